@@ -1,0 +1,1 @@
+"""Neurally-guided structure inference."""

@@ -1,0 +1,1 @@
+"""The matrix domain: grammar, fitting, scoring and guiders."""

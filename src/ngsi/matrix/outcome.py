@@ -1,0 +1,71 @@
+"""What fitting and searching hand upward: plain values, free of the engine's own state."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ngsi.matrix.arrays import Array
+from ngsi.matrix.structure import Structure
+
+
+@dataclass
+class Candidate:
+    """One structure that the search fitted."""
+
+    structure: Structure
+    parent: Structure | None
+    level: int
+    probability: float
+    """The guider's probability of the move from the parent; NaN without a guider."""
+    score: float
+    """Held-out nats per row or column; NaN if the fit failed."""
+    gain: float
+    stderr: float
+    seconds: float
+    status: str = ""
+    """Empty if it was scored in full. Otherwise why it failed, was dropped early, or cannot be picked."""
+    lead: float = float("nan")
+    """How far the pick is ahead of this candidate, by the paired estimator that gives ``gain``."""
+    lead_stderr: float = float("nan")
+
+
+@dataclass
+class Side:
+    """What a fit says about the rows, or about the columns. Arrays have a line for each of them."""
+
+    kind: str
+    """What ``codes`` are: "none", "factors", "clusters", "features", "sparse" or "chain"."""
+    codes: Array
+    """Posterior means of the top-level factor, (count, size)."""
+    memberships: Array | None = None
+    """Cluster probabilities, top-level or nested, (count, clusters), largest cluster first."""
+    features: Array | None = None
+    """Probabilities of the binary features, top-level or nested, (count, features)."""
+
+
+@dataclass
+class Summary:
+    """A fit to a whole prepared matrix, in its units.
+
+    The signal is ``dense_signal`` where there is one (a chain at the root), and otherwise
+    ``rows.codes @ columns.codes.T + offsets``. The size is 0 for ``G``, ``s(·)`` and root chains.
+    """
+
+    structure: Structure
+    rows: Side
+    columns: Side
+    offsets: Array
+    noise_variance: Array
+    """One value for each column."""
+    sizes: dict[str, int]
+    """Some of "rank", "row_clusters", "column_clusters", "row_features" and "column_features"."""
+    dense_signal: Array | None = None
+    gap_variance: Array | None = None
+    """The predictive variance, noise included, of each NaN cell in the order of ``np.nonzero``."""
+    extras: dict[str, Array] = field(default_factory=dict)
+    """For chains, "row_persistence" or "column_persistence": the lag-one coefficient of each signal."""
+
+    def signal(self, rows: slice | Array = slice(None)) -> Array:
+        if self.dense_signal is not None:
+            return self.dense_signal[rows]
+        return self.rows.codes[rows] @ self.columns.codes.T + self.offsets
