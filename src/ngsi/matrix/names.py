@@ -36,6 +36,7 @@ _INTRODUCTIONS = {
     "column dependent GSM": "a dependent Gaussian scale mixture (GSM) of the columns",
 }
 
+_AXIS_ORDER = ("cell", "row", "column", "hidden")
 _DIRECTIONS = {"row": "down the rows", "column": "across the columns", "hidden": "across hidden dimensions"}
 
 
@@ -45,7 +46,7 @@ class _Trait(NamedTuple):
     kind: str
     """One of "factors", "clusters", "features", "chain" and "scales"."""
     axis: str
-    """Either "row" or "column" where the claim is about the data's own lines, "cell" for both, else "hidden"."""
+    """What it is about: "row", "column", "cell" (both of them) or "hidden" (neither)."""
     nested: bool
     """Whether it is about the factor of a product rather than the data themselves."""
     in_scale: bool
@@ -56,7 +57,7 @@ def name(structure: Structure) -> str:
     """The common name of the structure, or else a short one composed from its productions."""
     if structure in _COMMON_NAMES:
         return _COMMON_NAMES[structure]
-    return " + ".join(dict.fromkeys(_short_phrase(trait) for trait in _traits(structure)))
+    return " + ".join(dict.fromkeys(_short_phrase(trait) for trait in _claims(structure)))
 
 
 def describe(structure: Structure, sizes: Mapping[str, int] | None = None) -> str:
@@ -67,14 +68,19 @@ def describe(structure: Structure, sizes: Mapping[str, int] | None = None) -> st
         return f"{label}: the cells look like independent noise around each column's mean"
     if label.startswith(("random walk", "linear dynamical system")) and structure in _COMMON_NAMES:
         label = f"a {label}"
-    traits = list(_traits(structure))
-    # A chain or a sparse code on the factors names them itself, so they need no clause of their own.
-    if any(_names_the_factors(trait) for trait in traits):
-        traits = [trait for trait in traits if trait.kind != "factors" or trait.in_scale]
     has_factors = any(trait.kind == "factors" and not trait.in_scale for trait in _traits(structure))
-    clauses = list(dict.fromkeys(_clause(trait, sizes, has_factors) for trait in traits))
+    clauses = list(dict.fromkeys(_clause(trait, sizes, has_factors) for trait in _claims(structure)))
     meaning = clauses[0] if len(clauses) == 1 else f"{', '.join(clauses[:-1])}, and {clauses[-1]}"
     return f"{_INTRODUCTIONS.get(label, label)}: {meaning}"
+
+
+def _claims(structure: Structure) -> list[_Trait]:
+    """The traits worth saying, rows before columns."""
+    traits = list(_traits(structure))
+    # A chain or a sparse code on the factors names them itself, so they need no mention of their own.
+    if any(_names_the_factors(trait) for trait in traits):
+        traits = [trait for trait in traits if trait[:2] != ("factors", "cell") or trait.in_scale]
+    return sorted(traits, key=lambda trait: (trait.in_scale, _AXIS_ORDER.index(trait.axis)))
 
 
 def _traits(
@@ -128,7 +134,7 @@ def _clause(trait: _Trait, sizes: Mapping[str, int], has_factors: bool) -> str:
         return f"the {lines} fall into {_count(sizes.get(f'{axis}_clusters'), 'cluster')}"
     if kind == "features":
         features = _count(sizes.get(f"{axis}_features"), "hidden on/off feature")
-        return f"each of the {lines} is the sum of its own selection from {features}"
+        return f"each {lines[:-1]} has its own selection of {features}"
     if kind == "chain":
         if axis == "hidden":
             return "neighbouring hidden dimensions resemble each other"

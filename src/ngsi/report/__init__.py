@@ -1,0 +1,1 @@
+"""What people see of a result: the terminal summary, figures and HTML."""

@@ -1,0 +1,23 @@
+"""Text and numbers made fit to show."""
+
+from __future__ import annotations
+
+import math
+
+
+def printable(text: object, width: int | None = None) -> str:
+    """One line with no control characters, which could steer a terminal or break an SVG file."""
+    line = "".join(char if char.isprintable() else " " for char in str(text))
+    return line if width is None or len(line) <= width else line[: width - 1] + "…"
+
+
+def number(value: float, *, signed: bool = False) -> str:
+    """A score in nats: two decimals, more if it is tiny, and nothing for NaN."""
+    if not math.isfinite(value):
+        return ""
+    decimals = 3 if 0 < abs(value) < 0.1 else 2
+    return f"{value:{'+' if signed else ''}.{decimals}f}"
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
