@@ -1,0 +1,6 @@
+"""``python -m ngsi``."""
+
+from ngsi.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="ngsi")

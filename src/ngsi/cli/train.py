@@ -1,0 +1,10 @@
+"""``ngsi train``."""
+
+import click
+
+from ngsi.cli.groups import LazyGroup
+
+
+@click.group("train", cls=LazyGroup, modules={n: f"ngsi.cli.train_{n}" for n in ("matrix", "cnn", "parser")})
+def command() -> None:
+    """Train a guider. This needs PyTorch."""
