@@ -1,0 +1,197 @@
+"""The choice of a divisor for each column.
+
+Z-scoring distorts loadings: the columns of a rank-one matrix all become +1 or -1, which is two clusters.
+A column's noise level carries its unit but not its loading, so that is what ``scale="auto"`` divides by,
+and only when the columns appear to be in different units.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ngsi.matrix.arrays import Array
+from ngsi.matrix.preparation_cells import column_blocks, row_blocks, sample_rows
+
+SCALES = ("auto", "columns", "global", "none")
+NOISE_FLOOR = 1e-3
+"""The least noise level, as a share of a column's standard deviation."""
+MOST_FACTORS = 60
+BY_NOISE = "The columns appear to be in different units, so each was rescaled by its own noise level."
+BY_SPREAD = "Each column was rescaled to a standard deviation of 1."
+
+
+def choose_scale(matrix: Array, median: Array, steps: Array, mode: str) -> tuple[Array, Array, list[str]]:
+    """Each column's centre and divisor, and notes on the choice."""
+    centre, spread = _moments(matrix, median)
+    if mode == "columns":
+        return centre, spread, [BY_SPREAD]
+    if mode == "auto" and not _one_short_grid(matrix, steps):
+        share = _noise_share_if_units_differ(matrix, centre, spread, np.ones(len(spread)))
+        if share is not None and np.ptp(share):
+            # The rank is misjudged while the noise is uneven, so look again with it roughly evened out.
+            share = _noise_share_if_units_differ(matrix, centre, spread, share / np.median(share))
+        if share is not None:
+            return (
+                centre,
+                spread * (share * _root_mean_square(1 / share)),
+                [BY_NOISE if np.ptp(share) else BY_SPREAD],
+            )
+    return centre, *_common_scale(spread, mode)
+
+
+def choose_sparse_scale(matrix: Any, whole: bool, mode: str) -> tuple[Array, list[str]]:
+    """Divisors for a CSR matrix, where the size of a column's stored values is the only sign of its unit."""
+    height, width = matrix.shape
+    largest = np.zeros(width)
+    np.maximum.at(largest, matrix.indices, np.abs(matrix.data))
+    relative = matrix.data / largest[matrix.indices]
+    total, squares = (np.bincount(matrix.indices, power, width) for power in (relative, relative**2))
+    spread = largest * np.sqrt(np.maximum(squares / height - (total / height) ** 2, 1e-24))
+    if mode == "columns":
+        return spread, [BY_SPREAD]
+    typical = largest * np.sqrt(squares / np.bincount(matrix.indices, minlength=width))
+    if mode == "auto" and not whole and np.abs(np.log(typical / np.median(typical))).max() > np.log(100):
+        note = (
+            "The columns appear to be in different units, so each was rescaled by its non-zero values' size."
+        )
+        return typical * _root_mean_square(spread / typical), [note]
+    return _common_scale(spread, mode)
+
+
+def _common_scale(spread: Array, mode: str) -> tuple[Array, list[str]]:
+    common = _root_mean_square(spread)
+    if mode != "none":
+        return np.full(len(spread), common), []
+    if 1e-3 < common < 1e3:
+        return np.ones(len(spread)), []
+    return np.full(len(spread), common), [
+        f"All values were divided by {common:.3g} to keep the fit accurate."
+    ]
+
+
+def _root_mean_square(values: Array) -> float:
+    return float(values.max() * np.sqrt(np.mean((values / values.max()) ** 2)))
+
+
+def _moments(matrix: Array, median: Array) -> tuple[Array, Array]:
+    """Column means and standard deviations, whatever the units and offsets."""
+    reach = np.maximum(np.fmax.reduce(matrix) - median, median - np.fmin.reduce(matrix))
+    reach = np.where(reach > 0, reach, 1.0)
+    count, total, squares = np.zeros((3, matrix.shape[1]))
+    for block in row_blocks(matrix):
+        relative = matrix[block] - median
+        relative /= reach
+        gaps = np.isnan(relative)
+        relative[gaps] = 0
+        count += len(gaps) - gaps.sum(axis=0)
+        total += relative.sum(axis=0)
+        squares += np.einsum("ij,ij->j", relative, relative)
+    mean = total / count
+    variance = squares / count - mean**2
+    return median + reach * mean, reach * np.sqrt(np.where(variance > 0, variance, 1.0))
+
+
+def _one_short_grid(matrix: Array, steps: Array) -> bool:
+    """Whether all columns share one short scale of levels, as votes, ratings, pixels and small counts do."""
+    known = steps[steps > 0]
+    if len(known) < 0.8 * len(steps) or np.mean(np.isclose(known / known.min(), 1)) < 0.8:
+        return False
+    levels = (np.fmax.reduce(matrix) - np.fmin.reduce(matrix)) / known.min()
+    return bool(levels.max() <= min(256, 3 * np.median(levels)))
+
+
+def _noise_share_if_units_differ(matrix: Array, centre: Array, spread: Array, guess: Array) -> Array | None:
+    """Each column's noise level as a share of its standard deviation, or None if one scale suits them all."""
+    blocks = [
+        _noise_shares((sample_rows(matrix, block) - centre[block]) / (spread * guess)[block])
+        for block in column_blocks(matrix.shape[1])
+    ]
+    share, error, freedom, rank = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
+    share = share * guess
+    log_spread, log_share = np.log(spread), np.log(share)
+    if np.median(share) < 3 * NOISE_FLOOR:
+        # Without noise, the only sign of units is that the columns differ more than random loadings would.
+        offset = log_spread - np.median(log_spread)
+        plausible = offset.std() < 0.2 + 1.6 / np.median(rank).clip(1) ** 0.75 and offset.max() < 2.5
+        return None if plausible else np.ones(len(spread))
+
+    offset = log_spread + log_share - np.median(log_spread + log_share)
+    sampling = np.mean(error**2)
+    excess = np.mean(offset**2) - sampling * (1 + 4 * np.sqrt(2 / len(spread)))
+    allowance = 0.12 + 2.5 / freedom
+    stray = np.abs(offset) > 3 * allowance + 4 * error
+    if excess < np.median(allowance) ** 2 and not stray.any():
+        return None
+    # A change of unit moves a column's signal with its noise. If dividing by the noise would make the
+    # signals less alike, the columns share a unit and are merely noisy to different degrees.
+    log_signal = log_spread + np.log(np.maximum(1 - share**2, 0.1)) / 2
+    far = np.abs(log_spread - np.median(log_spread)).max() > np.log(30)
+    if np.var(log_signal - offset) > np.var(log_signal) and not far:
+        return None
+    # Dividing by a poor estimate would make heavy tails, so lean on the standard deviation as far as need be.
+    middle = np.median(log_share)
+    real_variance = max(float(np.var(log_share)) - sampling, 1e-6)
+    trust = real_variance / (real_variance + error**2)
+    return np.asarray(np.exp(middle + np.maximum(trust * (log_share - middle), -2.3)))
+
+
+def _noise_shares(scores: Array) -> tuple[Array, Array, Array, Array]:
+    """A quick factor analysis of z-scores.
+
+    Returns, for each column: its noise level, the standard error of that level's logarithm, its residual
+    degrees of freedom, and the rank.
+    """
+    seen = ~np.isnan(scores)
+    count, complete = seen.sum(axis=0), bool(seen.all())
+    filled = np.where(seen, scores, 0.0)
+    loadings, noise = _principal_axes(filled, int(np.median(count)))
+    rank = loadings.shape[1]
+    freedom = np.maximum(count - 1 - rank, 1)
+    residual, hidden = filled, np.zeros(len(count))
+    variance = np.full(len(count), noise)
+    for _ in range(0 if rank == 0 else 6 if complete and len(count) > 30 else 25):
+        weighted = loadings / variance[:, None]
+        covariance = np.linalg.inv(np.eye(rank) + loadings.T @ weighted)
+        codes = filled @ (weighted @ covariance)
+        moment = codes.T @ codes + len(codes) * covariance
+        loadings = (filled.T @ codes) @ np.linalg.inv(moment)
+        signal = codes @ loadings.T
+        residual = filled - signal
+        if not complete:
+            residual *= seen
+            residual -= seen * (residual.sum(axis=0) / count.clip(1))
+            filled = np.where(seen, scores, signal + (filled - signal - residual).mean(axis=0))
+        hidden = np.einsum("jk,jk->j", loadings @ covariance, loadings)
+        # Parameter expansion: plain EM takes hundreds of steps to size the loadings when noise is low.
+        loadings = loadings @ np.linalg.cholesky(moment / len(codes))
+        variance = np.einsum("ij,ij->j", residual, residual) / freedom + hidden
+        # The second floor keeps one column from claiming a factor of its own.
+        variance = np.maximum(variance, max(NOISE_FLOOR**2, np.median(variance) / 100))
+    # The mean absolute residual is nearly as precise as the mean square, and far steadier in heavy tails.
+    size = np.abs(residual).sum(axis=0) / count.clip(1)
+    square = np.einsum("ij,ij->j", residual, residual) / count.clip(1)
+    share = np.sqrt(size**2 * np.pi / 2 * count / freedom + hidden).clip(NOISE_FLOOR)
+    unsteadiness = square / np.maximum(size**2, 1e-30) - 1
+    error = np.sqrt(np.maximum(unsteadiness, max(np.median(unsteadiness), 0.57)) / freedom)
+    # A column that is nearly all one value, or all gaps, in this sample says nothing of its noise.
+    unknown = (count < 3) | (np.fmax.reduce(scores) == np.fmin.reduce(scores))
+    share[unknown], error[unknown] = np.median(share), 1.0
+    return share, error, freedom, np.full(len(count), rank)
+
+
+def _principal_axes(filled: Array, typical_count: int) -> tuple[Array, float]:
+    """The loadings of the components that stand above the noise, and the variance that is left."""
+    height, width = filled.shape
+    wide = width > height
+    power, vectors = np.linalg.eigh(filled @ filled.T if wide else filled.T @ filled)
+    power, vectors = power[::-1].clip(1e-9)[: height - 1], vectors[:, ::-1]
+    most = min(MOST_FACTORS, (width - 1) // 2, (typical_count - 1) // 2)
+    ranks = np.arange(most + 1)
+    rows, columns = height - 1 - ranks, width - ranks
+    rest = np.cumsum(power[::-1])[::-1][ranks] / (rows * columns)
+    above = power[ranks] > 1.05 * rest * (np.sqrt(rows) + np.sqrt(columns)) ** 2
+    rank = min(most, int(np.flatnonzero(above)[-1]) + 1) if above.any() else 0
+    axes = filled.T @ vectors[:, :rank] if wide else vectors[:, :rank] * np.sqrt(power[:rank])
+    return axes / np.sqrt(height), max(float(rest[rank]), NOISE_FLOOR**2)
