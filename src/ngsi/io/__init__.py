@@ -1,0 +1,1 @@
+"""Reading and writing tables and saved models. Internal."""

@@ -1,0 +1,117 @@
+"""Write tables in the format that the file name asks for."""
+
+import csv
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ngsi.errors import InputError
+from ngsi.io.atomic import PathLike, atomic_path, check_writable
+from ngsi.io.cells import NumberReader
+from ngsi.io.table import Table
+
+_DELIMITERS = {".csv": ",", "": ",", ".tsv": "\t", ".tab": "\t", ".txt": "\t", ".dat": "\t"}
+_COMPRESSIONS = (".gz", ".bz2", ".xz")
+_BINARY_FORMATS = (".npy", ".xlsx", ".parquet")
+_FORMULA_START = re.compile(r"[\t\r]|\s*[=+\-@].", re.DOTALL)
+_SHEET_SHAPE = (1_048_575, 16_384)
+
+
+def check_output(path: PathLike, *, inputs: tuple[PathLike | None, ...] = ()) -> None:
+    """Raise InputError now if a table could not be written to `path` later."""
+    if str(path) != "-":
+        check_writable(path, inputs=inputs)
+        _format_of(path)
+
+
+def write_table(table: Table, values: Any, path: PathLike) -> None:
+    """Write `values` in place of the table's numbers, keeping its labels and set-aside columns."""
+    check_output(path, inputs=(table.path,))
+    if _format_of(path) == ".npy" and table.is_frame:
+        frame = pd.DataFrame(values, copy=False)  # the format has no room for text
+    else:
+        frame = table.full_frame(values)
+    write_frame(frame, path, header=table.has_header, index=table.has_row_labels)
+
+
+def write_frame(frame: pd.DataFrame, path: PathLike, *, header: bool = True, index: bool = True) -> None:
+    """Write a DataFrame atomically. `-` is CSV on standard output."""
+    if str(path) == "-":
+        _write_text(frame, sys.stdout, ",", header, index)
+        return
+    extension = _format_of(path)
+    with atomic_path(path) as temporary:
+        if extension == ".npy":
+            with temporary.open("wb") as handle:  # given a name, NumPy would extend "OUT.NPY"
+                np.save(handle, frame.select_dtypes(["number", "bool"]).to_numpy(float), allow_pickle=False)
+        elif extension == ".xlsx":
+            _write_workbook(frame, temporary, header, index)
+        elif extension == ".parquet":
+            try:
+                frame.rename(columns=str).to_parquet(temporary, index=index)
+            except (ValueError, TypeError) as error:
+                raise InputError(f"cannot write {path} as Parquet: {error}") from error
+        else:
+            _write_text(frame, temporary, _DELIMITERS[extension], header, index)
+
+
+def spreadsheet_safe(cell: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    if isinstance(cell, str) and _FORMULA_START.match(cell) and NumberReader().read(cell) is None:
+        return "'" + cell
+    return cell
+
+
+def _format_of(path: PathLike) -> str:
+    name = Path(Path(path).name.lower())
+    compressed = name.suffix in _COMPRESSIONS
+    extension = Path(name.stem).suffix if compressed else name.suffix
+    if extension not in _DELIMITERS and (compressed or extension not in _BINARY_FORMATS):
+        raise InputError(
+            f"cannot write {path}: use a name that ends in .csv, .tsv or .txt (each may add .gz), "
+            ".npy, .xlsx or .parquet"
+        )
+    if extension == ".parquet":
+        try:
+            import pyarrow  # noqa: F401
+        except ImportError as error:
+            raise InputError(f"writing {path} needs pyarrow: pip install 'ngsi[parquet]'") from error
+    return extension
+
+
+def _write_text(frame: pd.DataFrame, target: Any, delimiter: str, header: bool, index: bool) -> None:
+    safe = frame.copy(deep=False)
+    for position, dtype in enumerate(frame.dtypes):
+        if dtype.kind not in "biufmM":
+            safe.isetitem(position, frame.iloc[:, position].astype(object).map(spreadsheet_safe).to_numpy())
+    safe.index, safe.columns = _safe_labels(frame.index), _safe_labels(frame.columns)
+    safe.to_csv(target, sep=delimiter, header=header, index=index, quoting=csv.QUOTE_MINIMAL)
+
+
+def _safe_labels(labels: pd.Index) -> pd.Index:
+    if isinstance(labels, pd.MultiIndex):
+        return pd.MultiIndex.from_arrays(
+            [_safe_labels(labels.get_level_values(at)) for at in range(labels.nlevels)]
+        )
+    safe = labels if labels.dtype.kind in "biufmM" else labels.astype(object).map(spreadsheet_safe)
+    return safe.set_names([spreadsheet_safe(labels.name)])
+
+
+def _write_workbook(frame: pd.DataFrame, target: Path, header: bool, index: bool) -> None:
+    from openpyxl.utils.exceptions import IllegalCharacterError
+
+    if frame.shape[0] > _SHEET_SHAPE[0] or frame.shape[1] + index > _SHEET_SHAPE[1]:
+        raise InputError(f"cannot write {target.name}: the table is larger than a worksheet. Use .csv")
+    try:
+        with target.open("wb") as handle, pd.ExcelWriter(handle, engine="openpyxl") as workbook:
+            frame.to_excel(workbook, header=header, index=index)
+            for row in workbook.book.active.iter_rows():
+                for cell in row:
+                    if cell.data_type == "f":  # openpyxl takes any text that starts with = for a formula
+                        cell.data_type = "s"
+    except (IllegalCharacterError, ValueError) as error:
+        raise InputError(f"cannot write {target.name} as a workbook: {error!r}. Use .csv") from error

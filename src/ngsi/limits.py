@@ -1,0 +1,94 @@
+"""Size limits, checked before anything large is allocated."""
+
+from pathlib import Path
+
+import psutil
+
+from ngsi.errors import InputError
+
+MAX_STORED_CELLS = 2_000_000_000
+MAX_AXIS_LENGTH = 50_000_000
+# A compressed file is refused when it grows past both of these.
+MAX_EXPANSION_RATIO = 200
+ALWAYS_ALLOWED_EXPANSION = 256 * 2**20
+
+_WORKING_COPIES = 4
+_DENSE_CELL_BYTES = 8
+_SPARSE_CELL_BYTES = 12
+_CGROUP_ROOT = Path("/sys/fs/cgroup")
+# The limit, the usage and the statistics key of reclaimable file cache: cgroup v2, then v1.
+_CGROUP_FILES = (
+    ("memory.max", "memory.current", "memory.stat", ""),
+    ("memory/memory.limit_in_bytes", "memory/memory.usage_in_bytes", "memory/memory.stat", "total_"),
+)
+
+
+def check_size(
+    shape: tuple[int, ...], *, stored: int | None = None, source: str = "the data", loaded: bool = False
+) -> None:
+    """Refuse a matrix past the stated limits, or one whose analysis would not fit in memory.
+
+    `stored` counts the entries of a sparse matrix; None means dense. `loaded` says that one copy is
+    already in memory, and so no longer counts against what is free.
+    """
+    n_rows, n_columns = (int(length) for length in shape)
+    described = f"{source}: a {n_rows:,} x {n_columns:,} matrix"
+    if max(n_rows, n_columns) > MAX_AXIS_LENGTH:
+        raise InputError(f"{described} is too large: the limit is {MAX_AXIS_LENGTH:,} rows or columns")
+    cells = n_rows * n_columns if stored is None else int(stored)
+    if cells > MAX_STORED_CELLS:
+        raise InputError(
+            f"{described} is too large: it stores {cells:,} cells, and the limit is {MAX_STORED_CELLS:,}"
+        )
+    if stored is None:
+        one_copy = cells * _DENSE_CELL_BYTES
+    else:
+        one_copy = cells * _SPARSE_CELL_BYTES + (n_rows + n_columns) * _DENSE_CELL_BYTES
+    check_memory(one_copy * (_WORKING_COPIES - loaded), described)
+
+
+def check_memory(needed: int, described: str) -> None:
+    """Refuse work that needs more bytes than are free. `described` opens the message."""
+    free = available_memory()
+    if needed > free:
+        raise InputError(
+            f"{described} is too large: it needs about {_in_units(needed)} of memory, and "
+            f"{_in_units(free)} is free. Use fewer rows or columns, or a larger machine"
+        )
+
+
+def check_expansion(expanded: int, compressed: int, source: str) -> None:
+    """Refuse a small compressed file that expands hugely."""
+    if expanded > max(ALWAYS_ALLOWED_EXPANSION, MAX_EXPANSION_RATIO * compressed):
+        raise InputError(
+            f"{source} is too large: its {_in_units(compressed)} expand to {_in_units(expanded)} or more, "
+            f"past the limit of {MAX_EXPANSION_RATIO} times a file's size. If you trust the file, save it "
+            "uncompressed or as a sparse matrix"
+        )
+
+
+def available_memory() -> int:
+    """Bytes that can still be allocated, on this machine or in this container."""
+    return min([int(psutil.virtual_memory().available), *_container_headroom()])
+
+
+def _container_headroom() -> list[int]:
+    # psutil reports the host's memory, which a container is not allowed to use.
+    headroom = []
+    for limit_file, usage_file, statistics_file, prefix in _CGROUP_FILES:
+        try:
+            limit = int((_CGROUP_ROOT / limit_file).read_text())
+            usage = int((_CGROUP_ROOT / usage_file).read_text())
+            statistics = dict(map(str.split, (_CGROUP_ROOT / statistics_file).read_text().splitlines()))
+        except (OSError, ValueError):  # no such cgroup, or its limit is "max"
+            continue
+        cache = sum(int(statistics.get(prefix + key, 0)) for key in ("active_file", "inactive_file"))
+        headroom.append(max(0, limit - usage + cache))
+    return headroom
+
+
+def _in_units(n_bytes: int) -> str:
+    for unit, size in (("GB", 10**9), ("MB", 10**6)):
+        if n_bytes >= size:
+            return f"{n_bytes / size:,.1f} {unit}"
+    return f"{n_bytes / 1000:.1f} kB"
