@@ -25,7 +25,7 @@ class Prepared:
     """The matrix to model: ``(input[rows][:, columns] - centre) / scale``, after any logarithm."""
 
     values: Any
-    """A float64 array with NaN for gaps and wild cells, or a CSR matrix. None in a finished result."""
+    """A float64 array with NaN for gaps and wild cells, or a CSR matrix."""
     rows: Array
     """The input row behind each prepared row."""
     row_index: Array
@@ -52,8 +52,19 @@ class Prepared:
         index[self.columns] = np.arange(len(self.columns))
         return index
 
-    def without_values(self) -> Prepared:
-        return replace(self, values=None)
+    def replay(self, source: Any, *, keep_sparse: bool) -> Prepared:
+        """This preparation with ``values`` worked out again from the input, which a saved file holds."""
+        if keep_sparse:
+            matrix = sparse.csr_array(source[:, self.columns], dtype=float, copy=True)
+            if self.log_shift is not None:
+                _take_log(matrix.data, self.log_shift)
+            matrix.data /= self.scale[matrix.indices]
+            return replace(self, values=matrix)
+        values = np.empty((len(self.rows), len(self.columns)))
+        for block in row_blocks(values):
+            values[block] = self.transform(source[self.rows[block]])
+        values[self.row_index[self.wild[:, 0]], self.column_index[self.wild[:, 1]]] = np.nan
+        return replace(self, values=values)
 
     def transform(self, new_rows: Any) -> Array:
         """Prepare further rows, as a dense array."""

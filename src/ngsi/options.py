@@ -1,0 +1,127 @@
+"""The options of a search, and the checks that turn a bad one into a clear error."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from ngsi.errors import InputError
+from ngsi.matrix.preparation_scale import SCALES
+from ngsi.matrix.structure import B, C, Leaf, M, Product, Structure
+
+ORDERS = ("auto", "rows", "columns", "both", "none")
+
+
+@dataclass
+class Options:
+    """The options of ``discover`` and ``fit``, checked and reduced to plain JSON values."""
+
+    seed: int = 0
+    depth: int = 3
+    guider: str | None = "default"
+    beam: int | None = None
+    missing: float | None = None
+    drop: list[str] | None = None
+    log: bool = False
+    scale: str = "auto"
+    order: str = "auto"
+    time_limit: float | None = None
+    n_jobs: int | None = None
+    repeats: int = 1
+    structure: str | None = None
+    """The structure that was given, where there was no search."""
+    sizes: dict[str, int] | None = None
+
+    def __post_init__(self) -> None:
+        self.seed = whole_number("seed", self.seed, least=0)
+        self.depth = whole_number("depth", self.depth)
+        self.repeats = whole_number("repeats", self.repeats)
+        if self.beam is not None:
+            self.beam = whole_number("beam", self.beam)
+        if self.n_jobs is not None:
+            if not isinstance(self.n_jobs, Integral) or self.n_jobs == 0:
+                raise InputError(f"n_jobs must be a whole number other than 0, or None, not {self.n_jobs!r}.")
+            self.n_jobs = int(self.n_jobs)
+        if self.time_limit is not None:
+            limit = number("time_limit", self.time_limit)
+            if not limit >= 0:
+                raise InputError(f"time_limit must be a number of seconds, at least 0, not {limit!r}.")
+            self.time_limit = limit if math.isfinite(limit) else None
+        if self.missing is not None:
+            value = number("missing", self.missing)
+            if math.isinf(value):
+                raise InputError("missing must be a finite number. Replace infinities with NaN first.")
+            self.missing = None if math.isnan(value) else value
+        if not isinstance(self.log, bool | np.bool_):
+            raise InputError(f"log must be True or False, not {self.log!r}.")
+        self.log = bool(self.log)
+        one_of("scale", self.scale, SCALES)
+        one_of("order", self.order, ORDERS)
+        self.guider = _guider(self.guider)
+
+
+def whole_number(name: str, value: Any, *, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number, at least {least}, not {value!r}.")
+    return int(value)
+
+
+def number(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise InputError(f"{name} must be a number, not {value!r}.")
+    return float(value)
+
+
+def one_of(name: str, value: Any, choices: tuple[str, ...]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def _guider(guider: Any) -> str | None:
+    if guider is None or (isinstance(guider, str) and guider == "none"):
+        return None
+    if isinstance(guider, str) and guider in ("default", "cnn"):
+        return guider
+    if isinstance(guider, str | os.PathLike) and os.path.isfile(path := os.path.expanduser(guider)):
+        return str(path)
+    raise InputError(f"guider must be 'default', 'cnn', None or a weights file that exists, not {guider!r}.")
+
+
+def size_names(structure: Structure) -> list[str]:
+    """The sizes that a user may fix in this structure, outermost first."""
+    if not isinstance(structure, Product):
+        return []
+    if structure.left == C or structure.right == C.T:
+        return size_names(structure.right if structure.left == C else structure.left)
+    kinds = {M: "row_clusters", B: "row_features", M.T: "column_clusters", B.T: "column_features"}
+    own = [kinds[side] for side in structure.children if isinstance(side, Leaf) and side in kinds] or ["rank"]
+    nested = [kinds[node] for _, node in structure.walk() if isinstance(node, Leaf) and node in kinds]
+    return list(dict.fromkeys(own + nested))
+
+
+def checked_sizes(sizes: Any, structure: Structure, shape: tuple[int, int]) -> dict[str, int] | None:
+    """``sizes`` as a dict. A plain number fixes the outermost size."""
+    if sizes is None:
+        return None
+    names = size_names(structure)
+    if not isinstance(sizes, Mapping):
+        if not names:
+            raise InputError(f"{structure} has no size to fix, so sizes must be None.")
+        sizes = {names[0]: whole_number("sizes", sizes)}
+    rows, columns = shape
+    for name, size in sizes.items():
+        if name not in names:
+            known = ", ".join(map(repr, names)) or "none"
+            raise InputError(f"{structure} has no size called {name!r}. Its sizes are: {known}.")
+        most = min(shape) if name == "rank" else rows if name.startswith("row") else columns
+        if whole_number(name, size) > most:
+            raise InputError(
+                f"{name}={size} is too large for {rows} rows and {columns} columns of usable data."
+            )
+    return {name: int(size) for name, size in sizes.items()} or None

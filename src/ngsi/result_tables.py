@@ -1,0 +1,159 @@
+"""A fit in prepared units, turned into tables with the input's units, labels and shape."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ngsi.errors import InputError
+from ngsi.io.atomic import atomic_path, check_writable
+from ngsi.io.table import Table
+from ngsi.limits import check_memory
+from ngsi.matrix.arrays import Array
+from ngsi.matrix.outcome import Side, Summary
+from ngsi.matrix.preparation import Prepared, gap_mask
+from ngsi.matrix.preparation_cells import row_blocks
+
+CONTINUOUS_KINDS = ("factors", "sparse", "chain")
+
+
+def labels(memberships: Array, index: Array) -> Array:
+    """The likeliest cluster of each input line. ``index`` gives its prepared line, or -1."""
+    return np.where(index >= 0, memberships.argmax(axis=1)[index], -1)
+
+
+def labelled(values: Array, index: Array, lines: pd.Index, noun: str) -> pd.DataFrame:
+    """One line for each input line, NaN where it was set aside, under the headings noun_0, noun_1, ..."""
+    return pd.DataFrame(_spread_out(values, index), lines, [f"{noun}_{i}" for i in range(values.shape[1])])
+
+
+def _spread_out(values: Array, index: Array) -> Array:
+    whole = values[index].astype(float, copy=False)
+    whole[index < 0] = np.nan
+    return whole
+
+
+def components(table: Table, prepared: Prepared, summary: Summary) -> dict[str, pd.DataFrame]:
+    rows, columns = summary.rows, summary.columns
+    found = _side_tables("row", rows, rows.codes, prepared.row_index, table.row_labels)
+    loadings = columns.codes * prepared.scale[:, None]
+    found |= _side_tables("column", columns, loadings, prepared.column_index, table.column_labels)
+    if rows.memberships is not None:
+        weights = _averaging(rows.memberships).T
+        if summary.dense_signal is None:
+            centres = weights @ rows.codes @ columns.codes.T + summary.offsets
+        else:
+            centres = weights @ summary.dense_signal
+        found["cluster_centres"] = pd.DataFrame(
+            prepared.restore(centres), found["row_memberships"].columns, table.column_labels
+        )
+    if columns.memberships is not None:
+        weights = _averaging(columns.memberships)
+        blocks = row_blocks(prepared.values)
+        centres = np.concatenate([prepared.to_units(summary.signal(block)) @ weights for block in blocks])
+        found["column_cluster_centres"] = labelled(centres, prepared.row_index, table.row_labels, "cluster")
+    if summary.dense_signal is not None:
+        found["trajectories"] = pd.DataFrame(signal(prepared, summary), table.row_labels, table.column_labels)
+    baseline = [
+        summary.offsets * prepared.scale + prepared.centre,
+        np.sqrt(summary.noise_variance) * prepared.scale,
+    ]
+    found["column_noise"] = pd.DataFrame(
+        _spread_out(np.column_stack(baseline), prepared.column_index),
+        table.column_labels,
+        ["offset", "noise_std"],
+    )
+    return found
+
+
+def _side_tables(
+    axis: str, side: Side, codes: Array, index: Array, lines: pd.Index
+) -> dict[str, pd.DataFrame]:
+    found = {}
+    if side.kind in CONTINUOUS_KINDS and codes.shape[1]:
+        found[f"{axis}_factors"] = labelled(codes, index, lines, "factor")
+    if side.memberships is not None:
+        found[f"{axis}_clusters"] = pd.DataFrame({"cluster": labels(side.memberships, index)}, lines)
+        found[f"{axis}_memberships"] = labelled(side.memberships, index, lines, "cluster")
+    if side.features is not None:
+        found[f"{axis}_features"] = labelled(side.features, index, lines, "feature")
+    return found
+
+
+def _averaging(memberships: Array) -> Array:
+    """Weights that sum to 1 in each cluster. A cluster with no member gets the overall mean."""
+    weights = memberships + 1e-12 / len(memberships)
+    return np.asarray(weights / weights.sum(axis=0))
+
+
+def signal(prepared: Prepared, summary: Summary) -> Array:
+    """The fitted signal for every input cell; NaN in empty rows and columns."""
+    shape = len(prepared.row_index), len(prepared.constants)
+    check_memory(8 * shape[0] * shape[1], f"The dense {shape[0]:,} x {shape[1]:,} reconstruction")
+    whole = np.empty(shape)
+    for block in row_blocks(whole):
+        whole[block] = prepared.restore(summary.signal(prepared.row_index[block]))
+    whole[prepared.row_index < 0] = np.nan
+    return whole
+
+
+def count_missing(table: Table, prepared: Prepared) -> int:
+    if not sparse.issparse(table.values):
+        return sum(
+            int(gap_mask(table.values[block], prepared.missing).sum()) for block in row_blocks(table.values)
+        )
+    absent = table.shape[0] * table.shape[1] - table.values.nnz if prepared.missing == 0 else 0
+    return int(gap_mask(table.values.data, prepared.missing).sum() + absent)
+
+
+def imputed(table: Table, prepared: Prepared, summary: Summary, return_std: bool) -> Any:
+    """The table with its gaps filled, in the input's form, and on request the standard deviations."""
+    stays_sparse = sparse.issparse(table.values) and not table.is_frame and not table.set_aside
+    if stays_sparse and not count_missing(table, prepared):
+        return (table.values.copy(), sparse.csr_array(table.shape)) if return_std else table.values.copy()
+    check_memory(8 * table.shape[0] * table.shape[1] * (1 + return_std), "The filled-in table")
+    filled = table.values.toarray() if sparse.issparse(table.values) else np.array(table.values, dtype=float)
+    gaps = gap_mask(filled, prepared.missing)
+    for block in row_blocks(filled):
+        if gaps[block].any():
+            guess = prepared.restore(summary.signal(prepared.row_index[block]))
+            guess[prepared.row_index[block] < 0] = np.nan
+            np.copyto(filled[block], guess, where=gaps[block])
+    form = sparse.csr_array if stays_sparse else table.like_input
+    return (form(filled), form(_gap_spread(gaps, prepared, summary))) if return_std else form(filled)
+
+
+def _gap_spread(gaps: Array, prepared: Prepared, summary: Summary) -> Array:
+    """Standard deviations: 0 where observed, and NaN in the gaps of rows and columns that were set aside."""
+    spread = np.where(gaps, np.nan, 0.0)
+    rows, columns = np.nonzero(np.isnan(prepared.values)) if gaps.any() else ([], [])
+    if not len(rows):
+        return spread
+    variance = summary.noise_variance[columns] if summary.gap_variance is None else summary.gap_variance
+    fitted = np.zeros(prepared.values.shape)
+    fitted[rows, columns] = prepared.spread_in_units(
+        summary.signal()[rows, columns], variance, np.asarray(columns)
+    )
+    kept = np.flatnonzero(prepared.row_index >= 0)
+    cells = np.ix_(kept, prepared.columns)
+    spread[cells] = np.where(gaps[cells], fitted[prepared.row_index[kept]], 0.0)
+    return spread
+
+
+def export(frames: dict[str, pd.DataFrame], folder: str | os.PathLike[str], table: Table) -> None:
+    """Write each frame to folder/NAME.csv."""
+    target = Path(folder).expanduser()
+    try:
+        target.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder {folder}: {error.strerror or error}") from error
+    for name in frames:
+        check_writable(target / f"{name}.csv", inputs=[table.path])
+    for name, frame in frames.items():
+        with atomic_path(target / f"{name}.csv") as temporary:
+            frame.to_csv(temporary)
