@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -229,8 +228,6 @@ def analyse(
 
 
 def _own_table(data: Any, drop: ColumnNames) -> Table:
-    if isinstance(data, str | os.PathLike):
-        raise InputError(f"The data must be a matrix, not a file name. Use ngsi.read_matrix({str(data)!r}).")
     table = as_table(data, drop=drop)
     stored = table.values.nnz if sparse.issparse(table.values) else None
     check_size(table.shape, stored=stored, source=table.source, loaded=True)

@@ -83,15 +83,15 @@ class Result:
         """The same for each column of the numeric matrix."""
         return self._own_labels("columns")
 
-    def clusters(self, axis: str = "rows", k: int | None = None) -> Array:
+    def clusters(self, axis: str = "rows", *, k: int | None = None) -> Array:
         """Labels from the best structure that clusters this axis, even if it was not picked.
 
         Fits one if need be, with ``k`` clusters if given, and warns when the evidence for clusters is weak.
         """
         return tables.labels(self._memberships(axis, k), self._index(axis))
 
-    def memberships(self, axis: str = "rows", k: int | None = None) -> pd.DataFrame:
-        """The probabilities behind ``clusters(axis, k)``, labelled, with a column for each cluster."""
+    def memberships(self, axis: str = "rows", *, k: int | None = None) -> pd.DataFrame:
+        """The probabilities behind ``clusters(axis, k=k)``, labelled, with a column for each cluster."""
         memberships = self._memberships(axis, k)
         labels = self._table.row_labels if axis == "rows" else self._table.column_labels
         return tables.labelled(memberships, self._index(axis), labels, "cluster")

@@ -54,6 +54,6 @@ def best_clustering(
     if best == findings.picked and beats_noise and memberships.shape[1] > 1:
         return memberships, ""
     return memberships, (
-        f"The evidence for clusters of {axis} is weak: {best} predicts held-out data no better than a structure "
-        "without clusters. The labels may only divide up a continuum."
+        f"The evidence for clusters of {axis} is weak: {best} predicts held-out data no better than a "
+        "structure without clusters. The labels may only divide up a continuum."
     )

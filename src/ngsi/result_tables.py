@@ -11,8 +11,9 @@ import pandas as pd
 from scipy import sparse
 
 from ngsi.errors import InputError
-from ngsi.io.atomic import atomic_path, check_writable
+from ngsi.io.atomic import check_writable
 from ngsi.io.table import Table
+from ngsi.io.write import write_frame
 from ngsi.limits import check_memory
 from ngsi.matrix.arrays import Array
 from ngsi.matrix.outcome import Side, Summary
@@ -155,5 +156,4 @@ def export(frames: dict[str, pd.DataFrame], folder: str | os.PathLike[str], tabl
     for name in frames:
         check_writable(target / f"{name}.csv", inputs=[table.path])
     for name, frame in frames.items():
-        with atomic_path(target / f"{name}.csv") as temporary:
-            frame.to_csv(temporary)
+        write_frame(frame, target / f"{name}.csv")

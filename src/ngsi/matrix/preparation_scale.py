@@ -7,7 +7,7 @@ and only when the columns appear to be in different units.
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,10 +28,7 @@ def choose_scale(matrix: Array, median: Array, steps: Array, mode: str) -> tuple
     if mode == "columns":
         return centre, spread, [BY_SPREAD]
     if mode == "auto" and not _one_short_grid(matrix, steps):
-        share = _noise_share_if_units_differ(matrix, centre, spread, np.ones(len(spread)))
-        if share is not None and np.ptp(share):
-            # The rank is misjudged while the noise is uneven, so look again with it roughly evened out.
-            share = _noise_share_if_units_differ(matrix, centre, spread, share / np.median(share))
+        share = _noise_share_if_units_differ(_estimate_noise(matrix, centre, spread), spread)
         if share is not None:
             return (
                 centre,
@@ -102,19 +99,40 @@ def _one_short_grid(matrix: Array, steps: Array) -> bool:
     return bool(levels.max() <= min(256, 3 * np.median(levels)))
 
 
-def _noise_share_if_units_differ(matrix: Array, centre: Array, spread: Array, guess: Array) -> Array | None:
-    """Each column's noise level as a share of its standard deviation, or None if one scale suits them all."""
-    blocks = [
-        _noise_shares((sample_rows(matrix, block) - centre[block]) / (spread * guess)[block])
-        for block in column_blocks(matrix.shape[1])
-    ]
-    share, error, freedom, rank = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
-    share = share * guess
+class _Noise(NamedTuple):
+    """What a factor analysis says of each column's noise."""
+
+    share: Array
+    """The noise level, as a share of the column's standard deviation."""
+    error: Array
+    """The standard error of its logarithm."""
+    freedom: Array
+    rank: Array
+
+
+def _estimate_noise(matrix: Array, centre: Array, spread: Array) -> _Noise:
+    blocks = []
+    for block in column_blocks(matrix.shape[1]):
+        scores = (sample_rows(matrix, block) - centre[block]) / spread[block]
+        noise, unpredicted = _factor_analysis(scores)
+        if np.log(unpredicted).std() > 0.2 and np.median(noise.share) > 3 * NOISE_FLOOR:
+            # Uneven noise passes for extra factors, so look again with it roughly evened out.
+            weights = np.median(unpredicted) / unpredicted
+            noise, _ = _factor_analysis(scores * weights.clip(max=10))
+            noise = noise._replace(share=noise.share / weights.clip(max=10))
+        blocks.append(noise)
+    return _Noise(*map(np.concatenate, zip(*blocks, strict=True)))
+
+
+def _noise_share_if_units_differ(noise: _Noise, spread: Array) -> Array | None:
+    """What to divide each column by, as a share of its standard deviation; None if one scale suits them all."""
+    share, error, freedom, rank = noise
     log_spread, log_share = np.log(spread), np.log(share)
     if np.median(share) < 3 * NOISE_FLOOR:
         # Without noise, the only sign of units is that the columns differ more than random loadings would.
         offset = log_spread - np.median(log_spread)
-        plausible = offset.std() < 0.2 + 1.6 / np.median(rank).clip(1) ** 0.75 and offset.max() < 2.5
+        alike = np.median(np.abs(offset)) < 0.3 + 0.7 / np.median(rank).clip(1)
+        plausible = alike and offset.min() > -9 and offset.max() < 3
         return None if plausible else np.ones(len(spread))
 
     offset = log_spread + log_share - np.median(log_spread + log_share)
@@ -137,11 +155,10 @@ def _noise_share_if_units_differ(matrix: Array, centre: Array, spread: Array, gu
     return np.asarray(np.exp(middle + np.maximum(trust * (log_share - middle), -2.3)))
 
 
-def _noise_shares(scores: Array) -> tuple[Array, Array, Array, Array]:
-    """A quick factor analysis of z-scores.
+def _factor_analysis(scores: Array) -> tuple[_Noise, Array]:
+    """A few steps of EM. Also returns the size of what the other columns cannot predict of each column.
 
-    Returns, for each column: its noise level, the standard error of that level's logarithm, its residual
-    degrees of freedom, and the rank.
+    That overstates the noise, but stays true when a column has been given a factor of its own.
     """
     seen = ~np.isnan(scores)
     count, complete = seen.sum(axis=0), bool(seen.all())
@@ -149,7 +166,7 @@ def _noise_shares(scores: Array) -> tuple[Array, Array, Array, Array]:
     loadings, noise = _principal_axes(filled, int(np.median(count)))
     rank = loadings.shape[1]
     freedom = np.maximum(count - 1 - rank, 1)
-    residual, hidden = filled, np.zeros(len(count))
+    residual, (hidden, leverage) = filled, np.zeros((2, len(count)))
     variance = np.full(len(count), noise)
     for _ in range(0 if rank == 0 else 6 if complete and len(count) > 30 else 25):
         weighted = loadings / variance[:, None]
@@ -166,6 +183,7 @@ def _noise_shares(scores: Array) -> tuple[Array, Array, Array, Array]:
         hidden = np.einsum("jk,jk->j", loadings @ covariance, loadings)
         # Parameter expansion: plain EM takes hundreds of steps to size the loadings when noise is low.
         loadings = loadings @ np.linalg.cholesky(moment / len(codes))
+        leverage = (hidden / variance).clip(max=0.99)
         variance = np.einsum("ij,ij->j", residual, residual) / freedom + hidden
         # The second floor keeps one column from claiming a factor of its own.
         variance = np.maximum(variance, max(NOISE_FLOOR**2, np.median(variance) / 100))
@@ -178,7 +196,7 @@ def _noise_shares(scores: Array) -> tuple[Array, Array, Array, Array]:
     # A column that is nearly all one value, or all gaps, in this sample says nothing of its noise.
     unknown = (count < 3) | (np.fmax.reduce(scores) == np.fmin.reduce(scores))
     share[unknown], error[unknown] = np.median(share), 1.0
-    return share, error, freedom, np.full(len(count), rank)
+    return _Noise(share, error, freedom, np.full(len(count), rank)), share / np.sqrt(1 - leverage)
 
 
 def _principal_axes(filled: Array, typical_count: int) -> tuple[Array, float]:

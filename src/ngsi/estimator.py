@@ -1,0 +1,159 @@
+"""Discovery as a scikit-learn transformer and density model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import check_array, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ngsi.api import analyse
+from ngsi.errors import InputError
+from ngsi.io.table import as_table
+from ngsi.matrix.arrays import Array
+from ngsi.matrix.preparation import MIN_COLUMNS, MIN_ROWS
+from ngsi.matrix.preparation_cells import row_blocks
+from ngsi.matrix.structure import Product, Structure
+from ngsi.result import FilePath
+
+_CODE_NOUNS = {"clusters": "cluster", "features": "feature"}
+
+
+class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Finds the structure of the training rows, or fits a given one, and applies it to new rows.
+
+    NaN is missing, and every column of ``X`` is data. The parameters are those of ``ngsi.discover`` and
+    ``ngsi.fit``, except that ``random_state`` stands for ``seed``, and that ``order`` is "none" by default
+    because pipelines shuffle and split rows. With ``structure=None`` it searches.
+
+    Attributes:
+        structure_: The structure in use, as text.
+        sizes_: Its rank and numbers of clusters and features.
+        result_: The whole ``ngsi.Result`` on the training data.
+    """
+
+    def __init__(
+        self,
+        structure: str | Structure | None = None,
+        *,
+        sizes: int | Mapping[str, int] | None = None,
+        depth: int = 3,
+        guider: FilePath | None = "default",
+        beam: int | None = None,
+        missing: float | None = None,
+        log: bool = False,
+        scale: str = "auto",
+        order: str = "none",
+        time_limit: float | None = None,
+        n_jobs: int | None = None,
+        random_state: int | np.random.RandomState | None = 0,
+    ) -> None:
+        self.structure = structure
+        self.sizes = sizes
+        self.depth = depth
+        self.guider = guider
+        self.beam = beam
+        self.missing = missing
+        self.log = log
+        self.scale = scale
+        self.order = order
+        self.time_limit = time_limit
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Choose and fit the structure. ``y`` is ignored."""
+        table = as_table(self._validated(X, ensure_min_samples=MIN_ROWS, ensure_min_features=MIN_COLUMNS))
+        if isinstance(X, pd.DataFrame):
+            table.row_labels, table.column_labels, table.is_frame = X.index, X.columns, True
+        options = self.get_params(deep=False)
+        seed = options.pop("random_state")
+        if not isinstance(seed, Integral):
+            with _as_input_error():
+                seed = check_random_state(seed).randint(2**31 - 1)
+        self.result_, self._fit = analyse(table, seed=seed, **options)
+        self.structure_, self.sizes_ = str(self.result_.structure), self.result_.sizes
+        codes, _ = self._fit.infer_rows(np.zeros((1, len(self.result_._prepared.columns))))
+        self._n_codes = 0 if codes is None else codes.shape[1]
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """Each row's posterior code: its factor scores, memberships or features.
+
+        Where the structure has no row code, gives the denoised row. ``G`` and ``s(...)`` have no noise term,
+        so there that is the row itself with its gaps filled.
+        """
+        parts = []
+        for rows in self._prepared_blocks(X):
+            codes, signal = self._fit.infer_rows(rows)
+            if not isinstance(self.result_.structure, Product):
+                signal = np.where(np.isnan(rows), signal, rows)
+            parts.append(codes if self._n_codes else self.result_._prepared.restore(signal))
+        return np.concatenate(parts)
+
+    def inverse_transform(self, X: Any) -> Array:
+        """The rows that these codes stand for, in the input's units."""
+        check_is_fitted(self)
+        with _as_input_error():
+            codes: Array = check_array(X, dtype=float, copy=True, ensure_all_finite="allow-nan")
+        width = self._n_codes or self.n_features_in_
+        if codes.shape[1] != width:
+            raise InputError(f"X has {codes.shape[1]} columns, but transform gives {width}.")
+        return self.result_._prepared.restore(self._fit.decode(codes)) if self._n_codes else codes
+
+    def score_samples(self, X: Any) -> Array:
+        """The log density of each row's observed cells, in the input's units."""
+        return np.concatenate(
+            [
+                self._fit.score_rows(rows) + self.result_._prepared.log_jacobian(rows)
+                for rows in self._prepared_blocks(X)
+            ]
+        )
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean log density of the rows. ``y`` is ignored."""
+        return float(self.score_samples(X).mean())
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Names such as "factor_0" or "cluster_0", or the input's own where there is no row code."""
+        check_is_fitted(self)
+        names: Array = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        if not self._n_codes:
+            return names
+        noun = _CODE_NOUNS.get(self.result_._summary.rows.kind, "factor")
+        return np.array([f"{noun}_{index}" for index in range(self._n_codes)], dtype=object)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_n_codes")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
+        return tags
+
+    def _validated(self, X: Any, **checks: Any) -> Any:
+        with _as_input_error():
+            return validate_data(
+                self, X, dtype=float, accept_sparse="csr", ensure_all_finite="allow-nan", **checks
+            )
+
+    def _prepared_blocks(self, X: Any) -> Iterator[Array]:
+        """A block at a time, so that a large sparse matrix is never dense as a whole."""
+        check_is_fitted(self)
+        values = self._validated(X, reset=False)
+        return (self.result_._prepared.transform(values[block]) for block in row_blocks(values))
+
+
+@contextmanager
+def _as_input_error() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(str(error)) from error
