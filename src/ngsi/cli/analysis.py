@@ -1,0 +1,149 @@
+"""What ``ngsi discover`` and ``ngsi impute`` share: the options of a search, and running it."""
+
+from __future__ import annotations
+
+import math
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ngsi.cli.reading import Command, reader_options
+from ngsi.cli.scheduler import on_scheduler
+from ngsi.errors import InputError
+from ngsi.report.text import printable
+
+if TYPE_CHECKING:
+    from ngsi.io.table import Table
+    from ngsi.result import Result
+
+_POSITIVE = click.IntRange(min=1)
+_SEARCH_ONLY = ("depth", "guider", "beam", "order", "time_limit", "repeats")
+
+_OPTIONS = (
+    click.option("--missing", metavar="VALUE", help="A further number or word that means missing."),
+    click.option("--drop", multiple=True, metavar="COLUMN", help="Leave a column out. May be repeated."),
+    click.option("--log", is_flag=True, help="Model the logarithm of the data."),
+    click.option("--transpose", is_flag=True, help="Swap rows and columns after reading."),
+    click.option(
+        "--scale",
+        type=click.Choice(["auto", "columns", "global", "none"]),
+        default="auto",
+        help="Rescale each column, the whole table, or nothing. The default decides from the data.",
+    ),
+    click.option(
+        "--order",
+        type=click.Choice(["auto", "rows", "columns", "both", "none"]),
+        help="Which axes may hold a chain. Use none if the order means nothing.",
+    ),
+    click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Random seed (0)."),
+    click.option("--depth", type=_POSITIVE, metavar="N", help="Most productions in a structure (3)."),
+    click.option(
+        "--guider", metavar="NAME|FILE|none", help="default, cnn, a weights file, or none to try every move."
+    ),
+    click.option("--beam", type=_POSITIVE, metavar="N", help="Structures kept at each level."),
+    click.option("--repeats", type=_POSITIVE, metavar="N", help="Search with N seeds; say how they agree."),
+    click.option("--structure", metavar="TEXT", help='Skip the search and fit this, such as "MG+G".'),
+    click.option(
+        "--size",
+        "sizes",
+        multiple=True,
+        metavar="[NAME=]N",
+        help="Fix a size of --structure, such as 5 or row_clusters=5. May be repeated.",
+    ),
+    click.option("--time-limit", type=float, metavar="S", help="Return the best so far after S seconds."),
+    click.option("--jobs", "n_jobs", type=int, metavar="N", help="Parallel fits; -1 uses every core."),
+    click.option("--scheduler", metavar="ADDRESS", help="Run the fits on this Dask cluster."),
+    click.option("-q", "--quiet", is_flag=True, help="Show no progress. Notes are still shown."),
+)
+
+
+def analysis_options(command: Command) -> Command:
+    """Add the options of the data, the search and the reader to a click command."""
+    command = reader_options(command)
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def analyse(table: Table, options: dict[str, Any]) -> Result:
+    """Search, or fit the given structure, with progress and then the notes on standard error."""
+    from ngsi.api import run_discovery
+
+    given = {name: value for name, value in options.items() if value not in (None, ())}
+    if "structure" in given:
+        _refuse_search_options(given)
+    elif "sizes" in given:
+        raise InputError("--size needs --structure, since a size belongs to one structure.")
+    given["sizes"] = _sizes(given.get("sizes", ()))
+    given["missing"] = _sentinel(given.get("missing"))
+    if given.pop("transpose"):
+        table = table.transposed()
+        given.pop("drop", None)  # The reader has dropped them, and they are not among the new columns.
+    with _progress(given.pop("quiet")) as progress, on_scheduler(given.pop("scheduler", None)):
+        progress(f"Analysing {table.shape[0]:,} rows x {table.shape[1]:,} columns")
+        result = run_discovery(table, progress=progress, **given)
+    for note in result.notes:
+        tell(f"Note: {note}")
+    return result
+
+
+def tell(message: str) -> None:
+    """Write one line to standard error."""
+    click.echo(printable(message), err=True)
+
+
+def refuse_shared_paths(*paths: str | None) -> None:
+    """One output must not replace another."""
+    places = [os.path.realpath(path) for path in paths if path not in (None, os.devnull)]
+    for place in places:
+        if places.count(place) > 1:
+            raise InputError(
+                f"two outputs would be written to {os.path.basename(place)}. Give each its own name"
+            )
+
+
+def _refuse_search_options(given: dict[str, Any]) -> None:
+    for name in _SEARCH_ONLY:
+        if name in given:
+            raise InputError(
+                f"--{name.replace('_', '-')} steers the search, which --structure skips. Use one."
+            )
+
+
+def _sizes(texts: tuple[str, ...]) -> int | dict[str, int] | None:
+    sizes = {}
+    for text in texts:
+        name, _, size = text.rpartition("=")
+        if not size.strip().isdecimal() or (not name and len(texts) > 1):
+            raise InputError(
+                f"cannot read --size {text}. Give one number, or name each size: --size row_clusters=5"
+            )
+        sizes[name.strip().replace("-", "_")] = int(size)
+    return sizes.get("", sizes or None)
+
+
+def _sentinel(text: str | None) -> float | None:
+    """The number that ``--missing`` names. A word needs nothing here, as the reader has made it NaN."""
+    from ngsi.io.cells import NumberReader
+
+    value = None if text is None else NumberReader().read(text)
+    return value if value is not None and math.isfinite(value) else None
+
+
+@contextmanager
+def _progress(quiet: bool) -> Iterator[Callable[[str], None]]:
+    """One live line on a terminal, and a line for each message in a log."""
+    if quiet:
+        yield lambda message: None
+    elif not sys.stderr.isatty():
+        yield tell
+    else:
+        from rich.console import Console
+        from rich.text import Text
+
+        with Console(stderr=True).status("", spinner="line") as status:
+            yield lambda message: status.update(Text(printable(message)))

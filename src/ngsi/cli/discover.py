@@ -1,0 +1,70 @@
+"""``ngsi discover``."""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+from typing import Any
+
+import click
+
+from ngsi.cli.analysis import analyse, analysis_options, refuse_shared_paths, tell
+from ngsi.cli.reading import read_from_options
+from ngsi.errors import InputError
+from ngsi.io.atomic import check_writable
+
+
+class _RememberingCommand(click.Command):
+    """Keeps the command as it was typed, for the report to quote."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["ngsi.typed"] = shlex.join(["ngsi", "discover", *args])
+        return super().parse_args(ctx, args)
+
+
+@click.command("discover", cls=_RememberingCommand)
+@click.argument("file")
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+@click.option("--report", metavar="OUT.html", help="Write a self-contained HTML report.")
+@click.option("--save", metavar="OUT.ngsi", help="Save the whole result, for ngsi.load.")
+@click.option("--export", metavar="FOLDER", help="Write components, labels and memberships as CSV files.")
+@analysis_options
+def command(
+    file: str, as_json: bool, report: str | None, save: str | None, export: str | None, **options: Any
+) -> None:
+    """Find the structure of the table in FILE.
+
+    FILE is delimited text (gzipped too), .xlsx, .npy, .npz, .mat, .mtx, Parquet or .h5ad, or - for
+    standard input. Ctrl-C ends the search early and prints the best structure so far.
+    """
+    from ngsi.report.terminal import plain_summary
+
+    # A mistake in an output's name should not cost a whole search.
+    refuse_shared_paths(report, save, export)
+    for output in (report, save):
+        if output == "-":
+            raise InputError(
+                "--report and --save need a file name, since the result goes to standard output."
+            )
+        if output is not None:
+            check_writable(output, inputs=[file])
+    if export is not None and os.path.exists(export) and not os.path.isdir(export):
+        raise InputError(f"cannot export to {export}: it is not a folder")
+
+    result = analyse(read_from_options(file, options), options)
+    if as_json:
+        click.echo(json.dumps(result.to_dict(), indent=2, allow_nan=False))
+    else:
+        click.echo(plain_summary(result, notes=False, emphasis=lambda line: click.style(line, bold=True)))
+    if save is not None:
+        result.save(save)
+        tell(f"Saved the result to {save}")
+    if export is not None:
+        result.export(export)
+        tell(f"Wrote the components to {export}")
+    if report is not None:
+        from ngsi.report.page import write_report
+
+        write_report(result, report, command=click.get_current_context().meta["ngsi.typed"])
+        tell(f"Wrote the report to {report}")

@@ -1,0 +1,131 @@
+"""What the candidates say about the pick: their ranking, the search tree, and how sure it is."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from ngsi.matrix.names import describe, name
+from ngsi.matrix.outcome import Candidate
+from ngsi.matrix.productions import complexity
+from ngsi.matrix.structure import G, Structure
+from ngsi.report.text import count, number
+
+if TYPE_CHECKING:
+    from ngsi.result import Result
+
+# In standard errors. They only choose the wording; the search has its own stopping test.
+STRONG, CLEAR = 5.0, 2.0
+
+INCOMPLETE = "Incomplete: the search was cut short, so this is only the best structure so far."
+
+
+class Verdict(NamedTuple):
+    """How sure the pick is: a word or two, and the reasons."""
+
+    level: str
+    reasons: list[str]
+
+
+def finding(result: Result) -> str:
+    """The pick and its meaning, as a sentence."""
+    words = describe(result.structure, result.sizes)
+    return f"{words[0].upper()}{words[1:]}."
+
+
+def ranking(result: Result, most: int) -> list[tuple[int, Candidate]]:
+    """The best candidates with their ranks. The pick and ``G`` are there however low they rank."""
+    return [
+        (rank, candidate)
+        for rank, candidate in enumerate(result._ranked(), start=1)
+        if rank <= most or candidate.structure in (result.structure, G)
+    ]
+
+
+def search_tree(candidates: Sequence[Candidate]) -> list[tuple[str, Candidate]]:
+    """Every candidate after its parent, with the twig that draws its place in the tree."""
+    fitted = {candidate.structure for candidate in candidates}
+    children: dict[Structure | None, list[Candidate]] = defaultdict(list)
+    for candidate in candidates:
+        children[candidate.parent if candidate.parent in fitted else None].append(candidate)
+    lines = []
+    pending = [("", "", root) for root in reversed(children.pop(None, []))]
+    while pending:
+        twig, indent, candidate = pending.pop()
+        lines.append((twig, candidate))
+        for place, child in enumerate(reversed(children.pop(candidate.structure, []))):
+            own, below = ("├ ", "│ ") if place else ("└ ", "  ")
+            pending.append((indent + own, indent + below, child))
+    return lines
+
+
+def verdict(result: Result, plus_minus: str = "±") -> Verdict:
+    """Judge the pick by its closest rival that is no more elaborate, since a simpler one wins a near tie."""
+    pick = result.structure
+    rivals = [c for c in result._candidates if c.structure != pick and not c.status and math.isfinite(c.lead)]
+    simpler = [c for c in rivals if c.structure.depth <= pick.depth]
+    richer = [c for c in rivals if c.structure.depth > pick.depth]
+
+    def margin(rival: Candidate) -> str:
+        return f"{number(abs(rival.lead))} {plus_minus} {number(rival.lead_stderr)} nats"
+
+    def called(rival: Candidate) -> str:
+        return f"{rival.structure} ({name(rival.structure)})"
+
+    if result._options.structure is not None:
+        reasons = ["This structure was given, so nothing was searched."]
+        reasons += [
+            f"It predicts held-out data {'better' if rival.lead > 0 else 'worse'} than {called(rival)} "
+            f"by {margin(rival)}."
+            for rival in rivals
+        ]
+        return Verdict("Not searched", reasons)
+    if not rivals:
+        return Verdict("Unknown", ["No other structure was scored in full."])
+
+    level, reasons = "Nothing found", []
+    if simpler:
+        closest = min(simpler, key=_standard_errors)
+        ahead = _standard_errors(closest)
+        level = "Strong evidence" if ahead >= STRONG else "Fair evidence" if ahead >= CLEAR else "Close call"
+        if ahead >= CLEAR:
+            reasons.append(
+                f"It predicts held-out data better than its closest rival, {called(closest)}, "
+                f"by {margin(closest)}."
+            )
+        else:
+            tie_break = (
+                ", and the simpler one wins a near tie"
+                if complexity(pick) < complexity(closest.structure)
+                else ""
+            )
+            reasons.append(
+                f"{called(closest)} is {'behind' if closest.lead > 0 else 'ahead'} by "
+                f"{'only ' if ahead > -CLEAR else ''}{margin(closest)}{tie_break}."
+            )
+    elif pick != G:
+        level = "Unknown"
+    if richer:
+        best = min(richer, key=lambda rival: rival.lead)
+        if best.lead < 0:
+            reasons.append(
+                f"The more elaborate {called(best)} is ahead by {margin(best)}, too little to pass the "
+                "stopping test."
+            )
+        else:
+            reasons.append(f"{count(len(richer), 'more elaborate structure')} did no better.")
+    if result._picks:
+        votes = sum(structure == pick for _, structure in result._picks)
+        reasons.append(f"It was picked with {votes} of {count(len(result._picks), 'seed')}.")
+        if 3 * votes < 2 * len(result._picks):
+            level = "Unstable"
+    return Verdict(level if result.complete else "Provisional", reasons)
+
+
+def _standard_errors(rival: Candidate) -> float:
+    """How many standard errors the pick is ahead of the rival."""
+    if rival.lead_stderr > 0:
+        return rival.lead / rival.lead_stderr
+    return math.copysign(math.inf, rival.lead) if rival.lead else 0.0

@@ -1,0 +1,72 @@
+"""The summary of a result as plain text. Its own words are ASCII, so that any terminal can show them."""
+
+from __future__ import annotations
+
+import math
+import textwrap
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from ngsi.matrix.names import name
+from ngsi.matrix.outcome import Candidate
+from ngsi.report import evidence
+from ngsi.report.text import count, number, printable
+
+if TYPE_CHECKING:
+    from ngsi.result import Result
+
+WIDTH = 100
+MOST_LISTED = 8
+
+# Each column's heading and alignment.
+_COLUMNS = {"": ">", "structure": "<", "name": "<", "score": ">", "gain": ">", "stderr": ">", "parent": "<"}
+
+
+def plain_summary(result: Result, *, notes: bool = True, emphasis: Callable[[str], str] = str) -> str:
+    """The ranked table with the pick marked, what the pick means, and how sure it is."""
+    listed = evidence.ranking(result, MOST_LISTED)
+    cells = [_cells(rank, candidate, candidate.structure == result.structure) for rank, candidate in listed]
+    heading, *rows = _aligned([list(_COLUMNS), *cells])
+    lines = [heading, *(emphasis(row) if row.startswith("*") else row for row in rows)]
+
+    legend = "* is the pick. score: held-out nats per row or column; higher is better. gain: over the parent."
+    total = len(result._candidates)
+    shown = f", {len(listed)} shown" if len(listed) < total else ""
+    lines += ["", legend, f"{count(total, 'structure')} fitted in {result.seconds:.1f} s{shown}."]
+    for rank, candidate in listed:
+        if candidate.status:
+            lines += _wrapped(f"({rank}) {candidate.structure}: {candidate.status}")
+
+    level, reasons = evidence.verdict(result, "+/-")
+    lines += ["", emphasis(f"Pick: {result.structure}"), *map(emphasis, _wrapped(evidence.finding(result)))]
+    lines += _wrapped(" ".join([f"{level}.", *reasons]))
+    if not result.complete:
+        lines.append(evidence.INCOMPLETE)
+    if notes and result.notes:
+        lines += ["", *(line for note in result.notes for line in _wrapped(f"Note: {note}", "  "))]
+    return "\n".join(lines)
+
+
+def _cells(rank: int, candidate: Candidate, picked: bool) -> list[str]:
+    place = f"({rank})" if candidate.status else f"{rank} "
+    return [
+        f"{'*' if picked else ' '}{place:>4}",
+        str(candidate.structure),
+        textwrap.shorten(name(candidate.structure), 36, placeholder=" ..."),
+        f"{candidate.score:.2f}" if math.isfinite(candidate.score) else "-",
+        number(candidate.gain, signed=True) if candidate.parent else "",
+        number(candidate.stderr) if candidate.parent else "",
+        str(candidate.parent or ""),
+    ]
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    formats = [f"{side}{width}" for side, width in zip(_COLUMNS.values(), widths, strict=True)]
+    return ["  ".join(map(format, row, formats)).rstrip() for row in rows]
+
+
+def _wrapped(text: str, indent: str = "") -> list[str]:
+    return textwrap.wrap(
+        printable(text), WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
