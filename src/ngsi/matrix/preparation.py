@@ -13,7 +13,7 @@ from ngsi.errors import InputError
 from ngsi.matrix import preparation_cells as cells
 from ngsi.matrix.arrays import Array
 from ngsi.matrix.preparation_cells import Places, row_blocks
-from ngsi.matrix.preparation_scale import choose_scale, choose_sparse_scale
+from ngsi.matrix.preparation_scale import choose_scale, choose_sparse_scale, one_short_grid
 
 MIN_ROWS, MIN_COLUMNS = 4, 2
 DENSIFY_CELLS = 4_000_000
@@ -155,7 +155,7 @@ def _prepare_dense(work: Array, missing: float | None, log: bool, scale: str, pl
         )
     _check_shape(int(seen.sum()), len(columns), " that are not empty")
     median, spread, steps = cells.column_profile(work)
-    original = cells.original_rows(work, seen) if (steps == 0).any() else np.arange(len(work))
+    original = cells.original_rows(work, seen, spread, steps)
     rows = np.flatnonzero(seen & (original == np.arange(len(work))))
     if len(rows) < seen.sum():
         copies = places.rows(np.flatnonzero(original != np.arange(len(work))))
@@ -165,7 +165,7 @@ def _prepare_dense(work: Array, missing: float | None, log: bool, scale: str, pl
     row_index = np.where(seen, np.searchsorted(rows, original), -1)
     work = _keep(work, rows, np.arange(len(columns)))
 
-    wild = cells.wild_cells(work, median, spread)
+    wild = np.empty((0, 2), int) if one_short_grid(work, steps) else cells.wild_cells(work, median, spread)
     work[wild[:, 0], wild[:, 1]] = np.nan
     wild = np.column_stack([rows[wild[:, 0]], columns[wild[:, 1]]])
     if len(wild):

@@ -152,13 +152,16 @@ def _within_rows(distance: Array) -> Array:
         return np.asarray(distance / np.fmax(typical, 1)[:, None])
 
 
-def original_rows(matrix: Array, seen: Array) -> Array:
+def original_rows(matrix: Array, seen: Array, spread: Array, steps: Array) -> Array:
     """For each row, the first row that equals it, if the copies look like repeated records; else itself.
 
     A copy of a held-out row in the training rows would pass for structure. But a few distinct rows, each
-    repeated many times, are noise-free clusters, and are left alone.
+    repeated many times, are noise-free clusters, and rows of a few coarse values match by chance. Both
+    are left alone.
     """
     itself = np.arange(len(matrix))
+    if steps.all() and np.log(np.maximum(spread / steps, 1)).sum() < 2 * np.log(len(matrix)):
+        return itself
     weights = np.random.default_rng(0).integers(2**63, size=matrix.shape[1], dtype=np.uint64) * 2 + 1
     bits = matrix.view(np.uint64)
     keys = np.concatenate([(bits[block] ^ (bits[block] >> 31)) @ weights for block in row_blocks(matrix)])

@@ -27,7 +27,7 @@ def choose_scale(matrix: Array, median: Array, steps: Array, mode: str) -> tuple
     centre, spread = _moments(matrix, median)
     if mode == "columns":
         return centre, spread, [BY_SPREAD]
-    if mode == "auto" and not _one_short_grid(matrix, steps):
+    if mode == "auto" and not one_short_grid(matrix, steps):
         share = _noise_share_if_units_differ(_estimate_noise(matrix, centre, spread), spread)
         if share is not None:
             return (
@@ -90,7 +90,7 @@ def _moments(matrix: Array, median: Array) -> tuple[Array, Array]:
     return median + reach * mean, reach * np.sqrt(np.where(variance > 0, variance, 1.0))
 
 
-def _one_short_grid(matrix: Array, steps: Array) -> bool:
+def one_short_grid(matrix: Array, steps: Array) -> bool:
     """Whether all columns share one short scale of levels, as votes, ratings, pixels and small counts do."""
     known = steps[steps > 0]
     if len(known) < 0.8 * len(steps) or np.mean(np.isclose(known / known.min(), 1)) < 0.8:
@@ -125,7 +125,7 @@ def _estimate_noise(matrix: Array, centre: Array, spread: Array) -> _Noise:
 
 
 def _noise_share_if_units_differ(noise: _Noise, spread: Array) -> Array | None:
-    """What to divide each column by, as a share of its standard deviation; None if one scale suits them all."""
+    """Each column's divisor, as a share of its standard deviation; None if one scale suits them all."""
     share, error, freedom, rank = noise
     log_spread, log_share = np.log(spread), np.log(share)
     if np.median(share) < 3 * NOISE_FLOOR:

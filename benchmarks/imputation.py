@@ -1,0 +1,117 @@
+"""Imputation against scikit-learn's imputers, and the coverage of the 90% intervals.
+
+Each table is z-scored, a random tenth of its observed cells is hidden, and the RMSE is taken on those.
+Run ``python -m benchmarks.imputation --data DIR``; without ``--data`` only scikit-learn's tables are used.
+"""
+
+import argparse
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from scipy import stats
+from sklearn import datasets
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+from sklearn.impute import IterativeImputer, KNNImputer
+
+import ngsi
+
+HIDDEN_SHARE = 0.1
+
+
+def tables(folder: Path | None) -> dict[str, Callable[[], np.ndarray]]:
+    def read(name):
+        return ngsi.read_matrix(folder / name)
+
+    from_files = {
+        "mocap_200": lambda: read("mocap/mocap_200.csv"),
+        "senate111_fullterm": lambda: read("senate/senate111_fullterm.csv"),
+        "bfi": lambda: read("bfi/bfi.csv").filter(regex=r"^[ACENO]\d$"),
+        "fertility": lambda: read("fertility/fertility.csv"),
+        "gasoline": lambda: read("gasoline/gasoline.csv").filter(like="NIR"),
+        "animals": lambda: read("animals/animals.csv"),
+        "mocap_200_noisy": lambda: read("mocap/mocap_200_noisy.csv"),
+        "octane": lambda: read("gasoline/octane.xlsx"),
+        "golub_log": lambda: np.log(read("golub/ALL_AML_data.txt").iloc[::5]),
+        "pbmc_log": lambda: np.log1p(read("pbmc/counts.mtx").T),
+    }
+    bundled = {
+        "iris": lambda: datasets.load_iris().data,
+        "wine": lambda: datasets.load_wine().data,
+        "diabetes": lambda: datasets.load_diabetes().data,
+        "breast_cancer": lambda: datasets.load_breast_cancer().data,
+        "digits": lambda: datasets.load_digits().data,
+    }
+    return from_files | bundled if folder else bundled
+
+
+def standardised(table) -> np.ndarray:
+    values = np.asarray(table, dtype=float)
+    values = values[~np.isnan(values).all(axis=1)]
+    values = values[:, np.fmax.reduce(values) > np.fmin.reduce(values)]
+    return (values - np.nanmean(values, axis=0)) / np.nanstd(values, axis=0)
+
+
+def hide(truth: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The table with cells hidden, and where they are. No row or column loses its last cell."""
+    hidden = (np.random.default_rng(seed).random(truth.shape) < HIDDEN_SHARE) & ~np.isnan(truth)
+    left = ~hidden & ~np.isnan(truth)
+    hidden &= left.any(axis=1, keepdims=True) & left.any(axis=0)
+    return np.where(hidden, np.nan, truth), hidden
+
+
+def rmse(filled: np.ndarray, truth: np.ndarray, hidden: np.ndarray) -> float:
+    return float(np.sqrt(np.mean((filled - truth)[hidden] ** 2)))
+
+
+def baselines(truth: np.ndarray, seed: int) -> tuple[float, float]:
+    given, hidden = hide(truth, seed)
+    nearest = 60 if truth.shape[1] > 100 else None
+    iterative = IterativeImputer(max_iter=5, n_nearest_features=nearest, random_state=seed)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        return tuple(rmse(model.fit_transform(given), truth, hidden) for model in (KNNImputer(), iterative))
+
+
+def ours(truth: np.ndarray, seed: int) -> tuple[str, float, float]:
+    """The pick, its RMSE, and the share of hidden cells inside their 90% interval."""
+    given, hidden = hide(truth, seed)
+    found = ngsi.discover(given, seed=seed)
+    filled, spread = found.impute(return_std=True)
+    covered = np.abs(filled - truth) <= stats.norm.ppf(0.95) * spread
+    return str(found.structure), rmse(filled, truth, hidden), float(covered[hidden].mean())
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, help="the folder of real matrices")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--only", nargs="+", metavar="TABLE")
+    options = parser.parse_args(arguments)
+    available = tables(options.data)
+    if unknown := set(options.only or ()) - set(available):
+        parser.error(f"no table {', '.join(sorted(unknown))}; choose from {', '.join(available)}")
+
+    print("| Table | Shape | Pick | KNN | Iterative | ngsi | Ratio | Coverage |\n" + "|---" * 8 + "|")
+    ratios, coverages = [], []
+    for name in options.only or available:
+        truth = standardised(available[name]())
+        knn, iterative = baselines(truth, options.seed)
+        structure, error, coverage = ours(truth, options.seed)
+        ratios.append(error / min(knn, iterative))
+        coverages.append(coverage)
+        print(
+            f"| {name} | {truth.shape[0]} × {truth.shape[1]} | `{structure}` | {knn:.3f} | {iterative:.3f} "
+            f"| {error:.3f} | {ratios[-1]:.2f} | {coverage:.0%} |",
+            flush=True,
+        )
+    print(
+        f"\nRatio: median {np.median(ratios):.2f}, geometric mean {stats.gmean(ratios):.2f}, "
+        f"worst {max(ratios):.2f}. Coverage: mean {np.mean(coverages):.0%}, least {min(coverages):.0%}."
+    )
+
+
+if __name__ == "__main__":
+    main()
