@@ -1,0 +1,1 @@
+"""Benchmarks. Run one from the root with `python -m benchmarks.NAME`."""

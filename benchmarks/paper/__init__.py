@@ -1,0 +1,1 @@
+"""The baselines, tables and figures of the paper."""

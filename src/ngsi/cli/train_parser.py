@@ -1,0 +1,89 @@
+"""``ngsi train parser``."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import click
+
+from ngsi.cli.program_text import naming, read_text
+from ngsi.errors import InputError
+
+_FILE = click.Path(dir_okay=False, allow_dash=True)
+
+
+@click.command("parser")
+@click.argument("grammar", type=_FILE)
+@click.option("-o", "--output", metavar="FILE", required=True, help="The .safetensors file to write.")
+@click.option(
+    "--start", metavar="RULE", default="start", show_default=True, help="The rule for a whole text."
+)
+@click.option(
+    "--examples",
+    type=_FILE,
+    help='Which parse is meant: one {"text": ..., "tree": ...} a line, trees as from ngsi parse --json.',
+)
+@click.option(
+    "--seed", type=click.IntRange(0, 2**63 - 1), default=0, show_default=True, help="The random seed."
+)
+@click.option("--steps", type=click.IntRange(min=1), help="Training steps.  [default: 4,000]")
+@click.option("--device", default="cpu", show_default=True, help="A PyTorch device, such as cuda.")
+def command(
+    grammar: str, output: str, start: str, examples: str | None, seed: int, steps: int | None, device: str
+) -> None:
+    """Train a parser for a grammar in Lark's EBNF.
+
+    Use the result with ngsi parse --parser FILE.
+    """
+    from ngsi.io.atomic import check_writable
+    from ngsi.programs.grammar import Grammar
+    from ngsi.programs.model import save_model
+
+    check_writable(output, inputs=[grammar, examples])
+    text = read_text(grammar)
+    with naming(grammar):
+        Grammar(text, start)  # Report a faulty grammar before the wait for PyTorch.
+    pairs = None if examples is None else _read_examples(examples)
+
+    from ngsi.training.parser import DEFAULT_STEPS, train_model
+
+    total = steps or DEFAULT_STEPS
+    losses: list[float] = []
+
+    def show_progress(step: int, loss: float) -> None:
+        losses.append(loss)
+        if step % 500 == 0 or step == total:
+            click.echo(f"Step {step:,} of {total:,}: loss {sum(losses) / len(losses):.4f}", err=True)
+            losses.clear()
+
+    click.echo("Sampling programs.", err=True)
+    model = train_model(
+        text, start=start, examples=pairs, seed=seed, steps=total, device=device, on_step=show_progress
+    )
+    save_model(model, output)
+    click.echo(f"Wrote {output}.", err=True)
+
+
+def _read_examples(path: str) -> list[tuple[str, Any]]:
+    from ngsi.programs.trees import from_json
+
+    lines = read_text(path).split("\n")
+    pairs = []
+    with naming(path):
+        for number, line in enumerate(lines, 1):
+            if not line.strip():
+                continue
+            try:
+                match json.loads(line):
+                    case {"text": str(text), "tree": tree}:
+                        pairs.append((text, from_json(tree)))
+                    case _:
+                        raise InputError('expected {"text": ..., "tree": ...}')
+            except json.JSONDecodeError as error:
+                raise InputError(f"line {number}, column {error.colno}: not JSON: {error.msg}") from error
+            except (InputError, RecursionError) as error:
+                raise InputError(f"line {number}: {error}") from error
+        if not pairs:
+            raise InputError("it holds no examples")
+    return pairs

@@ -1,0 +1,183 @@
+"""A grammar in Lark's EBNF, compiled to numbered symbols and plain rules."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Sequence
+from graphlib import CycleError, TopologicalSorter
+from typing import Any, NamedTuple
+
+from lark.exceptions import LarkError
+from lark.grammar import Rule as LarkRule
+from lark.load_grammar import load_grammar
+from lark.parse_tree_builder import ParseTreeBuilder
+
+from ngsi.errors import InputError
+
+UNBOUNDED = 10**9
+_LARK_LIBRARIES = ("common", "unicode", "python", "lark")
+
+
+class Rule(NamedTuple):
+    symbol: int
+    parts: tuple[int, ...]
+
+
+class Grammar:
+    """Symbols below `n_terminals` are terminals. Lists such as `first` are indexed by symbol."""
+
+    def __init__(self, text: str, start: str = "start") -> None:
+        self.text = text
+        self.start_name = start
+        self.terminals, lark_rules, self.ignored = _compile(text, start)
+        # Sorted, so that the numbering under saved weights does not depend on the order Lark works in.
+        self._lark_rules = sorted(_usable(lark_rules, start), key=_signature)
+        self.n_terminals = len(self.terminals)
+        self.names = [str(terminal.name) for terminal in self.terminals]
+        self.names += sorted({str(rule.origin.name) for rule in self._lark_rules})
+        self.numbers = {name: number for number, name in enumerate(self.names)}
+        self.start = self.numbers[start]
+        self.signatures = [_signature(rule) for rule in self._lark_rules]
+        self.rules = [
+            Rule(self.numbers[rule.origin.name], tuple(self.numbers[part.name] for part in rule.expansion))
+            for rule in self._lark_rules
+        ]
+        self.rules_of: list[list[int]] = [[] for _ in self.names]
+        for number, rule in enumerate(self.rules):
+            self.rules_of[rule.symbol].append(number)
+        self._measure()
+        self.bottom_up = self._order_bottom_up()
+
+    def builders(self, tree_class: type) -> list[Callable[[list[Any]], Any]]:
+        """For each rule, Lark's own function from its parts to its node, so that trees take Lark's shape."""
+        builder = ParseTreeBuilder(self._lark_rules, tree_class, maybe_placeholders=True)  # type: ignore[no-untyped-call]
+        callbacks = builder.create_callback()  # type: ignore[no-untyped-call]
+        return [callbacks[rule] for rule in self._lark_rules]
+
+    def describe(self, terminal: int) -> str:
+        """A terminal as an error message shows it."""
+        pattern = self.terminals[terminal].pattern
+        if pattern.type == "str":
+            return json.dumps(pattern.value, ensure_ascii=False)
+        return f"/{pattern.value}/" if self.names[terminal].startswith("__") else self.names[terminal]
+
+    def first_of(self, parts: Iterable[int]) -> frozenset[int]:
+        """The terminals that can begin this sequence of symbols."""
+        return self._edge(parts, self.first)
+
+    def last_of(self, parts: Sequence[int]) -> frozenset[int]:
+        """The terminals that can end this sequence of symbols."""
+        return self._edge(reversed(parts), self.last)
+
+    def shortest_of(self, parts: Iterable[int]) -> int:
+        return sum(self.shortest[part] for part in parts)
+
+    def _edge(self, parts: Iterable[int], edges: Sequence[frozenset[int]]) -> frozenset[int]:
+        found: frozenset[int] = frozenset()
+        for part in parts:
+            found |= edges[part]
+            if self.shortest[part]:
+                break
+        return found
+
+    def _measure(self) -> None:
+        """Find each symbol's least and greatest length, and its first and last terminals."""
+        n_others = len(self.names) - self.n_terminals
+        self.shortest = [1] * self.n_terminals + [UNBOUNDED] * n_others
+        self.longest = [1] * self.n_terminals + [0] * n_others
+        self.first = [frozenset([terminal]) for terminal in range(self.n_terminals)] + [
+            frozenset()
+        ] * n_others
+        self.last = list(self.first)
+        changed = True
+        while changed:
+            changed = False
+            for symbol, parts in self.rules:
+                old = self.shortest[symbol], self.longest[symbol], self.first[symbol], self.last[symbol]
+                longest = max(old[1], sum(self.longest[part] for part in parts))
+                new = (
+                    min(old[0], self.shortest_of(parts)),
+                    longest if longest <= 32 else UNBOUNDED,
+                    old[2] | self.first_of(parts),
+                    old[3] | self.last_of(parts),
+                )
+                self.shortest[symbol], self.longest[symbol], self.first[symbol], self.last[symbol] = new
+                changed |= new != old
+
+    def _order_bottom_up(self) -> list[int]:
+        """The nonterminals, each after those that can cover the same tokens beneath it."""
+        beneath: dict[int, set[int]] = {symbol: set() for symbol in range(self.n_terminals, len(self.names))}
+        for symbol, parts in self.rules:
+            for part in parts:
+                # A rule that only repeats itself, as `x?*` makes, is harmless: the decomposer skips it.
+                if part in beneath and part != symbol and self.shortest_of(parts) == self.shortest[part]:
+                    beneath[symbol].add(part)
+        try:
+            return list(TopologicalSorter(beneath).static_order())
+        except CycleError as error:
+            cycle = " -> ".join(self.names[symbol] for symbol in reversed(error.args[1]))
+            raise InputError(
+                f"cyclic rules are not supported: {cycle} reads no token, so a text has endless trees"
+            ) from None
+
+
+def _signature(rule: LarkRule) -> str:
+    return " ".join([f"{rule.origin.name}:", *(part.name for part in rule.expansion)])
+
+
+def _only_lark_libraries(base: object, path: str) -> tuple[str, str]:
+    """An import hook. A saved parser holds one grammar text, and loading it must not read other files."""
+    name = path.removesuffix(".lark")
+    if base is None and name in _LARK_LIBRARIES:
+        raise FileNotFoundError(path)  # Lark then goes on to its own copy.
+    raise InputError(f"%import from another grammar file ({name}) is not supported: paste its rules in")
+
+
+def _compile(text: str, start: str) -> tuple[list[Any], list[LarkRule], list[str]]:
+    if not isinstance(text, str):
+        raise InputError(f"the grammar must be text in Lark's EBNF, not {type(text).__name__}")
+    try:
+        loaded, _ = load_grammar(text, "<grammar>", [_only_lark_libraries], False)  # type: ignore[no-untyped-call]
+        terminals, rules, ignored = loaded.compile([start], set())
+        for terminal in terminals:
+            re.compile(terminal.pattern.to_regexp())
+            if terminal.pattern.min_width == 0:
+                raise InputError(f"terminals that match empty text are not supported: {terminal.user_repr()}")
+    except InputError:
+        raise
+    except (LarkError, re.error, ValueError, ImportError, RecursionError) as error:
+        raise InputError(f"cannot read the grammar: {str(error).strip()}") from error
+    defined = {terminal.name for terminal in terminals}
+    for rule in rules:
+        if rule.options.priority is not None:
+            raise InputError(
+                f"rule priorities are not supported: {rule.origin.name}.{rule.options.priority}. "
+                "Remove it, and give examples of the parse that you mean"
+            )
+        for part in rule.expansion:
+            if part.is_term and part.name not in defined:
+                raise InputError(f"%declare is not supported: {part.name} would need a post-lexer")
+    return sorted(terminals, key=lambda terminal: terminal.name), rules, ignored
+
+
+def _usable(rules: list[LarkRule], start: str) -> list[LarkRule]:
+    """The rules that take part in some complete text."""
+    if all(rule.origin.name != start for rule in rules):
+        raise InputError(f"the grammar has no rule named {start!r} to start from")
+    productive: set[str] = set()
+    while True:
+        rules_that_end = [
+            rule for rule in rules if all(part.is_term or part.name in productive for part in rule.expansion)
+        ]
+        found = {rule.origin.name for rule in rules_that_end}
+        if found == productive:
+            break
+        productive = found
+    if start not in productive:
+        raise InputError(f"the rule {start!r} matches no text: every alternative recurses for ever")
+    reached = {start}
+    while True:
+        usable = [rule for rule in rules_that_end if rule.origin.name in reached]
+        found = {start} | {part.name for rule in usable for part in rule.expansion}
+        if found == reached:
+            return usable
+        reached = found
