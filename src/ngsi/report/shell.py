@@ -70,7 +70,7 @@ def new_figure(width: float = 5.0, height: float = 3.2) -> Figure:
 def embed(figure: Figure, description: str) -> Markup:
     """An ``<img>`` that holds the figure itself."""
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="svg", metadata={"Date": None})
+    figure.savefig(buffer, format="svg", dpi=150, metadata={"Date": None})
     encoded = base64.b64encode(buffer.getvalue()).decode("ascii")
     return Markup('<img alt="{}" src="data:image/svg+xml;base64,{}">').format(description, encoded)
 

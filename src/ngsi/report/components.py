@@ -1,0 +1,179 @@
+"""A section for each part of the fit: clusters, features, trajectories and factors."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from ngsi.matrix.arrays import Array
+from ngsi.matrix.structure import B, M, Scaled
+from ngsi.report import plots
+from ngsi.report.heatmaps import cluster_colour
+from ngsi.report.text import count
+from ngsi.report.variance import component_shares
+from ngsi.report.view import Axis, Picture, View
+
+MOST_CLUSTERS, MOST_CARDS = 24, 12
+MOST_BARS = 6
+MEMBERS_SHOWN, MEMBERS_LISTED = 10, 120
+
+
+class Bar(NamedTuple):
+    label: str
+    value: float
+    percent: float
+    """Its length against the longest bar of the card."""
+
+
+@dataclass
+class Card:
+    """One cluster, feature or factor."""
+
+    title: str
+    subtitle: str
+    bars: list[Bar] = field(default_factory=list)
+    lists: dict[str, list[str]] = field(default_factory=dict)
+    """Names under a heading, such as "Members"."""
+    folded: list[str] = field(default_factory=list)
+    """Further members, shown on request."""
+    unlisted: int = 0
+    colour: str = ""
+
+
+@dataclass
+class Section:
+    title: str
+    explanation: str
+    pictures: list[Picture] = field(default_factory=list)
+    cards: list[Card] = field(default_factory=list)
+    omitted: int = 0
+    """How many smaller components have no card."""
+
+
+def sections(view: View) -> list[Section]:
+    found = []
+    for axis in (view.rows, view.columns):
+        if axis.side.kind == "chain":
+            found.append(_trajectories(view, axis))
+        if axis.side.memberships is not None:
+            found.append(_clusters(view, axis, axis.side.memberships))
+        if axis.side.features is not None and axis.side.features.size:
+            found.append(_features(view, axis, axis.side.features))
+    structure = view.summary.structure
+    if isinstance(structure, Scaled):
+        explanation = "The cells are uncorrelated, but some are on a far larger scale than others."
+        found.append(Section("Magnitudes", explanation, [plots.magnitudes(view)]))
+    # In MG+G or BG+G the "factors" are the centres or effects, which the cards above already show.
+    elif view.rows.side.codes.size and not {M, B, M.T, B.T}.intersection(structure.children):
+        found.append(_factors(view))
+    return found
+
+
+def _clusters(view: View, axis: Axis, memberships: Array) -> Section:
+    other, total = view.other(axis), memberships.shape[1]
+    shown = memberships[:, :MOST_CLUSTERS]
+    profiles = view.profiles(axis, shown / np.maximum(shown.sum(axis=0), 1e-12) - 1 / len(shown))
+    labels = memberships.argmax(axis=1)
+    cards = []
+    for cluster, profile in enumerate(profiles.T):
+        card = _member_card(f"Cluster {cluster}", axis, labels == cluster, shown[:, cluster])
+        card.bars, card.colour = _bars(other, profile), cluster_colour(cluster)
+        cards.append(card)
+    doubtful = int((memberships.max(axis=1) < 0.8).sum())
+    explanation = (
+        f"{count(total, 'cluster')}; {count(doubtful, axis.noun)} had less than 80% probability of any one. "
+        f"Members are listed surest first. The bars show the {other.noun}s in which a cluster differs most "
+        "from the average."
+    )
+    pictures = [plots.scatter(view, axis, labels), plots.cluster_sizes(axis, labels, total)]
+    return Section(f"Clusters of {axis.noun}s", explanation, pictures, cards, total - len(cards))
+
+
+def _features(view: View, axis: Axis, features: Array) -> Section:
+    other, total = view.other(axis), features.shape[1]
+    centred = features - features.mean(axis=0)
+    # Regression, so that a feature gets no credit for others that tend to come with it.
+    effects = view.profiles(axis, centred @ np.linalg.pinv(centred.T @ centred))
+    strongest = np.argsort(-centred.var(axis=0) * (effects**2).sum(axis=0), kind="stable")[:MOST_CARDS]
+    cards = []
+    for feature in strongest:
+        card = _member_card(f"Feature {feature}", axis, features[:, feature] > 0.5, features[:, feature])
+        card.bars = _bars(other, effects[:, feature])
+        cards.append(card)
+    explanation = (
+        f"{count(total, 'on/off feature')}, strongest first. A {axis.noun} can have any number of them. "
+        f"The bars show the {other.noun}s that a feature raises or lowers most."
+    )
+    pictures = [plots.feature_map(axis, features, strongest)]
+    return Section(f"Binary features of {axis.noun}s", explanation, pictures, cards, total - len(cards))
+
+
+def _trajectories(view: View, axis: Axis) -> Section:
+    direction = "down the rows" if axis is view.rows else "across the columns"
+    explanation = (
+        f"Neighbouring {axis.noun}s resemble each other, so their order carries information. That may be "
+        "time or position, but a table that was sorted by group looks the same."
+    )
+    persistence = view.summary.extras.get(f"{axis.noun}_persistence")
+    if persistence is not None and persistence.size:
+        explanation += (
+            f" From one {axis.noun} to the next, the median signal keeps {np.median(persistence):.0%} "
+            "of its value."
+        )
+    return Section(f"Trajectories {direction}", explanation, plots.trajectories(view, axis))
+
+
+def _factors(view: View) -> Section:
+    special = ("sparse", "chain")
+    by_column = view.columns.side.kind in special and view.rows.side.kind not in special
+    axis = view.columns if by_column else view.rows
+    other, codes, shares = view.other(axis), axis.side.codes, component_shares(view)
+    strongest = np.argsort(-shares, kind="stable")[:MOST_CARDS]
+    loadings = other.side.codes[:, strongest] * codes[:, strongest].std(axis=0)
+    cards = []
+    for factor, loading in zip(strongest, loadings.T, strict=True):
+        card = Card(f"Factor {factor}", f"{shares[factor]:.1%} of the variance", _bars(other, loading))
+        order = np.argsort(codes[:, factor], kind="stable")
+        ends = min(3, len(order) // 2)
+        card.lists = {
+            f"Highest {axis.noun}s": axis.names(order[::-1][:ends]),
+            f"Lowest {axis.noun}s": axis.names(order[:ends]),
+        }
+        cards.append(card)
+    explanation = (
+        f"{count(len(shares), 'factor')}, strongest first. The bars are the top loadings: how far a "
+        f"{other.noun} moves when the factor rises by one standard deviation. A factor's sign is arbitrary."
+    )
+    pictures = [plots.loadings(other, loadings, strongest)]
+    if axis.side.kind == "sparse":
+        pictures.append(plots.code_distribution(axis))
+    elif axis.side.memberships is None:
+        pictures.append(plots.scatter(view, axis, None))
+    return Section("Factors", explanation, pictures, cards, len(shares) - len(cards))
+
+
+def _member_card(title: str, axis: Axis, belongs: Array, probability: Array) -> Card:
+    """Members are counted and named in the input, where exact copies are lines of their own."""
+    members = np.flatnonzero((axis.index >= 0) & belongs[axis.index])
+    surest = members[np.argsort(-probability[axis.index[members]].round(2), kind="stable")]
+    # A long list of bare numbers helps nobody.
+    names = axis.input_names(surest[: MEMBERS_LISTED if axis.has_names else MEMBERS_SHOWN])
+    return Card(
+        title,
+        count(len(members), axis.noun),
+        lists={"Members": names[:MEMBERS_SHOWN]} if names else {},
+        folded=names[MEMBERS_SHOWN:],
+        unlisted=len(members) - len(names),
+    )
+
+
+def _bars(axis: Axis, values: Array) -> list[Bar]:
+    top = np.argsort(-np.abs(values), kind="stable")[:MOST_BARS]
+    longest = float(np.abs(values[top[0]])) or 1.0
+    prefix = "" if axis.has_names else f"{axis.noun} "
+    return [
+        Bar(prefix + label, float(value), 100 * abs(float(value)) / longest)
+        for label, value in zip(axis.names(top), values[top], strict=True)
+    ]

@@ -1,0 +1,150 @@
+"""The matrix as heat maps, reordered by what was found."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from ngsi.matrix.arrays import Array
+from ngsi.report.shell import INK, PALETTE, embed, new_figure
+from ngsi.report.view import Axis, Picture, View, leading_directions, mean_square, spaced
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.axis import Axis as Ruler
+
+MOST_ROWS, MOST_COLUMNS = 200, 240
+LONGEST_WHOLE_CHAIN = 2_000
+MOST_NAMED = 30
+MOST_DIVIDED = 25
+# Few shades compress well, which keeps the page small.
+SHADES = 21
+GAP_COLOUR = "#9aa1a9"
+
+
+class Arrangement(NamedTuple):
+    """The lines of an axis to show, in order, and how they were chosen."""
+
+    lines: Array
+    words: str
+    clusters: Array | None = None
+    in_input_order: bool = False
+
+
+class HeatMaps:
+    """Draws blocks that share one arrangement and one colour scale."""
+
+    def __init__(self, view: View) -> None:
+        self.view = view
+        rows, columns = _shown(view.rows, MOST_ROWS), _shown(view.columns, MOST_COLUMNS)
+        signal = view.block(rows, columns).signal
+        self.rows = _arranged(view.rows, rows, signal)
+        self.columns = _arranged(view.columns, columns, signal.T)
+        self.block = view.block(self.rows.lines, self.columns.lines)
+        self.limit = colour_limit(self.block.data)
+
+    @property
+    def arrangement(self) -> str:
+        gaps = " Grey cells are missing or were left out." if np.isnan(self.block.data).any() else ""
+        return f"{self.rows.words} {self.columns.words} Red is above the column's mean and blue below.{gaps}"
+
+    def draw(self, values: Array, title: str, caption: str) -> Picture:
+        figure = new_figure(5.0, 3.9)
+        axes = figure.subplots()
+        paint(axes, values, self.limit)
+        axes.set_title(title)
+        for ruler, axis, arrangement in (
+            (axes.yaxis, self.view.rows, self.rows),
+            (axes.xaxis, self.view.columns, self.columns),
+        ):
+            mark_lines(ruler, axis, arrangement.lines, arrangement.in_input_order)
+            if arrangement.clusters is not None:
+                _mark_clusters(axes, arrangement.clusters, along_rows=axis is self.view.rows)
+        return Picture(embed(figure, f"Heat map: {title}"), caption)
+
+
+def colour_limit(values: Array) -> float:
+    """Where the colours saturate, so that a few huge cells do not wash out the rest."""
+    sizes = np.abs(np.nan_to_num(values))
+    return max(float(np.quantile(sizes, 0.98)), float(np.sqrt(mean_square(values))), 1e-12)
+
+
+def paint(axes: Axes, values: Array, limit: float) -> None:
+    from matplotlib import colormaps
+
+    colours = colormaps["RdBu_r"].resampled(SHADES).with_extremes(bad=GAP_COLOUR)
+    image = axes.imshow(values, cmap=colours, vmin=-limit, vmax=limit, aspect="auto", interpolation="none")
+    bar = axes.figure.colorbar(image, ax=axes, shrink=0.6, aspect=18, pad=0.02)
+    bar.outline.set_visible(False)
+    bar.ax.tick_params(length=0, labelsize=8)
+    axes.spines[:].set_visible(False)
+
+
+def mark_lines(ruler: Ruler, axis: Axis, lines: Array, in_input_order: bool) -> None:
+    """Name every line if there is room, a few if they are in the input's order, and otherwise none."""
+    if len(lines) <= MOST_NAMED or in_input_order:
+        every = len(lines) <= MOST_NAMED
+        places = np.arange(len(lines)) if every else np.linspace(0, len(lines) - 1, 6).round().astype(int)
+        names = axis.names(lines[places], 16)
+        crowded = ruler.axis_name == "x" and len(names) * (max(map(len, names)) + 1) > 50
+        ruler.set_ticks(places, names, rotation=90 if crowded else 0, fontsize=7.5 if len(names) > 12 else 9)
+    else:
+        ruler.set_ticks([])
+    ruler.set_tick_params(length=0, pad=4)
+    ruler.set_label_text(f"{axis.noun}s")
+
+
+def cluster_colour(cluster: int) -> str:
+    return PALETTE[cluster % len(PALETTE)]
+
+
+def _mark_clusters(axes: Axes, clusters: Array, along_rows: bool) -> None:
+    starts = np.flatnonzero(np.diff(clusters, prepend=-1))
+    band, divide = (axes.axhspan, axes.axhline) if along_rows else (axes.axvspan, axes.axvline)
+    limits = axes.get_xlim(), axes.get_ylim()
+    for start, end in zip(starts, [*starts[1:], len(clusters)], strict=True):
+        colour = cluster_colour(clusters[start])
+        outside = (1.004, 1.02) if along_rows else (-0.02, -0.004)
+        band(start - 0.5, end - 0.5, *outside, facecolor=colour, clip_on=False, in_layout=False)
+        if start and len(starts) <= MOST_DIVIDED:
+            divide(start - 0.5, color=INK, linewidth=0.5)
+    axes.set(xlim=limits[0], ylim=limits[1])
+    if not along_rows:
+        axes.xaxis.set_tick_params(pad=8)
+        axes.xaxis.labelpad = 8
+
+
+def _shown(axis: Axis, most: int) -> Array:
+    # Thinning a very long chain would leave lines too far apart to resemble each other.
+    return np.arange(most) if axis.ordered and len(axis) > LONGEST_WHOLE_CHAIN else spaced(len(axis), most)
+
+
+def _arranged(axis: Axis, lines: Array, signal: Array) -> Arrangement:
+    """``signal`` has a row for each of ``lines``."""
+    subject = f"{axis.noun.capitalize()}s"
+    if len(lines) < len(axis):
+        how = "the first" if axis.ordered and len(axis) > LONGEST_WHOLE_CHAIN else "a sample of"
+        subject += f" ({how} {len(lines)} of {len(axis):,})"
+    if axis.ordered:
+        return Arrangement(lines, f"{subject} keep their order, which carries information.", None, True)
+    if axis.side.memberships is not None:
+        clusters = axis.side.memberships[lines].argmax(axis=1)
+        order = np.lexsort((leading_directions(signal, 1)[:, 0].round(9), clusters))
+        return Arrangement(lines[order], f"{subject} are grouped by cluster.", clusters[order])
+    if axis.side.features is not None and axis.side.features.size:
+        order = np.lexsort((axis.side.features[lines] < 0.5).T[::-1])
+        return Arrangement(lines[order], f"{subject} are grouped by the features that they have.")
+    if axis.side.kind == "none" and not axis.side.codes.size:
+        return Arrangement(lines, f"{subject} keep their order.", None, True)
+    return Arrangement(
+        lines[_similar_together(signal)], f"{subject} are sorted to bring similar ones together."
+    )
+
+
+def _similar_together(signal: Array) -> Array:
+    from scipy.cluster import hierarchy
+
+    lengths = np.linalg.norm(signal, axis=1, keepdims=True)
+    tree = hierarchy.linkage(signal / np.maximum(lengths, 1e-12), "ward", optimal_ordering=True)
+    return np.asarray(hierarchy.leaves_list(tree))

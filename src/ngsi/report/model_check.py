@@ -1,0 +1,103 @@
+"""Where the data differ from data simulated from the fit."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ngsi.matrix.arrays import Array
+from ngsi.report.heatmaps import HeatMaps
+from ngsi.report.plots import compare_tails
+from ngsi.report.shell import embed, new_figure
+from ngsi.report.view import Picture, View, mean_square
+
+FAR = 3.0
+"""Residuals beyond this many standard deviations count as large."""
+PATTERN_RATIO = 1.3
+NOTICEABLE_CORRELATION = 0.15
+
+
+class Check(NamedTuple):
+    """One statistic of the real residuals and of the simulated ones."""
+
+    what: str
+    real: str
+    simulated: str
+    concern: str
+    """What the difference means; empty if there is none to speak of."""
+
+
+def checks(view: View) -> list[Check]:
+    real, simulated = _residuals(view)
+    found = [_tails(real, simulated), _pattern(real, simulated)]
+    found.append(_neighbours("rows", view.sample.rows, real, simulated))
+    found.append(_neighbours("columns", view.sample.columns, real.T, simulated.T))
+    return found
+
+
+def pictures(view: View, maps: HeatMaps, data: Picture) -> list[Picture]:
+    block = maps.block
+    figure = new_figure(5.0, 3.9)
+    axes = figure.subplots()
+    compare_tails(axes, dict(zip(("real", "simulated"), _residuals(view), strict=True)))
+    axes.set(title="Sizes of the residuals", xlabel="residual, in standard deviations of the column's noise")
+    return [
+        data._replace(caption="The real data again, for comparison."),
+        maps.draw(
+            block.simulated,
+            "Simulated from the fit",
+            "The fitted signal plus fresh noise. If the model is good, it has the texture of the real data.",
+        ),
+        maps.draw(
+            block.data - block.signal,
+            "Residuals",
+            "The data less the signal, on the same colour scale. Stripes or blocks are structure left over.",
+        ),
+        Picture(
+            embed(figure, "Histogram of the residuals"), "The scale is logarithmic, so that the tails show."
+        ),
+    ]
+
+
+def _residuals(view: View) -> tuple[Array, Array]:
+    sample = view.sample
+    return (sample.data - sample.signal) / sample.noise_std, (
+        sample.simulated - sample.signal
+    ) / sample.noise_std
+
+
+def _tails(real: Array, simulated: Array) -> Check:
+    seen = max(int((~np.isnan(real)).sum()), 1)
+    far, expected = (int((np.abs(cells) > FAR).sum()) for cells in (real, simulated))
+    # The constant keeps a handful of cells in a small table from raising the alarm.
+    heavy = far > 2 * expected + 5
+    concern = "The noise has heavier tails than the model, so some errors will be larger than it expects."
+    what = f"Residuals beyond {FAR:g} standard deviations"
+    return Check(what, f"{far / seen:.2%}", f"{expected / seen:.2%}", concern if heavy else "")
+
+
+def _pattern(real: Array, simulated: Array) -> Check:
+    # Clipping keeps one huge cell from passing for a pattern.
+    strength, expected = (
+        float(np.linalg.norm(np.clip(np.nan_to_num(cells), -FAR, FAR), 2) / np.sqrt(max(cells.shape)))
+        for cells in (real, simulated)
+    )
+    left_over = strength > PATTERN_RATIO * expected + 2 / np.sqrt(max(real.shape))
+    concern = "Some columns still move together after the fit." if left_over else ""
+    return Check("Strongest pattern in the residuals", f"{strength:.2f}", f"{expected:.2f}", concern)
+
+
+def _neighbours(axis: str, lines: Array, real: Array, simulated: Array) -> Check:
+    first = np.flatnonzero(np.diff(lines) == 1)
+    correlation, expected = (
+        float(np.nansum(cells[first] * cells[first + 1]))
+        / max(int((~np.isnan(cells[first] * cells[first + 1])).sum()), 1)
+        / (float(mean_square(cells)) or 1.0)
+        for cells in (real, simulated)
+    )
+    noticeable = correlation > NOTICEABLE_CORRELATION + 3 / np.sqrt(real.size)
+    concern = f"Neighbouring {axis} are more alike than the model allows." if noticeable else ""
+    return Check(
+        f"Residual correlation of neighbouring {axis}", f"{correlation:+z.2f}", f"{expected:+z.2f}", concern
+    )

@@ -1,0 +1,90 @@
+"""How much of the variance the fit explains: in all, by column and by component."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ngsi.matrix.arrays import Array
+from ngsi.matrix.structure import B, M, Product
+from ngsi.report.heatmaps import MOST_NAMED, mark_lines
+from ngsi.report.shell import ACCENT, embed, new_figure
+from ngsi.report.view import Picture, View, mean_square
+
+MOST_COMPONENTS = 30
+
+
+def explained(view: View) -> float:
+    """One less the residuals' share of the variance around the column means."""
+    sample = view.sample
+    return float(_share(mean_square(sample.data - sample.signal), mean_square(sample.data)))
+
+
+def component_shares(view: View) -> Array:
+    """The variance of each top-level component on its own, as a share of the data's."""
+    sample = view.sample
+    rows, columns = view.rows.side.codes[sample.rows], view.columns.side.codes[sample.columns]
+    return np.asarray(
+        rows.var(axis=0) * mean_square(columns, axis=0) / (float(mean_square(sample.data)) or 1.0)
+    )
+
+
+def pictures(view: View) -> list[Picture]:
+    structure = view.summary.structure
+    if not isinstance(structure, Product):
+        return []
+    if not view.rows.side.codes.size or structure.left == M or structure.right == M.T:
+        return [_by_column(view)]
+    return [_by_column(view), _by_component(view, structure.left == B or structure.right == B.T)]
+
+
+def extreme_columns(view: View) -> dict[str, list[str]]:
+    """The columns that the fit explains best and worst, where the figure is too crowded to name them."""
+    if len(view.columns) <= MOST_NAMED or not isinstance(view.summary.structure, Product):
+        return {}
+    shares, lines = _ranked_columns(view)
+    return {
+        heading: [
+            f"{name} ({share:.0%})"
+            for name, share in zip(view.columns.names(lines[end]), shares[end], strict=True)
+        ]
+        for heading, end in (("Best explained", slice(5)), ("Least explained", slice(-1, -6, -1)))
+    }
+
+
+def _share(residual: Array, total: Array) -> Array:
+    return np.clip(1 - np.divide(residual, total, out=np.ones_like(total), where=total > 0), 0, 1)
+
+
+def _ranked_columns(view: View) -> tuple[Array, Array]:
+    sample = view.sample
+    shares = _share(mean_square(sample.data - sample.signal, axis=0), mean_square(sample.data, axis=0))
+    order = np.argsort(-shares, kind="stable")
+    return shares[order], sample.columns[order]
+
+
+def _by_column(view: View) -> Picture:
+    shares, lines = _ranked_columns(view)
+    figure = new_figure(5.0, 2.8)
+    axes = figure.subplots()
+    if len(lines) <= MOST_NAMED:
+        axes.bar(range(len(lines)), 100 * shares, color=ACCENT)
+    else:
+        axes.stairs(100 * shares, fill=True, color=ACCENT)
+    mark_lines(axes.xaxis, view.columns, lines, in_input_order=False)
+    axes.set(title="By column", ylim=(0, 100), ylabel="% explained", xmargin=0.01)
+    return Picture(
+        embed(figure, "Variance explained in each column"), "The best explained columns come first."
+    )
+
+
+def _by_component(view: View, binary: bool) -> Picture:
+    shares, noun = component_shares(view), "feature" if binary else "factor"
+    strongest = np.argsort(-shares, kind="stable")[:MOST_COMPONENTS]
+    figure = new_figure(5.0, 2.8)
+    axes = figure.subplots()
+    axes.bar(range(len(strongest)), 100 * shares[strongest], color=ACCENT)
+    axes.set_xticks(range(len(strongest)), [str(component) for component in strongest], fontsize=7.5)
+    axes.tick_params(axis="x", length=0)
+    axes.set(title=f"By {noun}", xlabel=noun, ylabel="% of the variance", xmargin=0.01)
+    caption = f"Each {noun} on its own. Correlated {noun}s overlap, so the bars need not add up to the total."
+    return Picture(embed(figure, f"Variance of each {noun}"), caption)

@@ -1,0 +1,174 @@
+"""A result as the figures need it: two named axes, and small dense blocks of data beside the fit.
+
+Nothing here makes a large or sparse matrix dense. Values are in prepared units.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+from scipy import sparse
+
+from ngsi.matrix.arrays import Array
+from ngsi.matrix.outcome import Side
+from ngsi.matrix.productions import chain_axes
+from ngsi.matrix.structure import Scaled
+from ngsi.report.text import printable
+
+if TYPE_CHECKING:
+    from ngsi.result import Result
+
+SAMPLE_CELLS, SAMPLE_SHORT_SIDE, SAMPLE_LONG_SIDE = 300_000, 500, 5_000
+
+
+class Picture(NamedTuple):
+    image: Markup
+    caption: str
+
+
+@dataclass
+class Axis:
+    """The rows or the columns. A "line" is one of them, numbered as in the prepared matrix."""
+
+    noun: str
+    side: Side
+    labels: pd.Index
+    """One for each line of the input."""
+    origin: Array
+    """The input line behind each line."""
+    index: Array
+    """The line that stands for each input line, or -1."""
+    ordered: bool
+    """Whether the structure has a chain along this axis."""
+
+    def __len__(self) -> int:
+        return len(self.origin)
+
+    @property
+    def has_names(self) -> bool:
+        return not (isinstance(self.labels, pd.RangeIndex) and self.labels.name is None)
+
+    def names(self, lines: Array, width: int = 60) -> list[str]:
+        return self.input_names(self.origin[lines], width)
+
+    def input_names(self, places: Array, width: int = 60) -> list[str]:
+        return [printable(_spelled(label), width) for label in self.labels[places]]
+
+
+@dataclass
+class Block:
+    """Some rows and columns of the matrix. Data and signal are both less each column's mean."""
+
+    rows: Array
+    columns: Array
+    data: Array
+    signal: Array
+    noise_std: Array
+    simulated: Array
+    """The signal plus fresh noise, with the data's gaps."""
+
+
+class View:
+    def __init__(self, result: Result) -> None:
+        table, prepared, summary = result._table, result._prepared, result._summary
+        chains = chain_axes(summary.structure)
+        self.summary = summary
+        self.values = prepared.values
+        self.rows = Axis(
+            "row", summary.rows, table.row_labels, prepared.rows, prepared.row_index, "rows" in chains
+        )
+        self.columns = Axis(
+            "column",
+            summary.columns,
+            table.column_labels,
+            prepared.columns,
+            prepared.column_index,
+            "columns" in chains,
+        )
+        self.sample = self.block(*self._sample_lines())
+        """The whole matrix if it is small. The report's statistics come from it."""
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.sample.data.shape != (len(self.rows), len(self.columns))
+
+    def other(self, axis: Axis) -> Axis:
+        return self.columns if axis is self.rows else self.rows
+
+    def block(self, rows: Array, columns: Array) -> Block:
+        summary, cells = self.summary, np.ix_(rows, columns)
+        data = self.values[rows][:, columns].toarray() if sparse.issparse(self.values) else self.values[cells]
+        if summary.dense_signal is None:
+            signal = summary.rows.codes[rows] @ summary.columns.codes[columns].T + summary.offsets[columns]
+        else:
+            signal = summary.dense_signal[cells]
+        seen = ~np.isnan(data)
+        mean = np.nansum(data, axis=0) / np.maximum(seen.sum(axis=0), 1)
+        data, signal = data - mean, signal - mean
+        noise_std = np.sqrt(np.maximum(summary.noise_variance[columns], 1e-30))
+        # A stream of its own: plain seed 0 would replay the draws of a matrix simulated with that seed.
+        rng = np.random.default_rng([0, *data.shape, 1])
+        noise = rng.standard_normal(data.shape)
+        if isinstance(summary.structure, Scaled):
+            noise_std = np.sqrt(np.maximum(mean_square(data - signal, axis=0), 1e-30))
+            spread = _log_scale_std((data - signal) / noise_std)
+            noise *= np.exp(spread * rng.standard_normal(data.shape) - spread**2)
+        return Block(
+            rows, columns, data, signal, noise_std, np.where(seen, signal + noise_std * noise, np.nan)
+        )
+
+    def profiles(self, axis: Axis, weights: Array) -> Array:
+        """Weighted sums of the signal over the lines of an axis: (lines, k) gives (other lines, k)."""
+        dense = self.summary.dense_signal
+        if dense is None:
+            return np.asarray(self.other(axis).side.codes @ (axis.side.codes.T @ weights))
+        return np.asarray((dense.T if axis is self.rows else dense) @ weights)
+
+    def _sample_lines(self) -> tuple[Array, Array]:
+        short = min(len(self.rows), len(self.columns), SAMPLE_SHORT_SIDE)
+        long = min(SAMPLE_LONG_SIDE, SAMPLE_CELLS // short)
+        most = (long, short) if len(self.rows) >= len(self.columns) else (short, long)
+        return _neighbour_pairs(len(self.rows), most[0]), _neighbour_pairs(len(self.columns), most[1])
+
+
+def spaced(length: int, most: int) -> Array:
+    """At most ``most`` positions in order, one drawn from each stretch so that no period can alias."""
+    if length <= most:
+        return np.arange(length)
+    edges = np.arange(most + 1) * length // most
+    return np.random.default_rng(0).integers(edges[:-1], edges[1:])
+
+
+def mean_square(values: Array, axis: int | None = None) -> Array:
+    """Over the cells that are not NaN; 0 where there is none."""
+    return np.asarray(np.nansum(values**2, axis=axis) / np.maximum((~np.isnan(values)).sum(axis=axis), 1))
+
+
+def leading_directions(values: Array, count: int) -> Array:
+    """Each row's scores on the first principal directions, padded with zeros."""
+    left, strengths, _ = np.linalg.svd(values - values.mean(axis=0), full_matrices=False)
+    scores = (left * strengths)[:, :count]
+    return np.pad(scores, ((0, 0), (0, count - scores.shape[1])))
+
+
+def _neighbour_pairs(length: int, most: int) -> Array:
+    """A sample made of adjacent pairs, in which the correlation of neighbours can still be measured."""
+    if length <= most:
+        return np.arange(length)
+    return (2 * spaced(length // 2, most // 2)[:, None] + np.arange(2)).ravel()
+
+
+def _log_scale_std(residuals: Array) -> float:
+    """The s of exp(s g) z with variance 1, for which E|x| = sqrt(2 / pi) exp(-s^2 / 2)."""
+    mean_size = max(float(np.nansum(np.abs(residuals))) / max(int((~np.isnan(residuals)).sum()), 1), 1e-3)
+    return float(np.sqrt(max(-2 * np.log(mean_size * np.sqrt(np.pi / 2)), 0.0)))
+
+
+def _spelled(label: object) -> str:
+    if isinstance(label, tuple):
+        return " / ".join(map(_spelled, label))
+    return str(label.date() if isinstance(label, pd.Timestamp) and label == label.normalize() else label)
