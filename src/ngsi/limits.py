@@ -1,5 +1,6 @@
 """Size limits, checked before anything large is allocated."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
@@ -7,7 +8,9 @@ import psutil
 from ngsi.errors import InputError
 
 MAX_STORED_CELLS = 2_000_000_000
-MAX_AXIS_LENGTH = 50_000_000
+MAX_SPARSE_CELLS = 100_000_000_000
+MAX_AXIS_LENGTH = 20_000_000
+MAX_LINE_BYTES = 64 * 2**20
 # A compressed file is refused when it grows past both of these.
 MAX_EXPANSION_RATIO = 200
 ALWAYS_ALLOWED_EXPANSION = 256 * 2**20
@@ -16,11 +19,12 @@ _WORKING_COPIES = 4
 _DENSE_CELL_BYTES = 8
 _SPARSE_CELL_BYTES = 12
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
-# The limit, the usage and the statistics key of reclaimable file cache: cgroup v2, then v1.
-_CGROUP_FILES = (
-    ("memory.max", "memory.current", "memory.stat", ""),
-    ("memory/memory.limit_in_bytes", "memory/memory.usage_in_bytes", "memory/memory.stat", "total_"),
-)
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+# By controller (none in cgroup v2): the files of the limit and the usage, and the prefix in memory.stat.
+_CGROUP_FILES = {
+    "": ("memory.max", "memory.current", ""),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+}
 
 
 def check_size(
@@ -40,6 +44,8 @@ def check_size(
         raise InputError(
             f"{described} is too large: it stores {cells:,} cells, and the limit is {MAX_STORED_CELLS:,}"
         )
+    if n_rows * n_columns > MAX_SPARSE_CELLS:
+        raise InputError(f"{described} is too large: even if sparse, the limit is {MAX_SPARSE_CELLS:,} cells")
     if stored is None:
         one_copy = cells * _DENSE_CELL_BYTES
     else:
@@ -72,19 +78,25 @@ def available_memory() -> int:
     return min([int(psutil.virtual_memory().available), *_container_headroom()])
 
 
-def _container_headroom() -> list[int]:
-    # psutil reports the host's memory, which a container is not allowed to use.
-    headroom = []
-    for limit_file, usage_file, statistics_file, prefix in _CGROUP_FILES:
-        try:
-            limit = int((_CGROUP_ROOT / limit_file).read_text())
-            usage = int((_CGROUP_ROOT / usage_file).read_text())
-            statistics = dict(map(str.split, (_CGROUP_ROOT / statistics_file).read_text().splitlines()))
-        except (OSError, ValueError):  # no such cgroup, or its limit is "max"
+def _container_headroom() -> Iterator[int]:
+    """psutil reports the host's memory, but any control group above this process may allow less."""
+    try:
+        memberships = [line.split(":", 2) for line in _OWN_CGROUPS.read_text().splitlines()]
+    except OSError:  # not Linux
+        return
+    for _, controller, group in memberships:
+        if controller not in _CGROUP_FILES:
             continue
-        cache = sum(int(statistics.get(prefix + key, 0)) for key in ("active_file", "inactive_file"))
-        headroom.append(max(0, limit - usage + cache))
-    return headroom
+        limit_file, usage_file, prefix = _CGROUP_FILES[controller]
+        own = Path(group.lstrip("/"))
+        for folder in (_CGROUP_ROOT / controller / level for level in (own, *own.parents)):
+            try:
+                room = int((folder / limit_file).read_text()) - int((folder / usage_file).read_text())
+                statistics = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+            except (OSError, ValueError):  # not visible from here, or the limit is "max"
+                continue
+            file_cache = sum(int(statistics.get(prefix + key, 0)) for key in ("active_file", "inactive_file"))
+            yield max(0, room + file_cache)
 
 
 def _in_units(n_bytes: int) -> str:

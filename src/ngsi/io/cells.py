@@ -13,25 +13,24 @@ MISSING_WORDS = frozenset(
 _CONSTANTS = {"true": 1.0, "false": 0.0, "∞": math.inf, "-∞": -math.inf} | {
     sign + word: float(sign + word) for sign in ("", "+", "-") for word in ("inf", "infinity")
 }
-_PLAIN_SIGNS = str.maketrans("−–‐‑\u00a0\u202f\u2009’", "----   '")
+_PLAIN_SIGNS = str.maketrans("−–‐‑\u00a0\u202f\u2009’０１２３４５６７８９．，－＋", "----   '0123456789.,-+")
 _CURRENCY = "[$€£¥₹]"
-
-
-def _number_pattern(decimal: str) -> re.Pattern[str]:
-    point, mark = re.escape(decimal), "[,' ]" if decimal == "." else "[.' ]"
-    # Groups of three, or India's groups of two before a last three.
-    grouped = rf"[1-9]\d{{0,2}}(?:{mark}\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}}(?!,)"
-    if decimal == ",":
-        grouped = grouped.partition("|")[0]
-    return re.compile(
-        rf"(?P<open>\()?(?P<sign>[+-])?(?:{_CURRENCY} ?(?P<late_sign>-)?)?"
-        rf"(?=(?:{point})?\d)(?P<whole>{grouped}|\d*)(?:{point}(?P<fraction>\d*))?"
-        rf"(?:(?:[eE]|[dD](?=[+-]))(?P<exponent>[+-]?\d+))?(?: ?(?:%|{_CURRENCY}))?(?(open)\))",
+_FORMULA_START = re.compile(r"[\t\r]|\s*[=+\-@].", re.DOTALL)
+# Per decimal mark: digits in groups of three (or India's twos before a last three), then the fraction.
+_SPELLINGS = {
+    ".": (r"[1-9]\d{0,2}(?:[,' ]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3}", r"\.(?P<fraction>\d*)"),
+    ",": (r"[1-9]\d{0,2}(?:[.' ]\d{3})+", r",(?P<fraction>\d+)"),
+}
+_PATTERNS = {
+    decimal: re.compile(
+        rf"(?P<bracket>\()?(?P<sign>[+-])?(?:{_CURRENCY} ?(?P<inner_sign>-)?)?"
+        rf"(?=[.,]?\d)(?P<whole>\d*|{grouped})(?:{fraction})?(?:(?:e|d(?=[+-]))(?P<exponent>[+-]?\d+))?"
+        rf"(?(sign)|(?P<last_sign>-)?)(?: ?(?:%|{_CURRENCY}))?(?(bracket)\))",
         re.ASCII,
     )
-
-
-_PATTERNS = {decimal: _number_pattern(decimal) for decimal in ".,"}
+    for decimal, (grouped, fraction) in _SPELLINGS.items()
+}
+_PLAIN = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
 
 
 class NumberReader:
@@ -40,12 +39,14 @@ class NumberReader:
     def __init__(self, decimal: str = ".", missing: Iterable[str] = ()) -> None:
         self.decimal = decimal
         self._pattern = _PATTERNS[decimal]
-        self.missing_words = MISSING_WORDS | {word.strip().lower() for word in missing}
+        self._missing_words = MISSING_WORDS | {word.strip().lower() for word in missing}
 
     def read(self, cell: str) -> float | None:
         """The number, NaN for a gap, or None for any other text."""
+        if self.decimal == "." and _PLAIN.fullmatch(cell):
+            return float(cell)
         text = cell.strip().lower()
-        if text in self.missing_words:
+        if text in self._missing_words:
             return math.nan
         if not text.isascii():
             text = text.translate(_PLAIN_SIGNS)
@@ -54,4 +55,19 @@ class NumberReader:
             return _CONSTANTS.get(text)
         whole = match["whole"] if match["whole"].isdigit() else re.sub(r"\D", "", match["whole"])
         size = float(f"{whole}.{match['fraction'] or 0}e{match['exponent'] or 0}")
-        return -size if match["open"] or match["late_sign"] or match["sign"] == "-" else size
+        negative = match["sign"] == "-" or match["bracket"] or match["inner_sign"] or match["last_sign"]
+        return -size if negative else size
+
+    def is_number(self, cell: str) -> bool:
+        reading = self.read(cell)
+        return reading is not None and not math.isnan(reading)
+
+
+def with_formula_guard(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    is_formula = _FORMULA_START.match(text) and all(NumberReader(mark).read(text) is None for mark in ".,")
+    return "'" + text if is_formula else text
+
+
+def without_formula_guard(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA_START.match(text, 1) else text

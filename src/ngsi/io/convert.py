@@ -126,7 +126,7 @@ def _column_floats(column: pd.Series, reader: NumberReader, source: str) -> NDAr
     if len(words) >= n_numbers:
         return None
     raise InputError(
-        f"{source}: row {words[0] + 1} (index {quoted(column.index[words[0]])}), column {quoted(column.name)} "
+        f"{source}: row {words[0] + 1} ({quoted(column.index[words[0]])}), column {quoted(column.name)} "
         f"holds {quoted(cells[words[0]])} among numbers. Correct it, make it NaN, or drop the column"
     )
 

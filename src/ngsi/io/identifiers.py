@@ -31,12 +31,15 @@ class Verdict(Enum):
 def judge_column(name: Hashable, column: NDArray[np.float64], *, leading: bool) -> Verdict:
     """Judge one column. `name` is None without a header; `leading` means no data lies to its left."""
     label = name.strip() if isinstance(name, str) else None
+    observed = column[~np.isnan(column)]
     if label is not None and _IDENTIFIER_NAME.fullmatch(label):
-        observed = column[~np.isnan(column)]
         # A yes/no or rating item may be called "has_id"; identifiers take many values.
         varied = leading or len(np.unique(observed)) > min(10, len(observed) / 2)
         if len(observed) and varied and _is_whole(observed):
             return Verdict.IDENTIFIER
+    if len(observed) < 0.9 * len(column):
+        return Verdict.DATA
+    column = observed  # a few gaps, as an empty row leaves, do not make a counter data
     steps = np.diff(column)
     if len(column) < 3 or not (np.all(steps > 0) or np.all(steps < 0)):
         return Verdict.DATA

@@ -29,10 +29,14 @@ def assign_roles(
     named: bool,
     dropped: Collection[int] = (),
     kept: Collection[int] = (),
+    unmentioned: Collection[int] = (),
     from_file: bool = False,
 ) -> Roles:
-    """`numeric` has the columns that hold numbers; all others are text or dates, unless `dropped`."""
-    text = [at for at in range(len(labels)) if at not in numeric and at not in dropped]
+    """`numeric` has the columns that hold numbers; all others are text or dates, unless `dropped`.
+
+    The caller accounts for the `unmentioned` ones in its own notes.
+    """
+    text = [at for at in range(len(labels)) if not (at in numeric or at in dropped or at in unmentioned)]
     candidates = [at for at in numeric if at not in dropped]
     if not candidates:
         raise InputError(f"{source} has no numeric column. Its columns are {listed(labels)}")

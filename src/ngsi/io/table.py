@@ -39,6 +39,8 @@ class Table:
     #: Whether a written copy needs a header line, and a first column of row labels.
     has_header: bool = False
     has_row_labels: bool = False
+    #: For each row of bare separators in a file, how many rows of `values` lie above it.
+    blank_rows: list[int] = field(default_factory=list)
     #: The file that was read, so that it is never overwritten. It is not saved.
     path: str | None = None
 
@@ -96,6 +98,7 @@ class Table:
             notes=[*self.notes, f"Transposed to {_described(self.shape[::-1])}."],
             input_columns=None,
             set_aside={},
+            blank_rows=[],
             has_header=self.has_row_labels or not isinstance(self.row_labels, pd.RangeIndex),
             has_row_labels=self.has_header,
         )
@@ -164,6 +167,7 @@ class Table:
             "is_frame": self.is_frame,
             "has_header": self.has_header,
             "has_row_labels": self.has_row_labels,
+            "blank_rows": list(self.blank_rows),
             "row_labels": encode_column(self.row_labels),
             "column_labels": encode_column(self.column_labels),
             "input_columns": None if self.input_columns is None else encode_column(self.input_columns),
@@ -195,6 +199,7 @@ class Table:
                 set_aside={position: decode_series(column) for position, column in state["set_aside"]},
                 has_header=state["has_header"],
                 has_row_labels=state["has_row_labels"],
+                blank_rows=list(state.get("blank_rows", [])),
             )
             if values.shape != shape or len(table.data_positions) != len(columns):
                 raise ValueError("its labels do not match its matrix")

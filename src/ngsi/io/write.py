@@ -1,7 +1,5 @@
 """Write tables in the format that the file name asks for."""
 
-import csv
-import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -11,13 +9,12 @@ import pandas as pd
 
 from ngsi.errors import InputError
 from ngsi.io.atomic import PathLike, atomic_path, check_writable
-from ngsi.io.cells import NumberReader
+from ngsi.io.cells import with_formula_guard
 from ngsi.io.table import Table
 
 _DELIMITERS = {".csv": ",", "": ",", ".tsv": "\t", ".tab": "\t", ".txt": "\t", ".dat": "\t"}
 _COMPRESSIONS = (".gz", ".bz2", ".xz")
 _BINARY_FORMATS = (".npy", ".xlsx", ".parquet")
-_FORMULA_START = re.compile(r"[\t\r]|\s*[=+\-@].", re.DOTALL)
 _SHEET_SHAPE = (1_048_575, 16_384)
 
 
@@ -34,7 +31,7 @@ def write_table(table: Table, values: Any, path: PathLike) -> None:
     if _format_of(path) == ".npy" and table.is_frame:
         frame = pd.DataFrame(values, copy=False)  # the format has no room for text
     else:
-        frame = table.full_frame(values)
+        frame = _with_blank_rows(table.full_frame(values), table.blank_rows)
     write_frame(frame, path, header=table.has_header, index=table.has_row_labels)
 
 
@@ -60,10 +57,18 @@ def write_frame(frame: pd.DataFrame, path: PathLike, *, header: bool = True, ind
 
 
 def spreadsheet_safe(cell: Any) -> Any:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    if isinstance(cell, str) and _FORMULA_START.match(cell) and NumberReader().read(cell) is None:
-        return "'" + cell
-    return cell
+    """Keep text as text when a spreadsheet opens the file."""
+    return with_formula_guard(cell) if isinstance(cell, str) else cell
+
+
+def _with_blank_rows(frame: pd.DataFrame, blank_rows: list[int]) -> pd.DataFrame:
+    """Put back the input's rows of bare separators, so that the two files line up."""
+    if not blank_rows:
+        return frame
+    order = np.insert(np.arange(len(frame)), blank_rows, -1)
+    spaced = frame.reset_index(drop=True).astype(object).reindex(order)
+    spaced.index = pd.Index(np.insert(frame.index.to_numpy(object), blank_rows, ""), name=frame.index.name)
+    return spaced
 
 
 def _format_of(path: PathLike) -> str:
@@ -89,7 +94,7 @@ def _write_text(frame: pd.DataFrame, target: Any, delimiter: str, header: bool, 
         if dtype.kind not in "biufmM":
             safe.isetitem(position, frame.iloc[:, position].astype(object).map(spreadsheet_safe).to_numpy())
     safe.index, safe.columns = _safe_labels(frame.index), _safe_labels(frame.columns)
-    safe.to_csv(target, sep=delimiter, header=header, index=index, quoting=csv.QUOTE_MINIMAL)
+    safe.to_csv(target, sep=delimiter, header=header, index=index)
 
 
 def _safe_labels(labels: pd.Index) -> pd.Index:

@@ -1,0 +1,75 @@
+"""AnnData files, through the `h5ad` extra: the matrix X or a layer, with its cell and gene names."""
+
+from typing import Any
+
+import pandas as pd
+from scipy import sparse
+
+from ngsi.errors import InputError
+from ngsi.io.convert import check_matrix, from_matrix
+from ngsi.io.options import ReadOptions, choose_one
+from ngsi.io.source import Source
+from ngsi.io.table import Table
+from ngsi.io.wording import listed
+from ngsi.limits import check_expansion, check_size
+
+
+def read(source: Source, options: ReadOptions) -> Table:
+    try:
+        import h5py
+    except ImportError as error:
+        raise InputError(f"reading {source.name} needs h5py: pip install 'ngsi[h5ad]'") from error
+
+    with h5py.File(source.path, "r") as file:
+        nodes = {"X": file["X"]} if "X" in file else {}
+        nodes |= {name: node for name, node in file.get("layers", {}).items() if name != "X"}
+        if not nodes:
+            raise InputError(f"{source.name} is an HDF5 file, but not AnnData: it has no matrix X")
+        shapes = {name: " x ".join(f"{n:,}" for n in _shape_of(node)) for name, node in nodes.items()}
+        chosen = choose_one(shapes, options.select or ("X" if "X" in nodes else None), source.name, "layer")
+        table = from_matrix(_matrix_of(nodes[chosen], source), source=source.name)
+        rows, columns = _names_of(file.get("obs"), source), _names_of(file.get("var"), source)
+    if rows is not None and columns is not None and (len(rows), len(columns)) == table.shape:
+        table.row_labels, table.column_labels = rows, columns
+        table.is_frame = table.has_header = table.has_row_labels = True
+    if others := [name for name in nodes if name != chosen]:
+        table.notes.append(f"Used {chosen!r}. --select can choose another layer: {listed(others)}.")
+    return table.without(options.drop).checked()
+
+
+def _shape_of(node: Any) -> tuple[int, ...]:
+    shape = (
+        node.shape if hasattr(node, "shape") else node.attrs.get("shape", node.attrs.get("h5sparse_shape"))
+    )
+    return tuple(int(length) for length in shape)
+
+
+def _matrix_of(node: Any, source: Source) -> Any:
+    shape = _shape_of(node)
+    if hasattr(node, "dtype"):
+        check_matrix(shape, node.dtype, source.name)
+        check_size(shape, source=source.name)
+        return _loaded(node, source)
+    check_size(shape, stored=node["data"].size, source=source.name)
+    by_column = "csc" in str(node.attrs.get("encoding-type", node.attrs.get("h5sparse_format")))
+    parts = tuple(_loaded(node[part], source) for part in ("data", "indices", "indptr"))
+    matrix = (sparse.csc_array if by_column else sparse.csr_array)(parts, shape=shape)
+    matrix.check_format()  # SciPy's compiled loops trust the indices
+    return matrix
+
+
+def _names_of(axis: Any, source: Source) -> pd.Index | None:
+    if axis is None:
+        return None
+    if hasattr(axis, "dtype"):  # before AnnData 0.7: one array of records, the name first
+        names = [record[0] for record in _loaded(axis, source)]
+    elif (node := axis.get(axis.attrs.get("_index", "_index"))) is None:
+        return None
+    else:  # nullable strings are a group of values and a mask
+        names = _loaded(node if hasattr(node, "dtype") else node["values"], source).tolist()
+    return pd.Index([name.decode(errors="replace") if isinstance(name, bytes) else name for name in names])
+
+
+def _loaded(dataset: Any, source: Source) -> Any:
+    check_expansion(dataset.size * dataset.dtype.itemsize, source.size, source.name)
+    return dataset[()]

@@ -1,0 +1,50 @@
+"""NumPy's .npy files."""
+
+import math
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+from numpy.lib import format as npy_format
+
+from ngsi.errors import InputError
+from ngsi.io.convert import check_matrix, from_frame, from_matrix
+from ngsi.io.options import ReadOptions
+from ngsi.io.source import Source
+from ngsi.io.table import Table
+from ngsi.limits import check_size
+
+
+def read(source: Source, options: ReadOptions) -> Table:
+    with source.path.open("rb") as handle:
+        return read_array(handle, source.size, source.name, options)
+
+
+def read_header(handle: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    """The shape and type that the file claims, without loading it."""
+    first_version = npy_format.read_magic(handle) == (1, 0)
+    read_fields = npy_format.read_array_header_1_0 if first_version else npy_format.read_array_header_2_0
+    shape, _, dtype = read_fields(handle)
+    return shape, dtype
+
+
+def read_array(handle: IO[bytes], n_bytes: int, name: str, options: ReadOptions) -> Table:
+    """Load the array once its header has passed every check."""
+    shape, dtype = read_header(handle)
+    if dtype.hasobject:
+        raise InputError(f"{name} holds pickled Python objects, which are never loaded. Save it as floats")
+    is_records = dtype.names is not None and len(shape) == 1
+    if not is_records:
+        check_matrix(shape, dtype, name, allowed="biufU")
+    check_size((shape[0], len(dtype)) if is_records else shape, source=name)
+    if (promised := math.prod(shape) * dtype.itemsize) > n_bytes - handle.tell():
+        raise InputError(
+            f"{name} is truncated: its header promises {promised:,} bytes, but it has {n_bytes:,}"
+        )
+    handle.seek(0)
+    array = npy_format.read_array(handle, allow_pickle=False)
+    if is_records:
+        return from_frame(
+            pd.DataFrame(array), source=name, drop=options.drop, keep=options.keep, from_file=True
+        )
+    return from_matrix(array, source=name).without(options.drop).checked()

@@ -1,0 +1,103 @@
+"""CSV, TSV and whitespace-separated text, read as a stream so that only the numbers are held in memory."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+
+import ftfy
+
+from ngsi.errors import InputError
+from ngsi.io.grid.assemble import read_grid
+from ngsi.io.grid.decimal_mark import choose_decimal
+from ngsi.io.grid.delimiter import choose_delimiter, split_lines
+from ngsi.io.grid.records import SAMPLE_CHARACTERS, SAMPLE_ROWS, Grid, Record
+from ngsi.io.options import ReadOptions
+from ngsi.io.source import BLOCK_BYTES, Source
+from ngsi.io.table import Table
+from ngsi.limits import MAX_AXIS_LENGTH, MAX_LINE_BYTES, check_memory
+
+_EXCEL_HINT = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19]")
+
+
+@dataclass
+class _Survey:
+    most_lines: int = 1
+    has_comma: bool = False
+    #: The first block with a byte outside ASCII: all that can tell encodings apart.
+    telling_bytes: bytes = b""
+
+
+def read(source: Source, options: ReadOptions) -> Table:
+    survey = _survey(source)
+    encoding = options.encoding or ftfy.guess_bytes(survey.telling_bytes)[1]
+
+    def lines() -> Iterator[str]:
+        try:
+            with source.path.open(encoding=encoding) as handle:
+                yield handle.readline().removeprefix("\ufeff")
+                yield from handle
+        except UnicodeError as error:
+            raise InputError(
+                f"{source.name} is truncated, or is not {encoding} text. Name its encoding with --encoding"
+            ) from error
+
+    hint = _EXCEL_HINT.fullmatch(next(lines()))
+    skipped = max(options.skip_rows or 0, 1 if hint else 0)
+    sample = _sample(islice(lines(), skipped, None), source.name)
+    delimiter = options.delimiter or (hint[1] if hint else choose_delimiter(sample))
+
+    def records() -> Iterator[Record]:
+        return split_lines(islice(lines(), skipped, None), delimiter, source.name, first=skipped + 1)
+
+    decimal, notes = options.decimal, list[str]()
+    if decimal is None:
+        # Whole numbers at the top say nothing, so look further down if a decimal comma may be there.
+        reach = None if survey.has_comma and delimiter != "," else len(sample)
+        decimal, notes = choose_decimal(islice(records(), reach), delimiter, source.name)
+    return read_grid(Grid(source.name, records, survey.most_lines, decimal, notes, delimiter), options)
+
+
+def _survey(source: Source) -> _Survey:
+    """One quick pass over the bytes, which bounds what parsing will allocate."""
+    check_memory(source.size, source.name)
+    survey = _Survey()
+    unbroken = 0
+    with source.path.open("rb") as handle:
+        while block := handle.read(BLOCK_BYTES):
+            if not survey.telling_bytes and not block.isascii():
+                # Finish the last character: up to a line end, and an even length for UTF-16.
+                block += handle.readline(BLOCK_BYTES)
+                survey.telling_bytes = block.removesuffix(b"\n") if len(block) % 2 else block
+            breaks = block.count(b"\n")
+            if b"\r" in block:
+                breaks += block.count(b"\r") - block.count(b"\r\n")
+            survey.most_lines += breaks
+            survey.has_comma = survey.has_comma or b"," in block
+            unbroken = 0 if breaks else unbroken + len(block)
+            if unbroken > MAX_LINE_BYTES:
+                raise InputError(f"{source.name} is too large: a line is over {MAX_LINE_BYTES >> 20} MB long")
+            if survey.most_lines > 2 * MAX_AXIS_LENGTH:
+                raise InputError(f"{source.name} is too large: the limit is {MAX_AXIS_LENGTH:,} rows")
+    return survey
+
+
+def _sample(lines: Iterator[str], name: str) -> list[str]:
+    """The first lines that are not blank."""
+    sample: list[str] = []
+    size = 0
+    for line in filter(str.strip, lines):
+        sample.append(line)
+        size += len(line)
+        if len(sample) >= SAMPLE_ROWS or (size > SAMPLE_CHARACTERS and len(sample) > 2):
+            break
+    if not sample:
+        raise InputError(f"{name} is empty: it has no lines to read")
+    start = "".join(islice(chain.from_iterable(sample), 4096))
+    if len(_CONTROL_CHARACTER.findall(start)) > len(start) / 16:
+        raise InputError(
+            f"{name} is not text, nor any other supported format. If it is UTF-16 without a byte-order "
+            "mark, use --encoding utf-16-le"
+        )
+    return sample

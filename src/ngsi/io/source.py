@@ -1,0 +1,143 @@
+"""Turn a path or standard input into a plain, seekable file, and tell its format."""
+
+import bz2
+import gzip
+import lzma
+import shutil
+import sys
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from ngsi.errors import InputError
+from ngsi.io.atomic import PathLike
+from ngsi.limits import check_expansion, check_memory
+
+BLOCK_BYTES = 2**20
+_DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"\xfd7zXZ\x00": lzma.open,
+    **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
+}
+_ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
+_FORMAT_OF_SIGNATURE = {
+    b"\x93numpy": "npy",
+    b"matlab 5.0 mat-file": "mat",
+    b"matlab 7.3 mat-file": "mat",
+    b"%%matrixmarket": "mtx",
+    b"par1\x15": "parquet",
+    b"\x89hdf": "h5ad",
+}
+_FORMAT_OF_EXTENSION = {f".{name}": name for name in ("xlsx", "npy", "npz", "mat", "mtx", "parquet", "h5ad")}
+_UNSUPPORTED = {
+    b"\xd0\xcf\x11\xe0": "an .xls or password-protected workbook. Save it as plain .xlsx or CSV",
+    b"\x80\x04\x95": "a Python pickle, which is never loaded. Save it as .npy or CSV",
+    b"\x80\x05\x95": "a Python pickle, which is never loaded. Save it as .npy or CSV",
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    """An uncompressed file. `name` is for messages, and `origin` is the user's file, if there is one."""
+
+    path: Path
+    name: str
+    origin: Path | None
+
+    @property
+    def size(self) -> int:
+        return self.path.stat().st_size
+
+    def head(self, n_bytes: int = 32) -> bytes:
+        with self.path.open("rb") as handle:
+            return handle.read(n_bytes)
+
+
+@contextmanager
+def open_source(path: PathLike) -> Iterator[Source]:
+    """Pipes and compressed files pass through a temporary file, since readers look at them more than once."""
+    origin = None if str(path) == "-" else Path(path).expanduser()
+    name = "standard input" if origin is None else str(path)
+    with ExitStack() as stack:
+
+        def spooled(stream: IO[bytes], consumed: Callable[[], int] | None = None) -> Source:
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="ngsi-"))
+            return _copied(stream, Source(Path(folder) / "input", name, origin), consumed)
+
+        if origin is None:
+            source = spooled(sys.stdin.buffer)
+        elif origin.is_file():
+            source = Source(origin, name, origin)
+        else:
+            with origin.open("rb") as pipe:
+                source = spooled(pipe)
+        head = source.head()
+        for signature, decompress in _DECOMPRESSORS.items():
+            if head.startswith(signature):
+                with source.path.open("rb") as packed, decompress(packed) as stream:
+                    source = spooled(stream, packed.tell)
+        if source.head().startswith(_ZIP_SIGNATURES) and _archive_format(source) is None:
+            with open_archive(source) as archive, archive.open(_only_member(archive, name)) as member:
+                source = spooled(member)
+        if not source.size:
+            raise InputError(f"{name} is empty")
+        yield source
+
+
+def detect_format(source: Source) -> str:
+    """By content where the format has a signature; else by extension; else text."""
+    head = source.head()
+    if head.startswith(_ZIP_SIGNATURES) and (archived := _archive_format(source)):
+        return archived
+    for signature, name in _FORMAT_OF_SIGNATURE.items():
+        if head.lower().startswith(signature):
+            return name
+    for signature, advice in _UNSUPPORTED.items():
+        if head.startswith(signature):
+            raise InputError(f"{source.name} is {advice}")
+    return _FORMAT_OF_EXTENSION.get(Path(source.name).suffix.lower(), "text")
+
+
+def open_archive(source: Source) -> zipfile.ZipFile:
+    """Open a zip file whose members are of a bearable size. zipfile never reads past a declared size."""
+    with zipfile.ZipFile(source.path) as archive:
+        expanded = sum(member.file_size for member in archive.infolist())
+    check_expansion(expanded, source.size, source.name)
+    return zipfile.ZipFile(source.path)
+
+
+def _archive_format(source: Source) -> str | None:
+    with zipfile.ZipFile(source.path) as archive:
+        names = archive.namelist()
+    if "xl/workbook.xml" in names:
+        return "xlsx"
+    return "npz" if all(name.endswith(".npy") for name in names) else None
+
+
+def _only_member(archive: zipfile.ZipFile, name: str) -> str:
+    files = [
+        file for file in archive.namelist() if not file.endswith("/") and not file.startswith("__MACOSX")
+    ]
+    if len(files) != 1:
+        raise InputError(f"{name} is an archive of {len(files)} files. Unpack it, or save the table as CSV")
+    return files[0]
+
+
+def _copied(stream: IO[bytes], copy: Source, consumed: Callable[[], int] | None) -> Source:
+    room = shutil.disk_usage(copy.path.parent).free
+    with copy.path.open("wb") as sink:
+        while block := stream.read(16 * BLOCK_BYTES):
+            size = sink.tell() + len(block)
+            if consumed is not None:
+                check_expansion(size, consumed(), copy.name)
+            check_memory(size, copy.name)
+            if size > room:
+                raise InputError(
+                    f"{copy.name} does not fit in the temporary folder. Set TMPDIR to a larger one"
+                )
+            sink.write(block)
+    return copy
