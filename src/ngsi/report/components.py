@@ -82,10 +82,10 @@ def _clusters(view: View, axis: Axis, memberships: Array) -> Section:
         card.bars, card.colour = _bars(other, profile), cluster_colour(cluster)
         cards.append(card)
     doubtful = int((memberships.max(axis=1) < 0.8).sum())
+    doubt = f", with {count(doubtful, axis.noun)} in doubt (under 80% in any one)" if doubtful else ""
     explanation = (
-        f"{count(total, 'cluster')}; {count(doubtful, axis.noun)} had less than 80% probability of any one. "
-        f"Members are listed surest first. The bars show the {other.noun}s in which a cluster differs most "
-        "from the average."
+        f"{count(total, 'cluster')}{doubt}. Members are listed surest first. The bars show the "
+        f"{other.noun}s in which a cluster differs most from the average."
     )
     pictures = [plots.scatter(view, axis, labels), plots.cluster_sizes(axis, labels, total)]
     return Section(f"Clusters of {axis.noun}s", explanation, pictures, cards, total - len(cards))

@@ -61,7 +61,7 @@ def search_tree(candidates: Sequence[Candidate]) -> list[tuple[str, Candidate]]:
     return lines
 
 
-def verdict(result: Result, plus_minus: str = "±") -> Verdict:
+def verdict(result: Result, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}") -> Verdict:
     """Judge the pick by its closest rival that is no more elaborate, since a simpler one wins a near tie."""
     pick = result.structure
     rivals = [c for c in result._candidates if c.structure != pick and not c.status and math.isfinite(c.lead)]
@@ -69,7 +69,7 @@ def verdict(result: Result, plus_minus: str = "±") -> Verdict:
     richer = [c for c in rivals if c.structure.depth > pick.depth]
 
     def margin(rival: Candidate) -> str:
-        return f"{number(abs(rival.lead))} {plus_minus} {number(rival.lead_stderr)} nats"
+        return f"{number(abs(rival.lead))}{plus_minus}{number(rival.lead_stderr)} nats"
 
     def called(rival: Candidate) -> str:
         return f"{rival.structure} ({name(rival.structure)})"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -75,7 +76,7 @@ def paint(axes: Axes, values: Array, limit: float) -> None:
 
     colours = colormaps["RdBu_r"].resampled(SHADES).with_extremes(bad=GAP_COLOUR)
     image = axes.imshow(values, cmap=colours, vmin=-limit, vmax=limit, aspect="auto", interpolation="none")
-    bar = axes.figure.colorbar(image, ax=axes, shrink=0.6, aspect=18, pad=0.02)
+    bar = axes.figure.colorbar(image, ax=axes, shrink=0.6, aspect=18, pad=0.05)
     bar.outline.set_visible(False)
     bar.ax.tick_params(length=0, labelsize=8)
     axes.spines[:].set_visible(False)
@@ -85,7 +86,7 @@ def mark_lines(ruler: Ruler, axis: Axis, lines: Array, in_input_order: bool) -> 
     """Name every line if there is room, a few if they are in the input's order, and otherwise none."""
     if len(lines) <= MOST_NAMED or in_input_order:
         every = len(lines) <= MOST_NAMED
-        places = np.arange(len(lines)) if every else np.linspace(0, len(lines) - 1, 6).round().astype(int)
+        places = np.arange(0, len(lines), 1 if every else _round_step(len(lines)))
         names = axis.names(lines[places], 16)
         crowded = ruler.axis_name == "x" and len(names) * (max(map(len, names)) + 1) > 50
         ruler.set_ticks(places, names, rotation=90 if crowded else 0, fontsize=7.5 if len(names) > 12 else 9)
@@ -93,6 +94,12 @@ def mark_lines(ruler: Ruler, axis: Axis, lines: Array, in_input_order: bool) -> 
         ruler.set_ticks([])
     ruler.set_tick_params(length=0, pad=4)
     ruler.set_label_text(f"{axis.noun}s")
+
+
+def _round_step(length: int) -> int:
+    return next(
+        step for power in count() for step in (10**power, 2 * 10**power, 5 * 10**power) if length <= 7 * step
+    )
 
 
 def cluster_colour(cluster: int) -> str:

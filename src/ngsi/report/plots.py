@@ -106,9 +106,9 @@ def trajectories(view: View, axis: Axis) -> list[Picture]:
 
 
 def _traces(view: View, axis: Axis, lines: Array, signals: Array, title: str) -> Picture:
-    observed, caption = None, "Each line is one hidden signal, on its own scale."
+    observed, caption = None, "Each line is one hidden factor, on its own scale."
     if view.summary.dense_signal is None:
-        fitted, names = axis.side.codes[np.ix_(lines, signals)], [f"signal {signal}" for signal in signals]
+        fitted, names = axis.side.codes[np.ix_(lines, signals)], [f"factor {signal}" for signal in signals]
     else:
         by_row, other = axis is view.rows, view.other(axis)
         block = view.block(lines, signals) if by_row else view.block(signals, lines)

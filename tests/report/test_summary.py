@@ -1,0 +1,82 @@
+"""The terminal summary, the notebook display, and the verdict that both give."""
+
+import math
+
+import pytest
+
+from ngsi.options import Options
+from ngsi.report import evidence
+from ngsi.report.page import python_call
+
+
+@pytest.mark.parametrize(
+    ("lead", "level"),
+    [(9.0, "Strong evidence"), (3.0, "Fair evidence"), (1.0, "Close call"), (-1.0, "Close call")],
+)
+def test_the_verdict_follows_the_closest_rival(planted, candidate, lead, level):
+    candidates = [candidate("G", lead=50), candidate("GG+G", "G"), candidate("MG+G", "G", lead=lead)]
+    verdict = evidence.verdict(planted("GG+G", candidates=candidates))
+    assert verdict.level == level
+    assert "MG+G (clustering)" in verdict.reasons[0]
+    assert ("ahead" in verdict.reasons[0]) == (lead < 0)
+
+
+def test_a_tie_with_a_more_elaborate_structure_is_told_but_casts_no_doubt(planted, candidate):
+    candidates = [candidate("G", lead=50), candidate("GG+G", "G"), candidate("s(G)G+G", "GG+G", lead=-0.5)]
+    verdict = evidence.verdict(planted("GG+G", candidates=candidates))
+    assert verdict.level == "Strong evidence"
+    assert "s(G)G+G (sparse coding) is ahead by 0.50" in verdict.reasons[1]
+
+
+def test_the_verdict_claims_nothing_that_was_not_tested(planted):
+    assert evidence.verdict(planted("MG+G", structure="MG+G")).level == "Not searched"
+    assert evidence.verdict(planted("G")).level == "Unknown"
+    result = planted("MG+G")
+    result._picks = [(0, result.structure), (1, result.structure.T)]
+    assert evidence.verdict(result).level == "Unstable"
+    result.complete = False
+    assert evidence.verdict(result).level == "Provisional"
+    assert "Incomplete" in str(result) and "Incomplete" in result._repr_html_()
+
+
+def test_the_table_is_ranked_and_marks_a_pick_that_ranks_low(planted, candidate):
+    deeper = [f"{'s(' * depth}G{')' * depth}" for depth in range(2, 14)]
+    candidates = [candidate(text, "G", score=-50.0 - rank) for rank, text in enumerate(deeper)]
+    candidates += [candidate("G", score=-130.0), candidate("MG+G", "G", score=-100.0)]
+    table = str(planted("MG+G", candidates=candidates[::-1])).split("\n\n")[0].splitlines()[1:]
+    assert [line[1:].split()[1] for line in table] == [*deeper[:8], "MG+G", "G"]
+    assert [line.split()[1:3] for line in table if line.startswith("*")] == [["13", "MG+G"]]
+
+
+def test_a_failed_fit_is_listed_with_its_reason(planted, candidate):
+    failed = candidate("BG+G", "G", score=math.nan, lead=math.nan, status="failed: singular matrix")
+    summary = str(planted("G", candidates=[candidate("G"), failed]))
+    assert "BG+G: failed: singular matrix" in summary
+    assert "nan" not in summary
+
+
+def test_notes_stay_plain_text(planted):
+    result = planted("MG+G")
+    result.notes.append("Set aside \x1b[2J[bold]dose [mg] <script>x</script>")
+    assert "[bold]dose [mg] <script>" in str(result) and "\x1b" not in str(result)
+    fragment = result._repr_html_()
+    assert "&lt;script&gt;" in fragment and "<script" not in fragment
+    assert "<html" not in fragment and "body {" not in fragment
+
+
+def test_the_tree_puts_each_candidate_under_its_parent(candidate):
+    fitted = [("G", None), ("GG+G", "G"), ("MG+G", "G"), ("s(G)G+G", "GG+G"), ("M(GM'+G)+G", "MG+G")]
+    tree = evidence.search_tree([candidate(*pair) for pair in fitted])
+    assert [f"{twig}{node.structure}" for twig, node in tree] == [
+        "G",
+        "├ GG+G",
+        "│ └ s(G)G+G",
+        "└ MG+G",
+        "  └ M(GM'+G)+G",
+    ]
+
+
+def test_the_call_to_repeat_has_the_options_that_were_changed():
+    assert python_call(Options(guider=None, log=True)) == "ngsi.discover(data, seed=0, guider=None, log=True)"
+    given = Options(seed=2, structure="GM'+G", sizes={"column_clusters": 3})
+    assert python_call(given) == """ngsi.fit(data, "GM'+G", seed=2, sizes={'column_clusters': 3})"""
