@@ -39,7 +39,8 @@ class NumberReader:
     def __init__(self, decimal: str = ".", missing: Iterable[str] = ()) -> None:
         self.decimal = decimal
         self._pattern = _PATTERNS[decimal]
-        self._missing_words = MISSING_WORDS | {word.strip().lower() for word in missing}
+        self.named_missing = [word.strip() for word in missing]
+        self._missing_words = MISSING_WORDS | {word.lower() for word in self.named_missing}
 
     def read(self, cell: str) -> float | None:
         """The number, NaN for a gap, or None for any other text."""

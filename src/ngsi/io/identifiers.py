@@ -7,19 +7,25 @@ from enum import Enum
 import numpy as np
 from numpy.typing import NDArray
 
-# Names that say so outright, and names that do only when the column also never turns back.
+# Names that say so outright.
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uid|uuid)|id[\W_].*|(subject|sample|patient|user|row|record|case|customer)id"
     r"|date|datetime|timestamp|unnamed: 0(\.\d+)?)|.*[a-z](ID|Id)"
 )
-_COUNTER_NAME = re.compile(
-    r"(?i:|#|x(\.\d+)?|\.\.\.1|n[or]?\.?|num(ber)?|idx|index|level_0|key|row(\W?n(ames?|o|um))?|obs|case"
-    r"|record|subject|sample|patient|participant|respondent|trial|frame|step|epoch|year|month|week|day)"
+# Names that do when the column holds whole numbers, none of them twice.
+_UNIT_NAME = re.compile(
+    r"(?i:#|n[or]\.?|idx|index|level_0|key|code|row(\W?n(ames?|o|um))?|obs"
+    r"|(case|record|subject|sample|patient|participant|respondent)([\W_]?(n[or]|num|number|code))?)"
 )
-_CLOCK_NAME = re.compile(r"(?i:(t|time|seconds|secs?|wavelength|wavenumber)([\W_].*)?)")
+# Names that do when the column holds whole numbers in order.
+_COUNTER_NAME = re.compile(r"(?i:|x(\.\d+)?|\.\.\.1|n|num(ber)?|trial|frame|step|epoch|year|month|week|day)")
+# Names that do when the column comes first and is in order.
+_CLOCK_NAME = re.compile(r"(?i:(t|time|timestamp|date|seconds|secs?|wavelength|wavenumber)([\W_].*)?)")
+_TELLING_NAME = re.compile("|".join(names.pattern for names in (_IDENTIFIER_NAME, _UNIT_NAME, _COUNTER_NAME)))
 # Below these lengths, measurements fall into the same pattern by chance.
 _ROWS_FOR_COUNTER = 6
 _ROWS_FOR_SORTED = 15
+_ROWS_FOR_DISTINCT = 20
 
 
 class Verdict(Enum):
@@ -31,29 +37,40 @@ class Verdict(Enum):
 def judge_column(name: Hashable, column: NDArray[np.float64], *, leading: bool) -> Verdict:
     """Judge one column. `name` is None without a header; `leading` means no data lies to its left."""
     label = name.strip() if isinstance(name, str) else None
-    observed = column[~np.isnan(column)]
-    if label is not None and _IDENTIFIER_NAME.fullmatch(label):
-        # A yes/no or rating item may be called "has_id"; identifiers take many values.
-        varied = leading or len(np.unique(observed)) > min(10, len(observed) / 2)
-        if len(observed) and varied and _is_whole(observed):
-            return Verdict.IDENTIFIER
-    if len(observed) < 0.9 * len(column):
+
+    def is_named(names: re.Pattern[str]) -> bool:
+        return label is not None and names.fullmatch(label) is not None
+
+    cells = column[np.isfinite(column)]
+    whole = bool(np.all(cells == np.rint(cells)))
+    n_distinct = len(np.unique(cells)) if whole else 0
+    # A yes/no or rating item may be called "has_id"; identifiers take many values.
+    if is_named(_IDENTIFIER_NAME) and n_distinct > (0 if leading else min(10, len(cells) / 2)):
+        return Verdict.IDENTIFIER
+    # A few gaps, as empty rows leave, do not make a counter data.
+    if len(cells) < max(3, 0.9 * len(column)):
         return Verdict.DATA
-    column = observed  # a few gaps, as an empty row leaves, do not make a counter data
-    steps = np.diff(column)
-    if len(column) < 3 or not (np.all(steps > 0) or np.all(steps < 0)):
-        return Verdict.DATA
-    whole = _is_whole(column)
-    if label is not None and leading and _CLOCK_NAME.fullmatch(label):
+    steps = np.diff(cells)
+    distinct, in_order = n_distinct == len(cells), bool(np.all(steps > 0) or np.all(steps < 0))
+    even = in_order and len(cells) >= _ROWS_FOR_COUNTER and np.allclose(steps, steps[0], rtol=1e-6, atol=0)
+    counts_rows = even and whole and steps[0] == 1 and (leading or (label is not None and cells[0] in (0, 1)))
+    if (
+        counts_rows
+        or (distinct and is_named(_UNIT_NAME))
+        or (distinct and in_order and is_named(_COUNTER_NAME))
+        or (leading and in_order and is_named(_CLOCK_NAME))
+    ):
         return Verdict.IDENTIFIER
-    if label is not None and whole and _COUNTER_NAME.fullmatch(label):
-        return Verdict.IDENTIFIER
-    even = len(column) >= _ROWS_FOR_COUNTER and bool(np.allclose(steps, steps[0], rtol=1e-6, atol=0))
-    if even and whole and steps[0] == 1 and (leading or (label is not None and column[0] in (0, 1))):
-        return Verdict.IDENTIFIER
-    return (
-        Verdict.SUSPECT if leading and (even or (whole and len(column) >= _ROWS_FOR_SORTED)) else Verdict.DATA
-    )
+    sorted_whole = distinct and in_order and len(cells) >= _ROWS_FOR_SORTED
+    shuffled = distinct and len(cells) >= _ROWS_FOR_DISTINCT and _look_issued(cells)
+    return Verdict.SUSPECT if leading and (even or sorted_whole or shuffled) else Verdict.DATA
+
+
+def _look_issued(cells: NDArray[np.float64]) -> bool:
+    """Whether distinct whole numbers are too close not to collide by chance, or all of one length."""
+    lowest, highest = cells.min(), cells.max()
+    crowded = highest - lowest < len(cells) ** 2 / 10
+    return bool(crowded or (lowest >= 1000 and len(f"{lowest:.0f}") == len(f"{highest:.0f}")))
 
 
 def find_identifiers(
@@ -63,7 +80,7 @@ def find_identifiers(
     verdicts: dict[int, Verdict] = {}
     leading = True
     for position, (name, column) in enumerate(zip(names, columns, strict=True)):
-        named = isinstance(name, str) and _IDENTIFIER_NAME.fullmatch(name.strip())
+        named = isinstance(name, str) and _TELLING_NAME.fullmatch(name.strip())
         # Most columns are cleared by three cells, which keeps very wide tables quick.
         if not (
             leading or named or (len(column) > 2 and column[1] - column[0] == 1 == column[2] - column[1])
@@ -75,7 +92,3 @@ def find_identifiers(
         leading = leading and verdict is Verdict.IDENTIFIER
     # When everything looks like a counter, as in a toy table, the counters are the data.
     return verdicts if len(verdicts) < len(names) else {}
-
-
-def _is_whole(column: NDArray[np.float64]) -> bool:
-    return bool(np.all(column == np.rint(column)))

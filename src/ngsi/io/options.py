@@ -1,5 +1,6 @@
 """Overrides of the readers' guesses."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -106,6 +107,6 @@ def choose_one(choices: dict[str, str], select: str | None, source: str, noun: s
 
 def _as_number(value: Any) -> float | None:
     try:
-        return float(value)
+        return number if math.isfinite(number := float(value)) else None
     except (TypeError, ValueError):
         return None

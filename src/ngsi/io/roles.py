@@ -64,6 +64,6 @@ def assign_roles(
 
 def suspicion_note(labels: pd.Index) -> str:
     return (
-        f"Column {listed(labels)} is strictly in order, like an ID or index, but was kept as data. "
+        f"Column {listed(labels)} looks like an ID or index, but was kept as data. "
         "Leave it out with --drop (drop= in Python)."
     )

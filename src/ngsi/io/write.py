@@ -28,8 +28,11 @@ def check_output(path: PathLike, *, inputs: tuple[PathLike | None, ...] = ()) ->
 def write_table(table: Table, values: Any, path: PathLike) -> None:
     """Write `values` in place of the table's numbers, keeping its labels and set-aside columns."""
     check_output(path, inputs=(table.path,))
-    if _format_of(path) == ".npy" and table.is_frame:
+    extension = _format_of(path)
+    if extension == ".npy" and table.is_frame:
         frame = pd.DataFrame(values, copy=False)  # the format has no room for text
+    elif extension == ".parquet":
+        frame = table.full_frame(values)
     else:
         frame = _with_blank_rows(table.full_frame(values), table.blank_rows)
     write_frame(frame, path, header=table.has_header, index=table.has_row_labels)

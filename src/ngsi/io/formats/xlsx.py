@@ -45,7 +45,9 @@ def _sheet_with_table(workbook: CalamineWorkbook, names: list[str], source: str)
         sheet = workbook.get_sheet_by_name(name)
         if sheet.height > 1 and sheet.width > 1:
             filled[name] = f"{sheet.height:,} x {sheet.width:,}"
-            rows = (row for row in sheet.iter_rows() if sum(isinstance(cell, float) for cell in row) > 1)
+            rows = (
+                row for row in sheet.iter_rows() if sum(isinstance(cell, int | float) for cell in row) > 1
+            )
             if next(rows, None) and next(rows, None):
                 numeric[name] = filled[name]
     return choose_one(numeric or filled, None, source, "sheet")
@@ -75,7 +77,7 @@ def _as_text(cell: Any, decimal: str) -> str:
 
 
 def _check_extent(source: Source) -> None:
-    """Calamine allocates the whole rectangle around a sheet's cells, so one far-off cell could cost 500 GB."""
+    """Calamine allocates the whole rectangle around a sheet's cells: one far-off cell can cost 500 GB."""
     with open_archive(source) as archive:
         check_memory(sum(member.file_size for member in archive.infolist()), source.name)
         for member in archive.namelist():

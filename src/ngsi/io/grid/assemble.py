@@ -105,25 +105,30 @@ def _text_columns(body: Body, grid: Grid, labels: pd.Index, reader: NumberReader
     """The columns with no more numbers than words. A word in any other column is an error."""
     n_numbers = Counter({at: np.count_nonzero(~np.isnan(body.values[:, at])) for at in body.n_words})
     text = {column for column, words in body.n_words.items() if words >= n_numbers[column]}
-    strays = [(row, column, word) for column, (row, word) in body.first_words.items() if column not in text]
-    if not strays:
+    other_mark = NumberReader("," if reader.decimal == "." else ".")
+    # Numbers with the other decimal mark are not text, unless they lead the row, as section numbers do.
+    misread = {
+        at for at in text if at != layout.first_column and other_mark.is_number(body.first_words[at][1])
+    }
+    faulty = (body.first_words.keys() - text) | misread
+    if not faulty:
         body.values[:, sorted(text)] = np.nan
         return text
-    row, column, word = min(strays)
-    other_mark = "," if reader.decimal == "." else "."
-    if NumberReader(other_mark).is_number(word):
-        advice = f"The other numbers use {reader.decimal!r} as the decimal mark. Correct it, or see --decimal"
+    row, column = min((body.first_words[at][0], at) for at in faulty)
+    word = body.first_words[column][1]
+    if other_mark.is_number(word):
+        advice = f"Most numbers have {reader.decimal!r} as the decimal mark. Correct it, see --decimal,"
     else:
-        advice = f"Correct it, call it missing with --missing {quoted(word.strip())}, or use --drop {quoted(labels[column])}"
+        advice = f"Correct it, call it missing with --missing {quoted(word.strip())},"
+    advice += f" or use --drop {quoted(labels[column])}"
     if row == 0 and layout.names is None:
         advice += ". If this row names the columns, use --header"
     elif column == layout.first_column:
         advice += ". If this column names the rows, use --row-labels"
-    others = sum(body.n_words[at] for at in body.n_words if at not in text) - 1
+    others = sum(body.n_words[at] for at in faulty) - 1
     also = f" (and {counted(others, 'more cell')} like it)" if others else ""
-    raise InputError(
-        f"{_place(body, grid, labels, row, column)} holds {quoted(word)} among numbers{also}. {advice}"
-    )
+    place = _place(body, grid, labels, row, column)
+    raise InputError(f"{place} holds {quoted(word)} among numbers{also}. {advice}")
 
 
 def _refuse_infinity(body: Body, grid: Grid, labels: pd.Index) -> None:
@@ -169,9 +174,8 @@ def _table(
     if label_column is not None:
         rows = pd.Index(_typed(body.spelled[label_column]))
         rows.name = without_formula_guard(_name_of(layout, label_column)) or None
-        notes.append(
-            f"Rows are labelled by {'the first column' if rows.name is None and leads else quoted(labels[label_column])}."
-        )
+        described = "the first column" if rows.name is None and leads else quoted(labels[label_column])
+        notes.append(f"Rows are labelled by {described}.")
     if inner_spacing := sum(column in spacing for column in columns):
         notes.append(f"Skipped {counted(inner_spacing, 'blank column')} with no name.")
     written = (

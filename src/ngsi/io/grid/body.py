@@ -61,8 +61,12 @@ class BodyReader:
             {column: [] for column in spelled},
         )
         self.n_rows = 0
-        # Spellings met so far that float() cannot read, and what to give it instead.
-        self._respelled: dict[str, str] = {}
+        # The spellings of a gap met so far, each with what to give float() instead.
+        self._respelled = {
+            spelling: "nan"
+            for word in reader.named_missing
+            for spelling in (word, word.lower(), word.title())
+        }
         self._blank_columns = set(range(layout.width))
 
     def read(self) -> Body:
@@ -151,7 +155,8 @@ class BodyReader:
         else:
             advice = "If its last cells are simply missing, use --pad-rows"
         raise InputError(
-            f"{self.grid.place(record.line)} has {counted(len(cells), 'field')}, but the table has {width}. {advice}"
+            f"{self.grid.place(record.line)} has {counted(len(cells), 'field')}, "
+            f"but the table has {width}. {advice}"
         )
 
     def _parse_plainly(self, cells: list[str], row: NDArray[np.float64]) -> bool:

@@ -25,7 +25,7 @@ def choose_decimal(records: Iterable[Record], delimiter: str | None, source: str
         if cells and cells[0].startswith(COMMENT_MARKS) and len(cells) == 1:
             continue
         joined = "".join(cells)
-        if count < SAMPLE_ROWS and count:
+        if 0 < count < SAMPLE_ROWS:
             whole_cells.update(column for column, cell in enumerate(cells[:1000]) if cell.isdigit())
         if "," not in joined and "." not in joined:
             continue
@@ -47,12 +47,16 @@ def choose_decimal(records: Iterable[Record], delimiter: str | None, source: str
     line, _, cell = next((found for found in doubtful if "," in found[2]), doubtful[0])
     # Fixed decimals would show on every cell, so bare whole numbers alongside suggest thousands.
     beside_whole = any(whole_cells[column] > (delimiter is None) for _, column, _ in doubtful)
-    if "," not in cell and (delimiter == "," or not beside_whole) and delimiter != ";":
+    mark, other_mark = (",", ".") if "," in cell else (".", ",")
+    if mark == "." and (delimiter == "," or not beside_whole) and delimiter != ";":
         return ".", []
-    if delimiter == ",":
-        decimal = "."
-    elif delimiter == ";" and not beside_whole:
-        decimal = "," if "," in cell else "."
+    # Nor would a writer that prints 12.000 as 12 leave the zero on 1.080.
+    zero_kept = any(text.endswith("0") for _, _, text in doubtful)
+    one_mark = all(mark in text for _, _, text in doubtful)
+    if delimiter == "," or (beside_whole and zero_kept and one_mark):
+        decimal = other_mark
+    elif delimiter == ";" and not beside_whole and one_mark:
+        decimal = mark
     else:
         raise InputError(
             f"{source}: line {line} holds {quoted(cell)}, which could be {with_point.read(cell):.12g} or "

@@ -112,6 +112,10 @@ def find_layout(grid: Grid, reader: NumberReader, options: ReadOptions) -> Layou
     sample = _Sample(grid, reader, options.pad_rows)
     check_size((grid.most_rows, sample.width), source=grid.source)
     header, start = _find_header(sample, grid, options)
+    if len(sample.records) == 1:
+        raise InputError(
+            f"{grid.source} has too few rows: its only one is {quoted(grid.text_of(sample.records[0]))}"
+        )
     if start >= len(sample.records):
         raise InputError(f"{grid.source} has a header but no rows of data")
     names, short = (None, False) if header is None else _names(sample, header, grid)
@@ -167,14 +171,11 @@ def _find_header(sample: _Sample, grid: Grid, options: ReadOptions) -> tuple[int
             if sample.records[worded[-1]].line - sample.records[row].line == worded[-1] - row
         ]
         header = max(block, key=lambda row: _distinct_names(sample, row))
-        only_groups = _distinct_names(sample, header) < 0.75 * (sample.used_width - sample.first_column - 1)
+        only_groups = _distinct_names(sample, header) < sample.used_width - sample.first_column - 1
         if not (only_groups and _is_numeric_header(sample, full)):
-            start = worded[-1] + 1
-            while start < full and _is_part_of_header(sample, start):
-                start += 1
-            return header, start
+            return header, _first_row_under(sample, worded[-1])
     if options.header or (options.header is None and _is_numeric_header(sample, full)):
-        return full, full + 1
+        return full, _first_row_under(sample, full)
     if options.skip_rows is not None:
         return None, top
     start = full
@@ -219,10 +220,14 @@ def _is_numeric_header(sample: _Sample, row: int) -> bool:
     )
 
 
-def _is_part_of_header(sample: _Sample, row: int) -> bool:
-    """Whether a row just under the header holds units, a comment or a ruled line."""
-    units = sample.n_words[row] > 0 and not sample.n_numbers[row]
-    return bool(units or _is_rule(sample.records[row].cells))
+def _first_row_under(sample: _Sample, header: int) -> int:
+    """The first row after the header and any units or ruled lines that belong to it."""
+    row = header + 1
+    while row < len(sample.records) and not sample.n_numbers[row]:
+        if not (sample.n_words[row] or _is_rule(sample.records[row].cells)):
+            break
+        row += 1
+    return row
 
 
 def _may_be_data(sample: _Sample, row: int, options: ReadOptions) -> bool:
@@ -311,6 +316,6 @@ def _no_numbers(grid: Grid, records: list[Record]) -> InputError:
     if len(records) == 1:
         return InputError(f"{grid.source} has no rows of numbers, only {quoted(grid.text_of(records[0]))}")
     return InputError(
-        f"{grid.source} is not a numeric table: no numbers in its first {counted(len(records), grid.line_word)}, "
-        f"such as {quoted(grid.text_of(records[-1]))}. If there is a table, see --delimiter and --skip-rows"
+        f"{grid.source} is not a numeric table: it has no numbers down to {grid.line_word} {records[-1].line}, "
+        f"{quoted(grid.text_of(records[-1]))}. If there is a table, see --delimiter and --skip-rows"
     )
