@@ -87,6 +87,19 @@ def row_source(structure: Structure) -> Structure:
     return structure
 
 
+def is_redundant(structure: Structure) -> bool:
+    """Whether some factor is only a Gaussian in disguise, as in ``(GG+G)G+G``.
+
+    A factor whose basis is free already has a full covariance, so no such expansion can add to it.
+    """
+    for _, node in structure.walk():
+        if isinstance(node, Product) and not any(is_special(side) for side in node.children):
+            for side in (node.left, node.right.T):
+                if isinstance(side, Product) and row_source(side) == G:
+                    return True
+    return False
+
+
 def complexity(structure: Structure) -> tuple[int, int]:
     """A sort key for near ties: fewer productions first, then fewer claims beyond Gaussian factors."""
     claims = {"G": 0, "M": 2, "C": 2, "B": 3}

@@ -52,7 +52,9 @@ class Simulator:
         if node in (M.T, B.T):
             return self._discrete(node.T, columns, rows).T
         if isinstance(node, Scaled):
-            return np.exp(self._node(node.log_scale, shape, (*path, 0), 1.0)) * self.rng.standard_normal(shape)
+            return np.exp(self._node(node.log_scale, shape, (*path, 0), 1.0)) * self.rng.standard_normal(
+                shape
+            )
         assert isinstance(node, Product)
         if node.left == C:
             return self._chain(self._node(node.right, shape, (*path, 1), self.inner_noise))
@@ -65,7 +67,9 @@ class Simulator:
     def _discrete(self, node: Structure, rows: int, size: int) -> Array:
         if node == B:
             return (self.rng.random((rows, size)) < self.density).astype(float)
-        weights = None if self.concentration is None else self.rng.dirichlet(np.full(size, self.concentration))
+        weights = (
+            None if self.concentration is None else self.rng.dirichlet(np.full(size, self.concentration))
+        )
         return np.eye(size)[self.rng.choice(size, rows, p=weights)]
 
     def _chain(self, steps: Array) -> Array:

@@ -48,6 +48,12 @@ class Structure:
         children[path[0]] = children[path[0]].replace(path[1:], node)
         return self.with_children(*children)
 
+    def mirrored(self, path: Path) -> Path:
+        """Where the node at ``path`` stands in the transposed structure."""
+        if not path:
+            return ()
+        return (len(self.children) - 1 - path[0], *self.children[path[0]].mirrored(path[1:]))
+
     def __repr__(self) -> str:
         return f"<Structure {self}>"
 
@@ -84,7 +90,9 @@ class Product(Structure):
         return Product(self.right.T, self.left.T)
 
     def __str__(self) -> str:
-        return "".join(f"({side})" if isinstance(side, Product) else str(side) for side in self.children) + "+G"
+        return (
+            "".join(f"({side})" if isinstance(side, Product) else str(side) for side in self.children) + "+G"
+        )
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,0 +1,100 @@
+"""The matrix grammar as a domain for ``ngsi.search``."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from ngsi.matrix.arrays import Array
+from ngsi.matrix.guider import MatrixGuider, advise
+from ngsi.matrix.productions import CLASSES, Move, chain_axes, is_redundant, moves
+from ngsi.matrix.structure import G, Leaf, Path, Structure
+from ngsi.matrix.trials import Trial, Trials
+from ngsi.matrix.workers import NUMERICAL_FAILURES, Problem, fitted_components
+from ngsi.search import Domain, Option, Step
+
+EXHAUSTIVE_BEAM = 3
+
+LIKELY, POSSIBLE = 0.15, 0.02
+"""Moves this probable are tried first; then, only if none of them helps, those that are merely possible."""
+
+
+def advice(problem: Problem, structure: Structure, guider: MatrixGuider) -> dict[Path, Array]:
+    """The guider's probabilities for each open leaf of a structure, from its fit to the first fold."""
+    try:
+        return advise(guider, structure, fitted_components(problem, structure))
+    except NUMERICAL_FAILURES:
+        return {}
+
+
+class MatrixDomain(Domain[Trial, Move]):
+    def __init__(
+        self, trials: Trials, guider: MatrixGuider | None, depth: int, beam: int | None, chains: set[str]
+    ) -> None:
+        self.trials, self.guider, self.depth, self.beam, self.chains = trials, guider, depth, beam, chains
+        self._picked = trials.root
+
+    def moves(self, state: Trial) -> list[Move]:
+        return [
+            move
+            for move in moves(state.structure)
+            if move.result.depth <= self.depth and chain_axes(move.result) <= self.chains
+        ]
+
+    def key(self, state: Trial, move: Move) -> Structure:
+        return move.result
+
+    def guide(self, states: Sequence[Trial], options: Sequence[Sequence[Move]]) -> list[list[float]]:
+        growing = [state for state in states if state.structure.depth < self.depth]
+        answers = self.trials.workers.map(advice, [(state.structure, self.guider) for state in growing])
+        known = {state: answer for answer, state in zip(answers, growing, strict=False)}
+        return [
+            [self._probability(state.structure, move, known.get(state, {})) for move in own]
+            for state, own in zip(states, options, strict=True)
+        ]
+
+    @staticmethod
+    def _probability(structure: Structure, move: Move, known: dict[Path, Array]) -> float:
+        old = structure.at(move.path)
+        if old == G:
+            if is_redundant(move.result) or move.path not in known:
+                return 0.0
+            return float(known[move.path][CLASSES.index(move.node)])
+        # The guider sees only G leaves. Shedding a nested mixture's noise is always worth one fit.
+        if isinstance(move.node, Leaf):
+            return 0.0 if isinstance(old, Leaf) else LIKELY
+        return 0.0
+
+    def rounds(self, state: Trial, options: Sequence[Option[Move]]) -> Iterable[Sequence[Option[Move]]]:
+        if self.guider is None:
+            return [options]
+        likely = [option for option in options if (option.probability or 0) >= LIKELY]
+        possible = [option for option in options if POSSIBLE <= (option.probability or 0) < LIKELY]
+        if state is self.trials.root:
+            return [likely + possible[:1], possible[1:], options[len(likely) + len(possible) :][:2]]
+        return [likely, possible[:2]]
+
+    def apply(self, pairs: Sequence[tuple[Trial, Move]]) -> list[Trial | None]:
+        trials = [Trial(move.result, parent, parent.level + 1) for parent, move in pairs]
+        self.trials.run(trials)
+        return [trial if trial.usable else None for trial in trials]
+
+    def improved(self, beam: Sequence[Trial], steps: Sequence[Step[Trial, Move]]) -> bool:
+        for step in steps:
+            if step.probability is not None:
+                self.trials.all[step.move.result].probability = step.probability
+        return self.trials.pick() is not self._picked
+
+    def select(self, beam: Sequence[Trial], steps: Sequence[Step[Trial, Move]]) -> list[Trial]:
+        self._picked = picked = self.trials.pick()
+        fresh = [step.state for step in steps if step.state is not None and not step.state.weakness]
+        ranked = [picked, *(trial for trial in self.trials.ranked(fresh) if trial is not picked)]
+        if self.guider is None or self.beam is not None:
+            return ranked[: self.beam or EXHAUSTIVE_BEAM]
+        # A runner-up stays if it is close, or if the guider believed in it and it beat its parent.
+        kept = [picked]
+        for trial in ranked[1:]:
+            assert trial.parent is not None
+            promising = trial.probability >= LIKELY and self.trials.beats(trial, trial.parent)
+            if promising or (self.trials.beats(trial, trial.parent) and not self.trials.beats(picked, trial)):
+                kept.append(trial)
+        return kept[:EXHAUSTIVE_BEAM]

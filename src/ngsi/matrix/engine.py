@@ -1,0 +1,134 @@
+"""Fits any structure to a block, by growing it from the fit of a simpler one."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from ngsi.matrix.arrays import Array
+from ngsi.matrix.block import Block
+from ngsi.matrix.evidence import Posterior
+from ngsi.matrix.models.base import Model
+from ngsi.matrix.models.chained import AlongColumns, DownRows
+from ngsi.matrix.models.factorisation import Factorisation
+from ngsi.matrix.models.heavy_tailed import HeavyTailed
+from ngsi.matrix.models.independent import Independent
+from ngsi.matrix.priors.base import Prior
+from ngsi.matrix.priors.expansion import Expander, form_beside
+from ngsi.matrix.priors.gaussian import Gaussian
+from ngsi.matrix.priors.scale_mixture import ScaleMixture
+from ngsi.matrix.spectrum import Spectrum, decompose
+from ngsi.matrix.starts.residual import Residual
+from ngsi.matrix.structure import B, C, G, Leaf, M, Product, Scaled, Structure, is_special
+
+BASE_SWEEPS = 12
+NESTED_SWEEPS = 4
+
+
+def fit_model(
+    structure: Structure, block: Block, seed: int = 0, sizes: Mapping[str, int] | None = None
+) -> Model:
+    return Engine(block, seed, sizes).fit(structure)
+
+
+class Engine:
+    """A fit depends only on the block, the seed, the sizes and the structure. The cache only saves time."""
+
+    def __init__(self, block: Block, seed: int, sizes: Mapping[str, int] | None = None) -> None:
+        self.block, self.seed, self.sizes = block, seed, dict(sizes or {})
+        self._fits: dict[Structure, Model] = {}
+
+    @cached_property
+    def spectrum(self) -> Spectrum:
+        return decompose(self.block, max(self.sizes.values(), default=0))
+
+    def fit(self, structure: Structure) -> Model:
+        if structure not in self._fits:
+            self._fits[structure] = self._build(structure)
+        return self._fits[structure]
+
+    def _build(self, structure: Structure) -> Model:
+        def fitter(child: Structure) -> partial[Model]:
+            return partial(fit_model, child, seed=self.seed, sizes=self.sizes)
+
+        if structure == G:
+            return Independent(self.block)
+        if isinstance(structure, Scaled):
+            return HeavyTailed(self.block, None if structure.log_scale == G else fitter(structure.log_scale))
+        assert isinstance(structure, Product)
+        if structure.left == C:
+            return DownRows(self.block, fitter(structure.right))
+        if structure.right == C.T:
+            return AlongColumns(self.block, fitter(structure.left))
+        if not isinstance(structure.right, Leaf):
+            return self._expand(structure, 1)
+        if not isinstance(structure.left, Leaf):
+            return self._expand(structure, 0)
+        return self._base(structure).swept(BASE_SWEEPS)
+
+    def _expander(self, side: int) -> Expander:
+        axis = ("row", "column")[side]
+        keys: dict[Structure, str] = {M: f"{axis}_clusters", B: f"{axis}_features"}
+        sizes = {leaf: self.sizes[key] for leaf, key in keys.items() if key in self.sizes}
+        return Expander(np.random.default_rng([self.seed, side]), sizes, partial(fit_model, seed=self.seed))
+
+    def _base(self, structure: Product) -> Factorisation:
+        """A product of two leaves, started from the spectrum."""
+        spectrum, (rows, columns) = self.spectrum, self.block.shape
+        rank = max(spectrum.rank, 1)
+        # Groups can differ along directions that are too weak to count as factors.
+        wider = min(columns, rows - 1) if min(rows, columns) <= 8 else min(rank + 2, len(spectrum.values))
+        wider = min(wider, len(spectrum.values))
+        left: Prior
+        right: Prior
+        if is_special(structure.right):
+            residual = Residual(False, max(rows - 1 - wider, 0))
+            points = spectrum.column_points(wider)
+            right, loadings = self._expander(1).discrete(
+                structure.right.T, points, rank, residual, anchored=True
+            )
+            codes = _regress(loadings, spectrum.filled.T)
+            left = Gaussian.around(codes, form_beside(structure.right))
+        else:
+            if is_special(structure.left):
+                residual = Residual(False, columns - wider)
+                left, codes = self._expander(0).discrete(
+                    structure.left, spectrum.row_points(wider), rank, residual
+                )
+            else:
+                codes = spectrum.left[:, : self.sizes.get("rank", rank)] * np.sqrt(rows)
+                left = Gaussian.around(codes, "full", 1e-9 * np.eye(codes.shape[1]))
+            loadings = _regress(codes, spectrum.filled)
+            right = Gaussian.around(loadings, form_beside(structure.left), 1e-9 * np.eye(codes.shape[1]))
+        size = codes.shape[1]
+        start = Posterior(codes, np.zeros((1, size, size)), np.zeros(rows))
+        visible = spectrum.rank > 0 or structure != Product(G, G)
+        return Factorisation.start(self.block, left, right, start, spectrum.noise, visible)
+
+    def _expand(self, structure: Product, side: int) -> Factorisation:
+        node = structure.right.T if side else structure.left
+        expander, name = self._expander(side), ("left", "right")[side]
+        if isinstance(node, Scaled) and node.log_scale != G:
+            # Dependent scales leave the dictionary alone, so the gain over s(G) is theirs and not luck.
+            parent = self._factorisation(structure.replace((side,), Scaled(G)))
+            prior = getattr(parent, name)
+            assert isinstance(prior, ScaleMixture)
+            return replace(parent, **{name: expander.with_log_scales(prior, node)})  # type: ignore[arg-type]
+        parent = self._factorisation(structure.replace((side,), G))
+        evidence = parent.column_evidence() if side else parent.row_evidence()
+        expanded = expander.expand(node, getattr(parent, name), evidence)
+        return replace(parent, **{name: expanded}).swept(NESTED_SWEEPS)  # type: ignore[arg-type]
+
+    def _factorisation(self, structure: Structure) -> Factorisation:
+        model = self.fit(structure)
+        assert isinstance(model, Factorisation)
+        return model
+
+
+def _regress(design: Array, cells: Array) -> Array:
+    """The coefficients of each column of the cells, (columns, size)."""
+    gram = design.T @ design
+    return np.linalg.solve(gram + 1e-3 * np.eye(len(gram)), design.T @ cells).T

@@ -1,0 +1,203 @@
+"""Gaussian evidence about the rows of a hidden matrix: the only message that a prior receives."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ngsi.matrix.arrays import Array, dot_rows, outer_rows, square_root
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Row ``i`` has the log-likelihood ``linear[i] @ a - a @ J[i] @ a / 2``.
+
+    Complete data share one ``precision`` (size, size), times an optional ``scale`` for each row.
+    Gaps give each row its own, (count, size, size).
+    """
+
+    linear: Array
+    precision: Array
+    scale: Array | None = None
+    positions: Array | None = None
+    """Where each row stands along its axis; None for rows with no place in the order."""
+
+    @property
+    def count(self) -> int:
+        return len(self.linear)
+
+    @property
+    def size(self) -> int:
+        return int(self.linear.shape[1])
+
+    @property
+    def per_row(self) -> bool:
+        return self.precision.ndim == 3
+
+    def stacked(self) -> Array:
+        """The precisions as (count, size, size), or (1, size, size) when they are all the same."""
+        stack = self.precision if self.per_row else self.precision[None]
+        return stack if self.scale is None else stack * self.scale[:, None, None]
+
+    def times(self, values: Array) -> Array:
+        """``J[i] @ values[i]`` for each row; one vector serves for all."""
+        product = (self.precision @ values[..., None])[..., 0] if self.per_row else values @ self.precision
+        return product if self.scale is None else product * self.scale[:, None]
+
+    def at(self, points: Array) -> Array:
+        """The log-likelihood of each of some points for each row, (count, points)."""
+        if self.per_row:
+            quadratic = self.precision.reshape(self.count, -1) @ outer_rows(points).reshape(len(points), -1).T
+        else:
+            quadratic = dot_rows(points @ self.precision, points)[None]
+        if self.scale is not None:
+            quadratic = quadratic * self.scale[:, None]
+        return self.linear @ points.T - 0.5 * quadratic
+
+    def shifted(self, origin: Array) -> tuple[Evidence, Array]:
+        """The evidence about ``a - origin``, and the log-likelihood at the origin."""
+        pull = self.times(origin)
+        return replace(self, linear=self.linear - pull), ((self.linear - 0.5 * pull) * origin).sum(axis=1)
+
+    def through(self, mixing: Array) -> Evidence:
+        """The evidence about ``u``, where ``a = u @ mixing``."""
+        return replace(self, linear=self.linear @ mixing.T, precision=mixing @ self.precision @ mixing.T)
+
+    def stretched(self, factor: Array) -> Evidence:
+        """The evidence about ``u``, where ``a[i] = factor[i] * u[i]``."""
+        scale = factor**2 if self.scale is None else factor**2 * self.scale
+        return replace(self, linear=self.linear * factor[:, None], scale=scale)
+
+    def take(self, rows: slice | Array) -> Evidence:
+        return Evidence(
+            self.linear[rows],
+            self.precision[rows] if self.per_row else self.precision,
+            None if self.scale is None else self.scale[rows],
+            None if self.positions is None else self.positions[rows],
+        )
+
+    def pooled(self, covariances: Array) -> Array:
+        """Row covariances in the form that a ``Posterior`` keeps for this evidence."""
+        if self.per_row or len(covariances) == 1:
+            return covariances
+        return np.tensordot(self.shares(), covariances, 1)[None]
+
+    def shares(self) -> Array:
+        """Each row's share of the total precision, by its scale."""
+        return np.full(self.count, 1 / self.count) if self.scale is None else self.scale / self.scale.sum()
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """Moments of each row, and the log of the evidence integrated over the prior (or a lower bound)."""
+
+    mean: Array
+    covariance: Array
+    """One for each row if the evidence was ``per_row``; else their mean by ``shares``, (1, size, size)."""
+    log_evidence: Array
+    inner: Posterior | None = None
+    """The posterior of the node below, in a nested prior."""
+
+    def second_moments(self) -> Array:
+        return outer_rows(self.mean) + self.covariance
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Evidence restated as noisy sightings of the rows. It is exact when all rows share a precision."""
+
+    values: Array
+    weights: Array
+    noise: Array
+
+    def whitening(self) -> tuple[Array, Array]:
+        """A map to coordinates with unit noise, and its inverse."""
+        variances, axes = np.linalg.eigh(self.noise)
+        spread = np.sqrt(np.maximum(variances, 1e-14 * max(variances[-1], 1e-100)))
+        return axes / spread, (axes * spread).T
+
+    def whitened(self) -> Array:
+        return self.values @ self.whitening()[0]
+
+
+class Blur:
+    """Evidence about ``a = m + e``, with ``e ~ N(0, covariance)`` integrated out."""
+
+    def __init__(self, evidence: Evidence, covariance: Array) -> None:
+        self.evidence, self.prior_covariance = evidence, covariance
+        root = square_root(covariance)
+        if evidence.per_row:
+            inner = root.T @ evidence.stacked() @ root + np.eye(evidence.size)
+            self._covariances = root @ np.linalg.inv(inner) @ root.T
+            self._log_volume = np.linalg.slogdet(inner)[1]
+        else:
+            # One eigendecomposition serves every row, whatever its scale.
+            strengths, axes = np.linalg.eigh(root.T @ evidence.precision @ root)
+            scale = np.ones(1) if evidence.scale is None else evidence.scale
+            self._basis = root @ axes
+            self._shrink = 1 / (1 + scale[:, None] * np.maximum(strengths, 0))
+            self._log_volume = -np.log(self._shrink).sum(axis=1)
+
+    def _solve(self, linear: Array) -> Array:
+        if self.evidence.per_row:
+            return (self._covariances @ linear[..., None])[..., 0]
+        return (linear @ self._basis * self._shrink) @ self._basis.T
+
+    def given(self, centre: Array) -> Posterior:
+        """The posterior of ``a`` when ``m`` is known."""
+        residual, base = self.evidence.shifted(centre)
+        step = self._solve(residual.linear)
+        log_evidence = base + 0.5 * (dot_rows(step, residual.linear) - self._log_volume)
+        if self.evidence.per_row:
+            return Posterior(centre + step, self._covariances, log_evidence)
+        shrink = self._shrink[0] if len(self._shrink) == 1 else self.evidence.shares() @ self._shrink
+        return Posterior(centre + step, ((self._basis * shrink) @ self._basis.T)[None], log_evidence)
+
+    def mean_covariance(self) -> Array:
+        """The plain average over rows of the covariance of ``a`` given ``m``."""
+        if self.evidence.per_row:
+            return self._covariances.mean(axis=0)
+        return (self._basis * self._shrink.mean(axis=0)) @ self._basis.T
+
+    @cached_property
+    def transfer(self) -> Array:
+        """How the mean of ``a`` follows ``m``: the stack of ``(I + covariance @ J)⁻¹``."""
+        stack = self.evidence.stacked()
+        if self.evidence.per_row:
+            covariances = self._covariances
+        else:
+            covariances = (self._basis * self._shrink[:, None, :]) @ self._basis.T
+        return np.eye(self.evidence.size) - covariances @ stack
+
+    @cached_property
+    def passed(self) -> Evidence:
+        """The evidence about ``m``, apart from the constant ``given(0).log_evidence``."""
+        evidence = self.evidence
+        linear = evidence.linear - evidence.times(self._solve(evidence.linear))
+        precision = evidence.stacked() @ self.transfer
+        precision = 0.5 * (precision + precision.transpose(0, 2, 1))
+        shared = len(precision) == 1 and not evidence.per_row
+        return Evidence(linear, precision[0] if shared else precision, None, evidence.positions)
+
+    def observations(self, centre: Array) -> Observations:
+        """Sightings of ``a``, from one Fisher scoring step about ``m = centre``."""
+        evidence, size = self.evidence, self.evidence.size
+        if not evidence.per_row and evidence.scale is None:
+            noise = _inverse(evidence.precision)
+            return Observations(evidence.linear @ noise, np.ones(evidence.count), noise)
+        precisions = self.passed.precision.reshape(-1, size, size)
+        total = _inverse(precisions.mean(axis=0))
+        weights = np.maximum(precisions.reshape(len(precisions), -1) @ total.ravel() / size, 1e-3)
+        gradient = self.passed.linear - self.passed.times(centre)
+        # Rounding can push the difference below its true floor, the noise of the mean precision.
+        floor = _inverse(evidence.stacked().mean(axis=0))
+        root = square_root(total - self.prior_covariance - floor)
+        return Observations(centre + gradient @ total / weights[:, None], weights, floor + root @ root.T)
+
+
+def _inverse(precision: Array) -> Array:
+    """An inverse that stays finite along directions with no evidence, such as the sum of one-hot rows."""
+    strengths, axes = np.linalg.eigh(precision)
+    return (axes / np.maximum(strengths, 1e-10 * max(strengths[-1], 1e-100))) @ axes.T

@@ -1,0 +1,1 @@
+"""Models of a whole block, one module for each kind of root."""

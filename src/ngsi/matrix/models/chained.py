@@ -1,0 +1,171 @@
+"""``CX+G`` and ``XC'+G`` at the root: neighbours predict each cell, and ``X`` models the surprises.
+
+Filtering is a change of variables, so each density is that of ``X`` times a Jacobian. A new series is
+scored by its one-step errors. A new cross-section is scored by its errors given both sides.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from ngsi.matrix.arrays import LOG_2PI, Array
+from ngsi.matrix.autoregression import NO_ORDER, ORDER_EVIDENCE, fit_shared
+from ngsi.matrix.block import Block
+from ngsi.matrix.models.base import Expectation, Model, codeless_summary
+from ngsi.matrix.outcome import Summary
+from ngsi.matrix.priors.base import under
+from ngsi.matrix.structure import Path, Structure
+
+
+class _Chained(Model):
+    axis: str
+    child: int
+
+    def __init__(self, block: Block, fit_surprises: Callable[[Block], Model]) -> None:
+        self.block, self.fit_surprises = block, fit_surprises
+        self.chain, self.advantage = fit_shared(*self._series(block, block.centred()), self.axis == "row")
+
+    def _turn(self, cells: Array) -> Array:
+        """Lay the chain down the rows, or back."""
+        return cells if self.axis == "row" else cells.T
+
+    def _series(self, block: Block, values: Array) -> tuple[Array, Array, Array]:
+        values = self._turn(values)
+        weights = np.ones((len(values), 1)) if block.weights is None else self._turn(block.weights)
+        return values, weights, block.rows if self.axis == "row" else block.columns
+
+    def _bridged(self, block: Block, values: Array) -> tuple[Array, Array]:
+        """Each cell's expectation given the rest of its series, and the size of its error."""
+        mean, variance = self.chain.bridge(*self._series(block, values))
+        return self._turn(mean), self._turn(np.sqrt(variance + self.chain.noise))
+
+    def _interpolated(self, positions: Array | None, count: int) -> tuple[Array, Array]:
+        known = self._series(self.block, self.block.centred())
+        mean, variance = self.chain.interpolate(*known, positions, count)
+        return self._turn(mean), self._turn(np.sqrt(variance + self.chain.noise))
+
+    def _surprises(self, block: Block, values: Array) -> Block:
+        return replace(block.holding(values), floor=block.floor / (1 + self.chain.noise))
+
+    def _one_step(self, block: Block) -> tuple[Block, Array]:
+        raise NotImplementedError
+
+    @cached_property
+    def series_model(self) -> Model:
+        return self.fit_surprises(self._one_step(self.block)[0])
+
+    @cached_property
+    def section_model(self) -> Model:
+        mean, spread = self._bridged(self.block, self.block.centred())
+        return self.fit_surprises(self._surprises(self.block, (self.block.centred() - mean) / spread))
+
+    def summary(self, structure: Structure) -> Summary:
+        block = self.block
+        signal, spread = self._bridged(block, block.centred())
+        surprises = self.section_model.summary(structure.children[self.child])
+        common = surprises.signal()
+        # An observed cell keeps the share of its own surprise that is not white noise.
+        own = block.masked(1 - self.chain.noise / spread**2) * (block.centred() - signal - spread * common)
+        signal += spread * common
+        signal += own
+        signal += block.means
+        summary = codeless_summary(structure, block, block.means, surprises.noise_variance * self.chain.noise)
+        if surprises.gap_variance is not None:
+            summary.gap_variance = surprises.gap_variance * spread[block.weights == 0] ** 2
+        # Clusters or features across the chain are real groups of series; along it they are only steps.
+        side, across = ("columns", "column") if self.axis == "row" else ("rows", "row")
+        found = getattr(surprises, side)
+        setattr(
+            summary,
+            side,
+            replace(getattr(summary, side), memberships=found.memberships, features=found.features),
+        )
+        summary.sizes = {
+            key: size for key, size in surprises.sizes.items() if key.startswith((across, "rank"))
+        }
+        summary.dense_signal = signal
+        summary.extras = {f"{self.axis}_persistence": np.atleast_1d(self.chain.persistence)}
+        return summary
+
+    def components(self, structure: Structure) -> dict[Path, Array]:
+        return under(self.child, self.series_model.components(structure.children[self.child]))
+
+    def weakness(self) -> str:
+        return NO_ORDER if self.advantage < ORDER_EVIDENCE else self.series_model.weakness()
+
+
+class DownRows(_Chained):
+    axis, child = "row", 1
+
+    def _one_step(self, block: Block) -> tuple[Block, Array]:
+        errors, log_jacobian = self.chain.contrasts(*self._series(block, block.values))
+        weights = None
+        if block.weights is not None:
+            weights = (block.weights * (np.cumsum(block.weights, axis=0) > 1))[1:]
+        assert block.rows is not None
+        shorter = replace(block, weights=weights, rows=block.rows[1:])
+        return self._surprises(shorter, errors[1:]), log_jacobian
+
+    def score_rows(self, block: Block) -> Array:
+        mean, spread = self._interpolated(block.rows, block.shape[0])
+        surprises = self._surprises(block, (block.values - self.block.means - mean) / spread)
+        log_spread = block.masked(np.broadcast_to(np.log(spread), block.shape))
+        return self.section_model.score_rows(surprises) - log_spread.sum(axis=1)
+
+    def score_columns(self, block: Block) -> Array:
+        surprises, log_jacobian = self._one_step(block)
+        # The model of the surprises ignores their mean, so that last coordinate needs a density of its own.
+        variance = (
+            surprises.spreads + np.median(self.block.spreads) / self.block.shape[0] * 1e-3 + 1e-12
+        ) / (np.maximum(surprises.counts - 1, 1))
+        drift = -0.5 * (surprises.counts * surprises.means**2 / variance + np.log(variance) + LOG_2PI)
+        return self.series_model.score_columns(surprises) + log_jacobian + drift * (surprises.counts > 0)
+
+    def expect(self, block: Block) -> Expectation:
+        mean, spread = self._interpolated(block.rows, block.shape[0])
+        centred = block.values - self.block.means - mean
+        inner = self.section_model.expect(self._surprises(block, centred / spread))
+        own = block.masked((1 - self.chain.noise / spread**2) * (centred - spread * inner.signal))
+        return Expectation(
+            None, self.block.means + mean + spread * inner.signal + own, inner.variance * spread**2
+        )
+
+    def scenarios(self, positions: Array | None, count: int) -> tuple[Array, Array, Array]:
+        explained = self._bridged(self.block, self.block.centred())[0].var(axis=0)
+        return (
+            self._interpolated(positions, count)[0][:, None],
+            np.zeros(1),
+            explained * (positions is not None),
+        )
+
+
+class AlongColumns(_Chained):
+    axis, child = "column", 0
+
+    def _one_step(self, block: Block) -> tuple[Block, Array]:
+        errors, log_jacobian = self.chain.innovations(*self._series(block, block.values - self.block.means))
+        return self._surprises(block, errors.T), log_jacobian
+
+    def score_rows(self, block: Block) -> Array:
+        surprises, log_jacobian = self._one_step(block)
+        return self.series_model.score_rows(surprises) + log_jacobian
+
+    def score_columns(self, block: Block) -> Array:
+        mean, spread = self._interpolated(block.columns, block.shape[1])
+        # One spread for a whole column keeps its offset a constant, which the contrasts then remove.
+        spread = spread.mean(axis=0)
+        scores = self.section_model.score_columns(self._surprises(block, (block.values - mean) / spread))
+        return scores - np.maximum(block.counts - 1, 0) * np.log(spread)
+
+    def expect(self, block: Block) -> Expectation:
+        centred = block.masked(block.values - self.block.means)
+        mean, spread = self._bridged(block, centred)
+        inner = self.section_model.expect(self._surprises(block, (centred - mean) / spread))
+        own = block.masked((1 - self.chain.noise / spread**2) * (centred - mean - spread * inner.signal))
+        return Expectation(
+            None, self.block.means + mean + spread * inner.signal + own, inner.variance * spread**2
+        )

@@ -1,0 +1,63 @@
+"""What every prior over the rows of a factor can do."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from scipy.special import ndtri
+
+from ngsi.matrix.arrays import Array, square_root
+from ngsi.matrix.evidence import Evidence, Posterior
+from ngsi.matrix.structure import Path
+
+SCENARIOS = 32
+
+
+class Prior(ABC):
+    """An immutable distribution over rows. A right-hand factor is held transposed."""
+
+    kind = "factors"
+
+    @abstractmethod
+    def infer(self, evidence: Evidence) -> Posterior:
+        """The posterior of rows that the prior has not seen."""
+
+    @abstractmethod
+    def learn(self, evidence: Evidence) -> tuple[Prior, Posterior]:
+        """One step of EM: an improved prior, and the posterior of the training rows."""
+
+    @abstractmethod
+    def moments(self) -> tuple[Array, Array]:
+        """The mean and covariance of a row."""
+
+    def components(self, values: Array, posterior: Posterior) -> dict[Path, Array]:
+        """What a guider should see of each ``G`` at or below this node, given the node's own values."""
+        return {}
+
+    def parts(self, posterior: Posterior) -> dict[str, Array]:
+        """The "memberships", "features" or "persistence" found at or below this node."""
+        return {}
+
+    def weakness(self) -> str:
+        """Why the node adds nothing to a plain ``G``, if the fit shows that."""
+        return ""
+
+    def scenarios(self) -> tuple[Array, Array]:
+        """A few rows and their log weights that together stand for the prior."""
+        mean, covariance = self.moments()
+        if len(mean) == 1:
+            nodes, weights = np.polynomial.hermite_e.hermegauss(15)
+            return mean + nodes[:, None] * np.sqrt(covariance[0]), np.log(weights / weights.sum())
+        rows = mean + ndtri(strata(len(mean))) @ square_root(covariance).T
+        return rows, np.full(SCENARIOS, -np.log(SCENARIOS))
+
+
+def strata(size: int) -> Array:
+    """A fixed Latin hypercube in the unit cube."""
+    levels = np.tile((np.arange(SCENARIOS) + 0.5) / SCENARIOS, (size, 1))
+    return np.random.default_rng(0).permuted(levels, axis=1).T
+
+
+def under(index: int, components: dict[Path, Array]) -> dict[Path, Array]:
+    return {(index, *path): values for path, values in components.items()}

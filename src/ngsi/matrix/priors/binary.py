@@ -1,0 +1,119 @@
+"""``B``: each row has any subset of some features."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from ngsi.matrix.arrays import Array, dot_rows, normalise, outer_rows
+from ngsi.matrix.evidence import Evidence, Posterior
+from ngsi.matrix.priors.base import SCENARIOS, Prior, strata
+
+ENUMERATED = 6
+"""Up to this many features, every state is summed."""
+
+CHUNK = 4096
+
+
+@dataclass(frozen=True)
+class Binary(Prior):
+    rates: Array
+
+    kind = "features"
+
+    @classmethod
+    def around(cls, features: Array) -> Binary:
+        return cls((features.sum(axis=0) + 1) / (len(features) + 2))
+
+    def infer(self, evidence: Evidence) -> Posterior:
+        return self.infer_within(evidence, 32)
+
+    def learn(self, evidence: Evidence) -> tuple[Binary, Posterior]:
+        posterior = self.infer_within(evidence, 8)
+        return self.around(posterior.mean), posterior
+
+    def infer_within(self, evidence: Evidence, beam: int) -> Posterior:
+        """Sum over the ``beam`` likeliest states of each row, which bounds the evidence from below."""
+        shares = evidence.shares()
+        chunks = [slice(start, start + CHUNK) for start in range(0, evidence.count, CHUNK)]
+        means, seconds, logs = zip(
+            *(self._sum(evidence.take(rows), shares[rows], beam) for rows in chunks), strict=True
+        )
+        mean = np.concatenate(means)
+        if evidence.per_row:
+            covariance = np.concatenate(seconds) - outer_rows(mean)
+        else:
+            covariance = (sum(seconds) - (mean.T * shares) @ mean)[None]
+        return Posterior(mean, covariance, np.concatenate(logs) + np.log1p(-self.rates).sum())
+
+    def _sum(self, evidence: Evidence, shares: Array, beam: int) -> tuple[Array, Array, Array]:
+        size = evidence.size
+        log_odds = np.log(self.rates / (1 - self.rates))
+        if size <= ENUMERATED:
+            states = _all_states(size)
+            weights, log_total = normalise(evidence.at(states) + states @ log_odds)
+            if evidence.per_row:
+                return weights @ states, np.tensordot(weights, outer_rows(states), 1), log_total
+            return weights @ states, (states.T * (shares @ weights)) @ states, log_total
+        states, scores = _likeliest_states(evidence, log_odds, beam)
+        weights, log_total = normalise(scores)
+        weighted = states * weights[..., None]
+        if evidence.per_row:
+            second = weighted.transpose(0, 2, 1) @ states
+        else:
+            second = (weighted * shares[:, None, None]).reshape(-1, size).T @ states.reshape(-1, size)
+        return (weights[:, None, :] @ states)[:, 0], second, log_total
+
+    def moments(self) -> tuple[Array, Array]:
+        return self.rates, np.diag(self.rates * (1 - self.rates))
+
+    def parts(self, posterior: Posterior) -> dict[str, Array]:
+        return {"features": posterior.mean}
+
+    def scenarios(self) -> tuple[Array, Array]:
+        return (strata(len(self.rates)) < self.rates).astype(float), np.full(SCENARIOS, -np.log(SCENARIOS))
+
+
+@cache
+def _all_states(size: int) -> Array:
+    return ((np.arange(2**size)[:, None] >> np.arange(size)) & 1).astype(float)
+
+
+def _likeliest_states(evidence: Evidence, log_odds: Array, beam: int) -> tuple[Array, Array]:
+    """Beam search down the Cholesky factor, as in sphere decoding, for all rows at once.
+
+    Unlike mean-field updates, it is not trapped by features whose effects are nearly collinear.
+    """
+    count, size = evidence.linear.shape
+    # For binary b, b² = b, so a ridge is free. It makes the undecided features act as a Gaussian prior.
+    ridge = 4.0
+    factor = np.linalg.cholesky(evidence.stacked() + ridge * np.eye(size))
+    linear = evidence.linear + ridge / 2
+    if len(factor) == 1:
+        target = linear @ np.linalg.inv(factor[0]).T
+    else:
+        target = np.linalg.solve(factor, linear[..., None])[..., 0]
+    states = np.zeros((count, 1, size))
+    scores = 0.5 * dot_rows(target, target)[:, None]
+    rows = np.arange(count)[:, None]
+    for index in reversed(range(size)):
+        width = states.shape[1]
+        if len(factor) == 1:
+            reached = (states.reshape(-1, size) @ factor[0, :, index]).reshape(count, width)
+        else:
+            reached = (states @ factor[:, :, index, None])[..., 0]
+        off = reached - target[:, index, None]
+        on = off + factor[:, index, index, None]
+        scores = np.concatenate(
+            [scores - 0.5 * off * off, scores + (log_odds[index] - 0.5 * on * on)], axis=1
+        )
+        if 2 * width > beam:
+            kept = np.argsort(scores, axis=1)[:, -beam:]
+            scores = scores.ravel().take(kept + rows * (2 * width))
+        else:
+            kept = np.arange(2 * width)[None]
+        states = states.reshape(-1, size).take(kept % width + rows * width, axis=0)
+        states[:, :, index] = kept >= width
+    return states, scores

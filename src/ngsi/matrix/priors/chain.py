@@ -1,0 +1,82 @@
+"""``CX+G`` inside a factor: each row is predicted from its neighbours, and ``X`` explains the surprise."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ngsi.matrix.arrays import Array, scatter
+from ngsi.matrix.autoregression import NO_ORDER, ORDER_EVIDENCE, Autoregression
+from ngsi.matrix.evidence import Blur, Evidence, Observations, Posterior
+from ngsi.matrix.priors.base import Prior, under
+from ngsi.matrix.structure import Path
+
+
+@dataclass(frozen=True)
+class Track:
+    """Sightings of a factor's rows, turned by ``basis`` into separate chains."""
+
+    seen: Observations
+    positions: Array
+    basis: Array
+    chains: Autoregression
+
+    def predict(self, wanted: Array | None = None, count: int | None = None) -> tuple[Array, Array]:
+        """Expected rows and the relative size of their errors.
+
+        With no ``count``, these are the training rows, each predicted from the others.
+        """
+        centre = self.seen.values.mean(axis=0)
+        known = ((self.seen.values - centre) @ self.basis, self.seen.weights[:, None], self.positions)
+        mean, variance = self.chains.bridge(*known)
+        usual = np.median(variance, axis=0) + self.chains.noise / 4
+        if count is not None:
+            mean, variance = self.chains.interpolate(*known, wanted, count)
+        stretch = np.sqrt(((variance + self.chains.noise / 4) / usual).mean(axis=1))
+        return np.linalg.solve(self.basis.T, mean.T).T + centre, stretch
+
+
+@dataclass(frozen=True)
+class Chain(Prior):
+    track: Track
+    surprise: Prior
+    advantage: float
+    """The nats by which the chains beat white noise when they were found."""
+
+    kind = "chain"
+
+    def infer(self, evidence: Evidence) -> Posterior:
+        expected, stretch = self.track.predict(evidence.positions, evidence.count)
+        residual, base = evidence.shifted(expected)
+        return _restore(self.surprise.infer(residual.stretched(stretch)), evidence, expected, stretch, base)
+
+    def learn(self, evidence: Evidence) -> tuple[Chain, Posterior]:
+        assert evidence.positions is not None
+        mean, covariance = self.moments()
+        seen = Blur(evidence, covariance).observations(mean)
+        track = replace(self.track, seen=seen, positions=evidence.positions)
+        expected, stretch = track.predict()
+        residual, base = evidence.shifted(expected)
+        surprise, inner = self.surprise.learn(residual.stretched(stretch))
+        return Chain(track, surprise, self.advantage), _restore(inner, evidence, expected, stretch, base)
+
+    def moments(self) -> tuple[Array, Array]:
+        values = self.track.seen.values
+        return values.mean(axis=0), scatter(values) + self.surprise.moments()[1] / len(values)
+
+    def components(self, values: Array, posterior: Posterior) -> dict[Path, Array]:
+        assert posterior.inner is not None
+        return under(1, self.surprise.components(posterior.inner.mean, posterior.inner))
+
+    def parts(self, posterior: Posterior) -> dict[str, Array]:
+        return {"persistence": self.track.chains.persistence}
+
+    def weakness(self) -> str:
+        return NO_ORDER if self.advantage < ORDER_EVIDENCE else self.surprise.weakness()
+
+
+def _restore(inner: Posterior, evidence: Evidence, expected: Array, stretch: Array, base: Array) -> Posterior:
+    growth = stretch[:, None, None] ** 2 if evidence.per_row else evidence.shares() @ stretch**2
+    mean = expected + stretch[:, None] * inner.mean
+    return Posterior(mean, inner.covariance * growth, base + inner.log_evidence, inner)

@@ -1,0 +1,49 @@
+"""``G``: rows drawn from one Gaussian."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from ngsi.matrix.arrays import Array, scatter
+from ngsi.matrix.evidence import Blur, Evidence, Posterior
+from ngsi.matrix.priors.base import Prior
+from ngsi.matrix.structure import Path
+
+Form = Literal["round", "diagonal", "full"]
+"""Cluster centres share a variance, features have one each, and a factor with a free basis has any."""
+
+
+@dataclass(frozen=True)
+class Gaussian(Prior):
+    mean: Array
+    covariance: Array
+    form: Form
+
+    @classmethod
+    def around(cls, rows: Array, form: Form, doubt: Array | float = 0.0) -> Gaussian:
+        """The Gaussian of this form that fits rows whose own covariance is ``doubt``."""
+        count, size = rows.shape
+        covariance = scatter(rows) + doubt
+        variances = np.diagonal(covariance)
+        if form == "round":
+            covariance = np.eye(size) * variances.mean()
+        elif form == "diagonal":
+            covariance = np.diag((count * variances + 2 * variances.mean()) / (count + 2))
+        return cls(rows.mean(axis=0), covariance + np.eye(size) * (1e-12 * variances.mean() + 1e-100), form)
+
+    def infer(self, evidence: Evidence) -> Posterior:
+        return Blur(evidence, self.covariance).given(self.mean)
+
+    def learn(self, evidence: Evidence) -> tuple[Gaussian, Posterior]:
+        blur = Blur(evidence, self.covariance)
+        posterior = blur.given(self.mean)
+        return self.around(posterior.mean, self.form, blur.mean_covariance()), posterior
+
+    def moments(self) -> tuple[Array, Array]:
+        return self.mean, self.covariance
+
+    def components(self, values: Array, posterior: Posterior) -> dict[Path, Array]:
+        return {(): values}

@@ -1,0 +1,99 @@
+"""``XY+G`` inside a factor: rows are a smaller factor times a matrix, plus noise of full covariance."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ngsi.matrix.arrays import Array
+from ngsi.matrix.evidence import Blur, Evidence, Observations, Posterior
+from ngsi.matrix.priors.base import Prior, under
+from ngsi.matrix.structure import Path
+
+
+@dataclass(frozen=True)
+class Nested(Prior):
+    """A row is ``u @ mixing + origin + N(0, noise)``, with ``u`` drawn from ``source``."""
+
+    source: Prior
+    mixing: Array
+    origin: Array
+    noise: Array
+    mixing_prior: Prior | None = None
+    """A prior over the columns of ``mixing``; None stands for a plain ``G``."""
+    mixing_is_fixed: bool = False
+
+    def infer(self, evidence: Evidence) -> Posterior:
+        blur = Blur(evidence, self.noise)
+        return self._combine(blur, self.source.infer(self._for_source(blur)))
+
+    def learn(self, evidence: Evidence) -> tuple[Nested, Posterior]:
+        blur = Blur(evidence, self.noise)
+        source, inner = self.source.learn(self._for_source(blur))
+        seen = blur.observations(inner.mean @ self.mixing + self.origin)
+        return replace(self, source=source).refitted(seen, inner), self._combine(blur, inner)
+
+    def _for_source(self, blur: Blur) -> Evidence:
+        return blur.passed.shifted(self.origin)[0].through(self.mixing)
+
+    def _combine(self, blur: Blur, inner: Posterior) -> Posterior:
+        given = blur.given(inner.mean @ self.mixing + self.origin)
+        carried = blur.transfer @ self.mixing.T
+        spread = blur.evidence.pooled(carried @ inner.covariance @ carried.transpose(0, 2, 1))
+        log_evidence = blur.given(self.origin).log_evidence + inner.log_evidence
+        return Posterior(given.mean, given.covariance + spread, log_evidence, inner)
+
+    def refitted(self, seen: Observations, inner: Posterior) -> Nested:
+        """New parameters by regression on the sightings.
+
+        Plain EM would treat the rows as missing data, and crawl whenever the inner noise is small.
+        """
+        count, size = seen.values.shape
+        shares = seen.weights / seen.weights.sum()
+        doubt = inner.covariance.mean(axis=0)
+        centred = inner.mean - shares @ inner.mean
+        mixing, mixing_prior = self.mixing, self.mixing_prior
+        if not self.mixing_is_fixed:
+            gram = (centred.T * shares) @ centred + doubt
+            gram += np.eye(len(gram)) * (1e-6 * np.trace(gram) / len(gram) + 1e-12)
+            cross = (centred.T * shares) @ seen.values
+            if mixing_prior is None:
+                mixing = np.linalg.solve(gram, cross)
+            else:
+                scale = count / np.diagonal(seen.noise + self.noise)
+                mixing_prior, found = mixing_prior.learn(
+                    Evidence(cross.T * scale[:, None], gram, scale, np.arange(size))
+                )
+                mixing = found.mean.T
+        origin = shares @ (seen.values - inner.mean @ mixing)
+        whiten, colour = seen.whitening()
+        errors = (seen.values - origin - inner.mean @ mixing) @ whiten * seen.weights[:, None]
+        spread = errors.T @ errors / count + whiten.T @ mixing.T @ doubt @ mixing @ whiten
+        spread *= count / max(count - (0 if self.mixing_is_fixed else len(mixing)), count / 2)
+        current = whiten.T @ self.noise @ whiten + np.eye(size)
+        variances, axes = np.linalg.eigh(current + (spread - current) / np.mean(seen.weights**2))
+        # Eigenvalues that sampling alone would spread this far are one shared value.
+        bulk = variances < (1 + np.sqrt(size / count)) ** 2
+        if bulk.any():
+            variances[bulk] = variances[bulk].mean()
+        root = colour.T @ axes * np.sqrt(np.maximum(variances - 1, 1e-3))
+        return replace(self, mixing=mixing, origin=origin, noise=root @ root.T, mixing_prior=mixing_prior)
+
+    def moments(self) -> tuple[Array, Array]:
+        mean, covariance = self.source.moments()
+        return mean @ self.mixing + self.origin, self.mixing.T @ covariance @ self.mixing + self.noise
+
+    def components(self, values: Array, posterior: Posterior) -> dict[Path, Array]:
+        assert posterior.inner is not None
+        found = under(0, self.source.components(posterior.inner.mean, posterior.inner))
+        if self.mixing_prior is None and not self.mixing_is_fixed:
+            found[(1,)] = self.mixing
+        return found
+
+    def parts(self, posterior: Posterior) -> dict[str, Array]:
+        assert posterior.inner is not None
+        return self.source.parts(posterior.inner)
+
+    def weakness(self) -> str:
+        return self.source.weakness() or (self.mixing_prior.weakness() if self.mixing_prior else "")

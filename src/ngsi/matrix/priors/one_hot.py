@@ -1,0 +1,53 @@
+"""``M``: each row picks one cluster."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ngsi.matrix.arrays import Array, normalise, outer_rows
+from ngsi.matrix.evidence import Evidence, Posterior
+from ngsi.matrix.priors.base import Prior
+
+
+@dataclass(frozen=True)
+class OneHot(Prior):
+    weights: Array
+    supported: bool = True
+    """Whether these clusters beat a single one when they were found."""
+
+    kind = "clusters"
+
+    @classmethod
+    def around(cls, memberships: Array, supported: bool = True) -> OneHot:
+        counts = memberships.sum(axis=0) + 1
+        return cls(counts / counts.sum(), supported)
+
+    def infer(self, evidence: Evidence) -> Posterior:
+        quadratic = np.diagonal(evidence.precision, axis1=-2, axis2=-1)
+        if evidence.scale is not None:
+            quadratic = quadratic * evidence.scale[:, None]
+        mean, log_evidence = normalise(evidence.linear - 0.5 * quadratic + np.log(self.weights))
+        if evidence.per_row:
+            covariance = mean[:, :, None] * np.eye(evidence.size) - outer_rows(mean)
+        else:
+            shared = mean * evidence.shares()[:, None]
+            covariance = (np.diag(shared.sum(axis=0)) - shared.T @ mean)[None]
+        return Posterior(mean, covariance, log_evidence)
+
+    def learn(self, evidence: Evidence) -> tuple[OneHot, Posterior]:
+        posterior = self.infer(evidence)
+        return self.around(posterior.mean, self.supported), posterior
+
+    def moments(self) -> tuple[Array, Array]:
+        return self.weights, np.diag(self.weights) - np.outer(self.weights, self.weights)
+
+    def parts(self, posterior: Posterior) -> dict[str, Array]:
+        return {"memberships": posterior.mean}
+
+    def weakness(self) -> str:
+        return "" if self.supported else "one cluster fits as well as several"
+
+    def scenarios(self) -> tuple[Array, Array]:
+        return np.eye(len(self.weights)), np.log(self.weights)

@@ -1,0 +1,168 @@
+"""``s(X)`` inside a factor: Gaussian coordinates whose log-scales come from ``X``."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ngsi.matrix.arrays import Array, dot_rows, evenly, normalise
+from ngsi.matrix.block import Block
+from ngsi.matrix.evidence import Evidence, Posterior
+from ngsi.matrix.models.base import Model
+from ngsi.matrix.priors.base import Prior, under
+from ngsi.matrix.structure import G, Path, Structure
+
+LEVELS = 24
+LEARNING_ROWS = 3000
+CHUNK_CELLS = 400_000
+
+
+@dataclass(frozen=True)
+class ScaleMixture(Prior):
+    """A row is ``u @ mixing + origin``, and ``u[k] ~ N(0, exp(2 z[k]))`` with ``z[k]`` on a grid.
+
+    Alone, ``z[k]`` has the given ``centres`` and ``spreads``. A model of the log-scales makes them depend
+    on each other, and leaves those margins as they are.
+    """
+
+    mixing: Array
+    origin: Array
+    grid: Array
+    """The log-scales that each coordinate can take, (size, LEVELS)."""
+    centres: Array
+    spreads: Array
+    log_scales: Block | None = None
+    """Noisy sightings of ``z`` in the training rows."""
+    log_scale_structure: Structure = G
+    fit_model: Callable[[Structure, Block], Model] | None = None
+
+    kind = "sparse"
+
+    @classmethod
+    def around(cls, codes: Array, noise: Array, mixing: Array, origin: Array) -> ScaleMixture:
+        """A start from codes seen with this noise variance."""
+        sizes = 0.5 * np.log(codes**2 + noise)
+        low = np.maximum(0.5 * np.log(noise) - 2.5, np.median(sizes, axis=0) - 7)
+        grid = np.linspace(low, sizes.max(axis=0) + 2, LEVELS, axis=1)
+        return cls(mixing, origin, grid, sizes.mean(axis=0), sizes.var(axis=0) + 0.1)
+
+    @cached_property
+    def dependence(self) -> Model | None:
+        if self.fit_model is None or self.log_scales is None:
+            return None
+        return self.fit_model(self.log_scale_structure, self.log_scales)
+
+    def _log_weights(self, centres: Array, spreads: Array) -> Array:
+        # A spread narrower than the grid would put all weight on one level.
+        spreads = np.maximum(spreads, 0.15 * (self.grid[:, 1] - self.grid[:, 0]) ** 2)
+        logs = -0.5 * (self.grid - centres[..., None]) ** 2 / spreads[:, None]
+        return logs - normalise(logs)[1][..., None]
+
+    def infer(self, evidence: Evidence) -> Posterior:
+        if self.dependence is None:
+            return self._posterior(evidence, self.centres[None, None], self.spreads, np.zeros(1))[0]
+        shifts, log_weights, explained = self.dependence.scenarios(evidence.positions, evidence.count)
+        spreads = np.maximum(self.spreads - explained, 0.15 * self.spreads)
+        return self._posterior(evidence, self.centres + shifts, spreads, log_weights)[0]
+
+    def _posterior(
+        self, evidence: Evidence, centres: Array, spreads: Array, log_weights: Array
+    ) -> tuple[Posterior, Array, Array]:
+        """The posterior over scenarios, and the linear terms and precisions that each coordinate last saw."""
+        shifted, base = evidence.shifted(self.origin)
+        codes = shifted.through(self.mixing)
+        chunk = max(1, CHUNK_CELLS // (len(log_weights) * LEVELS))
+        pieces = []
+        for start in range(0, evidence.count, chunk):
+            rows = slice(start, start + chunk)
+            log_prior = self._log_weights(centres[rows] if len(centres) > 1 else centres, spreads)
+            pieces.append(_mean_field(codes.take(rows), np.exp(2 * self.grid), log_prior, log_weights))
+        mean, variance, bound, linear, precision = (np.concatenate(x) for x in zip(*pieces, strict=True))
+        if not evidence.per_row:
+            variance = (evidence.shares() @ variance)[None]
+        covariance = (self.mixing.T * variance[:, None, :]) @ self.mixing
+        return Posterior(mean @ self.mixing + self.origin, covariance, base + bound), linear, precision
+
+    def learn(self, evidence: Evidence) -> tuple[ScaleMixture, Posterior]:
+        posterior, linear, precision = self._posterior(
+            evidence, self.centres[None, None], self.spreads, np.zeros(1)
+        )
+        some = evenly(evidence.count, LEARNING_ROWS)
+        variances = np.exp(2 * self.grid)[:, None, :]
+        damping = 1 + precision[some].T[..., None] * variances
+        likelihood = normalise(
+            0.5 * (linear[some].T[..., None] ** 2 * variances / damping - np.log(damping))
+        )[0]
+        centres, spreads = self.centres, self.spreads
+        powers = np.stack([np.ones_like(self.grid), self.grid, self.grid**2], axis=2)
+        for _ in range(6):
+            sums = likelihood @ (np.exp(self._log_weights(centres, spreads))[..., None] * powers) + 1e-300
+            expected = sums[..., 1] / sums[..., 0]
+            centres = expected.mean(axis=1)
+            spreads = np.maximum((sums[..., 2] / sums[..., 0]).mean(axis=1) - centres**2, 1e-3)
+        positions = None if evidence.positions is None else evidence.positions[some]
+        sightings = replace(Block.of(unshrink(expected.T, spreads)), rows=positions)
+        return replace(self, centres=centres, spreads=spreads, log_scales=sightings), posterior
+
+    def moments(self) -> tuple[Array, Array]:
+        variances = np.exp(self._log_weights(self.centres, self.spreads) + 2 * self.grid).sum(axis=1)
+        return self.origin, (self.mixing.T * variances) @ self.mixing
+
+    def components(self, values: Array, posterior: Posterior) -> dict[Path, Array]:
+        if self.dependence is not None:
+            return under(0, self.dependence.components(self.log_scale_structure))
+        return {} if self.log_scales is None else {(0,): self.log_scales.values}
+
+    def weakness(self) -> str:
+        return "" if self.dependence is None else self.dependence.weakness()
+
+
+def unshrink(expected: Array, spreads: Array) -> Array:
+    """Undo the pull of posterior means toward the prior, so that they track the truth with slope 1."""
+    centred = expected - expected.mean(axis=0)
+    return centred / np.clip((centred**2).mean(axis=0) / spreads, 0.1, 1)
+
+
+def _mean_field(
+    evidence: Evidence, variances: Array, log_prior: Array, log_weights: Array
+) -> tuple[Array, ...]:
+    """Coordinate ascent for every row and scenario, with each coordinate's scale summed exactly.
+
+    Coordinates are updated in sequence, because parallel updates diverge when loadings are correlated.
+    """
+    count, size = evidence.linear.shape
+    precision = evidence.stacked()
+    diagonal = np.diagonal(precision, axis1=1, axis2=2)
+    coupling = precision - diagonal[:, :, None] * np.eye(size)
+    ridge = np.eye(size) * (0.01 * diagonal[:, :, None] + 1 / variances[:, -1])
+    inverse = np.linalg.inv(precision + ridge)
+    start = np.zeros((count, size, 1))
+    # Least squares by iterated ridge: stable when loadings are collinear, and unbiased for huge rows.
+    for _ in range(3):
+        start += inverse @ (evidence.linear[..., None] - precision @ start)
+    shrink = variances / (1 + diagonal[:, :, None] * variances)
+    log_base = log_prior + 0.5 * np.log(shrink / variances)[:, None]
+    mean = np.repeat(start.transpose(0, 2, 1), len(log_weights), axis=1)
+    second, linear, own = (np.empty_like(mean) for _ in range(3))
+    for _ in range(2):
+        for index in range(size):
+            pull = evidence.linear[:, index, None] - dot_rows(mean, coupling[:, None, index])
+            spread = shrink[:, None, index]
+            weights, log_total = normalise(log_base[:, :, index] + (0.5 * pull * pull)[..., None] * spread)
+            gain = dot_rows(weights, spread)
+            mean[..., index], linear[..., index] = pull * gain, pull
+            second[..., index] = gain + pull * pull * dot_rows(weights, spread * spread)
+            own[..., index] = log_total
+    bound = own.sum(axis=2) + dot_rows(mean, evidence.linear[:, None] - linear - 0.5 * mean @ coupling)
+    shares, log_evidence = normalise(bound + log_weights)
+    mean, second, linear = ((shares[:, None] @ x)[:, 0] for x in (mean, second, linear))
+    return (
+        mean,
+        np.maximum(second - mean**2, 0),
+        log_evidence,
+        linear,
+        np.broadcast_to(diagonal, (count, size)),
+    )

@@ -1,0 +1,100 @@
+"""The leading singular vectors of a block, and how many stand above its noise."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ngsi.matrix.arrays import Array, dot_rows
+from ngsi.matrix.block import Block
+from ngsi.matrix.noise import NoisePrior
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """An SVD of the centred block with each column divided by its noise level."""
+
+    left: Array
+    """Unit vectors, (rows, components). A few more than ``rank`` are kept."""
+    values: Array
+    noise: Array
+    rank: int
+    filled: Array
+    """The centred block with its gaps filled."""
+
+    def row_points(self, count: int) -> Array:
+        """Coordinates of the rows in which the noise has variance 1."""
+        return self.left[:, :count] * self.values[:count]
+
+    def column_points(self, count: int) -> Array:
+        return self.filled.T @ self.left[:, :count] / np.sqrt(self.noise.mean())
+
+
+def visible_rank(squares: Array, rows: int, columns: int, cells: float = np.inf) -> int:
+    """The last component that is larger than noise of the remaining size would make it.
+
+    The test is the Marchenko-Pastur edge plus a Tracy-Widom margin, with the noise level taken from the
+    smaller components, so a slowly falling spectrum is followed far past its gap.
+    """
+    short = min(rows, columns)
+    before = np.arange(short - 1)
+    # A nearly square remainder has too few cells to tell its own noise level.
+    before = before[((rows - before - 1) * (columns - before - 1) >= min(60, rows * columns / 3))]
+    before = before[(before + 1) * (rows + columns - before - 1) <= cells]
+    if not len(before):
+        return 0
+    tall, wide = rows - before, columns - before
+    tails = np.cumsum(squares[:short][::-1])[::-1]
+    noise = np.maximum(tails[before + 1] / ((tall - 1) * (wide - 1)), 1e-13 * squares[0])
+    root = np.sqrt(tall) + np.sqrt(wide)
+    edge = root**2 + 1.5 * root * np.cbrt(1 / np.sqrt(tall) + 1 / np.sqrt(wide))
+    passes = squares[before] > noise * edge
+    # A lone pass far down the spectrum is chance, so it must make up for the failures before it.
+    balance = np.cumsum(np.log(np.maximum(squares[before] / (noise * edge), 1e-9)) + 0.1)
+    kept = np.flatnonzero(passes & (balance >= np.maximum.accumulate(balance) - 0.3))
+    return int(kept[-1]) + 1 if len(kept) else 0
+
+
+def decompose(block: Block, least: int = 0) -> Spectrum:
+    """Alternate between the SVD, the noise levels and the gaps. ``least`` components are always kept."""
+    rows, columns = block.shape
+    filled = block.centred()
+    noise = np.ones(columns)
+    observed = float(block.counts.sum())
+    gappy = 1 - observed / (rows * columns)
+    for _ in range(4 if gappy < 0.01 else 8):
+        white = filled / np.sqrt(noise)
+        tall = rows > columns
+        squares, vectors = np.linalg.eigh(white.T @ white if tall else white @ white.T)
+        squares = np.maximum(squares[::-1], 1e-14 * squares[-1] + 1e-200)
+        rank = visible_rank(squares, rows - 1, columns, 0.7 * observed if gappy > 0.01 else np.inf)
+        kept = min(max(rank + 3, least, 8), len(squares))
+        values, vectors = np.sqrt(squares[:kept]), vectors[:, ::-1][:, :kept]
+        left = white @ vectors / values if tall else np.ascontiguousarray(vectors)
+        loadings = filled.T @ left[:, :rank]
+        signal = left[:, :rank] @ loadings.T
+        residual = block.masked(filled - signal)
+        leverage = (loadings**2 / squares[:rank]).sum(axis=1) / noise
+        freedom = np.maximum(block.counts - 1 - rank, 1)
+        sums = dot_rows(residual.T, residual.T) / np.maximum(1 - leverage, 0.05)
+        updated = NoisePrior.estimate(sums, freedom, block.floor).variances(sums, freedom, block.floor)
+        ratios = np.log(updated / noise)
+        values, noise = values / np.exp(ratios.mean() / 2), updated
+        if block.weights is not None:
+            filled = _refill(block, signal + residual, left[:, :rank])
+        if ratios.std() < 0.15 and gappy < 0.01:
+            break
+    return Spectrum(left, values, noise, rank, filled)
+
+
+def _refill(block: Block, filled: Array, left: Array) -> Array:
+    """A few cheap power steps between SVDs, since filling gaps converges slowly."""
+    assert block.weights is not None
+    observed, gaps = block.centred(), 1 - block.weights
+    for _ in range(4):
+        offsets = filled.mean(axis=0)
+        centred = filled - offsets
+        left = np.linalg.qr(centred @ (centred.T @ left))[0]
+        filled = observed + gaps * (left @ (left.T @ centred) + offsets)
+    return filled - filled.mean(axis=0)

@@ -1,0 +1,112 @@
+"""How many clusters some points hold, and which point is in which."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.cluster.hierarchy import linkage
+
+from ngsi.matrix.arrays import Array, dot_rows, evenly, normalise
+from ngsi.matrix.starts.residual import Residual
+
+TREE_POINTS = 700
+"""Ward's tree is quadratic, so it is built on at most this many points."""
+
+
+@dataclass(frozen=True)
+class Clustering:
+    memberships: Array
+    evidence: float
+    whitening: Array
+
+    @property
+    def size(self) -> int:
+        return int(self.memberships.shape[1])
+
+
+def find_clusters(points: Array, residual: Residual, size: int | None) -> tuple[Array, bool]:
+    """Memberships for points with unit noise, and whether they beat a single cluster.
+
+    Cuts of Ward's tree are refined by EM and compared by BIC.
+    """
+    points = points - points.mean(axis=0)
+    best = _best_cut(points, points, residual, size)
+    if residual.full:
+        # Distances mean most in the metric of the noise within clusters, which is only now known.
+        again = _best_cut(points, points @ best.whitening, residual, size)
+        best = max(best, again, key=lambda found: found.evidence)
+    single = _refine(points, np.ones((len(points), 1)), residual, 1)
+    return best.memberships, best.size > 1 and best.evidence > single.evidence
+
+
+def _best_cut(points: Array, metric: Array, residual: Residual, size: int | None) -> Clustering:
+    some = evenly(len(points), max(TREE_POINTS, size or 0))
+    tree = linkage(metric[some], "ward")
+    most = min(len(some), size or max(2, len(some) // 2))
+    ancestors = _Ancestors(tree)
+    tried: dict[int, Clustering] = {}
+
+    def attempt(count: int) -> float:
+        if count not in tried:
+            memberships = np.zeros((len(points), count))
+            memberships[some, ancestors.labels(count)] = 1
+            tried[count] = _refine(points, memberships, residual, 4, prune=size is None)
+        return tried[count].evidence
+
+    if size is not None:
+        attempt(most)
+        return tried[most]
+    ladder = [count for count in np.unique(np.round(2 * 1.6 ** np.arange(14)).astype(int)) if count < most]
+    best = 2
+    for step, count in enumerate([*ladder, most]):
+        if attempt(count) > attempt(best):
+            best = count
+        elif count > 2.2 * best and step > 3:
+            break
+    stride = max(1, round(best / 4))
+    while stride:
+        near = [count for count in (best - stride, best + stride) if 2 <= count <= most]
+        moved = max([best, *near], key=attempt)
+        stride, best = (stride if moved != best else stride // 2), moved
+    return _refine(points, tried[best].memberships, residual, 6, prune=True)
+
+
+class _Ancestors:
+    """Cuts a linkage tree by pointer jumping, which is far quicker than scipy's ``cut_tree``."""
+
+    def __init__(self, tree: Array) -> None:
+        self.leaves = len(tree) + 1
+        self.parents = np.arange(2 * self.leaves - 1)
+        self.parents[tree[:, :2].astype(int)] = (self.leaves + np.arange(len(tree)))[:, None]
+
+    def labels(self, count: int) -> Array:
+        top = np.where(self.parents < 2 * self.leaves - count, self.parents, np.arange(len(self.parents)))
+        for _ in range(self.leaves.bit_length()):
+            top = top[top]
+        return np.unique(top[: self.leaves], return_inverse=True)[1]
+
+
+def _refine(
+    points: Array, memberships: Array, residual: Residual, steps: int, prune: bool = False
+) -> Clustering:
+    used = points[memberships.any(axis=1)]
+    total = used.T @ used
+    for _ in range(steps):
+        counts = memberships.sum(axis=0)
+        if prune and counts.min() < 0.5 and (counts >= 0.5).sum() >= 2:
+            memberships, counts = memberships[:, counts >= 0.5], counts[counts >= 0.5]
+        counts = counts + 1e-9
+        sums = memberships.T @ points
+        centres = sums / counts[:, None]
+        freedom = max(counts.sum() - len(counts), 1)
+        whitening, log_scale = residual.whitening((total - centres.T @ sums) / freedom)
+        white, centres = points @ whitening, centres @ whitening
+        memberships, log_total = normalise(
+            white @ centres.T + (np.log(counts / counts.sum()) - 0.5 * dot_rows(centres, centres))
+        )
+        if len(used) < len(points):
+            used, total = points, points.T @ points
+    fit = log_total.sum() - 0.5 * (white**2).sum() + len(points) * log_scale
+    cost = residual.cost(centres, counts) + 0.5 * len(counts) * np.log(len(points))
+    return Clustering(memberships, float(fit - cost), whitening)

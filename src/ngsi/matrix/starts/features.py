@@ -1,0 +1,166 @@
+"""How many binary features some points hold, and which point has which."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ngsi.matrix.arrays import Array, evenly
+from ngsi.matrix.evidence import Evidence
+from ngsi.matrix.priors.binary import Binary
+from ngsi.matrix.starts.residual import Residual
+from ngsi.matrix.starts.sources import fixed_point_rotation, sphere
+
+SEARCH_POINTS = 600
+SEARCH_BEAM = 4
+
+
+@dataclass(frozen=True)
+class Features:
+    """Points are ``on @ effects + origin`` plus a residual; ``errors`` is that residual, whitened."""
+
+    on: Array
+    effects: Array
+    origin: Array
+    whitening: Array
+    errors: Array
+    evidence: float
+
+    @property
+    def size(self) -> int:
+        return int(self.on.shape[1])
+
+    def explain(self, points: Array) -> Evidence:
+        effects = self.effects @ self.whitening
+        return Evidence((points - self.origin) @ self.whitening @ effects.T, effects @ effects.T)
+
+
+def find_features(
+    points: Array, rank: int, residual: Residual, size: int | None, rng: np.random.Generator, anchored: bool
+) -> Array:
+    """Feature probabilities for points with unit noise that span about ``rank`` dimensions.
+
+    Thresholded ICA gives a start. Moves that add, split, merge and drop features then climb the BIC.
+    ``anchored`` says that no offset is at hand, so a point with no feature must lie at 0.
+    """
+    sample = points[evenly(len(points), SEARCH_POINTS)]
+    white = sphere(sample, max(1, min(size or rank, rank)))
+    starts = (_threshold(white @ fixed_point_rotation(white, power, rng)) for power in (2, 3))
+    best = max((_refine(sample, on, residual, 3) for on in starts), key=lambda found: found.evidence)
+    while size is not None and best.size < size:
+        best = _refine(
+            sample, np.column_stack([best.on, _threshold(best.errors @ _lead(best.errors))]), residual, 3
+        )
+    best = _climb(sample, best, residual, size)
+    on = Binary(_rates(best.on)).infer(best.explain(points)).mean
+    flip = on.mean(axis=0) > 0.5
+    if anchored:
+        flip = np.linalg.lstsq(best.effects.T, -best.origin, rcond=None)[0] > 0.5
+    return np.where(flip, 1 - on, on)
+
+
+def _climb(points: Array, best: Features, residual: Residual, size: int | None) -> Features:
+    most = max(2, len(points) // 3)
+    for _ in range(12):
+        proposals = [
+            on for on in _proposals(best) if (on.shape[1] == size if size else 1 <= on.shape[1] <= most)
+        ]
+        # Regression alone ranks the proposals; only the most promising earn a run of EM.
+        proposals.sort(key=lambda on: -_promise(points, on, residual))
+        trials = (_refine(points, on, residual, 3) for on in proposals[:3])
+        better = next((trial for trial in trials if trial.evidence > best.evidence + 2), None)
+        if better is None:
+            break
+        best = better
+    return best
+
+
+def _proposals(found: Features) -> Iterator[Array]:
+    on, errors = (found.on > 0.5).astype(float), found.errors
+    on = np.where(on.mean(axis=0) > 0.5, 1 - on, on)
+    added = _threshold(errors @ _lead(errors))
+    yield np.column_stack([on, added])
+    strengths = on.sum(axis=0) * ((found.effects @ found.whitening) ** 2).sum(axis=1)
+    weakest = np.delete(on, strengths.argmin(), axis=1)
+    yield weakest
+    yield np.column_stack([weakest, added])
+    # A feature that stands for two leaves large errors in the rows that have it.
+    for index in np.argsort(-(on.T @ (errors**2).sum(axis=1)) / (on.sum(axis=0) + 3))[:3]:
+        members = on[:, index] > 0
+        if members.sum() >= 4:
+            half = np.zeros(len(on))
+            half[members] = _threshold(errors[members] @ _lead(errors[members]))[:, 0]
+            yield np.column_stack([np.delete(on, index, axis=1), half, on[:, index] - half])
+    # True features are independent, so a strongly related pair is a recoding of one or two of them.
+    centred = on - on.mean(axis=0)
+    lengths = np.sqrt((centred**2).sum(axis=0)) + 1e-9
+    related = np.triu(np.abs(centred.T @ centred / np.outer(lengths, lengths)), 1)
+    for flat in np.argsort(-related.ravel())[:3]:
+        first, second = np.unravel_index(flat, related.shape)
+        if related[first, second] ** 2 * len(on) > 7:
+            rest, a, b = np.delete(on, [first, second], axis=1), on[:, first], on[:, second]
+            either, differ = np.maximum(a, b), np.abs(a - b)
+            for pair in ((either,), (a,), (b,), (a, differ), (b, differ), (a, either), (b, either)):
+                yield np.column_stack([rest, *pair])
+
+
+def _lead(errors: Array) -> Array:
+    centred = errors - errors.mean(axis=0)
+    return np.linalg.eigh(centred.T @ centred)[1][:, -1:]
+
+
+def _threshold(sources: Array) -> Array:
+    """The best two-means split of each column, with the smaller group on."""
+    count = len(sources)
+    ordered = np.sort(sources - sources.mean(axis=0), axis=0)
+    below = np.arange(1, count)[:, None]
+    cut = (np.cumsum(ordered, axis=0)[:-1] ** 2 / (below * (count - below))).argmax(axis=0)
+    on = sources - sources.mean(axis=0) > ordered[cut, np.arange(sources.shape[1])]
+    return (on != (on.mean(axis=0) > 0.5)).astype(float)
+
+
+def _rates(on: Array) -> Array:
+    return (on.sum(axis=0) + 0.5) / (len(on) + 1)
+
+
+def _regress(
+    points: Array, on: Array, doubt: Array | float, residual: Residual
+) -> tuple[Array, Array, float]:
+    count, size = on.shape
+    centred, moved = on - on.mean(axis=0), points - points.mean(axis=0)
+    cross = centred.T @ moved
+    effects = np.linalg.solve(centred.T @ centred + count * doubt + 1e-3 * np.eye(size), cross)
+    return effects, *residual.whitening((moved.T @ moved - effects.T @ cross) / max(count - size - 1, 1))
+
+
+def _cost(on: Array, effects: Array, residual: Residual) -> float:
+    rates = _rates(on)
+    return residual.cost(effects, len(on) * rates * (1 - rates)) + 0.5 * on.shape[1] * float(np.log(len(on)))
+
+
+def _promise(points: Array, on: Array, residual: Residual) -> float:
+    effects, whitening, log_scale = _regress(points, on, 0.0, residual)
+    errors = (points - on @ effects) @ whitening
+    rates = _rates(on)
+    prior = (rates * np.log(rates) + (1 - rates) * np.log1p(-rates)).sum()
+    fit = log_scale + prior - 0.5 * errors.var(axis=0).sum()
+    return float(len(on) * fit - _cost(on, effects @ whitening, residual))
+
+
+def _refine(points: Array, on: Array, residual: Residual, steps: int) -> Features:
+    doubt: Array | float = 0.0
+    for _ in range(steps):
+        effects, whitening, log_scale = _regress(points, on, doubt, residual)
+        origin = points.mean(axis=0) - on.mean(axis=0) @ effects
+        white, white_effects = (points - origin) @ whitening, effects @ whitening
+        evidence = Evidence(white @ white_effects.T, white_effects @ white_effects.T)
+        posterior = Binary(_rates(on)).infer_within(evidence, SEARCH_BEAM)
+        change = np.abs(posterior.mean - on).sum()
+        on, doubt = posterior.mean, posterior.covariance[0]
+        if change < 1:
+            break
+    fit = posterior.log_evidence.sum() - 0.5 * (white**2).sum() + len(points) * log_scale
+    score = float(fit) - _cost(on, white_effects, residual)
+    return Features(on, effects, origin, whitening, white - on @ white_effects, score)

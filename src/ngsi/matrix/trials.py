@@ -1,0 +1,151 @@
+"""The record of every structure tried: it scores new ones, compares them, and makes the pick."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from ngsi.matrix.comparison import FoldScore, Gain, gain, mean_score
+from ngsi.matrix.outcome import Candidate
+from ngsi.matrix.productions import complexity
+from ngsi.matrix.structure import G, Structure
+from ngsi.matrix.workers import FoldResult, Workers, score_fold
+
+CLEAR = 3.0
+"""Standard errors by which a structure must beat one with fewer productions. It allows for the dozens of
+candidates that a search tries, and is calibrated on noise and on planted structures."""
+
+CLEAR_AMONG_EQUALS = 2.0
+HOPELESS = 3.5
+"""Standard errors behind the leader at which a candidate gets no further folds."""
+
+
+@dataclass(eq=False)
+class Trial:
+    structure: Structure
+    parent: Trial | None = None
+    level: int = 0
+    probability: float = float("nan")
+    scores: list[FoldScore] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    failure: str = ""
+    seconds: float = 0.0
+
+    @property
+    def weakness(self) -> str:
+        """Why it is vacuous, if most folds say so."""
+        remarks = [remark for remark in self.remarks if remark]
+        return remarks[0] if 2 * len(remarks) > len(self.remarks) else ""
+
+    @property
+    def usable(self) -> bool:
+        return bool(self.scores) and not self.failure
+
+    def record(self, result: FoldResult) -> None:
+        self.seconds += result.seconds
+        if result.score is None:
+            self.failure = result.remark
+        elif not self.failure:
+            self.scores.append(result.score)
+            self.remarks.append(result.remark)
+
+
+class Trials:
+    def __init__(self, workers: Workers, progress: Callable[[str], None] | None) -> None:
+        self.workers, self.progress = workers, progress
+        self.folds = workers.problem.folds.count
+        self._gains: dict[tuple[Trial, Trial, int], Gain] = {}
+        self.root = Trial(G)
+        self.all = {G: self.root}
+        # G is cheap, and with it there is an answer however soon the search is stopped.
+        for index in range(self.folds):
+            self.root.record(score_fold(workers.problem, G, index))
+
+    def gain(self, first: Trial, second: Trial) -> Gain:
+        key = (first, second, min(len(first.scores), len(second.scores)))
+        if key not in self._gains:
+            self._gains[key] = gain(first.scores, second.scores)
+        return self._gains[key]
+
+    def beats(self, first: Trial, second: Trial) -> bool:
+        deeper = first.structure.depth > second.structure.depth
+        return self.gain(first, second).exceeds(CLEAR if deeper else CLEAR_AMONG_EQUALS)
+
+    def run(self, trials: Sequence[Trial], to_the_end: bool = False) -> None:
+        """Score a fold at a time, and give up on those that fall far behind."""
+        self.all.update((trial.structure, trial) for trial in trials)
+        if self.progress is not None:
+            self.progress("fitting " + ", ".join(str(trial.structure) for trial in trials))
+        running = list(trials)
+        for folds in (range(1), range(1, 2), range(2, self.folds)):
+            tasks = [(trial, index) for index in folds for trial in running]
+            results = self.workers.map(score_fold, [(trial.structure, index) for trial, index in tasks])
+            for result, (trial, _) in zip(results, tasks, strict=False):
+                trial.record(result)
+            running = [trial for trial in running if trial.usable]
+            if not to_the_end:
+                rivals = [trial for trial in (*self.finished(), *running) if not trial.weakness]
+                running = [trial for trial in running if not self._hopeless(trial, rivals)]
+
+    def _hopeless(self, trial: Trial, rivals: Sequence[Trial]) -> bool:
+        if len(trial.scores) > 1 and all(trial.remarks):
+            return True
+        leader = max(rivals, key=lambda rival: mean_score(rival.scores[: len(trial.scores)]))
+        if self.gain(leader, trial).exceeds(HOPELESS):
+            return True
+        # A longer structure must come out clearly ahead, so falling behind at all is nearly fatal.
+        simpler = self.pick()
+        return simpler.structure.depth < trial.structure.depth and self.gain(simpler, trial).exceeds(1.5)
+
+    def finished(self) -> list[Trial]:
+        return [trial for trial in self.all.values() if trial.usable and len(trial.scores) == self.folds]
+
+    def ranked(self, trials: Sequence[Trial]) -> list[Trial]:
+        """Best first, by the paired gain over the best."""
+        if not trials:
+            return []
+        leader = trials[0]
+        for trial in trials[1:]:
+            if self.gain(trial, leader).value > 0:
+                leader = trial
+        return sorted(trials, key=lambda trial: self.gain(leader, trial).value)
+
+    def pick(self, among: Sequence[Trial] = ()) -> Trial:
+        """The simplest structure that none beats clearly; of equally simple ones, the best."""
+        eligible = self.ranked(among or [trial for trial in self.finished() if not trial.weakness])
+        for trial in sorted(eligible, key=lambda trial: complexity(trial.structure)):
+            if not any(self.beats(rival, trial) for rival in eligible if rival is not trial):
+                return trial
+        return eligible[0] if eligible else self.root
+
+    def candidates(self, picked: Trial) -> list[Candidate]:
+        return [
+            self._candidate(trial, picked) for trial in self.all.values() if trial.scores or trial.failure
+        ]
+
+    def _candidate(self, trial: Trial, picked: Trial) -> Candidate:
+        nan, parent = float("nan"), trial.parent
+        found = Candidate(
+            trial.structure,
+            parent and parent.structure,
+            trial.level,
+            trial.probability,
+            nan,
+            nan,
+            nan,
+            trial.seconds,
+        )
+        if not trial.usable:
+            found.status = f"failed: {trial.failure}"
+            return found
+        found.score, found.status = mean_score(trial.scores), trial.weakness
+        if len(trial.scores) < self.folds:
+            # Folds differ in difficulty, so a partial score is placed by its distance from the pick.
+            found.score += mean_score(picked.scores) - mean_score(picked.scores[: len(trial.scores)])
+            found.status = found.status or f"dropped after {len(trial.scores)} of {self.folds} folds"
+        if parent is not None and parent.usable:
+            step = self.gain(trial, parent)
+            found.gain, found.stderr = step.value, step.stderr
+        lead = self.gain(picked, trial)
+        found.lead, found.lead_stderr = lead.value, lead.stderr
+        return found
