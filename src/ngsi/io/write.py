@@ -110,7 +110,7 @@ def _safe_labels(labels: pd.Index) -> pd.Index:
 
 
 def _write_workbook(frame: pd.DataFrame, target: Path, header: bool, index: bool) -> None:
-    from openpyxl.utils.exceptions import IllegalCharacterError
+    from openpyxl.utils.exceptions import IllegalCharacterError  # type: ignore[import-untyped]
 
     if frame.shape[0] > _SHEET_SHAPE[0] or frame.shape[1] + index > _SHEET_SHAPE[1]:
         raise InputError(f"cannot write {target.name}: the table is larger than a worksheet. Use .csv")

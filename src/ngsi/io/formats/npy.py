@@ -36,7 +36,7 @@ def read_array(handle: IO[bytes], n_bytes: int, name: str, options: ReadOptions)
     is_records = dtype.names is not None and len(shape) == 1
     if not is_records:
         check_matrix(shape, dtype, name, allowed="biufU")
-    check_size((shape[0], len(dtype)) if is_records else shape, source=name)
+    check_size((shape[0], len(dtype.names or ())) if is_records else shape, source=name)
     if (promised := math.prod(shape) * dtype.itemsize) > n_bytes - handle.tell():
         raise InputError(
             f"{name} is truncated: its header promises {promised:,} bytes, but it has {n_bytes:,}"

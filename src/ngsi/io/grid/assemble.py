@@ -53,7 +53,7 @@ def read_grid(grid: Grid, options: ReadOptions) -> Table:
     if first in body.spelled and first not in kept and has_zero_padded_codes(body.spelled[first]):
         forced.add(first)
 
-    spacing = {at for at in range(layout.width) if at not in body.filled_columns and not _name_of(layout, at)}
+    spacing = {column for column in body.blank_columns - dropped - forced if not _name_of(layout, column)}
     numeric = sorted(set(range(layout.width)) - text - dropped - forced - spacing)
     roles = assign_roles(
         labels,

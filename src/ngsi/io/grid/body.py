@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from ngsi.errors import InputError
 from ngsi.io.cells import NumberReader
 from ngsi.io.grid.layout import Layout
 from ngsi.io.grid.records import COMMENT_MARKS, Grid, Record, is_blank
+from ngsi.io.grid.row_parser import RowParser
 from ngsi.io.options import WHITESPACE
 from ngsi.io.wording import counted, quoted
 
@@ -30,14 +31,14 @@ class Body:
     lines: NDArray[np.int64]
     #: The cells as written, of the columns for which they were asked.
     spelled: dict[int, list[str]]
-    n_words: Counter[int] = field(default_factory=Counter)
+    n_words: Counter[int]
     #: The row and the text of each column's first word.
-    first_words: dict[int, tuple[int, str]] = field(default_factory=dict)
-    #: Columns with anything written in them, even NA, which shows that they are not mere spacing.
-    filled_columns: set[int] = field(default_factory=set)
+    first_words: dict[int, tuple[int, str]]
+    #: Columns with nothing written in them, not even NA.
+    blank_columns: set[int]
     #: For each row of bare separators, how many rows of data lie above it.
-    blank_rows: list[int] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    blank_rows: list[int]
+    notes: list[str]
 
 
 class BodyReader:
@@ -55,19 +56,13 @@ class BodyReader:
     ) -> None:
         self.grid, self.layout, self.reader = grid, layout, reader
         self.unread, self.pad_rows = unread, pad_rows
-        self.body = Body(
-            np.empty((grid.most_rows, layout.width)),
-            np.empty(grid.most_rows, dtype=np.int64),
-            {column: [] for column in spelled},
-        )
+        self.parser = RowParser(grid.most_rows, layout.width, reader)
+        self.lines = np.empty(grid.most_rows, dtype=np.int64)
+        self.spelled: dict[int, list[str]] = {column: [] for column in spelled}
+        self.blank_columns = set(range(layout.width))
+        self.blank_rows: list[int] = []
+        self.notes: list[str] = []
         self.n_rows = 0
-        # The spellings of a gap met so far, each with what to give float() instead.
-        self._respelled = {
-            spelling: "nan"
-            for word in reader.named_missing
-            for spelling in (word, word.lower(), word.title())
-        }
-        self._blank_columns = set(range(layout.width))
 
     def read(self) -> Body:
         remarks: list[Record] = []
@@ -78,7 +73,7 @@ class BodyReader:
                 continue
             if is_blank(record.cells):
                 if len(record.cells) > 1:
-                    self.body.blank_rows.append(self.n_rows + (previous is not None))
+                    self.blank_rows.append(self.n_rows + (previous is not None))
             elif self._is_remark(record, previous):
                 remarks.append(record)
             elif previous is not None and self._may_be_footer(record.cells):
@@ -128,16 +123,14 @@ class BodyReader:
 
     def _add(self, record: Record, last: bool = False) -> None:
         cells = self._fitted(record, last)
-        for column, spellings in self.body.spelled.items():
+        if self.blank_columns:
+            self.blank_columns = {column for column in self.blank_columns if not cells[column].strip()}
+        for column, spellings in self.spelled.items():
             spellings.append(cells[column])
         for column in self.unread:
-            cells[column] = "nan"
-        row = self.body.values[self.n_rows]
-        if not self._parse_plainly(cells, row):
-            self._parse_each(cells, row)
-        if self._blank_columns:
-            self._blank_columns = {column for column in self._blank_columns if not cells[column].strip()}
-        self.body.lines[self.n_rows] = record.line
+            cells[column] = ""
+        self.parser.add(cells)
+        self.lines[self.n_rows] = record.line
         self.n_rows += 1
 
     def _fitted(self, record: Record, last: bool) -> list[str]:
@@ -159,33 +152,6 @@ class BodyReader:
             f"but the table has {width}. {advice}"
         )
 
-    def _parse_plainly(self, cells: list[str], row: NDArray[np.float64]) -> bool:
-        """Convert a whole row in one call to NumPy, which nearly all rows allow."""
-        if self._respelled:
-            cells = list(map(self._respelled.get, cells, cells))
-        joined = "\n".join(cells)
-        if "_" in joined:  # float() would read 1_2 as 12
-            return False
-        if self.reader.decimal == ",":
-            if "." in joined:
-                return False
-            cells = joined.replace(",", ".").split("\n")
-        try:
-            row[:] = cells
-        except ValueError:
-            return False
-        return True
-
-    def _parse_each(self, cells: list[str], row: NDArray[np.float64]) -> None:
-        readings = list(map(self.reader.read, cells))
-        row[:] = readings
-        for column in np.flatnonzero(np.isnan(row)).tolist():
-            if readings[column] is None:
-                self.body.n_words[column] += 1
-                self.body.first_words.setdefault(column, (self.n_rows, cells[column]))
-            elif cells[column] != "nan":
-                self._respelled[cells[column]] = "nan"
-
     def _is_summary(self, record: Record) -> bool:
         """Whether the last row is called a total or a mean, and really is one."""
         label = next(cell for cell in record.cells if cell.strip())
@@ -195,7 +161,7 @@ class BodyReader:
             [self.reader.read(cell) for cell in record.cells[: self.layout.width]], dtype=float
         )
         given = np.flatnonzero(np.isfinite(claimed))
-        rows = self.body.values[: self.n_rows]
+        rows = self.parser.values()
         cells = np.ma.masked_invalid(rows[:, given[:50]])
         claimed, slack = claimed[given[:50]], 0.01 * np.abs(cells).mean(axis=0)
         matches = (np.abs(claimed - cells.sum(axis=0)) <= slack + 0.005 * np.abs(claimed)) | (
@@ -203,19 +169,25 @@ class BodyReader:
         )
         if not matches.count() or matches.mean() < 0.5:
             return False
-        self.body.notes.append(f"Skipped the last row, {quoted(label)}, which sums up the others.")
+        self.notes.append(f"Skipped the last row, {quoted(label)}, which sums up the others.")
         return True
 
     def _finished(self, remarks: list[Record]) -> Body:
-        body = self.body
-        body.values, body.lines = body.values[: self.n_rows], body.lines[: self.n_rows]
-        body.filled_columns = set(range(self.layout.width)) - self._blank_columns
-        body.blank_rows = [above for above in body.blank_rows if above < self.n_rows]
+        blank_rows = [above for above in self.blank_rows if above < self.n_rows]
         if remarks:
-            body.notes.append(
-                f"Skipped {counted(len(remarks), 'comment or footnote')}, from {self.grid.line_word} "
+            self.notes.append(
+                f"Skipped {counted(len(remarks), 'comment or footnote line')}, from {self.grid.line_word} "
                 f"{remarks[0].line}: {quoted(self.grid.text_of(remarks[0]))}."
             )
-        if body.blank_rows:
-            body.notes.append(f"Skipped {counted(len(body.blank_rows), 'blank row')} inside the table.")
-        return body
+        if blank_rows:
+            self.notes.append(f"Skipped {counted(len(blank_rows), 'blank row')} inside the table.")
+        return Body(
+            values=self.parser.values(),
+            lines=self.lines[: self.n_rows],
+            spelled=self.spelled,
+            n_words=self.parser.n_words,
+            first_words=self.parser.first_words,
+            blank_columns=self.blank_columns,
+            blank_rows=blank_rows,
+            notes=self.notes,
+        )

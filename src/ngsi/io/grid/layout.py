@@ -316,6 +316,6 @@ def _no_numbers(grid: Grid, records: list[Record]) -> InputError:
     if len(records) == 1:
         return InputError(f"{grid.source} has no rows of numbers, only {quoted(grid.text_of(records[0]))}")
     return InputError(
-        f"{grid.source} is not a numeric table: it has no numbers down to {grid.line_word} {records[-1].line}, "
-        f"{quoted(grid.text_of(records[-1]))}. If there is a table, see --delimiter and --skip-rows"
+        f"{grid.place(records[-1].line)} and those above hold no numbers, so this is not a numeric table. "
+        f"It reads {quoted(grid.text_of(records[-1]))}. If there is a table, see --delimiter and --skip-rows"
     )
