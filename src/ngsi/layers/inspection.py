@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -58,6 +59,7 @@ def inspect_layers(
         from ngsi.layers.capture import record_layers
     except ImportError as error:
         raise InputError("inspect_layers needs PyTorch: pip install 'ngsi[torch]'.") from error
+    guider = os.fspath(guider) if isinstance(guider, os.PathLike) else guider
     options = Options(seed=seed, depth=depth, guider=guider, n_jobs=n_jobs)
     _check_guider(options.guider)
     recordings = record_layers(

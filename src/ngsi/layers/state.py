@@ -20,7 +20,7 @@ def borrowed(model: torch.nn.Module, seed: int) -> Iterator[None]:
     and quantisation observers and caches rewrite their buffers.
     """
     tensors = list(itertools.chain(model.parameters(), model.buffers()))
-    if any(torch.nn.parameter.is_lazy(tensor) for tensor in tensors):  # type: ignore[attr-defined]
+    if any(torch.nn.parameter.is_lazy(tensor) for tensor in tensors):
         raise InputError("The model has lazy layers, which running it would change. Call it once first.")
     if any(tensor.is_meta for tensor in tensors):
         raise InputError("The model has weights on the meta device, which holds no values. Load them first.")
