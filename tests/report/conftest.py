@@ -26,7 +26,7 @@ def _side(structure, parts, axis, length):
     source = row_source(structure if axis == "row" else structure.T)
     has_codes = "row_factors" in parts and "column_factors" in parts
     codes = parts[f"{axis}_factors"] if has_codes else np.empty((length, 0))
-    kind = "chain" if source == C else "none" if not has_codes else "factors"
+    kind = "none" if not has_codes else "chain" if source == C else "factors"
     if has_codes and isinstance(source, Scaled):
         kind = "sparse"
     labels = parts.get(f"{axis}_clusters")

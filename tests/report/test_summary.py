@@ -28,6 +28,16 @@ def test_a_tie_with_a_more_elaborate_structure_is_told_but_casts_no_doubt(plante
     assert "s(G)G+G (sparse coding) is ahead by 0.50" in verdict.reasons[1]
 
 
+def test_a_rival_that_was_dropped_early_counts_but_a_vacuous_one_does_not(planted, candidate):
+    def level(status):
+        rival = candidate("BG+G", "G", lead=1.0, status=status)
+        candidates = [candidate("G", lead=50), candidate("MG+G", "G"), rival]
+        return evidence.verdict(planted("MG+G", candidates=candidates)).level
+
+    assert level("dropped after 1 of 4 folds") == "Close call"
+    assert level("one cluster fits as well as several") == "Strong evidence"
+
+
 def test_the_verdict_claims_nothing_that_was_not_tested(planted):
     assert evidence.verdict(planted("MG+G", structure="MG+G")).level == "Not searched"
     assert evidence.verdict(planted("G")).level == "Unknown"
@@ -51,7 +61,7 @@ def test_the_table_is_ranked_and_marks_a_pick_that_ranks_low(planted, candidate)
 def test_a_failed_fit_is_listed_with_its_reason(planted, candidate):
     failed = candidate("BG+G", "G", score=math.nan, lead=math.nan, status="failed: singular matrix")
     summary = str(planted("G", candidates=[candidate("G"), failed]))
-    assert "BG+G: failed: singular matrix" in summary
+    assert "(2)  BG+G" in summary and "(2): failed: singular matrix" in summary
     assert "nan" not in summary
 
 

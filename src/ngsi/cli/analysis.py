@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -128,10 +127,9 @@ def _sizes(texts: tuple[str, ...]) -> int | dict[str, int] | None:
 
 def _sentinel(text: str | None) -> float | None:
     """The number that ``--missing`` names. A word needs nothing here, as the reader has made it NaN."""
-    from ngsi.io.cells import NumberReader
+    from ngsi.io.options import ReadOptions
 
-    value = None if text is None else NumberReader().read(text)
-    return value if value is not None and math.isfinite(value) else None
+    return next(iter(ReadOptions(missing=text).missing_numbers), None)
 
 
 @contextmanager
@@ -140,7 +138,7 @@ def _progress(quiet: bool) -> Iterator[Callable[[str], None]]:
     if quiet:
         yield lambda message: None
     elif not sys.stderr.isatty():
-        yield tell
+        yield lambda message: tell(message[:1].upper() + message[1:])
     else:
         from rich.console import Console
         from rich.text import Text

@@ -22,6 +22,7 @@ _FAMILIES = (
     ("random walk", "random walk across columns", "CG+G"),
     ("linear dynamical system", "linear dynamical system across columns", "(CG+G)G+G C(GG+G)+G"),
     ("clustered factors", "column clustered factors", "(MG+G)G+G"),
+    ("factors with binary features", "factors with column binary features", "(BG+G)G+G"),
 )
 _COMMON_NAMES = {
     structure: label

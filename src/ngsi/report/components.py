@@ -15,7 +15,7 @@ from ngsi.report.text import count
 from ngsi.report.variance import component_shares
 from ngsi.report.view import Axis, Picture, View
 
-MOST_CLUSTERS, MOST_CARDS = 24, 12
+MOST_CLUSTERS, MOST_CARDS = 24, 8
 MOST_BARS = 6
 MEMBERS_SHOWN, MEMBERS_LISTED = 10, 120
 
@@ -55,7 +55,7 @@ class Section:
 def sections(view: View) -> list[Section]:
     found = []
     for axis in (view.rows, view.columns):
-        if axis.side.kind == "chain":
+        if axis.side.kind == "chain" or (axis.ordered and view.summary.dense_signal is not None):
             found.append(_trajectories(view, axis))
         if axis.side.memberships is not None:
             found.append(_clusters(view, axis, axis.side.memberships))
@@ -106,7 +106,7 @@ def _features(view: View, axis: Axis, features: Array) -> Section:
         f"{count(total, 'on/off feature')}, strongest first. A {axis.noun} can have any number of them. "
         f"The bars show the {other.noun}s that a feature raises or lowers most."
     )
-    pictures = [plots.feature_map(axis, features, strongest)]
+    pictures = [plots.feature_map(axis, features, strongest), plots.feature_counts(axis, features)]
     return Section(f"Binary features of {axis.noun}s", explanation, pictures, cards, total - len(cards))
 
 
@@ -134,7 +134,7 @@ def _factors(view: View) -> Section:
     loadings = other.side.codes[:, strongest] * codes[:, strongest].std(axis=0)
     cards = []
     for factor, loading in zip(strongest, loadings.T, strict=True):
-        card = Card(f"Factor {factor}", f"{shares[factor]:.1%} of the variance", _bars(other, loading))
+        card = Card(f"Factor {factor}", f"{shares[factor]:.1%} of variance", _bars(other, loading))
         order = np.argsort(codes[:, factor], kind="stable")
         ends = min(3, len(order) // 2)
         card.lists = {
@@ -146,6 +146,8 @@ def _factors(view: View) -> Section:
         f"{count(len(shares), 'factor')}, strongest first. The bars are the top loadings: how far a "
         f"{other.noun} moves when the factor rises by one standard deviation. A factor's sign is arbitrary."
     )
+    if axis.side.kind != "sparse":
+        explanation += " The data fix the factors only as a set: any rotation of them fits as well."
     pictures = [plots.loadings(other, loadings, strongest)]
     if axis.side.kind == "sparse":
         pictures.append(plots.code_distribution(axis))

@@ -64,7 +64,7 @@ def search_tree(candidates: Sequence[Candidate]) -> list[tuple[str, Candidate]]:
 def verdict(result: Result, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}") -> Verdict:
     """Judge the pick by its closest rival that is no more elaborate, since a simpler one wins a near tie."""
     pick = result.structure
-    rivals = [c for c in result._candidates if c.structure != pick and not c.status and math.isfinite(c.lead)]
+    rivals = [c for c in result._candidates if c.structure != pick and _is_contender(c)]
     simpler = [c for c in rivals if c.structure.depth <= pick.depth]
     richer = [c for c in rivals if c.structure.depth > pick.depth]
 
@@ -83,7 +83,7 @@ def verdict(result: Result, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK S
         ]
         return Verdict("Not searched", reasons)
     if not rivals:
-        return Verdict("Unknown", ["No other structure was scored in full."])
+        return Verdict("Unknown", ["There was no other structure to compare it with."])
 
     level, reasons = "Nothing found", []
     if simpler:
@@ -92,8 +92,8 @@ def verdict(result: Result, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK S
         level = "Strong evidence" if ahead >= STRONG else "Fair evidence" if ahead >= CLEAR else "Close call"
         if ahead >= CLEAR:
             reasons.append(
-                f"It predicts held-out data better than its closest rival, {called(closest)}, "
-                f"by {margin(closest)}."
+                "It predicts held-out data better than every rival that is no more elaborate. The hardest to "
+                f"rule out is {called(closest)}, behind by {margin(closest)}."
             )
         else:
             tie_break = (
@@ -109,6 +109,8 @@ def verdict(result: Result, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK S
         level = "Unknown"
     if richer:
         best = min(richer, key=lambda rival: rival.lead)
+        if level == "Strong evidence" and _standard_errors(best) <= -CLEAR:
+            level = "Fair evidence"
         if best.lead < 0:
             reasons.append(
                 f"The more elaborate {called(best)} is ahead by {margin(best)}, too little to pass the "
@@ -122,6 +124,16 @@ def verdict(result: Result, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK S
         if 3 * votes < 2 * len(result._picks):
             level = "Unstable"
     return Verdict(level if result.complete else "Provisional", reasons)
+
+
+def was_dropped(candidate: Candidate) -> bool:
+    """Whether it fell behind early, and so was scored on only some of the folds."""
+    return candidate.status.startswith("dropped")
+
+
+def _is_contender(candidate: Candidate) -> bool:
+    """Failed fits, and those that collapsed to a simpler structure, could never have been picked."""
+    return math.isfinite(candidate.lead) and (not candidate.status or was_dropped(candidate))
 
 
 def _standard_errors(rival: Candidate) -> float:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ngsi.matrix.arrays import Array
+from ngsi.matrix.structure import Product
 from ngsi.report.shell import INK, PALETTE, embed, new_figure
 from ngsi.report.view import Axis, Picture, View, leading_directions, mean_square, spaced
 
@@ -40,8 +40,9 @@ class HeatMaps:
         self.view = view
         rows, columns = _shown(view.rows, MOST_ROWS), _shown(view.columns, MOST_COLUMNS)
         signal = view.block(rows, columns).signal
-        self.rows = _arranged(view.rows, rows, signal)
-        self.columns = _arranged(view.columns, columns, signal.T)
+        has_signal = isinstance(view.summary.structure, Product)
+        self.rows = _arranged(view.rows, rows, signal, has_signal)
+        self.columns = _arranged(view.columns, columns, signal.T, has_signal)
         self.block = view.block(self.rows.lines, self.columns.lines)
         self.limit = colour_limit(self.block.data)
 
@@ -50,10 +51,10 @@ class HeatMaps:
         gaps = " Grey cells are missing or were left out." if np.isnan(self.block.data).any() else ""
         return f"{self.rows.words} {self.columns.words} Red is above the column's mean and blue below.{gaps}"
 
-    def draw(self, values: Array, title: str, caption: str) -> Picture:
+    def draw(self, values: Array, title: str, caption: str, limit: float | None = None) -> Picture:
         figure = new_figure(5.0, 3.9)
         axes = figure.subplots()
-        paint(axes, values, self.limit)
+        paint(axes, values, limit or self.limit)
         axes.set_title(title)
         for ruler, axis, arrangement in (
             (axes.yaxis, self.view.rows, self.rows),
@@ -88,7 +89,7 @@ def mark_lines(ruler: Ruler, axis: Axis, lines: Array, in_input_order: bool) -> 
         every = len(lines) <= MOST_NAMED
         places = np.arange(0, len(lines), 1 if every else _round_step(len(lines)))
         names = axis.names(lines[places], 16)
-        crowded = ruler.axis_name == "x" and len(names) * (max(map(len, names)) + 1) > 50
+        crowded = ruler is ruler.axes.xaxis and len(names) * (max(map(len, names)) + 1) > 50
         ruler.set_ticks(places, names, rotation=90 if crowded else 0, fontsize=7.5 if len(names) > 12 else 9)
     else:
         ruler.set_ticks([])
@@ -97,9 +98,9 @@ def mark_lines(ruler: Ruler, axis: Axis, lines: Array, in_input_order: bool) -> 
 
 
 def _round_step(length: int) -> int:
-    return next(
-        step for power in count() for step in (10**power, 2 * 10**power, 5 * 10**power) if length <= 7 * step
-    )
+    """A round step that gives at most seven ticks."""
+    power = int(10 ** np.floor(np.log10(length / 7)))
+    return next(power * digit for digit in (1, 2, 5, 10) if length <= 7 * power * digit)
 
 
 def cluster_colour(cluster: int) -> str:
@@ -127,7 +128,7 @@ def _shown(axis: Axis, most: int) -> Array:
     return np.arange(most) if axis.ordered and len(axis) > LONGEST_WHOLE_CHAIN else spaced(len(axis), most)
 
 
-def _arranged(axis: Axis, lines: Array, signal: Array) -> Arrangement:
+def _arranged(axis: Axis, lines: Array, signal: Array, has_signal: bool) -> Arrangement:
     """``signal`` has a row for each of ``lines``."""
     subject = f"{axis.noun.capitalize()}s"
     if len(lines) < len(axis):
@@ -139,10 +140,7 @@ def _arranged(axis: Axis, lines: Array, signal: Array) -> Arrangement:
         clusters = axis.side.memberships[lines].argmax(axis=1)
         order = np.lexsort((leading_directions(signal, 1)[:, 0].round(9), clusters))
         return Arrangement(lines[order], f"{subject} are grouped by cluster.", clusters[order])
-    if axis.side.features is not None and axis.side.features.size:
-        order = np.lexsort((axis.side.features[lines] < 0.5).T[::-1])
-        return Arrangement(lines[order], f"{subject} are grouped by the features that they have.")
-    if axis.side.kind == "none" and not axis.side.codes.size:
+    if not has_signal:
         return Arrangement(lines, f"{subject} keep their order.", None, True)
     return Arrangement(
         lines[_similar_together(signal)], f"{subject} are sorted to bring similar ones together."

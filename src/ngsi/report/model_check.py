@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ngsi.matrix.arrays import Array
-from ngsi.report.heatmaps import HeatMaps
+from ngsi.report.heatmaps import HeatMaps, colour_limit
 from ngsi.report.plots import compare_tails
 from ngsi.report.shell import embed, new_figure
 from ngsi.report.view import Picture, View, mean_square
@@ -52,7 +52,8 @@ def pictures(view: View, maps: HeatMaps, data: Picture) -> list[Picture]:
         maps.draw(
             block.data - block.signal,
             "Residuals",
-            "The data less the signal, on the same colour scale. Stripes or blocks are structure left over.",
+            "The data less the signal, on its own colour scale. Blocks or bands are structure left over.",
+            colour_limit(block.data - block.signal),
         ),
         Picture(
             embed(figure, "Histogram of the residuals"), "The scale is logarithmic, so that the tails show."

@@ -27,7 +27,7 @@ def scatter(view: View, axis: Axis, clusters: Array | None) -> Picture:
     lines = sample.rows if by_row else sample.columns
     kept = spaced(len(lines), MOST_POINTS)
     # Under plain clustering the signal is one point for each cluster, so the data show the spread.
-    values = (
+    values: Array = (
         sample.signal if clusters is None else np.where(np.isnan(sample.data), sample.signal, sample.data)
     )
     points = leading_directions((values if by_row else values.T)[kept], 2)
@@ -35,7 +35,7 @@ def scatter(view: View, axis: Axis, clusters: Array | None) -> Picture:
     axes = figure.subplots()
     colours = [ACCENT] if clusters is None else [cluster_colour(label) for label in clusters[lines[kept]]]
     size = 26 if len(kept) <= 200 else 9
-    axes.scatter(*points.T, c=colours, s=size, alpha=0.7, linewidths=0, rasterized=True)
+    axes.scatter(points[:, 0], points[:, 1], c=colours, s=size, alpha=0.7, linewidths=0, rasterized=True)
     axes.set(title=f"Map of the {axis.noun}s", xlabel="first direction", ylabel="second direction")
     which = f"Each {axis.noun}" if len(kept) == len(axis) else f"A sample of {len(kept):,} {axis.noun}s"
     caption = f"{which}, placed by the two directions that vary most"
@@ -68,6 +68,17 @@ def feature_map(axis: Axis, features: Array, shown: Array) -> Picture:
     mark_lines(axes.xaxis, axis, lines, in_input_order=False)
     axes.set_title(f"Which {axis.noun}s have which features")
     return Picture(embed(figure, "Map of the binary features"), "Dark means that the feature is on.")
+
+
+def feature_counts(axis: Axis, features: Array) -> Picture:
+    counts = (features > 0.5).sum(axis=1)[axis.index[axis.index >= 0]]
+    figure = new_figure()
+    axes = figure.subplots()
+    axes.bar(*np.unique(counts, return_counts=True), color=ACCENT)
+    axes.locator_params(integer=True)
+    axes.set(title=f"Features in each {axis.noun}", xlabel="features that are on", ylabel=f"{axis.noun}s")
+    caption = f"If nearly every {axis.noun} has exactly one, the features act as clusters."
+    return Picture(embed(figure, "Bar chart of the number of features"), caption)
 
 
 def loadings(axis: Axis, values: Array, factors: Array) -> Picture:

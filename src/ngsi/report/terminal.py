@@ -33,9 +33,15 @@ def plain_summary(result: Result, *, notes: bool = True, emphasis: Callable[[str
     total = len(result._candidates)
     shown = f", {len(listed)} shown" if len(listed) < total else ""
     lines += ["", legend, f"{count(total, 'structure')} fitted in {result.seconds:.1f} s{shown}."]
+    remarks: dict[str, list[str]] = {}
     for rank, candidate in listed:
         if candidate.status:
-            lines += _wrapped(f"({rank}) {candidate.structure}: {candidate.status}")
+            remark = (
+                "dropped early, so scored on part of the data" if evidence.was_dropped(candidate) else None
+            )
+            remarks.setdefault(remark or candidate.status, []).append(f"({rank})")
+    for remark, ranks in remarks.items():
+        lines += _wrapped(f"{' '.join(ranks)}: {remark}.")
 
     level, reasons = evidence.verdict(result, "+/-")
     lines += ["", emphasis(f"Pick: {result.structure}"), *map(emphasis, _wrapped(evidence.finding(result)))]
@@ -52,7 +58,7 @@ def _cells(rank: int, candidate: Candidate, picked: bool) -> list[str]:
     return [
         f"{'*' if picked else ' '}{place:>4}",
         str(candidate.structure),
-        textwrap.shorten(name(candidate.structure), 36, placeholder=" ..."),
+        textwrap.shorten(name(candidate.structure), 42, placeholder=" ..."),
         f"{candidate.score:.2f}" if math.isfinite(candidate.score) else "-",
         number(candidate.gain, signed=True) if candidate.parent else "",
         number(candidate.stderr) if candidate.parent else "",

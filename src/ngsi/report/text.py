@@ -15,7 +15,7 @@ def number(value: float, *, signed: bool = False) -> str:
     """A score in nats: two decimals, more if it is tiny, and nothing for NaN."""
     if not math.isfinite(value):
         return ""
-    decimals = 3 if 0 < abs(value) < 0.1 else 2
+    decimals = 3 if 0 < abs(value) < 0.02 else 2
     return f"{value:{'+' if signed else ''}.{decimals}f}"
 
 

@@ -94,7 +94,7 @@ class View:
 
     @property
     def is_sampled(self) -> bool:
-        return self.sample.data.shape != (len(self.rows), len(self.columns))
+        return len(self.sample.rows) < len(self.rows) or len(self.sample.columns) < len(self.columns)
 
     def other(self, axis: Axis) -> Axis:
         return self.columns if axis is self.rows else self.rows

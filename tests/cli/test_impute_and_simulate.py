@@ -1,0 +1,73 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ngsi
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ("--missing", "-999", "--depth", "1", "--order", "none"),
+        ("--missing", "lost", "--structure", "GM'+G", "--transpose"),
+    ],
+)
+def test_impute_fills_the_gaps_and_keeps_everything_else(run, shops, options):
+    gaps = np.zeros(shops.shape, bool)
+    gaps[[0, 7, 20, 44], [1, 5, 5, 12]] = True
+    shops.astype(object).mask(gaps, options[1]).to_csv("gaps.csv")
+    outcome = run("impute", "gaps.csv", "-o", "filled.csv", "--std", "std.csv", "--drop", "item_a", *options)
+    assert "Filled 4 of 4 gaps" in outcome.stderr
+    filled, std = (pd.read_csv(name, index_col=0) for name in ("filled.csv", "std.csv"))
+    pd.testing.assert_frame_equal(filled.mask(gaps), shops.mask(gaps))
+    # The planted noise has a standard deviation of 2, against 10 between the kinds of shop.
+    assert np.abs(filled.to_numpy()[gaps] - shops.to_numpy()[gaps]).max() < 7
+    assert all(1 < value < 5 for value in std.to_numpy()[gaps])
+    assert (std.mask(gaps, 0).iloc[:, 3:] == 0).all(axis=None)
+
+
+def test_impute_says_what_it_could_not_fill(run, shops):
+    shops.assign(item_e=np.nan).to_csv("gaps.csv")
+    outcome = run("impute", "gaps.csv", "-o", "-", "--structure", "MG+G")
+    assert pd.read_csv(io.StringIO(outcome.stdout))["item_e"].isna().all()
+    assert "Filled 0 of 45 gaps" in outcome.stderr and "stay empty" in outcome.stderr
+
+
+def test_impute_never_overwrites_its_input(run, shops):
+    assert "it is the input" in run("impute", "shops.csv", "-o", "./shops.csv", status=2).stderr
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.npy", "out.tsv.gz"])
+def test_simulate_writes_what_python_draws(run, name):
+    run(
+        "simulate",
+        "(CG+G)G+G",
+        "-o",
+        name,
+        "--shape",
+        "9",
+        "5",
+        "--size",
+        "2",
+        "--noise",
+        "0.5",
+        "--seed",
+        "4",
+    )
+    expected = ngsi.simulate("(CG+G)G+G", shape=(9, 5), size=2, noise=0.5, seed=4)
+    np.testing.assert_allclose(ngsi.read_matrix(name), expected)
+
+
+@pytest.mark.parametrize(
+    ("args", "cause"),
+    [
+        ("MM+G -o a.csv", "Cannot read the structure"),
+        ("G -o a.doc", "a.doc"),
+        ("G -o a.csv --noise -1", "noise"),
+    ],
+)
+def test_simulate_refuses_bad_input(run, tmp_path, args, cause):
+    assert cause in run("simulate", *args.split(), status=2).stderr
+    assert not list(tmp_path.iterdir())
