@@ -5,8 +5,10 @@ import shlex
 from pathlib import Path
 
 import click
+import pandas as pd
 import pytest
 
+import ngsi
 from ngsi.cli import main
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -35,3 +37,26 @@ def test_the_reference_has_every_option(name):
 def test_the_reference_example_finds_what_it_planted(run):
     (example,) = blocks("cli.md", "sh")
     assert '"structure": "MG+G"' in run_pipeline(run, example.strip()).stdout
+
+
+def test_the_tutorial_runs_and_its_claims_hold(run):
+    session = {}
+    for code in blocks("tutorial.md", "python"):
+        exec(code, session)
+    first, ordered, unordered, given, imputed = (
+        run_pipeline(run, line.strip()) for line in blocks("tutorial.md", "sh")
+    )
+    for quoted, outcome in zip(blocks("tutorial.md", "text"), (first, ordered), strict=True):
+        assert all(line in outcome.stderr for line in quoted.splitlines())
+
+    def score(outcome, pattern):
+        return float(re.search(rf"^{pattern} .*? (-?\d+\.\d+)", outcome.stdout, re.M)[1])
+
+    pick, noise = r"\* +\d+", r" +\d+ +G"
+    assert (
+        (score(unordered, noise) + score(unordered, pick)) / 2 < score(given, pick) < score(unordered, pick)
+    )
+    agreement = pd.crosstab(pd.read_csv("types/row_clusters.csv")["cluster"], session["cultivars"])
+    assert agreement.max(axis=0).sum() > 0.9 * 178 and agreement.idxmax(axis=0).is_unique
+    assert ngsi.read_matrix("filled.csv").min(axis=None) > -999 and "Filled" in imputed.stderr
+    assert Path("wines.html").exists() and Path("doubt.csv").exists()

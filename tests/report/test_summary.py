@@ -38,6 +38,11 @@ def test_a_rival_that_was_dropped_early_counts_but_a_vacuous_one_does_not(plante
     assert level("one cluster fits as well as several") == "Strong evidence"
 
 
+def test_an_equivalent_form_is_no_rival(planted, candidate):
+    candidates = [candidate("G", lead=50), candidate("(CG+G)G+G", "G"), candidate("C(GG+G)+G", "G", lead=0.1)]
+    assert evidence.verdict(planted("(CG+G)G+G", candidates=candidates)).level == "Strong evidence"
+
+
 def test_the_verdict_claims_nothing_that_was_not_tested(planted):
     assert evidence.verdict(planted("MG+G", structure="MG+G")).level == "Not searched"
     assert evidence.verdict(planted("G")).level == "Unknown"

@@ -64,7 +64,8 @@ def search_tree(candidates: Sequence[Candidate]) -> list[tuple[str, Candidate]]:
 def verdict(result: Result, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}") -> Verdict:
     """Judge the pick by its closest rival that is no more elaborate, since a simpler one wins a near tie."""
     pick = result.structure
-    rivals = [c for c in result._candidates if c.structure != pick and _is_contender(c)]
+    # Another form of the same model, as C(GG+G)+G is of (CG+G)G+G, is no rival.
+    rivals = [c for c in result._candidates if name(c.structure) != result.name and _is_contender(c)]
     simpler = [c for c in rivals if c.structure.depth <= pick.depth]
     richer = [c for c in rivals if c.structure.depth > pick.depth]
 
@@ -75,7 +76,7 @@ def verdict(result: Result, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK S
         return f"{rival.structure} ({name(rival.structure)})"
 
     if result._options.structure is not None:
-        reasons = ["This structure was given, so nothing was searched."]
+        reasons = ["This structure was given."]
         reasons += [
             f"It predicts held-out data {'better' if rival.lead > 0 else 'worse'} than {called(rival)} "
             f"by {margin(rival)}."
@@ -92,8 +93,8 @@ def verdict(result: Result, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK S
         level = "Strong evidence" if ahead >= STRONG else "Fair evidence" if ahead >= CLEAR else "Close call"
         if ahead >= CLEAR:
             reasons.append(
-                "It predicts held-out data better than every rival that is no more elaborate. The hardest to "
-                f"rule out is {called(closest)}, behind by {margin(closest)}."
+                "It predicts held-out data better than every fitted rival that is no more elaborate. The "
+                f"hardest to rule out is {called(closest)}, behind by {margin(closest)}."
             )
         else:
             tie_break = (
