@@ -21,6 +21,7 @@ from ngsi.matrix.simulation import Simulator
 from ngsi.matrix.structure import Product, Structure, parse
 from ngsi.options import Options, checked_sizes, number, whole_number
 from ngsi.result import FilePath, Result
+from ngsi.result_tables import count_missing
 
 if TYPE_CHECKING:
     from ngsi.matrix.discovery import Findings
@@ -210,7 +211,7 @@ def analyse(
     if progress:
         progress(f"Fitting {findings.picked} to all the data")
     whole, uninterrupted = _final_fit(prepared, findings, seed, options.sizes)
-    notes = [*table.notes, *prepared.notes, *findings.notes]
+    notes = [*table.notes, *_sentinel_notes(table, prepared), *prepared.notes, *findings.notes]
     if not uninterrupted:
         notes.append("The final fit was interrupted, so a quicker and rougher one stands in for it.")
     result = Result(
@@ -249,6 +250,13 @@ def _prepare(table: Table, options: Options) -> Prepared:
         if table.source == "the data":
             raise
         raise InputError(f"{table.source}: {error}") from None
+
+
+def _sentinel_notes(table: Table, prepared: Prepared) -> list[str]:
+    if prepared.missing is None:
+        return []
+    count = count_missing(table, prepared) - table.n_missing
+    return [f"Took {prepared.missing:.15g} as missing, as asked: it fills {count:,} of the cells."]
 
 
 def _repeated_search(

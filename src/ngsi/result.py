@@ -8,11 +8,13 @@ import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ngsi import result_tables as tables
 from ngsi.io.table import Table
 from ngsi.matrix.arrays import Array
+from ngsi.matrix.imputation import Guesses, fill
 from ngsi.matrix.names import name as common_name
 from ngsi.matrix.outcome import Candidate, Summary
 from ngsi.matrix.preparation import Prepared
@@ -42,6 +44,7 @@ class Result:
     _picks: list[tuple[int, Structure]] = field(default_factory=list)
     """Each seed with its pick, where the search was repeated."""
     _clusterings: dict[tuple[str, int | None], tuple[Array, str]] = field(default_factory=dict)
+    _guesses: Guesses | None = None
 
     @property
     def structure(self) -> Structure:
@@ -106,7 +109,7 @@ class Result:
         Gaps in a wholly empty row or column stay NaN. With ``return_std``, returns a pair whose second
         part has the same form and holds each filled cell's standard deviation, and 0 for observed cells.
         """
-        return tables.imputed(self._table, self._prepared, self._summary, return_std)
+        return tables.imputed(self._table, self._prepared, self._guess_gaps, return_std)
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as values that strict JSON can hold."""
@@ -166,6 +169,26 @@ class Result:
         from ngsi.report.page import notebook_html
 
         return notebook_html(self)
+
+    def _guess_gaps(self) -> Guesses:
+        from ngsi.matrix.fitting import fit_whole
+        from ngsi.matrix.workers import one_thread
+
+        values, steps, seed = self._prepared.values, self._prepared.steps, self._options.seed
+
+        def refit(thinned: Array) -> Summary:
+            return fit_whole(
+                thinned, self.structure, seed=seed, sizes=self._options.sizes, steps=steps
+            ).summary()
+
+        if self._guesses is None:
+            # Whoever fixed the structure wants its own answer, and whoever cut the search short wants it now.
+            blend = self._options.structure is None and self.complete
+            with one_thread():
+                self._guesses = fill(
+                    values, steps, self._summary, refit if blend else None, np.random.default_rng(seed)
+                )
+        return self._guesses
 
     def _index(self, axis: str) -> Array:
         return self._prepared.row_index if axis == "rows" else self._prepared.column_index

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from ngsi.io.table import Table
 from ngsi.io.write import write_frame
 from ngsi.limits import check_memory
 from ngsi.matrix.arrays import Array
+from ngsi.matrix.imputation import Guesses
 from ngsi.matrix.outcome import Side, Summary
 from ngsi.matrix.preparation import Prepared, gap_mask
 from ngsi.matrix.preparation_cells import row_blocks
@@ -112,38 +114,34 @@ def count_missing(table: Table, prepared: Prepared) -> int:
     return int(gap_mask(table.values.data, prepared.missing).sum() + absent)
 
 
-def imputed(table: Table, prepared: Prepared, summary: Summary, return_std: bool) -> Any:
+def imputed(table: Table, prepared: Prepared, guess: Callable[[], Guesses], return_std: bool) -> Any:
     """The table with its gaps filled, in the input's form, and on request the standard deviations."""
     stays_sparse = sparse.issparse(table.values) and not table.is_frame and not table.set_aside
     if stays_sparse and not count_missing(table, prepared):
         return (table.values.copy(), sparse.csr_array(table.shape)) if return_std else table.values.copy()
-    check_memory(8 * table.shape[0] * table.shape[1] * (1 + return_std), "The filled-in table")
+    check_memory(8 * table.shape[0] * table.shape[1] * (2 + return_std), "The filled-in table")
     filled = table.values.toarray() if sparse.issparse(table.values) else np.array(table.values, dtype=float)
     gaps = gap_mask(filled, prepared.missing)
-    for block in row_blocks(filled):
-        if gaps[block].any():
-            guess = prepared.restore(summary.signal(prepared.row_index[block]))
-            guess[prepared.row_index[block] < 0] = np.nan
-            np.copyto(filled[block], guess, where=gaps[block])
+    rows, columns = np.nonzero(gaps)
+    means = np.where(prepared.row_index[rows] >= 0, prepared.constants[columns], np.nan)
+    spreads = np.full(len(rows), np.nan)
+    rows, columns = prepared.row_index[rows], prepared.column_index[columns]
+    fitted = (rows >= 0) & (columns >= 0)
+    if fitted.any():
+        # The guesses also cover wild cells, and a copied row's gaps only once.
+        rows, columns, guesses = rows[fitted], columns[fitted], guess()
+        at = np.searchsorted(
+            np.flatnonzero(np.isnan(prepared.values)), rows * len(prepared.columns) + columns
+        )
+        means[fitted] = prepared.to_units(guesses.mean[at], columns)
+        spreads[fitted] = prepared.spread_in_units(guesses.mean[at], guesses.variance[at], columns)
+    filled[gaps] = means
     form = sparse.csr_array if stays_sparse else table.like_input
-    return (form(filled), form(_gap_spread(gaps, prepared, summary))) if return_std else form(filled)
-
-
-def _gap_spread(gaps: Array, prepared: Prepared, summary: Summary) -> Array:
-    """Standard deviations: 0 where observed, and NaN in the gaps of rows and columns that were set aside."""
-    spread = np.where(gaps, np.nan, 0.0)
-    rows, columns = np.nonzero(np.isnan(prepared.values)) if gaps.any() else ([], [])
-    if not len(rows):
-        return spread
-    variance = summary.noise_variance[columns] if summary.gap_variance is None else summary.gap_variance
-    fitted = np.zeros(prepared.values.shape)
-    fitted[rows, columns] = prepared.spread_in_units(
-        summary.signal()[rows, columns], variance, np.asarray(columns)
-    )
-    kept = np.flatnonzero(prepared.row_index >= 0)
-    cells = np.ix_(kept, prepared.columns)
-    spread[cells] = np.where(gaps[cells], fitted[prepared.row_index[kept]], 0.0)
-    return spread
+    if not return_std:
+        return form(filled)
+    spread = np.zeros(table.shape)
+    spread[gaps] = spreads
+    return form(filled), form(spread)
 
 
 def export(frames: dict[str, pd.DataFrame], folder: str | os.PathLike[str], table: Table) -> None:

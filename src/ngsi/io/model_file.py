@@ -23,6 +23,7 @@ from ngsi.io.atomic import PathLike, atomic_path, check_writable
 from ngsi.io.table import Table
 from ngsi.limits import check_memory
 from ngsi.matrix.arrays import Array
+from ngsi.matrix.imputation import Guesses
 from ngsi.matrix.outcome import Candidate, Side, Summary
 from ngsi.matrix.preparation import Prepared
 from ngsi.matrix.structure import parse
@@ -118,6 +119,7 @@ def _encode(result: Result) -> tuple[dict[str, Any], dict[str, Array]]:
         "rows": _fields(summary.rows, _SIDE),
         "columns": _fields(summary.columns, _SIDE),
         "extras": summary.extras,
+        "guesses": _fields(result._guesses, ("mean", "variance")) if result._guesses else {},
         "clusterings": {str(at): found[0] for at, found in enumerate(result._clusterings.values())},
     }
     document = {
@@ -212,6 +214,7 @@ def _decode(document: dict[str, Any], arrays: dict[str, Array]) -> Result:
         notes=list(document["notes"]),
         complete=bool(document["complete"]),
         seconds=float(document["seconds"]),
+        _guesses=Guesses(**group("guesses")) if group("guesses") else None,
         _picks=[(seed, parse(structure)) for seed, structure in document["picks"]],
         _clusterings={
             (axis, k): (arrays[f"clusterings.{at}"], doubt)
