@@ -13,6 +13,7 @@ import pytest
 
 from ngsi import InputError, read_matrix
 from ngsi.io.read import read_table
+from ngsi.io.table import as_table
 
 NUMBERS = np.round(np.random.default_rng(0).normal(size=(12, 4)) * 900, 2)
 NAMES = ["alpha", "beta", "gämma", "delta"]
@@ -120,6 +121,10 @@ OTHER_SHAPES = {
     "no header, decimal comma": table_text(";", with_comma, header=False, labels=False),
     "pandas defaults": pd.DataFrame(NUMBERS).to_csv(),
     "pandas without index": pd.DataFrame(NUMBERS).to_csv(index=False),
+    "pandas with a repeated index": pd.DataFrame(NUMBERS, [0.5, 1.5] * 6, NAMES).to_csv(),
+    "pandas with two index levels": pd.DataFrame(NUMBERS, [list("ab") * 6, [1, 1, 2] * 4], NAMES).to_csv(),
+    "spaces, title, years": "a four word title\n"
+    + table_text(" ", labels=False, names=["1990", "1991", "1992", "1993"]),
     "years": table_text(names=["1990", "2000", "2005", "2010"]),
     "years without labels": table_text(labels=False, names=["2020", "2021", "2022", "2023"]),
     "years under groups": "group,A,A,B,B\n" + table_text(names=["2020", "2021", "2022", "2023"]),
@@ -170,6 +175,16 @@ def test_random_tables_without_a_header_lose_nothing(saved):
             header=False, index=False, sep=rng.choice(list(",;\t ")), na_rep="NA"
         )
         np.testing.assert_array_equal(read_matrix(saved(text)).to_numpy(), matrix, err_msg=text)
+
+
+@pytest.mark.parametrize(
+    "names", [range(5), range(1, 6), range(400, 450, 10), [400.5, 410.2, 420.9, 430, 441]]
+)
+def test_numeric_headers_over_counts(names, saved):
+    counts = np.random.default_rng(5).poisson(3, (40, 5))
+    frame = read_matrix(saved(pd.DataFrame(counts, columns=names).to_csv(index=False)))
+    np.testing.assert_array_equal(frame.to_numpy(), counts)
+    assert "--no-header" in frame.attrs["notes"][-1]
 
 
 def test_named_empty_columns_and_labelled_empty_rows_stay(saved):
@@ -282,7 +297,9 @@ def test_missing_file_and_folder(tmp_path):
     ],
 )
 def test_every_guess_can_be_overridden(content, options, expected, saved):
-    np.testing.assert_array_equal(read_matrix(saved(content), **options).to_numpy(), expected)
+    frame = read_matrix(saved(content), **options)
+    np.testing.assert_array_equal(frame.to_numpy(), expected)
+    np.testing.assert_array_equal(as_table(frame).values, expected)
 
 
 @pytest.mark.parametrize(
@@ -297,7 +314,17 @@ def test_bad_options_are_refused(options, saved):
 
 
 def test_notes_account_for_everything_left_out(saved):
-    frame = pd.DataFrame(NUMBERS, LABELS, NAMES).assign(kind="x", patient_id=range(900, 876, -2))
+    frame = pd.DataFrame(NUMBERS, LABELS, NAMES).assign(
+        kind="x", dose=["<1"] * 8 + [2, 5, 3, 4], patient_id=range(900, 876, -2)
+    )
     notes = " ".join(read_matrix(saved("A title\n" + frame.to_csv() + "Source: us\n")).attrs["notes"])
-    for phrase in ("12 rows x 4 columns", "'kind'", "'patient_id'", "--keep", "'A title'", "'Source: us'"):
+    for phrase in (
+        "12 rows x 4 columns",
+        "'kind'",
+        "'patient_id'",
+        "--keep",
+        "'<1'",
+        "'A title'",
+        "'Source: us'",
+    ):
         assert phrase in notes

@@ -44,6 +44,11 @@ def test_formats_read_back(name, untidy, tmp_path):
     np.testing.assert_allclose(read_matrix(tmp_path / name), untidy.values, rtol=1e-15 * (name == "o.xlsx"))
 
 
+def test_standard_output_is_utf8_in_any_locale(untidy):
+    command = click.command("write")(lambda: write_table(untidy, untidy.values, "-"))
+    assert CliRunner(charset="ascii").invoke(command).stdout_bytes.decode() == UNTIDY
+
+
 def test_labels_never_become_formulas(tmp_path):
     labels = ["=cmd()", "+1+1", "@SUM(A1)", "-2+3"]
     frame = pd.DataFrame(

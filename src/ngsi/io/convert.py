@@ -27,7 +27,9 @@ def convert(data: Any, *, drop: ColumnNames = None, source: str = "the data") ->
     if isinstance(data, str | os.PathLike):
         raise InputError(f"expected a matrix, not the text {quoted(data)}. Read a file with ngsi.read_matrix")
     if isinstance(data, pd.DataFrame):
-        return from_frame(data, drop=drop, source=source)
+        keep = data.attrs.get("keep")  # left by read_matrix
+        present = [name for name in data.columns if str(name) in keep] if isinstance(keep, list) else None
+        return from_frame(data, drop=drop, keep=present, source=source)
     return from_matrix(data, source=source).without(drop).checked()
 
 

@@ -13,7 +13,7 @@ from ngsi.errors import InputError
 from ngsi.io.atomic import PathLike
 from ngsi.io.options import ReadOptions
 from ngsi.io.source import detect_format, open_source
-from ngsi.io.table import ColumnNames, Table
+from ngsi.io.table import ColumnNames, Table, as_names
 
 # Past this many cells, a sparse file gives a DataFrame of sparse columns.
 _LARGEST_DENSIFIED = 25_000_000
@@ -111,6 +111,9 @@ def read_matrix(
         table = replace(table, notes=table.notes[1:]).checked()  # counts the gaps again
     frame = _sparse_frame(table) if is_sparse else table.numeric_frame()
     frame.attrs["notes"] = table.notes
+    if keep is not None or ReadOptions(row_labels=row_labels).wants_no_row_labels:
+        # The analysis looks for ID columns again, and must not undo this choice.
+        frame.attrs["keep"] = [str(name) for name in as_names(keep)] + [str(frame.columns[0])]
     return frame
 
 

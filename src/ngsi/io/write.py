@@ -41,7 +41,8 @@ def write_table(table: Table, values: Any, path: PathLike) -> None:
 def write_frame(frame: pd.DataFrame, path: PathLike, *, header: bool = True, index: bool = True) -> None:
     """Write a DataFrame atomically. `-` is CSV on standard output."""
     if str(path) == "-":
-        _write_text(frame, sys.stdout, ",", header, index)
+        # As bytes where possible, so that the output is UTF-8 like a file's, whatever the locale.
+        _write_text(frame, getattr(sys.stdout, "buffer", sys.stdout), ",", header, index)
         return
     extension = _format_of(path)
     with atomic_path(path) as temporary:

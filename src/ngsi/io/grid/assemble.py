@@ -15,7 +15,7 @@ from ngsi.io.grid.records import Grid
 from ngsi.io.options import ReadOptions
 from ngsi.io.roles import Roles, assign_roles
 from ngsi.io.table import Table, locate_columns
-from ngsi.io.wording import counted, quoted
+from ngsi.io.wording import counted, listed, quoted
 
 _CELLS_PER_MOVE = 2**18
 
@@ -30,10 +30,9 @@ def read_grid(grid: Grid, options: ReadOptions) -> Table:
     if options.row_labels is not None and not options.wants_no_row_labels:
         label_column = locate_columns(labels, options.row_labels, grid.source, "take the row labels from")[0]
     forced = {label_column} if label_column is not None else set()
-    if layout.unnamed_corner and layout.first_column not in kept and not options.wants_no_row_labels:
-        forced.add(layout.first_column)
     if options.wants_no_row_labels:
         kept.add(layout.first_column)
+    forced |= layout.unnamed_labels - kept
 
     def read_body(unread: set[int], spelled: set[int]) -> Body:
         body_reader = BodyReader(
@@ -48,8 +47,10 @@ def read_grid(grid: Grid, options: ReadOptions) -> Table:
     for column in layout.text_columns - dropped - forced:
         _count_words(body, column, reader)
     text = _text_columns(body, grid, labels, reader, layout)
-    _refuse_infinity(body, grid, labels)
     first = layout.first_column
+    doubts = _partly_numeric_notes(body, labels, text - {first})
+    body.values[:, sorted(text)] = np.nan
+    _refuse_infinity(body, grid, labels)
     if first in body.spelled and first not in kept and has_zero_padded_codes(body.spelled[first]):
         forced.add(first)
 
@@ -72,9 +73,10 @@ def read_grid(grid: Grid, options: ReadOptions) -> Table:
     if label_column is None and not options.wants_no_row_labels:
         label_column = _choose_label_column(body, layout, sorted(not_data - dropped), text)
     table = _table(body, layout, labels, roles, label_column, spacing, grid.source)
-    table.notes += [*roles.notes, *layout.notes, *body.notes, *grid.notes]
-    if first in not_data - dropped - set(roles.identifiers) and first != label_column:
-        table.notes.append(f"Set aside the first column, {quoted(labels[first])}, which is not data.")
+    table.notes += [*roles.notes, *doubts, *layout.notes, *body.notes, *grid.notes]
+    unexplained = (forced | {first}) & not_data - dropped - {label_column, *roles.identifiers}
+    if unexplained:
+        table.notes.append(f"Set aside as labels: {listed(labels[sorted(unexplained)])}.")
     return table.checked()
 
 
@@ -112,7 +114,6 @@ def _text_columns(body: Body, grid: Grid, labels: pd.Index, reader: NumberReader
     }
     faulty = (body.first_words.keys() - text) | misread
     if not faulty:
-        body.values[:, sorted(text)] = np.nan
         return text
     row, column = min((body.first_words[at][0], at) for at in faulty)
     word = body.first_words[column][1]
@@ -129,6 +130,16 @@ def _text_columns(body: Body, grid: Grid, labels: pd.Index, reader: NumberReader
     also = f" (and {counted(others, 'more cell')} like it)" if others else ""
     place = _place(body, grid, labels, row, column)
     raise InputError(f"{place} holds {quoted(word)} among numbers{also}. {advice}")
+
+
+def _partly_numeric_notes(body: Body, labels: pd.Index, text: set[int]) -> list[str]:
+    """Point to text columns that may be measurements with a word, such as <0.1, for most of their cells."""
+    return [
+        f"Column {quoted(labels[column])} has {counted(numbers, 'number')} but more words, such as "
+        f"{quoted(body.first_words[column][1])}. If a word means missing, name it with --missing."
+        for column in sorted(text)
+        if 5 * (numbers := int(np.isfinite(body.values[:, column]).sum())) > body.n_words[column]
+    ][:3]
 
 
 def _refuse_infinity(body: Body, grid: Grid, labels: pd.Index) -> None:
@@ -149,7 +160,7 @@ def _place(body: Body, grid: Grid, labels: pd.Index, row: int, column: int) -> s
 def _choose_label_column(body: Body, layout: Layout, candidates: list[int], text: set[int]) -> int | None:
     """The first column that tells all rows apart. Real names beat the row numbers that R and pandas add."""
     unique = [column for column in candidates if len(set(body.spelled[column])) == len(body.values)]
-    if layout.unnamed_corner:
+    if layout.unnamed_labels:
         unique.sort(key=lambda column: column not in text)
     return next(iter(unique), layout.first_column if layout.first_column in candidates else None)
 

@@ -3,12 +3,13 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 import numpy as np
 
 from ngsi.errors import InputError
 from ngsi.io.cells import NumberReader
-from ngsi.io.grid.numeric_header import looks_like_header
+from ngsi.io.grid.numeric_header import are_years, looks_like_header
 from ngsi.io.grid.records import (
     COMMENT_MARKS,
     SAMPLE_COLUMNS,
@@ -24,7 +25,7 @@ from ngsi.limits import check_size
 
 _SAMPLE_CELLS = 1_000_000
 _RULE = re.compile(r"[-=:+–—\s]*")
-_LEADING_MARK = re.compile(r"^(#+|%(?=\s)|//)\s*(?=\S)")
+_LEADING_MARK = re.compile(r"^(#+|//)\s+(?=\S)")
 _CORNER_NAME = re.compile(r"(?i)(\w+[ _.])?(name|id|label)s?|sample|gene|country|date|time|index|subject")
 _ZERO_PADDED = re.compile(r"0\d\d+")
 
@@ -38,8 +39,8 @@ class Layout:
     #: The first column after any empty margin.
     first_column: int
     names: list[str] | None
-    #: Whether the header has no name for the first column, as R and pandas write row names.
-    unnamed_corner: bool
+    #: The first columns, if the header has no names for them, which is how R and pandas write row names.
+    unnamed_labels: set[int]
     text_columns: set[int]
     #: Numeric columns that may turn out to be labels, so that their spelling is worth keeping.
     likely_labels: set[int]
@@ -87,10 +88,7 @@ class _Sample:
         self.is_numeric = (numbers > 0) & ~self.is_text
         self.n_numbers = self.number[:, ~self.is_text].sum(axis=1)
         self.n_words = self.word[:, ~self.is_text].sum(axis=1)
-        used = max(
-            max(at for at, cell in enumerate(self.records[row].cells) if cell.strip()) for row in typical
-        )
-        self.used_width = used + 1
+        self.used_width = max(_used_width(self.records[row].cells) for row in typical)
         self.first_column = int(self.filled[self.body].any(axis=0).argmax())
 
     def first_full_row(self) -> int:
@@ -118,19 +116,17 @@ def find_layout(grid: Grid, reader: NumberReader, options: ReadOptions) -> Layou
         )
     if start >= len(sample.records):
         raise InputError(f"{grid.source} has a header but no rows of data")
-    names, short = (None, False) if header is None else _names(sample, header, grid)
+    names = None if header is None else _names(sample, header, grid)
     first = sample.first_column
     if names is not None:
         first = min(first, next((at for at, name in enumerate(names) if name), first))
-    named_width = max((at + 1 for at, name in enumerate(names or []) if name), default=0)
-    corner = names is not None and not names[first] and all(names[first + 1 : sample.used_width])
     layout = Layout(
         width=sample.width,
-        least_width=max(sample.used_width, named_width),
+        least_width=max(sample.used_width, _used_width(names or [])),
         first_line=sample.records[start].line,
         first_column=first,
         names=names,
-        unnamed_corner=short or (corner and sample.first_column_can_name_rows()),
+        unnamed_labels=_unnamed_labels(sample, names) if names else set(),
         text_columns={at for at in np.flatnonzero(sample.is_text).tolist() if at < sample.width},
         likely_labels=_likely_labels(sample, names),
     )
@@ -170,9 +166,12 @@ def _find_header(sample: _Sample, grid: Grid, options: ReadOptions) -> tuple[int
             for row in worded
             if sample.records[worded[-1]].line - sample.records[row].line == worded[-1] - row
         ]
+        if grid.delimiter == WHITESPACE:  # a title may have as many words as the table has columns
+            block.sort(key=lambda row: ("(" in grid.text_of(sample.records[row]), -row))
         header = max(block, key=lambda row: _distinct_names(sample, row))
         only_groups = _distinct_names(sample, header) < sample.used_width - sample.first_column - 1
-        if not (only_groups and _is_numeric_header(sample, full)):
+        years_follow = are_years(sample.values[full], sample.values[sample.body[sample.body > full]])
+        if not ((only_groups or years_follow) and _is_numeric_header(sample, full)):
             return header, _first_row_under(sample, worded[-1])
     if options.header or (options.header is None and _is_numeric_header(sample, full)):
         return full, _first_row_under(sample, full)
@@ -245,7 +244,7 @@ def _refuse_misfit_header(sample: _Sample, row: int, grid: Grid) -> None:
     """A line of names that does not match the rows below means that something was split wrongly."""
     line, cells = sample.records[row]
     n_names = sum(bool(cell.strip()) for cell in cells)
-    if grid.delimiter != WHITESPACE and not sample.comment[row] and n_names >= max(2, sample.used_width // 3):
+    if grid.delimiter != WHITESPACE and not sample.comment[row] and n_names >= max(2, sample.used_width / 2):
         raise InputError(
             f"{grid.place(line)} has {counted(len(cells), 'field')}, but the rows below have {sample.width}. "
             f"If it is a title, use --skip-rows {line}; if the rows leave out their last cells, --pad-rows; "
@@ -253,19 +252,25 @@ def _refuse_misfit_header(sample: _Sample, row: int, grid: Grid) -> None:
         )
 
 
-def _names(sample: _Sample, row: int, grid: Grid) -> tuple[list[str], bool]:
-    """One name per column, and whether the header was one field short."""
+def _names(sample: _Sample, row: int, grid: Grid) -> list[str]:
+    """One name per column, empty where there is none."""
     line, cells = sample.records[row]
     names = [cell.strip() for cell in _without_mark(cells, grid)]
-    short = len(names) == sample.used_width - 1
-    if short:
+    if len(names) == sample.used_width - 1:
         names.insert(0, "")
     if len(names) < sample.used_width or not is_blank(names[sample.width :]):
         raise InputError(
             f"{grid.place(line)}, the header, has {counted(len(names), 'field')}, but the rows below have "
             f"{sample.width}. Check --skip-rows and --delimiter"
         )
-    return (names + [""] * sample.width)[: sample.width], short
+    return (names + [""] * sample.width)[: sample.width]
+
+
+def _unnamed_labels(sample: _Sample, names: list[str]) -> set[int]:
+    filled = np.flatnonzero(sample.filled[sample.body].any(axis=0)[: sample.width]).tolist()
+    unnamed = [column for column in filled if not names[column]]
+    leading = list(takewhile(lambda column: not names[column], filled))
+    return set(leading) if 2 * len(unnamed) <= len(filled) else set()
 
 
 def _likely_labels(sample: _Sample, names: list[str] | None) -> set[int]:
@@ -291,6 +296,10 @@ def _without_mark(cells: list[str], grid: Grid) -> list[str]:
 def _distinct_names(sample: _Sample, row: int) -> int:
     cells = sample.records[row].cells
     return len({cell.strip() for cell in cells} - {""}) + (len(cells) == sample.used_width - 1)
+
+
+def _used_width(cells: list[str]) -> int:
+    return next((at + 1 for at in reversed(range(len(cells))) if cells[at].strip()), 0)
 
 
 def _is_rule(cells: list[str]) -> bool:
