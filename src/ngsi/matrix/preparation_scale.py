@@ -17,7 +17,7 @@ from ngsi.matrix.preparation_cells import column_blocks, row_blocks, sample_rows
 SCALES = ("auto", "columns", "global", "none")
 NOISE_FLOOR = 1e-3
 """The least noise level, as a share of a column's standard deviation."""
-MOST_FACTORS = 60
+MOST_FACTORS, LOOKS = 60, 3
 BY_NOISE = "The columns appear to be in different units, so each was rescaled by its own noise level."
 BY_SPREAD = "Each column was rescaled to a standard deviation of 1."
 
@@ -28,7 +28,7 @@ def choose_scale(matrix: Array, median: Array, steps: Array, mode: str) -> tuple
     if mode == "columns":
         return centre, spread, [BY_SPREAD]
     if mode == "auto" and not one_short_grid(matrix, steps):
-        share = _noise_share_if_units_differ(_estimate_noise(matrix, centre, spread), spread)
+        share = _unit_shares(matrix, centre, spread)
         if share is not None:
             return (
                 centre,
@@ -104,29 +104,34 @@ class _Noise(NamedTuple):
 
     share: Array
     """The noise level, as a share of the column's standard deviation."""
+    unpredicted: Array
+    """What the other columns cannot predict. It is larger, but stays true if a column has its own factor."""
     error: Array
-    """The standard error of its logarithm."""
+    """The standard error of the share's logarithm."""
     freedom: Array
     rank: Array
 
 
-def _estimate_noise(matrix: Array, centre: Array, spread: Array) -> _Noise:
-    blocks = []
-    for block in column_blocks(matrix.shape[1]):
-        scores = (sample_rows(matrix, block) - centre[block]) / spread[block]
-        noise, unpredicted = _factor_analysis(scores)
-        if np.log(unpredicted).std() > 0.2 and np.median(noise.share) > 3 * NOISE_FLOOR:
-            # Uneven noise passes for extra factors, so look again with it roughly evened out.
-            weights = np.median(unpredicted) / unpredicted
-            noise, _ = _factor_analysis(scores * weights.clip(max=10))
-            noise = noise._replace(share=noise.share / weights.clip(max=10))
-        blocks.append(noise)
-    return _Noise(*map(np.concatenate, zip(*blocks, strict=True)))
-
-
-def _noise_share_if_units_differ(noise: _Noise, spread: Array) -> Array | None:
+def _unit_shares(matrix: Array, centre: Array, spread: Array) -> Array | None:
     """Each column's divisor, as a share of its standard deviation; None if one scale suits them all."""
-    share, error, freedom, rank = noise
+    guess = np.ones(len(spread))
+    # Uneven noise passes for extra factors, so a sign of units must last once the noise is roughly evened out.
+    for _ in range(LOOKS):
+        blocks = [
+            _factor_analysis((sample_rows(matrix, block) - centre[block]) / (spread * guess)[block])
+            for block in column_blocks(len(spread))
+        ]
+        noise = _Noise(*map(np.concatenate, zip(*blocks, strict=True)))
+        noise = noise._replace(share=noise.share * guess, unpredicted=noise.unpredicted * guess)
+        share = _share_if_units_differ(noise, spread)
+        before, guess = guess, (noise.unpredicted / np.median(noise.unpredicted)).clip(0.1)
+        if share is None or not np.ptp(share) or np.log(guess / before).std() < 0.05:
+            break
+    return share
+
+
+def _share_if_units_differ(noise: _Noise, spread: Array) -> Array | None:
+    share, _, error, freedom, rank = noise
     log_spread, log_share = np.log(spread), np.log(share)
     if np.median(share) < 3 * NOISE_FLOOR:
         # Without noise, the only sign of units is that the columns differ more than random loadings would.
@@ -155,11 +160,8 @@ def _noise_share_if_units_differ(noise: _Noise, spread: Array) -> Array | None:
     return np.asarray(np.exp(middle + np.maximum(trust * (log_share - middle), -2.3)))
 
 
-def _factor_analysis(scores: Array) -> tuple[_Noise, Array]:
-    """A few steps of EM. Also returns the size of what the other columns cannot predict of each column.
-
-    That overstates the noise, but stays true when a column has been given a factor of its own.
-    """
+def _factor_analysis(scores: Array) -> _Noise:
+    """A few steps of EM, from the principal axes."""
     seen = ~np.isnan(scores)
     count, complete = seen.sum(axis=0), bool(seen.all())
     filled = np.where(seen, scores, 0.0)
@@ -196,7 +198,7 @@ def _factor_analysis(scores: Array) -> tuple[_Noise, Array]:
     # A column that is nearly all one value, or all gaps, in this sample says nothing of its noise.
     unknown = (count < 3) | (np.fmax.reduce(scores) == np.fmin.reduce(scores))
     share[unknown], error[unknown] = np.median(share), 1.0
-    return _Noise(share, error, freedom, np.full(len(count), rank)), share / np.sqrt(1 - leverage)
+    return _Noise(share, share / np.sqrt(1 - leverage), error, freedom, np.full(len(count), rank))
 
 
 def _principal_axes(filled: Array, typical_count: int) -> tuple[Array, float]:
@@ -209,7 +211,8 @@ def _principal_axes(filled: Array, typical_count: int) -> tuple[Array, float]:
     ranks = np.arange(most + 1)
     rows, columns = height - 1 - ranks, width - ranks
     rest = np.cumsum(power[::-1])[::-1][ranks] / (rows * columns)
-    above = power[ranks] > 1.05 * rest * (np.sqrt(rows) + np.sqrt(columns)) ** 2
+    edge = np.maximum(1.05 * (np.sqrt(rows) + np.sqrt(columns)) ** 2, 1.5 * np.maximum(rows, columns))
+    above = power[ranks] > rest * edge
     rank = min(most, int(np.flatnonzero(above)[-1]) + 1) if above.any() else 0
     axes = filled.T @ vectors[:, :rank] if wide else vectors[:, :rank] * np.sqrt(power[:rank])
     return axes / np.sqrt(height), max(float(rest[rank]), NOISE_FLOOR**2)
