@@ -84,7 +84,7 @@ def test_the_page_is_whole_and_self_contained_and_labels_stay_text(planted, tmp_
 def test_each_component_gets_its_section(planted, text, shape, titles):
     html = report_html(planted(text, shape=shape))
     assert re.findall("<h3>(.*)</h3>", html) == titles
-    assert not re.search(r"\b(nan|inf|None)\b(?! of the checks)", Page(html).text)
+    assert not re.search(r"\b(nan|inf|None)\b", Page(html).text)
 
 
 def test_cards_name_the_true_members_when_rows_are_set_aside_or_copied(planted):
@@ -133,6 +133,11 @@ def test_the_model_check_passes_a_true_model_and_names_what_a_false_one_misses(p
     result = planted(text, shape=(200, 40), change=lambda data: data + extra(np.random.default_rng(5)))
     concerns = "".join(check.concern for check in model_check.checks(View(result)))
     assert concern in concerns and bool(concerns) == bool(concern)
+
+
+def test_the_model_check_notices_ratings(planted):
+    result = planted("GG+G", shape=(200, 40), change=lambda data: data.round().clip(-3, 3))
+    assert "only a few values" in model_check.checks(View(result))[-1].concern
 
 
 def test_a_long_table_gives_a_small_page(planted):

@@ -17,6 +17,7 @@ from ngsi.report.view import Axis, Picture, View
 
 MOST_CLUSTERS, MOST_CARDS = 24, 8
 MOST_BARS = 6
+RIDGE = 0.1
 MEMBERS_SHOWN, MEMBERS_LISTED = 10, 120
 
 
@@ -94,8 +95,9 @@ def _clusters(view: View, axis: Axis, memberships: Array) -> Section:
 def _features(view: View, axis: Axis, features: Array) -> Section:
     other, total = view.other(axis), features.shape[1]
     centred = features - features.mean(axis=0)
-    # Regression, so that a feature gets no credit for others that tend to come with it.
-    effects = view.profiles(axis, centred @ np.linalg.pinv(centred.T @ centred))
+    # Regression, so that a feature gets no credit for others that tend to come with it. The ridge keeps
+    # two nearly identical features from getting huge effects that cancel.
+    effects = view.profiles(axis, centred @ np.linalg.inv(centred.T @ centred + RIDGE * np.eye(total)))
     strongest = np.argsort(-centred.var(axis=0) * (effects**2).sum(axis=0), kind="stable")[:MOST_CARDS]
     cards = []
     for feature in strongest:
@@ -119,7 +121,7 @@ def _trajectories(view: View, axis: Axis) -> Section:
     persistence = view.summary.extras.get(f"{axis.noun}_persistence")
     if persistence is not None and persistence.size:
         explanation += (
-            f" From one {axis.noun} to the next, the median signal keeps {np.median(persistence):.0%} "
+            f" From one {axis.noun} to the next, the median signal keeps {np.median(persistence):.1%} "
             "of its value."
         )
     return Section(f"Trajectories {direction}", explanation, plots.trajectories(view, axis))
@@ -146,7 +148,7 @@ def _factors(view: View) -> Section:
         f"{count(len(shares), 'factor')}, strongest first. The bars are the top loadings: how far a "
         f"{other.noun} moves when the factor rises by one standard deviation. A factor's sign is arbitrary."
     )
-    if axis.side.kind != "sparse":
+    if axis.side.kind == other.side.kind == "factors":
         explanation += " The data fix the factors only as a set: any rotation of them fits as well."
     pictures = [plots.loadings(other, loadings, strongest)]
     if axis.side.kind == "sparse":

@@ -118,7 +118,7 @@ def verdict(result: Result, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK S
                 "stopping test."
             )
         else:
-            reasons.append(f"{count(len(richer), 'more elaborate structure')} did no better.")
+            reasons.append(f"The {count(len(richer), 'more elaborate structure')} did no better.")
     if result._picks:
         votes = sum(structure == pick for _, structure in result._picks)
         reasons.append(f"It was picked with {votes} of {count(len(result._picks), 'seed')}.")

@@ -16,10 +16,11 @@ FAR = 3.0
 """Residuals beyond this many standard deviations count as large."""
 PATTERN_RATIO = 1.3
 NOTICEABLE_CORRELATION = 0.15
+FEW_LEVELS = 10
 
 
 class Check(NamedTuple):
-    """One statistic of the real residuals and of the simulated ones."""
+    """One statistic of the real data and of the simulated."""
 
     what: str
     real: str
@@ -33,6 +34,7 @@ def checks(view: View) -> list[Check]:
     found = [_tails(real, simulated), _pattern(real, simulated)]
     found.append(_neighbours("rows", view.sample.rows, real, simulated))
     found.append(_neighbours("columns", view.sample.columns, real.T, simulated.T))
+    found.append(_levels(view.sample.data, view.sample.simulated))
     return found
 
 
@@ -87,6 +89,16 @@ def _pattern(real: Array, simulated: Array) -> Check:
     left_over = strength > PATTERN_RATIO * expected + 2 / np.sqrt(max(real.shape))
     concern = "Some columns still move together after the fit." if left_over else ""
     return Check("Strongest pattern in the residuals", f"{strength:.2f}", f"{expected:.2f}", concern)
+
+
+def _levels(real: Array, simulated: Array) -> Check:
+    share, expected = (
+        float(np.mean((np.diff(np.sort(cells, axis=0), axis=0) > 0).sum(axis=0) < FEW_LEVELS))
+        for cells in (real, simulated)
+    )
+    concern = "Most columns take only a few values, as counts and ratings do, but the model is continuous."
+    what = f"Columns with at most {FEW_LEVELS} distinct values"
+    return Check(what, f"{share:.0%}", f"{expected:.0%}", concern if share > expected + 0.5 else "")
 
 
 def _neighbours(axis: str, lines: Array, real: Array, simulated: Array) -> Check:

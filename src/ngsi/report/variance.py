@@ -10,7 +10,7 @@ from ngsi.report.heatmaps import MOST_NAMED, mark_lines
 from ngsi.report.shell import ACCENT, embed, new_figure
 from ngsi.report.view import Picture, View, mean_square
 
-MOST_COMPONENTS = 30
+MOST_COMPONENTS = 20
 
 
 def explained(view: View) -> float:

@@ -125,8 +125,11 @@ class View:
         """Weighted sums of the signal over the lines of an axis: (lines, k) gives (other lines, k)."""
         dense = self.summary.dense_signal
         if dense is None:
-            return np.asarray(self.other(axis).side.codes @ (axis.side.codes.T @ weights))
-        return np.asarray((dense.T if axis is self.rows else dense) @ weights)
+            sums = self.other(axis).side.codes @ (axis.side.codes.T @ weights)
+        else:
+            sums = (dense.T if axis is self.rows else dense) @ weights
+        # As in the heat maps, a column's mean is no part of its signal.
+        return np.asarray(sums if axis is self.rows else sums - sums.mean(axis=0))
 
     def _sample_lines(self) -> tuple[Array, Array]:
         short = min(len(self.rows), len(self.columns), SAMPLE_SHORT_SIDE)
