@@ -25,7 +25,7 @@ def test_the_result_goes_to_stdout_and_progress_and_notes_to_stderr(run):
     assert "MG+G" in pick and "clustering" in pick
     assert "the rows fall into 3 clusters" in outcome.stdout
     assert "Note" not in outcome.stdout and outcome.stdout.isascii()
-    assert "Analysing 45 rows x 12 columns" in outcome.stderr and "town" in outcome.stderr
+    assert all(words in outcome.stderr for words in ("Fitting MG+G", "45 rows x 12 columns", "town"))
 
 
 def test_json_from_standard_input_is_strict_and_agrees_with_python(run, shops):

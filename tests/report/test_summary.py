@@ -54,6 +54,14 @@ def test_the_verdict_claims_nothing_that_was_not_tested(planted):
     assert "Incomplete" in str(result) and "Incomplete" in result._repr_html_()
 
 
+def test_a_search_cut_short_does_not_call_the_data_noise(planted, candidate):
+    ahead = candidate("GG+G", "G", lead=-90.0, status="dropped after 1 of 4 folds")
+    result = planted("G", candidates=[candidate("G"), ahead])
+    result.complete = False
+    summary = " ".join(str(result).split())
+    assert "No structure yet" in summary and "not scored in full" in summary and "noise" not in summary
+
+
 def test_the_table_is_ranked_and_marks_a_pick_that_ranks_low(planted, candidate):
     deeper = [f"{'s(' * depth}G{')' * depth}" for depth in range(2, 14)]
     candidates = [candidate(text, "G", score=-50.0 - rank) for rank, text in enumerate(deeper)]

@@ -83,7 +83,6 @@ def analyse(table: Table, options: dict[str, Any]) -> Result:
         table = table.transposed()
         given.pop("drop", None)  # The reader has dropped them, and they are not among the new columns.
     with _progress(given.pop("quiet")) as progress, on_scheduler(given.pop("scheduler", None)):
-        progress(f"Analysing {table.shape[0]:,} rows x {table.shape[1]:,} columns")
         result = run_discovery(table, progress=progress, **given)
     for note in result.notes:
         tell(f"Note: {note}")
@@ -143,5 +142,5 @@ def _progress(quiet: bool) -> Iterator[Callable[[str], None]]:
         from rich.console import Console
         from rich.text import Text
 
-        with Console(stderr=True).status("", spinner="line") as status:
+        with Console(stderr=True).status("Preparing the data", spinner="line") as status:
             yield lambda message: status.update(Text(printable(message)))

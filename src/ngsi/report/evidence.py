@@ -31,6 +31,8 @@ class Verdict(NamedTuple):
 
 def finding(result: Result) -> str:
     """The pick and its meaning, as a sentence."""
+    if result.structure == G and not result.complete:
+        return "No structure yet: the search ended before it had confirmed any."
     words = describe(result.structure, result.sizes)
     return f"{words[0].upper()}{words[1:]}."
 
@@ -113,10 +115,10 @@ def verdict(result: Result, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK S
         if level == "Strong evidence" and _standard_errors(best) <= -CLEAR:
             level = "Fair evidence"
         if best.lead < 0:
-            reasons.append(
-                f"The more elaborate {called(best)} is ahead by {margin(best)}, too little to pass the "
-                "stopping test."
+            why = (
+                "but was not scored in full" if was_dropped(best) else "too little to pass the stopping test"
             )
+            reasons.append(f"The more elaborate {called(best)} is ahead by {margin(best)}, {why}.")
         else:
             reasons.append(f"The {count(len(richer), 'more elaborate structure')} did no better.")
     if result._picks:
@@ -128,7 +130,7 @@ def verdict(result: Result, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK S
 
 
 def was_dropped(candidate: Candidate) -> bool:
-    """Whether it fell behind early, and so was scored on only some of the folds."""
+    """Whether it was scored on only some of the folds, as it fell behind or time ran out."""
     return candidate.status.startswith("dropped")
 
 
