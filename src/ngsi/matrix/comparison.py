@@ -12,7 +12,7 @@ from ngsi.matrix.arrays import Array
 CLIPPED_SHARE = 0.03
 """The share of each axis's differences, the largest in size, that are cut back to the next largest."""
 
-SMALLEST_GAIN = 0.02
+SMALLEST_GAIN = 0.005
 """Nats per row or column. Two fits of one model differ by this much, however many rows confirm it."""
 
 

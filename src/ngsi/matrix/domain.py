@@ -6,13 +6,14 @@ from collections.abc import Iterable, Sequence
 
 from ngsi.matrix.arrays import Array
 from ngsi.matrix.guider import MatrixGuider, advise
-from ngsi.matrix.productions import CLASSES, Move, chain_axes, is_redundant, moves
+from ngsi.matrix.productions import CLASSES, RULES, Move, chain_axes, is_redundant, moves
 from ngsi.matrix.structure import G, Leaf, Path, Structure
 from ngsi.matrix.trials import Trial, Trials
 from ngsi.matrix.workers import NUMERICAL_FAILURES, Problem, fitted_components
 from ngsi.search import Domain, Option, Step
 
 EXHAUSTIVE_BEAM = 3
+LOW_RANK = RULES[0]
 
 LIKELY, POSSIBLE = 0.15, 0.02
 """Moves this probable are tried first; then, only if none of them helps, those that are merely possible."""
@@ -70,7 +71,9 @@ class MatrixDomain(Domain[Trial, Move]):
         likely = [option for option in options if (option.probability or 0) >= LIKELY]
         possible = [option for option in options if POSSIBLE <= (option.probability or 0) < LIKELY]
         if state is self.trials.root:
-            return [likely + possible[:1], possible[1:], options[len(likely) + len(possible) :][:2]]
+            # Low rank comes almost free with any other product, and guards against a guider that is sure and wrong.
+            safe = [option for option in options if option.move.result == LOW_RANK]
+            return [likely + safe, possible, options[len(likely) + len(possible) :][:2]]
         return [likely, possible[:2]]
 
     def apply(self, pairs: Sequence[tuple[Trial, Move]]) -> list[Trial | None]:
@@ -90,11 +93,17 @@ class MatrixDomain(Domain[Trial, Move]):
         ranked = [picked, *(trial for trial in self.trials.ranked(fresh) if trial is not picked)]
         if self.guider is None or self.beam is not None:
             return ranked[: self.beam or EXHAUSTIVE_BEAM]
-        # A runner-up stays if it is close, or if the guider believed in it and it beat its parent.
-        kept = [picked]
-        for trial in ranked[1:]:
-            assert trial.parent is not None
-            promising = trial.probability >= LIKELY and self.trials.beats(trial, trial.parent)
-            if promising or (self.trials.beats(trial, trial.parent) and not self.trials.beats(picked, trial)):
-                kept.append(trial)
-        return kept[:EXHAUSTIVE_BEAM]
+        return [picked, *(trial for trial in ranked[1:] if self._promising(trial, picked))][:EXHAUSTIVE_BEAM]
+
+    def _promising(self, trial: Trial, picked: Trial) -> bool:
+        """Whether a runner-up may yet overtake the pick once it has grown."""
+        assert trial.parent is not None
+        if not self.trials.beats(trial, trial.parent):
+            return False
+        if trial.probability >= LIKELY or not self.trials.beats(picked, trial):
+            return True
+        # Plain factors lead to most two-level structures, so they stay if they explain nearly as much.
+        explained = (
+            self.trials.gain(trial, self.trials.root).value / self.trials.gain(picked, self.trials.root).value
+        )
+        return trial.structure == LOW_RANK and explained > (0.6 if chain_axes(picked.structure) else 0.9)

@@ -40,6 +40,7 @@ class Engine:
     def __init__(self, block: Block, seed: int, sizes: Mapping[str, int] | None = None) -> None:
         self.block, self.seed, self.sizes = block, seed, dict(sizes or {})
         self._fits: dict[Structure, Model] = {}
+        self._expansions: dict[tuple[Structure, int, Structure], Prior] = {}
 
     @cached_property
     def spectrum(self) -> Spectrum:
@@ -63,11 +64,9 @@ class Engine:
             return DownRows(self.block, fitter(structure.right))
         if structure.right == C.T:
             return AlongColumns(self.block, fitter(structure.left))
-        if not isinstance(structure.right, Leaf):
-            return self._expand(structure, 1)
-        if not isinstance(structure.left, Leaf):
-            return self._expand(structure, 0)
-        return self._base(structure).swept(BASE_SWEEPS)
+        if all(isinstance(side, Leaf) for side in structure.children):
+            return self._base(structure).swept(BASE_SWEEPS)
+        return self._nested(structure)
 
     def _expander(self, side: int) -> Expander:
         axis = ("row", "column")[side]
@@ -79,9 +78,8 @@ class Engine:
         """A product of two leaves, started from the spectrum."""
         spectrum, (rows, columns) = self.spectrum, self.block.shape
         rank = max(spectrum.rank, 1)
-        # Groups can differ along directions that are too weak to count as factors.
-        wider = min(columns, rows - 1) if min(rows, columns) <= 8 else min(rank + 2, len(spectrum.values))
-        wider = min(wider, len(spectrum.values))
+        # In a narrow table the noise level is unknown, so any direction may separate groups.
+        wider = min(columns, rows - 1, len(spectrum.values)) if min(rows, columns) <= 8 else rank
         left: Prior
         right: Prior
         if is_special(structure.right):
@@ -108,19 +106,32 @@ class Engine:
         visible = spectrum.rank > 0 or structure != Product(G, G)
         return Factorisation.start(self.block, left, right, start, spectrum.noise, visible)
 
-    def _expand(self, structure: Product, side: int) -> Factorisation:
-        node = structure.right.T if side else structure.left
-        expander, name = self._expander(side), ("left", "right")[side]
-        if isinstance(node, Scaled) and node.log_scale != G:
-            # Dependent scales leave the dictionary alone, so the gain over s(G) is theirs and not luck.
-            parent = self._factorisation(structure.replace((side,), Scaled(G)))
-            prior = getattr(parent, name)
-            assert isinstance(prior, ScaleMixture)
-            return replace(parent, **{name: expander.with_log_scales(prior, node)})  # type: ignore[arg-type]
-        parent = self._factorisation(structure.replace((side,), G))
-        evidence = parent.column_evidence() if side else parent.row_evidence()
-        expanded = expander.expand(node, getattr(parent, name), evidence)
-        return replace(parent, **{name: expanded}).swept(NESTED_SWEEPS)  # type: ignore[arg-type]
+    def _nested(self, structure: Product) -> Factorisation:
+        """Both sides grow from the same base and get the same sweeps, so no gain is mere convergence."""
+        nodes = structure.left, structure.right.T
+        for side, node in enumerate(nodes):
+            if isinstance(node, Scaled) and node.log_scale != G:
+                # Dependent scales leave the dictionary alone, so the gain over s(G) is theirs and not luck.
+                parent = self._factorisation(structure.replace((side,), Scaled(G)))
+                priors = [parent.left, parent.right]
+                prior = priors[side]
+                assert isinstance(prior, ScaleMixture)
+                priors[side] = self._expander(side).with_log_scales(prior, node)
+                return replace(parent, left=priors[0], right=priors[1])
+        base = Product(*(side if isinstance(side, Leaf) else G for side in structure.children))
+        left, right = (self._expansion(base, side, node) for side, node in enumerate(nodes))
+        return replace(self._factorisation(base), left=left, right=right).swept(NESTED_SWEEPS)
+
+    def _expansion(self, base: Product, side: int, node: Structure) -> Prior:
+        model = self._factorisation(base)
+        prior = model.right if side else model.left
+        if isinstance(node, Leaf):
+            return prior
+        if (base, side, node) not in self._expansions:
+            assert isinstance(prior, Gaussian)
+            evidence = model.column_evidence() if side else model.row_evidence()
+            self._expansions[base, side, node] = self._expander(side).expand(node, prior, evidence)
+        return self._expansions[base, side, node]
 
     def _factorisation(self, structure: Structure) -> Factorisation:
         model = self.fit(structure)

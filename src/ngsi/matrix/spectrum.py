@@ -49,6 +49,8 @@ def visible_rank(squares: Array, rows: int, columns: int, cells: float = np.inf)
     noise = np.maximum(tails[before + 1] / ((tall - 1) * (wide - 1)), 1e-13 * squares[0])
     root = np.sqrt(tall) + np.sqrt(wide)
     edge = root**2 + 1.5 * root * np.cbrt(1 / np.sqrt(tall) + 1 / np.sqrt(wide))
+    # With very many rows, slightly uneven noise would pass that test, yet predict nothing.
+    edge = np.maximum(edge, 1.3 * np.maximum(tall, wide))
     passes = squares[before] > noise * edge
     # A lone pass far down the spectrum is chance, so it must make up for the failures before it.
     balance = np.cumsum(np.log(np.maximum(squares[before] / (noise * edge), 1e-9)) + 0.1)
@@ -63,14 +65,15 @@ def decompose(block: Block, least: int = 0) -> Spectrum:
     noise = np.ones(columns)
     observed = float(block.counts.sum())
     gappy = 1 - observed / (rows * columns)
-    for _ in range(4 if gappy < 0.01 else 8):
+    for _ in range(6 if gappy < 0.01 else 8):
         white = filled / np.sqrt(noise)
         tall = rows > columns
         squares, vectors = np.linalg.eigh(white.T @ white if tall else white @ white.T)
         squares = np.maximum(squares[::-1], 1e-14 * squares[-1] + 1e-200)
         rank = visible_rank(squares, rows - 1, columns, 0.7 * observed if gappy > 0.01 else np.inf)
         kept = min(max(rank + 3, least, 8), len(squares))
-        values, vectors = np.sqrt(squares[:kept]), vectors[:, ::-1][:, :kept]
+        everything = vectors[:, ::-1]
+        values, vectors = np.sqrt(squares[:kept]), everything[:, :kept]
         left = white @ vectors / values if tall else np.ascontiguousarray(vectors)
         loadings = filled.T @ left[:, :rank]
         signal = left[:, :rank] @ loadings.T
@@ -78,12 +81,19 @@ def decompose(block: Block, least: int = 0) -> Spectrum:
         leverage = (loadings**2 / squares[:rank]).sum(axis=1) / noise
         freedom = np.maximum(block.counts - 1 - rank, 1)
         sums = dot_rows(residual.T, residual.T) / np.maximum(1 - leverage, 0.05)
+        if rows > 2 * columns and rank:
+            # In a tall table a noisy column takes a factor of its own, and its residual then says nothing.
+            # What the other columns cannot predict of it still does.
+            ridge = 0.02 * squares[rank:].mean()
+            unpredicted = noise / (everything**2 @ (1 / (squares + ridge)))
+            shape = unpredicted * np.maximum(1 - leverage, 0.6 * (1 - rank / columns))
+            sums = shape * np.median(sums / shape)
         updated = NoisePrior.estimate(sums, freedom, block.floor).variances(sums, freedom, block.floor)
         ratios = np.log(updated / noise)
         values, noise = values / np.exp(ratios.mean() / 2), updated
         if block.weights is not None:
             filled = _refill(block, signal + residual, left[:, :rank])
-        if ratios.std() < 0.15 and gappy < 0.01:
+        if ratios.std() < min(0.15, 2 * np.sqrt(columns / rows) / 3) and gappy < 0.01:
             break
     return Spectrum(left, values, noise, rank, filled)
 

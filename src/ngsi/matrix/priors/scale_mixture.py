@@ -16,6 +16,7 @@ from ngsi.matrix.priors.base import Prior, under
 from ngsi.matrix.structure import G, Path, Structure
 
 LEVELS = 24
+CALIBRATION_STEPS = 20
 LEARNING_ROWS = 3000
 CHUNK_CELLS = 400_000
 
@@ -36,6 +37,8 @@ class ScaleMixture(Prior):
     spreads: Array
     log_scales: Block | None = None
     """Noisy sightings of ``z`` in the training rows."""
+    likelihood: Array | None = None
+    """What each training cell says about its level of the grid, (size, rows, LEVELS)."""
     log_scale_structure: Structure = G
     fit_model: Callable[[Structure, Block], Model] | None = None
 
@@ -65,8 +68,36 @@ class ScaleMixture(Prior):
         if self.dependence is None:
             return self._posterior(evidence, self.centres[None, None], self.spreads, np.zeros(1))[0]
         shifts, log_weights, explained = self.dependence.scenarios(evidence.positions, evidence.count)
+        if len(log_weights) > 1:
+            return self._posterior(evidence, *self._calibrated)[0]
         spreads = np.maximum(self.spreads - explained, 0.15 * self.spreads)
         return self._posterior(evidence, self.centres + shifts, spreads, log_weights)[0]
+
+    @cached_property
+    def _calibrated(self) -> tuple[Array, Array, Array]:
+        """The scenarios' centres, spreads and log weights, once EM has rescaled each coordinate's shifts.
+
+        The model of the log-scales saw only linearised sightings, which understate a large scale.
+        """
+        assert self.dependence is not None and self.likelihood is not None
+        shifts, log_weights, explained = self.dependence.scenarios(None, 1)
+        shifts = shifts[0].T / np.sqrt(explained + 1e-12)[:, None]
+        slopes = np.sqrt(np.clip(explained, 0.05 * self.spreads, 0.8 * self.spreads))
+        centres, spreads = self.centres, self.spreads - slopes**2
+        for _ in range(CALIBRATION_STEPS):
+            prior = np.exp(self._log_weights((centres[:, None] + slopes[:, None] * shifts).T, spreads))
+            totals = self.likelihood @ prior.transpose(1, 2, 0) + 1e-300
+            shares = normalise(np.log(totals).sum(axis=0) + log_weights)[0]
+            counts = ((shares / totals).transpose(0, 2, 1) @ self.likelihood) * prior.transpose(1, 0, 2)
+            counts /= len(shares)
+            usage, first = shares.mean(axis=0), dot_rows(counts, self.grid[:, None])
+            moved = shifts - (shifts @ usage)[:, None]
+            slopes = dot_rows(first, moved) / (moved**2 @ usage + 1e-9)
+            level = first.sum(axis=1)
+            centres = level - slopes * (shifts @ usage)
+            own = dot_rows(counts.sum(axis=1), self.grid**2) - level**2 - slopes * dot_rows(first, moved)
+            spreads = np.full(len(own), max(own.mean(), 1e-3))
+        return (centres[:, None] + slopes[:, None] * shifts).T[None], spreads, log_weights
 
     def _posterior(
         self, evidence: Evidence, centres: Array, spreads: Array, log_weights: Array
@@ -102,10 +133,13 @@ class ScaleMixture(Prior):
             sums = likelihood @ (np.exp(self._log_weights(centres, spreads))[..., None] * powers) + 1e-300
             expected = sums[..., 1] / sums[..., 0]
             centres = expected.mean(axis=1)
-            spreads = np.maximum((sums[..., 2] / sums[..., 0]).mean(axis=1) - centres**2, 1e-3)
+            own = (sums[..., 2] / sums[..., 0]).mean(axis=1) - centres**2
+            spreads = np.full(len(own), max(own.mean(), 1e-3))
         positions = None if evidence.positions is None else evidence.positions[some]
         sightings = replace(Block.of(unshrink(expected.T, spreads)), rows=positions)
-        return replace(self, centres=centres, spreads=spreads, log_scales=sightings), posterior
+        return replace(
+            self, centres=centres, spreads=spreads, log_scales=sightings, likelihood=likelihood
+        ), posterior
 
     def moments(self) -> tuple[Array, Array]:
         variances = np.exp(self._log_weights(self.centres, self.spreads) + 2 * self.grid).sum(axis=1)
@@ -115,9 +149,6 @@ class ScaleMixture(Prior):
         if self.dependence is not None:
             return under(0, self.dependence.components(self.log_scale_structure))
         return {} if self.log_scales is None else {(0,): self.log_scales.values}
-
-    def weakness(self) -> str:
-        return "" if self.dependence is None else self.dependence.weakness()
 
 
 def unshrink(expected: Array, spreads: Array) -> Array:

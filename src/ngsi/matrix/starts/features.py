@@ -15,6 +15,8 @@ from ngsi.matrix.starts.sources import fixed_point_rotation, sphere
 
 SEARCH_POINTS = 600
 SEARCH_BEAM = 4
+OVERGROWTHS = 4
+SPARE_FEATURES = 4
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,11 @@ class Features:
     @property
     def size(self) -> int:
         return int(self.on.shape[1])
+
+    @property
+    def is_down_to_noise(self) -> bool:
+        """Whether a round residual is no larger than the noise."""
+        return float((self.errors**2).mean()) < 1.08
 
     def explain(self, points: Array) -> Evidence:
         effects = self.effects @ self.whitening
@@ -53,12 +60,44 @@ def find_features(
         best = _refine(
             sample, np.column_stack([best.on, _threshold(best.errors @ _lead(best.errors))]), residual, 3
         )
+    for _ in range(OVERGROWTHS):
+        if not residual.full and residual.unseen and best.is_down_to_noise:
+            break
+        trial = _climb(sample, _overgrown(sample, best, residual, size, rng), residual, size)
+        if trial.evidence < best.evidence + 2:
+            break
+        best = trial
     best = _climb(sample, best, residual, size)
     on = Binary(_rates(best.on)).infer(best.explain(points)).mean
     flip = on.mean(axis=0) > 0.5
     if anchored:
         flip = np.linalg.lstsq(best.effects.T, -best.origin, rcond=None)[0] > 0.5
     return np.where(flip, 1 - on, on)
+
+
+def _overgrown(
+    points: Array, found: Features, residual: Residual, size: int | None, rng: np.random.Generator
+) -> Features:
+    """Add blank features, let EM find them a use, and drop those that do not pay.
+
+    Features can outnumber the visible dimensions. ICA then blends them, and no single move undoes that.
+    """
+    blanks = rng.uniform(0.03, 0.37, (len(points), SPARE_FEATURES))
+    found = _refine(points, np.column_stack([found.on, blanks]), residual, 8)
+    while found.size > (size or 1):
+        fewer = (np.delete(found.on, index, axis=1) for index in _least_useful(found))
+        trial = _refine(points, max(fewer, key=lambda on: _promise(points, on, residual)), residual, 3)
+        if size is None and trial.evidence < found.evidence:
+            break
+        found = trial
+    return found
+
+
+def _least_useful(found: Features) -> Array:
+    """The features whose loss the others would best make up for."""
+    centred = found.on - found.on.mean(axis=0)
+    doubt = np.diagonal(np.linalg.inv(centred.T @ centred + 1e-3 * np.eye(found.size)))
+    return np.argsort(((found.effects @ found.whitening) ** 2).sum(axis=1) / doubt)[:8]
 
 
 def _climb(points: Array, best: Features, residual: Residual, size: int | None) -> Features:
@@ -82,8 +121,7 @@ def _proposals(found: Features) -> Iterator[Array]:
     on = np.where(on.mean(axis=0) > 0.5, 1 - on, on)
     added = _threshold(errors @ _lead(errors))
     yield np.column_stack([on, added])
-    strengths = on.sum(axis=0) * ((found.effects @ found.whitening) ** 2).sum(axis=1)
-    weakest = np.delete(on, strengths.argmin(), axis=1)
+    weakest = np.delete(on, _least_useful(found)[0], axis=1)
     yield weakest
     yield np.column_stack([weakest, added])
     # A feature that stands for two leaves large errors in the rows that have it.

@@ -19,12 +19,12 @@ class Residual:
     """Further dimensions, holding only noise, in which every centre must be estimated too."""
 
     def whitening(self, covariance: Array) -> tuple[Array, float]:
-        """A map that makes the residual standard normal, and its log determinant."""
+        """A map that makes the residual standard normal, and the rest of a point's log density."""
         size = len(covariance)
         if not self.full:
-            # With few columns the level that the spectrum called noise may itself be structure.
-            variance = max(float(np.trace(covariance)) / size, 0.5 if self.unseen > 2 * size else 1e-4)
-            return np.eye(size) / np.sqrt(variance), -0.5 * size * float(np.log(variance))
+            variance = max((float(np.trace(covariance)) + self.unseen) / (size + self.unseen), 1e-4)
+            rest = (size + self.unseen) * float(np.log(variance)) + self.unseen / variance
+            return np.eye(size) / np.sqrt(variance), -0.5 * rest
         variances, axes = np.linalg.eigh(covariance)
         variances = np.maximum(variances, 1)
         return axes / np.sqrt(variances), -0.5 * float(np.log(variances).sum())
@@ -35,5 +35,6 @@ class Residual:
             spreads = np.maximum(np.linalg.eigvalsh(vectors.T @ vectors) / len(vectors), 1.0)
             return 0.5 * float((np.log1p(counts[:, None] * spreads)).sum())
         size = vectors.shape[1]
-        spread = max(float((vectors**2).mean()), 0.3)
-        return 0.5 * (size * float(np.log1p(counts * spread).sum()) + self.unseen * len(counts))
+        strengths = counts * (float((vectors**2).sum()) / (len(vectors) * (size + self.unseen)) + 1e-9)
+        seen = size * (np.log1p(strengths) + 1)
+        return 0.5 * float((seen + self.unseen * np.log1p(strengths)).sum())
