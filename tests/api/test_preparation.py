@@ -91,6 +91,13 @@ def test_wild_cells_are_left_out_and_named(size):
     assert has_note(prepared, "row 3, column 4")
 
 
+def test_milder_wild_cells_are_found_beside_gross_ones():
+    data = simulate("s(G)G+G", shape=(150, 60), size=4, noise=0.05)
+    calm_rows = np.argsort(data.std(axis=1))[:3]
+    data[calm_rows, [1, 2, 3]] = 500, 5, -5
+    assert set(map(tuple, prepare(data).wild)) == set(zip(calm_rows, [1, 2, 3], strict=True))
+
+
 def test_a_far_row_and_a_small_far_group_are_not_wild():
     data = low_rank((200, 8))
     data[0] *= 100

@@ -14,6 +14,7 @@ from ngsi.matrix import preparation_cells as cells
 from ngsi.matrix.arrays import Array
 from ngsi.matrix.preparation_cells import Places, row_blocks
 from ngsi.matrix.preparation_scale import choose_scale, choose_sparse_scale, one_short_grid
+from ngsi.matrix.preparation_wild import wild_cells
 
 MIN_ROWS, MIN_COLUMNS = 4, 2
 DENSIFY_CELLS = 4_000_000
@@ -165,13 +166,13 @@ def _prepare_dense(work: Array, missing: float | None, log: bool, scale: str, pl
     row_index = np.where(seen, np.searchsorted(rows, original), -1)
     work = _keep(work, rows, np.arange(len(columns)))
 
-    wild = np.empty((0, 2), int) if one_short_grid(work, steps) else cells.wild_cells(work, median, spread)
+    wild = np.empty((0, 2), int) if one_short_grid(work, steps) else wild_cells(work, median, spread)
     work[wild[:, 0], wild[:, 1]] = np.nan
     wild = np.column_stack([rows[wild[:, 0]], columns[wild[:, 1]]])
     if len(wild):
         notes.append(
-            f"Left {places.cells(wild)} out of the fit, as far outside both their row and their column. "
-            "They keep their values in the filled-in table."
+            f"Left {places.cells(wild)} out of the fit. A wild cell lies far outside both its row and its "
+            "column; it keeps its value in the filled-in table."
         )
     centre, divisor, scale_notes = choose_scale(work, median, steps, scale)
     work -= centre

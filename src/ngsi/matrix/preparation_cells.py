@@ -110,48 +110,6 @@ def _profile(sample: Array) -> tuple[Array, Array, Array]:
     return median, spread, np.where(tied, steps, 0)
 
 
-def wild_cells(matrix: Array, median: Array, spread: Array) -> Array:
-    """The few cells that lie far outside their column and their row, as (count, 2) positions.
-
-    The limit is extrapolated from the bulk of the cells. It is about 7 standard deviations where the bulk
-    is Gaussian and hundreds where it is heavy-tailed, so that real heavy tails are left to the grammar.
-    """
-    spread = np.where(spread > 0, spread, np.inf)
-
-    def distances(rows: Array) -> Array:
-        with np.errstate(over="ignore", invalid="ignore"):
-            return np.asarray(np.abs(rows - median) / spread)
-
-    nothing = np.empty((0, 2), int)
-    bulk = sample_rows(matrix)
-    bulk = distances(bulk[:: 1 + bulk.size // (2 * BLOCK_CELLS)])
-    bulk = _within_rows(bulk)[bulk > 0]
-    if len(bulk) < 8:
-        return nothing
-    inner, outer = np.quantile(bulk, [0.7, 0.95], method="lower")
-    # The spread of a short column is itself uncertain.
-    limit = max(outer, 1.96) * np.clip(outer / inner, 1.89, 1e3) ** 4 / 3.5 * (1 + (15 / len(matrix)) ** 2)
-    found = [nothing]
-    for block in row_blocks(matrix):
-        distance = distances(matrix[block])
-        suspects = np.flatnonzero((distance > limit).any(axis=1))
-        rows, columns = np.nonzero(_within_rows(distance[suspects]) > limit)
-        found.append(np.column_stack([suspects[rows] + block.start, columns]))
-    wild = np.concatenate(found)
-    # Many far cells in one column are a group of their own, and many in one row are a far row.
-    in_column, in_row = (np.bincount(wild[:, axis])[wild[:, axis]] for axis in (1, 0))
-    few = (in_column <= max(3, 0.08 * len(matrix))) & (in_row <= max(2, 0.2 * matrix.shape[1]))
-    return np.asarray(wild[few])
-
-
-def _within_rows(distance: Array) -> Array:
-    """Distances relative to their row's own typical one, where that is larger than usual."""
-    count = (~np.isnan(distance)).sum(axis=1)
-    typical = np.sort(distance, axis=1)[np.arange(len(distance)), (count - 1) // 2] / 0.675
-    with np.errstate(invalid="ignore"):
-        return np.asarray(distance / np.fmax(typical, 1)[:, None])
-
-
 def original_rows(matrix: Array, seen: Array, spread: Array, steps: Array) -> Array:
     """For each row, the first row that equals it, if the copies look like repeated records; else itself.
 

@@ -105,7 +105,7 @@ class _Noise(NamedTuple):
     share: Array
     """The noise level, as a share of the column's standard deviation."""
     unpredicted: Array
-    """What the other columns cannot predict. It is larger, but stays true if a column has its own factor."""
+    """What the other columns cannot predict: larger, but true even if a column has its own factor."""
     error: Array
     """The standard error of the share's logarithm."""
     freedom: Array
@@ -115,10 +115,10 @@ class _Noise(NamedTuple):
 def _unit_shares(matrix: Array, centre: Array, spread: Array) -> Array | None:
     """Each column's divisor, as a share of its standard deviation; None if one scale suits them all."""
     guess = np.ones(len(spread))
-    # Uneven noise passes for extra factors, so a sign of units must last once the noise is roughly evened out.
+    # Uneven noise passes for extra factors, so a sign of units must last once the noise is evened out.
     for _ in range(LOOKS):
         blocks = [
-            _factor_analysis((sample_rows(matrix, block) - centre[block]) / (spread * guess)[block])
+            _factor_analysis((sample_rows(matrix, block) - centre[block]) / (spread * guess)[block])[0]
             for block in column_blocks(len(spread))
         ]
         noise = _Noise(*map(np.concatenate, zip(*blocks, strict=True)))
@@ -160,8 +160,13 @@ def _share_if_units_differ(noise: _Noise, spread: Array) -> Array | None:
     return np.asarray(np.exp(middle + np.maximum(trust * (log_share - middle), -2.3)))
 
 
-def _factor_analysis(scores: Array) -> _Noise:
-    """A few steps of EM, from the principal axes."""
+def factor_signal(scores: Array) -> Array:
+    """What a few factors predict of each cell of roughly standardised columns, gaps included."""
+    return _factor_analysis(scores)[1]
+
+
+def _factor_analysis(scores: Array) -> tuple[_Noise, Array]:
+    """A few steps of EM, from the principal axes. Returns the noise and the signal."""
     seen = ~np.isnan(scores)
     count, complete = seen.sum(axis=0), bool(seen.all())
     filled = np.where(seen, scores, 0.0)
@@ -198,7 +203,9 @@ def _factor_analysis(scores: Array) -> _Noise:
     # A column that is nearly all one value, or all gaps, in this sample says nothing of its noise.
     unknown = (count < 3) | (np.fmax.reduce(scores) == np.fmin.reduce(scores))
     share[unknown], error[unknown] = np.median(share), 1.0
-    return _Noise(share, share / np.sqrt(1 - leverage), error, freedom, np.full(len(count), rank))
+    return _Noise(
+        share, share / np.sqrt(1 - leverage), error, freedom, np.full(len(count), rank)
+    ), filled - residual
 
 
 def _principal_axes(filled: Array, typical_count: int) -> tuple[Array, float]:
