@@ -123,11 +123,12 @@ def original_rows(matrix: Array, seen: Array, spread: Array, steps: Array) -> Ar
     weights = np.random.default_rng(0).integers(2**63, size=matrix.shape[1], dtype=np.uint64) * 2 + 1
     bits = matrix.view(np.uint64)
     keys = np.concatenate([(bits[block] ^ (bits[block] >> 31)) @ weights for block in row_blocks(matrix)])
-    _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+    _, first, group, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
     original = np.where(seen, first[group], itself)
     copies = np.flatnonzero(original != itself)
     distinct = seen.sum() - len(copies)
-    if distinct < max(20, min(seen.sum() / 5, 100)):
+    stacked = np.ptp(counts[seen[first]]) == 0
+    if distinct < 20 or (distinct < min(seen.sum() / 5, 100) and not stacked):
         return itself
     for block in row_blocks(copies, matrix.shape[1]):
         rows = copies[block]
@@ -150,7 +151,7 @@ def sentinel_notes(matrix: Array, low: Array, high: Array) -> list[str]:
         rest_low, rest_high = np.fmin.reduce(rest), np.fmax.reduce(rest)
         gap, span = np.maximum(rest_low - value, value - rest_high), rest_high - rest_low
         if value not in SENTINELS:
-            apart, needed = gap > 3 * span, 5.0
+            apart, needed = gap / 3 > span, 5.0
         elif abs(value) < 99:
             apart, needed = (gap >= span / 2) & (gap > 1), max(5, 0.02 * sample.size)
         else:

@@ -59,12 +59,18 @@ def choose_sparse_scale(matrix: Any, whole: bool, mode: str) -> tuple[Array, lis
 
 def _common_scale(spread: Array, mode: str) -> tuple[Array, list[str]]:
     common = _root_mean_square(spread)
+    notes = []
+    if mode != "auto" and spread.min() < 1e-4 * spread.max():
+        notes.append(
+            f'Some columns vary over 10,000 times more than others, and with scale="{mode}" they drown them out.'
+        )
     if mode != "none":
-        return np.full(len(spread), common), []
+        return np.full(len(spread), common), notes
     if 1e-3 < common < 1e3:
-        return np.ones(len(spread)), []
+        return np.ones(len(spread)), notes
     return np.full(len(spread), common), [
-        f"All values were divided by {common:.3g} to keep the fit accurate."
+        *notes,
+        f"All values were divided by {common:.3g} to keep the fit accurate.",
     ]
 
 
@@ -141,8 +147,8 @@ def _share_if_units_differ(noise: _Noise, spread: Array) -> Array | None:
         return None if plausible else np.ones(len(spread))
 
     offset = log_spread + log_share - np.median(log_spread + log_share)
-    sampling = np.mean(error**2)
-    excess = np.mean(offset**2) - sampling * (1 + 4 * np.sqrt(2 / len(spread)))
+    sampling = 1 / np.mean(error**-2)
+    excess = np.average(offset**2, weights=error**-2) - sampling * (1 + 4 * np.sqrt(2 / len(spread)))
     allowance = 0.12 + 2.5 / freedom
     stray = np.abs(offset) > 3 * allowance + 4 * error
     if excess < np.median(allowance) ** 2 and not stray.any():
@@ -156,7 +162,7 @@ def _share_if_units_differ(noise: _Noise, spread: Array) -> Array | None:
     # Dividing by a poor estimate would make heavy tails, so lean on the standard deviation as far as need be.
     middle = np.median(log_share)
     real_variance = max(float(np.var(log_share)) - sampling, 1e-6)
-    trust = real_variance / (real_variance + error**2)
+    trust = np.sqrt(real_variance / (real_variance + error**2))
     return np.asarray(np.exp(middle + np.maximum(trust * (log_share - middle), -2.3)))
 
 
