@@ -1,0 +1,66 @@
+"""The paper's Table 4: the structure of each layer of a GAN's generator.
+
+python -m benchmarks.paper.table4 [--generator FILE]
+"""
+
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file, save_file
+
+import ngsi
+from benchmarks.paper import gan
+from benchmarks.paper.matrix_runs import FIRST_SEED, make_parser, print_table, tally
+
+LAYERS = ["noise", "fc*"]
+
+
+def inspect(
+    model: torch.nn.Module, batches: list[torch.Tensor], layers: list[str], depth: int
+) -> list[list[str]]:
+    """For each layer: its name, what was found in the batches, and the ranks of those findings."""
+    tables = [
+        ngsi.inspect_layers(model, batch, layers=layers, seed=seed, depth=depth)
+        for seed, batch in enumerate(batches, FIRST_SEED)
+    ]
+    rows = []
+    for layer in tables[0]["layer"]:
+        results = [table.results[layer] for table in tables]
+        ranks = ", ".join(str(result.sizes.get("rank", "-")) for result in results)
+        rows.append([layer, tally(str(result.structure) for result in results), ranks])
+    return rows
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = make_parser(__doc__)
+    parser.add_argument("--steps", type=int, default=10_000, help="steps of the generator")
+    parser.add_argument("--seed", type=int, default=0, help="of the data and the training")
+    parser.add_argument("--samples", type=int, default=3, help="inspect this many samples")
+    parser.add_argument("--rows", type=int, default=500, help="vectors in a sample")
+    parser.add_argument("--generator", type=Path, help="keep the trained generator here, and reuse it")
+    options = parser.parse_args(arguments)
+    if options.small:
+        options.steps, options.samples, options.rows = 3, 1, 20
+    torch.set_num_threads(1)
+
+    data = gan.draw_data(500 if options.small else 50_000, options.seed)
+    if options.generator and options.generator.exists():
+        generator = gan.make_generator()
+        generator.load_state_dict(load_file(options.generator))
+    else:
+        generator = gan.train_generator(data, options.steps, options.seed)
+        if options.generator:
+            save_file(generator.state_dict(), options.generator)
+
+    torch.manual_seed(FIRST_SEED)
+    noise = list(torch.randn(options.samples, options.rows, gan.NOISE_WIDTH))
+    real = [data[torch.randperm(len(data))[: options.rows]] for _ in noise]
+    depth = 1 if options.small else 3
+    control = torch.nn.Sequential()
+    control.add_module("training data", torch.nn.Identity())
+    rows = inspect(generator, noise, LAYERS, depth) + inspect(control, real, ["*"], depth)
+    print_table(["Layer", "Structure", "Rank"], rows)
+
+
+if __name__ == "__main__":
+    main()
