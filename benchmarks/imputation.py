@@ -75,13 +75,14 @@ def baselines(truth: np.ndarray, seed: int) -> tuple[float, float]:
         return tuple(rmse(model.fit_transform(given), truth, hidden) for model in (KNNImputer(), iterative))
 
 
-def ours(truth: np.ndarray, seed: int) -> tuple[str, float, float]:
-    """The pick, its RMSE, and the share of hidden cells inside their 90% interval."""
+def ours(truth: np.ndarray, seed: int) -> tuple[str, float, float, float]:
+    """The pick, the RMSE of impute() and of the pick's signal alone, and the 90% intervals' coverage."""
     given, hidden = hide(truth, seed)
     found = ngsi.discover(given, seed=seed)
     filled, spread = found.impute(return_std=True)
     covered = np.abs(filled - truth) <= stats.norm.ppf(0.95) * spread
-    return str(found.structure), rmse(filled, truth, hidden), float(covered[hidden].mean())
+    alone = rmse(found.reconstruct(), truth, hidden)
+    return str(found.structure), rmse(filled, truth, hidden), alone, float(covered[hidden].mean())
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -94,17 +95,21 @@ def main(arguments: list[str] | None = None) -> None:
     if unknown := set(options.only or ()) - set(available):
         parser.error(f"no table {', '.join(sorted(unknown))}; choose from {', '.join(available)}")
 
-    print("| Table | Shape | Pick | KNN | Iterative | ngsi | Ratio | Coverage |\n" + "|---" * 8 + "|")
+    print(
+        "| Table | Shape | Pick | KNN | Iterative | Pick alone | `impute()` | Ratio | Coverage |\n"
+        + "|---" * 9
+        + "|"
+    )
     ratios, coverages = [], []
     for name in options.only or available:
         truth = standardised(available[name]())
         knn, iterative = baselines(truth, options.seed)
-        structure, error, coverage = ours(truth, options.seed)
+        structure, error, alone, coverage = ours(truth, options.seed)
         ratios.append(error / min(knn, iterative))
         coverages.append(coverage)
         print(
             f"| {name} | {truth.shape[0]} × {truth.shape[1]} | `{structure}` | {knn:.3f} | {iterative:.3f} "
-            f"| {error:.3f} | {ratios[-1]:.2f} | {coverage:.0%} |",
+            f"| {alone:.3f} | {error:.3f} | {ratios[-1]:.2f} | {coverage:.0%} |",
             flush=True,
         )
     print(

@@ -94,7 +94,9 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             codes, signal = self._fit.infer_rows(rows)
             if not isinstance(self.result_.structure, Product):
                 signal = np.where(np.isnan(rows), signal, rows)
-            parts.append(codes if self._n_codes else self.result_._prepared.restore(signal))
+            parts.append(
+                codes if codes is not None and self._n_codes else self.result_._prepared.restore(signal)
+            )
         return np.concatenate(parts)
 
     def inverse_transform(self, X: Any) -> Array:

@@ -90,6 +90,7 @@ class Result:
         """Labels from the best structure that clusters this axis, even if it was not picked.
 
         Fits one if need be, with ``k`` clusters if given, and warns when the evidence for clusters is weak.
+        Without ``k``, a very large number of clusters gives way to fewer that predict nearly as well.
         """
         return tables.labels(self._memberships(axis, k), self._index(axis))
 
@@ -201,14 +202,15 @@ class Result:
         return None if memberships is None else tables.labels(memberships, self._index(axis))
 
     def _memberships(self, axis: str, k: int | None) -> Array:
-        from ngsi.result_clusters import best_clustering
+        from ngsi.result_clusters import best_clustering, is_too_fine
 
         one_of("axis", axis, ("rows", "columns"))
         k = None if k is None else whole_number("k", k)
         own = self._own_memberships(axis)
-        # A structure that the user imposed is no evidence of clusters, but its labels are the ones asked for.
-        if own is not None and k in (None, own.shape[1]):
-            return own
+        if own is not None:
+            imposed = self._options.structure is not None
+            if k == own.shape[1] or (k is None and (imposed or not is_too_fine(own))):
+                return own
         if (axis, k) not in self._clusterings:
             fitted = [candidate.structure for candidate in self._ranked() if not candidate.status]
             self._clusterings[axis, k] = best_clustering(self._prepared, fitted, axis, k, self._options.seed)

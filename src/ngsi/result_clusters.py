@@ -8,6 +8,8 @@ import numpy as np
 
 from ngsi.errors import InputError
 from ngsi.matrix.arrays import Array
+from ngsi.matrix.discovery import Findings, compare
+from ngsi.matrix.fitting import fit_whole
 from ngsi.matrix.preparation import Prepared
 from ngsi.matrix.productions import chain_axes, row_source
 from ngsi.matrix.structure import G, M, Structure, parse
@@ -15,6 +17,7 @@ from ngsi.matrix.structure import G, M, Structure, parse
 PLAIN_CLUSTERINGS = (parse("MG+G"), parse("(MG+G)G+G"))
 NO_CLUSTERS = parse("GG+G")
 MOST_FROM_SEARCH = 2
+ENOUGH_OF_THE_GAIN = 0.8
 
 
 def best_clustering(
@@ -24,9 +27,6 @@ def best_clustering(
 
     ``fitted`` holds the structures that the search scored, best first.
     """
-    from ngsi.matrix.discovery import compare
-    from ngsi.matrix.fitting import fit_whole
-
     count = prepared.values.shape[axis == "columns"]
     if k is not None and k > count:
         raise InputError(f"k={k} is more than the {count} {axis} that can be clustered.")
@@ -47,13 +47,35 @@ def best_clustering(
     best = findings.picked
     if best not in clusterings:
         best = max(clusterings, key=lambda structure: scores.get(structure, -math.inf))
-    summary = fit_whole(prepared.values, best, seed=seed, sizes=sizes, steps=prepared.steps).summary()
-    memberships = (summary.rows if axis == "rows" else summary.columns).memberships
-    assert memberships is not None
-    beats_noise = scores.get(best, -math.inf) > scores.get(G, -math.inf)
-    if best == findings.picked and beats_noise and memberships.shape[1] > 1:
+    memberships = _memberships(prepared, best, axis, seed, sizes)
+    if k is None and is_too_fine(memberships):
+        fewer = {f"{axis[:-1]}_clusters": math.isqrt(count)}
+        coarse = compare(prepared.values, [best], seed=seed, sizes=fewer, steps=prepared.steps)
+        if _gain_over_noise(coarse, best) > ENOUGH_OF_THE_GAIN * _gain_over_noise(findings, best):
+            memberships = _memberships(prepared, best, axis, seed, fewer)
+    if best == findings.picked and _gain_over_noise(findings, best) > 0 and memberships.shape[1] > 1:
         return memberships, ""
     return memberships, (
         f"The evidence for clusters of {axis} is weak: {best} predicts held-out data no better than a "
         "structure without clusters. The labels may only divide up a continuum."
     )
+
+
+def is_too_fine(memberships: Array) -> bool:
+    """Whether there are so many clusters that they may only be tiling curved data, which predicts well."""
+    count, clusters = memberships.shape
+    return bool(clusters > 2 * math.sqrt(count))
+
+
+def _memberships(
+    prepared: Prepared, structure: Structure, axis: str, seed: int, sizes: dict[str, int] | None
+) -> Array:
+    summary = fit_whole(prepared.values, structure, seed=seed, sizes=sizes, steps=prepared.steps).summary()
+    memberships = (summary.rows if axis == "rows" else summary.columns).memberships
+    assert memberships is not None
+    return memberships
+
+
+def _gain_over_noise(findings: Findings, structure: Structure) -> float:
+    scores = {candidate.structure: candidate.score for candidate in findings.candidates}
+    return scores[structure] - scores[G]

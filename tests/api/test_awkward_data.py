@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import adjusted_rand_score
 
 import ngsi
@@ -85,9 +85,8 @@ def test_a_sentinel_is_filled_in_and_a_wild_cell_is_kept():
     assert found.reconstruct()[8, 1] == pytest.approx(data[8, 1], abs=0.4)
 
 
-def test_a_log_reveals_the_rank_of_skewed_data():
-    found = ngsi.discover(
-        np.exp(2 * ngsi.simulate("GG+G", shape=SHAPE, size=2, noise=0.2)), log=True, depth=1
-    )
-    assert (str(found.structure), found.sizes["rank"]) == ("GG+G", 2)
-    assert (found.reconstruct() > 0).all()
+def test_a_log_reveals_the_structure_of_skewed_data():
+    data = ngsi.simulate("GG+G", shape=SHAPE, size=2, noise=0.2)
+    found, plain = ngsi.discover(np.exp(2 * data), log=True, depth=1), ngsi.discover(data, depth=1)
+    assert (str(found.structure), found.sizes) == ("GG+G", plain.sizes)
+    assert_allclose(found.reconstruct(), np.exp(2 * plain.reconstruct()), rtol=1e-4)

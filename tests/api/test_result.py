@@ -108,6 +108,16 @@ def test_clusters_are_fitted_on_request_along_either_axis(planted):
             assert adjusted_rand_score(factors.clusters(axis), planted[1]["row_clusters"]) == 1
 
 
+def test_clusters_stay_few_on_a_curve_but_many_real_ones_are_kept():
+    rng = np.random.default_rng(0)
+    curve = np.cos(np.outer(np.arange(144) % 36 / 36, rng.uniform(1, 8, 20)) + rng.uniform(0, 6, 20))
+    scattered = rng.normal(size=(36, 20))[np.arange(144) % 36]
+    counts = [
+        len(set(ngsi.fit(x + rng.normal(0, 0.02, x.shape), "G").clusters())) for x in (curve, scattered)
+    ]
+    assert counts[0] <= 24 and counts[1] == 36
+
+
 @pytest.mark.parametrize("structure", ["G", "GG+G"])
 def test_clusters_of_a_continuum_come_with_a_warning(structure):
     found = ngsi.fit(ngsi.simulate(structure, shape=SHAPE, size=2), "GG+G")

@@ -181,8 +181,9 @@ def _decode(document: dict[str, Any], arrays: dict[str, Array]) -> Result:
 
     table = Table.from_state(document["table"], group("table"))
     # The weights file that guided the search need not exist on this machine, so its name is not checked.
-    options = Options(**{**document["options"], "guider": None})
-    options.guider = document["options"]["guider"]
+    guider = document["options"].pop("guider")
+    options = Options(**document["options"])
+    options.guider = guider
     preparation = document["preparation"]
     prepared = Prepared(
         None,

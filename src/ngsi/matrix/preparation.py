@@ -119,7 +119,7 @@ def prepare(
 ) -> Prepared:
     """Set aside what cannot be modelled, then centre and scale. The labels serve the notes only."""
     places = Places(row_labels, column_labels)
-    _check_shape(*values.shape, "")
+    _check_shape(values.shape[0], values.shape[1], "")
     if sparse.issparse(values):
         matrix = sparse.csr_array(values, dtype=float, copy=True)
         matrix.sum_duplicates()

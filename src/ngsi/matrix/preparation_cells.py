@@ -71,7 +71,7 @@ def column_blocks(width: int) -> list[slice]:
 def sample_rows(matrix: Array, columns: slice = slice(None)) -> Array:
     """The whole of a small matrix, or a fixed random choice of rows. Never write to it."""
     count = int(np.clip(BLOCK_CELLS // matrix.shape[1], 300, 4000))
-    if len(matrix) <= count:
+    if len(matrix) <= 2 * count:
         return matrix[:, columns]
     return matrix[np.sort(np.random.default_rng(0).choice(len(matrix), count, replace=False)), columns]
 
@@ -143,9 +143,9 @@ def sentinel_notes(matrix: Array, low: Array, high: Array) -> list[str]:
     extremes = extremes[~np.isnan(extremes)]
     if not len(extremes):
         return []
-    notes = []
+    notes, some_rows = [], sample_rows(matrix)
     for value in sorted({*extremes[np.isin(extremes, SENTINELS)], extremes.min(), extremes.max()}):
-        sample = sample_rows(matrix)[:, np.flatnonzero((low == value) | (high == value))[:BLOCK_COLUMNS]]
+        sample = some_rows[:, np.flatnonzero((low == value) | (high == value))[:BLOCK_COLUMNS]]
         hits = sample == value
         rest = np.where(hits, np.nan, sample)
         rest_low, rest_high = np.fmin.reduce(rest), np.fmax.reduce(rest)

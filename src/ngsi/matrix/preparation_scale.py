@@ -17,7 +17,7 @@ from ngsi.matrix.preparation_cells import column_blocks, row_blocks, sample_rows
 SCALES = ("auto", "columns", "global", "none")
 NOISE_FLOOR = 1e-3
 """The least noise level, as a share of a column's standard deviation."""
-MOST_FACTORS, LOOKS = 60, 3
+MOST_FACTORS, LOOKS, SCOUTED_COLUMNS = 60, 3, 1000
 BY_NOISE = "The columns appear to be in different units, so each was rescaled by its own noise level."
 BY_SPREAD = "Each column was rescaled to a standard deviation of 1."
 
@@ -62,7 +62,7 @@ def _common_scale(spread: Array, mode: str) -> tuple[Array, list[str]]:
     notes = []
     if mode != "auto" and spread.min() < 1e-4 * spread.max():
         notes.append(
-            f'Some columns vary over 10,000 times more than others, and with scale="{mode}" they drown them out.'
+            f'With scale="{mode}", some columns are drowned out by others over 10,000 times as large.'
         )
     if mode != "none":
         return np.full(len(spread), common), notes
@@ -120,6 +120,11 @@ class _Noise(NamedTuple):
 
 def _unit_shares(matrix: Array, centre: Array, spread: Array) -> Array | None:
     """Each column's divisor, as a share of its standard deviation; None if one scale suits them all."""
+    if len(spread) > 2 * SCOUTED_COLUMNS:
+        # Columns taken evenly from the smallest to the largest are enough to show that all share a unit.
+        some = np.sort(np.argsort(spread)[np.linspace(0, len(spread) - 1, SCOUTED_COLUMNS).astype(int)])
+        if _unit_shares(matrix[:, some], centre[some], spread[some]) is None:
+            return None
     guess = np.ones(len(spread))
     # Uneven noise passes for extra factors, so a sign of units must last once the noise is evened out.
     for _ in range(LOOKS):

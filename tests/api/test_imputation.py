@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_wine
+from sklearn.linear_model import Ridge
+
+import ngsi
+from benchmarks import imputation as benchmark
+from ngsi.matrix import imputation
+
+
+def test_the_structure_alone_fills_its_own_kind_of_data():
+    given, hidden = benchmark.hide(ngsi.simulate("GG+G", shape=(120, 30), size=3), seed=0)
+    found = ngsi.discover(given, depth=1)
+    assert_allclose(found.impute()[hidden], found.reconstruct()[hidden])
+
+
+def test_local_predictors_step_in_where_the_structure_is_poor_and_are_saved(tmp_path):
+    rng = np.random.default_rng(0)
+    truth = np.sin(rng.uniform(-2, 2, (300, 2)) @ rng.normal(0, 3, (2, 16)) + rng.uniform(0, 6, 16))
+    given, hidden = benchmark.hide(truth, seed=0)
+    found = ngsi.discover(given, depth=1)
+    filled, spread = found.impute(return_std=True)
+    assert benchmark.rmse(filled, truth, hidden) < 0.9 * benchmark.rmse(found.reconstruct(), truth, hidden)
+    assert np.mean((np.abs(filled - truth) < 1.645 * spread)[hidden]) == pytest.approx(0.9, abs=0.05)
+    found.save(tmp_path / "model.ngsi")
+    assert_array_equal(ngsi.load(tmp_path / "model.ngsi")._guesses.mean, found._guesses.mean)
+
+
+def test_ratings_are_filled_within_their_scale():
+    ratings = np.clip(np.rint(3 * ngsi.simulate("GG+G", shape=(100, 20), size=1, noise=0.05) + 3), 1, 5)
+    found = ngsi.fit(benchmark.hide(ratings, seed=0)[0], "GG+G", sizes=1)
+    assert found.reconstruct().max() > 5.2
+    assert_allclose([found.impute().min(), found.impute().max()], [1, 5])
+
+
+def test_the_ridge_and_its_leave_one_out_error_match_scikit_learn(monkeypatch):
+    monkeypatch.setattr(imputation, "RIDGES", np.array([0.1]))
+    rng = np.random.default_rng(0)
+    inputs, outputs, queries = rng.normal(size=(20, 5)), rng.normal(size=20), rng.normal(size=(3, 5))
+    guess, error = imputation._ridge(inputs, outputs, queries, 0.0)
+    assert_allclose(guess, Ridge(2.0).fit(inputs, outputs).predict(queries))
+    left_out = [
+        Ridge(2.0).fit(np.delete(inputs, i, 0), np.delete(outputs, i)).predict(inputs[[i]])[0]
+        for i in range(20)
+    ]
+    assert error == pytest.approx(np.mean((left_out - outputs) ** 2))
+
+
+def test_a_real_table_is_filled_about_as_well_as_by_scikit_learn():
+    truth = benchmark.standardised(load_wine().data)
+    _, error, _, coverage = benchmark.ours(truth, seed=3)
+    assert error < 1.1 * min(benchmark.baselines(truth, seed=3)) and 0.8 < coverage < 0.97
