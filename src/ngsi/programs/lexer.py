@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import islice
 
 from lark import Token
@@ -58,8 +59,9 @@ class Lexer:
                 raise self._error(f"unexpected {END_OF_INPUT}", text, end, chart) from None
             except UnexpectedCharacters as error:
                 position = error.pos_in_stream or 0
-                match = self._whole.match(text, position)  # type: ignore[no-untyped-call]
-                culprit = match[0][:40] if match else text[position]
+                culprit = text[position]
+                with suppress(UnexpectedCharacters, EOFError):
+                    culprit = self._whole.next_token(state).value[:40]
                 raise self._error(f"unexpected {culprit!r}", text, position, chart) from None
             _check_size(tokens)
             chart.read(self._grammar.numbers[tokens[-1].type])

@@ -1,6 +1,8 @@
 """The guider's GRU and linear classifier, run in NumPy."""
 
+import math
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,35 +31,46 @@ class Network:
     def __init__(self, grammar: Grammar, weights: Weights) -> None:
         self.weights = weights
         self._rules_of = grammar.rules_of
+        # Twice the logistic function is 1 + tanh(x / 2), which cannot overflow. Halve x here, once.
+        self._hidden_gates = weights["hidden_gates"] / 2
+        self._hidden_bias = weights["hidden_bias"] / 2
+        self._word_gates = weights["word_gates"].copy()
+        self._word_gates[:, : 2 * len(self._hidden_gates)] /= 2
         self._remembered: dict[str, dict[int, float]] = {}
 
     def __call__(self, sketches: Sequence[str]) -> list[dict[int, float]]:
         if len(self._remembered) > _MAX_REMEMBERED:
-            self._remembered = {}
+            self.forget()
         known = self._remembered
         new = sorted(
             (sketch for sketch in dict.fromkeys(sketches) if sketch not in known), key=len, reverse=True
         )
         if new:
-            for sketch, logits in zip(new, self._logits(new), strict=True):
+            for sketch, logits in zip(new, self._logits(new).tolist(), strict=True):
                 rules = self._rules_of[ord(sketch[0])]
-                own = logits[rules].astype(np.float64)
-                odds = np.exp(own - own.max())
-                known[sketch] = dict(zip(rules, (odds / odds.sum()).tolist(), strict=True))
+                top = max(logits[rule] for rule in rules)
+                odds = [math.exp(logits[rule] - top) for rule in rules]
+                total = sum(odds)
+                known[sketch] = {rule: own / total for rule, own in zip(rules, odds, strict=True)}
         return [known[sketch] for sketch in sketches]
+
+    def forget(self) -> None:
+        self._remembered = {}
 
     def _logits(self, sketches: Sequence[str]) -> NDArray[np.float32]:
         """The sketches come longest first, so those still being read are always a leading block."""
-        weights = self.weights
-        width = len(weights["hidden_gates"])
+        width = len(self._hidden_gates)
         hidden = np.zeros((len(sketches), width), dtype=np.float32)
-        for position in range(len(sketches[0])):
-            words = [ord(sketch[position]) for sketch in sketches if position < len(sketch)]
-            state = hidden[: len(words)]
-            given = weights["word_gates"][words]
-            carried = state @ weights["hidden_gates"] + weights["hidden_bias"]
-            # The logistic function, in a form that cannot overflow.
-            gates = 0.5 + 0.5 * np.tanh(0.5 * (given[:, : 2 * width] + carried[:, : 2 * width]))
-            candidate = np.tanh(given[:, 2 * width :] + gates[:, :width] * carried[:, 2 * width :])
-            state[:] = candidate + gates[:, width:] * (state - candidate)
-        return hidden @ weights["rule_weights"] + weights["rule_bias"]
+        for words in zip_longest(*sketches, fillvalue=""):
+            given = self._word_gates.take(list(map(ord, "".join(words))), axis=0)
+            state = hidden[: len(given)]
+            carried = state @ self._hidden_gates
+            carried += self._hidden_bias
+            doubled_gates = np.tanh(given[:, : 2 * width] + carried[:, : 2 * width])
+            doubled_gates += 1
+            candidate = np.tanh(given[:, 2 * width :] + doubled_gates[:, :width] * carried[:, 2 * width :])
+            state -= candidate
+            state *= doubled_gates[:, width:]
+            state *= 0.5
+            state += candidate
+        return hidden @ self.weights["rule_weights"] + self.weights["rule_bias"]

@@ -12,6 +12,9 @@ from ngsi.search import Domain, Guider, Option, Step, search
 
 Move = TypeVar("Move")
 
+# Spans up to this long often repeat, as `x + 1` does, and each is then solved once.
+_SHORT = 7
+
 
 class SpanSearch(Domain[Span, Move]):
     """Backtracking over independent spans.
@@ -26,15 +29,33 @@ class SpanSearch(Domain[Span, Move]):
         self.failed: set[Span] = set()
         self.n_tries = 0
         self._chosen: Derivation = {}
+        self._parts: dict[Span, list[Span]] = {}
         self._users: dict[Span, list[tuple[Span, Split]]] = {self.root: []}
+        self._text = "".join(map(chr, decomposer.sentence.words))
+        self._first_seen: dict[tuple[int, str], Span] = {}
+        self._twin_of: dict[Span, Span] = {}
 
     @abstractmethod
     def split(self, span: Span, move: Move) -> Split | None: ...
 
     def run(self, guider: Guider[Span, Move] | None) -> Derivation | None:
-        """The splits of the root and of all spans beneath it (and maybe of others), or None on failure."""
+        """The splits of the root and of all spans beneath it, or None on failure."""
         trace = search(self, [self.root], guider=guider, should_stop=self.gives_up)
-        return self._chosen if trace.complete and self.root in self._chosen else None
+        if not trace.complete or self.root not in self._chosen:
+            return None
+        derivation: Derivation = {}
+        pending = [(self.root, 0)]
+        while pending:
+            span, shift = pending.pop()
+            twin = self._twin_of.get(span, span)
+            split = self._chosen[twin]
+            if shift := shift + span.start - twin.start:
+                moved = Span(span.symbol, twin.start + shift, twin.end + shift)
+                derivation[moved] = Split(split.rule, tuple([cut + shift for cut in split.cuts]))
+            else:
+                derivation[twin] = split
+            pending += [(part, shift) for part in self._parts[twin]]
+        return derivation
 
     def gives_up(self) -> bool:
         """Blind backtracking can take cubic time or worse, so past a linear budget a chart must take over."""
@@ -83,7 +104,8 @@ class SpanSearch(Domain[Span, Move]):
 
     def _open_parts(self, span: Span) -> list[Span]:
         split = self._chosen[span]
-        parts = self.decomposer.parts(split)
+        self._parts[span] = self.decomposer.parts(split)
+        parts = [self._twin(part) for part in self._parts[span]]
         if not self.failed.isdisjoint(parts):
             del self._chosen[span]
             return [span]
@@ -94,6 +116,14 @@ class SpanSearch(Domain[Span, Move]):
                 opened.append(part)
             self._users[part].append((span, split))
         return opened
+
+    def _twin(self, span: Span) -> Span:
+        """The first span met that has the same symbol and words."""
+        symbol, start, end = span
+        if end - start > _SHORT:
+            return span
+        twin = self._twin_of[span] = self._first_seen.setdefault((symbol, self._text[start:end]), span)
+        return twin
 
 
 class RuleSearch(SpanSearch[int]):

@@ -13,6 +13,9 @@ from ngsi.programs.network import Weights
 
 BATCH_SIZE = 64
 _CURRICULUM_PASSES = 3
+# A small charge for changing the GRU's state teaches it to pass over words that do not matter. Otherwise it
+# leans on cues, such as length, that hold only for short programs.
+_CHANGE_PENALTY = 0.03
 
 
 class Case(NamedTuple):
@@ -24,7 +27,7 @@ class Case(NamedTuple):
 class RuleClassifier(torch.nn.Module):
     """A GRU, and a linear classifier over the rules of the sketch's symbol.
 
-    Rules that have the same symbol in the same place share classifier weights. So what is learned of
+    A rule's weights are a sum over its traits: its length, and each symbol in its place. So what is learned of
     `seq: seq ";" assign` and `seq: assign ";" while_stmt` also serves the rare `seq: seq ";" while_stmt`.
     """
 
@@ -45,13 +48,15 @@ class RuleClassifier(torch.nn.Module):
         self.embedding = torch.nn.Embedding(n_words, 32)
         self.gru = torch.nn.GRU(32, width, batch_first=True)
         self.by_trait = torch.nn.Linear(width, len(every_trait))
-        self.by_rule = torch.nn.Linear(width, len(grammar.rules))
 
-    def forward(self, words: torch.Tensor, lengths: torch.Tensor) -> torch.Tensor:
+    def forward(self, words: torch.Tensor, lengths: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """Each padded sketch's logits over the rules, and how much the state changed while it was read."""
         states, _ = self.gru(self.embedding(words))
         last = states[torch.arange(len(words), device=words.device), lengths - 1]
-        logits: torch.Tensor = self.by_trait(last) @ self.traits + self.by_rule(last)
-        return logits.masked_fill(self.owners != words[:, :1], -1e9)
+        logits = self.by_trait(last) @ self.traits
+        unpadded = torch.arange(1, words.shape[1], device=words.device) < lengths[:, None]
+        change = (states.diff(dim=1).abs().mean(dim=2) * unpadded).sum(dim=1)
+        return logits.masked_fill(self.owners != words[:, :1], -1e9), change
 
     @torch.no_grad()
     def export(self) -> Weights:
@@ -60,8 +65,8 @@ class RuleClassifier(torch.nn.Module):
             "word_gates": self.embedding.weight @ gru["weight_ih_l0"].T + gru["bias_ih_l0"],
             "hidden_gates": gru["weight_hh_l0"].T,
             "hidden_bias": gru["bias_hh_l0"],
-            "rule_weights": self.by_trait.weight.T @ self.traits + self.by_rule.weight.T,
-            "rule_bias": self.by_trait.bias @ self.traits + self.by_rule.bias,
+            "rule_weights": self.by_trait.weight.T @ self.traits,
+            "rule_bias": self.by_trait.bias @ self.traits,
         }
         return {name: np.array(array.detach().cpu().numpy(), order="C") for name, array in arrays.items()}
 
@@ -122,10 +127,10 @@ def fit_classifier(
     for step, indices in enumerate(batches):
         optimizer.param_groups[0]["lr"] = learning_rate * min(1, 4 * (1 - step / steps))
         batch = torch.as_tensor(indices, device=device)
-        logits = classifier(words[batch, : int(lengths[batch].max())], lengths[batch])
+        logits, change = classifier(words[batch, : int(lengths[batch].max())], lengths[batch])
         loss = torch.nn.functional.cross_entropy(logits, rules[batch])
         optimizer.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        (loss + _CHANGE_PENALTY * change.mean()).backward()  # type: ignore[no-untyped-call]
         torch.nn.utils.clip_grad_norm_(classifier.parameters(), 1.0)
         optimizer.step()
         if on_step is not None:

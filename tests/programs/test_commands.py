@@ -1,0 +1,79 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from click.testing import CliRunner
+
+from ngsi.cli import main
+
+
+def ngsi(*arguments, stdin=None):
+    return CliRunner().invoke(main, list(map(str, arguments)), input=stdin)
+
+
+@pytest.mark.parametrize("content", [b"x =\n1", b"\xef\xbb\xbfx =\r\n1\r\n", b"x\t=\r1"])
+def test_parse_prints_a_tree_or_json(content, tmp_path):
+    (tmp_path / "a.while").write_bytes(content)
+    assert ngsi("parse", tmp_path / "a.while").stdout == "assign\n  identifier\tx\n  literal\t1\n"
+    tree = json.loads(ngsi("parse", "-", "--json", "--language", "while", stdin=content).stdout)
+    assert tree["rule"] == "assign"
+    assert tree["children"][1]["children"][0].items() >= {"value": "1", "line": 2, "column": 1}.items()
+
+
+def test_an_error_shows_the_offending_line():
+    result = ngsi("parse", "-", stdin="x = 1 ;\n\ty = * 1\n")
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert "standard input: line 2, column 6: unexpected '*'" in result.stderr
+    assert result.stderr.endswith("  2 |  y = * 1\n           ^\n")
+
+
+def test_a_long_line_is_cut_around_the_error():
+    *_, line, caret = ngsi("parse", "-", stdin="x = 1 ; " * 200 + "\x1b ; y = 0" * 200).stderr.splitlines()
+    assert len(line) < 120 and "\x1b" not in line
+    assert line[: len(caret) - 1].endswith("x = 1 ; ") and line[len(caret) :].startswith(" ; y = 0")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "stdin", "message"),
+    [
+        (["parse", "absent.while"], None, "absent.while"),
+        (["parse", "-"], "x = 1".encode("utf-16"), "Save it as UTF-8"),
+        (["parse", "-", "--language", "c"], "", "no built-in language 'c'"),
+        (["parse", "-", "--language", "while", "--parser", "p"], "", "not both"),
+        (["parse", "-", "--parser", __file__], "", "not a parser"),
+        (["train", "parser", "-", "-o", "p"], "start: (", "standard input: cannot read the grammar"),
+        (["train", "parser", "-", "-o", "absent/p"], "", "the folder absent does not exist"),
+        (["train", "parser", "-", "-o", "p", "--device", "abacus"], 'start: "a"', "device 'abacus'"),
+        (
+            ["train", "parser", "-", "-o", "p", "--examples", __file__],
+            'start: "a"',
+            "line 1, column 1: not JSON",
+        ),
+    ],
+)
+def test_bad_input_exits_with_2(arguments, stdin, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = ngsi(*arguments, stdin=stdin)
+    assert result.exit_code == 2
+    assert message in result.stderr
+
+
+def test_train_from_examples_then_parse(tmp_path):
+    grammar, examples, parser = (tmp_path / name for name in ("g.lark", "e.jsonl", "p.safetensors"))
+    grammar.write_text('?e: e "-" e | /[a-z\\t]/')
+    tree = {"rule": "e", "children": [{"rule": "e", "children": ["a", {"value": "b"}]}, "c"]}
+    examples.write_text(json.dumps({"text": "a-b-c", "tree": tree}) + "\n\n")
+    result = ngsi(
+        "train", "parser", grammar, "--start", "e", "--examples", examples, "--steps", 2, "-o", parser
+    )
+    assert (result.exit_code, result.stdout) == (0, "")
+    assert ngsi("parse", "-", "--parser", parser, stdin="x-y-\t").stdout == "e\n  e\n    x\n    y\n  \\t\n"
+
+
+def test_parsing_does_not_import_pytorch():
+    code = "import sys, ngsi.programs as p; p.Parser.builtin('while').parse('x=1'); print(*sys.modules)"
+    modules = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout.split()
+    assert "lark" in modules and "torch" not in modules
