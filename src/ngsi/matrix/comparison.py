@@ -12,6 +12,8 @@ from ngsi.matrix.arrays import Array
 CLIPPED_SHARE = 0.03
 """The share of each axis's differences, the largest in size, that are cut back to the next largest."""
 
+HEDGE = 1e-3
+
 SMALLEST_GAIN = 0.005
 """Nats per row or column. Two fits of one model differ by this much, however many rows confirm it."""
 
@@ -22,6 +24,14 @@ class FoldScore:
 
     rows: Array
     columns: Array
+
+    def hedged(self, fallback: FoldScore) -> FoldScore:
+        """The density mixed with a little of a plainer one, which caps what a single row can cost."""
+        own, other = np.log1p(-HEDGE), np.log(HEDGE)
+        return FoldScore(
+            np.logaddexp(self.rows + own, fallback.rows + other),
+            np.logaddexp(self.columns + own, fallback.columns + other),
+        )
 
 
 @dataclass(frozen=True)

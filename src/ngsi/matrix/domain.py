@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from ngsi.matrix.arrays import Array
-from ngsi.matrix.guider import MatrixGuider, advise
+from ngsi.matrix.guider import MatrixGuider, StatisticsGuider, advise
 from ngsi.matrix.productions import CLASSES, RULES, Move, chain_axes, is_redundant, moves
 from ngsi.matrix.structure import G, Leaf, Path, Structure
 from ngsi.matrix.trials import Trial, Trials
@@ -14,17 +16,29 @@ from ngsi.search import Domain, Option, Step
 
 EXHAUSTIVE_BEAM = 3
 LOW_RANK = RULES[0]
+CHAINS = [index for index, rule in enumerate(CLASSES) if chain_axes(rule)]
 
 LIKELY, POSSIBLE = 0.15, 0.02
 """Moves this probable are tried first; then, only if none of them helps, those that are merely possible."""
 
 
-def advice(problem: Problem, structure: Structure, guider: MatrixGuider) -> dict[Path, Array]:
+def advice(
+    problem: Problem, structure: Structure, guider: MatrixGuider, chains: set[str]
+) -> dict[Path, Array]:
     """The guider's probabilities for each open leaf of a structure, from its fit to the first fold."""
     try:
-        return advise(guider, structure, fitted_components(problem, structure))
+        components = fitted_components(problem, structure)
+        found = advise(guider, structure, components, chains)
+        # A sorted table looks like a chain, which hides whatever else it holds. So look again, shuffled.
+        ordered = {path: components[path] for path, own in found.items() if own[CHAINS].sum() > 0.3}
+        for path, shuffled in advise(guider, structure, ordered, ()).items():
+            found[path] = np.maximum(found[path], 0.5 * shuffled)
     except NUMERICAL_FAILURES:
         return {}
+    if structure != G and not isinstance(guider, StatisticsGuider):
+        # Other guiders have never seen a fitted factor, so nothing they say of one rules a move out.
+        return {path: np.maximum(own, POSSIBLE) for path, own in found.items()}
+    return found
 
 
 class MatrixDomain(Domain[Trial, Move]):
@@ -46,7 +60,9 @@ class MatrixDomain(Domain[Trial, Move]):
 
     def guide(self, states: Sequence[Trial], options: Sequence[Sequence[Move]]) -> list[list[float]]:
         growing = [state for state in states if state.structure.depth < self.depth]
-        answers = self.trials.workers.map(advice, [(state.structure, self.guider) for state in growing])
+        answers = self.trials.workers.map(
+            advice, [(state.structure, self.guider, self.chains) for state in growing]
+        )
         known = {state: answer for answer, state in zip(answers, growing, strict=False)}
         return [
             [self._probability(state.structure, move, known.get(state, {})) for move in own]
@@ -74,7 +90,7 @@ class MatrixDomain(Domain[Trial, Move]):
             # Low rank comes almost free with any other product, and guards against a guider that is sure and wrong.
             safe = [option for option in options if option.move.result == LOW_RANK]
             return [likely + safe, possible, options[len(likely) + len(possible) :][:2]]
-        return [likely, possible[:2]]
+        return [likely, possible[:2] if isinstance(self.guider, StatisticsGuider) else possible]
 
     def apply(self, pairs: Sequence[tuple[Trial, Move]]) -> list[Trial | None]:
         trials = [Trial(move.result, parent, parent.level + 1) for parent, move in pairs]

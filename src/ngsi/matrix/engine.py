@@ -61,9 +61,9 @@ class Engine:
             return HeavyTailed(self.block, None if structure.log_scale == G else fitter(structure.log_scale))
         assert isinstance(structure, Product)
         if structure.left == C:
-            return DownRows(self.block, fitter(structure.right))
+            return DownRows(self.block, fitter(structure.right), _has_factors(structure.right))
         if structure.right == C.T:
-            return AlongColumns(self.block, fitter(structure.left))
+            return AlongColumns(self.block, fitter(structure.left), _has_factors(structure.left))
         if all(isinstance(side, Leaf) for side in structure.children):
             return self._base(structure).swept(BASE_SWEEPS)
         return self._nested(structure)
@@ -79,7 +79,8 @@ class Engine:
         spectrum, (rows, columns) = self.spectrum, self.block.shape
         rank = max(spectrum.rank, 1)
         # In a narrow table the noise level is unknown, so any direction may separate groups.
-        wider = min(columns, rows - 1, len(spectrum.values)) if min(rows, columns) <= 8 else rank
+        narrow = min(rows, columns) <= 8
+        wider = min(columns, rows - 1, len(spectrum.values)) if narrow else rank
         left: Prior
         right: Prior
         if is_special(structure.right):
@@ -92,9 +93,11 @@ class Engine:
             left = Gaussian.around(codes, form_beside(structure.right))
         else:
             if is_special(structure.left):
-                residual = Residual(False, columns - wider)
+                points = spectrum.row_points(wider)
+                if narrow and wider == columns:
+                    points = spectrum.filled / np.sqrt(spectrum.noise.mean())
                 left, codes = self._expander(0).discrete(
-                    structure.left, spectrum.row_points(wider), rank, residual
+                    structure.left, points, rank, Residual(False, columns - wider)
                 )
             else:
                 codes = spectrum.left[:, : self.sizes.get("rank", rank)] * np.sqrt(rows)
@@ -137,6 +140,10 @@ class Engine:
         model = self.fit(structure)
         assert isinstance(model, Factorisation)
         return model
+
+
+def _has_factors(node: Structure) -> bool:
+    return isinstance(node, Product) and node.left != C and node.right != C.T
 
 
 def _regress(design: Array, cells: Array) -> Array:

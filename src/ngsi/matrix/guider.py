@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path as FilePath
@@ -19,6 +20,7 @@ from ngsi.matrix.structure import C, Path, Product, Scaled, Structure, is_specia
 
 WEIGHTS = FilePath(__file__).parent / "weights" / "default.safetensors"
 
+AXES = ("rows", "columns")
 TRANSPOSED = np.array([CLASSES.index(rule.T) for rule in CLASSES])
 
 
@@ -67,10 +69,15 @@ def place_of(structure: Structure, path: Path) -> tuple[str, bool]:
     return ("beside groups" if is_special(partner) else "factor"), turned
 
 
-def advise(guider: MatrixGuider, structure: Structure, components: dict[Path, Array]) -> dict[Path, Array]:
-    """The guider's probabilities for each component of a fitted structure."""
+def advise(
+    guider: MatrixGuider, structure: Structure, components: dict[Path, Array], chains: Collection[str] = AXES
+) -> dict[Path, Array]:
+    """The guider's probabilities for each component. Axes that may not hold a chain are shown shuffled."""
     found = {}
     for path, component in components.items():
+        for axis, name in enumerate(AXES):
+            if name not in chains:
+                component = np.random.default_rng(0).permutation(component, axis)
         if isinstance(guider, StatisticsGuider):
             place, turned = place_of(structure, path)
             own = guider.probabilities(component.T if turned else component, place)

@@ -22,13 +22,14 @@ class Spectrum:
     rank: int
     filled: Array
     """The centred block with its gaps filled."""
+    observed_share: float
 
     def row_points(self, count: int) -> Array:
         """Coordinates of the rows in which the noise has variance 1."""
         return self.left[:, :count] * self.values[:count]
 
     def column_points(self, count: int) -> Array:
-        return self.filled.T @ self.left[:, :count] / np.sqrt(self.noise.mean())
+        return self.filled.T @ self.left[:, :count] * np.sqrt(self.observed_share / self.noise.mean())
 
 
 def visible_rank(squares: Array, rows: int, columns: int, cells: float = np.inf) -> int:
@@ -58,11 +59,33 @@ def visible_rank(squares: Array, rows: int, columns: int, cells: float = np.inf)
     return int(kept[-1]) + 1 if len(kept) else 0
 
 
+def supported_rank(squares: Array, rows: int, columns: int) -> int:
+    """The rank with the best evidence, by the closed form of variational Bayes for a noisy low-rank matrix.
+
+    A real spectrum falls so slowly that nearly every component is visible, yet most would not pay their way.
+    """
+    short, long = sorted((rows, columns))
+    squares, ratio = squares[:short] / long, short / long
+    crossing = 2.5129 * np.sqrt(ratio)
+    threshold = (1 + crossing) * (1 + ratio / crossing)
+    noise = np.geomspace(max(squares[short // 2 :].min(), 1e-13 * squares[0]), squares.mean(), 64)
+    strengths = squares / noise[:, None]
+    excess = np.maximum(strengths, threshold) - 1 - ratio
+    signal = (excess + np.sqrt(excess**2 - 4 * ratio)) / 2
+    explained = np.log1p(signal) + ratio * np.log1p(signal / ratio) - signal
+    kept = strengths > threshold
+    return int(
+        kept[
+            (np.where(kept, strengths + explained, strengths).sum(axis=1) + short * np.log(noise)).argmin()
+        ].sum()
+    )
+
+
 def decompose(block: Block, least: int = 0) -> Spectrum:
     """Alternate between the SVD, the noise levels and the gaps. ``least`` components are always kept."""
     rows, columns = block.shape
     filled = block.centred()
-    noise = np.ones(columns)
+    noise, rank = np.ones(columns), 0
     observed = float(block.counts.sum())
     gappy = 1 - observed / (rows * columns)
     for _ in range(6 if gappy < 0.01 else 8):
@@ -70,7 +93,10 @@ def decompose(block: Block, least: int = 0) -> Spectrum:
         tall = rows > columns
         squares, vectors = np.linalg.eigh(white.T @ white if tall else white @ white.T)
         squares = np.maximum(squares[::-1], 1e-14 * squares[-1] + 1e-200)
-        rank = visible_rank(squares, rows - 1, columns, 0.7 * observed if gappy > 0.01 else np.inf)
+        # Filling gaps from a component inflates it, so one kept by mistake would look real for good.
+        tested = np.sort(np.r_[squares[:rank] * (1 - gappy) ** 2, squares[rank:]])[::-1]
+        visible = visible_rank(tested, rows - 1, columns, 0.7 * observed if gappy > 0.01 else np.inf)
+        rank = min(visible, supported_rank(tested, max(rows - 1, 1), columns) + (2 if gappy < 0.05 else 0))
         kept = min(max(rank + 3, least, 8), len(squares))
         everything = vectors[:, ::-1]
         values, vectors = np.sqrt(squares[:kept]), everything[:, :kept]
@@ -95,7 +121,7 @@ def decompose(block: Block, least: int = 0) -> Spectrum:
             filled = _refill(block, signal + residual, left[:, :rank])
         if ratios.std() < min(0.15, 2 * np.sqrt(columns / rows) / 3) and gappy < 0.01:
             break
-    return Spectrum(left, values, noise, rank, filled)
+    return Spectrum(left, values * np.sqrt(1 - gappy), noise, rank, filled, 1 - gappy)
 
 
 def _refill(block: Block, filled: Array, left: Array) -> Array:

@@ -153,6 +153,6 @@ def _sources(white: Array, power: int) -> list[float]:
         split.mean(),
         split.min(),
         skew.mean(),
-        np.log(kurtosis).mean(),
-        np.log(kurtosis - skew**2 - 0.99).mean(),
+        np.log(kurtosis + TINY).mean(),
+        np.log(np.maximum(kurtosis - skew**2 - 1, 0) + 0.01).mean(),
     ]

@@ -41,12 +41,13 @@ class Trial:
     def usable(self) -> bool:
         return bool(self.scores) and not self.failure
 
-    def record(self, result: FoldResult) -> None:
+    def record(self, result: FoldResult, fallback: Trial | None = None) -> None:
         self.seconds += result.seconds
         if result.score is None:
             self.failure = result.remark
         elif not self.failure:
-            self.scores.append(result.score)
+            own = result.score
+            self.scores.append(own if fallback is None else own.hedged(fallback.scores[len(self.scores)]))
             self.remarks.append(result.remark)
 
 
@@ -81,7 +82,7 @@ class Trials:
             tasks = [(trial, index) for index in folds for trial in running]
             results = self.workers.map(score_fold, [(trial.structure, index) for trial, index in tasks])
             for result, (trial, _) in zip(results, tasks, strict=False):
-                trial.record(result)
+                trial.record(result, self.root)
             running = [trial for trial in running if trial.usable]
             if not to_the_end:
                 rivals = [trial for trial in (*self.finished(), *running) if not trial.weakness]
@@ -112,7 +113,15 @@ class Trials:
 
     def pick(self, among: Sequence[Trial] = ()) -> Trial:
         """The simplest structure that none beats clearly; of equally simple ones, the best."""
-        eligible = self.ranked(among or [trial for trial in self.finished() if not trial.weakness])
+        if not among:
+            # After an early stop, a structure scored on some folds is better than none.
+            scored = (
+                [trial for trial in self.all.values() if trial.usable]
+                if self.workers.stopped
+                else self.finished()
+            )
+            among = [trial for trial in scored if not trial.weakness]
+        eligible = self.ranked(among)
         for trial in sorted(eligible, key=lambda trial: complexity(trial.structure)):
             if not any(self.beats(rival, trial) for rival in eligible if rival is not trial):
                 return trial
@@ -140,8 +149,9 @@ class Trials:
             return found
         found.score, found.status = mean_score(trial.scores), trial.weakness
         if len(trial.scores) < self.folds:
+            reference = picked if len(picked.scores) == self.folds else self.root
             # Folds differ in difficulty, so a partial score is placed by its distance from the pick.
-            found.score += mean_score(picked.scores) - mean_score(picked.scores[: len(trial.scores)])
+            found.score += mean_score(reference.scores) - mean_score(reference.scores[: len(trial.scores)])
             found.status = found.status or f"dropped after {len(trial.scores)} of {self.folds} folds"
         if parent is not None and parent.usable:
             step = self.gain(trial, parent)

@@ -134,7 +134,10 @@ class Workers:
             yield answer
 
     def _should_spread(self, waiting: int) -> bool:
-        if self._client is not None or self._sent is not None:
+        if self._client is not None:
+            # With a single thread left in the cluster, joblib would run the task here, on an unresolved future.
+            return bool(effective_n_jobs(-1) > 1)
+        if self._sent is not None:
             return True
         return (
             self._several

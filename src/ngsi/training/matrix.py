@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from joblib import Parallel, delayed
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 
 from ngsi.io.atomic import atomic_path
 from ngsi.matrix.arrays import Array
@@ -55,7 +55,7 @@ def train_matrix_guider(
         "validation_accuracy": f"{accuracy:.4f}",
     }
     with atomic_path(output) as temporary:
-        save_file(tensors, temporary, metadata)
+        temporary.write_bytes(save(tensors, metadata))
 
 
 def _fit(

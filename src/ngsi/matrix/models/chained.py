@@ -8,25 +8,28 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from ngsi.matrix.arrays import LOG_2PI, Array
-from ngsi.matrix.autoregression import NO_ORDER, ORDER_EVIDENCE, fit_shared
+from ngsi.matrix.arrays import LOG_2PI, Array, evenly
+from ngsi.matrix.autoregression import NO_ORDER, ORDER_EVIDENCE, Autoregression, fit_each, fit_shared
 from ngsi.matrix.block import Block
 from ngsi.matrix.models.base import Expectation, Model, codeless_summary
 from ngsi.matrix.outcome import Summary
 from ngsi.matrix.priors.base import under
+from ngsi.matrix.spectrum import decompose
 from ngsi.matrix.structure import Path, Structure
+
+COMMON_SAMPLE = 1000
 
 
 class _Chained(Model):
     axis: str
     child: int
 
-    def __init__(self, block: Block, fit_surprises: Callable[[Block], Model]) -> None:
-        self.block, self.fit_surprises = block, fit_surprises
+    def __init__(self, block: Block, fit_surprises: Callable[[Block], Model], factored: bool) -> None:
+        self.block, self.fit_surprises, self.factored = block, fit_surprises, factored
         self.chain, self.advantage = fit_shared(*self._series(block, block.centred()), self.axis == "row")
 
     def _turn(self, cells: Array) -> Array:
@@ -44,8 +47,44 @@ class _Chained(Model):
         return self._turn(mean), self._turn(np.sqrt(variance + self.chain.noise))
 
     def _interpolated(self, positions: Array | None, count: int) -> tuple[Array, Array]:
-        known = self._series(self.block, self.block.centred())
-        mean, variance = self.chain.interpolate(*known, positions, count)
+        return self._predicted(partial(Autoregression.interpolate, wanted=positions, count=count))
+
+    @cached_property
+    def _common(self) -> tuple[Array, Array, Autoregression, Autoregression] | None:
+        """The signals that many series share, their directions, a chain for each, and one for the rest.
+
+        When the steps have factors, these signals stand far higher above the noise than the rest, and need
+        less smoothing. One filter for all would suit neither.
+        """
+        if not self.factored:
+            return None
+        block = self.block
+        rows, columns = block.shape
+        if self.axis == "row":
+            part = block.take(evenly(rows, COMMON_SAMPLE), np.arange(columns))
+        else:
+            part = block.take(np.arange(rows), evenly(columns, COMMON_SAMPLE))
+        if min(part.shape) > COMMON_SAMPLE:
+            return None
+        spectrum = decompose(part)
+        left = spectrum.left[:, : max(spectrum.rank, 1)]
+        directions = np.linalg.qr(spectrum.filled.T @ left)[0] if self.axis == "row" else left
+        values, weights, positions = self._series(block, block.centred())
+        if block.weights is not None:
+            values = values + (1 - weights) * self.chain.bridge(values, weights, positions)[0]
+        signals = values @ directions
+        chains = fit_each(signals, np.ones((len(signals), 1)), positions)[0]
+        rest = fit_shared((values - signals @ directions.T) * weights, weights, positions, False)[0]
+        return signals, directions, chains, rest
+
+    def _predicted(self, predict: Callable[..., tuple[Array, Array]]) -> tuple[Array, Array]:
+        """Apply ``Autoregression.bridge`` or ``interpolate`` to the training block."""
+        values, weights, positions = self._series(self.block, self.block.centred())
+        mean, variance = predict(self.chain, values, weights, positions)
+        if self._common is not None:
+            signals, directions, chains, rest = self._common
+            mean = predict(rest, (values - signals @ directions.T) * weights, weights, positions)[0]
+            mean += predict(chains, signals, np.ones((len(signals), 1)), positions)[0] @ directions.T
         return self._turn(mean), self._turn(np.sqrt(variance + self.chain.noise))
 
     def _surprises(self, block: Block, values: Array) -> Block:
@@ -60,12 +99,12 @@ class _Chained(Model):
 
     @cached_property
     def section_model(self) -> Model:
-        mean, spread = self._bridged(self.block, self.block.centred())
+        mean, spread = self._predicted(Autoregression.bridge)
         return self.fit_surprises(self._surprises(self.block, (self.block.centred() - mean) / spread))
 
     def summary(self, structure: Structure) -> Summary:
         block = self.block
-        signal, spread = self._bridged(block, block.centred())
+        signal, spread = self._predicted(Autoregression.bridge)
         surprises = self.section_model.summary(structure.children[self.child])
         common = surprises.signal()
         # An observed cell keeps the share of its own surprise that is not white noise.
@@ -135,7 +174,7 @@ class DownRows(_Chained):
         )
 
     def scenarios(self, positions: Array | None, count: int) -> tuple[Array, Array, Array]:
-        explained = self._bridged(self.block, self.block.centred())[0].var(axis=0)
+        explained = self._predicted(Autoregression.bridge)[0].var(axis=0)
         return (
             self._interpolated(positions, count)[0][:, None],
             np.zeros(1),

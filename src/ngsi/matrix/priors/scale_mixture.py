@@ -4,21 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from ngsi.matrix.arrays import Array, dot_rows, evenly, normalise
+from ngsi.matrix.arrays import Array, dot_rows, normalise
 from ngsi.matrix.block import Block
 from ngsi.matrix.evidence import Evidence, Posterior
 from ngsi.matrix.models.base import Model
 from ngsi.matrix.priors.base import Prior, under
+from ngsi.matrix.priors.sparse_inference import by_coordinate, coupling_cost, jointly
 from ngsi.matrix.structure import G, Path, Structure
 
 LEVELS = 24
 CALIBRATION_STEPS = 20
 LEARNING_ROWS = 3000
 CHUNK_CELLS = 400_000
+COUPLING_PER_COORDINATE = 0.12
+"""Past this many nats lost to correlated loadings, the joint bound is the tighter one."""
 
 
 @dataclass(frozen=True)
@@ -100,33 +103,43 @@ class ScaleMixture(Prior):
         return (centres[:, None] + slopes[:, None] * shifts).T[None], spreads, log_weights
 
     def _posterior(
-        self, evidence: Evidence, centres: Array, spreads: Array, log_weights: Array
-    ) -> tuple[Posterior, Array, Array]:
-        """The posterior over scenarios, and the linear terms and precisions that each coordinate last saw."""
+        self, evidence: Evidence, centres: Array, spreads: Array, log_weights: Array, thorough: bool = True
+    ) -> tuple[Posterior, Array]:
+        """The posterior over scenarios, and the log-likelihood of each level for a sample of the rows."""
         shifted, base = evidence.shifted(self.origin)
-        codes = shifted.through(self.mixing)
-        chunk = max(1, CHUNK_CELLS // (len(log_weights) * LEVELS))
+        codes, variances = shifted.through(self.mixing), np.exp(2 * self.grid)
+        coupled = (
+            coupling_cost(codes, np.exp(2 * self.centres + self.spreads))
+            > COUPLING_PER_COORDINATE * codes.size
+        )
+        infer = partial(jointly, thorough=thorough) if coupled else by_coordinate
+        chunk = max(1, min(LEARNING_ROWS, CHUNK_CELLS // max(len(log_weights) * LEVELS, codes.size**2 // 10)))
+        stride, shares = -(-evidence.count // LEARNING_ROWS), evidence.shares()
         pieces = []
-        for start in range(0, evidence.count, chunk):
-            rows = slice(start, start + chunk)
+        for start in range(0, evidence.count, chunk if thorough else LEARNING_ROWS):
+            rows = slice(start, start + (chunk if thorough else LEARNING_ROWS))
             log_prior = self._log_weights(centres[rows] if len(centres) > 1 else centres, spreads)
-            pieces.append(_mean_field(codes.take(rows), np.exp(2 * self.grid), log_prior, log_weights))
-        mean, variance, bound, linear, precision = (np.concatenate(x) for x in zip(*pieces, strict=True))
-        if not evidence.per_row:
-            variance = (evidence.shares() @ variance)[None]
-        covariance = (self.mixing.T * variance[:, None, :]) @ self.mixing
-        return Posterior(mean @ self.mixing + self.origin, covariance, base + bound), linear, precision
+            found = infer(codes.take(rows), variances, log_prior, log_weights)
+            share = 1 if evidence.per_row else shares[rows].sum()
+            pieces.append(
+                (
+                    found.mean,
+                    share * found.covariance,
+                    found.bound,
+                    found.likelihood[-start % stride :: stride].copy(),
+                )
+            )
+        mean, covariance, bound, likelihood = (np.concatenate(x) for x in zip(*pieces, strict=True))
+        covariance = (
+            self.mixing.T @ (covariance if evidence.per_row else covariance.sum(axis=0)[None]) @ self.mixing
+        )
+        return Posterior(mean @ self.mixing + self.origin, covariance, base + bound), likelihood
 
     def learn(self, evidence: Evidence) -> tuple[ScaleMixture, Posterior]:
-        posterior, linear, precision = self._posterior(
-            evidence, self.centres[None, None], self.spreads, np.zeros(1)
+        posterior, likelihood = self._posterior(
+            evidence, self.centres[None, None], self.spreads, np.zeros(1), False
         )
-        some = evenly(evidence.count, LEARNING_ROWS)
-        variances = np.exp(2 * self.grid)[:, None, :]
-        damping = 1 + precision[some].T[..., None] * variances
-        likelihood = normalise(
-            0.5 * (linear[some].T[..., None] ** 2 * variances / damping - np.log(damping))
-        )[0]
+        likelihood = np.ascontiguousarray(normalise(likelihood)[0].transpose(1, 0, 2))
         centres, spreads = self.centres, self.spreads
         powers = np.stack([np.ones_like(self.grid), self.grid, self.grid**2], axis=2)
         for _ in range(6):
@@ -135,7 +148,9 @@ class ScaleMixture(Prior):
             centres = expected.mean(axis=1)
             own = (sums[..., 2] / sums[..., 0]).mean(axis=1) - centres**2
             spreads = np.full(len(own), max(own.mean(), 1e-3))
-        positions = None if evidence.positions is None else evidence.positions[some]
+        positions = (
+            None if evidence.positions is None else evidence.positions[:: -(-evidence.count // LEARNING_ROWS)]
+        )
         sightings = replace(Block.of(unshrink(expected.T, spreads)), rows=positions)
         return replace(
             self, centres=centres, spreads=spreads, log_scales=sightings, likelihood=likelihood
@@ -155,45 +170,3 @@ def unshrink(expected: Array, spreads: Array) -> Array:
     """Undo the pull of posterior means toward the prior, so that they track the truth with slope 1."""
     centred = expected - expected.mean(axis=0)
     return centred / np.clip((centred**2).mean(axis=0) / spreads, 0.1, 1)
-
-
-def _mean_field(
-    evidence: Evidence, variances: Array, log_prior: Array, log_weights: Array
-) -> tuple[Array, ...]:
-    """Coordinate ascent for every row and scenario, with each coordinate's scale summed exactly.
-
-    Coordinates are updated in sequence, because parallel updates diverge when loadings are correlated.
-    """
-    count, size = evidence.linear.shape
-    precision = evidence.stacked()
-    diagonal = np.diagonal(precision, axis1=1, axis2=2)
-    coupling = precision - diagonal[:, :, None] * np.eye(size)
-    ridge = np.eye(size) * (0.01 * diagonal[:, :, None] + 1 / variances[:, -1])
-    inverse = np.linalg.inv(precision + ridge)
-    start = np.zeros((count, size, 1))
-    # Least squares by iterated ridge: stable when loadings are collinear, and unbiased for huge rows.
-    for _ in range(3):
-        start += inverse @ (evidence.linear[..., None] - precision @ start)
-    shrink = variances / (1 + diagonal[:, :, None] * variances)
-    log_base = log_prior + 0.5 * np.log(shrink / variances)[:, None]
-    mean = np.repeat(start.transpose(0, 2, 1), len(log_weights), axis=1)
-    second, linear, own = (np.empty_like(mean) for _ in range(3))
-    for _ in range(2):
-        for index in range(size):
-            pull = evidence.linear[:, index, None] - dot_rows(mean, coupling[:, None, index])
-            spread = shrink[:, None, index]
-            weights, log_total = normalise(log_base[:, :, index] + (0.5 * pull * pull)[..., None] * spread)
-            gain = dot_rows(weights, spread)
-            mean[..., index], linear[..., index] = pull * gain, pull
-            second[..., index] = gain + pull * pull * dot_rows(weights, spread * spread)
-            own[..., index] = log_total
-    bound = own.sum(axis=2) + dot_rows(mean, evidence.linear[:, None] - linear - 0.5 * mean @ coupling)
-    shares, log_evidence = normalise(bound + log_weights)
-    mean, second, linear = ((shares[:, None] @ x)[:, 0] for x in (mean, second, linear))
-    return (
-        mean,
-        np.maximum(second - mean**2, 0),
-        log_evidence,
-        linear,
-        np.broadcast_to(diagonal, (count, size)),
-    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,10 @@ from ngsi.matrix.starts.residual import Residual
 
 TREE_POINTS = 700
 """Ward's tree is quadratic, so it is built on at most this many points."""
+
+FEW, PARSIMONY = 20, 0.008
+"""Past a few clusters, each must add this share to the evidence. Any smooth cloud can be tiled with ever
+more clusters for ever smaller gains, and nobody can use those."""
 
 
 @dataclass(frozen=True)
@@ -31,16 +36,22 @@ def find_clusters(points: Array, residual: Residual, size: int | None) -> tuple[
     Cuts of Ward's tree are refined by EM and compared by BIC.
     """
     points = points - points.mean(axis=0)
-    best = _best_cut(points, points, residual, size)
+    single = _refine(points, np.ones((len(points), 1)), residual, 1).evidence
+
+    def merit(found: Clustering) -> float:
+        gain = found.evidence - single
+        return gain * float(np.exp(-PARSIMONY * max(found.size - FEW, 0))) if gain > 0 else gain
+
+    best = _best_cut(points, points, residual, size, merit)
     if residual.full:
         # Distances mean most in the metric of the noise within clusters, which is only now known.
-        again = _best_cut(points, points @ best.whitening, residual, size)
-        best = max(best, again, key=lambda found: found.evidence)
-    single = _refine(points, np.ones((len(points), 1)), residual, 1)
-    return best.memberships, best.size > 1 and best.evidence > single.evidence
+        best = max(best, _best_cut(points, points @ best.whitening, residual, size, merit), key=merit)
+    return best.memberships, best.size > 1 and best.evidence > single
 
 
-def _best_cut(points: Array, metric: Array, residual: Residual, size: int | None) -> Clustering:
+def _best_cut(
+    points: Array, metric: Array, residual: Residual, size: int | None, merit: Callable[[Clustering], float]
+) -> Clustering:
     some = evenly(len(points), max(TREE_POINTS, size or 0))
     tree = linkage(metric[some], "ward")
     most = min(len(some), size or max(2, len(some) // 2))
@@ -52,7 +63,7 @@ def _best_cut(points: Array, metric: Array, residual: Residual, size: int | None
             memberships = np.zeros((len(points), count))
             memberships[some, ancestors.labels(count)] = 1
             tried[count] = _refine(points, memberships, residual, 4, prune=size is None)
-        return tried[count].evidence
+        return merit(tried[count])
 
     if size is not None:
         attempt(most)

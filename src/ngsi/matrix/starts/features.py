@@ -17,6 +17,8 @@ SEARCH_POINTS = 600
 SEARCH_BEAM = 4
 OVERGROWTHS = 4
 SPARE_FEATURES = 4
+CAREFUL_SIZE = 16
+"""With more features than this, each move costs much and changes little, so the search is brief."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ def find_features(
             sample, np.column_stack([best.on, _threshold(best.errors @ _lead(best.errors))]), residual, 3
         )
     for _ in range(OVERGROWTHS):
-        if not residual.full and residual.unseen and best.is_down_to_noise:
+        if best.size > CAREFUL_SIZE or (not residual.full and residual.unseen and best.is_down_to_noise):
             break
         trial = _climb(sample, _overgrown(sample, best, residual, size, rng), residual, size)
         if trial.evidence < best.evidence + 2:
@@ -102,7 +104,7 @@ def _least_useful(found: Features) -> Array:
 
 def _climb(points: Array, best: Features, residual: Residual, size: int | None) -> Features:
     most = max(2, len(points) // 3)
-    for _ in range(12):
+    for _ in range(12 if best.size <= CAREFUL_SIZE or best.is_down_to_noise else 2):
         proposals = [
             on for on in _proposals(best) if (on.shape[1] == size if size else 1 <= on.shape[1] <= most)
         ]
