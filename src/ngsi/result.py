@@ -8,7 +8,6 @@ import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from ngsi import result_tables as tables
@@ -186,9 +185,7 @@ class Result:
             # Whoever fixed the structure wants its own answer, and whoever cut the search short wants it now.
             blend = self._options.structure is None and self.complete
             with one_thread():
-                self._guesses = fill(
-                    values, steps, self._summary, refit if blend else None, np.random.default_rng(seed)
-                )
+                self._guesses = fill(values, steps, self._summary, refit if blend else None, seed)
         return self._guesses
 
     def _index(self, axis: str) -> Array:

@@ -7,6 +7,8 @@ from sklearn.linear_model import Ridge
 import ngsi
 from benchmarks import imputation as benchmark
 from ngsi.matrix import imputation
+from ngsi.matrix.fitting import fit_whole
+from ngsi.matrix.structure import G
 
 
 def test_the_structure_alone_fills_its_own_kind_of_data():
@@ -25,6 +27,17 @@ def test_local_predictors_step_in_where_the_structure_is_poor_and_are_saved(tmp_
     assert np.mean((np.abs(filled - truth) < 1.645 * spread)[hidden]) == pytest.approx(0.9, abs=0.05)
     found.save(tmp_path / "model.ngsi")
     assert_array_equal(ngsi.load(tmp_path / "model.ngsi")._guesses.mean, found._guesses.mean)
+
+
+def test_a_poor_structure_is_overruled_even_if_the_gaps_came_from_the_same_seed():
+    truth = ngsi.simulate("GG+G", shape=(500, 50), size=2, noise=0.01, seed=1)
+    given, hidden = benchmark.hide(truth, seed=0)
+
+    def no_structure(values):
+        return fit_whole(values, G).summary()
+
+    guesses = imputation.fill(given, np.zeros(50), no_structure(given), no_structure, seed=0)
+    assert np.std(guesses.mean - truth[hidden]) < 0.15
 
 
 def test_ratings_are_filled_within_their_scale():

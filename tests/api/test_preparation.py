@@ -98,6 +98,20 @@ def test_milder_wild_cells_are_found_beside_gross_ones():
     assert set(map(tuple, prepare(data).wild)) == set(zip(calm_rows, [1, 2, 3], strict=True))
 
 
+def test_a_far_value_that_similar_rows_share_is_not_wild():
+    data = low_rank(noise=0.05)
+    data[1] = data[0] + np.random.default_rng(1).normal(0, 0.1, 40)
+    data[[0, 1], 5], data[[2, 3], 9] = (40, 41), (40, 41)
+    assert prepare(data).wild.tolist() == [[2, 9], [3, 9]]
+
+
+def test_a_tail_that_emerges_from_gaussian_noise_is_not_wild_but_a_cell_past_it_is():
+    data = simulate("s(G)") + simulate("G", seed=1)
+    assert len(prepare(data).wild) == 0
+    data[5, 5] = 1e4
+    assert prepare(data).wild.tolist() == [[5, 5]]
+
+
 def test_a_far_row_and_a_small_far_group_are_not_wild():
     data = low_rank((200, 8))
     data[0] *= 100

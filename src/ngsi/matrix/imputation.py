@@ -41,12 +41,14 @@ def fill(
     steps: Array,
     summary: Summary,
     refit: Callable[[Array], Summary] | None,
-    rng: np.random.Generator,
+    seed: int,
 ) -> Guesses:
     """``summary`` is the fit to ``values``. ``refit`` repeats it with more gaps; None means no trial."""
     gaps = np.isnan(values)
     guesses = _from_structure(summary, gaps)
     if refit and values.size <= MOST_CELLS and values.shape[1] <= MOST_COLUMNS:
+        # A stream of its own: gaps that were planted with the same seed would be the very cells it draws.
+        rng = np.random.default_rng([seed, *b"trial"])
         guesses = _blended(values, steps, guesses, refit, rng)
     # A vote or a rating cannot lie beyond the ends of its scale.
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)

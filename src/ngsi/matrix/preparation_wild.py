@@ -8,7 +8,8 @@ from ngsi.matrix.arrays import Array
 from ngsi.matrix.preparation_cells import BLOCK_CELLS, column_profile, row_blocks, sample_rows
 from ngsi.matrix.preparation_scale import factor_signal
 
-SUSPECT = 3.0
+SUSPECT, APPROACH = 3.0, 0.65
+NEAREST_ROWS, MOST_CHECKED = 4, 500
 
 
 def wild_cells(matrix: Array, median: Array, spread: Array) -> Array:
@@ -23,8 +24,28 @@ def wild_cells(matrix: Array, median: Array, spread: Array) -> Array:
     suspects = _within_rows(np.abs(scores)) > SUSPECT
     residual = scores - factor_signal(np.where(suspects, np.nan, scores))
     middle, noise, _ = column_profile(residual)
-    milder = _far_cells(residual, middle, np.maximum(noise, 1e-3), 0.7)
-    return np.unique(np.concatenate([wild, milder[suspects[milder[:, 0], milder[:, 1]]]]), axis=0)
+    milder = _far_cells(residual, middle, np.maximum(noise, 1e-3), 0.8)
+    wild = np.unique(np.concatenate([wild, milder[suspects[milder[:, 0], milder[:, 1]]]]), axis=0)
+    return wild[~_shared_with_a_similar_row(scores, wild)]
+
+
+def _shared_with_a_similar_row(scores: Array, wild: Array) -> Array:
+    """Which far cells mark a small group: a row that is alike in all else has much the same value there.
+
+    The very same value does not count, since that is what a sentinel looks like.
+    """
+    calm = np.nan_to_num(scores).clip(-SUSPECT, SUSPECT)
+    calm[wild[:, 0], wild[:, 1]] = 0
+    lengths = (calm**2).sum(axis=1)
+    shared = np.zeros(len(wild), bool)
+    for at, (row, column) in enumerate(wild[:MOST_CHECKED]):
+        others = wild[wild[:, 1] == column, 0]
+        apart = np.abs(scores[others, column] - scores[row, column])
+        mates = others[(apart > 0) & (apart < 0.2 * abs(scores[row, column]))]
+        if len(mates):
+            distance = lengths - 2 * calm @ calm[row]
+            shared[at] = (distance < distance[mates].min()).sum() <= NEAREST_ROWS
+    return shared
 
 
 def _far_cells(matrix: Array, median: Array, spread: Array, leniency: float = 1.0) -> Array:
@@ -48,22 +69,41 @@ def _far_cells(matrix: Array, median: Array, spread: Array, leniency: float = 1.
     # The spread of a short column is itself uncertain.
     limit = max(outer, 1.96) * np.clip(outer / inner, 1.89, 1e3) ** 4 / 3.5 * (1 + (15 / len(matrix)) ** 2)
     limit *= leniency
-    found = [nothing]
+    found, sizes = [nothing], [np.empty(0)]
     for block in row_blocks(matrix):
         distance = distances(matrix[block])
-        suspects = np.flatnonzero((distance > limit).any(axis=1))
-        rows, columns = np.nonzero(_within_rows(distance[suspects]) > limit)
+        suspects = np.flatnonzero((distance > APPROACH * limit).any(axis=1))
+        distance = _within_rows(distance[suspects])
+        rows, columns = np.nonzero(distance > APPROACH * limit)
         found.append(np.column_stack([suspects[rows] + block.start, columns]))
-    wild = np.concatenate(found)
+        sizes.append(distance[rows, columns])
+    size = np.concatenate(sizes)
+    wild = np.concatenate(found)[size > _past_the_tail(size, limit)]
     # Many far cells in one column are a group of their own, and many in one row are a far row.
     in_column, in_row = (np.bincount(wild[:, axis])[wild[:, axis]] for axis in (1, 0))
     few = (in_column <= max(3, 0.08 * len(matrix))) & (in_row <= max(2, 0.4 * matrix.shape[1]))
     return np.asarray(wild[few])
 
 
+def _past_the_tail(sizes: Array, limit: float) -> float:
+    """The limit, or one far beyond the end of the tail if more cells crowd up to it than lie past it."""
+
+    def crowded(at: float) -> bool:
+        return bool(((sizes > APPROACH * at) & (sizes <= at)).sum() > max(5, (sizes > at).sum()))
+
+    if not crowded(limit):
+        return limit
+    while crowded(limit):
+        limit /= APPROACH
+    return 4 * limit
+
+
 def _within_rows(distance: Array) -> Array:
     """Distances relative to their row's own typical one, where that is larger than usual."""
     count = (~np.isnan(distance)).sum(axis=1)
-    typical = np.sort(distance, axis=1)[np.arange(len(distance)), (count - 1) // 2] / 0.675
+    ordered, each, middle = np.sort(distance, axis=1), np.arange(len(distance)), (count - 1) // 2
+    # A row that is far out in many of its columns, like a spectrum with an extra peak, is a real row.
+    upper = np.maximum(middle, np.minimum(count * 9 // 10, count - 5))
+    typical = np.maximum(ordered[each, middle] / 0.675, ordered[each, upper] / 1.645)
     with np.errstate(invalid="ignore"):
         return np.asarray(distance / np.fmax(typical, 1)[:, None])
