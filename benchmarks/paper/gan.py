@@ -6,10 +6,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from ngsi.matrix.simulation import Simulator
-from ngsi.matrix.structure import parse
-
 NOISE_WIDTH, WIDTH = 128, 256
+CODES = 10
 CRITIC_STEPS = 4
 BATCH_SIZE = 64
 PENALTY = 10.0
@@ -24,9 +22,15 @@ def make_generator() -> nn.Sequential:
 
 
 def draw_data(count: int, seed: int) -> torch.Tensor:
-    """Ten sparse codes whose log-scales share one factor, as in the suite, with noise of variance 0.1."""
-    simulator = Simulator(np.random.default_rng(seed), size=lambda path: 1 if path else 10)
-    return torch.from_numpy(simulator.draw(parse("s(GG+G)G+G"), (count, WIDTH), noise=0.1)).float()
+    """Ten sparse codes whose log-scales share one factor, with noise of variance 0.01.
+
+    The log-scales are half the suite's, and the median row sets the unit. Over this many rows the suite's
+    variance lies in a handful of huge ones, and its noise would bury all the others.
+    """
+    normal = np.random.default_rng(seed).standard_normal
+    log_scales = (normal((count, 1)) @ normal((1, CODES)) + normal((count, CODES))) / 2
+    signal = (np.exp(log_scales) * normal((count, CODES))) @ normal((CODES, WIDTH))
+    return torch.from_numpy(signal / np.median(signal.std(axis=1)) + 0.1 * normal(signal.shape)).float()
 
 
 def train_generator(data: torch.Tensor, steps: int, seed: int) -> nn.Sequential:
