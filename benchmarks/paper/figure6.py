@@ -166,7 +166,7 @@ def main(arguments: list[str] | None = None) -> None:
     grid = {
         cell: list(map(labelled, texts)) for cell, texts in figure6_grid(args.programs, args.seed).items()
     }
-    # Fresh programs like those of training show whether a baseline fails to generalise or just failed to learn.
+    # Short unseen programs tell a failure to generalise from a failure to learn.
     seen = {tuple(program.sentence.words) for program in programs}
     fresh = sample_programs(vocabulary, 25 * args.programs, Random(args.seed).getrandbits(32))
     short = [

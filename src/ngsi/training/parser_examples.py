@@ -133,7 +133,7 @@ class Matcher:
     def _build(self, rule: int, parts: Sequence[Hashable]) -> Hashable:
         drafts = [_Draft(part.data, list(part.children)) if _is_inlined(part) else part for part in parts]  # type: ignore[attr-defined]
         built = self._builders[rule](drafts)
-        return _Node(str(built.data), tuple(built.children)) if isinstance(built, _Draft) else built  # type: ignore[no-any-return]
+        return _Node(str(built.data), tuple(built.children)) if isinstance(built, _Draft) else built
 
 
 def _is_inlined(shape: Hashable) -> bool:

@@ -27,7 +27,7 @@ class Case(NamedTuple):
 class RuleClassifier(torch.nn.Module):
     """A GRU, and a linear classifier over the rules of the sketch's symbol.
 
-    A rule's weights are a sum over its traits: its length, and each symbol in its place. So what is learned of
+    A rule's weights are a sum over its traits: its length, and each symbol in its place. What is learned of
     `seq: seq ";" assign` and `seq: assign ";" while_stmt` also serves the rare `seq: seq ";" while_stmt`.
     """
 
@@ -130,7 +130,7 @@ def fit_classifier(
         logits, change = classifier(words[batch, : int(lengths[batch].max())], lengths[batch])
         loss = torch.nn.functional.cross_entropy(logits, rules[batch])
         optimizer.zero_grad()
-        (loss + _CHANGE_PENALTY * change.mean()).backward()  # type: ignore[no-untyped-call]
+        (loss + _CHANGE_PENALTY * change.mean()).backward()
         torch.nn.utils.clip_grad_norm_(classifier.parameters(), 1.0)
         optimizer.step()
         if on_step is not None:

@@ -58,7 +58,7 @@ def fit_preferences(seen: Counter[Contest]) -> Preferences:
     optimizer = torch.optim.LBFGS(parameters, max_iter=400, history_size=20, line_search_fn="strong_wolfe")
 
     def loss() -> torch.Tensor:
-        optimizer.zero_grad()  # type: ignore[no-untyped-call]
+        optimizer.zero_grad()
         odds, softplus = log_odds(), torch.nn.functional.softplus
         total = (wins[1] * softplus(-odds) + wins[0] * softplus(odds)).sum()
         total = total + _LEVEL_DECAY * level.square().sum() + _PAIR_DECAY * pairs.square().sum()
