@@ -43,9 +43,9 @@ class Autoregression:
         diagonal = 1 / step[:-1] + ahead + precision
         link = np.broadcast_to(-carry[1:] / step[1:], diagonal.shape)
         # Series with their own weights are laid end to end; the link between two of them is 0.
-        pivots, lower, _ = dpttrf(diagonal.T.ravel(), link.T.ravel()[:-1])
+        pivots, lower, _ = dpttrf(diagonal.T.ravel(), link.T.ravel()[: max(link.size - 1, 1)])
         band = np.ones((2, len(pivots)), order="F")
-        band[1, :-1] = lower
+        band[1, :-1] = lower[: len(pivots) - 1]
         right = (values * precision).T.reshape(-1, len(pivots)).T
         linear = dtbtrs(band, right, uplo="L", diag="U", overwrite_b=1)[0].T.reshape(width, count).T
         filtered = 1 / (pivots.reshape(-1, count).T - ahead)

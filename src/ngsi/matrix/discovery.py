@@ -41,7 +41,7 @@ class Findings:
 
 
 @contextmanager
-def _trials(
+def open_trials(
     values: Array,
     steps: Array | None,
     seed: int,
@@ -81,7 +81,7 @@ def search(
     if chains and not isinstance(values, np.ndarray):
         chains = set()
         notes.append("Chains were not tried, because smoothing would make this sparse matrix dense.")
-    with _trials(values, steps, seed, None, n_jobs, deadline, progress) as trials:
+    with open_trials(values, steps, seed, None, n_jobs, deadline, progress) as trials:
         # Exhaustive search means every successor, even a chain across hidden dimensions.
         domain = MatrixDomain(
             trials, guider, depth, beam, chains | ({"latent"} if guider is None and chains else set())
@@ -115,7 +115,7 @@ def compare(
     steps: Array | None = None,
 ) -> Findings:
     """Score given structures beside ``G``. The pick is the simplest of them that the others do not beat."""
-    with _trials(values, steps, seed, sizes) as trials:
+    with open_trials(values, steps, seed, sizes) as trials:
         given = [
             trials.root if structure == G else Trial(structure, trials.root, 1) for structure in structures
         ]

@@ -198,6 +198,10 @@ class Blur:
 
 
 def _inverse(precision: Array) -> Array:
-    """An inverse that stays finite along directions with no evidence, such as the sum of one-hot rows."""
+    """An inverse in which a direction with no evidence, such as the sum of one-hot rows, is the weakest one.
+
+    Sightings are 0 along it. A huge noise there would be as true, but would ruin later algebra.
+    """
     strengths, axes = np.linalg.eigh(precision)
-    return (axes / np.maximum(strengths, 1e-10 * max(strengths[-1], 1e-100))) @ axes.T
+    real = strengths[strengths > 1e-9 * strengths[-1]]
+    return (axes / np.maximum(strengths, real[0] if len(real) and real[0] > 0 else 1e-6)) @ axes.T

@@ -52,9 +52,9 @@ class Simulator:
         if node in (M.T, B.T):
             return self._discrete(node.T, columns, rows).T
         if isinstance(node, Scaled):
-            return np.exp(self._node(node.log_scale, shape, (*path, 0), 1.0)) * self.rng.standard_normal(
-                shape
-            )
+            # The clip matters only to s(s(...)), whose scales would overflow.
+            log_scales = np.clip(self._node(node.log_scale, shape, (*path, 0), 1.0), -30, 30)
+            return np.exp(log_scales) * self.rng.standard_normal(shape)
         assert isinstance(node, Product)
         if node.left == C:
             return self._chain(self._node(node.right, shape, (*path, 1), self.inner_noise))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 from scipy.cluster.hierarchy import linkage
+from scipy.spatial.distance import pdist
 
 from ngsi.matrix.arrays import Array, dot_rows, evenly
 from ngsi.matrix.spectrum import visible_rank
@@ -131,7 +132,7 @@ def _subspace(basis: Array, values: Array, noise: float) -> list[float]:
 def _tree(points: Array, noise: float) -> list[float]:
     """How much spread Ward's clusters leave, against the total and against the noise."""
     count, size = points.shape
-    merges = linkage(points, "ward")[::-1, 2] ** 2 / 2 + TINY
+    merges = linkage(pdist(points), "ward")[::-1, 2] ** 2 / 2 + TINY
     left = np.cumsum(merges[::-1])[::-1]
     cuts = np.minimum([1, size, 2 * size + 1, count // 4], count - 2)
     top = np.log(merges[: max(count // 3, 3)])

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.cluster.hierarchy import linkage
+from scipy.spatial.distance import pdist
 
 from ngsi.matrix.arrays import Array, dot_rows, evenly, normalise
 from ngsi.matrix.starts.residual import Residual
@@ -35,6 +36,8 @@ def find_clusters(points: Array, residual: Residual, size: int | None) -> tuple[
 
     Cuts of Ward's tree are refined by EM and compared by BIC.
     """
+    if len(points) < 2:
+        return np.ones((len(points), 1)), False
     points = points - points.mean(axis=0)
     single = _refine(points, np.ones((len(points), 1)), residual, 1).evidence
 
@@ -53,7 +56,7 @@ def _best_cut(
     points: Array, metric: Array, residual: Residual, size: int | None, merit: Callable[[Clustering], float]
 ) -> Clustering:
     some = evenly(len(points), max(TREE_POINTS, size or 0))
-    tree = linkage(metric[some], "ward")
+    tree = linkage(pdist(metric[some]), "ward")
     most = min(len(some), size or max(2, len(some) // 2))
     ancestors = _Ancestors(tree)
     tried: dict[int, Clustering] = {}

@@ -54,6 +54,8 @@ def find_features(
     Thresholded ICA gives a start. Moves that add, split, merge and drop features then climb the BIC.
     ``anchored`` says that no offset is at hand, so a point with no feature must lie at 0.
     """
+    if len(points) < 3:
+        return np.eye(len(points), size or 1)
     sample = points[evenly(len(points), SEARCH_POINTS)]
     white = sphere(sample, max(1, min(size or rank, rank)))
     starts = (_threshold(white @ fixed_point_rotation(white, power, rng)) for power in (2, 3))

@@ -1,0 +1,98 @@
+"""How often the search is right: on the suite, away from it, on noise, and on real tables."""
+
+import argparse
+import time
+import warnings
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.datasets import load_digits
+from sklearn.metrics import normalized_mutual_info_score
+
+import ngsi
+from benchmarks.planted import CASES
+from benchmarks.suite import SUITE, draw
+
+
+def found(values, **options):
+    return str(ngsi.discover(values, **options).structure)
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def suite(options):
+    row("Model", *(f"Noise {noise:g}" for noise in options.noise), "Wrong answers at the first level")
+    for name, model in SUITE.items():
+        answers = [
+            [found(draw(name, seed, noise), guider=options.guider) for seed in options.seeds]
+            for noise in options.noise
+        ]
+        right = (f"{sum(a in model.answers for a in own)}/{len(own)}" for own in answers)
+        row(name, *right, dict(Counter(a for a in answers[0] if a not in model.answers)))
+
+
+def planted(options):
+    right = 0
+    for case in CASES:
+        wrong = [a for a in (found(case.draw(seed)) for seed in options.seeds) if a not in case.answers]
+        right += len(options.seeds) - len(wrong)
+        if wrong:
+            row(case, *wrong)
+    row("Right", f"{right}/{len(CASES) * len(options.seeds)}")
+
+
+def noise(options):
+    kinds = {
+        "Gaussian": ({"G"}, lambda rng, shape: rng.standard_normal(shape)),
+        "Student t": ({"G", "s(G)"}, lambda rng, shape: rng.standard_t(rng.uniform(1, 5), shape)),
+        "Laplace": ({"G", "s(G)"}, lambda rng, shape: rng.laplace(size=shape)),
+    }
+    for name, (answers, sampler) in kinds.items():
+        rng, wrong = np.random.default_rng(options.seeds[0]), []
+        draws = 10 * len(options.seeds) if name == "Gaussian" else 3 * len(options.seeds)
+        for _ in range(draws):
+            shape = tuple(
+                np.exp(rng.uniform(np.log(4), np.log(rng.permutation([300, 2000])))).astype(int).tolist()
+            )
+            if (answer := found(sampler(rng, shape))) not in answers:
+                wrong.append((shape, answer))
+        row(name, f"{draws - len(wrong)}/{draws}", wrong)
+
+
+def real(options):
+    def analyse(name, data):
+        started = time.process_time()
+        result = ngsi.discover(data, seed=options.seeds[0])
+        row(name, result.structure, result.sizes, f"{time.process_time() - started:.1f} s")
+        return result
+
+    images, digits = load_digits(return_X_y=True)
+    order = np.random.default_rng(options.seeds[0]).permutation(len(digits))
+    labels = analyse("digits", images[order]).clusters("rows")
+    row("", f"{len(set(labels))} clusters, NMI {normalized_mutual_info_score(digits[order], labels):.2f}")
+    if options.data is None:
+        return
+    for name in ("mocap/mocap_200_noisy.csv", "patches/patches.csv"):
+        analyse(name, ngsi.read_matrix(options.data / name))
+    votes = ngsi.read_matrix(options.data / "senate/senate111_fullterm.csv")
+    parties = pd.read_csv(options.data / "senate/labels.csv", index_col=0).party[votes.index]
+    counts = pd.crosstab(np.asarray(analyse("senate", votes).clusters("rows")), parties.to_numpy())
+    row("", f"{len(counts)} clusters, {counts.max(axis=1).sum() / len(votes):.1%} with their party")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["suite", "planted", "noise", "real"])
+    parser.add_argument("--first-seed", type=int, default=5000)
+    parser.add_argument("--count", type=int, default=10, help="seeds for each case")
+    parser.add_argument("--noise", type=float, nargs="+", default=[1.0])
+    parser.add_argument("--guider", default="default", type=lambda text: None if text == "none" else text)
+    parser.add_argument("--data", type=Path, help="the folder of real tables")
+    arguments = parser.parse_args()
+    arguments.seeds = range(arguments.first_seed, arguments.first_seed + arguments.count)
+    warnings.simplefilter("ignore", UserWarning)
+    {"suite": suite, "planted": planted, "noise": noise, "real": real}[arguments.part](arguments)

@@ -1,0 +1,75 @@
+"""Time and memory on large matrices, beside one thin SVD."""
+
+import argparse
+import time
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from scipy import sparse
+
+import ngsi
+from benchmarks.accuracy import row
+from benchmarks.speed import timed
+from benchmarks.suite import draw
+
+
+def measure(values):
+    """The result, its seconds, and the peak memory with the input's own included, in units of the input."""
+    result, seconds = timed(ngsi.discover, values, clock=time.perf_counter)
+    del result
+    size = values.data.nbytes + values.indices.nbytes if sparse.issparse(values) else values.nbytes
+    # Tracing slows Python down, so memory gets a run of its own.
+    tracemalloc.start()
+    result = ngsi.discover(values)
+    peak = tracemalloc.get_traced_memory()[1] + size
+    tracemalloc.stop()
+    return result.structure, f"{seconds:.1f} s", f"{peak / 1e6:,.0f} MB", f"{peak / size:.1f} x the input"
+
+
+def sparse_clusters(rows, columns, stored, rng):
+    """Counts in which each of five groups of rows favours its own columns."""
+    groups = rng.integers(5, size=rows)[:, None]
+    favoured = groups * 100 + rng.integers(100, size=(rows, stored))
+    indices = np.where(rng.random((rows, stored)) < 0.5, favoured, rng.integers(columns, size=(rows, stored)))
+    places = np.repeat(np.arange(rows), stored), indices.ravel()
+    return sparse.csr_array((np.ones(rows * stored), places), shape=(rows, columns))
+
+
+def large(_):
+    for model in ("clustering", "linear dynamical system", "random walk"):
+        values = np.ascontiguousarray(draw(model, 0, shape=(100_000, 500)))
+        if model == "clustering":
+            row(
+                "thin SVD",
+                f"{timed(np.linalg.svd, values, full_matrices=False, clock=time.perf_counter)[1]:.1f} s",
+            )
+        row(model, *measure(values))
+    row("sparse", *measure(sparse_clusters(100_000, 5000, 50, np.random.default_rng(0))))
+
+
+def growth(options):
+    figure = Figure(figsize=(6, 3.6), layout="constrained")
+    axes = figure.subplots()
+    counts = (100, 1000, 10_000, 100_000)
+    for model, axis in (("clustering", 0), ("linear dynamical system", 0), ("low rank", 1)):
+        shapes = [(count, 100) if axis == 0 else (100, count) for count in counts]
+        times = [
+            timed(ngsi.discover, draw(model, 0, shape=shape), clock=time.perf_counter)[1] for shape in shapes
+        ]
+        label = f"{model}, more {('rows', 'columns')[axis]}"
+        row(label, *(f"{seconds:.2f}" for seconds in times))
+        axes.loglog(counts, times, "o-", label=label)
+    axes.set(xlabel="length of the long axis (the other is 100)", ylabel="seconds")
+    axes.legend(frameon=False)
+    figure.savefig(options.plot, dpi=110)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["large", "growth"])
+    parser.add_argument("--plot", type=Path, default=Path("docs/images/scale.png"))
+    arguments = parser.parse_args()
+    ngsi.discover(draw("clustering", 0))
+    {"large": large, "growth": growth}[arguments.part](arguments)

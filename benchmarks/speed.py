@@ -1,0 +1,170 @@
+"""Guided search beside the scikit-learn grid, exhaustive search, and guiders that ignore the data."""
+
+import argparse
+import subprocess
+import sys
+import time
+import warnings
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import numpy as np
+from sklearn.decomposition import PCA, FactorAnalysis
+from sklearn.mixture import GaussianMixture
+from sklearn.model_selection import GridSearchCV
+from threadpoolctl import threadpool_limits
+
+import ngsi
+from benchmarks.accuracy import row
+from benchmarks.suite import SUITE, draw
+from ngsi.matrix import discovery
+from ngsi.matrix.domain import MatrixDomain
+from ngsi.matrix.productions import is_redundant
+from ngsi.matrix.structure import Leaf, parse
+from ngsi.matrix.trials import Trial
+
+
+def timed(function, *arguments, clock=time.process_time, **options):
+    started = clock()
+    return function(*arguments, **options), clock() - started
+
+
+def grid(values):
+    for model in (PCA(), FactorAnalysis(), GaussianMixture(covariance_type="diag")):
+        GridSearchCV(model, {"n_components": (1, 2, 3, 5, 8, 10, 12, 15, 20)}, cv=5).fit(values)
+
+
+def against_grid(options):
+    totals = np.zeros(2)
+    row("Model", "ngsi (s)", "Grid (s)")
+    for name in SUITE:
+        matrices = [draw(name, seed) for seed in options.seeds]
+        times = np.mean([(timed(ngsi.discover, x)[1], timed(grid, x)[1]) for x in matrices], axis=0)
+        totals += times / len(SUITE)
+        row(name, *times.round(2))
+    row("Mean", *totals.round(2), f"ratio {totals[0] / totals[1]:.2f}")
+    if options.data:
+        seconds = timed(ngsi.discover, ngsi.read_matrix(options.data / "patches/patches.csv"))[1]
+        row("Image patches", f"{seconds:.1f}", f"{seconds / totals[0]:.1f} suite matrices")
+    command = [sys.executable, "-m", "ngsi", "--help"]
+    runs = (timed(subprocess.run, command, capture_output=True, clock=time.perf_counter) for _ in range(5))
+    row("ngsi --help", f"{np.median([seconds for _, seconds in runs]):.2f}")
+
+
+def against_exhaustive(options):
+    totals, agreed = np.zeros(6), 0
+    row(
+        "Model",
+        "Guided right",
+        "Exhaustive right",
+        "Guided fits",
+        "Exhaustive fits",
+        "Guided (s)",
+        "Exhaustive (s)",
+    )
+    for name, model in SUITE.items():
+        own = np.zeros(6)
+        for seed in options.seeds:
+            results, times = zip(
+                *(timed(ngsi.discover, draw(name, seed), guider=g) for g in ("default", None)), strict=True
+            )
+            right = [str(result.structure) in model.answers for result in results]
+            own += [*right, *(len(result.candidates) - 1 for result in results), *times]
+            agreed += results[0].structure == results[1].structure or _within_an_error(*results)
+        totals += own
+        row(name, *own[:2].astype(int), *(own[2:] / len(options.seeds)).round(1))
+    runs = len(SUITE) * len(options.seeds)
+    row("All", *totals[:2].astype(int), *(totals[2:] / runs).round(2))
+    row(
+        f"{totals[5] / totals[4]:.1f} times faster; the same answer or within one error in {agreed} of {runs}"
+    )
+
+
+def _within_an_error(guided, exhaustive):
+    rival = next((c for c in exhaustive._candidates if c.structure == guided.structure), None)
+    return rival is not None and rival.lead <= rival.lead_stderr
+
+
+def _frequencies():
+    """How often each node stands in the suite's own right answers: the best case for a fixed order."""
+    counts = Counter()
+    for model in SUITE.values():
+        for answer in model.answers:
+            for _, node in parse(answer).walk():
+                if not isinstance(node, Leaf):
+                    plain = (child if isinstance(child, Leaf) else parse("G") for child in node.children)
+                    counts[node.with_children(*plain)] += 1 / len(model.answers)
+    return counts
+
+
+def blind_search(values, budget, priority):
+    """Best-first search that spends exactly this many fits, on moves in an order that ignores the data."""
+    with discovery.open_trials(values, None, 0) as trials:
+        domain = MatrixDomain(trials, None, 3, None, {"rows", "columns"})
+        for _ in range(budget):
+            states = [trials.pick(), *trials.ranked([t for t in trials.all.values() if t.usable])]
+            options = (
+                (
+                    state,
+                    [
+                        m
+                        for m in domain.moves(state)
+                        if m.result not in trials.all and not is_redundant(m.result)
+                    ],
+                )
+                for state in states
+            )
+            state, moves = next(option for option in options if option[1])
+            trials.run([Trial(max(moves, key=priority).result, state)])
+        return trials.pick().structure
+
+
+def against_blind_orders(options):
+    rng, counts, right = np.random.default_rng(0), _frequencies(), defaultdict(int)
+    # A reduction is a move that the guided search always tries, so the fixed order gets it first too.
+    orders = {
+        "random order": lambda move: rng.random(),
+        "fixed order by frequency": lambda move: (
+            99 if isinstance(move.node, Leaf) and move.path and move.result.depth > 1 else counts[move.node]
+        ),
+    }
+    for name, model in SUITE.items():
+        for seed in options.seeds:
+            guided = ngsi.discover(draw(name, seed))
+            right["network"] += str(guided.structure) in model.answers
+            for label, priority in orders.items():
+                pick = blind_search(guided._prepared.values, len(guided.candidates) - 1, priority)
+                right[label] += str(pick) in model.answers
+    for label, count in right.items():
+        row(label, f"{count}/{len(SUITE) * len(options.seeds)}")
+
+
+def against_one_core(options):
+    for label, values, guider in (
+        ("Small guided search", draw("co-clustering", 0), "default"),
+        ("Long exhaustive search", draw("BCTF", 0, shape=(600, 400)), None),
+    ):
+        one, two = (
+            timed(ngsi.discover, values, guider=guider, n_jobs=n, clock=time.perf_counter)[1] for n in (1, 2)
+        )
+        row(label, f"{one:.2f} s", f"{two:.2f} s", f"{one / two:.2f} times")
+
+
+if __name__ == "__main__":
+    parts = {
+        "grid": against_grid,
+        "exhaustive": against_exhaustive,
+        "orders": against_blind_orders,
+        "cores": against_one_core,
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--first-seed", type=int, default=5000)
+    parser.add_argument("--count", type=int, default=3, help="seeds for each model")
+    parser.add_argument("--data", type=Path, help="the folder of real tables")
+    arguments = parser.parse_args()
+    arguments.seeds = range(arguments.first_seed, arguments.first_seed + arguments.count)
+    warnings.simplefilter("ignore")
+    ngsi.discover(draw("clustering", 0))
+    with threadpool_limits(1):
+        parts[arguments.part](arguments)

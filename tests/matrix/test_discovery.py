@@ -1,0 +1,136 @@
+import time
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.metrics import adjusted_rand_score
+
+import ngsi
+from benchmarks.planted import Case
+from ngsi.matrix import discovery, engine, folds
+from ngsi.matrix.fitting import fit_whole
+from ngsi.matrix.guider import load_guider
+from ngsi.matrix.productions import chain_axes, row_source
+from ngsi.matrix.structure import C, M, parse
+
+PLANTED = [
+    Case(model, shape, size, 0.5, transposed)
+    for model, shape, size in [
+        ("low rank", (100, 60), 3),
+        ("clustering", (120, 50), 4),
+        ("binary features", (150, 60), 4),
+        ("random walk", (120, 30), 0),
+        ("sparse coding", (300, 50), 4),
+        ("co-clustering", (100, 120), 5),
+        ("clustered factors", (250, 60), 6),
+        ("binary factors", (300, 60), 6),
+        ("clustered series", (150, 80), 4),
+        ("linear dynamical system", (200, 60), 4),
+    ]
+    for transposed in (False, True)
+]
+
+
+@pytest.mark.parametrize("case", PLANTED, ids=str)
+def test_a_planted_structure_is_found(case):
+    assert str(ngsi.discover(case.draw(7)).structure) in case.answers
+
+
+@pytest.mark.parametrize("shape", [(4, 50), (12, 12), (300, 3), (60, 80)])
+def test_noise_has_no_structure(shape):
+    rng = np.random.default_rng(0)
+    assert str(ngsi.discover(rng.normal(size=shape)).structure) == "G"
+    assert str(ngsi.discover(rng.standard_t(2.5, shape)).structure) in ("G", "s(G)")
+
+
+def test_exhaustive_search_agrees_and_fits_more():
+    values = Case("clustering", (80, 30), 3).draw(1)
+    guided, exhaustive = (ngsi.discover(values, guider=guider, depth=2) for guider in ("default", None))
+    assert guided.structure == exhaustive.structure == parse("MG+G")
+    assert len(exhaustive.candidates) > 4 * len(guided.candidates)
+
+
+def test_the_same_seed_gives_the_same_result():
+    values = Case("binary features", (80, 40), 3).draw(2)
+    first, second = (ngsi.discover(values, seed=5).candidates.drop(columns="seconds") for _ in range(2))
+    assert first.equals(second)
+
+
+def test_sorted_clusters_are_clusters_when_order_is_ruled_out():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(120, 30)) + 2 * rng.normal(size=(4, 30))[np.arange(120) // 30]
+    found = ngsi.discover(values, order="none")
+    assert str(found.structure) == "MG+G"
+    assert not any(chain_axes(parse(str(text))) for text in found.candidates.structure)
+    assert not chain_axes(ngsi.discover(rng.permutation(values)).structure)
+
+
+def test_a_numerical_failure_is_recorded_and_the_rest_go_on(monkeypatch):
+    def fail(*_):
+        raise np.linalg.LinAlgError("made to fail")
+
+    monkeypatch.setattr(engine, "HeavyTailed", fail)
+    findings = discovery.search(Case("low rank", (40, 30), 2).draw(0), guider=None, depth=1)
+    statuses = {str(candidate.structure): candidate.status for candidate in findings.candidates}
+    assert statuses["s(G)"] == "failed: made to fail" and str(findings.picked) == "GG+G"
+
+
+def test_a_deadline_or_ctrl_c_gives_the_best_so_far():
+    values = Case("co-clustering", (100, 100), 4).draw(0)
+    late = discovery.search(values, deadline=time.monotonic())
+    assert not late.complete and str(late.picked) == "G"
+    rounds = []
+
+    def interrupt(message):
+        rounds.append(message)
+        if len(rounds) == 2:
+            raise KeyboardInterrupt
+
+    stopped = discovery.search(values, progress=interrupt)
+    assert not stopped.complete and stopped.picked.depth == 1
+
+
+@pytest.mark.parametrize("layout", ["tall", "wide", "sparse"])
+def test_the_final_fit_covers_what_the_sample_left_out(monkeypatch, layout):
+    monkeypatch.setattr(folds, "SAMPLE_SIDE", 100)
+    rng = np.random.default_rng(0)
+    labels = rng.integers(3, size=600)
+    values = 2 * rng.normal(size=(3, 40))[labels] + rng.normal(size=(600, 40))
+    if layout == "wide":
+        side = fit_whole(values.T, parse("GM'+G")).summary().columns
+    else:
+        side = (
+            fit_whole(sparse.csr_array(values) if layout == "sparse" else values, parse("MG+G"))
+            .summary()
+            .rows
+        )
+    assert adjusted_rand_score(labels, side.memberships.argmax(axis=1)) == 1
+
+
+def test_plain_algorithm_one_follows_the_guider():
+    values = Case("linear dynamical system", (200, 100), 5).draw(0)
+    assert str(discovery.follow_guider(values, "default")) in ("(CG+G)G+G", "C(GG+G)+G")
+
+
+def test_training_is_seeded_and_writes_a_usable_guider(tmp_path):
+    pytest.importorskip("torch")
+    from ngsi.training.matrix import train_matrix_guider
+
+    paths = [tmp_path / "a.safetensors", tmp_path / "b.safetensors"]
+    for path in paths:
+        train_matrix_guider(path, seed=1, matrices=10, steps=5, device="cpu", n_jobs=1, progress=print)
+    values = np.random.default_rng(0).normal(size=(30, 7))
+    first, second = (load_guider(path).probabilities(values) for path in paths)
+    assert np.array_equal(first, second) and first.sum() == pytest.approx(1)
+    paths[0].write_bytes(paths[0].read_bytes()[:100])
+    with pytest.raises(ngsi.InputError, match="damaged"):
+        load_guider(paths[0])
+
+
+def test_motion_capture_is_a_chain_of_low_rank(shared_data):
+    found = ngsi.discover(ngsi.read_matrix(shared_data / "mocap" / "mocap_200_noisy.csv"))
+    assert row_source(found.structure) == C and "rank" in found.sizes
+
+
+def test_clusters_by_features_keeps_its_clusters():
+    assert row_source(ngsi.discover(Case("clusters by features", (150, 120), 6).draw(3)).structure) == M

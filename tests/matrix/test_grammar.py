@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ngsi import InputError
+from ngsi.matrix.productions import RULES, chain_axes, is_redundant, moves
+from ngsi.matrix.simulation import Simulator
+from ngsi.matrix.structure import G, parse
+
+seeded = settings(derandomize=True, max_examples=60, deadline=None, database=None)
+
+
+@st.composite
+def structures(draw):
+    structure = G
+    for _ in range(draw(st.integers(0, 5))):
+        structure = draw(st.sampled_from(moves(structure))).result
+    return structure
+
+
+@seeded
+@given(structures())
+def test_a_printed_structure_parses_back(structure):
+    assert parse(str(structure)) == structure
+    assert parse(" ".join(str(structure).lower()).replace("'", "^T")) == structure
+
+
+@seeded
+@given(structures())
+def test_transposition_is_an_involution_that_commutes_with_moves(structure):
+    assert structure == structure.T.T
+    assert {move.result.T for move in moves(structure)} == {move.result for move in moves(structure.T)}
+    for path, node in structure.walk():
+        assert structure.T.at(structure.mirrored(path)) == node.T
+
+
+@seeded
+@given(structures())
+def test_any_structure_simulates_repeatably(structure):
+    first, second = (Simulator(np.random.default_rng(1), 3).draw(structure, (9, 7), 1.0) for _ in range(2))
+    assert first.shape == (9, 7) and np.isfinite(first).all()
+    assert np.array_equal(first, second)
+
+
+def successors(text):
+    return {str(move.result) for move in moves(parse(text))}
+
+
+def test_every_rule_of_the_grammar_is_a_move():
+    assert successors("G") == {str(rule) for rule in RULES} and len(RULES) == 8
+    assert {"(MG+G)G+G", "BG+G", "M(GM'+G)+G"} <= successors("MG+G")
+    assert {"G(GB'+G)+G", "GM'+G"} <= successors("GB'+G")
+    assert "M(GM'+G)+G" in successors("(MG+G)(GM'+G)+G")
+    assert "MM'+G" not in successors("M(GM'+G)+G")
+
+
+@pytest.mark.parametrize(
+    ("text", "axes"),
+    [("CG+G", {"rows"}), ("G(GC'+G)+G", {"columns"}), ("M(CG+G)+G", {"latent"}), ("s(CG+G)G+G", {"rows"})],
+)
+def test_chain_axes(text, axes):
+    assert chain_axes(parse(text)) == axes
+
+
+def test_only_gaussians_in_disguise_are_redundant():
+    assert is_redundant(parse("(GG+G)G+G")) and is_redundant(parse("G(MG+G)+G"))
+    assert not any(is_redundant(parse(text)) for text in ("M(GG+G)+G", "(MG+G)G+G", "s(GG+G)G+G"))
+
+
+@pytest.mark.parametrize("text", ["", "M", "MG", "GM+G", "MM'+G", "s(G", "GG+G+G", "XG+G", "s(" * 99])
+def test_a_malformed_structure_is_refused(text):
+    with pytest.raises(InputError, match="Cannot read the structure"):
+        parse(text)

@@ -1,0 +1,137 @@
+"""Held-out densities are densities, held-out cells stay out of the fit, and the paired test is sound."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.integrate import quad
+from scipy.stats import gamma, norm
+
+from ngsi.matrix.block import Block
+from ngsi.matrix.comparison import FoldScore, gain
+from ngsi.matrix.engine import fit_model
+from ngsi.matrix.folds import Folds, sample
+from ngsi.matrix.noise import NoisePrior
+from ngsi.matrix.simulation import Simulator
+from ngsi.matrix.structure import parse
+from ngsi.matrix.workers import Problem, score_fold
+
+STRUCTURES = [
+    *("G", "s(G)", "s(GG+G)", "GG+G", "MG+G", "GM'+G", "BG+G", "GB'+G", "CG+G", "GC'+G", "C(GG+G)+G"),
+    *("(GG+G)C'+G", "(MG+G)G+G", "M(GM'+G)+G", "B(GB'+G)+G", "(CG+G)G+G", "G(GC'+G)+G", "s(G)G+G"),
+    *("s(GG+G)G+G", "Gs(G)+G"),
+]
+
+
+def planted(text, shape=(40, 30)):
+    values = Simulator(np.random.default_rng(0), 2).draw(parse(text), shape, 0.5)
+    return (values - values.mean(axis=0)) / values.std()
+
+
+def plane():
+    """Points that crowd near 0 and reach far out, and the area that each stands for."""
+    steps = np.linspace(-5, 5, 81)
+    line, widths = 0.3 * np.sinh(steps), 0.3 * np.cosh(steps) * (steps[1] - steps[0])
+    return np.stack(np.meshgrid(line, line), axis=-1).reshape(-1, 2), np.outer(widths, widths).ravel()
+
+
+@pytest.mark.parametrize("text", STRUCTURES)
+def test_a_new_rows_density_integrates_to_at_most_one(text):
+    block = Block.of(planted(text))
+    training = block.take(np.delete(np.arange(40), 20), np.arange(30))
+    points, areas = plane()
+    values, weights = np.zeros((2, len(points), 30))
+    values[:, [3, 4]], weights[:, [3, 4]] = points, 1
+    new = Block(values, weights, np.full(len(points), 20), block.columns, block.floor)
+    total = areas @ np.exp(fit_model(parse(text), training).score_rows(new))
+    assert (0.6 if "s(" in text else 0.99) < total < 1.005
+
+
+@pytest.mark.parametrize("text", STRUCTURES)
+def test_a_new_columns_density_integrates_to_at_most_one_whatever_its_offset(text):
+    block = Block.of(planted(text))
+    model = fit_model(parse(text), block.take(np.arange(40), np.delete(np.arange(30), 15)))
+    points, areas = plane()
+    values, weights = np.zeros((2, 40, len(points)))
+    seen = [5, 6, 9]
+    values[seen], weights[seen] = (points @ np.linalg.svd(np.ones((1, 3)))[2][1:]).T, 1
+    new = Block(values, weights, block.rows, np.full(len(points), 15), np.full(len(points), 1e-7))
+    densities = np.exp(model.score_columns(new))
+    assert 0.3 < areas @ densities < 1.005
+    np.testing.assert_allclose(np.exp(model.score_columns(new.holding(values + 7))), densities, atol=1e-6)
+
+
+def test_the_noise_level_is_integrated_out_exactly():
+    prior, errors = NoisePrior(3.0, 0.7), np.array([0.3, -1.2, 0.8])
+    squares = errors @ errors
+    variance = prior.variances(squares, 3, 0.0)
+
+    def joint(precision):
+        return gamma.pdf(precision, 3, scale=1 / 2.1) * norm.pdf(errors, scale=precision**-0.5).prod()
+
+    assert prior.log_factor(variance, 3) - 0.5 * squares / variance == pytest.approx(
+        np.log(quad(joint, 0, 60)[0])
+    )
+
+
+@pytest.mark.parametrize("text", STRUCTURES)
+def test_held_out_cells_cannot_change_the_fit(text):
+    values, structure = planted(text), parse(text)
+    folds = Folds.of(Block.of(values), 0)
+    changed = values.copy()
+    changed[folds.row_folds == 0] += 5
+    changed[:, folds.column_folds == 0] *= -3
+    summaries, scores = [], []
+    for own in (folds, replace(folds, block=Block.of(changed))):
+        problem = Problem(own, 0, {})
+        scores.append(score_fold(problem, structure, 0).score)
+        summaries.append(problem.engine(0)[0].fit(structure).summary(structure))
+    assert np.array_equal(summaries[0].signal(), summaries[1].signal())
+    assert np.array_equal(summaries[0].noise_variance, summaries[1].noise_variance)
+    assert scores[0].rows.mean() > scores[1].rows.mean()
+
+
+@pytest.mark.parametrize("text", ["GG+G", "MG+G", "(MG+G)G+G", "s(G)G+G", "(CG+G)G+G", "CG+G", "GC'+G"])
+def test_weights_of_one_give_the_fast_paths_score(text):
+    fold = Folds.of(Block.of(planted(text)), 0).fold(0)
+    model = fit_model(parse(text), fold.training)
+    for score, block in ((model.score_rows, fold.new_rows), (model.score_columns, fold.new_columns)):
+        np.testing.assert_allclose(
+            score(replace(block, weights=np.ones(block.shape))), score(block), atol=0.05
+        )
+
+
+@pytest.mark.parametrize("text", ["GG+G", "MG+G", "BG+G"])
+def test_sweeps_do_not_lower_the_training_likelihood_with_correlated_loadings(text):
+    rng = np.random.default_rng(1)
+    values = (rng.random((120, 4)) < 0.3) @ (rng.normal(size=40) + 0.3 * rng.normal(size=(4, 40)))
+    block = Block.of(values + 0.3 * rng.normal(size=values.shape))
+    model, scores = fit_model(parse(text), block), []
+    for _ in range(15):
+        scores.append(model.score_rows(block).mean())
+        model = model.swept(1)
+    assert np.diff(scores).min() > -0.01
+
+
+def test_gain_is_antisymmetric_and_survives_a_huge_row():
+    rng = np.random.default_rng(2)
+    rows = rng.normal(0.3, 1, 200)
+    rows[0] = -1e4
+    first, second = [FoldScore(rows, np.zeros(0))], [FoldScore(np.zeros(200), np.zeros(0))]
+    assert gain(first, second).exceeds(3)
+    assert gain(first, second).value == -gain(second, first).value
+
+
+def test_the_standard_error_of_a_gain_matches_its_spread():
+    rng = np.random.default_rng(3)
+    zero = [FoldScore(np.zeros(150), np.zeros(40))]
+    gains = [gain([FoldScore(rng.normal(size=150), rng.normal(0, 9, 40))], zero) for _ in range(400)]
+    assert np.std([g.value for g in gains]) == pytest.approx(np.mean([g.stderr for g in gains]), rel=0.12)
+
+
+def test_a_short_axis_is_not_held_out_and_a_sample_keeps_its_order():
+    folds = Folds.of(Block.of(np.zeros((300, 5))), 0)
+    assert (folds.column_folds == -1).all() and set(folds.row_folds) == set(range(4))
+    rows, columns = sample(np.broadcast_to(0.0, (50_000, 30)), 0)
+    assert len(rows) == 2000 and len(columns) == 30
+    assert np.diff(rows).min() > 0 and (np.diff(rows) == 1).mean() > 0.9
