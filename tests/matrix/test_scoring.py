@@ -30,8 +30,8 @@ def planted(text, shape=(40, 30)):
 
 def plane():
     """Points that crowd near 0 and reach far out, and the area that each stands for."""
-    steps = np.linspace(-5, 5, 81)
-    line, widths = 0.3 * np.sinh(steps), 0.3 * np.cosh(steps) * (steps[1] - steps[0])
+    steps = np.linspace(-6, 6, 91)
+    line, widths = 0.1 * np.sinh(steps), 0.1 * np.cosh(steps) * (steps[1] - steps[0])
     return np.stack(np.meshgrid(line, line), axis=-1).reshape(-1, 2), np.outer(widths, widths).ravel()
 
 
@@ -41,7 +41,7 @@ def test_a_new_rows_density_integrates_to_at_most_one(text):
     training = block.take(np.delete(np.arange(40), 20), np.arange(30))
     points, areas = plane()
     values, weights = np.zeros((2, len(points), 30))
-    values[:, [3, 4]], weights[:, [3, 4]] = points, 1
+    values[:, [3, 4]], weights[:, [3, 4]] = points + np.median(training.values[:, [3, 4]], axis=0), 1
     new = Block(values, weights, np.full(len(points), 20), block.columns, block.floor)
     total = areas @ np.exp(fit_model(parse(text), training).score_rows(new))
     assert (0.6 if "s(" in text else 0.99) < total < 1.005

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg.lapack import dpttrf, dtbtrs
 
-from ngsi.matrix.arrays import Array, evenly
+from ngsi.matrix.arrays import Array
 
 ORDER_EVIDENCE = 6.0
 """The nats over white noise that a chain must gain on its own training data to count as one."""
@@ -49,7 +49,7 @@ class Autoregression:
         right = (values * precision).T.reshape(-1, len(pivots)).T
         linear = dtbtrs(band, right, uplo="L", diag="U", overwrite_b=1)[0].T.reshape(width, count).T
         filtered = 1 / (pivots.reshape(-1, count).T - ahead)
-        mean = np.zeros((count, width))
+        mean = np.zeros((count, width), order="F")
         mean[1:] = (carry[1:-1] * filtered[:-1]) * linear[:-1]
         variance = np.broadcast_to(step[:-1], filtered.shape).copy()
         variance[1:] += carry[1:-1] ** 2 * filtered[:-1]
@@ -123,9 +123,6 @@ def fit_shared(
     values: Array, weights: Array, positions: Array, offsets: bool
 ) -> tuple[Autoregression, float]:
     """One chain for all series, by pattern search, and its advantage in nats over white noise."""
-    total = values.shape[1]
-    some = evenly(total, max(24, 6000 // len(values)))
-    values, weights = values[:, some], weights[:, some] if weights.shape[1] > 1 else weights
     scores: dict[tuple[float, float], float] = {}
 
     def score(point: Array) -> float:

@@ -26,6 +26,8 @@ from ngsi.matrix.structure import B, C, G, Leaf, M, Product, Scaled, Structure, 
 
 BASE_SWEEPS = 12
 NESTED_SWEEPS = 4
+MANY_FACTORS = 40
+"""So many factors are visible only at low noise, where a new prior hardly moves them."""
 
 
 def fit_model(
@@ -123,7 +125,8 @@ class Engine:
                 return replace(parent, left=priors[0], right=priors[1])
         base = Product(*(side if isinstance(side, Leaf) else G for side in structure.children))
         left, right = (self._expansion(base, side, node) for side, node in enumerate(nodes))
-        return replace(self._factorisation(base), left=left, right=right).swept(NESTED_SWEEPS)
+        model = replace(self._factorisation(base), left=left, right=right)
+        return model.swept(NESTED_SWEEPS if model.codes.mean.shape[1] <= MANY_FACTORS else NESTED_SWEEPS // 2)
 
     def _expansion(self, base: Product, side: int, node: Structure) -> Prior:
         model = self._factorisation(base)

@@ -128,9 +128,15 @@ def _refill(block: Block, filled: Array, left: Array) -> Array:
     """A few cheap power steps between SVDs, since filling gaps converges slowly."""
     assert block.weights is not None
     observed, gaps = block.centred(), 1 - block.weights
-    for _ in range(4):
+    misfit = np.inf
+    for step in range(60):
         offsets = filled.mean(axis=0)
         centred = filled - offsets
         left = np.linalg.qr(centred @ (centred.T @ left))[0]
-        filled = observed + gaps * (left @ (left.T @ centred) + offsets)
+        signal = left @ (left.T @ centred) + offsets
+        filled = observed + gaps * signal
+        # At low noise, what is left of the filling error would pass for further factors.
+        before, misfit = misfit, float(((filled - signal) ** 2).sum())
+        if step >= 2 and misfit > 0.95 * before:
+            break
     return filled - filled.mean(axis=0)

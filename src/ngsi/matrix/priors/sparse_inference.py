@@ -92,7 +92,7 @@ def jointly(
         1 / (np.exp(log_weights) @ dot_rows(prior, variances)), evidence.linear.shape
     )
     mean = np.zeros(evidence.linear.shape)
-    steps = 4
+    steps = 4 if thorough else 3
     for step in range(steps):
         own = evidence.per_row or (thorough and step >= steps - 2)
         assumed = precisions if own else np.exp(np.log(precisions).mean(axis=0, keepdims=True))
@@ -118,7 +118,7 @@ def jointly(
 
 def _over_levels(cells: Array, prior: Array) -> Array:
     """Sum over levels for each row, scenario and coordinate."""
-    if len(prior) == 1:
+    if len(prior) == 1 and prior.shape[1] > 1:
         return (cells.transpose(1, 0, 2) @ prior[0].transpose(1, 2, 0)).transpose(1, 2, 0)
     return dot_rows(cells[:, None], prior)
 

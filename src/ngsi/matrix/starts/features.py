@@ -106,7 +106,7 @@ def _least_useful(found: Features) -> Array:
 
 def _climb(points: Array, best: Features, residual: Residual, size: int | None) -> Features:
     most = max(2, len(points) // 3)
-    for _ in range(12 if best.size <= CAREFUL_SIZE or best.is_down_to_noise else 2):
+    for _ in range(12 if best.size <= CAREFUL_SIZE else 3 * (best.size <= 3 * CAREFUL_SIZE)):
         proposals = [
             on for on in _proposals(best) if (on.shape[1] == size if size else 1 <= on.shape[1] <= most)
         ]
