@@ -39,6 +39,7 @@ def test_equivalent_forms_share_a_name(forms, expected):
             "a linear dynamical system: 11 hidden signals drift smoothly down the rows",
         ),
         ("(CG+G)G+G", {"rank": 1}, "1 hidden signal drifts smoothly"),
+        ("C(GG+G)+G", {"rank": 3}, "down the rows, beside each column's own drift"),
         ("GC'+G", {}, "drift smoothly across the columns"),
         ("MG+G", {}, "the rows fall into several clusters"),
         (

@@ -20,7 +20,7 @@ from ngsi.report.text import count
 def command(file: str, output: str, std: str | None, **options: Any) -> None:
     """Fill the gaps of the table in FILE.
 
-    The gaps are filled from the structure that `ngsi discover` would pick. Labels, text columns, units
+    The fill starts from the structure that `ngsi discover` would pick. Labels, text columns, units
     and observed cells are kept. OUT ends in .csv, .tsv, .txt, .npy, .xlsx or .parquet.
     """
     import numpy as np
@@ -43,6 +43,6 @@ def command(file: str, output: str, std: str | None, **options: Any) -> None:
     filled = answers[0]
     left = int(np.isnan(filled.data if sparse.issparse(filled) else filled).sum())
     gaps = result.to_dict()["missing"]
-    tell(f"Filled {gaps - left:,} of {count(gaps, 'gap')} from {result.structure} ({result.name}).")
+    tell(f"Filled {gaps - left:,} of {count(gaps, 'gap')}. Structure: {result.structure} ({result.name}).")
     if left:
         tell("The rest lie in wholly empty rows or columns, and stay empty.")

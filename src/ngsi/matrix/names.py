@@ -141,7 +141,9 @@ def _clause(trait: _Trait, sizes: Mapping[str, int], has_factors: bool) -> str:
             return "neighbouring hidden dimensions resemble each other"
         if has_factors or nested:
             verb = "drifts" if rank == 1 else "drift"
-            return f"{_count(rank, 'hidden signal')} {verb} smoothly {_DIRECTIONS[axis]}"
+            # Outside the product, as in C(GG+G)+G, the chain sums the noise of the steps too.
+            own = "" if nested else f", beside each {'column' if axis == 'row' else 'row'}'s own drift"
+            return f"{_count(rank, 'hidden signal')} {verb} smoothly {_DIRECTIONS[axis]}{own}"
         return f"the values drift smoothly {_DIRECTIONS[axis]}, so each {axis} resembles the one before"
     if kind == "scales":
         if axis == "cell":

@@ -90,7 +90,7 @@ def verdict(result: Result, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK S
 
     level, reasons = "Nothing found", []
     if simpler:
-        closest = min(simpler, key=_standard_errors)
+        closest = min(simpler, key=lambda rival: rival.lead - CLEAR * rival.lead_stderr)
         ahead = _standard_errors(closest)
         level = "Strong evidence" if ahead >= STRONG else "Fair evidence" if ahead >= CLEAR else "Close call"
         if ahead >= CLEAR:
@@ -111,7 +111,7 @@ def verdict(result: Result, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK S
     elif pick != G:
         level = "Unknown"
     if richer:
-        best = min(richer, key=lambda rival: rival.lead)
+        best = min(richer, key=_standard_errors)
         if level == "Strong evidence" and _standard_errors(best) <= -CLEAR:
             level = "Fair evidence"
         if best.lead < 0:

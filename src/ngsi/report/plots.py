@@ -36,11 +36,25 @@ def scatter(view: View, axis: Axis, clusters: Array | None) -> Picture:
     colours = [ACCENT] if clusters is None else [cluster_colour(label) for label in clusters[lines[kept]]]
     size = 26 if len(kept) <= 200 else 9
     axes.scatter(points[:, 0], points[:, 1], c=colours, s=size, alpha=0.7, linewidths=0, rasterized=True)
+    if axis.has_names:
+        _name_extremes(axes, points, axis, lines[kept])
     axes.set(title=f"Map of the {axis.noun}s", xlabel="first direction", ylabel="second direction")
     which = f"Each {axis.noun}" if len(kept) == len(axis) else f"A sample of {len(kept):,} {axis.noun}s"
     caption = f"{which}, placed by the two directions that vary most"
     caption += "." if clusters is None else " and coloured by cluster."
     return Picture(embed(figure, f"Scatter plot of the {axis.noun}s"), caption)
+
+
+def _name_extremes(axes: Axes, points: Array, axis: Axis, lines: Array) -> None:
+    """Name the outermost point in each direction, unless it would cover another name."""
+    places = (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-300)
+    named: list[int] = []
+    for point in (*points.argmin(axis=0), *points.argmax(axis=0)):
+        if all((np.abs(places[point] - places[other]) > (0.4, 0.07)).any() for other in named):
+            named.append(point)
+    for point, name in zip(named, axis.names(lines[named], 22), strict=True):
+        side, shift = ("right", -4) if places[point, 0] > 0.5 else ("left", 4)
+        axes.annotate(name, points[point], (shift, 3), textcoords="offset points", ha=side, fontsize=8)
 
 
 def cluster_sizes(axis: Axis, clusters: Array, total: int) -> Picture:
