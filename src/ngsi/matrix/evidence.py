@@ -189,7 +189,8 @@ class Blur:
             return Observations(evidence.linear @ noise, np.ones(evidence.count), noise)
         precisions = self.passed.precision.reshape(-1, size, size)
         total = _inverse(precisions.mean(axis=0))
-        weights = np.maximum(precisions.reshape(len(precisions), -1) @ total.ravel() / size, 1e-3)
+        weights = precisions.reshape(len(precisions), -1) @ total.ravel() + 1e-100
+        weights = np.maximum(weights / weights.mean(), 1e-3)
         gradient = self.passed.linear - self.passed.times(centre)
         # Rounding can push the difference below its true floor, the noise of the mean precision.
         floor = _inverse(evidence.stacked().mean(axis=0))

@@ -49,7 +49,7 @@ def visible_rank(squares: Array, rows: int, columns: int, cells: float = np.inf)
     tails = np.cumsum(squares[:short][::-1])[::-1]
     noise = np.maximum(tails[before + 1] / ((tall - 1) * (wide - 1)), 1e-13 * squares[0])
     root = np.sqrt(tall) + np.sqrt(wide)
-    edge = root**2 + 1.5 * root * np.cbrt(1 / np.sqrt(tall) + 1 / np.sqrt(wide))
+    edge = root**2 + 2.5 * root * np.cbrt(1 / np.sqrt(tall) + 1 / np.sqrt(wide))
     # With very many rows, slightly uneven noise would pass that test, yet predict nothing.
     edge = np.maximum(edge, 1.3 * np.maximum(tall, wide))
     passes = squares[before] > noise * edge
@@ -88,15 +88,21 @@ def decompose(block: Block, least: int = 0) -> Spectrum:
     noise, rank = np.ones(columns), 0
     observed = float(block.counts.sum())
     gappy = 1 - observed / (rows * columns)
-    for _ in range(6 if gappy < 0.01 else 8):
+    for _ in range(6 if gappy < 0.01 else 16):
         white = filled / np.sqrt(noise)
         tall = rows > columns
         squares, vectors = np.linalg.eigh(white.T @ white if tall else white @ white.T)
         squares = np.maximum(squares[::-1], 1e-14 * squares[-1] + 1e-200)
         # Filling gaps from a component inflates it, so one kept by mistake would look real for good.
         tested = np.sort(np.r_[squares[:rank] * (1 - gappy) ** 2, squares[rank:]])[::-1]
-        visible = visible_rank(tested, rows - 1, columns, 0.7 * observed if gappy > 0.01 else np.inf)
+        earlier, visible = (
+            rank,
+            visible_rank(tested, rows - 1, columns, 0.7 * observed if gappy > 0.01 else np.inf),
+        )
         rank = min(visible, supported_rank(tested, max(rows - 1, 1), columns) + (2 if gappy < 0.05 else 0))
+        if gappy >= 0.01 and rank > earlier:
+            # Unfilled gaps in strong components pass for weak ones, so the strongest are admitted first.
+            rank = min(rank, int((tested > tested[earlier] / 4).sum()))
         kept = min(max(rank + 3, least, 8), len(squares))
         everything = vectors[:, ::-1]
         values, vectors = np.sqrt(squares[:kept]), everything[:, :kept]
@@ -119,7 +125,7 @@ def decompose(block: Block, least: int = 0) -> Spectrum:
         values, noise = values / np.exp(ratios.mean() / 2), updated
         if block.weights is not None:
             filled = _refill(block, signal + residual, left[:, :rank])
-        if ratios.std() < min(0.15, 2 * np.sqrt(columns / rows) / 3) and gappy < 0.01:
+        if ratios.std() < min(0.15, 2 * np.sqrt(columns / rows) / 3) and (gappy < 0.01 or rank == earlier):
             break
     return Spectrum(left, values * np.sqrt(1 - gappy), noise, rank, filled, 1 - gappy)
 

@@ -64,7 +64,8 @@ def find_features(
         best = _refine(
             sample, np.column_stack([best.on, _threshold(best.errors @ _lead(best.errors))]), residual, 3
         )
-    for _ in range(OVERGROWTHS):
+    # Inside a factor, the full residual absorbs what one more feature would explain.
+    for _ in range(1 if residual.full else OVERGROWTHS):
         if best.size > CAREFUL_SIZE or (not residual.full and residual.unseen and best.is_down_to_noise):
             break
         trial = _climb(sample, _overgrown(sample, best, residual, size, rng), residual, size)
