@@ -86,10 +86,11 @@ class MatrixDomain(Domain[Trial, Move]):
             return [options]
         likely = [option for option in options if (option.probability or 0) >= LIKELY]
         possible = [option for option in options if POSSIBLE <= (option.probability or 0) < LIKELY]
+        # Low rank is quick to fit and leads to most else, so it needs less of the guider's trust.
         if state is self.trials.root:
-            # Low rank comes almost free with any other product, and guards against a guider that is sure and wrong.
-            safe = [option for option in options if option.move.result == LOW_RANK]
+            safe = [option for option in options if option.move.node == LOW_RANK]
             return [likely + safe, possible, options[len(likely) + len(possible) :][:2]]
+        likely += [option for option in possible if option.move.node == LOW_RANK]
         return [likely, possible[:2] if isinstance(self.guider, StatisticsGuider) else possible]
 
     def apply(self, pairs: Sequence[tuple[Trial, Move]]) -> list[Trial | None]:
