@@ -151,6 +151,7 @@ def fit_each(values: Array, weights: Array, positions: Array) -> tuple[Autoregre
     shifts = np.array([(time, noise) for time in (-2.5, -1.2, 0, 1.5) for noise in (-4, -2, 0, 2)])
     points = np.clip(centre + shifts, _LOWEST, _HIGHEST)
     scores = np.array([_at(point).profile(values, weights, positions, True) for point in points])
-    scores -= 2.0 * shifts.any(axis=1)[:, None]
-    extra = float((scores.max(axis=0) - scores[~shifts.any(axis=1)][0]).clip(2).sum()) - 2 * values.shape[1]
+    moved = np.abs(shifts).sum(axis=1) > 0
+    scores -= 2.0 * moved[:, None]
+    extra = float((scores.max(axis=0) - scores[~moved][0]).clip(2).sum()) - 2 * values.shape[1]
     return _at(points[scores.argmax(axis=0)].T), advantage + extra

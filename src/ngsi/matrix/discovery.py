@@ -89,7 +89,10 @@ def search(
         workers = trials.workers
         try:
             ngsi.search.search(
-                domain, [trials.root], guider=guider and domain.guide, should_stop=lambda: workers.out_of_time
+                domain,
+                [trials.root],
+                guider=None if guider is None else domain.guide,
+                should_stop=lambda: workers.out_of_time,
             )
         except KeyboardInterrupt:
             workers.stopped = True

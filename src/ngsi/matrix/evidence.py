@@ -34,7 +34,7 @@ class Evidence:
 
     @property
     def per_row(self) -> bool:
-        return self.precision.ndim == 3
+        return bool(self.precision.ndim == 3)
 
     def stacked(self) -> Array:
         """The precisions as (count, size, size), or (1, size, size) when they are all the same."""

@@ -60,7 +60,7 @@ def fit_whole(
     steps: Array | None = None,
     hurry: bool = False,
 ) -> Fit:
-    """Fit a structure. A large matrix gets its sizes and a start from a sample, then sweeps over all of it."""
+    """Fit a structure. A large matrix gets its sizes and a start from a sample, then full sweeps."""
     block = Block.of(values, steps)
     chained = isinstance(structure, Product) and (structure.left == C or structure.right == C.T)
     if chained and not isinstance(values, np.ndarray):
@@ -86,7 +86,7 @@ def _extended(model: Factorisation, block: Block, rows: Array, hurry: bool) -> F
             return model if hurry or block.weights is None else model.swept(20)
     if model.block.shape[1] < block.shape[1]:
         wide = block.rows_only(rows)
-        # The unseen columns' noise levels come from plain Gaussian loadings, before the real prior meets them.
+        # New columns get their noise levels from plain Gaussian loadings before they meet the real prior.
         noise = np.maximum(wide.spreads / np.maximum(wide.counts, 1), wide.floor)
         plain = Gaussian(*model.right.moments(), "full")
         for _ in range(2):

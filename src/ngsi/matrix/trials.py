@@ -57,7 +57,7 @@ class Trials:
         self.folds = workers.problem.folds.count
         self._gains: dict[tuple[Trial, Trial, int], Gain] = {}
         self.root = Trial(G)
-        self.all = {G: self.root}
+        self.all: dict[Structure, Trial] = {G: self.root}
         # G is cheap, and with it there is an answer however soon the search is stopped.
         for index in range(self.folds):
             self.root.record(score_fold(workers.problem, G, index))
@@ -136,7 +136,7 @@ class Trials:
         nan, parent = float("nan"), trial.parent
         found = Candidate(
             trial.structure,
-            parent and parent.structure,
+            parent.structure if parent else None,
             trial.level,
             trial.probability,
             nan,

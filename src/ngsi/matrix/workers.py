@@ -1,4 +1,4 @@
-"""Runs fits here or as joblib tasks. A task is a pure function, so the answer never depends on where it ran."""
+"""Runs fits here or as joblib tasks. Tasks are pure, so the answer never depends on where they ran."""
 
 from __future__ import annotations
 
@@ -135,7 +135,7 @@ class Workers:
 
     def _should_spread(self, waiting: int) -> bool:
         if self._client is not None:
-            # With a single thread left in the cluster, joblib would run the task here, on an unresolved future.
+            # With one thread in the cluster, joblib would run the task here, on an unresolved future.
             return bool(effective_n_jobs(-1) > 1)
         if self._sent is not None:
             return True

@@ -78,7 +78,7 @@ class _Sample:
             raise _no_numbers(grid, self.records)
         # Weighing rows by their numbers keeps a long preamble from outvoting a short table.
         weights: Counter[int] = Counter()
-        for row in rows:
+        for row in rows.tolist():
             weights[int(self.lengths[row])] += int(self.number[row].sum())
         self.width = weights.most_common(1)[0][0]
         typical = rows[self.lengths[rows] == self.width]

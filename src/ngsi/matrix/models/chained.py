@@ -93,8 +93,10 @@ class _Chained(Model):
         mean, variance = predict(self.chain, values, weights, positions)
         if self._common is not None:
             signals, directions, chains, rest = self._common
-            mean = predict(rest, (values - signals @ directions.T) * weights, weights, positions)[0]
+            mean += predict(rest, (values - signals @ directions.T) * weights, weights, positions)[0]
             mean += predict(chains, signals, np.ones((len(signals), 1)), positions)[0] @ directions.T
+            # Estimated directions leak one series' noise into the others, so the two are averaged.
+            mean /= 2
         return self._turn(mean), self._turn(np.sqrt(variance + self.chain.noise))
 
     def _surprises(self, block: Block, values: Array) -> Block:

@@ -180,7 +180,7 @@ def _regress(
 
 def _cost(on: Array, effects: Array, residual: Residual) -> float:
     rates = _rates(on)
-    return residual.cost(effects, len(on) * rates * (1 - rates)) + 0.5 * on.shape[1] * float(np.log(len(on)))
+    return residual.cost(effects, len(on) * rates * (1 - rates)) + 0.5 * len(rates) * float(np.log(len(on)))
 
 
 def _promise(points: Array, on: Array, residual: Residual) -> float:
