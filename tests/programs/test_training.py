@@ -40,7 +40,7 @@ def test_the_curriculum_grows_three_times():
 
 
 def test_a_trained_guider_parses_json_unaided():
-    parser, reference, random = Parser.train(JSON, steps=200), lark.Lark(JSON, parser="lalr"), Random(0)
+    parser, reference, random = Parser.train(JSON, steps=450), lark.Lark(JSON, parser="lalr"), Random(0)
     for _ in range(20):
         text = " ".join(json_program(40, "statements", random))
         assert parser.parse(text, search=False) == reference.parse(text)

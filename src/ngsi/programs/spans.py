@@ -14,12 +14,14 @@ Move = TypeVar("Move")
 
 # Spans up to this long often repeat, as `x + 1` does, and each is then solved once.
 _SHORT = 7
+_MODEST = 100
+_BATCH = 256
 
 
 class SpanSearch(Domain[Span, Move]):
     """Backtracking over independent spans.
 
-    A level holds every span that is open, and each tries its likeliest untried move. A span with no move
+    A level holds a batch of open spans, and each tries its likeliest untried move. A span with no move
     left has failed for good, which reopens the spans that were relying on it.
     """
 
@@ -29,6 +31,7 @@ class SpanSearch(Domain[Span, Move]):
         self.failed: set[Span] = set()
         self.n_tries = 0
         self._chosen: Derivation = {}
+        self._waiting: list[Span] = []
         self._parts: dict[Span, list[Span]] = {}
         self._users: dict[Span, list[tuple[Span, Split]]] = {self.root: []}
         self._text = "".join(map(chr, decomposer.sentence.words))
@@ -91,7 +94,16 @@ class SpanSearch(Domain[Span, Move]):
                     opened += self._fail(span)
         for step in steps:
             opened += [step.parent] if step.state is None else self._open_parts(step.state)
-        return [] if self.root in self.failed else opened
+        return [] if self.root in self.failed else self._next_batch(opened)
+
+    def _next_batch(self, opened: list[Span]) -> list[Span]:
+        """Hold modest spans back while a long one is being split, so that the guider gets them together."""
+        self._waiting += [span for span in opened if span.end - span.start <= _MODEST]
+        batch = [span for span in opened if span.end - span.start > _MODEST]
+        if not batch or len(self._waiting) >= _BATCH:
+            batch += self._waiting
+            self._waiting = []
+        return batch
 
     def _fail(self, span: Span) -> list[Span]:
         self.failed.add(span)
