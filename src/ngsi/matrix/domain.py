@@ -91,7 +91,11 @@ class MatrixDomain(Domain[Trial, Move]):
             safe = [option for option in options if option.move.node == LOW_RANK]
             return [likely + safe, possible, options[len(likely) + len(possible) :][:2]]
         likely += [option for option in possible if option.move.node == LOW_RANK]
-        return [likely, possible[:2] if isinstance(self.guider, StatisticsGuider) else possible]
+        possible = possible[:2] if isinstance(self.guider, StatisticsGuider) else possible
+        if state is self._picked or self.beam is not None:
+            return [likely, possible]
+        # A runner-up waits until the pick has stalled.
+        return [[], likely]
 
     def apply(self, pairs: Sequence[tuple[Trial, Move]]) -> list[Trial | None]:
         trials = [Trial(move.result, parent, parent.level + 1) for parent, move in pairs]
@@ -110,17 +114,20 @@ class MatrixDomain(Domain[Trial, Move]):
         ranked = [picked, *(trial for trial in self.trials.ranked(fresh) if trial is not picked)]
         if self.guider is None or self.beam is not None:
             return ranked[: self.beam or EXHAUSTIVE_BEAM]
-        return [picked, *(trial for trial in ranked[1:] if self._promising(trial, picked))][:EXHAUSTIVE_BEAM]
+        waiting = [trial for trial in (*beam[1:], *ranked[1:]) if trial is not picked]
+        promising = self.trials.ranked([trial for trial in waiting if self._promising(trial, picked)])
+        return [picked, *promising][:EXHAUSTIVE_BEAM]
 
     def _promising(self, trial: Trial, picked: Trial) -> bool:
         """Whether a runner-up may yet overtake the pick once it has grown."""
         assert trial.parent is not None
         if not self.trials.beats(trial, trial.parent):
             return False
-        if trial.probability >= LIKELY or not self.trials.beats(picked, trial):
+        root = self.trials.root
+        explained = self.trials.gain(trial, root).value / self.trials.gain(picked, root).value
+        if not self.trials.beats(picked, trial) or explained > 0.93:
             return True
-        # Plain factors lead to most two-level structures, so they stay if they explain nearly as much.
-        explained = (
-            self.trials.gain(trial, self.trials.root).value / self.trials.gain(picked, self.trials.root).value
+        believed = trial.probability >= LIKELY or (
+            trial.structure == LOW_RANK and bool(chain_axes(picked.structure))
         )
-        return trial.structure == LOW_RANK and explained > (0.6 if chain_axes(picked.structure) else 0.9)
+        return believed and trial.structure.depth >= picked.structure.depth and explained > 0.6
