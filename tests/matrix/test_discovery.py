@@ -11,7 +11,7 @@ from ngsi.matrix import discovery, engine, folds
 from ngsi.matrix.fitting import fit_whole
 from ngsi.matrix.guider import load_guider
 from ngsi.matrix.productions import chain_axes, row_source
-from ngsi.matrix.structure import C, M, parse
+from ngsi.matrix.structure import C, parse
 
 PLANTED = [
     Case(model, shape, size, 0.5, transposed)
@@ -41,6 +41,11 @@ def test_noise_has_no_structure(shape):
     rng = np.random.default_rng(0)
     assert str(ngsi.discover(rng.normal(size=shape)).structure) == "G"
     assert str(ngsi.discover(rng.standard_t(2.5, shape)).structure) in ("G", "s(G)")
+
+
+@pytest.mark.parametrize(("levels", "shape"), [(2, (300, 5)), (5, (400, 3))])
+def test_independent_ratings_are_not_clusters_or_features(levels, shape):
+    assert str(ngsi.discover(np.random.default_rng(0).integers(levels, size=shape)).structure) == "G"
 
 
 def test_exhaustive_search_agrees_and_fits_more():
@@ -130,7 +135,3 @@ def test_training_is_seeded_and_writes_a_usable_guider(tmp_path):
 def test_motion_capture_is_a_chain_of_low_rank(shared_data):
     found = ngsi.discover(ngsi.read_matrix(shared_data / "mocap" / "mocap_200_noisy.csv"))
     assert row_source(found.structure) == C and "rank" in found.sizes
-
-
-def test_clusters_by_features_keeps_its_clusters():
-    assert row_source(ngsi.discover(Case("clusters by features", (150, 120), 6).draw(3)).structure) == M

@@ -17,6 +17,7 @@ from ngsi.matrix.domain import MatrixDomain
 from ngsi.matrix.engine import Engine
 from ngsi.matrix.folds import Folds, sample
 from ngsi.matrix.guider import MatrixGuider, advise, load_guider
+from ngsi.matrix.margins import check_margins
 from ngsi.matrix.outcome import Candidate
 from ngsi.matrix.productions import CLASSES, chain_axes, is_redundant
 from ngsi.matrix.structure import G, Structure
@@ -94,6 +95,8 @@ def search(
                 guider=None if guider is None else domain.guide,
                 should_stop=lambda: workers.out_of_time,
             )
+            if not workers.stopped:
+                notes += check_margins(trials, steps is not None and bool(np.mean(steps > 0) > 0.5))
         except KeyboardInterrupt:
             workers.stopped = True
         picked = trials.pick()

@@ -89,7 +89,13 @@ class MatrixDomain(Domain[Trial, Move]):
         # Low rank is quick to fit and leads to most else, so it needs less of the guider's trust.
         if state is self.trials.root:
             safe = [option for option in options if option.move.node == LOW_RANK]
-            return [likely + safe, possible, options[len(likely) + len(possible) :][:2]]
+            # Groups on both axes are reached from either side, so one of each mirrored pair goes first.
+            nodes = [option.move.node for option in likely]
+            mirrored = [
+                o for i, o in enumerate(likely) if o.move.node.T in nodes[:i] and not chain_axes(o.move.node)
+            ]
+            first = [option for option in likely if option not in mirrored]
+            return [first + safe, mirrored + possible, options[len(likely) + len(possible) :][:2]]
         likely += [option for option in possible if option.move.node == LOW_RANK]
         possible = possible[:2] if isinstance(self.guider, StatisticsGuider) else possible
         if state is self._picked or self.beam is not None:
