@@ -19,6 +19,7 @@ from ngsi.io.table import as_table
 from ngsi.matrix.arrays import Array
 from ngsi.matrix.preparation import MIN_COLUMNS, MIN_ROWS
 from ngsi.matrix.preparation_cells import row_blocks
+from ngsi.matrix.preparation_wild import WildScreen
 from ngsi.matrix.structure import Product, Structure
 from ngsi.result import FilePath
 
@@ -79,6 +80,8 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 seed = check_random_state(seed).randint(2**31 - 1)
         self.result_, self._fit = analyse(table, seed=seed, **options)
         self.structure_, self.sizes_ = str(self.result_.structure), self.result_.sizes
+        values = self.result_._prepared.values
+        self._screen = WildScreen.of(values) if isinstance(values, np.ndarray) else None
         codes, _ = self._fit.infer_rows(np.zeros((1, len(self.result_._prepared.columns))))
         self._n_codes = 0 if codes is None else codes.shape[1]
         return self
@@ -87,10 +90,11 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """Each row's posterior code: its factor scores, memberships or features.
 
         Where the structure has no row code, gives the denoised row. ``G`` and ``s(...)`` have no noise term,
-        so there that is the row itself with its gaps filled.
+        so there that is the row itself with its gaps filled. A wild cell counts as a gap.
         """
         parts = []
-        for rows in self._prepared_blocks(X):
+        for given in self._prepared_blocks(X):
+            rows = self._screen.masked(given) if self._screen else given
             codes, signal = self._fit.infer_rows(rows)
             if not isinstance(self.result_.structure, Product):
                 signal = np.where(np.isnan(rows), signal, rows)
@@ -110,7 +114,7 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self.result_._prepared.restore(self._fit.decode(codes)) if self._n_codes else codes
 
     def score_samples(self, X: Any) -> Array:
-        """The log density of each row's observed cells, in the input's units."""
+        """The log density of each row's observed cells, wild ones included, in the input's units."""
         return np.concatenate(
             [
                 self._fit.score_rows(rows) + self.result_._prepared.log_jacobian(rows)

@@ -67,3 +67,19 @@ def test_rows_are_unordered_by_default():
     walk = ngsi.simulate("CG+G", shape=(100, 12), noise=0.1)
     assert "C" not in ngsi.StructureModel(depth=1).fit(walk).structure_
     assert ngsi.StructureModel(depth=1, order="rows").fit(walk).structure_ == "CG+G"
+
+
+def test_transform_ignores_a_wild_cell_row_by_row_and_the_score_flags_it():
+    data = ngsi.simulate("GG+G", shape=(120, 20), size=3, noise=0.1, seed=11)
+    data[[4, 110], [6, 2]] = 1e3
+    model = ngsi.StructureModel("GG+G").fit(data[:100])
+    codes = model.transform(data)
+    assert_allclose(codes, model.transform(np.where(data == 1e3, np.nan, data)))
+    assert_allclose(model.transform(data[[110]]), codes[[110]])
+    assert set(np.argsort(model.score_samples(data))[:2]) == {4, 110}
+
+
+def test_transform_keeps_heavy_tails_and_far_rows():
+    data = ngsi.simulate("s(G)", shape=(200, 20))
+    data[150] = 100 * np.random.default_rng(0).normal(size=20)
+    assert_allclose(ngsi.StructureModel("s(G)").fit(data[:100]).transform(data), data)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from ngsi.matrix.arrays import Array
@@ -29,6 +31,32 @@ def wild_cells(matrix: Array, median: Array, spread: Array) -> Array:
     return wild[~_shared_with_a_similar_row(scores, wild)]
 
 
+@dataclass
+class WildScreen:
+    """Finds wild cells in further rows, each on its own, by the standard of a matrix that is rid of them."""
+
+    median: Array
+    spread: Array
+    limit: float
+    reach: Array
+    """Each column's largest distance in that matrix. What the fit took in is never wild."""
+
+    @classmethod
+    def of(cls, matrix: Array) -> WildScreen:
+        median, spread, _ = column_profile(matrix)
+        spread = np.where(spread > 0, spread, np.inf)
+        bulk = _bulk(matrix, median, spread)
+        ends = np.array([np.fmin.reduce(matrix), np.fmax.reduce(matrix)])
+        limit = _past_the_tail(bulk, _limit(bulk, len(matrix)))
+        return cls(median, spread, limit, _distances(ends, median, spread).max(axis=0))
+
+    def masked(self, rows: Array) -> Array:
+        """The rows with NaN in place of their wild cells."""
+        distance = _distances(rows, self.median, self.spread)
+        wild = (_within_rows(distance) > self.limit) & (APPROACH * distance > self.reach)
+        return np.where(wild, np.nan, rows)
+
+
 def _shared_with_a_similar_row(scores: Array, wild: Array) -> Array:
     """Which far cells mark a small group: a row that is alike in all else has much the same value there.
 
@@ -54,24 +82,13 @@ def _far_cells(matrix: Array, median: Array, spread: Array, leniency: float = 1.
     The limit is extrapolated from the bulk of the cells. It is about 7 standard deviations where the bulk
     is Gaussian and hundreds where it is heavy-tailed, so that real heavy tails are left to the grammar.
     """
-
-    def distances(rows: Array) -> Array:
-        with np.errstate(over="ignore", invalid="ignore"):
-            return np.asarray(np.abs(rows - median) / spread)
-
     nothing = np.empty((0, 2), int)
-    bulk = sample_rows(matrix)
-    bulk = distances(bulk[:: 1 + bulk.size // (2 * BLOCK_CELLS)])
-    bulk = _within_rows(bulk)[bulk > 0]
-    if len(bulk) < 8:
+    limit = leniency * _limit(_bulk(matrix, median, spread), len(matrix))
+    if np.isinf(limit):
         return nothing
-    inner, outer = np.quantile(bulk, [0.7, 0.95], method="lower")
-    # The spread of a short column is itself uncertain.
-    limit = max(outer, 1.96) * np.clip(outer / inner, 1.89, 1e3) ** 4 / 3.5 * (1 + (15 / len(matrix)) ** 2)
-    limit *= leniency
     found, sizes = [nothing], [np.empty(0)]
     for block in row_blocks(matrix):
-        distance = distances(matrix[block])
+        distance = _distances(matrix[block], median, spread)
         suspects = np.flatnonzero((distance > APPROACH * limit).any(axis=1))
         distance = _within_rows(distance[suspects])
         rows, columns = np.nonzero(distance > APPROACH * limit)
@@ -83,6 +100,26 @@ def _far_cells(matrix: Array, median: Array, spread: Array, leniency: float = 1.
     in_column, in_row = (np.bincount(wild[:, axis])[wild[:, axis]] for axis in (1, 0))
     few = (in_column <= max(3, 0.08 * len(matrix))) & (in_row <= max(2, 0.4 * matrix.shape[1]))
     return np.asarray(wild[few])
+
+
+def _distances(rows: Array, median: Array, spread: Array) -> Array:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.asarray(np.abs(rows - median) / spread)
+
+
+def _bulk(matrix: Array, median: Array, spread: Array) -> Array:
+    """The distances of a sample of the cells, against their column and then their row."""
+    rows = sample_rows(matrix)
+    distance = _distances(rows[:: 1 + rows.size // (2 * BLOCK_CELLS)], median, spread)
+    return np.asarray(_within_rows(distance)[distance > 0])
+
+
+def _limit(bulk: Array, height: int) -> float:
+    if len(bulk) < 8:
+        return np.inf
+    inner, outer = np.quantile(bulk, [0.7, 0.95], method="lower")
+    # The spread of a short column is itself uncertain.
+    return float(max(outer, 1.96) * np.clip(outer / inner, 1.89, 1e3) ** 4 / 3.5 * (1 + (15 / height) ** 2))
 
 
 def _past_the_tail(sizes: Array, limit: float) -> float:
