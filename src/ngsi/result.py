@@ -189,7 +189,7 @@ class Result:
         return self._guesses
 
     def _index(self, axis: str) -> Array:
-        return self._prepared.row_index if axis == "rows" else self._prepared.column_index
+        return self._prepared.row_index if axis == "rows" else self._prepared.shared_column_index
 
     def _own_memberships(self, axis: str) -> Array | None:
         return (self._summary.rows if axis == "rows" else self._summary.columns).memberships

@@ -45,7 +45,9 @@ def components(table: Table, prepared: Prepared, summary: Summary) -> dict[str, 
     rows, columns = summary.rows, summary.columns
     found = _side_tables("row", rows, rows.codes, prepared.row_index, table.row_labels)
     loadings = columns.codes * prepared.scale[:, None]
-    found |= _side_tables("column", columns, loadings, prepared.column_index, table.column_labels)
+    found |= _side_tables("column", columns, loadings, prepared.shared_column_index, table.column_labels)
+    if "column_factors" in found:
+        found["column_factors"].iloc[:] = _with_derived(loadings, prepared)
     if rows.memberships is not None:
         weights = _averaging(rows.memberships).T
         if summary.dense_signal is None:
@@ -62,16 +64,23 @@ def components(table: Table, prepared: Prepared, summary: Summary) -> dict[str, 
         found["column_cluster_centres"] = labelled(centres, prepared.row_index, table.row_labels, "cluster")
     if summary.dense_signal is not None:
         found["trajectories"] = pd.DataFrame(signal(prepared, summary), table.row_labels, table.column_labels)
-    baseline = [
-        summary.offsets * prepared.scale + prepared.centre,
-        np.sqrt(summary.noise_variance) * prepared.scale,
-    ]
-    found["column_noise"] = pd.DataFrame(
-        _spread_out(np.column_stack(baseline), prepared.column_index),
-        table.column_labels,
-        ["offset", "noise_std"],
-    )
+    offsets = _with_derived(summary.offsets * prepared.scale + prepared.centre, prepared)
+    offsets[prepared.derived.columns] += prepared.derived.intercepts
+    noise = _spread_out(np.sqrt(summary.noise_variance) * prepared.scale, prepared.column_index)
+    if prepared.log_shift is None:
+        for column, sources, shares, _ in prepared.derived.formulas():
+            noise[column] = np.hypot.reduce(np.abs(shares * noise[sources]))
+    found["column_noise"] = pd.DataFrame({"offset": offsets, "noise_std": noise}, table.column_labels)
     return found
+
+
+def _with_derived(values: Array, prepared: Prepared) -> Array:
+    """A linear quantity for each input column. Under a logarithm a derived column has none."""
+    whole = _spread_out(values, prepared.column_index)
+    if prepared.log_shift is None:
+        for column, sources, weights, _ in prepared.derived.formulas():
+            whole[column] = weights @ whole[sources]
+    return whole
 
 
 def _side_tables(
@@ -137,11 +146,13 @@ def imputed(table: Table, prepared: Prepared, guess: Callable[[], Guesses], retu
         spreads[fitted] = prepared.spread_in_units(guesses.mean[at], guesses.variance[at], columns)
     filled[gaps] = means
     form = sparse.csr_array if stays_sparse else table.like_input
-    if not return_std:
+    if not return_std and not len(prepared.derived.columns):
         return form(filled)
     spread = np.zeros(table.shape)
     spread[gaps] = spreads
-    return form(filled), form(spread)
+    prepared.derived.fill(filled, spread, gaps)
+    spread[np.isnan(filled)] = np.nan
+    return (form(filled), form(spread)) if return_std else form(filled)
 
 
 def export(frames: dict[str, pd.DataFrame], folder: str | os.PathLike[str], table: Table) -> None:

@@ -26,6 +26,7 @@ from ngsi.matrix.arrays import Array
 from ngsi.matrix.imputation import Guesses
 from ngsi.matrix.outcome import Candidate, Side, Summary
 from ngsi.matrix.preparation import Prepared
+from ngsi.matrix.preparation_derived import Derived
 from ngsi.matrix.structure import parse
 from ngsi.options import Options
 from ngsi.result import Result
@@ -33,6 +34,7 @@ from ngsi.result import Result
 FORMAT, VERSION = "ngsi-result", 1
 
 _PREPARATION = ("rows", "row_index", "columns", "centre", "scale", "steps", "constants", "wild")
+_DERIVED = ("columns", "weights", "intercepts")
 _FIT = ("offsets", "noise_variance", "dense_signal", "gap_variance")
 _SIDE = ("codes", "memberships", "features")
 _FIGURES = ("probability", "score", "gain", "stderr", "seconds", "lead", "lead_stderr")
@@ -115,6 +117,7 @@ def _encode(result: Result) -> tuple[dict[str, Any], dict[str, Array]]:
     groups = {
         "table": table_arrays,
         "preparation": _fields(prepared, _PREPARATION),
+        "derived": _fields(prepared.derived, _DERIVED) if len(prepared.derived.columns) else {},
         "fit": _fields(summary, _FIT),
         "rows": _fields(summary.rows, _SIDE),
         "columns": _fields(summary.columns, _SIDE),
@@ -191,6 +194,7 @@ def _decode(document: dict[str, Any], arrays: dict[str, Array]) -> Result:
         missing=options.missing,
         log_shift=preparation["log_shift"],
         notes=list(preparation["notes"]),
+        derived=Derived(**group("derived")),
     ).replay(table.values, keep_sparse=preparation["sparse"])
     summary = Summary(
         parse(document["structure"]),

@@ -13,6 +13,7 @@ from ngsi.errors import InputError
 from ngsi.matrix import preparation_cells as cells
 from ngsi.matrix.arrays import Array
 from ngsi.matrix.preparation_cells import Places, row_blocks
+from ngsi.matrix.preparation_derived import Derived, derived_columns
 from ngsi.matrix.preparation_scale import choose_scale, choose_sparse_scale, one_short_grid
 from ngsi.matrix.preparation_wild import wild_cells
 
@@ -45,12 +46,22 @@ class Prepared:
     log_shift: float | None = None
     """None without a logarithm; 0 for ``log(x)``; ``c`` for ``log(1 + x / c)``."""
     notes: list[str] = field(default_factory=list)
+    derived: Derived = field(default_factory=Derived)
 
     @property
     def column_index(self) -> Array:
         """The prepared column of each input column, or -1."""
         index = np.full(len(self.constants), -1)
         index[self.columns] = np.arange(len(self.columns))
+        return index
+
+    @property
+    def shared_column_index(self) -> Array:
+        """The same, but a copy takes its original's."""
+        index = self.column_index
+        for column, sources, _, _ in self.derived.formulas():
+            if len(sources) == 1:
+                index[column] = index[sources[0]]
         return index
 
     def replay(self, source: Any, *, keep_sparse: bool) -> Prepared:
@@ -98,6 +109,7 @@ class Prepared:
         """Prepared rows in the input's units, with the columns that were set aside put back."""
         restored = np.tile(self.constants, (len(signal), 1))
         restored[:, self.columns] = self.to_units(signal)
+        self.derived.restore(restored)
         return restored
 
     def log_jacobian(self, prepared_rows: Array) -> Array:
@@ -140,6 +152,13 @@ def _prepare_dense(work: Array, missing: float | None, log: bool, scale: str, pl
         raise InputError(f"The data has an infinite value at {places.first(np.isinf(work))}.")
     notes = cells.sentinel_notes(work, low, high)
     columns, constants = _varying_columns(low, high, places, notes)
+    derived = derived_columns(work, columns)
+    if len(derived.columns):
+        columns = np.setdiff1d(columns, derived.columns)
+        notes.append(
+            f"Left {places.columns(derived.columns, 'derived')} out of the fit. A derived column, such as a "
+            "copy or a total, is an exact linear function of others; the outputs work it out from them."
+        )
     log_shift = None
     if log:
         _check_log_domain(work, places, zero_allowed=True, columns=columns)
@@ -193,6 +212,7 @@ def _prepare_dense(work: Array, missing: float | None, log: bool, scale: str, pl
         missing,
         log_shift,
         notes,
+        derived,
     )
 
 
