@@ -23,6 +23,7 @@ from ngsi.matrix.preparation import Prepared, gap_mask
 from ngsi.matrix.preparation_cells import row_blocks
 
 CONTINUOUS_KINDS = ("factors", "sparse", "chain")
+ENOUGH_TO_SHOW_A_FLOOR = 20
 
 
 def labels(memberships: Array, index: Array) -> Array:
@@ -132,6 +133,7 @@ def imputed(table: Table, prepared: Prepared, guess: Callable[[], Guesses], retu
     filled = table.values.toarray() if sparse.issparse(table.values) else np.array(table.values, dtype=float)
     gaps = gap_mask(filled, prepared.missing)
     rows, columns = np.nonzero(gaps)
+    floors = _floors(filled, gaps)
     means = np.where(prepared.row_index[rows] >= 0, prepared.constants[columns], np.nan)
     spreads = np.full(len(rows), np.nan)
     rows, columns = prepared.row_index[rows], prepared.column_index[columns]
@@ -145,14 +147,23 @@ def imputed(table: Table, prepared: Prepared, guess: Callable[[], Guesses], retu
         means[fitted] = prepared.to_units(guesses.mean[at], columns)
         spreads[fitted] = prepared.spread_in_units(guesses.mean[at], guesses.variance[at], columns)
     filled[gaps] = means
+    np.maximum(filled, floors, out=filled, where=gaps)
     form = sparse.csr_array if stays_sparse else table.like_input
     if not return_std and not len(prepared.derived.columns):
         return form(filled)
     spread = np.zeros(table.shape)
     spread[gaps] = spreads
     prepared.derived.fill(filled, spread, gaps)
+    np.maximum(filled, floors, out=filled, where=gaps)
     spread[np.isnan(filled)] = np.nan
     return (form(filled), form(spread)) if return_std else form(filled)
+
+
+def _floors(values: Array, gaps: Array) -> Array:
+    """0 for a column that is never negative, unless it has so few values that this may be luck; else -inf."""
+    never_negative = np.min(values, axis=0, where=~gaps, initial=np.inf) >= 0
+    convincing = never_negative.all() | (len(gaps) - gaps.sum(axis=0) >= ENOUGH_TO_SHOW_A_FLOOR)
+    return np.where(never_negative & convincing, 0, -np.inf)
 
 
 def export(frames: dict[str, pd.DataFrame], folder: str | os.PathLike[str], table: Table) -> None:

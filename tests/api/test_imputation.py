@@ -64,3 +64,15 @@ def test_a_real_table_is_filled_about_as_well_as_by_scikit_learn():
     truth = benchmark.standardised(load_wine().data)
     _, error, _, coverage = benchmark.ours(truth, seed=3)
     assert error < 1.1 * min(benchmark.baselines(truth, seed=3)) and 0.8 < coverage < 0.97
+
+
+def test_a_never_negative_column_gets_no_negative_fill_unless_it_has_few_values():
+    truth = ngsi.simulate("GG+G", shape=(150, 12), size=1, noise=0.01)
+    given, hidden = benchmark.hide(np.c_[np.exp(truth[:, :6]), truth[:, 6:]], seed=0)
+    given[np.argsort(truth[:, 11])[:-10], 11] = np.nan
+    given[np.argsort(truth[:, :6], axis=0)[:3], range(6)] = np.nan
+    found = ngsi.fit(given, "GG+G", sizes=1)
+    filled = found.impute()
+    assert found.reconstruct()[:, :6][np.isnan(given[:, :6])].min() < 0 and filled[:, :6].min() == 0
+    assert filled[:, 6:11][hidden[:, 6:11]].min() < 0
+    assert filled[:, 11].min() < 0 < np.nanmin(given[:, 11])
