@@ -206,7 +206,8 @@ class Result:
         own = self._own_memberships(axis)
         if own is not None:
             imposed = self._options.structure is not None
-            if k == own.shape[1] or (k is None and (imposed or not is_too_fine(own))):
+            has_k = k == own.shape[1] == len(set(own.argmax(axis=1)))
+            if has_k or (k is None and (imposed or not is_too_fine(own))):
                 return own
         if (axis, k) not in self._clusterings:
             fitted = [candidate.structure for candidate in self._ranked() if not candidate.status]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from scipy import sparse
 
 from ngsi.errors import InputError
 from ngsi.matrix.arrays import Array
@@ -18,6 +19,7 @@ PLAIN_CLUSTERINGS = (parse("MG+G"), parse("(MG+G)G+G"))
 NO_CLUSTERS = parse("GG+G")
 MOST_FROM_SEARCH = 2
 ENOUGH_OF_THE_GAIN = 0.8
+SKETCH_WIDTH = 50
 
 
 def best_clustering(
@@ -48,17 +50,65 @@ def best_clustering(
     if best not in clusterings:
         best = max(clusterings, key=lambda structure: scores.get(structure, -math.inf))
     memberships = _memberships(prepared, best, axis, seed, sizes)
-    if k is None and is_too_fine(memberships):
+    split = k is not None and len(np.unique(memberships.argmax(axis=1))) < k
+    if k is not None:
+        memberships = with_no_empty_cluster(memberships, prepared, axis, k)
+    elif is_too_fine(memberships):
         fewer = {f"{axis[:-1]}_clusters": math.isqrt(count)}
         coarse = compare(prepared.values, [best], seed=seed, sizes=fewer, steps=prepared.steps)
         if _gain_over_noise(coarse, best) > ENOUGH_OF_THE_GAIN * _gain_over_noise(findings, best):
             memberships = _memberships(prepared, best, axis, seed, fewer)
+    if split:
+        return memberships, (
+            f"The evidence for {k} clusters of {axis} is weak: the fit used fewer, so some were split."
+        )
     if best == findings.picked and _gain_over_noise(findings, best) > 0 and memberships.shape[1] > 1:
         return memberships, ""
     return memberships, (
         f"The evidence for clusters of {axis} is weak: {best} predicts held-out data no better than a "
         "structure without clusters. The labels may only divide up a continuum."
     )
+
+
+def with_no_empty_cluster(memberships: Array, prepared: Prepared, axis: str, k: int) -> Array:
+    """``k`` clusters that are each some line's likeliest, as far as there are distinct lines to share out.
+
+    A fit leaves the clusters that it has no use for empty, so the most spread ones are split in their place.
+    """
+    used = np.unique(memberships.argmax(axis=1))
+    if len(used) >= k:
+        return memberships
+    points = _points(prepared.values if axis == "rows" else prepared.values.T)
+    shares = memberships[:, used] / memberships[:, used].sum(axis=1, keepdims=True)
+    labels = shares.argmax(axis=1)
+
+    def scatter(cluster: int) -> float:
+        members = points[labels == cluster]
+        return float(len(members) * (members - members[0]).var(axis=0).sum())
+
+    scatters = [scatter(cluster) for cluster in range(len(used))]
+    rounding = 1e-24 * np.sum(points**2)
+    while len(scatters) < k and max(scatters) > rounding:
+        widest, new = int(np.argmax(scatters)), len(scatters)
+        inside = labels == widest
+        offsets = points - points[inside][0]
+        offsets -= offsets[inside].mean(axis=0)
+        beyond = offsets @ np.linalg.svd(offsets[inside], full_matrices=False)[2][0] > 0
+        shares = np.column_stack([shares, shares[:, widest] * beyond])
+        shares[beyond, widest] = 0
+        labels[inside & beyond] = new
+        scatters[widest] = scatter(widest)
+        scatters.append(scatter(new))
+    return shares[:, np.argsort(-np.bincount(labels), kind="stable")]
+
+
+def _points(lines: Array) -> Array:
+    """Dense coordinates that roughly keep the distances between the lines. A gap counts as typical."""
+    filled = lines if sparse.issparse(lines) else np.nan_to_num(lines)
+    width = lines.shape[1]
+    if width <= SKETCH_WIDTH:
+        return np.asarray(filled @ np.eye(width))
+    return np.asarray(filled @ np.random.default_rng(0).normal(size=(width, SKETCH_WIDTH)))
 
 
 def is_too_fine(memberships: Array) -> bool:

@@ -217,3 +217,20 @@ def test_a_bad_option_is_named(planted, option):
 def test_a_bad_request_is_explained(planted, call, message):
     with pytest.raises(ngsi.InputError, match=message):
         call(planted[0])
+
+
+@pytest.mark.filterwarnings("ignore:The evidence for")
+@pytest.mark.parametrize(
+    ("structure", "axis", "k"), [("G", "rows", 4), ("MG+G", "rows", 7), ("G", "columns", 24)]
+)
+def test_k_clusters_are_never_empty(structure, axis, k):
+    found = ngsi.fit(ngsi.simulate(structure, shape=(50, 24), size=3, noise=0.5, seed=11), structure)
+    sizes = np.bincount(found.clusters(axis, k=k))
+    assert len(sizes) == k and sizes.all()
+    assert_allclose(found.memberships(axis, k=k).sum(axis=1), 1)
+
+
+@pytest.mark.filterwarnings("ignore:The evidence for")
+def test_equal_rows_are_never_split_to_reach_k():
+    data, parts = ngsi.simulate("MG+G", shape=(30, 8), size=3, noise=0, return_components=True)
+    assert adjusted_rand_score(ngsi.fit(data, "MG+G").clusters(k=5), parts["row_clusters"]) == 1
