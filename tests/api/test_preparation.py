@@ -204,3 +204,10 @@ def test_a_large_matrix_is_copied_once():
 def test_unusable_data_is_refused_with_the_cause(data, options, message):
     with pytest.raises(InputError, match=message):
         prepare(data, **options)
+
+
+def test_only_a_round_number_is_taken_for_a_sentinel():
+    data = simulate("MG+G", shape=(80, 40), size=3, noise=0, seed=11)
+    assert not has_note(prepare(data), "sentinel")
+    data[:8, 0] = np.float32(-777.7)
+    assert has_note(prepare(data), "sentinel")

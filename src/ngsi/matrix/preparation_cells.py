@@ -138,13 +138,15 @@ def original_rows(matrix: Array, seen: Array, spread: Array, steps: Array) -> Ar
 
 
 def sentinel_notes(matrix: Array, low: Array, high: Array) -> list[str]:
-    """Notes on values that look like a code for missing: repeated, at an extreme, and well apart."""
+    """Notes on values that look like a code for missing: round, repeated, at an extreme, and well apart."""
     extremes = np.concatenate([low, high])
     extremes = extremes[~np.isnan(extremes)]
     if not len(extremes):
         return []
     notes, some_rows = [], sample_rows(matrix)
     for value in sorted({*extremes[np.isin(extremes, SENTINELS)], extremes.min(), extremes.max()}):
+        if not _is_round(value):
+            continue
         sample = some_rows[:, np.flatnonzero((low == value) | (high == value))[:BLOCK_COLUMNS]]
         hits = sample == value
         rest = np.where(hits, np.nan, sample)
@@ -164,6 +166,13 @@ def sentinel_notes(matrix: Array, low: Array, high: Array) -> list[str]:
                 f"If so, pass missing={value:.15g} (--missing={value:.15g})."
             )
     return notes
+
+
+def _is_round(value: float) -> bool:
+    """Whether someone could have typed it: whole, or short, if need be in single precision."""
+    short = float(f"{value:.5g}")
+    with np.errstate(over="ignore"):
+        return value % 1 == 0 or value in (short, round(float(value), 2), float(np.float32(short)))
 
 
 def skew_notes(centred: Array) -> list[str]:

@@ -223,10 +223,10 @@ def _has_full_rank(scores: Array) -> bool:
     distinct = len(np.unique(some, axis=0))
     if distinct < max(FEWEST_ROWS, min(len(some) / 2, 50)):
         return False
-    return bool(np.linalg.matrix_rank(some, tol=EXACT) >= 0.9 * min(distinct - 1, some.shape[1]))
+    return bool(np.linalg.matrix_rank(some, tol=10 * EXACT) >= 0.9 * min(distinct - 1, some.shape[1]))
 
 
 def _is_mere_low_rank(weights: Array, count: int) -> bool:
-    """Whether a narrow table is just short of full rank: then a tie takes in all columns, with odd weights."""
+    """Whether a narrow table is just short of full rank: then a tie takes all columns, with odd weights."""
     sizes = np.abs(weights)
     return bool(sizes.all() and np.ptp(sizes) > 0.01 * sizes.max() and len(sizes) < 12 * count)
