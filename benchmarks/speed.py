@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 import warnings
-from collections import Counter, defaultdict
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +20,7 @@ from benchmarks.suite import SUITE, draw
 from ngsi.matrix import discovery
 from ngsi.matrix.domain import MatrixDomain
 from ngsi.matrix.productions import is_redundant
-from ngsi.matrix.structure import Leaf, parse
+from ngsi.matrix.structure import G, parse
 from ngsi.matrix.trials import Trial
 
 
@@ -85,49 +85,42 @@ def _within_an_error(guided, exhaustive):
     return rival is not None and rival.lead <= rival.lead_stderr
 
 
-def _frequencies():
-    """How often each node stands in the suite's own right answers: the best case for a fixed order."""
-    counts = Counter()
-    for model in SUITE.values():
-        for answer in model.answers:
-            for _, node in parse(answer).walk():
-                if not isinstance(node, Leaf):
-                    plain = (child if isinstance(child, Leaf) else parse("G") for child in node.children)
-                    counts[node.with_children(*plain)] += 1 / len(model.answers)
-    return counts
+def _leads_to(structure, answer):
+    """Whether the answer can be grown from the structure."""
+    if structure == G or structure == answer:
+        return True
+    pairs = zip(structure.children, answer.children, strict=False)
+    return (
+        type(structure) is type(answer)
+        and bool(structure.children)
+        and all(_leads_to(*pair) for pair in pairs)
+    )
+
+
+def _frequency(move):
+    """How many of the suite's own right answers a move leads to: the best case for a fixed order."""
+    return sum(any(_leads_to(move.result, parse(a)) for a in model.answers) for model in SUITE.values())
 
 
 def blind_search(values, budget, priority):
-    """Best-first search that spends exactly this many fits, on moves in an order that ignores the data."""
+    """Spend this many fits on moves from the best structure so far, in an order that ignores the data.
+
+    Moves of priority 0 are never made, so the search falls back to the next best structure.
+    """
     with discovery.open_trials(values, None, 0) as trials:
         domain = MatrixDomain(trials, None, 3, None, {"rows", "columns"})
         for _ in range(budget):
-            states = [trials.pick(), *trials.ranked([t for t in trials.all.values() if t.usable])]
-            options = (
-                (
-                    state,
-                    [
-                        m
-                        for m in domain.moves(state)
-                        if m.result not in trials.all and not is_redundant(m.result)
-                    ],
-                )
-                for state in states
-            )
-            state, moves = next(option for option in options if option[1])
-            trials.run([Trial(max(moves, key=priority).result, state)])
+            for state in (trials.pick(), *trials.ranked([t for t in trials.all.values() if t.usable])):
+                fresh = [m for m in domain.moves(state) if m.result not in trials.all]
+                if moves := [m for m in fresh if not is_redundant(m.result) and priority(m) > 0]:
+                    trials.run([Trial(max(moves, key=priority).result, state)])
+                    break
         return trials.pick().structure
 
 
 def against_blind_orders(options):
-    rng, counts, right = np.random.default_rng(0), _frequencies(), defaultdict(int)
-    # A reduction is a move that the guided search always tries, so the fixed order gets it first too.
-    orders = {
-        "random order": lambda move: rng.random(),
-        "fixed order by frequency": lambda move: (
-            99 if isinstance(move.node, Leaf) and move.path and move.result.depth > 1 else counts[move.node]
-        ),
-    }
+    rng, right = np.random.default_rng(0), Counter()
+    orders = {"random order": lambda _: rng.random(), "fixed order by frequency": _frequency}
     for name, model in SUITE.items():
         for seed in options.seeds:
             guided = ngsi.discover(draw(name, seed))
@@ -159,7 +152,7 @@ if __name__ == "__main__":
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
-    parser.add_argument("--first-seed", type=int, default=5000)
+    parser.add_argument("--first-seed", type=int, default=6000)
     parser.add_argument("--count", type=int, default=3, help="seeds for each model")
     parser.add_argument("--data", type=Path, help="the folder of real tables")
     arguments = parser.parse_args()

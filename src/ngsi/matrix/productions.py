@@ -95,9 +95,22 @@ def is_redundant(structure: Structure) -> bool:
     for _, node in structure.walk():
         if isinstance(node, Product) and not any(is_special(side) for side in node.children):
             for side in (node.left, node.right.T):
+                while isinstance(side, Product) and side.left == C:
+                    side = side.right
                 if isinstance(side, Product) and row_source(side) == G:
                     return True
     return False
+
+
+def without_log_scales(structure: Structure) -> Structure:
+    """The structure with every ``s(X)`` cut back to ``s(G)``."""
+    if isinstance(structure, Scaled):
+        return Scaled(G)
+    return (
+        structure.with_children(*map(without_log_scales, structure.children))
+        if structure.children
+        else structure
+    )
 
 
 def complexity(structure: Structure) -> tuple[int, int]:

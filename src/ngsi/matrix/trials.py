@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from ngsi.matrix.comparison import FoldScore, Gain, gain, mean_score
 from ngsi.matrix.outcome import Candidate
-from ngsi.matrix.productions import complexity
+from ngsi.matrix.productions import complexity, without_log_scales
 from ngsi.matrix.structure import G, Structure
 from ngsi.matrix.workers import FoldResult, Workers, score_fold
 
@@ -16,6 +16,10 @@ CLEAR = 3.0
 candidates that a search tries, and is calibrated on noise and on planted structures."""
 
 CLEAR_AMONG_EQUALS = 2.0
+NESTED_NATS = 30.0
+"""The total gain that a nested structure needs. A prior that merely shrinks a little better gains less.
+Structures that differ only inside ``s(·)`` share all else of their fit, and need no such margin."""
+
 HOPELESS = 3.5
 """Standard errors behind the leader at which a candidate gets no further folds."""
 
@@ -69,8 +73,11 @@ class Trials:
         return self._gains[key]
 
     def beats(self, first: Trial, second: Trial) -> bool:
-        deeper = first.structure.depth > second.structure.depth
-        return self.gain(first, second).exceeds(CLEAR if deeper else CLEAR_AMONG_EQUALS)
+        found, depth = self.gain(first, second), first.structure.depth
+        if depth < 2 or complexity(first.structure) <= complexity(second.structure):
+            return found.exceeds(CLEAR if depth > second.structure.depth else CLEAR_AMONG_EQUALS)
+        same_fit = without_log_scales(first.structure) == without_log_scales(second.structure)
+        return found.exceeds(CLEAR) and (same_fit or found.value * found.units > NESTED_NATS)
 
     def run(self, trials: Sequence[Trial], to_the_end: bool = False) -> None:
         """Score a fold at a time, and give up on those that fall far behind."""
