@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 from safetensors.torch import load_file, save_file
+from scipy.stats import kurtosis
 
 import ngsi
 from benchmarks.paper import gan
@@ -29,6 +30,12 @@ def inspect(
         ranks = ", ".join(str(result.sizes.get("rank", "-")) for result in results)
         rows.append([layer, tally(str(result.structure) for result in results), ranks])
     return rows
+
+
+def leading_kurtosis(vectors: torch.Tensor) -> str:
+    """The excess kurtosis of the two leading principal components."""
+    scores = torch.linalg.svd(vectors.detach() - vectors.detach().mean(dim=0), full_matrices=False).U[:, :2]
+    return " and ".join(f"{value:.1f}" for value in kurtosis(scores.numpy()))
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -54,12 +61,16 @@ def main(arguments: list[str] | None = None) -> None:
 
     torch.manual_seed(FIRST_SEED)
     noise = list(torch.randn(options.samples, options.rows, gan.NOISE_WIDTH))
-    real = [data[torch.randperm(len(data))[: options.rows]] for _ in noise]
+    samples = [data[torch.randperm(len(data))[: options.rows]] for _ in noise]
     depth = 1 if options.small else 3
     control = torch.nn.Sequential()
     control.add_module("training data", torch.nn.Identity())
-    rows = inspect(generator, noise, LAYERS, depth) + inspect(control, real, ["*"], depth)
+    rows = inspect(generator, noise, LAYERS, depth) + inspect(control, samples, ["*"], depth)
     print_table(["Layer", "Structure", "Rank"], rows)
+    torch.manual_seed(options.seed)
+    real = data[:5000]
+    fake = generator(torch.randn(len(real), gan.NOISE_WIDTH))
+    print(f"Leading kurtosis: {leading_kurtosis(fake)} generated, {leading_kurtosis(real)} in the data.")
 
 
 if __name__ == "__main__":
