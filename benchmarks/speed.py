@@ -135,7 +135,7 @@ def against_blind_orders(options):
 def against_one_core(options):
     for label, values, guider in (
         ("Small guided search", draw("co-clustering", 0), "default"),
-        ("Long exhaustive search", draw("BCTF", 0, shape=(600, 400)), None),
+        ("Long exhaustive search", draw("BCTF", 0, shape=(2000, 500), size=20), None),
     ):
         one, two = (
             timed(ngsi.discover, values, guider=guider, n_jobs=n, clock=time.perf_counter)[1] for n in (1, 2)
