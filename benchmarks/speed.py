@@ -87,7 +87,7 @@ def _within_an_error(guided, exhaustive):
 
 def _leads_to(structure, answer):
     """Whether the answer can be grown from the structure."""
-    if structure == G or structure == answer:
+    if structure in (G, answer):
         return True
     pairs = zip(structure.children, answer.children, strict=False)
     return (
