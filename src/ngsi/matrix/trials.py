@@ -18,7 +18,7 @@ candidates that a search tries, and is calibrated on noise and on planted struct
 CLEAR_AMONG_EQUALS = 2.0
 NESTED_NATS = 30.0
 """The total gain that a nested structure needs. A prior that merely shrinks a little better gains less.
-Structures that differ only inside ``s(·)`` share all else of their fit, and need no such margin."""
+Structures that differ only inside ``s(·)`` share all else of their fit, and need neither margin."""
 
 HOPELESS = 3.5
 """Standard errors behind the leader at which a candidate gets no further folds."""
@@ -76,8 +76,9 @@ class Trials:
         found, depth = self.gain(first, second), first.structure.depth
         if depth < 2 or complexity(first.structure) <= complexity(second.structure):
             return found.exceeds(CLEAR if depth > second.structure.depth else CLEAR_AMONG_EQUALS)
-        same_fit = without_log_scales(first.structure) == without_log_scales(second.structure)
-        return found.exceeds(CLEAR) and (same_fit or found.value * found.units > NESTED_NATS)
+        if without_log_scales(first.structure) == without_log_scales(second.structure):
+            return found.exceeds(CLEAR_AMONG_EQUALS)
+        return found.exceeds(CLEAR) and found.value * found.units > NESTED_NATS
 
     def run(self, trials: Sequence[Trial], to_the_end: bool = False) -> None:
         """Score a fold at a time, and give up on those that fall far behind."""
