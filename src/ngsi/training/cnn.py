@@ -19,6 +19,7 @@ from ngsi.io.atomic import atomic_path, check_writable
 from ngsi.matrix.cnn import RuleNetwork, to_canvases
 from ngsi.training.cnn_data import draw_batch
 from ngsi.training.cnn_optimizers import make_optimizers
+from ngsi.training.devices import usable_device
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def train_cnn(
     check_writable(output)
     if checkpoint:
         check_writable(checkpoint)
-    place = _usable_device(device)
+    place = usable_device(device)
     network = _start_network(recipe)
     network.to(place, memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimizers = make_optimizers(network, muon=recipe.muon)
@@ -118,14 +119,6 @@ def _start_network(recipe: Recipe) -> RuleNetwork:
         network.get_parameter("encoder.0.weight")[:, 1] = 0
         network.head.weight.mul_(0.1)
     return network
-
-
-def _usable_device(name: str) -> torch.device:
-    try:
-        torch.zeros(1, device=name).item()
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise InputError(f"Cannot train on the device {name!r}: {str(error).splitlines()[0]}") from error
-    return torch.device(name)
 
 
 def _training_state(network: RuleNetwork, optimizers: list[Optimizer]) -> dict[str, torch.Tensor]:
