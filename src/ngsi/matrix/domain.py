@@ -77,9 +77,7 @@ class MatrixDomain(Domain[Trial, Move]):
                 return 0.0
             return float(known[move.path][CLASSES.index(move.node)])
         # The guider sees only G leaves. Shedding a nested mixture's noise is always worth one fit.
-        if isinstance(move.node, Leaf):
-            return 0.0 if isinstance(old, Leaf) else LIKELY
-        return 0.0
+        return LIKELY if isinstance(move.node, Leaf) and not isinstance(old, Leaf) else 0.0
 
     def rounds(self, state: Trial, options: Sequence[Option[Move]]) -> Iterable[Sequence[Option[Move]]]:
         if self.guider is None:

@@ -22,7 +22,7 @@ from ngsi.matrix.priors.gaussian import Gaussian
 from ngsi.matrix.priors.scale_mixture import ScaleMixture
 from ngsi.matrix.spectrum import Spectrum, decompose
 from ngsi.matrix.starts.residual import Residual
-from ngsi.matrix.structure import B, C, G, Leaf, M, Product, Scaled, Structure, is_special
+from ngsi.matrix.structure import B, C, G, Leaf, M, Product, Scaled, Structure, has_factors, is_special
 
 BASE_SWEEPS = 12
 NESTED_SWEEPS = 4
@@ -63,9 +63,9 @@ class Engine:
             return HeavyTailed(self.block, None if structure.log_scale == G else fitter(structure.log_scale))
         assert isinstance(structure, Product)
         if structure.left == C:
-            return DownRows(self.block, fitter(structure.right), _has_factors(structure.right))
+            return DownRows(self.block, fitter(structure.right), has_factors(structure.right))
         if structure.right == C.T:
-            return AlongColumns(self.block, fitter(structure.left), _has_factors(structure.left))
+            return AlongColumns(self.block, fitter(structure.left), has_factors(structure.left))
         if all(isinstance(side, Leaf) for side in structure.children):
             return self._base(structure).swept(BASE_SWEEPS)
         return self._nested(structure)
@@ -143,10 +143,6 @@ class Engine:
         model = self.fit(structure)
         assert isinstance(model, Factorisation)
         return model
-
-
-def _has_factors(node: Structure) -> bool:
-    return isinstance(node, Product) and node.left != C and node.right != C.T
 
 
 def _regress(design: Array, cells: Array) -> Array:

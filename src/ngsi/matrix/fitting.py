@@ -16,7 +16,7 @@ from ngsi.matrix.models.base import Model
 from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.outcome import Summary
 from ngsi.matrix.priors.gaussian import Gaussian
-from ngsi.matrix.structure import C, Product, Structure
+from ngsi.matrix.structure import Structure, has_factors, is_chain
 from ngsi.matrix.workers import NUMERICAL_FAILURES, one_thread
 
 
@@ -62,14 +62,13 @@ def fit_whole(
 ) -> Fit:
     """Fit a structure. A large matrix gets its sizes and a start from a sample, then full sweeps."""
     block = Block.of(values, steps)
-    chained = isinstance(structure, Product) and (structure.left == C or structure.right == C.T)
-    if chained and not isinstance(values, np.ndarray):
+    if is_chain(structure) and not isinstance(values, np.ndarray):
         raise InputError(
             f"{structure} would make this large sparse matrix dense. Pass a dense array to fit it."
         )
     try:
         with np.errstate(all="ignore"):
-            if chained or not isinstance(structure, Product):
+            if not has_factors(structure):
                 return Fit(structure, fit_model(structure, block, seed, sizes), block)
             rows, columns = sample(values, seed)
             with one_thread():

@@ -16,7 +16,7 @@ from ngsi.errors import InputError
 from ngsi.matrix.arrays import Array, normalise
 from ngsi.matrix.productions import CLASSES
 from ngsi.matrix.statistics import PLACES, STATISTICS_VERSION, describe
-from ngsi.matrix.structure import C, Path, Product, Scaled, Structure, is_special
+from ngsi.matrix.structure import C, Path, Scaled, Structure, has_factors, is_special
 
 WEIGHTS = FilePath(__file__).parent / "weights" / "default.safetensors"
 
@@ -56,7 +56,7 @@ def place_of(structure: Structure, path: Path) -> tuple[str, bool]:
     parent, turned = structure.at(path[:-1]), False
     for length, side in enumerate(path):
         node = structure.at(path[:length])
-        if isinstance(node, Product) and node.left != C and node.right != C.T:
+        if has_factors(node):
             turned = side == 1
             break
     if isinstance(parent, Scaled):

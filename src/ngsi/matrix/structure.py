@@ -121,6 +121,16 @@ def is_special(node: Structure) -> bool:
     return isinstance(node, Leaf) and node != G
 
 
+def is_chain(node: Structure) -> bool:
+    """Whether the node is ``CX+G`` or ``XC'+G``."""
+    return isinstance(node, Product) and (node.left == C or node.right == C.T)
+
+
+def has_factors(node: Structure) -> bool:
+    """Whether the node is a product of two fitted factors."""
+    return isinstance(node, Product) and not is_chain(node)
+
+
 def parse(text: str | Structure) -> Structure:
     """Read a structure such as ``M(GM'+G)+G``. Spaces, lower case, ``ᵀ`` and ``^T`` are accepted."""
     if isinstance(text, Structure):

@@ -175,6 +175,14 @@ class _Chained(Model):
         summary.dense_signal = signal
         return summary
 
+    def _expected(self, block: Block, mean: Array, spread: Array) -> Expectation:
+        """The posterior of new rows, given what their neighbours predict and the size of its error."""
+        errors = block.values - self.block.means - mean
+        inner = self.section_model.expect(self._surprises(block, errors / spread))
+        own = block.masked((1 - self.chain.noise / spread**2) * (errors - spread * inner.signal))
+        signal = self.block.means + mean + spread * inner.signal + own
+        return Expectation(None, signal, inner.variance * spread**2)
+
     def components(self, structure: Structure) -> dict[Path, Array]:
         return under(self.child, self.series_model.components(structure.children[self.child]))
 
@@ -210,13 +218,7 @@ class DownRows(_Chained):
         return self.series_model.score_columns(surprises) + log_jacobian + drift * (surprises.counts > 0)
 
     def expect(self, block: Block) -> Expectation:
-        mean, spread = self._interpolated(block.rows, block.shape[0])
-        centred = block.values - self.block.means - mean
-        inner = self.section_model.expect(self._surprises(block, centred / spread))
-        own = block.masked((1 - self.chain.noise / spread**2) * (centred - spread * inner.signal))
-        return Expectation(
-            None, self.block.means + mean + spread * inner.signal + own, inner.variance * spread**2
-        )
+        return self._expected(block, *self._interpolated(block.rows, block.shape[0]))
 
     def scenarios(self, positions: Array | None, count: int) -> tuple[Array, Array, Array]:
         explained = self._predicted(Autoregression.bridge)[0].var(axis=0)
@@ -246,10 +248,4 @@ class AlongColumns(_Chained):
         return scores - np.maximum(block.counts - 1, 0) * np.log(spread)
 
     def expect(self, block: Block) -> Expectation:
-        centred = block.masked(block.values - self.block.means)
-        mean, spread = self._bridged(block, centred)
-        inner = self.section_model.expect(self._surprises(block, (centred - mean) / spread))
-        own = block.masked((1 - self.chain.noise / spread**2) * (centred - mean - spread * inner.signal))
-        return Expectation(
-            None, self.block.means + mean + spread * inner.signal + own, inner.variance * spread**2
-        )
+        return self._expected(block, *self._bridged(block, block.masked(block.values - self.block.means)))

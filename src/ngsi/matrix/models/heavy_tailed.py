@@ -71,9 +71,9 @@ class HeavyTailed(Model):
                 scales.log_scale,
                 scales.log_scale_squared,
             )
-            precision = sample.masked(precision).sum(axis=0) + 1e-9, sample.masked(precision * sample.values)
-            self.offsets = precision[1].sum(axis=0) / precision[0]
-            doubt = np.exp(2 * self.centres) / np.maximum(precision[0], 1)
+            total = sample.masked(precision).sum(axis=0) + 1e-9
+            self.offsets = sample.masked(precision * sample.values).sum(axis=0) / total
+            doubt = np.exp(2 * self.centres) / np.maximum(total, 1)
             self.expected = sample.masked(first)
             own = self.centres + self.expected.sum(axis=0) / counts * (self.spread + 0.6) / (
                 self.spread + 0.1
@@ -85,7 +85,6 @@ class HeavyTailed(Model):
             self.centres = self.level + (own - self.level) * self.level_spread / (
                 self.level_spread + sampling
             )
-        self.doubt = doubt
 
     @cached_property
     def log_scales(self) -> Block:
