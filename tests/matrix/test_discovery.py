@@ -11,7 +11,7 @@ from ngsi.matrix import discovery, engine, folds
 from ngsi.matrix.fitting import fit_whole
 from ngsi.matrix.guider import load_guider
 from ngsi.matrix.productions import chain_axes, row_source
-from ngsi.matrix.structure import C, parse
+from ngsi.matrix.structure import C, M, parse
 
 PLANTED = [
     Case(model, shape, size, 0.5, transposed)
@@ -135,3 +135,7 @@ def test_training_is_seeded_and_writes_a_usable_guider(tmp_path):
 def test_motion_capture_is_a_chain_of_low_rank(shared_data):
     found = ngsi.discover(ngsi.read_matrix(shared_data / "mocap" / "mocap_200_noisy.csv"))
     assert row_source(found.structure) == C and "rank" in found.sizes
+
+
+def test_clusters_by_features_keeps_its_clusters():
+    assert row_source(ngsi.discover(Case("clusters by features", (150, 120), 6).draw(3)).structure) == M
