@@ -109,3 +109,40 @@ def test_command_line_options_reach_the_reader():
     arguments = ["--delimiter", ":", "--decimal", ",", "--skip-rows", "1", "--no-header", "--missing", "lost"]
     result = CliRunner().invoke(command, arguments, input="9:9\n1,500:lost\n3:4\n")
     assert result.output == "[[1.5, nan], [3.0, 4.0]] {'missing': 'lost'}\n"
+
+
+SEMICOLONS = "name;a;note;b\nKöln, Süd;-1,5;1.5 kg;2,25\n;;;\nUlm;3,5;x;\nEly;0,5;y;4,5\n"
+TABS = SEMICOLONS.replace(";", "\t")
+COMMAS = 'name,a,note,b\n"Köln, Süd",-1.5,1.5 kg,2.25\n,,,\nUlm,3.5,x,\nEly,0.5,y,4.5\n'
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "expected"),
+    [
+        (SEMICOLONS, "o.csv", SEMICOLONS),
+        (SEMICOLONS, "o.txt", SEMICOLONS),
+        (SEMICOLONS, "-", SEMICOLONS),
+        ("a;b\n1,5;2,5\n4,5;3,5\n", "o.csv", "a;b\n1,5;2,5\n4,5;3,5\n"),
+        ("a;b\n1,5;2,5\n4,5;3,5\n", "o.tsv", "a\tb\n1.5\t2.5\n4.5\t3.5\n"),
+        (TABS, "o.tsv", TABS),
+        (TABS, "o", TABS),
+        (TABS, "o.csv", COMMAS),
+        (COMMAS, "o.txt", COMMAS),
+        ('a,b\n"1,5","2,5"\n"4,5","3,5"\n', "o.csv", "a,b\n1.5,2.5\n4.5,3.5\n"),
+        ("a|b\n1.5|2.5\n4.5|3.5\n", "-", "a|b\n1.5|2.5\n4.5|3.5\n"),
+        ("a   b\n1.5 NA\n4.5 3.5\n", "-", "a\tb\n1.5\t\n4.5\t3.5\n"),
+    ],
+)
+def test_the_name_picks_the_separator_and_otherwise_the_input_does(text, name, expected, tmp_path, capsys):
+    (tmp_path / "in").write_text(text, encoding="utf-8")
+    table = read_table(tmp_path / "in")
+    write_table(table, table.values, name if name == "-" else tmp_path / name)
+    assert (capsys.readouterr().out if name == "-" else (tmp_path / name).read_text("utf-8")) == expected
+
+
+def test_an_id_column_stays_whole_beside_a_blank_row(tmp_path):
+    text = "a,id,b\n1.5,9007199254740993,2.5\n,,\n4.5,7,3.5\n"
+    (tmp_path / "in.csv").write_text(text)
+    table = read_table(tmp_path / "in.csv", drop="id", row_labels="none")
+    write_table(table, table.values, tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == text

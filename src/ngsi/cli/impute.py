@@ -14,14 +14,15 @@ from ngsi.report.text import count
 
 @click.command("impute")
 @click.argument("file")
-@click.option("-o", "--output", required=True, metavar="OUT", help="The filled-in table; - prints CSV.")
+@click.option("-o", "--output", required=True, metavar="OUT", help="The filled-in table; - prints it.")
 @click.option("--std", metavar="OUT", help="Also write each filled cell's standard deviation.")
 @analysis_options
 def command(file: str, output: str, std: str | None, **options: Any) -> None:
     """Fill the gaps of the table in FILE.
 
     The fill starts from the structure that `ngsi discover` would pick. Labels, text columns, units
-    and observed cells are kept. OUT ends in .csv, .tsv, .txt, .npy, .xlsx or .parquet.
+    and observed cells are kept. OUT ends in .csv, .tsv, .txt, .npy, .xlsx or .parquet. Text keeps
+    the separator of FILE, unless that name asks for another.
     """
     import numpy as np
     from scipy import sparse

@@ -43,6 +43,9 @@ class Table:
     blank_rows: list[int] = field(default_factory=list)
     #: The file that was read, so that it is never overwritten. It is not saved.
     path: str | None = None
+    #: The separator and decimal mark of a text file, for a written copy to follow. They are not saved.
+    delimiter: str | None = None
+    decimal: str = "."
 
     @property
     def shape(self) -> tuple[int, int]:

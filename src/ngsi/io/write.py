@@ -1,5 +1,6 @@
 """Write tables in the format that the file name asks for."""
 
+import math
 import sys
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,13 @@ import pandas as pd
 from ngsi.errors import InputError
 from ngsi.io.atomic import PathLike, atomic_path, check_writable
 from ngsi.io.cells import with_formula_guard
+from ngsi.io.options import WHITESPACE
 from ngsi.io.table import Table
 
 _DELIMITERS = {".csv": ",", "": ",", ".tsv": "\t", ".tab": "\t", ".txt": "\t", ".dat": "\t"}
+# The input's separators that a name allows; other names allow any. Where the comma is the decimal mark,
+# spreadsheets take .csv to mean semicolons.
+_ALLOWED_DELIMITERS = {".csv": ",;", ".tsv": "\t", ".tab": "\t"}
 _COMPRESSIONS = (".gz", ".bz2", ".xz")
 _BINARY_FORMATS = (".npy", ".xlsx", ".parquet")
 _SHEET_SHAPE = (1_048_575, 16_384)
@@ -35,14 +40,16 @@ def write_table(table: Table, values: Any, path: PathLike) -> None:
         frame = table.full_frame(values)
     else:
         frame = _with_blank_rows(table.full_frame(values), table.blank_rows)
-    write_frame(frame, path, header=table.has_header, index=table.has_row_labels)
+    write_frame(frame, path, header=table.has_header, index=table.has_row_labels, like=table)
 
 
-def write_frame(frame: pd.DataFrame, path: PathLike, *, header: bool = True, index: bool = True) -> None:
-    """Write a DataFrame atomically. `-` is CSV on standard output."""
+def write_frame(
+    frame: pd.DataFrame, path: PathLike, *, header: bool = True, index: bool = True, like: Table | None = None
+) -> None:
+    """Write a DataFrame atomically. `-` is standard output. Text follows the dialect of `like` if it may."""
     if str(path) == "-":
         # As bytes where possible, so that the output is UTF-8 like a file's, whatever the locale.
-        _write_text(frame, getattr(sys.stdout, "buffer", sys.stdout), ",", header, index)
+        _write_text(frame, getattr(sys.stdout, "buffer", sys.stdout), _dialect("", like), header, index)
         return
     extension = _format_of(path)
     with atomic_path(path) as temporary:
@@ -57,7 +64,7 @@ def write_frame(frame: pd.DataFrame, path: PathLike, *, header: bool = True, ind
             except (ValueError, TypeError) as error:
                 raise InputError(f"cannot write {path} as Parquet: {error}") from error
         else:
-            _write_text(frame, temporary, _DELIMITERS[extension], header, index)
+            _write_text(frame, temporary, _dialect(extension, like), header, index)
 
 
 def spreadsheet_safe(cell: Any) -> Any:
@@ -92,13 +99,34 @@ def _format_of(path: PathLike) -> str:
     return extension
 
 
-def _write_text(frame: pd.DataFrame, target: Any, delimiter: str, header: bool, index: bool) -> None:
+def _dialect(extension: str, like: Table | None) -> tuple[str, str]:
+    """The separator and the decimal mark: the input's, unless the name asks for another separator."""
+    if like is not None and like.delimiter is not None:
+        # An empty cell would vanish between blanks.
+        delimiter = "\t" if like.delimiter == WHITESPACE else like.delimiter
+        if delimiter in _ALLOWED_DELIMITERS.get(extension, delimiter):
+            return delimiter, "." if delimiter == "," else like.decimal
+    return _DELIMITERS[extension], "."
+
+
+def _write_text(
+    frame: pd.DataFrame, target: Any, dialect: tuple[str, str], header: bool, index: bool
+) -> None:
+    delimiter, decimal = dialect
+
+    def spelled(cell: Any) -> Any:
+        # pandas applies the decimal mark only to columns that hold nothing but floats.
+        if isinstance(cell, float) and not math.isnan(cell):
+            return str(cell).replace(".", decimal)
+        return spreadsheet_safe(cell)
+
     safe = frame.copy(deep=False)
     for position, dtype in enumerate(frame.dtypes):
         if dtype.kind not in "biufmM":
-            safe.isetitem(position, frame.iloc[:, position].astype(object).map(spreadsheet_safe).to_numpy())
+            # Not Series.map, which would turn whole numbers beside a gap into floats.
+            safe.isetitem(position, np.fromiter(map(spelled, frame.iloc[:, position]), object))
     safe.index, safe.columns = _safe_labels(frame.index), _safe_labels(frame.columns)
-    safe.to_csv(target, sep=delimiter, header=header, index=index)
+    safe.to_csv(target, sep=delimiter, decimal=decimal, header=header, index=index)
 
 
 def _safe_labels(labels: pd.Index) -> pd.Index:

@@ -73,6 +73,7 @@ def read_grid(grid: Grid, options: ReadOptions) -> Table:
     if label_column is None and not options.wants_no_row_labels:
         label_column = _choose_label_column(body, layout, sorted(not_data - dropped), text)
     table = _table(body, layout, labels, roles, label_column, spacing, grid.source)
+    table.delimiter, table.decimal = grid.delimiter, grid.decimal
     table.notes += [*roles.notes, *doubts, *layout.notes, *body.notes, *grid.notes]
     unexplained = (forced | {first}) & not_data - dropped - {label_column, *roles.identifiers}
     if unexplained:
