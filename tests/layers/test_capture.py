@@ -3,8 +3,10 @@
 from collections import OrderedDict
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
+from scipy import sparse
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -59,6 +61,17 @@ def test_channels_are_the_columns_of_a_convolution_and_of_what_follows_it(convol
     assert_holds(matrices(model, inputs, "1")["1"], model(inputs).movedim(1, -1).reshape(-1, 5))
 
 
+def test_channels_are_found_in_an_image_with_no_batch_axis():
+    model, image = nn.Sequential(nn.Conv2d(3, 5, 1), nn.MaxPool2d(2), nn.Tanh()), torch.randn(3, 8, 6)
+    assert_holds(matrices(model, image)["2"], model(image).reshape(5, -1).T)
+
+
+def test_channels_are_followed_through_a_function_that_shortens_the_sequence():
+    model = nn.Sequential(nn.Conv1d(3, 5, 1), Apply(lambda x: x[..., ::2]), nn.Tanh())
+    inputs = torch.randn(2, 3, 14)
+    assert_holds(matrices(model, inputs)["2"], model(inputs).movedim(1, -1).reshape(-1, 5))
+
+
 def test_features_are_the_columns_of_a_sequence_and_of_a_channels_last_image():
     model = nn.Sequential(nn.Linear(3, 5), nn.GELU())
     for inputs in (torch.randn(2, 7, 3), torch.randn(2, 7, 4, 3)):
@@ -105,6 +118,55 @@ def test_padding_and_labels_of_a_dict_batch_are_left_out():
     model, tokens = Text(), torch.tensor([[1, 2, 3], [4, 0, 0]])
     found = matrices(model, [{"tokens": tokens, "attention_mask": tokens > 0, "label": torch.zeros(2)}])
     assert_holds(found["embed"], model.embed.weight[1:5])
+
+
+@pytest.mark.parametrize(("token", "padding"), [(1, 0), (0.0, -1e9)])
+def test_padding_is_left_out_whichever_axis_is_the_length_and_whichever_kind_the_mask(token, padding):
+    class LengthFirst(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.embed, self.flip = nn.Embedding(9, 4), Apply(lambda x: x.transpose(0, 1))
+
+        def forward(self, tokens, attention_mask):
+            return self.flip(self.embed(tokens))
+
+    model, tokens = LengthFirst(), torch.tensor([[1, 2, 3], [4, 0, 0]])
+    found = matrices(model, {"tokens": tokens, "attention_mask": torch.where(tokens > 0, token, padding)})
+    assert_holds(found["embed"], model.embed.weight[1:5])
+    assert_holds(found["flip"], model.embed.weight[1:5])
+
+
+def test_mixed_nullable_and_big_endian_inputs():
+    frame = pd.DataFrame({"a": [1.5, 2.5], "b": [True, False], "c": pd.array([3, None])})
+    np.testing.assert_array_equal(matrices(nn.Identity(), frame)[""], [[1.5, 1, 3], [2.5, 0, np.nan]])
+    assert matrices(nn.Embedding(4, 3), pd.DataFrame([[1, 2]], dtype="Int64"))[""].shape == (2, 3)
+    assert_holds(matrices(nn.Identity(), np.eye(2, dtype=">f4"))[""], torch.eye(2))
+
+
+def test_any_seed_that_discover_takes():
+    assert record_layers(nn.ReLU(), torch.randn(9, 4), None, max_rows=9, max_units=9, seed=2**70)
+
+
+def test_a_compiled_model_that_has_already_run_is_seen():
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.linear = nn.Linear(4, 6)
+
+        def forward(self, x):
+            return self.linear(x).relu()
+
+    net, inputs = Net().eval(), torch.randn(9, 4)
+    model = torch.compile(net, backend="eager")
+    with torch.no_grad():
+        model(inputs)
+    assert_holds(matrices(model, inputs)["_orig_mod.linear"], net.linear(inputs))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_scripted_part_is_skipped_for_the_true_reason():
+    model = nn.Sequential(nn.Linear(4, 4), torch.jit.script(nn.Linear(4, 4)))
+    assert "TorchScript" in record(model, torch.randn(9, 4))["1"].problem
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
@@ -165,6 +227,8 @@ def test_layers_are_chosen_by_name_or_pattern():
         (nn.LazyLinear(3), torch.zeros(5, 2), "lazy"),
         (nn.Linear(2, 2, device="meta"), torch.zeros(5, 2), "meta"),
         (nn.ReLU(), "text", "not str"),
+        (nn.ReLU(), sparse.eye_array(5, format="csr"), "not csr_array"),
+        (nn.ReLU(), pd.DataFrame({"a": [1.5], "town": ["Ely"]}), "'town' is not numeric"),
         (nn.ReLU(), [], "no batch"),
         (nn.ReLU(), [[1.0, 2.0], [3.0, 4.0]], "one tensor"),
         (nn.ReLU(), np.array([["a"]]), "not numeric"),

@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 import ngsi
+from ngsi.search import search
 
 HOSTILE = "<script>$x$"
 
@@ -88,3 +89,13 @@ def test_with_nothing_to_inspect_the_table_is_empty_and_the_report_says_why(tmp_
 def test_bad_options_are_named(option):
     with pytest.raises(ngsi.InputError, match=next(iter(option))):
         ngsi.inspect_layers(nn.ReLU(), torch.randn(9, 3), **option)
+
+
+def test_ctrl_c_during_a_search_stops_the_inspection(case, monkeypatch):
+    def interrupted(*args, **kwargs):
+        search(*args, **kwargs)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("ngsi.search.search", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        ngsi.inspect_layers(*case, depth=1)

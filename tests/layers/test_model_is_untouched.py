@@ -1,6 +1,7 @@
 """Inspection leaves no trace on the model, whether or not it succeeds."""
 
 import contextlib
+from functools import partial
 
 import pytest
 import torch
@@ -64,3 +65,28 @@ def test_it_runs_in_evaluation_mode_in_the_middle_of_a_training_step():
     assert recordings["2"].finish().equals(recordings["1"].finish())
     loss.backward()
     assert torch.equal(model[0].weight.grad, expected)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize("wrap", [torch.jit.script, partial(torch.compile, backend="eager")])
+def test_a_scripted_or_compiled_part_gets_its_mode_back(wrap):
+    model = nn.Sequential(nn.Linear(4, 4), wrap(nn.Sequential(nn.Linear(4, 4), nn.Dropout())))
+    record_layers(model, torch.randn(9, 4), None, max_rows=10, max_units=10, seed=0)
+    assert all(module.training for module in model.modules())
+
+
+def test_attributes_that_change_in_place_are_put_back():
+    class Remembers(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.history, self.sizes, self.total = ["old"], {1}, torch.zeros(4)
+
+        def forward(self, x):
+            self.history.append(x)
+            self.sizes.add(len(x))
+            self.total += x.sum(0)
+            return x
+
+    model = Remembers()
+    record_layers(model, torch.randn(9, 4), None, max_rows=10, max_units=10, seed=0)
+    assert (model.history, model.sizes, model.total.tolist()) == (["old"], {1}, [0, 0, 0, 0])

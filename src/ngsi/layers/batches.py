@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import torch
+from scipy import sparse
 
 from ngsi.errors import InputError
 
@@ -28,10 +29,7 @@ def calls(model: torch.nn.Module, inputs: Any) -> Iterator[Call]:
 
     def convert(value: Any) -> Any:
         if isinstance(value, np.ndarray | pd.DataFrame):
-            try:
-                value = torch.from_numpy(np.array(value))
-            except TypeError as error:
-                raise InputError("The inputs hold an array that is not numeric.") from error
+            value = _as_tensor(value)
         if isinstance(value, torch.Tensor):
             # Always a copy, since the first layer may work in place.
             return value.detach().to(device, dtype if value.is_floating_point() else None, copy=True)
@@ -43,12 +41,27 @@ def calls(model: torch.nn.Module, inputs: Any) -> Iterator[Call]:
         yield Call(convert(args), convert(kwargs))
 
 
+def _as_tensor(value: Any) -> torch.Tensor:
+    array = np.asarray(value)
+    if isinstance(value, pd.DataFrame) and array.dtype == object:
+        # Nullable columns give objects, and so do booleans beside numbers.
+        for name, dtype in value.dtypes.items():
+            if dtype.kind not in "biuf":
+                raise InputError(f"The inputs' column {name!r} is not numeric.")
+        whole = all(dtype.kind != "f" for dtype in value.dtypes) and not value.isna().any(axis=None)
+        array = value.astype(np.int64 if whole else np.float64).to_numpy()
+    try:
+        return torch.from_numpy(array.astype(array.dtype.newbyteorder("=")))
+    except TypeError as error:
+        raise InputError("The inputs hold an array that is not numeric.") from error
+
+
 def _unconverted_calls(model: torch.nn.Module, inputs: Any) -> Iterator[Call]:
     if isinstance(inputs, (*_ARRAYS, Mapping)):
         yield _call_for_batch(model, inputs)
     elif isinstance(inputs, tuple):
         yield Call(tuple(inputs), {})
-    elif isinstance(inputs, Iterable) and not isinstance(inputs, str | bytes):
+    elif isinstance(inputs, Iterable) and not (isinstance(inputs, str | bytes) or sparse.issparse(inputs)):
         yield from (_call_for_batch(model, batch) for batch in inputs)
     else:
         raise InputError(

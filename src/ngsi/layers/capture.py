@@ -17,6 +17,7 @@ from ngsi.layers.selection import select
 from ngsi.layers.state import borrowed
 
 NEVER_CALLED = "The model did not call it on these inputs."
+_SCRIPTED = "It is TorchScript, which takes no hooks."
 
 
 def record_layers(
@@ -53,7 +54,8 @@ def record_layers(
         raise InputError("inputs holds no batch.")
 
     for name in recordings.keys() - recorder.finished:
-        recordings[name].problem = NEVER_CALLED
+        scripted = isinstance(modules[name], torch.jit.ScriptModule)
+        recordings[name].problem = _SCRIPTED if scripted else NEVER_CALLED
     parents = {parent for name in modules if name for parent in _ancestors(name)}
     # By default a block is seen through the layers in it, whether or not it ran.
     left_out = recorder.blocks | (parents - recorder.finished.keys()) if layers is None else set()
@@ -74,8 +76,10 @@ class _Recorder:
 
     def start_batch(self, attention_mask: Any) -> None:
         self._seen_in_batch.clear()
-        is_padding_mask = isinstance(attention_mask, torch.Tensor) and attention_mask.ndim == 2
-        self._mask = attention_mask.bool() if is_padding_mask else None
+        self._mask = None
+        if isinstance(attention_mask, torch.Tensor) and attention_mask.ndim == 2:
+            # A mask that is added to the scores is 0 at a token and negative at the padding.
+            self._mask = attention_mask > 0 if (attention_mask > 0).any() else attention_mask == 0
 
     def on_output(self, name: str, module: torch.nn.Module, args: Any, output: Any) -> None:
         self.finished[name] = None
@@ -98,9 +102,12 @@ class _Recorder:
         if activations.ndim > 2:
             recording.note(f"Axis {axis} of {activations.ndim} holds the units, and each position is a row.")
         activations = activations.movedim(axis, -1)
-        if self._mask is not None and activations.shape[:-1] == self._mask.shape and not self._mask.all():
-            activations = activations[self._mask.to(activations.device)]
-            recording.note("Left out the padding that attention_mask marks.")
+        if self._mask is not None and not self._mask.all():
+            if activations.shape[:-1] != self._mask.shape and activations.shape[:-1] == self._mask.T.shape:
+                activations = activations.transpose(0, 1)
+            if activations.shape[:-1] == self._mask.shape:
+                activations = activations[self._mask.to(activations.device)]
+                recording.note("Left out the padding that attention_mask marks.")
         recording.add(activations.flatten(end_dim=-2))
 
 

@@ -118,8 +118,12 @@ def _search_all(matrices: dict[str, pd.DataFrame], options: Options) -> dict[str
 def _search(matrix: pd.DataFrame, options: Options) -> Result | str:
     """The result, or why the matrix cannot be modelled."""
     try:
-        return discover(
+        result = discover(
             matrix, seed=options.seed, depth=options.depth, guider=options.guider, order="none", n_jobs=1
         )
     except InputError as error:
         return str(error)
+    if not result.complete:
+        # discover answers Ctrl-C with its best so far, which the table would pass off as a finding.
+        raise KeyboardInterrupt
+    return result

@@ -42,21 +42,33 @@ def describe_output(output: Any) -> str:
 class UnitAxes:
     """Tells (batch, channels, length) from (batch, length, features), which a shape alone cannot.
 
-    A module that does not say, such as ``ReLU`` or a block, follows the latest output of the same shape.
+    A module that does not say, such as ``ReLU`` or a block, follows the latest output of the same shape,
+    or else the latest that did say, if it has as many axes and as many units.
     """
 
     def __init__(self) -> None:
         self._by_shape: dict[torch.Size, int] = {}
+        self._latest = torch.Size()
+        self._channels = 1
 
     def find(self, module: nn.Module, shape: torch.Size) -> int:
         last = len(shape) - 1
+        if isinstance(module, nn.modules.conv._ConvNd):
+            # A single image may come with no batch axis, which only a convolution can tell.
+            self._channels = 0 if last == len(module.kernel_size) else 1
         norms_last_axis = isinstance(module, nn.LayerNorm) and module.normalized_shape == (shape[last],)
         if norms_last_axis or isinstance(
             module, nn.Linear | nn.Embedding | nn.RNNBase | nn.MultiheadAttention
         ):
-            self._by_shape[shape] = last
+            self._by_shape[shape], self._latest = last, shape
         elif isinstance(module, nn.GroupNorm) or any(
             base.__module__ in _CHANNELS_FIRST_FAMILIES for base in type(module).__mro__
         ):
-            self._by_shape[shape] = 1
-        return self._by_shape.get(shape, last if len(shape) <= 3 else 1)
+            self._by_shape[shape], self._latest = (self._channels if last > 1 else 1), shape
+        if shape in self._by_shape:
+            return self._by_shape[shape]
+        if len(self._latest) == len(shape):
+            axis = self._by_shape[self._latest]
+            if shape[axis] == self._latest[axis]:
+                return axis
+        return last if len(shape) <= 3 else 1

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -24,19 +25,35 @@ def borrowed(model: torch.nn.Module, seed: int) -> Iterator[None]:
         raise InputError("The model has lazy layers, which running it would change. Call it once first.")
     if any(tensor.is_meta for tensor in tensors):
         raise InputError("The model has weights on the meta device, which holds no values. Load them first.")
+    attributes = [item for module in model.modules() for item in vars(module).values()]
+    tensors += filter(_is_plain_tensor, attributes)
     gpus = sorted({tensor.device.index for tensor in tensors if tensor.is_cuda})
     with ExitStack() as undo, torch.random.fork_rng(devices=gpus), torch.no_grad():
         for tensor in tensors:
             undo.callback(_restore_tensor, tensor, tensor.data, tensor.detach().to("cpu", copy=True))
-        for module in model.modules():
-            # The inner dicts are where a module registers its weights, buffers, children and hooks.
-            for table in (vars(module), *(item for item in vars(module).values() if isinstance(item, dict))):
-                undo.callback(_restore_table, table, table.copy())
+        # The inner dicts are where a module registers its weights, buffers, children and hooks.
+        for item in (*map(vars, model.modules()), *attributes):
+            if isinstance(item, dict):
+                undo.callback(_restore_table, item, item.copy())
+            elif type(item) in (list, set):
+                undo.callback(_restore_collection, item, item.copy())
+        # A scripted module keeps its mode outside its attributes, and a frozen one has none.
+        for module in [module for module in model.modules() if getattr(module, "training", False)]:
+            undo.callback(setattr, module, "training", True)
             # Not eval(), which a module may override to merge weights or the like.
             module.training = False
+        # Code that is already compiled ignores new hooks. Nothing is compiled before this slow import.
+        if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
+            undo.enter_context(torch.compiler.set_stance("force_eager"))
         for generator in (torch.default_generator, *(torch.cuda.default_generators[gpu] for gpu in gpus)):
-            generator.manual_seed(seed)
+            generator.manual_seed(seed % 2**64)
         yield
+
+
+def _is_plain_tensor(item: Any) -> bool:
+    return (
+        type(item) is torch.Tensor and item.layout == torch.strided and not (item.is_meta or item.is_nested)
+    )
 
 
 def _restore_table(table: dict[Any, Any], saved: dict[Any, Any]) -> None:
@@ -45,6 +62,14 @@ def _restore_table(table: dict[Any, Any], saved: dict[Any, Any]) -> None:
     for key, value in saved.items():
         if key not in table or table[key] is not value:
             table[key] = value
+
+
+def _restore_collection(items: list[Any] | set[Any], saved: Iterable[Any]) -> None:
+    if isinstance(items, list):
+        items[:] = saved
+    else:
+        items.clear()
+        items.update(saved)
 
 
 def _restore_tensor(tensor: torch.Tensor, storage: torch.Tensor, values: torch.Tensor) -> None:
