@@ -71,6 +71,14 @@ def test_train_from_examples_then_parse(tmp_path):
     assert ngsi("parse", "-", "--parser", parser, stdin="x-y-\t").stdout == "e\n  e\n    x\n    y\n  \\t\n"
 
 
+def test_a_tree_is_printed_as_utf8_in_any_locale(untrained, tmp_path):
+    untrained("start: /é/").save(path := tmp_path / "p.safetensors")
+    result = CliRunner(charset="ascii").invoke(
+        main, ["parse", "-", "--parser", str(path)], input="é".encode()
+    )
+    assert result.stdout_bytes.decode() == "start\té\n"
+
+
 def test_parsing_does_not_import_pytorch():
     code = "import sys, ngsi.programs as p; p.Parser.builtin('while').parse('x=1'); print(*sys.modules)"
     modules = subprocess.run(

@@ -114,3 +114,13 @@ def test_bad_arguments_are_refused(while_parser):
         while_parser.parse(b"x = 1")
     with pytest.raises(InputError, match="choose from: while"):
         Parser.builtin("cobol")
+
+
+def test_a_parser_can_be_copied_as_a_pool_of_processes_copies_it(while_parser):
+    expected = while_parser.parse("x = 1")
+    assert copy.deepcopy(while_parser).parse("x = 1") == expected
+
+
+def test_a_grammar_given_to_the_constructor_is_pointed_to_train():
+    with pytest.raises(InputError, match="Parser.train"):
+        Parser('start: "a"')

@@ -38,8 +38,9 @@ def command(file: str, language: str | None, parser_file: str | None, as_json: b
     if as_json:
         click.echo(to_json(tree))
     else:
-        sys.stdout.writelines(pretty_lines(tree, show=_escaped))
-        sys.stdout.flush()
+        # As bytes, so that the output is UTF-8 like the input, whatever the locale.
+        sys.stdout.buffer.writelines(line.encode() for line in pretty_lines(tree, show=_escaped))
+        sys.stdout.buffer.flush()
 
 
 def _escaped(leaf: object) -> str:

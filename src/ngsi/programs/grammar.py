@@ -138,13 +138,12 @@ def _compile(text: str, start: str) -> tuple[list[Any], list[LarkRule], list[str
     try:
         loaded, _ = load_grammar(text, "<grammar>", [_only_lark_libraries], False)  # type: ignore[no-untyped-call]
         terminals, rules, ignored = loaded.compile([start], set())
-        for terminal in terminals:
-            re.compile(terminal.pattern.to_regexp())
-            if terminal.pattern.min_width == 0:
-                raise InputError(f"terminals that match empty text are not supported: {terminal.user_repr()}")
+        _check_terminals(terminals)
     except InputError:
         raise
-    except (LarkError, re.error, ValueError, ImportError, RecursionError) as error:
+    except (LarkError, re.error, ValueError, OverflowError, ImportError, RecursionError) as error:
+        if text.endswith(".lark") and "\n" not in text:
+            raise InputError(f"give the grammar's text: {text!r} looks like the name of a file") from error
         raise InputError(f"cannot read the grammar: {str(error).strip()}") from error
     defined = {terminal.name for terminal in terminals}
     for rule in rules:
@@ -157,6 +156,25 @@ def _compile(text: str, start: str) -> tuple[list[Any], list[LarkRule], list[str
             if part.is_term and part.name not in defined:
                 raise InputError(f"%declare is not supported: {part.name} would need a post-lexer")
     return sorted(terminals, key=lambda terminal: terminal.name), rules, ignored
+
+
+def _check_terminals(terminals: list[Any]) -> None:
+    """The lexer joins the terminals into one expression, a group for each, but not until it reads a text."""
+    groups = []
+    for terminal in terminals:
+        expression = terminal.pattern.to_regexp()
+        re.compile(expression)
+        if terminal.pattern.min_width == 0:
+            raise InputError(f"terminals that match empty text are not supported: {terminal.user_repr()}")
+        groups.append(f"(?P<{terminal.name}>{expression})")
+        try:
+            re.compile(groups[-1])
+        except re.error as error:
+            raise InputError(
+                f"the terminal {terminal.user_repr()} cannot be used in Lark's lexer: {error.msg}. Refer to "
+                "groups by name, as in (?P<q>.)(?P=q), and put flags after the closing slash, as in /a/i"
+            ) from error
+    re.compile("|".join(groups))
 
 
 def _usable(rules: list[LarkRule], start: str) -> list[LarkRule]:

@@ -27,10 +27,18 @@ class Parser:
     """A grammar with a trained guider. Get one from `builtin`, `train` or `load`."""
 
     def __init__(self, model: Model) -> None:
+        if not isinstance(model, Model):
+            raise InputError(
+                "get a Parser from Parser.train(grammar), Parser.load(path) or Parser.builtin(name)"
+            )
         self._model = model
         self._grammar = model.vocabulary.grammar
         self._lexer = Lexer(self._grammar)
         self._builders = self._grammar.builders(Tree)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Lark's lexers hold the module `re`, which cannot be sent to a worker process.
+        return type(self), (self._model,)
 
     @classmethod
     def builtin(cls, language: str) -> Parser:
@@ -58,6 +66,7 @@ class Parser:
             grammar: the text of a grammar in Lark's EBNF.
             start: the rule that a whole text must match.
             examples: (text, tree) pairs that show which parse is meant where the grammar allows several.
+            seed: the same grammar, examples and seed give the same parser.
             steps: batches to train on; None takes enough for a grammar of the size of WHILE.
         """
         from ngsi.training.parser import train_model  # Parsing alone must not need PyTorch.
