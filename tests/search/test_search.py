@@ -1,5 +1,6 @@
 import pytest
 
+from ngsi import InputError
 from ngsi.search import Domain, search
 
 
@@ -93,6 +94,28 @@ def test_depth_meets_no_recursion_limit():
     assert search(Towards(3000, (1,)), [0]).beam == [3000]
 
 
-def test_width_must_be_positive():
-    with pytest.raises(ValueError, match="width"):
-        search(Towards(1), [0], width=0)
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"width": 0}, "width must be"),
+        ({"width": 1.5}, "width must be"),
+        ({"max_levels": -1}, "max_levels must be"),
+        ({"guider": fixed(0.5, 0.5)}, "guider gave 2 probabilities for 3 moves"),
+        (
+            {"guider": lambda states, moves: [0.2, 0.3, 0.5]},
+            "guider gave 3 lists of probabilities for 1 state",
+        ),
+    ],
+)
+def test_bad_options_and_guiders_are_named(options, message):
+    with pytest.raises(InputError, match=message):
+        search(Towards(1), [0], **options)
+
+
+def test_apply_must_answer_every_pair():
+    class DropsFailures(Towards):
+        def apply(self, pairs):
+            return [state for state in super().apply(pairs) if state is not None]
+
+    with pytest.raises(InputError, match="apply gave 2 results for 3 pairs"):
+        search(DropsFailures(1), [0])

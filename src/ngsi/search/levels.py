@@ -3,8 +3,10 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
+from numbers import Integral
 from typing import Generic
 
+from ngsi.errors import InputError
 from ngsi.search.domain import Domain, Guider, Move, Option, State, Step
 
 
@@ -34,8 +36,8 @@ def search(
         max_levels: the most levels to expand.
         should_stop: asked before each round of moves; True ends the search with what it has.
     """
-    if width is not None and width < 1:
-        raise ValueError(f"width must be at least 1, not {width}")
+    _check_limit("width", width, least=1)
+    _check_limit("max_levels", max_levels, least=0)
     beam = list(starts)
     history: list[Step[State, Move]] = []
     tried: set[Hashable] = set()
@@ -46,7 +48,11 @@ def search(
         for picks in _rounds(domain, beam, guider, tried):
             if should_stop is not None and should_stop():
                 return Trace(history, beam, complete=False)
-            results = domain.apply([(state, option.move) for state, option in picks]) if picks else ()
+            results = list(domain.apply([(state, option.move) for state, option in picks])) if picks else []
+            if len(results) != len(picks):
+                raise InputError(
+                    f"apply gave {len(results)} results for {len(picks)} pairs. A failed move needs None"
+                )
             for (state, option), result in zip(picks, results, strict=True):
                 step = Step(state, option.move, option.probability, level, result)
                 steps.append(step)
@@ -57,6 +63,11 @@ def search(
             break
         beam = list(domain.select(beam, steps))[:width]
     return Trace(history, beam, complete=True)
+
+
+def _check_limit(name: str, value: object, *, least: int) -> None:
+    if value is not None and not (isinstance(value, Integral) and int(value) >= least):
+        raise InputError(f"{name} must be None or a whole number, at least {least}, not {value!r}")
 
 
 def _rounds(
@@ -70,7 +81,12 @@ def _rounds(
     if guider is None:
         ranked = [[Option(move, None) for move in own] for own in moves]
     else:
-        ranked = [_likeliest_first(*pair) for pair in zip(moves, guider(beam, moves), strict=True)]
+        answers = list(guider(beam, moves))
+        if len(answers) != len(beam):
+            raise InputError(
+                f"the guider gave {len(answers)} lists of probabilities for {len(beam)} state(s)"
+            )
+        ranked = list(map(_likeliest_first, moves, answers))
     plans = [
         domain.rounds(state, [option for option in options if domain.key(state, option.move) not in tried])
         for state, options in zip(beam, ranked, strict=True)
@@ -93,7 +109,10 @@ def _rounds(
 
 
 def _likeliest_first(moves: Sequence[Move], probabilities: Iterable[float]) -> list[Option[Move]]:
-    options = [Option(move, float(p)) for move, p in zip(moves, probabilities, strict=True)]
+    chances = list(map(float, probabilities))
+    if len(chances) != len(moves):
+        raise InputError(f"the guider gave {len(chances)} probabilities for {len(moves)} moves")
+    options = list(map(Option, moves, chances))
     if len(options) > 1:
         options.sort(key=lambda option: option.probability or 0.0, reverse=True)
     return options
