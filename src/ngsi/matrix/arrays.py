@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 Array = Any
 """A NumPy array. NumPy's own annotations lose the type at most operators, so they would check nothing."""
@@ -35,6 +36,21 @@ def square_root(covariance: Array) -> Array:
     except np.linalg.LinAlgError:
         variances, axes = np.linalg.eigh(covariance)
         return axes * np.sqrt(np.maximum(variances, 0))
+
+
+def inverse_roots(precisions: Array) -> tuple[Array, Array]:
+    """For a stack of precisions, each ``R`` with ``R.T @ R`` the covariance, and the log determinants."""
+    if precisions.shape[1] <= 12:
+        roots = np.linalg.inv(np.linalg.cholesky(precisions))
+    else:
+        # NumPy has no triangular inverse, and its general one costs several times as much.
+        roots = precisions.copy()
+        for root in roots:
+            upper, failed = dpotrf(root.T, overwrite_a=True)
+            if failed:
+                raise np.linalg.LinAlgError("a precision matrix is not positive definite")
+            dtrtri(upper, overwrite_c=True)
+    return roots, -2 * np.log(np.einsum("...kk->...k", roots)).sum(axis=1)
 
 
 def scatter(rows: Array) -> Array:

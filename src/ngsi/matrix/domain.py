@@ -8,14 +8,15 @@ import numpy as np
 
 from ngsi.matrix.arrays import Array
 from ngsi.matrix.guider import MatrixGuider, StatisticsGuider, advise
-from ngsi.matrix.productions import CLASSES, RULES, Move, chain_axes, is_redundant, moves
-from ngsi.matrix.structure import G, Leaf, Path, Structure
-from ngsi.matrix.trials import Trial, Trials
+from ngsi.matrix.productions import CLASSES, RULES, Move, chain_axes, is_redundant, moves, open_leaves
+from ngsi.matrix.structure import B, G, Leaf, M, Path, Product, Structure
+from ngsi.matrix.trials import HOPELESS, Trial, Trials
 from ngsi.matrix.workers import NUMERICAL_FAILURES, Problem, fitted_components
 from ngsi.search import Domain, Option, Step
 
 EXHAUSTIVE_BEAM = 3
 LOW_RANK = RULES[0]
+COLUMN_GROUPS = (Product(G, M.T), Product(G, B.T))
 CHAINS = [index for index, rule in enumerate(CLASSES) if chain_axes(rule)]
 
 LIKELY, POSSIBLE = 0.15, 0.02
@@ -65,19 +66,26 @@ class MatrixDomain(Domain[Trial, Move]):
         )
         known = {state: answer for answer, state in zip(answers, growing, strict=False)}
         return [
-            [self._probability(state.structure, move, known.get(state, {})) for move in own]
+            [self._probability(state, move, known.get(state, {})) for move in own]
             for state, own in zip(states, options, strict=True)
         ]
 
-    @staticmethod
-    def _probability(structure: Structure, move: Move, known: dict[Path, Array]) -> float:
-        old = structure.at(move.path)
+    def _probability(self, state: Trial, move: Move, known: dict[Path, Array]) -> float:
+        old = state.structure.at(move.path)
         if old == G:
-            if is_redundant(move.result) or move.path not in known:
+            if is_redundant(move.result) or move.path not in known or self._lost_before(state, move):
                 return 0.0
             return float(known[move.path][CLASSES.index(move.node)])
         # The guider sees only G leaves. Shedding a nested mixture's noise is always worth one fit.
         return LIKELY if isinstance(move.node, Leaf) and not isinstance(old, Leaf) else 0.0
+
+    def _lost_before(self, state: Trial, move: Move) -> bool:
+        """Whether the move clearly harmed the parent, which has the same ``G`` in the same place."""
+        parent = state.parent
+        if parent is None or move.path not in open_leaves(parent.structure):
+            return False
+        earlier = self.trials.all.get(parent.structure.replace(move.path, move.node))
+        return earlier is not None and earlier.usable and self.trials.gain(parent, earlier).exceeds(HOPELESS)
 
     def rounds(self, state: Trial, options: Sequence[Option[Move]]) -> Iterable[Sequence[Option[Move]]]:
         if self.guider is None:
@@ -87,11 +95,9 @@ class MatrixDomain(Domain[Trial, Move]):
         # Low rank is quick to fit and leads to most else, so it needs less of the guider's trust.
         if state is self.trials.root:
             safe = [option for option in options if option.move.node == LOW_RANK]
-            # Groups on both axes are reached from either side, so one of each mirrored pair goes first.
+            # Groups on both axes are reached from either side, so of a mirrored pair the rows go first.
             nodes = [option.move.node for option in likely]
-            mirrored = [
-                o for i, o in enumerate(likely) if o.move.node.T in nodes[:i] and not chain_axes(o.move.node)
-            ]
+            mirrored = [o for o in likely if o.move.node in COLUMN_GROUPS and o.move.node.T in nodes]
             first = [option for option in likely if option not in mirrored]
             return [first + safe, mirrored + possible, options[len(likely) + len(possible) :][:2]]
         likely += [option for option in possible if option.move.node == LOW_RANK]

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ngsi.matrix.arrays import Array, dot_rows, outer_rows, square_root
+from ngsi.matrix.arrays import Array, dot_rows, inverse_roots, outer_rows, square_root
 
 
 @dataclass(frozen=True)
@@ -130,8 +130,9 @@ class Blur:
         root = square_root(covariance)
         if evidence.per_row:
             inner = root.T @ evidence.stacked() @ root + np.eye(evidence.size)
-            self._covariances = root @ np.linalg.inv(inner) @ root.T
-            self._log_volume = np.linalg.slogdet(inner)[1]
+            halves, self._log_volume = inverse_roots(inner)
+            halves = halves @ root.T
+            self._covariances = halves.transpose(0, 2, 1) @ halves
         else:
             # One eigendecomposition serves every row, whatever its scale.
             strengths, axes = np.linalg.eigh(root.T @ evidence.precision @ root)
@@ -162,40 +163,60 @@ class Blur:
         return (self._basis * self._shrink.mean(axis=0)) @ self._basis.T
 
     @cached_property
-    def transfer(self) -> Array:
-        """How the mean of ``a`` follows ``m``: the stack of ``(I + covariance @ J)⁻¹``."""
-        stack = self.evidence.stacked()
-        if self.evidence.per_row:
-            covariances = self._covariances
-        else:
-            covariances = (self._basis * self._shrink[:, None, :]) @ self._basis.T
-        return np.eye(self.evidence.size) - covariances @ stack
+    def _passed_axes(self) -> tuple[Array, Array]:
+        """Without gaps, row ``i`` has the precision ``axes @ diag(strengths[i]) @ axes.T`` about ``m``."""
+        root = square_root(self.evidence.precision)
+        spreads, turn = np.linalg.eigh(root.T @ self.prior_covariance @ root)
+        scale = np.ones((1, 1)) if self.evidence.scale is None else self.evidence.scale[:, None]
+        return root @ turn, scale / (1 + scale * np.maximum(spreads, 0))
 
-    @cached_property
-    def passed(self) -> Evidence:
-        """The evidence about ``m``, apart from the constant ``given(0).log_evidence``."""
+    def carried(self, mixing: Array) -> Array:
+        """How the mean of ``a`` follows ``u``, where ``m = u @ mixing``: a stack of (size, inner size)."""
         evidence = self.evidence
-        linear = evidence.linear - evidence.times(self._solve(evidence.linear))
-        precision = evidence.stacked() @ self.transfer
-        precision = 0.5 * (precision + precision.transpose(0, 2, 1))
-        shared = len(precision) == 1 and not evidence.per_row
-        return Evidence(linear, precision[0] if shared else precision, None, evidence.positions)
+        if evidence.per_row:
+            return mixing.T - self._covariances @ (evidence.stacked() @ mixing.T)
+        shrink = self._shrink if evidence.scale is None else self._shrink * evidence.scale[:, None]
+        return mixing.T - self._basis @ (shrink[:, :, None] * (self._basis.T @ evidence.precision @ mixing.T))
+
+    def _slope(self, centre: Array) -> Array:
+        """The gradient of each row's log evidence at ``m = centre``."""
+        linear = self.evidence.linear - self.evidence.times(centre)
+        return linear - self.evidence.times(self._solve(linear))
+
+    def passed(self, origin: Array, mixing: Array) -> Evidence:
+        """The evidence about ``u`` in ``m = u @ mixing + origin``, less ``given(origin).log_evidence``."""
+        evidence = self.evidence
+        if evidence.per_row:
+            precision = mixing @ evidence.stacked() @ self.carried(mixing)
+            precision = 0.5 * (precision + precision.transpose(0, 2, 1))
+        else:
+            axes, strengths = self._passed_axes
+            precision = (mixing @ axes * strengths[:, None]) @ (mixing @ axes).T
+            precision = precision[0] if evidence.scale is None else precision
+        return Evidence(self._slope(origin) @ mixing.T, precision, None, evidence.positions)
 
     def observations(self, centre: Array) -> Observations:
         """Sightings of ``a``, from one Fisher scoring step about ``m = centre``."""
-        evidence, size = self.evidence, self.evidence.size
-        if not evidence.per_row and evidence.scale is None:
+        evidence = self.evidence
+        if evidence.per_row:
+            stack = evidence.stacked()
+            precisions = stack - stack @ self._covariances @ stack
+            total = _inverse(precisions.mean(axis=0))
+            weights = precisions.reshape(len(precisions), -1) @ total.ravel()
+            floor = _inverse(stack.mean(axis=0))
+        elif evidence.scale is not None:
+            axes, strengths = self._passed_axes
+            total = _inverse(axes * strengths.mean(axis=0) @ axes.T)
+            weights = strengths @ dot_rows(axes.T @ total, axes.T)
+            floor = _inverse(evidence.precision * evidence.scale.mean())
+        else:
             noise = _inverse(evidence.precision)
             return Observations(evidence.linear @ noise, np.ones(evidence.count), noise)
-        precisions = self.passed.precision.reshape(-1, size, size)
-        total = _inverse(precisions.mean(axis=0))
-        weights = precisions.reshape(len(precisions), -1) @ total.ravel() + 1e-100
-        weights = np.maximum(weights / weights.mean(), 1e-3)
-        gradient = self.passed.linear - self.passed.times(centre)
+        weights = np.maximum((weights + 1e-100) / (weights.mean() + 1e-100), 1e-3)
         # Rounding can push the difference below its true floor, the noise of the mean precision.
-        floor = _inverse(evidence.stacked().mean(axis=0))
         root = square_root(total - self.prior_covariance - floor)
-        return Observations(centre + gradient @ total / weights[:, None], weights, floor + root @ root.T)
+        values = centre + self._slope(centre) @ total / weights[:, None]
+        return Observations(values, weights, floor + root @ root.T)
 
 
 def _inverse(precision: Array) -> Array:

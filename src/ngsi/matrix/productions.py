@@ -5,7 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ngsi.matrix.structure import B, C, G, Leaf, M, Path, Product, Scaled, Structure, is_special, parse
+from ngsi.matrix.structure import (
+    B,
+    C,
+    G,
+    Leaf,
+    M,
+    Path,
+    Product,
+    Scaled,
+    Structure,
+    has_factors,
+    is_special,
+    parse,
+)
 
 RULES: tuple[Structure, ...] = tuple(
     parse(text) for text in ("GG+G", "MG+G", "GM'+G", "CG+G", "GC'+G", "BG+G", "GB'+G", "s(G)")
@@ -90,9 +103,12 @@ def row_source(structure: Structure) -> Structure:
 def is_redundant(structure: Structure) -> bool:
     """Whether some factor is only a Gaussian in disguise, as in ``(GG+G)G+G``.
 
-    A factor whose basis is free already has a full covariance, so no such expansion can add to it.
+    A factor whose basis is free already has a full covariance, so no such expansion can add to it. So has
+    the noise inside a factor, where ``(MG+G)G+G`` is therefore only ``MG+G``.
     """
     for _, node in structure.walk():
+        if has_factors(node) and any(_is_padded(side) for side in (node.children[0], node.children[1].T)):
+            return True
         if isinstance(node, Product) and not any(is_special(side) for side in node.children):
             for side in (node.left, node.right.T):
                 while isinstance(side, Product) and side.left == C:
@@ -102,21 +118,38 @@ def is_redundant(structure: Structure) -> bool:
     return False
 
 
-def without_log_scales(structure: Structure) -> Structure:
-    """The structure with every ``s(X)`` cut back to ``s(G)``."""
-    if isinstance(structure, Scaled):
-        return Scaled(G)
+def _is_padded(factor: Structure) -> bool:
+    return any(factor == Product(Product(leaf, G), G) for leaf in (M, B))
+
+
+def with_shared_scales(structure: Structure) -> Structure:
+    """The structure with every ``s(G)`` grown into ``s(GG+G)``."""
+    if structure == Scaled(G):
+        return Scaled(Product(G, G))
     return (
-        structure.with_children(*map(without_log_scales, structure.children))
+        structure.with_children(*map(with_shared_scales, structure.children))
         if structure.children
         else structure
     )
 
 
-def complexity(structure: Structure) -> tuple[int, int]:
+def first_formula(structure: Structure) -> Structure | None:
+    """``M(GM'+G)+G`` for ``(MG+G)M'+G`` and what grows from it, and likewise with ``B``.
+
+    Groups on both axes have two formulas, fitted from opposite sides. They are one model unless the inner
+    noise is real, so the first stands for both, and the luck of a fit does not decide.
+    """
+    match structure:
+        case Product(Product(rows, _), columns) if rows in (M, B) and columns.T in (M, B):
+            return Product(rows, Product(G, columns))
+    return None
+
+
+def complexity(structure: Structure) -> tuple[int, int, bool]:
     """A sort key for near ties: fewer productions first, then fewer claims beyond Gaussian factors."""
     claims = {"G": 0, "M": 2, "C": 2, "B": 3}
-    return structure.depth, sum(
+    total = sum(
         claims[node.symbol[0]] if isinstance(node, Leaf) else isinstance(node, Scaled)
         for _, node in structure.walk()
     )
+    return structure.depth, total, first_formula(structure) is not None

@@ -17,6 +17,7 @@ PLACES = ("root", "factor", "beside groups", "log-scales", "steps", "inner")
 
 MOST_POINTS = 400
 MOST_DIMENSIONS = 40
+MOST_SOURCES = 24
 TINY = 1e-12
 
 
@@ -126,6 +127,7 @@ def _subspace(basis: Array, values: Array, noise: float) -> list[float]:
     np.fill_diagonal(distances, np.inf)
     nearest = np.log(distances.min(axis=1) / size + 1e-4)
     neighbours = [nearest.mean(), nearest.std(), nearest.mean() + 2 / size * np.log(count)]
+    white = white[:, :MOST_SOURCES]
     return [*order, *shape, *neighbours, *_tree(points, noise), *_sources(white, 2), *_sources(white, 3)]
 
 

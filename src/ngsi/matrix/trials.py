@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from ngsi.matrix.comparison import FoldScore, Gain, gain, mean_score
 from ngsi.matrix.outcome import Candidate
-from ngsi.matrix.productions import complexity, without_log_scales
+from ngsi.matrix.productions import complexity, first_formula, with_shared_scales
 from ngsi.matrix.structure import G, Structure
 from ngsi.matrix.workers import FoldResult, Workers, score_fold
 
@@ -18,7 +18,10 @@ candidates that a search tries, and is calibrated on noise and on planted struct
 CLEAR_AMONG_EQUALS = 2.0
 NESTED_NATS = 30.0
 """The total gain that a nested structure needs. A prior that merely shrinks a little better gains less.
-Structures that differ only inside ``s(·)`` share all else of their fit, and need neither margin."""
+``s(GG+G)`` shares all else of its fit with ``s(G)``, and needs neither margin."""
+
+TWIN_SHARE = 0.02
+"""The share of its gain over ``G`` by which a structure must lead its ``first_formula``."""
 
 HOPELESS = 3.5
 """Standard errors behind the leader at which a candidate gets no further folds."""
@@ -76,8 +79,10 @@ class Trials:
         found, depth = self.gain(first, second), first.structure.depth
         if depth < 2 or complexity(first.structure) <= complexity(second.structure):
             return found.exceeds(CLEAR if depth > second.structure.depth else CLEAR_AMONG_EQUALS)
-        if without_log_scales(first.structure) == without_log_scales(second.structure):
+        if first.structure == with_shared_scales(second.structure):
             return found.exceeds(CLEAR_AMONG_EQUALS)
+        if first_formula(first.structure) == second.structure:
+            return found.exceeds(CLEAR) and found.value > TWIN_SHARE * self.gain(first, self.root).value
         return found.exceeds(CLEAR) and found.value * found.units > NESTED_NATS
 
     def run(self, trials: Sequence[Trial], to_the_end: bool = False) -> None:
@@ -99,8 +104,14 @@ class Trials:
     def _hopeless(self, trial: Trial, rivals: Sequence[Trial]) -> bool:
         if len(trial.scores) > 1 and all(trial.remarks):
             return True
+        rivals = [rival for rival in rivals if first_formula(rival.structure) != trial.structure]
         leader = max(rivals, key=lambda rival: mean_score(rival.scores[: len(trial.scores)]))
-        if self.gain(leader, trial).exceeds(HOPELESS):
+        lead = self.gain(leader, trial)
+        # A small lead, however sure, will not be enough for a nested structure that claims more.
+        small = lead.value * lead.units * self.folds / len(trial.scores) < 2 * NESTED_NATS
+        if lead.exceeds(HOPELESS) and not (
+            small and complexity(trial.structure) < complexity(leader.structure)
+        ):
             return True
         # A longer structure must come out clearly ahead, so falling behind at all is nearly fatal.
         simpler = self.pick()

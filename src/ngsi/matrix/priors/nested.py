@@ -26,20 +26,17 @@ class Nested(Prior):
 
     def infer(self, evidence: Evidence) -> Posterior:
         blur = Blur(evidence, self.noise)
-        return self._combine(blur, self.source.infer(self._for_source(blur)))
+        return self._combine(blur, self.source.infer(blur.passed(self.origin, self.mixing)))
 
     def learn(self, evidence: Evidence) -> tuple[Nested, Posterior]:
         blur = Blur(evidence, self.noise)
-        source, inner = self.source.learn(self._for_source(blur))
+        source, inner = self.source.learn(blur.passed(self.origin, self.mixing))
         seen = blur.observations(inner.mean @ self.mixing + self.origin)
         return replace(self, source=source).refitted(seen, inner), self._combine(blur, inner)
 
-    def _for_source(self, blur: Blur) -> Evidence:
-        return blur.passed.shifted(self.origin)[0].through(self.mixing)
-
     def _combine(self, blur: Blur, inner: Posterior) -> Posterior:
         given = blur.given(inner.mean @ self.mixing + self.origin)
-        carried = blur.transfer @ self.mixing.T
+        carried = blur.carried(self.mixing)
         spread = blur.evidence.pooled(carried @ inner.covariance @ carried.transpose(0, 2, 1))
         log_evidence = blur.given(self.origin).log_evidence + inner.log_evidence
         return Posterior(given.mean, given.covariance + spread, log_evidence, inner)

@@ -13,7 +13,7 @@ from ngsi.matrix.block import Block
 from ngsi.matrix.evidence import Evidence, Posterior
 from ngsi.matrix.models.base import Model
 from ngsi.matrix.priors.base import Prior, under
-from ngsi.matrix.priors.sparse_inference import by_coordinate, coupling_cost, jointly
+from ngsi.matrix.priors.sparse_inference import by_coordinate, coupling_cost, jointly, prior_weights
 from ngsi.matrix.structure import G, Path, Structure
 
 LEVELS = 24
@@ -88,10 +88,11 @@ class ScaleMixture(Prior):
         slopes = np.sqrt(np.clip(explained, 0.05 * self.spreads, 0.8 * self.spreads))
         centres, spreads = self.centres, self.spreads - slopes**2
         for _ in range(CALIBRATION_STEPS):
-            prior = np.exp(self._log_weights((centres[:, None] + slopes[:, None] * shifts).T, spreads))
-            totals = self.likelihood @ prior.transpose(1, 2, 0) + 1e-300
+            prior = prior_weights(self._log_weights((centres[:, None] + slopes[:, None] * shifts).T, spreads))
+            totals = self.likelihood @ prior.transpose(1, 2, 0)
             shares = normalise(np.log(totals).sum(axis=0) + log_weights)[0]
-            counts = ((shares / totals).transpose(0, 2, 1) @ self.likelihood) * prior.transpose(1, 0, 2)
+            ratios = np.divide(shares.clip(1e-10).astype(np.float32), totals, out=totals)
+            counts = (ratios.transpose(0, 2, 1) @ self.likelihood) * prior.transpose(1, 0, 2).astype(float)
             counts /= len(shares)
             usage, first = shares.mean(axis=0), dot_rows(counts, self.grid[:, None])
             moved = shifts - (shifts @ usage)[:, None]
@@ -105,7 +106,7 @@ class ScaleMixture(Prior):
     def _posterior(
         self, evidence: Evidence, centres: Array, spreads: Array, log_weights: Array, thorough: bool = True
     ) -> tuple[Posterior, Array]:
-        """The posterior over scenarios, and the log-likelihood of each level for a sample of the rows."""
+        """The posterior over scenarios, and the likelihood of each level for a sample of the rows."""
         shifted, base = evidence.shifted(self.origin)
         codes, variances = shifted.through(self.mixing), np.exp(2 * self.grid)
         coupled = (
@@ -126,7 +127,7 @@ class ScaleMixture(Prior):
                     found.mean,
                     share * found.covariance,
                     found.bound,
-                    found.likelihood[-start % stride :: stride].copy(),
+                    found.likelihood[:, -start % stride :: stride].transpose(1, 0, 2),
                 )
             )
         mean, covariance, bound, likelihood = (np.concatenate(x) for x in zip(*pieces, strict=True))
@@ -139,11 +140,12 @@ class ScaleMixture(Prior):
         posterior, likelihood = self._posterior(
             evidence, self.centres[None, None], self.spreads, np.zeros(1), False
         )
-        likelihood = np.ascontiguousarray(normalise(likelihood)[0].transpose(1, 0, 2))
+        likelihood = np.ascontiguousarray(likelihood.transpose(1, 0, 2))
         centres, spreads = self.centres, self.spreads
         powers = np.stack([np.ones_like(self.grid), self.grid, self.grid**2], axis=2)
         for _ in range(6):
-            sums = likelihood @ (np.exp(self._log_weights(centres, spreads))[..., None] * powers) + 1e-300
+            prior = prior_weights(self._log_weights(centres, spreads))
+            sums = (likelihood @ (prior[..., None] * powers).astype(np.float32)).astype(float)
             expected = sums[..., 1] / sums[..., 0]
             centres = expected.mean(axis=1)
             own = (sums[..., 2] / sums[..., 0]).mean(axis=1) - centres**2

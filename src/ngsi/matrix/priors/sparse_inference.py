@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngsi.matrix.arrays import Array, dot_rows, normalise
+from ngsi.matrix.arrays import Array, dot_rows, inverse_roots, normalise
 from ngsi.matrix.evidence import Evidence
 
 
@@ -20,7 +20,20 @@ class Codes(NamedTuple):
     """(count, size, size), or one for all rows."""
     bound: Array
     likelihood: Array
-    """The log of what each cell says about its level, (count, size, levels)."""
+    """What each cell says about its level, up to a factor, (size, count, levels)."""
+
+
+def likelihood_weights(logs: Array) -> Array:
+    """Exponentiate, in place, single-precision logs whose largest is near 0.
+
+    Sums over levels are most of the cost of a wide code, and need few digits. This floor and that of
+    ``prior_weights`` keep their products clear of subnormal numbers, which are many times slower.
+    """
+    return np.exp(np.maximum(logs, -45, out=logs), out=logs)
+
+
+def prior_weights(logs: Array) -> Array:
+    return np.exp(np.maximum(logs, -35).astype(np.float32))
 
 
 def coupling_cost(evidence: Evidence, variances: Array) -> float:
@@ -75,9 +88,9 @@ def by_coordinate(evidence: Evidence, variances: Array, log_prior: Array, log_we
     variance = np.maximum(second - mean**2, 0)
     if not evidence.per_row:
         variance = (evidence.shares() @ variance)[None]
-    return Codes(
-        mean, variance[:, None] * np.eye(size), bound, 0.5 * linear[..., None] ** 2 * shrink + log_shrink
-    )
+    logs = (0.5 * linear[..., None] ** 2 * shrink + log_shrink).transpose(1, 0, 2)
+    likelihood = likelihood_weights((logs - logs.max(axis=2, keepdims=True)).astype(np.float32))
+    return Codes(mean, variance[:, None] * np.eye(size), bound, likelihood)
 
 
 def jointly(
@@ -85,53 +98,92 @@ def jointly(
 ) -> Codes:
     """A correlated Gaussian over the coordinates, independent of their scales. Tight when noise is low.
 
-    Rows share its covariance unless ``thorough``, which costs an inverse for each row.
+    Only if ``thorough``, or with gaps, does each row get its own covariance. The bound is -inf without.
     """
-    size, precision, prior = evidence.size, evidence.stacked(), np.exp(log_prior)
+    size, precision = evidence.size, evidence.stacked()
+    levels = _Levels(variances, log_prior, log_weights)
     precisions = np.broadcast_to(
-        1 / (np.exp(log_weights) @ dot_rows(prior, variances)), evidence.linear.shape
+        1 / (np.exp(log_weights) @ dot_rows(np.exp(log_prior), variances)), evidence.linear.shape
     )
     mean = np.zeros(evidence.linear.shape)
     steps = 4 if thorough else 3
     for step in range(steps):
-        own = evidence.per_row or (thorough and step >= steps - 2)
-        assumed = precisions if own else np.exp(np.log(precisions).mean(axis=0, keepdims=True))
-        if own or step in (0, steps - 1):
-            inverse = (precision if own else precision.mean(axis=0)) + assumed[:, :, None] * np.eye(size)
-            covariance = np.linalg.inv(inverse)
+        own = evidence.per_row or (thorough and step == steps - 1)
+        if own or step in (0, 2):
+            assumed = precisions if own else np.exp(np.log(precisions).mean(axis=0, keepdims=True))
+            inverse = precision if own else precision.mean(axis=0, keepdims=True)
+            # Any covariance gives a bound, so a little more precision may make up for rounding.
+            assumed = assumed + 1e-12 * np.diagonal(inverse, axis1=1, axis2=2)
+            inverse = np.broadcast_to(inverse, (len(assumed), size, size)).copy()
+            np.einsum("...kk->...k", inverse)[...] += assumed
+            roots, log_determinant = inverse_roots(inverse)
+            doubt = np.einsum("...jk,...jk->...k", roots, roots)
         if own:
-            mean = _apply(covariance, evidence.linear)
+            mean = ((roots @ evidence.linear[..., None]).transpose(0, 2, 1) @ roots)[:, 0]
+            second = mean**2 + doubt
         else:
-            mean = _conjugate_gradients(evidence, precisions, covariance, mean)
-        second = mean**2 + np.diagonal(covariance, axis1=1, axis2=2)
-        likelihood = -0.5 * (second[..., None] / variances + np.log(variances))
-        weights, peak = normalise(likelihood)
-        totals = _over_levels(weights, prior) + 1e-300
-        shares, log_total = normalise(np.log(totals).sum(axis=2) + log_weights)
-        precisions = (shares[:, None] @ (_over_levels(weights / variances, prior) / totals))[:, 0] + 1e-100
+            mean = _conjugate_gradients(evidence, precisions, roots[0].T @ roots[0], mean)
+            # A coordinate's variance follows its own prior precision, with the others' held at the shared.
+            second = mean**2 + 1 / (np.maximum(1 / doubt - assumed, 0) + precisions)
+        likelihood, log_total, precisions = levels.given(second)
+    if evidence.per_row:
+        covariance = roots.transpose(0, 2, 1) @ roots
+    else:
+        flat = (roots * np.sqrt(evidence.shares())[:, None, None] if own else roots).reshape(-1, size)
+        covariance = (flat.T @ flat)[None]
+    if not own:
+        return Codes(mean, covariance, np.full(len(mean), -np.inf), likelihood)
     fit = dot_rows(mean, evidence.linear - 0.5 * evidence.times(mean))
-    spread = 0.5 * (
-        size - np.linalg.slogdet(inverse)[1] - np.einsum("...jk,...jk->...", precision, covariance)
+    return Codes(
+        mean, covariance, fit + 0.5 * (dot_rows(assumed, doubt) - log_determinant) + log_total, likelihood
     )
-    return Codes(mean, evidence.pooled(covariance), fit + spread + peak.sum(axis=1) + log_total, likelihood)
+
+
+class _Levels:
+    """The posterior over each coordinate's scale, given its second moment."""
+
+    def __init__(self, variances: Array, log_prior: Array, log_weights: Array) -> None:
+        self.log_weights = log_weights
+        # Relative to the middle level, variances stay within the range of single precision.
+        self.unit = variances[:, variances.shape[1] // 2, None]
+        self.variances = variances / self.unit
+        self.prior = prior_weights(log_prior)
+        self.weighted = self.prior / self.variances.astype(np.float32)
+        precisions = 1 / self.variances
+        terms = [-0.5 * (precisions - precisions[:, -1:]), 0.5 * np.log(precisions), np.ones_like(precisions)]
+        self.terms = np.stack(terms, axis=1).astype(np.float32)
+
+    def given(self, second: Array) -> tuple[Array, Array, Array]:
+        """The likelihood of each level, each row's log evidence, and each cell's expected precision."""
+        second = second.T / self.unit
+        lowest, highest = self.variances[:, :1], self.variances[:, -1:]
+        best = np.clip(second, lowest, highest)
+        peak = -0.5 * (second / best + np.log(best))
+        cells = np.stack([second, np.ones_like(second), -peak - 0.5 * second / highest], axis=2)
+        likelihood = likelihood_weights(cells.astype(np.float32) @ self.terms)
+        totals = _over_levels(likelihood, self.prior)
+        shares, log_total = normalise(np.log(totals).sum(axis=0, dtype=float) + self.log_weights)
+        precisions = dot_rows(_over_levels(likelihood, self.weighted) / totals, shares.astype(np.float32))
+        log_total += (peak - 0.5 * np.log(self.unit)).sum(axis=0)
+        return likelihood, log_total, (precisions / self.unit).T + 1e-100
 
 
 def _over_levels(cells: Array, prior: Array) -> Array:
-    """Sum over levels for each row, scenario and coordinate."""
-    if len(prior) == 1 and prior.shape[1] > 1:
-        return (cells.transpose(1, 0, 2) @ prior[0].transpose(1, 2, 0)).transpose(1, 2, 0)
-    return dot_rows(cells[:, None], prior)
+    """Sum over levels, for each coordinate, row and scenario."""
+    if len(prior) == 1:
+        return cells @ prior[0].transpose(1, 2, 0)
+    return dot_rows(cells[:, :, None], prior.transpose(2, 0, 1, 3))
 
 
 def _conjugate_gradients(evidence: Evidence, precisions: Array, preconditioner: Array, mean: Array) -> Array:
     residual = evidence.linear - evidence.times(mean) - precisions * mean
-    direction = _apply(preconditioner, residual)
+    direction = residual @ preconditioner
     progress = dot_rows(residual, direction)
     for _ in range(4):
         pushed = evidence.times(direction) + precisions * direction
         step = (progress / (dot_rows(direction, pushed) + 1e-300))[:, None]
         mean, residual = mean + step * direction, residual - step * pushed
-        scaled = _apply(preconditioner, residual)
+        scaled = residual @ preconditioner
         before, progress = progress, dot_rows(residual, scaled)
         direction = scaled + (progress / (before + 1e-300))[:, None] * direction
     return mean

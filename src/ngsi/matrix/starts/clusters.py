@@ -122,5 +122,6 @@ def _refine(
         if len(used) < len(points):
             used, total = points, points.T @ points
     fit = log_total.sum() - 0.5 * (white**2).sum() + len(points) * log_scale
-    cost = residual.cost(centres, counts) + 0.5 * len(counts) * np.log(len(points))
+    cost = residual.cost(centres, counts, np.full(len(counts), 1 / len(counts)))
+    cost += 0.5 * len(counts) * np.log(len(points))
     return Clustering(memberships, float(fit - cost), whitening)

@@ -10,12 +10,13 @@ import numpy as np
 from ngsi.matrix.arrays import Array, evenly
 from ngsi.matrix.evidence import Evidence
 from ngsi.matrix.priors.binary import Binary
+from ngsi.matrix.starts.annealing import anneal
 from ngsi.matrix.starts.residual import Residual
 from ngsi.matrix.starts.sources import fixed_point_rotation, sphere
 
 SEARCH_POINTS = 600
 SEARCH_BEAM = 4
-OVERGROWTHS = 4
+OVERGROWTHS = 3
 SPARE_FEATURES = 4
 CAREFUL_SIZE = 16
 """With more features than this, each move costs much and changes little, so the search is brief."""
@@ -38,8 +39,8 @@ class Features:
 
     @property
     def is_down_to_noise(self) -> bool:
-        """Whether a round residual is no larger than the noise."""
-        return float((self.errors**2).mean()) < 1.08
+        """Whether a round residual is no larger than the noise, which leading components inflate a little."""
+        return float((self.errors**2).mean()) < 1.2
 
     def explain(self, points: Array) -> Evidence:
         effects = self.effects @ self.whitening
@@ -64,14 +65,13 @@ def find_features(
         best = _refine(
             sample, np.column_stack([best.on, _threshold(best.errors @ _lead(best.errors))]), residual, 3
         )
-    # Inside a factor, the full residual absorbs what one more feature would explain.
-    for _ in range(1 if residual.full else OVERGROWTHS):
+    for _ in range(OVERGROWTHS):
         if best.size > CAREFUL_SIZE or (not residual.full and residual.unseen and best.is_down_to_noise):
             break
-        trial = _climb(sample, _overgrown(sample, best, residual, size, rng), residual, size)
-        if trial.evidence < best.evidence + 2:
+        before, trial = best, _overgrown(sample, best, residual, size, rng)
+        best = max(best, trial, key=lambda found: found.evidence)
+        if best.size < before.size + SPARE_FEATURES:
             break
-        best = trial
     best = _climb(sample, best, residual, size)
     on = Binary(_rates(best.on)).infer(best.explain(points)).mean
     flip = on.mean(axis=0) > 0.5
@@ -83,15 +83,15 @@ def find_features(
 def _overgrown(
     points: Array, found: Features, residual: Residual, size: int | None, rng: np.random.Generator
 ) -> Features:
-    """Add blank features, let EM find them a use, and drop those that do not pay.
+    """Add blank features, let annealing find them a use, and drop those that do not pay.
 
     Features can outnumber the visible dimensions. ICA then blends them, and no single move undoes that.
     """
-    blanks = rng.uniform(0.03, 0.37, (len(points), SPARE_FEATURES))
-    found = _refine(points, np.column_stack([found.on, blanks]), residual, 8)
+    blanks = np.full((len(points), SPARE_FEATURES + 1), found.on.mean())
+    found = _refine(points, anneal(points, np.column_stack([found.on, blanks]), rng), residual, 2)
     while found.size > (size or 1):
         fewer = (np.delete(found.on, index, axis=1) for index in _least_useful(found))
-        trial = _refine(points, max(fewer, key=lambda on: _promise(points, on, residual)), residual, 3)
+        trial = _refine(points, max(fewer, key=lambda on: _promise(points, on, residual)), residual, 2)
         if size is None and trial.evidence < found.evidence:
             break
         found = trial
@@ -102,7 +102,7 @@ def _least_useful(found: Features) -> Array:
     """The features whose loss the others would best make up for."""
     centred = found.on - found.on.mean(axis=0)
     doubt = np.diagonal(np.linalg.inv(centred.T @ centred + 1e-3 * np.eye(found.size)))
-    return np.argsort(((found.effects @ found.whitening) ** 2).sum(axis=1) / doubt)[:8]
+    return np.argsort(((found.effects @ found.whitening) ** 2).sum(axis=1) / doubt)[:3]
 
 
 def _climb(points: Array, best: Features, residual: Residual, size: int | None) -> Features:
@@ -180,7 +180,9 @@ def _regress(
 
 def _cost(on: Array, effects: Array, residual: Residual) -> float:
     rates = _rates(on)
-    return residual.cost(effects, len(on) * rates * (1 - rates)) + 0.5 * len(rates) * float(np.log(len(on)))
+    counts = len(on) * rates * (1 - rates)
+    # Weighting keeps a feature that no point has from making the others look cheap.
+    return residual.cost(effects, counts, counts / counts.sum()) + 0.5 * len(rates) * float(np.log(len(on)))
 
 
 def _promise(points: Array, on: Array, residual: Residual) -> float:

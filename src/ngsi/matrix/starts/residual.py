@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ngsi.matrix.arrays import Array
+from ngsi.matrix.arrays import Array, dot_rows
 
 
 @dataclass(frozen=True)
@@ -29,12 +29,16 @@ class Residual:
         variances = np.maximum(variances, 1)
         return axes / np.sqrt(variances), -0.5 * float(np.log(variances).sum())
 
-    def cost(self, vectors: Array, counts: Array) -> float:
-        """The Occam factor, in nats, of whitened vectors that were each estimated from ``counts`` points."""
+    def cost(self, vectors: Array, counts: Array, shares: Array) -> float:
+        """The Occam factor, in nats, of whitened vectors that were each estimated from ``counts`` points.
+
+        Their prior is fitted to them, weighted by ``shares``.
+        """
         if self.full:
-            spreads = np.maximum(np.linalg.eigvalsh(vectors.T @ vectors) / len(vectors), 1.0)
+            spreads = np.maximum(np.linalg.eigvalsh((vectors.T * shares) @ vectors), 1.0)
             return 0.5 * float((np.log1p(counts[:, None] * spreads)).sum())
         size = vectors.shape[1]
-        strengths = counts * (float((vectors**2).sum()) / (len(vectors) * (size + self.unseen)) + 1e-9)
+        strengths = counts * (float(shares @ dot_rows(vectors, vectors)) / (size + self.unseen) + 1e-9)
         seen = size * (np.log1p(strengths) + 1)
-        return 0.5 * float((seen + self.unseen * np.log1p(strengths)).sum())
+        # Unseen dimensions cannot be overfitted, so they are charged only what they cost a new point.
+        return 0.5 * float((seen + self.unseen * strengths / (1 + strengths)).sum())

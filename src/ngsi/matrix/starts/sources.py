@@ -6,6 +6,9 @@ import numpy as np
 
 from ngsi.matrix.arrays import Array
 
+STEERS = 12
+"""The most updates in one step of source steering."""
+
 
 def sphere(points: Array, size: int) -> Array:
     """The leading principal coordinates of centred points, each with variance 1."""
@@ -33,23 +36,27 @@ def fixed_point_rotation(white: Array, power: int, rng: np.random.Generator, ste
 def sparse_unmixing(points: Array, steps: int = 20) -> tuple[Array, Array]:
     """A centre and a map under which points with unit noise have heavy-tailed, independent coordinates.
 
-    This is iterative source steering under a Cauchy-like density. It never lowers the likelihood and needs
-    no whitening, which a few huge rows would spoil.
+    This is iterative source steering under a Cauchy-like density. It needs no whitening, which a few huge
+    rows would spoil.
     """
     centre = np.median(points, axis=0)
     sources = (points - centre).T.copy()
     size, count = sources.shape
-    unmixing = np.eye(size)
+    unmixing, rng = np.eye(size), np.random.default_rng(0)
     for _ in range(steps):
-        typical = np.median(np.abs(sources), axis=1, keepdims=True) ** 2 + (unmixing**2).sum(axis=1)[:, None]
-        weights = 1 / (typical + sources * sources)
+        squares = sources * sources
+        typical = np.partition(squares, count // 2, axis=1)[:, count // 2] + (unmixing**2).sum(axis=1)
+        weights = 1 / (typical[:, None] + squares)
         shift = (weights * sources).sum(axis=1) / weights.sum(axis=1)
         sources -= shift[:, None]
         centre = centre + np.linalg.solve(unmixing, shift)
-        for index in range(size):
-            source = sources[index]
-            steer = (weights * sources) @ source / (weights @ (source * source) + 1e-100)
-            steer[index] = 0
-            sources -= steer[:, None] * source
-            unmixing -= steer[:, None] * unmixing[index]
+        # A wide code steers by several sources at once, which then leave each other alone for this step.
+        for some in np.array_split(
+            rng.permutation(size) if size > STEERS else np.arange(size), min(size, STEERS)
+        ):
+            leading = sources[some]
+            steer = (weights * sources) @ leading.T / (weights @ (leading * leading).T + 1e-100)
+            steer[some] = 0
+            sources -= steer @ leading
+            unmixing -= steer @ unmixing[some]
     return centre, (unmixing / np.linalg.norm(unmixing, axis=1, keepdims=True)).T
