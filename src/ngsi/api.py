@@ -217,7 +217,7 @@ def analyse(
     result = Result(
         table,
         prepared,
-        whole.summary(),
+        whole.summary,
         findings.candidates,
         options,
         notes=notes,

@@ -179,7 +179,7 @@ class Result:
         def refit(thinned: Array) -> Summary:
             return fit_whole(
                 thinned, self.structure, seed=seed, sizes=self._options.sizes, steps=steps
-            ).summary()
+            ).summary
 
         if self._guesses is None:
             # Whoever fixed the structure wants its own answer, and whoever cut the search short wants it now.

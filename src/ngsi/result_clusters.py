@@ -120,7 +120,7 @@ def is_too_fine(memberships: Array) -> bool:
 def _memberships(
     prepared: Prepared, structure: Structure, axis: str, seed: int, sizes: dict[str, int] | None
 ) -> Array:
-    summary = fit_whole(prepared.values, structure, seed=seed, sizes=sizes, steps=prepared.steps).summary()
+    summary = fit_whole(prepared.values, structure, seed=seed, sizes=sizes, steps=prepared.steps).summary
     memberships = (summary.rows if axis == "rows" else summary.columns).memberships
     assert memberships is not None
     return memberships

@@ -34,7 +34,7 @@ def test_a_poor_structure_is_overruled_even_if_the_gaps_came_from_the_same_seed(
     given, hidden = benchmark.hide(truth, seed=0)
 
     def no_structure(values):
-        return fit_whole(values, G).summary()
+        return fit_whole(values, G).summary
 
     guesses = imputation.fill(given, np.zeros(50), no_structure(given), no_structure, seed=0)
     assert np.std(guesses.mean - truth[hidden]) < 0.15

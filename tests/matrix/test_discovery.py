@@ -102,13 +102,11 @@ def test_the_final_fit_covers_what_the_sample_left_out(monkeypatch, layout):
     labels = rng.integers(3, size=600)
     values = 2 * rng.normal(size=(3, 40))[labels] + rng.normal(size=(600, 40))
     if layout == "wide":
-        side = fit_whole(values.T, parse("GM'+G")).summary().columns
+        side = fit_whole(values.T, parse("GM'+G")).summary.columns
     else:
-        side = (
-            fit_whole(sparse.csr_array(values) if layout == "sparse" else values, parse("MG+G"))
-            .summary()
-            .rows
-        )
+        side = fit_whole(
+            sparse.csr_array(values) if layout == "sparse" else values, parse("MG+G")
+        ).summary.rows
     assert adjusted_rand_score(labels, side.memberships.argmax(axis=1)) == 1
 
 

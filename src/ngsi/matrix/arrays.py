@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg.lapack import dpotrf, dtrtri
 
 Array = Any
@@ -17,6 +18,23 @@ def dot_rows(first: Array, second: Array) -> Array:
 
 def outer_rows(rows: Array) -> Array:
     return rows[:, :, None] * rows[:, None, :]
+
+
+def masked_moments(weights: Array, vectors: Array, covariance: Array | None = None) -> Array:
+    """For each row of 0s and 1s, the sum of the second moments of the vectors that it selects."""
+    size = vectors.shape[1]
+    first, second = np.triu_indices(size)
+    # This product is most of what gaps cost, so it covers only one triangle.
+    moments = vectors.take(first, axis=1) * vectors.take(second, axis=1)
+    if covariance is not None:
+        moments += covariance.reshape(-1, size * size).take(first * size + second, axis=1)
+    if size > 12 and weights.mean() > 0.97:
+        sums = moments.sum(axis=0) - sparse.csr_array(weights == 0, dtype=float) @ moments
+    else:
+        sums = weights @ moments
+    places = np.empty((size, size), int)
+    places[first, second] = places[second, first] = np.arange(len(first))
+    return sums.take(places, axis=1)
 
 
 def normalise(log_weights: Array) -> tuple[Array, Array]:

@@ -13,6 +13,16 @@ NOISE_FLOOR = 1e-7
 """The least noise variance in prepared units. It keeps the scores of noise-free data finite."""
 
 
+def noise_floor(values: Array, steps: Array | None) -> Array:
+    """The least noise variance of each column. One that is rounded to ``steps`` cannot be less noisy."""
+    count, width = values.shape
+    floor = np.full(width, NOISE_FLOOR) if steps is None else np.maximum(steps**2 / 12, NOISE_FLOOR)
+    if isinstance(values, np.ndarray):
+        return floor
+    # A sample may hold only a column's zeros, which must not pass for a column without noise.
+    return np.maximum(floor, 0.1 * np.bincount(values.indices, values.data**2, width) / count)
+
+
 @dataclass(frozen=True)
 class Block:
     """Cells, dense or sparse, with 0 in each gap."""
@@ -28,14 +38,10 @@ class Block:
 
     @classmethod
     def of(cls, values: Array, steps: Array | None = None) -> Block:
-        """Wrap a matrix with NaN gaps. A column rounded to ``steps`` cannot be less noisy than that."""
+        """Wrap a matrix with NaN gaps."""
         count, width = values.shape
-        floor = np.full(width, NOISE_FLOOR) if steps is None else np.maximum(steps**2 / 12, NOISE_FLOOR)
-        weights = None
-        if not isinstance(values, np.ndarray):
-            # A sample may hold only a column's zeros, which must not pass for a column without noise.
-            floor = np.maximum(floor, 0.1 * np.bincount(values.indices, values.data**2, width) / count)
-        elif np.isnan(values.sum()):
+        floor, weights = noise_floor(values, steps), None
+        if isinstance(values, np.ndarray) and np.isnan(values.sum()):
             gaps = np.isnan(values)
             values, weights = np.where(gaps, 0.0, values), (~gaps).astype(float)
         return cls(values, weights, np.arange(count), np.arange(width), floor)
@@ -64,12 +70,6 @@ class Block:
             self.columns[columns],
             self.floor[columns],
         )
-
-    def rows_only(self, rows: Array) -> Block:
-        """Some rows with every column, sparse if this block is."""
-        assert self.rows is not None
-        weights = None if self.weights is None else self.weights[rows]
-        return replace(self, values=self.values[rows], weights=weights, rows=self.rows[rows])
 
     def holding(self, values: Array) -> Block:
         """Other values in the same places."""

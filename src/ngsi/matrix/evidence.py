@@ -100,9 +100,6 @@ class Posterior:
     inner: Posterior | None = None
     """The posterior of the node below, in a nested prior."""
 
-    def second_moments(self) -> Array:
-        return outer_rows(self.mean) + self.covariance
-
 
 @dataclass(frozen=True)
 class Observations:
@@ -129,10 +126,7 @@ class Blur:
         self.evidence, self.prior_covariance = evidence, covariance
         root = square_root(covariance)
         if evidence.per_row:
-            inner = root.T @ evidence.stacked() @ root + np.eye(evidence.size)
-            halves, self._log_volume = inverse_roots(inner)
-            halves = halves @ root.T
-            self._covariances = halves.transpose(0, 2, 1) @ halves
+            self._covariances, self._log_volume = _posterior_covariances(evidence.stacked(), root)
         else:
             # One eigendecomposition serves every row, whatever its scale.
             strengths, axes = np.linalg.eigh(root.T @ evidence.precision @ root)
@@ -217,6 +211,19 @@ class Blur:
         root = square_root(total - self.prior_covariance - floor)
         values = centre + self._slope(centre) @ total / weights[:, None]
         return Observations(values, weights, floor + root @ root.T)
+
+
+def _posterior_covariances(precisions: Array, root: Array) -> tuple[Array, Array]:
+    """Each row's covariance under the prior ``root @ root.T``, and the log of how much it shrank."""
+    left, spreads, _ = np.linalg.svd(root)
+    if spreads[-1] > 1e-4 * spreads[0]:
+        halves, log_volume = inverse_roots(precisions + left / spreads**2 @ left.T)
+        log_volume += 2 * np.log(spreads).sum()
+    else:
+        # A nearly singular prior cannot be inverted, and this way round costs three more products a row.
+        halves, log_volume = inverse_roots(root.T @ precisions @ root + np.eye(len(root)))
+        halves = halves @ root.T
+    return halves.transpose(0, 2, 1) @ halves, log_volume
 
 
 def _inverse(precision: Array) -> Array:

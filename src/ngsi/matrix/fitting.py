@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -12,37 +13,47 @@ from ngsi.matrix.arrays import Array
 from ngsi.matrix.block import Block
 from ngsi.matrix.engine import fit_model
 from ngsi.matrix.folds import sample
+from ngsi.matrix.large import codeless
+from ngsi.matrix.large.factors import extend
+from ngsi.matrix.large.tiles import TILE_CELLS, Tiles
 from ngsi.matrix.models.base import Model
 from ngsi.matrix.models.factorisation import Factorisation
+from ngsi.matrix.models.factors import Factors
 from ngsi.matrix.outcome import Summary
-from ngsi.matrix.priors.gaussian import Gaussian
 from ngsi.matrix.structure import Structure, has_factors, is_chain
 from ngsi.matrix.workers import NUMERICAL_FAILURES, one_thread
 
+POLISHING_SWEEPS = 20
+POLISHING_WORK = 1e10
+"""Gaps make EM slow to settle, so the final fit sweeps on, for about this many multiplications."""
 
-@dataclass(frozen=True)
+
+@dataclass
 class Fit:
-    structure: Structure
-    model: Model
-    block: Block
+    summary: Summary
+    floor: Array
+    _model: Model | Factors | Callable[[], Model]
+    """A large matrix without factors needs a model only for new rows, so that is fitted on demand."""
 
-    def summary(self) -> Summary:
-        with np.errstate(all="ignore"):
-            return self.model.summary(self.structure)
+    @property
+    def model(self) -> Model | Factors:
+        if callable(self._model):
+            self._model = self._model()
+        return self._model
 
     def _new(self, values: Array) -> Block:
         dense = values if isinstance(values, np.ndarray) else values.toarray()
-        return replace(Block.of(dense), rows=None, floor=self.block.floor)
+        return replace(Block.of(dense), rows=None, floor=self.floor)
 
     def infer_rows(self, values: Array) -> tuple[Array | None, Array]:
         """The codes, if the structure has any, and the signal of new rows that have no place in the order."""
         found = self.model.expect(self._new(values))
-        if isinstance(self.model, Factorisation):
+        if isinstance(self.model, Factors):
             return self.model.basis.codes(found.codes), found.signal
         return None, np.array(found.signal)
 
     def decode(self, codes: Array) -> Array:
-        if not isinstance(self.model, Factorisation):
+        if not isinstance(self.model, Factors):
             return codes
         basis, loadings = self.model.basis, self.model.loadings.mean
         return codes @ basis.loadings(loadings).T + self.model.offsets + loadings @ basis.origin
@@ -61,34 +72,51 @@ def fit_whole(
     hurry: bool = False,
 ) -> Fit:
     """Fit a structure. A large matrix gets its sizes and a start from a sample, then full sweeps."""
-    block = Block.of(values, steps)
-    if is_chain(structure) and not isinstance(values, np.ndarray):
+    dense = isinstance(values, np.ndarray)
+    if is_chain(structure) and not dense:
         raise InputError(
             f"{structure} would make this large sparse matrix dense. Pass a dense array to fit it."
         )
+
+    def summarise(surprises: Array, inner: Structure) -> Summary:
+        return fit_whole(surprises, inner, seed=seed, sizes=sizes, hurry=hurry).summary
+
+    rows, columns = sample(values, seed)
+    tiles = Tiles(values, steps)
     try:
         with np.errstate(all="ignore"):
-            if not has_factors(structure):
-                return Fit(structure, fit_model(structure, block, seed, sizes), block)
-            rows, columns = sample(values, seed)
-            with one_thread():
-                model = fit_model(structure, block.take(rows, columns), seed, sizes)
-            assert isinstance(model, Factorisation)
-            return Fit(structure, _extended(model, block, rows, hurry), block)
+            if has_factors(structure):
+                with one_thread():
+                    model = fit_model(structure, Block.sampled(values, steps, rows, columns), seed, sizes)
+                    assert isinstance(model, Factorisation)
+                    if model.block.shape == values.shape:
+                        model = model if hurry else _polished(model)
+                        return Fit(model.summary(structure), tiles.floor, model)
+                factors, gaps = extend(model, structure, tiles, hurry)
+                return Fit(replace(factors.presented(structure), gap_variance=gaps), tiles.floor, factors)
+            if dense and values.size <= 2 * TILE_CELLS:
+                model = fit_model(structure, Block.of(values, steps), seed, sizes)
+                return Fit(model.summary(structure), tiles.floor, model)
+            summary = (
+                codeless.smoothed(structure, tiles, summarise)
+                if is_chain(structure)
+                else codeless.independent(structure, tiles)
+            )
+            return Fit(summary, tiles.floor, partial(_fit_some_rows, structure, tiles, rows, seed, sizes))
     except NUMERICAL_FAILURES as error:
         raise InputError(f"{structure} cannot be fitted to this matrix: {error}.") from error
 
 
-def _extended(model: Factorisation, block: Block, rows: Array, hurry: bool) -> Factorisation:
-    if model.block.shape == block.shape:
-        with one_thread():
-            return model if hurry or block.weights is None else model.swept(20)
-    if model.block.shape[1] < block.shape[1]:
-        wide = block.rows_only(rows)
-        # New columns get their noise levels from plain Gaussian loadings before they meet the real prior.
-        noise = np.maximum(wide.spreads / np.maximum(wide.counts, 1), wide.floor)
-        plain = Gaussian(*model.right.moments(), "full")
-        for _ in range(2):
-            noise = Factorisation.start(wide, model.left, plain, model.codes, noise).noise
-        model = Factorisation.start(wide, model.left, model.right, model.codes, noise)
-    return model.swept(1 if hurry else 3, block)
+def _polished(model: Factorisation) -> Factorisation:
+    if model.block.weights is None:
+        return model
+    (rows, columns), size = model.block.shape, model.codes.mean.shape[1]
+    work = size**2 * (rows * columns + 4 * size * (rows + columns))
+    return model.swept(int(np.clip(POLISHING_WORK / work, 1, POLISHING_SWEEPS)))
+
+
+def _fit_some_rows(
+    structure: Structure, tiles: Tiles, rows: Array, seed: int, sizes: Mapping[str, int] | None
+) -> Model:
+    with np.errstate(all="ignore"):
+        return fit_model(structure, tiles.block(rows, tiles.columns), seed, sizes)

@@ -80,8 +80,7 @@ def _blended(
 
 def _from_structure(summary: Summary, gaps: Array) -> Guesses:
     mean = np.concatenate([summary.signal(block)[gaps[block]] for block in row_blocks(gaps)])
-    variance = summary.gap_variance
-    return Guesses(mean, summary.noise_variance[np.nonzero(gaps)[1]] if variance is None else variance)
+    return Guesses(mean, summary.variance_of_gaps(gaps))
 
 
 def _trial_cells(gaps: Array, rng: np.random.Generator) -> list[Array]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from ngsi.matrix.arrays import Array
 from ngsi.matrix.structure import Structure
 
@@ -61,11 +63,17 @@ class Summary:
     """Some of "rank", "row_clusters", "column_clusters", "row_features" and "column_features"."""
     dense_signal: Array | None = None
     gap_variance: Array | None = None
-    """The predictive variance, noise included, of each NaN cell in the order of ``np.nonzero``."""
+    """The predictive variance, noise included, of each NaN cell in the order of ``np.nonzero``.
+    None if that is just its column's noise."""
     extras: dict[str, Array] = field(default_factory=dict)
     """For chains, "row_persistence" or "column_persistence": the lag-one coefficient of each signal."""
 
-    def signal(self, rows: slice | Array = slice(None)) -> Array:
+    def variance_of_gaps(self, gaps: Array) -> Array:
+        if self.gap_variance is not None:
+            return self.gap_variance
+        return np.broadcast_to(self.noise_variance, gaps.shape)[gaps]
+
+    def signal(self, rows: slice | Array = slice(None), columns: slice | Array = slice(None)) -> Array:
         if self.dense_signal is not None:
-            return self.dense_signal[rows]
-        return self.rows.codes[rows] @ self.columns.codes.T + self.offsets
+            return self.dense_signal[rows][:, columns]
+        return self.rows.codes[rows] @ self.columns.codes[columns].T + self.offsets[columns]

@@ -62,8 +62,9 @@ class Model(ABC):
         return np.zeros((1, 1, 1)), np.zeros(1), np.zeros(1)
 
 
-def codeless_summary(structure: Structure, block: Block, offsets: Array, variance: Array) -> Summary:
+def codeless_summary(
+    structure: Structure, shape: tuple[int, int], offsets: Array, variance: Array
+) -> Summary:
     """The summary of a model with no factors, whose gaps have each column's variance."""
-    rows, columns = (Side("none", np.zeros((count, 0))) for count in block.shape)
-    gaps = None if block.weights is None else variance[np.nonzero(block.weights == 0)[1]]
-    return Summary(structure, rows, columns, offsets, variance, {}, gap_variance=gaps)
+    rows, columns = (Side("none", np.zeros((count, 0))) for count in shape)
+    return Summary(structure, rows, columns, offsets, variance, {})

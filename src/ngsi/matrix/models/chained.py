@@ -14,17 +14,46 @@ import numpy as np
 
 from ngsi.matrix.arrays import LOG_2PI, Array, evenly
 from ngsi.matrix.autoregression import NO_ORDER, ORDER_EVIDENCE, Autoregression, fit_each, fit_shared
-from ngsi.matrix.block import NOISE_FLOOR, Block
+from ngsi.matrix.block import Block
 from ngsi.matrix.models.base import Expectation, Model, codeless_summary
-from ngsi.matrix.noise import NoisePrior
 from ngsi.matrix.outcome import Summary
 from ngsi.matrix.priors.base import under
 from ngsi.matrix.spectrum import decompose
-from ngsi.matrix.structure import G, Path, Structure
+from ngsi.matrix.structure import C, Path, Structure
 
 COMMON_SAMPLE = 1000
 LONGEST_STRETCH = 20_000
-CHUNK_CELLS = 800_000
+
+
+def shared_chain(
+    centred: Callable[[tuple[slice, Array]], tuple[Array, Array]],
+    shape: tuple[int, int],
+    positions: Array,
+    offsets: bool,
+) -> tuple[Autoregression, float]:
+    """One chain for series that run down the rows. ``centred`` gives the values and weights of a part."""
+    # Two parameters need only so many series, and so much of each.
+    stretch, some = slice(LONGEST_STRETCH), evenly(shape[1], max(24, 6000 // shape[0]))
+    return fit_shared(*centred((stretch, some)), positions[stretch], offsets)
+
+
+def chain_summary(
+    structure: Structure,
+    chain: Autoregression,
+    means: Array,
+    signal: Array,
+    gap_variance: Array | None,
+    surprises: Summary,
+) -> Summary:
+    summary = codeless_summary(structure, signal.shape, means, surprises.noise_variance * chain.noise)
+    summary.dense_signal, summary.gap_variance = signal, gap_variance
+    along, across = ("row", "column") if structure.children[0] == C else ("column", "row")
+    # Clusters or features across the chain are real groups of series; along it they are only steps.
+    own, found = (getattr(x, f"{across}s") for x in (summary, surprises))
+    own.memberships, own.features = found.memberships, found.features
+    summary.sizes = {key: size for key, size in surprises.sizes.items() if key.startswith((across, "rank"))}
+    summary.extras = {f"{along}_persistence": np.atleast_1d(chain.persistence)}
+    return summary
 
 
 class _Chained(Model):
@@ -33,14 +62,12 @@ class _Chained(Model):
 
     def __init__(self, block: Block, fit_surprises: Callable[[Block], Model], factored: bool) -> None:
         self.block, self.fit_surprises, self.factored = block, fit_surprises, factored
-        values, weights, positions = self._series(block, block.values)
-        # Two parameters need only so many series, and so much of each.
-        stretch, some = slice(LONGEST_STRETCH), evenly(values.shape[1], max(24, 6000 // len(values)))
-        means = self._turn(np.broadcast_to(block.means, block.shape))[stretch, some]
-        weights = weights[stretch, some] if weights.shape[1] > 1 else weights[stretch]
-        self.chain, self.advantage = fit_shared(
-            values[stretch, some] - means, weights, positions[stretch], self.axis == "row"
-        )
+        values, weights, positions = self._series(block, block.centred())
+
+        def centred(index: tuple[slice, Array]) -> tuple[Array, Array]:
+            return values[index], weights[index if weights.shape[1] > 1 else index[0]]
+
+        self.chain, self.advantage = shared_chain(centred, values.shape, positions, self.axis == "row")
 
     def _turn(self, cells: Array) -> Array:
         """Lay the chain down the rows, or back."""
@@ -115,65 +142,18 @@ class _Chained(Model):
         return self.fit_surprises(self._surprises(self.block, (self.block.centred() - mean) / spread))
 
     def summary(self, structure: Structure) -> Summary:
-        summary = (
-            self._smoothed(structure) if structure.children[self.child] == G else self._explained(structure)
-        )
-        summary.extras = {f"{self.axis}_persistence": np.atleast_1d(self.chain.persistence)}
-        return summary
-
-    def _smoothed(self, structure: Structure) -> Summary:
-        """With plain steps the series are independent, so a large block is smoothed a few at a time."""
         block = self.block
-        signal, squares = np.empty(block.shape), np.zeros(block.shape[1])
-        gap_variance = None if block.weights is None else np.empty(block.shape)
-        values, weights, positions = self._series(block, block.values)
-        offsets = self._turn(np.broadcast_to(block.means, block.shape))
-        width = max(8, CHUNK_CELLS // len(values))
-        for start in range(0, values.shape[1], width):
-            some = slice(start, start + width)
-            seen = weights[:, some] if weights.shape[1] > 1 else weights
-            centred = np.asfortranarray(values[:, some] - offsets[:, some])
-            mean, variance = self.chain.bridge(centred, seen, positions)
-            errors, total = (centred - mean) * seen, variance + self.chain.noise
-            self._turn(signal)[:, some] = mean + variance / total * errors + offsets[:, some]
-            squares[some if self.axis == "row" else slice(None)] += self._turn(errors**2 / total).sum(axis=0)
-            if gap_variance is not None:
-                self._turn(gap_variance)[:, some] = total
-        scales = NoisePrior.estimate(squares, block.counts, NOISE_FLOOR).variances(
-            squares, block.counts, NOISE_FLOOR
-        )
-        summary = codeless_summary(structure, block, block.means, scales * self.chain.noise)
-        if gap_variance is not None:
-            summary.gap_variance = (gap_variance * scales)[block.weights == 0]
-        summary.dense_signal = signal
-        return summary
-
-    def _explained(self, structure: Structure) -> Summary:
-        block = self.block
-        signal, spread = self._predicted(Autoregression.bridge)
+        expected, spread = self._predicted(Autoregression.bridge)
         surprises = self.section_model.summary(structure.children[self.child])
-        common = surprises.signal()
+        common = spread * surprises.signal()
         # An observed cell keeps the share of its own surprise that is not white noise.
-        own = block.masked(1 - self.chain.noise / spread**2) * (block.centred() - signal - spread * common)
-        signal += spread * common
-        signal += own
-        signal += block.means
-        summary = codeless_summary(structure, block, block.means, surprises.noise_variance * self.chain.noise)
-        if surprises.gap_variance is not None:
-            summary.gap_variance = surprises.gap_variance * spread[block.weights == 0] ** 2
-        # Clusters or features across the chain are real groups of series; along it they are only steps.
-        side, across = ("columns", "column") if self.axis == "row" else ("rows", "row")
-        found = getattr(surprises, side)
-        setattr(
-            summary,
-            side,
-            replace(getattr(summary, side), memberships=found.memberships, features=found.features),
-        )
-        summary.sizes = {
-            key: size for key, size in surprises.sizes.items() if key.startswith((across, "rank"))
-        }
-        summary.dense_signal = signal
-        return summary
+        own = block.masked(1 - self.chain.noise / spread**2) * (block.centred() - expected - common)
+        gap_variance = None
+        if block.weights is not None:
+            gaps = block.weights == 0
+            gap_variance = surprises.variance_of_gaps(gaps) * spread[gaps] ** 2
+        signal = block.means + expected + common + own
+        return chain_summary(structure, self.chain, block.means, signal, gap_variance, surprises)
 
     def _expected(self, block: Block, mean: Array, spread: Array) -> Expectation:
         """The posterior of new rows, given what their neighbours predict and the size of its error."""

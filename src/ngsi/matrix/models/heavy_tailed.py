@@ -156,7 +156,7 @@ class HeavyTailed(Model):
         return Expectation(None, np.broadcast_to(self.offsets, block.shape), self.variance)
 
     def summary(self, structure: Structure) -> Summary:
-        return codeless_summary(structure, self.block, self.block.means, self.variance)
+        return codeless_summary(structure, self.block.shape, self.block.means, self.variance)
 
     def components(self, structure: Structure) -> dict[Path, Array]:
         if self.dependence is None:

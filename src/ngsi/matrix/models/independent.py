@@ -32,7 +32,7 @@ class Independent(Model):
         return Expectation(None, np.broadcast_to(self.block.means, block.shape), self.predictive_noise)
 
     def summary(self, structure: Structure) -> Summary:
-        return codeless_summary(structure, self.block, self.block.means, self.noise)
+        return codeless_summary(structure, self.block.shape, self.block.means, self.noise)
 
     def components(self, structure: Structure) -> dict[Path, Array]:
         return {(): self.block.centred()}

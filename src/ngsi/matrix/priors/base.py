@@ -27,6 +27,10 @@ class Prior(ABC):
     def learn(self, evidence: Evidence) -> tuple[Prior, Posterior]:
         """One step of EM: an improved prior, and the posterior of the training rows."""
 
+    def fitted(self, evidence: Evidence) -> Posterior:
+        """The posterior that ``learn`` gives, for more training rows than the prior needs to learn from."""
+        return self.learn(evidence)[1]
+
     @abstractmethod
     def moments(self) -> tuple[Array, Array]:
         """The mean and covariance of a row."""

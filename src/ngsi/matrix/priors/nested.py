@@ -34,6 +34,10 @@ class Nested(Prior):
         seen = blur.observations(inner.mean @ self.mixing + self.origin)
         return replace(self, source=source).refitted(seen, inner), self._combine(blur, inner)
 
+    def fitted(self, evidence: Evidence) -> Posterior:
+        blur = Blur(evidence, self.noise)
+        return self._combine(blur, self.source.fitted(blur.passed(self.origin, self.mixing)))
+
     def _combine(self, blur: Blur, inner: Posterior) -> Posterior:
         given = blur.given(inner.mean @ self.mixing + self.origin)
         carried = blur.carried(self.mixing)

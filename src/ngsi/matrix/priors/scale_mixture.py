@@ -136,6 +136,9 @@ class ScaleMixture(Prior):
         )
         return Posterior(mean @ self.mixing + self.origin, covariance, base + bound), likelihood
 
+    def fitted(self, evidence: Evidence) -> Posterior:
+        return self._posterior(evidence, self.centres[None, None], self.spreads, np.zeros(1), False)[0]
+
     def learn(self, evidence: Evidence) -> tuple[ScaleMixture, Posterior]:
         posterior, likelihood = self._posterior(
             evidence, self.centres[None, None], self.spreads, np.zeros(1), False

@@ -39,6 +39,8 @@ class Residual:
             return 0.5 * float((np.log1p(counts[:, None] * spreads)).sum())
         size = vectors.shape[1]
         strengths = counts * (float(shares @ dot_rows(vectors, vectors)) / (size + self.unseen) + 1e-9)
-        seen = size * (np.log1p(strengths) + 1)
-        # Unseen dimensions cannot be overfitted, so they are charged only what they cost a new point.
-        return 0.5 * float((seen + self.unseen * strengths / (1 + strengths)).sum())
+        each = np.log1p(strengths)
+        # Unseen dimensions cannot be overfitted, and cost nothing once the other axis has groups too. So a
+        # large group pays half for them. A lone point pays extra, or any loud one would get its own group.
+        unseen = np.minimum(each, np.maximum(each / 2, 1.3)) + 0.6 / np.maximum(counts, 1) ** 2
+        return 0.5 * float((size * (each + 1) + self.unseen * unseen).sum())

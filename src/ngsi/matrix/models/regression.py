@@ -1,0 +1,89 @@
+"""Each column regressed on the row codes: the half of a sweep that finds loadings and noise levels."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ngsi.matrix.arrays import Array, dot_rows, masked_moments, outer_rows
+from ngsi.matrix.block import Block
+from ngsi.matrix.evidence import Evidence, Posterior
+from ngsi.matrix.noise import NoisePrior
+
+
+@dataclass(frozen=True)
+class Regression:
+    """Sums about the means of each column's observed rows, so that its offset is integrated out."""
+
+    cross: Array
+    gram: Array
+    code_means: Array
+    """The mean code for each column. It and ``gram`` are shared when nothing is missing."""
+    counts: Array
+    means: Array
+    spreads: Array
+    floor: Array
+    positions: Array
+
+    @classmethod
+    def of(cls, block: Block, codes: Array, covariance: Array) -> Regression:
+        if block.weights is None:
+            means = codes.mean(axis=0)
+            centred = codes - means
+            cross = (centred.T @ block.values).T
+            gram = centred.T @ centred + len(codes) * covariance.mean(axis=0)
+        else:
+            means = block.weights.T @ codes / np.maximum(block.counts, 1)[:, None]
+            gram = masked_moments(block.weights.T, codes, covariance)
+            gram -= outer_rows(means * np.sqrt(block.counts)[:, None])
+            cross = block.values.T @ codes - (block.counts * block.means)[:, None] * means
+        return cls(cross, gram, means, block.counts, block.means, block.spreads, block.floor, block.columns)
+
+    def joined(self, other: Regression) -> Regression:
+        """The sums over the rows of both."""
+        counts = self.counts + other.counts
+        share = other.counts / np.maximum(counts, 1)
+        weight = self.counts * share
+        step, code_step = other.means - self.means, other.code_means - self.code_means
+        if code_step.ndim == 1:
+            between, moved = weight[0] * np.outer(code_step, code_step), share[0] * code_step
+        else:
+            between, moved = outer_rows(code_step * np.sqrt(weight)[:, None]), share[:, None] * code_step
+        return replace(
+            self,
+            cross=self.cross + other.cross + (weight * step)[:, None] * code_step,
+            gram=self.gram + other.gram + between,
+            code_means=self.code_means + moved,
+            counts=counts,
+            means=self.means + share * step,
+            spreads=self.spreads + other.spreads + weight * step**2,
+        )
+
+    def evidence(self, noise: Array) -> Evidence:
+        if np.ptp(noise) == 0 and self.gram.ndim == 2:
+            return Evidence(self.cross / noise[0], self.gram / noise[0], None, self.positions)
+        return Evidence(self.cross / noise[:, None], self.gram, 1 / noise, self.positions)
+
+    def offsets(self, loadings: Posterior) -> Array:
+        return self.means - dot_rows(loadings.mean, self.code_means)
+
+    def squares(self, loadings: Posterior, noise: Array) -> tuple[Array, Array]:
+        """Each column's residual sum of squares at the mean loadings, and what their doubt adds to it."""
+        if self.gram.ndim == 2:
+            fitted = loadings.mean @ self.gram
+            doubt = float((loadings.covariance[0] * self.gram).sum()) * noise * np.mean(1 / noise)
+        else:
+            fitted = (self.gram @ loadings.mean[..., None])[..., 0]
+            doubt = np.einsum("...jk,...jk->...", loadings.covariance, self.gram)
+        return np.maximum(self.spreads + dot_rows(loadings.mean, fitted - 2 * self.cross), 0), doubt
+
+    def noise(self, loadings: Posterior, before: Array) -> tuple[NoisePrior, Array, Array]:
+        """The prior of the noise, its variances, and those plus what doubt adds for a new row."""
+        squares, doubt = self.squares(loadings, before)
+        freedom = np.maximum(self.counts - 1, 0)
+        # Loadings use up degrees of freedom, so a column tells less about its noise than its length suggests.
+        left_over = np.maximum(freedom - doubt / before, 0.05 * freedom)
+        prior = NoisePrior.estimate(squares, left_over, self.floor)
+        variances = prior.variances(squares, left_over, self.floor)
+        return prior, variances, variances * (1 + (1 + doubt / before) / np.maximum(left_over, 1))

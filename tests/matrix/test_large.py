@@ -1,0 +1,98 @@
+"""A final fit by tiles agrees with one that sees the whole matrix at once."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from benchmarks.planted import Case
+from ngsi.matrix import fitting, folds
+from ngsi.matrix.arrays import masked_moments
+from ngsi.matrix.block import Block
+from ngsi.matrix.large import codeless, factors, tiles
+from ngsi.matrix.models import chained
+from ngsi.matrix.models.regression import Regression
+from ngsi.matrix.structure import parse
+
+
+def with_gaps(values, share):
+    return np.where(np.random.default_rng(1).random(values.shape) < share, np.nan, values)
+
+
+def shrink_limits(monkeypatch, cells):
+    monkeypatch.setattr(folds, "SAMPLE_SIDE", 300)
+    monkeypatch.setattr(tiles, "SHORTEST_RUN", 200)
+    monkeypatch.setattr(factors, "KEPT_COVARIANCES", 4 * cells)
+    for module in (tiles, fitting):
+        monkeypatch.setattr(module, "TILE_CELLS", cells)
+    monkeypatch.setattr(chained, "LONGEST_STRETCH", 1000)
+    monkeypatch.setattr(codeless, "SERIES_CELLS", cells)
+
+
+@pytest.mark.parametrize("share", [0, 0.01, 0.3])
+def test_masked_moments_are_the_plain_sums(share):
+    rng = np.random.default_rng(0)
+    weights, vectors = (rng.random((9, 200)) >= share) * 1.0, rng.normal(size=(200, 14))
+    covariance = np.eye(14) * rng.random((200, 1, 1))
+    expected = np.einsum("ij,jk,jl->ikl", weights, vectors, vectors) + np.tensordot(weights, covariance, 1)
+    np.testing.assert_allclose(masked_moments(weights, vectors, covariance), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("shares", [(0, 0), (0, 0.3), (0.3, 0), (0.9, 0.3)])
+def test_joined_sums_are_those_of_all_the_rows(shares):
+    rng = np.random.default_rng(0)
+    parts = [with_gaps(rng.normal(size=(8 + 5 * i, 6)) + 3 * i, share) for i, share in enumerate(shares)]
+    codes, doubt = [rng.normal(size=(len(part), 2)) + len(part) for part in parts], np.eye(2)[None]
+    first, second = (Regression.of(Block.of(x), z, doubt) for x, z in zip(parts, codes, strict=True))
+    whole = Regression.of(Block.of(np.vstack(parts)), np.vstack(codes), doubt)
+    for name, expected in vars(whole).items():
+        np.testing.assert_allclose(getattr(first.joined(second), name), expected, atol=1e-8, err_msg=name)
+
+
+@pytest.mark.parametrize("share", [0, 0.002, 0.2])
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(
+    ("model", "formula"),
+    [
+        ("low rank", "GG+G"),
+        ("co-clustering", "M(GM'+G)+G"),
+        ("linear dynamical system", "(CG+G)G+G"),
+        ("random walk", "CG+G"),
+        ("clustered series", "C(GM'+G)+G"),
+    ],
+)
+def test_tiles_give_the_fit_of_the_whole(model, formula, transposed, share, monkeypatch):
+    complete = Case(model, (900, 40), 3, 0.3, transposed).draw(0)
+    values, structure = with_gaps(complete, share), parse(formula).T if transposed else parse(formula)
+    whole = fitting.fit_whole(values, structure).summary
+    shrink_limits(monkeypatch, 6000)
+    fit = fitting.fit_whole(values, structure)
+    tiled, gaps = fit.summary, np.isnan(values)
+    assert tiled.sizes == whole.sizes
+    # Noise of variance 0.3 is the yardstick.
+    assert np.mean((tiled.signal() - whole.signal()) ** 2) < 0.02
+    assert tiled.noise_variance.mean() == pytest.approx(whole.noise_variance.mean(), rel=0.2)
+    if share:
+        ratios = tiled.variance_of_gaps(gaps) / whole.variance_of_gaps(gaps)
+        assert np.abs(np.log(ratios)).mean() < 0.15
+    assert np.isfinite(fit.score_rows(values[:3])).all()
+
+
+def test_gap_values_follow_the_order_of_nonzero():
+    values = with_gaps(np.zeros((7, 9)), 0.4)
+    found, numbers = tiles.GapValues(tiles.Tiles(values, None)), np.arange(63.0).reshape(7, 9)
+    for rows in (np.array([1, 4, 6]), np.array([0, 2, 3, 5])):
+        for columns in (slice(4), slice(4, None)):
+            found.put(rows, np.isnan(values[rows, columns]), numbers[rows, columns])
+    np.testing.assert_array_equal(found.values, numbers[np.isnan(values)])
+
+
+@pytest.mark.parametrize("formula", ["GG+G", "s(G)", "(CG+G)G+G", "C(GG+G)+G"])
+def test_no_step_copies_a_large_matrix_with_gaps(formula, monkeypatch):
+    shrink_limits(monkeypatch, 10_000)
+    values = with_gaps(Case("linear dynamical system", (12_000, 100), 3).draw(0), 0.05)
+    tracemalloc.start()
+    summary = fitting.fit_whole(values, parse(formula)).summary
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < values.nbytes * (0.7 + (summary.dense_signal is not None))
