@@ -210,7 +210,7 @@ def analyse(
         findings = replace(findings, picked=structure)
     if progress:
         progress(f"Fitting {findings.picked} to all the data")
-    whole, uninterrupted = _final_fit(prepared, findings, seed, options.sizes)
+    whole, uninterrupted = _final_fit(prepared, findings, seed, options)
     notes = [*table.notes, *_sentinel_notes(table, prepared), *prepared.notes, *findings.notes]
     if not uninterrupted:
         notes.append("The final fit was interrupted, so a quicker and rougher one stands in for it.")
@@ -263,28 +263,26 @@ def _repeated_search(
     prepared: Prepared, options: Options, deadline: float | None, progress: Progress | None
 ) -> tuple[Findings, int, list[tuple[int, Structure]]]:
     """The findings and seed of the first run that made the commonest pick, and every seed's pick."""
-    from ngsi.matrix.discovery import search
+    from ngsi.matrix.repeats import searches
 
-    runs: dict[int, Findings] = {}
-    for seed in range(options.seed, options.seed + options.repeats):
-        if progress and options.repeats > 1:
-            progress(f"Search {len(runs) + 1} of {options.repeats}")
-        findings = search(
+    seeds = range(options.seed, options.seed + options.repeats)
+    found = list(
+        searches(
             prepared.values,
-            seed=seed,
+            seeds,
+            options.n_jobs,
+            progress,
             depth=options.depth,
             guider=options.guider,
             beam=options.beam,
             order=options.order,
             deadline=deadline,
-            n_jobs=options.n_jobs,
             steps=prepared.steps,
-            progress=progress,
         )
-        # A search that was cut short has no vote.
-        if not findings.complete:
-            break
-        runs[seed] = findings
+    )
+    # A search that was cut short has no vote.
+    runs = {seed: run for seed, run in zip(seeds, found, strict=False) if run.complete}
+    findings = found[-1]
     if options.repeats == 1 or not runs:
         return findings, options.seed, []
     picks = [(seed, run.picked) for seed, run in runs.items()]
@@ -297,15 +295,20 @@ def _repeated_search(
     return replace(runs[seed], notes=[*runs[seed].notes, note], complete=findings.complete), seed, picks
 
 
-def _final_fit(
-    prepared: Prepared, findings: Findings, seed: int, sizes: dict[str, int] | None
-) -> tuple[Fit, bool]:
+def _final_fit(prepared: Prepared, findings: Findings, seed: int, options: Options) -> tuple[Fit, bool]:
     """The pick fitted to everything, and whether that ran without Ctrl-C. A second Ctrl-C is passed on."""
     from ngsi.matrix.fitting import fit_whole
+    from ngsi.matrix.workers import local_cores
 
     def run(hurry: bool) -> Fit:
         return fit_whole(
-            prepared.values, findings.picked, seed=seed, sizes=sizes, steps=prepared.steps, hurry=hurry
+            prepared.values,
+            findings.picked,
+            seed=seed,
+            sizes=options.sizes,
+            steps=prepared.steps,
+            hurry=hurry,
+            n_threads=local_cores(options.n_jobs),
         )
 
     try:

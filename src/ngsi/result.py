@@ -172,7 +172,7 @@ class Result:
 
     def _guess_gaps(self) -> Guesses:
         from ngsi.matrix.fitting import fit_whole
-        from ngsi.matrix.workers import one_thread
+        from ngsi.matrix.tasks import one_thread
 
         values, steps, seed = self._prepared.values, self._prepared.steps, self._options.seed
 

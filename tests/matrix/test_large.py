@@ -7,11 +7,11 @@ import pytest
 
 from benchmarks.planted import Case
 from ngsi.matrix import fitting, folds
-from ngsi.matrix.arrays import masked_moments
 from ngsi.matrix.block import Block
 from ngsi.matrix.large import codeless, factors, tiles
 from ngsi.matrix.models import chained
 from ngsi.matrix.models.regression import Regression
+from ngsi.matrix.stacks import masked_moments
 from ngsi.matrix.structure import parse
 
 

@@ -14,7 +14,7 @@ from ngsi.matrix.folds import Folds, sample
 from ngsi.matrix.noise import NoisePrior
 from ngsi.matrix.simulation import Simulator
 from ngsi.matrix.structure import parse
-from ngsi.matrix.workers import Problem, score_fold
+from ngsi.matrix.tasks import Problem, score_fold
 
 STRUCTURES = [
     *("G", "s(G)", "s(GG+G)", "GG+G", "MG+G", "GM'+G", "BG+G", "GB'+G", "CG+G", "GC'+G", "C(GG+G)+G"),

@@ -30,6 +30,7 @@ def fitting_processes():
 
 def test_processes_give_the_same_answer_and_an_interrupt_ends_them(expected, monkeypatch):
     monkeypatch.setattr(workers, "WORTH_PROCESSES", -1)
+    monkeypatch.setattr(workers, "WORTH_SENDING", 0)
     assert outcome(discovery.search(VALUES, n_jobs=2)) == expected
 
     def interrupt(message):

@@ -20,9 +20,11 @@ from ngsi.matrix.guider import MatrixGuider, advise, load_guider
 from ngsi.matrix.margins import check_margins
 from ngsi.matrix.outcome import Candidate
 from ngsi.matrix.productions import CLASSES, chain_axes, is_redundant
+from ngsi.matrix.stacks import threads
 from ngsi.matrix.structure import G, Structure
+from ngsi.matrix.tasks import Problem, one_thread
 from ngsi.matrix.trials import Trial, Trials
-from ngsi.matrix.workers import Problem, Workers, one_thread
+from ngsi.matrix.workers import Workers, local_cores
 
 ORDERS = {
     "auto": {"rows", "columns"},
@@ -56,7 +58,7 @@ def open_trials(
     )
     workers = Workers(problem, n_jobs, deadline)
     try:
-        with one_thread():
+        with one_thread(), threads(local_cores(n_jobs)):
             yield Trials(workers, progress)
     finally:
         workers.close()

@@ -9,9 +9,9 @@ import numpy as np
 from ngsi.matrix.arrays import Array
 from ngsi.matrix.guider import MatrixGuider, StatisticsGuider, advise
 from ngsi.matrix.productions import CLASSES, RULES, Move, chain_axes, is_redundant, moves, open_leaves
-from ngsi.matrix.structure import B, G, Leaf, M, Path, Product, Structure
+from ngsi.matrix.structure import B, G, Leaf, M, Path, Product, Structure, has_factors, is_chain
+from ngsi.matrix.tasks import NUMERICAL_FAILURES, Problem
 from ngsi.matrix.trials import HOPELESS, Trial, Trials
-from ngsi.matrix.workers import NUMERICAL_FAILURES, Problem, fitted_components
 from ngsi.search import Domain, Option, Step
 
 EXHAUSTIVE_BEAM = 3
@@ -24,11 +24,12 @@ LIKELY, POSSIBLE = 0.15, 0.02
 
 
 def advice(
-    problem: Problem, structure: Structure, guider: MatrixGuider, chains: set[str]
+    problem: Problem, structure: Structure, index: int, guider: MatrixGuider, chains: set[str]
 ) -> dict[Path, Array]:
-    """The guider's probabilities for each open leaf of a structure, from its fit to the first fold."""
+    """The guider's probabilities for each open leaf of a structure, from its fit to a fold."""
     try:
-        components = fitted_components(problem, structure)
+        with np.errstate(all="ignore"):
+            components = problem.engine(index)[0].fit(structure).components(structure)
         found = advise(guider, structure, components, chains)
         # A sorted table looks like a chain, which hides whatever else it holds. So look again, shuffled.
         ordered = {path: components[path] for path, own in found.items() if own[CHAINS].sum() > 0.3}
@@ -60,13 +61,10 @@ class MatrixDomain(Domain[Trial, Move]):
         return move.result
 
     def guide(self, states: Sequence[Trial], options: Sequence[Sequence[Move]]) -> list[list[float]]:
-        growing = [state for state in states if state.structure.depth < self.depth]
-        answers = self.trials.workers.map(
-            advice, [(state.structure, self.guider, self.chains) for state in growing]
-        )
-        known = {state: answer for answer, state in zip(answers, growing, strict=False)}
+        growing = [(state.structure, 0) for state in states if state.structure.depth < self.depth]
+        known = dict(self.trials.workers.map(advice, growing, self.guider, self.chains))
         return [
-            [self._probability(state, move, known.get(state, {})) for move in own]
+            [self._probability(state, move, known.get((state.structure, 0), {})) for move in own]
             for state, own in zip(states, options, strict=True)
         ]
 
@@ -137,6 +135,9 @@ class MatrixDomain(Domain[Trial, Move]):
         explained = self.trials.gain(trial, root).value / self.trials.gain(picked, root).value
         if not self.trials.beats(picked, trial) or explained > 0.93:
             return True
+        if is_chain(trial.structure) and has_factors(picked.structure) and chain_axes(picked.structure):
+            # Factors that drift and a chain of factors look alike, but each grows only from its own root.
+            return explained > 0.6
         believed = trial.probability >= LIKELY or (
             trial.structure == LOW_RANK and bool(chain_axes(picked.structure))
         )

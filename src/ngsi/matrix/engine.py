@@ -29,6 +29,13 @@ NESTED_SWEEPS = 4
 MANY_FACTORS = 40
 """So many factors are visible only at low noise, where a new prior hardly moves them."""
 
+Expansion = tuple[Structure, int, Structure]
+"""A base, one of its sides, and what that side became."""
+
+Parts = dict[Structure | Expansion, Factorisation | Prior]
+
+NO_CELLS = Block.of(np.zeros((0, 0)))
+
 
 def fit_model(
     structure: Structure, block: Block, seed: int = 0, sizes: Mapping[str, int] | None = None
@@ -42,7 +49,7 @@ class Engine:
     def __init__(self, block: Block, seed: int, sizes: Mapping[str, int] | None = None) -> None:
         self.block, self.seed, self.sizes = block, seed, dict(sizes or {})
         self._fits: dict[Structure, Model] = {}
-        self._expansions: dict[tuple[Structure, int, Structure], Prior] = {}
+        self._expansions: dict[Expansion, Prior] = {}
 
     @cached_property
     def spectrum(self) -> Spectrum:
@@ -52,6 +59,38 @@ class Engine:
         if structure not in self._fits:
             self._fits[structure] = self._build(structure)
         return self._fits[structure]
+
+    def parts_of(self, structure: Structure) -> Parts:
+        """The known fit of a structure and all that it grows from, without the block, for another engine."""
+        parts: Parts = {}
+        if isinstance(model := self._fits.get(structure), Factorisation):
+            parts[structure] = replace(model, block=NO_CELLS)
+        if isinstance(structure, Product) and has_factors(structure) and structure != _base_of(structure):
+            if (side := _dependent_side(structure)) is not None:
+                return parts | self.parts_of(structure.replace((side,), Scaled(G)))
+            parts |= self.parts_of(base := _base_of(structure))
+            keys = (base, 0, structure.left), (base, 1, structure.right.T)
+            parts |= {key: self._expansions[key] for key in keys if key in self._expansions}
+        return parts
+
+    def lighten(self) -> None:
+        """Drop from the cache what neither a score, a guider nor a later fit needs."""
+        for structure, model in self._fits.items():
+            if isinstance(model, Factorisation) and len(model.codes.covariance) > 1:
+                self._fits[structure] = replace(
+                    model, codes=model.codes.slim(), loadings=model.loadings.slim(False)
+                )
+
+    def forget(self) -> None:
+        self._fits, self._expansions = {}, {}
+
+    def adopt(self, parts: Parts) -> None:
+        """Take over the ``parts_of`` an engine with the same block, seed and sizes."""
+        for key, part in parts.items():
+            if isinstance(key, tuple) and isinstance(part, Prior):
+                self._expansions.setdefault(key, part)
+            elif isinstance(key, Structure) and isinstance(part, Factorisation):
+                self._fits.setdefault(key, replace(part, block=self.block))
 
     def _build(self, structure: Structure) -> Model:
         def fitter(child: Structure) -> partial[Model]:
@@ -114,16 +153,15 @@ class Engine:
     def _nested(self, structure: Product) -> Factorisation:
         """Both sides grow from the same base and get the same sweeps, so no gain is mere convergence."""
         nodes = structure.left, structure.right.T
-        for side, node in enumerate(nodes):
-            if isinstance(node, Scaled) and node.log_scale != G:
-                # Dependent scales leave the dictionary alone, so the gain over s(G) is theirs and not luck.
-                parent = self._factorisation(structure.replace((side,), Scaled(G)))
-                priors = [parent.left, parent.right]
-                prior = priors[side]
-                assert isinstance(prior, ScaleMixture)
-                priors[side] = self._expander(side).with_log_scales(prior, node)
-                return replace(parent, left=priors[0], right=priors[1])
-        base = Product(*(side if isinstance(side, Leaf) else G for side in structure.children))
+        if (side := _dependent_side(structure)) is not None:
+            # Dependent scales leave the dictionary alone, so the gain over s(G) is theirs and not luck.
+            parent = self._factorisation(structure.replace((side,), Scaled(G)))
+            priors = [parent.left, parent.right]
+            prior, node = priors[side], nodes[side]
+            assert isinstance(prior, ScaleMixture) and isinstance(node, Scaled)
+            priors[side] = self._expander(side).with_log_scales(prior, node)
+            return replace(parent, left=priors[0], right=priors[1])
+        base = _base_of(structure)
         left, right = (self._expansion(base, side, node) for side, node in enumerate(nodes))
         model = replace(self._factorisation(base), left=left, right=right)
         return model.swept(NESTED_SWEEPS if model.codes.mean.shape[1] <= MANY_FACTORS else NESTED_SWEEPS // 2)
@@ -143,6 +181,15 @@ class Engine:
         model = self.fit(structure)
         assert isinstance(model, Factorisation)
         return model
+
+
+def _base_of(structure: Product) -> Product:
+    return Product(*(side if isinstance(side, Leaf) else G for side in structure.children))
+
+
+def _dependent_side(structure: Product) -> int | None:
+    sides = enumerate(structure.children)
+    return next((side for side, node in sides if isinstance(node, Scaled) and node.log_scale != G), None)
 
 
 def _regress(design: Array, cells: Array) -> Array:

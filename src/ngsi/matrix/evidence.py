@@ -7,7 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ngsi.matrix.arrays import Array, dot_rows, inverse_roots, outer_rows, square_root
+from ngsi.matrix.arrays import Array, dot_rows, outer_rows, square_root
+from ngsi.matrix.stacks import in_pieces, inverse_roots, product
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,10 @@ class Evidence:
 
     def through(self, mixing: Array) -> Evidence:
         """The evidence about ``u``, where ``a = u @ mixing``."""
-        return replace(self, linear=self.linear @ mixing.T, precision=mixing @ self.precision @ mixing.T)
+        precision = (
+            product(mixing, self.precision, mixing.T) if self.per_row else mixing @ self.precision @ mixing.T
+        )
+        return replace(self, linear=self.linear @ mixing.T, precision=precision)
 
     def stretched(self, factor: Array) -> Evidence:
         """The evidence about ``u``, where ``a[i] = factor[i] * u[i]``."""
@@ -100,6 +104,11 @@ class Posterior:
     inner: Posterior | None = None
     """The posterior of the node below, in a nested prior."""
 
+    def slim(self, outermost: bool = True) -> Posterior:
+        """With the mean covariance in place of each row's own, which is most of the bulk."""
+        covariance = self.covariance.mean(axis=0, keepdims=True) if outermost else self.covariance
+        return replace(self, covariance=covariance, inner=self.inner and self.inner.slim())
+
 
 @dataclass(frozen=True)
 class Observations:
@@ -126,7 +135,7 @@ class Blur:
         self.evidence, self.prior_covariance = evidence, covariance
         root = square_root(covariance)
         if evidence.per_row:
-            self._covariances, self._log_volume = _posterior_covariances(evidence.stacked(), root)
+            self._covariances, self._log_volume = _posterior_covariances(evidence, root)
         else:
             # One eigendecomposition serves every row, whatever its scale.
             strengths, axes = np.linalg.eigh(root.T @ evidence.precision @ root)
@@ -168,7 +177,14 @@ class Blur:
         """How the mean of ``a`` follows ``u``, where ``m = u @ mixing``: a stack of (size, inner size)."""
         evidence = self.evidence
         if evidence.per_row:
-            return mixing.T - self._covariances @ (evidence.stacked() @ mixing.T)
+            (found,) = in_pieces(
+                lambda rows: (
+                    mixing.T - self._covariances[rows] @ (evidence.take(rows).stacked() @ mixing.T),
+                ),
+                evidence.count,
+                evidence.size**2,
+            )
+            return found
         shrink = self._shrink if evidence.scale is None else self._shrink * evidence.scale[:, None]
         return mixing.T - self._basis @ (shrink[:, :, None] * (self._basis.T @ evidence.precision @ mixing.T))
 
@@ -177,12 +193,22 @@ class Blur:
         linear = self.evidence.linear - self.evidence.times(centre)
         return linear - self.evidence.times(self._solve(linear))
 
+    def _passed_precisions(self, mixing: Array | None) -> Array:
+        def piece(rows: slice) -> tuple[Array]:
+            stack = self.evidence.take(rows).stacked()
+            side = stack if mixing is None else mixing @ stack
+            found = (stack if mixing is None else side @ mixing.T) - side @ self._covariances[
+                rows
+            ] @ side.transpose(0, 2, 1)
+            return (0.5 * (found + found.transpose(0, 2, 1)),)
+
+        return in_pieces(piece, self.evidence.count, self.evidence.size**2)[0]
+
     def passed(self, origin: Array, mixing: Array) -> Evidence:
         """The evidence about ``u`` in ``m = u @ mixing + origin``, less ``given(origin).log_evidence``."""
         evidence = self.evidence
         if evidence.per_row:
-            precision = mixing @ evidence.stacked() @ self.carried(mixing)
-            precision = 0.5 * (precision + precision.transpose(0, 2, 1))
+            precision = self._passed_precisions(mixing)
         else:
             axes, strengths = self._passed_axes
             precision = (mixing @ axes * strengths[:, None]) @ (mixing @ axes).T
@@ -193,11 +219,10 @@ class Blur:
         """Sightings of ``a``, from one Fisher scoring step about ``m = centre``."""
         evidence = self.evidence
         if evidence.per_row:
-            stack = evidence.stacked()
-            precisions = stack - stack @ self._covariances @ stack
+            precisions = self._passed_precisions(None)
             total = _inverse(precisions.mean(axis=0))
             weights = precisions.reshape(len(precisions), -1) @ total.ravel()
-            floor = _inverse(stack.mean(axis=0))
+            floor = _inverse(evidence.stacked().mean(axis=0))
         elif evidence.scale is not None:
             axes, strengths = self._passed_axes
             total = _inverse(axes * strengths.mean(axis=0) @ axes.T)
@@ -213,17 +238,23 @@ class Blur:
         return Observations(values, weights, floor + root @ root.T)
 
 
-def _posterior_covariances(precisions: Array, root: Array) -> tuple[Array, Array]:
+def _posterior_covariances(evidence: Evidence, root: Array) -> tuple[Array, ...]:
     """Each row's covariance under the prior ``root @ root.T``, and the log of how much it shrank."""
     left, spreads, _ = np.linalg.svd(root)
-    if spreads[-1] > 1e-4 * spreads[0]:
-        halves, log_volume = inverse_roots(precisions + left / spreads**2 @ left.T)
-        log_volume += 2 * np.log(spreads).sum()
-    else:
-        # A nearly singular prior cannot be inverted, and this way round costs three more products a row.
-        halves, log_volume = inverse_roots(root.T @ precisions @ root + np.eye(len(root)))
-        halves = halves @ root.T
-    return halves.transpose(0, 2, 1) @ halves, log_volume
+    prior_precision = left / spreads**2 @ left.T if spreads[-1] > 1e-4 * spreads[0] else None
+
+    def piece(rows: slice) -> tuple[Array, Array]:
+        stack = evidence.take(rows).stacked()
+        if prior_precision is not None:
+            halves, log_volume = inverse_roots(stack + prior_precision)
+            log_volume += 2 * np.log(spreads).sum()
+        else:
+            # A nearly singular prior cannot be inverted, and this way round costs three more products a row.
+            halves, log_volume = inverse_roots(root.T @ stack @ root + np.eye(len(root)))
+            halves = halves @ root.T
+        return halves.transpose(0, 2, 1) @ halves, log_volume
+
+    return in_pieces(piece, evidence.count, root.size)
 
 
 def _inverse(precision: Array) -> Array:

@@ -20,8 +20,10 @@ from ngsi.matrix.models.base import Model
 from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.models.factors import Factors
 from ngsi.matrix.outcome import Summary
+from ngsi.matrix.spectrum import sweep_work
+from ngsi.matrix.stacks import threads
 from ngsi.matrix.structure import Structure, has_factors, is_chain
-from ngsi.matrix.workers import NUMERICAL_FAILURES, one_thread
+from ngsi.matrix.tasks import NUMERICAL_FAILURES, one_thread
 
 POLISHING_SWEEPS = 20
 POLISHING_WORK = 1e10
@@ -70,6 +72,7 @@ def fit_whole(
     sizes: Mapping[str, int] | None = None,
     steps: Array | None = None,
     hurry: bool = False,
+    n_threads: int = 1,
 ) -> Fit:
     """Fit a structure. A large matrix gets its sizes and a start from a sample, then full sweeps."""
     dense = isinstance(values, np.ndarray)
@@ -86,7 +89,7 @@ def fit_whole(
     try:
         with np.errstate(all="ignore"):
             if has_factors(structure):
-                with one_thread():
+                with one_thread(), threads(n_threads):
                     model = fit_model(structure, Block.sampled(values, steps, rows, columns), seed, sizes)
                     assert isinstance(model, Factorisation)
                     if model.block.shape == values.shape:
@@ -110,8 +113,7 @@ def fit_whole(
 def _polished(model: Factorisation) -> Factorisation:
     if model.block.weights is None:
         return model
-    (rows, columns), size = model.block.shape, model.codes.mean.shape[1]
-    work = size**2 * (rows * columns + 4 * size * (rows + columns))
+    work = sweep_work(model.block.shape, model.codes.mean.shape[1])
     return model.swept(int(np.clip(POLISHING_WORK / work, 1, POLISHING_SWEEPS)))
 
 

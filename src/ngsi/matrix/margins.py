@@ -10,8 +10,8 @@ from ngsi.matrix.comparison import gain
 from ngsi.matrix.folds import SCORED_FROM
 from ngsi.matrix.productions import chain_axes
 from ngsi.matrix.structure import G, Product, Structure
+from ngsi.matrix.tasks import Problem, score_fold
 from ngsi.matrix.trials import Trial, Trials
-from ngsi.matrix.workers import Problem, score_fold
 
 MOSTLY = 0.7
 REASON = "it does as well when each column is shuffled alone"

@@ -10,12 +10,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ngsi.matrix.arrays import Array
+from ngsi.matrix.arrays import Array, evenly
 from ngsi.matrix.preparation_cells import BLOCK_COLUMNS, row_blocks, sample_rows
 
 EXACT = 1e-4
 """The residual, as a share of a column's spread, that rounding in a file can explain."""
 MOST_DERIVED, FEWEST_ROWS, PROBED_COLUMNS = 50, 5, 60
+ENOUGH_ROWS, SAMPLE_CELLS = 40, 4_000_000
 
 Relation = tuple[int, Array]
 """A column and the columns that it may be a function of."""
@@ -60,7 +61,10 @@ class Derived:
 
 def derived_columns(matrix: Array, columns: Array) -> Derived:
     """Those of the given varying columns that follow from the rest. They are sought in a sample of rows."""
-    scores = _standardised(sample_rows(matrix)[:, columns])
+    sample = sample_rows(matrix)
+    # A very wide table needs few rows to tell its columns apart.
+    sample = sample[evenly(len(sample), max(ENOUGH_ROWS, SAMPLE_CELLS // len(columns)))][:, columns]
+    scores = _standardised(sample)
     most = min(MOST_DERIVED, max(3, len(columns) // 5), len(columns) // 3)
     copies = _copies(scores, most)
     if len(copies) > most:
@@ -69,7 +73,7 @@ def derived_columns(matrix: Array, columns: Array) -> Derived:
     relations = [(int(columns[column]), columns[sources]) for column, sources in copies]
     sums = _combinations(scores[:, rest] if copies else scores, most - len(copies))
     if sums is None:
-        sums = _total(sample_rows(matrix)[:, columns[rest]]) if len(copies) < most else []
+        sums = _total(sample[:, rest]) if len(copies) < most else []
     relations += [(int(columns[rest[column]]), columns[rest[sources]]) for column, sources in sums]
 
     formulas = {

@@ -10,6 +10,15 @@ from ngsi.matrix.arrays import Array, dot_rows
 from ngsi.matrix.block import Block
 from ngsi.matrix.noise import NoisePrior
 
+GAPPY_WORK = 1.5e10
+"""The most that one sweep over a block with gaps may cost. It binds only past about 100 factors."""
+
+
+def sweep_work(shape: tuple[int, int], rank: Array) -> Array:
+    """Roughly the multiplications in a sweep, when gaps give each row and column its own precision."""
+    rows, columns = shape
+    return rank**2 * (rows * columns + 4.0 * rank * (rows + columns))
+
 
 @dataclass(frozen=True)
 class Spectrum:
@@ -100,6 +109,8 @@ def decompose(block: Block, least: int = 0) -> Spectrum:
             visible_rank(tested, rows - 1, columns, 0.7 * observed if gappy > 0.01 else np.inf),
         )
         rank = min(visible, supported_rank(tested, max(rows - 1, 1), columns) + (2 if gappy < 0.05 else 0))
+        if block.weights is not None:
+            rank = min(rank, int((sweep_work(block.shape, np.arange(1, rank + 1)) <= GAPPY_WORK).sum()))
         if gappy >= 0.01 and rank > earlier:
             # Unfilled gaps in strong components pass for weak ones, so the strongest are admitted first.
             rank = min(rank, int((tested > tested[earlier] / 4).sum()))

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 
 from ngsi.matrix.comparison import FoldScore, Gain, gain, mean_score
 from ngsi.matrix.outcome import Candidate
 from ngsi.matrix.productions import complexity, first_formula, with_shared_scales
 from ngsi.matrix.structure import G, Structure
-from ngsi.matrix.workers import FoldResult, Workers, score_fold
+from ngsi.matrix.tasks import FoldResult, score_fold
+from ngsi.matrix.workers import Task, Workers
 
 CLEAR = 3.0
 """Standard errors by which a structure must beat one with fewer productions. It allows for the dozens of
@@ -91,11 +93,21 @@ class Trials:
         if self.progress is not None:
             self.progress("fitting " + ", ".join(str(trial.structure) for trial in trials))
         running = list(trials)
+        results: dict[Task, FoldResult] = {}
+
+        def missing(folds: range) -> list[Task]:
+            tasks = ((trial.structure, index) for index in folds for trial in running)
+            return [task for task in tasks if task not in results]
+
         for folds in (range(1), range(1, 2), range(2, self.folds)):
-            tasks = [(trial, index) for index in folds for trial in running]
-            results = self.workers.map(score_fold, [(trial.structure, index) for trial, index in tasks])
-            for result, (trial, _) in zip(results, tasks, strict=False):
-                trial.record(result, self.root)
+            try:
+                spare = missing(range(folds.stop, self.folds))
+                results.update(self.workers.map(score_fold, missing(folds), spare=spare))
+            finally:
+                # What was scored before a Ctrl-C counts. A spare fold counts only once it is due.
+                for index, trial in product(folds, running):
+                    if (trial.structure, index) in results and len(trial.scores) == index:
+                        trial.record(results[trial.structure, index], self.root)
             running = [trial for trial in running if trial.usable]
             if not to_the_end:
                 rivals = [trial for trial in (*self.finished(), *running) if not trial.weakness]

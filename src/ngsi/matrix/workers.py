@@ -1,103 +1,71 @@
-"""Runs fits here or as joblib tasks. Tasks are pure, so the answer never depends on where they ran."""
+"""Runs tasks here, or through joblib once that pays."""
 
 from __future__ import annotations
 
-import threading
 import time
-import uuid
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from typing import Any, TypeVar
 
-import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs
+from joblib import Parallel, cpu_count, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
-from threadpoolctl import ThreadpoolController
 
-from ngsi.matrix.arrays import Array
-from ngsi.matrix.comparison import FoldScore
-from ngsi.matrix.engine import Engine
-from ngsi.matrix.folds import Fold, Folds
-from ngsi.matrix.productions import is_redundant
-from ngsi.matrix.structure import Path, Structure
+from ngsi.matrix.engine import Parts
+from ngsi.matrix.productions import complexity
+from ngsi.matrix.structure import Structure
+from ngsi.matrix.tasks import Problem, one_thread
 
 Answer = TypeVar("Answer")
+Task = tuple[Structure, int]
+"""A structure and the index of a fold."""
 
 WORTH_PROCESSES = 1.5
 """Seconds of work, done or in sight, before starting worker processes pays."""
 
-NUMERICAL_FAILURES = (np.linalg.LinAlgError, ArithmeticError, ValueError)
+WORTH_SENDING = 0.015
+"""The mean seconds a task must take to be worth its journey."""
 
 
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
+def uses_local_processes() -> bool:
+    return type(get_active_backend()[0]).__name__ == "LokyBackend"
 
 
-def one_thread() -> AbstractContextManager[Any]:
-    """Small products gain nothing from threads, and their sums must not depend on how many there are."""
-    return _thread_pools().limit(limits=1, user_api="blas")  # type: ignore[no-any-return]
+def end_processes() -> None:
+    """Joblib keeps its processes for the next call, which a stopped search must not leave behind."""
+    if uses_local_processes():
+        from joblib.externals.loky import get_reusable_executor
+
+        get_reusable_executor(reuse=True).shutdown(wait=True, kill_workers=True)
 
 
-@dataclass(frozen=True)
-class Problem:
-    """All that a task needs, sent to each worker once."""
-
-    folds: Folds
-    seed: int
-    sizes: Mapping[str, int]
-    token: str = field(default_factory=lambda: uuid.uuid4().hex)
-
-    def engine(self, index: int) -> tuple[Engine, Fold]:
-        """This thread's engine for a fold. It remembers earlier fits, from which later ones grow."""
-        if getattr(_local, "token", None) != self.token:
-            _local.token, _local.engines = self.token, {}
-        if index not in _local.engines:
-            fold = self.folds.fold(index)
-            _local.engines[index] = Engine(fold.training, self.seed, self.sizes), fold
-        return _local.engines[index]  # type: ignore[no-any-return]
+@contextmanager
+def in_parallel(calls: Sequence[Any], n_jobs: int | None) -> Iterator[Iterator[Any]]:
+    """The answers in order. Calls that are still running when the block ends are cancelled."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message=".*tasks.*(not used|cancelled)|Sending large graph")
+        with closing(Parallel(n_jobs=n_jobs, return_as="generator", batch_size=1)(calls)) as answers:
+            yield answers
 
 
-_local = threading.local()
-
-
-@dataclass(frozen=True)
-class FoldResult:
-    score: FoldScore | None
-    remark: str
-    """Why there is no score, or else why the fit is vacuous; empty if all is well."""
-    seconds: float
-
-
-def score_fold(problem: Problem, structure: Structure, index: int) -> FoldResult:
-    started = time.perf_counter()
-    engine, fold = problem.engine(index)
-    try:
-        with np.errstate(all="ignore"):
-            model = engine.fit(structure)
-            score = FoldScore(
-                np.zeros(0) if fold.new_rows is None else model.score_rows(fold.new_rows),
-                np.zeros(0) if fold.new_columns is None else model.score_columns(fold.new_columns),
-            )
-            remark = "a simpler structure is the same model" if is_redundant(structure) else model.weakness()
-        if not (np.isfinite(score.rows).all() and np.isfinite(score.columns).all()):
-            raise FloatingPointError("a held-out density is not finite")
-    except NUMERICAL_FAILURES as error:
-        return FoldResult(None, str(error) or type(error).__name__, time.perf_counter() - started)
-    return FoldResult(score, remark, time.perf_counter() - started)
-
-
-def fitted_components(problem: Problem, structure: Structure) -> dict[Path, Array]:
-    with np.errstate(all="ignore"):
-        return problem.engine(0)[0].fit(structure).components(structure)
-
-
-def _task(function: Callable[..., Answer], problem: Problem, *arguments: Any) -> Answer:
+def _run_there(
+    function: Callable[..., Answer], problem: Problem, task: Task, known: Parts, *arguments: Any
+) -> tuple[Task, Answer, Parts, float]:
+    """Fits travel with their tasks, so that no worker repeats what another has done."""
+    started, (structure, index) = time.perf_counter(), task
     with one_thread():
-        return function(problem, *arguments)
+        engine = problem.engine(index)[0]
+        engine.adopt(known)
+        answer = function(problem, structure, index, *arguments)
+    made = {} if structure in known else engine.parts_of(structure)
+    # Loky restarts a worker whose memory grows.
+    engine.forget()
+    return task, answer, {key: made[key] for key in made if key not in known}, time.perf_counter() - started
+
+
+def local_cores(n_jobs: int | None) -> int:
+    """The cores of this machine that ``n_jobs`` allows."""
+    return int(min(effective_n_jobs(n_jobs), cpu_count()))
 
 
 def _same(problem: Problem) -> Problem:
@@ -105,12 +73,10 @@ def _same(problem: Problem) -> Problem:
 
 
 class Workers:
-    """Maps a task over arguments, in order, until the deadline."""
-
     def __init__(self, problem: Problem, n_jobs: int | None, deadline: float | None) -> None:
-        self.problem, self.n_jobs, self.deadline = problem, n_jobs, deadline
+        self.problem, self.deadline = problem, deadline
         self._client = getattr(get_active_backend()[0], "client", None)
-        self._several = self._client is not None or effective_n_jobs(n_jobs) > 1
+        self.n_jobs = -1 if self._client is not None and n_jobs in (None, 1) else n_jobs
         self.stopped = False
         self._sent: Any = None
         self._spent, self._done = 0.0, 0
@@ -121,47 +87,67 @@ class Workers:
         self.stopped = self.stopped or (self.deadline is not None and time.monotonic() >= self.deadline)
         return self.stopped
 
-    def map(self, function: Callable[..., Answer], arguments: Sequence[tuple[Any, ...]]) -> Iterator[Answer]:
-        for index, own in enumerate(arguments):
+    def map(
+        self,
+        function: Callable[..., Answer],
+        tasks: Sequence[Task],
+        *arguments: Any,
+        spare: Sequence[Task] = (),
+    ) -> Iterator[tuple[Task, Answer]]:
+        """``function(problem, *task, *arguments)`` for each task, in any order, until the deadline.
+
+        The first few ``spare`` tasks are run too, if workers would otherwise stand idle.
+        """
+        for done, task in enumerate(tasks):
             if self.out_of_time:
                 return
-            if self._should_spread(len(arguments) - index):
-                yield from self._spread(function, arguments[index:])
+            if batch := self._batch(tasks[done:], spare):
+                yield from self._spread(function, batch, arguments)
                 return
             started = time.perf_counter()
-            answer = function(self.problem, *own)
-            self._spent, self._done = self._spent + time.perf_counter() - started, self._done + 1
-            yield answer
+            answer = function(self.problem, *task, *arguments)
+            self._note(time.perf_counter() - started)
+            yield task, answer
 
-    def _should_spread(self, waiting: int) -> bool:
-        if self._client is not None:
-            # With one thread in the cluster, joblib would run the task here, on an unresolved future.
-            return bool(effective_n_jobs(-1) > 1)
-        if self._sent is not None:
-            return True
-        return (
-            self._several
-            and waiting > 1
-            and self._spent * (1 + waiting / max(self._done, 1)) > WORTH_PROCESSES
-        )
+    def _note(self, seconds: float) -> None:
+        self._spent, self._done = self._spent + seconds, self._done + 1
+
+    def _pays(self, waiting: int) -> bool:
+        each = self._spent / max(self._done, 1)
+        return self._spent + each * waiting > WORTH_PROCESSES and each >= WORTH_SENDING
+
+    def _batch(self, tasks: Sequence[Task], spare: Sequence[Task]) -> list[Task]:
+        """What to send to the workers; nothing if the next task is better run here."""
+        if self._client is None and not self._pays(len(tasks) + len(spare)):
+            return []
+        # With one thread in a cluster, joblib would run the task here, on an unresolved future.
+        if (count := effective_n_jobs(self.n_jobs)) == 1:
+            return []
+        # A short round runs its next fold too. At worst that wastes what would have been idle time.
+        extra = max(count - len(tasks), len(tasks) * (2 * len(tasks) <= 3 * count))
+        # The slow ones go first, so that no worker waits long at the end.
+        batch = sorted([*tasks, *spare[:extra]], key=lambda task: complexity(task[0])[1], reverse=True)
+        return batch if len(batch) > 1 or self._client is not None else []
 
     def _spread(
-        self, function: Callable[..., Answer], arguments: Sequence[tuple[Any, ...]]
-    ) -> Iterator[Answer]:
+        self, function: Callable[..., Answer], tasks: Sequence[Task], arguments: Sequence[Any]
+    ) -> Iterator[tuple[Task, Answer]]:
         if self._sent is None:
             self._sent = self._send()
-        n_jobs = -1 if self._client is not None and self.n_jobs in (None, 1) else self.n_jobs
-        parallel = Parallel(n_jobs=n_jobs, return_as="generator", batch_size=1)
-        answers = parallel(delayed(_task)(function, self._sent, *own) for own in arguments)
-        try:
-            for answer in answers:
-                yield answer
-                if self.out_of_time:
+        calls = [
+            delayed(_run_there)(function, self._sent, task, self._known(*task), *arguments) for task in tasks
+        ]
+        with in_parallel(calls, self.n_jobs) as answers:
+            for done, (task, answer, made, seconds) in enumerate(answers, 1):
+                self.problem.engine(task[1])[0].adopt(made)
+                self._note(seconds)
+                yield task, answer
+                if done < len(tasks) and self.out_of_time:
                     return
-        finally:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", message=".*tasks.*(not used|cancelled)")
-                answers.close()
+
+    def _known(self, structure: Structure, index: int) -> Parts:
+        parts = self.problem.engine(index)[0].parts_of(structure)
+        return {structure: parts[structure]} if structure in parts else parts
 
     def _send(self) -> Any:
         if self._client is None:
@@ -172,13 +158,7 @@ class Workers:
             return self._client.submit(_same, self.problem, key=f"ngsi-data-{self.problem.token}")
 
     def close(self) -> None:
-        _local.token, _local.engines = None, {}
-        if (
-            self.stopped
-            and self._sent is not None
-            and type(get_active_backend()[0]).__name__ == "LokyBackend"
-        ):
-            from joblib.externals.loky import get_reusable_executor
-
-            get_reusable_executor(reuse=True).shutdown(wait=True, kill_workers=True)
+        self.problem.forget()
+        if self.stopped and self._sent is not None:
+            end_processes()
         self._sent = None

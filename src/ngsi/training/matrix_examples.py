@@ -16,7 +16,7 @@ from ngsi.matrix.productions import CLASSES, RULES, chain_axes, is_redundant, op
 from ngsi.matrix.simulation import Simulator
 from ngsi.matrix.statistics import describe
 from ngsi.matrix.structure import C, G, Leaf, Path, Product, Scaled, Structure, is_special
-from ngsi.matrix.workers import NUMERICAL_FAILURES, one_thread
+from ngsi.matrix.tasks import NUMERICAL_FAILURES, one_thread
 
 MOST_CELLS = 90_000
 

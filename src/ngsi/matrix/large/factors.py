@@ -62,7 +62,12 @@ def _fit_rows(factors: Factors, tiles: Tiles, ordered: bool, last: bool) -> tupl
         if gaps is not None and gappy[run].any():
             for some in pieces:
                 gaps.put(run, np.isnan(tiles.cells(run, some)), factors.cell_variance(codes, some))
-        found.append(_slim(codes, each))
+        codes = codes.slim(not each)
+        found.append(
+            replace(
+                codes, covariance=np.broadcast_to(codes.covariance, (len(run) if each else 1, size, size))
+            )
+        )
     return _plain(factors, left=left, codes=_gathered(found, runs)), None if gaps is None else gaps.values
 
 
@@ -87,7 +92,7 @@ def _fit_columns(factors: Factors, tiles: Tiles, rows: Array, ordered: bool) -> 
         numbers.append(
             np.array([regression.offsets(loadings), *regression.noise(loadings, noise)[1:]])[:, own]
         )
-        found.append(_slim(_part(loadings, own), False))
+        found.append(_part(loadings, own).slim())
     offsets, noise, predictive = np.concatenate(numbers, axis=1)
     loadings = _gathered(found, runs)
     return _plain(
@@ -120,25 +125,24 @@ def _part(posterior: Posterior, lines: Array) -> Posterior:
     return Posterior(posterior.mean[lines], covariance, posterior.log_evidence[lines], inner)
 
 
-def _slim(posterior: Posterior, each: bool) -> Posterior:
-    """The posterior with a covariance for each row, or else with their mean."""
-    count, size = posterior.mean.shape
-    covariance = posterior.covariance
-    covariance = np.broadcast_to(covariance, (count, size, size)) if each else covariance.mean(axis=0)[None]
-    return replace(posterior, covariance=covariance, inner=posterior.inner and _slim(posterior.inner, False))
-
-
 def _gathered(parts: Sequence[Posterior], runs: Sequence[Array]) -> Posterior:
-    order = np.argsort(np.concatenate(runs))
-    covariance = np.concatenate([part.covariance for part in parts])
-    if len(covariance) == len(order):
-        covariance = covariance[order]
+    count = sum(map(len, runs))
+
+    def placed(arrays: Sequence[Array]) -> Array:
+        whole = np.empty((count, *arrays[0].shape[1:]))
+        for run, array in zip(runs, arrays, strict=True):
+            whole[run] = array
+        return whole
+
+    covariances = [part.covariance for part in parts]
+    if sum(map(len, covariances)) == count:
+        covariance = placed(covariances)
     else:
-        covariance = np.average(covariance, axis=0, weights=[len(run) for run in runs])[None]
+        covariance = np.average(covariances, axis=0, weights=[len(run) for run in runs])
     inner = [part.inner for part in parts if part.inner is not None]
     return Posterior(
-        np.concatenate([part.mean for part in parts])[order],
+        placed([part.mean for part in parts]),
         covariance,
-        np.concatenate([part.log_evidence for part in parts])[order],
+        placed([part.log_evidence for part in parts]),
         _gathered(inner, runs) if inner else None,
     )

@@ -14,7 +14,7 @@ from ngsi.matrix.evidence import Posterior
 from ngsi.matrix.models.regression import Regression
 
 TILE_CELLS = 1_000_000
-SHORTEST_RUN = 1000
+SHORTEST_RUN = 400
 """Lines that share a noise prior, or a stretch of a chain, should not be fewer."""
 
 

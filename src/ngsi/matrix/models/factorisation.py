@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ngsi.matrix.arrays import Array, dot_rows, masked_moments
+from ngsi.matrix.arrays import Array, dot_rows
 from ngsi.matrix.block import Block
 from ngsi.matrix.evidence import Blur, Evidence, Posterior
 from ngsi.matrix.models.base import Model
@@ -15,6 +15,7 @@ from ngsi.matrix.models.regression import Regression
 from ngsi.matrix.noise import NoisePrior
 from ngsi.matrix.outcome import Summary
 from ngsi.matrix.priors.base import Prior, under
+from ngsi.matrix.stacks import masked_moments
 from ngsi.matrix.structure import Path, Structure
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ngsi.matrix.arrays import Array, masked_moments, outer_rows
+from ngsi.matrix.arrays import Array, outer_rows
 from ngsi.matrix.block import Block
 from ngsi.matrix.evidence import Evidence, Posterior
 from ngsi.matrix.models.base import Expectation
@@ -15,6 +15,7 @@ from ngsi.matrix.models.independent import gaussian_rows
 from ngsi.matrix.models.presentation import Basis, present
 from ngsi.matrix.outcome import Summary
 from ngsi.matrix.priors.base import Prior
+from ngsi.matrix.stacks import masked_moments
 from ngsi.matrix.structure import Structure
 
 _ALL = slice(None)

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ngsi.matrix.arrays import Array, dot_rows, masked_moments, outer_rows
+from ngsi.matrix.arrays import Array, dot_rows, outer_rows
 from ngsi.matrix.block import Block
 from ngsi.matrix.evidence import Evidence, Posterior
 from ngsi.matrix.noise import NoisePrior
+from ngsi.matrix.stacks import masked_moments
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import numpy as np
 from ngsi.matrix.arrays import Array
 from ngsi.matrix.evidence import Blur, Evidence, Observations, Posterior
 from ngsi.matrix.priors.base import Prior, under
+from ngsi.matrix.stacks import product
 from ngsi.matrix.structure import Path
 
 
@@ -41,7 +42,7 @@ class Nested(Prior):
     def _combine(self, blur: Blur, inner: Posterior) -> Posterior:
         given = blur.given(inner.mean @ self.mixing + self.origin)
         carried = blur.carried(self.mixing)
-        spread = blur.evidence.pooled(carried @ inner.covariance @ carried.transpose(0, 2, 1))
+        spread = blur.evidence.pooled(product(carried, inner.covariance, carried.transpose(0, 2, 1)))
         log_evidence = blur.given(self.origin).log_evidence + inner.log_evidence
         return Posterior(given.mean, given.covariance + spread, log_evidence, inner)
 

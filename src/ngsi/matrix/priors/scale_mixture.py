@@ -14,12 +14,13 @@ from ngsi.matrix.evidence import Evidence, Posterior
 from ngsi.matrix.models.base import Model
 from ngsi.matrix.priors.base import Prior, under
 from ngsi.matrix.priors.sparse_inference import by_coordinate, coupling_cost, jointly, prior_weights
+from ngsi.matrix.stacks import each
 from ngsi.matrix.structure import G, Path, Structure
 
 LEVELS = 24
 CALIBRATION_STEPS = 20
 LEARNING_ROWS = 3000
-CHUNK_CELLS = 400_000
+CHUNK_CELLS = 1_000_000
 COUPLING_PER_COORDINATE = 0.12
 """Past this many nats lost to correlated loadings, the joint bound is the tighter one."""
 
@@ -114,26 +115,24 @@ class ScaleMixture(Prior):
             > COUPLING_PER_COORDINATE * codes.size
         )
         infer = partial(jointly, thorough=thorough) if coupled else by_coordinate
-        chunk = max(1, min(LEARNING_ROWS, CHUNK_CELLS // max(len(log_weights) * LEVELS, codes.size**2 // 10)))
+        # Rows share a covariance while learning, so then they must all be seen at once.
+        own = evidence.per_row or (thorough and coupled)
+        cells = max(codes.size**2 if own else 0, 4 * len(log_weights) * LEVELS)
+        chunk = int(np.clip(CHUNK_CELLS // cells, 16, LEARNING_ROWS)) if thorough or own else LEARNING_ROWS
         stride, shares = -(-evidence.count // LEARNING_ROWS), evidence.shares()
-        pieces = []
-        for start in range(0, evidence.count, chunk if thorough else LEARNING_ROWS):
-            rows = slice(start, start + (chunk if thorough else LEARNING_ROWS))
+
+        def piece(start: int) -> tuple[Array, ...]:
+            rows = slice(start, start + chunk)
             log_prior = self._log_weights(centres[rows] if len(centres) > 1 else centres, spreads)
-            found = infer(codes.take(rows), variances, log_prior, log_weights)
+            with np.errstate(all="ignore"):
+                found = infer(codes.take(rows), variances, log_prior, log_weights)
             share = 1 if evidence.per_row else shares[rows].sum()
-            pieces.append(
-                (
-                    found.mean,
-                    share * found.covariance,
-                    found.bound,
-                    found.likelihood[:, -start % stride :: stride].transpose(1, 0, 2),
-                )
-            )
+            sampled = found.likelihood[:, -start % stride :: stride].transpose(1, 0, 2)
+            return found.mean, self.mixing.T @ (share * found.covariance) @ self.mixing, found.bound, sampled
+
+        pieces = each(piece, range(0, evidence.count, chunk))
         mean, covariance, bound, likelihood = (np.concatenate(x) for x in zip(*pieces, strict=True))
-        covariance = (
-            self.mixing.T @ (covariance if evidence.per_row else covariance.sum(axis=0)[None]) @ self.mixing
-        )
+        covariance = covariance if evidence.per_row else covariance.sum(axis=0)[None]
         return Posterior(mean @ self.mixing + self.origin, covariance, base + bound), likelihood
 
     def fitted(self, evidence: Evidence) -> Posterior:

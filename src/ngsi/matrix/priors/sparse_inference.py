@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngsi.matrix.arrays import Array, dot_rows, inverse_roots, normalise
+from ngsi.matrix.arrays import Array, dot_rows, normalise
 from ngsi.matrix.evidence import Evidence
+from ngsi.matrix.stacks import inverse_roots
 
 
 class Codes(NamedTuple):
