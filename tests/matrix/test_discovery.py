@@ -3,6 +3,7 @@ import time
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.signal import lfilter
 from sklearn.metrics import adjusted_rand_score
 
 import ngsi
@@ -11,6 +12,8 @@ from ngsi.matrix import discovery, engine, folds
 from ngsi.matrix.fitting import fit_whole
 from ngsi.matrix.guider import load_guider
 from ngsi.matrix.productions import chain_axes, row_source
+from ngsi.matrix.starts.features import find_features
+from ngsi.matrix.starts.residual import Residual
 from ngsi.matrix.structure import C, M, parse
 
 PLANTED = [
@@ -137,3 +140,27 @@ def test_motion_capture_is_a_chain_of_low_rank(shared_data):
 
 def test_clusters_by_features_keeps_its_clusters():
     assert row_source(ngsi.discover(Case("clusters by features", (150, 120), 6).draw(3)).structure) == M
+
+
+def test_features_are_found_when_they_outnumber_the_visible_dimensions():
+    rng = np.random.default_rng(0)
+    truth = (rng.random((250, 8)) < 0.2).astype(float)
+    points = truth @ rng.normal(0, 5, (8, 5)) + rng.normal(size=(250, 5))
+    found = find_features(points, 5, Residual(False, 100), None, rng, False)
+    assert found.shape[1] == 8
+    assert np.corrcoef(truth.T, found.T)[:8, 8:].max(axis=1).min() > 0.9
+
+
+@pytest.mark.parametrize(("inner_noise", "expected"), [(0, "M(GM'+G)+G"), (0.5, "(MG+G)M'+G")])
+def test_the_second_formula_of_co_clustering_needs_real_inner_noise(inner_noise, expected):
+    rng = np.random.default_rng(0)
+    profiles = rng.normal(size=(4, 4))[rng.integers(4, size=120)] + inner_noise * rng.normal(size=(120, 4))
+    values = profiles[:, rng.integers(4, size=100)] + rng.normal(size=(120, 100))
+    assert str(discovery.compare(values, [parse("(MG+G)M'+G"), parse("M(GM'+G)+G")]).picked) == expected
+
+
+def test_a_chain_of_factors_is_found_though_plain_factors_lead_at_first():
+    rng = np.random.default_rng(0)
+    steps = rng.normal(size=(300, 3)) @ rng.normal(size=(3, 60)) + rng.normal(size=(300, 60))
+    values = lfilter([1], [1, -0.9], steps, axis=0)
+    assert str(discovery.search(values / values.std()).picked) == "C(GG+G)+G"

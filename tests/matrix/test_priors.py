@@ -14,6 +14,7 @@ from ngsi.matrix.priors.gaussian import Gaussian
 from ngsi.matrix.priors.nested import Nested
 from ngsi.matrix.priors.one_hot import OneHot
 from ngsi.matrix.priors.sparse_inference import by_coordinate, jointly
+from ngsi.matrix.stacks import inverse_roots
 
 ROWS = 4
 forms = pytest.mark.parametrize("form", ["shared", "scaled", "per row"])
@@ -183,3 +184,12 @@ def test_a_chains_contrasts_have_the_density_of_the_projected_gaussian():
     spread = contrasts @ (chain_covariance(0.8, POSITIONS) + 0.5 * np.eye(6)) @ contrasts.T
     ours = log_jacobian[0] - 0.5 * (errors**2).sum() - 2.5 * np.log(2 * np.pi)
     assert ours == pytest.approx(multivariate_normal(cov=spread).logpdf(contrasts @ values[:, 0]))
+
+
+@pytest.mark.parametrize("size", [1, 5, 37])
+def test_inverse_roots_give_the_covariance_and_the_determinant(size):
+    rng = np.random.default_rng(size)
+    precisions = np.array([covariance(rng, size) for _ in range(3)])
+    roots, log_determinants = inverse_roots(precisions)
+    np.testing.assert_allclose(roots.transpose(0, 2, 1) @ roots @ precisions, [np.eye(size)] * 3, atol=1e-7)
+    np.testing.assert_allclose(log_determinants, np.linalg.slogdet(precisions)[1])

@@ -3,11 +3,17 @@
 import os
 
 import joblib
+import numpy as np
 import psutil
 import pytest
 
 from benchmarks.planted import Case
-from ngsi.matrix import discovery, workers
+from ngsi.matrix import discovery, stacks, workers
+from ngsi.matrix.block import Block
+from ngsi.matrix.engine import Engine
+from ngsi.matrix.fitting import fit_whole
+from ngsi.matrix.repeats import searches
+from ngsi.matrix.structure import parse
 
 VALUES = Case("co-clustering", (80, 70), 4).draw(0)
 
@@ -39,6 +45,56 @@ def test_processes_give_the_same_answer_and_an_interrupt_ends_them(expected, mon
             raise KeyboardInterrupt
 
     assert not discovery.search(VALUES, n_jobs=2, progress=interrupt).complete
+    assert not fitting_processes()
+
+
+def gappy_codes():
+    values = Case("sparse coding", (120, 60), 4).draw(0)
+    return np.where(np.random.default_rng(0).random(values.shape) < 0.1, np.nan, values)
+
+
+def test_processes_give_the_same_answer_with_gaps_and_nested_fits(monkeypatch):
+    monkeypatch.setattr(workers, "WORTH_PROCESSES", -1)
+    monkeypatch.setattr(workers, "WORTH_SENDING", 0)
+    alone, spread = (discovery.search(gappy_codes(), beam=2, n_jobs=n) for n in (1, 2))
+    assert outcome(alone) == outcome(spread)
+    assert any(candidate.level == 3 for candidate in alone.candidates)
+
+
+@pytest.mark.parametrize("formula", ["s(G)(GM'+G)+G", "s(GG+G)G+G"])
+def test_an_engine_builds_on_the_parts_of_another(formula):
+    block, structure = Block.of(gappy_codes()), parse(formula)
+    first, second = Engine(block, 0), Engine(block, 0)
+    for earlier in ("s(G)G+G", "G(GM'+G)+G"):
+        first.fit(parse(earlier))
+    first.lighten()
+    second.adopt(first.parts_of(structure))
+    second._base = lambda _: pytest.fail("the base was fitted again")
+    scores = [engine.fit(structure).score_columns(block) for engine in (second, Engine(block, 0))]
+    np.testing.assert_array_equal(*scores)
+
+
+def test_threads_and_pieces_leave_a_fit_as_it_is(monkeypatch):
+    def signal(n_threads):
+        return fit_whole(gappy_codes(), parse("(MG+G)G+G"), n_threads=n_threads).summary.signal()
+
+    whole = signal(1)
+    monkeypatch.setattr(stacks, "PIECE_CELLS", 300)
+    np.testing.assert_array_equal(signal(1), signal(3))
+    np.testing.assert_allclose(signal(1), whole, atol=1e-6)
+
+
+def test_repeated_searches_spread_by_seed_and_an_interrupt_ends_them(monkeypatch):
+    alone = [outcome(found) for found in searches(VALUES, range(3), 1, None)]
+    monkeypatch.setattr(workers, "WORTH_PROCESSES", 0)
+    assert [outcome(found) for found in searches(VALUES, range(3), 2, None)] == alone
+
+    def interrupt(message):
+        if message == "Search 3 of 4":
+            assert fitting_processes()
+            raise KeyboardInterrupt
+
+    assert [found.complete for found in searches(VALUES, range(4), 2, interrupt)] == [True, True, False]
     assert not fitting_processes()
 
 

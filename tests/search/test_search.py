@@ -1,3 +1,5 @@
+from dataclasses import astuple
+
 import pytest
 
 from ngsi import InputError
@@ -39,7 +41,7 @@ def test_exhaustive_search_applies_a_level_in_one_batch_and_records_failures():
     trace = search(domain, [0], width=1)
     assert (trace.beam, trace.complete) == ([11], True)
     assert domain.batches[0] == [(0, -1), (0, 1), (0, 5)]
-    assert trace.steps[:2] == [(0, -1, None, 1, None), (0, 1, None, 1, 1)]
+    assert [astuple(step) for step in trace.steps[:2]] == [(0, -1, None, 1, None), (0, 1, None, 1, 1)]
 
 
 def test_a_guider_saves_moves_and_a_wrong_pick_widens_the_search():

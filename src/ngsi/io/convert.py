@@ -20,6 +20,7 @@ from ngsi.io.wording import quoted
 from ngsi.limits import check_size
 
 _REAL_KINDS = "biuf"
+_LARGE_CELLS = 4_000_000
 
 
 def convert(data: Any, *, drop: ColumnNames = None, source: str = "the data") -> Table:
@@ -30,12 +31,20 @@ def convert(data: Any, *, drop: ColumnNames = None, source: str = "the data") ->
         keep = data.attrs.get("keep")  # left by read_matrix
         present = [name for name in data.columns if str(name) in keep] if isinstance(keep, list) else None
         return from_frame(data, drop=drop, keep=present, source=source)
-    return from_matrix(data, source=source).without(drop).checked()
+    return from_matrix(data, source=source, keep_single=True).without(drop).checked()
 
 
-def from_matrix(data: Any, *, source: str) -> Table:
-    """An unlabelled, unchecked Table of an array, nested lists or a sparse matrix."""
-    values = _sparse_values(data, source) if sparse.issparse(data) else _dense_values(data, source)
+def from_matrix(data: Any, *, source: str, keep_single: bool = False) -> Table:
+    """An unlabelled, unchecked Table of an array, nested lists or a sparse matrix.
+
+    ``keep_single`` leaves a large float32 array as it is, which spares twice its memory.
+    """
+    if keep_single and type(data) is np.ndarray and data.dtype == np.float32 and data.size > _LARGE_CELLS:
+        check_matrix(data.shape, data.dtype, source)
+        check_size(data.shape, source=source, loaded=True)
+        values = data
+    else:
+        values = _sparse_values(data, source) if sparse.issparse(data) else _dense_values(data, source)
     table = Table(values, pd.RangeIndex(values.shape[0]), pd.RangeIndex(values.shape[1]), source=source)
     # An array is taken as all data, so its first column can only earn a warning.
     if not sparse.issparse(values) and values.size and np.isfinite(first := values[:, 0]).all():

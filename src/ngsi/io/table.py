@@ -22,7 +22,8 @@ class Table:
     """The data as read.
 
     `values` is a float64 array of shape (n_rows, n_columns) with NaN for gaps, or a CSR array in which
-    absent means 0. It may be the caller's own memory, so it must never be written to.
+    absent means 0. It may be the caller's own memory, so it must never be written to. A caller's large
+    float32 array stays float32.
     """
 
     values: Any

@@ -13,7 +13,7 @@ import ngsi.search
 from ngsi.errors import InputError
 from ngsi.matrix.arrays import Array
 from ngsi.matrix.block import Block
-from ngsi.matrix.domain import MatrixDomain
+from ngsi.matrix.domain import EXHAUSTIVE_BEAM, MatrixDomain
 from ngsi.matrix.engine import Engine
 from ngsi.matrix.folds import Folds, sample
 from ngsi.matrix.guider import MatrixGuider, advise, load_guider
@@ -90,6 +90,8 @@ def search(
             trials, guider, depth, beam, chains | ({"latent"} if guider is None and chains else set())
         )
         workers = trials.workers
+        if guider is None and depth > 1:
+            workers.tasks_ahead = EXHAUSTIVE_BEAM * 2 * len(CLASSES)
         try:
             ngsi.search.search(
                 domain,

@@ -97,6 +97,8 @@ class MatrixDomain(Domain[Trial, Move]):
             nodes = [option.move.node for option in likely]
             mirrored = [o for o in likely if o.move.node in COLUMN_GROUPS and o.move.node.T in nodes]
             first = [option for option in likely if option not in mirrored]
+            # Wherever order shows, the plain chain may win, or grow into the winner.
+            safe += [option for option in possible if chain_axes(option.move.node)]
             return [first + safe, mirrored + possible, options[len(likely) + len(possible) :][:2]]
         likely += [option for option in possible if option.move.node == LOW_RANK]
         possible = possible[:2] if isinstance(self.guider, StatisticsGuider) else possible
@@ -135,7 +137,7 @@ class MatrixDomain(Domain[Trial, Move]):
         explained = self.trials.gain(trial, root).value / self.trials.gain(picked, root).value
         if not self.trials.beats(picked, trial) or explained > 0.93:
             return True
-        if is_chain(trial.structure) and has_factors(picked.structure) and chain_axes(picked.structure):
+        if is_chain(trial.structure) and has_factors(picked.structure):
             # Factors that drift and a chain of factors look alike, but each grows only from its own root.
             return explained > 0.6
         believed = trial.probability >= LIKELY or (

@@ -93,13 +93,22 @@ def inverse_roots(precisions: Array) -> tuple[Array, Array]:
     """For each precision, an ``R`` such that ``R.T @ R`` is the covariance, and the log determinant."""
 
     def piece(rows: slice) -> tuple[Array, Array]:
-        roots = np.linalg.cholesky(precisions[rows])
+        roots = _cholesky(precisions[rows])
         log_determinants = 2 * np.log(np.einsum("...kk->...k", roots)).sum(axis=1)
         _invert_lower(roots)
         return roots, log_determinants
 
     roots, log_determinants = in_pieces(piece, len(precisions), precisions[0].size)
     return roots, log_determinants
+
+
+def _cholesky(stack: Array) -> Array:
+    try:
+        return np.linalg.cholesky(stack)
+    except np.linalg.LinAlgError:
+        # Without noise, rounding can leave a direction that has no evidence slightly negative.
+        slack = 1e-9 * np.trace(stack, axis1=1, axis2=2)
+        return np.linalg.cholesky(stack + slack[:, None, None] * np.eye(stack.shape[1]))
 
 
 def _invert_lower(lower: Array) -> None:

@@ -6,8 +6,10 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
 from joblib import Parallel, cpu_count, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 
@@ -48,11 +50,18 @@ def in_parallel(calls: Sequence[Any], n_jobs: int | None) -> Iterator[Iterator[A
             yield answers
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """Once it has freed a block this large, glibc stops returning every smaller one to the system."""
+    np.empty(30_000_000, np.uint8)
+
+
 def _run_there(
     function: Callable[..., Answer], problem: Problem, task: Task, known: Parts, *arguments: Any
 ) -> tuple[Task, Answer, Parts, float]:
     """Fits travel with their tasks, so that no worker repeats what another has done."""
     started, (structure, index) = time.perf_counter(), task
+    _keep_freed_memory()
     with one_thread():
         engine = problem.engine(index)[0]
         engine.adopt(known)
@@ -78,6 +87,8 @@ class Workers:
         self._client = getattr(get_active_backend()[0], "client", None)
         self.n_jobs = -1 if self._client is not None and n_jobs in (None, 1) else n_jobs
         self.stopped = False
+        self.tasks_ahead = 0
+        """How many tasks later calls are sure to bring."""
         self._sent: Any = None
         self._spent, self._done = 0.0, 0
 
@@ -114,7 +125,7 @@ class Workers:
 
     def _pays(self, waiting: int) -> bool:
         each = self._spent / max(self._done, 1)
-        return self._spent + each * waiting > WORTH_PROCESSES and each >= WORTH_SENDING
+        return self._spent + each * (waiting + self.tasks_ahead) > WORTH_PROCESSES and each >= WORTH_SENDING
 
     def _batch(self, tasks: Sequence[Task], spare: Sequence[Task]) -> list[Task]:
         """What to send to the workers; nothing if the next task is better run here."""

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Generic, NamedTuple, TypeAlias, TypeVar
+from dataclasses import dataclass
+from typing import Generic, TypeAlias, TypeVar
 
 State = TypeVar("State")
 Move = TypeVar("Move")
@@ -11,14 +12,16 @@ Guider: TypeAlias = Callable[[Sequence[State], Sequence[Sequence[Move]]], Iterab
 """Takes a level's states and the moves of each; gives a probability for each move of each state."""
 
 
-class Option(NamedTuple, Generic[Move]):
+@dataclass(slots=True)
+class Option(Generic[Move]):
     """A move that has not been tried. `probability` is None when there is no guider."""
 
     move: Move
     probability: float | None
 
 
-class Step(NamedTuple, Generic[State, Move]):
+@dataclass(slots=True)
+class Step(Generic[State, Move]):
     """A move that was tried. Levels count from 1, and `state` is None if the move failed."""
 
     parent: State

@@ -12,7 +12,7 @@ from lark.exceptions import LarkError
 from ngsi.errors import InputError
 
 try:
-    import torch
+    from ngsi.training.devices import usable_device
 except ImportError as error:
     raise InputError("training needs PyTorch: pip install 'ngsi[torch]'") from error
 
@@ -51,7 +51,7 @@ def train_model(
 ) -> Model:
     steps = _whole_number("steps", DEFAULT_STEPS if steps is None else steps, least=1)
     seed = _whole_number("seed", seed, least=0)
-    _check_device(device)
+    usable_device(device)
     grammar = Grammar(text, start)
     landmarks = Landmarks(grammar)
     given = read_examples(grammar, () if examples is None else examples)
@@ -175,10 +175,3 @@ def _whole_number(name: str, value: object, *, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) < 2**63:
         raise InputError(f"{name} must be a whole number, at least {least}, not {value!r}")
     return int(value)
-
-
-def _check_device(device: str) -> None:
-    try:
-        torch.zeros(1, device=device).item()
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise InputError(f"cannot train on the device {device!r}: {str(error).splitlines()[0]}") from error
