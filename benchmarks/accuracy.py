@@ -87,7 +87,7 @@ def real(options):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["suite", "planted", "noise", "real"])
-    parser.add_argument("--first-seed", type=int, default=6000)
+    parser.add_argument("--first-seed", type=int, default=7000)
     parser.add_argument("--count", type=int, default=10, help="seeds for each case")
     parser.add_argument("--noise", type=float, nargs="+", default=[1.0])
     parser.add_argument("--guider", default="default", type=lambda text: None if text == "none" else text)

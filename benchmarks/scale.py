@@ -12,7 +12,7 @@ from scipy import sparse
 import ngsi
 from benchmarks.accuracy import row
 from benchmarks.speed import timed
-from benchmarks.suite import draw
+from benchmarks.suite import Draws, draw, with_gaps
 
 
 def measure(values):
@@ -37,15 +37,33 @@ def sparse_clusters(rows, columns, stored, rng):
     return sparse.csr_array((np.ones(rows * stored), places), shape=(rows, columns))
 
 
+def chain_of_factors(rows, columns):
+    draws = Draws(np.random.default_rng(0))
+    return np.ascontiguousarray(draws.ar(rows, 5) @ draws.g(5, columns) + draws.ar(rows, columns))
+
+
 def large(_):
-    for model in ("clustering", "linear dynamical system", "random walk"):
-        values = np.ascontiguousarray(draw(model, 0, shape=(100_000, 500)))
-        if model == "clustering":
-            row(
-                "thin SVD",
-                f"{timed(np.linalg.svd, values, full_matrices=False, clock=time.perf_counter)[1]:.1f} s",
-            )
-        row(model, *measure(values))
+    def tall(model):
+        return np.ascontiguousarray(draw(model, 0, shape=(100_000, 500)))
+
+    svd = timed(np.linalg.svd, tall("clustering"), full_matrices=False, clock=time.perf_counter)[1]
+    row("thin SVD", f"{svd:.1f} s")
+    cases = {
+        "clusters": lambda: tall("clustering"),
+        "clusters, in float32": lambda: tall("clustering").astype(np.float32),
+        "clusters, transposed": lambda: np.ascontiguousarray(tall("clustering").T),
+        "clusters, with gaps": lambda: with_gaps(tall("clustering")),
+        "binary features": lambda: tall("binary features"),
+        "sparse coding": lambda: tall("sparse coding"),
+        "dynamical system": lambda: tall("linear dynamical system"),
+        "dynamical system, with gaps": lambda: with_gaps(tall("linear dynamical system")),
+        "random walk": lambda: tall("random walk"),
+        "random walk, with gaps": lambda: with_gaps(tall("random walk")),
+        "chain of factors": lambda: chain_of_factors(100_000, 500),
+        "chain of factors, with gaps": lambda: with_gaps(chain_of_factors(100_000, 500)),
+    }
+    for label, make in cases.items():
+        row(label, *measure(make()))
     row("sparse", *measure(sparse_clusters(100_000, 5000, 50, np.random.default_rng(0))))
 
 

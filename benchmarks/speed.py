@@ -16,12 +16,13 @@ from threadpoolctl import threadpool_limits
 
 import ngsi
 from benchmarks.accuracy import row
-from benchmarks.suite import SUITE, draw
+from benchmarks.suite import SUITE, draw, with_gaps
 from ngsi.matrix import discovery
 from ngsi.matrix.domain import MatrixDomain
 from ngsi.matrix.productions import is_redundant
 from ngsi.matrix.structure import G, parse
 from ngsi.matrix.trials import Trial
+from ngsi.matrix.workers import end_processes
 
 
 def timed(function, *arguments, clock=time.process_time, **options):
@@ -44,7 +45,8 @@ def against_grid(options):
         row(name, *times.round(2))
     row("Mean", *totals.round(2), f"ratio {totals[0] / totals[1]:.2f}")
     if options.data:
-        seconds = timed(ngsi.discover, ngsi.read_matrix(options.data / "patches/patches.csv"))[1]
+        patches = ngsi.read_matrix(options.data / "patches/patches.csv")
+        seconds = np.mean([timed(ngsi.discover, patches, seed=seed)[1] for seed in range(3)])
         row("Image patches", f"{seconds:.1f}", f"{seconds / totals[0]:.1f} suite matrices")
     command = [sys.executable, "-m", "ngsi", "--help"]
     runs = (timed(subprocess.run, command, capture_output=True, clock=time.perf_counter) for _ in range(5))
@@ -132,15 +134,23 @@ def against_blind_orders(options):
         row(label, f"{count}/{len(SUITE) * len(options.seeds)}")
 
 
-def against_one_core(options):
-    for label, values, guider in (
-        ("Small guided search", draw("co-clustering", 0), "default"),
-        ("Long exhaustive search", draw("BCTF", 0, shape=(2000, 500), size=20), None),
+def against_one_core(_):
+    binary, large = "binary matrix factorisation", (2000, 500)
+    row("Search", "One core (s)", "Two (s)", "Ratio")
+    for label, values, options in (
+        ("Guided, 200 x 200", draw("co-clustering", 0), {}),
+        ("Exhaustive, 2,000 x 500", draw("BCTF", 0, shape=large, size=20), {"guider": None}),
+        ("Exhaustive, 600 x 400", draw(binary, 0, shape=(600, 400), size=14), {"guider": None}),
+        ("20 repeats, 200 x 200", draw(binary, 0), {"repeats": 20}),
+        ("Guided, 2,000 x 500 with gaps", with_gaps(draw("BCTF", 0, shape=large, size=40)), {}),
     ):
-        one, two = (
-            timed(ngsi.discover, values, guider=guider, n_jobs=n, clock=time.perf_counter)[1] for n in (1, 2)
-        )
-        row(label, f"{one:.2f} s", f"{two:.2f} s", f"{one / two:.2f} times")
+        times = []
+        for n_jobs in (1, 2) * 3:
+            times.append(timed(ngsi.discover, values, n_jobs=n_jobs, clock=time.perf_counter, **options)[1])
+            # Each run pays for starting its processes.
+            end_processes()
+        one, two = np.median(np.reshape(times, (-1, 2)), axis=0)
+        row(label, f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}")
 
 
 if __name__ == "__main__":
@@ -152,8 +162,8 @@ if __name__ == "__main__":
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
-    parser.add_argument("--first-seed", type=int, default=6000)
-    parser.add_argument("--count", type=int, default=3, help="seeds for each model")
+    parser.add_argument("--first-seed", type=int, default=7000)
+    parser.add_argument("--count", type=int, default=10, help="seeds for each model")
     parser.add_argument("--data", type=Path, help="the folder of real tables")
     arguments = parser.parse_args()
     arguments.seeds = range(arguments.first_seed, arguments.first_seed + arguments.count)

@@ -66,6 +66,12 @@ SUITE = {
 }
 
 
+def with_gaps(values, share=0.1):
+    """Hide this share of the cells at random, in place."""
+    values[np.random.default_rng(0).random(values.shape) < share] = np.nan
+    return values
+
+
 def draws_for(name, seed):
     return Draws(np.random.default_rng([seed, zlib.crc32(name.encode())]))
 
