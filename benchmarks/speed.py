@@ -148,7 +148,7 @@ def against_one_core(_):
         for n_jobs in (1, 2) * 3:
             times.append(timed(ngsi.discover, values, n_jobs=n_jobs, clock=time.perf_counter, **options)[1])
             # Each run pays for starting its processes.
-            end_processes()
+            end_processes(n_jobs)
         one, two = np.median(np.reshape(times, (-1, 2)), axis=0)
         row(label, f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}")
 

@@ -266,19 +266,17 @@ def _repeated_search(
     from ngsi.matrix.repeats import searches
 
     seeds = range(options.seed, options.seed + options.repeats)
-    found = list(
-        searches(
-            prepared.values,
-            seeds,
-            options.n_jobs,
-            progress,
-            depth=options.depth,
-            guider=options.guider,
-            beam=options.beam,
-            order=options.order,
-            deadline=deadline,
-            steps=prepared.steps,
-        )
+    found = searches(
+        prepared.values,
+        seeds,
+        options.n_jobs,
+        progress,
+        depth=options.depth,
+        guider=options.guider,
+        beam=options.beam,
+        order=options.order,
+        deadline=deadline,
+        steps=prepared.steps,
     )
     # A search that was cut short has no vote.
     runs = {seed: run for seed, run in zip(seeds, found, strict=False) if run.complete}
@@ -298,7 +296,7 @@ def _repeated_search(
 def _final_fit(prepared: Prepared, findings: Findings, seed: int, options: Options) -> tuple[Fit, bool]:
     """The pick fitted to everything, and whether that ran without Ctrl-C. A second Ctrl-C is passed on."""
     from ngsi.matrix.fitting import fit_whole
-    from ngsi.matrix.workers import local_cores
+    from ngsi.matrix.workers import end_processes, local_cores
 
     def run(hurry: bool) -> Fit:
         return fit_whole(
@@ -314,4 +312,5 @@ def _final_fit(prepared: Prepared, findings: Findings, seed: int, options: Optio
     try:
         return run(not findings.complete), True
     except KeyboardInterrupt:
+        end_processes(options.n_jobs)
         return run(True), False

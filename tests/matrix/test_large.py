@@ -96,3 +96,30 @@ def test_no_step_copies_a_large_matrix_with_gaps(formula, monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < values.nbytes * (0.7 + (summary.dense_signal is not None))
+
+
+@pytest.mark.parametrize("share", [0, 0.2])
+def test_surplus_factors_do_not_swell_in_a_wide_matrix(share, monkeypatch):
+    rng = np.random.default_rng(0)
+    truth = rng.normal(size=(40, 2)) @ rng.normal(size=(2, 3000))
+    values = with_gaps(truth + 0.5 * rng.normal(size=truth.shape), share)
+
+    def error():
+        signal = fitting.fit_whole(values, parse("GG+G"), sizes={"rank": 8}).summary.signal()
+        return np.mean((signal - truth) ** 2)
+
+    monkeypatch.setattr(folds, "SAMPLE_SIDE", 3000)
+    whole = error()
+    shrink_limits(monkeypatch, 20_000)
+    assert error() < 1.25 * whole
+
+
+def test_a_column_that_the_sample_misses_adds_no_factors_and_is_still_fitted(monkeypatch):
+    shrink_limits(monkeypatch, 20_000)
+    rng = np.random.default_rng(5)
+    truth = rng.normal(size=(3000, 3)) @ rng.normal(size=(3, 30))
+    values = truth + 0.5 * rng.normal(size=truth.shape)
+    values[folds.sample(values, 0)[0], :3] = np.nan
+    summary = fitting.fit_whole(values, parse("GG+G")).summary
+    assert summary.sizes["rank"] == 3
+    assert np.mean((summary.signal() - truth)[:, :3] ** 2) < 0.1

@@ -48,6 +48,15 @@ def test_processes_give_the_same_answer_and_an_interrupt_ends_them(expected, mon
     assert not fitting_processes()
 
 
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("backend", ["threading", "multiprocessing"])
+def test_other_backends_give_the_same_answer(backend, expected, monkeypatch):
+    monkeypatch.setattr(workers, "WORTH_PROCESSES", -1)
+    monkeypatch.setattr(workers, "WORTH_SENDING", 0)
+    with joblib.parallel_config(backend=backend):
+        assert outcome(discovery.search(VALUES, n_jobs=2)) == expected
+
+
 def gappy_codes():
     values = Case("sparse coding", (120, 60), 4).draw(0)
     return np.where(np.random.default_rng(0).random(values.shape) < 0.1, np.nan, values)
@@ -96,6 +105,14 @@ def test_repeated_searches_spread_by_seed_and_an_interrupt_ends_them(monkeypatch
 
     assert [found.complete for found in searches(VALUES, range(4), 2, interrupt)] == [True, True, False]
     assert not fitting_processes()
+
+
+def test_an_interrupt_between_searches_keeps_those_that_finished():
+    def interrupt(message):
+        if message == "Search 2 of 3":
+            raise KeyboardInterrupt
+
+    assert [found.complete for found in searches(VALUES, range(3), 1, interrupt)] == [True, False]
 
 
 def test_dask_gives_the_same_answer_when_a_worker_dies(expected):

@@ -29,7 +29,19 @@ def sample(values: Array, seed: int) -> tuple[Array, Array]:
     long = min(max(rows, columns), SAMPLE_SIDE, cells // short)
     wanted_rows, wanted_columns = (long, short) if rows >= columns else (short, long)
     rng = np.random.default_rng([seed, 1])
-    return _runs(rows, wanted_rows, rng), _runs(columns, wanted_columns, rng)
+    found = _runs(rows, wanted_rows, rng), _runs(columns, wanted_columns, rng)
+    return (
+        found if sparse or (wanted_rows, wanted_columns) == values.shape else _well_observed(values, *found)
+    )
+
+
+def _well_observed(values: Array, rows: Array, columns: Array) -> tuple[Array, Array]:
+    """Drop lines that the sample all but misses. They would pass for lines without noise, and add factors."""
+    seen = ~np.isnan(values[np.ix_(rows, columns)])
+    by_row, by_column = (seen.mean(axis=axis) > 0.05 * seen.mean() for axis in (1, 0))
+    return rows[by_row] if by_row.sum() >= 4 else rows, columns[
+        by_column
+    ] if by_column.sum() >= 2 else columns
 
 
 def _runs(count: int, wanted: int, rng: np.random.Generator) -> Array:

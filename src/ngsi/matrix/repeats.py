@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -22,39 +22,41 @@ def searches(
     n_jobs: int | None,
     progress: Callable[[str], None] | None,
     **options: Any,
-) -> Iterator[Findings]:
+) -> list[Findings]:
     """The findings in order, up to the first that is incomplete.
 
     A short search has too few fits to share out, so whole searches go to this machine's processes.
     """
     sendable = workers.uses_local_processes() and np.prod(values.shape) <= SAMPLE_CELLS
+    found: list[Findings] = []
+    started = time.perf_counter()
 
-    def announce(done: int) -> None:
+    def goes_on() -> bool:
+        return len(found) < len(seeds) and all(findings.complete for findings in found)
+
+    def spreading_pays() -> bool:
+        left = len(seeds) - len(found)
+        ahead = (time.perf_counter() - started) * left / len(found)
+        return sendable and 1 < effective_n_jobs(n_jobs) <= left and ahead > 2 * workers.WORTH_PROCESSES
+
+    def announce() -> None:
         if progress and len(seeds) > 1:
-            progress(f"Search {done + 1} of {len(seeds)}")
+            progress(f"Search {len(found) + 1} of {len(seeds)}")
 
-    started, rest = time.perf_counter(), seeds
-    while rest:
-        announce(len(seeds) - len(rest))
-        findings = search(values, seed=rest[0], n_jobs=n_jobs, progress=progress, **options)
-        yield findings
-        if not findings.complete:
-            return
-        rest = rest[1:]
-        ahead = (time.perf_counter() - started) * len(rest) / (len(seeds) - len(rest))
-        if sendable and 1 < effective_n_jobs(n_jobs) <= len(rest) and ahead > 2 * workers.WORTH_PROCESSES:
-            break
-    if not rest:
-        return
-    calls = [delayed(search)(values, seed=seed, n_jobs=1, **options) for seed in rest]
     try:
-        with workers.in_parallel(calls, n_jobs) as answers:
-            for done in range(len(seeds) - len(rest), len(seeds)):
-                announce(done)
-                yield (findings := next(answers))
-                if not findings.complete:
-                    break
+        while goes_on() and not (found and spreading_pays()):
+            announce()
+            found.append(search(values, seed=seeds[len(found)], n_jobs=n_jobs, progress=progress, **options))
+        if goes_on():
+            calls = [delayed(search)(values, seed=seed, n_jobs=1, **options) for seed in seeds[len(found) :]]
+            with workers.in_parallel(calls, n_jobs) as answers:
+                while goes_on():
+                    announce()
+                    found.append(next(answers))
     except KeyboardInterrupt:
-        yield (findings := replace(findings, complete=False))
-    if not findings.complete:
-        workers.end_processes()
+        if not found:
+            raise
+        found.append(replace(found[-1], complete=False))
+    if not found[-1].complete:
+        workers.end_processes(n_jobs)
+    return found

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cache
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from joblib.parallel import get_active_backend
 
 from ngsi.matrix.engine import Parts
 from ngsi.matrix.productions import complexity
+from ngsi.matrix.stacks import threads
 from ngsi.matrix.structure import Structure
 from ngsi.matrix.tasks import Problem, one_thread
 
@@ -33,9 +35,9 @@ def uses_local_processes() -> bool:
     return type(get_active_backend()[0]).__name__ == "LokyBackend"
 
 
-def end_processes() -> None:
+def end_processes(n_jobs: int | None) -> None:
     """Joblib keeps its processes for the next call, which a stopped search must not leave behind."""
-    if uses_local_processes():
+    if uses_local_processes() and effective_n_jobs(n_jobs) > 1:
         from joblib.externals.loky import get_reusable_executor
 
         get_reusable_executor(reuse=True).shutdown(wait=True, kill_workers=True)
@@ -44,6 +46,12 @@ def end_processes() -> None:
 @contextmanager
 def in_parallel(calls: Sequence[Any], n_jobs: int | None) -> Iterator[Iterator[Any]]:
     """The answers in order. Calls that are still running when the block ends are cancelled."""
+    if not get_active_backend()[0].supports_return_generator:
+        # A few at a time, so that the caller can still stop early.
+        step = 4 * effective_n_jobs(n_jobs)
+        batches = (Parallel(n_jobs=n_jobs)(calls[at : at + step]) for at in range(0, len(calls), step))
+        yield chain.from_iterable(batches)
+        return
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=".*tasks.*(not used|cancelled)|Sending large graph")
         with closing(Parallel(n_jobs=n_jobs, return_as="generator", batch_size=1)(calls)) as answers:
@@ -62,7 +70,8 @@ def _run_there(
     """Fits travel with their tasks, so that no worker repeats what another has done."""
     started, (structure, index) = time.perf_counter(), task
     _keep_freed_memory()
-    with one_thread():
+    # A forked worker inherits a pool of threads that do not exist there.
+    with one_thread(), threads(1):
         engine = problem.engine(index)[0]
         engine.adopt(known)
         answer = function(problem, structure, index, *arguments)
@@ -171,5 +180,5 @@ class Workers:
     def close(self) -> None:
         self.problem.forget()
         if self.stopped and self._sent is not None:
-            end_processes()
+            end_processes(self.n_jobs)
         self._sent = None

@@ -9,8 +9,9 @@ from functools import reduce
 import numpy as np
 
 from ngsi.matrix.arrays import Array
+from ngsi.matrix.block import Block
 from ngsi.matrix.evidence import Evidence, Posterior
-from ngsi.matrix.large.tiles import TILE_CELLS, GapValues, Tiles
+from ngsi.matrix.large.tiles import TILE_CELLS, GapValues, Tiles, as_slice
 from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.models.factors import Factors
 from ngsi.matrix.priors.base import Prior
@@ -52,29 +53,26 @@ def _fit_rows(factors: Factors, tiles: Tiles, ordered: bool, last: bool) -> tupl
             run for own in (~gappy, gappy) for run in tiles.runs(tiles.rows[own], len(tiles.columns), size)
         ]
     each = bool(gappy.any()) and len(tiles.rows) * size**2 <= KEPT_COVARIANCES
-    left, found = factors.left, []
+    left, found, centre = factors.left, [], factors.codes.mean.mean(axis=0)
     for run in runs:
         rows = _widened(run, len(tiles.rows), ordered)
         pieces = tiles.pieces(tiles.columns, len(rows), size)
-        evidence = reduce(_added, (factors.evidence(tiles.block(rows, some), some) for some in pieces))
+        evidence = reduce(_added, (_evidence(factors, tiles.block(rows, some), centre) for some in pieces))
         left, codes = _inferred(factors.left, evidence, len(runs) == 1)
         codes = _part(codes, np.searchsorted(rows, run))
         if gaps is not None and gappy[run].any():
             for some in pieces:
                 gaps.put(run, np.isnan(tiles.cells(run, some)), factors.cell_variance(codes, some))
-        codes = codes.slim(not each)
-        found.append(
-            replace(
-                codes, covariance=np.broadcast_to(codes.covariance, (len(run) if each else 1, size, size))
-            )
-        )
+        found.append(_kept(codes, each))
     return _plain(factors, left=left, codes=_gathered(found, runs)), None if gaps is None else gaps.values
 
 
 def _fit_columns(factors: Factors, tiles: Tiles, rows: Array, ordered: bool) -> Factors:
-    runs = tiles.runs(tiles.columns, len(rows), factors.codes.mean.shape[1])
+    size = factors.codes.mean.shape[1]
+    runs = tiles.runs(tiles.columns, len(rows), size)
     if len(factors.noise) == len(tiles.columns) <= 2 * len(runs[0]):
         runs = [tiles.columns]
+    each = bool(tiles.gaps_by_row.any()) and len(tiles.columns) * size**2 <= KEPT_COVARIANCES
     right, found, numbers = factors.right, [], []
     for run in runs:
         columns = _widened(run, len(tiles.columns), ordered)
@@ -92,12 +90,30 @@ def _fit_columns(factors: Factors, tiles: Tiles, rows: Array, ordered: bool) -> 
         numbers.append(
             np.array([regression.offsets(loadings), *regression.noise(loadings, noise)[1:]])[:, own]
         )
-        found.append(_part(loadings, own).slim())
+        found.append(_kept(_part(loadings, own), each))
     offsets, noise, predictive = np.concatenate(numbers, axis=1)
     loadings = _gathered(found, runs)
     return _plain(
         factors, right=right, loadings=loadings, offsets=offsets, noise=noise, predictive_noise=predictive
     )
+
+
+def _evidence(factors: Factors, block: Block, centre: Array) -> Evidence:
+    """The loadings were fitted to these same cells. Without the doubt about them, weak codes would swell."""
+    columns, doubt = as_slice(block.columns), factors.loadings.covariance
+    evidence = replace(factors, predictive_noise=factors.noise).evidence(block, columns)
+    weights = (np.ones(block.shape[1]) if block.weights is None else block.weights) / factors.noise[columns]
+    if len(doubt) > 1:
+        extra = np.tensordot(weights, doubt[columns], 1)
+    else:
+        extra = np.multiply.outer(weights.sum(axis=-1), doubt[0])
+    return replace(evidence, linear=evidence.linear + extra @ centre, precision=evidence.precision + extra)
+
+
+def _kept(posterior: Posterior, each: bool) -> Posterior:
+    count, size = posterior.mean.shape
+    slim = posterior.slim(not each)
+    return replace(slim, covariance=np.broadcast_to(slim.covariance, (count if each else 1, size, size)))
 
 
 def _plain(factors: Factors, **changes: Array) -> Factors:
