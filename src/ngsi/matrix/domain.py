@@ -17,10 +17,14 @@ from ngsi.search import Domain, Option, Step
 EXHAUSTIVE_BEAM = 3
 LOW_RANK = RULES[0]
 COLUMN_GROUPS = (Product(G, M.T), Product(G, B.T))
+FEATURES = (Product(B, G), Product(G, B.T))
 CHAINS = [index for index, rule in enumerate(CLASSES) if chain_axes(rule)]
 
 LIKELY, POSSIBLE = 0.15, 0.02
 """Moves this probable are tried first; then, only if none of them helps, those that are merely possible."""
+
+POSSIBLE_FEATURES = 0.08
+"""Binary features take several times as long to fit as other moves, so they must be likelier."""
 
 
 def advice(
@@ -101,7 +105,12 @@ class MatrixDomain(Domain[Trial, Move]):
             safe += [option for option in possible if chain_axes(option.move.node)]
             return [first + safe, mirrored + possible, options[len(likely) + len(possible) :][:2]]
         likely += [option for option in possible if option.move.node == LOW_RANK]
-        possible = possible[:2] if isinstance(self.guider, StatisticsGuider) else possible
+        if isinstance(self.guider, StatisticsGuider):
+            possible = [
+                o
+                for o in possible
+                if o.move.node not in FEATURES or (o.probability or 0) >= POSSIBLE_FEATURES
+            ][:2]
         if state is self._picked or self.beam is not None:
             return [likely, possible]
         # A runner-up waits until the pick has stalled.
