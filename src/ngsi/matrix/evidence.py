@@ -104,6 +104,11 @@ class Posterior:
     inner: Posterior | None = None
     """The posterior of the node below, in a nested prior."""
 
+    def take(self, rows: Array) -> Posterior:
+        covariance = self.covariance[rows] if len(self.covariance) > 1 else self.covariance
+        inner = self.inner and self.inner.take(rows)
+        return Posterior(self.mean[rows], covariance, self.log_evidence[rows], inner)
+
     def slim(self, outermost: bool = True) -> Posterior:
         """With the mean covariance in place of each row's own, which is most of the bulk."""
         covariance = self.covariance.mean(axis=0, keepdims=True) if outermost else self.covariance
@@ -197,9 +202,8 @@ class Blur:
         def piece(rows: slice) -> tuple[Array]:
             stack = self.evidence.take(rows).stacked()
             side = stack if mixing is None else mixing @ stack
-            found = (stack if mixing is None else side @ mixing.T) - side @ self._covariances[
-                rows
-            ] @ side.transpose(0, 2, 1)
+            seen = stack if mixing is None else side @ mixing.T
+            found = seen - side @ self._covariances[rows] @ side.transpose(0, 2, 1)
             return (0.5 * (found + found.transpose(0, 2, 1)),)
 
         return in_pieces(piece, self.evidence.count, self.evidence.size**2)[0]

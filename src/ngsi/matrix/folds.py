@@ -39,9 +39,8 @@ def _well_observed(values: Array, rows: Array, columns: Array) -> tuple[Array, A
     """Drop lines that the sample all but misses. They would pass for lines without noise, and add factors."""
     seen = ~np.isnan(values[np.ix_(rows, columns)])
     by_row, by_column = (seen.mean(axis=axis) > 0.05 * seen.mean() for axis in (1, 0))
-    return rows[by_row] if by_row.sum() >= 4 else rows, columns[
-        by_column
-    ] if by_column.sum() >= 2 else columns
+    rows = rows[by_row] if by_row.sum() >= 4 else rows
+    return rows, columns[by_column] if by_column.sum() >= 2 else columns
 
 
 def _runs(count: int, wanted: int, rng: np.random.Generator) -> Array:

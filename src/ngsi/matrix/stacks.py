@@ -124,6 +124,5 @@ def _invert_lower(lower: Array) -> None:
     diagonal = np.einsum("...kk->...k", lower)
     diagonal[...] = 1 / diagonal
     for row in range(1, size):
-        lower[:, row, :row] = (lower[:, row, None, :row] @ lower[:, :row, :row])[:, 0] * -diagonal[
-            :, row, None
-        ]
+        reached = (lower[:, row, None, :row] @ lower[:, :row, :row])[:, 0]
+        lower[:, row, :row] = reached * -diagonal[:, row, None]

@@ -93,6 +93,7 @@ def smoothed(structure: Structure, tiles: Tiles, summarise: Callable[[Array, Str
 
 
 def _by_gap(by_column: Array, tiles: Tiles) -> Array:
+    """Like ``Summary.variance_of_gaps``, without a mask as large as the matrix."""
     found = GapValues(tiles)
     for rows in tiles.pieces(tiles.rows[tiles.gaps_by_row > 0], len(tiles.columns), 1):
         found.put(rows, np.isnan(tiles.cells(rows, tiles.columns)), by_column)

@@ -59,7 +59,7 @@ def _fit_rows(factors: Factors, tiles: Tiles, ordered: bool, last: bool) -> tupl
         pieces = tiles.pieces(tiles.columns, len(rows), size)
         evidence = reduce(_added, (_evidence(factors, tiles.block(rows, some), centre) for some in pieces))
         left, codes = _inferred(factors.left, evidence, len(runs) == 1)
-        codes = _part(codes, np.searchsorted(rows, run))
+        codes = codes.take(np.searchsorted(rows, run)) if ordered else codes
         if gaps is not None and gappy[run].any():
             for some in pieces:
                 gaps.put(run, np.isnan(tiles.cells(run, some)), factors.cell_variance(codes, some))
@@ -90,7 +90,7 @@ def _fit_columns(factors: Factors, tiles: Tiles, rows: Array, ordered: bool) -> 
         numbers.append(
             np.array([regression.offsets(loadings), *regression.noise(loadings, noise)[1:]])[:, own]
         )
-        found.append(_kept(_part(loadings, own), each))
+        found.append(_kept(loadings.take(own) if ordered else loadings, each))
     offsets, noise, predictive = np.concatenate(numbers, axis=1)
     loadings = _gathered(found, runs)
     return _plain(
@@ -131,14 +131,6 @@ def _widened(run: Array, count: int, ordered: bool) -> Array:
 
 def _added(first: Evidence, second: Evidence) -> Evidence:
     return replace(first, linear=first.linear + second.linear, precision=first.precision + second.precision)
-
-
-def _part(posterior: Posterior, lines: Array) -> Posterior:
-    if len(lines) == len(posterior.mean):
-        return posterior
-    covariance = posterior.covariance[lines] if len(posterior.covariance) > 1 else posterior.covariance
-    inner = posterior.inner and _part(posterior.inner, lines)
-    return Posterior(posterior.mean[lines], covariance, posterior.log_evidence[lines], inner)
 
 
 def _gathered(parts: Sequence[Posterior], runs: Sequence[Array]) -> Posterior:

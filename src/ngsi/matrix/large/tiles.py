@@ -59,15 +59,15 @@ class Tiles:
 
         def parts() -> Iterator[Regression]:
             for some in self.pieces(np.arange(len(rows)), len(columns), codes.mean.shape[1]):
-                covariance = codes.covariance[some] if len(codes.covariance) > 1 else codes.covariance
-                yield Regression.of(self.block(rows[some], columns), codes.mean[some], covariance)
+                own = codes.take(some)
+                yield Regression.of(self.block(rows[some], columns), own.mean, own.covariance)
 
         return reduce(Regression.joined, parts())
 
     @cached_property
     def margins(self) -> Regression:
         """Each column's count, mean and spread."""
-        nothing = Posterior(np.zeros((len(self.rows), 1)), np.zeros((1, 1, 1)), np.zeros(0))
+        nothing = Posterior(np.zeros((len(self.rows), 1)), np.zeros((1, 1, 1)), np.zeros(len(self.rows)))
         return self.regression(self.rows, self.columns, nothing)
 
     @cached_property
