@@ -7,7 +7,9 @@ from scipy.signal import lfilter
 from sklearn.metrics import adjusted_rand_score
 
 import ngsi
+from benchmarks import ranks
 from benchmarks.planted import Case
+from benchmarks.suite import with_gaps
 from ngsi.matrix import discovery, engine, folds
 from ngsi.matrix.fitting import fit_whole
 from ngsi.matrix.guider import load_guider
@@ -164,3 +166,24 @@ def test_a_chain_of_factors_is_found_though_plain_factors_lead_at_first():
     steps = rng.normal(size=(300, 3)) @ rng.normal(size=(3, 60)) + rng.normal(size=(300, 60))
     values = lfilter([1], [1, -0.9], steps, axis=0)
     assert str(discovery.search(values / values.std()).picked) == "C(GG+G)+G"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_unequal_noise_adds_no_factors(seed):
+    rng = np.random.default_rng(seed)
+    signal = rng.normal(size=(500, 3)) @ rng.normal(size=(3, 20))
+    assert ngsi.discover(signal + rng.normal(size=(500, 20)) * rng.uniform(0.5, 1.5, 20)).sizes == {"rank": 3}
+
+
+@pytest.mark.parametrize("share", [0, 0.2])
+def test_factors_get_their_planted_rank_in_any_shape(share):
+    cases = [ranks.draw(seed) for seed in range(40)]
+    found = [fit_whole(with_gaps(case.values[:600], share), parse("GG+G")).summary for case in cases]
+    assert sum(own.sizes["rank"] != case.rank for own, case in zip(found, cases, strict=True)) <= 2
+
+
+def test_nine_tests_have_three_factors_and_noise_in_every_column(shared_data):
+    scores = ngsi.read_matrix(shared_data / "scales" / "nine_tests.csv")
+    found = ngsi.fit(scores, "GG+G")
+    assert found.sizes == {"rank": 3}
+    assert (found.components["column_noise"].noise_std > 0.4 * scores.std()).all()

@@ -20,7 +20,7 @@ from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.expansion import Expander, form_beside
 from ngsi.matrix.priors.gaussian import Gaussian
 from ngsi.matrix.priors.scale_mixture import ScaleMixture
-from ngsi.matrix.spectrum import Spectrum, decompose
+from ngsi.matrix.spectrum import NARROW, Spectrum, decompose
 from ngsi.matrix.starts.residual import Residual
 from ngsi.matrix.structure import B, C, G, Leaf, M, Product, Scaled, Structure, has_factors, is_special
 
@@ -120,7 +120,7 @@ class Engine:
         spectrum, (rows, columns) = self.spectrum, self.block.shape
         rank = max(spectrum.rank, 1)
         # In a narrow table the noise level is unknown, so any direction may separate groups.
-        narrow = min(rows, columns) <= 8
+        narrow = min(rows, columns) < NARROW
         wider = min(columns, rows - 1, len(spectrum.values)) if narrow else rank
         left: Prior
         right: Prior
@@ -135,7 +135,7 @@ class Engine:
         else:
             if is_special(structure.left):
                 points = spectrum.row_points(wider)
-                if narrow and wider == columns:
+                if wider == columns <= 8:
                     points = spectrum.filled / np.sqrt(spectrum.noise.mean())
                 left, codes = self._expander(0).discrete(
                     structure.left, points, rank, Residual(False, columns - wider)

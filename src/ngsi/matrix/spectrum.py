@@ -10,6 +10,10 @@ from ngsi.matrix.arrays import Array, dot_rows
 from ngsi.matrix.block import Block
 from ngsi.matrix.noise import NoisePrior
 
+MOST_ROUNDS = 16
+NARROW = 24
+"""In fewer dimensions, what passes for noise may be groups that differ in every direction."""
+
 GAPPY_WORK = 1.5e10
 """The most that one sweep over a block with gaps may cost. It binds only past about 100 factors."""
 
@@ -41,6 +45,14 @@ class Spectrum:
         return self.filled.T @ self.left[:, :count] * np.sqrt(self.observed_share / self.noise.mean())
 
 
+def _noise_edge(rows: Array, columns: Array) -> Array:
+    """The square of a singular value that unit noise seldom reaches."""
+    root = np.sqrt(rows) + np.sqrt(columns)
+    edge = root**2 + 2.5 * root * np.cbrt(1 / np.sqrt(rows) + 1 / np.sqrt(columns))
+    # With very many rows, slightly uneven noise would pass that test, yet predict nothing.
+    return np.maximum(edge, 1.3 * np.maximum(rows, columns))
+
+
 def visible_rank(squares: Array, rows: int, columns: int, cells: float = np.inf) -> int:
     """The last component that is larger than noise of the remaining size would make it.
 
@@ -57,10 +69,7 @@ def visible_rank(squares: Array, rows: int, columns: int, cells: float = np.inf)
     tall, wide = rows - before, columns - before
     tails = np.cumsum(squares[:short][::-1])[::-1]
     noise = np.maximum(tails[before + 1] / ((tall - 1) * (wide - 1)), 1e-13 * squares[0])
-    root = np.sqrt(tall) + np.sqrt(wide)
-    edge = root**2 + 2.5 * root * np.cbrt(1 / np.sqrt(tall) + 1 / np.sqrt(wide))
-    # With very many rows, slightly uneven noise would pass that test, yet predict nothing.
-    edge = np.maximum(edge, 1.3 * np.maximum(tall, wide))
+    edge = _noise_edge(tall, wide)
     passes = squares[before] > noise * edge
     # A lone pass far down the spectrum is chance, so it must make up for the failures before it.
     balance = np.cumsum(np.log(np.maximum(squares[before] / (noise * edge), 1e-9)) + 0.1)
@@ -91,69 +100,98 @@ def supported_rank(squares: Array, rows: int, columns: int) -> int:
 
 
 def decompose(block: Block, least: int = 0) -> Spectrum:
-    """Alternate between the SVD, the noise levels and the gaps. ``least`` components are always kept."""
+    """Factor analysis: alternate the SVD, the noise levels and the gaps. ``least`` components are kept.
+
+    The noise starts at each column's whole variance and comes down as factors are admitted. From below, a
+    noisy column would take a factor of its own, and then seem to have no noise.
+    """
     rows, columns = block.shape
-    filled = block.centred()
-    noise, rank = np.ones(columns), 0
-    observed = float(block.counts.sum())
-    gappy = 1 - observed / (rows * columns)
-    for _ in range(6 if gappy < 0.01 else 16):
-        white = filled / np.sqrt(noise)
+    filled, shares = block.centred(), np.maximum(block.counts, 1) / rows
+    gappy, freedom = 1 - float(shares.mean()), np.maximum(block.counts - 1, 1)
+    # Noise levels that are wrong by less than this leave no trace in the spectrum.
+    slack = np.sqrt(columns / rows)
+    whole = np.maximum(block.spreads / freedom, block.floor)
+    noise = np.median(whole).clip(whole / (1 + slack), whole * (1 + slack))
+    rank, tried = 0, set()
+    for _ in range(MOST_ROUNDS):
+        # A filled gap holds no noise.
+        white = filled / np.sqrt(noise * shares)
         tall = rows > columns
         squares, vectors = np.linalg.eigh(white.T @ white if tall else white @ white.T)
         squares = np.maximum(squares[::-1], 1e-14 * squares[-1] + 1e-200)
         # Filling gaps from a component inflates it, so one kept by mistake would look real for good.
         tested = np.sort(np.r_[squares[:rank] * (1 - gappy) ** 2, squares[rank:]])[::-1]
-        earlier, visible = (
-            rank,
-            visible_rank(tested, rows - 1, columns, 0.7 * observed if gappy > 0.01 else np.inf),
-        )
-        rank = min(visible, supported_rank(tested, max(rows - 1, 1), columns) + (2 if gappy < 0.05 else 0))
-        if block.weights is not None:
-            rank = min(rank, int((sweep_work(block.shape, np.arange(1, rank + 1)) <= GAPPY_WORK).sum()))
-        if gappy >= 0.01 and rank > earlier:
+        earlier, most = rank, _evident_rank(tested, block, gappy)
+        certain = int((tested > _noise_edge(max(rows - 1 - rank, 1), max(columns - rank, 1))).sum())
+        if gappy >= 0.01 and certain > rank:
             # Unfilled gaps in strong components pass for weak ones, so the strongest are admitted first.
-            rank = min(rank, int((tested > tested[earlier] / 4).sum()))
-        kept = min(max(rank + 3, least, 8), len(squares))
-        everything = vectors[:, ::-1]
-        values, vectors = np.sqrt(squares[:kept]), everything[:, :kept]
-        left = white @ vectors / values if tall else np.ascontiguousarray(vectors)
-        loadings = filled.T @ left[:, :rank]
-        signal = left[:, :rank] @ loadings.T
-        residual = block.masked(filled - signal)
-        leverage = (loadings**2 / squares[:rank]).sum(axis=1) / noise
-        freedom = np.maximum(block.counts - 1 - rank, 1)
-        sums = dot_rows(residual.T, residual.T) / np.maximum(1 - leverage, 0.05)
-        if rows > 2 * columns and rank:
-            # In a tall table a noisy column takes a factor of its own, and its residual then says nothing.
-            # What the other columns cannot predict of it still does.
-            ridge = 0.02 * squares[rank:].mean()
-            unpredicted = noise / (everything**2 @ (1 / (squares + ridge)))
-            shape = unpredicted * np.maximum(1 - leverage, 0.6 * (1 - rank / columns))
-            sums = shape * np.median(sums / shape)
-        updated = NoisePrior.estimate(sums, freedom, block.floor).variances(sums, freedom, block.floor)
-        ratios = np.log(updated / noise)
+            certain = min(certain, int((tested > tested[rank] / 4).sum()))
+        kept = len(squares) if len(squares) < NARROW else min(max(most + 3, least, 8), len(squares))
+        values, vectors = np.sqrt(squares[:kept]), vectors[:, ::-1][:, :kept]
+        left, right = (white @ vectors / values, vectors) if tall else (vectors, white.T @ vectors / values)
+        # Weak factors that are still in the noise hide each other. They are tried once the rest have settled.
+        for rank in sorted({min(most, max(certain, rank)), most}):
+            residual = block.masked(white - (left[:, :rank] * values[:rank]) @ right[:, :rank].T)
+            updated = _noise_step(dot_rows(residual.T, residual.T) * shares, right[:, :rank], noise, block)
+            ratios = np.log(updated / noise)
+            changes = (ratios - np.median(ratios)) * (1 - dot_rows(right[:, :rank], right[:, :rank]))
+            settled = np.abs(changes).max() < 0.05 + slack / 2 and (gappy < 0.01 or rank == earlier)
+            if not settled or most in tried:
+                break
         values, noise = values / np.exp(ratios.mean() / 2), updated
         if block.weights is not None:
-            filled = _refill(block, signal + residual, left[:, :rank])
-        if ratios.std() < min(0.15, 2 * np.sqrt(columns / rows) / 3) and (gappy < 0.01 or rank == earlier):
+            level = np.sqrt(noise * shares)
+            filled = _refill(block, filled / level, block.centred() / level, left[:, :rank]) * level
+        if settled:
             break
-    return Spectrum(left, values * np.sqrt(1 - gappy), noise, rank, filled, 1 - gappy)
+        tried.add(rank)
+    return Spectrum(np.ascontiguousarray(left), values * np.sqrt(1 - gappy), noise, rank, filled, 1 - gappy)
 
 
-def _refill(block: Block, filled: Array, left: Array) -> Array:
+def _evident_rank(squares: Array, block: Block, gappy: float) -> int:
+    rows, columns = block.shape
+    rank = min(
+        visible_rank(squares, rows - 1, columns, 0.7 * block.counts.sum() if gappy > 0.01 else np.inf),
+        supported_rank(squares, max(rows - 1, 1), columns) + (2 if gappy < 0.05 else 0),
+    )
+    if block.weights is None:
+        return rank
+    return int((sweep_work(block.shape, np.arange(1, rank + 1)) <= GAPPY_WORK).sum())
+
+
+def _noise_step(squares: Array, directions: Array, noise: Array, block: Block) -> Array:
+    """A Fisher scoring step for the noise variances, from the whitened residuals' sums of squares.
+
+    With ``P = I - V V'`` for the factors' directions ``V``, the residual variances are ``(P * P) @ u``,
+    where ``u`` is the true noise over the present. EM would need hundreds of steps to solve that.
+    """
+    freedom = np.maximum(block.counts - 1 - directions.shape[1], 1)
+    free = np.maximum(1 - dot_rows(directions, directions), 0.02)
+    ratios = squares / freedom / free
+    if free.min() < 0.85 and len(free) <= 300:
+        overlap = (np.eye(len(free)) - directions @ directions.T) ** 2
+        inverse = np.linalg.inv(overlap + 0.02 * np.eye(len(free)))
+        typical = np.median(ratios)
+        ratios = (typical + inverse @ (free * (ratios - typical))).clip(ratios / 3, ratios * 3)
+        freedom = freedom / np.maximum(inverse.diagonal(), 1)
+    sums = noise * ratios * freedom
+    return NoisePrior.estimate(sums, freedom, block.floor).variances(sums, freedom, block.floor)
+
+
+def _refill(block: Block, white: Array, observed: Array, left: Array) -> Array:
     """A few cheap power steps between SVDs, since filling gaps converges slowly."""
     assert block.weights is not None
-    observed, gaps = block.centred(), 1 - block.weights
-    misfit = np.inf
+    gaps, misfit = 1 - block.weights, np.inf
     for step in range(60):
-        offsets = filled.mean(axis=0)
-        centred = filled - offsets
+        offsets = white.mean(axis=0)
+        centred = white - offsets
         left = np.linalg.qr(centred @ (centred.T @ left))[0]
-        signal = left @ (left.T @ centred) + offsets
-        filled = observed + gaps * signal
+        loadings = left.T @ centred
+        shrink = np.maximum(1 - len(white) / np.maximum(dot_rows(loadings, loadings), 1e-100), 0)
+        signal = (left * shrink) @ loadings + offsets
+        white = observed + gaps * signal
         # At low noise, what is left of the filling error would pass for further factors.
-        before, misfit = misfit, float(((filled - signal) ** 2).sum())
+        before, misfit = misfit, float(((white - signal) ** 2).sum())
         if step >= 2 and misfit > 0.95 * before:
             break
-    return filled - filled.mean(axis=0)
+    return white - white.mean(axis=0)
