@@ -1,0 +1,81 @@
+"""Writes the files that stand for what users saved. Run it once with a release, into a new folder.
+
+python tests/released/make_fixtures.py tests/released/FOLDER
+"""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+import ngsi
+from ngsi.programs import Parser
+
+SUMS = """
+start: term ("+" term)*
+term: NUMBER | "(" start ")"
+NUMBER: /[0-9]+/
+%ignore " "
+"""
+TEXT = "1 + (2 + 3) + 4"
+
+
+def table(structure, size=2):
+    values = ngsi.simulate(structure, shape=(24, 6), size=size, noise=0.1).round(3)
+    frame = pd.DataFrame(values, [f"r{row}" for row in range(24)], list("abcdef"))
+    frame.iloc[3, 2] = np.nan
+    return frame
+
+
+def results():
+    for name, structure in {
+        "noise": "G",
+        "heavy_tails": "s(G)",
+        "features": "BG+G",
+        "co_clusters": "M(GM'+G)+G",
+        "sparse_codes": "s(G)G+G",
+        "root_chain": "C(GG+G)+G",
+        "drifting_factors": "(CG+G)G+G",
+    }.items():
+        yield name, ngsi.fit(table(structure), structure)
+    amounts = np.exp(table("GG+G")).assign(site=["north", "south"] * 12)
+    yield "logarithm", ngsi.discover(amounts, log=True, repeats=2)
+    yield "total", ngsi.fit(table("GG+G").assign(total=lambda x: x.sum(axis=1, skipna=False)), "GG+G")
+    yield "sparse_input", ngsi.fit(sparse.csr_array(table("MG+G").fillna(0).clip(0).to_numpy()), "MG+G")
+
+
+def numbers(found):
+    """All that a result says, as JSON values."""
+
+    def cells(table):
+        frame = pd.DataFrame(table.toarray() if sparse.issparse(table) else table).select_dtypes("number")
+        return json.loads(frame.to_json(orient="values", double_precision=8))
+
+    filled, spread = found.impute(return_std=True)
+    tables = {**found.components, "signal": found.reconstruct(), "filled": filled, "spread": spread}
+    return {
+        "findings": found.to_dict(),
+        "clusters": found.clusters(k=2).tolist(),
+        "tables": {name: cells(table) for name, table in tables.items()},
+    }
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    folder.mkdir()
+    expected = {}
+    for name, found in results():
+        expected[name] = numbers(found)
+        found.save(folder / f"{name}.ngsi")
+    parser = Parser.train(SUMS, steps=20)
+    parser.save(folder / "sums.parser")
+    (folder / "expected.json").write_text(
+        json.dumps({"results": expected, "tree": parser.parse(TEXT).pretty()})
+    )
+    for kind, options in (("matrix", "--matrices 60 --steps 200"), ("cnn", "--width 1 --steps 2")):
+        command = [sys.executable, "-m", "ngsi", "train", kind, "-o", f"{kind}.safetensors", *options.split()]
+        subprocess.run(command, cwd=folder, check=True)

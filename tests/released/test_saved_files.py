@@ -1,0 +1,53 @@
+"""What a release saved opens, whole, in this one. Never rewrite the fixtures."""
+
+import json
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ngsi
+from ngsi.programs import Parser
+from tests.released.make_fixtures import TEXT, numbers
+
+FOLDER = Path(__file__).parent / "version1"
+EXPECTED = json.loads((FOLDER / "expected.json").read_text())
+
+
+@pytest.mark.parametrize("name", EXPECTED["results"])
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_a_result_says_what_it_said(name, saved_again, tmp_path):
+    found, expected = ngsi.load(FOLDER / f"{name}.ngsi"), EXPECTED["results"][name]
+    if saved_again:
+        found.save(tmp_path / "again.ngsi")
+        found = ngsi.load(tmp_path / "again.ngsi")
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        now = numbers(found)
+    assert {key: now["findings"][key] for key in expected["findings"]} == expected["findings"]
+    assert now["clusters"] == expected["clusters"]
+    for role, cells in expected["tables"].items():
+        np.testing.assert_allclose(*(np.array(x, float) for x in (now["tables"][role], cells)), atol=1e-6)
+
+
+@pytest.mark.parametrize("name", EXPECTED["results"])
+def test_a_result_can_still_be_reported_and_clustered_anew(name, tmp_path):
+    found = ngsi.load(FOLDER / f"{name}.ngsi")
+    found.report(tmp_path / "report.html")
+    assert found.name.lower() in (tmp_path / "report.html").read_text(encoding="utf-8").lower()
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        assert set(found.clusters(k=3)) == {0, 1, 2}
+
+
+def test_a_parser_gives_its_tree():
+    assert Parser.load(FOLDER / "sums.parser").parse(TEXT).pretty() == EXPECTED["tree"]
+
+
+@pytest.mark.parametrize("kind", ["matrix", "cnn"])
+def test_weights_still_guide_a_search(kind):
+    if kind == "cnn":
+        pytest.importorskip("torch")
+    values = ngsi.simulate("GG+G", shape=(60, 30), size=2)
+    found = ngsi.discover(values, guider=FOLDER / f"{kind}.safetensors", depth=1)
+    assert str(found.structure) == "GG+G"
+    assert 0 < found.candidates.set_index("structure").probability["GG+G"] < 1
