@@ -13,7 +13,8 @@ import numpy as np
 from scipy import sparse
 
 from ngsi.errors import InputError
-from ngsi.io.table import ColumnNames, Table, as_names, as_table
+from ngsi.io.convert import as_table
+from ngsi.io.table import ColumnNames, Table, as_names
 from ngsi.limits import check_size
 from ngsi.matrix.arrays import Array
 from ngsi.matrix.preparation import Prepared, prepare

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ngsi.api import analyse
 from ngsi.errors import InputError
-from ngsi.io.table import as_table
+from ngsi.io.convert import as_table
 from ngsi.matrix.arrays import Array
 from ngsi.matrix.preparation import MIN_COLUMNS, MIN_ROWS
 from ngsi.matrix.preparation_cells import row_blocks

@@ -13,8 +13,8 @@ from scipy import io, sparse
 
 from ngsi import InputError, read_matrix
 from ngsi.io import read
+from ngsi.io.convert import as_table
 from ngsi.io.read import read_table
-from ngsi.io.table import as_table
 
 NUMBERS = np.round(np.random.default_rng(0).normal(size=(9, 4)), 6)
 COUNTS = np.random.default_rng(0).poisson(0.7, size=(9, 4)).astype(float)

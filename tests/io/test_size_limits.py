@@ -12,8 +12,8 @@ from numpy.lib import format as npy_format
 from scipy import io, sparse
 
 from ngsi import InputError, limits
+from ngsi.io.convert import as_table
 from ngsi.io.read import read_table
-from ngsi.io.table import as_table
 
 ZEROS = np.zeros((2000, 500))
 

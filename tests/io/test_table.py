@@ -10,7 +10,8 @@ import pytest
 from scipy import sparse
 
 from ngsi import InputError
-from ngsi.io.table import Table, as_table
+from ngsi.io.convert import as_table
+from ngsi.io.table import Table
 
 NUMBERS = np.random.default_rng(0).normal(size=(6, 3))
 DATES = pd.date_range("2021-03-26", periods=6, tz="Europe/Paris")

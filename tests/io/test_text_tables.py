@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 
 from ngsi import InputError, read_matrix
+from ngsi.io.convert import as_table
 from ngsi.io.read import read_table
-from ngsi.io.table import as_table
 
 NUMBERS = np.round(np.random.default_rng(0).normal(size=(12, 4)) * 900, 2)
 NAMES = ["alpha", "beta", "gämma", "delta"]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ngsi
-from ngsi.io.table import as_table
+from ngsi.io.convert import as_table
 from ngsi.matrix.outcome import Candidate, Side, Summary
 from ngsi.matrix.preparation import prepare
 from ngsi.matrix.productions import row_source

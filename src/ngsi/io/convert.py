@@ -23,8 +23,11 @@ _REAL_KINDS = "biuf"
 _LARGE_CELLS = 4_000_000
 
 
-def convert(data: Any, *, drop: ColumnNames = None, source: str = "the data") -> Table:
-    """See `ngsi.io.table.as_table`."""
+def as_table(data: Any, *, drop: ColumnNames = None) -> Table:
+    """An array, nested lists, a DataFrame, a sparse matrix or a Table, as a Table. `data` is not changed."""
+    source = "the data"
+    if isinstance(data, Table):
+        return data.without(drop)
     if isinstance(data, str | os.PathLike):
         raise InputError(f"expected a matrix, not the text {quoted(data)}. Read a file with ngsi.read_matrix")
     if isinstance(data, pd.DataFrame):

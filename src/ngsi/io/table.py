@@ -212,13 +212,6 @@ class Table:
         return table
 
 
-def as_table(data: Any, *, drop: ColumnNames = None) -> Table:
-    """An array, nested lists, a DataFrame, a sparse matrix or a Table, as a Table. `data` is not changed."""
-    from ngsi.io.convert import convert  # the converters build Tables, so they import this module
-
-    return data.without(drop) if isinstance(data, Table) else convert(data, drop=drop)
-
-
 def as_names(names: ColumnNames) -> list[Any]:
     """One name, several or None, as a list."""
     if names is None:
