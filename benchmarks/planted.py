@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchmarks.suite import SUITE, Model, draw, unit
-from ngsi.matrix.structure import parse
+from ngsi.matrix.rules.registry import parse
 
 
 def _inner(r, signal, variance=0.1):

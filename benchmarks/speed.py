@@ -17,12 +17,13 @@ from threadpoolctl import threadpool_limits
 import ngsi
 from benchmarks.accuracy import row
 from benchmarks.suite import SUITE, draw, with_gaps
-from ngsi.matrix import discovery
-from ngsi.matrix.domain import MatrixDomain
-from ngsi.matrix.productions import is_redundant
-from ngsi.matrix.structure import G, parse
-from ngsi.matrix.trials import Trial
-from ngsi.matrix.workers import end_processes
+from ngsi.matrix.grammar.structure import G
+from ngsi.matrix.rules.moves import is_redundant
+from ngsi.matrix.rules.registry import parse
+from ngsi.matrix.select import discovery
+from ngsi.matrix.select.domain import MatrixDomain
+from ngsi.matrix.select.trials import Trial
+from ngsi.matrix.select.workers import end_processes
 
 
 def timed(function, *arguments, clock=time.process_time, **options):
@@ -83,7 +84,7 @@ def against_exhaustive(options):
 
 
 def _within_an_error(guided, exhaustive):
-    rival = next((c for c in exhaustive._candidates if c.structure == guided.structure), None)
+    rival = next((c for c in exhaustive._record.candidates if c.structure == guided.structure), None)
     return rival is not None and rival.lead <= rival.lead_stderr
 
 
@@ -110,7 +111,7 @@ def blind_search(values, budget, priority):
     Moves of priority 0 are never made, so the search falls back to the next best structure.
     """
     with discovery.open_trials(values, None, 0) as trials:
-        domain = MatrixDomain(trials, None, 3, None, {"rows", "columns"})
+        domain = MatrixDomain(trials, None, 3, None, {"row", "column"})
         for _ in range(budget):
             for state in (trials.pick(), *trials.ranked([t for t in trials.all.values() if t.usable])):
                 fresh = [m for m in domain.moves(state) if m.result not in trials.all]
@@ -128,7 +129,7 @@ def against_blind_orders(options):
             guided = ngsi.discover(draw(name, seed))
             right["network"] += str(guided.structure) in model.answers
             for label, priority in orders.items():
-                pick = blind_search(guided._prepared.values, len(guided.candidates) - 1, priority)
+                pick = blind_search(guided._record.prepared.values, len(guided.candidates) - 1, priority)
                 right[label] += str(pick) in model.answers
     for label, count in right.items():
         row(label, f"{count}/{len(SUITE) * len(options.seeds)}")

@@ -13,7 +13,7 @@ import ngsi
 from benchmarks.paper.figure4 import LABELS, probabilities
 from benchmarks.paper.matrix_runs import FIRST_SEED, make_parser, print_table
 from benchmarks.suite import SUITE, draw
-from ngsi.matrix.cnn import SHIPPED_WEIGHTS
+from ngsi.matrix.guide.cnn import SHIPPED_WEIGHTS
 from ngsi.training.cnn import Recipe, train_cnn
 
 MODEL = "linear dynamical system"

@@ -10,9 +10,9 @@ import torch
 
 import ngsi
 from benchmarks.paper.matrix_runs import FIRST_SEED, make_parser, print_table
-from ngsi.matrix.guider import load_guider
-from ngsi.matrix.preparation import prepare
-from ngsi.matrix.productions import CLASSES
+from ngsi.matrix.guide.cnn import CLASSES
+from ngsi.matrix.guide.guider import load_guider
+from ngsi.matrix.prepare.prepared import prepare
 from ngsi.report.shell import drawing, new_figure
 
 LABELS = [str(rule) for rule in CLASSES]

@@ -11,8 +11,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import nn
 
-from ngsi.matrix.cnn import crops, load_cnn, to_canvases
-from ngsi.matrix.productions import CLASSES
+from ngsi.matrix.guide.cnn import CLASSES, crops, load_cnn, to_canvases
 from ngsi.training.cnn_data import draw_batch
 
 WEIGHTS = Path(__file__).with_name("mat2seq.safetensors")

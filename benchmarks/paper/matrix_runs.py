@@ -17,8 +17,8 @@ from threadpoolctl import threadpool_limits
 import ngsi
 from benchmarks.paper import mat2seq
 from benchmarks.suite import SUITE, draw
-from ngsi.matrix.discovery import follow_guider
-from ngsi.matrix.preparation import prepare
+from ngsi.matrix.prepare.prepared import prepare
+from ngsi.matrix.select.discovery import follow_guider
 
 SEARCHES = {"Exhaustive": None, "CNN guider": "cnn", "Default guider": "default"}
 UNSCORED = {"Algorithm 1, CNN": "cnn", "Algorithm 1, default": "default"}

@@ -3,33 +3,22 @@
 from __future__ import annotations
 
 import math
-import time
-from collections import Counter
-from collections.abc import Callable, Mapping
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal, overload
+from collections.abc import Mapping
+from typing import Any, Literal, overload
 
 import numpy as np
-from scipy import sparse
 
+from ngsi.analysis import analyse
 from ngsi.errors import InputError
-from ngsi.io.convert import as_table
-from ngsi.io.table import ColumnNames, Table, as_names
+from ngsi.io.table import ColumnNames
 from ngsi.limits import check_size
-from ngsi.matrix.arrays import Array
-from ngsi.matrix.preparation import Prepared, prepare
-from ngsi.matrix.simulation import Simulator
-from ngsi.matrix.structure import Product, Structure, parse
-from ngsi.options import Options, checked_sizes, number, whole_number
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.grammar.structure import Structure
+from ngsi.matrix.rules.registry import parse
+from ngsi.matrix.rules.simulation import Simulator
+from ngsi.options import number, whole_number
+from ngsi.record.file import read_model
 from ngsi.result import FilePath, Result
-from ngsi.result_tables import count_missing
-
-if TYPE_CHECKING:
-    from ngsi.matrix.discovery import Findings
-    from ngsi.matrix.fitting import Fit
-
-Progress = Callable[[str], None]
-MOST_CELLS_COPIED = 4_000_000
 
 
 def discover(
@@ -69,7 +58,7 @@ def discover(
     Raises:
         InputError: If the data or an option is unusable.
     """
-    return run_discovery(
+    record, _ = analyse(
         data,
         seed=seed,
         depth=depth,
@@ -84,6 +73,7 @@ def discover(
         n_jobs=n_jobs,
         repeats=repeats,
     )
+    return Result(record)
 
 
 def fit(
@@ -104,16 +94,15 @@ def fit(
     arguments are those of ``discover``.
     """
     given = str(parse(structure))
-    return run_discovery(
+    record, _ = analyse(
         data, structure=given, sizes=sizes, seed=seed, missing=missing, drop=drop, log=log, scale=scale
     )
+    return Result(record)
 
 
 def load(path: FilePath) -> Result:
     """Open a file that ``Result.save`` wrote. Nothing in the file is run as code."""
-    from ngsi.io.model_file import read_model
-
-    return read_model(path)
+    return Result(read_model(path))
 
 
 @overload
@@ -161,157 +150,4 @@ def simulate(
     check_size((max(rows, size), max(columns, size)), source="the simulation")
     simulator = Simulator(np.random.default_rng(whole_number("seed", seed, least=0)), size)
     values = simulator.draw(parsed, (rows, columns), float(noise))
-    return (values, _planted(parsed, simulator)) if return_components else values
-
-
-def _planted(structure: Structure, simulator: Simulator) -> dict[str, Array]:
-    planted = {"signal": simulator.parts[()].copy()}
-    for side, axis in enumerate(("row", "column")):
-        path: tuple[int, ...] = ()
-        while isinstance(structure.at(path), Product) and (path := (*path, side)) in simulator.parts:
-            part = simulator.parts[path].T if side else simulator.parts[path]
-            symbol = str(structure.at(path)).rstrip("'")
-            if len(path) == 1:
-                planted[f"{axis}_factors"] = part
-            if symbol == "M":
-                planted[f"{axis}_clusters"] = part.argmax(axis=1)
-            elif symbol == "B":
-                planted[f"{axis}_features"] = part
-    return planted
-
-
-def run_discovery(data: Any, *, progress: Progress | None = None, **options: Any) -> Result:
-    """``discover`` with progress messages, for a Table too. ``structure=`` and ``sizes=`` make it ``fit``."""
-    return analyse(data, progress=progress, **options)[0]
-
-
-def analyse(
-    data: Any, *, progress: Progress | None = None, drop: ColumnNames = None, **given: Any
-) -> tuple[Result, Fit]:
-    """The result, and the engine's own fit, which can also be applied to new rows."""
-    from ngsi.matrix.discovery import compare
-
-    started = time.monotonic()
-    drop = as_names(drop)
-    options = Options(drop=[str(name) for name in drop] or None, **given)
-    structure = None if options.structure is None else parse(options.structure)
-    if structure is None and options.sizes is not None:
-        raise InputError("Sizes can be fixed only together with a structure.")
-    deadline = None if options.time_limit is None else started + options.time_limit
-    table = _own_table(data, drop)
-    prepared = _prepare(table, options)
-
-    picks: list[tuple[int, Structure]] = []
-    if structure is None:
-        findings, seed, picks = _repeated_search(prepared, options, deadline, progress)
-    else:
-        seed, options.structure = options.seed, str(structure)
-        options.sizes = checked_sizes(options.sizes, structure, prepared.values.shape)
-        findings = compare(prepared.values, [structure], seed=seed, sizes=options.sizes, steps=prepared.steps)
-        findings = replace(findings, picked=structure)
-    if progress:
-        progress(f"Fitting {findings.picked} to all the data")
-    whole, uninterrupted = _final_fit(prepared, findings, seed, options)
-    notes = [*table.notes, *_sentinel_notes(table, prepared), *prepared.notes, *findings.notes]
-    if not uninterrupted:
-        notes.append("The final fit was interrupted, so a quicker and rougher one stands in for it.")
-    result = Result(
-        table,
-        prepared,
-        whole.summary,
-        findings.candidates,
-        options,
-        notes=notes,
-        complete=findings.complete and uninterrupted,
-        seconds=time.monotonic() - started,
-        _picks=picks,
-    )
-    return result, whole
-
-
-def _own_table(data: Any, drop: ColumnNames) -> Table:
-    table = as_table(data, drop=drop)
-    stored = table.values.nnz if sparse.issparse(table.values) else None
-    check_size(table.shape, stored=stored, source=table.source, loaded=True)
-    # A result must not change when the caller later edits the array. A large one is not worth the memory.
-    return replace(table, values=table.values.copy()) if table.values.size <= MOST_CELLS_COPIED else table
-
-
-def _prepare(table: Table, options: Options) -> Prepared:
-    try:
-        return prepare(
-            table.values,
-            missing=options.missing,
-            log=options.log,
-            scale=options.scale,
-            row_labels=table.row_labels,
-            column_labels=table.column_labels,
-        )
-    except InputError as error:
-        if table.source == "the data":
-            raise
-        raise InputError(f"{table.source}: {error}") from None
-
-
-def _sentinel_notes(table: Table, prepared: Prepared) -> list[str]:
-    if prepared.missing is None:
-        return []
-    count = count_missing(table, prepared) - table.n_missing
-    return [f"Took {prepared.missing:.15g} as missing, as asked: it fills {count:,} of the cells."]
-
-
-def _repeated_search(
-    prepared: Prepared, options: Options, deadline: float | None, progress: Progress | None
-) -> tuple[Findings, int, list[tuple[int, Structure]]]:
-    """The findings and seed of the first run that made the commonest pick, and every seed's pick."""
-    from ngsi.matrix.repeats import searches
-
-    seeds = range(options.seed, options.seed + options.repeats)
-    found = searches(
-        prepared.values,
-        seeds,
-        options.n_jobs,
-        progress,
-        depth=options.depth,
-        guider=options.guider,
-        beam=options.beam,
-        order=options.order,
-        deadline=deadline,
-        steps=prepared.steps,
-    )
-    # A search that was cut short has no vote.
-    runs = {seed: run for seed, run in zip(seeds, found, strict=False) if run.complete}
-    findings = found[-1]
-    if options.repeats == 1 or not runs:
-        return findings, options.seed, []
-    picks = [(seed, run.picked) for seed, run in runs.items()]
-    (winner, votes), *others = Counter(structure for _, structure in picks).most_common()
-    note = f"Stability: {winner} was picked with {votes} of {len(runs)} seeds"
-    note += "".join(f", {structure} with {count}" for structure, count in others) + "."
-    if len(runs) < options.repeats:
-        note += f" The other {options.repeats - len(runs)} searches were cut short."
-    seed = next(seed for seed, structure in picks if structure == winner)
-    return replace(runs[seed], notes=[*runs[seed].notes, note], complete=findings.complete), seed, picks
-
-
-def _final_fit(prepared: Prepared, findings: Findings, seed: int, options: Options) -> tuple[Fit, bool]:
-    """The pick fitted to everything, and whether that ran without Ctrl-C. A second Ctrl-C is passed on."""
-    from ngsi.matrix.fitting import fit_whole
-    from ngsi.matrix.workers import end_processes, local_cores
-
-    def run(hurry: bool) -> Fit:
-        return fit_whole(
-            prepared.values,
-            findings.picked,
-            seed=seed,
-            sizes=options.sizes,
-            steps=prepared.steps,
-            hurry=hurry,
-            n_threads=local_cores(options.n_jobs),
-        )
-
-    try:
-        return run(not findings.complete), True
-    except KeyboardInterrupt:
-        end_processes(options.n_jobs)
-        return run(True), False
+    return (values, simulator.planted(parsed)) if return_components else values

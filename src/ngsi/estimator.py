@@ -13,17 +13,16 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ngsi.api import analyse
+from ngsi.analysis import analyse
 from ngsi.errors import InputError
 from ngsi.io.convert import as_table
-from ngsi.matrix.arrays import Array
-from ngsi.matrix.preparation import MIN_COLUMNS, MIN_ROWS
-from ngsi.matrix.preparation_cells import row_blocks
-from ngsi.matrix.preparation_wild import WildScreen
-from ngsi.matrix.structure import Product, Structure
-from ngsi.result import FilePath
-
-_CODE_NOUNS = {"clusters": "cluster", "features": "feature"}
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.grammar.structure import Product, Structure
+from ngsi.matrix.prepare.prepared import MIN_COLUMNS, MIN_ROWS
+from ngsi.matrix.prepare.screening import row_blocks
+from ngsi.matrix.prepare.wild import WildScreen
+from ngsi.matrix.rules.registry import code_noun
+from ngsi.result import FilePath, Result
 
 
 class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -78,11 +77,12 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if not isinstance(seed, Integral):
             with _as_input_error():
                 seed = check_random_state(seed).randint(2**31 - 1)
-        self.result_, self._fit = analyse(table, seed=seed, **options)
+        self._record, self._fit = analyse(table, seed=seed, **options)
+        self.result_ = Result(self._record)
         self.structure_, self.sizes_ = str(self.result_.structure), self.result_.sizes
-        values = self.result_._prepared.values
+        values = self._record.prepared.values
         self._screen = WildScreen.of(values) if isinstance(values, np.ndarray) else None
-        codes, _ = self._fit.infer_rows(np.zeros((1, len(self.result_._prepared.columns))))
+        codes, _ = self._fit.infer_rows(np.zeros((1, len(self._record.prepared.columns))))
         self._n_codes = 0 if codes is None else codes.shape[1]
         return self
 
@@ -99,7 +99,7 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             if not isinstance(self.result_.structure, Product):
                 signal = np.where(np.isnan(rows), signal, rows)
             parts.append(
-                codes if codes is not None and self._n_codes else self.result_._prepared.restore(signal)
+                codes if codes is not None and self._n_codes else self._record.prepared.restore(signal)
             )
         return np.concatenate(parts)
 
@@ -111,13 +111,13 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         width = self._n_codes or self.n_features_in_
         if codes.shape[1] != width:
             raise InputError(f"X has {codes.shape[1]} columns, but transform gives {width}.")
-        return self.result_._prepared.restore(self._fit.decode(codes)) if self._n_codes else codes
+        return self._record.prepared.restore(self._fit.decode(codes)) if self._n_codes else codes
 
     def score_samples(self, X: Any) -> Array:
         """The log density of each row's observed cells, wild ones included, in the input's units."""
         return np.concatenate(
             [
-                self._fit.score_rows(rows) + self.result_._prepared.log_jacobian(rows)
+                self._fit.score_rows(rows) + self._record.prepared.log_jacobian(rows)
                 for rows in self._prepared_blocks(X)
             ]
         )
@@ -132,7 +132,7 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         names: Array = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         if not self._n_codes:
             return names
-        noun = _CODE_NOUNS.get(self.result_._summary.rows.kind, "factor")
+        noun = code_noun(self._record.summary.rows.kind)
         return np.array([f"{noun}_{index}" for index in range(self._n_codes)], dtype=object)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -154,7 +154,7 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """A block at a time, so that a large sparse matrix is never dense as a whole."""
         check_is_fitted(self)
         values = self._validated(X, reset=False)
-        return (self.result_._prepared.transform(values[block]) for block in row_blocks(values))
+        return (self._record.prepared.transform(values[block]) for block in row_blocks(values))
 
 
 @contextmanager

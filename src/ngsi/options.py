@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from ngsi.errors import InputError
-from ngsi.matrix.preparation_scale import SCALES
-from ngsi.matrix.structure import B, C, Leaf, M, Product, Structure
-
-ORDERS = ("auto", "rows", "columns", "both", "none")
+from ngsi.matrix.grammar.structure import Structure
+from ngsi.matrix.prepare.scale import SCALES
+from ngsi.matrix.rules.registry import size_names
+from ngsi.matrix.select.discovery import ORDERS
 
 
 @dataclass
@@ -78,7 +78,7 @@ def number(name: str, value: Any) -> float:
     return float(value)
 
 
-def one_of(name: str, value: Any, choices: tuple[str, ...]) -> None:
+def one_of(name: str, value: Any, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
 
@@ -91,18 +91,6 @@ def _guider(guider: Any) -> str | None:
     if isinstance(guider, str | os.PathLike) and os.path.isfile(path := os.path.expanduser(guider)):
         return str(path)
     raise InputError(f"guider must be 'default', 'cnn', None or a weights file that exists, not {guider!r}.")
-
-
-def size_names(structure: Structure) -> list[str]:
-    """The sizes that a user may fix in this structure, outermost first."""
-    if not isinstance(structure, Product):
-        return []
-    if structure.left == C or structure.right == C.T:
-        return size_names(structure.right if structure.left == C else structure.left)
-    kinds = {M: "row_clusters", B: "row_features", M.T: "column_clusters", B.T: "column_features"}
-    own = [kinds[side] for side in structure.children if isinstance(side, Leaf) and side in kinds] or ["rank"]
-    nested = [kinds[node] for _, node in structure.walk() if isinstance(node, Leaf) and node in kinds]
-    return list(dict.fromkeys(own + nested))
 
 
 def checked_sizes(sizes: Any, structure: Structure, shape: tuple[int, int]) -> dict[str, int] | None:

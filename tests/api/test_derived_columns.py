@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ngsi
-from ngsi.matrix.preparation import prepare
+from ngsi.matrix.prepare.prepared import prepare
 
 pytestmark = pytest.mark.filterwarnings("error")
 

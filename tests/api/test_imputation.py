@@ -6,9 +6,9 @@ from sklearn.linear_model import Ridge
 
 import ngsi
 from benchmarks import imputation as benchmark
-from ngsi.matrix import imputation
-from ngsi.matrix.fitting import fit_whole
-from ngsi.matrix.structure import G
+from ngsi.matrix.fit import imputation
+from ngsi.matrix.fit.whole import fit_whole
+from ngsi.matrix.grammar.structure import G
 
 
 def test_the_structure_alone_fills_its_own_kind_of_data():
@@ -26,7 +26,7 @@ def test_local_predictors_step_in_where_the_structure_is_poor_and_are_saved(tmp_
     assert benchmark.rmse(filled, truth, hidden) < 0.9 * benchmark.rmse(found.reconstruct(), truth, hidden)
     assert np.mean((np.abs(filled - truth) < 1.645 * spread)[hidden]) == pytest.approx(0.9, abs=0.05)
     found.save(tmp_path / "model.ngsi")
-    assert_array_equal(ngsi.load(tmp_path / "model.ngsi")._guesses.mean, found._guesses.mean)
+    assert_array_equal(ngsi.load(tmp_path / "model.ngsi")._record.guesses.mean, found._record.guesses.mean)
 
 
 def test_a_poor_structure_is_overruled_even_if_the_gaps_came_from_the_same_seed():

@@ -45,7 +45,7 @@ def test_everything_is_restored(structure, tmp_path):
     saved = ngsi.fit(example_table(), structure, missing=-999, log=True)
     saved.save(tmp_path / "model.ngsi")
     loaded = ngsi.load(tmp_path / "model.ngsi")
-    assert loaded.to_dict() == saved.to_dict() and loaded._options == saved._options
+    assert loaded.to_dict() == saved.to_dict() and loaded._record.options == saved._record.options
     assert_array_equal(loaded._prepared.values, saved._prepared.values)
 
     def frames(result):

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 
 from ngsi import InputError, simulate
-from ngsi.matrix.preparation import prepare
+from ngsi.matrix.prepare.prepared import prepare
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -150,7 +150,7 @@ def test_a_time_limit_still_gives_a_usable_result(planted):
 
 
 def test_ctrl_c_in_the_final_fit_still_gives_a_result(planted, monkeypatch):
-    from ngsi.matrix import fitting
+    from ngsi import analysis as fitting
 
     original = fitting.fit_whole
 
@@ -242,7 +242,7 @@ def test_a_large_single_precision_array_is_not_widened_and_gives_the_same_result
     expected = ngsi.fit(values, "GG+G", missing=-999.9)
     monkeypatch.setattr("ngsi.io.convert._LARGE_CELLS", 100)
     found = ngsi.fit(values, "GG+G", missing=-999.9)
-    assert found._table.values.dtype == np.float32 and found.notes == expected.notes
+    assert found._record.table.values.dtype == np.float32 and found.notes == expected.notes
     found.save(tmp_path / "single.ngsi")
     for result in (found, ngsi.load(tmp_path / "single.ngsi")):
         np.testing.assert_array_equal(result.impute(), expected.impute())

@@ -10,13 +10,17 @@ import ngsi
 from benchmarks import ranks
 from benchmarks.planted import Case
 from benchmarks.suite import with_gaps
-from ngsi.matrix import discovery, engine, folds
-from ngsi.matrix.fitting import fit_whole
-from ngsi.matrix.guider import load_guider
-from ngsi.matrix.productions import chain_axes, row_source
+from ngsi.matrix.fit.whole import fit_whole
+from ngsi.matrix.guide.guider import load_guider
+from ngsi.matrix.models.factorisation import Factorisation
+from ngsi.matrix.observe import sample
+from ngsi.matrix.rules import scales
+from ngsi.matrix.rules.clusters import M
+from ngsi.matrix.rules.moves import row_source
+from ngsi.matrix.rules.registry import ordered_axes, parse
+from ngsi.matrix.select import discovery
 from ngsi.matrix.starts.features import find_features
 from ngsi.matrix.starts.residual import Residual
-from ngsi.matrix.structure import C, M, parse
 
 PLANTED = [
     Case(model, shape, size, 0.5, transposed)
@@ -71,18 +75,31 @@ def test_sorted_clusters_are_clusters_when_order_is_ruled_out():
     values = rng.normal(size=(120, 30)) + 2 * rng.normal(size=(4, 30))[np.arange(120) // 30]
     found = ngsi.discover(values, order="none")
     assert str(found.structure) == "MG+G"
-    assert not any(chain_axes(parse(str(text))) for text in found.candidates.structure)
-    assert not chain_axes(ngsi.discover(rng.permutation(values)).structure)
+    assert not any(ordered_axes(parse(str(text))) for text in found.candidates.structure)
+    assert not ordered_axes(ngsi.discover(rng.permutation(values)).structure)
 
 
 def test_a_numerical_failure_is_recorded_and_the_rest_go_on(monkeypatch):
     def fail(*_):
         raise np.linalg.LinAlgError("made to fail")
 
-    monkeypatch.setattr(engine, "HeavyTailed", fail)
+    monkeypatch.setattr(scales, "HeavyTailed", fail)
     findings = discovery.search(Case("low rank", (40, 30), 2).draw(0), guider=None, depth=1)
     statuses = {str(candidate.structure): candidate.status for candidate in findings.candidates}
     assert statuses["s(G)"] == "failed: made to fail" and str(findings.picked) == "GG+G"
+
+
+def test_a_bug_in_a_fit_is_not_passed_off_as_a_failed_candidate(monkeypatch):
+    monkeypatch.setattr(scales, "HeavyTailed", lambda *_: np.ones(2) + np.ones(3))
+    with pytest.raises(ValueError, match="broadcast"):
+        discovery.compare(Case("low rank", (40, 30), 2).draw(0), [parse("s(G)")])
+
+
+def test_a_fit_that_does_not_converge_says_so(monkeypatch):
+    values = with_gaps(Case("low rank", (60, 30), 4).draw(0), 0.4)
+    assert "converged" not in " ".join(ngsi.fit(values, "GG+G").notes)
+    monkeypatch.setattr(Factorisation, "swept", lambda model, most: model)
+    assert "not converged" in " ".join(ngsi.fit(values, "GG+G").notes)
 
 
 def test_a_deadline_or_ctrl_c_gives_the_best_so_far():
@@ -102,7 +119,7 @@ def test_a_deadline_or_ctrl_c_gives_the_best_so_far():
 
 @pytest.mark.parametrize("layout", ["tall", "wide", "sparse"])
 def test_the_final_fit_covers_what_the_sample_left_out(monkeypatch, layout):
-    monkeypatch.setattr(folds, "SAMPLE_SIDE", 100)
+    monkeypatch.setattr(sample, "SAMPLE_SIDE", 100)
     rng = np.random.default_rng(0)
     labels = rng.integers(3, size=600)
     values = 2 * rng.normal(size=(3, 40))[labels] + rng.normal(size=(600, 40))
@@ -137,7 +154,7 @@ def test_training_is_seeded_and_writes_a_usable_guider(tmp_path):
 
 def test_motion_capture_is_a_chain_of_low_rank(shared_data):
     found = ngsi.discover(ngsi.read_matrix(shared_data / "mocap" / "mocap_200_noisy.csv"))
-    assert row_source(found.structure) == C and "rank" in found.sizes
+    assert "row" in ordered_axes(found.structure) and "rank" in found.sizes
 
 
 def test_clusters_by_features_keeps_its_clusters():

@@ -4,9 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ngsi import InputError
-from ngsi.matrix.productions import RULES, chain_axes, is_redundant, moves
-from ngsi.matrix.simulation import Simulator
-from ngsi.matrix.structure import G, parse
+from ngsi.matrix.grammar.structure import G
+from ngsi.matrix.rules.moves import is_redundant, moves
+from ngsi.matrix.rules.registry import PRODUCTIONS, ordered_axes, parse
+from ngsi.matrix.rules.simulation import Simulator
 
 seeded = settings(derandomize=True, max_examples=60, deadline=None, database=None)
 
@@ -48,7 +49,7 @@ def successors(text):
 
 
 def test_every_rule_of_the_grammar_is_a_move():
-    assert successors("G") == {str(rule) for rule in RULES} and len(RULES) == 8
+    assert successors("G") == {str(rule) for rule in PRODUCTIONS} and len(PRODUCTIONS) == 8
     assert {"(MG+G)G+G", "BG+G", "M(GM'+G)+G"} <= successors("MG+G")
     assert {"G(GB'+G)+G", "GM'+G"} <= successors("GB'+G")
     assert "M(GM'+G)+G" in successors("(MG+G)(GM'+G)+G")
@@ -57,10 +58,10 @@ def test_every_rule_of_the_grammar_is_a_move():
 
 @pytest.mark.parametrize(
     ("text", "axes"),
-    [("CG+G", {"rows"}), ("G(GC'+G)+G", {"columns"}), ("M(CG+G)+G", {"latent"}), ("s(CG+G)G+G", {"rows"})],
+    [("CG+G", {"row"}), ("G(GC'+G)+G", {"column"}), ("M(CG+G)+G", {"hidden"}), ("s(CG+G)G+G", {"row"})],
 )
-def test_chain_axes(text, axes):
-    assert chain_axes(parse(text)) == axes
+def test_ordered_axes(text, axes):
+    assert ordered_axes(parse(text)) == axes
 
 
 def test_only_gaussians_in_disguise_are_redundant():

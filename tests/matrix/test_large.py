@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 
 from benchmarks.planted import Case
-from ngsi.matrix import fitting, folds
-from ngsi.matrix.block import Block
-from ngsi.matrix.large import codeless, factors, tiles
-from ngsi.matrix.models import chained
+from ngsi.matrix.algebra.stacks import masked_moments
+from ngsi.matrix.fit import extension as factors
+from ngsi.matrix.fit import whole as fitting
+from ngsi.matrix.models import chained, smoothing, tiles
 from ngsi.matrix.models.regression import Regression
-from ngsi.matrix.stacks import masked_moments
-from ngsi.matrix.structure import parse
+from ngsi.matrix.observe import sample
+from ngsi.matrix.observe.cells import Cells
+from ngsi.matrix.rules.registry import parse
 
 
 def with_gaps(values, share):
@@ -20,13 +21,12 @@ def with_gaps(values, share):
 
 
 def shrink_limits(monkeypatch, cells):
-    monkeypatch.setattr(folds, "SAMPLE_SIDE", 300)
+    monkeypatch.setattr(sample, "SAMPLE_SIDE", 300)
     monkeypatch.setattr(tiles, "SHORTEST_RUN", 200)
     monkeypatch.setattr(factors, "KEPT_COVARIANCES", 4 * cells)
-    for module in (tiles, fitting):
-        monkeypatch.setattr(module, "TILE_CELLS", cells)
+    monkeypatch.setattr(tiles, "TILE_CELLS", cells)
     monkeypatch.setattr(chained, "LONGEST_STRETCH", 1000)
-    monkeypatch.setattr(codeless, "SERIES_CELLS", cells)
+    monkeypatch.setattr(smoothing, "SERIES_CELLS", cells)
 
 
 @pytest.mark.parametrize("share", [0, 0.01, 0.3])
@@ -43,8 +43,8 @@ def test_joined_sums_are_those_of_all_the_rows(shares):
     rng = np.random.default_rng(0)
     parts = [with_gaps(rng.normal(size=(8 + 5 * i, 6)) + 3 * i, share) for i, share in enumerate(shares)]
     codes, doubt = [rng.normal(size=(len(part), 2)) + len(part) for part in parts], np.eye(2)[None]
-    first, second = (Regression.of(Block.of(x), z, doubt) for x, z in zip(parts, codes, strict=True))
-    whole = Regression.of(Block.of(np.vstack(parts)), np.vstack(codes), doubt)
+    first, second = (Regression.of(Cells.of(x), z, doubt) for x, z in zip(parts, codes, strict=True))
+    whole = Regression.of(Cells.of(np.vstack(parts)), np.vstack(codes), doubt)
     for name, expected in vars(whole).items():
         np.testing.assert_allclose(getattr(first.joined(second), name), expected, atol=1e-8, err_msg=name)
 
@@ -108,7 +108,7 @@ def test_surplus_factors_do_not_swell_in_a_wide_matrix(share, monkeypatch):
         signal = fitting.fit_whole(values, parse("GG+G"), sizes={"rank": 8}).summary.signal()
         return np.mean((signal - truth) ** 2)
 
-    monkeypatch.setattr(folds, "SAMPLE_SIDE", 3000)
+    monkeypatch.setattr(sample, "SAMPLE_SIDE", 3000)
     whole = error()
     shrink_limits(monkeypatch, 20_000)
     assert error() < 1.25 * whole
@@ -119,7 +119,7 @@ def test_a_column_that_the_sample_misses_adds_no_factors_and_is_still_fitted(mon
     rng = np.random.default_rng(5)
     truth = rng.normal(size=(3000, 3)) @ rng.normal(size=(3, 30))
     values = truth + 0.5 * rng.normal(size=truth.shape)
-    values[folds.sample(values, 0)[0], :3] = np.nan
+    values[sample.sample(values, 0)[0], :3] = np.nan
     summary = fitting.fit_whole(values, parse("GG+G")).summary
     assert summary.sizes["rank"] == 3
     assert np.mean((summary.signal() - truth)[:, :3] ** 2) < 0.1

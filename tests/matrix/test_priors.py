@@ -7,14 +7,14 @@ import pytest
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 
-from ngsi.matrix.autoregression import Autoregression
-from ngsi.matrix.evidence import Blur, Evidence
+from ngsi.matrix.algebra.autoregression import Autoregression
+from ngsi.matrix.algebra.evidence import Blur, Evidence
+from ngsi.matrix.algebra.stacks import inverse_roots
 from ngsi.matrix.priors.binary import Binary
 from ngsi.matrix.priors.gaussian import Gaussian
 from ngsi.matrix.priors.nested import Nested
 from ngsi.matrix.priors.one_hot import OneHot
 from ngsi.matrix.priors.sparse_inference import by_coordinate, jointly
-from ngsi.matrix.stacks import inverse_roots
 
 ROWS = 4
 forms = pytest.mark.parametrize("form", ["shared", "scaled", "per row"])

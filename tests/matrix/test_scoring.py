@@ -5,16 +5,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.integrate import quad
+from scipy.special import logsumexp
 from scipy.stats import gamma, norm
 
-from ngsi.matrix.block import Block
-from ngsi.matrix.comparison import FoldScore, gain
-from ngsi.matrix.engine import fit_model
-from ngsi.matrix.folds import Folds, sample
-from ngsi.matrix.noise import NoisePrior
-from ngsi.matrix.simulation import Simulator
-from ngsi.matrix.structure import parse
-from ngsi.matrix.tasks import Problem, score_fold
+from ngsi.matrix.algebra.noise import NoisePrior
+from ngsi.matrix.fit.engine import fit_model
+from ngsi.matrix.models.heavy_tailed import HeavyTailed, LogNormalScales
+from ngsi.matrix.observe.cells import Cells
+from ngsi.matrix.observe.sample import sample
+from ngsi.matrix.rules.registry import parse
+from ngsi.matrix.rules.simulation import Simulator
+from ngsi.matrix.select.comparison import FoldScore, gain
+from ngsi.matrix.select.folds import Folds
+from ngsi.matrix.select.tasks import Problem, score_fold
 
 STRUCTURES = [
     *("G", "s(G)", "s(GG+G)", "GG+G", "MG+G", "GM'+G", "BG+G", "GB'+G", "CG+G", "GC'+G", "C(GG+G)+G"),
@@ -37,28 +40,49 @@ def plane():
 
 @pytest.mark.parametrize("text", STRUCTURES)
 def test_a_new_rows_density_integrates_to_at_most_one(text):
-    block = Block.of(planted(text))
+    block = Cells.of(planted(text))
     training = block.take(np.delete(np.arange(40), 20), np.arange(30))
     points, areas = plane()
     values, weights = np.zeros((2, len(points), 30))
     values[:, [3, 4]], weights[:, [3, 4]] = points + np.median(training.values[:, [3, 4]], axis=0), 1
-    new = Block(values, weights, np.full(len(points), 20), block.columns, block.floor)
+    new = Cells(values, weights, np.full(len(points), 20), block.columns, block.floor)
     total = areas @ np.exp(fit_model(parse(text), training).score_rows(new))
-    assert (0.6 if "s(" in text else 0.99) < total < 1.005
+    # Only scale mixtures are not exact: they blur each square by 1e-4 of the variance, which flattens a peak
+    # of width 0.01 and so loses about that much mass in each of the two cells.
+    assert (0.98 if text.startswith("s(") else 1 - 1e-6) < total < 1 + 1e-6
 
 
 @pytest.mark.parametrize("text", STRUCTURES)
 def test_a_new_columns_density_integrates_to_at_most_one_whatever_its_offset(text):
-    block = Block.of(planted(text))
+    block = Cells.of(planted(text))
     model = fit_model(parse(text), block.take(np.arange(40), np.delete(np.arange(30), 15)))
     points, areas = plane()
     values, weights = np.zeros((2, 40, len(points)))
     seen = [5, 6, 9]
     values[seen], weights[seen] = (points @ np.linalg.svd(np.ones((1, 3)))[2][1:]).T, 1
-    new = Block(values, weights, block.rows, np.full(len(points), 15), np.full(len(points), 1e-7))
+    new = Cells(values, weights, block.rows, np.full(len(points), 15), np.full(len(points), 1e-7))
     densities = np.exp(model.score_columns(new))
-    assert 0.3 < areas @ densities < 1.005
+    # A bound that takes a column's scale apart from its other parameters loses about 1 / (2 shape) nats,
+    # and heavy tails need a further bound, whose gap the next test measures.
+    assert areas @ densities < 1 + 1e-6
+    if not isinstance(model, HeavyTailed):
+        assert areas @ densities > (0.9 if text == "Gs(G)+G" else 0.99)
     np.testing.assert_allclose(np.exp(model.score_columns(new.holding(values + 7))), densities, atol=1e-6)
+
+
+def test_a_heavy_tailed_columns_bound_is_near_its_integral():
+    block = Cells.of(planted("s(G)", (200, 30)))
+    model = fit_model(parse("s(G)"), block.take(np.arange(200), np.arange(25)))
+    new, scales = block.take(np.arange(200), np.arange(25, 30)), LogNormalScales(model.spread)
+    offsets, shifts = np.linspace(-0.3, 0.3, 121), np.linspace(-4, 4, 41)
+    levels = model.level + np.sqrt(model.level_spread) * shifts
+    for column, bound in zip(new.values.T, model.score_columns(new), strict=True):
+        squares = (column - offsets[:, None]) ** 2 + np.median(model.blur)
+        joint = np.array([scales.density(squares, level).sum(axis=1) for level in levels])
+        area = (offsets[1] - offsets[0]) * (shifts[1] - shifts[0]) * np.sqrt(200)
+        exact = logsumexp(joint + norm.logpdf(shifts)[:, None]) + np.log(area)
+        # Taking the offset and the level apart from the cells' scales costs under a nat for each.
+        assert 0 < exact - bound < 2
 
 
 def test_the_noise_level_is_integrated_out_exactly():
@@ -77,23 +101,23 @@ def test_the_noise_level_is_integrated_out_exactly():
 @pytest.mark.parametrize("text", STRUCTURES)
 def test_held_out_cells_cannot_change_the_fit(text):
     values, structure = planted(text), parse(text)
-    folds = Folds.of(Block.of(values), 0)
+    folds = Folds.of(Cells.of(values), 0)
     changed = values.copy()
     changed[folds.row_folds == 0] += 5
     changed[:, folds.column_folds == 0] *= -3
-    summaries, scores = [], []
-    for own in (folds, replace(folds, block=Block.of(changed))):
+    fitted, scores = [], []
+    for own in (folds, replace(folds, block=Cells.of(changed))):
         problem = Problem(own, 0, {})
         scores.append(score_fold(problem, structure, 0).score)
-        summaries.append(problem.engine(0)[0].fit(structure).summary(structure))
-    assert np.array_equal(summaries[0].signal(), summaries[1].signal())
-    assert np.array_equal(summaries[0].noise_variance, summaries[1].noise_variance)
+        fitted.append(problem.engine(0)[0].fit(structure).expect(folds.fold(0).new_rows))
+    assert np.array_equal(fitted[0].signal, fitted[1].signal)
+    assert np.array_equal(fitted[0].variance, fitted[1].variance)
     assert scores[0].rows.mean() > scores[1].rows.mean()
 
 
 @pytest.mark.parametrize("text", ["GG+G", "MG+G", "(MG+G)G+G", "s(G)G+G", "(CG+G)G+G", "CG+G", "GC'+G"])
 def test_weights_of_one_give_the_fast_paths_score(text):
-    fold = Folds.of(Block.of(planted(text)), 0).fold(0)
+    fold = Folds.of(Cells.of(planted(text)), 0).fold(0)
     model = fit_model(parse(text), fold.training)
     for score, block in ((model.score_rows, fold.new_rows), (model.score_columns, fold.new_columns)):
         np.testing.assert_allclose(
@@ -105,7 +129,7 @@ def test_weights_of_one_give_the_fast_paths_score(text):
 def test_sweeps_do_not_lower_the_training_likelihood_with_correlated_loadings(text):
     rng = np.random.default_rng(1)
     values = (rng.random((120, 4)) < 0.3) @ (rng.normal(size=40) + 0.3 * rng.normal(size=(4, 40)))
-    block = Block.of(values + 0.3 * rng.normal(size=values.shape))
+    block = Cells.of(values + 0.3 * rng.normal(size=values.shape))
     model, scores = fit_model(parse(text), block), []
     for _ in range(15):
         scores.append(model.score_rows(block).mean())
@@ -130,7 +154,7 @@ def test_the_standard_error_of_a_gain_matches_its_spread():
 
 
 def test_a_short_axis_is_not_held_out_and_a_sample_keeps_its_order():
-    folds = Folds.of(Block.of(np.zeros((300, 5))), 0)
+    folds = Folds.of(Cells.of(np.zeros((300, 5))), 0)
     assert (folds.column_folds == -1).all() and set(folds.row_folds) == set(range(4))
     rows, columns = sample(np.broadcast_to(0.0, (50_000, 30)), 0)
     assert len(rows) == 2000 and len(columns) == 30

@@ -8,12 +8,13 @@ import psutil
 import pytest
 
 from benchmarks.planted import Case
-from ngsi.matrix import discovery, stacks, workers
-from ngsi.matrix.block import Block
-from ngsi.matrix.engine import Engine
-from ngsi.matrix.fitting import fit_whole
-from ngsi.matrix.repeats import searches
-from ngsi.matrix.structure import parse
+from ngsi.matrix.algebra import stacks
+from ngsi.matrix.fit.engine import Engine
+from ngsi.matrix.fit.whole import fit_whole
+from ngsi.matrix.observe.cells import Cells
+from ngsi.matrix.rules.registry import parse
+from ngsi.matrix.select import discovery, workers
+from ngsi.matrix.select.repeats import searches
 
 VALUES = Case("co-clustering", (80, 70), 4).draw(0)
 
@@ -72,11 +73,11 @@ def test_processes_give_the_same_answer_with_gaps_and_nested_fits(monkeypatch):
 
 @pytest.mark.parametrize("formula", ["s(G)(GM'+G)+G", "s(GG+G)G+G"])
 def test_an_engine_builds_on_the_parts_of_another(formula):
-    block, structure = Block.of(gappy_codes()), parse(formula)
+    block, structure = Cells.of(gappy_codes()), parse(formula)
     first, second = Engine(block, 0), Engine(block, 0)
     for earlier in ("s(G)G+G", "G(GM'+G)+G"):
         first.fit(parse(earlier))
-    first.lighten()
+    first.slim()
     second.adopt(first.parts_of(structure))
     second._base = lambda _: pytest.fail("the base was fitted again")
     scores = [engine.fit(structure).score_columns(block) for engine in (second, Engine(block, 0))]

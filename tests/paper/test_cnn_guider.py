@@ -11,8 +11,8 @@ from safetensors.torch import load_file, save_file
 
 import ngsi
 from ngsi.cli import main
-from ngsi.matrix.cnn import SHIPPED_WEIGHTS, RuleNetwork, crops, load_cnn, to_canvases
-from ngsi.matrix.productions import CLASSES, chain_axes
+from ngsi.matrix.guide.cnn import CLASSES, SHIPPED_WEIGHTS, RuleNetwork, crops, load_cnn, to_canvases
+from ngsi.matrix.rules.registry import ordered_axes
 from ngsi.training.cnn import PAPER_RECIPE, Recipe, train_cnn
 from ngsi.training.cnn_data import draw_batch
 from ngsi.training.cnn_optimizers import _orthogonalise
@@ -80,7 +80,7 @@ def test_the_paper_recipe_has_the_released_architecture():
 
 def test_chain_weight_draws_more_chains():
     _, labels = draw_batch(np.random.default_rng(0), 100, chain_weight=14)
-    assert np.mean([bool(chain_axes(CLASSES[label])) for label in labels]) == pytest.approx(0.8, abs=0.12)
+    assert np.mean([bool(ordered_axes(CLASSES[label])) for label in labels]) == pytest.approx(0.8, abs=0.12)
 
 
 def test_orthogonalising_keeps_the_singular_vectors_and_evens_out_the_values():

@@ -7,11 +7,13 @@ import pytest
 
 import ngsi
 from ngsi.io.convert import as_table
+from ngsi.matrix.grammar.structure import G, Scaled
 from ngsi.matrix.outcome import Candidate, Side, Summary
-from ngsi.matrix.preparation import prepare
-from ngsi.matrix.productions import row_source
-from ngsi.matrix.structure import C, G, Scaled, parse
+from ngsi.matrix.prepare.prepared import prepare
+from ngsi.matrix.rules.moves import row_source
+from ngsi.matrix.rules.registry import ordered_axes, parse
 from ngsi.options import Options
+from ngsi.record.record import Record
 
 
 def make_candidate(structure, parent=None, *, score=-100.0, lead=0.0, stderr=1.0, status="", probability=0.5):
@@ -26,7 +28,7 @@ def _side(structure, parts, axis, length):
     source = row_source(structure if axis == "row" else structure.T)
     has_codes = "row_factors" in parts and "column_factors" in parts
     codes = parts[f"{axis}_factors"] if has_codes else np.empty((length, 0))
-    kind = "none" if not has_codes else "chain" if source == C else "factors"
+    kind = "none" if not has_codes else "chain" if axis in ordered_axes(structure) else "factors"
     if has_codes and isinstance(source, Scaled):
         kind = "sparse"
     labels = parts.get(f"{axis}_clusters")
@@ -60,7 +62,7 @@ def make_planted(text, *, shape=(40, 12), size=3, noise=0.25, change=None, candi
         candidates = [make_candidate("G", lead=30.0, score=-130.0)]
         candidates += [make_candidate(text, "G")] * (structure != G)
     notes = [*table.notes, *prepared.notes]
-    return ngsi.Result(table, prepared, summary, candidates, Options(**options), notes, True, 0.5)
+    return ngsi.Result(Record(table, prepared, summary, candidates, Options(**options), notes, True, 0.5))
 
 
 @pytest.fixture

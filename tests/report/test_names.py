@@ -1,8 +1,9 @@
 import pytest
 
-from ngsi.matrix.names import describe, name
-from ngsi.matrix.productions import moves
-from ngsi.matrix.structure import G, parse
+from ngsi.matrix.grammar.structure import G
+from ngsi.matrix.rules.moves import moves
+from ngsi.matrix.rules.names import describe, name
+from ngsi.matrix.rules.registry import parse
 
 
 @pytest.mark.parametrize(

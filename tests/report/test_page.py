@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from ngsi.matrix import preparation
+from ngsi.matrix.prepare import prepared as preparation
 from ngsi.report import components, model_check, variance
 from ngsi.report.heatmaps import HeatMaps
 from ngsi.report.page import report_html
@@ -82,7 +82,7 @@ def test_the_page_is_whole_and_self_contained_and_labels_stay_text(planted, tmp_
     ],
 )
 def test_each_component_gets_its_section(planted, text, shape, titles):
-    html = report_html(planted(text, shape=shape))
+    html = report_html(planted(text, shape=shape)._record)
     assert re.findall("<h3>(.*)</h3>", html) == titles
     assert not re.search(r"\b(nan|inf|None)\b", Page(html).text)
 
@@ -96,7 +96,7 @@ def test_cards_name_the_true_members_when_rows_are_set_aside_or_copied(planted):
         data[1] = np.nan
         return pd.DataFrame(data, [f"r{row}" for row in range(40)])
 
-    (section,) = components.sections(View(planted("MG+G", change=damage)))
+    (section,) = components.sections(View(planted("MG+G", change=damage)._record))
     for cluster, card in enumerate(section.cards):
         expected = {f"r{row}" for row in np.flatnonzero(truth == cluster) if row != 1}
         assert {*card.lists["Members"], *card.folded} == expected
@@ -105,7 +105,7 @@ def test_cards_name_the_true_members_when_rows_are_set_aside_or_copied(planted):
 
 def test_the_heat_map_groups_clusters_and_keeps_the_order_of_a_chain(planted):
     result = planted("(CG+G)M'+G")
-    maps = HeatMaps(View(result))
+    maps = HeatMaps(View(result._record))
     assert maps.rows.lines.tolist() == list(range(40))
     assert result.column_clusters[maps.columns.lines].tolist() == sorted(result.column_clusters)
 
@@ -114,7 +114,7 @@ def test_variance_explained_is_that_of_the_reconstruction(planted):
     result = planted("GG+G", shape=(300, 20))
     data = result.impute()
     expected = 1 - np.mean((data - result.reconstruct()) ** 2) / data.var(axis=0).mean()
-    view = View(result)
+    view = View(result._record)
     assert variance.explained(view) == pytest.approx(expected)
     assert variance.component_shares(view).sum() == pytest.approx(expected, abs=0.1)
 
@@ -131,17 +131,17 @@ def test_variance_explained_is_that_of_the_reconstruction(planted):
 )
 def test_the_model_check_passes_a_true_model_and_names_what_a_false_one_misses(planted, text, extra, concern):
     result = planted(text, shape=(200, 40), change=lambda data: data + extra(np.random.default_rng(5)))
-    concerns = "".join(check.concern for check in model_check.checks(View(result)))
+    concerns = "".join(check.concern for check in model_check.checks(View(result._record)))
     assert concern in concerns and bool(concerns) == bool(concern)
 
 
 def test_the_model_check_notices_ratings(planted):
     result = planted("GG+G", shape=(200, 40), change=lambda data: data.round().clip(-3, 3))
-    assert "only a few values" in model_check.checks(View(result))[-1].concern
+    assert "only a few values" in model_check.checks(View(result._record))[-1].concern
 
 
 def test_a_long_table_gives_a_small_page(planted):
-    html = report_html(planted("(MG+G)G+G", shape=(100_000, 6)))
+    html = report_html(planted("(MG+G)G+G", shape=(100_000, 6)._record))
     assert len(html) < 600_000
     assert "a sample of 200 of 100,000" in html
 
@@ -150,12 +150,12 @@ def test_a_sparse_matrix_is_only_sampled(planted, monkeypatch):
     monkeypatch.setattr(preparation, "DENSIFY_CELLS", 0)
     monkeypatch.setattr("ngsi.report.view.SAMPLE_CELLS", 30_000)
     result = planted("GG+G", shape=(5_000, 300), change=lambda data: sparse.csr_array(data * (data > 1)))
-    assert sparse.issparse(result._prepared.values)
+    assert sparse.issparse(result._record.prepared.values)
     tracemalloc.start()
-    view = View(result)
+    view = View(result._record)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert view.is_sampled and peak < 8 * 5_000 * 300 / 2
     cells = np.ix_(view.sample.rows, view.sample.columns)
-    expected = result._prepared.values.toarray()[cells]
+    expected = result._record.prepared.values.toarray()[cells]
     np.testing.assert_allclose(view.sample.data, expected - expected.mean(axis=0), atol=1e-12)

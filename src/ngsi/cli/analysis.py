@@ -17,7 +17,7 @@ from ngsi.report.text import printable
 
 if TYPE_CHECKING:
     from ngsi.io.table import Table
-    from ngsi.result import Result
+    from ngsi.record.record import Record
 
 _POSITIVE = click.IntRange(min=1)
 _SEARCH_ONLY = ("depth", "guider", "beam", "order", "time_limit", "repeats")
@@ -68,9 +68,9 @@ def analysis_options(command: Command) -> Command:
     return command
 
 
-def analyse(table: Table, options: dict[str, Any]) -> Result:
+def analyse(table: Table, options: dict[str, Any]) -> Record:
     """Search, or fit the given structure, with progress and then the notes on standard error."""
-    from ngsi.api import run_discovery
+    from ngsi import analysis
 
     given = {name: value for name, value in options.items() if value not in (None, ())}
     if "structure" in given:
@@ -83,10 +83,10 @@ def analyse(table: Table, options: dict[str, Any]) -> Result:
         table = table.transposed()
         given.pop("drop", None)  # The reader has dropped them, and they are not among the new columns.
     with _progress(given.pop("quiet")) as progress, on_scheduler(given.pop("scheduler", None)):
-        result = run_discovery(table, progress=progress, **given)
-    for note in result.notes:
+        record, _ = analysis.analyse(table, progress=progress, **given)
+    for note in record.notes:
         tell(f"Note: {note}")
-    return result
+    return record
 
 
 def tell(message: str) -> None:

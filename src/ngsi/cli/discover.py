@@ -39,6 +39,7 @@ def command(
     standard input. Ctrl-C ends the search early and prints the best structure so far.
     """
     from ngsi.report.terminal import plain_summary
+    from ngsi.result import Result
 
     # A mistake in an output's name should not cost a whole search.
     refuse_shared_paths(report, save, export)
@@ -52,11 +53,12 @@ def command(
     if export is not None and os.path.exists(export) and not os.path.isdir(export):
         raise InputError(f"cannot export to {export}: it is not a folder")
 
-    result = analyse(read_from_options(file, options), options)
+    record = analyse(read_from_options(file, options), options)
+    result = Result(record)
     if as_json:
         click.echo(json.dumps(result.to_dict(), indent=2, allow_nan=False))
     else:
-        click.echo(plain_summary(result, notes=False, emphasis=lambda line: click.style(line, bold=True)))
+        click.echo(plain_summary(record, notes=False, emphasis=lambda line: click.style(line, bold=True)))
     if save is not None:
         result.save(save)
         tell(f"Saved the result to {save}")
@@ -66,5 +68,5 @@ def command(
     if report is not None:
         from ngsi.report.page import write_report
 
-        write_report(result, report, command=click.get_current_context().meta["ngsi.typed"])
+        write_report(record, report, command=click.get_current_context().meta["ngsi.typed"])
         tell(f"Wrote the report to {report}")

@@ -28,6 +28,7 @@ def command(file: str, output: str, std: str | None, **options: Any) -> None:
     from scipy import sparse
 
     from ngsi.io.write import check_output, write_table
+    from ngsi.result import Result
 
     outputs = [output] if std is None else [output, std]
     refuse_shared_paths(*outputs)
@@ -36,7 +37,7 @@ def command(file: str, output: str, std: str | None, **options: Any) -> None:
     table = read_from_options(file, options)
     # The numbers go in alone, so that they come back as an array that can be transposed again.
     numbers = replace(table, is_frame=False, input_columns=None, set_aside={})
-    result = analyse(numbers, options | {"drop": None})
+    result = Result(analyse(numbers, options | {"drop": None}))
     answers = [result.impute()] if std is None else result.impute(return_std=True)
     for values, path in zip(answers, outputs, strict=True):
         write_table(table, values.T if options["transpose"] else values, path)

@@ -12,7 +12,7 @@ import pandas as pd
 from ngsi.api import discover
 from ngsi.errors import InputError
 from ngsi.layers.table import LayerTable, tabulate
-from ngsi.matrix.preparation import MIN_COLUMNS, MIN_ROWS
+from ngsi.matrix.prepare.prepared import MIN_COLUMNS, MIN_ROWS
 from ngsi.options import Options, whole_number
 from ngsi.result import FilePath, Result
 
@@ -97,7 +97,7 @@ def inspect_layers(
 
 def _check_guider(guider: str | None) -> None:
     """Fail once and early, instead of skipping every layer for the same reason."""
-    from ngsi.matrix.guider import load_guider
+    from ngsi.matrix.guide.guider import load_guider
 
     if guider is not None:
         load_guider(guider)

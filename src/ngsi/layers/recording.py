@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ngsi.matrix.arrays import Array
+from ngsi.matrix.algebra.arrays import Array
 from ngsi.report.text import count
 
 

@@ -28,7 +28,7 @@ class LayerTable(pd.DataFrame):  # type: ignore[misc]
 
     def report(self, path: FilePath) -> None:
         """Write one self-contained HTML page that follows the structure through the network."""
-        from ngsi.report.layers import write_layers_report
+        from ngsi.layers.page import write_layers_report
 
         write_layers_report(self, self.results, self.skipped, path)
 

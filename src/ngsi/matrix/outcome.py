@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ngsi.matrix.arrays import Array
-from ngsi.matrix.structure import Structure
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.grammar.structure import Structure
 
 
 @dataclass
@@ -36,7 +36,7 @@ class Side:
     """What a fit says about the rows, or about the columns. Arrays have a line for each of them."""
 
     kind: str
-    """What ``codes`` are: "none", "factors", "clusters", "features", "sparse" or "chain"."""
+    """What ``codes`` are: the name of a rule, or "none"."""
     codes: Array
     """Posterior means of the top-level factor, (count, size)."""
     memberships: Array | None = None
@@ -67,6 +67,10 @@ class Summary:
     None if that is just its column's noise."""
     extras: dict[str, Array] = field(default_factory=dict)
     """For chains, "row_persistence" or "column_persistence": the lag-one coefficient of each signal."""
+    converged: bool = True
+
+    def side(self, axis: str) -> Side:
+        return self.rows if axis.startswith("row") else self.columns
 
     def variance_of_gaps(self, gaps: Array) -> Array:
         if self.gap_variance is not None:

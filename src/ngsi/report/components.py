@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from ngsi.matrix.arrays import Array
-from ngsi.matrix.structure import B, M, Scaled
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.rules.registry import RULES, traits
 from ngsi.report import plots
 from ngsi.report.heatmaps import cluster_colour
 from ngsi.report.text import count
@@ -54,25 +55,26 @@ class Section:
 
 
 def sections(view: View) -> list[Section]:
-    found = []
-    for axis in (view.rows, view.columns):
-        if axis.side.kind == "chain" or (axis.ordered and view.summary.dense_signal is not None):
-            found.append(_trajectories(view, axis))
-        if axis.side.memberships is not None:
-            found.append(_clusters(view, axis, axis.side.memberships))
-        if axis.side.features is not None and axis.side.features.size:
-            found.append(_features(view, axis, axis.side.features))
-    structure = view.summary.structure
-    if isinstance(structure, Scaled):
-        explanation = "The cells are uncorrelated, but some are on a far larger scale than others."
-        found.append(Section("Magnitudes", explanation, [plots.magnitudes(view)]))
-    # In MG+G or BG+G the "factors" are the centres or effects, which the cards above already show.
-    elif view.rows.side.codes.size and not {M, B, M.T, B.T}.intersection(structure.children):
-        found.append(_factors(view))
-    return found
+    """The section that each rule of the structure names, for each axis where the fit has that part."""
+    figures = dict.fromkeys(
+        trait.rule.figure for trait in traits(view.summary.structure) if not trait.in_scale
+    )
+    figures |= dict.fromkeys(["factors"] * view.shows_factors)
+    ordered = sorted(figures, key=list(SECTIONS).index)
+    found = (SECTIONS[figure](view, axis) for axis in (view.rows, view.columns) for figure in ordered)
+    return sorted(filter(None, found), key=lambda section: section.title == "Factors")
 
 
-def _clusters(view: View, axis: Axis, memberships: Array) -> Section:
+def _magnitudes(view: View, axis: Axis) -> Section | None:
+    if axis is view.columns or view.has_signal:
+        return None
+    explanation = "The cells are uncorrelated, but some are on a far larger scale than others."
+    return Section("Magnitudes", explanation, [plots.magnitudes(view)])
+
+
+def _clusters(view: View, axis: Axis) -> Section | None:
+    if (memberships := axis.side.memberships) is None:
+        return None
     other, total = view.other(axis), memberships.shape[1]
     shown = memberships[:, :MOST_CLUSTERS]
     profiles = view.profiles(axis, shown / np.maximum(shown.sum(axis=0), 1e-12) - 1 / len(shown))
@@ -92,7 +94,9 @@ def _clusters(view: View, axis: Axis, memberships: Array) -> Section:
     return Section(f"Clusters of {axis.noun}s", explanation, pictures, cards, total - len(cards))
 
 
-def _features(view: View, axis: Axis, features: Array) -> Section:
+def _features(view: View, axis: Axis) -> Section | None:
+    if (features := axis.side.features) is None or not features.size:
+        return None
     other, total = view.other(axis), features.shape[1]
     centred = features - features.mean(axis=0)
     # Regression, so that a feature gets no credit for others that tend to come with it. The ridge keeps
@@ -112,7 +116,9 @@ def _features(view: View, axis: Axis, features: Array) -> Section:
     return Section(f"Binary features of {axis.noun}s", explanation, pictures, cards, total - len(cards))
 
 
-def _trajectories(view: View, axis: Axis) -> Section:
+def _trajectories(view: View, axis: Axis) -> Section | None:
+    if not axis.ordered:
+        return None
     direction = "down the rows" if axis is view.rows else "across the columns"
     explanation = (
         f"Neighbouring {axis.noun}s resemble each other, so their order carries information. That may be "
@@ -127,10 +133,12 @@ def _trajectories(view: View, axis: Axis) -> Section:
     return Section(f"Trajectories {direction}", explanation, plots.trajectories(view, axis))
 
 
-def _factors(view: View) -> Section:
-    special = ("sparse", "chain")
-    by_column = view.columns.side.kind in special and view.rows.side.kind not in special
-    axis = view.columns if by_column else view.rows
+def _factors(view: View, axis: Axis) -> Section | None:
+    if not view.shows_factors:
+        return None
+    of_rows, of_columns = (RULES[own.side.kind].names_the_factors for own in (view.rows, view.columns))
+    if axis is not (view.columns if of_columns and not of_rows else view.rows):
+        return None
     other, codes, shares = view.other(axis), axis.side.codes, component_shares(view)
     strongest = np.argsort(-shares, kind="stable")[:MOST_CARDS]
     loadings = other.side.codes[:, strongest] * codes[:, strongest].std(axis=0)
@@ -148,10 +156,10 @@ def _factors(view: View) -> Section:
         f"{count(len(shares), 'factor')}, strongest first. The bars are the top loadings: how far a "
         f"{other.noun} moves when the factor rises by one standard deviation. A factor's sign is arbitrary."
     )
-    if axis.side.kind == other.side.kind == "factors":
+    if not (of_rows or of_columns):
         explanation += " The data fix the factors only as a set: any rotation of them fits as well."
     pictures = [plots.loadings(other, loadings, strongest)]
-    if axis.side.kind == "sparse":
+    if RULES[axis.side.kind].figure == "magnitudes":
         pictures.append(plots.code_distribution(axis))
     elif axis.side.memberships is None:
         pictures.append(plots.scatter(view, axis, None))
@@ -181,3 +189,12 @@ def _bars(axis: Axis, values: Array) -> list[Bar]:
         Bar(prefix + label, float(value), 100 * abs(float(value)) / longest)
         for label, value in zip(axis.names(top), values[top], strict=True)
     ]
+
+
+SECTIONS: dict[str, Callable[[View, Axis], Section | None]] = {
+    "trajectories": _trajectories,
+    "clusters": _clusters,
+    "features": _features,
+    "magnitudes": _magnitudes,
+    "factors": _factors,
+}

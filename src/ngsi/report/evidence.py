@@ -5,19 +5,15 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from ngsi.matrix.names import describe, name
+from ngsi.matrix import policy
+from ngsi.matrix.grammar.structure import G, Structure
 from ngsi.matrix.outcome import Candidate
-from ngsi.matrix.productions import complexity
-from ngsi.matrix.structure import G, Structure
+from ngsi.matrix.rules.moves import complexity
+from ngsi.matrix.rules.names import describe, name
+from ngsi.record.record import Record
 from ngsi.report.text import count, number
-
-if TYPE_CHECKING:
-    from ngsi.result import Result
-
-# In standard errors. They only choose the wording; the search has its own stopping test.
-STRONG, CLEAR = 5.0, 2.0
 
 INCOMPLETE = "Incomplete: the search was cut short, so this is only the best structure so far."
 
@@ -29,20 +25,20 @@ class Verdict(NamedTuple):
     reasons: list[str]
 
 
-def finding(result: Result) -> str:
+def finding(record: Record) -> str:
     """The pick and its meaning, as a sentence."""
-    if result.structure == G and not result.complete:
+    if record.structure == G and not record.complete:
         return "No structure yet: the search ended before it had confirmed any."
-    words = describe(result.structure, result.sizes)
+    words = describe(record.structure, record.sizes)
     return f"{words[0].upper()}{words[1:]}."
 
 
-def ranking(result: Result, most: int) -> list[tuple[int, Candidate]]:
+def ranking(record: Record, most: int) -> list[tuple[int, Candidate]]:
     """The best candidates with their ranks. The pick and ``G`` are there however low they rank."""
     return [
         (rank, candidate)
-        for rank, candidate in enumerate(result._ranked(), start=1)
-        if rank <= most or candidate.structure in (result.structure, G)
+        for rank, candidate in enumerate(record.ranked(), start=1)
+        if rank <= most or candidate.structure in (record.structure, G)
     ]
 
 
@@ -63,11 +59,11 @@ def search_tree(candidates: Sequence[Candidate]) -> list[tuple[str, Candidate]]:
     return lines
 
 
-def verdict(result: Result, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}") -> Verdict:
+def verdict(record: Record, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}") -> Verdict:
     """Judge the pick by its closest rival that is no more elaborate, since a simpler one wins a near tie."""
-    pick = result.structure
+    pick = record.structure
     # Another form of the same model, as C(GG+G)+G is of (CG+G)G+G, is no rival.
-    rivals = [c for c in result._candidates if name(c.structure) != result.name and _is_contender(c)]
+    rivals = [c for c in record.candidates if name(c.structure) != record.name and _is_contender(c)]
     simpler = [c for c in rivals if c.structure.depth <= pick.depth]
     richer = [c for c in rivals if c.structure.depth > pick.depth]
 
@@ -77,7 +73,7 @@ def verdict(result: Result, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK S
     def called(rival: Candidate) -> str:
         return f"{rival.structure} ({name(rival.structure)})"
 
-    if result._options.structure is not None:
+    if record.options.structure is not None:
         reasons = ["This structure was given."]
         reasons += [
             f"It predicts held-out data {'better' if rival.lead > 0 else 'worse'} than {called(rival)} "
@@ -90,10 +86,16 @@ def verdict(result: Result, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK S
 
     level, reasons = "Nothing found", []
     if simpler:
-        closest = min(simpler, key=lambda rival: rival.lead - CLEAR * rival.lead_stderr)
+        closest = min(simpler, key=lambda rival: rival.lead - policy.FAIR * rival.lead_stderr)
         ahead = _standard_errors(closest)
-        level = "Strong evidence" if ahead >= STRONG else "Fair evidence" if ahead >= CLEAR else "Close call"
-        if ahead >= CLEAR:
+        level = (
+            "Strong evidence"
+            if ahead >= policy.STRONG
+            else "Fair evidence"
+            if ahead >= policy.FAIR
+            else "Close call"
+        )
+        if ahead >= policy.FAIR:
             reasons.append(
                 "It predicts held-out data better than every fitted rival that is no more elaborate. The "
                 f"hardest to rule out is {called(closest)}, behind by {margin(closest)}."
@@ -106,13 +108,13 @@ def verdict(result: Result, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK S
             )
             reasons.append(
                 f"{called(closest)} is {'behind' if closest.lead > 0 else 'ahead'} by "
-                f"{'only ' if ahead > -CLEAR else ''}{margin(closest)}{tie_break}."
+                f"{'only ' if ahead > -policy.FAIR else ''}{margin(closest)}{tie_break}."
             )
     elif pick != G:
         level = "Unknown"
     if richer:
         best = min(richer, key=_standard_errors)
-        if level == "Strong evidence" and _standard_errors(best) <= -CLEAR:
+        if level == "Strong evidence" and _standard_errors(best) <= -policy.FAIR:
             level = "Fair evidence"
         if best.lead < 0:
             why = (
@@ -121,12 +123,12 @@ def verdict(result: Result, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK S
             reasons.append(f"The more elaborate {called(best)} is ahead by {margin(best)}, {why}.")
         else:
             reasons.append(f"The {count(len(richer), 'more elaborate structure')} did no better.")
-    if result._picks:
-        votes = sum(structure == pick for _, structure in result._picks)
-        reasons.append(f"It was picked with {votes} of {count(len(result._picks), 'seed')}.")
-        if 3 * votes < 2 * len(result._picks):
+    if record.picks:
+        votes = sum(structure == pick for _, structure in record.picks)
+        reasons.append(f"It was picked with {votes} of {count(len(record.picks), 'seed')}.")
+        if 3 * votes < 2 * len(record.picks):
             level = "Unstable"
-    return Verdict(level if result.complete else "Provisional", reasons)
+    return Verdict(level if record.complete else "Provisional", reasons)
 
 
 def was_dropped(candidate: Candidate) -> bool:

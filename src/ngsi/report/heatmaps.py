@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ngsi.matrix.arrays import Array
-from ngsi.matrix.structure import Product
+from ngsi.matrix.algebra.arrays import Array
 from ngsi.report.shell import INK, PALETTE, embed, new_figure
 from ngsi.report.view import Axis, Picture, View, leading_directions, mean_square, spaced
 
@@ -40,9 +39,8 @@ class HeatMaps:
         self.view = view
         rows, columns = _shown(view.rows, MOST_ROWS), _shown(view.columns, MOST_COLUMNS)
         signal = view.block(rows, columns).signal
-        has_signal = isinstance(view.summary.structure, Product)
-        self.rows = _arranged(view.rows, rows, signal, has_signal)
-        self.columns = _arranged(view.columns, columns, signal.T, has_signal)
+        self.rows = _arranged(view.rows, rows, signal, view.has_signal)
+        self.columns = _arranged(view.columns, columns, signal.T, view.has_signal)
         self.block = view.block(self.rows.lines, self.columns.lines)
         self.limit = colour_limit(self.block.data)
 

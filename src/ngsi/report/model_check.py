@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngsi.matrix.arrays import Array
+from ngsi.matrix.algebra.arrays import Array
 from ngsi.report.heatmaps import HeatMaps, colour_limit
 from ngsi.report.plots import compare_tails
 from ngsi.report.shell import embed, new_figure

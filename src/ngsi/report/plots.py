@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ngsi.matrix.arrays import Array
+from ngsi.matrix.algebra.arrays import Array
 from ngsi.report.heatmaps import MOST_COLUMNS, MOST_ROWS, cluster_colour, colour_limit, mark_lines, paint
 from ngsi.report.shell import ACCENT, MUTED, embed, new_figure
 from ngsi.report.variance import component_shares

@@ -5,15 +5,12 @@ from __future__ import annotations
 import math
 import textwrap
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
-from ngsi.matrix.names import name
 from ngsi.matrix.outcome import Candidate
+from ngsi.matrix.rules.names import name
+from ngsi.record.record import Record
 from ngsi.report import evidence
 from ngsi.report.text import count, number, printable
-
-if TYPE_CHECKING:
-    from ngsi.result import Result
 
 WIDTH = 100
 MOST_LISTED = 8
@@ -22,17 +19,17 @@ MOST_LISTED = 8
 _COLUMNS = {"": ">", "structure": "<", "name": "<", "score": ">", "gain": ">", "stderr": ">", "parent": "<"}
 
 
-def plain_summary(result: Result, *, notes: bool = True, emphasis: Callable[[str], str] = str) -> str:
+def plain_summary(record: Record, *, notes: bool = True, emphasis: Callable[[str], str] = str) -> str:
     """The ranked table with the pick marked, what the pick means, and how sure it is."""
-    listed = evidence.ranking(result, MOST_LISTED)
-    cells = [_cells(rank, candidate, candidate.structure == result.structure) for rank, candidate in listed]
+    listed = evidence.ranking(record, MOST_LISTED)
+    cells = [_cells(rank, candidate, candidate.structure == record.structure) for rank, candidate in listed]
     heading, *rows = _aligned([list(_COLUMNS), *cells])
     lines = [heading, *(emphasis(row) if row.startswith("*") else row for row in rows)]
 
     legend = "* is the pick. score: held-out nats per row or column; higher is better. gain: over the parent."
-    total = len(result._candidates)
+    total = len(record.candidates)
     shown = f", {len(listed)} shown" if len(listed) < total else ""
-    lines += ["", legend, f"{count(total, 'structure')} fitted in {result.seconds:.1f} s{shown}."]
+    lines += ["", legend, f"{count(total, 'structure')} fitted in {record.seconds:.1f} s{shown}."]
     remarks: dict[str, list[str]] = {}
     for rank, candidate in listed:
         if candidate.status:
@@ -43,13 +40,13 @@ def plain_summary(result: Result, *, notes: bool = True, emphasis: Callable[[str
     for remark, ranks in remarks.items():
         lines += _wrapped(f"{' '.join(ranks)}: {remark}.")
 
-    level, reasons = evidence.verdict(result, "+/-")
-    lines += ["", emphasis(f"Pick: {result.structure}"), *map(emphasis, _wrapped(evidence.finding(result)))]
+    level, reasons = evidence.verdict(record, "+/-")
+    lines += ["", emphasis(f"Pick: {record.structure}"), *map(emphasis, _wrapped(evidence.finding(record)))]
     lines += _wrapped(" ".join([f"{level}.", *reasons]))
-    if not result.complete:
+    if not record.complete:
         lines.append(evidence.INCOMPLETE)
-    if notes and result.notes:
-        lines += ["", *(line for note in result.notes for line in _wrapped(f"Note: {note}", "  "))]
+    if notes and record.notes:
+        lines += ["", *(line for note in record.notes for line in _wrapped(f"Note: {note}", "  "))]
     return "\n".join(lines)
 
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ngsi.matrix.arrays import Array
-from ngsi.matrix.structure import B, M, Product
+from ngsi.matrix.algebra.arrays import Array
 from ngsi.report.heatmaps import MOST_NAMED, mark_lines
 from ngsi.report.shell import ACCENT, embed, new_figure
 from ngsi.report.view import Picture, View, mean_square
@@ -29,17 +28,16 @@ def component_shares(view: View) -> Array:
 
 
 def pictures(view: View) -> list[Picture]:
-    structure = view.summary.structure
-    if not isinstance(structure, Product):
+    if not view.has_signal:
         return []
-    if not view.rows.side.codes.size or structure.left == M or structure.right == M.T:
+    if not view.rows.side.codes.size or (view.groups and view.groups.figure == "clusters"):
         return [_by_column(view)]
-    return [_by_column(view), _by_component(view, structure.left == B or structure.right == B.T)]
+    return [_by_column(view), _by_component(view, view.groups.noun if view.groups else "factor")]
 
 
 def extreme_columns(view: View) -> dict[str, list[str]]:
     """The columns that the fit explains best and worst, where the figure is too crowded to name them."""
-    if len(view.columns) <= MOST_NAMED or not isinstance(view.summary.structure, Product):
+    if len(view.columns) <= MOST_NAMED or not view.has_signal:
         return {}
     shares, lines = _ranked_columns(view)
     return {
@@ -77,8 +75,8 @@ def _by_column(view: View) -> Picture:
     )
 
 
-def _by_component(view: View, binary: bool) -> Picture:
-    shares, noun = component_shares(view), "feature" if binary else "factor"
+def _by_component(view: View, noun: str) -> Picture:
+    shares = component_shares(view)
     strongest = np.argsort(-shares, kind="stable")[:MOST_COMPONENTS]
     figure = new_figure(5.0, 2.8)
     axes = figure.subplots()

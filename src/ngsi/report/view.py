@@ -6,21 +6,20 @@ Nothing here makes a large or sparse matrix dense. Values are in prepared units.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from markupsafe import Markup
 from scipy import sparse
 
-from ngsi.matrix.arrays import Array
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.grammar.structure import Product, Scaled
 from ngsi.matrix.outcome import Side
-from ngsi.matrix.productions import chain_axes
-from ngsi.matrix.structure import Scaled
+from ngsi.matrix.rules.base import GroupRule
+from ngsi.matrix.rules.registry import group_rule, has_factors, ordered_axes
+from ngsi.record.record import Record
 from ngsi.report.text import printable
-
-if TYPE_CHECKING:
-    from ngsi.result import Result
 
 SAMPLE_CELLS, SAMPLE_SHORT_SIDE, SAMPLE_LONG_SIDE = 300_000, 500, 5_000
 
@@ -73,13 +72,13 @@ class Block:
 
 
 class View:
-    def __init__(self, result: Result) -> None:
-        table, prepared, summary = result._table, result._prepared, result._summary
-        chains = chain_axes(summary.structure)
+    def __init__(self, record: Record) -> None:
+        table, prepared, summary = record.table, record.prepared, record.summary
+        chains = ordered_axes(summary.structure)
         self.summary = summary
         self.values = prepared.values
         self.rows = Axis(
-            "row", summary.rows, table.row_labels, prepared.rows, prepared.row_index, "rows" in chains
+            "row", summary.rows, table.row_labels, prepared.rows, prepared.row_index, "row" in chains
         )
         self.columns = Axis(
             "column",
@@ -87,7 +86,7 @@ class View:
             table.column_labels,
             prepared.columns,
             prepared.column_index,
-            "columns" in chains,
+            "column" in chains,
         )
         self.sample = self.block(*self._sample_lines())
         """The whole matrix if it is small. The report's statistics come from it."""
@@ -95,6 +94,21 @@ class View:
     @property
     def is_sampled(self) -> bool:
         return len(self.sample.rows) < len(self.rows) or len(self.sample.columns) < len(self.columns)
+
+    @property
+    def has_signal(self) -> bool:
+        return isinstance(self.summary.structure, Product)
+
+    @property
+    def groups(self) -> GroupRule | None:
+        """The rule of the letter in a product such as ``MG+G``, whose "factors" are centres or effects."""
+        return next(filter(None, map(group_rule, self.summary.structure.children)), None)
+
+    @property
+    def shows_factors(self) -> bool:
+        return has_factors(self.summary.structure) and (
+            self.groups is None or self.groups.figure == "factors"
+        )
 
     def other(self, axis: Axis) -> Axis:
         return self.columns if axis is self.rows else self.rows

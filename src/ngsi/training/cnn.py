@@ -16,7 +16,7 @@ from torch.optim import Optimizer
 
 from ngsi.errors import InputError
 from ngsi.io.atomic import atomic_path, check_writable
-from ngsi.matrix.cnn import RuleNetwork, to_canvases
+from ngsi.matrix.guide.cnn import RuleNetwork, to_canvases
 from ngsi.training.cnn_data import draw_batch
 from ngsi.training.cnn_optimizers import make_optimizers
 from ngsi.training.devices import usable_device

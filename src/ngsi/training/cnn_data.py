@@ -6,16 +6,16 @@ import math
 
 import numpy as np
 
-from ngsi.matrix.arrays import Array
-from ngsi.matrix.cnn import SIDE
-from ngsi.matrix.productions import CLASSES, chain_axes
-from ngsi.matrix.simulation import Simulator
-from ngsi.matrix.structure import Structure
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.grammar.structure import Structure
+from ngsi.matrix.guide.cnn import CLASSES, SIDE
+from ngsi.matrix.rules.registry import ordered_axes
+from ngsi.matrix.rules.simulation import Simulator
 
 
 def draw_batch(rng: np.random.Generator, count: int, chain_weight: float = 1.0) -> tuple[list[Array], Array]:
     """Matrices and their places in ``CLASSES``. Each chain has weight ``chain_weight``, and the rest 1."""
-    weights = np.array([chain_weight if chain_axes(rule) else 1.0 for rule in CLASSES])
+    weights = np.array([chain_weight if ordered_axes(rule) else 1.0 for rule in CLASSES])
     labels = rng.choice(len(CLASSES), count, p=weights / weights.sum())
     return [_draw_matrix(rng, CLASSES[label]) for label in labels], labels
 

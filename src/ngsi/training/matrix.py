@@ -11,11 +11,10 @@ from joblib import Parallel, delayed
 from safetensors.numpy import save
 
 from ngsi.io.atomic import atomic_path
-from ngsi.matrix.arrays import Array
-from ngsi.matrix.productions import CLASSES
-from ngsi.matrix.statistics import STATISTICS_VERSION
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.guide.statistics import STATISTICS_VERSION
 from ngsi.training.devices import usable_device
-from ngsi.training.matrix_examples import examples
+from ngsi.training.matrix_examples import classes, examples
 
 WIDTH = 192
 BATCH = 256
@@ -49,7 +48,7 @@ def train_matrix_guider(
     metadata = {
         "kind": "matrix",
         "statistics": str(STATISTICS_VERSION),
-        "classes": " ".join(map(str, CLASSES)),
+        "classes": " ".join(map(str, classes())),
         "command": f"ngsi train matrix -o {output.name} --seed {seed} --matrices {matrices} --steps {steps}",
         "examples": str(len(training[0])),
         "validation_accuracy": f"{accuracy:.4f}",
@@ -74,7 +73,9 @@ def _fit(
 
     (inputs, targets), (held_inputs, held_targets) = load(training), load(validation)
     torch.manual_seed(seed)
-    layers = [torch.nn.Linear(a, b) for a, b in ((len(centre), WIDTH), (WIDTH, WIDTH), (WIDTH, len(CLASSES)))]
+    layers = [
+        torch.nn.Linear(a, b) for a, b in ((len(centre), WIDTH), (WIDTH, WIDTH), (WIDTH, len(classes())))
+    ]
     between = (torch.nn.ReLU(), torch.nn.Dropout(0.25))
     network = torch.nn.Sequential(layers[0], *between, layers[1], *between, layers[2]).to(device)
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.2)

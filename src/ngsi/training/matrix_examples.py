@@ -3,22 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cache
 
 import numpy as np
 
-from ngsi.matrix.arrays import Array
-from ngsi.matrix.block import Block
-from ngsi.matrix.engine import Engine
-from ngsi.matrix.folds import Folds
-from ngsi.matrix.guider import TRANSPOSED, place_of
-from ngsi.matrix.productions import CLASSES, RULES, chain_axes, is_redundant, open_leaves
-from ngsi.matrix.simulation import Simulator
-from ngsi.matrix.statistics import describe
-from ngsi.matrix.structure import C, G, Leaf, Path, Product, Scaled, Structure, is_special
-from ngsi.matrix.tasks import NUMERICAL_FAILURES, one_thread
+from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES, Array
+from ngsi.matrix.algebra.stacks import one_thread
+from ngsi.matrix.fit.engine import Engine
+from ngsi.matrix.grammar.structure import G, Path, Product, Scaled, Structure, head, is_special
+from ngsi.matrix.guide.guider import place_of
+from ngsi.matrix.guide.statistics import statistics_of
+from ngsi.matrix.observe.cells import Cells
+from ngsi.matrix.rules.base import GroupRule
+from ngsi.matrix.rules.moves import is_redundant, open_leaves
+from ngsi.matrix.rules.registry import (
+    LOW_RANK,
+    PRODUCTIONS,
+    by_column,
+    has_factors,
+    ordered_axes,
+    rule_at,
+)
+from ngsi.matrix.rules.simulation import Simulator
+from ngsi.matrix.select.folds import Folds
 
 MOST_CELLS = 90_000
+
+
+def classes() -> list[Structure]:
+    """The network's outputs. ``G`` means stop."""
+    return [*PRODUCTIONS, G]
 
 
 def examples(seed: int, index: int) -> list[tuple[Array, Array]]:
@@ -28,25 +41,31 @@ def examples(seed: int, index: int) -> list[tuple[Array, Array]]:
     with one_thread(), np.errstate(all="ignore"):
         values = _matrix(truth, rng)
         # The search shows the guider a training fold, and plain Algorithm 1 shows it everything.
-        block = Block.of(values)
+        block = Cells.of(values)
         engine = Engine(Folds.of(block, index).fold(0).training if rng.random() < 0.8 else block, index)
         found = []
         try:
             for structure in _stages(truth, rng):
                 for path, component in engine.fit(structure).components(structure).items():
                     place, turned = place_of(structure, path)
-                    target = _target(truth, structure, path)
-                    statistics = describe(component.T if turned else component, place)
-                    found.append((statistics, target[TRANSPOSED] if turned else target))
+                    right = [form.T if turned else form for form in _targets(truth, structure, path)]
+                    statistics = statistics_of(component.T if turned else component, place)
+                    found.append(
+                        (statistics, np.array([right.count(form) for form in classes()]) / len(right))
+                    )
         except NUMERICAL_FAILURES:
             pass
     return found
 
 
-@cache
-def _productions_inside(factor: bool) -> tuple[tuple[Structure, ...], Array]:
-    weights = np.array([0.6, 2, 0, 1.5, 0, 1.5, 0, 1.5] if factor else [4, 0.7, 0.7, 0.5, 0.5, 0.3, 0.3, 0.7])
-    return RULES, weights / weights.sum()
+def _production(rng: np.random.Generator, low_rank: float, codeless: float, columns: float) -> Structure:
+    """A production, with these weights on kinds of them, against 1 for groups of rows."""
+    forms = list(PRODUCTIONS)
+    weights = np.array(
+        [low_rank if form == LOW_RANK else 1 if has_factors(form) else codeless for form in forms]
+    )
+    weights = weights * [columns if by_column(form) else 1 for form in forms]
+    return forms[rng.choice(len(forms), p=weights / weights.sum())]
 
 
 def _structure(rng: np.random.Generator) -> Structure:
@@ -54,8 +73,7 @@ def _structure(rng: np.random.Generator) -> Structure:
     if rng.random() < 0.06:
         return G
     depth = rng.choice([1, 2, 3], p=[0.38, 0.42, 0.2])
-    first = np.array([1, 1, 1, 0.8, 0.8, 1, 1, 0.8] if depth == 1 else [4.5, 1, 1, 0.4, 0.4, 1, 1, 0.2])
-    structure = RULES[rng.choice(len(RULES), p=first / first.sum())]
+    structure = _production(rng, 1, 0.8, 1) if depth == 1 else _production(rng, 4.5, 0.35, 1)
     for _ in range(30):
         if structure.depth == depth:
             break
@@ -64,10 +82,13 @@ def _structure(rng: np.random.Generator) -> Structure:
         place, turned = place_of(structure, path)
         if place == "inner":
             continue
-        rules, weights = _productions_inside(place in ("factor", "beside groups"))
-        rule = rules[rng.choice(len(rules), p=weights)]
+        rule = (
+            _production(rng, 0.35, 0.9, 0)
+            if place in ("factor", "beside groups")
+            else _production(rng, 8, 1.1, 1)
+        )
         grown = structure.replace(path, rule.T if turned else rule)
-        if not is_redundant(grown) and "latent" not in chain_axes(grown):
+        if not is_redundant(grown) and "hidden" not in ordered_axes(grown):
             structure = grown
     return structure
 
@@ -88,8 +109,8 @@ def _matrix(truth: Structure, rng: np.random.Generator) -> Array:
     size = round(rng.uniform(2, max(2, min(top, 14))) if rng.random() < 0.6 else _log_uniform(rng, 1, top))
 
     def size_at(path: Path) -> int:
-        node = truth.at(path)
-        least = 2 if any(is_special(child) and "M" in str(child) for child in node.children) else 1
+        rule = rule_at(truth.at(path))
+        least = rule.least_size if isinstance(rule, GroupRule) else 1
         if path and isinstance(truth.at(path[:-1]), Scaled):
             return int(rng.integers(least, 3))
         return max(least, size if not path or rng.random() < 0.5 else round(size * rng.uniform(0.4, 1.3)))
@@ -125,22 +146,12 @@ def _reweighted(truth: Product, simulator: Simulator, rng: np.random.Generator) 
     return signal / signal.std()
 
 
-def _head(node: Structure) -> Structure:
-    """The first production on the way to a node. A factor that is ``M`` looks like ``MG+G`` to a ``G``."""
-    if isinstance(node, Scaled):
-        return Scaled(G)
-    if isinstance(node, Product):
-        return Product(*(side if is_special(side) else G for side in node.children))
-    assert isinstance(node, Leaf)
-    return G if node == G else Product(G, node) if node.symbol.endswith("'") else Product(node, G)
-
-
 def _first_moves(truth: Structure) -> list[Structure]:
     """The root productions that lead to the truth or to a structure equivalent to it."""
-    found = [_head(truth)]
-    if isinstance(truth, Product) and not chain_axes(found[0]):
+    found = [head(truth)]
+    if isinstance(truth, Product) and has_factors(truth):
         for special, nested, index in ((truth.left, truth.right, 1), (truth.right, truth.left, 0)):
-            mirror = _head(nested)
+            mirror = head(nested)
             if is_special(special) and isinstance(mirror, Product) and mirror.children[index] == special.T:
                 found.append(mirror)
     return found
@@ -153,30 +164,22 @@ def _stages(truth: Structure, rng: np.random.Generator) -> Iterator[Structure]:
         return
     first = _first_moves(truth)
     yield first[rng.integers(len(first))]
-    if isinstance(truth, Product) and not chain_axes(first[0]):
+    if has_factors(truth):
         if first[0] != Product(G, G) and rng.random() < 0.6:
             yield Product(G, G)
-        if "rows" in chain_axes(truth) and rng.random() < 0.5:
-            yield Product(C, G)
-        if "columns" in chain_axes(truth) and rng.random() < 0.5:
-            yield Product(G, C.T)
+        for form in PRODUCTIONS:
+            if not has_factors(form) and ordered_axes(form) & ordered_axes(truth) and rng.random() < 0.5:
+                yield form
     structure = first[0]
     while structure != truth and structure.depth < 2:
         pending = [path for path in open_leaves(structure) if truth.at(path) != G]
         path = pending[rng.integers(len(pending))]
-        structure = structure.replace(path, _head(truth.at(path)))
+        structure = structure.replace(path, head(truth.at(path)))
         yield structure
 
 
-def _target(truth: Structure, structure: Structure, path: Path) -> Array:
-    target = np.zeros(len(CLASSES))
+def _targets(truth: Structure, structure: Structure, path: Path) -> list[Structure]:
     if not path:
-        rules = _first_moves(truth)
-    elif chain_axes(_head(structure)) and not chain_axes(_head(truth)):
-        # The steps of a chain of factors are themselves of low rank.
-        rules = [_head(truth)]
-    else:
-        rules = [_head(truth.at(path))]
-    for rule in rules:
-        target[CLASSES.index(rule)] += 1 / len(rules)
-    return target
+        return _first_moves(truth)
+    # The steps of a chain of factors are themselves of low rank.
+    return [head(truth if has_factors(truth) and not has_factors(structure) else truth.at(path))]

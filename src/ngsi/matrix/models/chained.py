@@ -12,14 +12,14 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from ngsi.matrix.arrays import LOG_2PI, Array, evenly
-from ngsi.matrix.autoregression import NO_ORDER, ORDER_EVIDENCE, Autoregression, fit_each, fit_shared
-from ngsi.matrix.block import Block
-from ngsi.matrix.models.base import Expectation, Model, codeless_summary
-from ngsi.matrix.outcome import Summary
+from ngsi.matrix import policy
+from ngsi.matrix.algebra.arrays import LOG_2PI, Array, evenly
+from ngsi.matrix.algebra.autoregression import NO_ORDER, Autoregression, fit_each, fit_shared
+from ngsi.matrix.grammar.structure import Path, Structure
+from ngsi.matrix.model import Expectation, Model
+from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.priors.base import under
-from ngsi.matrix.spectrum import decompose
-from ngsi.matrix.structure import C, Path, Structure
+from ngsi.matrix.starts.spectrum import decompose
 
 COMMON_SAMPLE = 1000
 LONGEST_STRETCH = 20_000
@@ -37,30 +37,11 @@ def shared_chain(
     return fit_shared(*centred((stretch, some)), positions[stretch], offsets)
 
 
-def chain_summary(
-    structure: Structure,
-    chain: Autoregression,
-    means: Array,
-    signal: Array,
-    gap_variance: Array | None,
-    surprises: Summary,
-) -> Summary:
-    summary = codeless_summary(structure, signal.shape, means, surprises.noise_variance * chain.noise)
-    summary.dense_signal, summary.gap_variance = signal, gap_variance
-    along, across = ("row", "column") if structure.children[0] == C else ("column", "row")
-    # Clusters or features across the chain are real groups of series; along it they are only steps.
-    own, found = (getattr(x, f"{across}s") for x in (summary, surprises))
-    own.memberships, own.features = found.memberships, found.features
-    summary.sizes = {key: size for key, size in surprises.sizes.items() if key.startswith((across, "rank"))}
-    summary.extras = {f"{along}_persistence": np.atleast_1d(chain.persistence)}
-    return summary
-
-
 class _Chained(Model):
     axis: str
     child: int
 
-    def __init__(self, block: Block, fit_surprises: Callable[[Block], Model], factored: bool) -> None:
+    def __init__(self, block: Cells, fit_surprises: Callable[[Cells], Model], factored: bool) -> None:
         self.block, self.fit_surprises, self.factored = block, fit_surprises, factored
         values, weights, positions = self._series(block, block.centred())
 
@@ -73,12 +54,14 @@ class _Chained(Model):
         """Lay the chain down the rows, or back."""
         return cells if self.axis == "row" else cells.T
 
-    def _series(self, block: Block, values: Array) -> tuple[Array, Array, Array]:
+    def _series(self, block: Cells, values: Array) -> tuple[Array, Array, Array]:
         values = self._turn(values)
         weights = np.ones((len(values), 1)) if block.weights is None else self._turn(block.weights)
-        return values, weights, block.rows if self.axis == "row" else block.columns
+        positions = block.rows if self.axis == "row" else block.columns
+        assert positions is not None
+        return values, weights, positions
 
-    def _bridged(self, block: Block, values: Array) -> tuple[Array, Array]:
+    def _bridged(self, block: Cells, values: Array) -> tuple[Array, Array]:
         """Each cell's expectation given the rest of its series, and the size of its error."""
         mean, variance = self.chain.bridge(*self._series(block, values))
         return self._turn(mean), self._turn(np.sqrt(variance + self.chain.noise))
@@ -126,10 +109,10 @@ class _Chained(Model):
             mean /= 2
         return self._turn(mean), self._turn(np.sqrt(variance + self.chain.noise))
 
-    def _surprises(self, block: Block, values: Array) -> Block:
+    def _surprises(self, block: Cells, values: Array) -> Cells:
         return replace(block.holding(values), floor=block.floor / (1 + self.chain.noise))
 
-    def _one_step(self, block: Block) -> tuple[Block, Array]:
+    def _one_step(self, block: Cells) -> tuple[Cells, Array]:
         raise NotImplementedError
 
     @cached_property
@@ -141,21 +124,7 @@ class _Chained(Model):
         mean, spread = self._predicted(Autoregression.bridge)
         return self.fit_surprises(self._surprises(self.block, (self.block.centred() - mean) / spread))
 
-    def summary(self, structure: Structure) -> Summary:
-        block = self.block
-        expected, spread = self._predicted(Autoregression.bridge)
-        surprises = self.section_model.summary(structure.children[self.child])
-        common = spread * surprises.signal()
-        # An observed cell keeps the share of its own surprise that is not white noise.
-        own = block.masked(1 - self.chain.noise / spread**2) * (block.centred() - expected - common)
-        gap_variance = None
-        if block.weights is not None:
-            gaps = block.weights == 0
-            gap_variance = surprises.variance_of_gaps(gaps) * spread[gaps] ** 2
-        signal = block.means + expected + common + own
-        return chain_summary(structure, self.chain, block.means, signal, gap_variance, surprises)
-
-    def _expected(self, block: Block, mean: Array, spread: Array) -> Expectation:
+    def _expected(self, block: Cells, mean: Array, spread: Array) -> Expectation:
         """The posterior of new rows, given what their neighbours predict and the size of its error."""
         errors = block.values - self.block.means - mean
         inner = self.section_model.expect(self._surprises(block, errors / spread))
@@ -167,13 +136,13 @@ class _Chained(Model):
         return under(self.child, self.series_model.components(structure.children[self.child]))
 
     def weakness(self) -> str:
-        return NO_ORDER if self.advantage < ORDER_EVIDENCE else self.series_model.weakness()
+        return NO_ORDER if self.advantage < policy.ORDER_EVIDENCE else self.series_model.weakness()
 
 
 class DownRows(_Chained):
     axis, child = "row", 1
 
-    def _one_step(self, block: Block) -> tuple[Block, Array]:
+    def _one_step(self, block: Cells) -> tuple[Cells, Array]:
         errors, log_jacobian = self.chain.contrasts(*self._series(block, block.values))
         weights = None
         if block.weights is not None:
@@ -182,13 +151,13 @@ class DownRows(_Chained):
         shorter = replace(block, weights=weights, rows=block.rows[1:])
         return self._surprises(shorter, errors[1:]), log_jacobian
 
-    def score_rows(self, block: Block) -> Array:
+    def score_rows(self, block: Cells) -> Array:
         mean, spread = self._interpolated(block.rows, block.shape[0])
         surprises = self._surprises(block, (block.values - self.block.means - mean) / spread)
         log_spread = block.masked(np.broadcast_to(np.log(spread), block.shape))
         return self.section_model.score_rows(surprises) - log_spread.sum(axis=1)
 
-    def score_columns(self, block: Block) -> Array:
+    def score_columns(self, block: Cells) -> Array:
         surprises, log_jacobian = self._one_step(block)
         # The model of the surprises ignores their mean, so that last coordinate needs a density of its own.
         variance = (
@@ -197,7 +166,7 @@ class DownRows(_Chained):
         drift = -0.5 * (surprises.counts * surprises.means**2 / variance + np.log(variance) + LOG_2PI)
         return self.series_model.score_columns(surprises) + log_jacobian + drift * (surprises.counts > 0)
 
-    def expect(self, block: Block) -> Expectation:
+    def expect(self, block: Cells) -> Expectation:
         return self._expected(block, *self._interpolated(block.rows, block.shape[0]))
 
     def scenarios(self, positions: Array | None, count: int) -> tuple[Array, Array, Array]:
@@ -212,20 +181,20 @@ class DownRows(_Chained):
 class AlongColumns(_Chained):
     axis, child = "column", 0
 
-    def _one_step(self, block: Block) -> tuple[Block, Array]:
+    def _one_step(self, block: Cells) -> tuple[Cells, Array]:
         errors, log_jacobian = self.chain.innovations(*self._series(block, block.values - self.block.means))
         return self._surprises(block, errors.T), log_jacobian
 
-    def score_rows(self, block: Block) -> Array:
+    def score_rows(self, block: Cells) -> Array:
         surprises, log_jacobian = self._one_step(block)
         return self.series_model.score_rows(surprises) + log_jacobian
 
-    def score_columns(self, block: Block) -> Array:
+    def score_columns(self, block: Cells) -> Array:
         mean, spread = self._interpolated(block.columns, block.shape[1])
         # One spread for a whole column keeps its offset a constant, which the contrasts then remove.
         spread = spread.mean(axis=0)
         scores = self.section_model.score_columns(self._surprises(block, (block.values - mean) / spread))
         return scores - np.maximum(block.counts - 1, 0) * np.log(spread)
 
-    def expect(self, block: Block) -> Expectation:
+    def expect(self, block: Cells) -> Expectation:
         return self._expected(block, *self._bridged(block, block.masked(block.values - self.block.means)))

@@ -1,4 +1,8 @@
-"""``XY+G`` at the root, by variational EM. Only this level touches the data, twice a sweep."""
+"""``XY+G`` at the root, by variational EM. Only this level touches the data, twice a sweep.
+
+With ``cell[i, j] ~ N(u[i] @ v[j] + offset[j], noise[j] / weight[i, j])``, a sweep updates ``q(u)`` given
+``q(v)``, then ``q(v)`` and the noise given ``q(u)``.
+"""
 
 from __future__ import annotations
 
@@ -6,29 +10,29 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ngsi.matrix.arrays import Array, dot_rows
-from ngsi.matrix.block import Block
-from ngsi.matrix.evidence import Blur, Evidence, Posterior
-from ngsi.matrix.models.base import Model
+from ngsi.matrix.algebra.arrays import Array, dot_rows
+from ngsi.matrix.algebra.evidence import Blur, Evidence, Posterior
+from ngsi.matrix.algebra.noise import NoisePrior
+from ngsi.matrix.grammar.structure import Path, Structure
+from ngsi.matrix.model import Model
 from ngsi.matrix.models.factors import Factors
 from ngsi.matrix.models.regression import Regression
-from ngsi.matrix.noise import NoisePrior
+from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.outcome import Summary
 from ngsi.matrix.priors.base import Prior, under
-from ngsi.matrix.stacks import masked_moments
-from ngsi.matrix.structure import Path, Structure
 
 
 @dataclass(frozen=True)
 class Factorisation(Factors, Model):
-    block: Block
+    block: Cells
     noise_prior: NoisePrior
     regression: Regression
     visible: bool
+    settled: bool = False
 
     @classmethod
     def start(
-        cls, block: Block, left: Prior, right: Prior, codes: Posterior, noise: Array, visible: bool
+        cls, block: Cells, left: Prior, right: Prior, codes: Posterior, noise: Array, visible: bool
     ) -> Factorisation:
         """Fit the columns to given row codes: the second half of a sweep."""
         regression = Regression.of(block, codes.mean, codes.covariance)
@@ -40,18 +44,7 @@ class Factorisation(Factors, Model):
         )
 
     def row_evidence(self) -> Evidence:
-        """What the training rows say about their codes, allowing for doubt about the loadings."""
-        block, loadings, doubt = self.block, self.loadings.mean, self.loadings.covariance
-        weighted = loadings / self.noise[:, None]
-        linear, code_means = block.values @ weighted, self.regression.code_means
-        if block.weights is None:
-            precision = loadings.T @ weighted + doubt[0] * (1 / self.noise).sum()
-            linear += precision @ code_means - block.means @ weighted
-            return Evidence(linear, precision, None, block.rows)
-        doubt = doubt / self.noise[:, None, None]
-        pull = (doubt @ code_means[..., None])[..., 0] - self.offsets[:, None] * weighted
-        precision = masked_moments(block.weights, loadings / np.sqrt(self.noise)[:, None], doubt)
-        return Evidence(linear + block.weights @ pull, precision, None, block.rows)
+        return self.evidence(self.block, centre=self.regression.code_means)
 
     def column_evidence(self) -> Evidence:
         return self.regression.evidence(self.noise)
@@ -64,10 +57,10 @@ class Factorisation(Factors, Model):
             before = model.noise
             model = self.start(self.block, left, model.right, codes, before, self.visible)
             if np.abs(np.log(model.noise / before)).mean() < 1.5e-3:
-                break
+                return replace(model, settled=True)
         return model
 
-    def score_columns(self, block: Block) -> Array:
+    def score_columns(self, block: Cells) -> Array:
         size = self.codes.mean.shape[1]
         regression = Regression.of(block, self.codes.mean, np.zeros((1, size, size)))
         # Doubt about the row codes is noise as far as a new column is concerned.
@@ -80,12 +73,12 @@ class Factorisation(Factors, Model):
         noise = np.full(block.shape[1], prior.typical)
         for _ in range(3):
             guess = Blur(regression.evidence(noise), covariance).given(mean)
-            noise = prior.variances(sum(regression.squares(guess, noise)), freedom, block.floor)
+            noise = prior.variances(np.add(*regression.squares(guess, noise)), freedom, block.floor)
         explained = self.right.infer(regression.evidence(noise)).log_evidence
         return explained - 0.5 * block.spreads / noise + prior.log_factor(noise, freedom)
 
     def summary(self, structure: Structure) -> Summary:
-        summary = self.presented(structure)
+        summary = replace(self.presented(structure), converged=self.settled)
         if self.block.weights is None:
             return summary
         return replace(summary, gap_variance=self.cell_variance(self.codes)[self.block.weights == 0])

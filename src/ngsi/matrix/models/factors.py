@@ -7,16 +7,16 @@ from functools import cached_property
 
 import numpy as np
 
-from ngsi.matrix.arrays import Array, outer_rows
-from ngsi.matrix.block import Block
-from ngsi.matrix.evidence import Evidence, Posterior
-from ngsi.matrix.models.base import Expectation
+from ngsi.matrix.algebra.arrays import Array, outer_rows
+from ngsi.matrix.algebra.evidence import Evidence, Posterior
+from ngsi.matrix.algebra.stacks import masked_moments
+from ngsi.matrix.grammar.structure import Structure
+from ngsi.matrix.model import Expectation
 from ngsi.matrix.models.independent import gaussian_rows
 from ngsi.matrix.models.presentation import Basis, present
+from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.outcome import Summary
 from ngsi.matrix.priors.base import Prior
-from ngsi.matrix.stacks import masked_moments
-from ngsi.matrix.structure import Structure
 
 _ALL = slice(None)
 
@@ -34,26 +34,37 @@ class Factors:
     predictive_noise: Array
     """The noise, plus what doubt about the loadings and offsets adds for a new row."""
 
-    def evidence(self, block: Block, columns: Array | slice = _ALL) -> Evidence:
-        """What cells in these columns say about their rows' codes, with the loadings at their means."""
-        loadings, offsets, noise = (
-            x[columns] for x in (self.loadings.mean, self.offsets, self.predictive_noise)
-        )
-        weighted = loadings / noise[:, None]
-        if block.weights is None:
-            return Evidence(
-                block.values @ weighted - offsets @ weighted, loadings.T @ weighted, None, block.rows
-            )
-        precision = masked_moments(block.weights, loadings / np.sqrt(noise)[:, None])
-        return Evidence(block.masked(block.values - offsets) @ weighted, precision, None, block.rows)
+    def evidence(self, block: Cells, columns: Array | slice = _ALL, centre: Array | None = None) -> Evidence:
+        """What cells in these columns say about their rows' codes.
 
-    def infer_rows(self, block: Block) -> Posterior:
+        Training rows give the ``centre`` of the codes, for all columns or for each. The loadings were fitted
+        to these same cells, and without the doubt about them, weak codes would swell.
+        """
+        noise = (self.predictive_noise if centre is None else self.noise)[columns]
+        loadings, doubt = self.loadings.mean[columns], self.loadings.covariance
+        weighted = loadings / noise[:, None]
+        linear, pull = block.weighted @ weighted, -self.offsets[columns, None] * weighted
+        doubt = doubt[columns] if len(doubt) > 1 else doubt
+        if block.weights is None:
+            precision, pull = loadings.T @ weighted, pull.sum(axis=0)
+            if centre is not None:
+                extra = np.tensordot(1 / noise, doubt, 1) if len(doubt) > 1 else doubt[0] * (1 / noise).sum()
+                precision, pull = precision + extra, pull + extra @ centre
+            return Evidence(linear + pull, precision, None, block.rows)
+        own = None
+        if centre is not None:
+            own = doubt / noise[:, None, None]
+            pull += (own @ centre[..., None])[..., 0]
+        precision = masked_moments(block.weights, loadings / np.sqrt(noise)[:, None], own)
+        return Evidence(linear + block.weights @ pull, precision, None, block.rows)
+
+    def infer_rows(self, block: Cells) -> Posterior:
         return self.left.infer(self.evidence(block))
 
-    def score_rows(self, block: Block) -> Array:
+    def score_rows(self, block: Cells) -> Array:
         return gaussian_rows(block, self.offsets, self.predictive_noise) + self.infer_rows(block).log_evidence
 
-    def expect(self, block: Block) -> Expectation:
+    def expect(self, block: Cells) -> Expectation:
         codes = self.infer_rows(block)
         signal = codes.mean @ self.loadings.mean.T + self.offsets
         return Expectation(codes.mean, signal, self.cell_variance(codes))

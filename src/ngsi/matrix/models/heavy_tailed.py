@@ -1,4 +1,4 @@
-"""``s(X)`` at the root: each cell is Gaussian with a scale of its own, summed by quadrature."""
+"""``s(X)`` at the root: ``cell ~ N(offset, exp(2 x))``, with the log-scale ``x`` summed by quadrature."""
 
 from __future__ import annotations
 
@@ -7,13 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from ngsi.matrix.arrays import LOG_2PI, Array, evenly, normalise
-from ngsi.matrix.block import NOISE_FLOOR, Block
-from ngsi.matrix.models.base import Expectation, Model, codeless_summary
-from ngsi.matrix.outcome import Summary
+from ngsi.matrix.algebra.arrays import LOG_2PI, Array, evenly, normalise
+from ngsi.matrix.grammar.structure import Path, Structure
+from ngsi.matrix.model import Expectation, Model
+from ngsi.matrix.observe.cells import NOISE_FLOOR, Cells
 from ngsi.matrix.priors.base import under
 from ngsi.matrix.priors.scale_mixture import unshrink
-from ngsi.matrix.structure import Path, Structure
 
 _NODES = np.linspace(-3.6, 4.8, 15)
 _LOG_WEIGHTS = -0.5 * _NODES**2 - normalise(-0.5 * _NODES**2)[1]
@@ -45,7 +44,7 @@ class LogNormalScales:
 
 
 class HeavyTailed(Model):
-    def __init__(self, block: Block, fit_log_scales: Callable[[Block], Model] | None) -> None:
+    def __init__(self, block: Cells, fit_log_scales: Callable[[Cells], Model] | None) -> None:
         self.block, self.fit_log_scales = block, fit_log_scales
         rows, columns = block.shape
         sample = self.sample = block.take(
@@ -87,11 +86,11 @@ class HeavyTailed(Model):
             )
 
     @cached_property
-    def log_scales(self) -> Block:
+    def log_scales(self) -> Cells:
         sample = self.sample
         floor = np.full(sample.shape[1], NOISE_FLOOR)
         values = sample.masked(unshrink(self.expected, np.array(self.spread)))
-        return Block(values, sample.weights, sample.rows, sample.columns, floor)
+        return Cells(values, sample.weights, sample.rows, sample.columns, floor)
 
     @cached_property
     def dependence(self) -> Model | None:
@@ -100,7 +99,7 @@ class HeavyTailed(Model):
     def _rest(self, explained: Array) -> LogNormalScales:
         return LogNormalScales(max(self.spread - float(np.mean(explained)), 0.1 * self.spread))
 
-    def score_rows(self, block: Block) -> Array:
+    def score_rows(self, block: Cells) -> Array:
         model = self.dependence
         shifts, log_weights, explained = (
             Model.scenarios(self, None, 0) if model is None else model.scenarios(block.rows, block.shape[0])
@@ -112,7 +111,7 @@ class HeavyTailed(Model):
         ]
         return normalise(np.transpose(scores) + log_weights)[1]
 
-    def score_columns(self, block: Block) -> Array:
+    def score_columns(self, block: Cells) -> Array:
         """A variational bound, with Gaussian posteriors for the column's offset and its mean log-scale."""
         shifts = np.zeros((block.shape[0], 1))
         if self.dependence is not None:
@@ -152,11 +151,8 @@ class HeavyTailed(Model):
     def variance(self) -> Array:
         return np.maximum(self.block.spreads / np.maximum(self.block.counts - 1, 1), self.blur)
 
-    def expect(self, block: Block) -> Expectation:
+    def expect(self, block: Cells) -> Expectation:
         return Expectation(None, np.broadcast_to(self.offsets, block.shape), self.variance)
-
-    def summary(self, structure: Structure) -> Summary:
-        return codeless_summary(structure, self.block.shape, self.block.means, self.variance)
 
     def components(self, structure: Structure) -> dict[Path, Array]:
         if self.dependence is None:
@@ -167,7 +163,7 @@ class HeavyTailed(Model):
         return "" if self.dependence is None else self.dependence.weakness()
 
 
-def _medians(block: Block) -> Array:
+def _medians(block: Cells) -> Array:
     if block.weights is None:
         return np.median(block.values, axis=0)
     ordered = np.sort(np.where(block.weights > 0, block.values, np.inf), axis=0)

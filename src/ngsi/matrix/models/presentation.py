@@ -6,15 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ngsi.matrix.arrays import Array, scatter, square_root
-from ngsi.matrix.evidence import Posterior
+from ngsi.matrix.algebra.arrays import Array, scatter, square_root
+from ngsi.matrix.algebra.evidence import Posterior
+from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.outcome import Side, Summary
 from ngsi.matrix.priors.base import Prior
-from ngsi.matrix.priors.chain import Chain
-from ngsi.matrix.priors.scale_mixture import ScaleMixture
-from ngsi.matrix.structure import Structure
-
-DISCRETE = ("clusters", "features")
 
 
 @dataclass(frozen=True)
@@ -28,14 +24,14 @@ class Basis:
     def of(cls, left: Prior, right: Prior, codes: Array, loadings: Array) -> Basis:
         size = codes.shape[1]
         origin = codes.mean(axis=0)
-        if left.kind in DISCRETE or right.kind in DISCRETE:
-            order = np.argsort(-(codes if left.kind in DISCRETE else loadings).sum(axis=0), kind="stable")
-            return cls(np.zeros(size) if left.kind in DISCRETE else origin, np.eye(size)[:, order])
+        if left.discrete or right.discrete:
+            order = np.argsort(-(codes if left.discrete else loadings).sum(axis=0), kind="stable")
+            return cls(np.zeros(size) if left.discrete else origin, np.eye(size)[:, order])
         spread = scatter(codes)
         spread += np.eye(size) * (1e-12 * np.trace(spread) + 1e-100)
-        if (own := _own_basis(left)) is not None:
+        if (own := left.own_basis()) is not None:
             turn, origin = own, left.moments()[0]
-        elif (own := _own_basis(right)) is not None:
+        elif (own := right.own_basis()) is not None:
             turn = np.linalg.inv(own).T
         else:
             root = square_root(spread)
@@ -52,12 +48,6 @@ class Basis:
         return loadings @ np.linalg.inv(self.turn).T
 
 
-def _own_basis(prior: Prior) -> Array | None:
-    if isinstance(prior, ScaleMixture):
-        return np.linalg.inv(prior.mixing)
-    return prior.track.basis if isinstance(prior, Chain) else None
-
-
 def present(
     structure: Structure,
     basis: Basis,
@@ -67,29 +57,19 @@ def present(
     noise: Array,
 ) -> Summary:
     shown = basis.codes(left[1].mean), basis.loadings(right[1].mean)
-    sizes, extras, sides = {}, {}, []
-    if left[0].kind not in DISCRETE and right[0].kind not in DISCRETE:
+    sizes, sides = {}, []
+    extras: dict[str, Array] = {}
+    if not (left[0].discrete or right[0].discrete):
         sizes["rank"] = len(basis.origin)
     for axis, (prior, posterior), codes in zip(("row", "column"), (left, right), shown, strict=True):
-        parts = prior.parts(posterior)
-        for part, size in (("memberships", "clusters"), ("features", "features")):
-            if part in parts:
-                parts[part] = parts[part][:, np.argsort(-parts[part].sum(axis=0), kind="stable")]
-                sizes[f"{axis}_{size}"] = parts[part].shape[1]
-        if "persistence" in parts:
-            extras[f"{axis}_persistence"] = _persistence(prior, basis, axis)
-        sides.append(Side(prior.kind, codes, parts.get("memberships"), parts.get("features")))
+        parts = {
+            role: part[:, np.argsort(-part.sum(axis=0), kind="stable")]
+            for role, part in prior.parts(posterior).items()
+        }
+        sizes |= {f"{axis}_{name}": size for name, size in prior.sizes().items()}
+        turn = basis.turn if axis == "row" else np.linalg.inv(basis.turn).T
+        extras |= {f"{axis}_{name}": value for name, value in prior.extras(turn).items()}
+        sides.append(Side(prior.kind, codes, **parts))
     return Summary(
         structure, sides[0], sides[1], offsets + right[1].mean @ basis.origin, noise, sizes, extras=extras
     )
-
-
-def _persistence(prior: Prior, basis: Basis, axis: str) -> Array:
-    """The coefficient of the chain that lies nearest to each shown signal."""
-    while not isinstance(prior, Chain):
-        prior = prior.source  # type: ignore[attr-defined]
-    turn = basis.turn if axis == "row" else np.linalg.inv(basis.turn).T
-    persistence = prior.track.chains.persistence
-    if len(persistence) != len(turn):
-        return persistence
-    return persistence[np.abs(np.linalg.solve(prior.track.basis, turn)).argmax(axis=0)]

@@ -1,4 +1,7 @@
-"""Each column regressed on the row codes: the half of a sweep that finds loadings and noise levels."""
+"""Each column regressed on the row codes: the half of a sweep that finds loadings and noise levels.
+
+About the means, ``cross[j] = sum_i w[i, j] y[i, j] u[i]`` and ``gram[j] = sum_i w[i, j] E[u u']``.
+"""
 
 from __future__ import annotations
 
@@ -6,11 +9,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ngsi.matrix.arrays import Array, dot_rows, outer_rows
-from ngsi.matrix.block import Block
-from ngsi.matrix.evidence import Evidence, Posterior
-from ngsi.matrix.noise import NoisePrior
-from ngsi.matrix.stacks import masked_moments
+from ngsi.matrix.algebra.arrays import Array, dot_rows, outer_rows
+from ngsi.matrix.algebra.evidence import Evidence, Posterior
+from ngsi.matrix.algebra.noise import NoisePrior
+from ngsi.matrix.algebra.stacks import masked_moments
+from ngsi.matrix.observe.cells import Cells
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class Regression:
     positions: Array
 
     @classmethod
-    def of(cls, block: Block, codes: Array, covariance: Array) -> Regression:
+    def of(cls, block: Cells, codes: Array, covariance: Array) -> Regression:
         if block.weights is None:
             means = codes.mean(axis=0)
             centred = codes - means
@@ -38,7 +41,7 @@ class Regression:
             means = block.weights.T @ codes / np.maximum(block.counts, 1)[:, None]
             gram = masked_moments(block.weights.T, codes, covariance)
             gram -= outer_rows(means * np.sqrt(block.counts)[:, None])
-            cross = block.values.T @ codes - (block.counts * block.means)[:, None] * means
+            cross = block.weighted.T @ codes - (block.counts * block.means)[:, None] * means
         return cls(cross, gram, means, block.counts, block.means, block.spreads, block.floor, block.columns)
 
     def joined(self, other: Regression) -> Regression:

@@ -7,9 +7,9 @@ from abc import ABC, abstractmethod
 import numpy as np
 from scipy.special import ndtri
 
-from ngsi.matrix.arrays import Array, square_root
-from ngsi.matrix.evidence import Evidence, Posterior
-from ngsi.matrix.structure import Path
+from ngsi.matrix.algebra.arrays import Array, square_root
+from ngsi.matrix.algebra.evidence import Evidence, Posterior
+from ngsi.matrix.grammar.structure import Path
 
 SCENARIOS = 32
 
@@ -18,6 +18,9 @@ class Prior(ABC):
     """An immutable distribution over rows. A right-hand factor is held transposed."""
 
     kind = "factors"
+    """The name of its rule."""
+    discrete = False
+    """Whether its codes mean something as they are, so that they may be reordered but never rotated."""
 
     @abstractmethod
     def infer(self, evidence: Evidence) -> Posterior:
@@ -40,8 +43,20 @@ class Prior(ABC):
         return {}
 
     def parts(self, posterior: Posterior) -> dict[str, Array]:
-        """The "memberships", "features" or "persistence" found at or below this node."""
+        """The "memberships" or "features" of each row, at or below this node."""
         return {}
+
+    def sizes(self) -> dict[str, int]:
+        """The numbers of groups at or below this node, by the name of their rule."""
+        return {self.kind: len(self.moments()[0])} if self.discrete else {}
+
+    def extras(self, turn: Array) -> dict[str, Array]:
+        """Parameters worth keeping, for codes that are shown as ``codes @ turn``."""
+        return {}
+
+    def own_basis(self) -> Array | None:
+        """The turn under which its coordinates are independent, unless any rotation would do."""
+        return None
 
     def weakness(self) -> str:
         """Why the node adds nothing to a plain ``G``, if the fit shows that."""

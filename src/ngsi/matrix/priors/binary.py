@@ -1,4 +1,4 @@
-"""``B``: each row has any subset of some features."""
+"""``B``: each row has any subset of some features, ``q(b) ∝ Bernoulli(b; rates) exp(h'b - b'Jb / 2)``."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from functools import cache
 
 import numpy as np
 
-from ngsi.matrix.arrays import Array, dot_rows, normalise, outer_rows
-from ngsi.matrix.evidence import Evidence, Posterior
+from ngsi.matrix.algebra.arrays import Array, dot_rows, normalise, outer_rows
+from ngsi.matrix.algebra.evidence import Evidence, Posterior
 from ngsi.matrix.priors.base import SCENARIOS, Prior, strata
 
 ENUMERATED = 6
@@ -21,7 +21,7 @@ CHUNK = 4096
 class Binary(Prior):
     rates: Array
 
-    kind = "features"
+    kind, discrete = "features", True
 
     @classmethod
     def around(cls, features: Array) -> Binary:

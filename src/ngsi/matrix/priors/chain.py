@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ngsi.matrix.arrays import Array, scatter
-from ngsi.matrix.autoregression import NO_ORDER, ORDER_EVIDENCE, Autoregression
-from ngsi.matrix.evidence import Blur, Evidence, Observations, Posterior
+from ngsi.matrix import policy
+from ngsi.matrix.algebra.arrays import Array, scatter
+from ngsi.matrix.algebra.autoregression import NO_ORDER, Autoregression
+from ngsi.matrix.algebra.evidence import Blur, Evidence, Observations, Posterior
+from ngsi.matrix.grammar.structure import Path
 from ngsi.matrix.priors.base import Prior, under
-from ngsi.matrix.structure import Path
 
 
 @dataclass(frozen=True)
@@ -69,11 +70,18 @@ class Chain(Prior):
         assert posterior.inner is not None
         return under(1, self.surprise.components(posterior.inner.mean, posterior.inner))
 
-    def parts(self, posterior: Posterior) -> dict[str, Array]:
-        return {"persistence": self.track.chains.persistence}
+    def extras(self, turn: Array) -> dict[str, Array]:
+        """The coefficient of the chain that lies nearest to each shown signal."""
+        persistence = self.track.chains.persistence
+        if len(persistence) == len(turn):
+            persistence = persistence[np.abs(np.linalg.solve(self.track.basis, turn)).argmax(axis=0)]
+        return {"persistence": persistence}
+
+    def own_basis(self) -> Array:
+        return self.track.basis
 
     def weakness(self) -> str:
-        return NO_ORDER if self.advantage < ORDER_EVIDENCE else self.surprise.weakness()
+        return NO_ORDER if self.advantage < policy.ORDER_EVIDENCE else self.surprise.weakness()
 
 
 def _restore(inner: Posterior, evidence: Evidence, expected: Array, stretch: Array, base: Array) -> Posterior:

@@ -1,4 +1,4 @@
-"""``G``: rows drawn from one Gaussian."""
+"""``G``: rows drawn from ``N(mean, covariance)``."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from typing import Literal
 
 import numpy as np
 
-from ngsi.matrix.arrays import Array, scatter
-from ngsi.matrix.evidence import Blur, Evidence, Posterior
+from ngsi.matrix.algebra.arrays import Array, scatter
+from ngsi.matrix.algebra.evidence import Blur, Evidence, Posterior
+from ngsi.matrix.grammar.structure import Path
 from ngsi.matrix.priors.base import Prior
-from ngsi.matrix.structure import Path
 
 Form = Literal["round", "diagonal", "full"]
 """Cluster centres share a variance, features have one each, and a factor with a free basis has any."""

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ngsi.matrix.arrays import Array
-from ngsi.matrix.evidence import Blur, Evidence, Observations, Posterior
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.evidence import Blur, Evidence, Observations, Posterior
+from ngsi.matrix.algebra.stacks import product
+from ngsi.matrix.grammar.structure import Path
 from ngsi.matrix.priors.base import Prior, under
-from ngsi.matrix.stacks import product
-from ngsi.matrix.structure import Path
 
 
 @dataclass(frozen=True)
@@ -96,6 +96,12 @@ class Nested(Prior):
     def parts(self, posterior: Posterior) -> dict[str, Array]:
         assert posterior.inner is not None
         return self.source.parts(posterior.inner)
+
+    def sizes(self) -> dict[str, int]:
+        return self.source.sizes()
+
+    def extras(self, turn: Array) -> dict[str, Array]:
+        return self.source.extras(turn)
 
     def weakness(self) -> str:
         return self.source.weakness() or (self.mixing_prior.weakness() if self.mixing_prior else "")

@@ -1,4 +1,4 @@
-"""``M``: each row picks one cluster."""
+"""``M``: each row picks one cluster, ``q(k) ∝ weights[k] exp(h[k] - J[k, k] / 2)``."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ngsi.matrix.arrays import Array, normalise, outer_rows
-from ngsi.matrix.evidence import Evidence, Posterior
+from ngsi.matrix.algebra.arrays import Array, normalise, outer_rows
+from ngsi.matrix.algebra.evidence import Evidence, Posterior
 from ngsi.matrix.priors.base import Prior
 
 
@@ -17,7 +17,7 @@ class OneHot(Prior):
     supported: bool = True
     """Whether these clusters beat a single one when they were found."""
 
-    kind = "clusters"
+    kind, discrete = "clusters", True
 
     @classmethod
     def around(cls, memberships: Array, supported: bool = True) -> OneHot:

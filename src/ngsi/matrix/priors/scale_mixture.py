@@ -8,14 +8,14 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from ngsi.matrix.arrays import Array, dot_rows, normalise
-from ngsi.matrix.block import Block
-from ngsi.matrix.evidence import Evidence, Posterior
-from ngsi.matrix.models.base import Model
+from ngsi.matrix.algebra.arrays import Array, dot_rows, normalise
+from ngsi.matrix.algebra.evidence import Evidence, Posterior
+from ngsi.matrix.algebra.stacks import each
+from ngsi.matrix.grammar.structure import G, Path, Structure
+from ngsi.matrix.model import Model
+from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.priors.base import Prior, under
 from ngsi.matrix.priors.sparse_inference import by_coordinate, coupling_cost, jointly, prior_weights
-from ngsi.matrix.stacks import each
-from ngsi.matrix.structure import G, Path, Structure
 
 LEVELS = 24
 CALIBRATION_STEPS = 20
@@ -39,12 +39,12 @@ class ScaleMixture(Prior):
     """The log-scales that each coordinate can take, (size, LEVELS)."""
     centres: Array
     spreads: Array
-    log_scales: Block | None = None
+    log_scales: Cells | None = None
     """Noisy sightings of ``z`` in the training rows."""
     likelihood: Array | None = None
     """What each training cell says about its level of the grid, (size, rows, LEVELS)."""
     log_scale_structure: Structure = G
-    fit_model: Callable[[Structure, Block], Model] | None = None
+    fit_model: Callable[[Structure, Cells], Model] | None = None
 
     kind = "sparse"
 
@@ -155,7 +155,7 @@ class ScaleMixture(Prior):
         positions = (
             None if evidence.positions is None else evidence.positions[:: -(-evidence.count // LEARNING_ROWS)]
         )
-        sightings = replace(Block.of(unshrink(expected.T, spreads)), rows=positions)
+        sightings = replace(Cells.of(unshrink(expected.T, spreads)), rows=positions)
         return replace(
             self, centres=centres, spreads=spreads, log_scales=sightings, likelihood=likelihood
         ), posterior
@@ -163,6 +163,9 @@ class ScaleMixture(Prior):
     def moments(self) -> tuple[Array, Array]:
         variances = np.exp(self._log_weights(self.centres, self.spreads) + 2 * self.grid).sum(axis=1)
         return self.origin, (self.mixing.T * variances) @ self.mixing
+
+    def own_basis(self) -> Array:
+        return np.linalg.inv(self.mixing)
 
     def components(self, values: Array, posterior: Posterior) -> dict[Path, Array]:
         if self.dependence is not None:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngsi.matrix.arrays import Array, dot_rows, normalise
-from ngsi.matrix.evidence import Evidence
-from ngsi.matrix.stacks import inverse_roots
+from ngsi.matrix.algebra.arrays import Array, dot_rows, normalise
+from ngsi.matrix.algebra.evidence import Evidence
+from ngsi.matrix.algebra.stacks import inverse_roots
 
 
 class Codes(NamedTuple):

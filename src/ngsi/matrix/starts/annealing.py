@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ngsi.matrix.arrays import Array, scatter
+from ngsi.matrix.algebra.arrays import Array, scatter
 
 HEATS = np.geomspace(0.4, 0.05, 160)
 """At each step, the share of the points' own covariance that is added to their unit noise. Being a share,

@@ -9,15 +9,12 @@ import numpy as np
 from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import pdist
 
-from ngsi.matrix.arrays import Array, dot_rows, evenly, normalise
+from ngsi.matrix import policy
+from ngsi.matrix.algebra.arrays import Array, dot_rows, evenly, normalise
 from ngsi.matrix.starts.residual import Residual
 
 TREE_POINTS = 700
 """Ward's tree is quadratic, so it is built on at most this many points."""
-
-FEW, PARSIMONY = 20, 0.008
-"""Past a few clusters, each must add this share to the evidence. Any smooth cloud can be tiled with ever
-more clusters for ever smaller gains, and nobody can use those."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +40,11 @@ def find_clusters(points: Array, residual: Residual, size: int | None) -> tuple[
 
     def merit(found: Clustering) -> float:
         gain = found.evidence - single
-        return gain * float(np.exp(-PARSIMONY * max(found.size - FEW, 0))) if gain > 0 else gain
+        return (
+            gain * float(np.exp(-policy.PARSIMONY * max(found.size - policy.FEW_CLUSTERS, 0)))
+            if gain > 0
+            else gain
+        )
 
     best = _best_cut(points, points, residual, size, merit)
     if residual.full:

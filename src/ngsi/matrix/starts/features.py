@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ngsi.matrix.arrays import Array, evenly
-from ngsi.matrix.evidence import Evidence
+from ngsi.matrix.algebra.arrays import Array, evenly
+from ngsi.matrix.algebra.evidence import Evidence
+from ngsi.matrix.algebra.sources import fixed_point_rotation, sphere
 from ngsi.matrix.priors.binary import Binary
 from ngsi.matrix.starts.annealing import anneal
 from ngsi.matrix.starts.residual import Residual
-from ngsi.matrix.starts.sources import fixed_point_rotation, sphere
 
 SEARCH_POINTS = 600
 SEARCH_BEAM = 4

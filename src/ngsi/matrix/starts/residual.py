@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ngsi.matrix.arrays import Array, dot_rows
+from ngsi.matrix.algebra.arrays import Array, dot_rows
 
 
 @dataclass(frozen=True)

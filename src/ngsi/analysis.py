@@ -1,0 +1,159 @@
+"""One analysis from end to end: prepare a table, search, and fit the pick."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ngsi.errors import InputError
+from ngsi.io.convert import as_table
+from ngsi.io.table import ColumnNames, Table, as_names
+from ngsi.limits import check_size
+from ngsi.matrix.fit.whole import Fit, fit_whole
+from ngsi.matrix.grammar.structure import Structure
+from ngsi.matrix.prepare.prepared import Prepared, prepare
+from ngsi.matrix.rules.registry import parse
+from ngsi.matrix.select.discovery import Findings, compare
+from ngsi.matrix.select.repeats import searches
+from ngsi.matrix.select.workers import end_processes, local_cores
+from ngsi.options import Options, checked_sizes
+from ngsi.record.record import Record
+from ngsi.record.tables import count_missing
+
+Progress = Callable[[str], None]
+MOST_CELLS_COPIED = 4_000_000
+
+
+def analyse(
+    data: Any, *, progress: Progress | None = None, drop: ColumnNames = None, **given: Any
+) -> tuple[Record, Fit]:
+    """The record, and the engine's own fit, which applies to new rows. ``structure=`` skips the search."""
+
+    started = time.monotonic()
+    drop = as_names(drop)
+    options = Options(drop=[str(name) for name in drop] or None, **given)
+    structure = None if options.structure is None else parse(options.structure)
+    if structure is None and options.sizes is not None:
+        raise InputError("Sizes can be fixed only together with a structure.")
+    deadline = None if options.time_limit is None else started + options.time_limit
+    table = _own_table(data, drop)
+    prepared = _prepare(table, options)
+
+    picks: list[tuple[int, Structure]] = []
+    if structure is None:
+        findings, seed, picks = _repeated_search(prepared, options, deadline, progress)
+    else:
+        seed, options.structure = options.seed, str(structure)
+        options.sizes = checked_sizes(options.sizes, structure, prepared.values.shape)
+        findings = compare(prepared.values, [structure], seed=seed, sizes=options.sizes, steps=prepared.steps)
+        findings = replace(findings, picked=structure)
+    if progress:
+        progress(f"Fitting {findings.picked} to all the data")
+    whole, uninterrupted = _final_fit(prepared, findings, seed, options)
+    notes = [*table.notes, *_sentinel_notes(table, prepared), *prepared.notes, *findings.notes]
+    if not uninterrupted:
+        notes.append("The final fit was interrupted, so a quicker and rougher one stands in for it.")
+    if not whole.summary.converged and findings.complete and uninterrupted:
+        notes.append("The final fit had not converged when it stopped, so its noise levels are rough.")
+    record = Record(
+        table,
+        prepared,
+        whole.summary,
+        findings.candidates,
+        options,
+        notes=notes,
+        complete=findings.complete and uninterrupted,
+        seconds=time.monotonic() - started,
+        picks=picks,
+    )
+    return record, whole
+
+
+def _own_table(data: Any, drop: ColumnNames) -> Table:
+    table = as_table(data, drop=drop)
+    stored = None if isinstance(table.values, np.ndarray) else table.values.nnz
+    check_size(table.shape, stored=stored, source=table.source, loaded=True)
+    # A result must not change when the caller later edits the array. A large one is not worth the memory.
+    return replace(table, values=table.values.copy()) if table.values.size <= MOST_CELLS_COPIED else table
+
+
+def _prepare(table: Table, options: Options) -> Prepared:
+    try:
+        return prepare(
+            table.values,
+            missing=options.missing,
+            log=options.log,
+            scale=options.scale,
+            row_labels=table.row_labels,
+            column_labels=table.column_labels,
+        )
+    except InputError as error:
+        if table.source == "the data":
+            raise
+        raise InputError(f"{table.source}: {error}") from None
+
+
+def _sentinel_notes(table: Table, prepared: Prepared) -> list[str]:
+    if prepared.missing is None:
+        return []
+    count = count_missing(table, prepared) - table.n_missing
+    return [f"Took {prepared.missing:.15g} as missing, as asked: it fills {count:,} of the cells."]
+
+
+def _repeated_search(
+    prepared: Prepared, options: Options, deadline: float | None, progress: Progress | None
+) -> tuple[Findings, int, list[tuple[int, Structure]]]:
+    """The findings and seed of the first run that made the commonest pick, and every seed's pick."""
+
+    seeds = range(options.seed, options.seed + options.repeats)
+    found = searches(
+        prepared.values,
+        seeds,
+        options.n_jobs,
+        progress,
+        depth=options.depth,
+        guider=options.guider,
+        beam=options.beam,
+        order=options.order,
+        deadline=deadline,
+        steps=prepared.steps,
+    )
+    # A search that was cut short has no vote.
+    runs = {seed: run for seed, run in zip(seeds, found, strict=False) if run.complete}
+    findings = found[-1]
+    if options.repeats == 1 or not runs:
+        return findings, options.seed, []
+    picks = [(seed, run.picked) for seed, run in runs.items()]
+    (winner, votes), *others = Counter(structure for _, structure in picks).most_common()
+    note = f"Stability: {winner} was picked with {votes} of {len(runs)} seeds"
+    note += "".join(f", {structure} with {count}" for structure, count in others) + "."
+    if len(runs) < options.repeats:
+        note += f" The other {options.repeats - len(runs)} searches were cut short."
+    seed = next(seed for seed, structure in picks if structure == winner)
+    return replace(runs[seed], notes=[*runs[seed].notes, note], complete=findings.complete), seed, picks
+
+
+def _final_fit(prepared: Prepared, findings: Findings, seed: int, options: Options) -> tuple[Fit, bool]:
+    """The pick fitted to everything, and whether that ran without Ctrl-C. A second Ctrl-C is passed on."""
+
+    def run(hurry: bool) -> Fit:
+        return fit_whole(
+            prepared.values,
+            findings.picked,
+            seed=seed,
+            sizes=options.sizes,
+            steps=prepared.steps,
+            hurry=hurry,
+            n_threads=local_cores(options.n_jobs),
+        )
+
+    try:
+        return run(not findings.complete), True
+    except KeyboardInterrupt:
+        end_processes(options.n_jobs)
+        return run(True), False

@@ -1,0 +1,1 @@
+"""Gaussian messages, spectra and autoregression, on plain arrays."""

@@ -1,0 +1,60 @@
+"""Small array helpers shared by the matrix modules."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Array = NDArray[Any]
+Sparse: TypeAlias = "sparse.csr_array[np.float64]"
+Matrix: TypeAlias = "Array | Sparse"
+
+Shape = tuple[int, int]
+
+NUMERICAL_FAILURES = (np.linalg.LinAlgError, ArithmeticError)
+"""What awkward data can raise in a correct fit. Anything else is a bug, and must be seen."""
+
+LOG_2PI = float(np.log(2 * np.pi))
+
+
+def dot_rows(first: Array, second: Array) -> Array:
+    return np.einsum("...k,...k->...", first, second)
+
+
+def outer_rows(rows: Array) -> Array:
+    return rows[:, :, None] * rows[:, None, :]
+
+
+def normalise(log_weights: Array) -> tuple[Array, Array]:
+    """Probabilities along the last axis, and the log of the total weight."""
+    peak = log_weights.max(axis=-1, keepdims=True)
+    # The floor keeps exp away from subnormal numbers, which are many times slower.
+    weights = np.exp(np.maximum(log_weights - peak, -60))
+    total = weights.sum(axis=-1, keepdims=True)
+    weights /= total
+    return weights, (np.log(total) + peak)[..., 0]
+
+
+def square_root(covariance: Array) -> Array:
+    """A matrix ``L`` with ``L @ L.T`` equal to the covariance, less any negative part."""
+    try:
+        return np.linalg.cholesky(covariance)
+    except np.linalg.LinAlgError:
+        variances, axes = np.linalg.eigh(covariance)
+        return axes * np.sqrt(np.maximum(variances, 0))
+
+
+def scatter(rows: Array) -> Array:
+    """The covariance of the rows about their mean."""
+    centred = rows - rows.mean(axis=0)
+    return centred.T @ centred / len(rows)
+
+
+def evenly(count: int, most: int) -> Array:
+    """At most ``most`` indices below ``count``, evenly spread."""
+    return np.arange(count) if count <= most else np.linspace(0, count - 1, most).astype(int)
+
+
+def dense(values: Matrix) -> Array:
+    return values if isinstance(values, np.ndarray) else values.toarray()

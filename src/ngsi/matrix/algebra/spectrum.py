@@ -1,0 +1,61 @@
+"""How many singular values stand above noise, whose largest is near ``sqrt(rows) + sqrt(columns)``."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ngsi.matrix import policy
+from ngsi.matrix.algebra.arrays import Array
+
+
+def noise_edge(rows: Array | int, columns: Array | int) -> Array:
+    """The square of a singular value that unit noise seldom reaches."""
+    root = np.sqrt(rows) + np.sqrt(columns)
+    edge = root**2 + policy.NOISE_EDGE * root * np.cbrt(1 / np.sqrt(rows) + 1 / np.sqrt(columns))
+    return np.maximum(edge, policy.LEAST_FACTOR * np.maximum(rows, columns))
+
+
+def visible_rank(squares: Array, rows: int, columns: int, cells: float = np.inf) -> int:
+    """The last component that is larger than noise of the remaining size would make it.
+
+    The test is the Marchenko-Pastur edge plus a Tracy-Widom margin, with the noise level taken from the
+    smaller components, so a slowly falling spectrum is followed far past its gap.
+    """
+    short = min(rows, columns)
+    before = np.arange(short - 1)
+    # A nearly square remainder has too few cells to tell its own noise level.
+    before = before[((rows - before - 1) * (columns - before - 1) >= min(60, rows * columns / 3))]
+    before = before[(before + 1) * (rows + columns - before - 1) <= cells]
+    if not len(before):
+        return 0
+    tall, wide = rows - before, columns - before
+    tails = np.cumsum(squares[:short][::-1])[::-1]
+    noise = np.maximum(tails[before + 1] / ((tall - 1) * (wide - 1)), 1e-13 * squares[0])
+    edge = noise_edge(tall, wide)
+    passes = squares[before] > noise * edge
+    # A lone pass far down the spectrum is chance, so it must make up for the failures before it.
+    balance = np.cumsum(np.log(np.maximum(squares[before] / (noise * edge), 1e-9)) + 0.1)
+    kept = np.flatnonzero(passes & (balance >= np.maximum.accumulate(balance) - 0.3))
+    return int(kept[-1]) + 1 if len(kept) else 0
+
+
+def supported_rank(squares: Array, rows: int, columns: int) -> int:
+    """The rank with the best evidence, by the closed form of variational Bayes for a noisy low-rank matrix.
+
+    A real spectrum falls so slowly that nearly every component is visible, yet most would not pay their way.
+    """
+    short, long = sorted((rows, columns))
+    squares, ratio = squares[:short] / long, short / long
+    crossing = 2.5129 * np.sqrt(ratio)
+    threshold = (1 + crossing) * (1 + ratio / crossing)
+    noise = np.geomspace(max(squares[short // 2 :].min(), 1e-13 * squares[0]), squares.mean(), 64)
+    strengths = squares / noise[:, None]
+    excess = np.maximum(strengths, threshold) - 1 - ratio
+    signal = (excess + np.sqrt(excess**2 - 4 * ratio)) / 2
+    explained = np.log1p(signal) + ratio * np.log1p(signal / ratio) - signal
+    kept = strengths > threshold
+    return int(
+        kept[
+            (np.where(kept, strengths + explained, strengths).sum(axis=1) + short * np.log(noise)).argmin()
+        ].sum()
+    )

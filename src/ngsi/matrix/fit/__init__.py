@@ -1,0 +1,1 @@
+"""One engine, for a fold and for the whole matrix."""

@@ -1,0 +1,153 @@
+"""Fits any structure to a block, by growing it from the fit of a simpler one."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.evidence import Posterior
+from ngsi.matrix.grammar.structure import Leaf, Structure, head
+from ngsi.matrix.model import Model
+from ngsi.matrix.models.factorisation import Factorisation
+from ngsi.matrix.models.independent import Independent
+from ngsi.matrix.observe.cells import Cells
+from ngsi.matrix.priors.base import Prior
+from ngsi.matrix.priors.gaussian import Gaussian
+from ngsi.matrix.rules.base import CellRule, FactorRule, GroupRule
+from ngsi.matrix.rules.expansion import Expander
+from ngsi.matrix.rules.moves import unrefined
+from ngsi.matrix.rules.registry import PRODUCTIONS, by_column, has_factors, rule_at
+from ngsi.matrix.starts.spectrum import Spectrum, decompose
+
+BASE_SWEEPS = 12
+NESTED_SWEEPS = 4
+MANY_FACTORS = 40
+"""So many factors are visible only at low noise, where a new prior hardly moves them."""
+
+Expansion = tuple[Structure, int, Structure]
+"""A base, one of its sides, and what that side became."""
+
+Parts = dict[Structure | Expansion, Factorisation | Prior]
+
+NO_CELLS = Cells.of(np.zeros((0, 0)))
+
+
+def fit_model(
+    structure: Structure, block: Cells, seed: int = 0, sizes: Mapping[str, int] | None = None
+) -> Model:
+    return Engine(block, seed, sizes).fit(structure)
+
+
+class Engine:
+    """A fit depends only on the block, the seed, the sizes and the structure. The cache only saves time."""
+
+    def __init__(self, block: Cells, seed: int, sizes: Mapping[str, int] | None = None) -> None:
+        self.block, self.seed, self.sizes = block, seed, dict(sizes or {})
+        self._fits: dict[Structure, Model] = {}
+        self._expansions: dict[Expansion, Prior] = {}
+
+    @cached_property
+    def spectrum(self) -> Spectrum:
+        return decompose(self.block, max(self.sizes.values(), default=0))
+
+    def fit(self, structure: Structure) -> Model:
+        if structure not in self._fits:
+            self._fits[structure] = self._build(structure)
+        return self._fits[structure]
+
+    def parts_of(self, structure: Structure) -> Parts:
+        """The known fit of a structure and all that it grows from, without the block, for another engine."""
+        parts: Parts = {}
+        if isinstance(model := self._fits.get(structure), Factorisation):
+            parts[structure] = replace(model, block=NO_CELLS)
+        if plain := unrefined(structure):
+            return parts | self.parts_of(plain[1])
+        if has_factors(structure) and structure != (base := head(structure)):
+            keys = (base, 0, structure.children[0]), (base, 1, structure.children[1].T)
+            parts |= self.parts_of(base) | {
+                key: self._expansions[key] for key in keys if key in self._expansions
+            }
+        return parts
+
+    def slim(self) -> None:
+        """Drop from the cache what neither a score, a guider nor a later fit needs."""
+        for structure, model in self._fits.items():
+            if isinstance(model, Factorisation) and len(model.codes.covariance) > 1:
+                self._fits[structure] = replace(
+                    model, codes=model.codes.slim(), loadings=model.loadings.slim(False)
+                )
+
+    def forget(self) -> None:
+        self._fits, self._expansions = {}, {}
+
+    def adopt(self, parts: Parts) -> None:
+        """Take over the ``parts_of`` an engine with the same block, seed and sizes."""
+        for key, part in parts.items():
+            if isinstance(key, tuple) and isinstance(part, Prior):
+                self._expansions.setdefault(key, part)
+            elif isinstance(key, Structure) and isinstance(part, Factorisation):
+                self._fits.setdefault(key, replace(part, block=self.block))
+
+    def _build(self, structure: Structure) -> Model:
+        rule = rule_at(structure)
+        if isinstance(rule, CellRule):
+            return rule.fit(self.block, structure, partial(fit_model, seed=self.seed, sizes=self.sizes))
+        if not isinstance(rule, FactorRule):
+            return Independent(self.block)
+        return self._base(rule, structure) if structure == head(structure) else self._nested(structure)
+
+    def _expander(self, side: int) -> Expander:
+        return Expander(self.seed, ("row", "column")[side], self.sizes, fit_model)
+
+    def _base(self, rule: FactorRule, structure: Structure) -> Factorisation:
+        """A product of two leaves, started from the spectrum."""
+        spectrum, turned = self.spectrum, by_column(structure)
+        own, values = rule.start(self._expander(turned), spectrum, turned)
+        size = values.shape[1]
+        partners = _regress(values, spectrum.filled.T if turned else spectrum.filled)
+        other = Gaussian.around(partners, rule.loadings_form, 1e-9 * np.eye(size))
+        left, right, codes = (other, own, partners) if turned else (own, other, values)
+        start = Posterior(codes, np.zeros((1, size, size)), np.zeros(len(codes)))
+        visible = spectrum.rank > 0 or isinstance(rule, GroupRule)
+        return Factorisation.start(self.block, left, right, start, spectrum.noise, visible).swept(BASE_SWEEPS)
+
+    def _nested(self, structure: Structure) -> Factorisation:
+        """Both sides grow from the same base and get the same sweeps, so no gain is mere convergence."""
+        nodes = structure.children[0], structure.children[1].T
+        if plain := unrefined(structure):
+            side, parent = plain[0], self._factorisation(plain[1])
+            priors = [parent.left, parent.right]
+            priors[side] = PRODUCTIONS[head(nodes[side])].refined(
+                self._expander(side), nodes[side], priors[side]
+            )
+            return replace(parent, left=priors[0], right=priors[1])
+        base = head(structure)
+        left, right = (self._expansion(base, side, node) for side, node in enumerate(nodes))
+        model = replace(self._factorisation(base), left=left, right=right)
+        return model.swept(NESTED_SWEEPS if model.codes.mean.shape[1] <= MANY_FACTORS else NESTED_SWEEPS // 2)
+
+    def _expansion(self, base: Structure, side: int, node: Structure) -> Prior:
+        model = self._factorisation(base)
+        prior = model.right if side else model.left
+        if isinstance(node, Leaf):
+            return prior
+        if (base, side, node) not in self._expansions:
+            assert isinstance(prior, Gaussian)
+            evidence = model.column_evidence() if side else model.row_evidence()
+            self._expansions[base, side, node] = self._expander(side).expand(node, prior, evidence)
+        return self._expansions[base, side, node]
+
+    def _factorisation(self, structure: Structure) -> Factorisation:
+        model = self.fit(structure)
+        assert isinstance(model, Factorisation)
+        return model
+
+
+def _regress(design: Array, cells: Array) -> Array:
+    """The coefficients of each column of the cells, (columns, size)."""
+    gram = design.T @ design
+    return np.linalg.solve(gram + 1e-3 * np.eye(len(gram)), design.T @ cells).T

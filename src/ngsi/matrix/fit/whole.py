@@ -1,0 +1,117 @@
+"""The final fit of one structure, which covers every row and column."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from ngsi.errors import InputError
+from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES, Array, Matrix
+from ngsi.matrix.algebra.stacks import one_thread, threads
+from ngsi.matrix.fit.engine import fit_model
+from ngsi.matrix.fit.extension import extend
+from ngsi.matrix.grammar.structure import Structure
+from ngsi.matrix.model import Model
+from ngsi.matrix.models.factorisation import Factorisation
+from ngsi.matrix.models.factors import Factors
+from ngsi.matrix.models.smoothing import independent
+from ngsi.matrix.models.tiles import Tiles
+from ngsi.matrix.observe.cells import Cells
+from ngsi.matrix.observe.sample import sample
+from ngsi.matrix.outcome import Summary
+from ngsi.matrix.rules.base import CellRule
+from ngsi.matrix.rules.registry import has_factors, rule_at
+from ngsi.matrix.starts.spectrum import sweep_work
+
+POLISHING_SWEEPS = 60
+POLISHING_WORK = 1e10
+"""Where EM is slow to settle, as with gaps, the final fit sweeps on, for about this many multiplications."""
+
+
+@dataclass
+class Fit:
+    summary: Summary
+    floor: Array
+    _model: Model | Factors | Callable[[], Model]
+    """A structure without factors needs a model only for new rows, so that is fitted on demand."""
+
+    @property
+    def model(self) -> Model | Factors:
+        if callable(self._model):
+            self._model = self._model()
+        return self._model
+
+    def _new(self, values: Array) -> Cells:
+        return replace(Cells.of(values), rows=None, floor=self.floor)
+
+    def infer_rows(self, values: Array) -> tuple[Array | None, Array]:
+        """The codes, if the structure has any, and the signal of new rows that have no place in the order."""
+        found = self.model.expect(self._new(values))
+        if isinstance(self.model, Factors) and found.codes is not None:
+            return self.model.basis.codes(found.codes), found.signal
+        return None, np.array(found.signal)
+
+    def decode(self, codes: Array) -> Array:
+        if not isinstance(self.model, Factors):
+            return codes
+        basis, loadings = self.model.basis, self.model.loadings.mean
+        return codes @ basis.loadings(loadings).T + self.model.offsets + loadings @ basis.origin
+
+    def score_rows(self, values: Array) -> Array:
+        return self.model.score_rows(self._new(values))
+
+
+def fit_whole(
+    values: Matrix,
+    structure: Structure,
+    *,
+    seed: int = 0,
+    sizes: Mapping[str, int] | None = None,
+    steps: Array | None = None,
+    hurry: bool = False,
+    n_threads: int = 1,
+) -> Fit:
+    """Fit a structure. A large matrix gets its sizes and a start from a sample, then full sweeps."""
+
+    def summarise(surprises: Array, inner: Structure) -> Summary:
+        return fit_whole(surprises, inner, seed=seed, sizes=sizes, hurry=hurry).summary
+
+    rows, columns = sample(values, seed)
+    tiles = Tiles(values, steps)
+    try:
+        with np.errstate(all="ignore"):
+            if has_factors(structure):
+                with one_thread(), threads(n_threads):
+                    model = fit_model(structure, Cells.sampled(values, steps, rows, columns), seed, sizes)
+                    assert isinstance(model, Factorisation)
+                    if model.block.shape == values.shape:
+                        model = model if hurry else _polished(model)
+                        return Fit(model.summary(structure), tiles.floor, model)
+                factors, gaps = extend(model, structure, tiles, hurry)
+                return Fit(replace(factors.presented(structure), gap_variance=gaps), tiles.floor, factors)
+            rule = rule_at(structure)
+            summary = (
+                rule.summarise(structure, tiles, summarise)
+                if isinstance(rule, CellRule)
+                else independent(structure, tiles)
+            )
+            return Fit(summary, tiles.floor, partial(_fit_some_rows, structure, tiles, rows, seed, sizes))
+    except NUMERICAL_FAILURES as error:
+        raise InputError(f"{structure} cannot be fitted to this matrix: {error}.") from error
+
+
+def _polished(model: Factorisation) -> Factorisation:
+    if model.block.weights is None and model.settled:
+        return model
+    work = sweep_work(model.block.shape, model.codes.mean.shape[1])
+    return model.swept(int(np.clip(POLISHING_WORK / work, 1, POLISHING_SWEEPS)))
+
+
+def _fit_some_rows(
+    structure: Structure, tiles: Tiles, rows: Array, seed: int, sizes: Mapping[str, int] | None
+) -> Model:
+    with np.errstate(all="ignore"):
+        return fit_model(structure, tiles.block(rows, tiles.columns), seed, sizes)

@@ -1,0 +1,1 @@
+"""Networks that say which production to try."""

@@ -1,0 +1,57 @@
+"""What every model of a whole block can do."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.grammar.structure import Path, Structure
+from ngsi.matrix.observe.cells import Cells
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """What a model expects of the cells of some rows, given those that were observed."""
+
+    codes: Array | None
+    signal: Array
+    variance: Array
+    """Of a cell that was not observed, noise included. It broadcasts against ``signal``."""
+
+
+class Model(ABC):
+    """A structure fitted to a training block."""
+
+    @abstractmethod
+    def score_rows(self, block: Cells) -> Array:
+        """The log density of each new row, over the training columns."""
+
+    @abstractmethod
+    def score_columns(self, block: Cells) -> Array:
+        """The log density of each new column over the training rows, with its noise level integrated out.
+
+        It is a density over the column's orthonormal contrasts, so its unknown offset plays no part.
+        """
+
+    @abstractmethod
+    def expect(self, block: Cells) -> Expectation:
+        """The posterior for new rows."""
+
+    @abstractmethod
+    def components(self, structure: Structure) -> dict[Path, Array]:
+        """What a guider should see of each open ``G``."""
+
+    def weakness(self) -> str:
+        """Why some production of the structure adds nothing, if the fit shows that."""
+        return ""
+
+    def scenarios(self, positions: Array | None, count: int) -> tuple[Array, Array, Array]:
+        """Likely departures of new rows from the column means, for use as log-scales.
+
+        Returns the departures (count or 1, scenarios, columns), their log weights, and the variance that
+        they explain in each column.
+        """
+        return np.zeros((1, 1, 1)), np.zeros(1), np.zeros(1)

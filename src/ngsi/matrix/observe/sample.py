@@ -1,0 +1,43 @@
+"""The rows and columns that stand for a large matrix."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ngsi.matrix.algebra.arrays import Array, Matrix
+
+SAMPLE_SIDE = 2000
+SAMPLE_CELLS = 1_000_000
+RUN = 25
+"""A sample is made of runs of this many neighbours, so that chains survive it."""
+
+
+def sample(values: Matrix, seed: int) -> tuple[Array, Array]:
+    """The rows and columns to search on: all of them, unless the matrix is large."""
+    rows, columns = values.shape
+    sparse = not isinstance(values, np.ndarray)
+    cells = SAMPLE_CELLS * (2 if sparse else 1)
+    short = min(rows, columns, int(np.sqrt(SAMPLE_CELLS)))
+    long = min(max(rows, columns), SAMPLE_SIDE, cells // short)
+    wanted_rows, wanted_columns = (long, short) if rows >= columns else (short, long)
+    rng = np.random.default_rng([seed, 1])
+    found = _runs(rows, wanted_rows, rng), _runs(columns, wanted_columns, rng)
+    if not isinstance(values, np.ndarray) or (wanted_rows, wanted_columns) == values.shape:
+        return found
+    return _well_observed(values, *found)
+
+
+def _well_observed(values: Array, rows: Array, columns: Array) -> tuple[Array, Array]:
+    """Drop lines that the sample all but misses. They would pass for lines without noise, and add factors."""
+    seen = ~np.isnan(values[np.ix_(rows, columns)])
+    by_row, by_column = (seen.mean(axis=axis) > 0.05 * seen.mean() for axis in (1, 0))
+    rows = rows[by_row] if by_row.sum() >= 4 else rows
+    return rows, columns[by_column] if by_column.sum() >= 2 else columns
+
+
+def _runs(count: int, wanted: int, rng: np.random.Generator) -> Array:
+    if count <= wanted:
+        return np.arange(count)
+    edges = np.linspace(0, count, wanted // RUN + 1).astype(int)
+    starts = rng.integers(edges[:-1], edges[1:] - RUN + 1)
+    return (starts[:, None] + np.arange(RUN)).ravel()

@@ -1,0 +1,1 @@
+"""From a user's numbers to the columns to model, and back."""

@@ -1,0 +1,187 @@
+"""The choice of a divisor for each column.
+
+Z-scoring distorts loadings: the columns of a rank-one matrix all become +1 or -1, which is two clusters.
+A column's noise level carries its unit but not its loading, so that is what ``scale="auto"`` divides by,
+and only when the columns appear to be in different units.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ngsi.matrix.algebra.arrays import Array, Sparse
+from ngsi.matrix.observe.cells import Cells
+from ngsi.matrix.prepare.screening import column_blocks, row_blocks, sample_rows
+from ngsi.matrix.starts.spectrum import Spectrum, decompose
+
+SCALES = ("auto", "columns", "global", "none")
+LEAST_SHARE = 1e-3
+"""The least noise level, as a share of a column's standard deviation."""
+MOST_FACTORS, SCOUTED_COLUMNS = 60, 1000
+BY_NOISE = "The columns appear to be in different units, so each was rescaled by its own noise level."
+BY_SPREAD = "Each column was rescaled to a standard deviation of 1."
+
+
+def choose_scale(matrix: Array, median: Array, steps: Array, mode: str) -> tuple[Array, Array, list[str]]:
+    """Each column's centre and divisor, and notes on the choice."""
+    centre, spread = _moments(matrix, median)
+    if mode == "columns":
+        return centre, spread, [BY_SPREAD]
+    if mode == "auto" and not one_short_grid(matrix, steps):
+        share = _unit_shares(matrix, centre, spread)
+        if share is not None:
+            return (
+                centre,
+                spread * (share * _root_mean_square(1 / share)),
+                [BY_NOISE if np.ptp(share) else BY_SPREAD],
+            )
+    return centre, *_common_scale(spread, mode)
+
+
+def choose_sparse_scale(matrix: Sparse, whole: bool, mode: str) -> tuple[Array, list[str]]:
+    """Divisors for a CSR matrix, where the size of a column's stored values is the only sign of its unit."""
+    height, width = matrix.shape
+    largest = np.zeros(width)
+    np.maximum.at(largest, matrix.indices, np.abs(matrix.data))
+    relative = matrix.data / largest[matrix.indices]
+    total, squares = (np.bincount(matrix.indices, power, width) for power in (relative, relative**2))
+    spread = largest * np.sqrt(np.maximum(squares / height - (total / height) ** 2, 1e-24))
+    if mode == "columns":
+        return spread, [BY_SPREAD]
+    typical = largest * np.sqrt(squares / np.bincount(matrix.indices, minlength=width))
+    if mode == "auto" and not whole and np.abs(np.log(typical / np.median(typical))).max() > np.log(100):
+        note = (
+            "The columns appear to be in different units, so each was rescaled by its non-zero values' size."
+        )
+        return typical * _root_mean_square(spread / typical), [note]
+    return _common_scale(spread, mode)
+
+
+def _common_scale(spread: Array, mode: str) -> tuple[Array, list[str]]:
+    common = _root_mean_square(spread)
+    notes = []
+    if mode != "auto" and spread.min() < 1e-4 * spread.max():
+        notes.append(
+            f'With scale="{mode}", some columns are drowned out by others over 10,000 times as large.'
+        )
+    if mode != "none":
+        return np.full(len(spread), common), notes
+    if 1e-3 < common < 1e3:
+        return np.ones(len(spread)), notes
+    return np.full(len(spread), common), [
+        *notes,
+        f"All values were divided by {common:.3g} to keep the fit accurate.",
+    ]
+
+
+def _root_mean_square(values: Array) -> float:
+    return float(values.max() * np.sqrt(np.mean((values / values.max()) ** 2)))
+
+
+def _moments(matrix: Array, median: Array) -> tuple[Array, Array]:
+    """Column means and standard deviations, whatever the units and offsets."""
+    reach = np.maximum(np.fmax.reduce(matrix) - median, median - np.fmin.reduce(matrix))
+    reach = np.where(reach > 0, reach, 1.0)
+    count, total, squares = np.zeros((3, matrix.shape[1]))
+    for block in row_blocks(matrix):
+        relative = matrix[block] - median
+        relative /= reach
+        gaps = np.isnan(relative)
+        relative[gaps] = 0
+        count += len(gaps) - gaps.sum(axis=0)
+        total += relative.sum(axis=0)
+        squares += np.einsum("ij,ij->j", relative, relative)
+    mean = total / count
+    variance = squares / count - mean**2
+    return median + reach * mean, reach * np.sqrt(np.where(variance > 0, variance, 1.0))
+
+
+def one_short_grid(matrix: Array, steps: Array) -> bool:
+    """Whether all columns share one short scale of levels, as votes, ratings, pixels and small counts do."""
+    known = steps[steps > 0]
+    if len(known) < 0.8 * len(steps) or np.mean(np.isclose(known / known.min(), 1)) < 0.8:
+        return False
+    levels = (np.fmax.reduce(matrix) - np.fmin.reduce(matrix)) / known.min()
+    return bool(levels.max() <= min(256, 3 * np.median(levels)))
+
+
+class _Noise(NamedTuple):
+    """What a factor analysis says of each column's noise."""
+
+    share: Array
+    """The noise level, as a share of the column's standard deviation."""
+    error: Array
+    """The standard error of the share's logarithm."""
+    freedom: Array
+    rank: Array
+
+
+def _unit_shares(matrix: Array, centre: Array, spread: Array) -> Array | None:
+    """Each column's divisor, as a share of its standard deviation; None if one scale suits them all."""
+    if len(spread) > 2 * SCOUTED_COLUMNS:
+        # Columns taken evenly from the smallest to the largest are enough to show that all share a unit.
+        some = np.sort(np.argsort(spread)[np.linspace(0, len(spread) - 1, SCOUTED_COLUMNS).astype(int)])
+        if _unit_shares(matrix[:, some], centre[some], spread[some]) is None:
+            return None
+    blocks = [
+        _noise_levels((sample_rows(matrix, block) - centre[block]) / spread[block])
+        for block in column_blocks(len(spread))
+    ]
+    return _share_if_units_differ(_Noise(*map(np.concatenate, zip(*blocks, strict=True))), spread)
+
+
+def _share_if_units_differ(noise: _Noise, spread: Array) -> Array | None:
+    share, error, freedom, rank = noise
+    log_spread, log_share = np.log(spread), np.log(share)
+    if np.median(share) < 3 * LEAST_SHARE:
+        # Without noise, the only sign of units is that the columns differ more than random loadings would.
+        offset = log_spread - np.median(log_spread)
+        alike = np.median(np.abs(offset)) < 0.3 + 0.7 / np.median(rank).clip(1)
+        plausible = alike and offset.min() > -9 and offset.max() < 3
+        return None if plausible else np.ones(len(spread))
+
+    offset = log_spread + log_share - np.median(log_spread + log_share)
+    sampling = 1 / np.mean(error**-2)
+    excess = np.average(offset**2, weights=error**-2) - sampling * (1 + 4 * np.sqrt(2 / len(spread)))
+    allowance = 0.12 + 2.5 / freedom
+    stray = np.abs(offset) > 3 * allowance + 4 * error
+    if excess < np.median(allowance) ** 2 and not stray.any():
+        return None
+    # A change of unit moves a column's signal with its noise. If dividing by the noise would make the
+    # signals less alike, the columns share a unit and are merely noisy to different degrees.
+    log_signal = log_spread + np.log(np.maximum(1 - share**2, 0.1)) / 2
+    far = np.abs(log_spread - np.median(log_spread)).max() > np.log(30)
+    if np.var(log_signal - offset) > np.var(log_signal) and not far:
+        return None
+    # Dividing by a poor estimate would make heavy tails, so lean on the standard deviation as far as need be.
+    middle = np.median(log_share)
+    real_variance = max(float(np.var(log_share)) - sampling, 1e-6)
+    trust = np.sqrt(real_variance / (real_variance + error**2))
+    return np.asarray(np.exp(middle + np.maximum(trust * (log_share - middle), -2.3)))
+
+
+def factor_fit(scores: Array) -> tuple[Spectrum, Array]:
+    """A factor analysis of roughly standardised columns, and what it predicts of each cell, gaps included."""
+    cells = Cells.of(scores)
+    spectrum = decompose(replace(cells, floor=np.full(cells.shape[1], LEAST_SHARE**2)), most=MOST_FACTORS)
+    left = spectrum.left[:, : spectrum.rank]
+    return spectrum, left @ (left.T @ spectrum.filled) + cells.means
+
+
+def _noise_levels(scores: Array) -> _Noise:
+    spectrum, signal = factor_fit(scores)
+    count = (~np.isnan(scores)).sum(axis=0)
+    freedom = np.maximum(count - 1 - spectrum.rank, 1)
+    residual = np.nan_to_num(scores - signal)
+    size, square = (power.sum(axis=0) / count.clip(1) for power in (np.abs(residual), residual**2))
+    unsteadiness = square / np.maximum(size**2, 1e-30) - 1
+    # The mean absolute residual is nearly as precise as the mean square, and far steadier in heavy tails.
+    share = np.sqrt(spectrum.noise * np.pi / 2 / np.maximum(1 + unsteadiness, 1)).clip(LEAST_SHARE)
+    error = np.sqrt(np.maximum(unsteadiness, max(np.median(unsteadiness), 0.57)) / freedom)
+    # A column that is nearly all one value, or all gaps, in this sample says nothing of its noise.
+    unknown = (count < 3) | (np.fmax.reduce(scores) == np.fmin.reduce(scores))
+    share[unknown], error[unknown] = np.median(share), 1.0
+    return _Noise(share, error, freedom, np.full(len(count), spectrum.rank))

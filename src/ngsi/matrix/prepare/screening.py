@@ -1,0 +1,195 @@
+"""Cheap looks at a dense matrix for wild cells, sentinels, copied rows, grids and skew.
+
+Squares are avoided until the units are known, since the values may be as large as 1e200. Statistics come
+from a sample of rows, and passes over the whole matrix go block by block to keep temporaries small.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ngsi.matrix.algebra.arrays import Array
+
+BLOCK_CELLS = 500_000
+BLOCK_COLUMNS = 500
+MOST_NAMED = 10
+SENTINELS = (
+    *(sign * (10.0**digits - 1) for digits in range(1, 10) for sign in (-1, 1)),
+    *(-1.0, -99.9, -99.99, 999.9, -999.9, -999.25, 9999.9, 32767.0, -32768.0, 65535.0, 1e20, 1e30, -1e30),
+)
+
+
+@dataclass(frozen=True)
+class Places:
+    """Names rows, columns and cells in notes: by label, or else by position from 0."""
+
+    row_labels: Sequence[Any] | None = None
+    column_labels: Sequence[Any] | None = None
+
+    def cell(self, row: int, column: int) -> str:
+        return f"row {_label(self.row_labels, row)}, column {_label(self.column_labels, column)}"
+
+    def first(self, mask: Array) -> str:
+        return self.cell(*divmod(int(mask.argmax()), mask.shape[1]))
+
+    def rows(self, found: Array, kind: str = "") -> str:
+        names = [_label(self.row_labels, row) for row in found[:MOST_NAMED]]
+        return _listing(len(found), f"{kind} row", names, ", ")
+
+    def columns(self, found: Array, kind: str = "") -> str:
+        names = [_label(self.column_labels, column) for column in found[:MOST_NAMED]]
+        return _listing(len(found), f"{kind} column", names, ", ")
+
+    def cells(self, found: Array) -> str:
+        return _listing(len(found), "wild cell", [self.cell(*cell) for cell in found[:MOST_NAMED]], "; ")
+
+
+def _label(labels: Sequence[Any] | None, position: int) -> str:
+    label = position if labels is None else labels[position]
+    return repr(str(label)) if isinstance(label, str) else str(label)
+
+
+def _listing(count: int, noun: str, names: list[str], separator: str) -> str:
+    more = [f"and {count - len(names):,} more"] if count > len(names) else []
+    return f"{count:,} {noun.strip()}{'s' * (count != 1)} ({separator.join(names + more)})"
+
+
+def row_blocks(matrix: Any, width: int | None = None) -> Iterator[slice]:
+    height = max(1, BLOCK_CELLS // max(1, width or matrix.shape[1]))
+    return (slice(start, start + height) for start in range(0, matrix.shape[0], height))
+
+
+def column_blocks(width: int) -> list[slice]:
+    count = -(-width // BLOCK_COLUMNS)
+    return [slice(width * block // count, width * (block + 1) // count) for block in range(count)]
+
+
+def sample_rows(matrix: Array, columns: slice = slice(None)) -> Array:
+    """The whole of a small matrix, or a fixed random choice of rows. Never write to it."""
+    count = int(np.clip(BLOCK_CELLS // matrix.shape[1], 300, 4000))
+    if len(matrix) <= 2 * count:
+        return matrix[:, columns]
+    return matrix[np.sort(np.random.default_rng(0).choice(len(matrix), count, replace=False)), columns]
+
+
+def whole_numbers(values: Array) -> bool:
+    return bool(np.all((values == np.rint(values)) & (np.abs(values) < 2**40), where=~np.isnan(values)))
+
+
+def column_profile(matrix: Array) -> tuple[Array, Array, Array]:
+    """Each column's median, a spread that ignores its farthest tenth (0 if unknown), and its grid step."""
+    blocks = [_profile(sample_rows(matrix, block)) for block in column_blocks(matrix.shape[1])]
+    median, spread, steps = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
+    for column in np.flatnonzero(np.isnan(median)):
+        median[column] = np.nanmedian(matrix[:, column])
+    return median, spread, steps
+
+
+def _profile(sample: Array) -> tuple[Array, Array, Array]:
+    each = np.arange(sample.shape[1])
+    ordered = np.sort(sample, axis=0)
+    count = (~np.isnan(ordered)).sum(axis=0)
+    median = ordered[count // 2, each]
+    distance = np.sort(np.abs(ordered - median), axis=0)
+    spread = distance[np.minimum(count * 9 // 10, count - 2).clip(0), each] / 1.645
+    # In a column that is nearly all one value, the others say what is ordinary.
+    others = (distance > 0).sum(axis=0)
+    typical_other = np.where(others >= 3, distance[(count - 1 - others // 2).clip(0), each], 0)
+    spread = np.where(count >= 4, np.where(others > count // 4, spread, typical_other), 0)
+
+    gaps = np.diff(ordered, axis=0)
+    steps = np.min(gaps, axis=0, where=gaps > 0, initial=np.inf)
+    tied = (gaps == 0).any(axis=0) & np.isfinite(steps)
+    with np.errstate(over="ignore", invalid="ignore"):
+        multiples = gaps[:, tied] / steps[tied]
+        tied[tied] = ~(np.abs(multiples - np.rint(multiples)) > 0.01).any(axis=0)
+    return median, spread, np.where(tied, steps, 0)
+
+
+def original_rows(matrix: Array, seen: Array, spread: Array, steps: Array) -> Array:
+    """For each row, the first row that equals it, if the copies look like repeated records; else itself.
+
+    A copy of a held-out row in the training rows would pass for structure. But a few distinct rows, each
+    repeated many times, are noise-free clusters, and rows of a few coarse values match by chance. Both
+    are left alone.
+    """
+    itself = np.arange(len(matrix))
+    if steps.all() and np.log(np.maximum(spread / steps, 1)).sum() < 2 * np.log(len(matrix)):
+        return itself
+    weights = np.random.default_rng(0).integers(2**63, size=matrix.shape[1], dtype=np.uint64) * 2 + 1
+    bits = matrix.view(np.uint64)
+    keys = np.concatenate([(bits[block] ^ (bits[block] >> 31)) @ weights for block in row_blocks(matrix)])
+    _, first, group, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+    original = np.where(seen, first[group], itself)
+    copies = np.flatnonzero(original != itself)
+    distinct = seen.sum() - len(copies)
+    stacked = np.ptp(counts[seen[first]]) == 0
+    if distinct < 20 or (distinct < min(seen.sum() / 5, 100) and not stacked):
+        return itself
+    for block in row_blocks(copies, matrix.shape[1]):
+        rows = copies[block]
+        differ = rows[(bits[rows] != bits[original[rows]]).any(axis=1)]
+        original[differ] = differ
+    return original
+
+
+def sentinel_notes(matrix: Array, low: Array, high: Array) -> list[str]:
+    """Notes on values that look like a code for missing: round, repeated, at an extreme, and well apart."""
+    extremes = np.concatenate([low, high])
+    extremes = extremes[~np.isnan(extremes)]
+    if not len(extremes):
+        return []
+    notes, some_rows = [], sample_rows(matrix)
+    for value in sorted({*extremes[np.isin(extremes, SENTINELS)], extremes.min(), extremes.max()}):
+        if not _is_round(value):
+            continue
+        sample = some_rows[:, np.flatnonzero((low == value) | (high == value))[:BLOCK_COLUMNS]]
+        hits = sample == value
+        rest = np.where(hits, np.nan, sample)
+        rest_low, rest_high = np.fmin.reduce(rest), np.fmax.reduce(rest)
+        gap, span = np.maximum(rest_low - value, value - rest_high), rest_high - rest_low
+        if value not in SENTINELS:
+            apart, needed = gap / 3 > span, 5.0
+        elif abs(value) < 99:
+            apart, needed = (gap >= span / 2) & (gap > 1), max(5, 0.02 * sample.size)
+        else:
+            apart, needed = gap >= span / 2, 1 if abs(value) >= 999 else 2
+        # Noise-free groups also repeat their extremes, but a code for missing is seldom the commonest value.
+        count = hits[:, apart & (span > 0) & (hits.mean(axis=0) < 0.7)].sum()
+        if count >= needed and 2 * count > hits.sum():
+            notes.append(
+                f"The value {value:.15g} lies far from the rest and may be a sentinel for missing. "
+                f"If so, pass missing={value:.15g} (--missing={value:.15g})."
+            )
+    return notes
+
+
+def _is_round(value: float) -> bool:
+    """Whether someone could have typed it: whole, or short, if need be in single precision."""
+    short = float(f"{value:.5g}")
+    with np.errstate(over="ignore"):
+        return value % 1 == 0 or value in (short, round(float(value), 2), float(np.float32(short)))
+
+
+def skew_notes(centred: Array) -> list[str]:
+    """A suggestion to take logarithms, for centred columns of data that is never negative."""
+    sample = sample_rows(centred, slice(None, None, 1 + centred.shape[1] // BLOCK_COLUMNS))
+    low, high = np.fmin.reduce(sample), np.fmax.reduce(sample)
+    # A logarithm does nothing for a column of two values.
+    sample = sample[:, ((sample > low) & (sample < high)).any(axis=0)]
+    if not sample.size:
+        return []
+    sample = sample / np.fmax.reduce(np.abs(sample))
+    squares = sample * sample
+    skew = np.nanmean(squares * sample, axis=0) / np.nanmean(squares, axis=0) ** 1.5
+    typical = float(np.median(skew))
+    if typical < 1.5:
+        return []
+    return [
+        f"The values are strongly skewed (median skewness {typical:.1f}). "
+        "Their logarithm may show the structure better: pass log=True (--log)."
+    ]

@@ -1,0 +1,146 @@
+"""Wild cells: the few that are far outside both their row and their column, such as typing errors."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.prepare.scale import factor_fit
+from ngsi.matrix.prepare.screening import BLOCK_CELLS, column_profile, row_blocks, sample_rows
+
+SUSPECT, APPROACH = 3.0, 0.65
+NEAREST_ROWS, MOST_CHECKED = 4, 500
+
+
+def wild_cells(matrix: Array, median: Array, spread: Array) -> Array:
+    """Their positions, (count, 2), given each column's median and robust spread."""
+    spread = np.where(spread > 0, spread, np.inf)
+    wild = _far_cells(matrix, median, spread)
+    if not len(wild) or matrix.size > 2 * BLOCK_CELLS:
+        return wild
+    # Whatever made those cells probably made milder ones too, which show once the signal is removed.
+    with np.errstate(over="ignore"):
+        scores = ((matrix - median) / spread).clip(-1e50, 1e50)
+    suspects = _within_rows(np.abs(scores)) > SUSPECT
+    residual = scores - factor_fit(np.where(suspects, np.nan, scores))[1]
+    middle, noise, _ = column_profile(residual)
+    milder = _far_cells(residual, middle, np.maximum(noise, 1e-3), 0.8)
+    wild = np.unique(np.concatenate([wild, milder[suspects[milder[:, 0], milder[:, 1]]]]), axis=0)
+    return wild[~_shared_with_a_similar_row(scores, wild)]
+
+
+@dataclass
+class WildScreen:
+    """Finds wild cells in further rows, each on its own, by the standard of a matrix that is rid of them."""
+
+    median: Array
+    spread: Array
+    limit: float
+    reach: Array
+    """Each column's largest distance in that matrix. What the fit took in is never wild."""
+
+    @classmethod
+    def of(cls, matrix: Array) -> WildScreen:
+        median, spread, _ = column_profile(matrix)
+        spread = np.where(spread > 0, spread, np.inf)
+        bulk = _bulk(matrix, median, spread)
+        ends = np.array([np.fmin.reduce(matrix), np.fmax.reduce(matrix)])
+        limit = _past_the_tail(bulk, _limit(bulk, len(matrix)))
+        return cls(median, spread, limit, _distances(ends, median, spread).max(axis=0))
+
+    def masked(self, rows: Array) -> Array:
+        """The rows with NaN in place of their wild cells."""
+        distance = _distances(rows, self.median, self.spread)
+        wild = (_within_rows(distance) > self.limit) & (APPROACH * distance > self.reach)
+        return np.where(wild, np.nan, rows)
+
+
+def _shared_with_a_similar_row(scores: Array, wild: Array) -> Array:
+    """Which far cells mark a small group: a row that is alike in all else has much the same value there.
+
+    The very same value does not count, since that is what a sentinel looks like.
+    """
+    calm = np.nan_to_num(scores).clip(-SUSPECT, SUSPECT)
+    calm[wild[:, 0], wild[:, 1]] = 0
+    lengths = (calm**2).sum(axis=1)
+    shared = np.zeros(len(wild), bool)
+    for at, (row, column) in enumerate(wild[:MOST_CHECKED]):
+        others = wild[wild[:, 1] == column, 0]
+        apart = np.abs(scores[others, column] - scores[row, column])
+        mates = others[(apart > 0) & (apart < 0.2 * abs(scores[row, column]))]
+        if len(mates):
+            distance = lengths - 2 * calm @ calm[row]
+            shared[at] = (distance < distance[mates].min()).sum() <= NEAREST_ROWS
+    return shared
+
+
+def _far_cells(matrix: Array, median: Array, spread: Array, leniency: float = 1.0) -> Array:
+    """The cells past a limit on their distance, measured against their column and then their row.
+
+    The limit is extrapolated from the bulk of the cells. It is about 7 standard deviations where the bulk
+    is Gaussian and hundreds where it is heavy-tailed, so that real heavy tails are left to the grammar.
+    """
+    nothing = np.empty((0, 2), int)
+    limit = leniency * _limit(_bulk(matrix, median, spread), len(matrix))
+    if np.isinf(limit):
+        return nothing
+    found, sizes = [nothing], [np.empty(0)]
+    for block in row_blocks(matrix):
+        distance = _distances(matrix[block], median, spread)
+        suspects = np.flatnonzero((distance > APPROACH * limit).any(axis=1))
+        distance = _within_rows(distance[suspects])
+        rows, columns = np.nonzero(distance > APPROACH * limit)
+        found.append(np.column_stack([suspects[rows] + block.start, columns]))
+        sizes.append(distance[rows, columns])
+    size = np.concatenate(sizes)
+    wild = np.concatenate(found)[size > _past_the_tail(size, limit)]
+    # Many far cells in one column are a group of their own, and many in one row are a far row.
+    in_column, in_row = (np.bincount(wild[:, axis])[wild[:, axis]] for axis in (1, 0))
+    few = (in_column <= max(3, 0.08 * len(matrix))) & (in_row <= max(2, 0.4 * matrix.shape[1]))
+    return np.asarray(wild[few])
+
+
+def _distances(rows: Array, median: Array, spread: Array) -> Array:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.asarray(np.abs(rows - median) / spread)
+
+
+def _bulk(matrix: Array, median: Array, spread: Array) -> Array:
+    """The distances of a sample of the cells, against their column and then their row."""
+    rows = sample_rows(matrix)
+    distance = _distances(rows[:: 1 + rows.size // (2 * BLOCK_CELLS)], median, spread)
+    return np.asarray(_within_rows(distance)[distance > 0])
+
+
+def _limit(bulk: Array, height: int) -> float:
+    if len(bulk) < 8:
+        return np.inf
+    inner, outer = np.quantile(bulk, [0.7, 0.95], method="lower")
+    # The spread of a short column is itself uncertain.
+    return float(max(outer, 1.96) * np.clip(outer / inner, 1.89, 1e3) ** 4 / 3.5 * (1 + (15 / height) ** 2))
+
+
+def _past_the_tail(sizes: Array, limit: float) -> float:
+    """The limit, or one far beyond the end of the tail if more cells crowd up to it than lie past it."""
+
+    def crowded(at: float) -> bool:
+        return bool(((sizes > APPROACH * at) & (sizes <= at)).sum() > max(5, (sizes > at).sum()))
+
+    if not crowded(limit):
+        return limit
+    while crowded(limit):
+        limit /= APPROACH
+    return 4 * limit
+
+
+def _within_rows(distance: Array) -> Array:
+    """Distances relative to their row's own typical one, where that is larger than usual."""
+    count = (~np.isnan(distance)).sum(axis=1)
+    ordered, each, middle = np.sort(distance, axis=1), np.arange(len(distance)), (count - 1) // 2
+    # A row that is far out in many of its columns, like a spectrum with an extra peak, is a real row.
+    upper = np.maximum(middle, np.minimum(count * 9 // 10, count - 5))
+    typical = np.maximum(ordered[each, middle] / 0.675, ordered[each, upper] / 1.645)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(distance / np.fmax(typical, 1)[:, None])

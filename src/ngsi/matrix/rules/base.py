@@ -1,0 +1,196 @@
+"""What a rule of the grammar must say about itself. No code outside this package asks which it has."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ngsi.matrix import policy
+from ngsi.matrix.algebra.arrays import Array, Shape
+from ngsi.matrix.algebra.evidence import Evidence, Observations
+from ngsi.matrix.grammar.structure import Path, Structure
+from ngsi.matrix.model import Model
+from ngsi.matrix.models.smoothing import independent
+from ngsi.matrix.models.tiles import Tiles
+from ngsi.matrix.observe.cells import Cells
+from ngsi.matrix.outcome import Summary
+from ngsi.matrix.priors.base import Prior
+from ngsi.matrix.priors.gaussian import Form, Gaussian
+from ngsi.matrix.starts.residual import Residual
+from ngsi.matrix.starts.spectrum import Spectrum
+
+
+class Trait(NamedTuple):
+    """The claim that one production makes, where it stands in a structure."""
+
+    rule: Rule
+    axis: str
+    """What it is about: "row", "column", "cell" (both of them) or "hidden" (neither)."""
+    nested: bool
+    """Whether it is about the factor of a product rather than the data themselves."""
+    in_scale: bool
+    """Whether it is about magnitudes, inside ``s(·)``."""
+
+    @property
+    def line(self) -> str:
+        return "hidden dimension" if self.axis == "hidden" else self.axis
+
+
+class Drawing(Protocol):
+    """What a rule may ask of a simulation."""
+
+    rng: np.random.Generator
+    persistence: float
+    density: float
+    concentration: float | None
+
+    def size_at(self, path: Path) -> int: ...
+
+    def node(self, node: Structure, shape: Shape, path: Path, noise: float | None = None) -> Array: ...
+
+
+class Growing(Protocol):
+    """What a rule may ask of the fit of one factor."""
+
+    @property
+    def rng(self) -> np.random.Generator: ...
+
+    def size_of(self, rule: FactorRule) -> int | None:
+        """The size that the user fixed."""
+
+    def fit(self, structure: Structure, cells: Cells) -> Model: ...
+
+    def expand(self, node: Structure, parent: Gaussian, evidence: Evidence) -> Prior: ...
+
+    def product(
+        self, node: Structure, seen: Observations, evidence: Evidence, mixing: Array | None = None
+    ) -> Prior:
+        """The prior of ``XY+G``. ``mixing`` fixes ``Y``."""
+
+
+class Rule(ABC):
+    """A production for rows. Its transpose, where that differs, comes with it."""
+
+    name: str
+    """Saved files hold it, so it never changes."""
+    form: Structure
+    """What a ``G`` becomes."""
+    claims: int
+    """How much more it claims than Gaussian factors do. Fewer claims win a near tie."""
+    figure: str
+    """The section of the report that shows it: a key of ``report.components.SECTIONS``."""
+    common_names: Sequence[tuple[str, str, str]] = ()
+    """Each is a name, that of the transpose, and the equivalent forms that go by it."""
+    needs_order = False
+    names_the_factors = False
+    """Whether its sentence, said of a factor, makes one about low rank needless."""
+    least_probability = policy.POSSIBLE
+    """What the guider must give it below the root, if it is to be tried."""
+
+    @abstractmethod
+    def draw(self, drawing: Drawing, node: Structure, shape: Shape, path: Path) -> Array:
+        """The signal of a node that has this rule at its top."""
+
+    @abstractmethod
+    def prior(
+        self, growing: Growing, node: Structure, parent: Gaussian, seen: Observations, evidence: Evidence
+    ) -> Prior:
+        """A start for the rows of a factor, which were so far fitted by ``parent``."""
+
+    def unrefined(self, node: Structure) -> Structure | None:
+        """A simpler node whose whole fit this one keeps, if there is one."""
+        return None
+
+    def refined(self, growing: Growing, node: Structure, prior: Prior) -> Prior:
+        """The prior of a node, from that of its ``unrefined`` one."""
+        return prior
+
+    def phrase(self, trait: Trait) -> str:
+        """A few words for a name."""
+        return f"{trait.axis} {self.name}"
+
+    @abstractmethod
+    def clause(self, trait: Trait, sizes: Mapping[str, int], factored: bool) -> str:
+        """Its meaning. ``factored`` says whether the structure has continuous factors."""
+
+
+class CellRule(Rule):
+    """A rule that ties cells together directly. Its one child has the shape of the data."""
+
+    @abstractmethod
+    def fit(self, cells: Cells, node: Structure, fit: Callable[[Structure, Cells], Model]) -> Model:
+        """The model of a block, with this rule at the root."""
+
+    def summarise(
+        self, node: Structure, tiles: Tiles, inner: Callable[[Array, Structure], Summary]
+    ) -> Summary:
+        """Its fit to a whole matrix. Unless it has a signal, that is each column's mean and variance."""
+        return independent(node, tiles)
+
+
+class FactorRule(Rule):
+    """A product of codes and loadings, across a hidden dimension."""
+
+    loadings_form: Form = "full"
+    """The covariance that the ``G`` beside it may have."""
+
+    @abstractmethod
+    def start(self, growing: Growing, spectrum: Spectrum, by_column: bool) -> tuple[Prior, Array]:
+        """A prior and first codes for the rows, or the columns, of a block."""
+
+    def size_name(self, axis: str) -> str:
+        return f"{axis}_{self.name}"
+
+    def draw(self, drawing: Drawing, node: Structure, shape: Shape, path: Path) -> Array:
+        (left, right), size = node.children, drawing.size_at(path)
+        return drawing.node(left, (shape[0], size), (*path, 0)) @ drawing.node(
+            right, (size, shape[1]), (*path, 1)
+        )
+
+    def prior(
+        self, growing: Growing, node: Structure, parent: Gaussian, seen: Observations, evidence: Evidence
+    ) -> Prior:
+        return growing.product(node, seen, evidence)
+
+
+class GroupRule(FactorRule):
+    """``XG+G``, where the letter ``X`` gives each row a discrete code."""
+
+    least_size = 1
+    noun: str
+    """What one of its groups is called."""
+
+    @property
+    def letter(self) -> Structure:
+        return self.form.children[0]
+
+    @abstractmethod
+    def draw_codes(self, drawing: Drawing, rows: int, size: int) -> Array: ...
+
+    def shown(self, codes: Array) -> Array:
+        """Planted codes, as ``simulate`` returns them."""
+        return codes
+
+    @abstractmethod
+    def find(
+        self, growing: Growing, points: Array, rank: int, residual: Residual, anchored: bool = False
+    ) -> tuple[Prior, Array]:
+        """A prior and codes for points with unit noise that span about ``rank`` dimensions.
+
+        ``anchored`` says that no offset is at hand, so a code of 0 must lie at 0.
+        """
+
+    @abstractmethod
+    def blank(self, size: int) -> Prior:
+        """A prior that has seen no data."""
+
+    def start(self, growing: Growing, spectrum: Spectrum, by_column: bool) -> tuple[Prior, Array]:
+        points, unseen = spectrum.points(by_column)
+        return self.find(growing, points, max(spectrum.rank, 1), Residual(False, unseen), by_column)
+
+
+def several(number: int | None, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}" if number else f"several {noun}s"

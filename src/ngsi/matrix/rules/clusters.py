@@ -1,0 +1,50 @@
+"""``G → MG+G``: a row is one of a few centres, plus noise. A draw looks like copies of a few rows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.grammar.structure import G, Leaf, Product
+from ngsi.matrix.priors.base import Prior
+from ngsi.matrix.priors.one_hot import OneHot
+from ngsi.matrix.rules.base import Drawing, GroupRule, Growing, Trait, several
+from ngsi.matrix.starts.clusters import find_clusters
+from ngsi.matrix.starts.residual import Residual
+
+M = Leaf("M")
+
+
+class ClusterRule(GroupRule):
+    name, form, claims, figure = "clusters", Product(M, G), 2, "clusters"
+    loadings_form, least_size, noun = "round", 2, "cluster"
+    common_names = (
+        ("clustering", "column clustering", "MG+G"),
+        ("clustered factors", "column clustered factors", "(MG+G)G+G"),
+        ("co-clustering", "co-clustering", "M(GM'+G)+G"),
+        ("BCTF", "BCTF", "(MG+G)(GM'+G)+G"),
+    )
+
+    def draw_codes(self, drawing: Drawing, rows: int, size: int) -> Array:
+        rng, concentration = drawing.rng, drawing.concentration
+        weights = None if concentration is None else rng.dirichlet(np.full(size, concentration))
+        return np.eye(size)[rng.choice(size, rows, p=weights)]
+
+    def shown(self, codes: Array) -> Array:
+        return codes.argmax(axis=1)
+
+    def find(
+        self, growing: Growing, points: Array, rank: int, residual: Residual, anchored: bool = False
+    ) -> tuple[Prior, Array]:
+        memberships, supported = find_clusters(points, residual, growing.size_of(self))
+        return OneHot.around(memberships, supported), memberships
+
+    def blank(self, size: int) -> Prior:
+        return OneHot(np.full(size, 1 / size))
+
+    def clause(self, trait: Trait, sizes: Mapping[str, int], factored: bool) -> str:
+        if trait.in_scale:
+            return f"groups of {trait.line}s are loud and quiet in the same places"
+        return f"the {trait.line}s fall into {several(sizes.get(self.size_name(trait.axis)), 'cluster')}"

@@ -1,0 +1,46 @@
+"""``G → BG+G``: a row is the sum of any subset of a few effects, plus noise."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ngsi.matrix import policy
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.grammar.structure import G, Leaf, Product
+from ngsi.matrix.priors.base import Prior
+from ngsi.matrix.priors.binary import Binary
+from ngsi.matrix.rules.base import Drawing, GroupRule, Growing, Trait, several
+from ngsi.matrix.starts.features import find_features
+from ngsi.matrix.starts.residual import Residual
+
+
+class FeatureRule(GroupRule):
+    name, form, claims, figure = "features", Product(Leaf("B"), G), 3, "features"
+    loadings_form, noun = "diagonal", "feature"
+    # They take several times as long to fit as other moves.
+    least_probability = 4 * policy.POSSIBLE
+    common_names = (
+        ("binary features", "column binary features", "BG+G"),
+        ("factors with binary features", "factors with column binary features", "(BG+G)G+G"),
+        ("binary matrix factorisation", "binary matrix factorisation", "B(GB'+G)+G"),
+    )
+
+    def draw_codes(self, drawing: Drawing, rows: int, size: int) -> Array:
+        return (drawing.rng.random((rows, size)) < drawing.density).astype(float)
+
+    def find(
+        self, growing: Growing, points: Array, rank: int, residual: Residual, anchored: bool = False
+    ) -> tuple[Prior, Array]:
+        features = find_features(points, rank, residual, growing.size_of(self), growing.rng, anchored)
+        return Binary.around(features), features
+
+    def blank(self, size: int) -> Prior:
+        return Binary(np.full(size, 0.3))
+
+    def clause(self, trait: Trait, sizes: Mapping[str, int], factored: bool) -> str:
+        if trait.in_scale:
+            return f"on/off features of the {trait.line}s set the size of the swings"
+        features = several(sizes.get(self.size_name(trait.axis)), "hidden on/off feature")
+        return f"each {trait.line} has its own selection of {features}"

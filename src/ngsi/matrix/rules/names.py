@@ -1,0 +1,58 @@
+"""What a structure is called, and what it means in plain words."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ngsi.matrix.grammar.structure import G, Structure
+from ngsi.matrix.rules.base import Trait
+from ngsi.matrix.rules.registry import LOW_RANK, RULES, ordered_axes, traits
+
+_IN_FULL = {
+    "BCTF": "Bayesian clustered tensor factorisation (BCTF)",
+    "dependent GSM": "a dependent Gaussian scale mixture (GSM)",
+    "column dependent GSM": "a dependent Gaussian scale mixture (GSM) of the columns",
+}
+_AXIS_ORDER = ("cell", "row", "column", "hidden")
+
+
+def name(structure: Structure) -> str:
+    """The common name of the structure, or else a short one composed from its productions."""
+    return _common_name(structure) or " + ".join(dict.fromkeys(map(_phrase, _claims(structure))))
+
+
+def describe(structure: Structure, sizes: Mapping[str, int] | None = None) -> str:
+    """The name and the meaning of the structure. ``sizes`` is as in ``Summary.sizes``."""
+    label = name(structure)
+    if structure == G:
+        return f"{label}: the cells look like independent noise around each column's mean"
+    if ordered_axes(structure) and _common_name(structure):
+        label = f"a {label}"
+    factored = any(_is_low_rank(trait) and not trait.in_scale for trait in traits(structure))
+    *others, last = dict.fromkeys(t.rule.clause(t, sizes or {}, factored) for t in _claims(structure))
+    return f"{_IN_FULL.get(label, label)}: {', '.join([*others, f'and {last}']) if others else last}"
+
+
+def _common_name(structure: Structure) -> str:
+    for turned, text in enumerate((str(structure), str(structure.T))):
+        for rule in RULES.values():
+            for *labels, forms in rule.common_names:
+                if text in forms.split():
+                    return labels[turned]
+    return "no structure" if structure == G else ""
+
+
+def _claims(structure: Structure) -> list[Trait]:
+    """The traits worth saying, rows before columns."""
+    found = list(traits(structure))
+    if any(t.rule.names_the_factors and not t.in_scale and t.axis in ("row", "column") for t in found):
+        found = [t for t in found if t.in_scale or not (_is_low_rank(t) and t.axis == "cell")]
+    return sorted(found, key=lambda trait: (trait.in_scale, _AXIS_ORDER.index(trait.axis)))
+
+
+def _is_low_rank(trait: Trait) -> bool:
+    return trait.rule.form == LOW_RANK
+
+
+def _phrase(trait: Trait) -> str:
+    return trait.rule.phrase(trait) + " in magnitude" * (trait.in_scale and not _is_low_rank(trait))

@@ -1,0 +1,98 @@
+"""The rules in use, and what they say of a structure."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ngsi.errors import InputError
+from ngsi.matrix.grammar.reader import Reader
+from ngsi.matrix.grammar.structure import G, Leaf, Product, Scaled, Structure, head, is_special
+from ngsi.matrix.priors.gaussian import Form
+from ngsi.matrix.rules.base import FactorRule, GroupRule, Rule, Trait
+
+RULES: dict[str, Rule] = {}
+PRODUCTIONS: dict[Structure, Rule] = {}
+"""What a ``G`` may become: each rule's form, and its transpose."""
+
+LOW_RANK = Product(G, G)
+
+
+def register(rule: Rule) -> None:
+    if rule.name in RULES or rule.form in PRODUCTIONS:
+        raise ValueError(f"A rule with the name {rule.name!r} or the form {rule.form} is already registered.")
+    RULES[rule.name] = PRODUCTIONS[rule.form] = PRODUCTIONS[rule.form.T] = rule
+
+
+def parse(text: str | Structure) -> Structure:
+    """Read a structure such as ``M(GM'+G)+G``. Spaces, lower case, ``ᵀ`` and ``^T`` are accepted."""
+    if isinstance(text, Structure):
+        return text
+    if not isinstance(text, str):
+        raise InputError(f"A structure is text such as 'MG+G', not {type(text).__name__}.")
+    letters = [str(leaf) for rule in RULES.values() for leaf in rule.form.children if is_special(leaf)]
+    return Reader(text, letters).read()
+
+
+def rule_at(node: Structure) -> Rule | None:
+    """The rule at the top of a node, or that of a letter. ``G`` has none."""
+    return PRODUCTIONS.get(head(node))
+
+
+def group_rule(node: Structure) -> GroupRule | None:
+    """The rule of a letter such as ``M`` or ``B'``; None for any other node."""
+    rule = rule_at(node) if is_special(node) else None
+    return rule if isinstance(rule, GroupRule) else None
+
+
+def has_factors(node: Structure) -> bool:
+    """Whether the node is a product of two fitted factors."""
+    return isinstance(node, Product) and isinstance(rule_at(node), FactorRule)
+
+
+def by_column(node: Structure) -> bool:
+    """Whether the production at the top of the node is a rule's transpose."""
+    return isinstance(node, Product) and is_special(node.right)
+
+
+def form_beside(partner: Structure) -> Form:
+    """The covariance that a ``G`` may have when it is multiplied by ``partner``."""
+    return rule.loadings_form if (rule := group_rule(partner)) else "full"
+
+
+def traits(
+    node: Structure, rows: str = "row", columns: str = "column", nested: bool = False, in_scale: bool = False
+) -> Iterator[Trait]:
+    """Each production's claim, outermost first."""
+    if isinstance(node, Leaf):
+        return
+    both = rows if columns == "hidden" else columns if rows == "hidden" else "cell"
+    axis = columns if by_column(node) else rows if by_column(node.T) else both
+    yield Trait(PRODUCTIONS[head(node)], axis, nested, in_scale)
+    if has_factors(node):
+        yield from traits(node.children[0], rows, "hidden", True, in_scale)
+        yield from traits(node.children[1], "hidden", columns, True, in_scale)
+    else:
+        for child in node.children:
+            yield from traits(child, rows, columns, nested, in_scale or isinstance(node, Scaled))
+
+
+def ordered_axes(structure: Structure) -> set[str]:
+    """The axes whose order the structure uses: "row", "column", or "hidden", which has none of its own."""
+    return {trait.axis for trait in traits(structure) if trait.rule.needs_order}
+
+
+def size_names(structure: Structure) -> list[str]:
+    """The sizes that a user may fix in this structure, outermost first."""
+    found = [trait for trait in traits(structure) if not trait.in_scale and trait.axis != "hidden"]
+    return list(
+        dict.fromkeys(
+            trait.rule.size_name(trait.axis)
+            for trait in found
+            if isinstance(trait.rule, GroupRule if trait.nested else FactorRule)
+        )
+    )
+
+
+def code_noun(kind: str) -> str:
+    """What one of the codes of a ``Side`` is called."""
+    return rule.noun if isinstance(rule := RULES.get(kind), GroupRule) else "factor"

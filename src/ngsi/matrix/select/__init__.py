@@ -1,0 +1,1 @@
+"""Folds, paired tests, and the search for the structure that they favour."""

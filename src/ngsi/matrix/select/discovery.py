@@ -1,0 +1,164 @@
+"""Searches the grammar for the structure of a prepared matrix."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+import ngsi.search
+from ngsi.errors import InputError
+from ngsi.matrix import policy
+from ngsi.matrix.algebra.arrays import Array, Matrix
+from ngsi.matrix.algebra.stacks import one_thread, threads
+from ngsi.matrix.fit.engine import Engine
+from ngsi.matrix.grammar.structure import G, Structure
+from ngsi.matrix.guide.guider import AXES, MatrixGuider, advise, load_guider
+from ngsi.matrix.observe.cells import Cells
+from ngsi.matrix.observe.sample import sample
+from ngsi.matrix.outcome import Candidate
+from ngsi.matrix.rules.moves import is_redundant
+from ngsi.matrix.rules.registry import PRODUCTIONS, ordered_axes
+from ngsi.matrix.select.domain import MatrixDomain
+from ngsi.matrix.select.folds import Folds
+from ngsi.matrix.select.margins import check_margins
+from ngsi.matrix.select.tasks import Problem
+from ngsi.matrix.select.trials import Trial, Trials
+from ngsi.matrix.select.workers import Workers, local_cores
+
+ORDERS = {"auto": {*AXES}, "rows": {"row"}, "columns": {"column"}, "both": {*AXES}, "none": set[str]()}
+
+
+@dataclass
+class Findings:
+    candidates: list[Candidate]
+    picked: Structure
+    notes: list[str]
+    complete: bool
+
+
+@contextmanager
+def open_trials(
+    values: Matrix,
+    steps: Array | None,
+    seed: int,
+    sizes: Mapping[str, int] | None = None,
+    n_jobs: int | None = None,
+    deadline: float | None = None,
+    progress: Callable[[str], None] | None = None,
+) -> Iterator[Trials]:
+    problem = Problem(
+        Folds.of(Cells.sampled(values, steps, *sample(values, seed)), seed), seed, dict(sizes or {})
+    )
+    workers = Workers(problem, n_jobs, deadline)
+    try:
+        with one_thread(), threads(local_cores(n_jobs)):
+            yield Trials(workers, progress)
+    finally:
+        workers.close()
+
+
+def search(
+    values: Matrix,
+    *,
+    seed: int = 0,
+    depth: int = 3,
+    guider: str | os.PathLike[str] | MatrixGuider | None = "default",
+    beam: int | None = None,
+    order: str = "auto",
+    deadline: float | None = None,
+    n_jobs: int | None = None,
+    steps: Array | None = None,
+    progress: Callable[[str], None] | None = None,
+) -> Findings:
+    """Grow structures from ``G`` until none is clearly better, the deadline passes or Ctrl-C is pressed."""
+    if isinstance(guider, str | os.PathLike):
+        guider = load_guider(guider)
+    notes, chains = [], ORDERS[order]
+    if chains and not isinstance(values, np.ndarray):
+        chains = set()
+        notes.append("Chains were not tried, because smoothing would make this sparse matrix dense.")
+    with open_trials(values, steps, seed, None, n_jobs, deadline, progress) as trials:
+        # Exhaustive search means every successor, even a chain across hidden dimensions.
+        domain = MatrixDomain(
+            trials, guider, depth, beam, chains | ({"hidden"} if guider is None and chains else set())
+        )
+        workers = trials.workers
+        if guider is None and depth > 1:
+            workers.tasks_ahead = policy.BEAM * 2 * len(PRODUCTIONS)
+        try:
+            ngsi.search.search(
+                domain,
+                [trials.root],
+                guider=None if guider is None else domain.guide,
+                should_stop=lambda: workers.out_of_time,
+            )
+            if not workers.stopped:
+                notes += check_margins(trials, steps is not None and bool(np.mean(steps > 0) > 0.5))
+        except KeyboardInterrupt:
+            workers.stopped = True
+        picked = trials.pick()
+        notes += _sampling_notes(trials, values)
+        if order == "auto":
+            notes += [
+                f"The order of the {axis}s carries information. If it is an accident of sorting, "
+                'order="none" (--order none) asks what else the table holds.'
+                for axis in sorted(ordered_axes(picked.structure) - {"hidden"})
+            ]
+        if workers.stopped:
+            notes.append("The search was stopped early, so this is the best structure so far.")
+        return Findings(trials.candidates(picked), picked.structure, notes, not workers.stopped)
+
+
+def compare(
+    values: Matrix,
+    structures: Sequence[Structure],
+    *,
+    seed: int = 0,
+    sizes: Mapping[str, int] | None = None,
+    steps: Array | None = None,
+) -> Findings:
+    """Score given structures beside ``G``. The pick is the simplest of them that the others do not beat."""
+    with open_trials(values, steps, seed, sizes) as trials:
+        given = [
+            trials.root if structure == G else Trial(structure, trials.root, 1) for structure in structures
+        ]
+        trials.run([trial for trial in given if trial is not trials.root], to_the_end=True)
+        usable = [trial for trial in given if trial.usable]
+        if not usable:
+            raise InputError(f"{given[0].structure} cannot be fitted to this matrix: {given[0].failure}.")
+        picked = trials.pick([trial for trial in usable if not trial.weakness] or usable)
+        return Findings(trials.candidates(picked), picked.structure, _sampling_notes(trials, values), True)
+
+
+def _sampling_notes(trials: Trials, values: Matrix) -> list[str]:
+    rows, columns = trials.workers.problem.folds.block.shape
+    if (rows, columns) == values.shape:
+        return []
+    return [
+        f"Structures were compared on a sample of {rows:,} rows and {columns:,} columns, kept in order. "
+        "The final fit covers every row and column."
+    ]
+
+
+def follow_guider(
+    values: Array, guider: str | os.PathLike[str] | MatrixGuider, *, depth: int = 3, seed: int = 0
+) -> Structure:
+    """Plain Algorithm 1: apply the guider's first choice at each leaf, with no score to overrule it."""
+    if isinstance(guider, str | os.PathLike):
+        guider = load_guider(guider)
+    engine = Engine(Cells.sampled(values, None, *sample(values, seed)), seed)
+    structure: Structure = G
+    with one_thread(), np.errstate(all="ignore"):
+        while structure.depth < depth:
+            advice = advise(guider, structure, engine.fit(structure).components(structure))
+            firsts = {path: max(own, key=own.__getitem__) for path, own in advice.items()}
+            choices = [(advice[path][form], structure.replace(path, form)) for path, form in firsts.items()]
+            choices = [(p, grown) for p, grown in choices if grown != structure and not is_redundant(grown)]
+            if not choices:
+                break
+            structure = max(choices, key=lambda choice: choice[0])[1]
+    return structure

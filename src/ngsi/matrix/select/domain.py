@@ -1,0 +1,163 @@
+"""The matrix grammar as a domain for ``ngsi.search``."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from ngsi.matrix import policy
+from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES
+from ngsi.matrix.grammar.structure import G, Leaf, Path, Structure, head
+from ngsi.matrix.guide.guider import Advice, MatrixGuider, StatisticsGuider, advise
+from ngsi.matrix.rules.moves import Move, is_redundant, moves, open_leaves
+from ngsi.matrix.rules.registry import LOW_RANK, PRODUCTIONS, by_column, has_factors, ordered_axes
+from ngsi.matrix.select.tasks import Problem
+from ngsi.matrix.select.trials import Trial, Trials
+from ngsi.search import Domain, Option, Step
+
+
+def advice(
+    problem: Problem, structure: Structure, index: int, guider: MatrixGuider, ordered: set[str]
+) -> dict[Path, Advice]:
+    """The guider's probabilities for each open leaf of a structure, from its fit to a fold."""
+    try:
+        with np.errstate(all="ignore"):
+            components = problem.engine(index)[0].fit(structure).components(structure)
+        found = advise(guider, structure, components, ordered)
+        # A sorted table looks like a chain, which hides whatever else it holds. So look again, shuffled.
+        sorted_ones = {
+            path: components[path]
+            for path, own in found.items()
+            if sum(own[form] for form in own if ordered_axes(form)) > policy.SEEMS_ORDERED
+        }
+        for path, shuffled in advise(guider, structure, sorted_ones, ()).items():
+            found[path] = {form: max(found[path][form], 0.5 * shuffled[form]) for form in shuffled}
+    except NUMERICAL_FAILURES:
+        return {}
+    if structure != G and not isinstance(guider, StatisticsGuider):
+        # Other guiders have never seen a fitted factor, so nothing they say of one rules a move out.
+        return {path: {form: max(own[form], policy.POSSIBLE) for form in own} for path, own in found.items()}
+    return found
+
+
+class MatrixDomain(Domain[Trial, Move]):
+    def __init__(
+        self, trials: Trials, guider: MatrixGuider | None, depth: int, beam: int | None, ordered: set[str]
+    ) -> None:
+        self.trials, self.guider, self.depth, self.beam, self.ordered = trials, guider, depth, beam, ordered
+        self._picked = trials.root
+
+    def moves(self, state: Trial) -> list[Move]:
+        return [
+            move
+            for move in moves(state.structure)
+            if move.result.depth <= self.depth and ordered_axes(move.result) <= self.ordered
+        ]
+
+    def key(self, state: Trial, move: Move) -> Structure:
+        return move.result
+
+    def guide(self, states: Sequence[Trial], options: Sequence[Sequence[Move]]) -> list[list[float]]:
+        growing = [(state.structure, 0) for state in states if state.structure.depth < self.depth]
+        known = dict(self.trials.workers.map(advice, growing, self.guider, self.ordered))
+        return [
+            [self._probability(state, move, known.get((state.structure, 0), {})) for move in own]
+            for state, own in zip(states, options, strict=True)
+        ]
+
+    def _probability(self, state: Trial, move: Move, known: dict[Path, Advice]) -> float:
+        old = state.structure.at(move.path)
+        if old == G:
+            if is_redundant(move.result) or move.path not in known or self._lost_before(state, move):
+                return 0.0
+            return known[move.path][move.node]
+        # The guider sees only G leaves. Shedding a nested mixture's noise is always worth one fit.
+        return policy.LIKELY if isinstance(move.node, Leaf) and not isinstance(old, Leaf) else 0.0
+
+    def _lost_before(self, state: Trial, move: Move) -> bool:
+        """Whether the move clearly harmed the parent, which has the same ``G`` in the same place."""
+        parent = state.parent
+        if parent is None or move.path not in open_leaves(parent.structure):
+            return False
+        earlier = self.trials.all.get(parent.structure.replace(move.path, move.node))
+        return (
+            earlier is not None
+            and earlier.usable
+            and self.trials.gain(parent, earlier).exceeds(policy.HOPELESS)
+        )
+
+    def rounds(self, state: Trial, options: Sequence[Option[Move]]) -> Iterable[Sequence[Option[Move]]]:
+        if self.guider is None:
+            return [options]
+        likely = [option for option in options if (option.probability or 0) >= policy.LIKELY]
+        possible = [
+            option for option in options if policy.POSSIBLE <= (option.probability or 0) < policy.LIKELY
+        ]
+        # Low rank is quick to fit and leads to most else, so it needs less of the guider's trust.
+        if state is self.trials.root:
+            safe = [option for option in options if option.move.node == LOW_RANK]
+            # Groups on both axes are reached from either side, so of a mirrored pair the rows go first.
+            nodes = [option.move.node for option in likely]
+            mirrored = [
+                o
+                for o in likely
+                if has_factors(o.move.node) and by_column(o.move.node) and o.move.node.T in nodes
+            ]
+            first = [option for option in likely if option not in mirrored]
+            # Wherever order shows, the plain chain may win, or grow into the winner.
+            safe += [option for option in possible if ordered_axes(option.move.node)]
+            return [first + safe, mirrored + possible, options[len(likely) + len(possible) :][:2]]
+        likely += [option for option in possible if option.move.node == LOW_RANK]
+        if isinstance(self.guider, StatisticsGuider):
+            possible = [
+                o
+                for o in possible
+                if (o.probability or 0) >= PRODUCTIONS[head(o.move.node)].least_probability
+            ][:2]
+        if state is self._picked or self.beam is not None:
+            return [likely, possible]
+        # A runner-up waits until the pick has stalled.
+        return [[], likely]
+
+    def apply(self, pairs: Sequence[tuple[Trial, Move]]) -> list[Trial | None]:
+        trials = [Trial(move.result, parent, parent.level + 1) for parent, move in pairs]
+        self.trials.run(trials)
+        return [trial if trial.usable else None for trial in trials]
+
+    def improved(self, beam: Sequence[Trial], steps: Sequence[Step[Trial, Move]]) -> bool:
+        for step in steps:
+            if step.probability is not None:
+                self.trials.all[step.move.result].probability = step.probability
+        return self.trials.pick() is not self._picked
+
+    def select(self, beam: Sequence[Trial], steps: Sequence[Step[Trial, Move]]) -> list[Trial]:
+        self._picked = picked = self.trials.pick()
+        fresh = [step.state for step in steps if step.state is not None and not step.state.weakness]
+        ranked = [picked, *(trial for trial in self.trials.ranked(fresh) if trial is not picked)]
+        if self.guider is None or self.beam is not None:
+            return ranked[: self.beam or policy.BEAM]
+        waiting = [trial for trial in (*beam[1:], *ranked[1:]) if trial is not picked]
+        promising = self.trials.ranked([trial for trial in waiting if self._promising(trial, picked)])
+        return [picked, *promising][: policy.BEAM]
+
+    def _promising(self, trial: Trial, picked: Trial) -> bool:
+        """Whether a runner-up may yet overtake the pick once it has grown."""
+        assert trial.parent is not None
+        if not self.trials.beats(trial, trial.parent):
+            return False
+        root = self.trials.root
+        explained = self.trials.gain(trial, root).value / self.trials.gain(picked, root).value
+        if not self.trials.beats(picked, trial) or explained > policy.CLOSE_SECOND:
+            return True
+        if ordered_axes(head(trial.structure)) and has_factors(picked.structure):
+            # Factors that drift and a chain of factors look alike, but each grows only from its own root.
+            return explained > policy.BELIEVED_SECOND
+        believed = trial.probability >= policy.LIKELY or (
+            trial.structure == LOW_RANK and bool(ordered_axes(picked.structure))
+        )
+        return (
+            believed
+            and trial.structure.depth >= picked.structure.depth
+            and explained > policy.BELIEVED_SECOND
+        )

@@ -1,0 +1,63 @@
+"""Which rows and columns each fold holds out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ngsi.matrix import policy
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.observe.cells import Cells
+
+ENOUGH_HELD_OUT = 550
+
+
+@dataclass(frozen=True)
+class Fold:
+    training: Cells
+    new_rows: Cells | None
+    new_columns: Cells | None
+
+
+@dataclass(frozen=True)
+class Folds:
+    """A dense block, and the fold that holds out each row and column (-1 for none)."""
+
+    block: Cells
+    row_folds: Array
+    column_folds: Array
+    count: int
+
+    @classmethod
+    def of(cls, block: Cells, seed: int) -> Folds:
+        rows, columns = block.shape
+        rng = np.random.default_rng([seed, 2])
+        scored = rows >= min(policy.NARROW, columns), columns >= min(policy.NARROW, rows + 1)
+        units = rows * scored[0] + columns * scored[1]
+        parts = 4 if units > 100 else min(8, max(rows, columns))
+        row_folds, column_folds = (
+            _deal(count, parts, rng) if used else np.full(count, -1)
+            for count, used in zip(block.shape, scored, strict=True)
+        )
+        return cls(
+            block, row_folds, column_folds, int(np.clip(np.ceil(ENOUGH_HELD_OUT * parts / units), 2, parts))
+        )
+
+    def fold(self, index: int) -> Fold:
+        rows, columns = np.flatnonzero(self.row_folds != index), np.flatnonzero(self.column_folds != index)
+        new_rows, new_columns = (
+            np.flatnonzero(self.row_folds == index),
+            np.flatnonzero(self.column_folds == index),
+        )
+        return Fold(
+            self.block.take(rows, columns),
+            self.block.take(new_rows, columns) if len(new_rows) else None,
+            self.block.take(rows, new_columns) if len(new_columns) else None,
+        )
+
+
+def _deal(count: int, parts: int, rng: np.random.Generator) -> Array:
+    """Deal each stretch of neighbours among the folds, so that held-out rows keep training rows nearby."""
+    hands = np.tile(np.arange(parts), (-(-count // parts), 1))
+    return rng.permuted(hands, axis=1).ravel()[:count]

@@ -1,0 +1,62 @@
+"""One search for each of several seeds."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from joblib import delayed, effective_n_jobs
+
+from ngsi.matrix.algebra.arrays import Matrix
+from ngsi.matrix.observe.sample import SAMPLE_CELLS
+from ngsi.matrix.select import workers
+from ngsi.matrix.select.discovery import Findings, search
+
+
+def searches(
+    values: Matrix,
+    seeds: Sequence[int],
+    n_jobs: int | None,
+    progress: Callable[[str], None] | None,
+    **options: Any,
+) -> list[Findings]:
+    """The findings in order, up to the first that is incomplete.
+
+    A short search has too few fits to share out, so whole searches go to this machine's processes.
+    """
+    sendable = workers.uses_local_processes() and math.prod(values.shape) <= SAMPLE_CELLS
+    found: list[Findings] = []
+    started = time.perf_counter()
+
+    def goes_on() -> bool:
+        return len(found) < len(seeds) and all(findings.complete for findings in found)
+
+    def spreading_pays() -> bool:
+        left = len(seeds) - len(found)
+        ahead = (time.perf_counter() - started) * left / len(found)
+        return sendable and 1 < effective_n_jobs(n_jobs) <= left and ahead > 2 * workers.WORTH_PROCESSES
+
+    def announce() -> None:
+        if progress and len(seeds) > 1:
+            progress(f"Search {len(found) + 1} of {len(seeds)}")
+
+    try:
+        while goes_on() and not (found and spreading_pays()):
+            announce()
+            found.append(search(values, seed=seeds[len(found)], n_jobs=n_jobs, progress=progress, **options))
+        if goes_on():
+            calls = [delayed(search)(values, seed=seed, n_jobs=1, **options) for seed in seeds[len(found) :]]
+            with workers.in_parallel(calls, n_jobs) as answers:
+                while goes_on():
+                    announce()
+                    found.append(next(answers))
+    except KeyboardInterrupt:
+        if not found:
+            raise
+        found.append(replace(found[-1], complete=False))
+    if not found[-1].complete:
+        workers.end_processes(n_jobs)
+    return found

@@ -1,0 +1,72 @@
+"""One fit of one structure to one fold. A task is pure, so its answer never depends on where it ran."""
+
+from __future__ import annotations
+
+import threading
+import time
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES
+from ngsi.matrix.fit.engine import Engine
+from ngsi.matrix.grammar.structure import Structure
+from ngsi.matrix.rules.moves import is_redundant
+from ngsi.matrix.select.comparison import FoldScore
+from ngsi.matrix.select.folds import Fold, Folds
+
+
+@dataclass(frozen=True)
+class Problem:
+    """All that a task needs, sent to each worker once."""
+
+    folds: Folds
+    seed: int
+    sizes: Mapping[str, int]
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    def engine(self, index: int) -> tuple[Engine, Fold]:
+        """This thread's engine for a fold. It remembers earlier fits, from which later ones grow."""
+        if getattr(_local, "token", None) != self.token:
+            _local.token, _local.engines = self.token, {}
+        if index not in _local.engines:
+            fold = self.folds.fold(index)
+            _local.engines[index] = Engine(fold.training, self.seed, self.sizes), fold
+        return _local.engines[index]
+
+    @staticmethod
+    def forget() -> None:
+        _local.token, _local.engines = None, {}
+
+
+_local = threading.local()
+
+
+@dataclass(frozen=True)
+class FoldResult:
+    score: FoldScore | None
+    remark: str
+    """Why there is no score, or else why the fit is vacuous; empty if all is well."""
+    seconds: float
+
+
+def score_fold(problem: Problem, structure: Structure, index: int) -> FoldResult:
+    started = time.perf_counter()
+    engine, fold = problem.engine(index)
+    try:
+        with np.errstate(all="ignore"):
+            model = engine.fit(structure)
+            score = FoldScore(
+                np.zeros(0) if fold.new_rows is None else model.score_rows(fold.new_rows),
+                np.zeros(0) if fold.new_columns is None else model.score_columns(fold.new_columns),
+            )
+            remark = "a simpler structure is the same model" if is_redundant(structure) else model.weakness()
+        if not (np.isfinite(score.rows).all() and np.isfinite(score.columns).all()):
+            raise FloatingPointError("a held-out density is not finite")
+    except NUMERICAL_FAILURES as error:
+        return FoldResult(None, str(error) or type(error).__name__, time.perf_counter() - started)
+    finally:
+        engine.slim()
+    return FoldResult(score, remark, time.perf_counter() - started)

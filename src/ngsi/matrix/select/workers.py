@@ -1,0 +1,184 @@
+"""Runs tasks here, or through joblib once that pays."""
+
+from __future__ import annotations
+
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import cache
+from itertools import chain
+from typing import Any, TypeVar
+
+import numpy as np
+from joblib import Parallel, cpu_count, delayed, effective_n_jobs
+from joblib.parallel import get_active_backend
+
+from ngsi.matrix.algebra.stacks import one_thread, threads
+from ngsi.matrix.fit.engine import Parts
+from ngsi.matrix.grammar.structure import Structure
+from ngsi.matrix.rules.moves import complexity
+from ngsi.matrix.select.tasks import Problem
+
+Answer = TypeVar("Answer")
+Task = tuple[Structure, int]
+"""A structure and the index of a fold."""
+
+WORTH_PROCESSES = 1.5
+"""Seconds of work, done or in sight, before starting worker processes pays."""
+
+WORTH_SENDING = 0.015
+"""The mean seconds a task must take to be worth its journey."""
+
+
+def uses_local_processes() -> bool:
+    return type(get_active_backend()[0]).__name__ == "LokyBackend"
+
+
+def end_processes(n_jobs: int | None) -> None:
+    """Joblib keeps its processes for the next call, which a stopped search must not leave behind."""
+    if uses_local_processes() and effective_n_jobs(n_jobs) > 1:
+        from joblib.externals.loky import get_reusable_executor
+
+        get_reusable_executor(reuse=True).shutdown(wait=True, kill_workers=True)
+
+
+@contextmanager
+def in_parallel(calls: Sequence[Any], n_jobs: int | None) -> Iterator[Iterator[Any]]:
+    """The answers in order. Calls that are still running when the block ends are cancelled."""
+    if not get_active_backend()[0].supports_return_generator:
+        # A few at a time, so that the caller can still stop early.
+        step = 4 * effective_n_jobs(n_jobs)
+        batches = (Parallel(n_jobs=n_jobs)(calls[at : at + step]) for at in range(0, len(calls), step))
+        yield chain.from_iterable(batches)
+        return
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message=".*tasks.*(not used|cancelled)|Sending large graph")
+        with closing(Parallel(n_jobs=n_jobs, return_as="generator", batch_size=1)(calls)) as answers:
+            yield answers
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Once it has freed a block this large, glibc stops returning every smaller one to the system."""
+    np.empty(30_000_000, np.uint8)
+
+
+def _run_there(
+    function: Callable[..., Answer], problem: Problem, task: Task, known: Parts, *arguments: Any
+) -> tuple[Task, Answer, Parts, float]:
+    """Fits travel with their tasks, so that no worker repeats what another has done."""
+    started, (structure, index) = time.perf_counter(), task
+    _keep_freed_memory()
+    # A forked worker inherits a pool of threads that do not exist there.
+    with one_thread(), threads(1):
+        engine = problem.engine(index)[0]
+        engine.adopt(known)
+        answer = function(problem, structure, index, *arguments)
+    made = {} if structure in known else engine.parts_of(structure)
+    # Loky restarts a worker whose memory grows.
+    engine.forget()
+    return task, answer, {key: made[key] for key in made if key not in known}, time.perf_counter() - started
+
+
+def local_cores(n_jobs: int | None) -> int:
+    """The cores of this machine that ``n_jobs`` allows."""
+    return int(min(effective_n_jobs(n_jobs), cpu_count()))
+
+
+def _same(problem: Problem) -> Problem:
+    return problem
+
+
+class Workers:
+    def __init__(self, problem: Problem, n_jobs: int | None, deadline: float | None) -> None:
+        self.problem, self.deadline = problem, deadline
+        self._client = getattr(get_active_backend()[0], "client", None)
+        self.n_jobs = -1 if self._client is not None and n_jobs in (None, 1) else n_jobs
+        self.stopped = False
+        self.tasks_ahead = 0
+        """How many tasks later calls are sure to bring."""
+        self._sent: Any = None
+        self._spent, self._done = 0.0, 0
+
+    @property
+    def out_of_time(self) -> bool:
+        """Asked before more work, so a True means that some was left undone."""
+        self.stopped = self.stopped or (self.deadline is not None and time.monotonic() >= self.deadline)
+        return self.stopped
+
+    def map(
+        self,
+        function: Callable[..., Answer],
+        tasks: Sequence[Task],
+        *arguments: Any,
+        spare: Sequence[Task] = (),
+    ) -> Iterator[tuple[Task, Answer]]:
+        """``function(problem, *task, *arguments)`` for each task, in any order, until the deadline.
+
+        The first few ``spare`` tasks are run too, if workers would otherwise stand idle.
+        """
+        for done, task in enumerate(tasks):
+            if self.out_of_time:
+                return
+            if batch := self._batch(tasks[done:], spare):
+                yield from self._spread(function, batch, arguments)
+                return
+            started = time.perf_counter()
+            answer = function(self.problem, *task, *arguments)
+            self._note(time.perf_counter() - started)
+            yield task, answer
+
+    def _note(self, seconds: float) -> None:
+        self._spent, self._done = self._spent + seconds, self._done + 1
+
+    def _pays(self, waiting: int) -> bool:
+        each = self._spent / max(self._done, 1)
+        return self._spent + each * (waiting + self.tasks_ahead) > WORTH_PROCESSES and each >= WORTH_SENDING
+
+    def _batch(self, tasks: Sequence[Task], spare: Sequence[Task]) -> list[Task]:
+        """What to send to the workers; nothing if the next task is better run here."""
+        if self._client is None and not self._pays(len(tasks) + len(spare)):
+            return []
+        # With one thread in a cluster, joblib would run the task here, on an unresolved future.
+        if (count := effective_n_jobs(self.n_jobs)) == 1:
+            return []
+        # A short round runs its next fold too. At worst that wastes what would have been idle time.
+        extra = max(count - len(tasks), len(tasks) * (2 * len(tasks) <= 3 * count))
+        # The slow ones go first, so that no worker waits long at the end.
+        batch = sorted([*tasks, *spare[:extra]], key=lambda task: complexity(task[0])[1], reverse=True)
+        return batch if len(batch) > 1 or self._client is not None else []
+
+    def _spread(
+        self, function: Callable[..., Answer], tasks: Sequence[Task], arguments: Sequence[Any]
+    ) -> Iterator[tuple[Task, Answer]]:
+        if self._sent is None:
+            self._sent = self._send()
+        calls = [
+            delayed(_run_there)(function, self._sent, task, self._known(*task), *arguments) for task in tasks
+        ]
+        with in_parallel(calls, self.n_jobs) as answers:
+            for done, (task, answer, made, seconds) in enumerate(answers, 1):
+                self.problem.engine(task[1])[0].adopt(made)
+                self._note(seconds)
+                yield task, answer
+                if done < len(tasks) and self.out_of_time:
+                    return
+
+    def _known(self, structure: Structure, index: int) -> Parts:
+        parts = self.problem.engine(index)[0].parts_of(structure)
+        return {structure: parts[structure]} if structure in parts else parts
+
+    def _send(self) -> Any:
+        if self._client is None:
+            return self.problem
+        # Scattered data die with their worker. The scheduler can remake the result of a task.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", message="Sending large graph")
+            return self._client.submit(_same, self.problem, key=f"ngsi-data-{self.problem.token}")
+
+    def close(self) -> None:
+        self.problem.forget()
+        if self.stopped and self._sent is not None:
+            end_processes(self.n_jobs)
+        self._sent = None

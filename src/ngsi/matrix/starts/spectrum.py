@@ -1,0 +1,149 @@
+"""Factor analysis of a block: its noise levels, its rank and its leading singular vectors."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ngsi.matrix import policy
+from ngsi.matrix.algebra.arrays import Array, dot_rows
+from ngsi.matrix.algebra.noise import NoisePrior
+from ngsi.matrix.algebra.spectrum import noise_edge, supported_rank, visible_rank
+from ngsi.matrix.observe.cells import Cells
+
+MOST_ROUNDS = 16
+
+GAPPY_WORK = 1.5e10
+"""The most that one sweep over a block with gaps may cost. It binds only past about 100 factors."""
+
+
+def sweep_work(shape: tuple[int, int], rank: Array | int) -> Any:
+    """Roughly the multiplications in a sweep, when gaps give each row and column its own precision."""
+    rows, columns = shape
+    return rank**2 * (rows * columns + 4.0 * rank * (rows + columns))
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """An SVD of the centred block with each column divided by its noise level."""
+
+    left: Array
+    """Unit vectors, (rows, components). A few more than ``rank`` are kept."""
+    values: Array
+    noise: Array
+    rank: int
+    filled: Array
+    """The centred block with its gaps filled."""
+    observed_share: float
+
+    def points(self, by_column: bool) -> tuple[Array, int]:
+        """Coordinates of the rows or columns with unit noise, and how many dimensions they leave out."""
+        rows, columns = self.filled.shape
+        count = min(columns, rows - 1) if min(rows, columns) < policy.NARROW else max(self.rank, 1)
+        if by_column:
+            points = self.filled.T @ self.left[:, :count] * np.sqrt(self.observed_share / self.noise.mean())
+            return points, max(rows - 1 - count, 0)
+        if count == columns <= 8:
+            # So few columns cannot tell their own noise levels.
+            return self.filled / np.sqrt(self.noise.mean()), 0
+        return self.left[:, :count] * self.values[:count], columns - count
+
+
+def decompose(block: Cells, least: int = 0, most: int = 10**6) -> Spectrum:
+    """Factor analysis: alternate the SVD, the noise levels and the gaps. ``least`` components are kept.
+
+    The noise starts at each column's whole variance and comes down as factors are admitted. From below, a
+    noisy column would take a factor of its own, and then seem to have no noise.
+    """
+    rows, columns = block.shape
+    filled, shares = block.centred(), np.maximum(block.counts, 1) / rows
+    gappy, freedom = 1 - float(shares.mean()), np.maximum(block.counts - 1, 1)
+    # Noise levels that are wrong by less than this leave no trace in the spectrum.
+    slack = np.sqrt(columns / rows)
+    whole = np.maximum(block.spreads / freedom, block.floor)
+    noise = np.median(whole).clip(whole / (1 + slack), whole * (1 + slack))
+    rank, tried = 0, set()
+    for _ in range(MOST_ROUNDS):
+        # A filled gap holds no noise.
+        white = filled / np.sqrt(noise * shares)
+        tall = rows > columns
+        squares, vectors = np.linalg.eigh(white.T @ white if tall else white @ white.T)
+        squares = np.maximum(squares[::-1], 1e-14 * squares[-1] + 1e-200)
+        # Filling gaps from a component inflates it, so one kept by mistake would look real for good.
+        tested = np.sort(np.r_[squares[:rank] * (1 - gappy) ** 2, squares[rank:]])[::-1]
+        earlier, evident = rank, min(_evident_rank(tested, block, gappy), most)
+        certain = int((tested > noise_edge(max(rows - 1 - rank, 1), max(columns - rank, 1))).sum())
+        if gappy >= 0.01 and certain > rank:
+            # Unfilled gaps in strong components pass for weak ones, so the strongest are admitted first.
+            certain = min(certain, int((tested > tested[rank] / 4).sum()))
+        kept = len(squares) if len(squares) < policy.NARROW else min(max(evident + 3, least, 8), len(squares))
+        values, vectors = np.sqrt(squares[:kept]), vectors[:, ::-1][:, :kept]
+        left, right = (white @ vectors / values, vectors) if tall else (vectors, white.T @ vectors / values)
+        # Weak factors that are still in the noise hide each other. They are tried once the rest have settled.
+        for rank in sorted({min(evident, max(certain, earlier)), evident}):
+            residual = block.masked(white - (left[:, :rank] * values[:rank]) @ right[:, :rank].T)
+            updated = _noise_step(dot_rows(residual.T, residual.T) * shares, right[:, :rank], noise, block)
+            ratios = np.log(updated / noise)
+            changes = (ratios - np.median(ratios)) * (1 - dot_rows(right[:, :rank], right[:, :rank]))
+            settled = np.abs(changes).max() < 0.05 + slack / 2 and (gappy < 0.01 or rank == earlier)
+            if not settled or evident in tried:
+                break
+        values, noise = values / np.exp(ratios.mean() / 2), updated
+        if block.weights is not None:
+            level = np.sqrt(noise * shares)
+            filled = _refill(block, filled / level, block.centred() / level, left[:, :rank]) * level
+        if settled:
+            break
+        tried.add(rank)
+    return Spectrum(np.ascontiguousarray(left), values * np.sqrt(1 - gappy), noise, rank, filled, 1 - gappy)
+
+
+def _evident_rank(squares: Array, block: Cells, gappy: float) -> int:
+    rows, columns = block.shape
+    rank = min(
+        visible_rank(squares, rows - 1, columns, 0.7 * block.counts.sum() if gappy > 0.01 else np.inf),
+        supported_rank(squares, max(rows - 1, 1), columns) + (2 if gappy < 0.05 else 0),
+    )
+    if block.weights is None:
+        return rank
+    return int((sweep_work(block.shape, np.arange(1, rank + 1)) <= GAPPY_WORK).sum())
+
+
+def _noise_step(squares: Array, directions: Array, noise: Array, block: Cells) -> Array:
+    """A Fisher scoring step for the noise variances, from the whitened residuals' sums of squares.
+
+    With ``P = I - V V'`` for the factors' directions ``V``, the residual variances are ``(P * P) @ u``,
+    where ``u`` is the true noise over the present. EM would need hundreds of steps to solve that.
+    """
+    freedom = np.maximum(block.counts - 1 - directions.shape[1], 1)
+    free = np.maximum(1 - dot_rows(directions, directions), 0.02)
+    ratios = squares / freedom / free
+    if free.min() < 0.85 and len(free) <= 300:
+        overlap = (np.eye(len(free)) - directions @ directions.T) ** 2
+        inverse = np.linalg.inv(overlap + 0.02 * np.eye(len(free)))
+        typical = np.median(ratios)
+        ratios = (typical + inverse @ (free * (ratios - typical))).clip(ratios / 3, ratios * 3)
+        freedom = freedom / np.maximum(inverse.diagonal(), 1)
+    sums = noise * ratios * freedom
+    return NoisePrior.estimate(sums, freedom, block.floor).variances(sums, freedom, block.floor)
+
+
+def _refill(block: Cells, white: Array, observed: Array, left: Array) -> Array:
+    """A few cheap power steps between SVDs, since filling gaps converges slowly."""
+    assert block.weights is not None
+    gaps, misfit = 1 - block.weights, np.inf
+    for step in range(60):
+        offsets = white.mean(axis=0)
+        centred = white - offsets
+        left = np.linalg.qr(centred @ (centred.T @ left))[0]
+        loadings = left.T @ centred
+        shrink = np.maximum(1 - len(white) / np.maximum(dot_rows(loadings, loadings), 1e-100), 0)
+        signal = (left * shrink) @ loadings + offsets
+        white = observed + gaps * signal
+        # At low noise, what is left of the filling error would pass for further factors.
+        before, misfit = misfit, float(((white - signal) ** 2).sum())
+        if step >= 2 and misfit > 0.95 * before:
+            break
+    return white - white.mean(axis=0)

@@ -1,0 +1,228 @@
+"""Saved results: a safetensors file of arrays and one JSON document. docs/python.md describes the format.
+
+Every field is named here rather than taken from a class, so that renaming an attribute cannot change the
+format. A change that an older release would misread needs a new ``VERSION``.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+import os
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+from scipy import sparse
+
+from ngsi import __version__
+from ngsi.errors import InputError
+from ngsi.io.atomic import PathLike, atomic_path, check_writable
+from ngsi.io.table import Table
+from ngsi.limits import check_memory
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.fit.imputation import Guesses
+from ngsi.matrix.outcome import Candidate, Side, Summary
+from ngsi.matrix.prepare.derived import Derived
+from ngsi.matrix.prepare.prepared import Prepared
+from ngsi.matrix.rules.registry import parse
+from ngsi.options import Options
+from ngsi.record.record import Record
+
+FORMAT, VERSION = "ngsi-result", 1
+
+_PREPARATION = ("rows", "row_index", "columns", "centre", "scale", "steps", "constants", "wild")
+_DERIVED = ("columns", "weights", "intercepts")
+_FIT = ("offsets", "noise_variance", "dense_signal", "gap_variance")
+_SIDE = ("codes", "memberships", "features")
+_FIGURES = ("probability", "score", "gain", "stderr", "seconds", "lead", "lead_stderr")
+_OPTIONS = (
+    *("seed", "depth", "guider", "beam", "missing", "drop", "log", "scale", "order"),
+    *("time_limit", "n_jobs", "repeats", "structure", "sizes"),
+)
+
+
+def write_model(record: Record, path: PathLike) -> None:
+    check_writable(path, inputs=[record.table.path])
+    document, arrays = _encode(record)
+    arrays["document"] = np.frombuffer(json.dumps(document, allow_nan=False).encode(), np.uint8)
+    # safetensors writes an array's memory as it lies, whatever its strides.
+    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    metadata = {
+        "format": FORMAT,
+        "version": str(VERSION),
+        "written_by": __version__,
+        "sha256": _digest(arrays),
+    }
+    with atomic_path(path) as temporary:
+        temporary.touch()
+        usual_mode = temporary.stat().st_mode
+        try:
+            save_file(arrays, temporary, metadata)
+        except SafetensorError as error:
+            raise InputError(f"cannot write {path}: {error}") from error
+        temporary.chmod(usual_mode)  # the library leaves a file that only its owner can read
+
+
+def read_model(path: PathLike) -> Record:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"load needs the name of a file, not {type(path).__name__}.")
+    location = os.path.expanduser(path)
+    if not os.path.isfile(location):
+        raise InputError(
+            f"cannot read {path}: {'it is a folder' if os.path.isdir(location) else 'no such file'}"
+        )
+    check_memory(2 * os.path.getsize(location), str(path))
+    try:
+        with safe_open(location, "numpy") as file:
+            metadata = file.metadata() or {}
+            _check_version(metadata, path)
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error}") from error
+    except (SafetensorError, TypeError) as error:
+        raise InputError(f"{path} is damaged, or is not a saved ngsi result ({error}).") from error
+    if _digest(arrays) != metadata.get("sha256"):
+        raise InputError(f"{path} is damaged: its contents do not match their checksum.")
+    try:
+        return _decode(json.loads(arrays["document"].tobytes()), arrays)
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        raise InputError(f"{path} is damaged: {error!r}") from error
+
+
+def _check_version(metadata: dict[str, str], path: PathLike) -> None:
+    version = metadata.get("version", "")
+    if metadata.get("format") != FORMAT or not (version.isdecimal() and len(version) < 10):
+        raise InputError(f"{path} is not a saved ngsi result.")
+    if int(version) > VERSION:
+        raise InputError(
+            f"{path} was saved by a newer ngsi, in format version {version}. This release reads versions "
+            f"up to {VERSION}: upgrade ngsi to open it."
+        )
+
+
+def _digest(arrays: dict[str, Array]) -> str:
+    digest = hashlib.sha256()
+    for name, array in sorted(arrays.items()):
+        digest.update(json.dumps([name, array.dtype.name, array.shape]).encode())
+        digest.update(array.reshape(-1).data)
+    return digest.hexdigest()
+
+
+def _encode(record: Record) -> tuple[dict[str, Any], dict[str, Array]]:
+    prepared, summary = record.prepared, record.summary
+    table, table_arrays = record.table.to_state()
+    groups = {
+        "table": table_arrays,
+        "preparation": _fields(prepared, _PREPARATION),
+        "derived": _fields(prepared.derived, _DERIVED) if len(prepared.derived.columns) else {},
+        "fit": _fields(summary, _FIT),
+        "rows": _fields(summary.rows, _SIDE),
+        "columns": _fields(summary.columns, _SIDE),
+        "extras": summary.extras,
+        "guesses": _fields(record.guesses, ("mean", "variance")) if record.guesses else {},
+        "clusterings": {str(at): found[0] for at, found in enumerate(record.clusterings.values())},
+    }
+    document = {
+        "structure": str(summary.structure),
+        "sizes": record.sizes,
+        "kinds": {"rows": summary.rows.kind, "columns": summary.columns.kind},
+        "candidates": [_encode_candidate(candidate) for candidate in record.candidates],
+        "picks": [[seed, str(structure)] for seed, structure in record.picks],
+        "clusterings": [[axis, k, doubt] for (axis, k), (_, doubt) in record.clusterings.items()],
+        "options": _fields(record.options, _OPTIONS),
+        "table": table,
+        "preparation": {
+            "log_shift": prepared.log_shift,
+            "sparse": bool(sparse.issparse(prepared.values)),
+            "notes": prepared.notes,
+        },
+        "notes": record.notes,
+        "complete": bool(record.complete),
+        "seconds": record.seconds,
+    }
+    return document, {
+        f"{group}.{name}": array
+        for group, members in groups.items()
+        for name, array in members.items()
+        if array is not None
+    }
+
+
+def _fields(holder: object, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: getattr(holder, name) for name in names}
+
+
+def _encode_candidate(candidate: Candidate) -> dict[str, Any]:
+    figures = _fields(candidate, _FIGURES)
+    return {
+        "structure": str(candidate.structure),
+        "parent": None if candidate.parent is None else str(candidate.parent),
+        "level": int(candidate.level),
+        "status": candidate.status,
+        **{name: float(value) if math.isfinite(value) else str(value) for name, value in figures.items()},
+    }
+
+
+def _decode_candidate(record: dict[str, Any]) -> Candidate:
+    return Candidate(
+        structure=parse(record["structure"]),
+        parent=None if record["parent"] is None else parse(record["parent"]),
+        level=int(record["level"]),
+        status=str(record["status"]),
+        **{name: float(record[name]) for name in _FIGURES},
+    )
+
+
+def _decode(document: dict[str, Any], arrays: dict[str, Array]) -> Record:
+    def group(prefix: str) -> dict[str, Any]:
+        return {
+            name.partition(".")[2]: array for name, array in arrays.items() if name.startswith(prefix + ".")
+        }
+
+    table = Table.from_state(document["table"], group("table"))
+    # The weights file that guided the search need not exist on this machine, so its name is not checked.
+    guider = document["options"].pop("guider")
+    options = Options(**document["options"])
+    options.guider = guider
+    preparation = document["preparation"]
+    prepared = Prepared(
+        np.empty((0, 0)),
+        **group("preparation"),
+        missing=options.missing,
+        log_shift=preparation["log_shift"],
+        notes=list(preparation["notes"]),
+        derived=Derived(**group("derived")),
+    ).replay(table.values, keep_sparse=preparation["sparse"])
+    summary = Summary(
+        parse(document["structure"]),
+        rows=Side(document["kinds"]["rows"], **group("rows")),
+        columns=Side(document["kinds"]["columns"], **group("columns")),
+        sizes=dict(document["sizes"]),
+        extras=group("extras"),
+        **group("fit"),
+    )
+    fitted_shape = len(summary.rows.codes), len(summary.columns.codes)
+    if (
+        fitted_shape != prepared.values.shape
+        or (len(prepared.row_index), len(prepared.constants)) != table.shape
+    ):
+        raise ValueError("the fit does not match the data")
+    return Record(
+        table,
+        prepared,
+        summary,
+        [_decode_candidate(record) for record in document["candidates"]],
+        options,
+        notes=list(document["notes"]),
+        complete=bool(document["complete"]),
+        seconds=float(document["seconds"]),
+        guesses=Guesses(**group("guesses")) if group("guesses") else None,
+        picks=[(seed, parse(structure)) for seed, structure in document["picks"]],
+        clusterings={
+            (axis, k): (arrays[f"clusterings.{at}"], doubt)
+            for at, (axis, k, doubt) in enumerate(document["clusterings"])
+        },
+    )

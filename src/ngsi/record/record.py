@@ -1,0 +1,149 @@
+"""All that an analysis found. The report, the saved format and ``Result`` read it."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from dataclasses import dataclass, field
+from typing import Any
+
+from ngsi.io.table import Table
+from ngsi.matrix.algebra.arrays import Array, dense
+from ngsi.matrix.algebra.stacks import one_thread
+from ngsi.matrix.fit.imputation import Guesses, fill
+from ngsi.matrix.fit.whole import fit_whole
+from ngsi.matrix.grammar.structure import Structure
+from ngsi.matrix.outcome import Candidate, Summary
+from ngsi.matrix.prepare.prepared import Prepared
+from ngsi.matrix.rules.names import name as common_name
+from ngsi.matrix.select.clusterings import best_clustering, is_too_fine
+from ngsi.options import Options, one_of, whole_number
+from ngsi.record import tables
+
+
+@dataclass(eq=False, repr=False)
+class Record:
+    table: Table
+    prepared: Prepared
+    summary: Summary
+    candidates: list[Candidate]
+    options: Options
+    notes: list[str]
+    complete: bool
+    seconds: float
+    picks: list[tuple[int, Structure]] = field(default_factory=list)
+    """Each seed with its pick, where the search was repeated."""
+    clusterings: dict[tuple[str, int | None], tuple[Array, str]] = field(default_factory=dict)
+    """Memberships and their warning, by axis and count. These and the guesses are fitted on request."""
+    guesses: Guesses | None = None
+
+    @property
+    def structure(self) -> Structure:
+        return self.summary.structure
+
+    @property
+    def name(self) -> str:
+        return common_name(self.structure)
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {name: int(size) for name, size in self.summary.sizes.items()}
+
+    def to_dict(self) -> dict[str, Any]:
+        row_clusters, column_clusters = self.own_labels("rows"), self.own_labels("columns")
+        return {
+            "structure": str(self.structure),
+            "name": self.name,
+            "sizes": self.sizes,
+            "shape": list(self.table.shape),
+            "missing": tables.count_missing(self.table, self.prepared),
+            "candidates": [
+                {
+                    key: None if isinstance(v, float) and not math.isfinite(v) else v
+                    for key, v in record.items()
+                }
+                for record in self.candidate_rows()
+            ],
+            "row_clusters": None if row_clusters is None else row_clusters.tolist(),
+            "column_clusters": None if column_clusters is None else column_clusters.tolist(),
+            "stability": self.stability_rows() or None,
+            "notes": list(self.notes),
+            "complete": self.complete,
+            "seconds": self.seconds,
+        }
+
+    def guess_gaps(self) -> Guesses:
+
+        values, steps, seed = dense(self.prepared.values), self.prepared.steps, self.options.seed
+
+        def refit(thinned: Array) -> Summary:
+            return fit_whole(
+                thinned, self.structure, seed=seed, sizes=self.options.sizes, steps=steps
+            ).summary
+
+        if self.guesses is None:
+            # Whoever fixed the structure wants its own answer, and whoever cut the search short wants it now.
+            blend = self.options.structure is None and self.complete
+            with one_thread():
+                self.guesses = fill(values, steps, self.summary, refit if blend else None, seed)
+        return self.guesses
+
+    def index(self, axis: str) -> Array:
+        return self.prepared.row_index if axis == "rows" else self.prepared.shared_column_index
+
+    def own_labels(self, axis: str) -> Array | None:
+        memberships = self.summary.side(axis).memberships
+        return None if memberships is None else tables.labels(memberships, self.index(axis))
+
+    def memberships(self, axis: str, k: int | None) -> Array:
+
+        one_of("axis", axis, ("rows", "columns"))
+        k = None if k is None else whole_number("k", k)
+        own = self.summary.side(axis).memberships
+        if own is not None:
+            imposed = self.options.structure is not None
+            has_k = k == own.shape[1] == len(set(own.argmax(axis=1)))
+            if has_k or (k is None and (imposed or not is_too_fine(own))):
+                return own
+        if (axis, k) not in self.clusterings:
+            fitted = [candidate.structure for candidate in self.ranked() if not candidate.status]
+            self.clusterings[axis, k] = best_clustering(self.prepared, fitted, axis, k, self.options.seed)
+        memberships, doubt = self.clusterings[axis, k]
+        if doubt:
+            warnings.warn(doubt, UserWarning, stacklevel=3)
+        return memberships
+
+    def ranked(self) -> list[Candidate]:
+        return sorted(self.candidates, key=lambda c: math.inf if math.isnan(c.score) else -c.score)
+
+    def candidate_rows(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "structure": str(candidate.structure),
+                "name": common_name(candidate.structure),
+                "picked": candidate.structure == self.structure,
+                "parent": None if candidate.parent is None else str(candidate.parent),
+                "level": int(candidate.level),
+                "probability": float(candidate.probability),
+                "score": float(candidate.score),
+                "gain": float(candidate.gain),
+                "stderr": float(candidate.stderr),
+                "seconds": float(candidate.seconds),
+                "status": candidate.status,
+            }
+            for candidate in self.ranked()
+        ]
+
+    def stability_rows(self) -> list[dict[str, Any]]:
+        seeds: dict[Structure, list[int]] = {}
+        for seed, structure in self.picks:
+            seeds.setdefault(structure, []).append(seed)
+        return [
+            {
+                "structure": str(structure),
+                "name": common_name(structure),
+                "share": len(chosen_by) / len(self.picks),
+                "seeds": chosen_by,
+            }
+            for structure, chosen_by in sorted(seeds.items(), key=lambda item: -len(item[1]))
+        ]

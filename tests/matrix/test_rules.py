@@ -1,0 +1,111 @@
+"""What every rule must honour, and a rule from outside the package that works like the others."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+import ngsi
+from ngsi.matrix.algebra.arrays import normalise, outer_rows
+from ngsi.matrix.algebra.evidence import Posterior
+from ngsi.matrix.algebra.sources import sphere
+from ngsi.matrix.grammar.structure import G, Leaf, Product
+from ngsi.matrix.guide.guider import advise, load_guider
+from ngsi.matrix.priors.base import Prior
+from ngsi.matrix.rules import registry
+from ngsi.matrix.rules.base import GroupRule
+from ngsi.matrix.rules.moves import moves
+from ngsi.matrix.rules.names import describe
+from ngsi.report.components import SECTIONS
+
+ANGLES = np.linspace(0, 2 * np.pi, 120, endpoint=False)
+CIRCLE = np.column_stack([np.cos(ANGLES), np.sin(ANGLES)])
+
+
+@dataclass(frozen=True)
+class OnARing(Prior):
+    size: int = 2
+    kind, discrete = "ring", True
+
+    @property
+    def points(self):
+        return CIRCLE @ np.eye(2, self.size)
+
+    def infer(self, evidence):
+        chances, log_evidence = normalise(evidence.at(self.points) - np.log(len(CIRCLE)))
+        mean = chances @ self.points
+        covariances = np.tensordot(chances, outer_rows(self.points), 1) - outer_rows(mean)
+        return Posterior(mean, evidence.pooled(covariances), log_evidence)
+
+    def learn(self, evidence):
+        return self, self.infer(evidence)
+
+    def moments(self):
+        return np.zeros(self.size), np.eye(self.size) / 2
+
+
+class RingRule(GroupRule):
+    name, form, claims, figure, noun = "ring", Product(Leaf("R"), G), 1, "factors", "coordinate"
+
+    def draw_codes(self, drawing, rows, size):
+        return drawing.rng.choice(OnARing(size).points, rows)
+
+    def find(self, growing, points, rank, residual, anchored=False):
+        plane = sphere(np.column_stack([points, 1e-6 * growing.rng.normal(size=len(points))]), 2)
+        return OnARing(), plane / np.linalg.norm(plane, axis=1, keepdims=True)
+
+    def blank(self, size):
+        return OnARing(size)
+
+    def clause(self, trait, sizes, factored):
+        return f"the {trait.line}s lie on a ring"
+
+
+@pytest.fixture
+def with_ring():
+    rule = RingRule()
+    registry.register(rule)
+    yield
+    del registry.RULES[rule.name], registry.PRODUCTIONS[rule.form], registry.PRODUCTIONS[rule.form.T]
+
+
+def check_end_to_end(result, folder):
+    result.report(folder / "page.html")
+    assert describe(result.structure, result.sizes).split(": ")[1][1:] in (folder / "page.html").read_text()
+    result.save(folder / "saved.ngsi")
+    loaded = ngsi.load(folder / "saved.ngsi")
+    assert loaded.to_dict() == result.to_dict() and loaded.components.keys() == result.components.keys()
+    np.testing.assert_array_equal(loaded.reconstruct(), result.reconstruct())
+
+
+def test_a_rule_from_outside_is_simulated_discovered_reported_saved_and_loaded(with_ring, tmp_path):
+    values = ngsi.simulate("RG+G", shape=(300, 30), size=2, noise=0.3)
+    result = ngsi.discover(values)
+    assert str(result.structure) == "RG+G" and "lie on a ring" in str(result)
+    assert result.components["row_coordinates"].shape == (300, 2)
+    check_end_to_end(result, tmp_path)
+
+
+def test_weights_that_predate_a_rule_still_advise_on_it(with_ring):
+    advice = advise(load_guider("default"), G, {(): np.random.default_rng(0).normal(size=(30, 8))})[()]
+    assert advice[registry.parse("RG+G")] > 0 and advice.keys() == {*registry.PRODUCTIONS, G}
+
+
+def test_a_name_or_form_cannot_be_registered_twice(with_ring):
+    with pytest.raises(ValueError, match="already registered"):
+        registry.register(RingRule())
+
+
+@pytest.mark.parametrize("form", registry.PRODUCTIONS, ids=str)
+def test_every_production_keeps_the_contract(form, tmp_path):
+    rule = registry.PRODUCTIONS[form]
+    assert registry.parse(str(form)) == form and registry.rule_at(form) is rule and rule.figure in SECTIONS
+    assert form in {move.result for move in moves(G)}
+    values = ngsi.simulate(form, shape=(90, 60), size=3, noise=0.3)
+    result = ngsi.discover(values, depth=1, guider=None)
+    assert result.structure == form
+    assert result.sizes == dict.fromkeys(registry.size_names(form), 3)
+    check_end_to_end(result, tmp_path)
+    noise = np.random.default_rng(0).normal(size=(90, 60))
+    scores = ngsi.fit(noise, form).candidates.set_index("structure")
+    assert scores.gain[str(form)] < 3 * scores.stderr[str(form)]
