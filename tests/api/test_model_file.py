@@ -46,7 +46,7 @@ def test_everything_is_restored(structure, tmp_path):
     saved.save(tmp_path / "model.ngsi")
     loaded = ngsi.load(tmp_path / "model.ngsi")
     assert loaded.to_dict() == saved.to_dict() and loaded._record.options == saved._record.options
-    assert_array_equal(loaded._prepared.values, saved._prepared.values)
+    assert_array_equal(loaded._record.prepared.values, saved._record.prepared.values)
 
     def frames(result):
         return [

@@ -141,7 +141,7 @@ def test_the_model_check_notices_ratings(planted):
 
 
 def test_a_long_table_gives_a_small_page(planted):
-    html = report_html(planted("(MG+G)G+G", shape=(100_000, 6)._record))
+    html = report_html(planted("(MG+G)G+G", shape=(100_000, 6))._record)
     assert len(html) < 600_000
     assert "a sample of 200 of 100,000" in html
 

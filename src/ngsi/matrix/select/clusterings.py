@@ -6,7 +6,6 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from ngsi.errors import InputError
 from ngsi.matrix import policy
@@ -108,7 +107,7 @@ def with_no_empty_cluster(memberships: Array, prepared: Prepared, axis: str, k: 
 
 def _points(lines: Any) -> Array:
     """Dense coordinates that roughly keep the distances between the lines. A gap counts as typical."""
-    filled = lines if sparse.issparse(lines) else np.nan_to_num(lines)
+    filled = np.nan_to_num(lines) if isinstance(lines, np.ndarray) else lines
     width = lines.shape[1]
     if width <= SKETCH_WIDTH:
         return np.asarray(filled @ np.eye(width))
