@@ -11,7 +11,7 @@ from ngsi.errors import InputError
 if TYPE_CHECKING:
     from ngsi.api import discover, fit, load, simulate
     from ngsi.estimator import StructureModel
-    from ngsi.io.read import read_matrix
+    from ngsi.io.read import read_matrix, read_table
     from ngsi.layers import inspect_layers
     from ngsi.result import Result
 
@@ -26,6 +26,7 @@ __all__ = [
     "inspect_layers",
     "load",
     "read_matrix",
+    "read_table",
     "simulate",
 ]
 
@@ -37,6 +38,7 @@ _HOMES = {
     "inspect_layers": "ngsi.layers",
     "load": "ngsi.api",
     "read_matrix": "ngsi.io.read",
+    "read_table": "ngsi.io.read",
     "simulate": "ngsi.api",
 }
 

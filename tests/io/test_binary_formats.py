@@ -14,7 +14,7 @@ from scipy import io, sparse
 from ngsi import InputError, read_matrix
 from ngsi.io import read
 from ngsi.io.convert import as_table
-from ngsi.io.read import read_table
+from ngsi.io.read import load_table
 
 NUMBERS = np.round(np.random.default_rng(0).normal(size=(9, 4)), 6)
 COUNTS = np.random.default_rng(0).poisson(0.7, size=(9, 4)).astype(float)
@@ -78,13 +78,13 @@ def test_truncated_files_are_refused(name, share, tmp_path):
     DENSE_WRITERS[name](path := tmp_path / name)
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
     with pytest.raises(InputError, match=name):
-        read_table(path)
+        load_table(path)
 
 
 @pytest.mark.parametrize("name", SPARSE_WRITERS)
 def test_sparse_formats_stay_sparse(name, tmp_path):
     SPARSE_WRITERS[name](path := tmp_path / name)
-    assert sparse.issparse(read_table(path).values)
+    assert sparse.issparse(load_table(path).values)
     np.testing.assert_array_equal(read_matrix(path).to_numpy(), COUNTS)
 
 
@@ -120,7 +120,7 @@ def test_several_matrices_are_listed_and_can_be_selected(tmp_path):
         with pytest.raises(InputError, match="has no .* 'third'"):
             read_matrix(tmp_path / name, select="third")
     save_h5ad(tmp_path / "two.h5ad", COUNTS, scaled=NUMBERS)
-    assert "'scaled'" in read_table(tmp_path / "two.h5ad").notes[-1]
+    assert "'scaled'" in load_table(tmp_path / "two.h5ad").notes[-1]
     np.testing.assert_array_equal(read_matrix(tmp_path / "two.h5ad", select="scaled").to_numpy(), NUMBERS)
 
 
@@ -164,13 +164,13 @@ def test_unfit_arrays(array, complaint, tmp_path):
     np.savez(tmp_path / "a.npz", array)
     for name in ("a.npy", "a.npz"):
         with pytest.raises(InputError, match=f"{name}.*{complaint}"):
-            read_table(tmp_path / name)
+            load_table(tmp_path / name)
 
 
 def test_pickle_is_never_loaded(tmp_path):
     (tmp_path / "a.npy").write_bytes(pickle.dumps(NUMBERS))
     with pytest.raises(InputError, match="pickle"):
-        read_table(tmp_path / "a.npy")
+        load_table(tmp_path / "a.npy")
 
 
 @pytest.mark.parametrize(
@@ -189,6 +189,6 @@ def test_pickle_is_never_loaded(tmp_path):
     ],
 )
 def test_real_files(name, shape, gaps, corner, shared_data):
-    table = read_table(shared_data / name)
+    table = load_table(shared_data / name)
     assert (table.shape, table.n_missing) == (shape, gaps)
     assert table.values[0, 0] == pytest.approx(corner)

@@ -13,7 +13,7 @@ from scipy import io, sparse
 
 from ngsi import InputError, limits
 from ngsi.io.convert import as_table
-from ngsi.io.read import read_table
+from ngsi.io.read import load_table
 
 ZEROS = np.zeros((2000, 500))
 
@@ -84,7 +84,7 @@ def test_small_files_that_expand_hugely(name, tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "ALWAYS_ALLOWED_EXPANSION", 10**6)
     EXPANDING[name](tmp_path / name)
     with pytest.raises(InputError, match=f"{name} is too large.*expand"):
-        read_table(tmp_path / name)
+        load_table(tmp_path / name)
 
 
 def test_one_far_cell_in_a_workbook(tmp_path):
@@ -93,11 +93,11 @@ def test_one_far_cell_in_a_workbook(tmp_path):
         workbook.active.append(row)
     workbook.active["XFD1048576"].number_format = "0.00"  # formatting alone costs nothing
     workbook.save(tmp_path / "a.xlsx")
-    assert read_table(tmp_path / "a.xlsx").shape == (2, 2)
+    assert load_table(tmp_path / "a.xlsx").shape == (2, 2)
     workbook.active["XFD1048576"] = 1
     workbook.save(tmp_path / "a.xlsx")
     with pytest.raises(InputError, match="XFD1048576.*too large"):
-        read_table(tmp_path / "a.xlsx")
+        load_table(tmp_path / "a.xlsx")
 
 
 @pytest.mark.parametrize(("side", "complaint"), [(10**6, "too large"), (3000, "truncated")])
@@ -111,13 +111,13 @@ def test_headers_that_claim_too_much(side, complaint, tmp_path):
     (tmp_path / "sparse.mtx").write_text(f"{banner}\n{side} {side} {side * side}\n1 1 1\n")
     for path in tmp_path.iterdir():
         with pytest.raises(InputError, match=complaint):
-            read_table(path)
+            load_table(path)
 
 
 def test_text_is_read_into_one_matrix(tmp_path):
     row = ",".join(f"{x:.12f}" for x in np.random.default_rng(0).normal(size=40))
     for n_rows in (1000, 6000):
         (tmp_path / f"{n_rows}.csv").write_text(f"x,{row}\n" * n_rows)
-    read_table(tmp_path / "1000.csv")  # imports are not part of the cost
-    small, large = (peak_memory(lambda n=n: read_table(tmp_path / f"{n}.csv")) for n in (1000, 6000))
+    load_table(tmp_path / "1000.csv")  # imports are not part of the cost
+    small, large = (peak_memory(lambda n=n: load_table(tmp_path / f"{n}.csv")) for n in (1000, 6000))
     assert large - small < 2 * 5000 * 40 * 8

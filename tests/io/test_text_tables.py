@@ -13,7 +13,7 @@ import pytest
 
 from ngsi import InputError, read_matrix
 from ngsi.io.convert import as_table
-from ngsi.io.read import read_table
+from ngsi.io.read import load_table
 
 NUMBERS = np.round(np.random.default_rng(0).normal(size=(12, 4)) * 900, 2)
 NAMES = ["alpha", "beta", "gämma", "delta"]
@@ -188,7 +188,7 @@ def test_numeric_headers_over_counts(names, saved):
 
 
 def test_named_empty_columns_and_labelled_empty_rows_stay(saved):
-    table = read_table(saved("country,1960,1961,1962\nAndorra,,,\nNA,1.5,,2.5\nPeru,3.5,,1.5\nTuvalu,,,\n"))
+    table = load_table(saved("country,1960,1961,1962\nAndorra,,,\nNA,1.5,,2.5\nPeru,3.5,,1.5\nTuvalu,,,\n"))
     assert list(table.row_labels) == ["Andorra", "NA", "Peru", "Tuvalu"]
     assert table.shape == (4, 3)
     assert "8 cells missing" in table.notes[0]
@@ -199,7 +199,7 @@ def test_what_the_top_of_a_file_hides(saved):
     frame = pd.DataFrame(counts.astype(int).astype(object), columns=["a", "b", "c"]).assign(remark="")
     frame.loc[650, ["b", "remark"]] = "1,5", "señal"
     counts[650, 1] = 1.5
-    table = read_table(saved(frame.to_csv(sep=";", index=False).encode("cp1252")))
+    table = load_table(saved(frame.to_csv(sep=";", index=False).encode("cp1252")))
     np.testing.assert_array_equal(table.values, counts)
     assert table.like_input(table.values)["remark"][650] == "señal"
 
@@ -265,7 +265,7 @@ def test_damage_never_escapes_as_another_error(saved):
         for place in rng.integers(len(characters), size=rng.integers(4)):
             characters[place] = rng.choice(list(',;"\n #x1'))
         try:
-            assert read_table(saved("".join(characters))).values.size
+            assert load_table(saved("".join(characters))).values.size
         except InputError as error:
             assert error.__cause__ is None, "".join(characters)
 

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from ngsi import InputError, read_matrix
 from ngsi.cli.reading import read_from_options, reader_options
 from ngsi.io.atomic import atomic_path, check_writable
-from ngsi.io.read import read_table
+from ngsi.io.read import load_table
 from ngsi.io.write import write_frame, write_table
 
 UNTIDY = 'name,a,zip,b\nNA,0.30000000000000004,007,\n,,,\n"Köln, Süd",,x,2.5\nc,1e-300,y,3.5\n'
@@ -21,7 +21,7 @@ UNTIDY = 'name,a,zip,b\nNA,0.30000000000000004,007,\n,,,\n"Köln, Süd",,x,2.5\n
 @pytest.fixture
 def untidy(tmp_path):
     (tmp_path / "in.csv").write_text(UNTIDY, encoding="utf-8")
-    return read_table(tmp_path / "in.csv")
+    return load_table(tmp_path / "in.csv")
 
 
 def test_only_the_gaps_change(untidy, tmp_path):
@@ -33,7 +33,7 @@ def test_only_the_gaps_change(untidy, tmp_path):
 @pytest.mark.parametrize("text", ["1.5,2.5\n4.5,3.5\n", "a,b\n1.5,2.5\n4.5,3.5\n", "x,1.5,2.5\ny,4.5,3.5\n"])
 def test_no_header_or_index_is_invented(text, tmp_path):
     (tmp_path / "in.csv").write_text(text)
-    table = read_table(tmp_path / "in.csv")
+    table = load_table(tmp_path / "in.csv")
     write_table(table, table.values, tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text() == text
 
@@ -135,7 +135,7 @@ COMMAS = 'name,a,note,b\n"Köln, Süd",-1.5,1.5 kg,2.25\n,,,\nUlm,3.5,x,\nEly,0.
 )
 def test_the_name_picks_the_separator_and_otherwise_the_input_does(text, name, expected, tmp_path, capsys):
     (tmp_path / "in").write_text(text, encoding="utf-8")
-    table = read_table(tmp_path / "in")
+    table = load_table(tmp_path / "in")
     write_table(table, table.values, name if name == "-" else tmp_path / name)
     assert (capsys.readouterr().out if name == "-" else (tmp_path / name).read_text("utf-8")) == expected
 
@@ -143,6 +143,6 @@ def test_the_name_picks_the_separator_and_otherwise_the_input_does(text, name, e
 def test_an_id_column_stays_whole_beside_a_blank_row(tmp_path):
     text = "a,id,b\n1.5,9007199254740993,2.5\n,,\n4.5,7,3.5\n"
     (tmp_path / "in.csv").write_text(text)
-    table = read_table(tmp_path / "in.csv", drop="id", row_labels="none")
+    table = load_table(tmp_path / "in.csv", drop="id", row_labels="none")
     write_table(table, table.values, tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text() == text

@@ -23,7 +23,9 @@ _POSITIVE = click.IntRange(min=1)
 _SEARCH_ONLY = ("depth", "guider", "beam", "order", "time_limit", "repeats")
 
 _OPTIONS = (
-    click.option("--missing", metavar="VALUE", help="A further number or word that means missing."),
+    click.option(
+        "--missing", multiple=True, metavar="VALUE", help="A number or word for a gap. May be repeated."
+    ),
     click.option("--drop", multiple=True, metavar="COLUMN", help="Leave a column out. May be repeated."),
     click.option("--log", is_flag=True, help="Model the logarithm of the data."),
     click.option("--transpose", is_flag=True, help="Swap rows and columns after reading."),
@@ -71,6 +73,7 @@ def analysis_options(command: Command) -> Command:
 def analyse(table: Table, options: dict[str, Any]) -> Result:
     """Search, or fit the given structure, with progress and then the notes on standard error."""
     from ngsi.api import run_discovery
+    from ngsi.io.options import ReadOptions
 
     given = {name: value for name, value in options.items() if value not in (None, ())}
     if "structure" in given:
@@ -78,7 +81,12 @@ def analyse(table: Table, options: dict[str, Any]) -> Result:
     elif "sizes" in given:
         raise InputError("--size needs --structure, since a size belongs to one structure.")
     given["sizes"] = _sizes(given.get("sizes", ()))
-    given["missing"] = _sentinel(given.get("missing"))
+    # A word needs nothing here, as the reader has made it NaN.
+    codes = ReadOptions(missing=given.pop("missing", None)).missing_numbers
+    if len(codes) == 1:
+        given["missing"] = codes[0]
+    else:
+        table = table.with_gaps(codes)
     if given.pop("transpose"):
         table = table.transposed()
         given.pop("drop", None)  # The reader has dropped them, and they are not among the new columns.
@@ -122,13 +130,6 @@ def _sizes(texts: tuple[str, ...]) -> int | dict[str, int] | None:
             )
         sizes[name.strip().replace("-", "_")] = int(size)
     return sizes.get("", sizes or None)
-
-
-def _sentinel(text: str | None) -> float | None:
-    """The number that ``--missing`` names. A word needs nothing here, as the reader has made it NaN."""
-    from ngsi.io.options import ReadOptions
-
-    return next(iter(ReadOptions(missing=text).missing_numbers), None)
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import click
@@ -20,28 +19,35 @@ from ngsi.report.text import count
 def command(file: str, output: str, std: str | None, **options: Any) -> None:
     """Fill the gaps of the table in FILE.
 
-    The fill starts from the structure that `ngsi discover` would pick. Labels, text columns, units
-    and observed cells are kept. OUT ends in .csv, .tsv, .txt, .npy, .xlsx or .parquet. Text keeps
+    The fill starts from the structure that `ngsi discover` would pick. Whatever is not filled comes
+    back as it was, and a note before the search says what OUT cannot hold. OUT ends in .csv, .tsv, .txt, .npy, .xlsx or .parquet. Text keeps
     the separator of FILE, unless that name asks for another.
     """
     import numpy as np
+    import pandas as pd
     from scipy import sparse
 
-    from ngsi.io.write import check_output, write_table
+    from ngsi.io.write import check_copy, check_output, write_table
 
     outputs = [output] if std is None else [output, std]
     refuse_shared_paths(*outputs)
     for path in outputs:
         check_output(path, inputs=(file,))
-    table = read_from_options(file, options)
-    # The numbers go in alone, so that they come back as an array that can be transposed again.
-    numbers = replace(table, is_frame=False, input_columns=None, set_aside={})
-    result = analyse(numbers, options | {"drop": None})
-    answers = [result.impute()] if std is None else result.impute(return_std=True)
-    for values, path in zip(answers, outputs, strict=True):
-        write_table(table, values.T if options["transpose"] else values, path)
+    table = read_from_options(file, options, to_copy=True)
+    for note in (note for path in outputs for note in check_copy(table, path)):
+        tell(f"Note: {note}")
+    result = analyse(table, options)
+    answers = [result.impute()] if std is None else list(result.impute(return_std=True))
+    for at, (answer, path) in enumerate(zip(answers, outputs, strict=True)):
+        if options["transpose"]:
+            answers[at] = (answer.to_numpy() if isinstance(answer, pd.DataFrame) else answer).T
+        elif table.set_aside and not table.is_frame:
+            answers[at] = answer[:, table.data_positions]
+        write_table(table, answers[at], path)
 
     filled = answers[0]
+    if isinstance(filled, pd.DataFrame):
+        filled = filled.iloc[:, table.data_positions].to_numpy(float)
     left = int(np.isnan(filled.data if sparse.issparse(filled) else filled).sum())
     gaps = result.to_dict()["missing"]
     tell(f"Filled {gaps - left:,} of {count(gaps, 'gap')}. Structure: {result.structure} ({result.name}).")

@@ -1,16 +1,19 @@
 """The options that override the reader's guesses, shared by every command that takes a table."""
 
+import shlex
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+
+from ngsi.errors import InputError
 
 if TYPE_CHECKING:
     from ngsi.io.table import Table
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-# By the keyword of `read_table` that each one sets.
+# By the keyword of `load_table` that each one sets.
 _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "format": (
         "--format",
@@ -34,6 +37,7 @@ _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
         {"multiple": True, "metavar": "COLUMN", "help": "Read a column as data though it looks like an ID."},
     ),
     "pad_rows": ("--pad-rows", {"is_flag": True, "help": "Take the cells that short rows lack as missing."}),
+    "long": ("--long", {"metavar": "ROW,COLUMN,VALUE", "help": "Make a table with one cell to a line wide."}),
 }
 
 
@@ -44,13 +48,19 @@ def reader_options(command: Command) -> Command:
     return command
 
 
-def read_from_options(path: str, options: dict[str, Any]) -> "Table":
+def read_from_options(path: str, options: dict[str, Any], *, to_copy: bool = False) -> "Table":
     """Read `path`, popping the reader's own options from `options`.
 
     The command's own "missing" and "drop" are consulted and left in place: a word that means missing, or
-    a column full of stray words, must be known while reading.
+    a column full of stray words, must be known while reading. `to_copy` keeps the file's own cells.
     """
-    from ngsi.io.read import read_table  # keeps pandas out of `ngsi --help`
+    from ngsi.io.long_format import long_format_advice  # keeps pandas out of `ngsi --help`
+    from ngsi.io.read import load_table
 
     overrides = {keyword: options.pop(keyword) for keyword in _OPTIONS if keyword in options}
-    return read_table(path, missing=options.get("missing"), drop=options.get("drop"), **overrides)
+    shared = {keyword: options.get(keyword) for keyword in ("missing", "drop")}
+    table = load_table(path, keep_original=to_copy, allow_text_only=True, **shared, **overrides)
+    if not (overrides["long"] or overrides["keep"]) and (advice := long_format_advice(table)):
+        as_it_is = f". To analyse it as it is, use --keep {shlex.quote(str(table.column_labels[-1]))}"
+        raise InputError(advice + (as_it_is if table.shape[1] > 1 else ""))
+    return table

@@ -3,12 +3,21 @@
 import math
 import re
 from collections.abc import Iterable
+from typing import Any
+
+from ngsi.io.option_lists import lists_options
 
 MISSING_WORDS = frozenset(
-    {"", "na", "n/a", "n.a.", "n.a", "n/d", "n.d.", "nd", "<na>", "(na)", "nan", "-nan", "+nan", "nan(ind)"}
+    {"", "na", "n/a", "n.a.", "n.a", "<na>", "(na)", "nan", "-nan", "+nan", "nan(ind)"}
     | {"-nan(ind)", "1.#ind", "-1.#ind", "1.#qnan", "-1.#qnan", "null", "none", "nil", "missing", "\\n"}
     | {"?", ".", "..", "...", "…", ":", "-", "--", "---", "–", "—", "−"}
     | {"#n/a", "#n/a n/a", "#na", "#nv", "#null!", "#div/0!", "#value!", "#num!", "#ref!", "#name?"}
+)
+_NON_DETECT = re.compile(r"(?i)n[./]?d\.?|not detected|b[dq]l|blq|bloq|< ?(l?lo[dqr]|m?dl|rl|ql)")
+_BELOW_LIMIT = re.compile(r"(?:<=?|≤)(.+)")
+# Status letters as statistical offices write them, but none that commonly means thousands or millions.
+_FLAGGED = re.compile(
+    r"([^a-zA-Z]{1,30}?)(?: +(?:(?!bn)[abcdefinprsuvxz]{1,3}|[ACDEFPRSUVX])| *(?:[*†‡]+|[(\[][a-zA-Z]{1,2}[)\]]))"
 )
 _CONSTANTS = {"true": 1.0, "false": 0.0, "∞": math.inf, "-∞": -math.inf} | {
     sign + word: float(sign + word) for sign in ("", "+", "-") for word in ("inf", "infinity")
@@ -43,7 +52,15 @@ class NumberReader:
         self._missing_words = MISSING_WORDS | {word.lower() for word in self.named_missing}
 
     def read(self, cell: str) -> float | None:
-        """The number, NaN for a gap, or None for any other text."""
+        """The number, NaN for a gap or a value below a detection limit, or None for any other text."""
+        if (number := self.read_plain(cell)) is not None:
+            return number
+        if self.is_non_detect(cell) or self.read_limit(cell) is not None:
+            return math.nan
+        return self.read_flagged(cell)
+
+    def read_plain(self, cell: str) -> float | None:
+        """The same for a cell that says nothing besides its value."""
         if self.decimal == "." and _PLAIN.fullmatch(cell):
             return float(cell)
         text = cell.strip().lower()
@@ -59,6 +76,21 @@ class NumberReader:
         negative = match["sign"] == "-" or match["bracket"] or match["inner_sign"] or match["last_sign"]
         return -size if negative else size
 
+    def read_limit(self, cell: str) -> float | None:
+        """The 0.5 of "<0.5"."""
+        match = _BELOW_LIMIT.fullmatch(cell.strip())
+        limit = self.read_plain(match[1]) if match else None
+        return limit if limit is not None and math.isfinite(limit) else None
+
+    def read_flagged(self, cell: str) -> float | None:
+        """The 14.9 of "14.9 p" or "14.9*"."""
+        match = _FLAGGED.fullmatch(cell.strip())
+        return self.read_plain(match[1]) if match else None
+
+    @staticmethod
+    def is_non_detect(cell: str) -> bool:
+        return _NON_DETECT.fullmatch(cell.strip()) is not None
+
     def is_number(self, cell: str) -> bool:
         reading = self.read(cell)
         return reading is not None and not math.isnan(reading)
@@ -66,9 +98,46 @@ class NumberReader:
 
 def with_formula_guard(text: str) -> str:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    is_formula = _FORMULA_START.match(text) and all(NumberReader(mark).read(text) is None for mark in ".,")
+    is_formula = _FORMULA_START.match(text) and all(
+        NumberReader(mark).read_plain(text) is None for mark in ".,"
+    )
     return "'" + text if is_formula else text
 
 
 def without_formula_guard(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA_START.match(text, 1) else text
+
+
+def whole_numbers(cells: list[str]) -> list[int | None] | None:
+    """The cells as whole numbers of up to 64 bits, None for empty, if that loses nothing of their spelling."""
+    try:
+        numbers = [int(cell) if cell else None for cell in cells]
+    except ValueError:
+        return None
+    given = [number for number in numbers if number is not None]
+    if not given or min(given) < -(2**63) or max(given) >= (2**63 if min(given) < 0 else 2**64):
+        return None
+    return numbers if list(map(str, given)) == list(filter(None, cells)) else None
+
+
+def exact_numbers(cells: list[str], decimal: str) -> list[Any] | None:
+    """The cells as numbers, None for empty, unless they may be codes: 007, or 1.10 beside 1.1."""
+    if (whole := whole_numbers(cells)) is not None:
+        return whole
+    plain = re.compile(rf"(?=.{{,16}}$)-?(0|[1-9]\d*)([{decimal}]\d+)?", re.ASCII)
+    spellings = set(cells) - {""}
+    if not spellings or not all(map(plain.fullmatch, spellings)):
+        return None
+    numbers = {cell: float(cell.replace(decimal, ".")) for cell in spellings}
+    if decimal == "," and lists_options(filter(None, cells), comma_may_be_decimal=True):
+        return None
+    return list(map(numbers.get, cells)) if len(set(numbers.values())) == len(numbers) else None
+
+
+def are_codes(cells: list[str]) -> bool:
+    """Whether these digits are no amounts: some have leading zeros, or most are too long for a float."""
+    digits = [cell for cell in map(str.strip, cells) if cell.lower() not in MISSING_WORDS]
+    if not all(cell.removeprefix("-").isdigit() for cell in digits):
+        return False
+    padded = any(cell[0] == "0" and len(cell) > 2 for cell in digits)
+    return padded or 2 * sum(len(cell) > 15 for cell in digits) > len(digits)

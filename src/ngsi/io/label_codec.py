@@ -82,7 +82,9 @@ def decode_series(state: dict[str, Any]) -> pd.Series:
 
 def _with_dtype(column: pd.Series, dtype: str) -> pd.Series:
     try:
-        return column.astype(dtype)
+        typed = column.astype(dtype)
+        # Before version 3, pandas has no type "str" and spells the gaps out.
+        return typed.where(column.notna()) if dtype == "str" else typed
     except (TypeError, ValueError, ImportError, NotImplementedError):
         # The type belongs to a package that is absent here; the values themselves are intact.
         return column

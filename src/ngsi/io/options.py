@@ -27,12 +27,13 @@ _FORMATS_OF_OPTION = {
     "skip_rows": ("text", "xlsx"),
     "header": ("text", "xlsx"),
     "row_labels": ("text", "xlsx", "parquet"),
+    "long": ("text", "xlsx", "parquet", "npy", "npz"),
 }
 
 
 @dataclass(kw_only=True)
 class ReadOptions:
-    """None means guess. `ngsi.io.read.read_matrix` describes each field."""
+    """None means guess. `ngsi.io.read.read_matrix` describes the fields down to `long`."""
 
     format: str | None = None
     select: str | None = None
@@ -46,9 +47,25 @@ class ReadOptions:
     drop: ColumnNames = None
     missing: Any = None
     pad_rows: bool = False
+    long: Any = None
+    #: Keep the file's own cells in `Table.original`, for a written copy.
+    keep_original: bool = False
+    #: Give a Table without numbers rather than refusing a file that has only text.
+    allow_text_only: bool = False
+    #: Take a column that has words among its numbers as text, rather than refusing the file.
+    allow_mixed_columns: bool = False
 
     def __post_init__(self) -> None:
         self.keep, self.drop = as_names(self.keep), as_names(self.drop)
+        if self.long is not None:
+            given = self.long.split(",") if isinstance(self.long, str) else as_names(self.long)
+            self.long = tuple(str(name).strip() for name in given)
+            if len(self.long) != 3 or len(set(self.long)) != 3:
+                raise InputError(
+                    f"long must name three columns, as ROW,COLUMN,VALUE, not {listed(self.long)}"
+                )
+            if self.row_labels is not None:
+                raise InputError("--long takes the row labels from its first column. Leave out --row-labels")
         if self.format is not None and self.format not in FORMATS:
             raise InputError(f"format must be one of {listed(FORMATS, 8)}, not {quoted(self.format)}")
         if self.delimiter is not None:
@@ -76,6 +93,17 @@ class ReadOptions:
     @property
     def missing_numbers(self) -> list[float]:
         return [number for value in as_names(self.missing) if (number := _as_number(value)) is not None]
+
+    @property
+    def missing_spellings(self) -> list[str]:
+        """Both kinds, as they would stand in a column of text."""
+        numbers = [f"{number:.15g}" for number in self.missing_numbers]
+        return [word.strip().lower() for word in self.missing_words] + numbers
+
+    @property
+    def key_columns(self) -> tuple[str, ...]:
+        """The columns of a long table that name the rows and the columns of the wide one."""
+        return tuple(self.long[:2]) if self.long else ()
 
     @property
     def wants_no_row_labels(self) -> bool:

@@ -2,25 +2,30 @@
 
 import importlib
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from ngsi.errors import InputError
+from ngsi.io.aside import doubtful_dates, typed
 from ngsi.io.atomic import PathLike
+from ngsi.io.attributes import remember
+from ngsi.io.long_format import long_format_advice, widened
 from ngsi.io.options import ReadOptions
+from ngsi.io.remarks import with_remarks
 from ngsi.io.source import detect_format, open_source
 from ngsi.io.table import ColumnNames, Table, as_names
+from ngsi.io.wording import listed
 
 # Past this many cells, a sparse file gives a DataFrame of sparse columns.
 _LARGEST_DENSIFIED = 25_000_000
 
 
-def read_table(path: PathLike, **overrides: Any) -> Table:
-    """Read a file, or standard input for `-`. The overrides are the keywords of `read_matrix`.
+def load_table(path: PathLike, **overrides: Any) -> Table:
+    """Read a file, or standard input for `-`. The overrides are the fields of `ReadOptions`.
 
     A number given as `missing` is left in place, for the analysis to treat as it does in any other data.
     """
@@ -47,7 +52,12 @@ def read_table(path: PathLike, **overrides: Any) -> Table:
             f"cannot read {name}: it is truncated, damaged or not a valid {described} ({error})"
         ) from error
     table.path = None if source.origin is None else os.path.abspath(source.origin)
-    return table
+    table.missing = options.missing_spellings
+    if options.long:
+        return widened(table, options.long)
+    if advice := long_format_advice(table):
+        table.notes.append(f"It seems that {advice}.")
+    return with_remarks(table)
 
 
 def read_matrix(
@@ -65,6 +75,7 @@ def read_matrix(
     drop: ColumnNames = None,
     missing: Any = None,
     pad_rows: bool = False,
+    long: Sequence[str] | None = None,
 ) -> pd.DataFrame:
     """Read the numbers in a file as a labelled DataFrame of floats, with NaN for gaps.
 
@@ -86,34 +97,74 @@ def read_matrix(
         drop: Columns to leave out.
         missing: A further word or number that means missing, or a list of them.
         pad_rows: Take the cells that short rows lack as missing, rather than refusing the file.
+        long: For a table with one cell to a line, the columns that hold each cell's row, column and value.
+            It is made wide, and an absent cell is missing.
     """
-    table = read_table(
-        path,
-        format=format,
-        select=select,
-        delimiter=delimiter,
-        decimal=decimal,
-        encoding=encoding,
-        skip_rows=skip_rows,
-        header=header,
-        row_labels=row_labels,
-        keep=keep,
-        drop=drop,
-        missing=missing,
-        pad_rows=pad_rows,
-    )
-    is_sparse = sparse.issparse(table.values)
-    if is_sparse and table.shape[0] * table.shape[1] <= _LARGEST_DENSIFIED:
-        table, is_sparse = replace(table, values=table.values.toarray()), False
-    if sentinels := ReadOptions(missing=missing).missing_numbers:
-        cells = table.values.data if is_sparse else table.values
-        cells[np.isin(cells, sentinels)] = np.nan
-        table = replace(table, notes=table.notes[1:]).checked()  # counts the gaps again
-    frame = _sparse_frame(table) if is_sparse else table.numeric_frame()
-    frame.attrs["notes"] = table.notes
-    if keep is not None or ReadOptions(row_labels=row_labels).wants_no_row_labels:
-        # The analysis looks for ID columns again, and must not undo this choice.
-        frame.attrs["keep"] = [str(name) for name in as_names(keep)] + [str(frame.columns[0])]
+    table, options = _load_for_frame(**locals())
+    frame = _sparse_frame(table) if sparse.issparse(table.values) else table.numeric_frame()
+    return remember(frame, table, options)
+
+
+def read_table(
+    path: PathLike,
+    *,
+    format: str | None = None,
+    select: str | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    skip_rows: int | None = None,
+    header: bool | None = None,
+    row_labels: str | int | None = None,
+    keep: ColumnNames = None,
+    drop: ColumnNames = None,
+    missing: Any = None,
+    pad_rows: bool = False,
+    long: Sequence[str] | None = None,
+) -> pd.DataFrame:
+    """Read every column of a file as a DataFrame: numbers, text and dates, with NaN for gaps.
+
+    The reader and the options are those of `read_matrix`. A first column of names, dates or IDs that tells
+    all rows apart is the index. Dates stay text where they could be read in two ways, as 01/02/2024 can.
+    """
+    table, options = _load_for_frame(**locals(), allow_text_only=True, allow_mixed_columns=True)
+    if sparse.issparse(table.values):
+        return remember(_sparse_frame(table), table, options)
+    frame = _with_every_column(table, options)
+    if doubtful := doubtful_dates(frame.reset_index(allow_duplicates=True)):
+        table.notes.append(
+            f"Left the dates in {listed(doubtful)} as text, since day and month could be either way round. "
+            "Convert them with pandas.to_datetime and a format."
+        )
+    return remember(frame, table, options)
+
+
+def _load_for_frame(path: PathLike, **overrides: Any) -> tuple[Table, ReadOptions]:
+    table, options = load_table(path, **overrides), ReadOptions(**overrides)
+    if sparse.issparse(table.values) and table.shape[0] * table.shape[1] <= _LARGEST_DENSIFIED:
+        table = replace(table, values=table.values.toarray())
+    return table.with_gaps(options.missing_numbers), options
+
+
+def _with_every_column(table: Table, options: ReadOptions) -> pd.DataFrame:
+    aside = {at: typed(column, table) for at, column in table.set_aside.items()}
+    frame = replace(table, set_aside=aside).full_frame(table.values)
+    is_asked = options.row_labels is not None and not options.wants_no_row_labels
+    # Spacing has no name, and labels that were asked for are in the index already.
+    unwanted = {"", *map(str, as_names(options.drop)), *([str(options.row_labels)] if is_asked else [])}
+    frame = frame.loc[
+        :, [at not in aside or str(name) not in unwanted for at, name in enumerate(frame.columns)]
+    ]
+    if not (table.has_row_labels or is_asked):
+        return frame.reset_index(drop=True)
+    if frame.index.nlevels > 1:
+        return frame
+    labels = typed(pd.Series(frame.index), table)
+    if is_asked or labels.name is None or frame.index.is_unique:
+        # A label such as NA is a name, not a gap.
+        return frame.set_axis(pd.Index(labels)) if labels.dtype.kind == "M" else frame
+    frame = frame.reset_index(drop=True)
+    frame.insert(0, labels.name, labels, allow_duplicates=True)
     return frame
 
 

@@ -1,7 +1,8 @@
 """Decide which columns of a table are data, and say why the others are not."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from ngsi.errors import InputError
 from ngsi.io.identifiers import Verdict, find_identifiers
+from ngsi.io.panel import find_panel_keys
 from ngsi.io.wording import counted, listed
 
 
@@ -18,44 +20,61 @@ class Roles:
 
     data: list[int]
     identifiers: list[int]
+    #: The columns that together tell the rows of a panel apart.
+    panel_keys: list[int] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
 def assign_roles(
     labels: pd.Index,
     numeric: Mapping[int, NDArray[np.float64]],
+    cells_of: Callable[[int], Any],
     *,
     source: str,
     named: bool,
     dropped: Collection[int] = (),
     kept: Collection[int] = (),
+    codes: Collection[int] = (),
     unmentioned: Collection[int] = (),
     from_file: bool = False,
+    allow_text_only: bool = False,
 ) -> Roles:
     """`numeric` has the columns that hold numbers; all others are text or dates, unless `dropped`.
 
-    The caller accounts for the `unmentioned` ones in its own notes.
+    `codes` are numeric columns that are IDs by their spelling. The caller accounts for the `unmentioned`
+    ones in its own notes.
     """
     text = [at for at in range(len(labels)) if not (at in numeric or at in dropped or at in unmentioned)]
     candidates = [at for at in numeric if at not in dropped]
-    if not candidates:
+    if not candidates and not allow_text_only:
         raise InputError(f"{source} has no numeric column. Its columns are {listed(labels)}")
     every_name: list[Hashable] = labels.tolist() if named else [None] * len(labels)
-    verdicts = find_identifiers([every_name[at] for at in candidates], [numeric[at] for at in candidates])
-    doubted = {candidates[at]: verdict for at, verdict in verdicts.items() if candidates[at] not in kept}
-    identifiers = [at for at, verdict in doubted.items() if verdict is Verdict.IDENTIFIER]
-    suspects = [at for at, verdict in doubted.items() if verdict is Verdict.SUSPECT]
+    found = find_identifiers([every_name[at] for at in candidates], [numeric[at] for at in candidates])
+    verdicts = {candidates[at]: verdict for at, verdict in found.items()}
+    if 2 * len(codes) <= len(candidates) or allow_text_only:
+        verdicts |= {at: Verdict.IDENTIFIER for at in codes if at not in dropped}
+    identifiers = sorted(at for at in verdicts if verdicts[at] is Verdict.IDENTIFIER and at not in kept)
+    data = {at: numeric[at] for at in candidates if at not in identifiers}
+    labelling = [at for at in range(len(labels)) if at not in data]
+    keys = find_panel_keys(every_name, data, labelling, cells_of)
+    numeric_keys = [at for at in keys if at in data and at not in kept]
+    suspects = [at for at in verdicts if verdicts[at] is Verdict.SUSPECT and at not in (*kept, *keys)]
 
-    roles = Roles([at for at in candidates if doubted.get(at) is not Verdict.IDENTIFIER], identifiers)
+    roles = Roles([at for at in data if at not in numeric_keys], identifiers, keys if numeric_keys else [])
+    remedy = "name it with --keep" if from_file else "pass the numbers as an array"
     if dropped:
         roles.notes.append(f"Dropped as asked: {listed(labels[sorted(dropped)])}.")
     if text:
         roles.notes.append(f"Set aside {counted(len(text), 'text or date column')}: {listed(labels[text])}.")
     if identifiers:
-        remedy = "name it with --keep" if from_file else "pass the numbers as an array"
         roles.notes.append(
             f"Set aside as an apparent ID or index column: {listed(labels[identifiers])}. "
             f"If it is data, {remedy}."
+        )
+    if numeric_keys:
+        roles.notes.append(
+            f"Set aside {listed(labels[numeric_keys])}, since {listed(labels[keys])} together tell the rows "
+            f"apart, as in a panel. If it is data, {remedy}."
         )
     if suspects:
         roles.notes.append(suspicion_note(labels[suspects]))

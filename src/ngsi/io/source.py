@@ -1,8 +1,10 @@
 """Turn a path or standard input into a plain, seekable file, and tell its format."""
 
 import bz2
+import errno
 import gzip
 import lzma
+import re
 import shutil
 import sys
 import tempfile
@@ -15,6 +17,7 @@ from typing import IO, Any
 
 from ngsi.errors import InputError
 from ngsi.io.atomic import PathLike
+from ngsi.io.wording import listed
 from ngsi.limits import check_expansion, check_memory
 
 BLOCK_BYTES = 2**20
@@ -23,6 +26,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\xfd7zXZ\x00": lzma.open,
     **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
 }
+_FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
 _FORMAT_OF_SIGNATURE = {
     b"\x93numpy": "npy",
@@ -42,7 +46,7 @@ _UNSUPPORTED = {
 
 @dataclass(frozen=True)
 class Source:
-    """An uncompressed file. `name` is for messages, and `origin` is the user's file, if there is one."""
+    """An uncompressed file, or a folder of Parquet files. `name` is for messages, and `origin` is the user's file, if there is one."""
 
     path: Path
     name: str
@@ -62,11 +66,25 @@ def open_source(path: PathLike) -> Iterator[Source]:
     """Pipes and compressed files pass through a temporary file, since readers look at them more than once."""
     origin = None if str(path) == "-" else Path(path).expanduser()
     name = "standard input" if origin is None else str(path)
+    if origin is not None and origin.is_dir():
+        if parts_of(origin):
+            yield Source(origin, name, origin)
+            return
+        origin = _only_matrix(origin, name)
+        name = str(Path(name) / origin.name)
     with ExitStack() as stack:
 
         def spooled(stream: IO[bytes], consumed: Callable[[], int] | None = None) -> Source:
-            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="ngsi-"))
-            return _copied(stream, Source(Path(folder) / "input", name, origin), consumed)
+            try:
+                folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="ngsi-"))
+                return _copied(stream, Source(Path(folder) / "input", name, origin), consumed)
+            except OSError as error:
+                if error.errno not in _FULL_DISK:
+                    raise
+                raise InputError(
+                    f"{name} does not fit in the temporary folder {tempfile.gettempdir()}: {error.strerror}. "
+                    "Set TMPDIR to a larger one"
+                ) from error
 
         if origin is None:
             source = spooled(sys.stdin.buffer)
@@ -88,8 +106,31 @@ def open_source(path: PathLike) -> Iterator[Source]:
         yield source
 
 
+def parts_of(folder: Path) -> list[Path]:
+    """The Parquet files of one table, as Spark and Dask save it, with part.2 before part.10."""
+    found: list[Path] = []
+    for path in sorted(
+        folder.iterdir(), key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), path.name)
+    ):
+        if path.is_dir() and "=" in path.name:
+            found += parts_of(path)
+        elif path.suffix.lower() in (".parquet", ".parq", ".pq") and not path.name.startswith((".", "_")):
+            found += parts_of(path) if path.is_dir() else [path]
+    return found
+
+
+def _only_matrix(folder: Path, name: str) -> Path:
+    matrices = sorted(folder.glob("[!.]*.mtx*"))
+    if len(matrices) != 1:
+        examples = f", such as {listed(path.name for path in matrices)}" if matrices else ""
+        raise InputError(f"{name} is a directory. Name a file in it{examples}")
+    return matrices[0]
+
+
 def detect_format(source: Source) -> str:
     """By content where the format has a signature; else by extension; else text."""
+    if source.path.is_dir():
+        return "parquet"
     head = source.head()
     if head.startswith(_ZIP_SIGNATURES) and (archived := _archive_format(source)):
         return archived
@@ -113,7 +154,7 @@ def open_archive(source: Source) -> zipfile.ZipFile:
 def _archive_format(source: Source) -> str | None:
     with zipfile.ZipFile(source.path) as archive:
         names = archive.namelist()
-    if "xl/workbook.xml" in names:
+    if "xl/workbook.xml" in (name.replace("\\", "/").lower() for name in names):
         return "xlsx"
     return "npz" if all(name.endswith(".npy") for name in names) else None
 
@@ -136,8 +177,6 @@ def _copied(stream: IO[bytes], copy: Source, consumed: Callable[[], int] | None)
                 check_expansion(size, consumed(), copy.name)
             check_memory(size, copy.name)
             if size > room:
-                raise InputError(
-                    f"{copy.name} does not fit in the temporary folder. Set TMPDIR to a larger one"
-                )
+                raise OSError(errno.ENOSPC, "No space left on device")  # before others suffer from it
             sink.write(block)
     return copy

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,27 @@ from scipy import sparse
 
 from ngsi.errors import InputError
 from ngsi.io.label_codec import decode_index, decode_series, encode_column
+from ngsi.io.original import Original, columns_of
 from ngsi.io.wording import counted, listed, quoted
+from ngsi.limits import check_size
+
+if TYPE_CHECKING:
+    from ngsi.io.other_frames import FrameKind
 
 ColumnNames = Hashable | Iterable[Hashable] | None
 _CELLS_PER_BLOCK = 2**20
+
+
+class UpperLimits(NamedTuple):
+    """The gaps that are known to lie below a detection limit, by position in the numeric matrix."""
+
+    rows: NDArray[np.intp]
+    columns: NDArray[np.intp]
+    limits: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, rows: Any = (), columns: Any = (), limits: Any = ()) -> Self:
+        return cls(np.array(rows, np.intp), np.array(columns, np.intp), np.array(limits, np.float64))
 
 
 @dataclass(eq=False)
@@ -47,6 +64,14 @@ class Table:
     #: The separator and decimal mark of a text file, for a written copy to follow. They are not saved.
     delimiter: str | None = None
     decimal: str = "."
+    #: The cells written as "<0.5". They are NaN in `values`.
+    upper_limits: UpperLimits = field(default_factory=UpperLimits.of)
+    #: What the user named as missing, in lower case. It applies to set-aside columns too.
+    missing: list[str] = field(default_factory=list)
+    #: The library of a frame that was not pandas'.
+    frame_kind: "FrameKind | None" = None
+    #: The file's own cells, if it was read in order to be copied. They are not saved.
+    original: Original | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -67,9 +92,9 @@ class Table:
         return np.delete(np.arange(len(self.all_columns)), list(self.set_aside))
 
     def like_input(self, values: Any) -> Any:
-        """`values` in the input's form: an array or a DataFrame, with the set-aside columns in place."""
+        """`values` in the input's form: an array or a frame, with the set-aside columns in place."""
         if self.is_frame:
-            return self.full_frame(values)
+            return self.in_input_library(self.full_frame(values))
         dense = _dense(values)
         if not self.set_aside:
             return dense
@@ -78,6 +103,39 @@ class Table:
         for position, column in self.set_aside.items():
             whole[:, position] = column
         return whole
+
+    def in_input_library(self, frame: pd.DataFrame) -> Any:
+        """Any DataFrame as the kind of frame that the input was. Most libraries have no place for its index."""
+        return frame if self.frame_kind is None else self.frame_kind.convert(frame)
+
+    def with_gaps(self, codes: list[float]) -> Self:
+        """The table with NaN wherever it has one of these numbers."""
+        if not codes:
+            return self
+        if sparse.issparse(self.values) and 0 in codes:
+            check_size(self.shape, source=self.source)
+            values = self.values.toarray()
+        else:
+            values = self.values.copy()
+        cells = values.data if sparse.issparse(values) else values
+        found = np.isin(cells, np.array(codes, cells.dtype))
+        cells[found] = np.nan
+        named = " and ".join(f"{code:.15g}" for code in codes)
+        note = f"Took {named} as missing, as asked: {counted(np.count_nonzero(found), 'cell')}."
+        others = [other for other in self.notes if not other.startswith(f"Read {_described(self.shape)}")]
+        return replace(self, values=values, notes=[*others, note]).checked()  # which counts the gaps again
+
+    def capped(self, filled: NDArray[np.float64]) -> NDArray[np.float64]:
+        """`filled`, with no cell above its detection limit."""
+        rows, columns, limits = self.upper_limits
+        if len(limits):
+            filled = filled.copy()
+            filled[rows, columns] = np.minimum(filled[rows, columns], limits)
+        return filled
+
+    def every_column(self) -> list[pd.Series]:
+        """The input's columns on a default index, after the row labels if those are not among them."""
+        return columns_of(self.full_frame(self.values), index=self.has_row_labels)
 
     def full_frame(self, values: Any) -> pd.DataFrame:
         """`values` as a DataFrame with the input's labels and every set-aside column in place."""
@@ -94,6 +152,7 @@ class Table:
 
     def transposed(self) -> Self:
         """Rows become columns. Set-aside columns have no place in the result and are left behind."""
+        rows, columns, limits = self.upper_limits
         return replace(
             self,
             values=self.values.T.tocsr() if sparse.issparse(self.values) else self.values.T,
@@ -105,6 +164,8 @@ class Table:
             blank_rows=[],
             has_header=self.has_row_labels or not isinstance(self.row_labels, pd.RangeIndex),
             has_row_labels=self.has_header,
+            upper_limits=UpperLimits(columns, rows, limits),
+            original=None,
         )
 
     def without(self, drop: ColumnNames) -> Self:
@@ -118,6 +179,8 @@ class Table:
             raise InputError(f"{self.source}: no numeric column is left after dropping {listed(names)}")
         columns = _dense(self.values[:, dropped]).T
         aside = {int(at): pd.Series(c) for at, c in zip(self.data_positions[dropped], columns, strict=True)}
+        rows, limited, limits = self.upper_limits
+        left = ~dropped[limited]
         return replace(
             self,
             values=self.values[:, ~dropped],
@@ -125,10 +188,15 @@ class Table:
             notes=[*self.notes, f"Dropped as asked: {listed(self.column_labels[dropped])}."],
             input_columns=self.all_columns,
             set_aside=self.set_aside | aside,
+            upper_limits=UpperLimits(rows[left], (np.cumsum(~dropped) - 1)[limited[left]], limits[left]),
         )
 
     def checked(self) -> Self:
         """Refuse an empty matrix or an infinite cell; otherwise put the shape and gaps first in the notes."""
+        if self.shape[0] and self.set_aside and not self.shape[1]:  # only where text alone was allowed
+            return replace(
+                self, notes=[f"Read {counted(self.shape[0], 'row')} from {self.source}.", *self.notes]
+            )
         if 0 in self.shape:
             raise InputError(f"{self.source} is empty: it has {_described(self.shape)} of numbers")
         if (place := self._first_infinity()) is not None:
@@ -162,7 +230,8 @@ class Table:
         """The table as strict JSON and numeric arrays. Part of the saved format, version 1.
 
         The JSON has the fields of this class under their own names, with labels and set-aside columns as
-        `ngsi.io.label_codec` describes them, and `set_aside` as a list of [position, column]. The arrays
+        `ngsi.io.label_codec` describes them, `set_aside` as a list of [position, column], `upper_limits`
+        as three lists, and `frame_kind` as [library, lazy] or null; older files lack these two and `missing`. The arrays
         are "values" for a dense matrix, or "data", "indices" and "indptr" for a CSR one.
         """
         state = {
@@ -176,6 +245,9 @@ class Table:
             "column_labels": encode_column(self.column_labels),
             "input_columns": None if self.input_columns is None else encode_column(self.input_columns),
             "set_aside": [[position, encode_column(column)] for position, column in self.set_aside.items()],
+            "upper_limits": [part.tolist() for part in self.upper_limits],
+            "missing": list(self.missing),
+            "frame_kind": self.frame_kind and [self.frame_kind.library, self.frame_kind.lazy],
         }
         if sparse.issparse(self.values):
             return state, {part: getattr(self.values, part) for part in ("data", "indices", "indptr")}
@@ -204,9 +276,15 @@ class Table:
                 has_header=state["has_header"],
                 has_row_labels=state["has_row_labels"],
                 blank_rows=list(state.get("blank_rows", [])),
+                upper_limits=UpperLimits.of(*state.get("upper_limits", ())),
+                missing=list(state.get("missing", [])),
+                frame_kind=_frame_kind(state.get("frame_kind")),
             )
             if values.shape != shape or len(table.data_positions) != len(columns):
                 raise ValueError("its labels do not match its matrix")
+            places = np.ravel_multi_index(table.upper_limits[:2], np.maximum(shape, 1))
+            if places.shape != table.upper_limits.limits.shape:
+                raise ValueError("its detection limits do not match their cells")
         except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
             raise InputError(f"the saved table is damaged: {error}") from error
         return table
@@ -234,6 +312,14 @@ def locate_columns(columns: pd.Index, names: ColumnNames, source: str, purpose: 
             )
         positions.extend(matches.tolist())
     return positions
+
+
+def _frame_kind(saved: list[Any] | None) -> "FrameKind | None":
+    if saved is None:
+        return None
+    from ngsi.io.other_frames import FrameKind  # keeps narwhals out of every other run
+
+    return FrameKind(str(saved[0]), bool(saved[1]))
 
 
 def _dense(values: Any) -> NDArray[Any]:

@@ -6,7 +6,7 @@ import pandas as pd
 from scipy import sparse
 
 from ngsi.errors import InputError
-from ngsi.io.convert import check_matrix, from_matrix
+from ngsi.io.arrays import check_matrix, from_matrix
 from ngsi.io.options import ReadOptions, choose_one
 from ngsi.io.source import Source
 from ngsi.io.table import Table
@@ -23,12 +23,17 @@ def read(source: Source, options: ReadOptions) -> Table:
     with h5py.File(source.path, "r") as file:
         nodes = {"X": file["X"]} if "X" in file else {}
         nodes |= {name: node for name, node in file.get("layers", {}).items() if name != "X"}
+        raw = next((name for name in ("raw/X", "raw.X") if name in file and "raw" not in nodes), None)
+        nodes |= {"raw": file[raw]} if raw else {}
         if not nodes:
             raise InputError(f"{source.name} is an HDF5 file, but not AnnData: it has no matrix X")
         shapes = {name: " x ".join(f"{n:,}" for n in _shape_of(node)) for name, node in nodes.items()}
         chosen = choose_one(shapes, options.select or ("X" if "X" in nodes else None), source.name, "layer")
-        table = from_matrix(_matrix_of(nodes[chosen], source), source=source.name)
-        rows, columns = _names_of(file.get("obs"), source), _names_of(file.get("var"), source)
+        table = from_matrix(
+            _matrix_of(nodes[chosen], source), source=source.name, keep_original=options.keep_original
+        )
+        genes = raw.replace("X", "var") if raw and chosen == "raw" else "var"
+        rows, columns = _names_of(file.get("obs"), source), _names_of(file.get(genes), source)
     if rows is not None and columns is not None and (len(rows), len(columns)) == table.shape:
         table.row_labels, table.column_labels = rows, columns
         table.is_frame = table.has_header = table.has_row_labels = True
@@ -65,9 +70,22 @@ def _names_of(axis: Any, source: Source) -> pd.Index | None:
         names = [record[0] for record in _loaded(axis, source)]
     elif (node := axis.get(axis.attrs.get("_index", "_index"))) is None:
         return None
-    else:  # nullable strings are a group of values and a mask
-        names = _loaded(node if hasattr(node, "dtype") else node["values"], source).tolist()
+    else:
+        names = _column_of(node, source)
     return pd.Index([name.decode(errors="replace") if isinstance(name, bytes) else name for name in names])
+
+
+def _column_of(node: Any, source: Source) -> list[Any]:
+    if hasattr(node, "dtype"):
+        if "categories" not in node.attrs:
+            return list(_loaded(node, source).tolist())
+        codes, categories = node, node.file[node.attrs["categories"]]  # before AnnData 0.8
+    elif "codes" in node:
+        codes, categories = node["codes"], node["categories"]
+    else:  # nullable strings are a group of values and a mask
+        return _column_of(node["values"], source)
+    names = [*_column_of(categories, source), None]  # a gap has the code -1
+    return [names[code] for code in _loaded(codes, source)]
 
 
 def _loaded(dataset: Any, source: Source) -> Any:

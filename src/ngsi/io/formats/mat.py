@@ -2,15 +2,17 @@
 
 import math
 import struct
+import warnings
 import zlib
 from collections.abc import Iterator
-from typing import Any
+from contextlib import suppress
+from typing import IO, Any
 
 import numpy as np
 from scipy import io, sparse
 
 from ngsi.errors import InputError
-from ngsi.io.convert import from_matrix
+from ngsi.io.arrays import from_matrix
 from ngsi.io.options import ReadOptions, choose_one
 from ngsi.io.source import Source
 from ngsi.io.table import Table
@@ -29,12 +31,14 @@ def read(source: Source, options: ReadOptions) -> Table:
     expanded = _expanded_size(source, header) if header.startswith(b"MATLAB") else source.size
     check_memory(expanded, source.name)
     with source.path.open("rb") as handle:
-        for name, shape, kind in io.whosmat(handle):
+        for name, shape, kind in _declared(handle) if header.startswith(b"MATLAB") else io.whosmat(handle):
             # A logical matrix may be sparse too. Every cell of any other takes at least a byte.
             if kind not in ("sparse", "logical", "struct") and math.prod(shape) > expanded:
                 raise InputError(f"{source.name} is truncated: it is too short for {name!r} of shape {shape}")
         handle.seek(0)
-        variables = io.loadmat(handle)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Duplicate variable name .None")  # SciPy's name for any object
+            variables = io.loadmat(handle)
     matrices = {
         path: matrix
         for name, value in variables.items()
@@ -45,14 +49,23 @@ def read(source: Source, options: ReadOptions) -> Table:
     chosen = choose_one(shapes, options.select, source.name, "matrix")
     if sparse.issparse(matrices[chosen]) and matrices[chosen].format == "csc":
         matrices[chosen].check_format()  # SciPy's compiled loops trust the indices
-    table = from_matrix(matrices[chosen], source=source.name)
+    table = from_matrix(matrices[chosen], source=source.name, keep_original=options.keep_original)
     table.notes.append(f"Used the variable {chosen!r}.")
     return table.without(options.drop).checked()
 
 
+def _declared(handle: IO[bytes]) -> Iterator[tuple[str, tuple[int, ...], str]]:
+    """Each variable's name, shape and class. One at a time, as SciPy fails on a string or another object."""
+    for _, variable in io.matlab.varmats_from_mat(handle):
+        with suppress(TypeError):
+            yield from io.whosmat(variable)
+
+
 def _matrices_in(path: str, value: Any) -> Iterator[tuple[str, Any]]:
     """Each matrix under a variable, with the expression that MATLAB would use for it."""
-    if not (isinstance(value, np.ndarray) or sparse.issparse(value)):
+    if isinstance(value, io.matlab.MatlabOpaque) or not (
+        isinstance(value, np.ndarray) or sparse.issparse(value)
+    ):
         return
     if value.dtype.names:
         for number, record in enumerate(value.ravel(order="F"), start=1):

@@ -8,7 +8,8 @@ import pandas as pd
 from numpy.lib import format as npy_format
 
 from ngsi.errors import InputError
-from ngsi.io.convert import check_matrix, from_frame, from_matrix
+from ngsi.io.arrays import check_matrix, from_matrix
+from ngsi.io.frames import from_frame
 from ngsi.io.options import ReadOptions
 from ngsi.io.source import Source
 from ngsi.io.table import Table
@@ -44,7 +45,7 @@ def read_array(handle: IO[bytes], n_bytes: int, name: str, options: ReadOptions)
     handle.seek(0)
     array = npy_format.read_array(handle, allow_pickle=False)
     if is_records:
-        return from_frame(
-            pd.DataFrame(array), source=name, drop=options.drop, keep=options.keep, from_file=True
-        )
-    return from_matrix(array, source=name).without(options.drop).checked()
+        return from_frame(pd.DataFrame(array), options, source=name, from_file=True)
+    return (
+        from_matrix(array, source=name, keep_original=options.keep_original).without(options.drop).checked()
+    )

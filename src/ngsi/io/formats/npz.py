@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ngsi.errors import InputError
-from ngsi.io.convert import from_matrix
+from ngsi.io.arrays import from_matrix
 from ngsi.io.formats.npy import read_array, read_header
 from ngsi.io.options import ReadOptions, choose_one
 from ngsi.io.source import Source, open_archive

@@ -1,17 +1,20 @@
 """CSV, TSV and whitespace-separated text, read as a stream so that only the numbers are held in memory."""
 
+import io
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
+from typing import TextIO
 
 import ftfy
 
 from ngsi.errors import InputError
 from ngsi.io.grid.assemble import read_grid
-from ngsi.io.grid.decimal_mark import choose_decimal
+from ngsi.io.grid.decimal_mark import choose_decimal, find_list_columns
 from ngsi.io.grid.delimiter import choose_delimiter, split_lines
-from ngsi.io.grid.records import SAMPLE_CHARACTERS, SAMPLE_ROWS, Grid, Record
+from ngsi.io.grid.records import SAMPLE_CHARACTERS, SAMPLE_ROWS, Block, Grid, is_blank
 from ngsi.io.options import ReadOptions
 from ngsi.io.source import BLOCK_BYTES, Source
 from ngsi.io.table import Table
@@ -19,6 +22,7 @@ from ngsi.limits import MAX_AXIS_LENGTH, MAX_LINE_BYTES, check_memory
 
 _EXCEL_HINT = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19]")
+_FIRST_BLOCK = 2**14
 
 
 @dataclass
@@ -33,30 +37,58 @@ def read(source: Source, options: ReadOptions) -> Table:
     survey = _survey(source)
     encoding = options.encoding or ftfy.guess_bytes(survey.telling_bytes)[1]
 
-    def lines() -> Iterator[str]:
-        try:
-            with source.path.open(encoding=encoding) as handle:
-                yield handle.readline().removeprefix("\ufeff")
-                yield from handle
-        except UnicodeError as error:
-            raise InputError(
-                f"{source.name} is truncated, or is not {encoding} text. Name its encoding with --encoding"
-            ) from error
-
-    hint = _EXCEL_HINT.fullmatch(next(lines()))
+    with _opened(source, encoding) as handle:
+        hint = _EXCEL_HINT.fullmatch(handle.readline())
     skipped = max(options.skip_rows or 0, 1 if hint else 0)
-    sample = _sample(islice(lines(), skipped, None), source.name)
+    with _opened(source, encoding) as handle:
+        sample = _sample(islice(handle, skipped, None), source.name)
     delimiter = options.delimiter or (hint[1] if hint else choose_delimiter(sample))
 
-    def records() -> Iterator[Record]:
-        return split_lines(islice(lines(), skipped, None), delimiter, source.name, first=skipped + 1)
+    def blocks() -> Iterator[Block]:
+        with _opened(source, encoding) as handle:
+            yield from _blocks(handle, skipped, delimiter, source)
 
-    decimal, notes = options.decimal, list[str]()
-    if decimal is None:
+    grid = Grid(source.name, blocks, survey.most_lines, options.decimal or ".", [], delimiter)
+    top = list(islice((record for record in grid.records() if not is_blank(record.cells)), len(sample)))
+    grid.list_columns = find_list_columns(top, delimiter, options.decimal)
+    if options.decimal is None:
         # Whole numbers at the top say nothing, so look further down if a decimal comma may be there.
-        reach = None if survey.has_comma and delimiter != "," else len(sample)
-        decimal, notes = choose_decimal(islice(records(), reach), delimiter, source.name)
-    return read_grid(Grid(source.name, records, survey.most_lines, decimal, notes, delimiter), options)
+        records = grid.records() if survey.has_comma and delimiter != "," else top
+        grid.decimal, grid.notes = choose_decimal(records, delimiter, source.name, grid.list_columns)
+    return read_grid(grid, options)
+
+
+@contextmanager
+def _opened(source: Source, encoding: str) -> Iterator[TextIO]:
+    try:
+        with source.path.open(encoding=encoding) as handle:
+            if handle.read(1) != "\ufeff":
+                handle.seek(0)
+            yield handle
+    except UnicodeError as error:
+        raise InputError(
+            f"{source.name} is truncated, or is not {encoding} text. Name its encoding with --encoding"
+        ) from error
+
+
+def _blocks(handle: TextIO, skipped: int, delimiter: str, source: Source) -> Iterator[Block]:
+    """Whole lines, a few at first for the sake of the guesses, and never a large share of the file."""
+    line = 1 + sum(1 for _ in islice(handle, skipped))
+    size, largest = _FIRST_BLOCK, min(max(source.size // 32, _FIRST_BLOCK), BLOCK_BYTES)
+
+    def more() -> Iterator[str]:
+        nonlocal line
+        while following := handle.readline():
+            line += 1
+            yield following
+
+    while text := handle.read(size) + handle.readline():
+        first, line, size = line, line + text.count("\n"), min(2 * size, largest)
+        yield Block(first, text, split_lines(_lines(text), delimiter, source.name, first, more()))
+
+
+def _lines(text: str) -> Iterator[str]:
+    yield from io.StringIO(text)  # in a generator, so that a block that is read in bulk is never copied
 
 
 def _survey(source: Source) -> _Survey:

@@ -1,18 +1,49 @@
 """Tell a decimal mark from a thousands mark, or say that the file cannot."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from itertools import dropwhile
 
 from ngsi.errors import InputError
-from ngsi.io.cells import NumberReader
+from ngsi.io.cells import MISSING_WORDS, NumberReader
 from ngsi.io.grid.records import COMMENT_MARKS, SAMPLE_ROWS, Record
+from ngsi.io.option_lists import lists_options
 from ngsi.io.wording import quoted
 
 _DECISIVE_LEAD = 300
 _MOST_DOUBTFUL = 50_000
+_MOST_LIST_COLUMNS = 2000
 
 
-def choose_decimal(records: Iterable[Record], delimiter: str | None, source: str) -> tuple[str, list[str]]:
+def find_list_columns(records: list[Record], delimiter: str | None, decimal: str | None) -> set[int]:
+    """The columns whose commas part the options that were ticked, and so say nothing of the decimal mark."""
+    if not records:
+        return set()
+    with_point, with_comma = NumberReader("."), NumberReader(",")
+    width = Counter(len(cells) for _, cells in records).most_common(1)[0][0]
+    rows = [cells[:_MOST_LIST_COLUMNS] for _, cells in records if len(cells) == width][1:]
+
+    def answers(column: Iterable[str]) -> Iterable[str]:
+        """The cells under any further rows of the header, without the gaps."""
+        cells = dropwhile(lambda cell: not cell.strip()[:1].isdigit(), column)
+        return (cell for cell in cells if cell.strip().lower() not in MISSING_WORDS)
+
+    columns = list(zip(*rows, strict=True))
+    found = {
+        at for at, cells in enumerate(columns) if lists_options(answers(cells), comma_may_be_decimal=False)
+    }
+    if not found or decimal == ".":
+        return found
+    others = {cell for at, cells in enumerate(columns) if at not in found for cell in cells}
+    votes = sum(with_comma.is_number(cell) - with_point.is_number(cell) for cell in others)
+    if decimal == "," or votes > 0 or (votes == 0 and delimiter not in (",", None)):
+        return {at for at in found if lists_options(answers(columns[at]), comma_may_be_decimal=True)}
+    return found
+
+
+def choose_decimal(
+    records: Iterable[Record], delimiter: str | None, source: str, list_columns: Collection[int]
+) -> tuple[str, list[str]]:
     """The decimal mark, and a note if it rests on convention alone.
 
     "0,5" and "1,234.5" each read one way only, and vote. "1,234" reads both ways.
@@ -22,7 +53,7 @@ def choose_decimal(records: Iterable[Record], delimiter: str | None, source: str
     doubtful: list[tuple[int, int, str]] = []
     whole_cells: Counter[int] = Counter()
     for count, (line, cells) in enumerate(records):
-        if cells and cells[0].startswith(COMMENT_MARKS) and len(cells) == 1:
+        if cells and cells[0].startswith(COMMENT_MARKS) and (len(cells) == 1 or cells[0][0] == "!"):
             continue
         joined = "".join(cells)
         if 0 < count < SAMPLE_ROWS:
@@ -30,7 +61,7 @@ def choose_decimal(records: Iterable[Record], delimiter: str | None, source: str
         if "," not in joined and "." not in joined:
             continue
         for column, cell in enumerate(cells[:_MOST_DOUBTFUL]):
-            if "," in cell or "." in cell:
+            if ("," in cell or "." in cell) and column not in list_columns:
                 point, comma = with_point.is_number(cell), with_comma.is_number(cell)
                 if point and comma:
                     doubtful.append((line, column, cell))

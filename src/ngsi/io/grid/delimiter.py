@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import chain
 
 from ngsi.errors import InputError
 from ngsi.io.cells import NumberReader
@@ -15,16 +16,21 @@ _CANDIDATES = ("\t", ";", "|", ",", WHITESPACE)
 _ANY_CANDIDATE = re.compile(r"[\s;|,]+")
 _SPACED_CELL = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
 _TRIAL_LINES = 40
+_EVEN_BY_DESIGN = 4
 _TRIAL_CHARACTERS = 1000
 
 
-def split_lines(lines: Iterable[str], delimiter: str, source: str, first: int = 1) -> Iterator[Record]:
-    """The cells of each record. A quoted cell may run over several lines."""
+def split_lines(
+    lines: Iterable[str], delimiter: str, source: str, first: int = 1, more: Iterable[str] = ()
+) -> Iterator[Record]:
+    """The cells of each record. A quoted cell may run over several lines, and past the last one into `more`."""
     numbered = enumerate(lines, start=first)
 
     def continued(number: int, line: str) -> Iterator[str]:
         yield line
         for _, following in numbered:
+            yield following
+        for following in more:  # noqa: UP028 (`yield from` would close `more` along with this generator)
             yield following
         raise InputError(f"{source}: line {number} opens a quote that is never closed. Is it truncated?")
 
@@ -61,14 +67,22 @@ def choose_delimiter(sample: list[str]) -> str:
 
     lines = [line for line in sample if not line.startswith(COMMENT_MARKS)] or sample
     lines = [line[:_TRIAL_CHARACTERS] for line in lines[:: -(-len(lines) // _TRIAL_LINES)]]
-    cells = {
-        delimiter: [cell for line in lines for cell in _trial_cells(line, delimiter)]
+    rows = {
+        delimiter: [_trial_cells(line, delimiter) for line in lines]
         for delimiter in _CANDIDATES
         if delimiter == WHITESPACE or 3 * sum(delimiter in line for line in lines) > len(lines)
     }
+    cells = {delimiter: list(chain.from_iterable(found)) for delimiter, found in rows.items()}
+    fused = {delimiter: round(sum(map(is_fused, found)) / len(lines)) for delimiter, found in cells.items()}
+    # Free text and lists of options hold separators and numbers too, but not as many on every line.
+    even = [delimiter for delimiter, found in rows.items() if len(set(map(len, found))) == 1]
+    if len(even) == 1 and even != [WHITESPACE] and len(lines) >= _EVEN_BY_DESIGN:
+        holds_names = not any(map(is_number, _ANY_CANDIDATE.split(lines[0].strip())))
+        if holds_names and max(map(len, lines)) < _TRIAL_CHARACTERS:
+            return even[0]
     numbers = {delimiter: sum(map(is_number, found)) for delimiter, found in cells.items()}
     plausible = [delimiter for delimiter in cells if 4 * numbers[delimiter] >= max(numbers.values())]
-    return min(plausible, key=lambda delimiter: round(sum(map(is_fused, cells[delimiter])) / len(lines)))
+    return min(plausible, key=fused.__getitem__)
 
 
 def _trial_cells(line: str, delimiter: str) -> list[str]:

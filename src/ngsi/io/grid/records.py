@@ -1,32 +1,56 @@
 """The rows of cells that text files and worksheets are both reduced to."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 # Guesses are made on the top left corner of a file, and checked against all of it while reading.
 SAMPLE_ROWS = 300
 SAMPLE_COLUMNS = 120
 SAMPLE_CHARACTERS = 4_000_000
-COMMENT_MARKS = ("#", "%", "//", "```")
+COMMENT_MARKS = ("#", "%", "//", "```", "!")
 
 
 class Record(NamedTuple):
     line: int
     cells: list[str]
 
+    @property
+    def next_line(self) -> int:
+        """The line after this record, which is not always the next one, as a quoted cell may hold line ends."""
+        return self.line + 1 + "".join(self.cells).count("\n")
+
+
+class Block(NamedTuple):
+    """Consecutive records. Whoever can read `text` in one go need not ask for `records`."""
+
+    first_line: int
+    text: str | None
+    records: Iterator[Record]
+
 
 @dataclass
 class Grid:
     source: str
     #: Starts again from the top at each call.
-    records: Callable[[], Iterator[Record]]
+    blocks: Callable[[], Iterator[Block]]
     most_rows: int
     decimal: str
     notes: list[str]
     delimiter: str | None = None
     line_word: str = "line"
     columns_before: int = 0
+    #: The columns whose cells list options, as "1,3" does.
+    list_columns: set[int] = field(default_factory=set)
+    #: A worksheet's cells on a given line, with their types.
+    typed_cells: Callable[[int], list[Any]] | None = None
+
+    def records(self) -> Iterator[Record]:
+        return (record for block in self.blocks() for record in block.records)
+
+    def adjoin(self, upper: Record, lower: Record) -> bool:
+        """Whether no blank line lies between two records."""
+        return lower.line == (upper.line + 1 if self.delimiter is None else upper.next_line)
 
     def place(self, line: int) -> str:
         return f"{self.source}: {self.line_word} {line}"
@@ -37,3 +61,7 @@ class Grid:
 
 def is_blank(cells: list[str]) -> bool:
     return not any(map(str.strip, cells))
+
+
+def used_width(cells: list[str]) -> int:
+    return next((at + 1 for at in reversed(range(len(cells))) if cells[at].strip()), 0)

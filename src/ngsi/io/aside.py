@@ -1,0 +1,83 @@
+"""The columns that are not in the numeric matrix: read them with their types, and fill their gaps."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from ngsi.io.cells import MISSING_WORDS, exact_numbers
+from ngsi.io.dates import date_readings
+from ngsi.io.table import Table
+
+# Among numbers these are gaps, but among words they are answers, as in "none, mild, severe".
+_ANSWERS = {"none", "nil", "missing", "-", "--", "---"}
+_TWO_LETTER_CODE = re.compile(r"[A-Z]{2}")
+
+
+def aside_frame(table: Table) -> pd.DataFrame:
+    """Named row labels and every set-aside column, on a default index, with gaps as NaN and dates as such."""
+    levels = range(table.row_labels.nlevels if table.has_row_labels else 0)
+    columns = [pd.Series(table.row_labels.get_level_values(level)) for level in levels]
+    columns = [column for column in columns if column.name is not None]
+    columns += [table.set_aside[at].rename(table.all_columns[at]) for at in sorted(table.set_aside)]
+    frame = pd.DataFrame(dict(enumerate(typed(c, table) for c in columns)), pd.RangeIndex(table.shape[0]))
+    return frame.set_axis(pd.Index([c.name for c in columns], dtype=object, tupleize_cols=False), axis=1)
+
+
+def with_words(table: Table, words: pd.DataFrame) -> Table:
+    """The table with the gaps of set-aside columns filled from the columns of `words` that have their names."""
+
+    def filled(column: pd.Series, name: Any) -> pd.Series:
+        if name not in words.columns:
+            return column
+        fills = words[name].reset_index(drop=True)
+        gaps = typed(column, table).isna() & fills.notna()
+        if not gaps.any():
+            return column
+        mended = column.astype(object).mask(gaps, fills.astype(object))
+        is_category = isinstance(column.dtype, pd.CategoricalDtype)
+        fits = fills[gaps].isin(column.cat.categories).all() if is_category else column.dtype.kind == "O"
+        return mended.astype(column.dtype) if fits else mended.infer_objects()
+
+    labels = table.row_labels
+    if table.has_row_labels and labels.nlevels == 1 and labels.name in words.columns:
+        labels = pd.Index(filled(pd.Series(labels), labels.name), name=labels.name)
+    aside = {at: filled(column, table.all_columns[at]) for at, column in table.set_aside.items()}
+    return replace(table, row_labels=labels, set_aside=aside)
+
+
+def typed(column: pd.Series, table: Table) -> pd.Series:
+    """A column that is not data, as dates or numbers if all its cells plainly are, and with NaN for gaps."""
+    kind = pd.api.types.infer_dtype(column, skipna=True)
+    if kind in ("date", "datetime") and len(readings := date_readings(column)) == 1:
+        return readings[0].rename(column.name)
+    if kind == "categorical" and table.missing:
+        return column.mask(column.astype(str).str.lower().isin(table.missing))
+    if kind != "string":
+        return column
+    words = column.mask(column.isin(_gaps_among(column.dropna().unique(), table.missing)))
+    plain = words.mask(words.str.lower().isin(MISSING_WORDS))
+    if len(readings := date_readings(plain)) == 1:
+        return readings[0].rename(column.name)
+    # In a frame, digits are text by choice. In a text file nothing has a type.
+    numbers = (
+        exact_numbers(plain.fillna("").tolist(), table.decimal) if table.path or table.delimiter else None
+    )
+    return words if numbers is None else pd.Series(pd.array(numbers), name=column.name)
+
+
+def _gaps_among(words: Collection[str], named: Collection[str]) -> list[str]:
+    spellings = (MISSING_WORDS - _ANSWERS) | set(named)
+    gaps = [word for word in words if word.strip().lower() in spellings]
+    others = set(words).difference(gaps)
+    if len(others) > 2 and all(map(_TWO_LETTER_CODE.fullmatch, others)) and "na" not in named:
+        return [word for word in gaps if word != "NA"]  # Namibia, or North America
+    return gaps
+
+
+def doubtful_dates(frame: pd.DataFrame) -> list[Any]:
+    """The columns that stay text because their day and month could be either way round."""
+    texts = (column for _, column in frame.items() if pd.api.types.infer_dtype(column) == "string")
+    return [column.name for column in texts if len(date_readings(column)) > 1]

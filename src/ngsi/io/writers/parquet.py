@@ -1,0 +1,135 @@
+"""Parquet files, through the `parquet` extra."""
+
+import json
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow
+from pyarrow import parquet
+
+from ngsi.errors import InputError
+from ngsi.io.cells import NumberReader
+from ngsi.io.wording import listed
+from ngsi.io.writers.copy import Column, Copy
+
+
+def check(copy: Copy) -> list[str]:
+    notes = []
+    with_gaps = (c for c in copy.columns if c.numbers is not None and not np.all(c.numbers % 1 == 0))
+    if rounded := [column.name for column in with_gaps if column.exceeds_floats]:
+        notes.append(
+            f"rounds whole numbers of over 15 digits in {listed(rounded)}, to hold fractions there too"
+        )
+    if _own_arrow(copy) is not None:
+        return notes
+    if repeated := [name for name, count in Counter(_names(copy)).items() if count > 1]:
+        raise InputError(f"Parquet needs a different name for each column, but {listed(repeated)} repeats")
+    reader = NumberReader(copy.decimal)
+    flagged, mixed = [], []
+    for column in (column for column in copy.columns if column.cells.dtype.kind in "OT"):
+        cells = column.typed(copy.decimal)
+        if column.numbers is None and not _has_one_type(cells):
+            mixed.append(column.name)
+        elif column.numbers is not None and any(
+            isinstance(cell, str) and reader.read_flagged(cell) is not None for cell in cells
+        ):
+            flagged.append(column.name)
+    if flagged:
+        notes.append(f"holds the numbers of {listed(flagged)} without their flags")
+    if mixed:
+        notes.append(f"holds {listed(mixed)} as text, since a column has one type")
+    if len(copy.header) > 1 or copy.blank_rows:
+        notes.append("has one name for each column, and no blank rows or further rows of the header")
+    return notes
+
+
+def write(copy: Copy, target: Path, extension: str) -> None:
+    arrow = _own_arrow(copy)
+    with target.open("wb") as file:
+        parquet.write_table(_built(copy) if arrow is None else _with_fills(arrow, copy), file)
+
+
+def _own_arrow(copy: Copy) -> Any:
+    return copy.table.original.arrow if copy.table and copy.table.original else None
+
+
+def _names(copy: Copy) -> list[str]:
+    """pandas knows its own names for row labels that have none."""
+    return [
+        column.name or (f"__index_level_{at}__" if at < copy.n_labels else f"column {at + 1}")
+        for at, column in enumerate(copy.columns)
+    ]
+
+
+def _built(copy: Copy) -> Any:
+    names = _names(copy)
+    frame = pd.DataFrame(
+        {name: _series(c, copy.decimal) for name, c in zip(names, copy.columns, strict=True)}
+    )
+    if copy.n_labels:
+        labels = [column.name or None for column in copy.columns[: copy.n_labels]]
+        frame = frame.set_index(names[: copy.n_labels]).rename_axis(labels)
+    return pyarrow.Table.from_pandas(frame, preserve_index=bool(copy.n_labels)).select(names)
+
+
+def _series(column: Column, decimal: str) -> pd.Series:
+    if column.cells.dtype.kind in "biuf" and not len(column.filled):
+        return pd.Series(column.cells)
+    cells = column.typed(decimal)
+    if column.numbers is not None:
+        read = zip(cells, column.numbers.tolist(), strict=True)
+        cells = [(number if number == number else None) if isinstance(c, str) else c for c, number in read]
+    kinds = set(map(type, cells)) - {type(None)}
+    if kinds in ({int}, {bool}):
+        with suppress(OverflowError, TypeError):
+            return pd.Series(pd.array(cells) if None in cells else cells)
+    if column.numbers is not None:
+        return pd.Series(cells, dtype=np.float64)
+    if not _has_one_type(cells):
+        cells = [None if cell is None else str(cell) for cell in cells]
+    return pd.Series(cells, dtype=object)
+
+
+def _has_one_type(cells: list[Any]) -> bool:
+    kinds = set(map(type, cells)) - {type(None)}
+    return len(kinds) < 2 or kinds == {int, float}
+
+
+def _with_fills(arrow: Any, copy: Copy) -> Any:
+    """The input's own table, in which only the columns with fills are touched."""
+    described = arrow.schema.pandas_metadata
+    entries = described["columns"] if described else []
+    field_names = {str(entry["name"]): entry["field_name"] for entry in entries}
+    for column in (column for column in copy.columns if len(column.filled)):
+        at = arrow.schema.get_field_index(field_names.get(column.name, column.name))
+        field = arrow.field(at)
+        cells = _filled(arrow.column(at), column)
+        arrow = arrow.set_column(at, field.with_type(cells.type), cells)
+        for entry in entries:
+            if entry["field_name"] == field.name and cells.type != field.type:
+                entry.update(pandas_type="float64", numpy_type="float64", metadata=None)
+    if not described:
+        return arrow
+    return arrow.replace_schema_metadata(arrow.schema.metadata | {b"pandas": json.dumps(described)})
+
+
+def _filled(own: Any, column: Column) -> Any:
+    """The column in its own type if that can hold the fills, and otherwise as floats."""
+    fills, order = pyarrow.array(column.fills), np.arange(len(own))
+    order[column.filled] = len(own) + np.arange(len(fills))
+    if pyarrow.types.is_dictionary(own.type):
+        fills = fills.cast(own.type.value_type).dictionary_encode()
+    with suppress(pyarrow.ArrowException):
+        cast = fills.cast(own.type)
+        # Arrow refuses to cut a fraction off for an integer type, but not for these.
+        rounds = pyarrow.types.is_boolean(own.type) or (
+            pyarrow.types.is_decimal(own.type) and not own.type.scale
+        )
+        if not rounds or cast.cast(fills.type).equals(fills):
+            return pyarrow.chunked_array([*own.chunks, cast]).take(order)
+    assert column.numbers is not None
+    return pyarrow.array(np.append(column.numbers, column.fills)[order], from_pandas=True)

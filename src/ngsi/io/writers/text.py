@@ -1,0 +1,131 @@
+"""CSV and TSV, in a file or on standard output."""
+
+import bz2
+import csv
+import datetime
+import gzip
+import io
+import lzma
+import re
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ngsi.errors import InputError
+from ngsi.io.cells import NumberReader, with_formula_guard
+from ngsi.io.options import WHITESPACE
+from ngsi.io.wording import listed
+from ngsi.io.writers.copy import Column, Copy
+
+DELIMITERS = {".csv": ",", "": ",", ".tsv": "\t", ".tab": "\t", ".txt": "\t", ".dat": "\t"}
+COMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+# The input's separators that a name allows; other names allow any. Where the comma is the decimal mark,
+# spreadsheets take .csv to mean semicolons.
+_ALLOWED_DELIMITERS = {".csv": ",;", ".tsv": "\t", ".tab": "\t"}
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CELLS_PER_BLOCK = 2**20
+
+
+def check(copy: Copy) -> list[str]:
+    texts = (column for column in copy.columns if column.numbers is None and column.cells.dtype.kind in "OT")
+    guarded = [
+        column.name
+        for column in texts
+        if any(isinstance(cell, str) and with_formula_guard(cell) != cell for cell in column.cells)
+    ]
+    if not guarded:
+        return []
+    return [f"gets an apostrophe before text in {listed(guarded)} that a spreadsheet would run as a formula"]
+
+
+def write(copy: Copy, target: Path, extension: str) -> None:
+    with COMPRESSORS.get(target.suffix.lower(), open)(target, "wb") as file:
+        for block in _blocks(copy, extension):
+            file.write(block.encode())
+
+
+def print_out(copy: Copy) -> None:
+    """As bytes where possible, so that the output is UTF-8 like a file's, whatever the locale."""
+    binary = getattr(sys.stdout, "buffer", None)
+    try:
+        for block in _blocks(copy, ""):
+            if sys.stdout.isatty():
+                block = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], block)
+            if binary is None:
+                sys.stdout.write(block)
+            else:
+                binary.write(block.encode())
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        with suppress(OSError):
+            sys.stdout.close()  # or Python would try again as it exits, and complain
+        raise InputError(f"cannot write to standard output: {error.strerror or error}") from error
+
+
+def _dialect(copy: Copy, extension: str) -> tuple[str, str]:
+    """The separator and the decimal mark: the input's, unless the name asks for another separator."""
+    if copy.table is not None and copy.table.delimiter is not None:
+        # An empty cell would vanish between blanks.
+        delimiter = "\t" if copy.table.delimiter == WHITESPACE else copy.table.delimiter
+        if delimiter in _ALLOWED_DELIMITERS.get(extension, delimiter):
+            return delimiter, "." if delimiter == "," else copy.decimal
+    return DELIMITERS[extension], "."
+
+
+def _blocks(copy: Copy, extension: str) -> Iterator[str]:
+    delimiter, decimal = _dialect(copy, extension)
+
+    def lines(rows: list[Any]) -> str:
+        text = io.StringIO()
+        csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows(rows)
+        return text.getvalue()
+
+    yield lines([[_spelled(cell, decimal) for cell in row] for row in copy.header])
+    blanks, step = Counter(copy.blank_rows), max(1, _CELLS_PER_BLOCK // len(copy.columns))
+    spellers = [_speller(column, copy.decimal, decimal) for column in copy.columns]
+    for start in range(0, copy.n_rows, step):
+        columns = []
+        for column, spell in zip(copy.columns, spellers, strict=True):
+            columns.append(list(map(spell, column.cells[start : start + step].tolist())))
+            for at in range(*column.filled.searchsorted([start, start + step])):
+                columns[-1][column.filled[at] - start] = _spelled(column.fills[at], decimal, bare_whole=True)
+        rows: list[Any] = []
+        for number, row in enumerate(zip(*columns, strict=True), start):
+            rows += [[""] * len(row)] * blanks[number] + [row]
+        yield lines(rows)
+
+
+def _speller(column: Column, own_decimal: str, decimal: str) -> Callable[[Any], str]:
+    """How to write the cells of a column that were not filled."""
+    if column.numbers is None:
+        times = [cell for cell in column.cells if isinstance(cell, datetime.datetime)]
+        if times and all(str(cell).endswith(" 00:00:00") for cell in times):
+            return lambda cell: _spelled(cell, decimal).removesuffix(" 00:00:00")
+        return lambda cell: _spelled(cell, decimal)
+    reader, swapped_marks = NumberReader(own_decimal), str.maketrans(",", ".", ".")
+    all_whole = not np.any(column.numbers % 1 > 0)
+
+    def spell(cell: Any) -> str:
+        if not isinstance(cell, str):
+            return _spelled(cell, decimal, bare_whole=all_whole)
+        if own_decimal != decimal and any(map(str.isdigit, cell)):
+            return cell.translate(swapped_marks)
+        return cell if reader.read(cell) is not None else with_formula_guard(cell)
+
+    return spell
+
+
+def _spelled(cell: Any, decimal: str, bare_whole: bool = False) -> str:
+    if isinstance(cell, float):
+        text = str(cell).removesuffix(".0" if bare_whole else "")
+        return text.replace(".", decimal) if cell == cell else ""
+    if isinstance(cell, np.ndarray):
+        cell = cell.tolist()  # NumPy would round its numbers, and leave out the middle of a long one
+    return "" if cell is None else with_formula_guard(str(cell))
