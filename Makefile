@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint
+LOWEST ?= .venv-lowest
+EXTRAS ?= torch,dask,parquet,h5ad
+
+.PHONY: run test test-lowest lint
 
 run: .venv/installed
 	mkdir -p out
@@ -10,6 +13,13 @@ run: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest -q
+
+# Every ">=" in pyproject.toml becomes "==". TESTS narrows the run, and EXTRAS the optional dependencies.
+test-lowest:
+	$(PYTHON) -m venv $(LOWEST)
+	sed -nE 's/.*"([a-z][a-z0-9-]*)(\[[a-z]+\])?>=([0-9.]+).*/\1==\3/p' pyproject.toml > $(LOWEST)/lowest.txt
+	$(LOWEST)/bin/python -m pip install -q -c $(LOWEST)/lowest.txt -e ".[$(EXTRAS)]" hypothesis polars pytest
+	$(LOWEST)/bin/python -m pytest -q $(TESTS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

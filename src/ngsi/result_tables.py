@@ -148,6 +148,7 @@ def imputed(table: Table, prepared: Prepared, guess: Callable[[], Guesses], retu
         spreads[fitted] = prepared.spread_in_units(guesses.mean[at], guesses.variance[at], columns)
     filled[gaps] = means
     np.maximum(filled, floors, out=filled, where=gaps)
+    filled = table.capped(filled)
     form = sparse.csr_array if stays_sparse else table.like_input
     if not return_std and not len(prepared.derived.columns):
         return form(filled)
@@ -155,6 +156,7 @@ def imputed(table: Table, prepared: Prepared, guess: Callable[[], Guesses], retu
     spread[gaps] = spreads
     prepared.derived.fill(filled, spread, gaps)
     np.maximum(filled, floors, out=filled, where=gaps)
+    filled = table.capped(filled)
     spread[np.isnan(filled)] = np.nan
     return (form(filled), form(spread)) if return_std else form(filled)
 

@@ -71,3 +71,24 @@ def test_simulate_writes_what_python_draws(run, name):
 def test_simulate_refuses_bad_input(run, tmp_path, args, cause):
     assert cause in run("simulate", *args.split(), status=2).stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_impute_takes_several_codes_and_changes_nothing_else(run, shops, tmp_path):
+    table = shops.assign(year_built=np.arange(45) % 7 + 2001, ticked=["1,3", "2", "1,2"] * 15).astype(str)
+    table.iloc[[2, 9, 30], 0] = ["998", "999", "<85"]
+    table.to_csv("gaps.csv")
+    outcome = run(
+        "impute", "gaps.csv", "-o", "out.csv", "--structure", "MG+G", "--missing", "998", "--missing", "999"
+    )
+    assert "Filled 3 of 3 gaps" in outcome.stderr
+    filled = pd.read_csv("out.csv", index_col=0, dtype=str)
+    assert np.argwhere((filled != table).to_numpy()).tolist() == [[2, 0], [9, 0], [30, 0]]
+    assert np.abs(filled.iloc[[2, 9], 0].astype(float) - shops.iloc[[2, 9], 0]).max() < 7
+    assert float(filled.iloc[30, 0]) <= 85
+
+
+def test_impute_says_before_the_search_what_the_output_cannot_hold(run, shops):
+    assert (
+        "numbers alone"
+        in run("impute", "shops.csv", "-o", "out.npy", "--structure", "G").stderr.split("\n")[0]
+    )

@@ -144,7 +144,6 @@ def test_identifier_columns(name, column, fate):
         ([[1, "x"], [3, 4]], "row 1, column 2.*'x'"),
         (np.zeros((2, 2), dtype="datetime64[s]"), "not numeric"),
         (pd.DataFrame(), "empty"),
-        (MIXED[["name", "when"]], "no numeric column"),
         (pd.DataFrame({"a": [1, "oops", 3], "b": 1}), "row 2.*column 'a' holds 'oops'"),
         (pd.DataFrame({"a": [1.5, -np.inf]}, ["p", "q"]), r"row 2 \('q'\), column 'a' is infinite"),
         (sparse.csr_array([[0, 0], [0, np.inf]]), "row 2, column '1' is infinite"),

@@ -315,7 +315,7 @@ def test_bad_options_are_refused(options, saved):
 
 def test_notes_account_for_everything_left_out(saved):
     frame = pd.DataFrame(NUMBERS, LABELS, NAMES).assign(
-        kind="x", dose=["<1"] * 8 + [2, 5, 3, 4], patient_id=range(900, 876, -2)
+        kind="x", dose=["low"] * 8 + [2, 5, 3, 4], patient_id=range(900, 876, -2)
     )
     notes = " ".join(read_matrix(saved("A title\n" + frame.to_csv() + "Source: us\n")).attrs["notes"])
     for phrase in (
@@ -323,7 +323,7 @@ def test_notes_account_for_everything_left_out(saved):
         "'kind'",
         "'patient_id'",
         "--keep",
-        "'<1'",
+        "'low'",
         "'A title'",
         "'Source: us'",
     ):

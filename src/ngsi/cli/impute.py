@@ -20,8 +20,8 @@ def command(file: str, output: str, std: str | None, **options: Any) -> None:
     """Fill the gaps of the table in FILE.
 
     The fill starts from the structure that `ngsi discover` would pick. Whatever is not filled comes
-    back as it was, and a note before the search says what OUT cannot hold. OUT ends in .csv, .tsv, .txt, .npy, .xlsx or .parquet. Text keeps
-    the separator of FILE, unless that name asks for another.
+    back as it was, and a note before the search says what OUT cannot hold. OUT ends in .csv, .tsv,
+    .txt, .npy, .xlsx or .parquet. Text keeps the separator of FILE, unless that name asks for another.
     """
     import numpy as np
     import pandas as pd

@@ -27,7 +27,7 @@ def aside_frame(table: Table) -> pd.DataFrame:
 
 
 def with_words(table: Table, words: pd.DataFrame) -> Table:
-    """The table with the gaps of set-aside columns filled from the columns of `words` that have their names."""
+    """The table with the gaps of set-aside columns filled from the same columns of `words`."""
 
     def filled(column: pd.Series, name: Any) -> pd.Series:
         if name not in words.columns:

@@ -1,4 +1,4 @@
-"""What the readers leave in `DataFrame.attrs`, so that the analysis of the frame agrees with that of the file."""
+"""What the readers leave in `DataFrame.attrs`, so that a frame is analysed as its file would be."""
 
 from dataclasses import replace
 

@@ -17,7 +17,8 @@ _NON_DETECT = re.compile(r"(?i)n[./]?d\.?|not detected|b[dq]l|blq|bloq|< ?(l?lo[
 _BELOW_LIMIT = re.compile(r"(?:<=?|≤)(.+)")
 # Status letters as statistical offices write them, but none that commonly means thousands or millions.
 _FLAGGED = re.compile(
-    r"([^a-zA-Z]{1,30}?)(?: +(?:(?!bn)[abcdefinprsuvxz]{1,3}|[ACDEFPRSUVX])| *(?:[*†‡]+|[(\[][a-zA-Z]{1,2}[)\]]))"
+    r"([^a-zA-Z]{1,30}?)(?: +(?:(?!bn)[abcdefinprsuvxz]{1,3}|[ACDEFPRSUVX])"
+    r"| *(?:[*†‡]+|[(\[][a-zA-Z]{1,2}[)\]]))"
 )
 _CONSTANTS = {"true": 1.0, "false": 0.0, "∞": math.inf, "-∞": -math.inf} | {
     sign + word: float(sign + word) for sign in ("", "+", "-") for word in ("inf", "infinity")
@@ -109,7 +110,7 @@ def without_formula_guard(text: str) -> str:
 
 
 def whole_numbers(cells: list[str]) -> list[int | None] | None:
-    """The cells as whole numbers of up to 64 bits, None for empty, if that loses nothing of their spelling."""
+    """The cells as whole numbers of up to 64 bits, None for empty, if that keeps their spelling."""
     try:
         numbers = [int(cell) if cell else None for cell in cells]
     except ValueError:

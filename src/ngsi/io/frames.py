@@ -58,7 +58,8 @@ def from_frame(
     )
     keys.update(labels)
     irregular = IrregularCells(NumberReader(missing=options.missing_words))
-    block, lists = None, []
+    block = None
+    lists: list[int] = []
     if all(isinstance(dtype, np.dtype) and dtype.kind in REAL_KINDS for dtype in dtypes):
         block = frame.to_numpy(dtype=np.float64)  # a view when the frame is one block of float64
         numeric = {at: column for at, column in enumerate(block.T) if at not in keys}

@@ -50,7 +50,7 @@ class IrregularCells:
         return next(iter(self.words[column].items()))
 
     def columns_with_units(self, n_numbers: dict[int, int]) -> set[int]:
-        """Columns such as "5 s" or "1 a": where no number of a flagged column is bare, letters are no flags."""
+        """Columns such as "5 s" or "1 a": where no number is bare, the letters are no flags."""
         flagged = {column for column, count in self.n_flagged.items() if count and not self.n_words[column]}
         return flagged if all(self.n_flagged[at] == n_numbers[at] for at in flagged) else set()
 
@@ -73,8 +73,8 @@ class IrregularCells:
         )
         if non_detects:
             notes.append(
-                f"Took {counted(non_detects.total(), 'cell')} marked {listed(non_detects)} as missing. If that "
-                "means not detected, fills may be too high: write the limit instead, as in <0.5."
+                f"Took {counted(non_detects.total(), 'cell')} marked {listed(non_detects)} as missing. If "
+                "that means not detected, fills may be too high: write the limit instead, as in <0.5."
             )
         if flagged := sorted(columns & self._first_flagged.keys()):
             notes.append(

@@ -39,9 +39,9 @@ def long_format_advice(table: Table) -> str | None:
         ):
             names = [str(columns[at].name) for at in (row, column, value + shift)]
             return (
-                f"{table.source} is in long format, with one {quoted(names[2])} for each {quoted(names[0])} and "
-                f"{quoted(names[1])}. Make it wide with --long {shlex.quote(','.join(names))} "
-                f"(read_matrix(path, long={tuple(names)}) in Python)"
+                f"{table.source} is in long format, with one {quoted(names[2])} for each "
+                f"{quoted(names[0])} and {quoted(names[1])}. Make it wide with "
+                f"--long {shlex.quote(','.join(names))} (read_matrix(path, long={tuple(names)}) in Python)"
             )
     return None
 
@@ -76,8 +76,9 @@ def widened(table: Table, names: tuple[str, ...]) -> Table:
     values[rows[given], places[given]] = numbers[given]
     for line in np.flatnonzero(given & (values[rows, places] != numbers))[:1]:
         raise InputError(
-            f"{table.source} has different values for {names[0]} {quoted(row_labels[rows[line]])} and {names[1]} "
-            f"{quoted(column_labels[places[line]])}, first in data row {line + 1}. Keep one, or average them"
+            f"{table.source} has different values for {names[0]} {quoted(row_labels[rows[line]])} and "
+            f"{names[1]} {quoted(column_labels[places[line]])}, first in data row {line + 1}. "
+            "Keep one, or average them"
         )
     notes = [
         *table.notes[1:],

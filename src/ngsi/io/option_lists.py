@@ -11,7 +11,7 @@ _ORDERED_BY_DESIGN = 8
 
 
 def lists_options(cells: Iterable[str], *, comma_may_be_decimal: bool) -> bool:
-    """Whether a column's cells, without its gaps, are each one small whole number or several different ones."""
+    """Whether the cells, without the gaps, are each one small whole number or several different ones."""
     answers = []
     doubtful = True
     for cell in map(str.strip, cells):

@@ -46,10 +46,12 @@ _UNSUPPORTED = {
 
 @dataclass(frozen=True)
 class Source:
-    """An uncompressed file, or a folder of Parquet files. `name` is for messages, and `origin` is the user's file, if there is one."""
+    """An uncompressed file, or a folder of Parquet files."""
 
     path: Path
+    #: For messages.
     name: str
+    #: The user's file, if there is one.
     origin: Path | None
 
     @property

@@ -105,7 +105,7 @@ class Table:
         return whole
 
     def in_input_library(self, frame: pd.DataFrame) -> Any:
-        """Any DataFrame as the kind of frame that the input was. Most libraries have no place for its index."""
+        """Any DataFrame as the kind of frame that the input was. Most libraries have no index."""
         return frame if self.frame_kind is None else self.frame_kind.convert(frame)
 
     def with_gaps(self, codes: list[float]) -> Self:
@@ -231,8 +231,8 @@ class Table:
 
         The JSON has the fields of this class under their own names, with labels and set-aside columns as
         `ngsi.io.label_codec` describes them, `set_aside` as a list of [position, column], `upper_limits`
-        as three lists, and `frame_kind` as [library, lazy] or null; older files lack these two and `missing`. The arrays
-        are "values" for a dense matrix, or "data", "indices" and "indptr" for a CSR one.
+        as three lists, and `frame_kind` as [library, lazy] or null; older files lack these two and
+        `missing`. The arrays are "values" for a dense matrix, or "data", "indices" and "indptr" for a CSR one.
         """
         state = {
             "source": self.source,

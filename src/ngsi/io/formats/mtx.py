@@ -45,7 +45,7 @@ def read(source: Source, options: ReadOptions) -> Table:
             table.is_frame = table.has_header = table.has_row_labels = True
             table.notes += [
                 f"Took the row names from {row_file} and the column names from {column_file}.",
-                "The rows, which are taken as the observations, are genes. For cells as rows, use --transpose.",
+                "The rows, and so the observations, are genes. For cells as rows, use --transpose.",
             ]
             break
     return table.without(options.drop).checked()

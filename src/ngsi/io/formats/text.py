@@ -9,6 +9,7 @@ from itertools import chain, islice
 from typing import TextIO
 
 import ftfy
+import numpy as np
 
 from ngsi.errors import InputError
 from ngsi.io.grid.assemble import read_grid
@@ -23,6 +24,7 @@ from ngsi.limits import MAX_AXIS_LENGTH, MAX_LINE_BYTES, check_memory
 _EXCEL_HINT = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19]")
 _FIRST_BLOCK = 2**14
+_LARGEST_BLOCK = 2**22
 
 
 @dataclass
@@ -74,7 +76,7 @@ def _opened(source: Source, encoding: str) -> Iterator[TextIO]:
 def _blocks(handle: TextIO, skipped: int, delimiter: str, source: Source) -> Iterator[Block]:
     """Whole lines, a few at first for the sake of the guesses, and never a large share of the file."""
     line = 1 + sum(1 for _ in islice(handle, skipped))
-    size, largest = _FIRST_BLOCK, min(max(source.size // 32, _FIRST_BLOCK), BLOCK_BYTES)
+    size, largest = _FIRST_BLOCK, min(max(source.size // 32, _FIRST_BLOCK), _LARGEST_BLOCK)
 
     def more() -> Iterator[str]:
         nonlocal line
@@ -83,12 +85,23 @@ def _blocks(handle: TextIO, skipped: int, delimiter: str, source: Source) -> Ite
             yield following
 
     while text := handle.read(size) + handle.readline():
-        first, line, size = line, line + text.count("\n"), min(2 * size, largest)
-        yield Block(first, text, split_lines(_lines(text), delimiter, source.name, first, more()))
+        data = text.encode(errors="replace")
+        first, line, size = line, line + _count(data, "\n"), min(2 * size, largest)
+        yield Block(first, data, split_lines(_lines(text), delimiter, source.name, first, more()))
 
 
 def _lines(text: str) -> Iterator[str]:
     yield from io.StringIO(text)  # in a generator, so that a block that is read in bulk is never copied
+
+
+def _count(data: bytes, character: str) -> int:
+    """Several times as fast as `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
+
+
+def _count_lone_returns(data: bytes) -> int:
+    characters = np.frombuffer(data + b" ", np.uint8)
+    return int(np.count_nonzero(characters[1:][characters[:-1] == ord("\r")] != ord("\n")))
 
 
 def _survey(source: Source) -> _Survey:
@@ -102,9 +115,9 @@ def _survey(source: Source) -> _Survey:
                 # Finish the last character: up to a line end, and an even length for UTF-16.
                 block += handle.readline(BLOCK_BYTES)
                 survey.telling_bytes = block.removesuffix(b"\n") if len(block) % 2 else block
-            breaks = block.count(b"\n")
+            breaks = _count(block, "\n")
             if b"\r" in block:
-                breaks += block.count(b"\r") - block.count(b"\r\n")
+                breaks += _count_lone_returns(block)
             survey.most_lines += breaks
             survey.has_comma = survey.has_comma or b"," in block
             unbroken = 0 if breaks else unbroken + len(block)

@@ -18,7 +18,7 @@ from ngsi.io.options import ReadOptions, choose_one
 from ngsi.io.original import LARGEST_EXACT, ErrorCell
 from ngsi.io.source import Source, open_archive
 from ngsi.io.table import Table
-from ngsi.io.wording import counted, quoted
+from ngsi.io.wording import counted, listed, quoted
 
 
 @dataclass
@@ -99,8 +99,8 @@ def _table_of(sheet: _Sheet, details: Details, source: str, options: ReadOptions
     advice = None
     if details.uncalculated:
         advice = (
-            f"{source} has {counted(len(details.uncalculated), 'formula')} that no spreadsheet has calculated, "
-            f"from cell {next(iter(details.uncalculated.values()))}. Open and save it in one to store the results"
+            f"{source} has formulas that were never calculated, in {listed(details.uncalculated.values())}. "
+            "Open and save it in a spreadsheet to store their results"
         )
         if options.keep_original:  # a copy would have guesses in their place
             raise InputError(advice)

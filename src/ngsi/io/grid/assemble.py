@@ -115,6 +115,8 @@ def _choose_label_columns(
     body: Body, layout: Layout, roles: Roles, candidates: list[int], text: set[int]
 ) -> list[int]:
     """The first column that tells all rows apart, or else the keys of a panel, or else the first column."""
+    if candidates == [layout.first_column]:
+        return candidates
     # Real names beat the row numbers that R and pandas add.
     ranked = (
         sorted(candidates, key=lambda column: column not in text) if layout.unnamed_labels else candidates

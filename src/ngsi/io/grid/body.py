@@ -119,9 +119,9 @@ class BodyReader:
         follows_on = (
             self.previous is not None and not self.held and self.previous.next_line == block.first_line
         )
-        if block.text is None or delimiter is None or self.cells is not None or not follows_on:
+        if block.data is None or delimiter is None or self.cells is not None or not follows_on:
             return False
-        lines = Lines.split(block.text, delimiter, layout.width)
+        lines = Lines.split(block.data, delimiter, layout.width)
         values = None if lines is None else lines.numbers(self.unread, self.reader.decimal, self.parser.gaps)
         if lines is None or values is None:
             return False

@@ -29,7 +29,7 @@ def parse_numbers(lines: bytes, decimal: str, gaps: Collection[str]) -> NDArray[
         column = pd.read_csv(
             io.BytesIO(lines),
             sep="\0",
-            names=["cell"],
+            names=[0],
             dtype=np.float64,
             decimal=decimal,
             na_values=gaps,
@@ -41,7 +41,7 @@ def parse_numbers(lines: bytes, decimal: str, gaps: Collection[str]) -> NDArray[
         )
     except ValueError:
         return None
-    return np.asarray(column["cell"])
+    return np.require(column[0].array, requirements="W")
 
 
 @dataclass
@@ -53,13 +53,12 @@ class Lines:
     _ends: NDArray[np.intp]
 
     @classmethod
-    def split(cls, text: str, delimiter: str, width: int) -> "Lines | None":
+    def split(cls, data: bytes, delimiter: str, width: int) -> "Lines | None":
         """None unless every line has `width` cells, and any quotes are of the plain kind."""
-        if delimiter == WHITESPACE and '"' not in text:
-            text, delimiter = "\n".join(map("\t".join, map(str.split, text.split("\n")))), "\t"
-        if not (text.endswith("\n") and delimiter.isascii()):
+        if delimiter == WHITESPACE and b'"' not in data:
+            data, delimiter = b"\n".join(map(b"\t".join, map(bytes.split, data.split(b"\n")))), "\t"
+        if not (data.endswith(b"\n") and delimiter.isascii()):
             return None
-        data = text.encode()
         characters = np.frombuffer(data, np.uint8)
         is_end = characters == _LINE_END
         n_lines = np.count_nonzero(is_end)
@@ -89,7 +88,7 @@ class Lines:
         cells = parse_numbers(characters.tobytes(), decimal, gaps)
         if cells is None:
             return None
-        values = np.array(cells).reshape(self._ends.shape)
+        values = cells.reshape(self._ends.shape)
         values[:, list(unread)] = np.nan
         return values
 
@@ -97,7 +96,8 @@ class Lines:
         characters = np.frombuffer(self._data, np.uint8)[self._places(column, with_end=True)]
         characters[np.cumsum(self._ends[:, column] + 1 - self._starts(column)) - 1] = _LINE_END
         text = characters.tobytes().decode()
-        cells = text.split("\n")[:-1]
+        cells = text.split("\n")
+        cells.pop()
         return list(map(_unquoted, cells)) if '"' in text else cells
 
     def cells(self, line: int) -> list[str]:

@@ -23,7 +23,7 @@ _TRIAL_CHARACTERS = 1000
 def split_lines(
     lines: Iterable[str], delimiter: str, source: str, first: int = 1, more: Iterable[str] = ()
 ) -> Iterator[Record]:
-    """The cells of each record. A quoted cell may run over several lines, and past the last one into `more`."""
+    """The cells of each record. A quoted cell may run over several lines, and on into `more`."""
     numbered = enumerate(lines, start=first)
 
     def continued(number: int, line: str) -> Iterator[str]:

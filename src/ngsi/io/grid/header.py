@@ -78,7 +78,7 @@ def count_code_rows(sample: Sample, start: int) -> int:
     if len(rows) < 2 * _MOST_CODE_ROWS or rows[0] != start or not sample.is_text[sample.first_column]:
         return 0
     below = labels[_MOST_CODE_ROWS:]
-    dated = np.mean([_DATE.match(label) is not None for label in below]) > 0.9
+    dated = sum(_DATE.match(label) is not None for label in below) > 0.9 * len(below)
     colons = any(label.endswith(":") for label in below)
 
     def is_code_row(label: str) -> bool:

@@ -32,16 +32,16 @@ def header_cells(sample: Sample, header: Header, grid: Grid) -> dict[int, list[s
                 rows[row] = (cells + [""] * sample.width)[: sample.width]
         elif row == header.main:
             raise InputError(
-                f"{grid.place(line)}, the header, has {counted(len(cells), 'field')}, but the rows below have "
-                f"{sample.width}. Check --skip-rows and --delimiter"
+                f"{grid.place(line)}, the header, has {counted(len(cells), 'field')}, but the rows below "
+                f"have {sample.width}. Check --skip-rows and --delimiter"
             )
     return rows
 
 
 def name_columns(rows: dict[int, list[str]], main: int, first: int) -> Names:
-    """The `main` row's names if they tell the columns apart, and otherwise as many levels as it takes, joined.
+    """The `main` row's names if they tell the columns apart, or else as many levels as it takes, joined.
 
-    A merged cell has its text at its top left only, so it may name a column from above or a group to its right.
+    A merged cell has its text at its top left, so it may name a column from above or a group to its right.
     """
     levels = {row: [cell.strip() for cell in cells] for row, cells in rows.items()}
     above = [level for row, level in levels.items() if row < main][::-1]

@@ -17,15 +17,15 @@ class Record(NamedTuple):
 
     @property
     def next_line(self) -> int:
-        """The line after this record, which is not always the next one, as a quoted cell may hold line ends."""
+        """The line after this record, whose quoted cells may hold line ends."""
         return self.line + 1 + "".join(self.cells).count("\n")
 
 
 class Block(NamedTuple):
-    """Consecutive records. Whoever can read `text` in one go need not ask for `records`."""
+    """Consecutive records. Whoever can read their UTF-8 `data` in one go need not ask for `records`."""
 
     first_line: int
-    text: str | None
+    data: bytes | None
     records: Iterator[Record]
 
 

@@ -58,8 +58,10 @@ def print_out(copy: Copy) -> None:
                 block = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], block)
             if binary is None:
                 sys.stdout.write(block)
-            else:
-                binary.write(block.encode())
+                continue
+            rest = memoryview(block.encode())
+            while rest:  # unbuffered, a write may take only a part
+                rest = rest[binary.write(rest) :]
         sys.stdout.flush()
     except BrokenPipeError:
         raise

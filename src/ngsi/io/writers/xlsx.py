@@ -45,8 +45,8 @@ def check(copy: Copy) -> list[str]:
     if not as_text:
         return []
     return [
-        f"holds cells of {listed(as_text)} as text, since a workbook has no exact type for numbers of over 15 "
-        "digits, dates before 1900, time zones and the like"
+        f"holds cells of {listed(as_text)} as text, since a workbook has no exact type for numbers of over "
+        "15 digits, dates before 1900, time zones and the like"
     ]
 
 
@@ -98,7 +98,7 @@ def _cell(sheet: Any, value: Any) -> Any:
         # Left to itself, openpyxl takes "=a" for a formula and "#REF!" for an error.
         text, kind = str(value), "e" if isinstance(value, ErrorCell) else "s"
     elif isinstance(value, float):
-        text, kind = repr(value), "n"  # and it writes 16 digits, where a float may need 17
+        text, kind = repr(value).removesuffix(".0"), "n"  # and it writes 16 digits, where a float may need 17
     else:
         return value
     cell = WriteOnlyCell(sheet, text)
