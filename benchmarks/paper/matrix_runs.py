@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 import ngsi
 from benchmarks.paper import mat2seq
 from benchmarks.suite import SUITE, draw
-from ngsi.matrix.prepare.prepared import prepare
+from ngsi.matrix.prepare.steps import prepare
 from ngsi.matrix.select.discovery import follow_guider
 
 SEARCHES = {"Exhaustive": None, "CNN guider": "cnn", "Default guider": "default"}

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,15 @@ from ngsi.io.table import ColumnNames, Table, as_names
 from ngsi.limits import check_size
 from ngsi.matrix.fit.whole import Fit, fit_whole
 from ngsi.matrix.grammar.structure import Structure
-from ngsi.matrix.prepare.prepared import Prepared, prepare
+from ngsi.matrix.prepare.prepared import Prepared
+from ngsi.matrix.prepare.screening import Places
+from ngsi.matrix.prepare.steps import prepare
 from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.select.discovery import Findings, compare
 from ngsi.matrix.select.repeats import searches
 from ngsi.matrix.select.workers import end_processes, local_cores
 from ngsi.options import Options, checked_sizes
+from ngsi.record.coding import Coding, column_of, plan
 from ngsi.record.record import Record
 from ngsi.record.tables import count_missing
 
@@ -36,13 +40,20 @@ def analyse(
 
     started = time.monotonic()
     drop = as_names(drop)
+    gaps = [float(x) if isinstance(x, np.generic) else x for x in as_names(given.pop("missing", None))]
+    # One number is applied as the matrix is prepared, which spares a copy of a large one.
+    if len(gaps) == 1 and not isinstance(gaps[0], str):
+        given["missing"] = gaps.pop()
     options = Options(drop=[str(name) for name in drop] or None, **given)
     structure = None if options.structure is None else parse(options.structure)
     if structure is None and options.sizes is not None:
         raise InputError("Sizes can be fixed only together with a structure.")
     deadline = None if options.time_limit is None else started + options.time_limit
-    table = _own_table(data, drop)
-    prepared = _prepare(table, options)
+    table = _own_table(data, drop, gaps)
+    if options.missing is not None:
+        table = replace(table, missing=[*table.missing, f"{options.missing:.15g}"])
+    table, coding, declared = plan(table, options)
+    prepared = _prepare(table, coding, declared, options)
 
     picks: list[tuple[int, Structure]] = []
     if structure is None:
@@ -50,7 +61,14 @@ def analyse(
     else:
         seed, options.structure = options.seed, str(structure)
         options.sizes = checked_sizes(options.sizes, structure, prepared.values.shape)
-        findings = compare(prepared.values, [structure], seed=seed, sizes=options.sizes, steps=prepared.steps)
+        findings = compare(
+            prepared.values,
+            [structure],
+            seed=seed,
+            sizes=options.sizes,
+            steps=prepared.steps,
+            observation=prepared.observation,
+        )
         findings = replace(findings, picked=structure)
     if progress:
         progress(f"Fitting {findings.picked} to all the data")
@@ -70,27 +88,31 @@ def analyse(
         complete=findings.complete and uninterrupted,
         seconds=time.monotonic() - started,
         picks=picks,
+        coding=coding,
     )
     return record, whole
 
 
-def _own_table(data: Any, drop: ColumnNames) -> Table:
-    table = as_table(data, drop=drop)
+def _own_table(data: Any, drop: ColumnNames, missing: list[Any]) -> Table:
+    table = as_table(data, drop=drop, missing=missing or None)
     stored = None if isinstance(table.values, np.ndarray) else table.values.nnz
     check_size(table.shape, stored=stored, source=table.source, loaded=True)
     # A result must not change when the caller later edits the array. A large one is not worth the memory.
     return replace(table, values=table.values.copy()) if table.values.size <= MOST_CELLS_COPIED else table
 
 
-def _prepare(table: Table, options: Options) -> Prepared:
+def _prepare(table: Table, coding: Coding, declared: dict[int, str], options: Options) -> Prepared:
+    modelled = coding.modelled(table)
     try:
         return prepare(
-            table.values,
+            modelled.values,
             missing=options.missing,
             log=options.log,
             scale=options.scale,
-            row_labels=table.row_labels,
-            column_labels=table.column_labels,
+            places=Places(modelled.row_labels, modelled.column_labels),
+            declared=declared,
+            categories=[span for coded, span in coding.spans(table) if coded.kind == "category"],
+            design=coding.design(partial(column_of, table)),
         )
     except InputError as error:
         if table.source == "the data":
@@ -122,6 +144,7 @@ def _repeated_search(
         order=options.order,
         deadline=deadline,
         steps=prepared.steps,
+        observation=prepared.observation,
     )
     # A search that was cut short has no vote.
     runs = {seed: run for seed, run in zip(seeds, found, strict=False) if run.complete}
@@ -148,6 +171,7 @@ def _final_fit(prepared: Prepared, findings: Findings, seed: int, options: Optio
             seed=seed,
             sizes=options.sizes,
             steps=prepared.steps,
+            observation=prepared.observation,
             hurry=hurry,
             n_threads=local_cores(options.n_jobs),
         )

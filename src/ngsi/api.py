@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, overload
 
 import numpy as np
@@ -28,8 +28,11 @@ def discover(
     depth: int = 3,
     guider: FilePath | None = "default",
     beam: int | None = None,
-    missing: float | None = None,
+    missing: float | Iterable[float] | None = None,
     drop: ColumnNames = None,
+    types: str | Mapping[Any, str] = "auto",
+    categories: ColumnNames | bool = None,
+    covariates: ColumnNames = None,
     log: bool = False,
     scale: str = "auto",
     order: str = "auto",
@@ -45,9 +48,13 @@ def discover(
         depth: The most productions in a structure.
         guider: "default", "cnn", a weights file, or None for exhaustive search.
         beam: The structures kept at each level; None lets the search decide.
-        missing: A further value that means missing.
+        missing: A further value that means missing, or several.
         drop: Columns to leave out, by label.
-        log: Whether to model the logarithm of the data.
+        types: "auto", one type for every column, or ``{column: type}`` on top of "auto". The types are
+            "continuous", "positive", "binary", "ordinal", "category" and "count".
+        categories: Text columns to model, by label, or True for all that hold a few repeated words.
+        covariates: Columns, numeric or text, whose effect is fitted and kept out of the structure.
+        log: Whether to model the logarithm of the data, with every column continuous.
         scale: "auto" decides whether the columns share a unit; or "columns", "global" or "none".
         order: Which axes may hold a chain: "auto", "rows", "columns", "both" or "none".
         time_limit: Seconds after which the best structure so far is returned, marked incomplete.
@@ -66,6 +73,9 @@ def discover(
         beam=beam,
         missing=missing,
         drop=drop,
+        types=types,
+        categories=categories,
+        covariates=covariates,
         log=log,
         scale=scale,
         order=order,
@@ -82,8 +92,11 @@ def fit(
     *,
     sizes: int | Mapping[str, int] | None = None,
     seed: int = 0,
-    missing: float | None = None,
+    missing: float | Iterable[float] | None = None,
     drop: ColumnNames = None,
+    types: str | Mapping[Any, str] = "auto",
+    categories: ColumnNames | bool = None,
+    covariates: ColumnNames = None,
     log: bool = False,
     scale: str = "auto",
 ) -> Result:
@@ -95,7 +108,17 @@ def fit(
     """
     given = str(parse(structure))
     record, _ = analyse(
-        data, structure=given, sizes=sizes, seed=seed, missing=missing, drop=drop, log=log, scale=scale
+        data,
+        structure=given,
+        sizes=sizes,
+        seed=seed,
+        missing=missing,
+        drop=drop,
+        types=types,
+        categories=categories,
+        covariates=covariates,
+        log=log,
+        scale=scale,
     )
     return Result(record)
 

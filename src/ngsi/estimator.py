@@ -18,8 +18,8 @@ from ngsi.errors import InputError
 from ngsi.io.convert import as_table
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.grammar.structure import Product, Structure
-from ngsi.matrix.prepare.prepared import MIN_COLUMNS, MIN_ROWS
 from ngsi.matrix.prepare.screening import row_blocks
+from ngsi.matrix.prepare.steps import MIN_COLUMNS, MIN_ROWS
 from ngsi.matrix.prepare.wild import WildScreen
 from ngsi.matrix.rules.registry import code_noun
 from ngsi.result import FilePath, Result

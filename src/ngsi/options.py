@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 
 from ngsi.errors import InputError
+from ngsi.io.table import as_names
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.prepare.scale import SCALES
+from ngsi.matrix.prepare.types import TYPES
 from ngsi.matrix.rules.registry import size_names
 from ngsi.matrix.select.discovery import ORDERS
 
@@ -34,6 +36,9 @@ class Options:
     time_limit: float | None = None
     n_jobs: int | None = None
     repeats: int = 1
+    types: str | dict[str, str] = "auto"
+    categories: list[str] | bool | None = None
+    covariates: list[str] | None = None
     structure: str | None = None
     """The structure that was given, where there was no search."""
     sizes: dict[str, int] | None = None
@@ -64,6 +69,24 @@ class Options:
         one_of("scale", self.scale, SCALES)
         one_of("order", self.order, ORDERS)
         self.guider = _guider(self.guider)
+        self.types = _types(self.types, self.log)
+        self.covariates = _names(self.covariates)
+        asked = self.categories
+        self.categories = (bool(asked) or None) if isinstance(asked, bool | np.bool_) else _names(asked)
+
+
+def _names(names: Any) -> list[str] | None:
+    return [str(name) for name in as_names(names)] or None
+
+
+def _types(types: Any, log: bool) -> str | dict[str, str]:
+    by_column = hasattr(types, "items")
+    kinds = {str(name): kind for name, kind in types.items()} if by_column else {"": types}
+    for kind in kinds.values():
+        one_of("A type", kind, ("auto", *TYPES))
+        if log and kind not in ("auto", "continuous"):
+            raise InputError(f"log=True models every column as continuous, so none can be of type {kind}.")
+    return kinds if by_column else str(types)
 
 
 def whole_number(name: str, value: Any, *, least: int = 1) -> int:

@@ -10,8 +10,10 @@ import pandas as pd
 from ngsi.io.atomic import check_writable
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.grammar.structure import Structure
+from ngsi.options import one_of
 from ngsi.record import tables
 from ngsi.record.file import write_model
+from ngsi.record.filling import imputed
 from ngsi.record.record import Record
 from ngsi.report.terminal import plain_summary
 
@@ -63,6 +65,11 @@ class Result:
         return self._record.sizes
 
     @property
+    def types(self) -> pd.Series:
+        """How each modelled column was taken: continuous, positive, binary, ordinal, category or count."""
+        return self._record.types
+
+    @property
     def candidates(self) -> pd.DataFrame:
         """Every structure that was fitted, best score first."""
         return pd.DataFrame(self._record.candidate_rows())
@@ -75,7 +82,7 @@ class Result:
     @property
     def components(self) -> dict[str, pd.DataFrame]:
         """The parts of the fit as labelled tables, by role, such as "row_factors" or "cluster_centres"."""
-        return tables.components(self._record.table, self._record.prepared, self._record.summary)
+        return tables.components(self._record.modelled, self._record.prepared, self._record.summary)
 
     @property
     def row_clusters(self) -> Array | None:
@@ -98,20 +105,23 @@ class Result:
     def memberships(self, axis: str = "rows", *, k: int | None = None) -> pd.DataFrame:
         """The probabilities behind ``clusters(axis, k=k)``, labelled, with a column for each cluster."""
         memberships = self._record.memberships(axis, k)
-        labels = self._record.table.row_labels if axis == "rows" else self._record.table.column_labels
+        labels = self._record.table.row_labels if axis == "rows" else self._record.modelled.column_labels
         return tables.labelled(memberships, self._record.index(axis), labels, "cluster")
 
     def reconstruct(self) -> Any:
-        """The signal without the noise, in the input's units, type and labels."""
-        return self._record.table.like_input(tables.signal(self._record.prepared, self._record.summary))
+        """Each cell's expected value under the fit, in the input's units, type and labels."""
+        record = self._record
+        return record.coding.like_input(record.table, tables.signal(record.prepared, record.summary), True)
 
-    def impute(self, *, return_std: bool = False) -> Any:
+    def impute(self, *, return_std: bool = False, values: str = "expected") -> Any:
         """The input with its gaps filled and its observed cells untouched.
 
         Gaps in a wholly empty row or column stay NaN. With ``return_std``, returns a pair whose second
         part has the same form and holds each filled cell's standard deviation, and 0 for observed cells.
+        ``values="likeliest"`` gives whole numbers and scale points, where the column has only those.
         """
-        return tables.imputed(self._record.table, self._record.prepared, self._record.guess_gaps, return_std)
+        one_of("values", values, ("expected", "likeliest"))
+        return imputed(self._record, return_std, values == "likeliest")
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as values that strict JSON can hold."""

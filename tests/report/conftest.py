@@ -9,7 +9,7 @@ import ngsi
 from ngsi.io.convert import as_table
 from ngsi.matrix.grammar.structure import G, Scaled
 from ngsi.matrix.outcome import Candidate, Side, Summary
-from ngsi.matrix.prepare.prepared import prepare
+from ngsi.matrix.prepare.steps import prepare
 from ngsi.matrix.rules.moves import row_source
 from ngsi.matrix.rules.registry import ordered_axes, parse
 from ngsi.options import Options

@@ -23,9 +23,31 @@ _POSITIVE = click.IntRange(min=1)
 _SEARCH_ONLY = ("depth", "guider", "beam", "order", "time_limit", "repeats")
 
 _OPTIONS = (
-    click.option("--missing", metavar="VALUE", help="A further number or word that means missing."),
+    click.option(
+        "--missing", multiple=True, metavar="VALUE", help="A number or word for a gap. May be repeated."
+    ),
     click.option("--drop", multiple=True, metavar="COLUMN", help="Leave a column out. May be repeated."),
-    click.option("--log", is_flag=True, help="Model the logarithm of the data."),
+    click.option(
+        "--types",
+        multiple=True,
+        metavar="[COLUMN=]TYPE",
+        help="continuous, positive, binary, ordinal, category or count. May be repeated. The default finds them.",
+    ),
+    click.option(
+        "--categories",
+        multiple=True,
+        is_flag=False,
+        flag_value="all",
+        metavar="[COLUMN|all]",
+        help="Model a text column, or all that are fit for it. May be repeated.",
+    ),
+    click.option(
+        "--covariates",
+        multiple=True,
+        metavar="COLUMN",
+        help="Keep this column's effect out of the structure. May be repeated.",
+    ),
+    click.option("--log", is_flag=True, help="Model the logarithm of the data, as continuous."),
     click.option("--transpose", is_flag=True, help="Swap rows and columns after reading."),
     click.option(
         "--scale",
@@ -71,6 +93,7 @@ def analysis_options(command: Command) -> Command:
 def analyse(table: Table, options: dict[str, Any]) -> Record:
     """Search, or fit the given structure, with progress and then the notes on standard error."""
     from ngsi import analysis
+    from ngsi.io.options import ReadOptions
 
     given = {name: value for name, value in options.items() if value not in (None, ())}
     if "structure" in given:
@@ -78,7 +101,11 @@ def analyse(table: Table, options: dict[str, Any]) -> Record:
     elif "sizes" in given:
         raise InputError("--size needs --structure, since a size belongs to one structure.")
     given["sizes"] = _sizes(given.get("sizes", ()))
-    given["missing"] = _sentinel(given.get("missing"))
+    given["types"] = _types(given.get("types", ()), table)
+    if "all" in given.get("categories", ()) and "all" not in table.all_columns:
+        given["categories"] = True
+    # A word needs nothing here, as the reader has made it NaN.
+    given["missing"] = ReadOptions(missing=given.get("missing")).missing_numbers
     if given.pop("transpose"):
         table = table.transposed()
         given.pop("drop", None)  # The reader has dropped them, and they are not among the new columns.
@@ -124,11 +151,15 @@ def _sizes(texts: tuple[str, ...]) -> int | dict[str, int] | None:
     return sizes.get("", sizes or None)
 
 
-def _sentinel(text: str | None) -> float | None:
-    """The number that ``--missing`` names. A word needs nothing here, as the reader has made it NaN."""
-    from ngsi.io.options import ReadOptions
-
-    return next(iter(ReadOptions(missing=text).missing_numbers), None)
+def _types(texts: tuple[str, ...], table: Table) -> str | dict[str, str]:
+    """A bare type is for every numeric column that is not named."""
+    types = {name: kind.strip() for name, _, kind in (text.rpartition("=") for text in texts)}
+    rest = types.pop("", "auto")
+    return (
+        dict.fromkeys(map(str, table.column_labels), rest) | types
+        if types and rest != "auto"
+        else types or rest
+    )
 
 
 @contextmanager

@@ -12,7 +12,7 @@ import pandas as pd
 from ngsi.api import discover
 from ngsi.errors import InputError
 from ngsi.layers.table import LayerTable, tabulate
-from ngsi.matrix.prepare.prepared import MIN_COLUMNS, MIN_ROWS
+from ngsi.matrix.prepare.steps import MIN_COLUMNS, MIN_ROWS
 from ngsi.options import Options, whole_number
 from ngsi.result import FilePath, Result
 

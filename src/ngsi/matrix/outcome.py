@@ -8,6 +8,7 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.grammar.structure import Structure
+from ngsi.matrix.observe.observation import Observation
 
 
 @dataclass
@@ -68,6 +69,9 @@ class Summary:
     extras: dict[str, Array] = field(default_factory=dict)
     """For chains, "row_persistence" or "column_persistence": the lag-one coefficient of each signal."""
     converged: bool = True
+    observation: Observation | None = None
+    """The fitted likelihoods, where there are any. The signal is then latent, ``noise_variance`` is theirs,
+    and ``gap_variance`` leaves the noise out."""
 
     def side(self, axis: str) -> Side:
         return self.rows if axis.startswith("row") else self.columns
@@ -75,9 +79,17 @@ class Summary:
     def variance_of_gaps(self, gaps: Array) -> Array:
         if self.gap_variance is not None:
             return self.gap_variance
-        return np.broadcast_to(self.noise_variance, gaps.shape)[gaps]
+        return np.broadcast_to(self.noise_variance * (self.observation is None), gaps.shape)[gaps]
 
     def signal(self, rows: slice | Array = slice(None), columns: slice | Array = slice(None)) -> Array:
         if self.dense_signal is not None:
             return self.dense_signal[rows][:, columns]
         return self.rows.codes[rows] @ self.columns.codes[columns].T + self.offsets[columns]
+
+
+@dataclass
+class Guesses:
+    """For each NaN cell, in the order of ``np.nonzero``."""
+
+    mean: Array
+    variance: Array

@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+# Preparation
+
+LEAST_ROW_SCALE = 0.17
+"""The spread of the rows' log-scales from which they are divided out. It is a t with about 18 degrees."""
+
 # Sizes
 
 NOISE_EDGE = 2.5

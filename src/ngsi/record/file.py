@@ -23,24 +23,32 @@ from ngsi.io.atomic import PathLike, atomic_path, check_writable
 from ngsi.io.table import Table
 from ngsi.limits import check_memory
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.fit.imputation import Guesses
-from ngsi.matrix.outcome import Candidate, Side, Summary
+from ngsi.matrix.observe.observation import LIKELIHOODS, Observation
+from ngsi.matrix.outcome import Candidate, Guesses, Side, Summary
+from ngsi.matrix.prepare.closure import Choice
 from ngsi.matrix.prepare.derived import Derived
 from ngsi.matrix.prepare.prepared import Prepared
+from ngsi.matrix.prepare.row_scale import RowScale
+from ngsi.matrix.prepare.types import ColumnTypes
 from ngsi.matrix.rules.registry import parse
 from ngsi.options import Options
+from ngsi.record.coding import Coded, Coding
 from ngsi.record.record import Record
 
-FORMAT, VERSION = "ngsi-result", 1
+FORMAT, VERSION = "ngsi-result", 2
 
 _PREPARATION = ("rows", "row_index", "columns", "centre", "scale", "steps", "constants", "wild")
+_TYPES = ("kinds", "declared", "power", "censored", "limits", "least", "levels")
+_OBSERVATION = ("offsets", "effects", "exposed", "design", "exposure")
+_ROW_SCALE = ("directions", "noise_std", "degrees")
+_CODED = ("position", "kind", "levels", "centre", "scale")
 _DERIVED = ("columns", "weights", "intercepts")
 _FIT = ("offsets", "noise_variance", "dense_signal", "gap_variance")
 _SIDE = ("codes", "memberships", "features")
 _FIGURES = ("probability", "score", "gain", "stderr", "seconds", "lead", "lead_stderr")
 _OPTIONS = (
     *("seed", "depth", "guider", "beam", "missing", "drop", "log", "scale", "order"),
-    *("time_limit", "n_jobs", "repeats", "structure", "sizes"),
+    *("time_limit", "n_jobs", "repeats", "structure", "sizes", "types", "categories", "covariates"),
 )
 
 
@@ -118,6 +126,10 @@ def _encode(record: Record) -> tuple[dict[str, Any], dict[str, Array]]:
         "table": table_arrays,
         "preparation": _fields(prepared, _PREPARATION),
         "derived": _fields(prepared.derived, _DERIVED) if len(prepared.derived.columns) else {},
+        "types": _fields(prepared.types, _TYPES),
+        "row_scale": _fields(prepared.row_scale, _ROW_SCALE) if prepared.row_scale else {},
+        "marginal": _encode_observation(prepared.observation),
+        "observation": _encode_observation(summary.observation),
         "fit": _fields(summary, _FIT),
         "rows": _fields(summary.rows, _SIDE),
         "columns": _fields(summary.columns, _SIDE),
@@ -138,7 +150,13 @@ def _encode(record: Record) -> tuple[dict[str, Any], dict[str, Array]]:
             "log_shift": prepared.log_shift,
             "sparse": bool(sparse.issparse(prepared.values)),
             "notes": prepared.notes,
+            "choices": [[choice.columns, choice.complete] for choice in prepared.choices],
+            "total": prepared.total,
         },
+        "coding": [
+            [_fields(coded, _CODED) for coded in own]
+            for own in (record.coding.words, record.coding.covariates)
+        ],
         "notes": record.notes,
         "complete": bool(record.complete),
         "seconds": record.seconds,
@@ -153,6 +171,34 @@ def _encode(record: Record) -> tuple[dict[str, Any], dict[str, Array]]:
 
 def _fields(holder: object, names: tuple[str, ...]) -> dict[str, Any]:
     return {name: getattr(holder, name) for name in names}
+
+
+def _encode_observation(observation: Observation | None) -> dict[str, Array]:
+    if observation is None:
+        return {}
+    found = _fields(observation, _OBSERVATION) | {"exposure_spread": np.array([observation.exposure_spread])}
+    for at, (columns, likelihood) in enumerate(observation.groups):
+        found |= {
+            f"{at}/{likelihood.name}/{name}": array
+            for name, array in {"columns": columns, **vars(likelihood)}.items()
+        }
+    return found
+
+
+def _decode_observation(arrays: dict[str, Array]) -> Observation | None:
+    if not arrays:
+        return None
+    groups: dict[str, dict[str, Array]] = {}
+    for key in sorted(arrays.keys() - {*_OBSERVATION, "exposure_spread"}):
+        group, _, name = key.rpartition("/")
+        groups.setdefault(group, {})[name] = arrays[key]
+    return Observation(
+        tuple(
+            (own.pop("columns"), LIKELIHOODS[group.partition("/")[2]](**own)) for group, own in groups.items()
+        ),
+        exposure_spread=float(arrays["exposure_spread"][0]),
+        **{name: arrays[name] for name in _OBSERVATION},
+    )
 
 
 def _encode_candidate(candidate: Candidate) -> dict[str, Any]:
@@ -185,9 +231,12 @@ def _decode(document: dict[str, Any], arrays: dict[str, Array]) -> Record:
     table = Table.from_state(document["table"], group("table"))
     # The weights file that guided the search need not exist on this machine, so its name is not checked.
     guider = document["options"].pop("guider")
-    options = Options(**document["options"])
+    options = Options(**{"types": "continuous", **document["options"]})
     options.guider = guider
+    # Version 1 has no types, choices, total or coding: every column is continuous.
     preparation = document["preparation"]
+    coding = Coding(*([Coded(**coded) for coded in own] for own in document.get("coding", ())))
+    modelled = coding.modelled(table)
     prepared = Prepared(
         np.empty((0, 0)),
         **group("preparation"),
@@ -195,19 +244,27 @@ def _decode(document: dict[str, Any], arrays: dict[str, Array]) -> Record:
         log_shift=preparation["log_shift"],
         notes=list(preparation["notes"]),
         derived=Derived(**group("derived")),
-    ).replay(table.values, keep_sparse=preparation["sparse"])
+        types=ColumnTypes(**group("types"))
+        if group("types")
+        else ColumnTypes.continuous(len(arrays["preparation.columns"])),
+        observation=_decode_observation(group("marginal")),
+        choices=[Choice(*choice) for choice in preparation.get("choices", ())],
+        total=preparation.get("total"),
+        row_scale=RowScale(**group("row_scale")) if group("row_scale") else None,
+    ).replay(modelled.values, keep_sparse=preparation["sparse"])
     summary = Summary(
         parse(document["structure"]),
         rows=Side(document["kinds"]["rows"], **group("rows")),
         columns=Side(document["kinds"]["columns"], **group("columns")),
         sizes=dict(document["sizes"]),
         extras=group("extras"),
+        observation=_decode_observation(group("observation")),
         **group("fit"),
     )
     fitted_shape = len(summary.rows.codes), len(summary.columns.codes)
     if (
         fitted_shape != prepared.values.shape
-        or (len(prepared.row_index), len(prepared.constants)) != table.shape
+        or (len(prepared.row_index), len(prepared.constants)) != modelled.shape
     ):
         raise ValueError("the fit does not match the data")
     return Record(
@@ -219,6 +276,7 @@ def _decode(document: dict[str, Any], arrays: dict[str, Array]) -> Record:
         notes=list(document["notes"]),
         complete=bool(document["complete"]),
         seconds=float(document["seconds"]),
+        coding=coding,
         guesses=Guesses(**group("guesses")) if group("guesses") else None,
         picks=[(seed, parse(structure)) for seed, structure in document["picks"]],
         clusterings={

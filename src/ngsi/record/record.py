@@ -5,20 +5,26 @@ from __future__ import annotations
 import math
 import warnings
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from ngsi.io.table import Table
 from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.algebra.stacks import one_thread
-from ngsi.matrix.fit.imputation import Guesses, fill
+from ngsi.matrix.fit.imputation import fill, from_structure
 from ngsi.matrix.fit.whole import fit_whole
 from ngsi.matrix.grammar.structure import Structure
-from ngsi.matrix.outcome import Candidate, Summary
+from ngsi.matrix.outcome import Candidate, Guesses, Summary
 from ngsi.matrix.prepare.prepared import Prepared
+from ngsi.matrix.prepare.types import TYPES
 from ngsi.matrix.rules.names import name as common_name
 from ngsi.matrix.select.clusterings import best_clustering, is_too_fine
 from ngsi.options import Options, one_of, whole_number
 from ngsi.record import tables
+from ngsi.record.coding import Coding
 
 
 @dataclass(eq=False, repr=False)
@@ -36,6 +42,28 @@ class Record:
     clusterings: dict[tuple[str, int | None], tuple[Array, str]] = field(default_factory=dict)
     """Memberships and their warning, by axis and count. These and the guesses are fitted on request."""
     guesses: Guesses | None = None
+    coding: Coding = field(default_factory=Coding)
+
+    @cached_property
+    def modelled(self) -> Table:
+        """The table that was prepared: the numbers, and then the words as numbers."""
+        return self.coding.modelled(self.table)
+
+    @property
+    def types(self) -> pd.Series:
+        """The type of each modelled column of the input."""
+        prepared, table = self.prepared, self.table
+        kinds = {
+            int(at): TYPES[kind] for at, kind in zip(prepared.columns, prepared.types.kinds, strict=True)
+        }
+        kinds |= {at: "category" for choice in prepared.choices for at in choice.columns}
+        found = {int(position): kinds[at] for at, position in enumerate(table.data_positions) if at in kinds}
+        found |= {
+            coded.position: coded.kind for coded, span in self.coding.spans(table) if kinds.keys() & set(span)
+        }
+        return pd.Series(
+            [found[at] for at in sorted(found)], table.all_columns[sorted(found)], dtype=object, name="type"
+        )
 
     @property
     def structure(self) -> Structure:
@@ -49,6 +77,13 @@ class Record:
     def sizes(self) -> dict[str, int]:
         return {name: int(size) for name, size in self.summary.sizes.items()}
 
+    @property
+    def n_missing(self) -> int:
+        words = sum(
+            int(np.isnan(self.modelled.values[:, span[0]]).sum()) for _, span in self.coding.spans(self.table)
+        )
+        return tables.count_missing(self.table, self.prepared) + words
+
     def to_dict(self) -> dict[str, Any]:
         row_clusters, column_clusters = self.own_labels("rows"), self.own_labels("columns")
         return {
@@ -56,7 +91,8 @@ class Record:
             "name": self.name,
             "sizes": self.sizes,
             "shape": list(self.table.shape),
-            "missing": tables.count_missing(self.table, self.prepared),
+            "missing": self.n_missing,
+            "types": {str(name): kind for name, kind in self.types.items()},
             "candidates": [
                 {
                     key: None if isinstance(v, float) and not math.isfinite(v) else v
@@ -73,19 +109,33 @@ class Record:
         }
 
     def guess_gaps(self) -> Guesses:
+        prepared, seed = self.prepared, self.options.seed
+        values = dense(prepared.values)
 
-        values, steps, seed = dense(self.prepared.values), self.prepared.steps, self.options.seed
-
-        def refit(thinned: Array) -> Summary:
-            return fit_whole(
-                thinned, self.structure, seed=seed, sizes=self.options.sizes, steps=steps
-            ).summary
+        def without(hidden: Array) -> Guesses:
+            thinned = np.where(hidden, np.nan, values)
+            fit = fit_whole(
+                thinned,
+                self.structure,
+                seed=seed,
+                sizes=self.options.sizes,
+                steps=prepared.steps,
+                observation=prepared.observation,
+            )
+            return from_structure(prepared, fit.summary, np.isnan(thinned))
 
         if self.guesses is None:
             # Whoever fixed the structure wants its own answer, and whoever cut the search short wants it now.
             blend = self.options.structure is None and self.complete
             with one_thread():
-                self.guesses = fill(values, steps, self.summary, refit if blend else None, seed)
+                own = from_structure(prepared, self.summary, np.isnan(values))
+                self.guesses = fill(
+                    prepared,
+                    prepared.linear_values(self.modelled.values),
+                    own,
+                    without if blend else None,
+                    seed,
+                )
         return self.guesses
 
     def index(self, axis: str) -> Array:

@@ -3,27 +3,23 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from ngsi.errors import InputError
 from ngsi.io.atomic import check_writable
 from ngsi.io.table import Table
 from ngsi.io.write import write_frame
 from ngsi.limits import check_memory
-from ngsi.matrix.algebra.arrays import Array, dense
-from ngsi.matrix.fit.imputation import Guesses
+from ngsi.matrix.algebra.arrays import Array, evenly
 from ngsi.matrix.outcome import Side, Summary
 from ngsi.matrix.prepare.prepared import Prepared, gap_mask
 from ngsi.matrix.prepare.screening import row_blocks
 from ngsi.matrix.rules.registry import code_noun
 
-ENOUGH_TO_SHOW_A_FLOOR = 20
+AVERAGED_CELLS = 20_000_000
 
 
 def labels(memberships: Array, index: Array) -> Array:
@@ -50,18 +46,28 @@ def components(table: Table, prepared: Prepared, summary: Summary) -> dict[str, 
     if "column_factors" in found:
         found["column_factors"].iloc[:] = _with_derived(loadings, prepared)
     if rows.memberships is not None:
-        weights = _averaging(rows.memberships).T
-        if summary.dense_signal is None:
-            centres = weights @ rows.codes @ columns.codes.T + summary.offsets
-        else:
-            centres = weights @ summary.dense_signal
+        # Under a curved link a cluster's mean is not that of its mean signal, so some rows are averaged.
+        some = evenly(len(rows.codes), max(AVERAGED_CELLS // len(summary.offsets), 1000))
+        weights = _averaging(rows.memberships[some]).T
+        centres = np.sum(
+            [
+                weights[:, at] @ prepared.moments(summary, summary.signal(some[at]), rows=some[at])[0]
+                for at in row_blocks(some, len(summary.offsets))
+            ],
+            axis=0,
+        )
         found["cluster_centres"] = pd.DataFrame(
             prepared.restore(centres), found["row_memberships"].columns, table.column_labels
         )
     if columns.memberships is not None:
         weights = _averaging(columns.memberships)
         blocks = row_blocks(prepared.values)
-        centres = np.concatenate([prepared.to_units(summary.signal(block)) @ weights for block in blocks])
+        centres = np.concatenate(
+            [
+                prepared.to_units(prepared.moments(summary, summary.signal(block), rows=block)[0]) @ weights
+                for block in blocks
+            ]
+        )
         found["column_cluster_centres"] = labelled(centres, prepared.row_index, table.row_labels, "cluster")
     if summary.dense_signal is not None:
         found["trajectories"] = pd.DataFrame(signal(prepared, summary), table.row_labels, table.column_labels)
@@ -72,6 +78,11 @@ def components(table: Table, prepared: Prepared, summary: Summary) -> dict[str, 
         for column, sources, shares, _ in prepared.derived.formulas():
             noise[column] = np.hypot.reduce(np.abs(shares * noise[sources]))
     found["column_noise"] = pd.DataFrame({"offset": offsets, "noise_std": noise}, table.column_labels)
+    if summary.observation is not None and summary.observation.exposed.any():
+        exposure = np.exp(summary.observation.exposure[:, 0])
+        found["row_exposure"] = pd.DataFrame(
+            {"exposure": _spread_out(exposure, prepared.row_index)}, table.row_labels
+        )
     return found
 
 
@@ -112,7 +123,8 @@ def signal(prepared: Prepared, summary: Summary) -> Array:
     check_memory(8 * shape[0] * shape[1], f"The dense {shape[0]:,} x {shape[1]:,} reconstruction")
     whole = np.empty(shape)
     for block in row_blocks(whole):
-        whole[block] = prepared.restore(summary.signal(prepared.row_index[block]))
+        rows = prepared.row_index[block]
+        whole[block] = prepared.restore(prepared.moments(summary, summary.signal(rows), rows=rows)[0])
     whole[prepared.row_index < 0] = np.nan
     return whole
 
@@ -124,48 +136,6 @@ def count_missing(table: Table, prepared: Prepared) -> int:
         )
     absent = table.shape[0] * table.shape[1] - table.values.nnz if prepared.missing == 0 else 0
     return int(gap_mask(table.values.data, prepared.missing).sum() + absent)
-
-
-def imputed(table: Table, prepared: Prepared, guess: Callable[[], Guesses], return_std: bool) -> Any:
-    """The table with its gaps filled, in the input's form, and on request the standard deviations."""
-    stays_sparse = sparse.issparse(table.values) and not table.is_frame and not table.set_aside
-    if stays_sparse and not count_missing(table, prepared):
-        return (table.values.copy(), sparse.csr_array(table.shape)) if return_std else table.values.copy()
-    check_memory(8 * table.shape[0] * table.shape[1] * (2 + return_std), "The filled-in table")
-    filled = np.array(dense(table.values), dtype=float)
-    gaps = gap_mask(filled, prepared.missing)
-    rows, columns = np.nonzero(gaps)
-    floors = _floors(filled, gaps)
-    means = np.where(prepared.row_index[rows] >= 0, prepared.constants[columns], np.nan)
-    spreads = np.full(len(rows), np.nan)
-    rows, columns = prepared.row_index[rows], prepared.column_index[columns]
-    fitted = (rows >= 0) & (columns >= 0)
-    if fitted.any():
-        # The guesses also cover wild cells, and a copied row's gaps only once.
-        rows, columns, guesses = rows[fitted], columns[fitted], guess()
-        at = np.searchsorted(
-            np.flatnonzero(np.isnan(dense(prepared.values))), rows * len(prepared.columns) + columns
-        )
-        means[fitted] = prepared.to_units(guesses.mean[at], columns)
-        spreads[fitted] = prepared.spread_in_units(guesses.mean[at], guesses.variance[at], columns)
-    filled[gaps] = means
-    np.maximum(filled, floors, out=filled, where=gaps)
-    form = sparse.csr_array if stays_sparse else table.like_input
-    if not return_std and not len(prepared.derived.columns):
-        return form(filled)
-    spread = np.zeros(table.shape)
-    spread[gaps] = spreads
-    prepared.derived.fill(filled, spread, gaps)
-    np.maximum(filled, floors, out=filled, where=gaps)
-    spread[np.isnan(filled)] = np.nan
-    return (form(filled), form(spread)) if return_std else form(filled)
-
-
-def _floors(values: Array, gaps: Array) -> Array:
-    """0 for a column that is never negative, unless it has so few values that this may be luck; else -inf."""
-    never_negative = np.min(values, axis=0, where=~gaps, initial=np.inf) >= 0
-    convincing = never_negative.all() | (len(gaps) - gaps.sum(axis=0) >= ENOUGH_TO_SHOW_A_FLOOR)
-    return np.where(never_negative & convincing, 0, -np.inf)
 
 
 def export(frames: dict[str, pd.DataFrame], folder: str | os.PathLike[str], table: Table) -> None:

@@ -58,3 +58,9 @@ def evenly(count: int, most: int) -> Array:
 
 def dense(values: Matrix) -> Array:
     return values if isinstance(values, np.ndarray) else values.toarray()
+
+
+def variances_along(covariances: Array, vectors: Array) -> Array:
+    """The variance along each vector under each covariance, (covariances, vectors)."""
+    seconds = outer_rows(vectors).reshape(len(vectors), -1)
+    return np.maximum(covariances.reshape(len(covariances), -1) @ seconds.T, 0)

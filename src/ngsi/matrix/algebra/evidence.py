@@ -86,6 +86,11 @@ class Evidence:
             None if self.positions is None else self.positions[rows],
         )
 
+    def divergence(self, posterior: Posterior) -> Array:
+        """Each row's Kullback-Leibler divergence from the prior that gave this posterior."""
+        fit = dot_rows(self.linear - 0.5 * self.times(posterior.mean), posterior.mean)
+        return fit - 0.5 * (self.stacked() * posterior.covariance).sum(axis=(1, 2)) - posterior.log_evidence
+
     def pooled(self, covariances: Array) -> Array:
         """Row covariances in the form that a ``Posterior`` keeps for this evidence."""
         if self.per_row or len(covariances) == 1:

@@ -10,17 +10,20 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.evidence import Posterior
-from ngsi.matrix.grammar.structure import Leaf, Structure, head
+from ngsi.matrix.fit.growth import grow, spectrum_of
+from ngsi.matrix.grammar.structure import G, Leaf, Structure, head
 from ngsi.matrix.model import Model
+from ngsi.matrix.models.copula import Copula, TypedIndependent
 from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.models.independent import Independent
+from ngsi.matrix.models.typed import TypedFactorisation
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.gaussian import Gaussian
 from ngsi.matrix.rules.base import CellRule, FactorRule, GroupRule
 from ngsi.matrix.rules.expansion import Expander
 from ngsi.matrix.rules.moves import unrefined
-from ngsi.matrix.rules.registry import PRODUCTIONS, by_column, has_factors, rule_at
+from ngsi.matrix.rules.registry import LOW_RANK, PRODUCTIONS, by_column, has_factors, rule_at
 from ngsi.matrix.starts.spectrum import Spectrum, decompose
 
 BASE_SWEEPS = 12
@@ -52,7 +55,21 @@ class Engine:
 
     @cached_property
     def spectrum(self) -> Spectrum:
-        return decompose(self.block, max(self.sizes.values(), default=0))
+        if self.block.observation is None:
+            return decompose(self.block, max(self.sizes.values(), default=0))
+        return spectrum_of(self._grown)
+
+    @property
+    def _grown(self) -> TypedFactorisation:
+        model = self.fit(LOW_RANK)
+        assert isinstance(model, TypedFactorisation)
+        return model
+
+    @property
+    def _margins(self) -> TypedIndependent:
+        model = self.fit(G)
+        assert isinstance(model, TypedIndependent)
+        return model
 
     def fit(self, structure: Structure) -> Model:
         if structure not in self._fits:
@@ -62,8 +79,10 @@ class Engine:
     def parts_of(self, structure: Structure) -> Parts:
         """The known fit of a structure and all that it grows from, without the block, for another engine."""
         parts: Parts = {}
+        if self.block.observation is not None and has_factors(structure) and structure != LOW_RANK:
+            parts |= self.parts_of(LOW_RANK)
         if isinstance(model := self._fits.get(structure), Factorisation):
-            parts[structure] = replace(model, block=NO_CELLS)
+            parts[structure] = model.holding(NO_CELLS)
         if plain := unrefined(structure):
             return parts | self.parts_of(plain[1])
         if has_factors(structure) and structure != (base := head(structure)):
@@ -76,7 +95,7 @@ class Engine:
     def slim(self) -> None:
         """Drop from the cache what neither a score, a guider nor a later fit needs."""
         for structure, model in self._fits.items():
-            if isinstance(model, Factorisation) and len(model.codes.covariance) > 1:
+            if type(model) is Factorisation and len(model.codes.covariance) > 1:
                 self._fits[structure] = replace(
                     model, codes=model.codes.slim(), loadings=model.loadings.slim(False)
                 )
@@ -90,14 +109,17 @@ class Engine:
             if isinstance(key, tuple) and isinstance(part, Prior):
                 self._expansions.setdefault(key, part)
             elif isinstance(key, Structure) and isinstance(part, Factorisation):
-                self._fits.setdefault(key, replace(part, block=self.block))
+                self._fits.setdefault(key, part.holding(self.block))
 
     def _build(self, structure: Structure) -> Model:
-        rule = rule_at(structure)
+        rule, typed = rule_at(structure), self.block.observation is not None
         if isinstance(rule, CellRule):
-            return rule.fit(self.block, structure, partial(fit_model, seed=self.seed, sizes=self.sizes))
+            fit = partial(rule.fit, node=structure, fit=partial(fit_model, seed=self.seed, sizes=self.sizes))
+            return Copula(self._margins, fit) if typed else fit(self.block)
         if not isinstance(rule, FactorRule):
-            return Independent(self.block)
+            return TypedIndependent(self.block) if typed else Independent(self.block)
+        if typed and structure == LOW_RANK:
+            return grow(self._margins, self.sizes.get("rank"))
         return self._base(rule, structure) if structure == head(structure) else self._nested(structure)
 
     def _expander(self, side: int) -> Expander:
@@ -113,6 +135,10 @@ class Engine:
         left, right, codes = (other, own, partners) if turned else (own, other, values)
         start = Posterior(codes, np.zeros((1, size, size)), np.zeros(len(codes)))
         visible = spectrum.rank > 0 or isinstance(rule, GroupRule)
+        if self.block.observation is not None:
+            return TypedFactorisation.around(self._grown.sites, left, right, start, visible).swept(
+                BASE_SWEEPS
+            )
         return Factorisation.start(self.block, left, right, start, spectrum.noise, visible).swept(BASE_SWEEPS)
 
     def _nested(self, structure: Structure) -> Factorisation:

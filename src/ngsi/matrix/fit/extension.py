@@ -55,7 +55,7 @@ def _fit_rows(factors: Factors, tiles: Tiles, ordered: bool, last: bool) -> tupl
     each = bool(gappy.any()) and len(tiles.rows) * size**2 <= KEPT_COVARIANCES
     left, found, centre = factors.left, [], factors.codes.mean.mean(axis=0)
     for run in runs:
-        rows = _widened(run, len(tiles.rows), ordered)
+        rows = widened(run, len(tiles.rows), ordered)
         pieces = tiles.pieces(tiles.columns, len(rows), size)
         evidence = reduce(
             _added, (factors.evidence(tiles.block(rows, some), as_slice(some), centre) for some in pieces)
@@ -65,8 +65,8 @@ def _fit_rows(factors: Factors, tiles: Tiles, ordered: bool, last: bool) -> tupl
         if gaps is not None and gappy[run].any():
             for some in pieces:
                 gaps.put(run, np.isnan(tiles.cells(run, some)), factors.cell_variance(codes, some))
-        found.append(_kept(codes, each))
-    return _plain(factors, left=left, codes=_gathered(found, runs)), None if gaps is None else gaps.values
+        found.append(kept(codes, each))
+    return _plain(factors, left=left, codes=gathered(found, runs)), None if gaps is None else gaps.values
 
 
 def _fit_columns(factors: Factors, tiles: Tiles, rows: Array, ordered: bool) -> Factors:
@@ -77,7 +77,7 @@ def _fit_columns(factors: Factors, tiles: Tiles, rows: Array, ordered: bool) -> 
     each = bool(tiles.gaps_by_row.any()) and len(tiles.columns) * size**2 <= KEPT_COVARIANCES
     right, found, numbers = factors.right, [], []
     for run in runs:
-        columns = _widened(run, len(tiles.columns), ordered)
+        columns = widened(run, len(tiles.columns), ordered)
         regression = tiles.regression(rows, columns, factors.codes)
         if len(factors.noise) == len(tiles.columns):
             noise = factors.noise[columns]
@@ -92,15 +92,15 @@ def _fit_columns(factors: Factors, tiles: Tiles, rows: Array, ordered: bool) -> 
         numbers.append(
             np.array([regression.offsets(loadings), *regression.noise(loadings, noise)[1:]])[:, own]
         )
-        found.append(_kept(loadings.take(own) if ordered else loadings, each))
+        found.append(kept(loadings.take(own) if ordered else loadings, each))
     offsets, noise, predictive = np.concatenate(numbers, axis=1)
-    loadings = _gathered(found, runs)
+    loadings = gathered(found, runs)
     return _plain(
         factors, right=right, loadings=loadings, offsets=offsets, noise=noise, predictive_noise=predictive
     )
 
 
-def _kept(posterior: Posterior, each: bool) -> Posterior:
+def kept(posterior: Posterior, each: bool) -> Posterior:
     count, size = posterior.mean.shape
     slim = posterior.slim(not each)
     return replace(slim, covariance=np.broadcast_to(slim.covariance, (count if each else 1, size, size)))
@@ -115,7 +115,7 @@ def _inferred(prior: Prior, evidence: Evidence, whole_axis: bool) -> tuple[Prior
     return prior.learn(evidence) if whole_axis else (prior, prior.fitted(evidence))
 
 
-def _widened(run: Array, count: int, ordered: bool) -> Array:
+def widened(run: Array, count: int, ordered: bool) -> Array:
     return np.arange(max(run[0] - OVERLAP, 0), min(run[-1] + 1 + OVERLAP, count)) if ordered else run
 
 
@@ -123,7 +123,7 @@ def _added(first: Evidence, second: Evidence) -> Evidence:
     return replace(first, linear=first.linear + second.linear, precision=first.precision + second.precision)
 
 
-def _gathered(parts: Sequence[Posterior], runs: Sequence[Array]) -> Posterior:
+def gathered(parts: Sequence[Posterior], runs: Sequence[Array]) -> Posterior:
     count = sum(map(len, runs))
 
     def placed(arrays: Sequence[Array]) -> Array:
@@ -142,5 +142,5 @@ def _gathered(parts: Sequence[Posterior], runs: Sequence[Array]) -> Posterior:
         placed([part.mean for part in parts]),
         covariance,
         placed([part.log_evidence for part in parts]),
-        _gathered(inner, runs) if inner else None,
+        gathered(inner, runs) if inner else None,
     )

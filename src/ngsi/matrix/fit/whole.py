@@ -13,13 +13,16 @@ from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES, Array, Matrix
 from ngsi.matrix.algebra.stacks import one_thread, threads
 from ngsi.matrix.fit.engine import fit_model
 from ngsi.matrix.fit.extension import extend
-from ngsi.matrix.grammar.structure import Structure
+from ngsi.matrix.fit.typed_extension import extend_typed
+from ngsi.matrix.grammar.structure import Product, Structure
 from ngsi.matrix.model import Model
 from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.models.factors import Factors
-from ngsi.matrix.models.smoothing import independent
+from ngsi.matrix.models.smoothing import codeless, independent
 from ngsi.matrix.models.tiles import Tiles
+from ngsi.matrix.models.typed import TypedFactorisation, typed_summary
 from ngsi.matrix.observe.cells import Cells
+from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.observe.sample import sample
 from ngsi.matrix.outcome import Summary
 from ngsi.matrix.rules.base import CellRule
@@ -44,12 +47,12 @@ class Fit:
             self._model = self._model()
         return self._model
 
-    def _new(self, values: Array) -> Cells:
-        return replace(Cells.of(values), rows=None, floor=self.floor)
+    def _new(self, values: Array, observation: Observation | None) -> Cells:
+        return replace(Cells.of(values), rows=None, floor=self.floor, observation=observation)
 
-    def infer_rows(self, values: Array) -> tuple[Array | None, Array]:
+    def infer_rows(self, values: Array, observation: Observation | None = None) -> tuple[Array | None, Array]:
         """The codes, if the structure has any, and the signal of new rows that have no place in the order."""
-        found = self.model.expect(self._new(values))
+        found = self.model.expect(self._new(values, observation))
         if isinstance(self.model, Factors) and found.codes is not None:
             return self.model.basis.codes(found.codes), found.signal
         return None, np.array(found.signal)
@@ -60,8 +63,8 @@ class Fit:
         basis, loadings = self.model.basis, self.model.loadings.mean
         return codes @ basis.loadings(loadings).T + self.model.offsets + loadings @ basis.origin
 
-    def score_rows(self, values: Array) -> Array:
-        return self.model.score_rows(self._new(values))
+    def score_rows(self, values: Array, observation: Observation | None = None) -> Array:
+        return self.model.score_rows(self._new(values, observation))
 
 
 def fit_whole(
@@ -71,6 +74,7 @@ def fit_whole(
     seed: int = 0,
     sizes: Mapping[str, int] | None = None,
     steps: Array | None = None,
+    observation: Observation | None = None,
     hurry: bool = False,
     n_threads: int = 1,
 ) -> Fit:
@@ -79,32 +83,66 @@ def fit_whole(
     def summarise(surprises: Array, inner: Structure) -> Summary:
         return fit_whole(surprises, inner, seed=seed, sizes=sizes, hurry=hurry).summary
 
-    rows, columns = sample(values, seed)
-    tiles = Tiles(values, steps)
+    rows, columns = sample(values, seed, observation)
+    tiles = Tiles(values, steps, observation)
     try:
         with np.errstate(all="ignore"):
             if has_factors(structure):
                 with one_thread(), threads(n_threads):
-                    model = fit_model(structure, Cells.sampled(values, steps, rows, columns), seed, sizes)
+                    model = fit_model(
+                        structure, Cells.sampled(values, steps, rows, columns, observation), seed, sizes
+                    )
                     assert isinstance(model, Factorisation)
                     if model.block.shape == values.shape:
                         model = model if hurry else _polished(model)
                         return Fit(model.summary(structure), tiles.floor, model)
+                if isinstance(model, TypedFactorisation):
+                    model, gaps = extend_typed(model, structure, tiles)
+                    summary = typed_summary(model.presented(structure), model.sites.observation)
+                    return Fit(replace(summary, gap_variance=gaps), tiles.floor, model)
                 factors, gaps = extend(model, structure, tiles, hurry)
                 return Fit(replace(factors.presented(structure), gap_variance=gaps), tiles.floor, factors)
             rule = rule_at(structure)
+            own = partial(rule.summarise, inner=summarise) if isinstance(rule, CellRule) else independent
             summary = (
-                rule.summarise(structure, tiles, summarise)
-                if isinstance(rule, CellRule)
-                else independent(structure, tiles)
+                own(structure, tiles)
+                if observation is None
+                else _of_sightings(own, structure, tiles, observation)
             )
             return Fit(summary, tiles.floor, partial(_fit_some_rows, structure, tiles, rows, seed, sizes))
     except NUMERICAL_FAILURES as error:
         raise InputError(f"{structure} cannot be fitted to this matrix: {error}.") from error
 
 
+def _of_sightings(
+    summarise: Callable[[Structure, Tiles], Summary],
+    structure: Structure,
+    tiles: Tiles,
+    observation: Observation,
+) -> Summary:
+    """A typed table without factors. A chain smooths what each cell alone shows of its latent value."""
+    if not isinstance(structure, Product):
+        return typed_summary(
+            codeless(structure, tiles.values.shape, observation.offsets, observation.noise), observation
+        )
+    if not tiles.dense:
+        return summarise(structure, tiles)
+    sightings = np.empty(tiles.values.shape)
+    for rows in tiles.pieces(tiles.rows, len(tiles.columns), 1):
+        sightings[rows] = observation.take(rows, tiles.columns).sightings(tiles.cells(rows, tiles.columns))
+    summary = summarise(structure, Tiles(sightings, None))
+    # The smoothed signal holds what was noise under G, and the variance of a gap holds the rest.
+    left = observation.noise * summary.noise_variance / np.maximum(np.nanvar(sightings, axis=0), 1e-12)
+    noise = np.clip(left, 1e-3 * observation.noise, observation.noise)
+    if summary.gap_variance is not None:
+        summary.gap_variance = np.maximum(
+            summary.gap_variance - summary.noise_variance[np.nonzero(np.isnan(sightings))[1]], 0
+        )
+    return typed_summary(summary, observation.with_noise(noise))
+
+
 def _polished(model: Factorisation) -> Factorisation:
-    if model.block.weights is None and model.settled:
+    if model.settled and (model.block.weights is None or isinstance(model, TypedFactorisation)):
         return model
     work = sweep_work(model.block.shape, model.codes.mean.shape[1])
     return model.swept(int(np.clip(POLISHING_WORK / work, 1, POLISHING_SWEEPS)))

@@ -43,6 +43,10 @@ class Factorisation(Factors, Model):
             left, right, codes, loadings, offsets, noises[0], noises[1], block, prior, regression, visible
         )
 
+    def holding(self, block: Cells) -> Factorisation:
+        """The same fit, with its cells left out for a journey or put back after one."""
+        return replace(self, block=block)
+
     def row_evidence(self) -> Evidence:
         return self.evidence(self.block, centre=self.regression.code_means)
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ngsi.matrix.algebra.arrays import Array, outer_rows
+from ngsi.matrix.algebra.arrays import Array, variances_along
 from ngsi.matrix.algebra.evidence import Evidence, Posterior
 from ngsi.matrix.algebra.stacks import masked_moments
 from ngsi.matrix.grammar.structure import Structure
@@ -70,9 +70,7 @@ class Factors:
         return Expectation(codes.mean, signal, self.cell_variance(codes))
 
     def cell_variance(self, codes: Posterior, columns: Array | slice = _ALL) -> Array:
-        noise = self.predictive_noise[columns]
-        seconds = outer_rows(self.loadings.mean[columns]).reshape(len(noise), -1)
-        return codes.covariance.reshape(len(codes.covariance), -1) @ seconds.T + noise
+        return variances_along(codes.covariance, self.loadings.mean[columns]) + self.predictive_noise[columns]
 
     @cached_property
     def basis(self) -> Basis:

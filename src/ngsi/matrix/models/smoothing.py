@@ -20,12 +20,17 @@ SERIES_CELLS = 400_000
 
 
 def independent(structure: Structure, tiles: Tiles) -> Summary:
-    return _codeless(structure, tiles, _variances(tiles.margins.spreads, tiles, tiles.floor))
+    return codeless(
+        structure,
+        tiles.values.shape,
+        tiles.margins.means,
+        _variances(tiles.margins.spreads, tiles, tiles.floor),
+    )
 
 
-def _codeless(structure: Structure, tiles: Tiles, variances: Array) -> Summary:
-    rows, columns = (Side("none", np.zeros((count, 0))) for count in tiles.values.shape)
-    return Summary(structure, rows, columns, tiles.margins.means, variances, {})
+def codeless(structure: Structure, shape: tuple[int, ...], offsets: Array, variances: Array) -> Summary:
+    rows, columns = (Side("none", np.zeros((count, 0))) for count in shape)
+    return Summary(structure, rows, columns, offsets, variances, {})
 
 
 def _variances(squares: Array, tiles: Tiles, floor: Array) -> Array:
@@ -96,9 +101,11 @@ def smoothed(
         if len(gaps.values):
             gaps.put(piece.rows, piece.gaps, piece.spread**2)
     if inner is None:
-        inner = _codeless(steps, tiles, _variances(squares, tiles, np.array(NOISE_FLOOR)))
+        inner = codeless(
+            steps, tiles.values.shape, tiles.margins.means, _variances(squares, tiles, np.array(NOISE_FLOOR))
+        )
     gaps.values *= _by_gap(inner.noise_variance, tiles) if inner.gap_variance is None else inner.gap_variance
-    summary = _codeless(structure, tiles, inner.noise_variance * chain.noise)
+    summary = codeless(structure, tiles.values.shape, tiles.margins.means, inner.noise_variance * chain.noise)
     summary.dense_signal, summary.gap_variance = signal, gaps.values if len(gaps.values) else None
     along, across = ("row", "column") if down else ("column", "row")
     # Clusters or features across the chain are real groups of series; along it they are only steps.

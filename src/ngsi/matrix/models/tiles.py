@@ -9,10 +9,11 @@ from typing import cast
 
 import numpy as np
 
-from ngsi.matrix.algebra.arrays import Array, Matrix
+from ngsi.matrix.algebra.arrays import Array, Matrix, dense
 from ngsi.matrix.algebra.evidence import Posterior
 from ngsi.matrix.models.regression import Regression
 from ngsi.matrix.observe.cells import Cells, noise_floor
+from ngsi.matrix.observe.observation import Observation
 
 TILE_CELLS = 1_000_000
 SHORTEST_RUN = 400
@@ -30,7 +31,8 @@ def as_slice(lines: Array) -> Array | slice:
 
 
 class Tiles:
-    def __init__(self, values: Matrix, steps: Array | None) -> None:
+    def __init__(self, values: Matrix, steps: Array | None, observation: Observation | None = None) -> None:
+        self.observation = observation
         self.values, self.floor = cast(Array, values), noise_floor(values, steps)
         self.dense = isinstance(values, np.ndarray)
         self.rows, self.columns = (np.arange(count) for count in values.shape)
@@ -43,7 +45,10 @@ class Tiles:
         return self.values[np.ix_(rows, columns)]
 
     def block(self, rows: Array, columns: Array) -> Cells:
-        block = Cells.of(self.cells(rows, columns))
+        if self.observation is None:
+            block = Cells.of(self.cells(rows, columns))
+        else:
+            block = Cells.of(dense(self.cells(rows, columns)), None, self.observation.take(rows, columns))
         return replace(block, rows=rows, columns=columns, floor=self.floor[columns])
 
     def runs(self, lines: Array, across: int, size: int) -> list[Array]:

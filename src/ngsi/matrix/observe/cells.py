@@ -9,6 +9,7 @@ from typing import cast
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, Matrix, dense
+from ngsi.matrix.observe.observation import Observation
 
 NOISE_FLOOR = 1e-7
 """The least noise variance in prepared units. It keeps the scores of noise-free data finite."""
@@ -36,24 +37,37 @@ class Cells:
     columns: Array
     floor: Array
     """The least noise variance of each column."""
+    observation: Observation | None = None
+    """None where the cells are Gaussian as they stand."""
 
     @classmethod
-    def of(cls, values: Matrix, steps: Array | None = None) -> Cells:
+    def of(cls, values: Matrix, steps: Array | None = None, observation: Observation | None = None) -> Cells:
         """Wrap a matrix with NaN gaps."""
         count, width = values.shape
         floor, weights = noise_floor(values, steps), None
         if isinstance(values, np.ndarray) and np.isnan(values.sum()):
             gaps = np.isnan(values)
             values, weights = np.where(gaps, 0.0, values), (~gaps).astype(float)
-        return cls(cast(Array, values), weights, np.arange(count), np.arange(width), floor)
+        return cls(cast(Array, values), weights, np.arange(count), np.arange(width), floor, observation)
 
     @classmethod
-    def sampled(cls, values: Matrix, steps: Array | None, rows: Array, columns: Array) -> Cells:
-        """Some rows and columns of a matrix, without a pass over the rest of a dense one."""
-        if not isinstance(values, np.ndarray):
-            return cls.of(values, steps).take(rows, columns)
-        part = cls.of(values[np.ix_(rows, columns)], None if steps is None else steps[columns])
-        return replace(part, rows=rows, columns=columns)
+    def sampled(
+        cls,
+        values: Matrix,
+        steps: Array | None,
+        rows: Array,
+        columns: Array,
+        observation: Observation | None = None,
+    ) -> Cells:
+        """Some rows and columns of a matrix, as a dense block, without a pass over the rest."""
+        own = None if steps is None else steps[columns]
+        if isinstance(values, np.ndarray):
+            part = cls.of(values[np.ix_(rows, columns)], own)
+        else:
+            part = replace(cls.of(dense(values[rows][:, columns])), floor=noise_floor(values, steps)[columns])
+        return replace(
+            part, rows=rows, columns=columns, observation=observation and observation.take(rows, columns)
+        )
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -70,6 +84,7 @@ class Cells:
             None if self.rows is None else self.rows[rows],
             self.columns[columns],
             self.floor[columns],
+            self.observation and self.observation.take(rows, columns),
         )
 
     def holding(self, values: Array) -> Cells:

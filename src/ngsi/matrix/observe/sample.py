@@ -5,23 +5,30 @@ from __future__ import annotations
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, Matrix
+from ngsi.matrix.observe.cells import Cells
+from ngsi.matrix.observe.observation import Observation
 
 SAMPLE_SIDE = 2000
 SAMPLE_CELLS = 1_000_000
+TYPED_CELLS = 500_000
+"""A likelihood costs several times as much for each cell."""
 RUN = 25
 """A sample is made of runs of this many neighbours, so that chains survive it."""
 
 
-def sample(values: Matrix, seed: int) -> tuple[Array, Array]:
+def sample(values: Matrix, seed: int, observation: Observation | None = None) -> tuple[Array, Array]:
     """The rows and columns to search on: all of them, unless the matrix is large."""
     rows, columns = values.shape
     sparse = not isinstance(values, np.ndarray)
-    cells = SAMPLE_CELLS * (2 if sparse else 1)
-    short = min(rows, columns, int(np.sqrt(SAMPLE_CELLS)))
+    cells = TYPED_CELLS if observation else SAMPLE_CELLS * (2 if sparse else 1)
+    short = min(rows, columns, int(np.sqrt(TYPED_CELLS / 2 if observation else SAMPLE_CELLS)))
     long = min(max(rows, columns), SAMPLE_SIDE, cells // short)
     wanted_rows, wanted_columns = (long, short) if rows >= columns else (short, long)
     rng = np.random.default_rng([seed, 1])
     found = _runs(rows, wanted_rows, rng), _runs(columns, wanted_columns, rng)
+    if observation is not None and observation.exposed.all():
+        # Rare counts say next to nothing.
+        return found[0], np.sort(np.argsort(-observation.offsets, kind="stable")[:wanted_columns])
     if not isinstance(values, np.ndarray) or (wanted_rows, wanted_columns) == values.shape:
         return found
     return _well_observed(values, *found)
@@ -41,3 +48,7 @@ def _runs(count: int, wanted: int, rng: np.random.Generator) -> Array:
     edges = np.linspace(0, count, wanted // RUN + 1).astype(int)
     starts = rng.integers(edges[:-1], edges[1:] - RUN + 1)
     return (starts[:, None] + np.arange(RUN)).ravel()
+
+
+def sampled_cells(values: Matrix, steps: Array | None, observation: Observation | None, seed: int) -> Cells:
+    return Cells.sampled(values, steps, *sample(values, seed, observation), observation)

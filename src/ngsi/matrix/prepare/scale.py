@@ -41,6 +41,12 @@ def choose_scale(matrix: Array, median: Array, steps: Array, mode: str) -> tuple
     return centre, *_common_scale(spread, mode)
 
 
+def unit_scale(matrix: Array, median: Array, measured: Array, common: bool) -> tuple[Array, Array]:
+    """Beside other types, a measurement gets the spread of their latent values. Shares keep one unit."""
+    centre, spread = _moments(matrix, median)
+    return np.where(measured, centre, 0), np.where(measured & (not common), spread, 1)
+
+
 def choose_sparse_scale(matrix: Sparse, whole: bool, mode: str) -> tuple[Array, list[str]]:
     """Divisors for a CSR matrix, where the size of a column's stored values is the only sign of its unit."""
     height, width = matrix.shape

@@ -1,4 +1,4 @@
-"""Cheap looks at a dense matrix for wild cells, sentinels, copied rows, grids and skew.
+"""Cheap looks at a dense matrix for wild cells, sentinels, copied rows and grids.
 
 Squares are avoided until the units are known, since the values may be as large as 1e200. Statistics come
 from a sample of rows, and passes over the whole matrix go block by block to keep temporaries small.
@@ -173,23 +173,3 @@ def _is_round(value: float) -> bool:
     short = float(f"{value:.5g}")
     with np.errstate(over="ignore"):
         return value % 1 == 0 or value in (short, round(float(value), 2), float(np.float32(short)))
-
-
-def skew_notes(centred: Array) -> list[str]:
-    """A suggestion to take logarithms, for centred columns of data that is never negative."""
-    sample = sample_rows(centred, slice(None, None, 1 + centred.shape[1] // BLOCK_COLUMNS))
-    low, high = np.fmin.reduce(sample), np.fmax.reduce(sample)
-    # A logarithm does nothing for a column of two values.
-    sample = sample[:, ((sample > low) & (sample < high)).any(axis=0)]
-    if not sample.size:
-        return []
-    sample = sample / np.fmax.reduce(np.abs(sample))
-    squares = sample * sample
-    skew = np.nanmean(squares * sample, axis=0) / np.nanmean(squares, axis=0) ** 1.5
-    typical = float(np.median(skew))
-    if typical < 1.5:
-        return []
-    return [
-        f"The values are strongly skewed (median skewness {typical:.1f}). "
-        "Their logarithm may show the structure better: pass log=True (--log)."
-    ]

@@ -46,7 +46,12 @@ def best_clustering(
     clusterings = list(dict.fromkeys([*map(along_axis, PLAIN_CLUSTERINGS), *found]))
     sizes = None if k is None else {f"{axis[:-1]}_clusters": k}
     findings = compare(
-        prepared.values, [*clusterings, LOW_RANK], seed=seed, sizes=sizes, steps=prepared.steps
+        prepared.values,
+        [*clusterings, LOW_RANK],
+        seed=seed,
+        sizes=sizes,
+        steps=prepared.steps,
+        observation=prepared.observation,
     )
     scores = {c.structure: c.score for c in findings.candidates if math.isfinite(c.score)}
     best = findings.picked
@@ -58,7 +63,14 @@ def best_clustering(
         memberships = with_no_empty_cluster(memberships, prepared, axis, k)
     elif is_too_fine(memberships):
         fewer = {f"{axis[:-1]}_clusters": math.isqrt(count)}
-        coarse = compare(prepared.values, [best], seed=seed, sizes=fewer, steps=prepared.steps)
+        coarse = compare(
+            prepared.values,
+            [best],
+            seed=seed,
+            sizes=fewer,
+            steps=prepared.steps,
+            observation=prepared.observation,
+        )
         if _gain_over_noise(coarse, best) > policy.ENOUGH_OF_THE_GAIN * _gain_over_noise(findings, best):
             memberships = _memberships(prepared, best, axis, seed, fewer)
     if split:
@@ -123,7 +135,14 @@ def is_too_fine(memberships: Array) -> bool:
 def _memberships(
     prepared: Prepared, structure: Structure, axis: str, seed: int, sizes: dict[str, int] | None
 ) -> Array:
-    summary = fit_whole(prepared.values, structure, seed=seed, sizes=sizes, steps=prepared.steps).summary
+    summary = fit_whole(
+        prepared.values,
+        structure,
+        seed=seed,
+        sizes=sizes,
+        steps=prepared.steps,
+        observation=prepared.observation,
+    ).summary
     memberships = summary.side(axis).memberships
     assert memberships is not None
     return memberships

@@ -17,8 +17,8 @@ from ngsi.matrix.algebra.stacks import one_thread, threads
 from ngsi.matrix.fit.engine import Engine
 from ngsi.matrix.grammar.structure import G, Structure
 from ngsi.matrix.guide.guider import AXES, MatrixGuider, advise, load_guider
-from ngsi.matrix.observe.cells import Cells
-from ngsi.matrix.observe.sample import sample
+from ngsi.matrix.observe.observation import Observation
+from ngsi.matrix.observe.sample import sampled_cells
 from ngsi.matrix.outcome import Candidate
 from ngsi.matrix.rules.moves import is_redundant
 from ngsi.matrix.rules.registry import PRODUCTIONS, ordered_axes
@@ -49,9 +49,10 @@ def open_trials(
     n_jobs: int | None = None,
     deadline: float | None = None,
     progress: Callable[[str], None] | None = None,
+    observation: Observation | None = None,
 ) -> Iterator[Trials]:
     problem = Problem(
-        Folds.of(Cells.sampled(values, steps, *sample(values, seed)), seed), seed, dict(sizes or {})
+        Folds.of(sampled_cells(values, steps, observation, seed), seed), seed, dict(sizes or {})
     )
     workers = Workers(problem, n_jobs, deadline)
     try:
@@ -72,6 +73,7 @@ def search(
     deadline: float | None = None,
     n_jobs: int | None = None,
     steps: Array | None = None,
+    observation: Observation | None = None,
     progress: Callable[[str], None] | None = None,
 ) -> Findings:
     """Grow structures from ``G`` until none is clearly better, the deadline passes or Ctrl-C is pressed."""
@@ -81,7 +83,7 @@ def search(
     if chains and not isinstance(values, np.ndarray):
         chains = set()
         notes.append("Chains were not tried, because smoothing would make this sparse matrix dense.")
-    with open_trials(values, steps, seed, None, n_jobs, deadline, progress) as trials:
+    with open_trials(values, steps, seed, None, n_jobs, deadline, progress, observation) as trials:
         # Exhaustive search means every successor, even a chain across hidden dimensions.
         domain = MatrixDomain(
             trials, guider, depth, beam, chains | ({"hidden"} if guider is None and chains else set())
@@ -120,9 +122,10 @@ def compare(
     seed: int = 0,
     sizes: Mapping[str, int] | None = None,
     steps: Array | None = None,
+    observation: Observation | None = None,
 ) -> Findings:
     """Score given structures beside ``G``. The pick is the simplest of them that the others do not beat."""
-    with open_trials(values, steps, seed, sizes) as trials:
+    with open_trials(values, steps, seed, sizes, observation=observation) as trials:
         given = [
             trials.root if structure == G else Trial(structure, trials.root, 1) for structure in structures
         ]
@@ -150,7 +153,7 @@ def follow_guider(
     """Plain Algorithm 1: apply the guider's first choice at each leaf, with no score to overrule it."""
     if isinstance(guider, str | os.PathLike):
         guider = load_guider(guider)
-    engine = Engine(Cells.sampled(values, None, *sample(values, seed)), seed)
+    engine = Engine(sampled_cells(values, None, None, seed), seed)
     structure: Structure = G
     with one_thread(), np.errstate(all="ignore"):
         while structure.depth < depth:

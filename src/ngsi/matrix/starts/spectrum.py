@@ -42,6 +42,7 @@ class Spectrum:
         """Coordinates of the rows or columns with unit noise, and how many dimensions they leave out."""
         rows, columns = self.filled.shape
         count = min(columns, rows - 1) if min(rows, columns) < policy.NARROW else max(self.rank, 1)
+        count = min(count, len(self.values))
         if by_column:
             points = self.filled.T @ self.left[:, :count] * np.sqrt(self.observed_share / self.noise.mean())
             return points, max(rows - 1 - count, 0)

@@ -1,0 +1,106 @@
+"""The factors of typed cells, admitted a few at a time from the spectrum of what is left.
+
+A spectrum of the cells themselves would not do: a curved link bends every factor into several.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ngsi.matrix.algebra.arrays import Array, square_root, variances_along
+from ngsi.matrix.algebra.evidence import Blur, Posterior
+from ngsi.matrix.algebra.spectrum import noise_edge
+from ngsi.matrix.models.copula import TypedIndependent
+from ngsi.matrix.models.typed import TypedFactorisation
+from ngsi.matrix.observe.cells import Cells
+from ngsi.matrix.observe.sites import Sites
+from ngsi.matrix.priors.gaussian import Gaussian
+from ngsi.matrix.starts.spectrum import Spectrum
+
+SWEEPS, MOST_ROUNDS = 6, 12
+MOST_FACTORS = 40
+CLIP = 4.0
+"""One rare event has a huge standardised residual, and two that coincide would pass for a factor."""
+
+
+def grow(margins: TypedIndependent, rank: int | None = None) -> TypedFactorisation:
+    """As many factors as each gain more than the best factor of noise would, unless ``rank`` is given."""
+    rows, columns = margins.block.shape
+    edge = float(noise_edge(max(rows - 1, 1), columns)) / rows
+    worth = rows / 2 * (edge - 1 - np.log(edge))
+    most = rank or min(MOST_FACTORS, max(columns // 2, 1), max(rows // 4, 1))
+    model: TypedFactorisation | None = None
+    score = float(margins.score_rows(margins.block).sum())
+    for _ in range(most if rank else MOST_ROUNDS):
+        size = 0 if model is None else model.codes.mean.shape[1]
+        strengths, directions = _residual_spectrum(margins.sites, model)
+        if model is not None and (size >= most or (not rank and strengths[0] < 0.93 * edge)):
+            break
+        # What strong factors leave while they are unfitted passes for weak ones.
+        clear = (strengths > edge) & (strengths - 1 > (strengths[0] - 1) / 2.5)
+        for count in sorted({min(max(int(clear.sum()), 1), most - size), 1}, reverse=True):
+            trial = _widened(margins.sites, model, directions[:, :count])
+            if (reached := trial.training_score()) > score + count * worth or rank:
+                model, score = trial, reached
+                break
+        else:
+            return replace(trial, visible=False) if model is None else model.swept(SWEEPS)
+    assert model is not None
+    return model if model.settled else model.swept(SWEEPS)
+
+
+def _residual_spectrum(start: Sites, model: TypedFactorisation | None) -> tuple[Array, Array]:
+    """The variances, and row directions, of the slopes once rows and columns are brought to unit noise."""
+    cells = start.cells if model is None else model.block
+    assert cells.weights is not None
+    signal, free = start.point, np.ones(cells.shape[1])
+    if model is not None:
+        codes, loadings = model.left.infer(model.row_evidence()), model.loadings.mean
+        signal = codes.mean @ loadings.T + model.offsets
+        known = (cells.weights**2 * variances_along(codes.covariance, loadings)).sum(axis=0)
+        free = np.maximum(1 - known / (cells.counts + 1e-12), 0.05)
+    white = cells.masked(cells.values - signal) / np.sqrt(_row_shares(cells)[:, None])
+    for limit in (CLIP, np.inf):
+        white = (white / np.sqrt((white * white).mean(axis=0) + 1e-12)).clip(-limit, limit)
+    white = (white - white.mean(axis=0)) * np.sqrt(free)
+    tall = len(white) > white.shape[1]
+    squares, vectors = np.linalg.eigh(white.T @ white if tall else white @ white.T)
+    squares, vectors = np.maximum(squares[::-1][:MOST_FACTORS], 1e-9), vectors[:, ::-1][:, :MOST_FACTORS]
+    return squares / len(white), (white @ vectors / np.sqrt(squares) if tall else vectors) * np.sqrt(
+        len(white)
+    )
+
+
+def _row_shares(cells: Cells) -> Array:
+    """Each row's precision against the average row's."""
+    assert cells.weights is not None
+    shares = cells.weights @ (1 / (cells.counts + 1e-9))
+    return np.maximum(shares / shares.mean(), 0.02)
+
+
+def _widened(start: Sites, model: TypedFactorisation | None, further: Array) -> TypedFactorisation:
+    codes, doubt = further, np.zeros((1, further.shape[1], further.shape[1]))
+    if model is not None:
+        mean, covariance = model.left.moments()
+        whiten = np.linalg.inv(square_root(covariance)).T
+        codes = np.column_stack([(model.codes.mean - mean) @ whiten, further])
+        doubt = np.pad(whiten.T @ model.codes.covariance @ whiten, ((0, 0), *[(0, further.shape[1])] * 2))
+    standard = Gaussian(np.zeros(codes.shape[1]), np.eye(codes.shape[1]), "full")
+    first = Posterior(codes, doubt, np.zeros(len(codes)))
+    return TypedFactorisation.around(
+        start if model is None else model.sites, standard, standard, first, True
+    ).swept(SWEEPS)
+
+
+def spectrum_of(model: TypedFactorisation) -> Spectrum:
+    """The fitted factors in the form from which the other rules start."""
+    mean, covariance = model.left.moments()
+    seen = Blur(model.row_evidence(), covariance).observations(mean).whitened()
+    left, values, _ = np.linalg.svd(seen - seen.mean(axis=0), full_matrices=False)
+    signal = (model.codes.mean - model.codes.mean.mean(axis=0)) @ model.loadings.mean.T
+    noise = len(signal) / (model.block.counts + 1e-9)
+    return Spectrum(
+        left, values, np.full(len(noise), 1 / np.mean(1 / noise)), len(values) * model.visible, signal, 1.0
+    )

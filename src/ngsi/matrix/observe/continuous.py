@@ -1,0 +1,81 @@
+"""Measurements: ``y = f + N(0, noise)``, either as it is or cut off at a floor and a ceiling."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import log_ndtr, ndtr, ndtri
+
+from ngsi.matrix.algebra.arrays import LOG_2PI, Array
+from ngsi.matrix.observe.likelihood import Likelihood, Site
+
+
+@dataclass(frozen=True)
+class Continuous(Likelihood):
+    """The Gaussian. Its site is the cell itself, so a table of nothing else is fitted directly."""
+
+    rounding: Array
+    """The least variance that a column's grid allows."""
+
+    name = "continuous"
+
+    @property
+    def least_noise(self) -> Array:
+        return np.maximum(self.rounding, 1e-4)
+
+    def log_density(self, values: Array, latent: Array) -> Array:
+        return -0.5 * ((values - latent) ** 2 / self.noise + np.log(self.noise) + LOG_2PI)
+
+    def site(self, values: Array, mean: Array, variance: Array) -> Site:
+        return Site((values - mean) / self.noise, np.broadcast_to(1 / self.noise, values.shape))
+
+    def quantiles(self, values: Array, latent: Array, uniform: Array) -> Array:
+        return (values - latent) / np.sqrt(self.noise)
+
+    def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
+        return mean, variance + self.noise
+
+    def draw(self, latent: Array, rng: np.random.Generator) -> Array:
+        return latent + np.sqrt(self.noise) * rng.standard_normal(latent.shape)
+
+
+@dataclass(frozen=True)
+class Censored(Continuous):
+    """A cell on a limit only says that the measurement lay at or beyond it."""
+
+    floor: Array
+    ceiling: Array
+
+    name = "censored"
+
+    def _side(self, values: Array) -> Array:
+        return (values <= self.floor).astype(float) - (values >= self.ceiling)
+
+    def log_density(self, values: Array, latent: Array) -> Array:
+        found, side = super().log_density(values, latent), self._side(values)
+        cut = side != 0
+        found[..., cut] = log_ndtr(((values - latent) * (side / np.sqrt(self.noise)))[..., cut])
+        return found
+
+    def site(self, values: Array, mean: Array, variance: Array) -> Site:
+        return Likelihood.site(self, values, mean, variance)
+
+    def quantiles(self, values: Array, latent: Array, uniform: Array) -> Array:
+        scores, side = super().quantiles(values, latent, uniform), self._side(values)
+        return np.where(
+            side == 0, scores, side * ndtri((ndtr(side * scores) * uniform).clip(1e-12, 1 - 1e-12))
+        )
+
+    def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
+        spread = np.sqrt(variance + self.noise)
+        low, high = (np.clip((limit - mean) / spread, -9, 9) for limit in (self.floor, self.ceiling))
+        below, above = ndtr(low), ndtr(-high)
+        at_low, at_high = (np.exp(-0.5 * (x * x + LOG_2PI)) for x in (low, high))
+        first = low * below + high * above + at_low - at_high
+        second = low**2 * below + high**2 * above + 1 - below - above + low * at_low - high * at_high
+        expected = np.clip(mean + spread * first, self.floor, self.ceiling)
+        return expected, spread**2 * np.maximum(second - first**2, 0)
+
+    def draw(self, latent: Array, rng: np.random.Generator) -> Array:
+        return np.clip(super().draw(latent, rng), self.floor, self.ceiling)

@@ -1,0 +1,74 @@
+"""Counts: negative binomial, with the mean ``mu = exp(f)`` and the variance ``mu + noise * mu**2``."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import betainc, digamma, gammaln, ndtri
+
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.observe.likelihood import Likelihood, Site
+
+LEAST_DISPERSION, MOST_DISPERSION = 1e-4, 50.0
+
+
+def _rate(mean: Array, variance: Array | float = 0.0) -> Array:
+    return np.exp(np.minimum(mean + variance / 2, 40))
+
+
+@dataclass(frozen=True)
+class NegativeBinomial(Likelihood):
+    name = "negative binomial"
+
+    def log_density(self, values: Array, latent: Array) -> Array:
+        shape = 1 / self.noise
+        ways = _where_counted(lambda y, r: gammaln(y + r) - gammaln(r) - gammaln(y + 1), values, shape)
+        odds = np.minimum(latent, 40) + np.log(self.noise)
+        return ways + values * odds - (values + shape) * np.log1p(np.exp(odds))
+
+    def site(self, values: Array, mean: Array, variance: Array) -> Site:
+        """Fisher's site at the expected rate. It takes one exponential, and is exact for a Poisson."""
+        rate = _rate(mean, variance / (1 + self.noise * _rate(mean)))
+        damping = 1 / (1 + self.noise * rate)
+        return Site((values - rate) * damping, rate * damping)
+
+    def sighting(self, values: Array, mean: Array) -> Array:
+        return mean + np.log1p(self.noise * values) - np.log1p(self.noise * _rate(mean))
+
+    def learned(self, values: Array, seen: Array, mean: Array, variance: Array, site: Site) -> Self:
+        """A scoring step for the log dispersion, which is drawn a little toward the columns' typical one."""
+        shape, rate = 1 / self.noise, _rate(mean)
+        damping = 1 / (1 + self.noise * rate)
+        by_shape = _where_counted(lambda y, r: digamma(y + r) - digamma(r), values, shape)
+        by_shape += np.log(damping) + (rate - values) * self.noise * damping
+        share = self.noise * site.precision
+        # Doubt about the latent value is misfit that the fit has absorbed.
+        score = (0.5 * variance * site.precision * share - shape * by_shape * seen).sum(axis=0)
+        information = 0.5 * (share * share).sum(axis=0) / (1 + 0.25 * self.noise) + 1e-9
+        typical = np.average(np.log(self.noise), weights=np.minimum(information, 5))
+        step = (score + 0.3 * (typical - np.log(self.noise))) / (information + 0.3)
+        noise = self.noise * np.clip(1 + step, 0.25, 3)
+        return replace(self, noise=noise.clip(LEAST_DISPERSION, MOST_DISPERSION))
+
+    def quantiles(self, values: Array, latent: Array, uniform: Array) -> Array:
+        shape, failure = np.broadcast_arrays(1 / self.noise, 1 / (1 + self.noise * _rate(latent)))
+        below, counted = np.zeros(values.shape), values > 0
+        below[counted] = betainc(shape[counted], values[counted], failure[counted])
+        return ndtri((below + uniform * np.exp(self.log_density(values, latent))).clip(1e-12, 1 - 1e-12))
+
+    def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
+        rate = _rate(mean, variance)
+        return rate, rate + rate**2 * ((1 + self.noise) * np.exp(np.minimum(variance, 20)) - 1)
+
+    def draw(self, latent: Array, rng: np.random.Generator) -> Array:
+        return rng.poisson(np.minimum(rng.gamma(1 / self.noise, self.noise * _rate(latent)), 1e15)) * 1.0
+
+
+def _where_counted(term: Callable[[Array, Array], Array], values: Array, shape: Array) -> Array:
+    """A term that is 0 for a count of 0, as most cells often are."""
+    found, counted = np.zeros(values.shape), values > 0
+    found[counted] = term(values[counted], np.broadcast_to(shape, values.shape)[counted])
+    return found

@@ -1,0 +1,81 @@
+"""Two values or a short scale: ``P(y <= level[k]) = Phi((cut[k] - f) / sqrt(noise))``."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import log_ndtr, ndtr, ndtri
+
+from ngsi.matrix.algebra.arrays import Array, dot_rows
+from ngsi.matrix.observe.likelihood import Likelihood, Site
+
+FAR = 1e3
+"""Stands for an infinite cut, which would make differences undefined."""
+
+
+@dataclass(frozen=True)
+class Probit(Likelihood):
+    """The cuts fix the latent scale, so their common stretch is learned as the noise. One cut has none."""
+
+    levels: Array
+    """Each column's values in increasing order, with the last repeated to fill the line."""
+    cuts: Array
+
+    name = "probit"
+
+    @classmethod
+    def of(cls, values: Array, levels: Array) -> Probit:
+        """Cuts under which standard normal values give each level its share."""
+        seen = (~np.isnan(values)).sum(axis=0)
+        real = levels[:, 1:] > levels[:, :-1]
+        below = np.transpose([(values <= level).sum(axis=0) for level in levels.T[:-1]])
+        shares = (below + 0.25 * np.cumsum(real, axis=1)) / (seen + 0.25 * (real.sum(axis=1) + 1))[:, None]
+        return cls(np.ones(len(levels)), levels, np.where(real, ndtri(shares), FAR))
+
+    @property
+    def least_noise(self) -> Array:
+        return np.array(0.02)
+
+    def _bounds(self, values: Array, latent: Array) -> tuple[Array, Array]:
+        count, width = self.levels.shape
+        place = np.broadcast_to(np.arange(count) * (width + 1), values.shape).copy()
+        for lower, upper in zip(self.levels.T, self.levels.T[1:], strict=False):
+            place += values > np.where(upper > lower, (lower + upper) / 2, np.inf)
+        edges = np.column_stack([np.full(count, -FAR), self.cuts, np.full(count, FAR)])
+        scale = 1 / np.sqrt(self.noise)
+        return (edges.take(place) - latent) * scale, (edges.take(place + 1) - latent) * scale
+
+    def log_density(self, values: Array, latent: Array) -> Array:
+        low, high = self._bounds(values, latent)
+        # Mirrored into the lower tail, where a difference of probabilities keeps its digits.
+        low, high = np.minimum(low, -high), np.minimum(high, -low)
+        if self.cuts.shape[1] == 1 or high.min() < -30:
+            upper = log_ndtr(high)
+            return upper if self.cuts.shape[1] == 1 else upper + np.log1p(-np.exp(log_ndtr(low) - upper))
+        return np.log(ndtr(high) - ndtr(low))
+
+    def learned(self, values: Array, seen: Array, mean: Array, variance: Array, site: Site) -> Self:
+        if self.cuts.shape[1] == 1:
+            return self
+        noise = super().learned(values, seen, mean, variance, site).noise
+        return replace(self, noise=np.where(self.cuts[:, 1] < FAR, noise, self.noise))
+
+    def quantiles(self, values: Array, latent: Array, uniform: Array) -> Array:
+        low, high = map(ndtr, self._bounds(values, latent))
+        return ndtri((low + uniform * (high - low)).clip(1e-12, 1 - 1e-12))
+
+    def chances(self, mean: Array, variance: Array) -> Array:
+        """The probability of each level, along a further, last axis."""
+        below = ndtr((self.cuts - mean[..., None]) / np.sqrt(variance + self.noise)[..., None])
+        return np.diff(below, prepend=0, append=1)
+
+    def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
+        chances = self.chances(mean, variance)
+        first = dot_rows(chances, self.levels).clip(self.levels[:, 0], self.levels[:, -1])
+        return first, dot_rows(chances, (self.levels - first[..., None]) ** 2)
+
+    def draw(self, latent: Array, rng: np.random.Generator) -> Array:
+        noisy = latent + np.sqrt(self.noise) * rng.standard_normal(latent.shape)
+        return self.levels[np.arange(len(self.levels)), (noisy[..., None] > self.cuts).sum(axis=-1)]

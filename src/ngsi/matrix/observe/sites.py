@@ -1,0 +1,123 @@
+"""Typed cells as weighted Gaussian ones: ``value = signal + slope / precision``, with that precision."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.stacks import masked_moments
+from ngsi.matrix.observe.cells import Cells
+from ngsi.matrix.observe.likelihood import Site
+from ngsi.matrix.observe.observation import Observation
+
+REACH = 1.5
+"""How far the point at which a site is taken may move at once. A log link overshoots from afar."""
+
+LEAST_PRECISION = 1e-7
+FREE_EXPOSURE = 25.0
+"""A prior variance this large is not learned: the row's level then carries no information."""
+
+ANCHOR = 0.3
+"""The precision with which an offset is tied to its first guess. A fold may hold only a column's zeros."""
+
+SETTLED = 0.015
+
+Learning = Literal["rows", "columns", "both"]
+
+
+@dataclass(frozen=True)
+class Sites:
+    data: Cells
+    observation: Observation
+    point: Array
+    """The signal about which they were taken."""
+    cells: Cells
+    movement: float = np.inf
+    """How far the point last moved, in standard deviations of a cell."""
+
+    @classmethod
+    def of(
+        cls, data: Cells, observation: Observation, signal: Array, variance: Array, learning: Learning
+    ) -> Sites:
+        """Sites, after one step for what belongs to the rows (exposures) or columns (effects and noise)."""
+        mean, variance = observation.latent(signal, variance)
+        slope, precision = observation.each(lambda kind, *x: kind.site(*x), data.values, mean, variance)
+        site = Site(data.masked(slope), data.masked(np.maximum(precision, LEAST_PRECISION)))
+        if learning != "rows":
+            seen = np.broadcast_to(data.masked(np.ones(1)), data.shape)
+            groups = []
+            for own, kind in observation.groups:
+                at = own if len(own) < data.shape[1] else slice(None)
+                values, known, *moments, first, second = (
+                    x[:, at] for x in (data.values, seen, mean, variance, *site)
+                )
+                groups.append((own, kind.learned(values, known, moments[0], moments[1], Site(first, second))))
+            observation, site = _with_effects(replace(observation, groups=tuple(groups)), site)
+        if learning != "columns":
+            observation, site = _with_exposure(observation, site, learning == "both")
+        values = signal + site.slope / np.maximum(site.precision, LEAST_PRECISION)
+        cells = Cells(data.masked(values), site.precision, data.rows, data.columns, data.floor)
+        return cls(data, observation, np.broadcast_to(signal, data.shape), cells)
+
+    def moved(self, signal: Array, variance: Array, learning: Learning) -> Sites:
+        step = np.clip(signal - self.point, -REACH, REACH)
+        found = Sites.of(self.data, self.observation, self.point + step, variance, learning)
+        squares = np.vdot(found.cells.masked(step), step) / step.size
+        noise = np.abs(np.log(found.observation.noise / self.observation.noise)).mean()
+        return replace(found, movement=float(np.sqrt(squares) + noise / 4))
+
+    def log_densities(self, signal: Array, variance: Array) -> Array:
+        """Each cell's expected log density; 0 for a gap."""
+        latent = self.observation.latent(signal, variance)
+        return self.data.masked(
+            self.observation.each(lambda kind, *x: kind.expected_log_density(*x), self.data.values, *latent)
+        )
+
+
+def _with_exposure(observation: Observation, site: Site, learn_spread: bool) -> tuple[Observation, Site]:
+    exposed, spread = observation.exposed, observation.exposure_spread
+    if not exposed.any():
+        return observation, site
+    before, variance = observation.exposure[:, 0], 1 / (site.precision @ exposed + 1 / spread)
+    step = np.clip((site.slope @ exposed - before / spread) * variance, -REACH, REACH)
+    mean = before + step
+    if learn_spread:
+        # Their common level belongs to the offsets.
+        step -= mean.mean()
+        mean -= mean.mean()
+        if spread < FREE_EXPOSURE:
+            seen = max(float(np.mean(1 - variance / spread)), 1e-3)
+            spread = float(np.clip(np.mean(mean**2) / seen, 1e-4, FREE_EXPOSURE / 2))
+    moved = replace(observation, exposure=np.column_stack([mean, variance]), exposure_spread=spread)
+    return moved, site._replace(slope=site.slope - site.precision * step[:, None] * exposed)
+
+
+def _with_effects(observation: Observation, site: Site) -> tuple[Observation, Site]:
+    """A Newton step. The slight ridge keeps an effect finite where a batch holds only zeros."""
+    if not len(observation.effects):
+        return observation, site
+    design = np.column_stack([observation.design, np.ones(len(observation.design))])
+    ridge = 0.05 * np.eye(design.shape[1])
+    pull = site.slope.T @ design - observation.effects.T @ ridge[:-1]
+    step = np.linalg.solve(masked_moments(site.precision.T, design) + ridge, pull[..., None])[:, :-1, 0].T
+    step = step / np.maximum(np.abs(observation.design @ step).max(axis=0) / (2 * REACH), 1)
+    moved = replace(observation, effects=observation.effects + step)
+    return moved, site._replace(slope=site.slope - site.precision * (observation.design @ step))
+
+
+def without_structure(data: Cells, observation: Observation, learning: Learning, rounds: int) -> Sites:
+    """The fit of ``G``: each column's offset, and all that the observation learns."""
+    nothing = np.zeros(1)
+    sites = Sites.of(data, observation, observation.offsets, nothing, learning)
+    for _ in range(rounds):
+        offsets = sites.point[0]
+        if learning != "rows":
+            cells = sites.cells
+            offsets = (cells.counts * cells.means + ANCHOR * observation.offsets) / (cells.counts + ANCHOR)
+        sites = sites.moved(offsets, nothing, learning)
+        if sites.movement < SETTLED:
+            break
+    return sites

@@ -1,0 +1,93 @@
+"""Each column's likelihood, fitted with no structure. Every candidate starts from it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ngsi.matrix.algebra.arrays import Array, Matrix, dense, evenly
+from ngsi.matrix.observe.cells import Cells
+from ngsi.matrix.observe.continuous import Censored, Continuous
+from ngsi.matrix.observe.counts import NegativeBinomial
+from ngsi.matrix.observe.observation import Observation
+from ngsi.matrix.observe.probit import Probit
+from ngsi.matrix.observe.sites import FREE_EXPOSURE, without_structure
+from ngsi.matrix.prepare.detection import FEWEST_COUNTS
+from ngsi.matrix.prepare.screening import row_blocks
+from ngsi.matrix.prepare.types import DISCRETE, ColumnTypes
+
+ROUNDS = 12
+MOST_CELLS = 1_000_000
+
+
+def marginal_fit(
+    values: Matrix, types: ColumnTypes, cuts: Array, steps: Array, design: Array, shares: bool
+) -> Observation:
+    """``cuts`` are the floors and ceilings in the units of ``values``."""
+    count, width = values.shape
+    counts = types.are("count")
+    exposed = (counts * (counts.sum() >= max(FEWEST_COUNTS, 0.8 * width)) | shares) * 1.0
+    offsets, exposure = _levels(values, counts, exposed)
+    ones, rounding = np.ones(width), steps**2 / 12
+    rows = evenly(count, max(MOST_CELLS // width, 400))
+    sample = dense(values[rows])
+    probit = types.are("binary", "ordinal", "category")
+    two = types.levels[:, 1] == types.levels[:, -1]
+    measured = ~types.are(*DISCRETE)
+    groups = [
+        (probit & two, lambda own: Probit.of(sample[:, own], types.levels[own, :2])),
+        (probit & ~two, lambda own: Probit.of(sample[:, own], types.levels[own])),
+        (counts, lambda own: NegativeBinomial(0.5 * ones[own])),
+        (measured & types.is_cut, lambda own: Censored(ones[own], rounding[own], *cuts[own].T)),
+        (measured & ~types.is_cut, lambda own: Continuous(ones[own], rounding[own])),
+    ]
+    start = Observation(
+        tuple((np.flatnonzero(own), make(own)) for own, make in groups if own.any()),
+        offsets,
+        np.zeros((design.shape[1], width)),
+        exposed,
+        design,
+        np.column_stack([exposure, np.full(count, 0.01)]),
+        FREE_EXPOSURE if shares else max(float(exposure.var()), 0.01),
+    )
+    sites = without_structure(Cells.of(sample), start.take(rows, np.arange(width)), "both", ROUNDS)
+    fitted = replace(sites.observation, offsets=sites.point[0].copy())
+    return fitted if len(rows) == count else fitted.for_rows(start)
+
+
+def first_exposure(values: Matrix, observation: Observation) -> Array:
+    """A first guess for new rows."""
+    counts = np.zeros(values.shape[1], bool)
+    for columns, kind in observation.groups:
+        counts[columns] = isinstance(kind, NegativeBinomial)
+    return np.column_stack(
+        [_exposure(values, counts, observation.exposed, observation.offsets), np.full(values.shape[0], 0.01)]
+    )
+
+
+def _levels(values: Matrix, counts: Array, exposed: Array) -> tuple[Array, Array]:
+    totals, seen = _sums(values, np.ones(values.shape[0]), np.ones(values.shape[0]), by_row=False)
+    offsets = np.where(counts, np.log((np.abs(totals) + 0.1) / np.maximum(seen, 1)), 0)
+    exposure = _exposure(values, counts, exposed, offsets)
+    return offsets + exposure.mean() * exposed, exposure - exposure.mean()
+
+
+def _exposure(values: Matrix, counts: Array, exposed: Array, offsets: Array) -> Array:
+    if not (own := counts * exposed).any():
+        return np.zeros(values.shape[0])
+    totals, expected = _sums(values, own, own * np.exp(offsets), by_row=True)
+    return np.log((totals + 1) / (expected + 1))
+
+
+def _sums(values: Matrix, of_values: Array, of_seen: Array, by_row: bool) -> tuple[Array, Array]:
+    """Weighted sums of the cells, and of the weights of those that were observed."""
+    if not isinstance(values, np.ndarray):
+        totals = values @ of_values if by_row else of_values @ values
+        return totals, np.full(len(totals), of_seen.sum())
+    lines = values if by_row else values.T
+    parts = [
+        (np.nan_to_num(lines[some]) @ of_values, ~np.isnan(lines[some]) @ of_seen)
+        for some in row_blocks(lines)
+    ]
+    return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])

@@ -1,0 +1,105 @@
+"""Rows that have a scale of their own: ``row = centre + s * (factors + noise)``, a multivariate t.
+
+Loud rows would pass for further factors, so each row is divided by its likeliest ``s``.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammaln, logsumexp, polygamma
+
+from ngsi.matrix import policy
+from ngsi.matrix.algebra.arrays import Array, dot_rows
+from ngsi.matrix.algebra.sources import sphere
+from ngsi.matrix.algebra.stacks import masked_moments
+from ngsi.matrix.prepare.scale import factor_fit
+from ngsi.matrix.prepare.screening import sample_rows
+
+FEWEST_ROWS, FEWEST_COLUMNS, MOST_COLUMNS = 50, 4, 1000
+ROUNDS = 3
+DEGREES = np.geomspace(1.5, 20, 40)
+
+
+@dataclass
+class RowScale:
+    directions: Array
+    """The factors' loadings over the noise's standard deviation, (columns, factors)."""
+    noise_std: Array
+    degrees: Array
+    """The degrees of freedom of ``1 / s**2``, as one number."""
+
+    def of(self, rows: Array) -> Array:
+        """The scale of each centred row."""
+        seen = ~np.isnan(rows)
+        white = np.nan_to_num(rows) / self.noise_std
+        linear = white @ self.directions
+        precision = masked_moments(seen * 1.0, self.directions) + np.eye(linear.shape[1])
+        distance = dot_rows(white, white) - dot_rows(
+            linear, np.linalg.solve(precision, linear[..., None])[..., 0]
+        )
+        return np.sqrt((self.degrees + np.maximum(distance, 0)) / (self.degrees + seen.sum(axis=1)))
+
+    def log_density(self, rows: Array, score: Callable[[Array], Array]) -> Array:
+        """``score`` is the log density of rows of scale 1. The scale is summed over an even grid of its log."""
+        seen, half = (~np.isnan(rows)).sum(axis=1), self.degrees / 2
+        width = 0.7 / np.sqrt(2 * (self.degrees + seen))
+        logs = np.log(self.of(rows)) + np.arange(-6, 9)[:, None] * width
+        prior = (
+            half * np.log(half)
+            - gammaln(half)
+            + np.log(2 * width)
+            - 2 * half * logs
+            - half * np.exp(-2 * logs)
+        )
+        return logsumexp([score(rows / np.exp(log)[:, None]) for log in logs] + prior - seen * logs, axis=0)
+
+
+def find_row_scale(matrix: Array) -> RowScale | None:
+    """None unless a row's noise and its factors swell together."""
+    if len(matrix) < FEWEST_ROWS or not FEWEST_COLUMNS <= matrix.shape[1] <= MOST_COLUMNS:
+        return None
+    sample = sample_rows(matrix)
+    sizes = np.nansum(np.abs(sample), axis=1) / (~np.isnan(sample)).sum(axis=1)
+    scale, found = (sizes + 0.2 * np.median(sizes)) / (1.2 * np.median(sizes) + 1e-300), None
+    if np.log(scale + 1e-9).std() < policy.LEAST_ROW_SCALE:
+        return None
+    for _ in range(ROUNDS):
+        spectrum = factor_fit(sample / scale[:, None])[0]
+        if not spectrum.rank:
+            return None
+        noise_std = np.sqrt(spectrum.noise)
+        directions = (
+            (spectrum.filled / noise_std).T @ spectrum.left[:, : spectrum.rank] / np.sqrt(len(sample))
+        )
+        variance = _shared_scale(np.nan_to_num(sample) / noise_std, ~np.isnan(sample), directions)
+        if variance < policy.LEAST_ROW_SCALE**2:
+            return None
+        degrees = DEGREES[np.abs(polygamma(1, DEGREES / 2) / 4 - variance).argmin()]
+        found = RowScale(directions, noise_std, np.array([degrees]))
+        scale = found.of(sample)
+    return found
+
+
+def _shared_scale(white: Array, seen: Array, directions: Array) -> float:
+    """The variance of the log-scale that codes and residuals share; 0 if that is not their pattern."""
+    basis = np.linalg.qr(directions)[0]
+    codes = white @ basis
+    residuals = np.abs(white - codes @ basis.T) * seen
+    codes = codes / (np.median(np.abs(codes), axis=0) + 1e-12)
+    of_codes, *halves = (
+        np.log(part + 0.05 * np.median(part) + 1e-12)
+        for part in (
+            np.abs(codes).mean(axis=1),
+            *(residuals[:, at::2].sum(axis=1) / seen[:, at::2].sum(axis=1).clip(1) for at in (0, 1)),
+        )
+    )
+    covariance = np.cov([of_codes, sum(halves) / 2, *halves])
+    shared, of_noise = covariance[0, 1], covariance[2, 3]
+    clear = shared > 4 * np.sqrt(covariance[0, 0] * covariance[1, 1] / len(white))
+    # Groups that differ in spread may be far out too, but their codes do not have heavy tails.
+    lengths = (sphere(codes, codes.shape[1]) ** 2).sum(axis=1)
+    heavy = np.mean(lengths**2) > 1.2 * codes.shape[1] * (codes.shape[1] + 2)
+    return float(shared) if clear and heavy and shared > 0.5 * of_noise > 0 else 0.0

@@ -1,0 +1,338 @@
+"""From a table's numbers to the one matrix on which every candidate is scored."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ngsi.errors import InputError
+from ngsi.matrix.algebra.arrays import Array, Sparse
+from ngsi.matrix.prepare import screening
+from ngsi.matrix.prepare.closure import Choice, constant_total, dummy_groups
+from ngsi.matrix.prepare.derived import Derived, derived_columns
+from ngsi.matrix.prepare.detection import check_declared, find_types
+from ngsi.matrix.prepare.marginal import marginal_fit
+from ngsi.matrix.prepare.prepared import Prepared, check_log_domain, dense_copy, take_log
+from ngsi.matrix.prepare.row_scale import find_row_scale
+from ngsi.matrix.prepare.scale import choose_scale, choose_sparse_scale, one_short_grid, unit_scale
+from ngsi.matrix.prepare.screening import Places, row_blocks, sample_rows
+from ngsi.matrix.prepare.types import DISCRETE, TYPES, ColumnTypes
+from ngsi.matrix.prepare.wild import wild_cells
+
+MIN_ROWS, MIN_COLUMNS = 4, 2
+DENSIFY_CELLS = 4_000_000
+DENSIFY_CELLS_WITH_GAPS = 100_000_000
+MOST_TYPED_CELLS = 1_000_000_000
+"""A likelihood visits every cell of a sparse matrix, its zeros too."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asked of the preparation."""
+
+    missing: float | None = None
+    log: bool = False
+    scale: str = "auto"
+    places: Places = field(default_factory=Places)
+    declared: Mapping[int, str] = field(default_factory=dict)
+    """Types by input column."""
+    categories: Sequence[Array] = ()
+    """The dummies of each column that was coded as a category."""
+    design: Array | None = None
+
+    def kinds(self, width: int) -> Array:
+        """Each input column's declared index into ``TYPES``, or -1."""
+        kinds = np.full(width, 0 if self.log else -1)
+        kinds[list(self.declared)] = [TYPES.index(kind) for kind in self.declared.values()]
+        return kinds
+
+    def design_of(self, rows: Array) -> Array:
+        return np.zeros((len(rows), 0)) if self.design is None else self.design[rows]
+
+
+def prepare(values: Any, **options: Any) -> Prepared:
+    """Set aside what cannot be modelled, find the types, then centre and scale. The options are a ``Request``."""
+    request = Request(**options)
+    missing = request.missing
+    _check_shape(values.shape[0], values.shape[1], "")
+    if not isinstance(values, np.ndarray):
+        matrix = sparse.csr_array(values, dtype=float, copy=True)
+        matrix.sum_duplicates()
+        has_gaps = missing == 0 or bool((np.isnan(matrix.data) | (matrix.data == missing)).any())
+        if np.prod(matrix.shape, dtype=float) > (DENSIFY_CELLS_WITH_GAPS if has_gaps else DENSIFY_CELLS):
+            if has_gaps:
+                raise InputError(
+                    f"A sparse matrix of more than {DENSIFY_CELLS_WITH_GAPS:,} cells cannot have missing "
+                    "values. Pass fewer rows, or fill the gaps first."
+                )
+            return _prepare_sparse(matrix, request)
+    return _prepare_dense(dense_copy(values, missing), request)
+
+
+def _prepare_dense(work: Array, request: Request) -> Prepared:
+    log, places, declared = request.log, request.places, request.kinds(work.shape[1])
+    low, high = np.fmin.reduce(work), np.fmax.reduce(work)
+    if np.isinf(low).any() or np.isinf(high).any():
+        raise InputError(f"The data has an infinite value at {places.first(np.isinf(work))}.")
+    notes = screening.sentinel_notes(work, low, high)
+    columns, constants = _varying_columns(low, high, places, notes)
+    check_declared(work, declared, places)
+    varying = np.isin(np.arange(work.shape[1]), columns)
+    choices = _choices(work, varying & (declared < 0) & (low == 0) & (high == 1), varying, request, notes)
+    sticks = np.isin(np.arange(work.shape[1]), [column for choice in choices for column in choice.columns])
+    total = (
+        None
+        if choices or (declared == 0).any()
+        else constant_total(work if varying.all() else sample_rows(work)[:, ~np.isnan(low)])
+    )
+    if total is not None:
+        notes.append(
+            f"The rows sum to {total:.6g}, so the columns are shares, which that alone ties together. "
+            "Their ratios were modelled, and filled rows keep the total."
+        )
+    plain = columns[~sticks[columns]]
+    derived = derived_columns(work, plain) if total is None and len(plain) > 2 else Derived()
+    columns = np.setdiff1d(columns, [choice.columns[-1] for choice in choices if choice.complete])
+    if len(derived.columns):
+        columns = np.setdiff1d(columns, derived.columns)
+        notes.append(
+            f"Left {places.columns(derived.columns, 'derived')} out of the fit. A derived column, such as a "
+            "copy or a total, is an exact linear function of others; the outputs work it out from them."
+        )
+    log_shift, in_constants = None, ~np.isnan(work[:, ~np.isnan(constants)]).all(axis=1)
+    if log:
+        check_log_domain(work, places, zero_allowed=True, columns=columns)
+    work = _keep(work, np.arange(len(work)), columns)
+    if log:
+        log_shift = _log_shift(screening.sample_rows(work), low[columns].min() == 0, notes)
+        take_log(work, log_shift)
+
+    seen = np.concatenate([~np.isnan(work[block]).all(axis=1) for block in row_blocks(work)])
+    seen |= in_constants
+    if not seen.all():
+        notes.append(
+            f"Set aside {places.rows(np.flatnonzero(~seen), 'empty')}. "
+            "Nothing can be said of an empty row, so it stays missing in the outputs."
+        )
+    _check_shape(int(seen.sum()), len(columns), " that are not empty")
+    median, spread, steps = screening.column_profile(work)
+    original = screening.original_rows(work, seen, spread, steps)
+    rows = np.flatnonzero(seen & (original == np.arange(len(work))))
+    if len(rows) < seen.sum():
+        copies = places.rows(np.flatnonzero(original != np.arange(len(work))))
+        notes.append(
+            f"Exact copies of earlier rows count once in the fit, and share their results: {copies}."
+        )
+    row_index = np.where(seen, np.searchsorted(rows, original), -1)
+    work = _keep(work, rows, np.arange(len(columns)))
+
+    types = find_types(work, steps, declared[columns], sticks[columns], total is not None)
+    if len(own := types.warped):
+        median[own], spread[own], steps[own] = screening.column_profile(types.warp(work)[:, own])
+    typed = (
+        types.are(*DISCRETE).any() or types.is_cut.any() or request.design is not None or total is not None
+    )
+    wild = _wild_cells(work, types, median, spread, steps)
+    work[wild[:, 0], wild[:, 1]] = np.nan
+    wild = np.column_stack([rows[wild[:, 0]], columns[wild[:, 1]]])
+    if len(wild):
+        notes.append(
+            f"Left {places.cells(wild)} out of the fit. A wild cell lies far outside both its row and its "
+            "column; it keeps its value in the filled-in table."
+        )
+    if typed:
+        centre, divisor = unit_scale(work, median, ~types.are(*DISCRETE), common=total is not None)
+    else:
+        centre, divisor, scale_notes = choose_scale(work, median, steps, request.scale)
+        notes += scale_notes
+    work -= centre
+    work /= divisor
+    prepared = Prepared(
+        work,
+        rows,
+        row_index,
+        columns,
+        centre,
+        divisor,
+        steps / divisor,
+        constants,
+        wild,
+        request.missing,
+        log_shift,
+        notes,
+        derived,
+        types=types,
+        choices=choices,
+        total=total,
+    )
+    if typed:
+        return _observed(prepared, request)
+    if not types.declared.any() and (found := find_row_scale(work)):
+        prepared.row_scale = found
+        notes.append(
+            f"Some rows are louder than others throughout, as in a multivariate t with {found.degrees[0]:.0f} "
+            "degrees of freedom, so each was given a scale of its own."
+        )
+    return prepared.divided()
+
+
+def _choices(work: Array, free: Array, varying: Array, request: Request, notes: list[str]) -> list[Choice]:
+    """The categories, given or found. Their dummies become questions, in place."""
+    for group in request.categories:
+        free[group] = False
+    found = dummy_groups(work, free)
+    notes += [
+        f"Modelled {request.places.columns(group)} as one category, since they are 0/1 dummies of which no row has two."
+        for group in found
+    ]
+    groups = [group[varying[group]] for group in (*request.categories, *found)]
+    choices = [Choice.of(work, group) for group in groups if len(group)]
+    for choice in choices:
+        choice.to_questions(work)
+    return choices
+
+
+def _wild_cells(work: Array, types: ColumnTypes, median: Array, spread: Array, steps: Array) -> Array:
+    own = np.flatnonzero(~types.are(*DISCRETE) & ~types.is_cut)
+    measured = work if len(own) == work.shape[1] else work[:, own]
+    if len(own) < MIN_COLUMNS or one_short_grid(measured, steps[own]):
+        return np.empty((0, 2), int)
+    wild = wild_cells(measured, median[own], spread[own])
+    return np.column_stack([wild[:, 0], own[wild[:, 1]]])
+
+
+def _observed(prepared: Prepared, request: Request) -> Prepared:
+    design, shares = request.design_of(prepared.rows), prepared.total is not None
+    with np.errstate(all="ignore"):
+        prepared.observation = marginal_fit(
+            prepared.values, prepared.types, prepared.cuts, prepared.steps, design, shares
+        )
+    if prepared.observation.exposed.any() and not shares:
+        prepared.notes.append(
+            "Each row's depth, its overall level of counts, was fitted apart from the structure."
+        )
+    return prepared
+
+
+def _prepare_sparse(matrix: Sparse, request: Request) -> Prepared:
+    log, places, declared = request.log, request.places, request.kinds(matrix.shape[1])
+    asks_counts = bool((declared == TYPES.index("count")).all())
+    if not (asks_counts or (declared <= 0).all()):
+        raise InputError("The columns of a large sparse matrix must all be continuous or all be counts.")
+    bad = np.isinf(matrix.data) | ((matrix.data < 0) & (log or asks_counts))
+    bad |= asks_counts and matrix.data != np.rint(matrix.data)
+    if bad.any():
+        at = int(bad.argmax())
+        place = places.cell(int(np.searchsorted(matrix.indptr, at, "right")) - 1, matrix.indices[at])
+        if np.isinf(matrix.data[at]):
+            raise InputError(f"The data has an infinite value at {place}.")
+        if asks_counts:
+            raise InputError(
+                f"The value {matrix.data[at]:g} at {place} contradicts the declared type: a count is a whole number from 0 up."
+            )
+        raise InputError(f"Cannot take the logarithm of {matrix.data[at]:g} at {place}.")
+    notes: list[str] = []
+    low, high = _sparse_ends(matrix)
+    columns, constants = _varying_columns(low, high, places, notes)
+    if len(columns) < matrix.shape[1]:
+        matrix = matrix[:, columns]
+    matrix.eliminate_zeros()
+    log_shift = None
+    if log:
+        log_shift = _log_shift(matrix.data[:: 1 + matrix.nnz // 100_000], True, notes)
+        take_log(matrix.data, log_shift)
+    whole = all(screening.whole_numbers(matrix.data[block]) for block in row_blocks(matrix.data, 1))
+    types, divisor = ColumnTypes.continuous(len(columns)), np.ones(len(columns))
+    counts = asks_counts or (whole and low.min() >= 0 and (declared < 0).all())
+    if counts and not asks_counts and math.prod(matrix.shape) > MOST_TYPED_CELLS:
+        notes.append(
+            'Modelled the counts as continuous, as there are so many cells. types="count" overrides that.'
+        )
+        counts = False
+    if counts:
+        types.assign(np.arange(len(columns)), "count")
+        types.limits[:, 0], types.declared[:] = 0, asks_counts
+    elif request.design is not None:
+        raise InputError("Covariates would make this large sparse matrix dense. Pass a dense array.")
+    else:
+        divisor, scale_notes = choose_sparse_scale(matrix, whole, request.scale)
+        matrix.data /= divisor[matrix.indices]
+        notes += scale_notes
+    rows, centre, wild = np.arange(matrix.shape[0]), np.zeros(len(columns)), np.empty((0, 2), int)
+    prepared = Prepared(
+        matrix,
+        rows,
+        rows,
+        columns,
+        centre,
+        divisor,
+        whole / divisor,
+        constants,
+        wild,
+        request.missing,
+        log_shift,
+        notes,
+        types=types,
+    )
+    return _observed(prepared, request) if counts else prepared
+
+
+def _sparse_ends(matrix: Sparse) -> tuple[Array, Array]:
+    has_zero = np.bincount(matrix.indices, minlength=matrix.shape[1]) < matrix.shape[0]
+    low, high = np.where(has_zero, 0, np.inf), np.where(has_zero, 0, -np.inf)
+    np.minimum.at(low, matrix.indices, matrix.data)
+    np.maximum.at(high, matrix.indices, matrix.data)
+    return low, high
+
+
+def _check_shape(rows: int, columns: int, which: str) -> None:
+    if rows < MIN_ROWS:
+        raise InputError(f"Too few rows: at least {MIN_ROWS} are needed, and the data has {rows}{which}.")
+    if columns < MIN_COLUMNS:
+        raise InputError(
+            f"Too few columns: at least {MIN_COLUMNS} are needed, and the data has {columns}{which}."
+        )
+
+
+def _varying_columns(low: Array, high: Array, places: Places, notes: list[str]) -> tuple[Array, Array]:
+    empty = np.isnan(low)
+    if empty.all():
+        raise InputError("Every cell of the data is missing.")
+    # Allow for rounding: a column of 0.3 and 0.1 + 0.2 is constant.
+    constant = high / 2 - low / 2 <= np.finfo(float).eps * np.maximum(np.abs(low), np.abs(high))
+    if empty.any():
+        notes.append(
+            f"Set aside {places.columns(np.flatnonzero(empty), 'empty')}. "
+            "Nothing can be said of an empty column, so it stays missing in the outputs."
+        )
+    if constant.any():
+        notes.append(f"Set aside {places.columns(np.flatnonzero(constant), 'constant')}.")
+    columns = np.flatnonzero(~empty & ~constant)
+    _check_shape(MIN_ROWS, len(columns), " that are neither constant nor empty")
+    return columns, np.where(constant, low, np.nan)
+
+
+def _keep(work: Array, rows: Array, columns: Array) -> Array:
+    """Pack the given rows and columns into the front of the same buffer, to avoid a second copy."""
+    if (len(rows), len(columns)) == work.shape:
+        return work
+    packed = work.reshape(-1)[: len(rows) * len(columns)].reshape(len(rows), len(columns))
+    for block in row_blocks(packed):
+        packed[block] = work[rows[block]][:, columns]
+    return packed
+
+
+def _log_shift(sample: Array, has_zeros: bool, notes: list[str]) -> float:
+    if not has_zeros:
+        notes.append("Modelled log(x).")
+        return 0.0
+    positive = sample[sample > 0]
+    # Counts take the customary log(1 + x). Other data has no natural 1, so a small typical value stands in.
+    shift = 1.0 if screening.whole_numbers(positive) else float(np.quantile(positive, 0.05))
+    notes.append(f"Modelled log(x + {shift:.3g}), since the data has zeros.")
+    return shift

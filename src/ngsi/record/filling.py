@@ -1,0 +1,100 @@
+"""A table with its gaps filled, in the input's form."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ngsi.limits import check_memory
+from ngsi.matrix.algebra.arrays import Array, dense
+from ngsi.matrix.prepare.closure import share_out
+from ngsi.matrix.prepare.prepared import Prepared, gap_mask
+from ngsi.record.record import Record
+from ngsi.record.tables import count_missing
+
+ENOUGH_TO_SHOW_A_FLOOR = 20
+
+
+def imputed(record: Record, return_std: bool, likeliest: bool) -> Any:
+    """On request also the standard deviations."""
+    table, prepared = record.modelled, record.prepared
+    stays_sparse = not isinstance(table.values, np.ndarray) and not table.is_frame and not table.set_aside
+    if stays_sparse and not count_missing(table, prepared):
+        return (table.values.copy(), sparse.csr_array(table.shape)) if return_std else table.values.copy()
+    check_memory(8 * table.shape[0] * table.shape[1] * (2 + return_std), "The filled-in table")
+    filled = np.array(dense(table.values), dtype=float)
+    gaps = gap_mask(filled, prepared.missing)
+    floors, whole = _floors(filled, gaps), ((filled % 1 == 0) | gaps).all(axis=0)
+    spread = np.zeros(
+        table.shape if return_std or len(prepared.derived.columns) or prepared.choices else (0, 0)
+    )
+    filled[gaps], spreads = _guesses(record, *np.nonzero(gaps))
+    if spread.size:
+        spread[gaps] = spreads
+    np.maximum(filled, floors, out=filled, where=gaps)
+    for choice in prepared.choices:
+        own = gaps[:, choice.columns]
+        if own.any():
+            chances = choice.chances(filled)
+            filled[:, choice.columns] = np.where(own, chances, filled[:, choice.columns])
+            spread[:, choice.columns] = np.sqrt(chances * (1 - chances)) * own
+            choice.settle(filled, gaps)
+    if prepared.total is not None:
+        share_out(filled, gaps, prepared.total)
+    if likeliest:
+        _round(filled, gaps, whole, prepared)
+    filled = table.capped(filled)
+    if len(prepared.derived.columns):
+        prepared.derived.fill(filled, spread, gaps)
+        np.maximum(filled, floors, out=filled, where=gaps)
+    answer = (
+        sparse.csr_array(filled) if stays_sparse else record.coding.like_input(record.table, filled, False)
+    )
+    if not return_std:
+        return answer
+    spread[np.isnan(filled)] = np.nan
+    return answer, sparse.csr_array(spread) if stays_sparse else record.coding.spreads_like_input(
+        record.table, spread
+    )
+
+
+def _guesses(record: Record, rows: Array, columns: Array) -> tuple[Array, Array]:
+    prepared = record.prepared
+    means = np.where(prepared.row_index[rows] >= 0, prepared.constants[columns], np.nan)
+    spreads = np.full(len(rows), np.nan)
+    rows, columns = prepared.row_index[rows], prepared.column_index[columns]
+    fitted = (rows >= 0) & (columns >= 0)
+    if fitted.any():
+        # The guesses also cover wild cells, and a copied row's gaps only once.
+        rows, columns, guesses = rows[fitted], columns[fitted], record.guess_gaps()
+        at = np.searchsorted(
+            np.flatnonzero(np.isnan(dense(prepared.values))), rows * len(prepared.columns) + columns
+        )
+        at = at.clip(max=len(guesses.mean) - 1)
+        means[fitted] = prepared.to_units(guesses.mean[at], columns)
+        spreads[fitted] = prepared.spread_in_units(guesses.mean[at], guesses.variance[at], columns)
+    return means, spreads
+
+
+def _round(filled: Array, gaps: Array, whole: Array, prepared: Prepared) -> None:
+    """Move each fill to the nearest value that its column takes."""
+    np.rint(
+        filled,
+        out=filled,
+        where=gaps
+        & whole
+        & ~np.isin(np.arange(len(whole)), prepared.columns[prepared.types.are("binary", "ordinal")]),
+    )
+    for at in np.flatnonzero(prepared.types.are("binary", "ordinal")):
+        column, levels = prepared.columns[at], prepared.types.levels[at]
+        rows = gaps[:, column] & ~np.isnan(filled[:, column])
+        filled[rows, column] = levels[np.abs(filled[rows, column, None] - levels).argmin(axis=1)]
+
+
+def _floors(values: Array, gaps: Array) -> Array:
+    """0 for a column that is never negative, unless it has so few values that this may be luck; else -inf."""
+    never_negative = np.min(values, axis=0, where=~gaps, initial=np.inf) >= 0
+    convincing = never_negative.all() | (len(gaps) - gaps.sum(axis=0) >= ENOUGH_TO_SHOW_A_FLOOR)
+    return np.where(never_negative & convincing, 0, -np.inf)
