@@ -160,7 +160,8 @@ def _with_every_column(table: Table, options: ReadOptions) -> pd.DataFrame:
     if frame.index.nlevels > 1:
         return frame
     labels = typed(pd.Series(frame.index), table)
-    if is_asked or labels.name is None or frame.index.is_unique:
+    tells_rows_apart = frame.index.is_unique and not (frame.index.hasnans or (frame.index == "").any())
+    if is_asked or labels.name is None or tells_rows_apart:
         # A label such as NA is a name, not a gap.
         return frame.set_axis(pd.Index(labels)) if labels.dtype.kind == "M" else frame
     frame = frame.reset_index(drop=True)
