@@ -42,17 +42,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=100_000)
     parser.add_argument("--columns", type=int, default=500)
+    parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "table.csv"
         write_csv(path, arguments.rows, arguments.columns)
         matrix_bytes = 8 * arguments.rows * arguments.columns
         print(f"File {path.stat().st_size / 1e6:.0f} MB, matrix {matrix_bytes / 1e6:.0f} MB")
-        for reader in ("ngsi", "pandas"):
+        runs: dict[str, list[tuple[float, int]]] = {"ngsi": [], "pandas": []}
+        for reader in list(runs) * arguments.repeats:
             # A fresh process for each, since peak memory never goes down.
             with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
-                seconds, grown = pool.submit(measure, reader, path).result()
-            print(f"{reader:7}{seconds:6.1f} s of CPU{grown / 1e6:7.0f} MB")
+                runs[reader].append(pool.submit(measure, reader, path).result())
+    for reader, measured in runs.items():
+        seconds, grown = min(measured)
+        print(f"{reader:7}{seconds:6.2f} s of CPU{grown / 1e6:7.0f} MB")
+    print(f"Ratio of the best times: {min(runs['ngsi'])[0] / min(runs['pandas'])[0]:.2f}")
 
 
 if __name__ == "__main__":

@@ -191,6 +191,14 @@ def test_parquet_keeps_its_types_and_its_index(tmp_path):
         assert spelled(tmp_path / "out.csv")[2] == ["101", "b", "0.25", "0.25", "0.25", "[]"]
 
 
+def test_parquet_with_levels_of_names(tmp_path):
+    rows, columns = (pd.MultiIndex.from_product([list(a), list(b)]) for a, b in (("ab", "cd"), ("pq", "xy")))
+    frame = pd.DataFrame(np.where(np.eye(4), np.nan, 1.5), rows, columns)
+    frame.to_parquet(tmp_path / "in.parquet")
+    fill(tmp_path / "in.parquet", tmp_path / "out.parquet")
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out.parquet"), frame.fillna(0.25))
+
+
 def test_far_dates_from_spark(tmp_path):
     dates = [datetime.datetime(9999, 12, 31), datetime.datetime(1500, 1, 1), datetime.datetime(2020, 5, 1)]
     table = pa.table({"a": [1.5, None, 2], "until": dates})

@@ -71,12 +71,21 @@ def test_a_table_of_words_alone(tmp_path):
         ngsi.read_matrix(tmp_path / "t.csv")
 
 
+def test_a_word_among_numbers_makes_text_that_is_never_analysed_silently(tmp_path):
+    (tmp_path / "t.csv").write_text("a,b\n1.5,2\nabout 3,7\n2.5,4\n4.5,1\n")
+    frame = ngsi.read_table(tmp_path / "t.csv")
+    assert frame["a"].tolist() == ["1.5", "about 3", "2.5", "4.5"]
+    with pytest.raises(ngsi.InputError, match="'about 3' among numbers"):
+        as_table(frame)
+
+
 def test_several_values_mean_missing():
     numbers = np.array([[1.5, 98], [99, 0], [4, 2]])
     for data in (numbers, sparse.csr_array(numbers), pd.DataFrame(numbers)):
         assert as_table(data, missing=[98, 99]).n_missing == 2
         assert as_table(data, missing=(0, 99)).notes[0].endswith("2 cells missing (33.3%).")
     assert numbers[0, 1] == 98
+    assert as_table([[1, "lost"], [99, 2]], missing=["lost", 99]).n_missing == 2
     table = as_table(pd.DataFrame({"a": [1, "lost", 99], "b": ["x", "Lost", "99"]}), missing=["lost", 99])
     assert table.n_missing == 2 and aside_frame(table)["b"].count() == 1
 

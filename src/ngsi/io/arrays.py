@@ -1,6 +1,7 @@
 """Turn arrays, nested lists and sparse matrices into Tables."""
 
 import numbers
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
@@ -23,12 +24,19 @@ REAL_KINDS = "biuf"
 _LARGE_CELLS = 4_000_000
 
 
-def from_matrix(data: Any, *, source: str, keep_single: bool = False, keep_original: bool = False) -> Table:
+def from_matrix(
+    data: Any,
+    *,
+    source: str,
+    missing_words: Iterable[str] = (),
+    keep_single: bool = False,
+    keep_original: bool = False,
+) -> Table:
     """An unlabelled, unchecked Table of an array, nested lists or a sparse matrix.
 
     ``keep_single`` leaves a large float32 array as it is, which spares twice its memory.
     """
-    irregular = IrregularCells(NumberReader())
+    irregular = IrregularCells(NumberReader(missing=missing_words))
     if keep_single and type(data) is np.ndarray and data.dtype == np.float32 and data.size > _LARGE_CELLS:
         check_matrix(data.shape, data.dtype, source)
         check_size(data.shape, source=source, loaded=True)
@@ -79,7 +87,7 @@ def _dense_values(data: Any, source: str, irregular: IrregularCells) -> NDArray[
     check_size(array.shape, source=source, loaded=array.dtype == np.float64)
     if array.dtype.kind in "OU":
         cells, array = array.astype(object), np.empty(array.shape)
-        for column in range(array.shape[1]):
+        for column in range(len(cells.T)):
             array[:, column] = object_floats(cells[:, column], column, irregular)
             if irregular.n_words[column]:
                 word, row = irregular.first_word(column)

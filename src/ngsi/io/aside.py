@@ -61,10 +61,7 @@ def typed(column: pd.Series, table: Table) -> pd.Series:
     plain = words.mask(words.str.lower().isin(MISSING_WORDS))
     if len(readings := date_readings(plain)) == 1:
         return readings[0].rename(column.name)
-    # In a frame, digits are text by choice. In a text file nothing has a type.
-    numbers = (
-        exact_numbers(plain.fillna("").tolist(), table.decimal) if table.path or table.delimiter else None
-    )
+    numbers = exact_numbers(plain.fillna("").tolist(), table.decimal)
     return words if numbers is None else pd.Series(pd.array(numbers), name=column.name)
 
 

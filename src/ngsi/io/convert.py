@@ -43,7 +43,10 @@ def _table_of(data: Any, drop: ColumnNames, missing: Any) -> Table:
 
         if converted := to_pandas(data):
             return replace(_table_of_frame(converted[0], drop, missing), frame_kind=converted[1])
-    return with_remarks(from_matrix(data, source=_SOURCE, keep_single=True).without(drop).checked())
+    words = ReadOptions(missing=missing).missing_words
+    return with_remarks(
+        from_matrix(data, source=_SOURCE, missing_words=words, keep_single=True).without(drop).checked()
+    )
 
 
 def _table_of_frame(frame: pd.DataFrame, drop: ColumnNames, missing: Any) -> Table:

@@ -121,7 +121,7 @@ class Table:
         found = np.isin(cells, np.array(codes, cells.dtype))
         cells[found] = np.nan
         named = " and ".join(f"{code:.15g}" for code in codes)
-        note = f"Took {named} as missing, as asked: {counted(np.count_nonzero(found), 'cell')}."
+        note = f"Took {named} as missing, as asked: {counted(int(found.sum()), 'cell')}."
         others = [other for other in self.notes if not other.startswith(f"Read {_described(self.shape)}")]
         return replace(self, values=values, notes=[*others, note]).checked()  # which counts the gaps again
 

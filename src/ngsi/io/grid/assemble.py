@@ -51,7 +51,9 @@ def read_grid(grid: Grid, options: ReadOptions) -> Table:
     body = read_body(unread, unread | layout.likely_labels)
     if not len(body.values):
         raise InputError(f"{grid.source} has no rows of data")
-    text, doubts = find_text_columns(body, grid, layout, labels, unread - dropped - forced - lists, options)
+    text, mixed, doubts = find_text_columns(
+        body, grid, layout, labels, unread - dropped - forced - lists, options
+    )
     body.values[:, sorted(text)] = np.nan
     refuse_infinity(body, grid, labels)
 
@@ -84,14 +86,14 @@ def read_grid(grid: Grid, options: ReadOptions) -> Table:
         del body  # the top of the file hid a text column, and two matrices need not be held at once
         body = read_body(not_data, not_data)
     if options.row_labels is None and not keys:
-        candidates = sorted(not_data - dropped - lists)
+        candidates = sorted(not_data - dropped - lists - mixed)
         label_columns = _choose_label_columns(body, layout, roles, candidates, text)
     table = _table(body, layout, labels, roles, label_columns, spacing, grid.source)
     table.delimiter, table.decimal, table.upper_limits = grid.delimiter, grid.decimal, upper_limits
     table.notes += notes
     if lists:
         table.notes.append(option_list_note(listed(labels[sorted(lists)])))
-    unexplained = ((forced | {first}) & not_data) - dropped - lists - keys
+    unexplained = ((forced | {first}) & not_data) - dropped - lists - keys - mixed
     if unexplained := unexplained - {*label_columns, *roles.identifiers, *roles.panel_keys}:
         table.notes.append(f"Set aside as labels: {listed(labels[sorted(unexplained)])}.")
     if options.keep_original:

@@ -41,7 +41,7 @@ def parse_numbers(lines: bytes, decimal: str, gaps: Collection[str]) -> NDArray[
         )
     except ValueError:
         return None
-    return np.require(column[0].array, requirements="W")
+    return np.asarray(np.require(column[0].array, requirements="W"))
 
 
 @dataclass

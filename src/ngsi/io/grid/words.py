@@ -18,8 +18,8 @@ from ngsi.io.wording import counted, quoted
 
 def find_text_columns(
     body: Body, grid: Grid, layout: Layout, labels: pd.Index, unparsed: Collection[int], options: ReadOptions
-) -> tuple[set[int], list[str]]:
-    """The columns with no more numbers than words, and notes. A word in any other column is an error.
+) -> tuple[set[int], set[int], list[str]]:
+    """The columns with no more numbers than words, those with words among numbers if allowed, and notes.
 
     The `unparsed` columns looked like text at the top, and may yet be mostly numbers further down.
     """
@@ -43,7 +43,7 @@ def find_text_columns(
         for at in sorted(faulty | (text - {first}))
         if 5 * n_numbers[at] > n_words[at]
     ]
-    return text | faulty | irregular.columns_with_units(n_numbers), notes[:3]
+    return text | faulty | irregular.columns_with_units(n_numbers), faulty, notes[:3]
 
 
 def _parse(body: Body, column: int) -> None:

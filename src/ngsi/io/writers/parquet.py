@@ -103,9 +103,13 @@ def _with_fills(arrow: Any, copy: Copy) -> Any:
     """The input's own table, in which only the columns with fills are touched."""
     described = arrow.schema.pandas_metadata
     entries = described["columns"] if described else []
-    field_names = {str(entry["name"]): entry["field_name"] for entry in entries}
-    for column in (column for column in copy.columns if len(column.filled)):
-        at = arrow.schema.get_field_index(field_names.get(column.name, column.name))
+    index = described["index_columns"] if described else []
+    # In the copy, the stored index comes first. A range is only described, and has no field.
+    fields = [at for at, name in enumerate(arrow.column_names) if name not in index]
+    levels = [arrow.column_names.index(name) if isinstance(name, str) else None for name in index]
+    for column, at in zip(reversed(copy.columns), reversed(levels + fields), strict=False):
+        if not len(column.filled):
+            continue
         field = arrow.field(at)
         cells = _filled(arrow.column(at), column)
         arrow = arrow.set_column(at, field.with_type(cells.type), cells)
