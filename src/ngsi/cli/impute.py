@@ -25,8 +25,8 @@ def command(file: str, output: str, std: str | None, **options: Any) -> None:
     """
     import numpy as np
     import pandas as pd
-    from scipy import sparse
 
+    from ngsi.io.table import is_sparse
     from ngsi.io.write import check_copy, check_output, write_table
 
     outputs = [output] if std is None else [output, std]
@@ -48,7 +48,7 @@ def command(file: str, output: str, std: str | None, **options: Any) -> None:
     filled = answers[0]
     if isinstance(filled, pd.DataFrame):
         filled = filled.iloc[:, table.data_positions].to_numpy(float)
-    left = int(np.isnan(filled.data if sparse.issparse(filled) else filled).sum())
+    left = int(np.isnan(filled.data if is_sparse(filled) else filled).sum())
     gaps = result.to_dict()["missing"]
     tell(f"Filled {gaps - left:,} of {count(gaps, 'gap')}. Structure: {result.structure} ({result.name}).")
     if left:

@@ -37,6 +37,7 @@ def from_matrix(
     ``keep_single`` leaves a large float32 array as it is, which spares twice its memory.
     """
     irregular = IrregularCells(NumberReader(missing=missing_words))
+    values: Any
     if keep_single and type(data) is np.ndarray and data.dtype == np.float32 and data.size > _LARGE_CELLS:
         check_matrix(data.shape, data.dtype, source)
         check_size(data.shape, source=source, loaded=True)

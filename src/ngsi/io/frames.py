@@ -44,8 +44,8 @@ def from_frame(
     )
     dtypes = set(frame.dtypes)
     if all(isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in dtypes):
-        values = sparse_values(frame.sparse.to_coo(), source)
-        return replace(blank, values=values).without(options.drop).checked()
+        stored = sparse_values(frame.sparse.to_coo(), source)
+        return replace(blank, values=stored).without(options.drop).checked()
 
     check_size(frame.shape, source=source, loaded=True)
     dropped, kept, keys = (

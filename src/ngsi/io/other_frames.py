@@ -46,11 +46,10 @@ class FrameKind:
             own = self.frame.get_column(name)
             if _pandas_column(own).equals(column.reset_index(drop=True)):
                 return own
-        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
-            series = nw.new_series(name, column.to_numpy(), backend=backend)
-            return series.fill_nan(None) if column.dtype.kind == "f" else series
-        cells = column.astype(object).where(column.notna(), None).tolist()
-        return nw.new_series(name, cells, backend=backend)
+        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf" and not column.hasnans:
+            return nw.new_series(name, column.to_numpy(), backend=backend)
+        cells = column.astype(object).where(column.notna(), None).tolist()  # a gap is a null, not NaN
+        return nw.new_series(name, cells, nw.Float64() if column.dtype.kind == "f" else None, backend=backend)
 
 
 def to_pandas(data: Any) -> tuple[pd.DataFrame, FrameKind] | None:

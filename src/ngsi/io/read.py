@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any
 
 import pandas as pd
-from scipy import sparse
 
 from ngsi.errors import InputError
 from ngsi.io.aside import doubtful_dates, typed
@@ -17,7 +16,7 @@ from ngsi.io.long_format import long_format_advice, widened
 from ngsi.io.options import ReadOptions
 from ngsi.io.remarks import with_remarks
 from ngsi.io.source import detect_format, open_source
-from ngsi.io.table import ColumnNames, Table, as_names
+from ngsi.io.table import ColumnNames, Table, as_names, is_sparse
 from ngsi.io.wording import listed
 
 # Past this many cells, a sparse file gives a DataFrame of sparse columns.
@@ -101,7 +100,7 @@ def read_matrix(
             It is made wide, and an absent cell is missing.
     """
     table, options = _load_for_frame(**locals())
-    frame = _sparse_frame(table) if sparse.issparse(table.values) else table.numeric_frame()
+    frame = _sparse_frame(table) if is_sparse(table.values) else table.numeric_frame()
     return remember(frame, table, options)
 
 
@@ -128,7 +127,7 @@ def read_table(
     all rows apart is the index. Dates stay text where they could be read in two ways, as 01/02/2024 can.
     """
     table, options = _load_for_frame(**locals(), allow_text_only=True, allow_mixed_columns=True)
-    if sparse.issparse(table.values):
+    if is_sparse(table.values):
         return remember(_sparse_frame(table), table, options)
     frame = _with_every_column(table, options)
     if doubtful := doubtful_dates(frame.reset_index(allow_duplicates=True)):
@@ -141,7 +140,7 @@ def read_table(
 
 def _load_for_frame(path: PathLike, **overrides: Any) -> tuple[Table, ReadOptions]:
     table, options = load_table(path, **overrides), ReadOptions(**overrides)
-    if sparse.issparse(table.values) and table.shape[0] * table.shape[1] <= _LARGEST_DENSIFIED:
+    if is_sparse(table.values) and table.shape[0] * table.shape[1] <= _LARGEST_DENSIFIED:
         table = replace(table, values=table.values.toarray())
     return table.with_gaps(options.missing_numbers), options
 

@@ -79,7 +79,7 @@ class Table:
 
     @property
     def n_missing(self) -> int:
-        cells = self.values.data if sparse.issparse(self.values) else self.values
+        cells = self.values.data if is_sparse(self.values) else self.values
         return sum(int(np.count_nonzero(np.isnan(block))) for _, block in _blocks(cells))
 
     @property
@@ -112,12 +112,12 @@ class Table:
         """The table with NaN wherever it has one of these numbers."""
         if not codes:
             return self
-        if sparse.issparse(self.values) and 0 in codes:
+        if is_sparse(self.values) and 0 in codes:
             check_size(self.shape, source=self.source)
             values = self.values.toarray()
         else:
             values = self.values.copy()
-        cells = values.data if sparse.issparse(values) else values
+        cells = values.data if is_sparse(values) else values
         found = np.isin(cells, np.array(codes, cells.dtype))
         cells[found] = np.nan
         named = " and ".join(f"{code:.15g}" for code in codes)
@@ -155,7 +155,7 @@ class Table:
         rows, columns, limits = self.upper_limits
         return replace(
             self,
-            values=self.values.T.tocsr() if sparse.issparse(self.values) else self.values.T,
+            values=self.values.T.tocsr() if is_sparse(self.values) else self.values.T,
             row_labels=self.column_labels,
             column_labels=self.row_labels,
             notes=[*self.notes, f"Transposed to {_described(self.shape[::-1])}."],
@@ -209,13 +209,13 @@ class Table:
         gaps = self.n_missing
         share = gaps / (self.shape[0] * self.shape[1])
         summary = f"Read {_described(self.shape)} from {self.source}"
-        if sparse.issparse(self.values):
+        if is_sparse(self.values):
             summary += f", sparse with {counted(self.values.nnz, 'stored cell')} (absent means 0)"
         summary += f"; {counted(gaps, 'cell')} missing ({share:.1%})." if gaps else "; no cell is missing."
         return replace(self, notes=[summary, *self.notes])
 
     def _first_infinity(self) -> tuple[int, int] | None:
-        if sparse.issparse(self.values):
+        if is_sparse(self.values):
             for entry in np.flatnonzero(np.isinf(self.values.data))[:1]:
                 row = np.searchsorted(self.values.indptr, entry, side="right") - 1
                 return int(row), int(self.values.indices[entry])
@@ -232,7 +232,7 @@ class Table:
         The JSON has the fields of this class under their own names, with labels and set-aside columns as
         `ngsi.io.label_codec` describes them, `set_aside` as a list of [position, column], `upper_limits`
         as three lists, and `frame_kind` as [library, lazy] or null; older files lack these two and
-        `missing`. The arrays are "values" for a dense matrix, or "data", "indices" and "indptr" for a CSR one.
+        `missing`. The arrays are "values" for a dense matrix, or "data", "indices" and "indptr" for CSR.
         """
         state = {
             "source": self.source,
@@ -249,7 +249,7 @@ class Table:
             "missing": list(self.missing),
             "frame_kind": self.frame_kind and [self.frame_kind.library, self.frame_kind.lazy],
         }
-        if sparse.issparse(self.values):
+        if is_sparse(self.values):
             return state, {part: getattr(self.values, part) for part in ("data", "indices", "indptr")}
         return state, {"values": np.ascontiguousarray(self.values)}
 
@@ -259,6 +259,7 @@ class Table:
         try:
             rows, columns = decode_index(state["row_labels"]), decode_index(state["column_labels"])
             shape = len(rows), len(columns)
+            values: Any
             if "values" in arrays:
                 values = np.asarray(arrays["values"], dtype=np.float64)
             else:
@@ -288,6 +289,11 @@ class Table:
         except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
             raise InputError(f"the saved table is damaged: {error}") from error
         return table
+
+
+def is_sparse(values: Any) -> bool:
+    """SciPy's own test tells a type checker of a base class that has none of the attributes."""
+    return sparse.issparse(values)
 
 
 def as_names(names: ColumnNames) -> list[Any]:
@@ -323,7 +329,7 @@ def _frame_kind(saved: list[Any] | None) -> "FrameKind | None":
 
 
 def _dense(values: Any) -> NDArray[Any]:
-    return np.asarray(values.toarray() if sparse.issparse(values) else values)
+    return np.asarray(values.toarray() if is_sparse(values) else values)
 
 
 def _described(shape: tuple[int, ...]) -> str:

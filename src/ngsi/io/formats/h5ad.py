@@ -58,7 +58,7 @@ def _matrix_of(node: Any, source: Source) -> Any:
     check_size(shape, stored=node["data"].size, source=source.name)
     by_column = "csc" in str(node.attrs.get("encoding-type", node.attrs.get("h5sparse_format")))
     parts = tuple(_loaded(node[part], source) for part in ("data", "indices", "indptr"))
-    matrix = (sparse.csc_array if by_column else sparse.csr_array)(parts, shape=shape)
+    matrix = (sparse.csc_array if by_column else sparse.csr_array)(parts, shape=(shape[0], shape[1]))
     matrix.check_format()  # SciPy's compiled loops trust the indices
     return matrix
 

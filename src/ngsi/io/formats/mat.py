@@ -6,20 +6,23 @@ import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import IO, Any
+from io import BytesIO
+from typing import Any
 
 import numpy as np
-from scipy import io, sparse
+from scipy import io
 
 from ngsi.errors import InputError
 from ngsi.io.arrays import from_matrix
 from ngsi.io.options import ReadOptions, choose_one
 from ngsi.io.source import Source
-from ngsi.io.table import Table
+from ngsi.io.table import Table, is_sparse
 from ngsi.limits import check_expansion, check_memory
 
 _HEADER_BYTES = 128
 _COMPRESSED_ELEMENT = 15
+# Enough for a variable's class, shape and name.
+_OPENING_BYTES = 4096
 # Deflate expands at most about a thousandfold, so a piece this long stays small.
 _PIECE_BYTES = 2**14
 
@@ -28,17 +31,14 @@ def read(source: Source, options: ReadOptions) -> Table:
     header = source.head(_HEADER_BYTES)
     if header.startswith(b"MATLAB 7.3"):
         raise InputError(f"{source.name} is a MATLAB 7.3 file. Save it again in MATLAB with the option -v7")
-    expanded = _expanded_size(source, header) if header.startswith(b"MATLAB") else source.size
+    is_version_5 = header.startswith(b"MATLAB")
+    expanded, openings = _survey(source, header) if is_version_5 else (source.size, [])
     check_memory(expanded, source.name)
-    with source.path.open("rb") as handle:
-        for name, shape, kind in _declared(handle) if header.startswith(b"MATLAB") else io.whosmat(handle):
-            # A logical matrix may be sparse too. Every cell of any other takes at least a byte.
-            if kind not in ("sparse", "logical", "struct") and math.prod(shape) > expanded:
-                raise InputError(f"{source.name} is truncated: it is too short for {name!r} of shape {shape}")
-        handle.seek(0)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Duplicate variable name .None")  # SciPy's name for any object
-            variables = io.loadmat(handle)
+    for variable in openings if is_version_5 else [str(source.path)]:
+        _check_shapes(variable, expanded, source.name)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Duplicate variable name .None")  # SciPy's name for any object
+        variables = io.loadmat(str(source.path), appendmat=False)
     matrices = {
         path: matrix
         for name, value in variables.items()
@@ -47,25 +47,24 @@ def read(source: Source, options: ReadOptions) -> Table:
     }
     shapes = {path: f"{matrix.shape[0]:,} x {matrix.shape[1]:,}" for path, matrix in matrices.items()}
     chosen = choose_one(shapes, options.select, source.name, "matrix")
-    if sparse.issparse(matrices[chosen]) and matrices[chosen].format == "csc":
+    if is_sparse(matrices[chosen]) and matrices[chosen].format == "csc":
         matrices[chosen].check_format()  # SciPy's compiled loops trust the indices
     table = from_matrix(matrices[chosen], source=source.name, keep_original=options.keep_original)
     table.notes.append(f"Used the variable {chosen!r}.")
     return table.without(options.drop).checked()
 
 
-def _declared(handle: IO[bytes]) -> Iterator[tuple[str, tuple[int, ...], str]]:
-    """Each variable's name, shape and class. One at a time, as SciPy fails on a string or another object."""
-    for _, variable in io.matlab.varmats_from_mat(handle):
-        with suppress(TypeError):
-            yield from io.whosmat(variable)
+def _check_shapes(file: Any, expanded: int, source: str) -> None:
+    with suppress(TypeError):  # SciPy cannot describe a string or another object, though it can load past one
+        for name, shape, kind in io.whosmat(file, appendmat=False):
+            # A logical matrix may be sparse too. Every cell of any other takes at least a byte.
+            if kind not in ("sparse", "logical", "struct") and math.prod(shape) > expanded:
+                raise InputError(f"{source} is truncated: it is too short for {name!r} of shape {shape}")
 
 
 def _matrices_in(path: str, value: Any) -> Iterator[tuple[str, Any]]:
     """Each matrix under a variable, with the expression that MATLAB would use for it."""
-    if isinstance(value, io.matlab.MatlabOpaque) or not (
-        isinstance(value, np.ndarray) or sparse.issparse(value)
-    ):
+    if isinstance(value, io.matlab.MatlabOpaque) or not (isinstance(value, np.ndarray) or is_sparse(value)):
         return
     if value.dtype.names:
         for number, record in enumerate(value.ravel(order="F"), start=1):
@@ -79,10 +78,13 @@ def _matrices_in(path: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield path, value
 
 
-def _expanded_size(source: Source, header: bytes) -> int:
-    """Measure the variables without keeping them, as SciPy would inflate whatever it is given."""
+def _survey(source: Source, header: bytes) -> tuple[int, list[Any]]:
+    """Measure the variables without keeping them, as SciPy would inflate whatever it is given.
+
+    Also gives the start of each variable as a file of its own.
+    """
     tag = struct.Struct("<II" if header.endswith(b"IM") else ">II")
-    expanded = 0
+    expanded, openings = 0, []
     with source.path.open("rb") as handle:
         handle.seek(_HEADER_BYTES)
         while len(packed := handle.read(tag.size)) == tag.size:
@@ -90,6 +92,8 @@ def _expanded_size(source: Source, header: bytes) -> int:
             end = handle.tell() + length
             if end > source.size:
                 raise InputError(f"{source.name} is truncated: a variable runs past the end of the file")
+            openings.append(BytesIO(header + packed + handle.read(min(length, _OPENING_BYTES))))
+            handle.seek(end - length)
             if kind != _COMPRESSED_ELEMENT:
                 expanded += length
                 handle.seek(end)
@@ -97,4 +101,4 @@ def _expanded_size(source: Source, header: bytes) -> int:
             while piece := handle.read(min(_PIECE_BYTES, end - handle.tell())):
                 expanded += len(inflater.decompress(piece))
                 check_expansion(expanded, handle.tell(), source.name)
-    return expanded
+    return expanded, openings

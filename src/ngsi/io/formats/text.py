@@ -25,6 +25,7 @@ _EXCEL_HINT = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19]")
 _FIRST_BLOCK = 2**14
 _LARGEST_BLOCK = 2**22
+_SCRATCH_BYTES = 30 * 2**20
 
 
 @dataclass
@@ -36,6 +37,10 @@ class _Survey:
 
 
 def read(source: Source, options: ReadOptions) -> Table:
+    if source.size > _SCRATCH_BYTES:
+        # Once it has freed a buffer this large, glibc keeps the scratch memory of one block for the next,
+        # rather than having the system clear fresh pages for each.
+        np.empty(_SCRATCH_BYTES, np.uint8)
     survey = _survey(source)
     encoding = options.encoding or ftfy.guess_bytes(survey.telling_bytes)[1]
 
