@@ -2,6 +2,7 @@
 
 import datetime
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -105,7 +106,7 @@ def test_frames_of_other_libraries_come_back_in_kind(make, tmp_path):
     for found in (ngsi.fit(data, "GG+G", sizes=1), ngsi.load(tmp_path / "m.ngsi")):
         filled = found.impute()
         assert type(filled) is type(found.reconstruct()) is type(data)
-        back = pa.table(filled.collect() if make is pl.LazyFrame else filled).to_pydict()
+        back = nw.from_native(filled).lazy().collect().to_dict(as_series=False)
         assert back["x0"][3] == pytest.approx(values[3, 0], abs=1.5)
         back["x0"][3] = None
         assert back == others | columns and list(back) == [*others, *columns]
