@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -16,19 +18,26 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ngsi.analysis import analyse
 from ngsi.errors import InputError
 from ngsi.io.convert import as_table
+from ngsi.io.options import ReadOptions
+from ngsi.io.table import ColumnNames, Table
+from ngsi.io.wording import quoted
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.grammar.structure import Product, Structure
+from ngsi.matrix.observe.observation import Observation
+from ngsi.matrix.prepare.prepared import dense_copy
 from ngsi.matrix.prepare.screening import row_blocks
 from ngsi.matrix.prepare.steps import MIN_COLUMNS, MIN_ROWS
 from ngsi.matrix.prepare.wild import WildScreen
 from ngsi.matrix.rules.registry import code_noun
+from ngsi.record.coding import column_of
 from ngsi.result import FilePath, Result
 
 
 class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Finds the structure of the training rows, or fits a given one, and applies it to new rows.
 
-    NaN is missing, and every column of ``X`` is data. The parameters are those of ``ngsi.discover`` and
+    NaN is missing, and every column of ``X`` but a covariate is data. The parameters are those of
+    ``ngsi.discover`` and
     ``ngsi.fit``, except that ``random_state`` stands for ``seed``, and that ``order`` is "none" by default
     because pipelines shuffle and split rows. With ``structure=None`` it searches.
 
@@ -46,7 +55,10 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         depth: int = 3,
         guider: FilePath | None = "default",
         beam: int | None = None,
-        missing: float | None = None,
+        missing: float | Iterable[float] | None = None,
+        types: str | Mapping[Any, str] = "auto",
+        categories: ColumnNames | bool = None,
+        covariates: ColumnNames = None,
         log: bool = False,
         scale: str = "auto",
         order: str = "none",
@@ -60,6 +72,9 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.guider = guider
         self.beam = beam
         self.missing = missing
+        self.types = types
+        self.categories = categories
+        self.covariates = covariates
         self.log = log
         self.scale = scale
         self.order = order
@@ -69,9 +84,37 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Choose and fit the structure. ``y`` is ignored."""
+        # Validation rewrites what is known of the columns, which a failed refit must not leave behind.
+        before = dict(vars(self))
+        try:
+            self._fit_table(self._table_of(X))
+        except BaseException:
+            vars(self).clear()
+            vars(self).update(before)
+            raise
+        return self
+
+    def _table_of(self, X: Any) -> Table:
+        if isinstance(X, pd.DataFrame) and (words := _word_columns(X)):
+            if not (self.categories or self.covariates or len(words) > X.shape[1] - MIN_COLUMNS):
+                raise InputError(
+                    f"Column {quoted(X.columns[words[0]])} is not numeric. Pass categories=True to "
+                    "model text."
+                )
+            with _as_input_error():
+                validate_data(self, X, skip_check_array=True)
+            numbers = X.iloc[:, np.delete(np.arange(X.shape[1]), words)]
+            aside = {at: X.iloc[:, at].reset_index(drop=True) for at in words}
+            values = numbers.to_numpy(float, na_value=np.nan)
+            return Table(
+                values, X.index, numbers.columns, is_frame=True, input_columns=X.columns, set_aside=aside
+            ).checked()
         table = as_table(self._validated(X, ensure_min_samples=MIN_ROWS, ensure_min_features=MIN_COLUMNS))
         if isinstance(X, pd.DataFrame):
             table.row_labels, table.column_labels, table.is_frame = X.index, X.columns, True
+        return table
+
+    def _fit_table(self, table: Table) -> None:
         options = self.get_params(deep=False)
         seed = options.pop("random_state")
         if not isinstance(seed, Integral):
@@ -80,11 +123,12 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self._record, self._fit = analyse(table, seed=seed, **options)
         self.result_ = Result(self._record)
         self.structure_, self.sizes_ = str(self.result_.structure), self.result_.sizes
-        values = self._record.prepared.values
-        self._screen = WildScreen.of(values) if isinstance(values, np.ndarray) else None
-        codes, _ = self._fit.infer_rows(np.zeros((1, len(self._record.prepared.columns))))
-        self._n_codes = 0 if codes is None else codes.shape[1]
-        return self
+        prepared, codes = self._record.prepared, self._record.summary.rows.codes
+        plain = prepared.observation is None and prepared.row_scale is None
+        self._screen = (
+            WildScreen.of(prepared.values) if plain and isinstance(prepared.values, np.ndarray) else None
+        )
+        self._n_codes = codes.shape[1]
 
     def transform(self, X: Any) -> Array:
         """Each row's posterior code: its factor scores, memberships or features.
@@ -93,34 +137,45 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         so there that is the row itself with its gaps filled. A wild cell counts as a gap.
         """
         parts = []
-        for given in self._prepared_blocks(X):
-            rows = self._screen.masked(given) if self._screen else given
-            codes, signal = self._fit.infer_rows(rows)
+        for given, rows, observation in self._prepared_blocks(X):
+            prepared = self._record.prepared
+            rows = self._screen.masked(rows) if self._screen else rows
+            scales = 1.0 if prepared.row_scale is None else prepared.row_scale.of(rows)[:, None]
+            codes, signal = self._fit.infer_rows(rows / scales, observation)
+            if codes is not None and self._n_codes:
+                parts.append(codes)
+                continue
+            parts.append(self._in_units(signal * scales, observation))
             if not isinstance(self.result_.structure, Product):
-                signal = np.where(np.isnan(rows), signal, rows)
-            parts.append(
-                codes if codes is not None and self._n_codes else self._record.prepared.restore(signal)
-            )
+                own = np.zeros(given.shape, bool)
+                own[:, prepared.columns] = ~np.isnan(rows)
+                parts[-1] = np.where(own, given, parts[-1])
         return np.concatenate(parts)
 
     def inverse_transform(self, X: Any) -> Array:
-        """The rows that these codes stand for, in the input's units."""
+        """The rows that these codes stand for, in the input's units, at average covariates and depth.
+
+        Covariates are left out, and each category is a column of chances for each of its values.
+        """
         check_is_fitted(self)
         with _as_input_error():
             codes: Array = check_array(X, dtype=float, copy=True, ensure_all_finite="allow-nan")
-        width = self._n_codes or self.n_features_in_
+        width = self._n_codes or self._record.modelled.shape[1]
         if codes.shape[1] != width:
             raise InputError(f"X has {codes.shape[1]} columns, but transform gives {width}.")
-        return self._record.prepared.restore(self._fit.decode(codes)) if self._n_codes else codes
+        return self._in_units(self._fit.decode(codes), None) if self._n_codes else codes
 
     def score_samples(self, X: Any) -> Array:
-        """The log density of each row's observed cells, wild ones included, in the input's units."""
-        return np.concatenate(
-            [
-                self._fit.score_rows(rows) + self._record.prepared.log_jacobian(rows)
-                for rows in self._prepared_blocks(X)
-            ]
-        )
+        """The log density of each row's observed cells, wild ones included, in the input's units.
+
+        A discrete cell, or one on a floor or a ceiling, counts with its probability.
+        """
+        parts = []
+        for _, rows, observation in self._prepared_blocks(X):
+            prepared, score = self._record.prepared, partial(self._fit.score_rows, observation=observation)
+            own = score(rows) if prepared.row_scale is None else prepared.row_scale.log_density(rows, score)
+            parts.append(own + prepared.log_jacobian(rows))
+        return np.concatenate(parts)
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log density of the rows. ``y`` is ignored."""
@@ -131,7 +186,11 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         names: Array = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         if not self._n_codes:
-            return names
+            table, modelled = self._record.table, self._record.modelled
+            return np.array(
+                [*names[table.data_positions], *map(str, modelled.column_labels[table.shape[1] :])],
+                dtype=object,
+            )
         noun = code_noun(self._record.summary.rows.kind)
         return np.array([f"{noun}_{index}" for index in range(self._n_codes)], dtype=object)
 
@@ -145,16 +204,48 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _validated(self, X: Any, **checks: Any) -> Any:
+        if isinstance(X, np.ma.MaskedArray):
+            X = X.astype(float).filled(np.nan)
         with _as_input_error():
             return validate_data(
                 self, X, dtype=float, accept_sparse="csr", ensure_all_finite="allow-nan", **checks
             )
 
-    def _prepared_blocks(self, X: Any) -> Iterator[Array]:
-        """A block at a time, so that a large sparse matrix is never dense as a whole."""
+    def _in_units(self, signal: Array, observation: Observation | None) -> Array:
+        prepared = self._record.prepared
+        return prepared.restore(prepared.moments(self._record.summary, signal, rows=observation)[0])
+
+    def _prepared_blocks(self, X: Any) -> Iterator[tuple[Array, Array, Observation | None]]:
+        """As given and as prepared, a block at a time, so that a large sparse matrix is never dense."""
         check_is_fitted(self)
-        values = self._validated(X, reset=False)
-        return (self._record.prepared.transform(values[block]) for block in row_blocks(values))
+        prepared, (values, design) = self._record.prepared, self._coded(X)
+        for block in row_blocks(values):
+            given = dense_copy(values[block], None)
+            given[np.isin(given, ReadOptions(missing=self.missing).missing_numbers)] = np.nan
+            rows = prepared.transform(given)
+            yield given, rows, prepared.observed(rows, None if design is None else design[block])
+
+    def _coded(self, X: Any) -> tuple[Any, Array | None]:
+        table, coding = self._record.table, self._record.coding
+        if not table.set_aside:
+            return self._validated(X, reset=False), None
+        with _as_input_error():
+            validate_data(self, X, skip_check_array=True, reset=False)
+            frame = pd.DataFrame(X).reset_index(drop=True)
+            numbers = frame.iloc[:, table.data_positions].to_numpy(float, na_value=np.nan)
+        aside = {at: frame.iloc[:, at] for at in table.set_aside}
+        new = replace(table, values=numbers, row_labels=frame.index, set_aside=aside).checked()
+        return coding.modelled(new).values, coding.design(partial(column_of, new))
+
+
+def _word_columns(frame: pd.DataFrame) -> list[int]:
+    def is_words(column: pd.Series) -> bool:
+        return (
+            not pd.api.types.is_numeric_dtype(column)
+            and pd.to_numeric(column.astype(object), errors="coerce").count() < column.count()
+        )
+
+    return [at for at in range(frame.shape[1]) if is_words(frame.iloc[:, at])]
 
 
 @contextmanager

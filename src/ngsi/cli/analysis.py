@@ -31,7 +31,8 @@ _OPTIONS = (
         "--types",
         multiple=True,
         metavar="[COLUMN=]TYPE",
-        help="continuous, positive, binary, ordinal, category or count. May be repeated. The default finds them.",
+        help="continuous, positive, binary, ordinal, category or count. May be repeated. The default "
+        "finds them.",
     ),
     click.option(
         "--categories",

@@ -15,6 +15,9 @@ NOISE_EDGE = 2.5
 LEAST_FACTOR = 1.3
 """A factor's variance over the noise's. With many rows, less would be significant, yet predict nothing."""
 
+FACTOR_SHARE = 0.005
+"""The share of the gain so far that a further factor of typed cells must add. No link is exactly right."""
+
 FEW_CLUSTERS, PARSIMONY = 20, 0.008
 """Past a few clusters, each must add this share to the evidence. Any smooth cloud can be tiled with ever
 more clusters for ever smaller gains, and nobody can use those."""
@@ -47,11 +50,17 @@ dozens of candidates in a search. Both are calibrated on noise and on planted st
 REFIT_LUCK = 30.0
 """The total gain that sweeping again under a nested prior can bring by merely shrinking a little better."""
 
+SITE_LUCK = 0.012
+"""The share of the gain over ``G`` that further sweeps can bring where a likelihood is approximated."""
+
 RESTART_LUCK = 0.02
 """The share of the gain over ``G`` by which fits of one model from different starts can differ."""
 
 TRACED_SHARE = 0.7
 """A pick that keeps this share of its gain when each column is shuffled alone only traces histograms."""
+
+TWO_HUMPS = 0.8
+"""The share of a column's variance that one cut must explain for it to hold groups. A flat one gives 0.75."""
 
 # The search
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ngsi.errors import InputError
+from ngsi.io.aside import typed
 from ngsi.io.table import Table, locate_columns
 from ngsi.io.wording import listed, quoted
 from ngsi.matrix.algebra.arrays import Array, dense
@@ -97,7 +98,8 @@ class Coding:
         return np.nan_to_num(np.hstack(parts)) if parts else None
 
     def like_input(self, table: Table, values: Array, everywhere: bool) -> Any:
-        """Values for the columns of ``modelled`` in the input's form. Words replace only gaps, or every cell."""
+        """Values for the columns of ``modelled`` in the input's form. Words replace only gaps, or every
+        cell."""
         aside = dict(table.set_aside)
         for coded, span in self.spans(table):
             where = _spelled(column_of(table, coded.position)).isna().to_numpy() | everywhere
@@ -176,11 +178,13 @@ def _notes(table: Table, coding: Coding, fit: list[int]) -> list[str]:
         notes.append(f"Modelled the values of {names(coded.position for coded in coding.words)} as words.")
     if coding.covariates:
         notes.append(
-            f"Fitted the effects of {names(coded.position for coded in coding.covariates)}, and kept them out of the structure."
+            f"Fitted the effects of {names(coded.position for coded in coding.covariates)}, and kept "
+            "them out of the structure."
         )
     if fit:
         notes.append(
-            f"{names(fit)} could be modelled too: pass categories=True (--categories all), or name the columns."
+            f"{names(fit)} could be modelled too: pass categories=True (--categories all), or name "
+            "the columns."
         )
     return notes
 
@@ -205,8 +209,7 @@ def _set_aside(table: Table, positions: list[int]) -> Table:
 
 
 def column_of(table: Table, position: int) -> pd.Series:
-    column = table.set_aside[position]
-    return column.mask(_spelled(column).isin(table.missing)) if table.missing else column
+    return typed(table.set_aside[position], table)
 
 
 def _spelled(column: pd.Series) -> pd.Series:
@@ -239,7 +242,8 @@ def _levels(table: Table, position: int, purpose: str) -> list[str]:
     levels = sorted(_spelled(column_of(table, position)).dropna().unique())
     if not 0 < len(levels) <= MOST_ASKED_LEVELS:
         raise InputError(
-            f"Column {quoted(table.all_columns[position])} has {len(levels):,} different values, and {purpose} may have from 1 to {MOST_ASKED_LEVELS}."
+            f"Column {quoted(table.all_columns[position])} has {len(levels):,} different values, and "
+            f"{purpose} may have from 1 to {MOST_ASKED_LEVELS}."
         )
     return levels
 
@@ -254,13 +258,15 @@ def _words(table: Table, position: int, declared: str | None) -> Coded:
         return Coded(position, "category", levels)
     if declared == "ordinal" and ordered is None and len(levels) > 2:
         raise InputError(
-            f"The words of column {name} have no known order. Begin each with its number, as in '1 poor', or pass an ordered pandas Categorical."
+            f"The words of column {name} have no known order. Begin each with its number, as in '1 "
+            "poor', or pass an ordered pandas Categorical."
         )
     if declared not in (None, "ordinal") and not (declared == "binary" and len(levels) <= 2):
         text = _spelled(column)
         row = int((text == text.value_counts().index[-1]).to_numpy(bool, na_value=False).argmax())
         raise InputError(
-            f"The value {quoted(column.iloc[row])} at row {quoted(table.row_labels[row])}, column {name} contradicts the declared type {declared}."
+            f"The value {quoted(column.iloc[row])} at row {quoted(table.row_labels[row])}, column "
+            f"{name} contradicts the declared type {declared}."
         )
     return Coded(position, declared or ("binary" if len(levels) <= 2 else "ordinal"), ordered or levels)
 
@@ -286,6 +292,7 @@ def _covariate(table: Table, position: int) -> Coded:
     coded = Coded(position, "category", _levels(table, position, "a covariate"))
     if len(coded.levels) > len(column) / 2:
         raise InputError(
-            f"The covariate {quoted(table.all_columns[position])} has nearly a value for each row, which would leave nothing to explain."
+            f"The covariate {quoted(table.all_columns[position])} has nearly a value for each row, "
+            "which would leave nothing to explain."
         )
     return replace(coded, centre=np.nanmean(coded.numbers(column), axis=0).tolist())

@@ -26,7 +26,7 @@ from ngsi.matrix.rules.moves import unrefined
 from ngsi.matrix.rules.registry import LOW_RANK, PRODUCTIONS, by_column, has_factors, rule_at
 from ngsi.matrix.starts.spectrum import Spectrum, decompose
 
-BASE_SWEEPS = 12
+BASE_SWEEPS, TYPED_SWEEPS = 12, 7
 NESTED_SWEEPS = 4
 MANY_FACTORS = 40
 """So many factors are visible only at low noise, where a new prior hardly moves them."""
@@ -129,16 +129,32 @@ class Engine:
         """A product of two leaves, started from the spectrum."""
         spectrum, turned = self.spectrum, by_column(structure)
         own, values = rule.start(self._expander(turned), spectrum, turned)
-        size = values.shape[1]
+        model = self._started(rule, own, values, turned)
+        # The start took a likelihood's cells for Gaussian, and may have tiled their shape with surplus
+        # groups.
+        while (
+            isinstance(model, TypedFactorisation) and not turned and self._expander(0).size_of(rule) is None
+        ):
+            centres = model.loadings.mean * np.sqrt(model.block.counts / model.block.shape[0])[:, None]
+            if (fewer := rule.fewer(model.left, model.codes.mean, centres.T)) is None:
+                break
+            trial = self._started(rule, *fewer, turned)
+            if not isinstance(trial, TypedFactorisation) or trial.marginal_score() < model.marginal_score():
+                break
+            model = trial
+        return model
+
+    def _started(self, rule: FactorRule, own: Prior, values: Array, turned: bool) -> Factorisation:
+        spectrum, size = self.spectrum, values.shape[1]
         partners = _regress(values, spectrum.filled.T if turned else spectrum.filled)
         other = Gaussian.around(partners, rule.loadings_form, 1e-9 * np.eye(size))
         left, right, codes = (other, own, partners) if turned else (own, other, values)
         start = Posterior(codes, np.zeros((1, size, size)), np.zeros(len(codes)))
-        visible = spectrum.rank > 0 or isinstance(rule, GroupRule)
         if self.block.observation is not None:
-            return TypedFactorisation.around(self._grown.sites, left, right, start, visible).swept(
-                BASE_SWEEPS
+            return TypedFactorisation.around(self._grown.sites, left, right, start, spectrum.rank > 0).swept(
+                TYPED_SWEEPS
             )
+        visible = spectrum.rank > 0 or isinstance(rule, GroupRule)
         return Factorisation.start(self.block, left, right, start, spectrum.noise, visible).swept(BASE_SWEEPS)
 
     def _nested(self, structure: Structure) -> Factorisation:

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, square_root, variances_along
 from ngsi.matrix.algebra.evidence import Blur, Posterior
 from ngsi.matrix.algebra.spectrum import noise_edge
@@ -32,7 +33,7 @@ def grow(margins: TypedIndependent, rank: int | None = None) -> TypedFactorisati
     worth = rows / 2 * (edge - 1 - np.log(edge))
     most = rank or min(MOST_FACTORS, max(columns // 2, 1), max(rows // 4, 1))
     model: TypedFactorisation | None = None
-    score = float(margins.score_rows(margins.block).sum())
+    score = start = float(margins.score_rows(margins.block).sum())
     for _ in range(most if rank else MOST_ROUNDS):
         size = 0 if model is None else model.codes.mean.shape[1]
         strengths, directions = _residual_spectrum(margins.sites, model)
@@ -42,7 +43,12 @@ def grow(margins: TypedIndependent, rank: int | None = None) -> TypedFactorisati
         clear = (strengths > edge) & (strengths - 1 > (strengths[0] - 1) / 2.5)
         for count in sorted({min(max(int(clear.sum()), 1), most - size), 1}, reverse=True):
             trial = _widened(margins.sites, model, directions[:, :count])
-            if (reached := trial.training_score()) > score + count * worth or rank:
+            reached, needed = trial.training_score(), count * (worth + policy.FACTOR_SHARE * (score - start))
+            if model is not None and not model.settled and 1 < (reached - score) / needed < 4:
+                # The lead may come from the further sweeps alone.
+                model = model.swept(3 * SWEEPS)
+                score = model.training_score()
+            if reached > score + needed or rank:
                 model, score = trial, reached
                 break
         else:

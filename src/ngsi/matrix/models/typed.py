@@ -142,6 +142,15 @@ class TypedFactorisation(Factorisation):
         evidence = self.evidence(self.block)
         return float(row_bound(self, Rows(self.sites, evidence, self.left.infer(evidence))).sum())
 
+    def marginal_score(self) -> float:
+        """The same, less what the loadings and the prior's weights cost."""
+        evidence, (rows, size) = self.column_evidence(), self.codes.mean.shape
+        loadings = self.right.infer(evidence)
+        doubt = 0.5 * (evidence.stacked() * loadings.covariance).sum()
+        return self.training_score() - float(
+            evidence.divergence(loadings).sum() + doubt + size * np.log(rows)
+        )
+
     def score_columns(self, block: Cells) -> Array:
         """The column's offset and noise are fitted to it, as they are under every other structure."""
         assert block.observation is not None

@@ -15,17 +15,19 @@ from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.outcome import Summary
 from ngsi.matrix.prepare.closure import Choice
 from ngsi.matrix.prepare.derived import Derived
+from ngsi.matrix.prepare.detection import check_declared
 from ngsi.matrix.prepare.marginal import first_exposure
 from ngsi.matrix.prepare.row_scale import RowScale
 from ngsi.matrix.prepare.screening import Places, row_blocks
-from ngsi.matrix.prepare.types import ColumnTypes, unwarp
+from ngsi.matrix.prepare.types import DISCRETE, ColumnTypes, unwarp
 
 
 @dataclass
 class Prepared:
     """The matrix to model: ``(input[rows][:, columns] - centre) / scale``, after any logarithm or warp.
 
-    *Linear* units undo the warp and the row scales, and so differ from the input's only by a shift and a factor.
+    *Linear* units undo the warp and the row scales, and so differ from the input's only by a shift and a
+    factor.
     """
 
     values: Matrix
@@ -103,7 +105,19 @@ class Prepared:
             check_log_domain(values, Places(), zero_allowed=self.log_shift > 0, columns=self.columns)
         for choice in self.choices:
             choice.to_questions(values)
-        values = self.types.warp(values[:, self.columns])
+        values, types = values[:, self.columns], self.types
+        if types.declared.any():
+            check_declared(
+                values,
+                np.where(types.declared, types.kinds, -1),
+                Places(None, list(self.columns)),
+                types.levels,
+            )
+        if (own := types.are(*DISCRETE) | types.is_cut).any():
+            values[:, own] = np.clip(
+                values[:, own], *np.where(types.are(*DISCRETE)[:, None], types.limits, types.censored)[own].T
+            )
+        values = types.warp(values)
         if self.log_shift is not None:
             take_log(values, self.log_shift)
         return np.asarray((values - self.centre) / self.scale)

@@ -56,7 +56,8 @@ class Request:
 
 
 def prepare(values: Any, **options: Any) -> Prepared:
-    """Set aside what cannot be modelled, find the types, then centre and scale. The options are a ``Request``."""
+    """Set aside what cannot be modelled, find the types, then centre and scale. The options are a
+    ``Request``."""
     request = Request(**options)
     missing = request.missing
     _check_shape(values.shape[0], values.shape[1], "")
@@ -175,7 +176,8 @@ def _prepare_dense(work: Array, request: Request) -> Prepared:
     if not types.declared.any() and (found := find_row_scale(work)):
         prepared.row_scale = found
         notes.append(
-            f"Some rows are louder than others throughout, as in a multivariate t with {found.degrees[0]:.0f} "
+            "Some rows are louder than others throughout, as in a multivariate t with "
+            f"{found.degrees[0]:.0f} "
             "degrees of freedom, so each was given a scale of its own."
         )
     return prepared.divided()
@@ -187,7 +189,8 @@ def _choices(work: Array, free: Array, varying: Array, request: Request, notes: 
         free[group] = False
     found = dummy_groups(work, free)
     notes += [
-        f"Modelled {request.places.columns(group)} as one category, since they are 0/1 dummies of which no row has two."
+        f"Modelled {request.places.columns(group)} as one category, since they are 0/1 dummies of "
+        "which no row has two."
         for group in found
     ]
     groups = [group[varying[group]] for group in (*request.categories, *found)]
@@ -233,7 +236,8 @@ def _prepare_sparse(matrix: Sparse, request: Request) -> Prepared:
             raise InputError(f"The data has an infinite value at {place}.")
         if asks_counts:
             raise InputError(
-                f"The value {matrix.data[at]:g} at {place} contradicts the declared type: a count is a whole number from 0 up."
+                f"The value {matrix.data[at]:g} at {place} contradicts the declared type: a count is "
+                "a whole number from 0 up."
             )
         raise InputError(f"Cannot take the logarithm of {matrix.data[at]:g} at {place}.")
     notes: list[str] = []

@@ -141,6 +141,10 @@ class FactorRule(Rule):
     def start(self, growing: Growing, spectrum: Spectrum, by_column: bool) -> tuple[Prior, Array]:
         """A prior and first codes for the rows, or the columns, of a block."""
 
+    def fewer(self, prior: Prior, codes: Array, effects: Array) -> tuple[Prior, Array] | None:
+        """A start that is one smaller, if it has a likely one. ``effects`` are in units of the noise."""
+        return None
+
     def size_name(self, axis: str) -> str:
         return f"{axis}_{self.name}"
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 import numpy as np
+from scipy.spatial.distance import pdist
 
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.grammar.structure import G, Leaf, Product
@@ -40,6 +41,16 @@ class ClusterRule(GroupRule):
     ) -> tuple[Prior, Array]:
         memberships, supported = find_clusters(points, residual, growing.size_of(self))
         return OneHot.around(memberships, supported), memberships
+
+    def fewer(self, prior: Prior, codes: Array, effects: Array) -> tuple[Prior, Array] | None:
+        """Merge the pair that Ward's method would."""
+        if len(effects) < 3:
+            return None
+        counts, (first, second) = codes.sum(axis=0) + 1e-9, np.triu_indices(len(effects), 1)
+        pair = np.argmin(pdist(effects, "sqeuclidean") / (1 / counts[first] + 1 / counts[second]))
+        merged = np.delete(codes, second[pair], axis=1)
+        merged[:, first[pair]] += codes[:, second[pair]]
+        return OneHot.around(merged, not prior.weakness()), merged
 
     def blank(self, size: int) -> Prior:
         return OneHot(np.full(size, 1 / size))

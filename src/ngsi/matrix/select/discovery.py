@@ -99,7 +99,7 @@ def search(
                 should_stop=lambda: workers.out_of_time,
             )
             if not workers.stopped:
-                notes += check_margins(trials, steps is not None and bool(np.mean(steps > 0) > 0.5))
+                notes += check_margins(trials)
         except KeyboardInterrupt:
             workers.stopped = True
         picked = trials.pick()

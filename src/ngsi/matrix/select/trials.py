@@ -79,7 +79,8 @@ class Trials:
         total = self.gain(first, self.root)
         restarted = own.depth == other.depth and head(own) != head(other)
         refit = policy.REFIT_LUCK * len(first.scores) / (total.units * self.folds)
-        return max(refit, policy.RESTART_LUCK * total.value * restarted)
+        typed = self.workers.problem.folds.block.observation is not None
+        return max(refit, total.value * max(policy.RESTART_LUCK * restarted, policy.SITE_LUCK * typed))
 
     def run(self, trials: Sequence[Trial], to_the_end: bool = False) -> None:
         """Score a fold at a time, and give up on those that fall far behind."""
