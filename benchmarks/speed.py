@@ -22,8 +22,8 @@ from ngsi.matrix.rules.moves import is_redundant
 from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.select import discovery
 from ngsi.matrix.select.domain import MatrixDomain
+from ngsi.matrix.select.processes import end_processes
 from ngsi.matrix.select.trials import Trial
-from ngsi.matrix.select.workers import end_processes
 
 
 def timed(function, *arguments, clock=time.process_time, **options):
@@ -149,7 +149,7 @@ def against_one_core(_):
         for n_jobs in (1, 2) * 3:
             times.append(timed(ngsi.discover, values, n_jobs=n_jobs, clock=time.perf_counter, **options)[1])
             # Each run pays for starting its processes.
-            end_processes(n_jobs)
+            end_processes()
         one, two = np.median(np.reshape(times, (-1, 2)), axis=0)
         row(label, f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}")
 

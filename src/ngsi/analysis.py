@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ngsi.errors import InputError
+from ngsi.io.aside import aside_frame
 from ngsi.io.convert import as_table
 from ngsi.io.table import ColumnNames, Table, as_names
 from ngsi.limits import check_size
@@ -19,11 +21,13 @@ from ngsi.matrix.fit.whole import Fit, fit_whole
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.prepare.screening import Places
+from ngsi.matrix.prepare.sorting import names_are_ordered, why_sorted
 from ngsi.matrix.prepare.steps import prepare
 from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.select.discovery import Findings, compare
+from ngsi.matrix.select.processes import end_processes
 from ngsi.matrix.select.repeats import searches
-from ngsi.matrix.select.workers import end_processes, local_cores
+from ngsi.matrix.select.workers import local_cores
 from ngsi.options import Options, checked_sizes
 from ngsi.record.coding import Coding, column_of, plan
 from ngsi.record.record import Record
@@ -57,7 +61,9 @@ def analyse(
 
     picks: list[tuple[int, Structure]] = []
     if structure is None:
-        findings, seed, picks = _repeated_search(prepared, options, deadline, progress)
+        unordered = _unordered_axes(table, coding, prepared) if options.order == "auto" else {}
+        findings, seed, picks = _repeated_search(prepared, options, unordered, deadline, progress)
+        findings.notes += filter(None, unordered.values())
     else:
         seed, options.structure = options.seed, str(structure)
         options.sizes = checked_sizes(options.sizes, structure, prepared.values.shape)
@@ -127,8 +133,26 @@ def _sentinel_notes(table: Table, prepared: Prepared) -> list[str]:
     return [f"Took {prepared.missing:.15g} as missing, as asked: it fills {count:,} of the cells."]
 
 
+def _unordered_axes(table: Table, coding: Coding, prepared: Prepared) -> dict[str, str]:
+    """The axes whose order is no sign of dynamics, each with a note if it needs one."""
+    names, found = coding.modelled(table).column_labels, {}
+    if not names_are_ordered(names[prepared.columns], bool(prepared.types.are("ordinal", "category").all())):
+        found["column"] = ""
+    dated = isinstance(table.row_labels, pd.DatetimeIndex | pd.PeriodIndex)
+    if not dated and (how := why_sorted(prepared, names, aside_frame(table))):
+        found["row"] = (
+            f"The rows are {how}. That sorting explains their order, so no chain down the rows was tried. "
+            'If they are a series, pass order="rows" (--order rows).'
+        )
+    return found
+
+
 def _repeated_search(
-    prepared: Prepared, options: Options, deadline: float | None, progress: Progress | None
+    prepared: Prepared,
+    options: Options,
+    unordered: Collection[str],
+    deadline: float | None,
+    progress: Progress | None,
 ) -> tuple[Findings, int, list[tuple[int, Structure]]]:
     """The findings and seed of the first run that made the commonest pick, and every seed's pick."""
 
@@ -142,6 +166,7 @@ def _repeated_search(
         guider=options.guider,
         beam=options.beam,
         order=options.order,
+        unordered=set(unordered),
         deadline=deadline,
         steps=prepared.steps,
         observation=prepared.observation,
@@ -179,5 +204,5 @@ def _final_fit(prepared: Prepared, findings: Findings, seed: int, options: Optio
     try:
         return run(not findings.complete), True
     except KeyboardInterrupt:
-        end_processes(options.n_jobs)
+        end_processes()
         return run(True), False

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, overload
 
 import numpy as np
 
 from ngsi.analysis import analyse
 from ngsi.errors import InputError
-from ngsi.io.table import ColumnNames
+from ngsi.io.table import ColumnNames, as_names
 from ngsi.limits import check_size
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.grammar.structure import Structure
+from ngsi.matrix.observe.drawing import as_types
+from ngsi.matrix.prepare.types import TYPES
 from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.rules.simulation import Simulator
-from ngsi.options import number, whole_number
+from ngsi.options import number, one_of, whole_number
 from ngsi.record.file import read_model
 from ngsi.result import FilePath, Result
 
@@ -136,6 +138,7 @@ def simulate(
     size: int = ...,
     noise: float = ...,
     seed: int = ...,
+    types: str | Sequence[str] | Mapping[int, str] = ...,
     return_components: Literal[False] = ...,
 ) -> Array: ...
 @overload
@@ -146,6 +149,7 @@ def simulate(
     size: int = ...,
     noise: float = ...,
     seed: int = ...,
+    types: str | Sequence[str] | Mapping[int, str] = ...,
     return_components: Literal[True],
 ) -> tuple[Array, dict[str, Array]]: ...
 def simulate(
@@ -155,13 +159,16 @@ def simulate(
     size: int = 10,
     noise: float = 1.0,
     seed: int = 0,
+    types: str | Sequence[str] | Mapping[int, str] = "continuous",
     return_components: bool = False,
 ) -> Array | tuple[Array, dict[str, Array]]:
     """Draw a matrix from a structure: a signal of variance 1 plus Gaussian noise of variance ``noise``.
 
     ``size`` is every rank and number of clusters or features. ``G`` and ``s(...)`` have no noise term, and
     take none. With ``return_components``, returns the matrix and a dict of what was planted: "signal", and
-    where they exist "row_factors", "column_factors", "row_clusters", "row_features" and so on.
+    where they exist "row_factors", "column_factors", "row_clusters", "row_features" and so on. ``types`` is
+    one type, several that are dealt to the columns in turn, or ``{position: type}``; the signal is then
+    latent.
     """
     parsed = parse(structure)
     if np.ndim(shape) != 1 or len(shape) != 2:
@@ -172,5 +179,16 @@ def simulate(
     size = whole_number("size", size)
     check_size((max(rows, size), max(columns, size)), source="the simulation")
     simulator = Simulator(np.random.default_rng(whole_number("seed", seed, least=0)), size)
+    if isinstance(types, Mapping):
+        if stray := types.keys() - range(columns):
+            raise InputError(
+                f"types names the column {stray.pop()!r}, but they are numbered 0 to {columns - 1}."
+            )
+        types = [types.get(column, "continuous") for column in range(columns)]
+    kinds = as_names(types) or ["continuous"]
+    for kind in kinds:
+        one_of("A type", kind, TYPES)
     values = simulator.draw(parsed, (rows, columns), float(noise))
+    if set(kinds) != {"continuous"}:
+        values = as_types(values, [kinds[column % len(kinds)] for column in range(columns)], simulator.rng)
     return (values, simulator.planted(parsed)) if return_components else values

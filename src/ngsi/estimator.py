@@ -89,8 +89,7 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         try:
             self._fit_table(self._table_of(X))
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__ = before
             raise
         return self
 
@@ -205,7 +204,7 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def _validated(self, X: Any, **checks: Any) -> Any:
         if isinstance(X, np.ma.MaskedArray):
-            X = X.astype(float).filled(np.nan)
+            X = np.ma.filled(X.astype(float), np.nan)
         with _as_input_error():
             return validate_data(
                 self, X, dtype=float, accept_sparse="csr", ensure_all_finite="allow-nan", **checks

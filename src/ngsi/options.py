@@ -83,7 +83,7 @@ def _types(types: Any, log: bool) -> str | dict[str, str]:
     by_column = hasattr(types, "items")
     kinds = {str(name): kind for name, kind in types.items()} if by_column else {"": types}
     for kind in kinds.values():
-        one_of("A type", kind, ("auto", *TYPES))
+        one_of("Each of types", kind, ("auto", *TYPES))
         if log and kind not in ("auto", "continuous"):
             raise InputError(f"log=True models every column as continuous, so none can be of type {kind}.")
     return kinds if by_column else str(types)

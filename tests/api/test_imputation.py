@@ -6,9 +6,10 @@ from sklearn.linear_model import Ridge
 
 import ngsi
 from benchmarks import imputation as benchmark
-from ngsi.matrix.fit import imputation
+from ngsi.matrix.fit import imputation, predictors
 from ngsi.matrix.fit.whole import fit_whole
 from ngsi.matrix.grammar.structure import G
+from ngsi.matrix.prepare.steps import prepare
 
 
 def test_the_structure_alone_fills_its_own_kind_of_data():
@@ -33,25 +34,28 @@ def test_a_poor_structure_is_overruled_even_if_the_gaps_came_from_the_same_seed(
     truth = ngsi.simulate("GG+G", shape=(500, 50), size=2, noise=0.01, seed=1)
     given, hidden = benchmark.hide(truth, seed=0)
 
-    def no_structure(values):
-        return fit_whole(values, G).summary
+    prepared = prepare(given, scale="none")
 
-    guesses = imputation.fill(given, np.zeros(50), no_structure(given), no_structure, seed=0)
-    assert np.std(guesses.mean - truth[hidden]) < 0.15
+    def no_structure(more):
+        values = np.where(more, np.nan, prepared.values)
+        return imputation.from_structure(prepared, fit_whole(values, G).summary, np.isnan(values))
+
+    guesses = imputation.fill(prepared, prepared.values, no_structure(hidden), no_structure, seed=0)
+    assert np.std(prepared.to_units(guesses.mean, np.nonzero(hidden)[1]) - truth[hidden]) < 0.15
 
 
 def test_ratings_are_filled_within_their_scale():
     ratings = np.clip(np.rint(3 * ngsi.simulate("GG+G", shape=(100, 20), size=1, noise=0.05) + 3), 1, 5)
-    found = ngsi.fit(benchmark.hide(ratings, seed=0)[0], "GG+G", sizes=1)
+    found = ngsi.fit(benchmark.hide(ratings, seed=0)[0], "GG+G", sizes=1, types="continuous")
     assert found.reconstruct().max() > 5.2
     assert_allclose([found.impute().min(), found.impute().max()], [1, 5])
 
 
 def test_the_ridge_and_its_leave_one_out_error_match_scikit_learn(monkeypatch):
-    monkeypatch.setattr(imputation, "RIDGES", np.array([0.1]))
+    monkeypatch.setattr(predictors, "RIDGES", np.array([0.1]))
     rng = np.random.default_rng(0)
     inputs, outputs, queries = rng.normal(size=(20, 5)), rng.normal(size=20), rng.normal(size=(3, 5))
-    guess, error = imputation._ridge(inputs, outputs, queries, 0.0)
+    guess, error = predictors._ridge(inputs, outputs, queries, 0.0)
     assert_allclose(guess, Ridge(2.0).fit(inputs, outputs).predict(queries))
     left_out = [
         Ridge(2.0).fit(np.delete(inputs, i, 0), np.delete(outputs, i)).predict(inputs[[i]])[0]
@@ -71,7 +75,7 @@ def test_a_never_negative_column_gets_no_negative_fill_unless_it_has_few_values(
     given, hidden = benchmark.hide(np.c_[np.exp(truth[:, :6]), truth[:, 6:]], seed=0)
     given[np.argsort(truth[:, 11])[:-10], 11] = np.nan
     given[np.argsort(truth[:, :6], axis=0)[:3], range(6)] = np.nan
-    found = ngsi.fit(given, "GG+G", sizes=1)
+    found = ngsi.fit(given, "GG+G", sizes=1, types="continuous")
     filled = found.impute()
     assert found.reconstruct()[:, :6][np.isnan(given[:, :6])].min() < 0 and filled[:, :6].min() == 0
     assert filled[:, 6:11][hidden[:, 6:11]].min() < 0

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 
 from ngsi import InputError, simulate
+from ngsi.matrix.prepare.screening import Places
 from ngsi.matrix.prepare.steps import prepare
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -71,9 +72,9 @@ def test_explicit_scales():
 def test_constant_and_empty_lines_are_set_aside_and_named():
     data = low_rank()
     data[:, 2], data[:, 5], data[9] = 0.3, np.nan, np.nan
-    data[::2, 2] = 0.1 + 0.2
+    data[:8:2, 2] = 0.1 + 0.2
     before = data.copy()
-    prepared = prepare(data, column_labels=[f"c{i}" for i in range(40)])
+    prepared = prepare(data, places=Places(None, [f"c{i}" for i in range(40)]))
     assert_array_equal(data, before)
     assert_allclose(prepared.to_units(prepared.values), np.delete(np.delete(data, 9, 0), [2, 5], 1))
     assert has_note(prepared, "constant", "'c2'") and has_note(prepared, "empty column", "'c5'")
@@ -143,11 +144,9 @@ def test_a_sentinel_matches_in_single_precision():
     assert np.isnan(prepare(data, missing=-999.9).values[1, 1])
 
 
-def test_skew_suggests_a_log_which_round_trips():
+def test_a_log_round_trips():
     data = np.exp(low_rank())
     counts = np.floor(data)
-    assert has_note(prepare(data), "log=True") and has_note(prepare(counts), "log=True")
-    assert not has_note(prepare(data > 10), "log=True")
     assert_allclose(prepare(data, log=True).values, prepare(np.log(data)).values)
     prepared = prepare(counts, log=True, scale="global")
     assert_allclose(prepared.values, prepare(np.log1p(counts), scale="global").values)

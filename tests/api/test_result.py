@@ -191,10 +191,10 @@ def test_simulate_follows_its_definition():
     "option",
     [
         *({"depth": 0}, {"depth": 1.5}, {"seed": -1}, {"beam": 0}, {"guider": "nowhere"}, {"scale": "z"}),
-        *({"order": None}, {"time_limit": -1}, {"n_jobs": 0}, {"missing": "NA"}, {"log": "no"}),
-        *({"repeats": 0}, {"drop": "absent"}),
+        *({"order": None}, {"time_limit": -1}, {"n_jobs": 0}, {"missing": object()}, {"log": "no"}),
+        *({"repeats": 0}, {"drop": "absent"}, {"types": "words"}),
     ],
-    ids=str,
+    ids=lambda option: next(iter(option)),
 )
 def test_a_bad_option_is_named(planted, option):
     with pytest.raises(ngsi.InputError, match=next(iter(option))):

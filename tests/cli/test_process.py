@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import numpy as np
+import psutil
 import pytest
 
 import ngsi
@@ -44,3 +45,19 @@ def test_ctrl_c_prints_the_best_structure_so_far(tmp_path):
     assert process.returncode == 0 and "Traceback" not in errors
     found = json.loads(output)
     assert (found["structure"], found["complete"]) == ("GG+G", False)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGTERM")
+def test_workers_end_with_a_terminated_command(tmp_path):
+    np.save(tmp_path / "data.npy", ngsi.simulate("GG+G", shape=(80, 40), size=3))
+    command = [sys.executable, "-m", "ngsi", "discover", "data.npy", "--jobs", "2", "--repeats", "1000"]
+    with subprocess.Popen(command, cwd=tmp_path, text=True, stderr=subprocess.PIPE) as process:
+        try:
+            next(line for line in process.stderr if line.startswith("Search 5 of"))
+            assert len(psutil.Process(process.pid).children()) >= 2
+            process.terminate()
+            # The pipe closes only once every process that inherited it has ended.
+            errors = process.communicate(timeout=60)[1]
+        finally:
+            process.kill()
+    assert process.returncode != 0 and "Traceback" not in errors

@@ -100,7 +100,7 @@ def test_a_fit_that_does_not_converge_says_so(monkeypatch):
     values = with_gaps(Case("low rank", (60, 30), 4).draw(0), 0.4)
     assert "converged" not in " ".join(ngsi.fit(values, "GG+G").notes)
     swept = Factorisation.swept
-    monkeypatch.setattr(Factorisation, "swept", lambda model, most: replace(swept(model, 1), settled=False))
+    monkeypatch.setattr(Factorisation, "swept", lambda model, most: replace(swept(model, 1), movement=100.0))
     assert "not converged" in " ".join(ngsi.fit(values, "GG+G").notes)
 
 

@@ -1,11 +1,13 @@
 """The answer does not depend on where the fits run."""
 
 import os
+import time
 
 import joblib
 import numpy as np
 import psutil
 import pytest
+from joblib.externals.loky import get_reusable_executor
 
 from benchmarks.planted import Case
 from ngsi.matrix.algebra import stacks
@@ -47,6 +49,34 @@ def test_processes_give_the_same_answer_and_an_interrupt_ends_them(expected, mon
 
     assert not discovery.search(VALUES, n_jobs=2, progress=interrupt).complete
     assert not fitting_processes()
+
+
+def test_the_search_goes_on_when_a_process_is_killed(expected, monkeypatch):
+    monkeypatch.setattr(workers, "WORTH_PROCESSES", -1)
+    monkeypatch.setattr(workers, "WORTH_SENDING", 0)
+
+    def kill_one(message):
+        if "(" in message.replace("s(G)", "") and (running := fitting_processes()):
+            running[0].kill()
+            time.sleep(0.3)
+
+    found = discovery.search(VALUES, n_jobs=2, progress=kill_one)
+    assert outcome(found) == expected and "killed" in " ".join(found.notes)
+
+
+def test_a_stopped_search_leaves_the_callers_own_workers_alone(monkeypatch):
+    monkeypatch.setattr(workers, "WORTH_PROCESSES", -1)
+    monkeypatch.setattr(workers, "WORTH_SENDING", 0)
+
+    def interrupt(message):
+        if "(" in message.replace("s(G)", ""):
+            raise KeyboardInterrupt
+
+    with joblib.Parallel(n_jobs=2) as parallel:
+        parallel(joblib.delayed(abs)(x) for x in (-1, -2))
+        assert not discovery.search(VALUES, n_jobs=2, progress=interrupt).complete
+        assert parallel(joblib.delayed(abs)(x) for x in (-1, -2)) == [1, 2]
+    get_reusable_executor().shutdown(kill_workers=True)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

@@ -12,7 +12,18 @@ import click
 @click.option("--size", default=10, metavar="N", help="Every rank and number of clusters or features (10).")
 @click.option("--noise", default=1.0, metavar="VARIANCE", help="Against a signal of variance 1 (1).")
 @click.option("--seed", default=0, metavar="N", help="Random seed (0).")
-def command(structure: str, output: str, shape: tuple[int, int], size: int, noise: float, seed: int) -> None:
+@click.option(
+    "--types", multiple=True, metavar="TYPE", help="Such as count. Several are dealt to the columns in turn."
+)
+def command(
+    structure: str,
+    output: str,
+    shape: tuple[int, int],
+    size: int,
+    noise: float,
+    seed: int,
+    types: tuple[str, ...],
+) -> None:
     """Draw a matrix from a structure, such as "MG+G".
 
     OUT ends in .csv, .tsv, .txt, .npy, .xlsx or .parquet, and holds the numbers alone, with no labels.
@@ -23,5 +34,5 @@ def command(structure: str, output: str, shape: tuple[int, int], size: int, nois
     from ngsi.io.write import check_output, write_frame
 
     check_output(output)
-    values = simulate(structure, shape=shape, size=size, noise=noise, seed=seed)
+    values = simulate(structure, shape=shape, size=size, noise=noise, seed=seed, types=types)
     write_frame(pd.DataFrame(values, copy=False), output, header=False, index=False)

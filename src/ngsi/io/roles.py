@@ -66,6 +66,10 @@ def assign_roles(
         roles.notes.append(f"Dropped as asked: {listed(labels[sorted(dropped)])}.")
     if text:
         roles.notes.append(f"Set aside {counted(len(text), 'text or date column')}: {listed(labels[text])}.")
+    if words := [at for at in text if at in kept]:
+        roles.notes.append(
+            f"--keep applies to numbers alone. To model {listed(labels[words])}, use --categories."
+        )
     if identifiers:
         roles.notes.append(
             f"Set aside as an apparent ID or index column: {listed(labels[identifiers])}. "

@@ -7,6 +7,14 @@ from __future__ import annotations
 LEAST_ROW_SCALE = 0.17
 """The spread of the rows' log-scales from which they are divided out. It is a t with about 18 degrees."""
 
+ORDER_LEFT, MOST_ORDER_LEFT = 0.45, 0.2
+"""Sorting explains the order if it leaves at most this share, and this much, of the neighbours' correlation.
+Real records keep a little, from the batches in which they were made. A named group needs only the share."""
+
+BLOCKS_APART, ABRUPT = 1.3, 0.8
+"""Runs of rows are stored groups if their means lie this many standard deviations apart, and this share of
+the difference comes at once. A drift reaches about half."""
+
 # Sizes
 
 NOISE_EDGE = 2.5

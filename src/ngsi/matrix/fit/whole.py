@@ -30,6 +30,7 @@ from ngsi.matrix.rules.registry import has_factors, rule_at
 from ngsi.matrix.starts.spectrum import sweep_work
 
 POLISHING_SWEEPS = 60
+SITE_WORK = 3000
 POLISHING_WORK = 1e10
 """Where EM is slow to settle, as with gaps, the final fit sweeps on, for about this many multiplications."""
 
@@ -145,6 +146,7 @@ def _polished(model: Factorisation) -> Factorisation:
     if model.settled and (model.block.weights is None or isinstance(model, TypedFactorisation)):
         return model
     work = sweep_work(model.block.shape, model.codes.mean.shape[1])
+    work += SITE_WORK * model.block.values.size * isinstance(model, TypedFactorisation)
     return model.swept(int(np.clip(POLISHING_WORK / work, 1, POLISHING_SWEEPS)))
 
 

@@ -21,6 +21,10 @@ from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.outcome import Summary
 from ngsi.matrix.priors.base import Prior, under
 
+SETTLED_NOISE = 1.5e-3
+ROUGH = 6.0
+"""A final fit that still moves this many times more than a settled one is said not to have converged."""
+
 
 @dataclass(frozen=True)
 class Factorisation(Factors, Model):
@@ -28,7 +32,12 @@ class Factorisation(Factors, Model):
     noise_prior: NoisePrior
     regression: Regression
     visible: bool
-    settled: bool = False
+    movement: float = np.inf
+    """How much its last sweep changed it, against the change at which sweeping stops."""
+
+    @property
+    def settled(self) -> bool:
+        return self.movement < 1
 
     @classmethod
     def start(
@@ -60,8 +69,11 @@ class Factorisation(Factors, Model):
             left, codes = model.left.learn(model.row_evidence())
             before = model.noise
             model = self.start(self.block, left, model.right, codes, before, self.visible)
-            if np.abs(np.log(model.noise / before)).mean() < 1.5e-3:
-                return replace(model, settled=True)
+            model = replace(
+                model, movement=float(np.abs(np.log(model.noise / before)).mean()) / SETTLED_NOISE
+            )
+            if model.settled:
+                break
         return model
 
     def score_columns(self, block: Cells) -> Array:
@@ -82,7 +94,7 @@ class Factorisation(Factors, Model):
         return explained - 0.5 * block.spreads / noise + prior.log_factor(noise, freedom)
 
     def summary(self, structure: Structure) -> Summary:
-        summary = replace(self.presented(structure), converged=self.settled)
+        summary = replace(self.presented(structure), converged=self.movement < ROUGH)
         if self.block.weights is None:
             return summary
         return replace(summary, gap_variance=self.cell_variance(self.codes)[self.block.weights == 0])

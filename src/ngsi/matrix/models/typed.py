@@ -16,7 +16,7 @@ from ngsi.matrix.algebra.evidence import Evidence, Posterior
 from ngsi.matrix.algebra.noise import MAX_SHAPE, NoisePrior
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.model import Expectation
-from ngsi.matrix.models.factorisation import Factorisation
+from ngsi.matrix.models.factorisation import ROUGH, Factorisation
 from ngsi.matrix.models.factors import Factors
 from ngsi.matrix.models.regression import Regression
 from ngsi.matrix.observe.cells import Cells
@@ -116,9 +116,11 @@ class TypedFactorisation(Factorisation):
             variance = variances_along(codes.covariance, loadings.mean)
             variance += variances_along(loadings.covariance, codes.mean - codes.mean.mean(axis=0)).T
             sites = model.sites.moved(codes.mean @ loadings.mean.T + model.offsets, variance, "both")
-            model = self.around(sites, left, model.right, codes, self.visible)
-            if sites.movement < SETTLED:
-                return replace(model, settled=True)
+            model = replace(
+                self.around(sites, left, model.right, codes, self.visible), movement=sites.movement / SETTLED
+            )
+            if model.settled:
+                break
         return model
 
     def _rows(self, block: Cells) -> Rows:
@@ -164,7 +166,7 @@ class TypedFactorisation(Factorisation):
 
     def summary(self, structure: Structure) -> Summary:
         summary = typed_summary(
-            replace(self.presented(structure), converged=self.settled), self.sites.observation
+            replace(self.presented(structure), converged=self.movement < ROUGH), self.sites.observation
         )
         if (seen := self.sites.data.weights) is not None:
             summary.gap_variance = variances_along(self.codes.covariance, self.loadings.mean)[seen == 0]

@@ -24,7 +24,7 @@ JOINT_COLUMNS = 60
 class _Look(NamedTuple):
     """What the sorted values of each column show."""
 
-    count: Array
+    seen: Array
     distinct: Array
     low: Array
     high: Array
@@ -67,7 +67,7 @@ def find_types(values: Array, steps: Array, declared: Array, sticks: Array, shar
     look, types = _Look.of(ordered), ColumnTypes.continuous(values.shape[1])
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
     free = (declared < 0) & ~sticks
-    counts, scales = _discrete(look, steps, free & (look.count >= FEWEST_VALUES))
+    counts, scales = _discrete(look, steps, free & (look.seen >= FEWEST_VALUES))
     types.assign(scales & (not shares), "ordinal")
     types.assign(scales & (look.distinct == 2) & (not shares), "binary")
     types.assign(counts & (low >= 0), "count")
@@ -79,14 +79,12 @@ def find_types(values: Array, steps: Array, declared: Array, sticks: Array, shar
     for column in np.flatnonzero(
         (measured | types.are("positive")) & (np.maximum(look.at_low, look.at_high) > 4)
     ):
-        types.censored[column] = _piles(ordered[: look.count[column], column], low[column], high[column])
+        types.censored[column] = _piles(ordered[: look.seen[column], column], low[column], high[column])
     if shares and not types.are("count").any():
         types.assign(measured, "positive")
         types.power[types.are("positive")] = 0
     else:
-        _choose_powers(
-            types, sample, ordered, look, measured & (low >= 0) & (look.count >= 2 * FEWEST_VALUES)
-        )
+        _choose_powers(types, sample, ordered, look, measured & (low >= 0) & (look.seen >= 2 * FEWEST_VALUES))
     for column in np.flatnonzero(types.power == 0):
         types.least[column] = np.min(values[:, column], where=values[:, column] > 0, initial=np.inf) / 2
         if low[column] == 0:
@@ -101,7 +99,7 @@ def _discrete(look: _Look, steps: Array, free: Array) -> tuple[Array, Array]:
     """Which columns are counts, and which are short scales."""
     with np.errstate(over="ignore", invalid="ignore"):
         points = np.where(steps > 0, (look.high - look.low) / np.where(steps, steps, 1) + 0.5, np.inf)
-    tied = look.count >= 3 * look.distinct
+    tied = look.seen >= 3 * look.distinct
     short = (
         free
         & tied
@@ -118,7 +116,7 @@ def _discrete(look: _Look, steps: Array, free: Array) -> tuple[Array, Array]:
     # Counts thin out toward a top that differs by column. A scale has one top, which is well used.
     tops, uses = np.unique(look.high[graded], return_counts=True)
     sharing = graded & (look.high == tops[uses.argmax()])
-    top_share = look.at_high / look.count.clip(1)
+    top_share = look.at_high / look.seen.clip(1)
     if (
         uses.max() >= max(3, 0.6 * graded.sum())
         and np.median(look.at_high[sharing]) >= 3
@@ -127,7 +125,7 @@ def _discrete(look: _Look, steps: Array, free: Array) -> tuple[Array, Array]:
         scale = natural & (look.high <= tops[uses.argmax()])
         return np.zeros_like(free), short | (scale & tied & (points <= MOST_SHARED_LEVELS))
     # Many cells on a lowest value other than 0 are the end of a scale, or a floor.
-    starts_at_zero = (look.low == 0) | (~short & (look.at_low < np.maximum(0.1 * look.count, 3)))
+    starts_at_zero = (look.low == 0) | (~short & (look.at_low < np.maximum(0.1 * look.seen, 3)))
     spread_out = natural & starts_at_zero & (look.dispersion > 0.7)
     open_ended = spread_out & graded & (look.skew > 0.1) & ((top_share < 0.025) | (look.at_high < 3))
     enough = max(FEWEST_COUNTS, 0.8 * free.sum())
@@ -135,6 +133,8 @@ def _discrete(look: _Look, steps: Array, free: Array) -> tuple[Array, Array]:
         spread_out.sum() >= enough
         and open_ended.sum() >= 0.25 * spread_out.sum()
         and np.median(look.skew[spread_out]) > 0.3
+        # Ages and blood pressures are whole numbers too, but stay far from 0.
+        and np.median((look.low / look.mean.clip(1e-9))[spread_out]) < 0.33
     ):
         counts = natural & ((look.low == 0) | ~short)
     else:
@@ -164,7 +164,7 @@ def _choose_powers(types: ColumnTypes, sample: Array, ordered: Array, look: _Loo
     columns = np.flatnonzero(free | asked)
     if not len(columns):
         return
-    count = look.count[columns]
+    count = look.seen[columns]
     start = look.at_low[columns] * np.isfinite(types.censored[columns, 0]) / count
     end = 1 - look.at_high[columns] * np.isfinite(types.censored[columns, 1]) / count
     # Quantiles short of the very ends, so that one wild cell asks for no logarithm.
@@ -208,7 +208,7 @@ def _joint_fit(sample: Array, powers: Array) -> float:
 
 def _set_levels(types: ColumnTypes, values: Array) -> None:
     found = {}
-    for column in np.flatnonzero(types.are("binary", "ordinal", "category")):
+    for column in map(int, np.flatnonzero(types.are("binary", "ordinal", "category"))):
         levels = np.unique(values[:, column])
         found[column] = np.array([0.0, 1.0]) if types.are("category")[column] else levels[~np.isnan(levels)]
         if len(found[column]) > MOST_DECLARED_LEVELS:  # the sample missed most of its values
@@ -222,7 +222,7 @@ def _set_levels(types: ColumnTypes, values: Array) -> None:
 
 
 def _limits(types: ColumnTypes, look: _Look, low: Array, high: Array) -> Array:
-    never_negative = (low >= 0) & ((look.count >= 20) | (low >= 0).all())
+    never_negative = (low >= 0) & ((look.seen >= 20) | (low >= 0).all())
     floor = np.where(never_negative, 0, -np.inf)
     # Marks and percentages end at a round number, whether or not many cells reach it.
     ceiling = np.where(never_negative & np.isin(high, (1, 10, 20, 100)) & ~types.are("count"), high, np.inf)
@@ -253,6 +253,7 @@ def check_declared(values: Array, declared: Array, places: Places, levels: Array
         if wrong.any():
             row = int(wrong.argmax())
             raise InputError(
-                f"The value {cells[row]:.15g} at {places.cell(row, column)} contradicts the declared type: "
+                f"The value {cells[row]:.15g} at {places.cell(row, int(column))} contradicts the "
+                "declared type: "
                 f"a column of type {kind} {reason}. If it stands for a gap, name it with the missing option."
             )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from ngsi.matrix.algebra.arrays import Array, Matrix, dense, evenly
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.observe.continuous import Censored, Continuous
 from ngsi.matrix.observe.counts import NegativeBinomial
+from ngsi.matrix.observe.likelihood import Likelihood
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.observe.probit import Probit
 from ngsi.matrix.observe.sites import FREE_EXPOSURE, without_structure
@@ -35,7 +37,7 @@ def marginal_fit(
     probit = types.are("binary", "ordinal", "category")
     two = types.levels[:, 1] == types.levels[:, -1]
     measured = ~types.are(*DISCRETE)
-    groups = [
+    groups: list[tuple[Array, Callable[[Array], Likelihood]]] = [
         (probit & two, lambda own: Probit.of(sample[:, own], types.levels[own, :2])),
         (probit & ~two, lambda own: Probit.of(sample[:, own], types.levels[own])),
         (counts, lambda own: NegativeBinomial(0.5 * ones[own])),

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import gammaln, logsumexp, polygamma
+from scipy.special import chdtrc, gammaln, logsumexp, polygamma
 
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, dot_rows
@@ -81,7 +81,15 @@ def find_row_scale(matrix: Array) -> RowScale | None:
         degrees = DEGREES[np.abs(polygamma(1, DEGREES / 2) / 4 - variance).argmin()]
         found = RowScale(directions, noise_std, np.array([degrees]))
         scale = found.of(sample)
-    return found
+    return None if _is_skewed(np.nan_to_num(sample) / noise_std / scale[:, None] @ directions) else found
+
+
+def _is_skewed(codes: Array) -> bool:
+    """Mardia's test. Outlying groups swell too, but each in a direction of its own."""
+    white = sphere(codes, min(codes.shape[1], 8))
+    size = white.shape[1]
+    skew = (np.einsum("ia,ib,ic->abc", white, white, white) ** 2).sum() / len(white) / 6
+    return bool(chdtrc(size * (size + 1) * (size + 2) / 6, skew) < 1e-4)
 
 
 def _shared_scale(white: Array, seen: Array, directions: Array) -> float:

@@ -148,10 +148,11 @@ def sentinel_notes(matrix: Array, low: Array, high: Array) -> list[str]:
         if not _is_round(value):
             continue
         sample = some_rows[:, np.flatnonzero((low == value) | (high == value))[:BLOCK_COLUMNS]]
-        hits = sample == value
+        codes = _family(value, sample)
+        hits = np.isin(sample, codes)
         rest = np.where(hits, np.nan, sample)
         rest_low, rest_high = np.fmin.reduce(rest), np.fmax.reduce(rest)
-        gap, span = np.maximum(rest_low - value, value - rest_high), rest_high - rest_low
+        gap, span = np.maximum(rest_low - max(codes), min(codes) - rest_high), rest_high - rest_low
         if value not in SENTINELS:
             apart, needed = gap / 3 > span, 5.0
         elif abs(value) < 99:
@@ -161,11 +162,29 @@ def sentinel_notes(matrix: Array, low: Array, high: Array) -> list[str]:
         # Noise-free groups also repeat their extremes, but a code for missing is seldom the commonest value.
         count = hits[:, apart & (span > 0) & (hits.mean(axis=0) < 0.7)].sum()
         if count >= needed and 2 * count > hits.sum():
-            notes.append(
-                f"The value {value:.15g} lies far from the rest and may be a sentinel for missing. "
-                f"If so, pass missing={value:.15g} (--missing={value:.15g})."
-            )
+            notes.append(_sentinel_note([f"{code:.15g}" for code in codes]))
     return notes
+
+
+def _family(value: float, sample: Array) -> list[float]:
+    """Surveys use several codes side by side, such as 98 and 99, 77 and 99, or -8 and -9."""
+    if value not in SENTINELS or value % 1 or -9 < value < 99:
+        return [value]
+    kin = {*(value - np.sign(value) * np.arange(4)), *(value / 9 * np.arange(6, 9) if value % 9 == 0 else ())}
+    return sorted(float(code) for code in kin if code == value or (sample == code).any())
+
+
+def _sentinel_note(codes: list[str]) -> str:
+    flags = " ".join(f"--missing={code}" for code in codes)
+    if len(codes) == 1:
+        return (
+            f"The value {codes[0]} lies far from the rest and may be a sentinel for missing. If "
+            f"so, pass missing={codes[0]} ({flags})."
+        )
+    return (
+        f"The values {' and '.join(codes)} lie far from the rest and may be sentinels, codes for "
+        f"missing. If so, pass missing=[{', '.join(codes)}] ({flags})."
+    )
 
 
 def _is_round(value: float) -> bool:

@@ -53,7 +53,7 @@ class ColumnTypes:
 
     @property
     def is_cut(self) -> Array:
-        return np.isfinite(self.censored).any(axis=1)
+        return np.isfinite(self.censored[:, 0]) | np.isfinite(self.censored[:, 1])
 
     @property
     def warped(self) -> Array:

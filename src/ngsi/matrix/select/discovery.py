@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -25,6 +25,7 @@ from ngsi.matrix.rules.registry import PRODUCTIONS, ordered_axes
 from ngsi.matrix.select.domain import MatrixDomain
 from ngsi.matrix.select.folds import Folds
 from ngsi.matrix.select.margins import check_margins
+from ngsi.matrix.select.processes import LOST_WORKER
 from ngsi.matrix.select.tasks import Problem
 from ngsi.matrix.select.trials import Trial, Trials
 from ngsi.matrix.select.workers import Workers, local_cores
@@ -70,6 +71,7 @@ def search(
     guider: str | os.PathLike[str] | MatrixGuider | None = "default",
     beam: int | None = None,
     order: str = "auto",
+    unordered: Collection[str] = (),
     deadline: float | None = None,
     n_jobs: int | None = None,
     steps: Array | None = None,
@@ -79,7 +81,7 @@ def search(
     """Grow structures from ``G`` until none is clearly better, the deadline passes or Ctrl-C is pressed."""
     if isinstance(guider, str | os.PathLike):
         guider = load_guider(guider)
-    notes, chains = [], ORDERS[order]
+    notes, chains = [], ORDERS[order] - set(unordered)
     if chains and not isinstance(values, np.ndarray):
         chains = set()
         notes.append("Chains were not tried, because smoothing would make this sparse matrix dense.")
@@ -110,6 +112,7 @@ def search(
                 'order="none" (--order none) asks what else the table holds.'
                 for axis in sorted(ordered_axes(picked.structure) - {"hidden"})
             ]
+        notes += [LOST_WORKER] * workers.lost_one
         if workers.stopped:
             notes.append("The search was stopped early, so this is the best structure so far.")
         return Findings(trials.candidates(picked), picked.structure, notes, not workers.stopped)

@@ -14,6 +14,7 @@ from ngsi.matrix.algebra.arrays import Matrix
 from ngsi.matrix.observe.sample import SAMPLE_CELLS
 from ngsi.matrix.select import workers
 from ngsi.matrix.select.discovery import Findings, search
+from ngsi.matrix.select.processes import LOST_WORKER, end_processes, in_parallel, uses_local_processes
 
 
 def searches(
@@ -27,8 +28,9 @@ def searches(
 
     A short search has too few fits to share out, so whole searches go to this machine's processes.
     """
-    sendable = workers.uses_local_processes() and math.prod(values.shape) <= SAMPLE_CELLS
+    sendable = uses_local_processes() and math.prod(values.shape) <= SAMPLE_CELLS
     found: list[Findings] = []
+    losses: list[str] = []
     started = time.perf_counter()
 
     def goes_on() -> bool:
@@ -49,7 +51,7 @@ def searches(
             found.append(search(values, seed=seeds[len(found)], n_jobs=n_jobs, progress=progress, **options))
         if goes_on():
             calls = [delayed(search)(values, seed=seed, n_jobs=1, **options) for seed in seeds[len(found) :]]
-            with workers.in_parallel(calls, n_jobs) as answers:
+            with in_parallel(calls, n_jobs, lambda: losses.append(LOST_WORKER)) as answers:
                 while goes_on():
                     announce()
                     found.append(next(answers))
@@ -58,5 +60,5 @@ def searches(
             raise
         found.append(replace(found[-1], complete=False))
     if not found[-1].complete:
-        workers.end_processes(n_jobs)
-    return found
+        end_processes()
+    return [replace(findings, notes=[*findings.notes, *losses]) for findings in found]

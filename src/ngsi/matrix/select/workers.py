@@ -5,19 +5,18 @@ from __future__ import annotations
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
 from functools import cache
-from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
-from joblib import Parallel, cpu_count, delayed, effective_n_jobs
+from joblib import cpu_count, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 
 from ngsi.matrix.algebra.stacks import one_thread, threads
 from ngsi.matrix.fit.engine import Parts
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.rules.moves import complexity
+from ngsi.matrix.select.processes import end_processes, in_parallel
 from ngsi.matrix.select.tasks import Problem
 
 Answer = TypeVar("Answer")
@@ -29,33 +28,6 @@ WORTH_PROCESSES = 1.5
 
 WORTH_SENDING = 0.015
 """The mean seconds a task must take to be worth its journey."""
-
-
-def uses_local_processes() -> bool:
-    return type(get_active_backend()[0]).__name__ == "LokyBackend"
-
-
-def end_processes(n_jobs: int | None) -> None:
-    """Joblib keeps its processes for the next call, which a stopped search must not leave behind."""
-    if uses_local_processes() and effective_n_jobs(n_jobs) > 1:
-        from joblib.externals.loky import get_reusable_executor
-
-        get_reusable_executor(reuse=True).shutdown(wait=True, kill_workers=True)
-
-
-@contextmanager
-def in_parallel(calls: Sequence[Any], n_jobs: int | None) -> Iterator[Iterator[Any]]:
-    """The answers in order. Calls that are still running when the block ends are cancelled."""
-    if not get_active_backend()[0].supports_return_generator:
-        # A few at a time, so that the caller can still stop early.
-        step = 4 * effective_n_jobs(n_jobs)
-        batches = (Parallel(n_jobs=n_jobs)(calls[at : at + step]) for at in range(0, len(calls), step))
-        yield chain.from_iterable(batches)
-        return
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", message=".*tasks.*(not used|cancelled)|Sending large graph")
-        with closing(Parallel(n_jobs=n_jobs, return_as="generator", batch_size=1)(calls)) as answers:
-            yield answers
 
 
 @cache
@@ -95,7 +67,7 @@ class Workers:
         self.problem, self.deadline = problem, deadline
         self._client = getattr(get_active_backend()[0], "client", None)
         self.n_jobs = -1 if self._client is not None and n_jobs in (None, 1) else n_jobs
-        self.stopped = False
+        self.stopped = self.lost_one = False
         self.tasks_ahead = 0
         """How many tasks later calls are sure to bring."""
         self._sent: Any = None
@@ -157,13 +129,16 @@ class Workers:
         calls = [
             delayed(_run_there)(function, self._sent, task, self._known(*task), *arguments) for task in tasks
         ]
-        with in_parallel(calls, self.n_jobs) as answers:
+        with in_parallel(calls, self.n_jobs, self._go_on_alone) as answers:
             for done, (task, answer, made, seconds) in enumerate(answers, 1):
                 self.problem.engine(task[1])[0].adopt(made)
                 self._note(seconds)
                 yield task, answer
                 if done < len(tasks) and self.out_of_time:
                     return
+
+    def _go_on_alone(self) -> None:
+        self.lost_one, self.n_jobs = True, 1
 
     def _known(self, structure: Structure, index: int) -> Parts:
         parts = self.problem.engine(index)[0].parts_of(structure)
@@ -180,5 +155,5 @@ class Workers:
     def close(self) -> None:
         self.problem.forget()
         if self.stopped and self._sent is not None:
-            end_processes(self.n_jobs)
+            end_processes()
         self._sent = None
