@@ -1,6 +1,7 @@
 """Imputation against scikit-learn's imputers, and the coverage of the 90% intervals.
 
-Each table is z-scored, a random tenth of its observed cells is hidden, and the RMSE is taken on those.
+A random tenth of the observed cells is hidden, and the RMSE is taken on those, in standard deviations of
+each column. The peers get z-scores, and ngsi gets the table as it is.
 Run ``python -m benchmarks.imputation --data DIR``; without ``--data`` only scikit-learn's tables are used.
 """
 
@@ -10,8 +11,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from joblib import Memory
 from scipy import stats
 from sklearn import datasets
+from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer
@@ -19,6 +22,14 @@ from sklearn.impute import IterativeImputer, KNNImputer
 import ngsi
 
 HIDDEN_SHARE = 0.1
+FURTHER = [
+    *(
+        f"groups/{name}.csv"
+        for name in ("banknote", "coffee", "dermatology", "ecoli", "heart", "segments", "thyroid", "zoo")
+    ),
+    *("counts/mites.csv", "scales/ability.csv", "scales/nine_tests.csv"),
+    *(f"series/{name}.csv" for name in ("occupancy", "rail_stations", "us_macro")),
+]
 
 
 def tables(folder: Path | None) -> dict[str, Callable[[], np.ndarray]]:
@@ -37,6 +48,8 @@ def tables(folder: Path | None) -> dict[str, Callable[[], np.ndarray]]:
         "golub_log": lambda: np.log(read("golub/ALL_AML_data.txt").iloc[::5]),
         "pbmc_log": lambda: np.log1p(read("pbmc/counts.mtx").T),
     }
+    for name in FURTHER:
+        from_files[Path(name).stem] = lambda name=name: read(name).drop(columns="truth", errors="ignore")
     bundled = {
         "iris": lambda: datasets.load_iris().data,
         "wine": lambda: datasets.load_wine().data,
@@ -47,10 +60,13 @@ def tables(folder: Path | None) -> dict[str, Callable[[], np.ndarray]]:
     return from_files | bundled if folder else bundled
 
 
-def standardised(table) -> np.ndarray:
+def usable(table) -> np.ndarray:
     values = np.asarray(table, dtype=float)
     values = values[~np.isnan(values).all(axis=1)]
-    values = values[:, np.fmax.reduce(values) > np.fmin.reduce(values)]
+    return values[:, np.fmax.reduce(values) > np.fmin.reduce(values)]
+
+
+def standardised(values: np.ndarray) -> np.ndarray:
     return (values - np.nanmean(values, axis=0)) / np.nanstd(values, axis=0)
 
 
@@ -63,7 +79,7 @@ def hide(truth: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def rmse(filled: np.ndarray, truth: np.ndarray, hidden: np.ndarray) -> float:
-    return float(np.sqrt(np.mean((filled - truth)[hidden] ** 2)))
+    return float(np.sqrt(np.mean(((filled - truth) / np.nanstd(truth, axis=0))[hidden] ** 2)))
 
 
 def baselines(truth: np.ndarray, seed: int) -> tuple[float, float]:
@@ -85,36 +101,49 @@ def ours(truth: np.ndarray, seed: int) -> tuple[str, float, float, float]:
     return str(found.structure), rmse(filled, truth, hidden), alone, float(covered[hidden].mean())
 
 
+def forest_error(truth: np.ndarray, seed: int) -> float:
+    given, hidden = hide(truth, seed)
+    forest = IterativeImputer(ExtraTreesRegressor(50, random_state=seed), max_iter=4, random_state=seed)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        return rmse(forest.fit_transform(given), truth, hidden)
+
+
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="the folder of real matrices")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", nargs="+", metavar="TABLE")
+    parser.add_argument(
+        "--forest", action="store_true", help="the tables of up to 60 columns, against a forest"
+    )
+    parser.add_argument("--rows", type=int, help="use only the first rows of each table")
+    parser.add_argument("--cache", help="a folder in which to keep the peers' errors")
     options = parser.parse_args(arguments)
-    available = tables(options.data)
+    available, memory = tables(options.data), Memory(options.cache, verbose=0)
     if unknown := set(options.only or ()) - set(available):
         parser.error(f"no table {', '.join(sorted(unknown))}; choose from {', '.join(available)}")
 
-    print(
-        "| Table | Shape | Pick | KNN | Iterative | Pick alone | `impute()` | Ratio | Coverage |\n"
-        + "|---" * 9
-        + "|"
-    )
+    print("| Table | Shape | Pick | Peer | Pick alone | `impute()` | Ratio | Coverage |\n" + "|---" * 8 + "|")
     ratios, coverages = [], []
     for name in options.only or available:
-        truth = standardised(available[name]())
-        knn, iterative = baselines(truth, options.seed)
+        truth = usable(available[name]()[: options.rows])
+        if options.forest and truth.shape[1] > 60:
+            continue
+        peer = np.min(
+            memory.cache(forest_error if options.forest else baselines)(standardised(truth), options.seed)
+        )
         structure, error, alone, coverage = ours(truth, options.seed)
-        ratios.append(error / min(knn, iterative))
+        ratios.append(error / peer)
         coverages.append(coverage)
         print(
-            f"| {name} | {truth.shape[0]} × {truth.shape[1]} | `{structure}` | {knn:.3f} | {iterative:.3f} "
+            f"| {name} | {truth.shape[0]} × {truth.shape[1]} | `{structure}` | {peer:.3f} "
             f"| {alone:.3f} | {error:.3f} | {ratios[-1]:.2f} | {coverage:.0%} |",
             flush=True,
         )
     print(
-        f"\nRatio: median {np.median(ratios):.2f}, geometric mean {stats.gmean(ratios):.2f}, "
-        f"worst {max(ratios):.2f}. Coverage: mean {np.mean(coverages):.0%}, least {min(coverages):.0%}."
+        f"\nRatio: geometric mean {stats.gmean(ratios):.2f}, worst {max(ratios):.2f}. "
+        f"Coverage: mean {np.mean(coverages):.1%}, from {min(coverages):.0%} to {max(coverages):.0%}."
     )
 
 

@@ -149,7 +149,10 @@ def test_a_log_round_trips():
     counts = np.floor(data)
     assert_allclose(prepare(data, log=True).values, prepare(np.log(data)).values)
     prepared = prepare(counts, log=True, scale="global")
-    assert_allclose(prepared.values, prepare(np.log1p(counts), scale="global").values)
+    assert_allclose(
+        prepared.values,
+        prepare(np.log1p(counts), scale="global", declared=dict.fromkeys(range(40), "continuous")).values,
+    )
     assert_allclose(prepared.to_units(prepared.values), counts, atol=1e-9)
 
 

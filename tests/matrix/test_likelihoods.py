@@ -75,7 +75,7 @@ def test_moments_and_quantiles_match_the_draws(case):
     mean, variance = likelihood.moments(np.array([[0.3]]), np.array([[0.36]]))
     assert abs(values.mean() - mean.item()) < 5 * stats.sem(values)[0]
     squares = (values - mean) ** 2
-    assert abs(squares.mean() - variance.item()) < 5 * stats.sem(squares)[0]
+    assert abs(squares.mean() - variance.item()) < 5 * stats.sem(squares)[0] + 1e-12
     scores = likelihood.quantiles(values, latent, np.random.default_rng(1).random(values.shape))
     assert stats.kstest(scores.ravel(), "norm").pvalue > 1e-3
 
