@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 from scipy import sparse
+from sklearn.decomposition import TruncatedSVD
+from sklearn.metrics import adjusted_rand_score
 
 import ngsi
 from benchmarks.accuracy import row
@@ -35,6 +37,29 @@ def sparse_clusters(rows, columns, stored, rng):
     indices = np.where(rng.random((rows, stored)) < 0.5, favoured, rng.integers(columns, size=(rows, stored)))
     places = np.repeat(np.arange(rows), stored), indices.ravel()
     return sparse.csr_array((np.ones(rows * stored), places), shape=(rows, columns))
+
+
+def sparse_counts(seed, rows=50_000, columns=4000):
+    """Overdispersed counts of 8 clusters, at about 250 a row and unequal depths."""
+    rng = np.random.default_rng(seed)
+    labels, depths = rng.integers(8, size=rows), rng.lognormal(np.log(220), 0.5, rows)
+    rates = np.exp(rng.normal(0, 1.2, columns) + rng.normal(0, 0.7, (8, columns)))
+    parts = []
+    for some in np.array_split(np.arange(rows), 50):
+        means = (rates / rates.sum(axis=1, keepdims=True))[labels[some]] * depths[some, None]
+        parts.append(sparse.csr_array(rng.poisson(means * rng.gamma(5, 0.2, means.shape)), dtype=float))
+    return sparse.vstack(parts, format="csr"), labels
+
+
+def counts(options):
+    values, labels = sparse_counts(options.seed)
+    svd = timed(TruncatedSVD(50).fit_transform, values)[1]
+    found, seconds = timed(ngsi.discover, values)
+    row("counts", found.structure, found.sizes, f"ARI {adjusted_rand_score(labels, found.clusters()):.3f}")
+    row("", f"{seconds:.1f} s", f"{seconds / svd:.1f} x TruncatedSVD(50)", measure(values)[-1])
+    rng = np.random.default_rng(options.seed)
+    noise = sparse.csr_array((rng.normal(size=300_000), rng.integers(100_000, size=(2, 300_000))))
+    row("scattered noise", ngsi.discover(noise).structure)
 
 
 def chain_of_factors(rows, columns):
@@ -86,8 +111,9 @@ def growth(options):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["large", "growth"])
+    parser.add_argument("part", choices=["large", "growth", "counts"])
+    parser.add_argument("--seed", type=int, default=7000)
     parser.add_argument("--plot", type=Path, default=Path("docs/images/scale.png"))
     arguments = parser.parse_args()
     ngsi.discover(draw("clustering", 0))
-    {"large": large, "growth": growth}[arguments.part](arguments)
+    {"large": large, "growth": growth, "counts": counts}[arguments.part](arguments)

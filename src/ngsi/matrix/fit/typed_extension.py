@@ -6,44 +6,73 @@ from dataclasses import replace
 
 import numpy as np
 
-from ngsi.matrix.algebra.arrays import Array, variances_along
+from ngsi.matrix.algebra.arrays import Array, dense, variances_along
 from ngsi.matrix.fit.extension import gathered, kept, widened
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.models.tiles import SHORTEST_RUN, GapValues, Tiles, cut
 from ngsi.matrix.models.typed import TypedFactorisation, typed_columns, typed_rows
+from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.rules.registry import ordered_axes
 
 TILE_CELLS = 120_000
 """A site needs a dozen arrays of this size, which should stay in the processor's cache."""
 ROUNDS = 3
+VISITED_CELLS = 75_000_000
+"""A likelihood must visit a sparse matrix's zeros too, so past this many, rows go by the fullest columns."""
 
 
 def extend_typed(
     model: TypedFactorisation, structure: Structure, tiles: Tiles
 ) -> tuple[TypedFactorisation, Array | None]:
     """The factors of the whole matrix, and the variance of each gap's signal."""
-    ordered = ordered_axes(structure)
-    if model.block.shape[1] < len(tiles.columns):
-        model = _all_columns(model, tiles, "column" in ordered)
-    gaps = GapValues(tiles) if tiles.gaps_by_row.any() else None
-    runs = cut(tiles.rows, max(TILE_CELLS // len(tiles.columns), SHORTEST_RUN if "row" in ordered else 8))
-    found, exposures, fitted = [], [], model.sites.observation
+    ordered, sampled = ordered_axes(structure), model.block.columns
+    # The sampled columns bring each row near its answer, so that one visit to the rest is enough.
+    rows, gaps = _all_rows(model, tiles, sampled, "row" in ordered, None)
+    if len(sampled) == len(tiles.columns):
+        return rows, gaps
+    whole = _all_columns(model, tiles, "column" in ordered)
+    most = len(tiles.columns) if tiles.dense else max(VISITED_CELLS // len(tiles.rows), len(sampled))
+    fullest = np.sort(np.argsort(-whole.offsets, kind="stable")[:most])
+    rows, gaps = _all_rows(_in_columns(whole, fullest), tiles, fullest, "row" in ordered, rows)
+    sites = replace(whole.sites, observation=whole.sites.observation.for_rows(rows.sites.observation))
+    return replace(whole, codes=rows.codes, sites=sites), gaps
+
+
+def _in_columns(model: TypedFactorisation, columns: Array) -> TypedFactorisation:
+    sites = replace(model.sites, observation=model.sites.observation.take(slice(None), columns))
+    ones = np.ones(len(columns))
+    return replace(
+        model,
+        loadings=model.loadings.take(columns),
+        offsets=model.offsets[columns],
+        noise=ones,
+        predictive_noise=ones,
+        sites=sites,
+    )
+
+
+def _all_rows(
+    model: TypedFactorisation, tiles: Tiles, columns: Array, ordered: bool, near: TypedFactorisation | None
+) -> tuple[TypedFactorisation, Array | None]:
+    assert tiles.observation is not None
+    gaps = GapValues(tiles) if len(columns) == len(tiles.columns) and tiles.gaps_by_row.any() else None
+    runs = cut(tiles.rows, max(TILE_CELLS // len(columns), SHORTEST_RUN if ordered else 8))
+    fitted = model.sites.observation.for_rows(tiles.observation if near is None else near.sites.observation)
+    found, exposures = [], []
     for run in runs:
-        rows = widened(run, len(tiles.rows), "row" in ordered)
-        data, own = tiles.block(rows, tiles.columns), np.searchsorted(rows, run)
-        assert data.observation is not None
+        rows = widened(run, len(tiles.rows), ordered)
+        own, start = np.searchsorted(rows, run), None if near is None else near.codes.take(rows)
+        data = replace(Cells.of(dense(tiles.cells(rows, columns))), rows=rows)
         sites, _, codes = typed_rows(
-            model, data, fitted.for_rows(data.observation), model.left.fitted, ROUNDS
+            model, data, fitted.in_rows(rows), model.left.fitted, 1 if start else ROUNDS, start
         )
         codes = codes.take(own)
         if gaps is not None and data.weights is not None:
             gaps.put(run, data.weights[own] == 0, variances_along(codes.covariance, model.loadings.mean))
         found.append(kept(codes, False))
         exposures.append(sites.observation.exposure[own])
-    assert tiles.observation is not None
-    fitted = replace(fitted, design=tiles.observation.design, exposure=np.concatenate(exposures))
-    whole = replace(model, codes=gathered(found, runs), sites=replace(model.sites, observation=fitted))
-    return whole, None if gaps is None else gaps.values
+    sites = replace(model.sites, observation=replace(fitted, exposure=np.concatenate(exposures)))
+    return replace(model, codes=gathered(found, runs), sites=sites), None if gaps is None else gaps.values
 
 
 def _all_columns(model: TypedFactorisation, tiles: Tiles, ordered: bool) -> TypedFactorisation:

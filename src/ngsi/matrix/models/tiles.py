@@ -40,6 +40,8 @@ class Tiles:
     def cells(self, rows: Array, columns: Array) -> Array:
         if len(columns) == len(self.columns):
             return self.values[as_slice(rows)]
+        if not self.dense:
+            return self.values[as_slice(rows)][:, as_slice(columns)]
         if isinstance(as_slice(rows), slice) or isinstance(as_slice(columns), slice):
             return self.values[as_slice(rows), as_slice(columns)]
         return self.values[np.ix_(rows, columns)]

@@ -47,10 +47,13 @@ def typed_rows(
     observation: Observation,
     infer: Callable[[Evidence], Posterior],
     rounds: int = MOST_ROUNDS,
+    near: Posterior | None = None,
 ) -> Rows:
-    """The codes of rows, by sites that start from the prior's moments."""
+    """The codes of rows, by sites that start from an earlier posterior, or else from the prior."""
     (mean, covariance), loadings = factors.left.moments(), factors.loadings.mean
     start = loadings @ mean + factors.offsets, dot_rows(loadings @ covariance, loadings)
+    if near is not None:
+        start = near.mean @ loadings.T + factors.offsets, variances_along(near.covariance, loadings)
     sites = Sites.of(data, observation, *start, "rows")
     for done in range(1, rounds + 1):
         evidence = factors.evidence(sites.cells)

@@ -54,6 +54,9 @@ class Observation:
         """These columns, in the other's rows."""
         return replace(self, design=other.design, exposure=other.exposure)
 
+    def in_rows(self, rows: Array | slice) -> Observation:
+        return replace(self, design=self.design[rows], exposure=self.exposure[rows])
+
     def for_average_rows(self, count: int) -> Observation:
         return replace(self, design=np.zeros((count, len(self.effects))), exposure=np.zeros((count, 2)))
 

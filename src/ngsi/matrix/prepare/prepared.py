@@ -167,9 +167,7 @@ class Prepared:
             mean, variance = latent, spread = signal * factor, (doubt + summary.noise_variance) * factor**2
         else:
             if isinstance(rows, np.ndarray | slice):
-                observation = replace(
-                    observation, design=observation.design[rows], exposure=observation.exposure[rows]
-                )
+                observation = observation.in_rows(rows)
             else:
                 observation = observation.for_rows(rows or observation.for_average_rows(len(signal)))
             (mean, variance), (latent, spread) = (

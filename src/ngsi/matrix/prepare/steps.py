@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -27,8 +26,6 @@ from ngsi.matrix.prepare.wild import wild_cells
 MIN_ROWS, MIN_COLUMNS = 4, 2
 DENSIFY_CELLS = 4_000_000
 DENSIFY_CELLS_WITH_GAPS = 100_000_000
-MOST_TYPED_CELLS = 1_000_000_000
-"""A likelihood visits every cell of a sparse matrix, its zeros too."""
 
 
 @dataclass(frozen=True)
@@ -253,11 +250,6 @@ def _prepare_sparse(matrix: Sparse, request: Request) -> Prepared:
     whole = all(screening.whole_numbers(matrix.data[block]) for block in row_blocks(matrix.data, 1))
     types, divisor = ColumnTypes.continuous(len(columns)), np.ones(len(columns))
     counts = asks_counts or (whole and low.min() >= 0 and (declared < 0).all())
-    if counts and not asks_counts and math.prod(matrix.shape) > MOST_TYPED_CELLS:
-        notes.append(
-            'Modelled the counts as continuous, as there are so many cells. types="count" overrides that.'
-        )
-        counts = False
     if counts:
         types.assign(np.arange(len(columns)), "count")
         types.limits[:, 0], types.declared[:] = 0, asks_counts

@@ -47,9 +47,7 @@ def check_margins(trials: Trials) -> list[str]:
 
     def explained(trial: Trial) -> bool:
         # A refit finds more or fewer levels by luck, so uncorrelated columns need no more proof.
-        return (
-            rounded and unrelated and block.shape[1] < policy.NARROW
-        ) or by_chance > policy.TRACED_SHARE * trials.gain(trial, plain).value
+        return (rounded and unrelated) or by_chance > policy.TRACED_SHARE * trials.gain(trial, plain).value
 
     if not explained(picked):
         return []
