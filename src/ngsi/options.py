@@ -130,7 +130,7 @@ def checked_sizes(sizes: Any, structure: Structure, shape: tuple[int, int]) -> d
         if name not in names:
             known = ", ".join(map(repr, names)) or "none"
             raise InputError(f"{structure} has no size called {name!r}. Its sizes are: {known}.")
-        most = min(shape) if name == "rank" else rows if name.startswith("row") else columns
+        most = min(shape) if name == "rank" else columns if name.startswith("column") else rows
         if whole_number(name, size) > most:
             raise InputError(
                 f"{name}={size} is too large for {rows} rows and {columns} columns of usable data."

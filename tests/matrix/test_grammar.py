@@ -49,7 +49,7 @@ def successors(text):
 
 
 def test_every_rule_of_the_grammar_is_a_move():
-    assert successors("G") == {str(rule) for rule in PRODUCTIONS} and len(PRODUCTIONS) == 8
+    assert successors("G") == {str(rule) for rule in PRODUCTIONS} and len(PRODUCTIONS) == 10
     assert {"(MG+G)G+G", "BG+G", "M(GM'+G)+G"} <= successors("MG+G")
     assert {"G(GB'+G)+G", "GM'+G"} <= successors("GB'+G")
     assert "M(GM'+G)+G" in successors("(MG+G)(GM'+G)+G")

@@ -32,6 +32,16 @@ NARROW = 24
 """An axis shorter than this is not held out, which would destroy the evidence for the other. Groups may
 differ in all of so few dimensions, so none is written off as noise."""
 
+# Time
+
+HINT_OF_ORDER, SPELLS = 3.0, 4.0
+"""Standard errors of autocorrelation from which regimes are looked for at all, and, where it is that of the
+rows' loudness, from which it is put down to time."""
+
+SHORTEST_REGIME, VISITS, MOST_REGIMES = 3, 1.5, 16
+"""Regimes last this many rows on average, and come this many times each. Briefer states are clusters in a
+designed order, and those that come once are clusters in a sorted one. Any more than the last tile a drift."""
+
 # Comparing two structures
 
 SMALLEST_GAIN = 0.005

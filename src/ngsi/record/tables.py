@@ -69,6 +69,10 @@ def components(table: Table, prepared: Prepared, summary: Summary) -> dict[str, 
             ]
         )
         found["column_cluster_centres"] = labelled(centres, prepared.row_index, table.row_labels, "cluster")
+    for axis, name in (("row", "transitions"), ("column", "column_transitions")):
+        if (transitions := summary.extras.get(f"{axis}_transitions")) is not None:
+            states = found[f"{axis}_memberships"].columns
+            found[name] = pd.DataFrame(transitions, states, states)
     if summary.dense_signal is not None:
         found["trajectories"] = pd.DataFrame(signal(prepared, summary), table.row_labels, table.column_labels)
     offsets = _with_derived(summary.offsets * prepared.scale + prepared.centre, prepared)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import eigh
 from scipy.linalg.lapack import dpttrf, dtbtrs
 
-from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.arrays import Array, scatter
 
 NO_ORDER = "neighbours are no more alike than any other pair"
 
@@ -154,3 +155,17 @@ def fit_each(values: Array, weights: Array, positions: Array) -> tuple[Autoregre
     scores -= 2.0 * moved[:, None]
     extra = float((scores.max(axis=0) - scores[~moved][0]).clip(2).sum()) - 2 * values.shape[1]
     return _at(points[scores.argmax(axis=0)].T), advantage + extra
+
+
+def slow_basis(values: Array) -> Array:
+    """Slow feature analysis: signals that are uncorrelated, now and a step apart. The slowest is first."""
+    ridge = 1e-6 * np.eye(values.shape[1])
+    return np.asarray(eigh(scatter(np.diff(values, axis=0)), scatter(values) + ridge, check_finite=False)[1])
+
+
+def lag_correlations(values: Array, lags: int) -> Array:
+    """Each series' mean autocorrelation over the first lags. For noise it is within ``1 / sqrt(lags *
+    rows)``."""
+    centred = values - values.mean(axis=0)
+    products = sum((centred[lag:] * centred[:-lag]).sum(axis=0) for lag in range(1, lags + 1))
+    return np.asarray(products / (lags * (centred**2).sum(axis=0) + 1e-300))

@@ -123,7 +123,9 @@ class Engine:
         return self._base(rule, structure) if structure == head(structure) else self._nested(structure)
 
     def _expander(self, side: int) -> Expander:
-        return Expander(self.seed, ("row", "column")[side], self.sizes, fit_model)
+        return Expander(
+            self.seed, ("row", "column")[side], self.sizes, fit_model, self.block.observation is None
+        )
 
     def _base(self, rule: FactorRule, structure: Structure) -> Factorisation:
         """A product of two leaves, started from the spectrum."""

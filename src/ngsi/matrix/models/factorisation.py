@@ -65,6 +65,15 @@ class Factorisation(Factors, Model):
         return model
 
     def score_columns(self, block: Cells) -> Array:
+        if (levels := self.left.row_noise(self.codes)) is None:
+            return self._score_columns(block)
+        # Precisions with a mean of 1 in each column leave its count, and so its degrees of freedom, alone.
+        seen = block.masked(np.ones(block.shape))
+        precisions = 1 / levels[:, None] * block.counts / np.maximum(1 / levels @ seen, 1e-12)
+        log_jacobian = 0.5 * (seen * np.log(np.maximum(precisions, 1e-300))).sum(axis=0)
+        return self._score_columns(replace(block, weights=seen * precisions)) + log_jacobian
+
+    def _score_columns(self, block: Cells) -> Array:
         size = self.codes.mean.shape[1]
         regression = Regression.of(block, self.codes.mean, np.zeros((1, size, size)))
         # Doubt about the row codes is noise as far as a new column is concerned.

@@ -66,9 +66,12 @@ def present(
             role: part[:, np.argsort(-part.sum(axis=0), kind="stable")]
             for role, part in prior.parts(posterior).items()
         }
-        sizes |= {f"{axis}_{name}": size for name, size in prior.sizes().items()}
+        sizes |= prior.sizes(axis)
         turn = basis.turn if axis == "row" else np.linalg.inv(basis.turn).T
         extras |= {f"{axis}_{name}": value for name, value in prior.extras(turn).items()}
+        if (key := f"{axis}_transitions") in extras:
+            order = np.argsort(-prior.parts(posterior)["memberships"].sum(axis=0), kind="stable")
+            extras[key] = extras[key][np.ix_(order, order)]
         sides.append(Side(prior.kind, codes, **parts))
     return Summary(
         structure, sides[0], sides[1], offsets + right[1].mean @ basis.origin, noise, sizes, extras=extras

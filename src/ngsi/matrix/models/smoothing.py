@@ -111,7 +111,7 @@ def smoothed(
     # Clusters or features across the chain are real groups of series; along it they are only steps.
     own, found = summary.side(across), inner.side(across)
     own.memberships, own.features = found.memberships, found.features
-    summary.sizes = {key: size for key, size in inner.sizes.items() if key.startswith((across, "rank"))}
+    summary.sizes = {key: size for key, size in inner.sizes.items() if key == "rank" or _is_of(key, across)}
     summary.extras = {f"{along}_persistence": np.atleast_1d(chain.persistence)}
     return summary
 
@@ -122,3 +122,7 @@ def _by_gap(by_column: Array, tiles: Tiles) -> Array:
     for rows in tiles.pieces(tiles.rows[tiles.gaps_by_row > 0], len(tiles.columns), 1):
         found.put(rows, np.isnan(tiles.cells(rows, tiles.columns)), by_column)
     return found.values
+
+
+def _is_of(size_name: str, axis: str) -> bool:
+    return size_name.startswith("column") == (axis == "column")

@@ -13,6 +13,7 @@ from scipy.special import gammaln, logsumexp, polygamma
 
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, dot_rows
+from ngsi.matrix.algebra.autoregression import lag_correlations
 from ngsi.matrix.algebra.sources import sphere
 from ngsi.matrix.algebra.stacks import masked_moments
 from ngsi.matrix.prepare.scale import factor_fit
@@ -66,6 +67,10 @@ def find_row_scale(matrix: Array) -> RowScale | None:
     sizes = np.nansum(np.abs(sample), axis=1) / (~np.isnan(sample)).sum(axis=1)
     scale, found = (sizes + 0.2 * np.median(sizes)) / (1.2 * np.median(sizes) + 1e-300), None
     if np.log(scale + 1e-9).std() < policy.LEAST_ROW_SCALE:
+        return None
+    # Loudness that comes in spells is a finding about time, and is left for the structure.
+    logs = np.log(np.nan_to_num(scale, nan=1.0) + 1e-9)[:, None]
+    if lag_correlations(logs, 3)[0] * np.sqrt(3 * len(logs)) > policy.SPELLS:
         return None
     for _ in range(ROUNDS):
         spectrum = factor_fit(sample / scale[:, None])[0]

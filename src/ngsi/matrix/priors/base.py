@@ -10,6 +10,7 @@ from scipy.special import ndtri
 from ngsi.matrix.algebra.arrays import Array, square_root
 from ngsi.matrix.algebra.evidence import Evidence, Posterior
 from ngsi.matrix.grammar.structure import Path
+from ngsi.matrix.observe.cells import Cells
 
 SCENARIOS = 32
 
@@ -34,6 +35,17 @@ class Prior(ABC):
         """The posterior that ``learn`` gives, for more training rows than the prior needs to learn from."""
         return self.learn(evidence)[1]
 
+    def with_noise(self, evidence: Evidence, block: Cells, signals: Array, noise: Array) -> Evidence:
+        """The evidence of some cells, where a row's noise depends on its code.
+
+        ``signals`` are those of the unit codes, (size, columns), and ``noise`` is what the evidence assumed.
+        """
+        return evidence
+
+    def row_noise(self, posterior: Posterior) -> Array | None:
+        """Each row's noise variance over the pooled one, where that depends on its code."""
+        return None
+
     @abstractmethod
     def moments(self) -> tuple[Array, Array]:
         """The mean and covariance of a row."""
@@ -46,9 +58,9 @@ class Prior(ABC):
         """The "memberships" or "features" of each row, at or below this node."""
         return {}
 
-    def sizes(self) -> dict[str, int]:
-        """The numbers of groups at or below this node, by the name of their rule."""
-        return {self.kind: len(self.moments()[0])} if self.discrete else {}
+    def sizes(self, axis: str) -> dict[str, int]:
+        """The numbers of groups at or below this node, under the names that a result gives them."""
+        return {f"{axis}_{self.kind}": len(self.moments()[0])} if self.discrete else {}
 
     def extras(self, turn: Array) -> dict[str, Array]:
         """Parameters worth keeping, for codes that are shown as ``codes @ turn``."""

@@ -97,8 +97,8 @@ class Nested(Prior):
         assert posterior.inner is not None
         return self.source.parts(posterior.inner)
 
-    def sizes(self) -> dict[str, int]:
-        return self.source.sizes()
+    def sizes(self, axis: str) -> dict[str, int]:
+        return self.source.sizes(axis)
 
     def extras(self, turn: Array) -> dict[str, Array]:
         return self.source.extras(turn)

@@ -4,8 +4,9 @@ from ngsi.matrix.rules.chain import ChainRule
 from ngsi.matrix.rules.clusters import ClusterRule
 from ngsi.matrix.rules.features import FeatureRule
 from ngsi.matrix.rules.low_rank import LowRankRule
+from ngsi.matrix.rules.regimes import RegimeRule
 from ngsi.matrix.rules.registry import register
 from ngsi.matrix.rules.scales import ScaleRule
 
-for rule in (LowRankRule(), ClusterRule(), ChainRule(), FeatureRule(), ScaleRule()):
+for rule in (LowRankRule(), ClusterRule(), ChainRule(), FeatureRule(), ScaleRule(), RegimeRule()):
     register(rule)

@@ -58,6 +58,10 @@ class Growing(Protocol):
     @property
     def rng(self) -> np.random.Generator: ...
 
+    @property
+    def plain_cells(self) -> bool:
+        """Whether the cells are Gaussian as they stand, rather than a likelihood's sites."""
+
     def size_of(self, rule: FactorRule) -> int | None:
         """The size that the user fixed."""
 
@@ -99,6 +103,10 @@ class Rule(ABC):
         self, growing: Growing, node: Structure, parent: Gaussian, seen: Observations, evidence: Evidence
     ) -> Prior:
         """A start for the rows of a factor, which were so far fitted by ``parent``."""
+
+    def evident(self, values: Array) -> bool:
+        """Whether the rows of a centred table call for a try, whatever the guider says."""
+        return False
 
     def unrefined(self, node: Structure) -> Structure | None:
         """A simpler node whose whole fit this one keeps, if there is one."""

@@ -6,10 +6,9 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 import numpy as np
-from scipy.linalg import eigh
 
 from ngsi.matrix.algebra.arrays import Array, Shape, scatter
-from ngsi.matrix.algebra.autoregression import fit_each
+from ngsi.matrix.algebra.autoregression import fit_each, slow_basis
 from ngsi.matrix.algebra.evidence import Evidence, Observations
 from ngsi.matrix.grammar.structure import G, Leaf, Path, Product, Structure
 from ngsi.matrix.model import Model
@@ -62,13 +61,8 @@ class ChainRule(CellRule):
         values = seen.values - seen.values.mean(axis=0)
         basis = np.eye(evidence.size)
         if parent.form == "full":
-            # Slow feature analysis: the basis in which the signals are uncorrelated, now and a step apart.
             whiten = seen.whitening()[0]
-            white = values @ whiten
-            basis = (
-                whiten
-                @ eigh(scatter(np.diff(white, axis=0)), scatter(white) + 1e-6 * basis, check_finite=False)[1]
-            )
+            basis = whiten @ slow_basis(values @ whiten)
         chains, advantage = fit_each(values @ basis, seen.weights[:, None], evidence.positions)
         track = Track(seen, evidence.positions, basis, chains)
         expected, stretch = track.predict()

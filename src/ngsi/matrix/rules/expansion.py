@@ -30,6 +30,7 @@ class Expander:
     axis: str
     sizes: Mapping[str, int]
     fit_model: Callable[[Structure, Cells, int], Model]
+    plain_cells: bool = True
 
     @cached_property
     def rng(self) -> np.random.Generator:

@@ -1,0 +1,129 @@
+"""``H``: each row is in one regime, and ``p(regime[t] = k | regime[t-1] = j) = transitions[j, k]``."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ngsi.matrix import policy
+from ngsi.matrix.algebra.arrays import Array, normalise, outer_rows
+from ngsi.matrix.algebra.autoregression import NO_ORDER
+from ngsi.matrix.algebra.evidence import Evidence, Posterior
+from ngsi.matrix.algebra.markov import NEAR, forward_backward, gaps_between, stationary, transitions_from
+from ngsi.matrix.observe.cells import Cells
+from ngsi.matrix.priors.base import Prior
+
+
+@dataclass(frozen=True)
+class Markov(Prior):
+    transitions: Array
+    doubt: str = ""
+    """Why these regimes were not supported when they were found."""
+    loudness: Array | None = None
+    """Each regime's noise variance over the pooled one. None where they share it."""
+    covariances: Array | None = None
+    """In a narrow table, each regime's whole covariance, which then stands in for the noise."""
+    seen: tuple[Array, Array] | None = None
+    """The training rows' log-likelihoods under each regime, and their positions."""
+
+    kind, discrete = "regimes", True
+
+    def infer(self, evidence: Evidence) -> Posterior:
+        """Each new row is predicted by the training rows on both sides of it."""
+        expected = stationary(self.transitions)
+        if self.seen is not None and evidence.positions is not None:
+            grid = np.union1d(self.seen[1], evidence.positions)
+            known = np.zeros((len(grid), evidence.size))
+            known[np.searchsorted(grid, self.seen[1])] = self.seen[0]
+            bridged = forward_backward(known, self.transitions, gaps_between(grid)).bridged
+            expected = bridged[np.searchsorted(grid, evidence.positions)]
+        return _posterior(evidence, *normalise(_log_likelihoods(evidence) + np.log(expected)))
+
+    def learn(self, evidence: Evidence) -> tuple[Markov, Posterior]:
+        assert evidence.positions is not None
+        seen = _log_likelihoods(evidence), evidence.positions
+        found = forward_backward(seen[0], self.transitions, gaps_between(seen[1]))
+        learnt = replace(self, transitions=transitions_from(found.moves), seen=seen)
+        return learnt, _posterior(evidence, found.smoothed, found.log_evidence)
+
+    def with_noise(self, evidence: Evidence, block: Cells, signals: Array, noise: Array) -> Evidence:
+        whole = self.covariances is not None and self.covariances.shape[1] == block.shape[1]
+        if not (whole or self.loudness is not None) or not isinstance(block.values, np.ndarray):
+            return evidence
+        change = np.empty_like(evidence.linear)
+        for regime, signal in enumerate(signals):
+            errors = block.masked(block.values - signal) / np.sqrt(noise)
+            squares = np.einsum("ij,ij->i", errors, errors)
+            if self.covariances is not None and whole:
+                relative = self.covariances[regime] / np.sqrt(np.outer(noise, noise))
+                own = _deviances(errors, block.weights, relative)
+            else:
+                assert self.loudness is not None
+                level = self.loudness[regime]
+                own = squares / level + block.row_sums(np.full(len(noise), np.log(level)))
+            change[:, regime] = 0.5 * (squares - own)
+        return replace(evidence, linear=evidence.linear + change)
+
+    def row_noise(self, posterior: Posterior) -> Array | None:
+        return None if self.loudness is None else posterior.mean @ self.loudness
+
+    def moments(self) -> tuple[Array, Array]:
+        weights = stationary(self.transitions)
+        return weights, np.diag(weights) - np.outer(weights, weights)
+
+    def parts(self, posterior: Posterior) -> dict[str, Array]:
+        return {"memberships": posterior.mean}
+
+    def sizes(self, axis: str) -> dict[str, int]:
+        return {regimes_of(axis): len(self.transitions)}
+
+    def extras(self, turn: Array) -> dict[str, Array]:
+        return {"transitions": self.transitions}
+
+    def weakness(self) -> str:
+        if self.doubt or self.seen is None:
+            return self.doubt
+        (log_likelihoods, positions), size = self.seen, len(self.transitions)
+        gaps = gaps_between(positions)
+        found = forward_backward(log_likelihoods, self.transitions, gaps)
+        shares = found.smoothed.mean(axis=0) + 1e-12
+        advantage = found.log_evidence.sum() - normalise(log_likelihoods + np.log(shares))[1].sum()
+        if advantage < policy.ORDER_EVIDENCE + size * (size - 1) / 2:
+            return NO_ORDER
+        if shares @ self.transitions.diagonal() < 1 - 1 / policy.SHORTEST_REGIME:
+            return "the states do not last"
+        switches = (np.diff(found.smoothed.argmax(axis=1)) != 0) & (gaps <= 10 * NEAR)
+        if switches.sum() + 1 < policy.VISITS * size:
+            return "the states come once each, in a block, which makes them clusters"
+        return ""
+
+    def scenarios(self) -> tuple[Array, Array]:
+        return np.eye(len(self.transitions)), np.log(stationary(self.transitions))
+
+
+def regimes_of(axis: str) -> str:
+    """The name of the size. Time runs down the rows, so they go without saying."""
+    return "regimes" if axis == "row" else f"{axis}_regimes"
+
+
+def _log_likelihoods(evidence: Evidence) -> Array:
+    return evidence.at(np.eye(evidence.size))
+
+
+def _posterior(evidence: Evidence, chances: Array, log_evidence: Array) -> Posterior:
+    covariances = chances[:, :, None] * np.eye(evidence.size) - outer_rows(chances)
+    return Posterior(chances, evidence.pooled(covariances), log_evidence)
+
+
+def _deviances(errors: Array, weights: Array | None, covariance: Array) -> Array:
+    """``e' inv(C) e + log|C|`` over each row's observed cells."""
+    found = np.einsum("ij,ij->i", errors @ np.linalg.inv(covariance), errors)
+    found += np.linalg.slogdet(covariance)[1]
+    if weights is not None:
+        gappy = np.flatnonzero((weights == 0).any(axis=1))
+        seen = weights[gappy] > 0
+        own = np.where(outer_rows(seen), covariance, np.eye(len(covariance)))
+        solved = np.linalg.solve(own, errors[gappy, :, None])[..., 0]
+        found[gappy] = np.einsum("ij,ij->i", solved, errors[gappy]) + np.linalg.slogdet(own)[1]
+    return found
