@@ -22,7 +22,9 @@ def noise_floor(values: Matrix, steps: Array | None) -> Array:
     if isinstance(values, np.ndarray):
         return floor
     # A sample may hold only a column's zeros, which must not pass for a column without noise.
-    return np.maximum(floor, 0.1 * np.bincount(values.indices, values.data**2, width) / count)
+    runs = (slice(start, start + 1_000_000) for start in range(0, values.nnz, 1_000_000))
+    squares = sum(np.bincount(values.indices[run], values.data[run] ** 2, width) for run in runs)
+    return np.maximum(floor, 0.1 * squares / count)
 
 
 @dataclass(frozen=True)

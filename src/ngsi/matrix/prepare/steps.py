@@ -59,8 +59,10 @@ def prepare(values: Any, **options: Any) -> Prepared:
     missing = request.missing
     _check_shape(values.shape[0], values.shape[1], "")
     if not isinstance(values, np.ndarray):
-        matrix = sparse.csr_array(values, dtype=float, copy=True)
-        matrix.sum_duplicates()
+        matrix = sparse.csr_array(values, dtype=float)
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
         has_gaps = missing == 0 or bool((np.isnan(matrix.data) | (matrix.data == missing)).any())
         if np.prod(matrix.shape, dtype=float) > (DENSIFY_CELLS_WITH_GAPS if has_gaps else DENSIFY_CELLS):
             if has_gaps:
@@ -242,14 +244,17 @@ def _prepare_sparse(matrix: Sparse, request: Request) -> Prepared:
     columns, constants = _varying_columns(low, high, places, notes)
     if len(columns) < matrix.shape[1]:
         matrix = matrix[:, columns]
-    matrix.eliminate_zeros()
-    log_shift = None
+    whole = all(screening.whole_numbers(matrix.data[block]) for block in row_blocks(matrix.data, 1))
+    counts = asks_counts or (whole and low.min() >= 0 and (declared < 0).all())
+    # Counts are modelled as they stand, and so need no copy.
+    if not counts:
+        matrix = matrix.copy()
+        matrix.eliminate_zeros()
+    log_shift, whole = None, whole and not log
     if log:
         log_shift = _log_shift(matrix.data[:: 1 + matrix.nnz // 100_000], True, notes)
         take_log(matrix.data, log_shift)
-    whole = all(screening.whole_numbers(matrix.data[block]) for block in row_blocks(matrix.data, 1))
     types, divisor = ColumnTypes.continuous(len(columns)), np.ones(len(columns))
-    counts = asks_counts or (whole and low.min() >= 0 and (declared < 0).all())
     if counts:
         types.assign(np.arange(len(columns)), "count")
         types.limits[:, 0], types.declared[:] = 0, asks_counts
