@@ -153,9 +153,9 @@ class Engine:
         left, right, codes = (other, own, partners) if turned else (own, other, values)
         start = Posterior(codes, np.zeros((1, size, size)), np.zeros(len(codes)))
         if self.block.observation is not None:
-            return TypedFactorisation.around(self._grown.sites, left, right, start, spectrum.rank > 0).swept(
-                TYPED_SWEEPS
-            )
+            return TypedFactorisation.around(
+                self._grown.sites.afresh(), left, right, start, spectrum.rank > 0
+            ).swept(TYPED_SWEEPS)
         visible = spectrum.rank > 0 or isinstance(rule, GroupRule)
         return Factorisation.start(self.block, left, right, start, spectrum.noise, visible).swept(BASE_SWEEPS)
 

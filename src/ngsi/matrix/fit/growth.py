@@ -96,7 +96,7 @@ def _widened(start: Sites, model: TypedFactorisation | None, further: Array) -> 
     standard = Gaussian(np.zeros(codes.shape[1]), np.eye(codes.shape[1]), "full")
     first = Posterior(codes, doubt, np.zeros(len(codes)))
     return TypedFactorisation.around(
-        start if model is None else model.sites, standard, standard, first, True
+        start if model is None else model.sites.afresh(), standard, standard, first, True
     ).swept(SWEEPS)
 
 

@@ -45,7 +45,7 @@ class TypedIndependent(Model):
         observation = self.observation.for_rows(block.observation)
         for _ in range(3 * bool(observation.exposed.any())):
             observation = Sites.of(block, observation, observation.offsets, np.zeros(1), "rows").observation
-        sites = Sites(block, observation, observation.offsets, block)
+        sites = Sites(block, observation, observation.offsets, block, np.zeros(1))
         return sites.log_densities(sites.point, np.zeros(1)).sum(axis=1) - observation.exposure_cost()
 
     def score_columns(self, block: Cells) -> Array:

@@ -22,7 +22,7 @@ from ngsi.matrix.outcome import Summary
 from ngsi.matrix.priors.base import Prior, under
 
 SETTLED_NOISE = 1.5e-3
-ROUGH = 6.0
+ROUGH = 12.0
 """A final fit that still moves this many times more than a settled one is said not to have converged."""
 
 

@@ -24,6 +24,7 @@ ANCHOR = 0.3
 """The precision with which an offset is tied to its first guess. A fold may hold only a column's zeros."""
 
 SETTLED = 0.015
+SLOWEST = 0.3
 
 Learning = Literal["rows", "columns", "both"]
 
@@ -35,6 +36,10 @@ class Sites:
     point: Array
     """The signal about which they were taken."""
     cells: Cells
+    variance: Array
+    step: Array | None = None
+    pace: float = 1.0
+    """The share of each step that is taken."""
     movement: float = np.inf
     """How far the point last moved, in standard deviations of a cell."""
 
@@ -60,14 +65,27 @@ class Sites:
             observation, site = _with_exposure(observation, site, learning == "both")
         values = signal + site.slope / np.maximum(site.precision, LEAST_PRECISION)
         cells = Cells(data.masked(values), site.precision, data.rows, data.columns, data.floor)
-        return cls(data, observation, np.broadcast_to(signal, data.shape), cells)
+        return cls(data, observation, np.broadcast_to(signal, data.shape), cells, variance)
+
+    def afresh(self) -> Sites:
+        """For another fit to start from."""
+        return replace(self, step=None, pace=1.0)
 
     def moved(self, signal: Array, variance: Array, learning: Learning) -> Sites:
         step = np.clip(signal - self.point, -REACH, REACH)
-        found = Sites.of(self.data, self.observation, self.point + step, variance, learning)
-        squares = np.vdot(found.cells.masked(step), step) / step.size
-        noise = np.abs(np.log(found.observation.noise / self.observation.noise)).mean()
-        return replace(found, movement=float(np.sqrt(squares) + noise / 4))
+        if self.pace < 1:
+            variance = self.variance + self.pace * (variance - self.variance)
+        found = Sites.of(self.data, self.observation, self.point + self.pace * step, variance, learning)
+        observation, change = found.observation, np.log(found.observation.noise / self.observation.noise)
+        if self.pace < 1 and learning != "rows":
+            observation = observation.with_noise(self.observation.noise * np.exp(self.pace * change))
+        movement = float(
+            np.sqrt(np.vdot(found.cells.masked(step), step) / step.size) + np.abs(change).mean() / 4
+        )
+        # Where cells are nearly certain, full steps swing to and fro for ever.
+        swings = np.vdot(step, self.step) < -0.3 * np.vdot(step, step) if self.step is not None else False
+        pace = max(self.pace * 0.6, SLOWEST) if swings else self.pace
+        return replace(found, observation=observation, movement=movement, step=step, pace=pace)
 
     def log_densities(self, signal: Array, variance: Array) -> Array:
         """Each cell's expected log density; 0 for a gap."""

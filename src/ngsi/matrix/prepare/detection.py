@@ -177,7 +177,9 @@ def _choose_powers(types: ColumnTypes, sample: Array, ordered: Array, look: _Loo
     handicapped = np.array(misfits) + np.array(POWERS, bool)[:, None] * (0.015 + 2 * luck)
     best, least = np.array(POWERS)[handicapped.argmin(axis=0)], handicapped.min(axis=0)
     alone = np.where((plain - least > 0.012 + 3 * luck) & (least < 0.7 * plain), best, 1.0)
-    exact = ~types.is_cut[columns] & (look.low[columns] > 0)
+    # No grouping skews a column this much, if a warp then makes it normal.
+    beyond_doubt = (plain > 0.3) & (least < plain / 4)
+    exact = ~types.is_cut[columns] & (look.low[columns] > 0) & ~beyond_doubt
     if exact.sum() >= 2 and (alone[exact] != 1).any():
         choices = [np.ones(exact.sum()), alone[exact], np.zeros(exact.sum())]
         fits = [_joint_fit(sample[:, columns[exact]], powers) for powers in choices]

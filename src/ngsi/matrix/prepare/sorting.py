@@ -23,6 +23,7 @@ MOST_COLUMNS, MOST_DIRECTIONS, MOST_BLOCKS = 60, 10, 25
 FEWEST_ROWS = 12
 SHORTEST_BLOCKS = 18
 """Runs that are shorter on average can trace any curve."""
+_ALL = slice(None)
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 _QUESTIONS = re.compile(r"(?i)\W*(q|qu|question|item|it|test|rater|task|scale|gene|sample)[\W_]*")
 _CALENDAR = [
@@ -57,14 +58,19 @@ def why_sorted(prepared: Prepared, names: pd.Index, aside: pd.DataFrame) -> str:
     values = prepared.values[:, some]
     if prepared.observation is not None:
         values = prepared.observation.take(slice(None), some).sightings(values)
-    scores = _standardised(values)
+    scores, seen = _standardised(values), ~np.isnan(values)
+    order, luck = _order(scores, seen), 2 / np.sqrt(len(scores) * min(len(some), 3))
+
+    def explained(residuals: Array, most: float = policy.MOST_ORDER_LEFT, kept: Array | slice = _ALL) -> bool:
+        return bool(_order(residuals, seen[:, kept]) < min(policy.ORDER_LEFT * max(order, 0), most) + luck)
+
     keys = list(_sort_keys(prepared.values))
     # Several columns that only ever rise are trends.
     for column, runs in keys if len(keys) < 3 else ():
         others = _within(scores[:, some != column], runs)
-        if _is_explained(scores, _given_value(others, prepared.values[:, column], runs)):
+        if explained(_given_value(others, prepared.values[:, column], runs), kept=some != column):
             return f"sorted by {str(names[prepared.columns[column]])!r}" + " within blocks" * bool(runs[-1])
-    if _order(scores) < _luck(scores):
+    if order < luck:
         return ""
     for name, column in aside.items():
         groups = pd.factorize(column.iloc[prepared.rows], use_na_sentinel=False)[0]
@@ -72,17 +78,23 @@ def why_sorted(prepared: Prepared, names: pd.Index, aside: pd.DataFrame) -> str:
         if (
             in_blocks
             and not pd.api.types.is_datetime64_any_dtype(column)
-            and _is_explained(scores, _within(scores, groups), 1.0)
+            and explained(_within(scores, groups), 1.0)
         ):
             return f"stored in blocks of {str(name)!r}"
     groups = _blocks(scores)
-    if groups is not None and _is_explained(scores, _within(scores, groups)):
+    if groups is not None and explained(_within(scores, groups)):
         return f"stored in {groups[-1] + 1} blocks, each of which comes once"
     return ""
 
 
 def _standardised(values: Array) -> Array:
-    scores = np.nan_to_num(values - np.nanmean(values, axis=0))
+    """Gaps take their neighbours' values, since the column's mean would stand out from a trend."""
+    filled = (
+        pd.DataFrame(values).interpolate(limit_direction="both").to_numpy()
+        if np.isnan(values).any()
+        else values
+    )
+    scores = np.nan_to_num(filled - filled.mean(axis=0))
     return (scores / (scores.std(axis=0) + 1e-12)).clip(-4, 4)
 
 
@@ -115,18 +127,11 @@ def _means(scores: Array, groups: Array) -> Array:
     return np.add.reduceat(scores, np.flatnonzero(np.diff(groups, prepend=-1))) / np.bincount(groups)[:, None]
 
 
-def _order(scores: Array) -> float:
+def _order(scores: Array, seen: Array) -> float:
     """The columns' typical correlation between neighbouring rows. A second sort key or two must not count."""
-    each = (scores[1:] * scores[:-1]).sum(axis=0) / ((scores * scores).sum(axis=0) + 1e-9)
+    earlier, later = (own * (seen[1:] & seen[:-1]) for own in (scores[:-1], scores[1:]))
+    each = 2 * (earlier * later).sum(axis=0) / ((earlier**2 + later**2).sum(axis=0) + 1e-9)
     return float(np.sort(each)[: len(each) - (len(each) + 2) // 5].mean())
-
-
-def _luck(scores: Array) -> float:
-    return float(2 / np.sqrt(len(scores) * min(scores.shape[1], 3)))
-
-
-def _is_explained(scores: Array, residuals: Array, most: float = policy.MOST_ORDER_LEFT) -> bool:
-    return _order(residuals) < min(policy.ORDER_LEFT * max(_order(scores), 0), most) + _luck(scores)
 
 
 def _blocks(scores: Array) -> Array | None:
