@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,6 +17,7 @@ from ngsi.io.aside import aside_frame
 from ngsi.io.convert import as_table
 from ngsi.io.table import ColumnNames, Table, as_names
 from ngsi.limits import check_size
+from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.fit.whole import Fit, fit_whole
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.prepare.prepared import Prepared
@@ -38,7 +39,12 @@ MOST_CELLS_COPIED = 4_000_000
 
 
 def analyse(
-    data: Any, *, progress: Progress | None = None, drop: ColumnNames = None, **given: Any
+    data: Any,
+    *,
+    progress: Progress | None = None,
+    drop: ColumnNames = None,
+    row_groups: Array | None = None,
+    **given: Any,
 ) -> tuple[Record, Fit]:
     """The record, and the engine's own fit, which applies to new rows. ``structure=`` skips the search."""
 
@@ -62,7 +68,14 @@ def analyse(
     picks: list[tuple[int, Structure]] = []
     if structure is None:
         unordered = _unordered_axes(table, coding, prepared) if options.order == "auto" else {}
-        findings, seed, picks = _repeated_search(prepared, options, unordered, deadline, progress)
+        findings, seed, picks = _repeated_search(
+            prepared,
+            options,
+            progress,
+            unordered=set(unordered),
+            deadline=deadline,
+            row_groups=None if row_groups is None else row_groups[prepared.rows],
+        )
         findings.notes += filter(None, unordered.values())
     else:
         seed, options.structure = options.seed, str(structure)
@@ -148,11 +161,7 @@ def _unordered_axes(table: Table, coding: Coding, prepared: Prepared) -> dict[st
 
 
 def _repeated_search(
-    prepared: Prepared,
-    options: Options,
-    unordered: Collection[str],
-    deadline: float | None,
-    progress: Progress | None,
+    prepared: Prepared, options: Options, progress: Progress | None, **settings: Any
 ) -> tuple[Findings, int, list[tuple[int, Structure]]]:
     """The findings and seed of the first run that made the commonest pick, and every seed's pick."""
 
@@ -166,8 +175,7 @@ def _repeated_search(
         guider=options.guider,
         beam=options.beam,
         order=options.order,
-        unordered=set(unordered),
-        deadline=deadline,
+        **settings,
         steps=prepared.steps,
         observation=prepared.observation,
     )

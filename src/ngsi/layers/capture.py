@@ -7,12 +7,14 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 
 from ngsi.errors import InputError
-from ngsi.layers.batches import calls
+from ngsi.layers.batches import Call, calls
 from ngsi.layers.outputs import UnitAxes, describe_output, find_activations
 from ngsi.layers.recording import Recording
+from ngsi.layers.rows import as_rows, pooled
 from ngsi.layers.selection import select
 from ngsi.layers.state import borrowed
 
@@ -28,6 +30,7 @@ def record_layers(
     max_rows: int,
     max_units: int,
     seed: int,
+    pool: str | None = None,
 ) -> dict[str, Recording]:
     """A recording for each chosen layer, in the order in which they finished, then those that never ran."""
     if not isinstance(model, torch.nn.Module):
@@ -40,7 +43,7 @@ def record_layers(
     modules = {name: m for name, m in model.named_modules() if "parametrizations" not in name.split(".")}
     chosen = list(modules) if layers is None else select(list(modules), layers)
     recordings = {name: Recording(type(modules[name]).__name__, max_rows, max_units, seed) for name in chosen}
-    recorder = _Recorder(recordings, innermost_only=layers is None)
+    recorder = _Recorder(recordings, innermost_only=layers is None, pool=pool)
 
     with borrowed(model, seed), ExitStack() as hooks:
         # Layers that were not chosen still reveal which axis holds the units.
@@ -48,11 +51,13 @@ def record_layers(
             if not isinstance(module, torch.jit.ScriptModule):
                 hooks.enter_context(module.register_forward_hook(partial(recorder.on_output, name)))
         for call in calls(model, inputs):
-            recorder.start_batch(call.kwargs.get("attention_mask"))
+            recorder.start_batch(call)
             model(*call.args, **call.kwargs)
     if not recorder.finished:
         raise InputError("inputs holds no batch.")
 
+    for recording in recordings.values():
+        recording.samples = recorder.samples
     for name in recordings.keys() - recorder.finished:
         scripted = isinstance(modules[name], torch.jit.ScriptModule)
         recordings[name].problem = _SCRIPTED if scripted else NEVER_CALLED
@@ -64,7 +69,9 @@ def record_layers(
 
 
 class _Recorder:
-    def __init__(self, recordings: dict[str, Recording], *, innermost_only: bool) -> None:
+    def __init__(self, recordings: dict[str, Recording], *, innermost_only: bool, pool: str | None) -> None:
+        self.samples = self._batch_size = 0
+        self._pool = pool
         self.finished: dict[str, None] = {}
         self.blocks: set[str] = set()
         """The modules inside which another one ran."""
@@ -74,7 +81,11 @@ class _Recorder:
         self._seen_in_batch: set[str] = set()
         self._mask: torch.Tensor | None = None
 
-    def start_batch(self, attention_mask: Any) -> None:
+    def start_batch(self, call: Call) -> None:
+        attention_mask = call.kwargs.get("attention_mask")
+        given = (attention_mask, *call.args, *call.kwargs.values())
+        self._batch_size = next((len(x) for x in given if isinstance(x, torch.Tensor) and x.ndim), 0)
+        self.samples += self._batch_size
         self._seen_in_batch.clear()
         self._mask = None
         if isinstance(attention_mask, torch.Tensor) and attention_mask.ndim == 2:
@@ -101,14 +112,19 @@ class _Recorder:
             recording.note(f"Read {place}.")
         if activations.ndim > 2:
             recording.note(f"Axis {axis} of {activations.ndim} holds the units, and each position is a row.")
-        activations = activations.movedim(axis, -1)
-        if self._mask is not None and not self._mask.all():
-            if activations.shape[:-1] != self._mask.shape and activations.shape[:-1] == self._mask.T.shape:
-                activations = activations.transpose(0, 1)
-            if activations.shape[:-1] == self._mask.shape:
-                activations = activations[self._mask.to(activations.device)]
-                recording.note("Left out the padding that attention_mask marks.")
-        recording.add(activations.flatten(end_dim=-2))
+        rows, padded = as_rows(activations.movedim(axis, -1), self._batch_size, self._mask)
+        if padded:
+            recording.note("Left out the padding that attention_mask marks.")
+        known = rows.origins[:, :1] >= 0
+        if self._pool is not None and not known.all():
+            recording.problem = "Its rows cannot be matched to the samples, so they cannot be pooled."
+            return
+        if self._pool is not None and rows.origins[:, 1].any():
+            rows = pooled(rows, self._pool)
+            recording.note(f"Pooled each sample's positions: {self._pool}.")
+        recording.add(
+            rows.values, rows.origins + np.array([self.samples - self._batch_size, 0]) * known.all()
+        )
 
 
 def _ancestors(name: str) -> list[str]:

@@ -56,7 +56,10 @@ def _overview(table: pd.DataFrame, results: Mapping[str, Result]) -> Markup:
     """Layers run down the page, so that a deep network makes a long figure and not a crowded one."""
     with shell.drawing():
         figure = shell.new_figure(10.0, 2.0 + 0.22 * len(table))
-        trace, sizes, gains = figure.subplots(1, 3, sharey=True, width_ratios=[2, 1, 1])
+        widths = [2, 1, 1] + [2] * ("agreement" in table)
+        trace, sizes, gains, *agreement = figure.subplots(1, len(widths), sharey=True, width_ratios=widths)
+        for axes in agreement:
+            _draw_agreement(axes, table)
         _draw_trace(trace, table)
         _draw_sizes(sizes, pd.DataFrame([results[layer].sizes for layer in table["layer"]]))
         gains.barh(
@@ -74,6 +77,18 @@ def _draw_trace(axes: Axes, table: pd.DataFrame) -> None:
     axes.plot(places, range(len(table)), "o-", color=shell.ACCENT, linewidth=1)
     axes.set_xticks(range(len(structures)), structures, rotation=40, ha="right")
     axes.set(title="Structure, simplest on the left", xlim=(-0.5, len(structures) - 0.5))
+    axes.grid(color="#eef1f5")
+
+
+def _draw_agreement(axes: Axes, table: pd.DataFrame) -> None:
+    for column, label, colour in (
+        ("agreement", "this model", shell.ACCENT),
+        ("control_agreement", "untrained", "#9aa1a9"),
+    ):
+        if column in table:
+            axes.plot(table[column], range(len(table)), "o-", color=colour, label=label)
+    axes.set(title="Agreement with the labels", xlabel="adjusted Rand index", xlim=(-0.05, 1.05))
+    axes.legend(loc="best")
     axes.grid(color="#eef1f5")
 
 

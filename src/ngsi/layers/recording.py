@@ -23,6 +23,8 @@ class Recording:
     problem: str = ""
     """Why the layer cannot be inspected; empty if it can."""
     notes: list[str] = field(default_factory=list)
+    samples: int = 0
+    """How many the inputs hold in all."""
 
     def __post_init__(self) -> None:
         self._rng = np.random.default_rng([self.seed, 0])
@@ -31,13 +33,14 @@ class Recording:
         self._units: Array = np.empty(0, int)
         self._row_numbers: Array = np.empty(0, int)
         self._keys: Array = np.empty(0)
+        self._origins: Array = np.empty((0, 2), int)
         self._values: Array = np.empty((0, 0))
 
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
 
-    def add(self, rows: torch.Tensor) -> None:
+    def add(self, rows: torch.Tensor, origins: Array) -> None:
         """Copy from a (rows, units) tensor now, before a later layer can overwrite it in place."""
         height, width = rows.shape
         if not self._rows_seen:
@@ -53,8 +56,17 @@ class Recording:
         fresh = rows[torch.from_numpy(new)[:, None], torch.from_numpy(self._units)]
         self._values = np.concatenate([self._values[old], fresh.detach().cpu().double().numpy()])
         self._row_numbers = np.concatenate([self._row_numbers[old], self._rows_seen + new])
+        self._origins = np.concatenate([self._origins[old], origins[new]])
         self._keys = keys[kept]
         self._rows_seen += height
+
+    @property
+    def origins(self) -> pd.DataFrame:
+        return pd.DataFrame(self._origins, pd.Index(self._row_numbers, name="row"), ["sample", "position"])
+
+    @property
+    def was_cut_down(self) -> bool:
+        return len(self._row_numbers) < self._rows_seen or len(self._units) < self._width
 
     def finish(self) -> pd.DataFrame:
         """The sample, labelled by row number and unit, with NaN for values that are not finite."""

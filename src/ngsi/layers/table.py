@@ -20,11 +20,20 @@ _COLUMNS = (
 class LayerTable(pd.DataFrame):  # type: ignore[misc]
     """A DataFrame with a row for each layer. Slices and copies of it are plain DataFrames."""
 
-    _metadata = ["results", "skipped"]
+    _metadata = ["results", "skipped", "origins", "control"]
     results: dict[str, Result]
     """The full result of each layer, by name."""
     skipped: dict[str, str]
     """Why each of the other layers has no row."""
+    origins: dict[str, pd.DataFrame]
+    """For each layer, the sample and the position behind each row of its result."""
+    control: LayerTable | None
+    """The same table for the untrained copy, if one was asked for."""
+
+    def set_control(self, control: LayerTable) -> None:
+        self.control = control
+        for column in control.columns.intersection(["structure", "row_clusters", "agreement"]):
+            self[f"control_{column}"] = self["layer"].map(control.set_index("layer")[column])
 
     def report(self, path: FilePath) -> None:
         """Write one self-contained HTML page that follows the structure through the network."""
@@ -34,12 +43,18 @@ class LayerTable(pd.DataFrame):  # type: ignore[misc]
 
 
 def tabulate(
-    results: dict[str, Result], facts: Mapping[str, Mapping[str, Any]], skipped: dict[str, str]
+    results: dict[str, Result],
+    facts: Mapping[str, Mapping[str, Any]],
+    skipped: dict[str, str],
+    origins: dict[str, pd.DataFrame],
 ) -> LayerTable:
     """``facts`` holds, for each layer, the columns that its result does not know."""
     records = [{"layer": name, **facts[name], **_findings(result)} for name, result in results.items()]
-    table = LayerTable(pd.DataFrame(records, columns=_COLUMNS).astype(dict.fromkeys(SIZES, "Int64")))
-    table.results, table.skipped = results, skipped
+    asked = [column for column in ("agreement", "stability") if records and column in records[0]]
+    table = LayerTable(
+        pd.DataFrame(records, columns=[*_COLUMNS, *asked]).astype(dict.fromkeys(SIZES, "Int64"))
+    )
+    table.results, table.skipped, table.origins, table.control = results, skipped, origins, None
     return table
 
 
@@ -55,4 +70,5 @@ def _findings(result: Result) -> dict[str, Any]:
         "runner_up": others["structure"].iloc[0] if len(others) else None,
         "lead": pick["score"] - others["score"].iloc[0] if len(others) else math.nan,
         **result.sizes,
+        **({} if result.stability is None else {"stability": result.stability["share"].iloc[0]}),
     }

@@ -51,9 +51,10 @@ def open_trials(
     deadline: float | None = None,
     progress: Callable[[str], None] | None = None,
     observation: Observation | None = None,
+    row_groups: Array | None = None,
 ) -> Iterator[Trials]:
     problem = Problem(
-        Folds.of(sampled_cells(values, steps, observation, seed), seed), seed, dict(sizes or {})
+        Folds.of(sampled_cells(values, steps, observation, seed), seed, row_groups), seed, dict(sizes or {})
     )
     workers = Workers(problem, n_jobs, deadline)
     try:
@@ -72,6 +73,7 @@ def search(
     beam: int | None = None,
     order: str = "auto",
     unordered: Collection[str] = (),
+    row_groups: Array | None = None,
     deadline: float | None = None,
     n_jobs: int | None = None,
     steps: Array | None = None,
@@ -85,7 +87,9 @@ def search(
     if chains and not isinstance(values, np.ndarray):
         chains = set()
         notes.append("Chains were not tried, because smoothing would make this sparse matrix dense.")
-    with open_trials(values, steps, seed, None, n_jobs, deadline, progress, observation) as trials:
+    with open_trials(
+        values, steps, seed, None, n_jobs, deadline, progress, observation, row_groups
+    ) as trials:
         # Exhaustive search means every successor, even a chain across hidden dimensions.
         domain = MatrixDomain(
             trials, guider, depth, beam, chains | ({"hidden"} if guider is None and chains else set())

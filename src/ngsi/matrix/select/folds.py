@@ -30,7 +30,9 @@ class Folds:
     count: int
 
     @classmethod
-    def of(cls, block: Cells, seed: int) -> Folds:
+    def of(cls, block: Cells, seed: int, row_groups: Array | None = None) -> Folds:
+        """Rows of one group, such as the tokens of one text, are held out together if there are enough
+        groups."""
         rows, columns = block.shape
         rng = np.random.default_rng([seed, 2])
         scored = rows >= min(policy.NARROW, columns), columns >= min(policy.NARROW, rows + 1)
@@ -40,6 +42,9 @@ class Folds:
             _deal(count, parts, rng) if used else np.full(count, -1)
             for count, used in zip(block.shape, scored, strict=True)
         )
+        if row_groups is not None and scored[0]:
+            distinct, group = np.unique(row_groups[block.rows], return_inverse=True)
+            row_folds = _deal(len(distinct), parts, rng)[group] if len(distinct) >= 2 * parts else row_folds
         return cls(
             block, row_folds, column_folds, int(np.clip(np.ceil(ENOUGH_HELD_OUT * parts / units), 2, parts))
         )
