@@ -78,6 +78,11 @@ def test_lark_features(untrained, rules, text):
         assert_same_outcome(parser, reference, "".join(damage(list(text), random)))
 
 
+def accepts(parser, text):
+    """A valid text's tree can itself be None, under `?start: [a]`."""
+    return outcome(lambda text: [parser.parse(text)], text) is not None
+
+
 def random_grammar(random):
     names = ["start", "p", "_q", "s"]
 
@@ -112,12 +117,14 @@ def test_random_grammars(untrained):
         with suppress(lark.GrammarError):
             LALR_Analyzer(ParserConf(earley.rules, {}, ["start"]), strict=True).compute_lalr()
             lalr = lark.Lark(grammar, parser="lalr")
-        sampler = Sampler(parser._grammar, 7)
+        sampler = Sampler(parser._reader.grammar, 7)
         for length in sampler.lengths:
-            tokens = [parser._grammar.terminals[t].pattern.value for t in sampler.sample(length, random)[0]]
+            tokens = [
+                parser._reader.grammar.terminals[t].pattern.value for t in sampler.sample(length, random)[0]
+            ]
             for text in ("".join(tokens), "".join(damage([*tokens, "a"], random))):
-                valid = outcome(parser.parse, text) is not None
-                assert valid == (outcome(earley.parse, text) is not None), (grammar, text)
+                valid = accepts(parser, text)
+                assert valid == accepts(earley, text), (grammar, text)
                 n_valid += valid
                 if lalr is not None:
                     assert_same_outcome(parser, lalr, text)
@@ -130,7 +137,9 @@ def test_backtracking_alone_recovers_from_a_failure_deep_down(untrained):
     vocabulary = parser._model.vocabulary
     failures = []
     for text in ("([1])", "([2])"):
-        sentence = vocabulary.read(parser._lexer.read_quickly(text))
+        sentence = vocabulary.read(
+            parser._reader.scanner.lexer.tokens(text, parser._reader.scanner.scan(text))
+        )
         domain = RuleSearch(Decomposer(vocabulary.landmarks, sentence))
         assert len(domain.run(rule_guider(parser._model.network, Sketcher(vocabulary, sentence)))) == 3
         failures.append(len(domain.failed))
@@ -139,7 +148,7 @@ def test_backtracking_alone_recovers_from_a_failure_deep_down(untrained):
 
 @pytest.mark.parametrize("rules", ['start: start "a" start | "a"', 'start: "a" start | "a"'])
 def test_the_chart_does_linear_work_where_plain_earley_does_not(untrained, rules):
-    grammar = untrained(rules)._grammar
+    grammar = untrained(rules)._reader.grammar
     chart = Chart(Items(grammar), [0] * 2001)
     assert chart.accepts()
     assert len(chart._effects) <= 2001
@@ -149,9 +158,8 @@ def test_the_chart_does_linear_work_where_plain_earley_does_not(untrained, rules
     ("grammar", "message"),
     [
         ("start: A\n%declare A", "%declare is not supported"),
-        ('start: a\na.2: "x"', "rule priorities are not supported: a.2"),
-        ("start: A\n%import .other.A", r"%import from another grammar file \(other\)"),
-        ("start: A\n%import other.A", r"%import from another grammar file \(other\)"),
+        ("start: A\n%import .other.A", "cannot %import other.lark"),
+        ("start: A\n%import other.A", "cannot %import other.lark"),
         ("start: /a*/", "terminals that match empty text"),
         ('start: a\na: start | "x"', "cyclic rules are not supported"),
         ('start: "x" start', "matches no text"),

@@ -15,7 +15,7 @@ from ngsi.training.parser_data import sample_programs
 def test_a_baseline_decodes_the_trees_that_it_was_taught(while_parser, kind, monkeypatch):
     monkeypatch.setattr(figure6_networks, "WIDTH", 32)
     monkeypatch.setattr(figure6_networks, "LEARNING_RATE", 0.02)
-    grammar = while_parser._grammar
+    grammar = while_parser._reader.grammar
     programs = sorted(
         sample_programs(while_parser._model.vocabulary, 12, 0), key=lambda p: len(p.sentence.words)
     )[:2]
@@ -27,7 +27,7 @@ def test_a_baseline_decodes_the_trees_that_it_was_taught(while_parser, kind, mon
 
 
 def test_iterative_deepening_finds_the_derivation_or_runs_out_of_time(while_parser):
-    grammar = while_parser._grammar
+    grammar = while_parser._reader.grammar
     for program in sample_programs(while_parser._model.vocabulary, 3, 0):
         assert iterative_deepening(grammar, program.sentence.words, 600) == preorder_rules(grammar, program)
         assert iterative_deepening(grammar, program.sentence.words, -1) is None

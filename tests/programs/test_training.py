@@ -143,7 +143,7 @@ def test_damaged_and_foreign_files_are_refused(while_parser, tmp_path):
         metadata = stored.metadata()
     for new_arrays, new_metadata, message in [
         ({}, {"format": "other"}, "not a parser"),
-        ({}, {"version": "2"}, "newer ngsi"),
+        ({}, {"version": "3"}, "newer ngsi"),
         ({}, {"grammar": 'start: "x"'}, "Train it again"),
         ({"rule_bias": np.zeros(3, np.float32)}, {}, "rule_bias is damaged"),
     ]:

@@ -11,7 +11,7 @@ from ngsi import InputError
 from ngsi.programs import ParseError, Parser
 from ngsi.programs.lexer import MAX_TOKENS
 from ngsi.programs.sampler import Sampler
-from ngsi.programs.trees import Tree, build_tree, from_json, to_json, walk
+from ngsi.programs.trees import Tree, assemble, from_json, postorder, to_json, walk
 
 SAMPLE = "while y == 0 { y = x + 1 if x == 0 }"
 REFERENCE = lark.Lark(WHILE, parser="lalr")
@@ -34,19 +34,19 @@ def test_the_papers_sample(while_parser):
 
 
 def test_the_language_has_73_rules_and_the_guider_saw_only_short_programs(while_parser):
-    grammar = while_parser._grammar
+    grammar = while_parser._reader.grammar
     assert grammar.text == WHILE
     assert sum(rule.symbol != grammar.start for rule in grammar.rules) == 73
     assert while_parser._model.training["tokens"] == [5, 15]
 
 
 def test_sampled_derivations_are_larks_and_at_most_nine_deep(while_parser):
-    grammar, random = while_parser._grammar, Random(0)
+    grammar, random = while_parser._reader.grammar, Random(0)
     sampler, builders = Sampler(grammar, 15), grammar.builders(Tree)
     for _ in range(200):
         terminals, derivation = sampler.sample(random.choice(sampler.lengths), random)
         tokens = [grammar.terminals[terminal].pattern.value for terminal in terminals]
-        tree = build_tree(grammar, builders, derivation, tokens)
+        tree = assemble(grammar, builders, postorder(grammar, derivation, len(tokens)), tokens)
         assert tree == REFERENCE.parse(" ".join(tokens))
         assert depth(tree) <= 9
 
@@ -108,8 +108,8 @@ def test_deep_nesting_meets_no_recursion_limit(while_parser):
 
 
 def test_bad_arguments_are_refused(while_parser):
-    with pytest.raises(InputError, match="the limit is 50,000 tokens"):
-        while_parser.parse("x" * (MAX_TOKENS + 1))
+    with pytest.raises(InputError, match="the limit is 1,000,000 tokens"):
+        while_parser.parse("x=1" + "+1" * (MAX_TOKENS // 2))
     with pytest.raises(InputError, match="must be a str, not bytes"):
         while_parser.parse(b"x = 1")
     with pytest.raises(InputError, match="choose from: while"):

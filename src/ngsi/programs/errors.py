@@ -27,3 +27,8 @@ class ParseError(InputError):
     def __reduce__(self) -> tuple[Any, ...]:
         # The default would call __init__ with the message alone, and break a pool of worker processes.
         return ParseError, (self._problem, self.line, self.column, self.expected)
+
+
+def error_at(problem: str, text: str, position: int, expected: Iterable[str]) -> ParseError:
+    line = text.count("\n", 0, position) + 1
+    return ParseError(problem, line, position - text.rfind("\n", 0, position), expected)

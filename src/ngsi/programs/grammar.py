@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from graphlib import CycleError, TopologicalSorter
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from lark.exceptions import LarkError
@@ -12,9 +13,9 @@ from lark.load_grammar import load_grammar
 from lark.parse_tree_builder import ParseTreeBuilder
 
 from ngsi.errors import InputError
+from ngsi.programs.imports import Imports
 
 UNBOUNDED = 10**9
-_LARK_LIBRARIES = ("common", "unicode", "python", "lark")
 
 
 class Rule(NamedTuple):
@@ -22,25 +23,36 @@ class Rule(NamedTuple):
     parts: tuple[int, ...]
 
 
+class Rank(NamedTuple):
+    """Of two rules that end at the same token, the one that sorts first is taken."""
+
+    priority: int  # negated
+    place: int  # in the grammar's text
+
+
 class Grammar:
     """Symbols below `n_terminals` are terminals. Lists such as `first` are indexed by symbol."""
 
-    def __init__(self, text: str, start: str = "start") -> None:
+    def __init__(self, text: str, start: str = "start", imports: Imports | None = None) -> None:
         self.text = text
         self.start_name = start
-        self.terminals, lark_rules, self.ignored = _compile(text, start)
+        imports = imports or Imports()
+        self.terminals, lark_rules, self.ignored = _compile(text, start, imports)
+        self.imported = imports.texts
         # Sorted, so that the numbering under saved weights does not depend on the order Lark works in.
-        self._lark_rules = sorted(_usable(lark_rules, start), key=_signature)
+        self.lark_rules = sorted(_usable(lark_rules, start), key=_signature)
         self.n_terminals = len(self.terminals)
         self.names = [str(terminal.name) for terminal in self.terminals]
-        self.names += sorted({str(rule.origin.name) for rule in self._lark_rules})
+        self.names += sorted({str(rule.origin.name) for rule in self.lark_rules})
         self.numbers = {name: number for number, name in enumerate(self.names)}
         self.start = self.numbers[start]
-        self.signatures = [_signature(rule) for rule in self._lark_rules]
+        self.signatures = [_signature(rule) for rule in self.lark_rules]
         self.rules = [
             Rule(self.numbers[rule.origin.name], tuple(self.numbers[part.name] for part in rule.expansion))
-            for rule in self._lark_rules
+            for rule in self.lark_rules
         ]
+        places = {rule: place for place, rule in enumerate(lark_rules)}
+        self.ranks = [Rank(-(rule.options.priority or 0), places[rule]) for rule in self.lark_rules]
         self.rules_of: list[list[int]] = [[] for _ in self.names]
         for number, rule in enumerate(self.rules):
             self.rules_of[rule.symbol].append(number)
@@ -48,10 +60,10 @@ class Grammar:
         self.bottom_up = self._order_bottom_up()
 
     def builders(self, tree_class: type) -> list[Callable[[list[Any]], Any]]:
-        """For each rule, Lark's own function from its parts to its node, so that trees take Lark's shape."""
-        builder = ParseTreeBuilder(self._lark_rules, tree_class, maybe_placeholders=True)  # type: ignore[no-untyped-call]
+        """For each rule, Lark's own function from its parts to its node, which also gives it positions."""
+        builder = ParseTreeBuilder(self.lark_rules, tree_class, True, maybe_placeholders=True)  # type: ignore[no-untyped-call]
         callbacks = builder.create_callback()  # type: ignore[no-untyped-call]
-        return [callbacks[rule] for rule in self._lark_rules]
+        return [itemgetter(0) if _passes_on(rule) else callbacks[rule] for rule in self.lark_rules]
 
     def describe(self, terminal: int) -> str:
         """A terminal as an error message shows it."""
@@ -124,19 +136,18 @@ def _signature(rule: LarkRule) -> str:
     return " ".join([f"{rule.origin.name}:", *(part.name for part in rule.expansion)])
 
 
-def _only_lark_libraries(base: object, path: str) -> tuple[str, str]:
-    """An import hook. A saved parser holds one grammar text, and loading it must not read other files."""
-    name = path.removesuffix(".lark")
-    if base is None and name in _LARK_LIBRARIES:
-        raise FileNotFoundError(path)  # Lark then goes on to its own copy.
-    raise InputError(f"%import from another grammar file ({name}) is not supported: paste its rules in")
+def _passes_on(rule: LarkRule) -> bool:
+    """Whether a rule's node is simply its one part's, as in `?sum: product`. Most reductions are such."""
+    if not rule.options.expand1 or rule.alias or any(rule.options.empty_indices) or len(rule.expansion) != 1:
+        return False
+    return not rule.expansion[0].is_term and not rule.expansion[0].name.startswith("_")
 
 
-def _compile(text: str, start: str) -> tuple[list[Any], list[LarkRule], list[str]]:
+def _compile(text: str, start: str, imports: Imports) -> tuple[list[Any], list[LarkRule], list[str]]:
     if not isinstance(text, str):
         raise InputError(f"the grammar must be text in Lark's EBNF, not {type(text).__name__}")
     try:
-        loaded, _ = load_grammar(text, "<grammar>", [_only_lark_libraries], False)  # type: ignore[no-untyped-call]
+        loaded, _ = load_grammar(text, "<grammar>", [imports], False)  # type: ignore[no-untyped-call]
         terminals, rules, ignored = loaded.compile([start], set())
         _check_terminals(terminals)
     except InputError:
@@ -147,11 +158,6 @@ def _compile(text: str, start: str) -> tuple[list[Any], list[LarkRule], list[str
         raise InputError(f"cannot read the grammar: {str(error).strip()}") from error
     defined = {terminal.name for terminal in terminals}
     for rule in rules:
-        if rule.options.priority is not None:
-            raise InputError(
-                f"rule priorities are not supported: {rule.origin.name}.{rule.options.priority}. "
-                "Remove it, and give examples of the parse that you mean"
-            )
         for part in rule.expansion:
             if part.is_term and part.name not in defined:
                 raise InputError(f"%declare is not supported: {part.name} would need a post-lexer")

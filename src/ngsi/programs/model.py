@@ -2,7 +2,9 @@
 
 import json
 import os
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +14,18 @@ from safetensors.numpy import save
 
 from ngsi.errors import InputError
 from ngsi.io.atomic import atomic_path
+from ngsi.programs.conflicts import Ruling, Side
 from ngsi.programs.grammar import Grammar
+from ngsi.programs.habits import Habits
+from ngsi.programs.imports import Imports
 from ngsi.programs.landmarks import Landmarks
 from ngsi.programs.network import Network, weight_shapes
 from ngsi.programs.rivals import Preferences
 from ngsi.programs.sentence import Vocabulary
 
 FORMAT = "ngsi-parser"
-VERSION = 1
+VERSION = 2
+LANGUAGES = ("while",)
 
 
 @dataclass(frozen=True)
@@ -28,15 +34,29 @@ class Model:
     network: Network
     preferences: Preferences | None  # None where training met no ambiguity
     training: dict[str, Any]  # how it was trained, for the record
+    # None for a file of version 1, whose conflicts are still settled by the network and the preferences.
+    rulings: Counter[Ruling] | None = field(default_factory=Counter)
+    habits: Habits = field(default_factory=Habits)
+
+
+def builtin_model(language: str) -> Model:
+    if language not in LANGUAGES:
+        raise InputError(f"no built-in language {language!r}; choose from: {', '.join(LANGUAGES)}")
+    with resources.as_file(
+        resources.files("ngsi.programs") / "languages" / f"{language}.safetensors"
+    ) as path:
+        return load_model(path)
 
 
 def save_model(model: Model, path: str | os.PathLike[str]) -> None:
     grammar = model.vocabulary.grammar
-    arrays = {name: np.ascontiguousarray(array) for name, array in model.network.weights.items()}
+    stored = {**model.network.weights, **model.habits.tables}
+    arrays = {name: np.ascontiguousarray(array) for name, array in stored.items()}
     metadata = {
         "format": FORMAT,
         "version": str(VERSION),
         "grammar": grammar.text,
+        "imports": json.dumps(grammar.imported),
         "start": grammar.start_name,
         "rules": json.dumps(grammar.signatures),
         "spellings": json.dumps(model.vocabulary.spellings),
@@ -45,6 +65,8 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
     if model.preferences is not None:
         arrays["log_odds"] = np.ascontiguousarray(model.preferences.log_odds)
         metadata["kinds"] = json.dumps(model.preferences.kinds)
+    if model.rulings is not None:
+        metadata["rulings"] = json.dumps(list(model.rulings.items()))
     with atomic_path(path) as temporary:
         temporary.write_bytes(save(arrays, metadata))
 
@@ -73,7 +95,9 @@ def load_model(path: str | os.PathLike[str]) -> Model:
 
 
 def _restore(metadata: dict[str, str], arrays: dict[str, Any]) -> Model:
-    grammar = Grammar(metadata["grammar"], metadata["start"])
+    grammar = Grammar(
+        metadata["grammar"], metadata["start"], Imports(json.loads(metadata.get("imports", "{}")))
+    )
     if grammar.signatures != json.loads(metadata["rules"]):
         raise InputError("its grammar no longer gives the rules that it was trained on. Train it again")
     vocabulary = Vocabulary(
@@ -87,4 +111,16 @@ def _restore(metadata: dict[str, str], arrays: dict[str, Any]) -> Model:
         if arrays[name].shape != shape or not np.isfinite(arrays[name]).all():
             raise InputError(f"its array {name} is damaged")
     preferences = Preferences(kinds, arrays.pop("log_odds")) if kinds else None
-    return Model(vocabulary, Network(grammar, arrays), preferences, json.loads(metadata["training"]))
+    habits = Habits({name: arrays.pop(name) for name in list(arrays) if name not in shapes})
+    rulings = _rulings(json.loads(metadata["rulings"])) if "rulings" in metadata else None
+    training = json.loads(metadata["training"])
+    return Model(vocabulary, Network(grammar, arrays), preferences, training, rulings, habits)
+
+
+def _rulings(rows: list[Any]) -> Counter[Ruling]:
+    return Counter(
+        {
+            Ruling(int(state), int(terminal), Side(*winner), Side(*loser)): int(count)
+            for (state, terminal, winner, loser), count in rows
+        }
+    )

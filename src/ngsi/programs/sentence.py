@@ -56,6 +56,9 @@ class Vocabulary:
             [self._words.get((token.type, token.value), numbers[token.type]) for token in tokens]
         )
 
+    def word(self, terminal: int, text: str) -> int:
+        return self._words.get((self.grammar.names[terminal], text), terminal)
+
     def sentence(self, words: Sequence[int]) -> Sentence:
         terminals = [self.terminal_of[word] for word in words]
         nesting = self.landmarks.nesting

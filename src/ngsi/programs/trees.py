@@ -1,7 +1,7 @@
 """Lark's trees, built, compared and written out without recursion."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import zip_longest
 from typing import Any
 
@@ -9,7 +9,7 @@ import lark
 
 from ngsi.errors import InputError
 from ngsi.programs.grammar import Grammar
-from ngsi.programs.sentence import Derivation, Span
+from ngsi.programs.sentence import Derivation, Span, Split
 
 
 class Tree(lark.Tree[lark.Token]):
@@ -43,15 +43,10 @@ class _Hashed:
         return self._value
 
 
-def build_tree(
-    grammar: Grammar,
-    builders: Sequence[Callable[[list[Any]], Any]],
-    derivation: Derivation,
-    tokens: Sequence[lark.Token],
-) -> Any:
-    # Parents come before their parts, and right parts before left; so in reverse, parts are built in order.
+def postorder(grammar: Grammar, derivation: Derivation, n_tokens: int) -> list[int]:
+    """A derivation as a shift-reduce parser makes it: `~index` for a token, and each rule after its parts."""
     order = []
-    pending = [Span(grammar.start, 0, len(tokens))]
+    pending = [Span(grammar.start, 0, n_tokens)]
     while pending:
         symbol, start, _ = span = pending.pop()
         if symbol < grammar.n_terminals:
@@ -60,8 +55,35 @@ def build_tree(
             rule, cuts = derivation[span]
             order.append(rule)
             pending += map(Span, grammar.rules[rule].parts, cuts, cuts[1:])
+    return order[::-1]
+
+
+def from_postorder(grammar: Grammar, order: Iterable[int]) -> Derivation:
+    derivation: Derivation = {}
+    cuts = [0]
+    for rule in order:
+        if rule < 0:
+            cuts.append(~rule + 1)
+        else:
+            symbol, parts = grammar.rules[rule]
+            first = len(cuts) - len(parts)
+            # Where a rule only repeats its part, the inner split is the one that leads somewhere.
+            derivation.setdefault(
+                Span(symbol, cuts[first - 1], cuts[-1]), Split(rule, tuple(cuts[first - 1 :]))
+            )
+            cuts[first:] = cuts[-1:]
+    return derivation
+
+
+def assemble(
+    grammar: Grammar,
+    builders: Sequence[Callable[[list[Any]], Any]],
+    order: Iterable[int],
+    tokens: Sequence[lark.Token],
+) -> Any:
+    """The tree of a derivation in post-order."""
     built: list[Any] = []
-    for rule in reversed(order):
+    for rule in order:
         if rule < 0:
             built.append(tokens[~rule])
         else:

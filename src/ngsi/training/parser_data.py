@@ -1,11 +1,13 @@
-"""The sampled programs that a guider is trained on."""
+"""What the guiders are trained on: sampled programs, and a user's corpus."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from random import Random
 from typing import NamedTuple
 
 from ngsi.errors import InputError
+from ngsi.programs.habits import Word, fingerprint
 from ngsi.programs.sampler import Sampler, length_to_use_every_rule
+from ngsi.programs.scanner import Scanner
 from ngsi.programs.sentence import Derivation, Sentence, Vocabulary
 
 SHORTEST = 5
@@ -46,3 +48,16 @@ def sample_programs(vocabulary: Vocabulary, count: int, seed: int) -> list[Progr
         short = draw([n for n in sampler.lengths if n < SHORTEST], count // 10)
         programs += [p for p in short if any(split.rule in unseen for split in p.derivation.values())]
     return programs
+
+
+def read_corpus(scanner: Scanner, corpus: Iterable[str]) -> list[list[Word]]:
+    if isinstance(corpus, str | bytes) or not isinstance(corpus, Iterable):
+        raise InputError(f"corpus must be a list of texts, not {type(corpus).__name__}")
+    texts = []
+    for number, text in enumerate(corpus, 1):
+        try:
+            lexemes = scanner.scan(text)
+        except InputError as error:
+            raise InputError(f"text {number} of the corpus does not parse: {error}") from error
+        texts.append([(terminal, fingerprint(text[start:end])) for terminal, start, end in lexemes])
+    return texts

@@ -13,9 +13,8 @@ import lark
 
 from ngsi.errors import InputError
 from ngsi.programs.decomposer import Decomposer
-from ngsi.programs.grammar import Grammar
 from ngsi.programs.landmarks import Landmarks
-from ngsi.programs.lexer import Lexer
+from ngsi.programs.scanner import Scanner
 from ngsi.programs.sentence import Derivation, Span, Split, Vocabulary
 from ngsi.programs.trampoline import evaluate
 from ngsi.programs.trees import walk
@@ -29,19 +28,13 @@ class Example(NamedTuple):
     tree: Any
 
 
-class Reading(NamedTuple):
-    derivation: Derivation
-    as_good: dict[Span, set[Split]]  # all of a span's splits that would give the same tree
-
-
-def read_examples(grammar: Grammar, pairs: Iterable[tuple[str, Any]]) -> list[Example]:
-    lexer = Lexer(grammar)
+def read_examples(scanner: Scanner, pairs: Iterable[tuple[str, Any]]) -> list[Example]:
     examples = []
     for number, pair in enumerate(pairs, 1):
         match pair:
             case (str(text), lark.Tree() | str() as tree):
                 try:
-                    tokens, _ = lexer.read_exactly(text)
+                    tokens = scanner.lexer.tokens(text, scanner.scan(text))
                 except InputError as error:
                     raise InputError(f"example {number} does not parse: {error}") from error
             case _:
@@ -84,8 +77,8 @@ class _Node(NamedTuple):
     children: tuple[Hashable, ...]
 
 
-# For a span: each shape that it can take, and the splits, with their parts' shapes, that give it.
-_Shapes = dict[Hashable, list[tuple[Split, tuple[Hashable, ...]]]]
+# For a span: each shape that it can take, and a split, with its parts' shapes, that gives it.
+_Shapes = dict[Hashable, tuple[Split, tuple[Hashable, ...]]]
 
 
 class Matcher:
@@ -93,7 +86,7 @@ class Matcher:
         self._grammar = vocabulary.grammar
         self._builders = self._grammar.builders(_Draft)
 
-    def __call__(self, example: Example, decomposer: Decomposer) -> Reading | None:
+    def __call__(self, example: Example, decomposer: Decomposer) -> Derivation | None:
         """A derivation that gives the example's tree, if there is one."""
         goal, nodes = _freeze(example.tree)
 
@@ -108,7 +101,7 @@ class Matcher:
                     for parts in product(*choices):
                         shape = self._build(rule, parts)
                         if _occurs(shape, nodes):
-                            shapes.setdefault(shape, []).append((split, parts))
+                            shapes.setdefault(shape, (split, parts))
             return shapes
 
         root = Span(self._grammar.start, 0, len(example.tokens))
@@ -116,16 +109,15 @@ class Matcher:
         known[root] = evaluate(shapes_of, root, known)
         if goal not in known[root]:
             return None
-        reading = Reading({}, {})
+        derivation: Derivation = {}
         pending = [(root, goal)]
         while pending:
             span, shape = pending.pop()
             if span.symbol >= self._grammar.n_terminals:
-                split, parts = known[span][shape][0]
-                reading.derivation[span] = split
-                reading.as_good[span] = {split for split, _ in known[span][shape]}
+                split, parts = known[span][shape]
+                derivation[span] = split
                 pending += zip(self._all_parts(split), parts, strict=True)
-        return reading
+        return derivation
 
     def _all_parts(self, split: Split) -> Iterable[Span]:
         return map(Span, self._grammar.rules[split.rule].parts, split.cuts, split.cuts[1:])

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from ngsi.programs.rivals import Kind, Preferences, Rival, Rivals
-from ngsi.training.parser_examples import Reading
+from ngsi.programs.sentence import Derivation
 
 # Weight decay. A level is shared by most contests and so is cheap; a single pair's exception is dear.
 _LEVEL_DECAY = 1e-4
@@ -22,16 +22,16 @@ class Contest(NamedTuple):
     left_won: bool
 
 
-def contests(reading: Reading, rivals: Rivals) -> Iterator[Contest]:
-    """The meant split of each span, against each rival that would give another tree."""
-    for span, split in reading.derivation.items():
+def contests(derivation: Derivation, rivals: Rivals) -> Iterator[Contest]:
+    """The meant split of each span, against each of its rivals."""
+    for span, split in derivation.items():
         chain = [split]
         while (inner := rivals.renamed(chain[-1])) is not None:
-            chain.append(reading.derivation[inner])
+            chain.append(derivation[inner])
         listed = (rival for rival in rivals(span) if rival.split == split and rival.decisive in chain)
         winner: Rival = next(listed, rivals.describe(chain[-1])._replace(split=split))
         for rival in rivals(span):
-            if rival.split not in reading.as_good[span]:
+            if rival.split != split:
                 yield Contest(min(winner, rival).kind, max(winner, rival).kind, winner < rival)
 
 
