@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from graphlib import CycleError, TopologicalSorter
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ from lark.parse_tree_builder import ParseTreeBuilder
 
 from ngsi.errors import InputError
 from ngsi.programs.imports import Imports
+from ngsi.programs.positions import Builder, with_positions
 
 UNBOUNDED = 10**9
 
@@ -59,11 +60,13 @@ class Grammar:
         self._measure()
         self.bottom_up = self._order_bottom_up()
 
-    def builders(self, tree_class: type) -> list[Callable[[list[Any]], Any]]:
-        """For each rule, Lark's own function from its parts to its node, which also gives it positions."""
-        builder = ParseTreeBuilder(self.lark_rules, tree_class, True, maybe_placeholders=True)  # type: ignore[no-untyped-call]
+    def builders(self, tree_class: type) -> list[Builder]:
+        """For each rule, Lark's own function from its parts to its node, so that trees take Lark's shape."""
+        builder = ParseTreeBuilder(self.lark_rules, tree_class, maybe_placeholders=True)  # type: ignore[no-untyped-call]
         callbacks = builder.create_callback()  # type: ignore[no-untyped-call]
-        return [itemgetter(0) if _passes_on(rule) else callbacks[rule] for rule in self.lark_rules]
+        return [
+            itemgetter(0) if _passes_on(rule) else with_positions(callbacks[rule]) for rule in self.lark_rules
+        ]
 
     def describe(self, terminal: int) -> str:
         """A terminal as an error message shows it."""

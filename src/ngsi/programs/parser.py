@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from numbers import Integral, Real
 from typing import Any
 
 import lark
@@ -11,6 +12,9 @@ import lark
 from ngsi.errors import InputError
 from ngsi.programs.model import Model, builtin_model, load_model, save_model
 from ngsi.programs.reader import Reader
+from ngsi.programs.repair.domain import Deadline
+from ngsi.programs.repair.mender import Mender
+from ngsi.programs.repair.results import Repair
 
 
 class Parser:
@@ -23,6 +27,7 @@ class Parser:
             )
         self._model = model
         self._reader = Reader(model)
+        self._mender = Mender(self._reader.scanner, model.habits)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The tables and caches are made again, rather than sent to a worker process.
@@ -76,3 +81,16 @@ class Parser:
         With `search=False` only the guider's first choices are followed, so a valid text can raise too.
         """
         return self._reader.parse(text) if search else self._reader.follow_first_choices(text)
+
+    def repairs(self, text: str, n: int = 5, time_limit: float = 2.0) -> list[Repair]:
+        """Up to `n` valid texts, each with every error mended, the likeliest first. [] for a valid text.
+
+        After `time_limit` seconds it returns what it has. If that is nothing yet, it finishes its best
+        attempt in one more pass over the text, by dropping the tokens that do not fit.
+        """
+        if isinstance(n, bool) or not isinstance(n, Integral) or n < 1:
+            raise InputError(f"n must be a whole number, at least 1, not {n!r}")
+        if isinstance(time_limit, bool) or not isinstance(time_limit, Real) or not time_limit > 0:
+            raise InputError(f"time_limit must be a positive number of seconds, not {time_limit!r}")
+        mendings = self._mender(text, int(n), Deadline(float(time_limit)))
+        return [Repair(mending.text, mending.edits, self.parse) for mending in mendings]

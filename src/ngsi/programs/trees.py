@@ -9,6 +9,7 @@ import lark
 
 from ngsi.errors import InputError
 from ngsi.programs.grammar import Grammar
+from ngsi.programs.positions import Builder
 from ngsi.programs.sentence import Derivation, Span, Split
 
 
@@ -77,7 +78,7 @@ def from_postorder(grammar: Grammar, order: Iterable[int]) -> Derivation:
 
 def assemble(
     grammar: Grammar,
-    builders: Sequence[Callable[[list[Any]], Any]],
+    builders: Sequence[Builder],
     order: Iterable[int],
     tokens: Sequence[lark.Token],
 ) -> Any:

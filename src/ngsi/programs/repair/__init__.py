@@ -1,0 +1,1 @@
+"""Mends invalid texts by a guided search whose moves are edits."""
