@@ -12,7 +12,7 @@ _NO_RULE = -1  # for accepting the text
 
 
 class Side(NamedTuple):
-    """An action in a conflict: the rule that it ends or goes on with, and the word of that rule's operator."""
+    """An action in a conflict: the rule that it ends or goes on with, and that rule's operator."""
 
     shifts: bool
     rule: int
@@ -54,7 +54,7 @@ class Referee:
         self._ranked: dict[tuple[int, int, tuple[Side, ...]], Sequence[int]] = {}
 
     def sides(self, state: int, terminal: int, word_at: Callable[[int], int]) -> tuple[Side, ...]:
-        """A side for each action. `word_at(k)` is the first word of the k-th symbol from the top; 0 is the next."""
+        """One for each action. `word_at(k)` begins the k-th symbol from the top; 0 is the next token."""
         landmarks = self._vocabulary.landmarks
         sides = []
         for action in self._automaton.actions[state][terminal]:

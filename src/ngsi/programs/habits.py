@@ -1,13 +1,15 @@
 """Which token tends to follow which: the learned model that guides and ranks repairs.
 
-It is an n-gram model with Witten-Bell smoothing. Counts from sampled programs are the base. Counts from a corpus
-take over from them where they have evidence, by longer and longer contexts.
+It is an n-gram model with Witten-Bell smoothing. Counts from sampled programs are the base. Counts from a
+corpus take over from them where they have evidence, by longer and longer contexts.
 """
 
 import math
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,24 +37,25 @@ def fingerprint(text: str) -> int:
 
 
 class Habits:
-    """With no tables, as from a parser saved before there were any, every terminal is as likely as another."""
+    """With no tables, as in a parser file of version 1, every terminal is as likely as another."""
 
     def __init__(self, tables: Mapping[str, NDArray[np.int32]] | None = None) -> None:
         self.tables = dict(tables or {})
         for name, rows in self.tables.items():
             if rows.shape[1:] != (_WIDTHS[name] + 2,) or rows.dtype != np.int32 or (rows[:, -1] < 1).any():
                 raise ValueError(name)
-        self._levels = [
-            (length, self._followers(name, length))
-            for name, lengths in (
-                ("sampled_terminals", range(_SAMPLED_CONTEXT + 1)),
-                ("corpus_terminals", range(CONTEXT + 1)),
-            )
-            for length in lengths
-            if name in self.tables
-        ]
-        self._spelled = self._followers("corpus_spellings", 2) if "corpus_spellings" in self.tables else {}
         self._remembered: dict[tuple[int, ...], float] = {}
+
+    @cached_property
+    def _levels(self) -> list[tuple[int, _Followers]]:
+        names = [name for name in ("sampled_terminals", "corpus_terminals") if name in self.tables]
+        return [
+            (length, self._followers(name, length)) for name in names for length in range(_WIDTHS[name] + 1)
+        ]
+
+    @cached_property
+    def _spelled(self) -> _Followers:
+        return self._followers("corpus_spellings", 2) if "corpus_spellings" in self.tables else {}
 
     @classmethod
     def learn(cls, sampled: Iterable[Sequence[int]], corpus: Sequence[Sequence[Word]]) -> "Habits":
@@ -63,7 +66,7 @@ class Habits:
             for first, second, third in zip(words, words[1:], [*words[2:], EDGE], strict=False)
         )
         uses = Counter(row[:2] for row in spellings.elements())
-        counts = {
+        counts: dict[str, Mapping[Any, int]] = {
             "sampled_terminals": _runs(sampled, _SAMPLED_CONTEXT + 1),
             "corpus_terminals": _runs(terminals, CONTEXT + 1),
             # A pair of texts seen only once says little, and such pairs are most of a corpus.
@@ -76,6 +79,25 @@ class Habits:
                 if rows
             }
         )
+
+    def tilts(self, terminals: Sequence[int], n_terminals: int) -> dict[int | None, float]:
+        """What to add to each terminal's surprise, given a text's own terminals. Nothing, with a corpus.
+
+        A grammar does not say which terminals people use: sampling picks `null` as often as a string.
+        """
+        if "corpus_terminals" in self.tables:
+            return {}
+        counts = Counter(terminals)
+        shares, deferred = self._levels[0][1][()] if self._levels else ({}, 1.0)
+        sampled = [
+            shares.get(terminal, 0.0) + deferred / (n_terminals + 1) for terminal in range(n_terminals)
+        ]
+        return {
+            terminal: math.log(
+                share * (len(terminals) + n_terminals) / (counts[terminal] + n_terminals * share)
+            )
+            for terminal, share in enumerate(sampled)
+        }
 
     def surprise(self, words: Sequence[Word], n_terminals: int) -> float:
         """Minus the log-probability of the terminals after the first CONTEXT words."""

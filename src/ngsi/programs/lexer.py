@@ -1,7 +1,7 @@
 """Cuts text into tokens by the rules of Lark's contextual lexer.
 
-Lark compiles an expression for each set of terminals that can come next. A repair asks what the same characters
-would be in a great many contexts, so here they are matched once, and each context picks among the matches.
+Lark compiles an expression for each set of terminals that can come next. A repair asks what the same
+characters would be in a great many contexts, so here they are matched once, and each context picks a match.
 """
 
 import re

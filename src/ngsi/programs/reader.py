@@ -1,7 +1,6 @@
 """Text to tree: by the grammar's table, or by the guided search over spans."""
 
 from collections import Counter
-from typing import Any
 
 import lark
 
@@ -72,8 +71,9 @@ class Reader:
             raise self._wrong_choice(text, tokens, min(domain.failed, key=lambda span: span.start))
         return self._tree(postorder(self.grammar, found, len(tokens)), tokens)
 
-    def _tree(self, order: list[int], tokens: list[lark.Token]) -> Any:
-        return assemble(self.grammar, self._builders, order, tokens)
+    def _tree(self, order: list[int], tokens: list[lark.Token]) -> lark.Tree[lark.Token]:
+        tree: lark.Tree[lark.Token] = assemble(self.grammar, self._builders, order, tokens)
+        return tree
 
     def _search(self, sentence: Sentence, chart: Chart | None) -> Derivation | None:
         model = self.model

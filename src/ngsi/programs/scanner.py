@@ -11,10 +11,13 @@ class Scanner:
         self.automaton = automaton
         self.lexer = Lexer(automaton.grammar)
 
-    def scan(self, text: str) -> list[Lexeme]:
-        """The tokens of a valid text. Raises ParseError at the first token that cannot fit."""
+    def scan(self, text: str, stacks: Stacks | None = None) -> list[Lexeme]:
+        """The tokens of a valid text. Raises ParseError at the first token that cannot fit.
+
+        Similar texts are read faster if they share their `stacks`.
+        """
         check_text(text)
-        stack = empty = Stacks(self.automaton).empty
+        stack = empty = (stacks or Stacks(self.automaton)).empty
         lexemes: list[Lexeme] = []
         end = 0
         while found := stack.read(self.lexer.matches(text, end)):

@@ -15,7 +15,7 @@ _SEVERAL = -1  # the state of a Stack that only gathers others
 
 
 class Stack(dict[int, "Stack | None"]):
-    """A state, on any of the stacks `below`. Maps each terminal to the stack after it, or None if it cannot come."""
+    """A state, on any of the stacks `below`. Maps each terminal to the stack after it, or to None."""
 
     __slots__ = ("_stacks", "below", "state")
     __hash__ = object.__hash__  # type: ignore[assignment]
@@ -50,7 +50,7 @@ class Stack(dict[int, "Stack | None"]):
         return [terminal for terminal in listed if self[terminal] is not None]
 
 
-# Within one step, each state has one node. It sits on finished stacks, or on other such nodes, named by state.
+# Within one step, each state has one node. It sits on finished stacks, or on such nodes, named by state.
 _Node = Stack | int
 
 

@@ -2,6 +2,7 @@
 
 import math
 import time
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
@@ -14,7 +15,7 @@ from ngsi.programs.repair.drafts import Change, Draft, Fault, Variant, trace
 from ngsi.programs.repair.language import Language
 from ngsi.programs.repair.moves import Moves
 from ngsi.programs.repair.source import Source
-from ngsi.programs.stacks import Stacks
+from ngsi.programs.stacks import Stack
 from ngsi.search import Domain, Option, Step
 
 _TRIES = 100  # the most moves tried from one draft
@@ -46,13 +47,15 @@ class RepairSearch(Domain[Draft, Change]):
     then expanded once more, with distant moves, before the search goes on to the next edit.
     """
 
-    def __init__(self, language: Language, source: Source, deadline: Deadline, n_wanted: int) -> None:
+    def __init__(
+        self, language: Language, source: Source, empty: Stack, deadline: Deadline, n_wanted: int
+    ) -> None:
         self._language = language
         self._source = source
         self._deadline = deadline
         self._n_wanted = n_wanted
         self._moves = Moves(language, source)
-        self._empty = Stacks(language.scanner.automaton).empty
+        self._empty = empty
         self._no_limit = len(source.text) + 1
         self._children: list[Draft] = []
         self.finished: list[Variant] = []
@@ -135,7 +138,7 @@ class RepairSearch(Domain[Draft, Change]):
     def _record(self, child: Draft, parent: Draft, move: Change, odds: float | None) -> None:
         cost = 0.0 if odds is None else -math.log(max(odds, 1e-300))
         for before, changes in parent.variants:
-            done = sum(change.cursor <= move.cursor for change in changes)
+            done = bisect_right(changes, move.cursor, key=attrgetter("cursor"))
             following = changes[done].cursor if done < len(changes) else self._no_limit
             if (not done or changes[done - 1].end <= move.cursor) and move.end <= following:
                 child.variants.append(Variant(before + cost, (*changes[:done], move, *changes[done:])))

@@ -80,7 +80,7 @@ class Draft:
 
 
 def trace(source: Source, draft: Draft, empty: Stack) -> list[Place]:
-    """A draft's latest tokens, ending with the one at fault. Only the few drafts that are expanded need them."""
+    """A draft's latest tokens, ending with the one at fault. Only a draft that is expanded needs them."""
     if not draft.trail:
         places: deque[Place] = deque(maxlen=MAX_LOOK_BACK)
         stack, cursor, n_changes = empty, 0, 0

@@ -19,7 +19,7 @@ _NEAR_MISS = math.log(3)
 
 
 class EditGuider:
-    """A `Guider` whose odds are not normalised, so that they can be multiplied along a repair and compared."""
+    """A `Guider` whose odds are not normalised, so that they can be multiplied along a repair."""
 
     def __init__(
         self,
@@ -34,6 +34,7 @@ class EditGuider:
         self._layout = layout
         self._habits = habits
         self._should_stop = should_stop
+        self._tilts = habits.tilts([kind for kind, _, _ in source.lexemes], self._n_terminals)
         self._following: dict[int, list[Word]] = {}
 
     def __call__(self, drafts: Sequence[Draft], moves: Sequence[Sequence[Change]]) -> list[list[float]]:
@@ -41,7 +42,7 @@ class EditGuider:
 
     def _odds(self, draft: Draft, changes: Sequence[Change]) -> list[float]:
         odds = [0.0] * len(changes)
-        place, before, unedited = -1, [EDGE], 0.0
+        place, before, after, unedited = -1, [EDGE], [EDGE], 0.0
         for k, change in enumerate(changes):
             if change.place != place:
                 if self._should_stop():
@@ -51,14 +52,13 @@ class EditGuider:
                 before = [EDGE] * (CONTEXT - len(recent)) + [
                     (p.kind, fingerprint(p.spelling)) for p in recent
                 ]
-                unedited = math.nan
-            after = self._words_after(change.cursor)
-            if math.isnan(unedited):
+                after = self._words_after(change.cursor)
                 unedited = self._habits.surprise(before + after, self._n_terminals)
             # Both windows end at the same token, so all that follows them cancels.
             edited = before + ([] if change.new is None else [(change.new, fingerprint(change.spelling))])
             edited += after if change.old is None else self._words_after(change.end)[:CONTEXT]
             cost = self._habits.surprise(edited, self._n_terminals) - unedited
+            cost += self._tilts.get(change.new, 0.0) - self._tilts.get(change.old, 0.0)
             odds[k] = math.exp(-cost - self._layout.cost(change) - self._slip_cost(draft, change))
         return odds
 

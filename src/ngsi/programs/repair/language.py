@@ -3,6 +3,7 @@
 from heapq import heappop, heappush
 from itertools import count
 
+from ngsi.programs.automaton import Item
 from ngsi.programs.repair.brackets import find_brackets
 from ngsi.programs.repair.spellings import find_spellings
 from ngsi.programs.scanner import Scanner
@@ -12,10 +13,12 @@ _Ending = tuple["_Ending", list[int]] | None  # a linked list, since endings sha
 
 
 class Language:
-    """Attributes:
-    spellings: a text for each terminal that can be inserted.
-    separator: ignored text that keeps two tokens apart, or "" if the grammar has none.
-    quotes: the characters that both begin and end a terminal such as a string.
+    """A grammar's brackets, and how to write its tokens.
+
+    Attributes:
+        spellings: a text for each terminal that can be inserted.
+        separator: ignored text that keeps two tokens apart, or "" if the grammar has none.
+        quotes: the characters that both begin and end a terminal such as a string.
     """
 
     def __init__(self, scanner: Scanner) -> None:
@@ -47,6 +50,7 @@ class Language:
         queue: list[tuple[int, int, int, tuple[Stack, ...], _Ending]] = [
             (0, next(ticket), top.state, top.below, None) for top in stack.tops()
         ]
+        beginnings = [Item(rule, 0) for rule in self.grammar.rules_of[self.grammar.start]]
         seen = set()
         while queue:
             length, _, state, below, ending = heappop(queue)
@@ -55,9 +59,7 @@ class Language:
             if (state, below) in seen:
                 continue
             seen.add((state, below))
-            for rule, dot in automaton.kernels[state] or [
-                (r, 0) for r in self.grammar.rules_of[self.grammar.start]
-            ]:
+            for rule, dot in automaton.kernels[state] or beginnings:
                 symbol, parts = self.grammar.rules[rule]
                 if (rest := self._shortest_of(parts[dot:])) is None:
                     continue

@@ -29,7 +29,7 @@ class Gaps:
         if (left, right) not in self._odds:
             odds = (1 - self._share) / self._share
             for counts, kind in ((self._after, left), (self._before, right)):
-                odds *= (counts[kind, True] + 2 * self._share) / (counts[kind, False] + 2 - 2 * self._share)
+                odds *= (2 * counts[kind, True] + self._share) / (2 * counts[kind, False] + 1 - self._share)
             self._odds[left, right] = odds
         return self._odds[left, right]
 

@@ -17,6 +17,7 @@ from ngsi.programs.repair.results import Edit
 from ngsi.programs.repair.source import Source
 from ngsi.programs.repair.writing import Writer
 from ngsi.programs.scanner import Scanner
+from ngsi.programs.stacks import Stacks
 from ngsi.search import search
 
 
@@ -40,12 +41,15 @@ class Mender:
 
     def __call__(self, text: str, n: int, deadline: Deadline) -> list[Mending]:
         """Up to `n` repairs: those with the fewest edits first, and among them the likeliest."""
-        if self._is_valid(text):
+        stacks = Stacks(self._scanner.automaton)
+        if self._is_valid(text, stacks):
             return []
         language, source = self._language, Source(self._scanner.lexer, text)
         layout = Layout(language, source)
-        domain = RepairSearch(language, source, deadline, n)
-        guider = self._habits and EditGuider(language, source, layout, self._habits, deadline.ends_search)
+        domain = RepairSearch(language, source, stacks.empty, deadline, n)
+        guider = None
+        if self._habits is not None:
+            guider = EditGuider(language, source, layout, self._habits, deadline.ends_search)
         search(domain, [domain.root], guider=guider, should_stop=deadline.ends_search)
         write = Writer(language, source, layout)
         line_starts = [0, *(found.end() for found in re.finditer("\n", text))]
@@ -54,7 +58,7 @@ class Mender:
         for changes, n_searched in _candidates(domain, mendings, deadline):
             mended, positions = write(changes)
             # Reading the text afresh is the proof: an edit can change how the lexer cuts its neighbours.
-            if (squeezed := "".join(mended.split())) not in seen and self._is_valid(mended):
+            if (squeezed := "".join(mended.split())) not in seen and self._is_valid(mended, stacks):
                 seen.add(squeezed)
                 edits = (_edit(text, c, p, line_starts) for c, p in zip(changes, positions, strict=True))
                 mendings.append(Mending(mended, tuple(edits), changes, n_searched))
@@ -62,9 +66,9 @@ class Mender:
                     break
         return mendings
 
-    def _is_valid(self, text: str) -> bool:
+    def _is_valid(self, text: str, stacks: Stacks) -> bool:
         try:
-            self._scanner.scan(text)
+            self._scanner.scan(text, stacks)
         except ParseError:
             return False
         return True

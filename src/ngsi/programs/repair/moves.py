@@ -107,7 +107,7 @@ class Moves:
                 )
 
     def _respellings(self, draft: Draft, index: int, terminals: list[int]) -> Iterator[Change]:
-        """Edits for text that was cut into the wrong tokens: a misspelt word, or a string that lacks a quote."""
+        """For text that was cut into the wrong tokens: a misspelt word, or a string that lacks a quote."""
         text, place = self._source.text, draft.trail[index]
         if place.end is None or not self._junk_follows(draft.trail[-1]):
             return
