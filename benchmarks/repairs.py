@@ -86,7 +86,7 @@ def panic_mode(scanner: Scanner) -> Method:
             del kept[depth + 1 :]
             stack, (kind, start, cursor) = kept[depth][0].read(matches)
             if kind == END:
-                return [(" ".join(token for _, token in kept), n_dropped)]
+                return [(" ".join(token for _, token in kept[1:]), n_dropped)]
             kept.append((stack, text[start:cursor]))
 
     return repair

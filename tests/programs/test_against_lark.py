@@ -17,6 +17,16 @@ from ngsi.programs.decomposer import Decomposer
 from ngsi.programs.sampler import Sampler
 from ngsi.programs.sketch import Sketcher
 from ngsi.programs.spans import RuleSearch, rule_guider
+from ngsi.programs.trees import walk
+
+
+def lalr_parser(grammar):
+    return lark.Lark(grammar, parser="lalr", propagate_positions=True)
+
+
+def positions(tree):
+    names = "empty", "line", "column", "start_pos", "end_line", "end_column", "end_pos"
+    return [[getattr(getattr(node, "meta", node), name, None) for name in names] for _, node in walk(tree)]
 
 
 def assert_same_outcome(parser, reference, text):
@@ -28,7 +38,9 @@ def assert_same_outcome(parser, reference, text):
         if "unexpected end of input" not in str(caught.value):
             assert (caught.value.line, caught.value.column) == (error.line, error.column), text
     else:
-        assert parser.parse(text) == expected, text
+        tree = parser.parse(text)
+        assert tree == expected, text
+        assert positions(tree) == positions(expected), text
 
 
 @pytest.mark.parametrize("style", STYLES)
@@ -36,11 +48,12 @@ def assert_same_outcome(parser, reference, text):
 def test_generated_and_damaged_programs(while_parser, untrained, language, style):
     grammar, generate = LANGUAGES[language]
     parser = while_parser if language == "WHILE" else untrained(grammar)
-    reference, random = lark.Lark(grammar, parser="lalr"), Random(0)
+    reference, random = lalr_parser(grammar), Random(0)
     for size in [5, 20, 60] * 4 + [7500 if style == "statements" or language == "WHILE" else 600]:
         tokens = generate(size, style, random)
         text = "".join(token + random.choice("  \n") for token in tokens)
-        assert parser.parse(text) == reference.parse(text)
+        assert accepts(reference, text)
+        assert_same_outcome(parser, reference, text)
         assert_same_outcome(parser, reference, " ".join(damage(tokens, random)))
 
 
@@ -65,6 +78,8 @@ FEATURES = {
     "a bar on both sides": ('?start: a | start "+" a\n?a: INT | "|" start "|" -> abs', "||1 + |2|| + 3| + 4"),
     "templates and counts": ('start: many{INT} WORD~2..3\nmany{x}: x ("," x)*', "1, 2 a b c"),
     "extend and override": ('start: a b\na: "x"\nb: "y"\n%extend a: INT\n%override b: WORD', "3 z"),
+    "a token over lines": ('start: (a | WORD)+\na: "(" TEXT ")"\nTEXT: /<[^>]*>/', "x (<a\n\nb>) (<>) y"),
+    "rule priorities": ('start: (a | b | c)+\na: INT "!"\nb.2: INT "!" | WORD\nc.3: WORD', "1! x 2!"),
     "lines": ("start: (WORD+ _NL)+\n_NL: /\\n+/", "a b\n\nc\n"),
 }
 
@@ -72,8 +87,9 @@ FEATURES = {
 @pytest.mark.parametrize(("rules", "text"), FEATURES.values(), ids=FEATURES)
 def test_lark_features(untrained, rules, text):
     grammar = rules + '\n%import common (INT, WORD)\n%ignore " "'
-    parser, reference, random = untrained(grammar), lark.Lark(grammar, parser="lalr"), Random(0)
-    assert parser.parse(text) == reference.parse(text)
+    parser, reference, random = untrained(grammar), lalr_parser(grammar), Random(0)
+    assert accepts(reference, text)
+    assert_same_outcome(parser, reference, text)
     for _ in range(15):
         assert_same_outcome(parser, reference, "".join(damage(list(text), random)))
 
@@ -116,7 +132,7 @@ def test_random_grammars(untrained):
         lalr = None
         with suppress(lark.GrammarError):
             LALR_Analyzer(ParserConf(earley.rules, {}, ["start"]), strict=True).compute_lalr()
-            lalr = lark.Lark(grammar, parser="lalr")
+            lalr = lalr_parser(grammar)
         sampler = Sampler(parser._reader.grammar, 7)
         for length in sampler.lengths:
             tokens = [
@@ -130,6 +146,12 @@ def test_random_grammars(untrained):
                     assert_same_outcome(parser, lalr, text)
                     n_trees += valid
     assert n_valid > 200 and n_trees > 30
+
+
+def test_an_empty_node_takes_the_place_of_its_punctuation(untrained):
+    """Lark's own `propagate_positions` raises AttributeError here."""
+    meta = untrained('start: "a" pair\n?pair: "==" nothing\nnothing:').parse("a==").children[0].meta
+    assert (meta.column, meta.end_column) == (2, 4)
 
 
 def test_backtracking_alone_recovers_from_a_failure_deep_down(untrained):

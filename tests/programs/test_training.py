@@ -1,3 +1,5 @@
+import shutil
+import warnings
 from random import Random
 
 import lark
@@ -94,6 +96,60 @@ def test_with_no_examples_an_ambiguity_is_settled_as_lalr_settles_it():
     assert Parser.train(SUM, steps=1).parse(text) == lark.Lark(SUM, parser="lalr").parse(text)
 
 
+STATEMENTS = """
+start: stmt+
+stmt: "if" "(" e "<" e ")" stmt -> short | "if" "(" e "<" e ")" stmt "else" stmt -> long
+    | "print" e ";" | NAME "=" e ";" | "{" stmt* "}" | "while" "(" e ")" stmt | "return" e ";"
+?e: e "+" e -> add | e "*" e -> mul | e "-" e -> sub | NAME
+NAME: /[a-z]/
+%ignore " "
+"""
+NESTED_IFS = "if (a<b) if (c<d) print a; else print b;"
+
+
+def test_a_conflict_too_rare_to_be_sampled_follows_lalr():
+    assert Parser.train(STATEMENTS, steps=1).parse(NESTED_IFS) == lark.Lark(STATEMENTS, parser="lalr").parse(
+        NESTED_IFS
+    )
+
+
+def test_an_example_overrides_only_what_it_shows(tmp_path):
+    def printed(e):
+        return lark.Tree("start", [lark.Tree("stmt", [e])])
+
+    example = "print a*b+c;", printed(lark.Tree("add", [lark.Tree("mul", ["a", "b"]), "c"]))
+    Parser.train(STATEMENTS, examples=[example], steps=1).save(tmp_path / "parser")
+    parser, reference = Parser.load(tmp_path / "parser"), lark.Lark(STATEMENTS, parser="lalr")
+    assert parser.parse(example[0]) == example[1] != reference.parse(example[0])
+    for text in (NESTED_IFS, "x = a-b-c;", "x = a+b+c;", "x = a*b*c;", "x = a*b-c;", "x = a+b*c;"):
+        assert parser.parse(text) == reference.parse(text), text
+
+
+def test_rules_that_tie_earn_a_warning_until_a_priority_or_an_example_settles_them():
+    grammar = 'start: b | a\nb: "x"\na: "x"'
+    with pytest.warns(UserWarning, match="ambiguous.*'b: X' and 'a: X'"):
+        assert Parser.train(grammar, steps=1).parse("x").children[0].data == "b"
+    meant = lark.Tree("start", [lark.Tree("a", [])])
+    with warnings.catch_warnings(action="error"):
+        assert Parser.train(grammar.replace("a:", "a.2:"), steps=1).parse("x") == meant
+        assert Parser.train(grammar, examples=[("x", meant)], steps=1).parse("x") == meant
+
+
+def test_imported_files_become_part_of_the_saved_parser(tmp_path, monkeypatch):
+    (folder := tmp_path / "grammars" / "lib").mkdir(parents=True)
+    (folder / "lists.lark").write_text('list: "[" item* "]"\n%import .items.item')
+    (folder / "items.lark").write_text("item: INT\n%import common.INT")
+    grammar = 'start: list\n%import lib.lists.list\n%ignore " "'
+    monkeypatch.chdir(folder.parent)
+    expected = lark.Lark(grammar, parser="lalr", import_paths=["."]).parse("[1 2]")
+    Parser.train(grammar, steps=1).save(tmp_path / "parser")
+    monkeypatch.chdir(tmp_path)
+    shutil.rmtree(folder)
+    assert Parser.load("parser").parse("[1 2]") == expected
+    with pytest.raises(InputError, match="cannot %import lib.lists.lark: No such file"):
+        Parser.train(grammar)
+
+
 def test_contradictory_examples_earn_a_warning():
     left, right = (
         lark.Tree("e", [lark.Tree("e", ["1", "2"]), "3"]),
@@ -114,6 +170,8 @@ def test_contradictory_examples_earn_a_warning():
         ),
         ({"examples": ["1-2"]}, "example 1 must be a pair"),
         ({"examples": [("1" + "-1" * 100, "1")]}, "the limit is 200"),
+        ({"corpus": "1 - 2"}, "corpus must be a list of texts, not str"),
+        ({"corpus": ["1", "1 -"]}, "text 2 of the corpus does not parse: line 1, column 4"),
         ({"steps": 0}, "steps must be"),
         ({"seed": -1}, "seed must be"),
     ],
@@ -146,6 +204,8 @@ def test_damaged_and_foreign_files_are_refused(while_parser, tmp_path):
         ({}, {"version": "3"}, "newer ngsi"),
         ({}, {"grammar": 'start: "x"'}, "Train it again"),
         ({"rule_bias": np.zeros(3, np.float32)}, {}, "rule_bias is damaged"),
+        ({"sampled_terminals": np.zeros((0, 4), np.int32)}, {}, "damaged"),
+        ({}, {"rulings": "[1]"}, "damaged"),
     ]:
         save_file(arrays | new_arrays, path, metadata | new_metadata)
         with pytest.raises(InputError, match=message):

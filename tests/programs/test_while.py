@@ -107,6 +107,10 @@ def test_deep_nesting_meets_no_recursion_limit(while_parser):
         while_parser.parse(text[:-1])
 
 
+def test_a_text_may_have_more_than_50_000_tokens(while_parser):
+    assert while_parser.parse("x=1" + "+1" * 30_000).meta.end_column == 60_004
+
+
 def test_bad_arguments_are_refused(while_parser):
     with pytest.raises(InputError, match="the limit is 1,000,000 tokens"):
         while_parser.parse("x=1" + "+1" * (MAX_TOKENS // 2))

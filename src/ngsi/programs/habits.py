@@ -42,7 +42,7 @@ class Habits:
     def __init__(self, tables: Mapping[str, NDArray[np.int32]] | None = None) -> None:
         self.tables = dict(tables or {})
         for name, rows in self.tables.items():
-            if rows.shape[1:] != (_WIDTHS[name] + 2,) or rows.dtype != np.int32 or (rows[:, -1] < 1).any():
+            if rows.shape[1:] != (_WIDTHS[name] + 2,) or rows.dtype != np.int32 or rows[:, -1].min() < 1:
                 raise ValueError(name)
         self._remembered: dict[tuple[int, ...], float] = {}
 

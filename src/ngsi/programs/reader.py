@@ -32,16 +32,21 @@ class Reader:
         self._builders = self.grammar.builders(Tree)
         referee = Referee(automaton, model.vocabulary, model.rulings or Counter())
         self._table = ShiftReduce(automaton, model.vocabulary, referee)
+        # A file of version 1 has no rulings, and settles its conflicts by the search over spans.
         self._by_table = model.rulings is not None or not automaton.has_conflicts
 
     def parse(self, text: str) -> lark.Tree[lark.Token]:
+        tokens, order = self._read(text)
+        if order is None or not self._by_table:
+            order = self._derive(self.model.vocabulary.read(tokens))
+        return self._tree(order, tokens)
+
+    def _read(self, text: str) -> tuple[list[lark.Token], list[int] | None]:
+        """The tokens of a valid text, and its derivation if one pass of first choices found it."""
         check_text(text)
         lexer = self.scanner.lexer
-        if self._by_table and (found := self._table.read(lexer, text)):
-            lexemes, order = found
-            return self._tree(order, lexer.tokens(text, lexemes))
-        tokens = lexer.tokens(text, self.scanner.scan(text))
-        return self._tree(self._derive(self.model.vocabulary.read(tokens)), tokens)
+        lexemes, order = self._table.read(lexer, text) or (self.scanner.scan(text), None)
+        return lexer.tokens(text, lexemes), order
 
     def _derive(self, sentence: Sentence) -> list[int]:
         """The meant derivation of a valid text, in post-order."""
@@ -51,7 +56,11 @@ class Reader:
         found = self._search(sentence, None) if self.model.preferences is None else None
         if found is None:
             if len(sentence.words) > _MAX_CHART_TOKENS:
-                cause = "rules that repeat with no token" if self._by_table else "an earlier release's parser"
+                cause = (
+                    "rules that repeat with no token"
+                    if self._by_table
+                    else "a parser file of version 1. Train it again"
+                )
                 raise InputError(
                     f"the text is too long: the limit is {_MAX_CHART_TOKENS:,} tokens with {cause}"
                 )
@@ -62,8 +71,7 @@ class Reader:
     def follow_first_choices(self, text: str) -> lark.Tree[lark.Token]:
         """The tree from the guider's first choice at each span."""
         model = self.model
-        # This places the error in an invalid text, and reads terminals that overlap. It makes no choices.
-        tokens = self.scanner.lexer.tokens(text, self.scanner.scan(text))
+        tokens, _ = self._read(text)  # This places the error in an invalid text.
         sentence = model.vocabulary.read(tokens)
         domain = FirstChoices(Decomposer(model.vocabulary.landmarks, sentence), model.preferences)
         found = domain.run(rule_guider(model.network, Sketcher(model.vocabulary, sentence)))

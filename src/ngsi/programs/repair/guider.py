@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from functools import lru_cache
 
 from ngsi.programs.habits import CONTEXT, EDGE, Habits, Word, fingerprint
-from ngsi.programs.lexer import END, plain
+from ngsi.programs.lexer import END, JUNK, plain
 from ngsi.programs.repair.drafts import Change, Draft
 from ngsi.programs.repair.language import Language
 from ngsi.programs.repair.layout import Layout
@@ -14,8 +14,10 @@ from ngsi.programs.repair.source import Source
 
 # A slip drops a token, adds one or writes the wrong one, each as often as the others.
 _SLIP = math.log(3)
-# The added token doubles its neighbour, or the wrong one resembles the right one, this rarely.
-_NEAR_MISS = math.log(3)
+# The further cost of each character by which a misspelling differs, and of a token that doubles another.
+_MISTYPED = math.log(3)
+_MOST_JUNK = 10  # characters that count against it, so that the odds of a long run do not vanish
+_MOST_CHARACTERS = 200  # that are compared, which takes quadratic time
 
 
 class EditGuider:
@@ -66,12 +68,13 @@ class EditGuider:
         if change.old is None:
             return _SLIP
         old = self._source.text[change.start : change.end]
-        if change.new is None:
-            near_miss = change.place > 0 and draft.trail[change.place - 1].spelling == old
-        else:
-            near_miss = _resemble(old[:200], change.spelling[:200])
-        any_token = math.log(self._n_terminals + 1)
-        return _SLIP + (min(_NEAR_MISS, any_token) if near_miss else any_token)
+        # Junk is not one wrong token, but so many wrong characters.
+        cost = math.log(self._n_terminals + 1) + (_MISTYPED * min(len(old), _MOST_JUNK) if change.old == JUNK else 0)
+        if change.new is not None:
+            cost = min(cost, _misspelling_cost(old[:_MOST_CHARACTERS], change.spelling[:_MOST_CHARACTERS]))
+        elif change.place > 0 and draft.trail[change.place - 1].spelling == old:
+            cost = _MISTYPED
+        return _SLIP + cost
 
     def _words_after(self, cursor: int) -> list[Word]:
         if cursor not in self._following:
@@ -84,7 +87,7 @@ class EditGuider:
 
 
 @lru_cache(maxsize=4096)
-def _resemble(one: str, other: str) -> bool:
-    if 2 * min(len(one), len(other)) < max(len(one), len(other)):
-        return False
-    return SequenceMatcher(None, one.lower(), other.lower(), autojunk=False).ratio() > 0.6
+def _misspelling_cost(written: str, meant: str) -> float:
+    """Infinite if the two have too little in common."""
+    ratio = SequenceMatcher(None, written.lower(), meant.lower(), autojunk=False).ratio()
+    return _MISTYPED * (1 - ratio) * (len(written) + len(meant)) if ratio >= 0.5 else math.inf

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import accumulate, islice
 
 from ngsi.programs.lexer import END, JUNK
 from ngsi.programs.repair.brackets import Bracket
@@ -43,7 +43,10 @@ class Moves:
         actions = self._language.scanner.automaton.actions
         wanted = [t for t, own in brackets.items() if own in draft.wanted and t in self._language.spellings]
         unwanted = {t for t, (closer, sign) in brackets.items() if Bracket(closer, -sign) in draft.wanted}
-        first = self._innermost_opener(trail, len(trail) - 1 - _JUST_BEFORE)
+        # The phrase may have been closed too early, just before the error.
+        recent = range(max(0, len(trail) - 1 - _JUST_BEFORE), len(trail))
+        depths = list(accumulate((self._language.sign(trail[k].kind) for k in recent[:-1]), initial=0))
+        first = self._innermost_opener(trail, recent[depths.index(min(depths))])
         for index in range(len(trail) - 2, first - 1, -1):
             place = trail[index]
             if place.end is None:
@@ -118,7 +121,7 @@ class Moves:
         if len(word) > len(place.spelling):
             yield from self._replacements(draft, index, start + len(word), [None, *terminals], 0)
         for quote in self._language.quotes:
-            quoted = [(word, quote + word.strip("'") + quote)]
+            quoted = [(word, quote + word.strip("'") + quote)] if found else []
             for head in (rest[0][: gap.start()] for gap in _BREAK.finditer(rest[0])):
                 quoted += [(head, head + quote), (head, quote + head)]
             for old, new in quoted:
