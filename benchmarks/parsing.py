@@ -21,6 +21,7 @@ from benchmarks.parsing_programs import (
     damage,
     expression_example,
     figure6_grid,
+    json_program,
     random_precedence,
     while_program,
 )
@@ -47,12 +48,6 @@ def trained(language: str) -> Model:
         Parser.train(LANGUAGES[language][0]).save(path)
         print(f"Trained {language} in {time.process_time() - started:.0f} s", flush=True)
     return Parser.load(path)._model
-
-
-def fresh_parser(model: Model) -> Parser:
-    """A parser that remembers no sketch from earlier texts."""
-    model.network.forget()
-    return Parser(model)
 
 
 def scrambled(model: Model, seed: int) -> Model:
@@ -104,12 +99,12 @@ def speed(random: Random, count: int) -> None:
         lalr, earley = lark.Lark(grammar, parser="lalr"), lark.Lark(grammar, lexer="basic")
         for style in STYLES:
             tokens = generate(5000, style, random)
-            # The last token is the worst place for an error: the search and the chart both go all the way.
+            # The last token is the worst place for an error: the text is read to its end twice.
             texts = [" ".join(t) for t in (tokens, [*tokens, tokens[0]], generate(20_000, style, random))]
             runs = [
                 [
                     seconds(lalr.parse, texts[0]),
-                    *(seconds(fresh_parser(trained(language)).parse, t) for t in texts),
+                    *(seconds(Parser(trained(language)).parse, t) for t in texts),
                 ]
                 for _ in range(3)
             ]
@@ -120,6 +115,16 @@ def speed(random: Random, count: int) -> None:
                 f"| {slow:.0f} ms | {invalid:.0f} ms | {longer / ours:.1f}x |",
                 flush=True,
             )
+
+
+def scale(random: Random, count: int) -> None:
+    import resource  # Not on Windows, where the tests must still be able to import this file.
+
+    parser = Parser(trained("JSON"))
+    print("| Tokens of JSON | Time | Peak memory of the process |")
+    for size in (62_500, 250_000, 999_000):
+        taken = seconds(parser.parse, " ".join(json_program(size, "statements", random)))
+        print(f"| {size:,} | {taken:.1f} s | {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10} MB |")
 
 
 class Backtracking(RuleSearch):
@@ -161,7 +166,7 @@ def ablation(random: Random, count: int, long: int = 5000) -> None:
 
 
 def examples(random: Random, count: int) -> None:
-    """With search on only the preferences matter, so the network is given a single step."""
+    """With search on only the rulings matter, so the network is given a single step."""
     print("| Operators | Tables | 61-token expressions right | Worst table |")
     for n_operators in (2, 4, 8, 12):
         shares = []
@@ -174,7 +179,7 @@ def examples(random: Random, count: int) -> None:
         print(f"| {n_operators} | {len(shares)} | {np.mean(shares):.1%} | {min(shares):.0%} |", flush=True)
 
 
-STUDIES = {study.__name__: study for study in (agreement, speed, ablation, examples)}
+STUDIES = {study.__name__: study for study in (agreement, speed, scale, ablation, examples)}
 
 
 def main(arguments: list[str] | None = None) -> None:

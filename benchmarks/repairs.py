@@ -1,7 +1,6 @@
 """Repairs of programs with one to three slips: guided, unguided, and by panic mode."""
 
 import argparse
-import gc
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,12 +10,14 @@ from random import Random
 import numpy as np
 
 from benchmarks.parsing_programs import JSON, STYLES, WHILE, while_program
-from ngsi.programs import ParseError, Parser
+from ngsi.programs import ParseError
 from ngsi.programs.lexer import END, culprit
+from ngsi.programs.reader import Reader
 from ngsi.programs.repair.domain import Deadline
 from ngsi.programs.repair.mender import Mender
 from ngsi.programs.scanner import Scanner
 from ngsi.programs.stacks import Stacks
+from ngsi.training.parser import train_model
 
 LUA = Path(__file__).with_name("repairs_lua.lark").read_text(encoding="utf-8")
 TIME_LIMIT = 0.5
@@ -110,8 +111,10 @@ def measure(method: Method, scanner: Scanner, cases: list[Case]) -> str:
 
 
 def texts_of(language: str, folder: Path | None, tuning: bool, random: Random) -> tuple[list[str], list[str]]:
-    """A corpus, and texts to damage. Of real files, a third are the corpus, a third were used to design the
-    search, and a third are for the figures."""
+    """A corpus, and texts to damage.
+
+    Of real files, a third are the corpus, a third served to design the search, and a third are measured.
+    """
     if folder is None:
         programs = [while_program(random.choice(SIZES), STYLES[k % 3], random) for k in range(360)]
         texts = list(map(" ".join, programs))
@@ -126,8 +129,8 @@ def texts_of(language: str, folder: Path | None, tuning: bool, random: Random) -
 def study(language: str, grammar: str, folder: Path | None, options: argparse.Namespace) -> None:
     random = Random(options.seed)
     # The steps set how many programs are sampled. The network that they also train plays no part here.
-    sampled = Parser.train(grammar, steps=300)
-    scanner = sampled._reader.scanner
+    sampled = train_model(grammar, steps=300)
+    scanner = Reader(sampled).scanner
     corpus, texts = texts_of(language, folder, options.tuning, random)
     corpus = [text for text in corpus if kinds_of(scanner, text)]
     originals = [(text, kinds) for text in texts if len(kinds := kinds_of(scanner, text) or ()) in SIZES]
@@ -136,14 +139,12 @@ def study(language: str, grammar: str, folder: Path | None, options: argparse.Na
         for k, (text, kinds) in enumerate(random.choices(originals, k=options.count))
     ]
     methods = {
-        "With a corpus": searching(Parser.train(grammar, corpus=corpus, steps=300)._mender),
-        "No corpus": searching(sampled._mender),
+        "With a corpus": searching(Mender(scanner, train_model(grammar, corpus=corpus, steps=300).habits)),
+        "No corpus": searching(Mender(scanner, sampled.habits)),
         "Unguided": searching(Mender(scanner, None)),
         "Panic mode": panic_mode(scanner),
     }
     print(f"{language}: {len(cases)} cases from {len(originals)} texts; a corpus of {len(corpus)}")
-    gc.collect()
-    gc.freeze()  # Or each collection would walk through PyTorch, which only the training needed.
     for name, method in methods.items():
         print(f"| {language} | {name} | {measure(method, scanner, cases)} |", flush=True)
 

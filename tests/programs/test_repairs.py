@@ -106,6 +106,11 @@ def test_spacing_and_comments_are_kept(untrained, line_end):
     assert best(untrained(LANGUAGES["script"][0]), text.replace("= a;", "= a")).text == text
 
 
+def test_a_token_that_the_lexer_cuts_in_two_is_one_slip(while_parser):
+    assert edits_of(best(while_parser, "x == = 1")) == [("delete", "==", 1, 3)]
+    assert best(while_parser, "y = 0 ; x == 1").tree == while_parser.parse("y = 0 ; x = 1")
+
+
 def test_tokens_do_not_fuse(untrained):
     parser = untrained('start: "let" WORD WORD\n%import common.WORD\n%ignore " "')
     assert best(parser, "let a,b").text == "let a b"

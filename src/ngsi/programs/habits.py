@@ -19,7 +19,7 @@ from ngsi.programs.lexer import END
 CONTEXT = 5  # the most tokens before the one predicted
 _SAMPLED_CONTEXT = 2
 # How far a context defers to the one beneath it, for each distinct terminal that it was seen with.
-_DEFERENCE = 3.0
+_DEFERENCE = 6.0
 _MAX_REMEMBERED = 200_000
 
 # Each table has a row for each context and terminal: the context, the terminal, and its count.

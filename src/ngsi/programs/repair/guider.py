@@ -69,7 +69,9 @@ class EditGuider:
             return _SLIP
         old = self._source.text[change.start : change.end]
         # Junk is not one wrong token, but so many wrong characters.
-        cost = math.log(self._n_terminals + 1) + (_MISTYPED * min(len(old), _MOST_JUNK) if change.old == JUNK else 0)
+        cost = math.log(self._n_terminals + 1) + (
+            _MISTYPED * min(len(old), _MOST_JUNK) if change.old == JUNK else 0
+        )
         if change.new is not None:
             cost = min(cost, _misspelling_cost(old[:_MOST_CHARACTERS], change.spelling[:_MOST_CHARACTERS]))
         elif change.place > 0 and draft.trail[change.place - 1].spelling == old:

@@ -34,6 +34,9 @@ class Moves:
             if place.end is not None and place.kind != END:
                 others = [terminal for terminal in terminals if terminal != place.kind]
                 yield from self._replacements(draft, index, place.end, [None, *others], needed)
+                # Where only `=` can stand, the lexer cuts `==` in two, though it was one slip.
+                if (uncut := self._source[place.cursor][0][2]) > place.end:
+                    yield from self._replacements(draft, index, uncut, [None, *terminals], needed)
             if last - index < 3:
                 yield from self._respellings(draft, index, terminals)
 

@@ -48,7 +48,7 @@ class Source(dict[int, list[Match]]):
         return stack is not None
 
     def advance(
-        self, stack: Stack, cursor: int, limit: int, should_stop: Callable[[], bool] = bool
+        self, stack: Stack, cursor: int, limit: int, should_stop: Callable[[], bool] = lambda: False
     ) -> tuple[Stack, int] | None:
         """Read up to an error, the cursor `limit`, or through END. None if stopped before any of them.
 
