@@ -1,5 +1,6 @@
 """No test here depends on the clock: the time limit is either far off or already past."""
 
+import gc
 import json
 from pathlib import Path
 from random import Random
@@ -58,7 +59,7 @@ def test_slips_are_mended_in_no_more_edits(untrained, language, style):
 
 def test_a_single_edit_is_found_wherever_trying_them_all_finds_one(json_parser):
     random, scanner = Random(0), json_parser._reader.scanner
-    alphabet = [[], *([token] for token in '[ ] { } , : 1 "a"'.split())]
+    alphabet = [[], *([token] for token in ["[", "]", "{", "}", ",", ":", "1", '"a"'])]
     n_single = 0
     for _ in range(60):
         tokens = json_program(14, "statements", random)
@@ -135,6 +136,18 @@ def test_a_grammar_that_is_not_lalr_keeps_every_reading_open(untrained):
 def test_out_of_time_it_still_gives_a_valid_text(json_parser):
     (repair,) = json_parser.repairs('[1 2, {"a" [3', time_limit=1e-9)
     assert json.loads(repair.text)[0] == 1
+
+
+@pytest.mark.parametrize("is_enabled", [False, True])
+def test_the_collector_is_left_as_it_was(while_parser, is_enabled):
+    (gc.enable if is_enabled else gc.disable)()
+    try:
+        while_parser.repairs("x =")
+        with pytest.raises(InputError):
+            while_parser.parse("x =")
+        assert gc.isenabled() == is_enabled
+    finally:
+        gc.enable()
 
 
 def test_a_corpus_decides_between_equal_repairs(tmp_path):

@@ -7,6 +7,7 @@ import lark
 from ngsi.errors import InputError
 from ngsi.programs.automaton import Automaton
 from ngsi.programs.chart import Chart, Items
+from ngsi.programs.collector import collector_paused
 from ngsi.programs.conflicts import Referee
 from ngsi.programs.decomposer import Decomposer
 from ngsi.programs.errors import END_OF_INPUT, ParseError, error_at
@@ -35,6 +36,7 @@ class Reader:
         # A file of version 1 has no rulings, and settles its conflicts by the search over spans.
         self._by_table = model.rulings is not None or not automaton.has_conflicts
 
+    @collector_paused()
     def parse(self, text: str) -> lark.Tree[lark.Token]:
         tokens, order = self._read(text)
         if order is None or not self._by_table:

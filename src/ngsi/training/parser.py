@@ -30,6 +30,8 @@ from ngsi.training.parser_teacher import Teacher
 DEFAULT_STEPS = 4000
 _PROGRAMS_PER_STEP = 10
 _FEWEST_PROGRAMS = 500
+# Each program of an ambiguous grammar has to be parsed before it can be learned from.
+_MOST_AMBIGUOUS_PROGRAMS = 6000
 
 
 def train_model(
@@ -55,9 +57,12 @@ def train_model(
     vocabulary = Vocabulary(landmarks, operator_spellings(landmarks, given))
     teacher = Teacher(scanner.automaton, vocabulary, given)
     n_programs = max(_FEWEST_PROGRAMS, _PROGRAMS_PER_STEP * min(steps, 5 * DEFAULT_STEPS))
-    programs = [teacher.as_meant(program) for program in sample_programs(vocabulary, n_programs, seed)]
-    preferences = teacher.preferences(programs[:_FEWEST_PROGRAMS])
-    habits = Habits.learn((program.sentence.terminals for program in programs), texts)
+    sampled = sample_programs(vocabulary, n_programs, seed)
+    preferences = teacher.preferences(map(teacher.as_meant, sampled[:_FEWEST_PROGRAMS]))
+    programs = (
+        sampled if preferences is None else list(map(teacher.as_meant, sampled[:_MOST_AMBIGUOUS_PROGRAMS]))
+    )
+    habits = Habits.learn((program.sentence.terminals for program in sampled), texts)
     cases = distinct_cases(_cases(vocabulary, programs))
     weights = fit_classifier(
         grammar, vocabulary.size, cases, steps=steps, seed=seed, device=device, on_step=on_step

@@ -40,7 +40,7 @@ class Teacher:
 
     def as_meant(self, program: Program) -> Program:
         """A sampled derivation may be just one of many; the network must learn the one that is meant."""
-        order = self._table.derive(program.sentence.words) if self._automaton.has_conflicts else None
+        order = self._table.derive(program.sentence.words)
         return program if order is None else Program(program.sentence, from_postorder(self._grammar, order))
 
     def preferences(self, programs: Iterable[Program]) -> Preferences | None:

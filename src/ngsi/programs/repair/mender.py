@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from ngsi.programs.collector import collector_paused
 from ngsi.programs.errors import ParseError
 from ngsi.programs.habits import Habits
 from ngsi.programs.repair.domain import Deadline, RepairSearch
@@ -39,6 +40,7 @@ class Mender:
     def _language(self) -> Language:
         return Language(self._scanner)
 
+    @collector_paused()
     def __call__(self, text: str, n: int, deadline: Deadline) -> list[Mending]:
         """Up to `n` repairs: those with the fewest edits first, and among them the likeliest."""
         stacks = Stacks(self._scanner.automaton)
