@@ -172,7 +172,7 @@ def test_backtracking_alone_recovers_from_a_failure_deep_down(untrained):
 def test_the_chart_does_linear_work_where_plain_earley_does_not(untrained, rules):
     grammar = untrained(rules)._reader.grammar
     chart = Chart(Items(grammar), [0] * 2001)
-    assert chart.accepts()
+    assert chart.derives(grammar.start, 0, 2001)
     assert len(chart._effects) <= 2001
 
 

@@ -1,4 +1,4 @@
-"""A left-to-right recogniser, which says where a text goes wrong and which spans can be which symbols.
+"""A left-to-right recogniser, which says which spans can be which symbols.
 
 It is Earley's algorithm with two changes that keep right recursion and ambiguous operator chains from going
 quadratic or cubic: the origins of an item are the bits of one integer, and all that follows from completing
@@ -69,13 +69,6 @@ class Chart:
         self._effects: dict[tuple[int, int], _Effect] = {}
         for terminal in terminals:
             self.read(terminal)
-
-    def expected(self) -> frozenset[int]:
-        """The terminals that can come next."""
-        return frozenset(symbol for symbol in self._predicted[-1] if symbol < self._grammar.n_terminals)
-
-    def accepts(self) -> bool:
-        return self.derives(self._grammar.start, 0, len(self._columns) - 1)
 
     def derives(self, symbol: int, start: int, end: int) -> bool:
         """Whether a nonterminal can cover these tokens, given the ones before them."""
