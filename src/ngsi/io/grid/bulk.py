@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,21 +15,21 @@ from ngsi.io.options import WHITESPACE
 # Before version 3.1, pandas misses the nearest float unless it is asked not to.
 _EXACT = {"float_precision": "round_trip"} if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1) else {}
 _LINE_END, _QUOTE, _SPACE, _ZERO = b'\n" 0'
+# pandas pays a fixed price for each column, so the cells of fewer lines go to it as one long column.
+_LINES_TO_PAY_FOR_A_COLUMN = 2000
 _COMMENT_STARTS = [ord(mark[0]) for mark in COMMENT_MARKS]
 
 
-def parse_numbers(lines: bytes, decimal: str, gaps: Collection[str]) -> NDArray[np.float64] | None:
-    """One number or gap on each line; None if some line holds anything else.
-
-    The cells go to pandas as one long column, since it pays a fixed price for each column.
-    """
-    if b"\0" in lines:  # pandas would end the cell there
-        return None
+def parse_numbers(
+    lines: bytes, decimal: str, gaps: Collection[str], columns: Sequence[int] = (0,)
+) -> NDArray[np.float64] | None:
+    """These columns of lines whose cells are parted by NUL; None if a cell is neither number nor gap."""
     try:
-        column = pd.read_csv(
+        frame = pd.read_csv(
             io.BytesIO(lines),
             sep="\0",
-            names=[0],
+            names=range(max(columns) + 1),
+            usecols=columns,
             dtype=np.float64,
             decimal=decimal,
             na_values=gaps,
@@ -41,7 +41,7 @@ def parse_numbers(lines: bytes, decimal: str, gaps: Collection[str]) -> NDArray[
         )
     except ValueError:
         return None
-    return np.asarray(np.require(column[0].array, requirements="W"))
+    return frame.to_numpy()
 
 
 @dataclass
@@ -57,7 +57,7 @@ class Lines:
         """None unless every line has `width` cells, and any quotes are of the plain kind."""
         if delimiter == WHITESPACE and b'"' not in data:
             data, delimiter = b"\n".join(map(b"\t".join, map(bytes.split, data.split(b"\n")))), "\t"
-        if not (data.endswith(b"\n") and delimiter.isascii()):
+        if b"\0" in data or not (data.endswith(b"\n") and delimiter.isascii()):
             return None
         characters = np.frombuffer(data, np.uint8)
         is_end = characters == _LINE_END
@@ -82,13 +82,21 @@ class Lines:
         if b'"' in self._data:
             characters[characters == _QUOTE] = _SPACE
             gaps = gaps | {f" {gap} " for gap in gaps}
-        for column in unread:
-            characters[self._places(column)] = _ZERO
-        characters[self._ends] = _LINE_END
-        cells = parse_numbers(characters.tobytes(), decimal, gaps)
-        if cells is None:
-            return None
-        values = cells.reshape(self._ends.shape)
+        n_lines, width = self._ends.shape
+        values = np.empty((n_lines, width))
+        columns = [column for column in range(width) if column not in unread]
+        if columns and n_lines >= _LINES_TO_PAY_FOR_A_COLUMN:
+            characters[self._ends[:, :-1]] = 0
+            if (cells := parse_numbers(characters.tobytes(), decimal, gaps, columns)) is None:
+                return None
+            values[:, columns] = cells
+        else:
+            for column in unread:
+                characters[self._places(column)] = _ZERO
+            characters[self._ends] = _LINE_END
+            if (cells := parse_numbers(characters.tobytes(), decimal, gaps)) is None:
+                return None
+            values[:] = cells.reshape(n_lines, width)
         values[:, list(unread)] = np.nan
         return values
 

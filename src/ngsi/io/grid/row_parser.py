@@ -49,7 +49,8 @@ class RowParser:
         numbers = None
         if target.size >= _LEAST_BATCH:
             lines = "\n".join(map("\n".join, rows)) + "\n"
-            numbers = parse_numbers(lines.encode(), self._reader.decimal, self.gaps)
+            if "\0" not in lines:
+                numbers = parse_numbers(lines.encode(), self._reader.decimal, self.gaps)
         if numbers is not None and numbers.size == target.size:
             target[:] = numbers.reshape(target.shape)
         else:
