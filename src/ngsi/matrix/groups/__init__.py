@@ -1,0 +1,1 @@
+"""Groups of rows that stand apart, whatever their shapes."""

@@ -1,0 +1,66 @@
+"""Each row as a point in a few dimensions, whatever the types of its columns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ngsi.matrix.algebra.arrays import Array, scatter
+from ngsi.matrix.algebra.spectrum import visible_rank
+from ngsi.matrix.groups.mixture import Cloud
+
+WHOLE, FEWEST, MOST = 16, 10, 16
+"""A table up to the first width keeps every column. A wider one keeps between the other two components."""
+FILLING_ROUNDS = 6
+GRAIN=1/12; GS=3
+
+
+@dataclass(frozen=True)
+class Projection:
+    """Points are ``(cells - centre) / scale @ axes``, with gaps filled from the leading components."""
+
+    centre: Array
+    scale: Array
+    axes: Array
+    components: Array
+    """Scaled so that ``components @ components.T`` keeps what of a row is signal."""
+    grain: Array
+
+    @classmethod
+    def of(cls, cells: Array, common_scale: bool) -> Projection:
+        """``cells`` have NaN for gaps. ``common_scale`` says that the columns' spreads are comparable."""
+        (count, width), seen = cells.shape, np.maximum((~np.isnan(cells)).sum(axis=0), 1)
+        centre = np.nansum(cells, axis=0) / seen
+        centred, grain = np.nan_to_num(cells - centre), _grain(cells)
+        variances = (centred**2).sum(axis=0) / seen + GS * grain + 1e-12
+        scale = np.sqrt(np.full(width, variances.mean()) if common_scale else variances)
+        squares, axes = _principal_axes(centred / scale)
+        rank = int(np.clip(visible_rank(squares, count - 1, width), 1, MOST))
+        noise = squares[rank:].sum() / max(min(count - 1, width) - rank, 1)
+        components = axes[:, :rank] * np.sqrt(np.maximum(1 - noise / squares[:rank], 0))
+        axes = np.eye(width) if width <= WHOLE else axes[:, : min(max(rank, FEWEST), max(count // 4, 2))]
+        return cls(centre, scale, axes, components, (axes.T * (grain / scale**2)) @ axes)
+
+    def cloud(self, cells: Array) -> Cloud:
+        gaps, standard = np.isnan(cells), np.nan_to_num((cells - self.centre) / self.scale)
+        for _ in range(FILLING_ROUNDS * bool(gaps.any())):
+            standard = np.where(gaps, standard @ self.components @ self.components.T, standard)
+        return Cloud(standard @ self.axes, self.grain)
+
+
+def _principal_axes(rows: Array) -> tuple[Array, Array]:
+    tall = len(rows) >= rows.shape[1]
+    squares, vectors = np.linalg.eigh(rows.T @ rows if tall else rows @ rows.T)
+    squares, vectors = np.maximum(squares[::-1], 1e-12), vectors[:, ::-1][:, :MOST]
+    return squares, vectors if tall else rows.T @ vectors / np.sqrt(squares[:MOST])
+
+
+def _grain(cells: Array) -> Array:
+    """The variance that spreads each column's tied values evenly up to their neighbours."""
+    grain = np.zeros(cells.shape[1])
+    for column, values in enumerate(cells.T):
+        levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+        if 1 < len(levels) < counts.sum():
+            grain[column] = GRAIN * (counts - 1) @ np.gradient(levels) ** 2 / counts.sum()
+    return grain
