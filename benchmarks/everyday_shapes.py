@@ -1,10 +1,10 @@
-"""The everyday suite's "Shapes": ``python -m benchmarks.everyday shapes``."""
+"""The everyday suite's "Shapes": ``python -m benchmarks.everyday_shapes shapes``."""
 
 import numpy as np
 from scipy.spatial.distance import pdist
 from scipy.stats import ortho_group
 
-from benchmarks.everyday import Planted, shape, signal
+from benchmarks.everyday import PARTS, Planted, main, shape, signal
 
 
 def centres(rng, count, columns, gap):
@@ -98,3 +98,7 @@ KINDS = [
     *(own_covariance, own_spread, student_noise, long_and_parallel, small_beside_large, factors_inside),
     *(curved_gradient, sorted_by_class, sorted_by_column),
 ]
+
+if __name__ == "__main__":
+    PARTS["shapes"] = KINDS
+    main()

@@ -19,12 +19,14 @@ from ngsi.io.table import ColumnNames, Table, as_names
 from ngsi.limits import check_size
 from ngsi.matrix.fit.whole import Fit, fit_whole
 from ngsi.matrix.grammar.structure import Structure
+from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.prepare.screening import Places
 from ngsi.matrix.prepare.sorting import names_are_ordered, why_sorted
 from ngsi.matrix.prepare.steps import prepare
 from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.select.discovery import Findings, compare
+from ngsi.matrix.select.grouping import regrouped
 from ngsi.matrix.select.processes import end_processes
 from ngsi.matrix.select.repeats import searches
 from ngsi.matrix.select.workers import local_cores
@@ -60,9 +62,10 @@ def analyse(
     prepared = _prepare(table, coding, declared, options)
 
     picks: list[tuple[int, Structure]] = []
+    finder = GroupFinder(prepared)
     if structure is None:
         unordered = _unordered_axes(table, coding, prepared) if options.order == "auto" else {}
-        findings, seed, picks = _repeated_search(prepared, options, unordered, deadline, progress)
+        findings, seed, picks = _repeated_search(prepared, finder, options, unordered, deadline, progress)
         findings.notes += filter(None, unordered.values())
     else:
         seed, options.structure = options.seed, str(structure)
@@ -79,6 +82,9 @@ def analyse(
     if progress:
         progress(f"Fitting {findings.picked} to all the data")
     whole, uninterrupted = _final_fit(prepared, findings, seed, options)
+    regrouping = None
+    if uninterrupted and "row_clusters" not in (options.sizes or {}):
+        whole.summary, regrouping = regrouped(whole.summary, finder)
     notes = [*table.notes, *_sentinel_notes(table, prepared), *prepared.notes, *findings.notes]
     if not uninterrupted:
         notes.append("The final fit was interrupted, so a quicker and rougher one stands in for it.")
@@ -95,6 +101,7 @@ def analyse(
         seconds=time.monotonic() - started,
         picks=picks,
         coding=coding,
+        regrouping=regrouping,
     )
     return record, whole
 
@@ -149,6 +156,7 @@ def _unordered_axes(table: Table, coding: Coding, prepared: Prepared) -> dict[st
 
 def _repeated_search(
     prepared: Prepared,
+    finder: GroupFinder,
     options: Options,
     unordered: Collection[str],
     deadline: float | None,
@@ -168,6 +176,7 @@ def _repeated_search(
         order=options.order,
         unordered=set(unordered),
         deadline=deadline,
+        finder=finder,
         steps=prepared.steps,
         observation=prepared.observation,
     )

@@ -127,7 +127,9 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self._screen = (
             WildScreen.of(prepared.values) if plain and isinstance(prepared.values, np.ndarray) else None
         )
-        self._n_codes = codes.shape[1]
+        # Codes that are clusters give way to the groups that are reported.
+        self._groups = self._record.regrouping if "rank" not in self.sizes_ else None
+        self._n_codes = codes.shape[1] if self._groups is None else len(self._groups.mean_codes)
 
     def transform(self, X: Any) -> Array:
         """Each row's posterior code: its factor scores, memberships or features.
@@ -139,6 +141,9 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         for given, rows, observation in self._prepared_blocks(X):
             prepared = self._record.prepared
             rows = self._screen.masked(rows) if self._screen else rows
+            if self._groups is not None:
+                parts.append(self._groups.memberships(rows, observation))
+                continue
             scales = 1.0 if prepared.row_scale is None else prepared.row_scale.of(rows)[:, None]
             codes, signal = self._fit.infer_rows(rows / scales, observation)
             if codes is not None and self._n_codes:
@@ -162,6 +167,8 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         width = self._n_codes or self._record.modelled.shape[1]
         if codes.shape[1] != width:
             raise InputError(f"X has {codes.shape[1]} columns, but transform gives {width}.")
+        if self._groups is not None:
+            codes = codes @ self._groups.mean_codes
         return self._in_units(self._fit.decode(codes), None) if self._n_codes else codes
 
     def score_samples(self, X: Any) -> Array:

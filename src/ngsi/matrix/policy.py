@@ -70,6 +70,30 @@ TRACED_SHARE = 0.7
 TWO_HUMPS = 0.8
 """The share of a column's variance that one cut must explain for it to hold groups. A flat one gives 0.75."""
 
+# Groups that stand apart
+
+COMPONENT_SHARE = 0.05
+"""The share of a mixture's whole gain that a component must add. Smaller ones mend the shapes of others."""
+
+VALLEY, DEEP_VALLEY, CHASM = 0.75, 0.5, 0.3
+"""The density between two groups, over the lower peak. Two equal Gaussians that lie 3, 3.5 and 4.2 standard
+deviations apart give these. The first parts groups of any shape. The second is asked of the search's own
+round clusters, which were cut where points happen to be few. Nothing continuous crosses the third."""
+
+SOME_VALLEY, SURE_VALLEY = 1.0, 3.0
+"""Standard errors. A table holds groups only if one valley is sure; then less is asked of the others."""
+
+GROUPS_OF_THE_GAIN = 0.7
+"""What groups with no chasm must keep of a mixture's gain. A curve is thin in places too, but most of the
+gain there comes from following it."""
+
+MOSTLY = 0.85
+"""The share of a fit's clusters or features that must stand apart. Of many, one or two are close by luck."""
+
+CRISP = 0.9
+"""The mean probability that the members of each latent class must have. Answers on a few levels have no
+valleys to show, and slices of a factor are less sure than this."""
+
 # The search
 
 LIKELY, POSSIBLE = 0.15, 0.02

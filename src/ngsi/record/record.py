@@ -21,7 +21,8 @@ from ngsi.matrix.outcome import Candidate, Guesses, Summary
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.prepare.types import TYPES
 from ngsi.matrix.rules.names import name as common_name
-from ngsi.matrix.select.clusterings import best_clustering, is_too_fine
+from ngsi.matrix.select.clusterings import column_clustering, row_groups
+from ngsi.matrix.select.grouping import Regrouping
 from ngsi.options import Options, one_of, whole_number
 from ngsi.record import tables
 from ngsi.record.coding import Coding
@@ -43,6 +44,8 @@ class Record:
     """Memberships and their warning, by axis and count. These and the guesses are fitted on request."""
     guesses: Guesses | None = None
     coding: Coding = field(default_factory=Coding)
+    regrouping: Regrouping | None = None
+    """Places new rows, where the row clusters are coarser than the codes. It is not saved."""
 
     @cached_property
     def modelled(self) -> Table:
@@ -150,14 +153,15 @@ class Record:
         one_of("axis", axis, ("rows", "columns"))
         k = None if k is None else whole_number("k", k)
         own = self.summary.side(axis).memberships
-        if own is not None:
-            imposed = self.options.structure is not None
-            has_k = k == own.shape[1] == len(set(own.argmax(axis=1)))
-            if has_k or (k is None and (imposed or not is_too_fine(own))):
-                return own
+        if own is not None and (k is None or k == own.shape[1] == len(set(own.argmax(axis=1)))):
+            return own
         if (axis, k) not in self.clusterings:
             fitted = [candidate.structure for candidate in self.ranked() if not candidate.status]
-            self.clusterings[axis, k] = best_clustering(self.prepared, fitted, axis, k, self.options.seed)
+            self.clusterings[axis, k] = (
+                row_groups(self.prepared, k, own is not None and self.options.structure is None)
+                if axis == "rows"
+                else column_clustering(self.prepared, fitted, k, self.options.seed)
+            )
         memberships, doubt = self.clusterings[axis, k]
         if doubt:
             warnings.warn(doubt, UserWarning, stacklevel=3)

@@ -21,8 +21,9 @@ STRENGTHS = np.array([1.0, 3.0, 10.0, 30.0, 300.0])
 """The choices of ``m``, for each dimension."""
 SPREAD_PRIOR = 3.0
 """The points' worth of belief that a cluster has the common spread."""
-DIAGONAL = 0.5
 SETTLED = 2e-3
+MOST_DIMENSIONS = 16
+"""A shape costs their square, so a mixture sees only this many of a cloud's leading dimensions."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,9 @@ class Cloud:
 
     points: Array
     grain: Array
+
+    def leading(self, size: int) -> Cloud:
+        return Cloud(self.points[:, :size], self.grain[:size, :size])
 
     @cached_property
     def squares(self) -> Array:
@@ -100,8 +104,8 @@ def _estimate(cloud: Cloud, memberships: Array, trust: Array, strengths: Array) 
     # Dividing by the mean trust has the same fixed point as plain EM, and reaches it sooner.
     scatters *= (counts / masses)[:, None, None]
     tied = scatters.sum(axis=0) / max(total - len(counts), 1)
-    share = DIAGONAL * size / (DIAGONAL * size + total)
-    tied = tied + np.diag(1e-3 * share * np.diagonal(tied) + 1e-6) if not share else tied + np.diag(share*share * np.diagonal(tied) + 1e-6)
+    # With few points for each dimension, the smallest variances would be chance.
+    tied += np.diag((size / (size + 2 * total)) ** 2 * np.diagonal(tied) + 1e-6)
     root = np.linalg.cholesky(tied)
     whiten = np.linalg.inv(root).T
     sums, axes = np.linalg.eigh(whiten.T @ scatters @ whiten)

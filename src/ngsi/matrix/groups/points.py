@@ -6,14 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ngsi.matrix.algebra.arrays import Array, scatter
+from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.spectrum import visible_rank
-from ngsi.matrix.groups.mixture import Cloud
+from ngsi.matrix.groups.mixture import MOST_DIMENSIONS, Cloud
 
-WHOLE, FEWEST, MOST = 16, 10, 16
-"""A table up to the first width keeps every column. A wider one keeps between the other two components."""
+FEWEST, MOST = 10, 48
+"""The components kept of a table that is too wide to keep whole."""
 FILLING_ROUNDS = 6
-GRAIN=1/12; GS=3
 
 
 @dataclass(frozen=True)
@@ -28,19 +27,23 @@ class Projection:
     grain: Array
 
     @classmethod
-    def of(cls, cells: Array, common_scale: bool) -> Projection:
-        """``cells`` have NaN for gaps. ``common_scale`` says that the columns' spreads are comparable."""
+    def of(cls, cells: Array) -> Projection:
+        """``cells`` have NaN for gaps."""
         (count, width), seen = cells.shape, np.maximum((~np.isnan(cells)).sum(axis=0), 1)
         centre = np.nansum(cells, axis=0) / seen
         centred, grain = np.nan_to_num(cells - centre), _grain(cells)
-        variances = (centred**2).sum(axis=0) / seen + GS * grain + 1e-12
-        scale = np.sqrt(np.full(width, variances.mean()) if common_scale else variances)
+        # Half a step is added to the spread, or a rare level would lie far from everything.
+        scale = np.sqrt((centred**2).sum(axis=0) / seen + 3 * grain + 1e-12)
         squares, axes = _principal_axes(centred / scale)
-        rank = int(np.clip(visible_rank(squares, count - 1, width), 1, MOST))
+        rank = int(np.clip(visible_rank(squares, count - 1, width), 1, axes.shape[1]))
         noise = squares[rank:].sum() / max(min(count - 1, width) - rank, 1)
         components = axes[:, :rank] * np.sqrt(np.maximum(1 - noise / squares[:rank], 0))
-        axes = np.eye(width) if width <= WHOLE else axes[:, : min(max(rank, FEWEST), max(count // 4, 2))]
+        axes = np.eye(width) if width <= MOST_DIMENSIONS else axes[:, : min(max(rank, FEWEST), max(count // 4, 2))]
         return cls(centre, scale, axes, components, (axes.T * (grain / scale**2)) @ axes)
+
+    @property
+    def rank(self) -> int:
+        return int(self.components.shape[1])
 
     def cloud(self, cells: Array) -> Cloud:
         gaps, standard = np.isnan(cells), np.nan_to_num((cells - self.centre) / self.scale)
@@ -62,5 +65,5 @@ def _grain(cells: Array) -> Array:
     for column, values in enumerate(cells.T):
         levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
         if 1 < len(levels) < counts.sum():
-            grain[column] = GRAIN * (counts - 1) @ np.gradient(levels) ** 2 / counts.sum()
+            grain[column] = (counts - 1) @ np.gradient(levels) ** 2 / (12 * counts.sum())
     return grain

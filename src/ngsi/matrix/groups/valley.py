@@ -21,6 +21,9 @@ class Valley(NamedTuple):
     errors: float
     """How many standard errors deep it is."""
 
+    def reaches(self, floor: float, errors: float) -> bool:
+        return self.floor <= floor and self.errors >= errors
+
 
 def valley(cloud: Cloud, first: Array, second: Array) -> Valley:
     """``first`` and ``second`` are masks of the points."""
@@ -28,13 +31,13 @@ def valley(cloud: Cloud, first: Array, second: Array) -> Valley:
         return Valley(1.0, 0.0)
     both = first | second
     places, blur = _discriminant(cloud.points[both], second[both], cloud.grain)
-    return dip(places, second[both], blur)
+    return _dip(places, second[both], blur)
 
 
-def dip(places: Array, upper: Array, blur: float = 0.0) -> Valley:
+def _dip(places: Array, upper: Array, blur: float) -> Valley:
     """The valley on a line, below the points marked ``upper``. ``blur`` is the variance of their rounding."""
     sides = places[~upper], places[upper]
-    low, high = (np.median(side) for side in sides)
+    low, high = (_median(side) for side in sides)
     if high <= low:
         return Valley(1.0, 0.0)
     spread = 1.25 * (np.abs(sides[0] - low).mean() + np.abs(sides[1] - high).mean()) / 2
@@ -55,8 +58,16 @@ def _discriminant(points: Array, upper: Array, grain: Array) -> tuple[Array, flo
     design, target = np.column_stack([points - points.mean(axis=0), np.ones(count)]), upper * 1.0
     within = points - np.where(upper[:, None], points[upper].mean(axis=0), points[~upper].mean(axis=0))
     lengths = dot_rows(within, within)
-    weights = 2 / (1 + np.maximum(lengths / (np.median(lengths) + 1e-12), 1))
-    ridge = np.pad(count * grain + (0.01 * np.median(lengths) / size + 1e-9) * np.eye(size), (0, 1))
+    typical = _median(lengths) + 1e-12
+    weights = 2 / (1 + np.maximum(lengths / typical, 1))
+    ridge = np.zeros((size + 1, size + 1))
+    ridge[:size, :size] = count * grain + (0.01 * typical / size + 1e-9) * np.eye(size)
     pulls = np.linalg.solve((design.T * weights) @ design + ridge, design.T * weights)
     line, leverage = pulls @ target, np.minimum(dot_rows(design, pulls.T), 0.99)
     return (design @ line - leverage * target) / (1 - leverage), float(line[:-1] @ grain @ line[:-1])
+
+
+def _median(values: Array) -> float:
+    """NumPy's own takes ten times as long on so few values, and every pair of clusters needs three."""
+    ordered = np.sort(values)
+    return float(ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2

@@ -12,76 +12,81 @@ from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.fit.whole import fit_whole
 from ngsi.matrix.grammar.structure import G, Structure
+from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.prepare.prepared import Prepared
-from ngsi.matrix.rules.moves import row_source
-from ngsi.matrix.rules.registry import LOW_RANK, ordered_axes, parse
+from ngsi.matrix.rules.registry import LOW_RANK, ordered_axes
 from ngsi.matrix.select.discovery import Findings, compare
+from ngsi.matrix.select.grouping import PLAIN_CLUSTERINGS, clusters_rows
 
-PLAIN_CLUSTERINGS = (parse("MG+G"), parse("(MG+G)G+G"))
 MOST_FROM_SEARCH = 2
 SKETCH_WIDTH = 50
 
 
-def best_clustering(
-    prepared: Prepared, fitted: list[Structure], axis: str, k: int | None, seed: int
-) -> tuple[Array, str]:
-    """Cluster probabilities for each prepared line, and a warning that is empty if the evidence is good.
+def row_groups(prepared: Prepared, k: int | None, clustered: bool) -> tuple[Array, str]:
+    """Probabilities for each prepared row, and a warning that is empty if the evidence is good.
 
-    ``fitted`` holds the structures that the search scored, best first.
+    ``clustered`` says that the search has found clusters already.
     """
-    count = prepared.values.shape[axis == "columns"]
-    if k is not None and k > count:
-        raise InputError(f"k={k} is more than the {count} {axis} that can be clustered.")
-    if k == 1:
+    if _is_one(k, prepared.values.shape[0], "rows"):
+        return np.ones((prepared.values.shape[0], 1)), ""
+    finder = GroupFinder(prepared)
+    with np.errstate(all="ignore"):
+        groups = finder.groups if k is None else finder.exactly(k)
+        memberships = finder.memberships(groups)
+    doubt = "" if groups.apart or clustered else _weak("rows", "no groups stand apart")
+    return _filled(memberships, prepared, "rows", k, doubt)
+
+
+def column_clustering(
+    prepared: Prepared, fitted: list[Structure], k: int | None, seed: int
+) -> tuple[Array, str]:
+    """The same for each prepared column. ``fitted`` holds the structures that the search scored, best first."""
+    count = prepared.values.shape[1]
+    if _is_one(k, count, "columns"):
         return np.ones((count, 1)), ""
+    common: dict[str, Any] = {"seed": seed, "steps": prepared.steps, "observation": prepared.observation}
 
-    def along_axis(structure: Structure) -> Structure:
-        return structure if axis == "rows" else structure.T
+    def fit(sizes: dict[str, int] | None) -> Array:
+        memberships = fit_whole(prepared.values, best, sizes=sizes, **common).summary.columns.memberships
+        assert memberships is not None
+        return memberships
 
-    letter = row_source(PLAIN_CLUSTERINGS[0])
     # A chain would beat the baseline by its order alone, and so pass for evidence of clusters.
-    found = [s for s in fitted if row_source(along_axis(s)) == letter and not ordered_axes(s)][
-        :MOST_FROM_SEARCH
-    ]
-    clusterings = list(dict.fromkeys([*map(along_axis, PLAIN_CLUSTERINGS), *found]))
-    sizes = None if k is None else {f"{axis[:-1]}_clusters": k}
-    findings = compare(
-        prepared.values,
-        [*clusterings, LOW_RANK],
-        seed=seed,
-        sizes=sizes,
-        steps=prepared.steps,
-        observation=prepared.observation,
-    )
+    found = [s for s in fitted if clusters_rows(s.T) and not ordered_axes(s)][:MOST_FROM_SEARCH]
+    clusterings = list(dict.fromkeys([*(plain.T for plain in PLAIN_CLUSTERINGS), *found]))
+    sizes = None if k is None else {"column_clusters": k}
+    findings = compare(prepared.values, [*clusterings, LOW_RANK], sizes=sizes, **common)
     scores = {c.structure: c.score for c in findings.candidates if math.isfinite(c.score)}
     best = findings.picked
     if best not in clusterings:
         best = max(clusterings, key=lambda structure: scores.get(structure, -math.inf))
-    memberships = _memberships(prepared, best, axis, seed, sizes)
-    split = k is not None and len(np.unique(memberships.argmax(axis=1))) < k
-    if k is not None:
-        memberships = with_no_empty_cluster(memberships, prepared, axis, k)
-    elif is_too_fine(memberships):
-        fewer = {f"{axis[:-1]}_clusters": math.isqrt(count)}
-        coarse = compare(
-            prepared.values,
-            [best],
-            seed=seed,
-            sizes=fewer,
-            steps=prepared.steps,
-            observation=prepared.observation,
-        )
+    memberships = fit(sizes)
+    # So many clusters may only be tiling curved data, which predicts well.
+    if k is None and memberships.shape[1] > 2 * math.sqrt(count):
+        fewer = {"column_clusters": math.isqrt(count)}
+        coarse = compare(prepared.values, [best], sizes=fewer, **common)
         if _gain_over_noise(coarse, best) > policy.ENOUGH_OF_THE_GAIN * _gain_over_noise(findings, best):
-            memberships = _memberships(prepared, best, axis, seed, fewer)
-    if split:
-        return memberships, (
-            f"The evidence for {k} clusters of {axis} is weak: the fit used fewer, so some were split."
-        )
-    if best == findings.picked and _gain_over_noise(findings, best) > 0 and memberships.shape[1] > 1:
-        return memberships, ""
-    return memberships, (
-        f"The evidence for clusters of {axis} is weak: {best} predicts held-out data no better than a "
-        "structure without clusters. The labels may only divide up a continuum."
+            memberships = fit(fewer)
+    sound = best == findings.picked and _gain_over_noise(findings, best) > 0 and memberships.shape[1] > 1
+    reason = f"{best} predicts held-out data no better than a structure without clusters"
+    return _filled(memberships, prepared, "columns", k, "" if sound else _weak("columns", reason))
+
+
+def _is_one(k: int | None, count: int, axis: str) -> bool:
+    if k is not None and k > count:
+        raise InputError(f"k={k} is more than the {count} {axis} that can be clustered.")
+    return k == 1
+
+
+def _weak(axis: str, reason: str) -> str:
+    return f"The evidence for clusters of {axis} is weak: {reason}. The labels may only divide up a continuum."
+
+
+def _filled(memberships: Array, prepared: Prepared, axis: str, k: int | None, doubt: str) -> tuple[Array, str]:
+    if k is None or len(np.unique(memberships.argmax(axis=1))) == k:
+        return memberships, doubt
+    return with_no_empty_cluster(memberships, prepared, axis, k), (
+        f"The evidence for {k} clusters of {axis} is weak: the fit used fewer, so some were split."
     )
 
 
@@ -124,28 +129,6 @@ def _points(lines: Any) -> Array:
     if width <= SKETCH_WIDTH:
         return np.asarray(filled @ np.eye(width))
     return np.asarray(filled @ np.random.default_rng(0).normal(size=(width, SKETCH_WIDTH)))
-
-
-def is_too_fine(memberships: Array) -> bool:
-    """Whether there are so many clusters that they may only be tiling curved data, which predicts well."""
-    count, clusters = memberships.shape
-    return bool(clusters > 2 * math.sqrt(count))
-
-
-def _memberships(
-    prepared: Prepared, structure: Structure, axis: str, seed: int, sizes: dict[str, int] | None
-) -> Array:
-    summary = fit_whole(
-        prepared.values,
-        structure,
-        seed=seed,
-        sizes=sizes,
-        steps=prepared.steps,
-        observation=prepared.observation,
-    ).summary
-    memberships = summary.side(axis).memberships
-    assert memberships is not None
-    return memberships
 
 
 def _gain_over_noise(findings: Findings, structure: Structure) -> float:

@@ -16,6 +16,7 @@ from ngsi.matrix.algebra.arrays import Array, Matrix
 from ngsi.matrix.algebra.stacks import one_thread, threads
 from ngsi.matrix.fit.engine import Engine
 from ngsi.matrix.grammar.structure import G, Structure
+from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.guide.guider import AXES, MatrixGuider, advise, load_guider
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.observe.sample import sampled_cells
@@ -24,6 +25,7 @@ from ngsi.matrix.rules.moves import is_redundant
 from ngsi.matrix.rules.registry import PRODUCTIONS, ordered_axes
 from ngsi.matrix.select.domain import MatrixDomain
 from ngsi.matrix.select.folds import Folds
+from ngsi.matrix.select.grouping import hold_to_groups
 from ngsi.matrix.select.margins import check_margins
 from ngsi.matrix.select.processes import LOST_WORKER
 from ngsi.matrix.select.tasks import Problem
@@ -77,6 +79,7 @@ def search(
     steps: Array | None = None,
     observation: Observation | None = None,
     progress: Callable[[str], None] | None = None,
+    finder: GroupFinder | None = None,
 ) -> Findings:
     """Grow structures from ``G`` until none is clearly better, the deadline passes or Ctrl-C is pressed."""
     if isinstance(guider, str | os.PathLike):
@@ -87,21 +90,26 @@ def search(
         notes.append("Chains were not tried, because smoothing would make this sparse matrix dense.")
     with open_trials(values, steps, seed, None, n_jobs, deadline, progress, observation) as trials:
         # Exhaustive search means every successor, even a chain across hidden dimensions.
-        domain = MatrixDomain(
-            trials, guider, depth, beam, chains | ({"hidden"} if guider is None and chains else set())
-        )
+        ordered = chains | ({"hidden"} if guider is None and chains else set())
         workers = trials.workers
         if guider is None and depth > 1:
             workers.tasks_ahead = policy.BEAM * 2 * len(PRODUCTIONS)
-        try:
+
+        def grow() -> list[str]:
+            domain = MatrixDomain(trials, guider, depth, beam, ordered)
             ngsi.search.search(
                 domain,
-                [trials.root],
+                [trials.pick()],
                 guider=None if guider is None else domain.guide,
                 should_stop=lambda: workers.out_of_time,
             )
-            if not workers.stopped:
-                notes += check_margins(trials)
+            return [] if workers.stopped else check_margins(trials)
+
+        try:
+            remarks = grow()
+            if finder is not None and not workers.stopped and hold_to_groups(trials, finder, depth):
+                remarks = grow()
+            notes += remarks
         except KeyboardInterrupt:
             workers.stopped = True
         picked = trials.pick()

@@ -46,13 +46,15 @@ class MatrixDomain(Domain[Trial, Move]):
         self, trials: Trials, guider: MatrixGuider | None, depth: int, beam: int | None, ordered: set[str]
     ) -> None:
         self.trials, self.guider, self.depth, self.beam, self.ordered = trials, guider, depth, beam, ordered
-        self._picked = trials.root
+        self._picked = trials.pick()
 
     def moves(self, state: Trial) -> list[Move]:
         return [
             move
             for move in moves(state.structure)
-            if move.result.depth <= self.depth and ordered_axes(move.result) <= self.ordered
+            if move.result.depth <= self.depth
+            and ordered_axes(move.result) <= self.ordered
+            and self.trials.is_open(move.result)
         ]
 
     def key(self, state: Trial, move: Move) -> Structure:

@@ -15,6 +15,14 @@ from ngsi.matrix.select.tasks import FoldResult, score_fold
 from ngsi.matrix.select.workers import Task, Workers
 
 
+@dataclass(frozen=True)
+class Demand:
+    """What the pick must be, whatever the scores, and what is said of the other structures."""
+
+    allows: Callable[[Structure], bool]
+    reason: str
+
+
 @dataclass(eq=False)
 class Trial:
     structure: Structure
@@ -52,6 +60,7 @@ class Trials:
         self.folds = workers.problem.folds.count
         self._gains: dict[tuple[Trial, Trial, int], Gain] = {}
         self.root = Trial(G)
+        self.demand: Demand | None = None
         self.all: dict[Structure, Trial] = {G: self.root}
         # G is cheap, and with it there is an answer however soon the search is stopped.
         for index in range(self.folds):
@@ -107,6 +116,30 @@ class Trials:
             if not to_the_end:
                 rivals = [trial for trial in (*self.finished(), *running) if not trial.weakness]
                 running = [trial for trial in running if not self._hopeless(trial, rivals)]
+
+    def finish(self, structures: Sequence[Structure]) -> None:
+        """Score these in full, whether they were dropped early or never tried."""
+        due = []
+        for structure in structures:
+            parent = self.root if structure.depth == 1 else self.all.get(head(structure), self.root)
+            known = self.all.get(structure, Trial(structure, parent, parent.level + 1))
+            if len(known.scores) < self.folds and not known.failure:
+                due.append(Trial(structure, known.parent, known.level, known.probability))
+        if due:
+            self.run(due, to_the_end=True)
+
+    def insist(self, demand: Demand) -> None:
+        self.demand = demand
+        for trial in self.all.values():
+            if trial is not self.root and not trial.weakness and not demand.allows(trial.structure):
+                trial.remarks = [demand.reason] * len(trial.remarks)
+
+    def is_open(self, structure: Structure) -> bool:
+        """Whether fitting it could change the pick."""
+        if self.demand is None:
+            return True
+        known = self.all.get(structure)
+        return self.demand.allows(structure) and (known is None or len(known.scores) < self.folds)
 
     def _hopeless(self, trial: Trial, rivals: Sequence[Trial]) -> bool:
         if len(trial.scores) > 1 and all(trial.remarks):

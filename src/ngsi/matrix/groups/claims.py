@@ -1,0 +1,51 @@
+"""Whether the clusters or features of a fit are real, or only tile a cloud that is not Gaussian."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ngsi.matrix import policy
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.groups.apart import Components
+from ngsi.matrix.groups.finder import GroupFinder
+from ngsi.matrix.groups.valley import valley
+
+
+def clusters_are_real(finder: GroupFinder, rows: Array, memberships: Array) -> bool:
+    """Whether these clusters of some prepared rows stand apart just as they are."""
+    size = memberships.shape[1]
+    if size < 2 or are_latent_classes(finder, memberships):
+        return size > 1
+    components = Components(finder.cloud(rows), memberships.argmax(axis=1))
+    fewest = policy.MOSTLY * size
+    left = components.groups(policy.DEEP_VALLEY, policy.SOME_VALLEY, fewest)
+    return len(left) >= fewest and components.has_chasm()
+
+
+def are_latent_classes(finder: GroupFinder, memberships: Array) -> bool:
+    """Whether the table holds answers on a few levels, and each class is sure of its members."""
+    labels = memberships.argmax(axis=1)
+    counts = np.bincount(labels, minlength=memberships.shape[1])
+    sureness = np.bincount(labels, memberships.max(axis=1), len(counts)) / np.maximum(counts, 1)
+    return holds_answers(finder) and len(counts) > 1 and bool(sureness.min() > policy.CRISP)
+
+
+def holds_answers(finder: GroupFinder) -> bool:
+    return bool(finder.prepared.types.are("binary", "ordinal", "category").mean() > policy.MOSTLY)
+
+
+def features_are_real(finder: GroupFinder, rows: Array, features: Array) -> bool:
+    """Whether each parts the rows at a valley, and they combine in more ways than clusters would need."""
+    cloud, present = finder.cloud(rows), features > 0.5
+    repeats = np.unique(present, axis=0, return_counts=True)[1]
+    in_few_patterns = np.sort(repeats)[::-1][: features.shape[1] + 1].sum() > 0.95 * len(rows)
+    parted = [valley(cloud, ~on, on).reaches(policy.VALLEY, policy.SOME_VALLEY) for on in present.T]
+    return bool(np.mean(parted) >= policy.MOSTLY and not in_few_patterns)
+
+
+def each_has_a_direction(finder: GroupFinder, size: int) -> bool:
+    """Whether a wide table has a direction for each of so many groups, which noise may then blur together.
+
+    A tiling needs several for each direction.
+    """
+    return finder.prepared.values.shape[1] >= policy.NARROW and size <= finder.projection.rank + 1

@@ -1,0 +1,134 @@
+"""The groups of a prepared table's rows. The answer depends neither on a seed nor on the order of the rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ngsi.matrix import policy
+from ngsi.matrix.algebra.arrays import Array, dense, evenly
+from ngsi.matrix.groups.apart import Components, Group
+from ngsi.matrix.groups.ladder import MOST_CLUSTERS, Ladder
+from ngsi.matrix.groups.mixture import MOST_DIMENSIONS, Cloud, Mixture, Partition
+from ngsi.matrix.groups.points import Projection
+from ngsi.matrix.observe.observation import Observation
+from ngsi.matrix.observe.sample import sample
+from ngsi.matrix.prepare.prepared import Prepared
+from ngsi.matrix.prepare.screening import row_blocks
+from ngsi.matrix.prepare.types import unwarp
+
+MOST_ROWS, MOST_CELLS = 1500, 1_000_000
+"""What the mixtures are fitted to. Every row is then placed."""
+GENTLEST_POWER = 0.5
+"""A column is often skewed because it holds groups, and a logarithm would squeeze the far ones together."""
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Each group is some components of a mixture."""
+
+    mixture: Mixture
+    joins: Array
+    """1 where a component belongs to a group, (components, groups)."""
+    apart: bool
+    """False if they only divide up a continuum."""
+
+    def memberships(self, cloud: Cloud) -> Array:
+        distances = self.mixture.distances(cloud.leading(MOST_DIMENSIONS))
+        return self.mixture.memberships(distances)[0] @ self.joins
+
+
+class GroupFinder:
+    """Works out nothing until it is asked."""
+
+    def __init__(self, prepared: Prepared) -> None:
+        self.prepared = prepared
+
+    @cached_property
+    def _columns(self) -> Array:
+        return sample(self.prepared.values, 0, self.prepared.observation)[1]
+
+    @cached_property
+    def rows(self) -> Array:
+        """Those to fit, chosen and ordered by their values."""
+        values = self.prepared.values
+        rows = evenly(values.shape[0], max(MOST_ROWS, 10 * MOST_CELLS // values.shape[1]))
+        cells = values[rows]
+        cells = np.nan_to_num(cells) if isinstance(cells, np.ndarray) else cells
+        order = np.argsort(cells @ np.sin(np.arange(1, values.shape[1] + 1)), kind="stable")
+        return rows[order[evenly(len(rows), min(MOST_ROWS, MOST_CELLS // len(self._columns)))]]
+
+    @cached_property
+    def projection(self) -> Projection:
+        return Projection.of(self._own_cells(self.rows))
+
+    def cloud(self, rows: Array) -> Cloud:
+        return self.projection.cloud(self._own_cells(rows))
+
+    def new_cloud(self, values: Array, observation: Observation | None) -> Cloud:
+        """Of further prepared rows."""
+        return self.projection.cloud(self._cells(values, observation))
+
+    def _own_cells(self, rows: Array) -> Array:
+        prepared = self.prepared
+        values, observation = dense(prepared.values[rows]), prepared.observation
+        if prepared.row_divisors is not None:
+            values = values * prepared.row_divisors[rows, None]
+        return self._cells(values, observation and observation.take(rows, np.arange(values.shape[1])))
+
+    def _cells(self, values: Array, observation: Observation | None) -> Array:
+        """On scales on which a cluster is roughly Gaussian, and free of covariates and depth."""
+        prepared, columns = self.prepared, self._columns
+        cells, warped = values[:, columns], prepared.types.power[columns] < GENTLEST_POWER
+        if observation is not None:
+            observation = observation.take(slice(None), columns)
+            if observation.exposed.all() and prepared.types.are("count").all():
+                shifts = observation.latent(np.zeros(len(columns)))[0]
+                return np.log1p(cells * np.exp(-shifts))
+            cells = observation.sightings(cells)
+            # A ratio is on its proper scale already.
+            warped &= observation.exposed == 0
+        own = columns[warped]
+        given = unwarp(cells[:, warped] * prepared.scale[own] + prepared.centre[own], prepared.types.power[own])
+        cells[:, warped] = (given / unwarp(prepared.centre[own], prepared.types.power[own])) ** GENTLEST_POWER
+        return cells
+
+    def _ladder(self, rows: Array) -> Ladder:
+        return Ladder(self.cloud(rows).leading(MOST_DIMENSIONS))
+
+    @cached_property
+    def groups(self) -> Groups:
+        """Those that stand apart; where there are none, the mixture's own components."""
+        ladder = self._ladder(self.rows)
+        partition = ladder.elbow()
+        components = Components(ladder.cloud, partition.labels)
+        found = components.groups(policy.VALLEY, policy.SOME_VALLEY)
+        sure = len(components.groups(policy.VALLEY, policy.SURE_VALLEY))
+        whole = ladder.gain(MOST_CLUSTERS)
+        explains = ladder.gain(sure) > policy.GROUPS_OF_THE_GAIN * whole
+        apart = len(found) > 1 and sure > 1 and whole > 0 and (explains or components.has_chasm())
+        return _grouped(partition, found if len(found) > 1 else None, apart)
+
+    def exactly(self, count: int) -> Groups:
+        """As near to ``count`` groups as a mixture can fill."""
+        if self.groups.joins.shape[1] == count:
+            return self.groups
+        return _grouped(self._ladder(self.rows).at(count), None, self.groups.apart)
+
+    def memberships(self, groups: Groups) -> Array:
+        """Of every prepared row."""
+        count, width = self.prepared.values.shape
+        rows = np.arange(count)
+        blocks = row_blocks(rows, max(width, MOST_DIMENSIONS**2))
+        return np.concatenate([groups.memberships(self.cloud(rows[block])) for block in blocks])
+
+
+def _grouped(partition: Partition, groups: list[Group] | None, apart: bool) -> Groups:
+    """The largest first. None makes each component a group."""
+    joins = np.eye(partition.size)
+    if groups is not None:
+        joins = np.column_stack([joins[:, list(group)].sum(axis=1) for group in groups])
+    order = np.argsort(-partition.memberships.sum(axis=0) @ joins, kind="stable")
+    return Groups(partition.mixture, joins[:, order], apart)

@@ -1,0 +1,126 @@
+"""Holds the pick to the groups that stand apart.
+
+A held-out score cannot tell groups from a tiling, since many round clusters follow any shape. So once the
+search has stalled, the rows are asked directly, and the search goes on among the structures that agree.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES, Array
+from ngsi.matrix.grammar.structure import Structure
+from ngsi.matrix.groups import claims
+from ngsi.matrix.groups.finder import GroupFinder
+from ngsi.matrix.models.factorisation import Factorisation
+from ngsi.matrix.observe.observation import Observation
+from ngsi.matrix.outcome import Summary
+from ngsi.matrix.rules.moves import row_source
+from ngsi.matrix.rules.registry import LOW_RANK, group_rule, has_factors, ordered_axes, parse
+from ngsi.matrix.select.trials import Demand, Trial, Trials
+
+PLAIN_CLUSTERINGS = (parse("MG+G"), parse("(MG+G)G+G"))
+
+
+def clusters_rows(structure: Structure) -> bool:
+    return row_source(structure) == row_source(PLAIN_CLUSTERINGS[0]) and "row" not in ordered_axes(structure)
+
+
+def _leaves_rows_whole(structure: Structure) -> bool:
+    return group_rule(row_source(structure)) is None or "row" in ordered_axes(structure)
+
+
+GROUPED = Demand(clusters_rows, "it misses the groups of rows that stand apart")
+UNGROUPED = Demand(_leaves_rows_whole, "it only divides up a continuum: no groups of rows stand apart")
+
+
+def hold_to_groups(trials: Trials, finder: GroupFinder, depth: int) -> bool:
+    """Strike out what disagrees with the rows' groups, and say whether that was the pick."""
+    picked = trials.pick()
+    with np.errstate(all="ignore"):
+        demand = _demand(trials, picked, finder)
+    if demand is None:
+        return False
+    plain = [s for s in (LOW_RANK, *PLAIN_CLUSTERINGS) if demand.allows(s) and s.depth <= depth]
+    trials.finish(plain)
+    if demand is GROUPED and not any(_is_sound(trials, trials.all[structure]) for structure in plain):
+        return False
+    trials.insist(demand)
+    return trials.pick() is not picked
+
+
+def _is_sound(trials: Trials, trial: Trial) -> bool:
+    return trial.usable and not trial.weakness and trials.beats(trial, trials.root)
+
+
+def _demand(trials: Trials, picked: Trial, finder: GroupFinder) -> Demand | None:
+    structure = picked.structure
+    if _leaves_rows_whole(structure):
+        if not has_factors(structure) or ordered_axes(structure):
+            return None
+        return GROUPED if finder.groups.apart or _classes_do_as_well(trials, picked, finder) else UNGROUPED
+    rows, parts = _row_parts(trials, structure)
+    for role, codes in parts.items():
+        is_real = claims.clusters_are_real if role == "memberships" else claims.features_are_real
+        if is_real(finder, rows, codes):
+            return None
+    if finder.groups.apart or _classes_do_as_well(trials, picked, finder):
+        return GROUPED
+    at_the_root = has_factors(structure) and group_rule(structure.children[0]) is not None
+    if at_the_root and any(claims.each_has_a_direction(finder, codes.shape[1]) for codes in parts.values()):
+        return None
+    return UNGROUPED
+
+
+def _classes_do_as_well(trials: Trials, picked: Trial, finder: GroupFinder) -> bool:
+    """Whether crisp latent classes predict a table of answers no worse than the pick."""
+    if not claims.holds_answers(finder):
+        return False
+    trials.finish(PLAIN_CLUSTERINGS[:1])
+    classes = trials.all[PLAIN_CLUSTERINGS[0]]
+    if not _is_sound(trials, classes) or trials.beats(picked, classes):
+        return False
+    parts = _row_parts(trials, classes.structure)[1]
+    return any(claims.are_latent_classes(finder, memberships) for memberships in parts.values())
+
+
+def _row_parts(trials: Trials, structure: Structure) -> tuple[Array, dict[str, Array]]:
+    """The first fold's training rows, and their memberships or features."""
+    try:
+        model = trials.workers.problem.engine(0)[0].fit(structure)
+    except NUMERICAL_FAILURES:
+        model = None
+    if not isinstance(model, Factorisation) or model.block.rows is None:
+        return np.zeros(0, int), {}
+    return model.block.rows, model.left.parts(model.codes)
+
+
+@dataclass(frozen=True)
+class Regrouping:
+    """Groups that are reported in place of a fit's own, finer clusters."""
+
+    finder: GroupFinder
+    mean_codes: Array
+    """Of each group's rows."""
+
+    def memberships(self, values: Array, observation: Observation | None) -> Array:
+        """Of further prepared rows."""
+        return self.finder.groups.memberships(self.finder.new_cloud(values, observation))
+
+
+def regrouped(summary: Summary, finder: GroupFinder) -> tuple[Summary, Regrouping | None]:
+    """With the groups that stand apart as its row clusters. Its codes, and so its signal, stay as they are."""
+    own = summary.rows.memberships
+    if own is None or not clusters_rows(summary.structure):
+        return summary, None
+    with np.errstate(all="ignore"):
+        if claims.clusters_are_real(finder, finder.rows, own[finder.rows]) or not finder.groups.apart:
+            return summary, None
+        memberships = finder.memberships(finder.groups)
+    mean_codes = (memberships / memberships.sum(axis=0)).T @ summary.rows.codes
+    rows, sizes = replace(summary.rows, memberships=memberships), {"row_clusters": memberships.shape[1]}
+    return replace(summary, rows=rows, sizes=summary.sizes | sizes), Regrouping(
+        finder, mean_codes
+    )
