@@ -90,12 +90,15 @@ VALLEY, DEEP_VALLEY, CHASM = 0.75, 0.5, 0.3
 deviations apart give these. The first parts groups of any shape. The second is asked of the search's own
 round clusters, which were cut where points happen to be few. Nothing continuous crosses the third."""
 
-SOME_VALLEY, SURE_VALLEY = 1.0, 3.0
+SOME_VALLEY, SURE_VALLEY = 1.5, 3.0
 """Standard errors. A table holds groups only if one valley is sure; then less is asked of the others."""
 
 GROUPS_OF_THE_GAIN = 0.7
 """What groups with no chasm must keep of a mixture's gain. A curve is thin in places too, but most of the
 gain there comes from following it."""
+
+MANY_GROUPS = 8
+"""More clusters than this are small, so their valleys cannot all be sure."""
 
 MOSTLY = 0.85
 """The share of a fit's clusters or features that must stand apart. Of many, one or two are close by luck."""

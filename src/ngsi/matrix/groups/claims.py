@@ -12,13 +12,23 @@ from ngsi.matrix.groups.valley import valley
 
 
 def clusters_are_real(finder: GroupFinder, rows: Array, memberships: Array) -> bool:
-    """Whether these clusters of some prepared rows stand apart just as they are."""
+    """Whether these clusters of some prepared rows should be reported just as they are."""
+    size = memberships.shape[1]
+    if size > policy.MANY_GROUPS:
+        return _stand_apart(finder, rows, memberships, policy.SOME_VALLEY)
+    # A few doubtful clusters give way to the finder's groups, which no seed can change.
+    return _stand_apart(finder, rows, memberships, policy.SURE_VALLEY) or (
+        not finder.groups.apart and _stand_apart(finder, rows, memberships, policy.SOME_VALLEY)
+    )
+
+
+def _stand_apart(finder: GroupFinder, rows: Array, memberships: Array, errors: float) -> bool:
     size = memberships.shape[1]
     if size < 2 or are_latent_classes(finder, memberships):
         return size > 1
     components = Components(finder.cloud(rows), memberships.argmax(axis=1))
     fewest = policy.MOSTLY * size
-    left = components.groups(policy.DEEP_VALLEY, policy.SOME_VALLEY, fewest)
+    left = components.groups(policy.DEEP_VALLEY, errors, fewest)
     return len(left) >= fewest and components.has_chasm()
 
 
@@ -38,7 +48,7 @@ def features_are_real(finder: GroupFinder, rows: Array, features: Array) -> bool
     """Whether each parts the rows at a valley, and they combine in more ways than clusters would need."""
     cloud, present = finder.cloud(rows), features > 0.5
     repeats = np.unique(present, axis=0, return_counts=True)[1]
-    in_few_patterns = np.sort(repeats)[::-1][: features.shape[1] + 1].sum() > 0.95 * len(rows)
+    in_few_patterns = np.sort(repeats)[::-1][: features.shape[1] + 1].sum() > policy.MOSTLY * len(rows)
     parted = [valley(cloud, ~on, on).reaches(policy.VALLEY, policy.SOME_VALLEY) for on in present.T]
     return bool(np.mean(parted) >= policy.MOSTLY and not in_few_patterns)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -87,9 +87,8 @@ class GroupFinder:
             if observation.exposed.all() and prepared.types.are("count").all():
                 shifts = observation.latent(np.zeros(len(columns)))[0]
                 return np.log1p(cells * np.exp(-shifts))
-            cells = observation.sightings(cells)
-            # A ratio is on its proper scale already.
-            warped &= observation.exposed == 0
+            # Shares have no level of their own to take out, and its estimate would follow the rarest part.
+            cells = replace(observation, exposed=observation.exposed * ~warped).sightings(cells)
         own = columns[warped]
         given = unwarp(cells[:, warped] * prepared.scale[own] + prepared.centre[own], prepared.types.power[own])
         cells[:, warped] = (given / unwarp(prepared.centre[own], prepared.types.power[own])) ** GENTLEST_POWER
