@@ -74,6 +74,9 @@ SITE_LUCK = 0.012
 RESTART_LUCK = 0.02
 """The share of the gain over ``G`` by which fits of one model from different starts can differ."""
 
+TILING_LUCK = 0.08
+"""The same, where round clusters tile the groups of a narrow table. Each fold tiles them differently."""
+
 TRACED_SHARE = 0.7
 """A pick that keeps this share of its gain when each column is shuffled alone only traces histograms."""
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES, Array
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.groups import claims
@@ -47,7 +48,8 @@ def hold_to_groups(trials: Trials, finder: GroupFinder, depth: int) -> bool:
     trials.finish(plain)
     if demand is GROUPED and not any(_is_sound(trials, trials.all[structure]) for structure in plain):
         return False
-    trials.insist(demand)
+    narrow = finder.prepared.values.shape[1] < policy.NARROW
+    trials.insist(replace(demand, luck=policy.TILING_LUCK) if demand is GROUPED and narrow else demand)
     return trials.pick() is not picked
 
 

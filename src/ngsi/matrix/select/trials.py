@@ -21,6 +21,8 @@ class Demand:
 
     allows: Callable[[Structure], bool]
     reason: str
+    luck: float = 0.0
+    """The share of its gain by which a longer structure must then lead."""
 
 
 @dataclass(eq=False)
@@ -89,7 +91,8 @@ class Trials:
         restarted = own.depth == other.depth and head(own) != head(other)
         refit = policy.REFIT_LUCK * len(first.scores) / (total.units * self.folds)
         typed = self.workers.problem.folds.block.observation is not None
-        return max(refit, total.value * max(policy.RESTART_LUCK * restarted, policy.SITE_LUCK * typed))
+        asked = 0.0 if self.demand is None else self.demand.luck
+        return max(refit, total.value * max(policy.RESTART_LUCK * restarted, policy.SITE_LUCK * typed, asked))
 
     def run(self, trials: Sequence[Trial], to_the_end: bool = False) -> None:
         """Score a fold at a time, and give up on those that fall far behind."""
