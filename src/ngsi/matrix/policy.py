@@ -93,6 +93,9 @@ VALLEY, DEEP_VALLEY, CHASM = 0.75, 0.5, 0.3
 deviations apart give these. The first parts groups of any shape. The second is asked of the search's own
 round clusters, which were cut where points happen to be few. Nothing continuous crosses the third."""
 
+FAINT_VALLEY = 0.85
+"""The same between clusters that noise blurs, where a wide table has a direction for each."""
+
 SOME_VALLEY, SURE_VALLEY = 1.5, 3.0
 """Standard errors. A table holds groups only if one valley is sure; then less is asked of the others."""
 
@@ -106,9 +109,15 @@ MANY_GROUPS = 8
 MOSTLY = 0.85
 """The share of a fit's clusters or features that must stand apart. Of many, one or two are close by luck."""
 
-CRISP = 0.9
-"""The mean probability that the members of each latent class must have. Answers on a few levels have no
-valleys to show, and slices of a factor are less sure than this."""
+FEW_PATTERNS = 0.93
+"""With this share of the rows in one more pattern than there are features, the patterns are clusters."""
+
+CRISP, CRISP_CLASS = 0.9, 0.8
+"""How sure of their latent classes rows must be on average, overall and in each class, as is customary.
+Answers on a few levels have no valleys to show."""
+
+CLASSES_OF_THE_GAIN = 0.95
+"""What crisp classes must keep of the factors' gain to be preferred. Slices of a factor keep less."""
 
 # The search
 

@@ -21,7 +21,7 @@ from ngsi.matrix.outcome import Candidate, Guesses, Summary
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.prepare.types import TYPES
 from ngsi.matrix.rules.names import name as common_name
-from ngsi.matrix.select.clusterings import column_clustering, row_groups
+from ngsi.matrix.select.clusterings import column_clustering, row_clustering
 from ngsi.matrix.select.grouping import Regrouping
 from ngsi.options import Options, one_of, whole_number
 from ngsi.record import tables
@@ -158,7 +158,7 @@ class Record:
         if (axis, k) not in self.clusterings:
             fitted = [candidate.structure for candidate in self.ranked() if not candidate.status]
             self.clusterings[axis, k] = (
-                row_groups(self.prepared, k, own is not None and self.options.structure is None)
+                row_clustering(self.prepared, k, own is not None and self.options.structure is None)
                 if axis == "rows"
                 else column_clustering(self.prepared, fitted, k, self.options.seed)
             )

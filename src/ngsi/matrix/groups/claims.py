@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import combinations
+
 import numpy as np
 
 from ngsi.matrix import policy
@@ -37,7 +39,8 @@ def are_latent_classes(finder: GroupFinder, memberships: Array) -> bool:
     labels = memberships.argmax(axis=1)
     counts = np.bincount(labels, minlength=memberships.shape[1])
     sureness = np.bincount(labels, memberships.max(axis=1), len(counts)) / np.maximum(counts, 1)
-    return holds_answers(finder) and len(counts) > 1 and bool(sureness.min() > policy.CRISP)
+    crisp = sureness.min() > policy.CRISP_CLASS and memberships.max(axis=1).mean() > policy.CRISP
+    return holds_answers(finder) and len(counts) > 1 and bool(crisp)
 
 
 def holds_answers(finder: GroupFinder) -> bool:
@@ -45,17 +48,28 @@ def holds_answers(finder: GroupFinder) -> bool:
 
 
 def features_are_real(finder: GroupFinder, rows: Array, features: Array) -> bool:
-    """Whether each parts the rows at a valley, and they combine in more ways than clusters would need."""
-    cloud, present = finder.cloud(rows), features > 0.5
-    repeats = np.unique(present, axis=0, return_counts=True)[1]
-    in_few_patterns = np.sort(repeats)[::-1][: features.shape[1] + 1].sum() > policy.MOSTLY * len(rows)
-    parted = [valley(cloud, ~on, on).reaches(policy.VALLEY, policy.SOME_VALLEY) for on in present.T]
-    return bool(np.mean(parted) >= policy.MOSTLY and not in_few_patterns)
+    """Whether each parts the rows at a valley."""
+    cloud = finder.cloud(rows)
+    parted = [valley(cloud, ~on, on).reaches(policy.VALLEY, policy.SOME_VALLEY) for on in features.T > 0.5]
+    return bool(np.mean(parted) >= policy.MOSTLY)
+
+
+def only_number_clusters(features: Array) -> bool:
+    """Whether the features combine in so few ways that as many clusters would say the same."""
+    repeats = np.unique(features > 0.5, axis=0, return_counts=True)[1]
+    size = features.shape[1]
+    return bool(np.sort(repeats)[::-1][: size + 1].sum() > policy.FEW_PATTERNS * len(features))
+
+
+def clusters_are_blurred(finder: GroupFinder, rows: Array, memberships: Array) -> bool:
+    """Whether most clusters dip toward every other, if too faintly to be sure. A tile has a flat neighbour."""
+    components = Components(finder.cloud(rows), memberships.argmax(axis=1))
+    floors = np.zeros((memberships.shape[1],) * 2)
+    for first, second in combinations(components.present, 2):
+        floors[first, second] = floors[second, first] = components.between((first,), (second,)).floor
+    return len(components.present) > 2 and bool(np.median(floors.max(axis=1)) <= policy.FAINT_VALLEY)
 
 
 def each_has_a_direction(finder: GroupFinder, size: int) -> bool:
-    """Whether a wide table has a direction for each of so many groups, which noise may then blur together.
-
-    A tiling needs several for each direction.
-    """
-    return finder.prepared.values.shape[1] >= policy.NARROW and size <= finder.projection.rank + 1
+    """Whether a wide table has about a direction for each of so many groups. A tiling needs several each."""
+    return finder.prepared.values.shape[1] >= policy.NARROW and size <= 1 + 1.2 * finder.projection.rank

@@ -153,6 +153,10 @@ class FactorRule(Rule):
         """A start that is one smaller, if it has a likely one. ``effects`` are in units of the noise."""
         return None
 
+    def restart(self, prior: Prior, codes: Array, signal: Array) -> tuple[Prior, Array] | None:
+        """Another start of the same size, if the rows' fitted signal suggests one."""
+        return None
+
     def size_name(self, axis: str) -> str:
         return f"{axis}_{self.name}"
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.spatial.distance import pdist
 
+from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.grammar.structure import G, Leaf, Product
 from ngsi.matrix.priors.base import Prior
@@ -51,6 +52,16 @@ class ClusterRule(GroupRule):
         merged = np.delete(codes, second[pair], axis=1)
         merged[:, first[pair]] += codes[:, second[pair]]
         return OneHot.around(merged, not prior.weakness()), merged
+
+    def restart(self, prior: Prior, codes: Array, signal: Array) -> tuple[Prior, Array] | None:
+        """A row that gives one answer throughout is sighted far out, and draws a cluster to itself."""
+        points = signal - signal.mean(axis=0)
+        if signal.shape[1] >= policy.NARROW or codes.shape[1] < 2:
+            return None
+        other = find_clusters(points, Residual(False), codes.shape[1])[0]
+        if (codes.T @ other).max(axis=1).sum() > 0.9 * len(codes):
+            return None
+        return OneHot.around(other, not prior.weakness()), other
 
     def blank(self, size: int) -> Prior:
         return OneHot(np.full(size, 1 / size))

@@ -22,7 +22,7 @@ MOST_FROM_SEARCH = 2
 SKETCH_WIDTH = 50
 
 
-def row_groups(prepared: Prepared, k: int | None, clustered: bool) -> tuple[Array, str]:
+def row_clustering(prepared: Prepared, k: int | None, clustered: bool) -> tuple[Array, str]:
     """Probabilities for each prepared row, and a warning that is empty if the evidence is good.
 
     ``clustered`` says that the search has found clusters already.

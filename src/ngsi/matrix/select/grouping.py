@@ -58,22 +58,34 @@ def _is_sound(trials: Trials, trial: Trial) -> bool:
 
 
 def _demand(trials: Trials, picked: Trial, finder: GroupFinder) -> Demand | None:
+    """None where the pick needs no correction."""
     structure = picked.structure
-    if _leaves_rows_whole(structure):
-        if not has_factors(structure) or ordered_axes(structure):
-            return None
-        return GROUPED if finder.groups.apart or _classes_do_as_well(trials, picked, finder) else UNGROUPED
+    if "row" in ordered_axes(structure) or not has_factors(structure):
+        return None
     rows, parts = _row_parts(trials, structure)
-    for role, codes in parts.items():
-        is_real = claims.clusters_are_real if role == "memberships" else claims.features_are_real
-        if is_real(finder, rows, codes):
+    memberships, features = parts.get("memberships"), parts.get("features")
+    at_the_root = group_rule(structure.children[0]) is not None
+    if memberships is not None and claims.clusters_are_real(finder, rows, memberships):
+        return None
+    if features is not None and not claims.only_number_clusters(features):
+        if claims.features_are_real(finder, rows, features):
             return None
+        if at_the_root and claims.each_has_a_direction(finder, features.shape[1]):
+            # Noise may hide their valleys. Had they tiled anything, clustered factors would do better.
+            trials.finish(PLAIN_CLUSTERINGS[1:])
+            rival = trials.all[PLAIN_CLUSTERINGS[1]]
+            if not rival.usable or trials.gain(picked, rival).value > 0:
+                return None
+    if not parts and ordered_axes(structure):
+        return None
     if finder.groups.apart or _classes_do_as_well(trials, picked, finder):
         return GROUPED
-    at_the_root = has_factors(structure) and group_rule(structure.children[0]) is not None
-    if at_the_root and any(claims.each_has_a_direction(finder, codes.shape[1]) for codes in parts.values()):
-        return None
-    return UNGROUPED
+    blurred = (
+        memberships is not None
+        and claims.each_has_a_direction(finder, memberships.shape[1])
+        and (at_the_root or claims.clusters_are_blurred(finder, rows, memberships))
+    )
+    return None if blurred else UNGROUPED
 
 
 def _classes_do_as_well(trials: Trials, picked: Trial, finder: GroupFinder) -> bool:
@@ -84,12 +96,17 @@ def _classes_do_as_well(trials: Trials, picked: Trial, finder: GroupFinder) -> b
     classes = trials.all[PLAIN_CLUSTERINGS[0]]
     if not _is_sound(trials, classes) or trials.beats(picked, classes):
         return False
+    own, other = (trials.gain(trial, trials.root).value for trial in (classes, picked))
+    if own < policy.CLASSES_OF_THE_GAIN * other:
+        return False
     parts = _row_parts(trials, classes.structure)[1]
     return any(claims.are_latent_classes(finder, memberships) for memberships in parts.values())
 
 
 def _row_parts(trials: Trials, structure: Structure) -> tuple[Array, dict[str, Array]]:
     """The first fold's training rows, and their memberships or features."""
+    if _leaves_rows_whole(structure):
+        return np.zeros(0, int), {}
     try:
         model = trials.workers.problem.engine(0)[0].fit(structure)
     except NUMERICAL_FAILURES:
