@@ -88,6 +88,9 @@ TWO_HUMPS = 0.8
 COMPONENT_SHARE = 0.05
 """The share of a mixture's whole gain that a component must add. Smaller ones mend the shapes of others."""
 
+MIXTURE_EVIDENCE = 12.0
+"""What a mixture must gain over one cluster. Among few rows, some line shows two humps by luck."""
+
 VALLEY, DEEP_VALLEY, CHASM = 0.75, 0.5, 0.3
 """The density between two groups, over the lower peak. Two equal Gaussians that lie 3, 3.5 and 4.2 standard
 deviations apart give these. The first parts groups of any shape. The second is asked of the search's own

@@ -107,7 +107,7 @@ class GroupFinder:
         sure = len(components.groups(policy.VALLEY, policy.SURE_VALLEY))
         whole = ladder.gain(MOST_CLUSTERS)
         explains = ladder.gain(sure) > policy.GROUPS_OF_THE_GAIN * whole
-        apart = len(found) > 1 and sure > 1 and whole > 0 and (explains or components.has_chasm())
+        apart = min(len(found), sure) > 1 and whole > policy.MIXTURE_EVIDENCE and (explains or components.has_chasm())
         return _grouped(partition, found if len(found) > 1 else None, apart)
 
     def exactly(self, count: int) -> Groups:

@@ -12,7 +12,7 @@ import numpy as np
 
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES, Array
-from ngsi.matrix.grammar.structure import Structure
+from ngsi.matrix.grammar.structure import Structure, head
 from ngsi.matrix.groups import claims
 from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.models.factorisation import Factorisation
@@ -64,7 +64,7 @@ def _demand(trials: Trials, picked: Trial, finder: GroupFinder) -> Demand | None
         return None
     rows, parts = _row_parts(trials, structure)
     memberships, features = parts.get("memberships"), parts.get("features")
-    at_the_root = group_rule(structure.children[0]) is not None
+    at_the_root = head(structure) != LOW_RANK
     if memberships is not None and claims.clusters_are_real(finder, rows, memberships):
         return None
     if features is not None and not claims.only_number_clusters(features):
