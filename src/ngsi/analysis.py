@@ -20,12 +20,14 @@ from ngsi.limits import check_size
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.fit.whole import Fit, fit_whole
 from ngsi.matrix.grammar.structure import Structure
+from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.prepare.screening import Places
 from ngsi.matrix.prepare.sorting import names_are_ordered, why_sorted
 from ngsi.matrix.prepare.steps import prepare
 from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.select.discovery import Findings, compare
+from ngsi.matrix.select.grouping import regrouped
 from ngsi.matrix.select.processes import end_processes
 from ngsi.matrix.select.repeats import searches
 from ngsi.matrix.select.workers import local_cores
@@ -66,6 +68,7 @@ def analyse(
     prepared = _prepare(table, coding, declared, options)
 
     picks: list[tuple[int, Structure]] = []
+    finder = GroupFinder(prepared)
     if structure is None:
         unordered = _unordered_axes(table, coding, prepared) if options.order == "auto" else {}
         findings, seed, picks = _repeated_search(
@@ -74,6 +77,7 @@ def analyse(
             progress,
             unordered=set(unordered),
             deadline=deadline,
+            finder=finder,
             row_groups=None if row_groups is None else row_groups[prepared.rows],
         )
         findings.notes += filter(None, unordered.values())
@@ -92,6 +96,9 @@ def analyse(
     if progress:
         progress(f"Fitting {findings.picked} to all the data")
     whole, uninterrupted = _final_fit(prepared, findings, seed, options)
+    regrouping = None
+    if uninterrupted and "row_clusters" not in (options.sizes or {}):
+        whole.summary, regrouping = regrouped(whole.summary, finder)
     notes = [*table.notes, *_sentinel_notes(table, prepared), *prepared.notes, *findings.notes]
     if not uninterrupted:
         notes.append("The final fit was interrupted, so a quicker and rougher one stands in for it.")
@@ -108,6 +115,7 @@ def analyse(
         seconds=time.monotonic() - started,
         picks=picks,
         coding=coding,
+        regrouping=regrouping,
     )
     return record, whole
 

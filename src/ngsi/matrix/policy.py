@@ -74,11 +74,53 @@ SITE_LUCK = 0.012
 RESTART_LUCK = 0.02
 """The share of the gain over ``G`` by which fits of one model from different starts can differ."""
 
+TILING_LUCK = 0.08
+"""The same, where round clusters tile the groups of a narrow table. Each fold tiles them differently."""
+
 TRACED_SHARE = 0.7
 """A pick that keeps this share of its gain when each column is shuffled alone only traces histograms."""
 
 TWO_HUMPS = 0.8
 """The share of a column's variance that one cut must explain for it to hold groups. A flat one gives 0.75."""
+
+# Groups that stand apart
+
+COMPONENT_SHARE = 0.05
+"""The share of a mixture's whole gain that a component must add. Smaller ones mend the shapes of others."""
+
+MIXTURE_EVIDENCE = 12.0
+"""What a mixture must gain over one cluster. Among few rows, some line shows two humps by luck."""
+
+VALLEY, DEEP_VALLEY, CHASM = 0.75, 0.5, 0.3
+"""The density between two groups, over the lower peak. Two equal Gaussians that lie 3, 3.5 and 4.2 standard
+deviations apart give these. The first parts groups of any shape. The second is asked of the search's own
+round clusters, which were cut where points happen to be few. Nothing continuous crosses the third."""
+
+FAINT_VALLEY = 0.85
+"""The same between clusters that noise blurs, where a wide table has a direction for each."""
+
+SOME_VALLEY, SURE_VALLEY = 1.5, 3.0
+"""Standard errors. A table holds groups only if one valley is sure; then less is asked of the others."""
+
+GROUPS_OF_THE_GAIN = 0.7
+"""What groups with no chasm must keep of a mixture's gain. A curve is thin in places too, but most of the
+gain there comes from following it."""
+
+MANY_GROUPS = 8
+"""More clusters than this are small, so their valleys cannot all be sure."""
+
+MOSTLY = 0.85
+"""The share of a fit's clusters or features that must stand apart. Of many, one or two are close by luck."""
+
+FEW_PATTERNS = 0.93
+"""With this share of the rows in one more pattern than there are features, the patterns are clusters."""
+
+CRISP, CRISP_CLASS = 0.9, 0.8
+"""How sure of their latent classes rows must be on average, overall and in each class, as is customary.
+Answers on a few levels have no valleys to show."""
+
+CLASSES_OF_THE_GAIN = 0.95
+"""What crisp classes must keep of the factors' gain to be preferred. Slices of a factor keep less."""
 
 # The search
 

@@ -1,0 +1,75 @@
+"""Whether the clusters or features of a fit are real, or only tile a cloud that is not Gaussian."""
+
+from __future__ import annotations
+
+from itertools import combinations
+
+import numpy as np
+
+from ngsi.matrix import policy
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.groups.apart import Components
+from ngsi.matrix.groups.finder import GroupFinder
+from ngsi.matrix.groups.valley import valley
+
+
+def clusters_are_real(finder: GroupFinder, rows: Array, memberships: Array) -> bool:
+    """Whether these clusters of some prepared rows should be reported just as they are."""
+    size = memberships.shape[1]
+    if size > policy.MANY_GROUPS:
+        return _stand_apart(finder, rows, memberships, policy.SOME_VALLEY)
+    # A few doubtful clusters give way to the finder's groups, which no seed can change.
+    return _stand_apart(finder, rows, memberships, policy.SURE_VALLEY) or (
+        not finder.groups.apart and _stand_apart(finder, rows, memberships, policy.SOME_VALLEY)
+    )
+
+
+def _stand_apart(finder: GroupFinder, rows: Array, memberships: Array, errors: float) -> bool:
+    size = memberships.shape[1]
+    if size < 2 or are_latent_classes(finder, memberships):
+        return size > 1
+    components = Components(finder.cloud(rows), memberships.argmax(axis=1))
+    fewest = policy.MOSTLY * size
+    left = components.groups(policy.DEEP_VALLEY, errors, fewest)
+    return len(left) >= fewest and components.has_chasm()
+
+
+def are_latent_classes(finder: GroupFinder, memberships: Array) -> bool:
+    """Whether the table holds answers on a few levels, and each class is sure of its members."""
+    labels = memberships.argmax(axis=1)
+    counts = np.bincount(labels, minlength=memberships.shape[1])
+    sureness = np.bincount(labels, memberships.max(axis=1), len(counts)) / np.maximum(counts, 1)
+    crisp = sureness.min() > policy.CRISP_CLASS and memberships.max(axis=1).mean() > policy.CRISP
+    return holds_answers(finder) and len(counts) > 1 and bool(crisp)
+
+
+def holds_answers(finder: GroupFinder) -> bool:
+    return bool(finder.prepared.types.are("binary", "ordinal", "category").mean() > policy.MOSTLY)
+
+
+def features_are_real(finder: GroupFinder, rows: Array, features: Array) -> bool:
+    """Whether each parts the rows at a valley."""
+    cloud = finder.cloud(rows)
+    parted = [valley(cloud, ~on, on).reaches(policy.VALLEY, policy.SOME_VALLEY) for on in features.T > 0.5]
+    return bool(np.mean(parted) >= policy.MOSTLY)
+
+
+def only_number_clusters(features: Array) -> bool:
+    """Whether the features combine in so few ways that as many clusters would say the same."""
+    repeats = np.unique(features > 0.5, axis=0, return_counts=True)[1]
+    size = features.shape[1]
+    return bool(np.sort(repeats)[::-1][: size + 1].sum() > policy.FEW_PATTERNS * len(features))
+
+
+def clusters_are_blurred(finder: GroupFinder, rows: Array, memberships: Array) -> bool:
+    """Whether most clusters dip toward every other, if too faintly to be sure. A tile has a flat neighbour."""
+    components = Components(finder.cloud(rows), memberships.argmax(axis=1))
+    floors = np.zeros((memberships.shape[1],) * 2)
+    for first, second in combinations(components.present, 2):
+        floors[first, second] = floors[second, first] = components.between((first,), (second,)).floor
+    return len(components.present) > 2 and bool(np.median(floors.max(axis=1)) <= policy.FAINT_VALLEY)
+
+
+def each_has_a_direction(finder: GroupFinder, size: int) -> bool:
+    """Whether a wide table has about a direction for each of so many groups. A tiling needs several each."""
+    return finder.prepared.values.shape[1] >= policy.NARROW and size <= 1 + 1.2 * finder.projection.rank
