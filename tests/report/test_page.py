@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from ngsi.matrix.prepare import prepared as preparation
+from ngsi.matrix.prepare import steps as preparation
 from ngsi.report import components, model_check, variance
 from ngsi.report.heatmaps import HeatMaps
 from ngsi.report.page import report_html

@@ -38,7 +38,7 @@ class HeatMaps:
     def __init__(self, view: View) -> None:
         self.view = view
         rows, columns = _shown(view.rows, MOST_ROWS), _shown(view.columns, MOST_COLUMNS)
-        signal = view.block(rows, columns).signal
+        signal = view.block(rows, columns).latent
         self.rows = _arranged(view.rows, rows, signal, view.has_signal)
         self.columns = _arranged(view.columns, columns, signal.T, view.has_signal)
         self.block = view.block(self.rows.lines, self.columns.lines)

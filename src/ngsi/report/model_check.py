@@ -52,10 +52,11 @@ def pictures(view: View, maps: HeatMaps, data: Picture) -> list[Picture]:
             "The fitted signal plus fresh noise. If the model is good, it has the texture of the real data.",
         ),
         maps.draw(
-            block.data - block.signal,
+            block.residuals,
             "Residuals",
-            "The data less the signal, on its own colour scale. Blocks or bands are structure left over.",
-            colour_limit(block.data - block.signal),
+            "How far each cell lies from the signal, in standard deviations of its noise. Blocks or bands "
+            "are structure left over.",
+            colour_limit(block.residuals),
         ),
         Picture(
             embed(figure, "Histogram of the residuals"), "The scale is logarithmic, so that the tails show."
@@ -64,10 +65,7 @@ def pictures(view: View, maps: HeatMaps, data: Picture) -> list[Picture]:
 
 
 def _residuals(view: View) -> tuple[Array, Array]:
-    sample = view.sample
-    return (sample.data - sample.signal) / sample.noise_std, (
-        sample.simulated - sample.signal
-    ) / sample.noise_std
+    return view.sample.residuals, view.sample.simulated_residuals
 
 
 def _tails(real: Array, simulated: Array) -> Check:

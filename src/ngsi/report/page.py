@@ -13,8 +13,7 @@ from ngsi.io.atomic import PathLike, atomic_path
 from ngsi.matrix.rules.names import name
 from ngsi.options import Options
 from ngsi.record.record import Record
-from ngsi.record.tables import count_missing
-from ngsi.report import components, evidence, model_check, shell, variance
+from ngsi.report import column_types, components, evidence, model_check, shell, variance
 from ngsi.report.heatmaps import HeatMaps
 from ngsi.report.view import View
 
@@ -35,9 +34,14 @@ def report_html(record: Record, command: str | None = None) -> str:
     with threadpool_limits(1), shell.drawing():
         view = View(record)
         maps = HeatMaps(view)
-        data = maps.draw(maps.block.data, "Data", "The table, after the rescaling that the notes describe.")
+        units = (
+            "after the rescaling that the notes describe"
+            if view.is_linear
+            else "in standard deviations of each column"
+        )
+        data = maps.draw(maps.block.data, "Data", f"The table, {units}.")
         signal = maps.draw(
-            maps.block.signal, "Signal", "What the structure accounts for, with the noise removed."
+            maps.block.signal, "Signal", "What the fit expects of each cell, with the noise removed."
         )
         tree = evidence.search_tree(record.candidates)
         return shell.render(
@@ -48,6 +52,9 @@ def report_html(record: Record, command: str | None = None) -> str:
             heat_maps=[data, signal],
             sections=components.sections(view),
             explained=variance.explained(view),
+            baseline=variance.explained_without_structure(view),
+            baseline_sources=_baseline_sources(record),
+            type_groups=column_types.groups(record),
             variance_pictures=variance.pictures(view),
             extreme_columns=variance.extreme_columns(view),
             checks=model_check.checks(view),
@@ -77,13 +84,24 @@ def python_call(options: Options) -> str:
     return f'ngsi.fit(data, "{structure}", {keywords})'
 
 
+def _baseline_sources(record: Record) -> str:
+    """What explains some of the variance without being structure."""
+    if (observation := record.summary.observation) is None:
+        return ""
+    level = "the rows' depths" if record.prepared.total is None else "the fixed total"
+    return " and ".join(
+        ["known effects"] * bool(len(observation.effects)) + [level] * bool(observation.exposed.any())
+    )
+
+
 def _overview(record: Record) -> dict[str, Any]:
     table = record.table
     return {
         "result": record,
         "source": os.path.basename(table.source),
-        "shape": table.shape,
-        "missing": count_missing(table, record.prepared),
+        "shape": (table.shape[0], table.shape[1] + len(record.coding.words)),
+        "types": column_types.sentence(record),
+        "missing": record.n_missing,
         "finding": evidence.finding(record),
         "verdict": evidence.verdict(record),
         "incomplete": "" if record.complete else evidence.INCOMPLETE,

@@ -28,7 +28,9 @@ def scatter(view: View, axis: Axis, clusters: Array | None) -> Picture:
     kept = spaced(len(lines), MOST_POINTS)
     # Under plain clustering the signal is one point for each cluster, so the data show the spread.
     values: Array = (
-        sample.signal if clusters is None else np.where(np.isnan(sample.data), sample.signal, sample.data)
+        sample.latent
+        if clusters is None
+        else np.where(np.isnan(sample.sightings), sample.latent, sample.sightings)
     )
     points = leading_directions((values if by_row else values.T)[kept], 2)
     figure = new_figure()
@@ -196,7 +198,7 @@ def plain_log_ticks(axes: Axes) -> None:
 def magnitudes(view: View) -> Picture:
     rows, columns = spaced(len(view.rows), MOST_ROWS), spaced(len(view.columns), MOST_COLUMNS)
     block = view.block(rows, columns)
-    sizes = np.abs(block.data) / block.noise_std
+    sizes = np.abs(block.residuals)
     row_order = (
         np.arange(len(rows)) if view.rows.ordered else np.argsort(-mean_square(np.sqrt(sizes), axis=1))
     )

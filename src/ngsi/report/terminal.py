@@ -9,7 +9,7 @@ from collections.abc import Callable
 from ngsi.matrix.outcome import Candidate
 from ngsi.matrix.rules.names import name
 from ngsi.record.record import Record
-from ngsi.report import evidence
+from ngsi.report import column_types, evidence
 from ngsi.report.text import count, number, printable
 
 WIDTH = 100
@@ -43,6 +43,7 @@ def plain_summary(record: Record, *, notes: bool = True, emphasis: Callable[[str
     level, reasons = evidence.verdict(record, "+/-")
     lines += ["", emphasis(f"Pick: {record.structure}"), *map(emphasis, _wrapped(evidence.finding(record)))]
     lines += _wrapped(" ".join([f"{level}.", *reasons]))
+    lines += _wrapped(column_types.sentence(record))
     if not record.complete:
         lines.append(evidence.INCOMPLETE)
     if notes and record.notes:

@@ -18,13 +18,23 @@ def explained(view: View) -> float:
     return float(_share(mean_square(sample.data - sample.signal), mean_square(sample.data)))
 
 
+def explained_without_structure(view: View) -> float:
+    """The same for covariates and the rows' own levels alone."""
+    sample = view.sample
+    return float(_share(mean_square(sample.data - sample.baseline), mean_square(sample.data)))
+
+
 def component_shares(view: View) -> Array:
     """The variance of each top-level component on its own, as a share of the data's."""
     sample = view.sample
     rows, columns = view.rows.side.codes[sample.rows], view.columns.side.codes[sample.columns]
-    return np.asarray(
-        rows.var(axis=0) * mean_square(columns, axis=0) / (float(mean_square(sample.data)) or 1.0)
-    )
+    own = np.asarray(rows.var(axis=0) * mean_square(columns, axis=0))
+    if view.is_linear and view.prepared.row_scale is None:
+        return own / (float(mean_square(sample.data)) or 1.0)
+    # Components add up only on the latent scale, so what the structure explains is shared out as they are
+    # there.
+    whole = max(explained(view) - explained_without_structure(view), 0.0)
+    return whole * own / (float(mean_square(sample.latent)) or 1.0)
 
 
 def pictures(view: View) -> list[Picture]:

@@ -1,6 +1,6 @@
 """A result as the figures need it: two named axes, and small dense blocks of data beside the fit.
 
-Nothing here makes a large or sparse matrix dense. Values are in prepared units.
+Nothing here makes a large or sparse matrix dense. Values are the input's, but for a shift and a factor.
 """
 
 from __future__ import annotations
@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from markupsafe import Markup
-from scipy import sparse
 
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.grammar.structure import Product, Scaled
@@ -19,6 +18,7 @@ from ngsi.matrix.outcome import Side
 from ngsi.matrix.rules.base import GroupRule
 from ngsi.matrix.rules.registry import group_rule, has_factors, ordered_axes
 from ngsi.record.record import Record
+from ngsi.record.window import Window, with_whole_categories
 from ngsi.report.text import printable
 
 SAMPLE_CELLS, SAMPLE_SHORT_SIDE, SAMPLE_LONG_SIDE = 300_000, 500, 5_000
@@ -66,17 +66,28 @@ class Block:
     columns: Array
     data: Array
     signal: Array
-    noise_std: Array
+    """Each cell's expected value."""
     simulated: Array
-    """The signal plus fresh noise, with the data's gaps."""
+    """The signal with fresh noise, and the data's gaps."""
+    residuals: Array
+    """Standard normal under the fit, whatever the column's type."""
+    simulated_residuals: Array
+    baseline: Array
+    """What covariates and the rows' own levels give without any structure."""
+    latent: Array
+    """The structure alone, on the scale on which it adds up."""
+    sightings: Array
+    """The data on that scale."""
 
 
 class View:
     def __init__(self, record: Record) -> None:
-        table, prepared, summary = record.table, record.prepared, record.summary
+        table, prepared, summary = record.modelled, record.prepared, record.summary
         chains = ordered_axes(summary.structure)
         self.summary = summary
-        self.values = prepared.values
+        self.prepared = prepared
+        self.is_linear = summary.observation is None and not len(prepared.types.warped)
+        """Whether data and signal share one scale. Otherwise each column is shown in standard deviations."""
         self.rows = Axis(
             "row", summary.rows, table.row_labels, prepared.rows, prepared.row_index, "row" in chains
         )
@@ -114,30 +125,38 @@ class View:
         return self.columns if axis is self.rows else self.rows
 
     def block(self, rows: Array, columns: Array) -> Block:
-        summary, cells = self.summary, np.ix_(rows, columns)
-        data = self.values[rows][:, columns].toarray() if sparse.issparse(self.values) else self.values[cells]
-        if summary.dense_signal is None:
-            signal = summary.rows.codes[rows] @ summary.columns.codes[columns].T + summary.offsets[columns]
-        else:
-            signal = summary.dense_signal[cells]
-        seen = ~np.isnan(data)
-        mean = np.nansum(data, axis=0) / np.maximum(seen.sum(axis=0), 1)
-        data, signal = data - mean, signal - mean
-        noise_std = np.sqrt(np.maximum(summary.noise_variance[columns], 1e-30))
+        window = Window(self.prepared, self.summary, rows, with_whole_categories(self.prepared, columns))
         # A stream of its own: plain seed 0 would replay the draws of a matrix simulated with that seed.
-        rng = np.random.default_rng([0, *data.shape, 1])
-        noise = rng.standard_normal(data.shape)
-        if isinstance(summary.structure, Scaled):
-            noise_std = np.sqrt(np.maximum(mean_square(data - signal, axis=0), 1e-30))
-            spread = _log_scale_std((data - signal) / noise_std)
-            noise *= np.exp(spread * rng.standard_normal(data.shape) - spread**2)
-        return Block(
-            rows, columns, data, signal, noise_std, np.where(seen, signal + noise_std * noise, np.nan)
+        rng = np.random.default_rng([0, len(rows), len(columns), 1])
+        drawn, seen = window.redrawn(rng), ~np.isnan(window.values)
+        if isinstance(self.summary.structure, Scaled) and self.summary.observation is None:
+            noise_std = np.sqrt(np.maximum(mean_square(window.values - window.signal, axis=0), 1e-30))
+            window.noise_std, spread = noise_std, _log_scale_std((window.values - window.signal) / noise_std)
+            loudness = np.exp(spread * rng.standard_normal(drawn.shape) - spread**2)
+            drawn = window.signal + noise_std * loudness * rng.standard_normal(drawn.shape)
+        data, simulated = (window.as_dummies(window.linear(cells)) for cells in (window.values, drawn))
+        mean, baseline = _column_means(data), window.expected_without_structure()
+        unit = np.sqrt(mean_square(data - mean, axis=0))
+        # A column that happens to be constant in the sample has no spread to divide by.
+        unit[self.is_linear | (unit < 1e-12)] = 1.0
+        sightings = window.sightings()
+        parts = (
+            (data - mean) / unit,
+            (window.as_dummies(window.expected()) - mean) / unit,
+            np.where(np.isnan(data), np.nan, (simulated - mean) / unit),
+            window.residuals(window.values),
+            np.where(seen, window.residuals(drawn), np.nan),
+            np.zeros(data.shape) if baseline is None else (window.as_dummies(baseline) - mean) / unit,
+            window.signal - window.signal.mean(axis=0),
+            sightings - _column_means(sightings),
         )
+        return Block(rows, columns, *(part[:, np.searchsorted(window.columns, columns)] for part in parts))
 
     def profiles(self, axis: Axis, weights: Array) -> Array:
         """Weighted sums of the signal over the lines of an axis: (lines, k) gives (other lines, k)."""
         dense = self.summary.dense_signal
+        if not self.is_linear and not self.is_sampled:
+            dense = self.sample.signal - self.sample.baseline
         if dense is None:
             sums = self.other(axis).side.codes @ (axis.side.codes.T @ weights)
         else:
@@ -163,6 +182,10 @@ def spaced(length: int, most: int) -> Array:
 def mean_square(values: Array, axis: int | None = None) -> Array:
     """Over the cells that are not NaN; 0 where there is none."""
     return np.asarray(np.nansum(values**2, axis=axis) / np.maximum((~np.isnan(values)).sum(axis=axis), 1))
+
+
+def _column_means(values: Array) -> Array:
+    return np.asarray(np.nansum(values, axis=0) / np.maximum((~np.isnan(values)).sum(axis=0), 1))
 
 
 def leading_directions(values: Array, count: int) -> Array:

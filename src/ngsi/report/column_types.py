@@ -1,0 +1,49 @@
+"""How the columns were taken, in words."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ngsi.matrix.prepare.types import TYPES
+from ngsi.record.record import Record
+from ngsi.report.text import printable
+
+MOST_LISTED = 40
+MEANINGS = {
+    "continuous": "a measurement",
+    "positive": "a skewed measurement above 0",
+    "binary": "one of two values",
+    "ordinal": "a point on a short scale",
+    "category": "one of several unordered values",
+    "count": "a whole number from 0 up",
+}
+
+
+class TypeGroup(NamedTuple):
+    type: str
+    meaning: str
+    names: list[str]
+    total: int
+
+
+def groups(record: Record) -> list[TypeGroup]:
+    """The modelled columns by type, the commonest type first."""
+    types = record.types
+    found = [
+        TypeGroup(kind, MEANINGS[kind], [printable(name, 40) for name in own[:MOST_LISTED]], len(own))
+        for kind in TYPES
+        if len(own := types.index[types == kind])
+    ]
+    return sorted(found, key=lambda group: -group.total)
+
+
+def sentence(record: Record) -> str:
+    """A few columns of a type are named, and more are counted."""
+    found = groups(record)
+    if len(found) == 1:
+        return f"Column types: all {found[0].total:,} {found[0].type}."
+    parts = (
+        f"{group.total:,} {group.type}" + (f" ({', '.join(group.names)})" if group.total <= 3 else "")
+        for group in found
+    )
+    return f"Column types: {', '.join(parts)}."
