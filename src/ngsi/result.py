@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from typing import Any, Generic, TypeVar, cast
 
 import pandas as pd
@@ -10,10 +11,13 @@ import pandas as pd
 from ngsi.io.atomic import check_writable
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.grammar.structure import Structure
+from ngsi.matrix.select.sizes import SizeScore
 from ngsi.options import one_of
-from ngsi.record import tables
+from ngsi.record import drawing, factors, odd, sizes, tables
+from ngsi.record.export import export
 from ngsi.record.file import write_model
 from ngsi.record.filling import imputed
+from ngsi.record.profile import profile
 from ngsi.record.record import Record
 from ngsi.report.terminal import plain_summary
 
@@ -75,6 +79,11 @@ class Result:
         return pd.DataFrame(self._record.candidate_rows())
 
     @property
+    def size_scores(self) -> pd.DataFrame:
+        """The pick's held-out score at other sizes. They are fitted on the first request."""
+        return pd.DataFrame(sizes.size_scores(self._record), columns=SizeScore._fields)
+
+    @property
     def stability(self) -> pd.DataFrame | None:
         """After ``repeats``, each structure that some seed picked, commonest first; otherwise None."""
         return pd.DataFrame(self._record.stability_rows()) if self._record.picks else None
@@ -108,6 +117,30 @@ class Result:
         labels = self._record.table.row_labels if axis == "rows" else self._record.modelled.column_labels
         return tables.labelled(memberships, self._record.index(axis), labels, "cluster")
 
+    def profile(self) -> pd.DataFrame:
+        """A row for each cluster of ``clusters()``: its size, and its typical value in every column."""
+        memberships = self._record.memberships("rows", None)
+        return profile(self._record, tables.labels(memberships, self._record.index("rows")), memberships.shape[1])
+
+    def loadings(self, k: int | None = None, rotation: str | None = "oblimin") -> pd.DataFrame:
+        """The standardised loading of each column on the main factors, or on ``k`` factors.
+
+        ``rotation`` is "oblimin", "varimax" or None. Fits factors if the pick has none, or not that many.
+        """
+        return factors.loadings(self._record, k, rotation)
+
+    def odd_rows(self) -> pd.Series:
+        """The surprise of each row in nats, by its label, the most surprising first."""
+        return odd.odd_rows(self._record)
+
+    def odd_cells(self, n: int = 100) -> pd.DataFrame:
+        """The ``n`` cells that are most surprising given the rest of their row, with what was expected."""
+        return odd.odd_cells(self._record, n)
+
+    def sample(self, n: int, seed: int = 0) -> Any:
+        """``n`` new rows from the fitted model, in the input's kind, units and types."""
+        return drawing.sample(self._record, n, seed)
+
     def reconstruct(self) -> Any:
         """Each cell's expected value under the fit, in the input's units, type and labels."""
         record = self._record
@@ -128,12 +161,9 @@ class Result:
         return self._record.to_dict()
 
     def export(self, folder: FilePath) -> None:
-        """Write each component, and the candidates, to ``folder`` as a CSV file named after its role."""
-        tables.export(
-            {**self.components, "candidates": self.candidates.set_index("structure")},
-            folder,
-            self._record.table,
-        )
+        """Write the components, the candidates and the answers to ``folder``, as a CSV file each."""
+        for note in export(self._record, folder):
+            warnings.warn(note, UserWarning, stacklevel=2)
 
     def report(self, path: FilePath) -> None:
         """Write one self-contained HTML page."""

@@ -28,7 +28,7 @@ class _RememberingCommand(click.Command):
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @click.option("--report", metavar="OUT.html", help="Write a self-contained HTML report.")
 @click.option("--save", metavar="OUT.ngsi", help="Save the whole result, for ngsi.load.")
-@click.option("--export", metavar="FOLDER", help="Write components, labels and memberships as CSV files.")
+@click.option("--export", metavar="FOLDER", help="Write components, labels, loadings and odd rows as CSV files.")
 @analysis_options
 def command(
     file: str, as_json: bool, report: str | None, save: str | None, export: str | None, **options: Any
@@ -38,6 +38,7 @@ def command(
     FILE is delimited text (gzipped too), .xlsx, .npy, .npz, .mat, .mtx, Parquet or .h5ad, or - for
     standard input. Ctrl-C ends the search early and prints the best structure so far.
     """
+    from ngsi.record.export import export as write_tables
     from ngsi.report.terminal import plain_summary
     from ngsi.result import Result
 
@@ -63,7 +64,8 @@ def command(
         result.save(save)
         tell(f"Saved the result to {save}")
     if export is not None:
-        result.export(export)
+        for note in write_tables(record, export):
+            tell(f"Note: {note}")
         tell(f"Wrote the components to {export}")
     if report is not None:
         from ngsi.report.page import write_report

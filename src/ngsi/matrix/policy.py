@@ -91,3 +91,31 @@ CLOSE_SECOND, BELIEVED_SECOND = 0.93, 0.6
 
 STRONG, FAIR = 5.0, 2.0
 """Standard errors over the closest rival. They only choose the wording."""
+
+RECOUNTS, RECOUNTED_SHARE = 4, 0.9
+"""Strong evidence for clusters needs the same count in this many further fits, each to this share of the rows."""
+
+FEWEST_LINES, PLAIN_CORRELATION = 30, 0.4
+"""A table is too small to judge if it has fewer rows, and fewer columns, to hold out; or if a factor that gave
+every pair of columns this correlation would go unnoticed."""
+
+# Main factors
+
+ABOVE_SHUFFLED = 1.65
+"""Standard deviations by which an eigenvalue must pass those of shuffled columns: their 95% quantile."""
+
+CLIFF, MAIN_SHARE = 1.8, 0.03
+"""An eigenvalue below that line is still a main one if it is this many times the next, which those of noise and
+of weak factors never are, and holds this share of the variance so far."""
+
+# Odd rows and cells
+
+OUTLYING, ODD_CELL = 2.75, 3.5
+"""Normal scores past which a row is left out of the reference, and a cell out of its row's predictions."""
+
+MOST_OUTLYING, SMALL_GROUP = 0.2, 0.25
+"""Clusters are clumps of odd rows if together they hold at most the first share of the rows, and each has less
+than the second share of the largest cluster's."""
+
+CLUMP_SURPRISE = 3.0
+"""What puts the rows of such a clump above every usual row, yet below those that are like no other."""

@@ -49,13 +49,20 @@ class Coded:
     def words(self, column: pd.Series, numbers: Array, where: Array) -> pd.Series:
         """The column with the likeliest value in some rows, written as the column writes it."""
         where = where & ~np.isnan(numbers).all(axis=1)
-        chosen = np.nan_to_num(numbers[where], nan=-1)
+        source = np.arange(len(column))
+        source[where] = self._examples(column, numbers[where])
+        return column.iloc[source].reset_index(drop=True)
+
+    def spelled_as(self, column: pd.Series, numbers: Array) -> pd.Series:
+        """The likeliest value for each line of numbers, written as the column writes it."""
+        return column.iloc[self._examples(column, numbers)].reset_index(drop=True)
+
+    def _examples(self, column: pd.Series, numbers: Array) -> Array:
+        chosen = np.nan_to_num(numbers, nan=-1)
         places = chosen.argmax(axis=1) if self.kind == "category" else np.rint(chosen[:, 0]).astype(int)
         spelled = _spelled(column).to_numpy(object, na_value=None)
         examples = np.array([np.flatnonzero(spelled == level)[0] for level in self.levels])
-        source = np.arange(len(column))
-        source[where] = examples[places.clip(0, len(examples) - 1)]
-        return column.iloc[source].reset_index(drop=True)
+        return examples[places.clip(0, len(examples) - 1)]
 
 
 @dataclass

@@ -2,16 +2,10 @@
 
 from __future__ import annotations
 
-import os
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 
-from ngsi.errors import InputError
-from ngsi.io.atomic import check_writable
 from ngsi.io.table import Table
-from ngsi.io.write import write_frame
 from ngsi.limits import check_memory
 from ngsi.matrix.algebra.arrays import Array, evenly
 from ngsi.matrix.outcome import Side, Summary
@@ -136,16 +130,3 @@ def count_missing(table: Table, prepared: Prepared) -> int:
         )
     absent = table.shape[0] * table.shape[1] - table.values.nnz if prepared.missing == 0 else 0
     return int(gap_mask(table.values.data, prepared.missing).sum() + absent)
-
-
-def export(frames: dict[str, pd.DataFrame], folder: str | os.PathLike[str], table: Table) -> None:
-    """Write each frame to folder/NAME.csv."""
-    target = Path(folder).expanduser()
-    try:
-        target.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot make the folder {folder}: {error.strerror or error}") from error
-    for name in frames:
-        check_writable(target / f"{name}.csv", inputs=[table.path])
-    for name, frame in frames.items():
-        write_frame(frame, target / f"{name}.csv")

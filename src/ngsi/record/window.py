@@ -6,12 +6,17 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from ngsi.matrix.algebra.arrays import Array, dense
+from ngsi.matrix.explain.surprise import Scores
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.outcome import Summary
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.prepare.types import ColumnTypes, unwarp
+
+FEWEST_SAMPLED_ROWS = 300
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(4)
 
 
 class Window:
@@ -81,6 +86,39 @@ class Window:
             return (cells - self.signal) / self.noise_std
         return np.where(np.isnan(cells), np.nan, observation.quantiles(np.nan_to_num(cells), self.signal))
 
+    def from_residuals(self, residuals: Array) -> Array:
+        if (observation := self.summary.observation) is None:
+            return self.signal + self.noise_std * residuals
+        return _at_scores(observation, residuals, self.signal)
+
+    def normal_scores(self) -> Scores:
+        """The cells as Gaussians would show them, with no structure fitted but covariates and levels taken out."""
+        values, gaps = self.values, np.where(np.isnan(self.values), np.nan, 0)
+        if (margins := self.prepared.observation) is None:
+            return Scores(values, values, values, gaps + np.minimum(self.prepared.steps**2 / 12, 0.01))
+        cells, latent = np.nan_to_num(values), margins.latent(margins.offsets)[0]
+        ends = [
+            margins.each(lambda kind, *x: kind.quantiles(*x), cells, latent, np.full(cells.shape, end)) + gaps
+            for end in (0.0, 1.0)
+        ]
+        low, high = np.minimum(*ends), np.maximum(*ends)
+        below, width = ndtr(low), ndtr(high) - ndtr(low)
+        inside = np.array([ndtri(below + width * (node + 1) / 2).clip(low, high) for node in _NODES])
+        middle = np.average(inside, axis=0, weights=_WEIGHTS)
+        return Scores(low, high, middle, np.average((inside - middle) ** 2, axis=0, weights=_WEIGHTS))
+
+    def from_normal_scores(self, scores: Array) -> Array:
+        margins = self.prepared.observation
+        return scores if margins is None else _at_scores(margins, scores, margins.offsets)
+
+    def precisions(self) -> Array:
+        """How much each cell says of its signal; 0 for a gap."""
+        precision = 1 / self.noise_std**2
+        if (observation := self.summary.observation) is not None:
+            latent = observation.latent(self.signal)
+            precision = observation.each(lambda kind, *x: kind.site(*x), np.nan_to_num(self.values), *latent)[1]
+        return np.where(np.isnan(self.values), 0, np.maximum(precision, 0))
+
     def redrawn(self, rng: np.random.Generator) -> Array:
         """The same signal with fresh noise."""
         if (observation := self.summary.observation) is None:
@@ -106,6 +144,16 @@ class Window:
                 cells[:, column] = np.where(left == 0, 0, cells[:, column] * left)
                 left = left - cells[:, column]
         return cells
+
+
+def _at_scores(observation: Observation, scores: Array, signal: Array) -> Array:
+    return observation.each(lambda kind, *x: kind.at_scores(*x), scores, observation.latent(signal)[0])
+
+
+def some_rows(count: int, most: int) -> Array:
+    """All the rows, or a fixed random choice of about ``most``, in order."""
+    most = max(most, FEWEST_SAMPLED_ROWS)
+    return np.arange(count) if count <= most else np.sort(np.random.default_rng(0).choice(count, most, False))
 
 
 def with_whole_categories(prepared: Prepared, columns: Array) -> Array:

@@ -33,6 +33,9 @@ class Continuous(Likelihood):
     def quantiles(self, values: Array, latent: Array, uniform: Array) -> Array:
         return (values - latent) / np.sqrt(self.noise)
 
+    def at_scores(self, scores: Array, latent: Array) -> Array:
+        return latent + np.sqrt(self.noise) * scores
+
     def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
         return mean, variance + self.noise
 
@@ -66,6 +69,9 @@ class Censored(Continuous):
         return np.where(
             side == 0, scores, side * ndtri((ndtr(side * scores) * uniform).clip(1e-12, 1 - 1e-12))
         )
+
+    def at_scores(self, scores: Array, latent: Array) -> Array:
+        return np.clip(super().at_scores(scores, latent), self.floor, self.ceiling)
 
     def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
         spread = np.sqrt(variance + self.noise)

@@ -59,6 +59,11 @@ class NegativeBinomial(Likelihood):
         below[counted] = betainc(shape[counted], values[counted], failure[counted])
         return ndtri((below + uniform * np.exp(self.log_density(values, latent))).clip(1e-12, 1 - 1e-12))
 
+    def at_scores(self, scores: Array, latent: Array) -> Array:
+        from scipy.stats import nbinom, norm
+
+        return nbinom.ppf(norm.cdf(scores.clip(-7, 7)), 1 / self.noise, 1 / (1 + self.noise * _rate(latent)))
+
     def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
         rate = _rate(mean, variance)
         return rate, rate + rate**2 * ((1 + self.noise) * np.exp(np.minimum(variance, 20)) - 1)

@@ -45,6 +45,10 @@ class Likelihood(ABC):
         """Each cell's place in its own distribution as a normal score. ``uniform`` spreads out a step."""
 
     @abstractmethod
+    def at_scores(self, scores: Array, latent: Array) -> Array:
+        """The cells that have these normal scores: the inverse of ``quantiles``."""
+
+    @abstractmethod
     def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
         """The mean and variance of a cell whose latent value is ``N(mean, variance)``."""
 

@@ -1,0 +1,137 @@
+"""Main factors, odd rows and cells, drawn rows and the verdict, on real and planted tables.
+
+``python -m benchmarks.answers factors|odd|sample|verdict --data DIR``
+"""
+
+import argparse
+import warnings
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.covariance import MinCovDet
+from sklearn.ensemble import IsolationForest, RandomForestClassifier
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
+
+import ngsi
+from benchmarks import everyday
+from benchmarks.accuracy import row
+from ngsi.report.verdict import verdict
+
+FACTOR_KINDS = ("unequal_noise", "battery", "right_or_wrong", "bunched_ratings", "concentrations", "mixed", "count_factors", "floored", "multivariate_t")
+
+
+def labelled_tables(folder):
+    return {path.stem: ngsi.read_table(path).drop(columns="truth") for path in sorted(folder.glob("groups/*.csv"))}
+
+
+def factors(folder, seeds):
+    items = pd.read_csv(folder / "bfi/bfi.csv").filter(regex="^[ACENO][1-5]$")
+    known = {
+        "bfi": (items, [name[0] for name in items]),
+        "nine_tests": (ngsi.read_table(folder / "scales/nine_tests.csv"), np.arange(9) // 3),
+        "candidates": (ngsi.read_table(folder / "scales/candidates.csv.gz"), np.arange(12) // 6),
+    }
+    for name, (table, scales) in known.items():
+        found = ngsi.discover(table, seed=seeds[0])
+        loadings = found.loadings()
+        homes = pd.crosstab(np.array(scales), loadings.abs().idxmax(axis=1).to_numpy())
+        right = homes.max(axis=1).sum() if homes.idxmax(axis=1).is_unique else 0
+        row(name, f"{found.structure} {found.sizes}", f"{loadings.shape[1]} main", f"{right}/{len(scales)} on their scale")
+    for kind in FACTOR_KINDS:
+        draws = [everyday.draw(getattr(everyday, kind), seed) for seed in seeds]
+        right = sum(ngsi.fit(own.frame, "GG+G").loadings().shape[1] == own.rank for own in draws)
+        row(kind, f"{right}/{len(draws)} with the planted number")
+
+
+def contaminated(kind, rng):
+    """Factors or clusters, and where the odd rows or cells were planted."""
+    rows, columns = rng.integers(200, 500), rng.integers(8, 25)
+    values = everyday.signal(rng, rows, columns, 2) + 0.3 * rng.normal(size=(rows, columns))
+    if rng.random() < 0.5:
+        values += 2 * rng.normal(size=(3, columns))[rng.integers(3, size=rows)]
+    odd = np.zeros(values.shape, bool)
+    chosen = rng.choice(rows, rows // 12 if kind == "clump" else 10, replace=False)
+    if kind == "clump":
+        values[chosen] = values[chosen[0]] + rng.normal(size=columns) + 0.1 * rng.normal(size=(len(chosen), columns))
+        odd[chosen] = True
+    elif kind == "scattered":
+        values[chosen], odd[chosen] = rng.permuted(values, axis=0)[chosen], True
+    else:
+        # Each takes a value that is usual for its column, and at least 6 noise levels from its own.
+        for at, column in zip(chosen, rng.integers(columns, size=len(chosen)), strict=True):
+            usual = np.quantile(values[:, column], [0.05, 0.95])
+            far = usual[np.abs(usual - values[at, column]).argmax()]
+            if abs(far - values[at, column]) > 1.8:
+                values[at, column], odd[at, column] = far, True
+    return values, odd
+
+
+def odd(_, seeds):
+    for kind in ("clump", "scattered", "cells"):
+        shares = []
+        for seed in seeds:
+            values, planted = contaminated(kind, np.random.default_rng(seed))
+            found, rows = ngsi.discover(values), planted.any(axis=1)
+            rankings = (
+                np.argsort(-MinCovDet(random_state=0).fit(values).mahalanobis(values)),
+                np.argsort(IsolationForest(random_state=0).fit(values).score_samples(values)),
+            )
+            cells = found.odd_cells(int(planted.sum()))
+            own = planted[cells["row"], cells["column"]] if kind == "cells" else rows[found.odd_rows().index[: rows.sum()]]
+            shares.append([own.mean(), *(rows[order[: rows.sum()]].mean() for order in rankings)])
+        row(kind, *(f"{name} {share:.0%}" for name, share in zip(("ngsi", "MinCovDet", "IsolationForest"), np.mean(shares, axis=0), strict=True)))
+
+
+def forest_auc(real, drawn, seed=0):
+    """How well a forest tells the two apart. The real table's gaps are copied, since drawn rows have none."""
+    real = real[drawn.columns].reset_index(drop=True)
+    both = pd.concat([real, drawn.mask(real.isna())], ignore_index=True)
+    features, is_drawn = pd.get_dummies(both).astype(float).fillna(-1e9), np.arange(len(both)) >= len(real)
+    forest, folds = RandomForestClassifier(100, random_state=seed), StratifiedKFold(5, shuffle=True, random_state=seed)
+    return roc_auc_score(is_drawn, cross_val_predict(forest, features.to_numpy(), is_drawn, cv=folds, method="predict_proba")[:, 1])
+
+
+def sample(folder, seeds):
+    areas = []
+    for name, table in labelled_tables(folder).items():
+        found = ngsi.discover(table, seed=seeds[0])
+        areas.append(forest_auc(table, found.sample(len(table), seed=seeds[0])))
+        row(name, str(found.structure), f"{areas[-1]:.2f}")
+    row("Median", "", f"{np.median(areas):.2f}")
+
+
+def verdicts(folder, seeds):
+    """Each run is compared with the other runs of its table."""
+    pairs = Counter()
+    for name, table in labelled_tables(folder).items():
+        runs = []
+        for seed in seeds:
+            found = ngsi.discover(table.sample(frac=1, random_state=seed), seed=seed)
+            runs.append((verdict(found._record).level, str(found.structure), found.sizes.get("row_clusters")))
+        for level, *answer in runs:
+            same = sum(other == answer for _, *other in runs) - 1
+            pairs.update({(level, True): same, (level, False): len(runs) - 1 - same})
+        row(name, "; ".join(" ".join(map(str, run)) for run in runs))
+    for level in sorted({level for level, _ in pairs}):
+        row(level, f"{pairs[level, True]}/{pairs[level, True] + pairs[level, False]} other runs agree")
+
+
+def main():
+    parts = {"factors": factors, "odd": odd, "sample": sample, "verdict": verdicts}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--data", type=Path, help="the folder of real tables; odd needs none")
+    parser.add_argument("--first-seed", type=int, default=7000)
+    parser.add_argument("--count", type=int, default=5)
+    options = parser.parse_args()
+    if options.data is None and options.part != "odd":
+        parser.error(f"{options.part} needs --data")
+    warnings.simplefilter("ignore")
+    parts[options.part](options.data, range(options.first_seed, options.first_seed + options.count))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+"""How many factors are main ones, and their loadings on a standard scale."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ngsi.matrix import policy
+from ngsi.matrix.algebra.arrays import Array, scatter, square_root
+
+SHUFFLES, FEWEST_SHUFFLES, WORK = 40, 4, 5e8
+CLIP = 4.0
+"""Two far cells in one row would pass for a factor."""
+
+
+def main_count(scores: Array, rng: np.random.Generator) -> int:
+    """Horn's parallel analysis: the leading eigenvalues of the correlations that shuffled columns do not reach.
+
+    Where a few strong factors take nearly all the variance, even a plain one lies below that line. So the
+    count goes on to a cliff: an eigenvalue that is several times all that follow, and large beside those before.
+    """
+    seen = ~np.isnan(scores)
+    cells = np.where(seen, scores, 0)
+    for limit in (CLIP, np.inf):
+        cells = (cells - cells.sum(axis=0) / np.maximum(seen.sum(axis=0), 1)) * seen
+        cells = (cells / (np.sqrt((cells**2).mean(axis=0)) + 1e-12)).clip(-limit, limit)
+    real = _eigenvalues(cells)
+    times = int(np.clip(WORK / (cells.size * min(cells.shape)), FEWEST_SHUFFLES, SHUFFLES))
+    shuffled = np.array([_eigenvalues(rng.permuted(cells, axis=0)) for _ in range(times)])
+    count = int(np.argmin([*(real > shuffled.mean(axis=0) + policy.ABOVE_SHUFFLED * shuffled.std(axis=0) + 1e-9), False]))
+    # The eigenvalues past a cliff must be enough to show a level.
+    later = np.arange(count, len(real) // 2 if count else 0)
+    cliffs = later[(real[later] > policy.CLIFF * real[later + 1]) & (real[later] > policy.MAIN_SHARE * np.cumsum(real)[later])]
+    return int(cliffs[-1]) + 1 if len(cliffs) else count
+
+
+def _eigenvalues(cells: Array) -> Array:
+    gram = cells.T @ cells if len(cells) > cells.shape[1] else cells @ cells.T
+    return np.linalg.eigvalsh(gram)[::-1] / len(cells)
+
+
+def standardised(codes: Array, loadings: Array, precision: Array, noise: Array) -> Array:
+    """The correlation of each column's latent value with each of some uncorrelated factors, strongest first.
+
+    ``codes`` are posterior means, which vary less than the factors do. Along a direction where they have the
+    variance 1 and a row's cells have the precision ``j``, the factor's variance solves ``s - s / (1 + s j) = 1``.
+    """
+    loadings = loadings @ square_root(scatter(codes))
+    known, axes = np.linalg.eigh(loadings.T @ (precision[:, None] * loadings))
+    loadings = loadings @ axes * np.sqrt((1 + np.sqrt(1 + 4 / np.maximum(known, 1e-12))) / 2)
+    loadings /= np.sqrt((loadings**2).sum(axis=1) + noise)[:, None]
+    return loadings @ np.linalg.eigh(loadings.T @ loadings)[1][:, ::-1]

@@ -1,0 +1,69 @@
+"""The held-out score of one structure at other sizes than those it chose."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from ngsi.matrix import policy
+from ngsi.matrix.grammar.structure import Structure
+from ngsi.matrix.prepare.prepared import Prepared
+from ngsi.matrix.rules.registry import size_names
+from ngsi.matrix.select.comparison import FoldScore, gain, mean_score
+from ngsi.matrix.select.discovery import open_trials
+from ngsi.matrix.select.trials import Trial
+
+
+class SizeScore(NamedTuple):
+    size: str
+    value: int
+    score: float
+    stderr: float
+    """Of the paired difference from the fitted value; for that one, from its closest rival."""
+    level: bool
+    """Whether it cannot be told from the fitted value."""
+
+
+def values_to_try(prepared: Prepared, structure: Structure, sizes: Mapping[str, int]) -> dict[str, list[int]]:
+    """For each size: the fitted value, its neighbours, and a few far from it."""
+    rows, columns = prepared.values.shape
+    found = {}
+    for name in size_names(structure):
+        if own := sizes.get(name):
+            most = {"row": rows // 2, "column": columns}.get(name.partition("_")[0], min(rows // 2, columns - 1))
+            near = {own // 4, own // 2, own - 2, own - 1, own + 1, own + 2, own + max(own // 2, 3)}
+            found[name] = sorted({own} | {value for value in near if 1 <= value <= most})
+    return found
+
+
+def score_sizes(prepared: Prepared, structure: Structure, sizes: Mapping[str, int], seed: int) -> list[SizeScore]:
+    """One size is varied at a time, on the folds of the search."""
+    tried = values_to_try(prepared, structure, sizes)
+    fitted = {name: sizes[name] for name in tried}
+
+    def scored(fixed: Mapping[str, int]) -> list[FoldScore]:
+        with open_trials(prepared.values, prepared.steps, seed, fixed, observation=prepared.observation) as trials:
+            trial = Trial(structure, trials.root, 1)
+            trials.run([trial], to_the_end=True)
+            return trial.scores if trial.usable else []
+
+    own = scored(fitted) if tried else []
+    found = []
+    for name, values in tried.items() if own else ():
+        scores = {value: own if value == fitted[name] else scored(fitted | {name: value}) for value in values}
+        gaps = {value: (gain(other, own), gain(own, other)) for value, other in scores.items() if other}
+        rivals = [ahead for value, (ahead, _) in gaps.items() if value != fitted[name]]
+        closest = min(rivals, key=lambda ahead: abs(ahead.value)).stderr if rivals else np.nan
+        found += [
+            SizeScore(
+                name,
+                value,
+                mean_score(scores[value]),
+                closest if value == fitted[name] else both[0].stderr,
+                not any(difference.exceeds(policy.CLEAR_AMONG_EQUALS) for difference in both),
+            )
+            for value, both in gaps.items()
+        ]
+    return found

@@ -1,0 +1,137 @@
+"""The rows and the cells of a result that are most surprising."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from ngsi.errors import InputError
+from ngsi.matrix.algebra.arrays import Array, dense
+from ngsi.matrix.explain.surprise import Judgement, Reference, Scores
+from ngsi.matrix.prepare.screening import row_blocks
+from ngsi.matrix.rules.registry import ordered_axes
+from ngsi.options import whole_number
+from ngsi.record.coding import column_of
+from ngsi.record.memory import remembered
+from ngsi.record.record import Record
+from ngsi.record.window import Window, some_rows
+
+REFERENCE_CELLS, MOST_CELLS = 500_000, 2_000_000_000
+MOST_FACTORS, SPARE_FACTORS = 30, 2
+KEPT_CELLS = 1000
+_NODES = ndtri((np.arange(20) + 0.5) / 20)
+
+
+class Surprises(NamedTuple):
+    """By prepared row and column."""
+
+    of_rows: Array
+    """NaN for a row that was not examined."""
+    rows: Array
+    columns: Array
+    of_cells: Array
+    """These three list the most surprising cells, in order."""
+
+
+def odd_rows(record: Record, most_rows: int | None = None) -> pd.Series:
+    """With ``most_rows``, only a sample of a longer table is examined, along with the rows that have wild cells."""
+    index = record.prepared.row_index
+    surprise = np.where(index >= 0, _surprises(record, KEPT_CELLS, most_rows).of_rows[index], np.nan)
+    return pd.Series(surprise, record.table.row_labels, name="surprise").sort_values(ascending=False, kind="stable")
+
+
+def odd_cells(record: Record, n: int, most_rows: int | None = None) -> pd.DataFrame:
+    n = whole_number("n", n)
+    prepared, table, coding = record.prepared, record.table, record.coding
+    _, rows, columns, surprise = _surprises(record, max(2 * n, KEPT_CELLS), most_rows)
+    # All the questions of a category are one cell of the input.
+    positions = np.concatenate([table.data_positions, *(np.full(len(span), coded.position) for coded, span in coding.spans(table))]).astype(int)
+    places = pd.DataFrame({"row": rows, "position": positions[prepared.columns[columns]]}).drop_duplicates()[:n]
+    rows, columns, surprise = rows[places.index], prepared.columns[columns[places.index]], surprise[places.index]
+    lines, at = np.unique(rows, return_inverse=True)
+    guesses = np.concatenate([_expected(record, lines[block]) for block in row_blocks(lines, len(prepared.columns))])
+    origin = prepared.rows[rows]
+    values, expected = dense(record.modelled.values[prepared.rows[lines]])[at, columns], guesses[at, columns]
+    for coded, span in coding.spans(table):
+        if (own := np.isin(columns, span)).any():
+            values, expected, column = values.astype(object), expected.astype(object), column_of(table, coded.position)
+            values[own] = column.iloc[origin[own]].to_numpy(object)
+            expected[own] = coded.spelled_as(column, guesses[np.ix_(at[own], span)]).to_numpy(object)
+    return pd.DataFrame(
+        {
+            "row": table.row_labels.to_flat_index()[origin],
+            "column": table.all_columns.to_flat_index()[places["position"].to_numpy()],
+            "value": values,
+            "expected": expected,
+            "surprise": surprise,
+        }
+    )
+
+
+@remembered
+def _surprises(record: Record, most_cells: int, most_rows: int | None) -> Surprises:
+    prepared = record.prepared
+    count, width = prepared.values.shape
+    lines = np.union1d(some_rows(count, most_rows or count), prepared.row_index[prepared.wild[:, 0]][:most_rows])
+    if len(lines) * width > MOST_CELLS:
+        raise InputError(f"Too many cells to examine one by one: {count:,} x {width:,}. Pass fewer rows or columns.")
+    of_rows, best = np.full(count, np.nan), np.empty((3, 0))
+    for block in row_blocks(lines, 4 * width):
+        judged = _judged(record, lines[block])[1]
+        of_rows[lines[block]] = judged.rows
+        cells = np.flatnonzero(judged.cells >= (best[2, -1] if best.shape[1] == most_cells else 0))
+        best = np.hstack([best, [lines[block][cells // width], cells % width, judged.cells.flat[cells]]])
+        best = best[:, np.argsort(-best[2], kind="stable")[:most_cells]]
+    return Surprises(of_rows, best[0].astype(int), best[1].astype(int), best[2])
+
+
+@remembered
+def _groups(record: Record) -> Array:
+    memberships = record.summary.rows.memberships
+    return np.zeros(len(record.prepared.rows), int) if memberships is None else memberships.argmax(axis=1)
+
+
+@remembered
+def _reference(record: Record) -> Reference:
+    count, width = record.prepared.values.shape
+    rows, labels = some_rows(count, REFERENCE_CELLS // width), _groups(record)
+    scores, _ = _less_neighbours(record, Window(record.prepared, record.summary, rows))
+    rank = min(record.summary.rows.codes.shape[1] + SPARE_FACTORS, MOST_FACTORS)
+    return Reference.of(scores, rows, labels[rows], np.bincount(labels), rank)
+
+
+def _judged(record: Record, rows: Array) -> tuple[Window, Judgement]:
+    prepared = record.prepared
+    window = Window(prepared, record.summary, rows)
+    loudness = np.ones(len(rows)) if prepared.row_divisors is None else prepared.row_divisors[rows]
+    if (wild := np.isin(rows, prepared.row_index[prepared.wild[:, 0]])).any():
+        given = prepared.transform(record.modelled.values[prepared.rows[rows[wild]]]) / loudness[wild, None]
+        window.values[wild] = given.clip(-1e50, 1e50)
+    scores, level = _less_neighbours(record, window)
+    judged = _reference(record).judge(scores, rows, _groups(record)[rows], loudness)
+    return window, judged._replace(mean=judged.mean + level)
+
+
+def _less_neighbours(record: Record, window: Window) -> tuple[Scores, Any]:
+    """The cells' normal scores, and what was taken from them: along a smoothed chain, the neighbours' median."""
+    scores, summary = window.normal_scores(), record.summary
+    if summary.dense_signal is None:
+        return scores, 0.0
+    down = "row" in ordered_axes(summary.structure)
+    lines, last = (window.rows, len(record.prepared.rows) - 1) if down else (window.columns, len(window.columns) - 1)
+    near = []
+    for shift in (-2, -1, 1, 2):
+        others = np.where((lines + shift < 0) | (lines + shift > last), lines - shift, lines + shift).clip(0, last)
+        near.append(Window(record.prepared, summary, others).normal_scores().middle if down else scores.middle[:, others])
+    level = np.ma.median(np.ma.masked_invalid(near), axis=0).filled(0.0)
+    return Scores(scores.low - level, scores.high - level, scores.middle - level, scores.doubt), level
+
+
+def _expected(record: Record, rows: Array) -> Array:
+    """Each cell's expected value given the rest of its row, in the input's units and columns."""
+    window, judged = _judged(record, rows)
+    cells = sum(window.linear(window.from_normal_scores(judged.mean + node * judged.std)) for node in _NODES)
+    return record.prepared.restore(np.asarray(cells) / len(_NODES))

@@ -1,0 +1,65 @@
+"""What is typical of each cluster of rows, in every column of the input."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ngsi.matrix.algebra.arrays import Array, dense
+from ngsi.matrix.prepare.prepared import gap_mask
+from ngsi.matrix.prepare.screening import row_blocks
+from ngsi.record.coding import column_of
+from ngsi.record.record import Record
+
+
+def profile(record: Record, labels: Array, total: int) -> pd.DataFrame:
+    """``labels`` has one of ``total`` clusters, or -1, for each row of the input."""
+    table = record.table
+    columns = dict(zip(table.data_positions.tolist(), _numbers(record, labels, total).T, strict=True))
+    for position in table.set_aside:
+        column = column_of(table, position)
+        columns[position] = pd.Series([_typical(column[labels == cluster]) for cluster in range(total)])
+    found = pd.DataFrame(dict(sorted(columns.items()))).set_axis(table.all_columns.to_flat_index(), axis=1)
+    heading = "cluster size" if "size" in found.columns else "size"
+    found.insert(0, heading, np.bincount(labels[labels >= 0], minlength=total), allow_duplicates=True)
+    return found.rename_axis("cluster")
+
+
+def _numbers(record: Record, labels: Array, total: int) -> Array:
+    """Means without the wild cells, and for skewed measurements medians."""
+    values, prepared = record.table.values, record.prepared
+    sums, counts = np.zeros((2, total, values.shape[1]))
+    members = (labels == np.arange(total)[:, None]) * 1.0
+    if sparse.issparse(prepared.values):
+        sums, counts = (values.T @ members.T).T, members.sum(axis=1, keepdims=True)
+        return np.asarray(sums / np.where(counts > 0, counts, np.nan))
+    for block in row_blocks(values):
+        cells = dense(values[block])
+        seen = ~gap_mask(cells, prepared.missing)
+        wild = prepared.wild[(prepared.wild[:, 0] >= block.start) & (prepared.wild[:, 0] < block.stop)]
+        seen[wild[:, 0] - block.start, wild[:, 1]] = False
+        sums += members[:, block] @ np.where(seen, cells, 0)
+        counts += members[:, block] @ seen
+    typical = sums / np.where(counts > 0, counts, np.nan)
+    if len(skewed := prepared.columns[prepared.types.are("positive")]):
+        cells = dense(values[:, skewed])
+        frame = pd.DataFrame(np.where(gap_mask(cells, prepared.missing), np.nan, cells))
+        typical[:, skewed] = frame.groupby(labels).median().reindex(range(total))
+    return np.asarray(typical)
+
+
+def _typical(column: pd.Series) -> Any:
+    """The median of numbers and dates, and the commonest word. Names, of which none recurs, have none."""
+    column = column.dropna()
+    if column.empty:
+        return None
+    is_number = pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
+    if is_number or pd.api.types.is_datetime64_any_dtype(column):
+        return column.median()
+    counts = column.astype(str).value_counts()
+    if counts.iloc[0] == 1 < len(column):
+        return None
+    return column[column.astype(str) == counts.index[0]].iloc[0]

@@ -1,0 +1,1 @@
+from ngsi.report.evidence import verdict
