@@ -20,11 +20,23 @@ from benchmarks import everyday
 from benchmarks.accuracy import row
 from ngsi.report.verdict import verdict
 
-FACTOR_KINDS = ("unequal_noise", "battery", "right_or_wrong", "bunched_ratings", "concentrations", "mixed", "count_factors", "floored", "multivariate_t")
+FACTOR_KINDS = (
+    "unequal_noise",
+    "battery",
+    "right_or_wrong",
+    "bunched_ratings",
+    "concentrations",
+    "mixed",
+    "count_factors",
+    "floored",
+    "multivariate_t",
+)
 
 
 def labelled_tables(folder):
-    return {path.stem: ngsi.read_table(path).drop(columns="truth") for path in sorted(folder.glob("groups/*.csv"))}
+    return {
+        path.stem: ngsi.read_table(path).drop(columns="truth") for path in sorted(folder.glob("groups/*.csv"))
+    }
 
 
 def factors(folder, seeds):
@@ -39,7 +51,12 @@ def factors(folder, seeds):
         loadings = found.loadings()
         homes = pd.crosstab(np.array(scales), loadings.abs().idxmax(axis=1).to_numpy())
         right = homes.max(axis=1).sum() if homes.idxmax(axis=1).is_unique else 0
-        row(name, f"{found.structure} {found.sizes}", f"{loadings.shape[1]} main", f"{right}/{len(scales)} on their scale")
+        row(
+            name,
+            f"{found.structure} {found.sizes}",
+            f"{loadings.shape[1]} main",
+            f"{right}/{len(scales)} on their scale",
+        )
     for kind in FACTOR_KINDS:
         draws = [everyday.draw(getattr(everyday, kind), seed) for seed in seeds]
         right = sum(ngsi.fit(own.frame, "GG+G").loadings().shape[1] == own.rank for own in draws)
@@ -55,7 +72,9 @@ def contaminated(kind, rng):
     odd = np.zeros(values.shape, bool)
     chosen = rng.choice(rows, rows // 12 if kind == "clump" else 10, replace=False)
     if kind == "clump":
-        values[chosen] = values[chosen[0]] + rng.normal(size=columns) + 0.1 * rng.normal(size=(len(chosen), columns))
+        values[chosen] = (
+            values[chosen[0]] + rng.normal(size=columns) + 0.1 * rng.normal(size=(len(chosen), columns))
+        )
         odd[chosen] = True
     elif kind == "scattered":
         values[chosen], odd[chosen] = rng.permuted(values, axis=0)[chosen], True
@@ -80,9 +99,21 @@ def odd(_, seeds):
                 np.argsort(IsolationForest(random_state=0).fit(values).score_samples(values)),
             )
             cells = found.odd_cells(int(planted.sum()))
-            own = planted[cells["row"], cells["column"]] if kind == "cells" else rows[found.odd_rows().index[: rows.sum()]]
+            own = (
+                planted[cells["row"], cells["column"]]
+                if kind == "cells"
+                else rows[found.odd_rows().index[: rows.sum()]]
+            )
             shares.append([own.mean(), *(rows[order[: rows.sum()]].mean() for order in rankings)])
-        row(kind, *(f"{name} {share:.0%}" for name, share in zip(("ngsi", "MinCovDet", "IsolationForest"), np.mean(shares, axis=0), strict=True)))
+        row(
+            kind,
+            *(
+                f"{name} {share:.0%}"
+                for name, share in zip(
+                    ("ngsi", "MinCovDet", "IsolationForest"), np.mean(shares, axis=0), strict=True
+                )
+            ),
+        )
 
 
 def forest_auc(real, drawn, seed=0):
@@ -90,8 +121,14 @@ def forest_auc(real, drawn, seed=0):
     real = real[drawn.columns].reset_index(drop=True)
     both = pd.concat([real, drawn.mask(real.isna())], ignore_index=True)
     features, is_drawn = pd.get_dummies(both).astype(float).fillna(-1e9), np.arange(len(both)) >= len(real)
-    forest, folds = RandomForestClassifier(100, random_state=seed), StratifiedKFold(5, shuffle=True, random_state=seed)
-    return roc_auc_score(is_drawn, cross_val_predict(forest, features.to_numpy(), is_drawn, cv=folds, method="predict_proba")[:, 1])
+    forest, folds = (
+        RandomForestClassifier(100, random_state=seed),
+        StratifiedKFold(5, shuffle=True, random_state=seed),
+    )
+    return roc_auc_score(
+        is_drawn,
+        cross_val_predict(forest, features.to_numpy(), is_drawn, cv=folds, method="predict_proba")[:, 1],
+    )
 
 
 def sample(folder, seeds):

@@ -120,7 +120,9 @@ class Result:
     def profile(self) -> pd.DataFrame:
         """A row for each cluster of ``clusters()``: its size, and its typical value in every column."""
         memberships = self._record.memberships("rows", None)
-        return profile(self._record, tables.labels(memberships, self._record.index("rows")), memberships.shape[1])
+        return profile(
+            self._record, tables.labels(memberships, self._record.index("rows")), memberships.shape[1]
+        )
 
     def loadings(self, k: int | None = None, rotation: str | None = "oblimin") -> pd.DataFrame:
         """The standardised loading of each column on the main factors, or on ``k`` factors.

@@ -53,7 +53,7 @@ def test_the_page_is_whole_and_self_contained_and_labels_stay_text(planted, tmp_
     html = (tmp_path / "report.html").read_text(encoding="utf-8")
     page = Page(html)
     assert re.findall(r'<h2 id="(\w+)"', html) == [
-        *("matrix", "ranking", "components", "variance", "check", "search", "notes", "repeat")
+        *("matrix", "components", "odd", "ranking", "variance", "check", "search", "notes", "repeat")
     ]
     for words in (
         "The rows fall into",

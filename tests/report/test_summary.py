@@ -7,6 +7,7 @@ import pytest
 from ngsi.options import Options
 from ngsi.report import evidence
 from ngsi.report.page import python_call
+from ngsi.report.verdict import verdict
 
 
 @pytest.mark.parametrize(
@@ -15,24 +16,24 @@ from ngsi.report.page import python_call
 )
 def test_the_verdict_follows_the_closest_rival(planted, candidate, lead, level):
     candidates = [candidate("G", lead=50), candidate("GG+G", "G"), candidate("MG+G", "G", lead=lead)]
-    verdict = evidence.verdict(planted("GG+G", candidates=candidates)._record)
-    assert verdict.level == level
-    assert "MG+G (clustering)" in verdict.reasons[0]
-    assert ("ahead" in verdict.reasons[0]) == (lead < 0)
+    found = verdict(planted("GG+G", candidates=candidates)._record)
+    assert found.level == level
+    assert "clustering, MG+G," in found.reasons[0]
+    assert ("ahead" in found.reasons[0]) == (lead < 0)
 
 
 def test_a_tie_with_a_more_elaborate_structure_is_told_but_casts_no_doubt(planted, candidate):
     candidates = [candidate("G", lead=50), candidate("GG+G", "G"), candidate("s(G)G+G", "GG+G", lead=-0.5)]
-    verdict = evidence.verdict(planted("GG+G", candidates=candidates)._record)
-    assert verdict.level == "Strong evidence"
-    assert "s(G)G+G (sparse coding) is ahead by 0.50" in verdict.reasons[1]
+    found = verdict(planted("GG+G", candidates=candidates)._record)
+    assert found.level == "Strong evidence"
+    assert "sparse coding, s(G)G+G, is ahead by 0.50" in found.reasons[1]
 
 
 def test_a_rival_that_was_dropped_early_counts_but_a_vacuous_one_does_not(planted, candidate):
     def level(status):
         rival = candidate("BG+G", "G", lead=1.0, status=status)
         candidates = [candidate("G", lead=50), candidate("MG+G", "G"), rival]
-        return evidence.verdict(planted("MG+G", candidates=candidates)._record).level
+        return verdict(planted("MG+G", candidates=candidates)._record).level
 
     assert level("dropped after 1 of 4 folds") == "Close call"
     assert level("one cluster fits as well as several") == "Strong evidence"
@@ -40,17 +41,17 @@ def test_a_rival_that_was_dropped_early_counts_but_a_vacuous_one_does_not(plante
 
 def test_an_equivalent_form_is_no_rival(planted, candidate):
     candidates = [candidate("G", lead=50), candidate("(CG+G)G+G", "G"), candidate("C(GG+G)+G", "G", lead=0.1)]
-    assert evidence.verdict(planted("(CG+G)G+G", candidates=candidates)._record).level == "Strong evidence"
+    assert verdict(planted("(CG+G)G+G", candidates=candidates)._record).level == "Strong evidence"
 
 
 def test_the_verdict_claims_nothing_that_was_not_tested(planted):
-    assert evidence.verdict(planted("MG+G", structure="MG+G")._record).level == "Not searched"
-    assert evidence.verdict(planted("G")._record).level == "Unknown"
+    assert verdict(planted("MG+G", structure="MG+G")._record).level == "Not searched"
+    assert verdict(planted("G")._record).level == "Unknown"
     result = planted("MG+G")
     result._record.picks = [(0, result.structure), (1, result.structure.T)]
-    assert evidence.verdict(result._record).level == "Unstable"
+    assert verdict(result._record).level == "Unstable"
     result.complete = False
-    assert evidence.verdict(result._record).level == "Provisional"
+    assert verdict(result._record).level == "Provisional"
     assert "Incomplete" in str(result) and "Incomplete" in result._repr_html_()
 
 
@@ -66,7 +67,7 @@ def test_the_table_is_ranked_and_marks_a_pick_that_ranks_low(planted, candidate)
     deeper = [f"{'s(' * depth}G{')' * depth}" for depth in range(2, 14)]
     candidates = [candidate(text, "G", score=-50.0 - rank) for rank, text in enumerate(deeper)]
     candidates += [candidate("G", score=-130.0), candidate("MG+G", "G", score=-100.0)]
-    table = str(planted("MG+G", candidates=candidates[::-1])).split("\n\n")[0].splitlines()[1:]
+    table = str(planted("MG+G", candidates=candidates[::-1])).split("\n\n")[1].splitlines()[2:]
     assert [line[1:].split()[1] for line in table] == [*deeper[:8], "MG+G", "G"]
     assert [line.split()[1:3] for line in table if line.startswith("*")] == [["13", "MG+G"]]
 

@@ -28,7 +28,9 @@ class _RememberingCommand(click.Command):
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @click.option("--report", metavar="OUT.html", help="Write a self-contained HTML report.")
 @click.option("--save", metavar="OUT.ngsi", help="Save the whole result, for ngsi.load.")
-@click.option("--export", metavar="FOLDER", help="Write components, labels, loadings and odd rows as CSV files.")
+@click.option(
+    "--export", metavar="FOLDER", help="Write components, labels, loadings and odd rows as CSV files."
+)
 @analysis_options
 def command(
     file: str, as_json: bool, report: str | None, save: str | None, export: str | None, **options: Any

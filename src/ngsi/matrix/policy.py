@@ -92,11 +92,17 @@ CLOSE_SECOND, BELIEVED_SECOND = 0.93, 0.6
 STRONG, FAIR = 5.0, 2.0
 """Standard errors over the closest rival. They only choose the wording."""
 
+SAFE_SHARE, CATCHING_UP = 0.03, 1.0
+"""Strong evidence also needs a lead of this share of the gain over ``G``, which is more than the luck of a
+start, and no more elaborate rival ahead by this many standard errors, which another seed could let win."""
+
 RECOUNTS, RECOUNTED_SHARE = 4, 0.9
-"""Strong evidence for clusters needs the same count in this many further fits, each to this share of the rows."""
+"""Strong evidence for clusters needs the same count in this many further fits, each to this share of the
+rows."""
 
 FEWEST_LINES, PLAIN_CORRELATION = 30, 0.4
-"""A table is too small to judge if it has fewer rows, and fewer columns, to hold out; or if a factor that gave
+"""A table is too small to judge if it has fewer rows, and fewer columns, to hold out; or if a factor that
+gave
 every pair of columns this correlation would go unnoticed."""
 
 # Main factors
@@ -105,7 +111,8 @@ ABOVE_SHUFFLED = 1.65
 """Standard deviations by which an eigenvalue must pass those of shuffled columns: their 95% quantile."""
 
 CLIFF, MAIN_SHARE = 1.8, 0.03
-"""An eigenvalue below that line is still a main one if it is this many times the next, which those of noise and
+"""An eigenvalue below that line is still a main one if it is this many times the next, which those of noise
+and
 of weak factors never are, and holds this share of the variance so far."""
 
 # Odd rows and cells
@@ -113,8 +120,9 @@ of weak factors never are, and holds this share of the variance so far."""
 OUTLYING, ODD_CELL = 2.75, 3.5
 """Normal scores past which a row is left out of the reference, and a cell out of its row's predictions."""
 
-MOST_OUTLYING, SMALL_GROUP = 0.2, 0.25
-"""Clusters are clumps of odd rows if together they hold at most the first share of the rows, and each has less
+MOST_OUTLYING, SMALL_GROUP = 0.2, 0.35
+"""Clusters are clumps of odd rows if together they hold at most the first share of the rows, and each has
+less
 than the second share of the largest cluster's."""
 
 CLUMP_SURPRISE = 3.0

@@ -45,7 +45,9 @@ def _drawn(record: Record, n: int, rng: np.random.Generator) -> tuple[Window, Ar
     most = LEARNING_CELLS // width
     rows = np.arange(min(count, max(most, 300))) if ordered else some_rows(count, most)
     known, side = Window(prepared, summary, rows), summary.rows
-    parents = (rng.integers(len(rows)) + np.arange(n)) % len(rows) if ordered else rng.integers(len(rows), size=n)
+    parents = (
+        (rng.integers(len(rows)) + np.arange(n)) % len(rows) if ordered else rng.integers(len(rows), size=n)
+    )
     labels = np.zeros(len(rows), int) if side.memberships is None else side.memberships[rows].argmax(axis=1)
 
     codes = known.signal if summary.dense_signal is not None else side.codes[rows]
@@ -57,17 +59,24 @@ def _drawn(record: Record, n: int, rng: np.random.Generator) -> tuple[Window, Ar
     drawn = np.empty((n, free.shape[1]))
     for label in np.unique(labels[parents]):
         own, new = labels == label, labels[parents] == label
-        drawn[new] = draw_like(free[own] if own.sum() >= FEWEST_IN_A_CLUSTER else free, new.sum(), size, ordered, rng)
+        drawn[new] = draw_like(
+            free[own] if own.sum() >= FEWEST_IN_A_CLUSTER else free, new.sum(), size, ordered, rng
+        )
 
     window, codes = Window(prepared, summary, rows[parents]), settled[parents] + drawn[:, :size]
-    window.signal = codes if summary.dense_signal is not None else codes @ summary.columns.codes.T + summary.offsets
+    window.signal = (
+        codes if summary.dense_signal is not None else codes @ summary.columns.codes.T + summary.offsets
+    )
     return window, window.from_residuals(drawn[:, size:])
 
 
 def _in_units(record: Record, linear: Array) -> Array:
     """Within each column's range, and written to as many decimals as the input is."""
     prepared = record.prepared
-    given = np.array(dense(record.modelled.values[some_rows(len(prepared.row_index), LEARNING_CELLS // linear.shape[1])]), float)
+    given = np.array(
+        dense(record.modelled.values[some_rows(len(prepared.row_index), LEARNING_CELLS // linear.shape[1])]),
+        float,
+    )
     given[gap_mask(given, prepared.missing)] = np.nan
     values = prepared.restore(linear)
     convincing = (~np.isnan(given)).sum(axis=0) >= ENOUGH_TO_SHOW_A_FLOOR

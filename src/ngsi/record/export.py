@@ -41,7 +41,10 @@ def export(record: Record, folder: str | os.PathLike[str]) -> list[str]:
         write_frame(frame, target / f"{name}.csv", index=name not in ("size_scores", "odd_cells"))
     # They are named and not removed, since a file of the user's own may have such a name.
     if stale := [name for name in before if _OWN_FILE.fullmatch(name) and name[:-4] not in frames]:
-        notes.append(f"{folder} also holds {listed(stale, len(stale))}, which this result did not write. Remove what is left over from another model.")
+        notes.append(
+            f"{folder} also holds {listed(stale, len(stale))}, which this result did not write. "
+            "Remove what is left over from another model."
+        )
     return notes
 
 
@@ -59,5 +62,8 @@ def _tables(record: Record) -> tuple[dict[str, pd.DataFrame], list[str]]:
     if math.prod(record.prepared.values.shape) <= MOST_EXAMINED_CELLS:
         frames |= {"odd_rows": odd.odd_rows(record).to_frame(), "odd_cells": odd.odd_cells(record, ODD_CELLS)}
     else:
-        notes.append("The odd rows and cells of so large a table were not written. odd_rows() and odd_cells() give them.")
+        notes.append(
+            "The odd rows and cells of so large a table were not written. odd_rows() and odd_cells() "
+            "give them."
+        )
     return frames, notes

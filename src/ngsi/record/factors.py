@@ -30,7 +30,9 @@ def main_factors(record: Record) -> int:
     kept = evenly(columns, max(COUNTED_SHORT_SIDE, COUNTED_CELLS // rows))
     lines = some_rows(rows, COUNTED_CELLS // len(kept))
     scores = Window(record.prepared, record.summary, lines, kept).normal_scores().middle
-    return min(main_count(scores, np.random.default_rng([0, *b"parallel"])), record.sizes.get("rank", columns))
+    return min(
+        main_count(scores, np.random.default_rng([0, *b"parallel"])), record.sizes.get("rank", columns)
+    )
 
 
 def loadings(record: Record, k: int | None, rotation: str | None) -> pd.DataFrame:
@@ -40,7 +42,8 @@ def loadings(record: Record, k: int | None, rotation: str | None) -> pd.DataFram
     if k is None:
         if not (k := main_factors(record)):
             warnings.warn(
-                "The evidence for factors is weak: none stands above what shuffled columns give. These are the loadings of the strongest.",
+                "The evidence for factors is weak: none stands above what shuffled columns give. "
+                "These are the loadings of the strongest.",
                 UserWarning,
                 stacklevel=3,
             )
@@ -65,9 +68,16 @@ def _unrotated(record: Record, k: int) -> Array:
     prepared, summary = record.prepared, record.summary
     rank, (rows, columns) = record.sizes.get("rank", 0), prepared.values.shape
     # With weak factors beside them, the main ones differ a little from a fit of just that many.
-    if not ((rank == k and record.structure == LOW_RANK) or (rank >= k and rows * columns > MOST_REFITTED_CELLS)):
+    if not (
+        (rank == k and record.structure == LOW_RANK) or (rank >= k and rows * columns > MOST_REFITTED_CELLS)
+    ):
         summary = fit_whole(
-            prepared.values, LOW_RANK, seed=record.options.seed, sizes={"rank": k}, steps=prepared.steps, observation=prepared.observation,
+            prepared.values,
+            LOW_RANK,
+            seed=record.options.seed,
+            sizes={"rank": k},
+            steps=prepared.steps,
+            observation=prepared.observation,
         ).summary
     precision = Window(prepared, summary, some_rows(rows, COUNTED_CELLS // columns)).precisions().mean(axis=0)
     # A count's noise is its sampling as well as its dispersion.

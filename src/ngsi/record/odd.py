@@ -37,10 +37,13 @@ class Surprises(NamedTuple):
 
 
 def odd_rows(record: Record, most_rows: int | None = None) -> pd.Series:
-    """With ``most_rows``, only a sample of a longer table is examined, along with the rows that have wild cells."""
+    """With ``most_rows``, only a sample of a longer table is examined, along with the rows that have wild
+    cells."""
     index = record.prepared.row_index
     surprise = np.where(index >= 0, _surprises(record, KEPT_CELLS, most_rows).of_rows[index], np.nan)
-    return pd.Series(surprise, record.table.row_labels, name="surprise").sort_values(ascending=False, kind="stable")
+    return pd.Series(surprise, record.table.row_labels, name="surprise").sort_values(
+        ascending=False, kind="stable"
+    )
 
 
 def odd_cells(record: Record, n: int, most_rows: int | None = None) -> pd.DataFrame:
@@ -48,16 +51,30 @@ def odd_cells(record: Record, n: int, most_rows: int | None = None) -> pd.DataFr
     prepared, table, coding = record.prepared, record.table, record.coding
     _, rows, columns, surprise = _surprises(record, max(2 * n, KEPT_CELLS), most_rows)
     # All the questions of a category are one cell of the input.
-    positions = np.concatenate([table.data_positions, *(np.full(len(span), coded.position) for coded, span in coding.spans(table))]).astype(int)
-    places = pd.DataFrame({"row": rows, "position": positions[prepared.columns[columns]]}).drop_duplicates()[:n]
-    rows, columns, surprise = rows[places.index], prepared.columns[columns[places.index]], surprise[places.index]
+    positions = np.concatenate(
+        [table.data_positions, *(np.full(len(span), coded.position) for coded, span in coding.spans(table))]
+    ).astype(int)
+    places = pd.DataFrame({"row": rows, "position": positions[prepared.columns[columns]]}).drop_duplicates()[
+        :n
+    ]
+    rows, columns, surprise = (
+        rows[places.index],
+        prepared.columns[columns[places.index]],
+        surprise[places.index],
+    )
     lines, at = np.unique(rows, return_inverse=True)
-    guesses = np.concatenate([_expected(record, lines[block]) for block in row_blocks(lines, len(prepared.columns))])
+    guesses = np.concatenate(
+        [_expected(record, lines[block]) for block in row_blocks(lines, len(prepared.columns))]
+    )
     origin = prepared.rows[rows]
     values, expected = dense(record.modelled.values[prepared.rows[lines]])[at, columns], guesses[at, columns]
     for coded, span in coding.spans(table):
         if (own := np.isin(columns, span)).any():
-            values, expected, column = values.astype(object), expected.astype(object), column_of(table, coded.position)
+            values, expected, column = (
+                values.astype(object),
+                expected.astype(object),
+                column_of(table, coded.position),
+            )
             values[own] = column.iloc[origin[own]].to_numpy(object)
             expected[own] = coded.spelled_as(column, guesses[np.ix_(at[own], span)]).to_numpy(object)
     return pd.DataFrame(
@@ -75,9 +92,13 @@ def odd_cells(record: Record, n: int, most_rows: int | None = None) -> pd.DataFr
 def _surprises(record: Record, most_cells: int, most_rows: int | None) -> Surprises:
     prepared = record.prepared
     count, width = prepared.values.shape
-    lines = np.union1d(some_rows(count, most_rows or count), prepared.row_index[prepared.wild[:, 0]][:most_rows])
+    lines = np.union1d(
+        some_rows(count, most_rows or count), prepared.row_index[prepared.wild[:, 0]][:most_rows]
+    )
     if len(lines) * width > MOST_CELLS:
-        raise InputError(f"Too many cells to examine one by one: {count:,} x {width:,}. Pass fewer rows or columns.")
+        raise InputError(
+            f"Too many cells to examine one by one: {count:,} x {width:,}. Pass fewer rows or columns."
+        )
     of_rows, best = np.full(count, np.nan), np.empty((3, 0))
     for block in row_blocks(lines, 4 * width):
         judged = _judged(record, lines[block])[1]
@@ -116,16 +137,25 @@ def _judged(record: Record, rows: Array) -> tuple[Window, Judgement]:
 
 
 def _less_neighbours(record: Record, window: Window) -> tuple[Scores, Any]:
-    """The cells' normal scores, and what was taken from them: along a smoothed chain, the neighbours' median."""
+    """The cells' normal scores, and what was taken from them: along a smoothed chain, the neighbours'
+    median."""
     scores, summary = window.normal_scores(), record.summary
     if summary.dense_signal is None:
         return scores, 0.0
     down = "row" in ordered_axes(summary.structure)
-    lines, last = (window.rows, len(record.prepared.rows) - 1) if down else (window.columns, len(window.columns) - 1)
+    lines, last = (
+        (window.rows, len(record.prepared.rows) - 1) if down else (window.columns, len(window.columns) - 1)
+    )
     near = []
     for shift in (-2, -1, 1, 2):
-        others = np.where((lines + shift < 0) | (lines + shift > last), lines - shift, lines + shift).clip(0, last)
-        near.append(Window(record.prepared, summary, others).normal_scores().middle if down else scores.middle[:, others])
+        others = np.where((lines + shift < 0) | (lines + shift > last), lines - shift, lines + shift).clip(
+            0, last
+        )
+        near.append(
+            Window(record.prepared, summary, others).normal_scores().middle
+            if down
+            else scores.middle[:, others]
+        )
     level = np.ma.median(np.ma.masked_invalid(near), axis=0).filled(0.0)
     return Scores(scores.low - level, scores.high - level, scores.middle - level, scores.doubt), level
 

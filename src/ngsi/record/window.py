@@ -92,7 +92,8 @@ class Window:
         return _at_scores(observation, residuals, self.signal)
 
     def normal_scores(self) -> Scores:
-        """The cells as Gaussians would show them, with no structure fitted but covariates and levels taken out."""
+        """The cells as Gaussians would show them, with no structure fitted but covariates and levels taken
+        out."""
         values, gaps = self.values, np.where(np.isnan(self.values), np.nan, 0)
         if (margins := self.prepared.observation) is None:
             return Scores(values, values, values, gaps + np.minimum(self.prepared.steps**2 / 12, 0.01))
@@ -116,7 +117,9 @@ class Window:
         precision = 1 / self.noise_std**2
         if (observation := self.summary.observation) is not None:
             latent = observation.latent(self.signal)
-            precision = observation.each(lambda kind, *x: kind.site(*x), np.nan_to_num(self.values), *latent)[1]
+            precision = observation.each(lambda kind, *x: kind.site(*x), np.nan_to_num(self.values), *latent)[
+                1
+            ]
         return np.where(np.isnan(self.values), 0, np.maximum(precision, 0))
 
     def redrawn(self, rng: np.random.Generator) -> Array:

@@ -10,7 +10,9 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.rules.registry import RULES, traits
+from ngsi.record.factors import main_factors, pattern
 from ngsi.report import plots
+from ngsi.report.answers import Grid, cluster_profile
 from ngsi.report.heatmaps import cluster_colour
 from ngsi.report.text import count
 from ngsi.report.variance import component_shares
@@ -19,6 +21,8 @@ from ngsi.report.view import Axis, Picture, View
 MOST_CLUSTERS, MOST_CARDS = 24, 8
 MOST_BARS = 6
 RIDGE = 0.1
+SALIENT = 0.3
+"""The customary loading from which a column is said to go with a factor."""
 MEMBERS_SHOWN, MEMBERS_LISTED = 10, 120
 
 
@@ -52,6 +56,7 @@ class Section:
     cards: list[Card] = field(default_factory=list)
     omitted: int = 0
     """How many smaller components have no card."""
+    table: Grid | None = None
 
 
 def sections(view: View) -> list[Section]:
@@ -91,7 +96,8 @@ def _clusters(view: View, axis: Axis) -> Section | None:
         f"{other.noun}s in which a cluster differs most from the average."
     )
     pictures = [plots.scatter(view, axis, labels), plots.cluster_sizes(axis, labels, total)]
-    return Section(f"Clusters of {axis.noun}s", explanation, pictures, cards, total - len(cards))
+    table = cluster_profile(view.record) if axis is view.rows else None
+    return Section(f"Clusters of {axis.noun}s", explanation, pictures, cards, total - len(cards), table)
 
 
 def _features(view: View, axis: Axis) -> Section | None:
@@ -139,25 +145,20 @@ def _factors(view: View, axis: Axis) -> Section | None:
     of_rows, of_columns = (RULES[own.side.kind].names_the_factors for own in (view.rows, view.columns))
     if axis is not (view.columns if of_columns and not of_rows else view.rows):
         return None
+    if not (of_rows or of_columns):
+        return _main_factors(view)
     other, codes, shares = view.other(axis), axis.side.codes, component_shares(view)
     strongest = np.argsort(-shares, kind="stable")[:MOST_CARDS]
     loadings = other.side.codes[:, strongest] * codes[:, strongest].std(axis=0)
     cards = []
     for factor, loading in zip(strongest, loadings.T, strict=True):
         card = Card(f"Factor {factor}", f"{shares[factor]:.1%} of variance", _bars(other, loading))
-        order = np.argsort(codes[:, factor], kind="stable")
-        ends = min(3, len(order) // 2)
-        card.lists = {
-            f"Highest {axis.noun}s": axis.names(order[::-1][:ends]),
-            f"Lowest {axis.noun}s": axis.names(order[:ends]),
-        }
+        card.lists = _ends(axis, codes[:, factor])
         cards.append(card)
     explanation = (
         f"{count(len(shares), 'factor')}, strongest first. The bars are the top loadings: how far a "
         f"{other.noun} moves when the factor rises by one standard deviation. A factor's sign is arbitrary."
     )
-    if not (of_rows or of_columns):
-        explanation += " The data fix the factors only as a set: any rotation of them fits as well."
     pictures = [plots.loadings(other, loadings, strongest)]
     if RULES[axis.side.kind].figure == "magnitudes":
         pictures.append(plots.code_distribution(axis))
@@ -166,7 +167,59 @@ def _factors(view: View, axis: Axis) -> Section | None:
     return Section("Factors", explanation, pictures, cards, len(shares) - len(cards))
 
 
-def _member_card(title: str, axis: Axis, belongs: Array, probability: Array) -> Card:
+def _main_factors(view: View) -> Section:
+    """The data fix such factors only as a set, so they are shown in the rotation that is easiest to read."""
+    main, rank, columns = main_factors(view.record), view.rows.side.codes.shape[1], view.columns
+    loadings, correlations = pattern(view.record, max(main, 1), "oblimin")
+    size, largest = loadings.shape[1], np.abs(loadings).max(axis=1)
+    homes = np.where(largest >= SALIENT, np.abs(loadings).argmax(axis=1), size)
+    shares = np.diagonal(correlations @ loadings.T @ loadings) / len(loadings)
+    fitted = columns.side.codes
+    spread = np.sqrt((fitted**2).sum(axis=1) + view.summary.noise_variance)[:, None]
+    scores = view.rows.side.codes @ np.linalg.lstsq(loadings, fitted / spread, rcond=None)[0].T
+    cards = []
+    for factor in range(min(size, MOST_CARDS)):
+        card = _member_card(f"Factor {factor}", columns, homes == factor, largest, "Columns")
+        card.subtitle += f", {shares[factor]:.0%} of variance"
+        card.bars = _bars(columns, loadings[:, factor])
+        card.lists = _ends(view.rows, scores[:, factor]) | card.lists
+        cards.append(card)
+    explanation = (
+        f"{count(main, 'main factor')}, stronger than what shuffled columns give"
+        if main
+        else "No factor is stronger than what shuffled columns give, so only the strongest is shown"
+    )
+    if rank > main > 0:
+        explanation += (
+            f", and {count(rank - main, 'weak one')} that only sharpen{'s' * (rank - main == 1)} predictions"
+        )
+    explanation += (
+        ". The bars are standardised loadings after an oblimin rotation. A column goes with the factor on "
+        f"which it loads most, if that is {SALIENT} or more."
+    )
+    if len(homeless := np.flatnonzero(homes == size)):
+        more = f" and {len(homeless) - MEMBERS_SHOWN:,} more" * (len(homeless) > MEMBERS_SHOWN)
+        explanation += f" With none: {', '.join(columns.names(homeless[:MEMBERS_SHOWN]))}{more}."
+    if size > 1:
+        explanation += f" The factors correlate by up to {np.abs(correlations - np.eye(size)).max():.2f}."
+    order = np.lexsort((-largest, homes))
+    pictures = [plots.loadings(columns, loadings[:, : len(cards)], np.arange(len(cards)), order)]
+    if view.rows.side.memberships is None:
+        pictures.append(plots.scatter(view, view.rows, None))
+    return Section("Factors", explanation, pictures, cards, size - len(cards))
+
+
+def _ends(axis: Axis, scores: Array) -> dict[str, list[str]]:
+    order, ends = np.argsort(scores, kind="stable"), min(3, len(scores) // 2)
+    return {
+        f"Highest {axis.noun}s": axis.names(order[::-1][:ends]),
+        f"Lowest {axis.noun}s": axis.names(order[:ends]),
+    }
+
+
+def _member_card(
+    title: str, axis: Axis, belongs: Array, probability: Array, heading: str = "Members"
+) -> Card:
     """Members are counted and named in the input, where exact copies are lines of their own."""
     members = np.flatnonzero((axis.index >= 0) & belongs[axis.index])
     surest = members[np.argsort(-probability[axis.index[members]].round(2), kind="stable")]
@@ -175,7 +228,7 @@ def _member_card(title: str, axis: Axis, belongs: Array, probability: Array) -> 
     return Card(
         title,
         count(len(members), axis.noun),
-        lists={"Members": names[:MEMBERS_SHOWN]} if names else {},
+        lists={heading: names[:MEMBERS_SHOWN]} if names else {},
         folded=names[MEMBERS_SHOWN:],
         unlisted=len(members) - len(names),
     )

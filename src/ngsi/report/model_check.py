@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.record.memory import remembered
+from ngsi.record.record import Record
 from ngsi.report.heatmaps import HeatMaps, colour_limit
 from ngsi.report.plots import compare_tails
 from ngsi.report.shell import embed, new_figure
@@ -17,6 +19,9 @@ FAR = 3.0
 PATTERN_RATIO = 1.3
 NOTICEABLE_CORRELATION = 0.15
 FEW_LEVELS = 10
+NO_NOISE, ABSORBED = 5e-4, 0.1
+"""The share of the variance under which a fit explains 100.0%, and the least share of its own noise that it
+must leave in the residuals."""
 
 
 class Check(NamedTuple):
@@ -31,11 +36,24 @@ class Check(NamedTuple):
 
 def checks(view: View) -> list[Check]:
     real, simulated = _residuals(view)
-    found = [_tails(real, simulated), _pattern(real, simulated)]
+    found = [_noise_left(view), _tails(real, simulated), _pattern(real, simulated)]
     found.append(_neighbours("rows", view.sample.rows, real, simulated))
     found.append(_neighbours("columns", view.sample.columns, real.T, simulated.T))
     found.append(_levels(view.sample.data, view.sample.simulated))
     return found
+
+
+@remembered
+def _all_checks(record: Record) -> list[Check]:
+    return checks(View(record))
+
+
+def concerns(record: Record) -> list[str]:
+    return [check.concern for check in _all_checks(record) if check.concern]
+
+
+def leaves_no_noise(record: Record) -> bool:
+    return bool(_all_checks(record)[0].concern)
 
 
 def pictures(view: View, maps: HeatMaps, data: Picture) -> list[Picture]:
@@ -66,6 +84,21 @@ def pictures(view: View, maps: HeatMaps, data: Picture) -> list[Picture]:
 
 def _residuals(view: View) -> tuple[Array, Array]:
     return view.sample.residuals, view.sample.simulated_residuals
+
+
+def _noise_left(view: View) -> Check:
+    """Every other check looks for too much in the residuals, and so would pass a fit that copies the data."""
+    sample = view.sample
+    total = max(float(mean_square(sample.data)), 1e-300)
+    real, simulated = (
+        float(mean_square(cells - sample.signal) / total) for cells in (sample.data, sample.simulated)
+    )
+    concern = (
+        "The fit leaves next to no noise, so it cannot be checked. Either the table is exact, as computed "
+        "columns are, or the fit merely repeats it."
+    )
+    failed = real < max(NO_NOISE, ABSORBED * simulated)
+    return Check("Variance left as noise", f"{real:.2%}", f"{simulated:.2%}", concern if failed else "")
 
 
 def _tails(real: Array, simulated: Array) -> Check:

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import os
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from ngsi import __version__
 from ngsi.io.atomic import PathLike, atomic_path
-from ngsi.matrix.rules.names import name
 from ngsi.options import Options
+from ngsi.record.factors import main_factors
 from ngsi.record.record import Record
-from ngsi.report import column_types, components, evidence, model_check, shell, variance
+from ngsi.report import answers, column_types, components, evidence, model_check, shell, variance
 from ngsi.report.heatmaps import HeatMaps
+from ngsi.report.verdict import called, finding, verdict
 from ngsi.report.view import View
 
 MOST_RANKED = 6
@@ -59,6 +61,9 @@ def report_html(record: Record, command: str | None = None) -> str:
             extreme_columns=variance.extreme_columns(view),
             checks=model_check.checks(view),
             check_pictures=model_check.pictures(view, maps, data),
+            oddities=answers.oddities(record),
+            size_pictures=answers.size_pictures(record),
+            main_factors=main_factors(record) if "rank" in record.sizes else None,
             tree=tree,
             tree_is_long=len(tree) > LONGEST_OPEN_TREE,
             command=command or python_call(record.options),
@@ -102,10 +107,11 @@ def _overview(record: Record) -> dict[str, Any]:
         "shape": (table.shape[0], table.shape[1] + len(record.coding.words)),
         "types": column_types.sentence(record),
         "missing": record.n_missing,
-        "finding": evidence.finding(record),
-        "verdict": evidence.verdict(record),
+        "finding": finding(record),
+        "verdict": verdict(record),
         "incomplete": "" if record.complete else evidence.INCOMPLETE,
         "ranking": evidence.ranking(record, MOST_RANKED),
         "fitted": len(record.candidates),
-        "name_of": name,
+        "name_of": partial(called, record),
+        "concerns": model_check.concerns(record),
     }

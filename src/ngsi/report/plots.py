@@ -97,15 +97,16 @@ def feature_counts(axis: Axis, features: Array) -> Picture:
     return Picture(embed(figure, "Bar chart of the number of features"), caption)
 
 
-def loadings(axis: Axis, values: Array, factors: Array) -> Picture:
+def loadings(axis: Axis, values: Array, factors: Array, order: Array | None = None) -> Picture:
     """``values`` has a row for each line of the axis, and a column for each of ``factors``."""
     lines = spaced(len(axis), MOST_COLUMNS)
+    lines = lines if order is None else order[lines]
     figure = new_figure()
     axes = figure.subplots()
     paint(axes, values[lines].T, colour_limit(values[lines]))
     axes.set_yticks(range(len(factors)), [f"factor {factor}" for factor in factors])
     axes.tick_params(length=0)
-    mark_lines(axes.xaxis, axis, lines, in_input_order=True)
+    mark_lines(axes.xaxis, axis, lines, in_input_order=order is None)
     axes.set_title("Loadings")
     which = f"every {axis.noun}" if len(lines) == len(axis) else f"a sample of {len(lines)} {axis.noun}s"
     return Picture(embed(figure, "Heat map of the loadings"), f"The effect of each factor on {which}.")

@@ -7,10 +7,10 @@ import textwrap
 from collections.abc import Callable
 
 from ngsi.matrix.outcome import Candidate
-from ngsi.matrix.rules.names import name
 from ngsi.record.record import Record
-from ngsi.report import column_types, evidence
+from ngsi.report import column_types, evidence, model_check
 from ngsi.report.text import count, number, printable
+from ngsi.report.verdict import called, finding, verdict
 
 WIDTH = 100
 MOST_LISTED = 8
@@ -20,11 +20,19 @@ _COLUMNS = {"": ">", "structure": "<", "name": "<", "score": ">", "gain": ">", "
 
 
 def plain_summary(record: Record, *, notes: bool = True, emphasis: Callable[[str], str] = str) -> str:
-    """The ranked table with the pick marked, what the pick means, and how sure it is."""
+    """What was found and how sure that is, and then the ranked table with the pick marked."""
+    level, reasons = verdict(record, "+/-")
+    lines = [*map(emphasis, _wrapped(finding(record))), *_wrapped(" ".join([f"{level}.", *reasons]))]
+    if not record.complete:
+        lines.append(evidence.INCOMPLETE)
+    lines += _wrapped(f"Model check: {' '.join(model_check.concerns(record)) or 'passed.'}")
+    lines += _wrapped(column_types.sentence(record))
+    lines += ["", emphasis(f"Pick: {record.structure}")]
+
     listed = evidence.ranking(record, MOST_LISTED)
-    cells = [_cells(rank, candidate, candidate.structure == record.structure) for rank, candidate in listed]
+    cells = [_cells(record, rank, candidate) for rank, candidate in listed]
     heading, *rows = _aligned([list(_COLUMNS), *cells])
-    lines = [heading, *(emphasis(row) if row.startswith("*") else row for row in rows)]
+    lines += [heading, *(emphasis(row) if row.startswith("*") else row for row in rows)]
 
     legend = "* is the pick. score: held-out nats per row or column; higher is better. gain: over the parent."
     total = len(record.candidates)
@@ -40,23 +48,18 @@ def plain_summary(record: Record, *, notes: bool = True, emphasis: Callable[[str
     for remark, ranks in remarks.items():
         lines += _wrapped(f"{' '.join(ranks)}: {remark}.")
 
-    level, reasons = evidence.verdict(record, "+/-")
-    lines += ["", emphasis(f"Pick: {record.structure}"), *map(emphasis, _wrapped(evidence.finding(record)))]
-    lines += _wrapped(" ".join([f"{level}.", *reasons]))
-    lines += _wrapped(column_types.sentence(record))
-    if not record.complete:
-        lines.append(evidence.INCOMPLETE)
     if notes and record.notes:
         lines += ["", *(line for note in record.notes for line in _wrapped(f"Note: {note}", "  "))]
     return "\n".join(lines)
 
 
-def _cells(rank: int, candidate: Candidate, picked: bool) -> list[str]:
+def _cells(record: Record, rank: int, candidate: Candidate) -> list[str]:
+    picked = candidate.structure == record.structure
     place = f"({rank})" if candidate.status else f"{rank} "
     return [
         f"{'*' if picked else ' '}{place:>4}",
         str(candidate.structure),
-        textwrap.shorten(name(candidate.structure), 42, placeholder=" ..."),
+        textwrap.shorten(called(record, candidate.structure), 42, placeholder=" ..."),
         f"{candidate.score:.2f}" if math.isfinite(candidate.score) else "-",
         number(candidate.gain, signed=True) if candidate.parent else "",
         number(candidate.stderr) if candidate.parent else "",

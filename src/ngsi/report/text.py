@@ -15,6 +15,8 @@ def number(value: float, *, signed: bool = False) -> str:
     """A score in nats: two decimals, more if it is tiny, and nothing for NaN."""
     if not math.isfinite(value):
         return ""
+    if 0 < abs(value) < 0.0005:
+        return "0.00"
     decimals = 3 if 0 < abs(value) < 0.02 else 2
     return f"{value:{'+' if signed else ''}.{decimals}f}"
 

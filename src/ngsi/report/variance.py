@@ -95,4 +95,6 @@ def _by_component(view: View, noun: str) -> Picture:
     axes.tick_params(axis="x", length=0)
     axes.set(title=f"By {noun}", xlabel=noun, ylabel="% of the variance", xmargin=0.01)
     caption = f"Each {noun} on its own. Correlated {noun}s overlap, so the bars need not add up to the total."
+    if noun == "factor":
+        caption += " These are all the fitted factors, as components has them, without rotation."
     return Picture(embed(figure, f"Variance of each {noun}"), caption)

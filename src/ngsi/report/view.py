@@ -55,7 +55,7 @@ class Axis:
         return self.input_names(self.origin[lines], width)
 
     def input_names(self, places: Array, width: int = 60) -> list[str]:
-        return [printable(_spelled(label), width) for label in self.labels[places]]
+        return [printable(spelled(label), width) for label in self.labels[places]]
 
 
 @dataclass
@@ -84,7 +84,7 @@ class View:
     def __init__(self, record: Record) -> None:
         table, prepared, summary = record.modelled, record.prepared, record.summary
         chains = ordered_axes(summary.structure)
-        self.summary = summary
+        self.record, self.summary = record, summary
         self.prepared = prepared
         self.is_linear = summary.observation is None and not len(prepared.types.warped)
         """Whether data and signal share one scale. Otherwise each column is shown in standard deviations."""
@@ -208,7 +208,7 @@ def _log_scale_std(residuals: Array) -> float:
     return float(np.sqrt(max(-2 * np.log(mean_size * np.sqrt(np.pi / 2)), 0.0)))
 
 
-def _spelled(label: object) -> str:
+def spelled(label: object) -> str:
     if isinstance(label, tuple):
-        return " / ".join(map(_spelled, label))
+        return " / ".join(map(spelled, label))
     return str(label.date() if isinstance(label, pd.Timestamp) and label == label.normalize() else label)

@@ -1,4 +1,5 @@
-"""Gaussian rows, ``N(mean, loadings @ loadings.T + diag(noise))``, and each cell given the rest of its row."""
+"""Gaussian rows, ``N(mean, loadings @ loadings.T + diag(noise))``, and each cell given the rest of
+its row."""
 
 from __future__ import annotations
 
@@ -21,7 +22,8 @@ class Cloud(NamedTuple):
     noise: Array
 
     def predict(self, cells: Array) -> tuple[Array, Array, Array]:
-        """Each cell's mean and standard deviation given the others, and each row's squared Mahalanobis distance.
+        """Each cell's mean and standard deviation given the others, and each row's squared Mahalanobis
+        distance.
 
         With the leverage ``h`` of a cell on its own fit, leaving it out divides its residual by ``1 - h``.
         """
@@ -32,40 +34,58 @@ class Cloud(NamedTuple):
         codes, doubt = linear @ shared, np.tile(dot_rows(loadings @ shared, loadings), (len(cells), 1))
         if (own := ~seen.all(axis=1)).any():
             covariances = np.linalg.inv(unit + masked_moments(weights[own], loadings))
-            codes[own], doubt[own] = dot_rows(covariances, linear[own, None]), variances_along(covariances, loadings)
+            codes[own], doubt[own] = (
+                dot_rows(covariances, linear[own, None]),
+                variances_along(covariances, loadings),
+            )
         fit, free = codes @ loadings.T, np.maximum(1 - weights * doubt, 1e-12)
         distance = dot_rows(weights, (centred - fit) ** 2) + dot_rows(codes, codes)
         return self.mean + centred - (centred - fit) / free, np.sqrt(self.noise + doubt / free), distance
 
 
-def fit_clouds(cells: Array, labels: Array, fallback: Array, large: Array, rank: int, floor: Array) -> list[Cloud]:
+def fit_clouds(
+    cells: Array, labels: Array, fallback: Array, large: Array, rank: int, floor: Array
+) -> list[Cloud]:
     """A cloud for each group. Only ``large`` groups have a say in the covariances.
 
     ``fallback`` is the mean of a group that has no row here, and ``floor`` is added to the variances.
     """
     counts, width = np.bincount(labels, minlength=len(large)), cells.shape[1]
-    means = np.array([cells[labels == group].mean(axis=0) if count else fallback[group] for group, count in enumerate(counts)])
+    means = np.array(
+        [
+            cells[labels == group].mean(axis=0) if count else fallback[group]
+            for group, count in enumerate(counts)
+        ]
+    )
     centred = cells - means[labels]
-    pooled = centred[large[labels]] if large[labels].sum() > 1 else np.vstack([np.ones(width), -np.ones(width)])
+    pooled = (
+        centred[large[labels]] if large[labels].sum() > 1 else np.vstack([np.ones(width), -np.ones(width)])
+    )
     loadings, noise = _factors(pooled, rank)
     noise = noise + floor + LEAST_NOISE
     if width > FULL_COVARIANCE:
         return [Cloud(mean, loadings, noise) for mean in means]
 
     def shrunk(rows: Array, toward: Array, weight: float) -> Array:
-        return np.asarray((rows.T @ rows + len(rows) * np.diag(floor) + weight * toward) / (len(rows) + weight))
+        return np.asarray(
+            (rows.T @ rows + len(rows) * np.diag(floor) + weight * toward) / (len(rows) + weight)
+        )
 
     common = shrunk(pooled, loadings @ loadings.T + np.diag(noise), 4 * width)
     own = large & (large.sum() > 1)
     return [
-        _from_covariance(mean, shrunk(centred[labels == group], common, 2 * width + 10) if own[group] else common)
+        _from_covariance(
+            mean, shrunk(centred[labels == group], common, 2 * width + 10) if own[group] else common
+        )
         for group, mean in enumerate(means)
     ]
 
 
 def _from_covariance(mean: Array, covariance: Array) -> Cloud:
     variances = np.diagonal(covariance)
-    noise = variances * max(np.linalg.eigvalsh(covariance / np.sqrt(np.outer(variances, variances)))[0] / 2, 1e-9)
+    noise = variances * max(
+        np.linalg.eigvalsh(covariance / np.sqrt(np.outer(variances, variances)))[0] / 2, 1e-9
+    )
     return Cloud(mean, square_root(covariance - np.diag(noise)), noise)
 
 

@@ -1,4 +1,5 @@
-"""New rows like some given ones, by a Gaussian copula: each column's own distribution, and their correlations."""
+"""New rows like some given ones, by a Gaussian copula: each column's own distribution, and their
+correlations."""
 
 from __future__ import annotations
 

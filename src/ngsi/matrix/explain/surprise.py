@@ -53,7 +53,8 @@ class Reference:
     """For each group, the nearest large one."""
     stretch: Array
     widening: Array
-    """For each column, the factors on the mean and the standard deviation under which its cells are likeliest."""
+    """For each column, the factors on the mean and the standard deviation under which its cells are
+    likeliest."""
     centre: Array
     spread: float = 1.0
     """The centre, for each group, and the spread of the rows' distances as normal scores."""
@@ -69,7 +70,9 @@ class Reference:
         medians = np.array([_medians(cells[labels == group]) for group in range(groups)])
         large = _large(sizes) & (sampled >= min(FEWEST_IN_A_GROUP, sampled.max()))
         unit = np.sqrt(_medians((cells - medians[labels]) ** 2) + floor) + 1e-9
-        major = np.flatnonzero(large)[[np.argmin((((medians[large] - own) / unit) ** 2).sum(axis=1)) for own in medians]]
+        major = np.flatnonzero(large)[
+            [np.argmin((((medians[large] - own) / unit) ** 2).sum(axis=1)) for own in medians]
+        ]
         home = np.where(sampled >= FEWEST_IN_A_GROUP, np.arange(groups), major)
         labels = home[labels]
         filled = np.where(np.isnan(cells), medians[labels], cells)
@@ -115,12 +118,14 @@ class Reference:
         return Judgement(of_rows, np.maximum(-tail - np.log(2), 0), mean, std)
 
     def _predict(self, cells: Array, rows: Array, labels: Array) -> tuple[Array, Array, Array, Array]:
-        """Each cell's mean and spread given the rest of its row, the cells left out of that, and the distances."""
+        """Each cell's mean and spread given the rest of its row, the cells left out of that, and the
+        distances."""
         mean, std, distance = np.empty(cells.shape), np.empty(cells.shape), np.empty(len(cells))
         masked = np.zeros(cells.shape, bool)
         for fold, group in product(range(FOLDS), np.unique(labels)):
             own, cloud = np.flatnonzero((rows % FOLDS == fold) & (labels == group)), self.clouds[fold][group]
-            # One odd cell makes the rest of its row look odd too, so the worst is left out and they are judged again.
+            # One odd cell makes the rest of its row look odd too, so the worst is left out and they are
+            # judged again.
             for turn in range(MOST_MASKED + 1):
                 if not len(own):
                     break
@@ -129,7 +134,8 @@ class Reference:
                     distance[own] = reach
                 errors = np.nan_to_num(np.abs(cells[own] - mean[own]) / std[own]) * ~masked[own]
                 worst = errors.max(axis=1, keepdims=True)
-                # Far cells that are nearly alike in size go together if the row has many: one cannot cause the others.
+                # Far cells that are nearly alike in size go together if the row has many: one cannot cause
+                # the others.
                 many = (errors > policy.ODD_CELL).sum(axis=1, keepdims=True) * (turn == MOST_MASKED - 1) > 1
                 odd = (errors > policy.ODD_CELL) & ((errors == worst) | many) & (turn < MOST_MASKED)
                 masked[own] |= odd
@@ -152,12 +158,15 @@ def _medians(cells: Array) -> Array:
 
 
 def _central(cells: Array, floor: Array, rank: int) -> Array:
-    """The rows that stick out least in any direction through a row (Stahel and Donoho), which masking cannot fool."""
+    """The rows that stick out least in any direction through a row (Stahel and Donoho), which masking
+    cannot fool."""
     if len(cells) < 2 * FEWEST_IN_A_GROUP:
         return np.ones(len(cells), bool)
     cells = cells - np.median(cells, axis=0)
     cells = cells / (np.sqrt(np.abs(cells).mean(axis=0) ** 2 + floor) + 1e-12)
-    left = np.linalg.svd(cells - cells.mean(axis=0), full_matrices=False)[0][:, : min(rank + 3, len(cells) // 4)]
+    left = np.linalg.svd(cells - cells.mean(axis=0), full_matrices=False)[0][
+        :, : min(rank + 3, len(cells) // 4)
+    ]
     left = left - np.median(left, axis=0)
     along = np.column_stack([left, left @ left[evenly(len(left), DIRECTIONS)].T])
     along = np.abs(along - np.median(along, axis=0))
@@ -184,7 +193,9 @@ def _calibrated(scores: Scores, mean: Array, std: Array) -> tuple[Array, Array]:
         for widening in 1.2 ** np.arange(-2, 5)
     ]
     fits = [
-        np.nansum(np.log(ndtr((high - a * mean) / (b * std)) - ndtr((low - a * mean) / (b * std)) + wide), axis=0)
+        np.nansum(
+            np.log(ndtr((high - a * mean) / (b * std)) - ndtr((low - a * mean) / (b * std)) + wide), axis=0
+        )
         for a, b in choices
     ]
     stretch, widening = np.array(choices)[np.argmax(fits, axis=0), :, np.arange(len(known))].T

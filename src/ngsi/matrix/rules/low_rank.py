@@ -38,6 +38,10 @@ class LowRankRule(FactorRule):
         if trait.axis != "cell":
             return f"the hidden values behind the {trait.line}s are correlated"
         rank = sizes.get("rank")
-        return (
-            f"{several(rank, 'hidden factor')} account{'s' * (rank == 1)} for what the columns have in common"
-        )
+        factors = several(rank, "hidden factor")
+        if rank and (main := sizes.get("main_factors")) is not None:
+            weak = f" (and {several(rank - main, 'weak one')})" * (rank > main)
+            factors, rank = (
+                (several(main, "main factor") + weak, main) if main else (several(rank, "weak factor"), rank)
+            )
+        return f"{factors} account{'s' * (rank == 1)} for what the columns have in common"

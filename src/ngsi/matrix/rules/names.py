@@ -24,13 +24,18 @@ def name(structure: Structure) -> str:
 def describe(structure: Structure, sizes: Mapping[str, int] | None = None) -> str:
     """The name and the meaning of the structure. ``sizes`` is as in ``Summary.sizes``."""
     label = name(structure)
-    if structure == G:
-        return f"{label}: the cells look like independent noise around each column's mean"
     if ordered_axes(structure) and _common_name(structure):
         label = f"a {label}"
+    return f"{_IN_FULL.get(label, label)}: {meaning(structure, sizes)}"
+
+
+def meaning(structure: Structure, sizes: Mapping[str, int] | None = None) -> str:
+    """The meaning alone. With "main_factors" among the sizes, it tells them from the weak ones."""
+    if structure == G:
+        return "the cells look like independent noise around each column's mean"
     factored = any(_is_low_rank(trait) and not trait.in_scale for trait in traits(structure))
     *others, last = dict.fromkeys(t.rule.clause(t, sizes or {}, factored) for t in _claims(structure))
-    return f"{_IN_FULL.get(label, label)}: {', '.join([*others, f'and {last}']) if others else last}"
+    return ", ".join([*others, f"and {last}"]) if others else last
 
 
 def _common_name(structure: Structure) -> str:

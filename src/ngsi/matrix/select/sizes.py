@@ -32,19 +32,25 @@ def values_to_try(prepared: Prepared, structure: Structure, sizes: Mapping[str, 
     found = {}
     for name in size_names(structure):
         if own := sizes.get(name):
-            most = {"row": rows // 2, "column": columns}.get(name.partition("_")[0], min(rows // 2, columns - 1))
+            most = {"row": rows // 2, "column": columns}.get(
+                name.partition("_")[0], min(rows // 2, columns - 1)
+            )
             near = {own // 4, own // 2, own - 2, own - 1, own + 1, own + 2, own + max(own // 2, 3)}
             found[name] = sorted({own} | {value for value in near if 1 <= value <= most})
     return found
 
 
-def score_sizes(prepared: Prepared, structure: Structure, sizes: Mapping[str, int], seed: int) -> list[SizeScore]:
+def score_sizes(
+    prepared: Prepared, structure: Structure, sizes: Mapping[str, int], seed: int
+) -> list[SizeScore]:
     """One size is varied at a time, on the folds of the search."""
     tried = values_to_try(prepared, structure, sizes)
     fitted = {name: sizes[name] for name in tried}
 
     def scored(fixed: Mapping[str, int]) -> list[FoldScore]:
-        with open_trials(prepared.values, prepared.steps, seed, fixed, observation=prepared.observation) as trials:
+        with open_trials(
+            prepared.values, prepared.steps, seed, fixed, observation=prepared.observation
+        ) as trials:
             trial = Trial(structure, trials.root, 1)
             trials.run([trial], to_the_end=True)
             return trial.scores if trial.usable else []

@@ -1,0 +1,169 @@
+"""The report's tables and figures of what people ask next: profiles, odd rows and cells, and sizes."""
+
+from __future__ import annotations
+
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ngsi.matrix.select.sizes import SizeScore
+from ngsi.record import odd, sizes
+from ngsi.record.coding import column_of
+from ngsi.record.profile import profile
+from ngsi.record.record import Record
+from ngsi.report.shell import ACCENT, MUTED, embed, new_figure
+from ngsi.report.text import printable
+from ngsi.report.view import Picture, spelled
+
+MOST_CLUSTERS, MOST_MODELLED, MOST_ASIDE = 12, 20, 8
+MOST_ODD, EXAMINED_CELLS = 8, 2_000_000
+BY_CHANCE = 3.0
+"""A surprise this far past the log of the number examined comes by chance in one table of twenty."""
+MOST_SECONDS_FOR_SIZES = 20.0
+
+
+class Grid(NamedTuple):
+    """A table of text, whose first ``labels`` columns are names."""
+
+    caption: str
+    headings: list[str]
+    lines: list[list[str]]
+    labels: int = 1
+
+
+def cluster_profile(record: Record) -> Grid | None:
+    labels, memberships = record.own_labels("rows"), record.summary.rows.memberships
+    if labels is None or memberships is None:
+        return None
+    table, typical = record.table, profile(record, labels, memberships.shape[1])[:MOST_CLUSTERS]
+    words = [coded.position for coded in record.coding.words]
+    aside = [
+        at for at in sorted(table.set_aside) if at not in words and typical.iloc[:, at + 1].notna().any()
+    ]
+    modelled = [*_most_telling(record, typical), *words[:MOST_MODELLED]]
+    lines = [["rows", *(f"{size:,}" for size in typical.iloc[:, 0])]]
+    for at in (*aside[:MOST_ASIDE], *sorted(modelled)):
+        cells = [_cell(value) for value in typical.iloc[:, at + 1]]
+        if at in table.set_aside and not pd.api.types.is_numeric_dtype(typical.dtypes.iloc[at + 1]):
+            column = column_of(table, at)
+            cells = [
+                f"{cell} ({(column[labels == cluster].dropna() == value).mean():.0%})"
+                if isinstance(value, str)
+                else cell
+                for cluster, (cell, value) in enumerate(zip(cells, typical.iloc[:, at + 1], strict=True))
+            ]
+        lines.append([printable(spelled(table.all_columns[at]), 40) + " (set aside)" * (at in aside), *cells])
+    caption = (
+        "What is typical of each cluster, in the table's own units: the mean, or the median if "
+        "it is skewed or was set aside, or the commonest word."
+    )
+    if len(modelled) < table.shape[1] + len(words) or len(typical) < memberships.shape[1]:
+        caption += " This is part of it, and profile() gives the whole."
+    return Grid(caption, ["", *(f"cluster {cluster}" for cluster in typical.index)], lines)
+
+
+def _most_telling(record: Record, typical: pd.DataFrame) -> list[int]:
+    """The input's positions of the numeric columns in which the clusters' signals lie furthest apart."""
+    table, summary, columns = record.table, record.summary, record.prepared.columns
+    if table.shape[1] <= MOST_MODELLED:
+        return list(table.data_positions)
+    assert summary.rows.memberships is not None
+    weights = summary.rows.memberships[:, : len(typical)]
+    centres = (
+        (weights / np.maximum(weights.sum(axis=0), 1e-12)).T @ summary.rows.codes @ summary.columns.codes.T
+    )
+    ranked = columns[
+        np.argsort(-centres.var(axis=0) / np.maximum(summary.noise_variance, 0.05), kind="stable")
+    ]
+    return list(table.data_positions[ranked[ranked < table.shape[1]][:MOST_MODELLED]])
+
+
+def oddities(record: Record) -> list[Grid]:
+    count, width = record.prepared.values.shape
+    most_rows = None if count * width <= EXAMINED_CELLS else max(EXAMINED_CELLS // width, 1)
+    rows, cells = odd.odd_rows(record, most_rows).dropna(), odd.odd_cells(record, MOST_ODD, most_rows)
+
+    def caption(noun: str, examined: int) -> str:
+        among = "" if most_rows is None else f", in a sample of {len(rows):,} rows"
+        return (
+            f"The most surprising {noun}{among}. Chance alone seldom passes "
+            f"{np.log(examined) + BY_CHANCE:.0f}."
+        )
+
+    return [
+        Grid(
+            caption("rows", len(rows)),
+            ["Row", "Surprise"],
+            [[_cell(label), _surprise(value)] for label, value in rows.iloc[:MOST_ODD].items()],
+        ),
+        Grid(
+            caption("cells, given the rest of their row", len(rows) * width),
+            ["Row", "Column", "Value", "Expected", "Surprise"],
+            [[*map(_cell, line[:-1]), _surprise(line[-1])] for line in cells.itertuples(index=False)],
+            labels=2,
+        ),
+    ]
+
+
+def _surprise(value: float) -> str:
+    return f"{value:.1f}" if value < 1000 else "over 1,000"
+
+
+def _cell(value: Any) -> str:
+    if not isinstance(value, tuple) and pd.isna(value):
+        return ""
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:z.4g}"
+    return printable(spelled(value), 30)
+
+
+def size_pictures(record: Record) -> list[Picture] | None:
+    """None where the further fits would take long, or where the user wanted an answer at once."""
+    if record.sizes and (not record.complete or sizes.seconds_to_score(record) > MOST_SECONDS_FOR_SIZES):
+        return None
+    by_name = groupby(sizes.size_scores(record), key=lambda score: score.size)
+    return [
+        _size_picture(name.replace("_", " "), list(scores), record.sizes[name]) for name, scores in by_name
+    ]
+
+
+def size_sentence(noun: str, scores: list[SizeScore], fitted: int) -> str:
+    own, best = (
+        next(score for score in scores if score.value == fitted),
+        max(scores, key=lambda score: score.score),
+    )
+    level = [str(score.value) for score in scores if score.level]
+    parts = []
+    if len(level) > 1:
+        parts.append(
+            f"{', '.join(level[:-1])} and {level[-1]} are level: held-out data cannot tell them apart."
+        )
+    if not best.level and best.score > own.score:
+        parts.append(
+            f"{best.value} predicts better than the {fitted} that were fitted, so take the number loosely."
+        )
+    return f"{noun.capitalize()}: {' '.join(parts) or f'{fitted} is clearly the best of those tried.'}"
+
+
+def _size_picture(noun: str, scores: list[SizeScore], fitted: int) -> Picture:
+    figure = new_figure(5.0, 2.6)
+    axes = figure.subplots()
+    axes.plot(
+        [score.value for score in scores], [score.score for score in scores], color="#b9c1cc", linewidth=1
+    )
+    for score in scores:
+        colour, own = ACCENT if score.level else MUTED, score.value == fitted
+        error = None if own else 2 * score.stderr
+        axes.errorbar(
+            score.value, score.score, error, fmt="o", color=colour, markerfacecolor=colour if own else "white"
+        )
+    axes.locator_params(axis="x", integer=True)
+    axes.ticklabel_format(axis="y", useOffset=False)
+    axes.set(title=f"Held-out score by {noun}", xlabel=noun, ylabel="nats")
+    caption = (
+        f"{size_sentence(noun, scores, fitted)} The filled point was fitted, and bars are two "
+        "standard errors of the difference from it."
+    )
+    return Picture(embed(figure, f"Held-out score by {noun}"), caption)
