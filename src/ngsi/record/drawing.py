@@ -17,7 +17,7 @@ from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.explain.copula import draw_like
 from ngsi.matrix.prepare.prepared import gap_mask
 from ngsi.matrix.prepare.types import DISCRETE
-from ngsi.matrix.rules.registry import ordered_axes
+from ngsi.matrix.rules.registry import code_noun, ordered_axes
 from ngsi.options import whole_number
 from ngsi.record.coding import column_of
 from ngsi.record.filling import ENOUGH_TO_SHOW_A_FLOOR
@@ -51,6 +51,13 @@ def _drawn(record: Record, n: int, rng: np.random.Generator) -> tuple[Window, Ar
     labels = np.zeros(len(rows), int) if side.memberships is None else side.memberships[rows].argmax(axis=1)
 
     codes = known.signal if summary.dense_signal is not None else side.codes[rows]
+    if (
+        side.memberships is not None
+        and code_noun(side.kind) != "factor"
+        and np.allclose(codes.sum(axis=1), 1)
+    ):
+        # The fit's own clusters may be finer than those that are reported.
+        labels = codes.argmax(axis=1)
     discrete = np.eye(labels.max() + 1)[labels]
     if side.features is not None:
         discrete = np.column_stack([discrete, side.features[rows] > 0.5])

@@ -22,7 +22,7 @@ MOST_EXAMINED_CELLS = 100_000_000
 ODD_CELLS = 100
 _OWN_FILE = re.compile(
     r"((row|column)_(factors|clusters|memberships|features|exposure|noise)|(column_)?cluster_centres"
-    r"|trajectories|transitions|loadings|size_scores|profile|odd_rows|odd_cells)\.csv"
+    r"|trajectories|(column_)?transitions|loadings|size_scores|profile|odd_rows|odd_cells)\.csv"
 )
 
 

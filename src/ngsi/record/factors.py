@@ -31,7 +31,7 @@ def main_factors(record: Record) -> int:
     lines = some_rows(rows, COUNTED_CELLS // len(kept))
     scores = Window(record.prepared, record.summary, lines, kept).normal_scores().middle
     return min(
-        main_count(scores, np.random.default_rng([0, *b"parallel"])), record.sizes.get("rank", columns)
+        main_count(scores, np.random.default_rng([0, *b"parallel"])), int(record.sizes.get("rank", columns))
     )
 
 
@@ -40,7 +40,8 @@ def loadings(record: Record, k: int | None, rotation: str | None) -> pd.DataFram
         raise InputError(f"rotation must be 'oblimin', 'varimax' or None, not {rotation!r}.")
     prepared = record.prepared
     if k is None:
-        if not (k := main_factors(record)):
+        k = main_factors(record)
+        if not k:
             warnings.warn(
                 "The evidence for factors is weak: none stands above what shuffled columns give. "
                 "These are the loadings of the strongest.",

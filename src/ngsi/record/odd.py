@@ -156,7 +156,7 @@ def _less_neighbours(record: Record, window: Window) -> tuple[Scores, Any]:
             if down
             else scores.middle[:, others]
         )
-    level = np.ma.median(np.ma.masked_invalid(near), axis=0).filled(0.0)
+    level = np.nanmedian(np.where(np.isnan(near).all(axis=0), 0, near), axis=0)
     return Scores(scores.low - level, scores.high - level, scores.middle - level, scores.doubt), level
 
 

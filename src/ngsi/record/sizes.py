@@ -6,13 +6,13 @@ import numpy as np
 
 from ngsi.errors import InputError
 from ngsi.matrix import policy
-from ngsi.matrix.algebra.arrays import dense
 from ngsi.matrix.fit.whole import fit_whole
 from ngsi.matrix.observe.sample import sample
 from ngsi.matrix.rules.registry import ordered_axes
 from ngsi.matrix.select.sizes import SizeScore, score_sizes, values_to_try
 from ngsi.record.memory import remembered
 from ngsi.record.record import Record
+from ngsi.record.window import Window
 
 
 @remembered
@@ -45,13 +45,10 @@ def recounted(record: Record) -> dict[str, list[int]]:
         rng = np.random.default_rng([seed, *b"recount"])
         rows = rng.permutation(rows)[: int(np.ceil(policy.RECOUNTED_SHARE * len(rows)))]
         rows = np.sort(rows) if "row" in ordered_axes(structure) else rows
+        part = Window(prepared, record.summary, rows, columns).prepared
         try:
             sizes = fit_whole(
-                dense(prepared.values[rows][:, columns]),
-                structure,
-                seed=seed,
-                steps=prepared.steps[columns],
-                observation=prepared.observation and prepared.observation.take(rows, columns),
+                part.values, structure, seed=seed, steps=part.steps, observation=part.observation
             ).summary.sizes
         except InputError:
             sizes = {}

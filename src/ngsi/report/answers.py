@@ -141,9 +141,9 @@ def size_sentence(noun: str, scores: list[SizeScore], fitted: int) -> str:
             f"{', '.join(level[:-1])} and {level[-1]} are level: held-out data cannot tell them apart."
         )
     if not best.level and best.score > own.score:
-        parts.append(
-            f"{best.value} predicts better than the {fitted} that were fitted, so take the number loosely."
-        )
+        tiles = best.value > fitted and noun.endswith("clusters")
+        why = "as further clusters can follow the shape of a group" if tiles else "so take the number loosely"
+        parts.append(f"{best.value} predicts better than {fitted}, {why}.")
     return f"{noun.capitalize()}: {' '.join(parts) or f'{fitted} is clearly the best of those tried.'}"
 
 

@@ -34,7 +34,7 @@ def component_shares(view: View) -> Array:
     # Components add up only on the latent scale, so what the structure explains is shared out as they are
     # there.
     whole = max(explained(view) - explained_without_structure(view), 0.0)
-    return whole * own / (float(mean_square(sample.latent)) or 1.0)
+    return whole * own / (float((rows @ columns.T).var(axis=0).mean()) or 1.0)
 
 
 def pictures(view: View) -> list[Picture]:

@@ -136,10 +136,9 @@ class View:
             drawn = window.signal + noise_std * loudness * rng.standard_normal(drawn.shape)
         data, simulated = (window.as_dummies(window.linear(cells)) for cells in (window.values, drawn))
         mean, baseline = _column_means(data), window.expected_without_structure()
-        unit = np.sqrt(mean_square(data - mean, axis=0))
-        # A column that happens to be constant in the sample has no spread to divide by.
-        unit[self.is_linear | (unit < 1e-12)] = 1.0
         sightings = window.sightings()
+        sightings = sightings - _column_means(sightings)
+        unit, latent_unit = self._unit(data - mean), self._unit(sightings)
         parts = (
             (data - mean) / unit,
             (window.as_dummies(window.expected()) - mean) / unit,
@@ -147,10 +146,15 @@ class View:
             window.residuals(window.values),
             np.where(seen, window.residuals(drawn), np.nan),
             np.zeros(data.shape) if baseline is None else (window.as_dummies(baseline) - mean) / unit,
-            window.signal - window.signal.mean(axis=0),
-            sightings - _column_means(sightings),
+            (window.signal - window.signal.mean(axis=0)) / latent_unit,
+            sightings / latent_unit,
         )
         return Block(rows, columns, *(part[:, np.searchsorted(window.columns, columns)] for part in parts))
+
+    def _unit(self, centred: Array) -> Array:
+        spread = np.sqrt(mean_square(centred, axis=0))
+        # A column that happens to be constant in the sample has no spread to divide by.
+        return np.where(self.is_linear | (spread < 1e-12), 1.0, spread)
 
     def profiles(self, axis: Axis, weights: Array) -> Array:
         """Weighted sums of the signal over the lines of an axis: (lines, k) gives (other lines, k)."""

@@ -47,7 +47,7 @@ def _unit(scores: Array) -> Array:
 
 def _correlated(scores: Array, count: int, exact: int, rng: np.random.Generator) -> Array:
     """Standard normal rows whose correlations are the products of these unit columns."""
-    root = np.linalg.qr(scores, mode="r") if len(scores) > scores.shape[1] else scores
+    root = np.asarray(np.linalg.qr(scores, mode="r")) if len(scores) > scores.shape[1] else scores
     normal, loose = rng.standard_normal((count, len(root))) @ root, root[:, exact:]
     if (width := loose.shape[1]) > 1:
         gram = loose.T @ loose if len(loose) > width else loose @ loose.T

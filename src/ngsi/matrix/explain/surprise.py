@@ -190,7 +190,7 @@ def _calibrated(scores: Scores, mean: Array, std: Array) -> tuple[Array, Array]:
     choices = [
         (known**-power, np.full(len(known), widening))
         for power in ((0, 0.75, 1.5) if known.min() < 0.95 else (0,))
-        for widening in 1.2 ** np.arange(-2, 5)
+        for widening in 1.22 ** np.arange(-5 if power else -2, 4)
     ]
     fits = [
         np.nansum(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.special import betainc, digamma, gammaln, ndtri
+from scipy.special import betainc, digamma, gammaln, ndtr, ndtri
 
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.observe.likelihood import Likelihood, Site
@@ -60,9 +60,10 @@ class NegativeBinomial(Likelihood):
         return ndtri((below + uniform * np.exp(self.log_density(values, latent))).clip(1e-12, 1 - 1e-12))
 
     def at_scores(self, scores: Array, latent: Array) -> Array:
-        from scipy.stats import nbinom, norm
+        from scipy.stats import nbinom
 
-        return nbinom.ppf(norm.cdf(scores.clip(-7, 7)), 1 / self.noise, 1 / (1 + self.noise * _rate(latent)))
+        failure = 1 / (1 + self.noise * _rate(latent))
+        return np.asarray(nbinom.ppf(ndtr(scores.clip(-7, 7)), 1 / self.noise, failure))
 
     def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
         rate = _rate(mean, variance)
