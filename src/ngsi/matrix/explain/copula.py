@@ -26,9 +26,12 @@ def draw_like(rows: Array, count: int, exact: int, ordered: bool, rng: np.random
     std = np.sqrt(np.nansum((rows - mean) ** 2, axis=0) / np.maximum(counts - 1, 1))
     ranks = rows.argsort(axis=0, kind="stable").argsort(axis=0)
     scores = _unit(np.where(seen & (std > 1e-9), ndtri(np.minimum((ranks + 0.5) / counts, 1 - 1e-9)), 0))
+    independent = counts * 1.0
     if ordered and len(rows) > 2:
         persistence = (scores[1:] * scores[:-1]).sum(axis=0).clip(-MOST_PERSISTENCE, MOST_PERSISTENCE)
         normal = _correlated(_unit(scores[1:] - persistence * scores[:-1]), count, exact, rng)
+        # A slow wander has few independent values, so the humps of its histogram are chance.
+        independent *= np.minimum((1 - persistence) / (1 + persistence), 1)
         for step in range(1, count):
             normal[step] = persistence * normal[step - 1] + np.sqrt(1 - persistence**2) * normal[step]
     else:
@@ -37,7 +40,8 @@ def draw_like(rows: Array, count: int, exact: int, ordered: bool, rng: np.random
     for column in np.flatnonzero(counts > 2):
         own = counts[column]
         shaped = np.interp(normal[:, column], ndtri((np.arange(own) + 0.5) / own), ranked[:own, column])
-        drawn[:, column] += own / (own + ENOUGH_FOR_A_SHAPE) * (shaped - drawn[:, column])
+        trust = independent[column] / (independent[column] + ENOUGH_FOR_A_SHAPE)
+        drawn[:, column] += trust * (shaped - drawn[:, column])
     return drawn
 
 
