@@ -135,7 +135,7 @@ def test_a_forest_cannot_tell_drawn_rows_from_real_ones(kind, structure):
 def test_drawn_rows_are_new_and_have_the_structure(structure):
     data = ngsi.simulate(structure, shape=(200, 30), size=3, noise=0.3)
     drawn = ngsi.fit(data, structure).sample(200, seed=1)
-    assert ngsi.discover(drawn, depth=2).name == ngsi.fit(data, structure).name
+    assert ngsi.discover(drawn, depth=2, order="rows").name == ngsi.fit(data, structure).name
     assert np.abs(drawn[:, None] - data).mean(axis=2).min() > 0.2
 
 
