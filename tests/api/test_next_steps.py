@@ -110,7 +110,9 @@ def test_an_odd_word_is_given_as_a_word():
     )
     frame.loc[0, "colour"] = "Blue"
     cells = ngsi.fit(frame, "MG+G", sizes=3, categories=True).odd_cells(10)
-    assert cells[cells["column"] == "colour"].iloc[:, :4].to_numpy().tolist() == [[0, "colour", "Blue", "Red"]]
+    assert cells[cells["column"] == "colour"].iloc[:, :4].to_numpy().tolist() == [
+        [0, "colour", "Blue", "Red"]
+    ]
 
 
 @pytest.mark.parametrize(

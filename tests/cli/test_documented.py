@@ -39,24 +39,43 @@ def test_the_reference_example_finds_what_it_planted(run):
     assert '"structure": "MG+G"' in run_pipeline(run, example.strip()).stdout
 
 
-def test_the_tutorial_runs_and_its_claims_hold(run):
-    session = {}
-    for code in blocks("tutorial.md", "python"):
-        exec(code, session)
-    first, ordered, unordered, given, imputed = (
-        run_pipeline(run, line.strip()) for line in blocks("tutorial.md", "sh")
-    )
-    for quoted, outcome in zip(blocks("tutorial.md", "text"), (first, ordered), strict=True):
-        assert all(line in outcome.stderr for line in quoted.splitlines())
+def wording(text):
+    """Decimals may differ in their last digits from one machine to the next."""
+    return " ".join(re.sub(r"[-+]?\d*\.\d+", "#", text).split())
+
+
+def follow(page, run, capsys):
+    """Run a page's examples in order. Each quoted output must come from the example above it."""
+    session, outcomes, printed = {}, [], ""
+    for language, code in re.findall(r"^```(\w+)\n(.*?)^```", (DOCS / page).read_text("utf-8"), re.S | re.M):
+        if language == "python":
+            exec(code, session)
+            printed = capsys.readouterr().out
+        elif language == "text":
+            assert (
+                code and [line for line in code.splitlines() if wording(line) not in wording(printed)] == []
+            )
+        elif code.startswith("ngsi"):
+            outcomes.append(run_pipeline(run, code.strip()))
+            printed = outcomes[-1].stdout + outcomes[-1].stderr
+    return session, outcomes
+
+
+def test_the_readme_shows_real_output(run, capsys):
+    follow("../README.md", run, capsys)
+    assert Path("wines.html").exists()
+
+
+def test_the_tutorial_runs_and_its_claims_hold(run, capsys):
+    session, (_, searched, given, imputed) = follow("tutorial.md", run, capsys)
 
     def score(outcome, pattern):
         return float(re.search(rf"^{pattern} .*? (-?\d+\.\d+)", outcome.stdout, re.M)[1])
 
-    pick, noise = r"\* +\d+", r" +\d+ +G"
-    assert (
-        (score(unordered, noise) + score(unordered, pick)) / 2 < score(given, pick) < score(unordered, pick)
-    )
-    agreement = pd.crosstab(pd.read_csv("types/row_clusters.csv")["cluster"], session["cultivars"])
+    pick, noise = r"\* +\d+", r" +\(?\d+\)? +G"
+    assert score(given, pick) > (score(searched, noise) + score(searched, pick)) / 2
+    assert "sorting" in searched.stderr
+    agreement = pd.crosstab(pd.read_csv("types/row_clusters.csv")["cluster"], session["cultivar"])
     assert agreement.max(axis=0).sum() > 0.9 * 178 and agreement.idxmax(axis=0).is_unique
     assert ngsi.read_matrix("filled.csv").min(axis=None) > -999 and "Filled" in imputed.stderr
-    assert Path("wines.html").exists() and Path("doubt.csv").exists()
+    assert all(Path(name).exists() for name in ("wines.html", "doubt.csv", "types/profile.csv"))

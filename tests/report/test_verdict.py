@@ -50,3 +50,11 @@ def test_a_number_of_clusters_that_other_rows_do_not_give_is_not_strong(planted)
     firm.summary.sizes["row_clusters"], loose.summary.sizes["row_clusters"] = 4, 6
     assert verdict(firm).level == "Strong evidence" and set(sizes.recounted(firm)["row_clusters"]) == {4}
     assert verdict(loose).level == "Fair evidence" and "not firm" in verdict(loose).reasons[-1]
+
+
+def test_a_better_score_that_was_ruled_out_is_told(planted, candidate):
+    barred = candidate("MG+G", "G", lead=-4.0, status="it only tiles the rows")
+    found = verdict(
+        planted("GG+G", candidates=[candidate("G", lead=50), candidate("GG+G", "G"), barred])._record
+    )
+    assert found.level == "Fair evidence" and found.reasons[-1].endswith("but it only tiles the rows.")

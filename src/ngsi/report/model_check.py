@@ -141,7 +141,11 @@ def _neighbours(axis: str, lines: Array, real: Array, simulated: Array) -> Check
         for cells in (real, simulated)
     )
     noticeable = correlation > NOTICEABLE_CORRELATION + 3 / np.sqrt(real.size)
-    concern = f"Neighbouring {axis} are more alike than the model allows." if noticeable else ""
+    concern = (
+        f"Neighbouring {axis} are more alike than the model allows, as in a series or a sorted table."
+        if noticeable
+        else ""
+    )
     return Check(
         f"Residual correlation of neighbouring {axis}", f"{correlation:+z.2f}", f"{expected:+z.2f}", concern
     )

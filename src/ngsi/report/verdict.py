@@ -97,6 +97,10 @@ def verdict(record: Record, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK S
             and _standard_errors(best) <= -policy.CATCHING_UP
         ):
             level = FAIR
+    barred = [c for c in record.candidates if not _is_contender(c) and c.lead < -policy.SMALLEST_GAIN]
+    if barred and _standard_errors(first := min(barred, key=_standard_errors)) <= -policy.FAIR:
+        reasons.append(f"By its score alone, {words.standing(first)}, but {first.status}.")
+        level = FAIR if level == STRONG else level
     if is_too_small(record) and (level != STRONG or max(record.prepared.values.shape) < policy.FEWEST_LINES):
         level = FAIR if level in (STRONG, FAIR) else TOO_LITTLE
         rows, columns = record.prepared.values.shape
