@@ -40,13 +40,14 @@ class Page(HTMLParser):
         return {text for figure in figures for text in ElementTree.fromstring(figure).itertext()}
 
 
-def test_the_page_is_whole_and_self_contained_and_labels_stay_text(planted, tmp_path):
+def test_the_page_is_whole_and_self_contained_and_labels_stay_text(planted, candidate, tmp_path):
     labels = ["<script>", r"$\bad{$", "dose [mg]", "{{ 7*7 }}", "体重", 'a"&\x00b']
 
     def label(data):
         return pd.DataFrame(data, [f"<b>{row}</b>" for row in range(40)], labels)
 
-    result = planted("MG+G", shape=(40, 6), change=label)
+    rivals = [candidate("G", lead=30.0), candidate("MG+G", "G"), candidate("GG+G", "G", lead=9.0)]
+    result = planted("MG+G", shape=(40, 6), change=label, candidates=rivals)
     with matplotlib.rc_context({"text.usetex": True}):
         result.report(tmp_path / "report.html")
         assert matplotlib.rcParams["text.usetex"]

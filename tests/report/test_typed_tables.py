@@ -27,7 +27,7 @@ def fitted(kind):
 def test_variance_explained_is_that_of_the_reconstruction(kind):
     frame, found = fitted(kind)
     view = View(found._record)
-    unit = pd.Series(found._record.prepared.scale, frame.columns) if view.is_linear else frame.std(ddof=0)
+    unit = pd.Series(found._record.prepared.scale, frame.columns) if view.has_one_unit else frame.std(ddof=0)
     left, whole = (
         ((frame - guess) / unit).pow(2).mean(axis=None) for guess in (found.reconstruct(), frame.mean())
     )

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ngsi
-from ngsi.record import sizes
+from ngsi.record import firmness
 from ngsi.report.verdict import verdict
 
 
@@ -48,7 +48,7 @@ def test_a_lead_that_a_lucky_start_could_give_is_not_strong(planted, candidate):
 def test_a_number_of_clusters_that_other_rows_do_not_give_is_not_strong(planted):
     firm, loose = (planted("MG+G", shape=(120, 30), size=4)._record for _ in range(2))
     firm.summary.sizes["row_clusters"], loose.summary.sizes["row_clusters"] = 4, 6
-    assert verdict(firm).level == "Strong evidence" and set(sizes.recounted(firm)["row_clusters"]) == {4}
+    assert verdict(firm).level == "Strong evidence" and set(firmness.recounted(firm)["row_clusters"]) == {4}
     assert verdict(loose).level == "Fair evidence" and "not firm" in verdict(loose).reasons[-1]
 
 
@@ -58,3 +58,9 @@ def test_a_better_score_that_was_ruled_out_is_told(planted, candidate):
         planted("GG+G", candidates=[candidate("G", lead=50), candidate("GG+G", "G"), barred])._record
     )
     assert found.level == "Fair evidence" and found.reasons[-1].endswith("but it only tiles the rows.")
+
+
+def test_features_are_not_strong_if_the_skipped_clusters_do_as_well(planted):
+    one, several = (planted("BG+G", shape=(150, 30), size=size)._record for size in (1, 5))
+    assert "MG+G, which the search skipped" in verdict(one).reasons[-1]
+    assert verdict(several).level == "Strong evidence"

@@ -106,6 +106,10 @@ SAFE_SHARE, CATCHING_UP = 0.03, 1.0
 """Strong evidence also needs a lead of this share of the gain over ``G``, which is more than the luck of a
 start, and no more elaborate rival ahead by this many standard errors, which another seed could let win."""
 
+WITHIN_REACH = 0.06
+"""Nor may two standard errors put such a rival ahead by this share of the gain: other folds could well do
+so."""
+
 RECOUNTS, RECOUNTED_SHARE = 4, 0.9
 """Strong evidence for clusters needs the same count in this many further fits, each to this share of the
 rows."""

@@ -38,7 +38,7 @@ def report_html(record: Record, command: str | None = None) -> str:
         maps = HeatMaps(view)
         units = (
             "after the rescaling that the notes describe"
-            if view.is_linear
+            if view.has_one_unit
             else "in standard deviations of each column"
         )
         data = maps.draw(maps.block.data, "Data", f"The table, {units}.")

@@ -29,7 +29,7 @@ def component_shares(view: View) -> Array:
     sample = view.sample
     rows, columns = view.rows.side.codes[sample.rows], view.columns.side.codes[sample.columns]
     own = np.asarray(rows.var(axis=0) * mean_square(columns, axis=0))
-    if view.is_linear and view.prepared.row_scale is None:
+    if view.has_one_unit and view.prepared.row_scale is None:
         return own / (float(mean_square(sample.data)) or 1.0)
     # Components add up only on the latent scale, so what the structure explains is shared out as they are
     # there.

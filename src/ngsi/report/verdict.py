@@ -13,8 +13,8 @@ from ngsi.matrix.outcome import Candidate
 from ngsi.matrix.rules.moves import complexity
 from ngsi.matrix.rules.names import meaning, name
 from ngsi.record.factors import main_factors
+from ngsi.record.firmness import recounted, skipped_rivals
 from ngsi.record.record import Record
-from ngsi.record.sizes import recounted
 from ngsi.report import model_check
 from ngsi.report.evidence import was_dropped
 from ngsi.report.text import count, number
@@ -91,11 +91,7 @@ def verdict(record: Record, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK S
             reasons.append(f"Of the more elaborate structures, {words.standing(best)}, {why}.")
         else:
             reasons.append(f"The {count(len(richer), 'more elaborate structure')} did no better.")
-        if (
-            level == STRONG
-            and best.lead < -policy.SMALLEST_GAIN
-            and _standard_errors(best) <= -policy.CATCHING_UP
-        ):
+        if level == STRONG and any(_could_win(rival, _whole_gain(rivals)) for rival in richer):
             level = FAIR
     barred = [c for c in record.candidates if not _is_contender(c) and c.lead < -policy.SMALLEST_GAIN]
     if barred and _standard_errors(first := min(barred, key=_standard_errors)) <= -policy.FAIR:
@@ -152,19 +148,38 @@ def _against_simpler(record: Record, simpler: list[Candidate], words: _Words) ->
         "It predicts held-out data better than every fitted rival that is no more elaborate. The hardest to "
         f"rule out: {words.standing(closest)}."
     )
-    # Standard errors cover the choice of rows. The luck of a fit's start is a share of all that it gains.
-    whole = max((rival.lead for rival in simpler if rival.structure == G), default=0.0)
-    is_safe = all(
-        _standard_errors(rival) >= policy.STRONG and rival.lead >= policy.SAFE_SHARE * whole
-        for rival in simpler
+    return Verdict(
+        STRONG if all(_is_beaten(rival, _whole_gain(simpler)) for rival in simpler) else FAIR, [reason]
     )
-    return Verdict(STRONG if is_safe else FAIR, [reason])
+
+
+def _whole_gain(rivals: list[Candidate]) -> float:
+    return max((rival.lead for rival in rivals if rival.structure == G), default=0.0)
+
+
+def _is_beaten(rival: Candidate, whole: float) -> bool:
+    """Standard errors cover the choice of rows. The luck of a fit's start is a share of all that it gains."""
+    # One that fell far enough behind to be dropped had too few folds to fall further.
+    needed = policy.HOPELESS if was_dropped(rival) else policy.STRONG
+    return _standard_errors(rival) >= needed and rival.lead >= policy.SAFE_SHARE * whole
+
+
+def _could_win(rival: Candidate, whole: float) -> bool:
+    """Whether another seed might put a more elaborate rival far enough ahead to be picked."""
+    ahead = rival.lead < -policy.SMALLEST_GAIN and _standard_errors(rival) <= -policy.CATCHING_UP
+    return ahead or policy.FAIR * rival.lead_stderr - rival.lead > policy.WITHIN_REACH * whole
 
 
 def _doubt(record: Record) -> str:
     """What keeps a clear winner from being strong evidence, if anything does."""
     if model_check.leaves_no_noise(record):
         return "But it leaves no noise, so the model check cannot vouch for it."
+    for rival in skipped_rivals(record):
+        if _is_contender(rival) and not _is_beaten(rival, _whole_gain(record.candidates)):
+            return (
+                f"But {name(rival.structure)}, {rival.structure}, which the search skipped, is not "
+                "clearly worse."
+            )
     for size, counts in recounted(record).items():
         if counts[-1] != record.sizes[size]:
             return (

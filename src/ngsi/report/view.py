@@ -86,8 +86,10 @@ class View:
         chains = ordered_axes(summary.structure)
         self.record, self.summary = record, summary
         self.prepared = prepared
-        self.is_linear = summary.observation is None and not len(prepared.types.warped)
-        """Whether data and signal share one scale. Otherwise each column is shown in standard deviations."""
+        is_linear = summary.observation is None and not len(prepared.types.warped)
+        self.has_one_unit = is_linear and bool(np.all(prepared.scale == prepared.scale[0]))
+        """Whether all cells and their signal share a unit. Otherwise each column is in standard
+        deviations."""
         self.rows = Axis(
             "row", summary.rows, table.row_labels, prepared.rows, prepared.row_index, "row" in chains
         )
@@ -154,12 +156,12 @@ class View:
     def _unit(self, centred: Array) -> Array:
         spread = np.sqrt(mean_square(centred, axis=0))
         # A column that happens to be constant in the sample has no spread to divide by.
-        return np.where(self.is_linear | (spread < 1e-12), 1.0, spread)
+        return np.where(self.has_one_unit | (spread < 1e-12), 1.0, spread)
 
     def profiles(self, axis: Axis, weights: Array) -> Array:
         """Weighted sums of the signal over the lines of an axis: (lines, k) gives (other lines, k)."""
         dense = self.summary.dense_signal
-        if not self.is_linear and not self.is_sampled:
+        if not self.has_one_unit and not self.is_sampled:
             dense = self.sample.signal - self.sample.baseline
         if dense is None:
             sums = self.other(axis).side.codes @ (axis.side.codes.T @ weights)
