@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import os
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from ngsi import __version__
 from ngsi.io.atomic import PathLike, atomic_path
-from ngsi.matrix.rules.names import name
 from ngsi.options import Options
+from ngsi.record.factors import main_factors
 from ngsi.record.record import Record
-from ngsi.record.tables import count_missing
-from ngsi.report import components, evidence, model_check, shell, variance
+from ngsi.report import answers, column_types, components, evidence, model_check, shell, variance
 from ngsi.report.heatmaps import HeatMaps
+from ngsi.report.verdict import called, finding, verdict
 from ngsi.report.view import View
 
 MOST_RANKED = 6
@@ -35,9 +36,14 @@ def report_html(record: Record, command: str | None = None) -> str:
     with threadpool_limits(1), shell.drawing():
         view = View(record)
         maps = HeatMaps(view)
-        data = maps.draw(maps.block.data, "Data", "The table, after the rescaling that the notes describe.")
+        units = (
+            "after the rescaling that the notes describe"
+            if view.has_one_unit
+            else "in standard deviations of each column"
+        )
+        data = maps.draw(maps.block.data, "Data", f"The table, {units}.")
         signal = maps.draw(
-            maps.block.signal, "Signal", "What the structure accounts for, with the noise removed."
+            maps.block.signal, "Signal", "What the fit expects of each cell, with the noise removed."
         )
         tree = evidence.search_tree(record.candidates)
         return shell.render(
@@ -48,10 +54,16 @@ def report_html(record: Record, command: str | None = None) -> str:
             heat_maps=[data, signal],
             sections=components.sections(view),
             explained=variance.explained(view),
+            baseline=variance.explained_without_structure(view),
+            baseline_sources=_baseline_sources(record),
+            type_groups=column_types.groups(record),
             variance_pictures=variance.pictures(view),
             extreme_columns=variance.extreme_columns(view),
             checks=model_check.checks(view),
             check_pictures=model_check.pictures(view, maps, data),
+            oddities=answers.oddities(record),
+            size_pictures=answers.size_pictures(record),
+            main_factors=main_factors(record) if "rank" in record.sizes else None,
             tree=tree,
             tree_is_long=len(tree) > LONGEST_OPEN_TREE,
             command=command or python_call(record.options),
@@ -77,17 +89,29 @@ def python_call(options: Options) -> str:
     return f'ngsi.fit(data, "{structure}", {keywords})'
 
 
+def _baseline_sources(record: Record) -> str:
+    """What explains some of the variance without being structure."""
+    if (observation := record.summary.observation) is None:
+        return ""
+    level = "the rows' depths" if record.prepared.total is None else "the fixed total"
+    return " and ".join(
+        ["known effects"] * bool(len(observation.effects)) + [level] * bool(observation.exposed.any())
+    )
+
+
 def _overview(record: Record) -> dict[str, Any]:
     table = record.table
     return {
         "result": record,
         "source": os.path.basename(table.source),
-        "shape": table.shape,
-        "missing": count_missing(table, record.prepared),
-        "finding": evidence.finding(record),
-        "verdict": evidence.verdict(record),
+        "shape": (table.shape[0], table.shape[1] + len(record.coding.words)),
+        "types": column_types.sentence(record),
+        "missing": record.n_missing,
+        "finding": finding(record),
+        "verdict": verdict(record),
         "incomplete": "" if record.complete else evidence.INCOMPLETE,
         "ranking": evidence.ranking(record, MOST_RANKED),
         "fitted": len(record.candidates),
-        "name_of": name,
+        "name_of": partial(called, record),
+        "concerns": model_check.concerns(record),
     }

@@ -28,7 +28,9 @@ def scatter(view: View, axis: Axis, clusters: Array | None) -> Picture:
     kept = spaced(len(lines), MOST_POINTS)
     # Under plain clustering the signal is one point for each cluster, so the data show the spread.
     values: Array = (
-        sample.signal if clusters is None else np.where(np.isnan(sample.data), sample.signal, sample.data)
+        sample.latent
+        if clusters is None
+        else np.where(np.isnan(sample.sightings), sample.latent, sample.sightings)
     )
     points = leading_directions((values if by_row else values.T)[kept], 2)
     figure = new_figure()
@@ -95,15 +97,16 @@ def feature_counts(axis: Axis, features: Array) -> Picture:
     return Picture(embed(figure, "Bar chart of the number of features"), caption)
 
 
-def loadings(axis: Axis, values: Array, factors: Array) -> Picture:
+def loadings(axis: Axis, values: Array, factors: Array, order: Array | None = None) -> Picture:
     """``values`` has a row for each line of the axis, and a column for each of ``factors``."""
     lines = spaced(len(axis), MOST_COLUMNS)
+    lines = lines if order is None else order[lines]
     figure = new_figure()
     axes = figure.subplots()
     paint(axes, values[lines].T, colour_limit(values[lines]))
     axes.set_yticks(range(len(factors)), [f"factor {factor}" for factor in factors])
     axes.tick_params(length=0)
-    mark_lines(axes.xaxis, axis, lines, in_input_order=True)
+    mark_lines(axes.xaxis, axis, lines, in_input_order=order is None)
     axes.set_title("Loadings")
     which = f"every {axis.noun}" if len(lines) == len(axis) else f"a sample of {len(lines)} {axis.noun}s"
     return Picture(embed(figure, "Heat map of the loadings"), f"The effect of each factor on {which}.")
@@ -196,7 +199,7 @@ def plain_log_ticks(axes: Axes) -> None:
 def magnitudes(view: View) -> Picture:
     rows, columns = spaced(len(view.rows), MOST_ROWS), spaced(len(view.columns), MOST_COLUMNS)
     block = view.block(rows, columns)
-    sizes = np.abs(block.data) / block.noise_std
+    sizes = np.abs(block.residuals)
     row_order = (
         np.arange(len(rows)) if view.rows.ordered else np.argsort(-mean_square(np.sqrt(sizes), axis=1))
     )

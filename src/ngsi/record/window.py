@@ -1,0 +1,166 @@
+"""Some rows and columns of a fit, small enough to hold dense, whatever the columns' types."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from ngsi.matrix.algebra.arrays import Array, dense
+from ngsi.matrix.explain.surprise import Scores
+from ngsi.matrix.observe.observation import Observation
+from ngsi.matrix.outcome import Summary
+from ngsi.matrix.prepare.prepared import Prepared
+from ngsi.matrix.prepare.types import ColumnTypes, unwarp
+
+FEWEST_SAMPLED_ROWS = 300
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(4)
+
+
+class Window:
+    """Cells are in prepared units, unless a method says linear: the input's, but for a shift and a factor."""
+
+    def __init__(
+        self, prepared: Prepared, summary: Summary, rows: Array, columns: Array | None = None
+    ) -> None:
+        self.rows = rows
+        self.columns = columns = np.arange(len(prepared.columns)) if columns is None else columns
+        self.values: Array = (
+            prepared.values[np.ix_(rows, columns)]
+            if isinstance(prepared.values, np.ndarray)
+            else dense(prepared.values[rows][:, columns])
+        )
+        self.signal = summary.signal(rows, columns)
+
+        def narrowed(observation: Observation | None) -> Observation | None:
+            return None if observation is None else observation.take(rows, columns)
+
+        self.prepared = replace(
+            prepared,
+            values=self.values,
+            columns=prepared.columns[columns],
+            centre=prepared.centre[columns],
+            scale=prepared.scale[columns],
+            steps=prepared.steps[columns],
+            types=ColumnTypes(**{name: own[columns] for name, own in vars(prepared.types).items()}),
+            observation=narrowed(prepared.observation),
+            row_divisors=None if prepared.row_divisors is None else prepared.row_divisors[rows],
+        )
+        self.summary = replace(
+            summary, noise_variance=summary.noise_variance[columns], observation=narrowed(summary.observation)
+        )
+
+    @cached_property
+    def noise_std(self) -> Array:
+        return np.sqrt(np.maximum(self.summary.noise_variance, 1e-30))
+
+    def linear(self, cells: Array) -> Array:
+        prepared = self.prepared
+        found = cells * (1.0 if prepared.row_divisors is None else prepared.row_divisors[:, None])
+        if len(own := prepared.types.warped):
+            centre, power = prepared.centre[own], prepared.types.power[own]
+            found[:, own] = unwarp(found[:, own] * prepared.scale[own] + centre, power) / unwarp(
+                centre, power
+            )
+        return found
+
+    def expected(self) -> Array:
+        """In linear units."""
+        return np.array(self.prepared.moments(self.summary, self.signal, rows=slice(None))[0])
+
+    def expected_without_structure(self) -> Array | None:
+        """What covariates and the rows' own levels give alone, in linear units; None if there are none."""
+        margins = self.prepared.observation
+        if margins is None or not (len(margins.effects) or margins.exposed.any()):
+            return None
+        offsets = np.broadcast_to(margins.offsets, self.values.shape)
+        return np.array(
+            self.prepared.moments(replace(self.summary, observation=margins), offsets, rows=slice(None))[0]
+        )
+
+    def residuals(self, cells: Array) -> Array:
+        """Standard normal if the cells follow the fit."""
+        if (observation := self.summary.observation) is None:
+            return (cells - self.signal) / self.noise_std
+        return np.where(np.isnan(cells), np.nan, observation.quantiles(np.nan_to_num(cells), self.signal))
+
+    def from_residuals(self, residuals: Array) -> Array:
+        if (observation := self.summary.observation) is None:
+            return self.signal + self.noise_std * residuals
+        return _at_scores(observation, residuals, self.signal)
+
+    def normal_scores(self) -> Scores:
+        """The cells as Gaussians would show them, with no structure fitted but covariates and levels taken
+        out."""
+        values, gaps = self.values, np.where(np.isnan(self.values), np.nan, 0)
+        if (margins := self.prepared.observation) is None:
+            return Scores(values, values, values, gaps + np.minimum(self.prepared.steps**2 / 12, 0.01))
+        cells, latent = np.nan_to_num(values), margins.latent(margins.offsets)[0]
+        ends = [
+            margins.each(lambda kind, *x: kind.quantiles(*x), cells, latent, np.full(cells.shape, end)) + gaps
+            for end in (0.0, 1.0)
+        ]
+        low, high = np.minimum(*ends), np.maximum(*ends)
+        below, width = ndtr(low), ndtr(high) - ndtr(low)
+        inside = np.array([ndtri(below + width * (node + 1) / 2).clip(low, high) for node in _NODES])
+        middle = np.average(inside, axis=0, weights=_WEIGHTS)
+        return Scores(low, high, middle, np.average((inside - middle) ** 2, axis=0, weights=_WEIGHTS))
+
+    def from_normal_scores(self, scores: Array) -> Array:
+        margins = self.prepared.observation
+        return scores if margins is None else _at_scores(margins, scores, margins.offsets)
+
+    def precisions(self) -> Array:
+        """How much each cell says of its signal; 0 for a gap."""
+        precision = 1 / self.noise_std**2
+        if (observation := self.summary.observation) is not None:
+            latent = observation.latent(self.signal)
+            precision = observation.each(lambda kind, *x: kind.site(*x), np.nan_to_num(self.values), *latent)[
+                1
+            ]
+        return np.where(np.isnan(self.values), 0, np.maximum(precision, 0))
+
+    def redrawn(self, rng: np.random.Generator) -> Array:
+        """The same signal with fresh noise."""
+        if (observation := self.summary.observation) is None:
+            return self.signal + self.noise_std * rng.standard_normal(self.values.shape)
+        return observation.draw(self.signal, rng)
+
+    def sightings(self) -> Array:
+        """The cells on the scale of the signal, free of covariates and of the rows' own levels."""
+        margins = self.prepared.observation
+        return self.values if margins is None else margins.sightings(self.values)
+
+    @cached_property
+    def questions(self) -> list[Array]:
+        """For each category that lies wholly in the window, its yes-or-no questions in order."""
+        asked = (self.prepared.column_index[choice.asked] for choice in self.prepared.choices)
+        return [own for own in asked if len(own) and (own >= 0).all()]
+
+    def as_dummies(self, cells: Array) -> Array:
+        """In place: a category's answers, or the chances of a yes, as its values, or their chances."""
+        for own in self.questions:
+            left = np.ones(len(cells))
+            for column in own:
+                cells[:, column] = np.where(left == 0, 0, cells[:, column] * left)
+                left = left - cells[:, column]
+        return cells
+
+
+def _at_scores(observation: Observation, scores: Array, signal: Array) -> Array:
+    return observation.each(lambda kind, *x: kind.at_scores(*x), scores, observation.latent(signal)[0])
+
+
+def some_rows(count: int, most: int) -> Array:
+    """All the rows, or a fixed random choice of about ``most``, in order."""
+    most = max(most, FEWEST_SAMPLED_ROWS)
+    return np.arange(count) if count <= most else np.sort(np.random.default_rng(0).choice(count, most, False))
+
+
+def with_whole_categories(prepared: Prepared, columns: Array) -> Array:
+    """These prepared columns and the other questions of their categories, in increasing order."""
+    index = prepared.column_index
+    asked = (index[choice.asked] for choice in prepared.choices)
+    return np.unique(np.concatenate([columns, *(own for own in asked if np.isin(own, columns).any())]))
