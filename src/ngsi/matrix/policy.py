@@ -50,6 +50,13 @@ SHORTEST_REGIME, VISITS, MOST_REGIMES = 3, 1.5, 16
 """Regimes last this many rows on average, and come this many times each. Briefer states are clusters in a
 designed order, and those that come once are clusters in a sorted one. Any more than the last tile a drift."""
 
+PERIOD_EVIDENCE, FEWEST_CYCLES = 5.5, 3
+"""The nats by which a period's spectral lines must surprise, beyond the log of the number of places where
+they were looked for; and how often it must have come round. About one walk in 300 passes."""
+
+SAME_SHAPE = 0.6
+"""The share of a seasonal shape that the two halves of a series must have in common."""
+
 # Comparing two structures
 
 SMALLEST_GAIN = 0.005

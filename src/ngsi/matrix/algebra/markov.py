@@ -15,6 +15,8 @@ from ngsi.matrix.algebra.arrays import Array, normalise
 
 NEAR = 4
 """Rows further apart than this many steps may hide several switches, and say little of one."""
+FORGOTTEN = 2**20
+"""After so many steps any chain is back at its stationary distribution."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ def transitions_from(moves: Array) -> Array:
 
 def gaps_between(positions: Array) -> Array:
     """The whole number of steps from each row to the next."""
-    return np.maximum(np.rint(np.abs(np.diff(positions))), 1).astype(np.int64)
+    return np.rint(np.abs(np.diff(positions))).clip(1, FORGOTTEN).astype(np.int64)
 
 
 def forward_backward(log_likelihoods: Array, transitions: Array, gaps: Array) -> Passage:

@@ -1,0 +1,1 @@
+"""Rows in time: their places, their periods, and what comes next."""

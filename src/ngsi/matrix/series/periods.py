@@ -1,0 +1,211 @@
+"""The periods of a table whose rows are in order.
+
+A period shows as sharp lines in the spectrum, at its harmonics. Drift is filtered out first, and each line is
+measured against the frequencies beside it, so a walk has none. A period must then predict: the shape that
+one half of the rows shows has to fit the other half.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.fft import next_fast_len, rfft
+from scipy.ndimage import maximum_filter1d, median_filter
+from scipy.special import gammaincc
+
+from ngsi.matrix import policy
+from ngsi.matrix.algebra.arrays import Array, evenly, scatter
+from ngsi.matrix.algebra.autoregression import fit_each, slow_basis
+from ngsi.matrix.series.positions import ticks_at
+from ngsi.matrix.series.season import bridged, distinct, harmonics
+
+FEWEST_ROWS, MOST_ROWS, MOST_TICKS = 12, 50_000, 200_000
+MOST_COLUMNS, DIRECTIONS, CHAIN_ROWS = 200, 6, 2000
+PADDING, NEIGHBOURS = 6, 16
+MOST_PERIODS, MOST_PEAKS, MOST_HARMONICS = 4, 8, 30
+LINE_CAP, LINE_COST = 10.0, 3.0
+"""In nats. No harmonic counts for more than the first, and each costs the second. A length is so judged by
+how many of its harmonics are there, and 84 cannot stand for 7 and 12."""
+
+
+@dataclass(frozen=True)
+class Periods:
+    lengths: Array
+    """In steps, the strongest first."""
+    frequencies: Array
+    """The harmonics that their shapes need."""
+
+    @classmethod
+    def none(cls) -> Periods:
+        return cls(np.zeros(0), np.zeros(0))
+
+
+def find_periods(values: Array, positions: Array, natural: Sequence[float] = ()) -> Periods:
+    """``natural`` are the lengths that the calendar suggests, which need less evidence."""
+    values, positions = values[-MOST_ROWS:, evenly(values.shape[1], MOST_COLUMNS)], positions[-MOST_ROWS:]
+    ticks = np.rint(ticks_at(positions)).astype(int)
+    ticks -= ticks.min()
+    if len(np.unique(ticks)) < FEWEST_ROWS or ticks.max() > min(MOST_TICKS, 20 * len(ticks)):
+        return Periods.none()
+    signals = _signals(bridged(values, positions))
+    lines, found = _Lines(_surprises(signals, positions), ticks), []
+    while len(found) < MOST_PERIODS and (best := lines.best_period(natural)):
+        period, own = best
+        if lines.holds_up(own, period in natural):
+            found += [(lines.strength(signals, part), length, part) for length, part in lines.parts(period, own)]
+        lines.strike_out(harmonics(period, 10 * MOST_HARMONICS))
+    found.sort(key=lambda entry: -entry[0])
+    if not found:
+        return Periods.none()
+    lengths = np.array(list(dict.fromkeys(length for _, length, _ in found)))
+    return Periods(lengths, distinct(np.concatenate([own for _, _, own in found])))
+
+
+def _signals(values: Array) -> Array:
+    """The standardised columns, along the directions in which they vary most and change most."""
+    values = (values - values.mean(axis=0)) / (values.std(axis=0) + 1e-12)
+    if values.shape[1] <= 2 * DIRECTIONS:
+        return values
+    leading = [np.linalg.eigh(scatter(part))[1][:, -DIRECTIONS:] for part in (values, np.diff(values, axis=0))]
+    directions, strengths, _ = np.linalg.svd(np.hstack(leading), full_matrices=False)
+    return values @ directions[:, strengths > 0.2]
+
+
+def _surprises(signals: Array, positions: Array) -> Array:
+    """One-step errors of uncorrelated signals, with outliers cut back."""
+    variances, axes = np.linalg.eigh(scatter(signals))
+    # Few rows cannot tell many directions apart.
+    kept = (variances > 1e-8 * variances[-1]) & (np.arange(len(variances))[::-1] < max(len(signals) // 6, 2))
+    signals = signals @ axes[:, kept]
+    signals, ones = signals @ slow_basis(signals), np.ones((len(signals), 1))
+    chains = fit_each(signals[-CHAIN_ROWS:], ones[-CHAIN_ROWS:], positions[-CHAIN_ROWS:])[0]
+    errors = chains.contrasts(signals, ones, positions)[0]
+    errors -= errors.mean(axis=0)
+    return np.clip(errors / (errors.std(axis=0) + 1e-12), -5, 5)
+
+
+class _Lines:
+    """The spectra of some series, each over its own smooth background."""
+
+    def __init__(self, errors: Array, ticks: Array) -> None:
+        self.ticks, self.span = ticks, int(ticks.max()) + 1
+        # The units of a panel share their season, so they are added up.
+        self.series = np.column_stack([np.bincount(ticks, column) for column in errors.T])
+        self.series /= np.sqrt(np.maximum(np.bincount(ticks), 1))[:, None]
+        self.size = 2 * next_fast_len(PADDING * self.span // 2 + 1, real=True)
+        power = np.abs(rfft(self.series, self.size, axis=0)) ** 2
+        self.frequencies = np.arange(len(power)) / self.size
+        background, neighbours = _background(power[::PADDING])
+        self.background = np.repeat(background, PADDING, axis=0)[: len(power)] + 1e-12
+        self.ratios = power / self.background
+        self.total = self.ratios.sum(axis=1)
+        # The highest frequency has one phase, not two, and so a longer tail.
+        self.ratios[-PADDING // 2 :] *= 0.6
+        self.surprise = _combined(neighbours * np.log1p(self.ratios / neighbours))
+        self.surprise[self.frequencies * self.span < policy.FEWEST_CYCLES - 0.3] = 0
+
+    def _at(self, frequencies: Array) -> Array:
+        return np.minimum(np.rint(frequencies * self.size).astype(int), len(self.frequencies) - 1)
+
+    def best_period(self, natural: Sequence[float]) -> tuple[float, Array] | None:
+        """The likeliest length that has enough evidence, and its harmonics."""
+        anywhere = policy.PERIOD_EVIDENCE + np.log(self.span)
+        peaks = np.flatnonzero((self.surprise == maximum_filter1d(self.surprise, PADDING)) & (self.surprise > 6))
+        peaks = peaks[np.argsort(-self.surprise[peaks])[:MOST_PEAKS]]
+        guesses = [turns / self.frequencies[peak] for peak in peaks for turns in range(1, 7)]
+        longest = self.span / (policy.FEWEST_CYCLES - 0.05)
+        lengths = {self._refined(guess, natural) for guess in guesses if guess <= 1.1 * longest} | {*natural}
+        scored = []
+        for length in sorted(length for length in lengths if 2 <= length <= longest):
+            own = harmonics(length, MOST_HARMONICS)
+            surprise = self.surprise[self._at(own)]
+            merits = np.cumsum(np.minimum(surprise - LINE_COST, LINE_CAP))
+            needed = int(np.argmax(np.cumsum(surprise - LINE_COST))) + 1
+            evidence = float(_gamma_surprise(np.cumsum(surprise), np.arange(1, len(own) + 1)).max())
+            evidence -= np.log(len(own)) / 2
+            if evidence > (policy.PERIOD_EVIDENCE + 1 if length in natural else anywhere) and merits.max() > 0:
+                simple = 2 * (length in natural) + (length == round(length)) - np.log(length) / 2
+                own = own if length <= 12 and length == round(length) else own[:needed]
+                scored.append((merits.max() + simple + 1e-3 * evidence, length, own))
+        return max(scored, key=lambda entry: entry[0])[1:] if scored else None
+
+    def _refined(self, guess: float, natural: Sequence[float]) -> float:
+        """The best length nearby. A natural or a whole one is preferred unless it clearly fits worse."""
+        turns = np.arange(1, max(min(int(guess / 2 + 0.02), 8), 1) + 1)
+        turns = turns[self.surprise[self._at(turns / guess)] > LINE_COST]
+        if not len(turns):
+            return guess
+
+        def power(frequencies: Array) -> Array:
+            at = np.outer(frequencies, turns) * self.size
+            folded = np.minimum(at, self.size - at)
+            return np.interp(folded, np.arange(len(self.total)), self.total).sum(axis=1)
+
+        nearby = 1 / guess + np.linspace(-0.5, 0.5, 41) / self.span / turns[0]
+        best, most = 1 / nearby[power(nearby).argmax()], power(nearby).max()
+        for length in (*natural, float(round(best))):
+            near = abs(1 / length - 1 / best) * self.span < 0.5
+            if near and power(np.array([1 / length]))[0] > most - max(4.0, 0.1 * most):
+                return float(length)
+        return float(best)
+
+    def holds_up(self, frequencies: Array, natural: bool) -> bool:
+        """Whether the two halves agree on the shape. A cycle that wanders loses its phase."""
+        angles = np.exp(-2j * np.pi * np.outer(frequencies, np.arange(self.span)))
+        middle = int(np.median(np.unique(self.ticks)))
+        unit = np.sqrt(self.background[self._at(frequencies)] / 2)
+        first, second = (angles[:, half] @ self.series[half] / unit for half in (slice(middle), slice(middle, None)))
+        shared = float((first * second.conj()).real.sum())
+        beyond_noise = [max(float((np.abs(half) ** 2 - 1).sum()), 1.0) for half in (first, second)]
+        return shared > (0.5 if natural else 1) * policy.SAME_SHAPE * float(np.mean(beyond_noise))
+
+    def parts(self, period: float, frequencies: Array) -> list[tuple[float, Array]]:
+        """A period, and before it a much shorter one within it, if that holds most of its power."""
+        power = self.total[self._at(frequencies)]
+        for times in range(int(period // 5), 3, -1):
+            inner = (np.arange(1, len(power) + 1) % times) == 0
+            if period % times == 0 and power[inner].sum() > power[~inner].sum():
+                shorter = harmonics(period / times, MOST_HARMONICS)
+                shorter = shorter[self.surprise[self._at(shorter)] > LINE_COST]
+                return [(period / times, shorter), (period, frequencies[~inner])]
+        return [(period, frequencies)]
+
+    def strength(self, signals: Array, frequencies: Array) -> float:
+        """The variance of the columns that these waves account for."""
+        angles = np.exp(-2j * np.pi * np.outer(frequencies, self.ticks))
+        return float((np.abs(angles @ signals / len(signals)) ** 2).sum())
+
+    def strike_out(self, frequencies: Array) -> None:
+        """A strong line has skirts, which fall with the square of the distance."""
+        for at in self._at(frequencies):
+            reach = int(PADDING * np.clip(np.sqrt(self.ratios[at].max()) / 3, 1.5, 12))
+            self.surprise[max(at - reach, 0) : at + reach + 1] = 0
+
+
+def _background(power: Array) -> tuple[Array, float]:
+    """Each frequency's expected power, from those beside it, and how many independent ones that is worth."""
+    side = int(np.clip(len(power) // 2 - 1, 2, NEIGHBOURS))
+
+    def median(reach: int) -> Array:
+        beside = np.abs(np.arange(-reach, reach + 1))[:, None] > 0
+        return np.asarray(median_filter(power, footprint=beside, mode="mirror")) / np.log(2)
+
+    # The nearest count too, so that a broad hump, or the slope toward the lowest frequencies, is no line.
+    return np.maximum(median(side), median(min(4, side)) / 2), float(side)
+
+
+def _combined(surprises: Array) -> Array:
+    """``-log p`` at each frequency, for a line in all of the series or in any one."""
+    count, total = surprises.shape[1], surprises.sum(axis=1)
+    # Series that move together, or share their outliers, are worth fewer.
+    low, middle, high = np.quantile(total, [0.16, 0.5, 0.84])
+    overlap = max(((high - low) / 2) ** 2 / (middle + 1e-12), 1.0) if len(total) > 30 * PADDING else 1.0
+    together = _gamma_surprise(total / overlap, np.array(count / overlap))
+    return np.maximum(np.maximum(together, surprises.max(axis=1) - np.log(count)) - 0.5 * (count > 1), 0)
+
+
+def _gamma_surprise(total: Array, count: Array) -> Array:
+    """``-log p`` of a sum of unit exponentials. Far out, where ``p`` underflows, it goes on rising."""
+    return np.asarray(-np.log(gammaincc(count, np.minimum(total, 600))) + np.maximum(total - 600, 0))

@@ -1,0 +1,81 @@
+"""A fixed seasonal shape: ``sum over f of a[f] cos(2 pi f t) + b[f] sin(2 pi f t)``, for each column."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ngsi.matrix.algebra.arrays import Array, evenly
+from ngsi.matrix.algebra.autoregression import fit_shared
+from ngsi.matrix.series.positions import ticks_at
+
+MOST_ROWS = 20_000
+CHAIN_ROWS, CHAIN_COLUMNS = 2000, 12
+
+
+@dataclass(frozen=True)
+class Season:
+    frequencies: Array
+    """In cycles a step."""
+    coefficients: Array
+    """(waves, columns)"""
+
+    def at(self, positions: Array) -> Array:
+        return waves(self.frequencies, positions) @ self.coefficients
+
+    def of_period(self, period: float) -> Season:
+        """The part that repeats after this many steps."""
+        turns = self.frequencies * period
+        own = np.tile(np.abs(turns - np.rint(turns)) < 1e-6, 2)
+        return Season(self.frequencies, self.coefficients * own[:, None])
+
+
+def waves(frequencies: Array, positions: Array) -> Array:
+    angles = 2 * np.pi * np.outer(ticks_at(positions), frequencies)
+    return np.hstack([np.cos(angles), np.sin(angles)])
+
+
+def harmonics(period: float, most: int) -> Array:
+    """The frequencies that repeat after a period, as far as whole steps can show them."""
+    return np.arange(1, min(int(period / 2 + 1e-9), most) + 1) / period
+
+
+def distinct(frequencies: Array) -> Array:
+    return frequencies[np.unique(frequencies.round(9), return_index=True)[1]]
+
+
+def bridged(values: Array, positions: Array) -> Array:
+    """Gaps filled along straight lines."""
+    filled = values.copy()
+    for column in filled.T if np.isnan(values).any() else ():
+        seen = ~np.isnan(column)
+        column[~seen] = np.interp(positions[~seen], positions[seen], column[seen]) if seen.any() else 0
+    return filled
+
+
+def fit_season(values: Array, positions: Array, frequencies: Array) -> Season:
+    """Generalised least squares under a chain, so that a drift does not leak into the shape.
+
+    Each wave is then shrunk by the share of it that noise could account for.
+    """
+    values, positions = values[-MOST_ROWS:], positions[-MOST_ROWS:]
+    basis, ones = waves(frequencies, positions), np.ones((len(values), 1))
+    shape, plain = np.zeros(values.shape), np.linalg.pinv(basis - basis.mean(axis=0), 1e-6)
+    for _ in range(3 if np.isnan(values).any() else 1):
+        filled = bridged(values - shape, positions) + shape
+        shape = basis @ (plain @ filled)
+    filled = filled - filled.mean(axis=0)
+    rest = (filled - shape)[-CHAIN_ROWS:, evenly(values.shape[1], CHAIN_COLUMNS)]
+    chain = fit_shared(rest, ones[-CHAIN_ROWS:], positions[-CHAIN_ROWS:], True)[0]
+    design, targets = (chain.contrasts(part, ones, positions)[0] for part in (basis, filled))
+    inverse = np.linalg.pinv(design.T @ design, 1e-9, hermitian=True)
+    coefficients = inverse @ design.T @ targets
+    noise = ((targets - design @ coefficients) ** 2).sum(axis=0) / max(len(values) - len(inverse), 1)
+    by_chance = inverse.diagonal().reshape(2, -1).sum(axis=0)[:, None] * noise
+    power = (coefficients**2).reshape(2, len(frequencies), -1).sum(axis=0)
+    ratios = power / (by_chance + 1e-300)
+    # One wave of one column says little of its own size, so the other columns and waves have a say.
+    typical = np.sqrt(np.median(ratios, axis=1, keepdims=True) * np.median(ratios, axis=0))
+    kept = np.maximum(1 - 1 / np.maximum((ratios + typical) / 2, 1e-9), 0)
+    return Season(frequencies, coefficients * np.tile(kept, (2, 1)))
