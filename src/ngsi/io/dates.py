@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from itertools import product
@@ -13,6 +14,11 @@ _SEPARATORS = r"[-/., ]+"
 # A year of two digits is left out, since its century would be a guess.
 _DAYS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%b %Y", "%B %Y")
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S %f", " %I:%M %p", " %I:%M:%S %p")
+_NUMBERED_PERIODS = (
+    (re.compile(r"(?i)^\s*(?P<year>\d{4})[-:. ]?Q(?P<part>\d)\s*$"), 3),
+    (re.compile(r"(?i)^\s*Q(?P<part>\d)[-/ ]?(?P<year>\d{4})\s*$"), 3),
+    (re.compile(r"(?i)^\s*(?P<year>\d{4})[-: ]?M(?P<part>\d\d?)\s*$"), 1),
+)
 
 
 def date_readings(column: pd.Series) -> list[pd.Series]:
@@ -35,6 +41,45 @@ def date_readings(column: pd.Series) -> list[pd.Series]:
     # The first of each month for years on end is not twelve days of every January.
     monthly = [dates for dates in readings if (dates.dt.day == 1).all() and dates.nunique() > 12]
     return [dates.reindex(column.index) for dates in monthly or readings]
+
+
+def time_readings(column: pd.Series) -> list[pd.Series]:
+    """Like ``date_readings``, for a column of any type. Quarters such as 1959Q1 or "Q1 1959" are periods."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(column.cat.categories.dtype if column.notna().all() else object)
+    given = column.dropna()
+    if given.empty:
+        return []
+    if column.dtype.kind in "mM" or isinstance(column.dtype, pd.PeriodDtype):
+        return [column]
+    if column.dtype.kind in "iuf":
+        compact = given.between(18000101, 22001231).all() and (given % 1 == 0).all()
+        dates = _parsed(given.astype(int).astype(str), "%Y%m%d") if compact else None
+        return [] if dates is None else [dates.reindex(column.index)]
+    for pattern, months in _NUMBERED_PERIODS:
+        if pattern.fullmatch(str(given.iloc[0])):
+            parts = given.astype(str).str.extract(pattern).astype(float).reindex(column.index)
+            found = _periods(parts["year"], parts["part"], months)
+            return [] if found is None or found.count() < len(given) else [found]
+    return date_readings(column)
+
+
+def with_months(columns: Mapping[Hashable, pd.Series]) -> pd.Series | None:
+    """A column of years and one of months or quarters, as one of periods."""
+    named = {str(name).strip().lower(): column for name, column in columns.items()}
+    for name, months in (("month", 1), ("quarter", 3), ("qtr", 3)):
+        if "year" in named and name in named:
+            return _periods(named["year"].astype(float), named[name].astype(float), months)
+    return None
+
+
+def _periods(years: pd.Series, parts: pd.Series, months: int) -> pd.Series | None:
+    known = years.notna() & parts.notna()
+    if not (parts[known].between(1, 12 // months).all() and years[known].between(1, 9999).all()):
+        return None
+    ordinals = ((years - 1970) * (12 // months) + parts - 1)[known].astype("int64")
+    periods = pd.PeriodIndex.from_ordinals(ordinals, freq="M" if months == 1 else "Q")
+    return pd.Series(periods, ordinals.index).reindex(years.index)
 
 
 def _fits(cell: str, spelling: str) -> bool:

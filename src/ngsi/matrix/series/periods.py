@@ -23,7 +23,7 @@ from ngsi.matrix.series.season import bridged, distinct, harmonics
 
 FEWEST_ROWS, MOST_ROWS, MOST_TICKS = 12, 50_000, 200_000
 MOST_COLUMNS, DIRECTIONS, CHAIN_ROWS = 200, 6, 2000
-PADDING, NEIGHBOURS = 6, 16
+PADDING, NEIGHBOURS, FEW_CYCLES = 6, 16, 8
 MOST_PERIODS, MOST_PEAKS, MOST_HARMONICS = 4, 8, 30
 LINE_CAP, LINE_COST = 10.0, 3.0
 """In nats. No harmonic counts for more than the first, and each costs the second. A length is so judged by
@@ -126,7 +126,7 @@ class _Lines:
             evidence = float(_gamma_surprise(np.cumsum(surprise), np.arange(1, len(own) + 1)).max())
             evidence -= np.log(len(own)) / 2
             if evidence > (policy.PERIOD_EVIDENCE + 1 if length in natural else anywhere) and merits.max() > 0:
-                simple = 2 * (length in natural) + (length == round(length)) - np.log(length) / 2
+                simple = 2 * (length in natural) + (length == round(length)) - 3 * np.log(length)
                 own = own if length <= 12 and length == round(length) else own[:needed]
                 scored.append((merits.max() + simple + 1e-3 * evidence, length, own))
         return max(scored, key=lambda entry: entry[0])[1:] if scored else None
@@ -193,7 +193,10 @@ def _background(power: Array) -> tuple[Array, float]:
         return np.asarray(median_filter(power, footprint=beside, mode="mirror")) / np.log(2)
 
     # The nearest count too, so that a broad hump, or the slope toward the lowest frequencies, is no line.
-    return np.maximum(median(side), median(min(4, side)) / 2), float(side)
+    background = np.maximum(median(side), median(min(4, side)) / 2)
+    for cycles in range(2, min(FEW_CYCLES, len(power))):
+        background[cycles] = np.maximum(background[cycles], power[1 : max(cycles - 1, 2)].mean(axis=0))
+    return background, float(side)
 
 
 def _combined(surprises: Array) -> Array:
