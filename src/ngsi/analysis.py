@@ -10,7 +10,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ngsi.errors import InputError
 from ngsi.io.aside import aside_frame
@@ -30,17 +29,22 @@ from ngsi.matrix.select.repeats import searches
 from ngsi.matrix.select.workers import local_cores
 from ngsi.options import Options, checked_sizes
 from ngsi.record.coding import Coding, column_of, plan
+from ngsi.record.forecasting import note_outages
 from ngsi.record.record import Record
 from ngsi.record.tables import count_missing
+from ngsi.record.timeline import Timeline, read_timeline
 
 Progress = Callable[[str], None]
 MOST_CELLS_COPIED = 4_000_000
 
 
 def analyse(
-    data: Any, *, progress: Progress | None = None, drop: ColumnNames = None, **given: Any
+    data: Any, *, progress: Progress | None = None, drop: ColumnNames = None, timed: bool = True, **given: Any
 ) -> tuple[Record, Fit]:
-    """The record, and the engine's own fit, which applies to new rows. ``structure=`` skips the search."""
+    """The record, and the engine's own fit, which applies to new rows. ``structure=`` skips the search.
+
+    Without ``timed`` no dates or seasons are used, since new rows would have neither.
+    """
 
     started = time.monotonic()
     drop = as_names(drop)
@@ -56,13 +60,15 @@ def analyse(
     table = _own_table(data, drop, gaps)
     if options.missing is not None:
         table = replace(table, missing=[*table.missing, f"{options.missing:.15g}"])
-    table, coding, declared = plan(table, options)
-    prepared = _prepare(table, coding, declared, options)
+    line = read_timeline(table, options) if timed and options.uses_time else None
+    table, coding, declared = plan(table, options, line.columns if line else [])
+    prepared = _prepare(table, coding, declared, options, line)
+    dated = line is not None and line.time is not None
 
     picks: list[tuple[int, Structure]] = []
     if structure is None:
-        unordered = _unordered_axes(table, coding, prepared) if options.order == "auto" else {}
-        findings, seed, picks = _repeated_search(prepared, options, unordered, deadline, progress)
+        unordered = _unordered_axes(table, coding, prepared, line) if options.order == "auto" else {}
+        findings, seed, picks = _repeated_search(prepared, options, unordered, dated, deadline, progress)
         findings.notes += filter(None, unordered.values())
     else:
         seed, options.structure = options.seed, str(structure)
@@ -74,12 +80,19 @@ def analyse(
             sizes=options.sizes,
             steps=prepared.steps,
             observation=prepared.observation,
+            positions=prepared.positions,
         )
         findings = replace(findings, picked=structure)
     if progress:
         progress(f"Fitting {findings.picked} to all the data")
     whole, uninterrupted = _final_fit(prepared, findings, seed, options)
-    notes = [*table.notes, *_sentinel_notes(table, prepared), *prepared.notes, *findings.notes]
+    notes = [
+        *table.notes,
+        *_sentinel_notes(table, prepared),
+        *(line.notes if line else ()),
+        *prepared.notes,
+        *findings.notes,
+    ]
     if not uninterrupted:
         notes.append("The final fit was interrupted, so a quicker and rougher one stands in for it.")
     if not whole.summary.converged and findings.complete and uninterrupted:
@@ -96,6 +109,8 @@ def analyse(
         picks=picks,
         coding=coding,
     )
+    if timed:
+        note_outages(record)
     return record, whole
 
 
@@ -107,7 +122,9 @@ def _own_table(data: Any, drop: ColumnNames, missing: list[Any]) -> Table:
     return replace(table, values=table.values.copy()) if table.values.size <= MOST_CELLS_COPIED else table
 
 
-def _prepare(table: Table, coding: Coding, declared: dict[int, str], options: Options) -> Prepared:
+def _prepare(
+    table: Table, coding: Coding, declared: dict[int, str], options: Options, line: Timeline | None
+) -> Prepared:
     modelled = coding.modelled(table)
     try:
         return prepare(
@@ -119,6 +136,8 @@ def _prepare(table: Table, coding: Coding, declared: dict[int, str], options: Op
             declared=declared,
             categories=[span for coded, span in coding.spans(table) if coded.kind == "category"],
             design=coding.design(partial(column_of, table)),
+            positions=line.positions if line and line.is_given else None,
+            cycles=line.clock.cycles if line else None,
         )
     except InputError as error:
         if table.source == "the data":
@@ -133,12 +152,14 @@ def _sentinel_notes(table: Table, prepared: Prepared) -> list[str]:
     return [f"Took {prepared.missing:.15g} as missing, as asked: it fills {count:,} of the cells."]
 
 
-def _unordered_axes(table: Table, coding: Coding, prepared: Prepared) -> dict[str, str]:
+def _unordered_axes(
+    table: Table, coding: Coding, prepared: Prepared, line: Timeline | None
+) -> dict[str, str]:
     """The axes whose order is no sign of dynamics, each with a note if it needs one."""
     names, found = coding.modelled(table).column_labels, {}
     if not names_are_ordered(names[prepared.columns], bool(prepared.types.are("ordinal", "category").all())):
         found["column"] = ""
-    dated = isinstance(table.row_labels, pd.DatetimeIndex | pd.PeriodIndex)
+    dated = (line is not None and line.is_given) or prepared.season is not None
     if not dated and (how := why_sorted(prepared, names, aside_frame(table))):
         found["row"] = (
             f"The rows are {how}. That sorting explains their order, so no chain down the rows was tried. "
@@ -151,6 +172,7 @@ def _repeated_search(
     prepared: Prepared,
     options: Options,
     unordered: Collection[str],
+    dated: bool,
     deadline: float | None,
     progress: Progress | None,
 ) -> tuple[Findings, int, list[tuple[int, Structure]]]:
@@ -167,9 +189,11 @@ def _repeated_search(
         beam=options.beam,
         order=options.order,
         unordered=set(unordered),
+        known=["row"] * dated,
         deadline=deadline,
         steps=prepared.steps,
         observation=prepared.observation,
+        positions=prepared.positions,
     )
     # A search that was cut short has no vote.
     runs = {seed: run for seed, run in zip(seeds, found, strict=False) if run.complete}
@@ -197,6 +221,7 @@ def _final_fit(prepared: Prepared, findings: Findings, seed: int, options: Optio
             sizes=options.sizes,
             steps=prepared.steps,
             observation=prepared.observation,
+            positions=prepared.positions,
             hurry=hurry,
             n_threads=local_cores(options.n_jobs),
         )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, Literal, overload
 
 import numpy as np
@@ -35,6 +35,8 @@ def discover(
     types: str | Mapping[Any, str] = "auto",
     categories: ColumnNames | bool = None,
     covariates: ColumnNames = None,
+    time: Hashable | None = None,
+    unit: Hashable | None = None,
     log: bool = False,
     scale: str = "auto",
     order: str = "auto",
@@ -56,6 +58,8 @@ def discover(
             "continuous", "positive", "binary", "ordinal", "category" and "count".
         categories: Text columns to model, by label, or True for all that hold a few repeated words.
         covariates: Columns, numeric or text, whose effect is fitted and kept out of the structure.
+        time: The column of dates or times. By default a date index, or the one date column.
+        unit: The column that names each series of a panel. By default one that the dates call for.
         log: Whether to model the logarithm of the data, with every column continuous.
         scale: "auto" decides whether the columns share a unit; or "columns", "global" or "none".
         order: Which axes may hold a chain: "auto", "rows", "columns", "both" or "none".
@@ -78,6 +82,8 @@ def discover(
         types=types,
         categories=categories,
         covariates=covariates,
+        time=time,
+        unit=unit,
         log=log,
         scale=scale,
         order=order,
@@ -99,14 +105,16 @@ def fit(
     types: str | Mapping[Any, str] = "auto",
     categories: ColumnNames | bool = None,
     covariates: ColumnNames = None,
+    time: Hashable | None = None,
+    unit: Hashable | None = None,
     log: bool = False,
     scale: str = "auto",
 ) -> Result:
     """Fit one given structure, such as ``"(CG+G)G+G"``, and score it against ``G``.
 
-    ``sizes`` fixes some of "rank", "row_clusters", "column_clusters", "row_features" and "column_features";
-    a plain number fixes the outermost of them. Sizes that are not fixed are chosen from the data. The other
-    arguments are those of ``discover``.
+    ``sizes`` fixes some of "rank", "row_clusters", "column_clusters", "row_features", "column_features"
+    and "regimes"; a plain number fixes the outermost of them. Sizes that are not fixed are chosen from the
+    data. The other arguments are those of ``discover``.
     """
     given = str(parse(structure))
     record, _ = analyse(
@@ -119,6 +127,8 @@ def fit(
         types=types,
         categories=categories,
         covariates=covariates,
+        time=time,
+        unit=unit,
         log=log,
         scale=scale,
     )

@@ -119,7 +119,7 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if not isinstance(seed, Integral):
             with _as_input_error():
                 seed = check_random_state(seed).randint(2**31 - 1)
-        self._record, self._fit = analyse(table, seed=seed, **options)
+        self._record, self._fit = analyse(table, timed=False, seed=seed, **options)
         self.result_ = Result(self._record)
         self.structure_, self.sizes_ = str(self.result_.structure), self.result_.sizes
         prepared, codes = self._record.prepared, self._record.summary.rows.codes

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -39,6 +39,8 @@ class Options:
     types: str | dict[str, str] = "auto"
     categories: list[str] | bool | None = None
     covariates: list[str] | None = None
+    time: str | None = None
+    unit: str | None = None
     structure: str | None = None
     """The structure that was given, where there was no search."""
     sizes: dict[str, int] | None = None
@@ -71,8 +73,19 @@ class Options:
         self.guider = _guider(self.guider)
         self.types = _types(self.types, self.log)
         self.covariates = _names(self.covariates)
+        self.time, self.unit = _one_name("time", self.time), _one_name("unit", self.unit)
         asked = self.categories
         self.categories = (bool(asked) or None) if isinstance(asked, bool | np.bool_) else _names(asked)
+
+    @property
+    def uses_time(self) -> bool:
+        return "row" in ORDERS[self.order]
+
+
+def _one_name(option: str, name: Any) -> str | None:
+    if isinstance(name, bool) or not isinstance(name, Hashable):
+        raise InputError(f"{option} must be the label of one column, not {type(name).__name__}.")
+    return None if name is None else str(name)
 
 
 def _names(names: Any) -> list[str] | None:

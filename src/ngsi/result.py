@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from typing import Any, Generic, TypeVar, cast
 
 import pandas as pd
@@ -11,7 +12,7 @@ from ngsi.io.atomic import check_writable
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.options import one_of
-from ngsi.record import tables
+from ngsi.record import forecasting, tables
 from ngsi.record.file import write_model
 from ngsi.record.filling import imputed
 from ngsi.record.record import Record
@@ -70,6 +71,11 @@ class Result:
         return self._record.types
 
     @property
+    def periods(self) -> list[float]:
+        """The lengths of the seasons in steps, the strongest first; empty if there are none."""
+        return self._record.periods
+
+    @property
     def candidates(self) -> pd.DataFrame:
         """Every structure that was fitted, best score first."""
         return pd.DataFrame(self._record.candidate_rows())
@@ -116,12 +122,27 @@ class Result:
     def impute(self, *, return_std: bool = False, values: str = "expected") -> Any:
         """The input with its gaps filled and its observed cells untouched.
 
-        Gaps in a wholly empty row or column stay NaN. With ``return_std``, returns a pair whose second
-        part has the same form and holds each filled cell's standard deviation, and 0 for observed cells.
+        A wholly empty column stays NaN, and so does such a row, unless it has neighbours in time.
+        With ``return_std``, returns a pair whose second part
+        has the same form and holds each filled cell's standard deviation, and 0 for observed cells.
         ``values="likeliest"`` gives whole numbers and scale points, where the column has only those.
         """
         one_of("values", values, ("expected", "likeliest"))
         return imputed(self._record, return_std, values == "likeliest")
+
+    def forecast(self, steps: int, return_std: bool = False) -> Any:
+        """The rows to come, in the input's kind and units, indexed by date, and in a panel by unit and date.
+
+        With ``return_std``, returns a pair whose second part holds the standard deviations. Where the rows
+        have no order, every step is each column's distribution, and a warning says so.
+        """
+        found = forecasting.forecast_of(self._record, steps)
+        if found.remark:
+            warnings.warn(found.remark, UserWarning, stacklevel=2)
+        mean, std = (
+            forecasting.like_input(self._record, x) for x in forecasting.as_frames(self._record, found)
+        )
+        return (mean, std) if return_std else mean
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as values that strict JSON can hold."""

@@ -54,6 +54,9 @@ PERIOD_EVIDENCE, FEWEST_CYCLES = 5.5, 3
 """The nats by which a period's spectral lines must surprise, beyond the log of the number of places where
 they were looked for; and how often it must have come round. About one walk in 300 passes."""
 
+FEWEST_SWINGS = 5
+"""How often a plain wave must have come round, unless the calendar suggests its length."""
+
 SAME_SHAPE = 0.6
 """The share of a seasonal shape that the two halves of a series must have in common."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -112,8 +112,11 @@ class Coding:
         return replace(table, set_aside=table.set_aside | aside).like_input(spreads[:, : table.shape[1]])
 
 
-def plan(table: Table, options: Options) -> tuple[Table, Coding, dict[int, str]]:
-    """The table with every coded column set aside, the coding, and the declared types by modelled column."""
+def plan(table: Table, options: Options, keys: Sequence[int] = ()) -> tuple[Table, Coding, dict[int, str]]:
+    """The table with every coded column set aside, the coding, and the declared types by modelled column.
+
+    ``keys`` are the columns of the time and the unit, which are never modelled.
+    """
 
     def located(names: Any, purpose: str) -> list[int]:
         return list(dict.fromkeys(locate_columns(table.all_columns, names, table.source, purpose)))
@@ -133,16 +136,20 @@ def plan(table: Table, options: Options) -> tuple[Table, Coding, dict[int, str]]
     named += [at for at, kind in declared.items() if kind == "category" or at in table.set_aside]
     dropped = [at for at, name in enumerate(table.all_columns) if str(name) in (options.drop or ())]
     if isinstance(options.types, str):
-        named = [at for at in named if at not in covariates]
+        named = [at for at in named if at not in covariates and at not in keys]
+    if clash := sorted(set(named) & {*keys}):
+        raise InputError(
+            f"{listed(table.all_columns[clash])} cannot be modelled and also be the time or the unit."
+        )
     if clash := sorted(set(named) & {*covariates, *dropped}):
         raise InputError(
             f"{listed(table.all_columns[clash])} cannot be modelled and also be dropped or be a covariate."
         )
-    table = _set_aside(table, [*covariates, *named])
+    table = _set_aside(table, [*covariates, *named, *keys])
     fit = [
         at
         for at in sorted(table.set_aside)
-        if at not in {*covariates, *dropped, *named} and _is_fit(column_of(table, at))
+        if at not in {*covariates, *dropped, *named, *keys} and _is_fit(column_of(table, at))
     ]
     if options.categories is True or table.shape[1] + len(named) < MIN_COLUMNS:
         named, fit = named + fit, []

@@ -31,13 +31,15 @@ from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.prepare.row_scale import RowScale
 from ngsi.matrix.prepare.types import ColumnTypes
 from ngsi.matrix.rules.registry import parse
+from ngsi.matrix.series.periods import Periods
+from ngsi.matrix.series.season import Season
 from ngsi.options import Options
 from ngsi.record.coding import Coded, Coding
 from ngsi.record.record import Record
 
 FORMAT, VERSION = "ngsi-result", 2
 
-_PREPARATION = ("rows", "row_index", "columns", "centre", "scale", "steps", "constants", "wild")
+_PREPARATION = ("rows", "row_index", "columns", "centre", "scale", "steps", "constants", "wild", "positions")
 _TYPES = ("kinds", "declared", "power", "censored", "limits", "least", "levels")
 _OBSERVATION = ("offsets", "effects", "exposed", "design", "exposure")
 _ROW_SCALE = ("directions", "noise_std", "degrees")
@@ -49,6 +51,7 @@ _FIGURES = ("probability", "score", "gain", "stderr", "seconds", "lead", "lead_s
 _OPTIONS = (
     *("seed", "depth", "guider", "beam", "missing", "drop", "log", "scale", "order"),
     *("time_limit", "n_jobs", "repeats", "structure", "sizes", "types", "categories", "covariates"),
+    *("time", "unit"),
 )
 
 
@@ -128,6 +131,8 @@ def _encode(record: Record) -> tuple[dict[str, Any], dict[str, Array]]:
         "derived": _fields(prepared.derived, _DERIVED) if len(prepared.derived.columns) else {},
         "types": _fields(prepared.types, _TYPES),
         "row_scale": _fields(prepared.row_scale, _ROW_SCALE) if prepared.row_scale else {},
+        "periods": _fields(prepared.periods, ("lengths", "frequencies")),
+        "season": _fields(prepared.season, ("frequencies", "coefficients")) if prepared.season else {},
         "marginal": _encode_observation(prepared.observation),
         "observation": _encode_observation(summary.observation),
         "fit": _fields(summary, _FIT),
@@ -251,6 +256,8 @@ def _decode(document: dict[str, Any], arrays: dict[str, Array]) -> Record:
         choices=[Choice(*choice) for choice in preparation.get("choices", ())],
         total=preparation.get("total"),
         row_scale=RowScale(**group("row_scale")) if group("row_scale") else None,
+        periods=Periods(**group("periods")) if group("periods") else Periods.none(),
+        season=Season(**group("season")) if group("season") else None,
     ).replay(modelled.values, keep_sparse=preparation["sparse"])
     summary = Summary(
         parse(document["structure"]),

@@ -11,6 +11,7 @@ from ngsi.limits import check_memory
 from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.prepare.closure import share_out
 from ngsi.matrix.prepare.prepared import Prepared, gap_mask
+from ngsi.record.forecasting import outage_fills, outage_rows
 from ngsi.record.record import Record
 from ngsi.record.tables import count_missing
 
@@ -41,6 +42,10 @@ def imputed(record: Record, return_std: bool, likeliest: bool) -> Any:
             filled[:, choice.columns] = np.where(own, chances, filled[:, choice.columns])
             spread[:, choice.columns] = np.sqrt(chances * (1 - chances)) * own
             choice.settle(filled, gaps)
+    if len(outage := outage_rows(record)):
+        filled[outage], own_spread = outage_fills(record, outage)
+        if spread.size:
+            spread[outage] = own_spread
     if prepared.total is not None:
         share_out(filled, gaps, prepared.total)
     if likeliest:

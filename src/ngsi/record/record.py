@@ -25,6 +25,7 @@ from ngsi.matrix.select.clusterings import best_clustering, is_too_fine
 from ngsi.options import Options, one_of, whole_number
 from ngsi.record import tables
 from ngsi.record.coding import Coding
+from ngsi.record.timeline import Timeline, read_timeline
 
 
 @dataclass(eq=False, repr=False)
@@ -48,6 +49,14 @@ class Record:
     def modelled(self) -> Table:
         """The table that was prepared: the numbers, and then the words as numbers."""
         return self.coding.modelled(self.table)
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        return read_timeline(self.table, self.options)
+
+    @property
+    def periods(self) -> list[float]:
+        return [int(n) if n == round(n) else round(n, 2) for n in self.prepared.periods.lengths.tolist()]
 
     @property
     def types(self) -> pd.Series:
@@ -93,6 +102,7 @@ class Record:
             "shape": list(self.table.shape),
             "missing": self.n_missing,
             "types": {str(name): kind for name, kind in self.types.items()},
+            "periods": self.periods,
             "candidates": [
                 {
                     key: None if isinstance(v, float) and not math.isfinite(v) else v
@@ -121,6 +131,7 @@ class Record:
                 sizes=self.options.sizes,
                 steps=prepared.steps,
                 observation=prepared.observation,
+                positions=prepared.positions,
             )
             return from_structure(prepared, fit.summary, np.isnan(thinned))
 

@@ -30,8 +30,7 @@ def extend(
     sampled: Factorisation, structure: Structure, tiles: Tiles, hurry: bool
 ) -> tuple[Factors, Array | None]:
     """The factors of the whole matrix, and the variance of each gap."""
-    rows, ordered = sampled.block.rows, ordered_axes(structure)
-    assert rows is not None
+    rows, ordered = tiles.rows_of(sampled.block), ordered_axes(structure)
     factors: Factors = sampled
     if sampled.block.shape[1] < len(tiles.columns):
         factors = _fit_columns(factors, tiles, rows, "column" in ordered)

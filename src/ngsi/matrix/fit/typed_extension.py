@@ -76,8 +76,8 @@ def _all_rows(
 
 
 def _all_columns(model: TypedFactorisation, tiles: Tiles, ordered: bool) -> TypedFactorisation:
-    rows, sampled = model.block.rows, model.sites.observation
-    assert rows is not None and tiles.observation is not None
+    rows, sampled = tiles.rows_of(model.block), model.sites.observation
+    assert tiles.observation is not None
     runs = cut(tiles.columns, max(TILE_CELLS // len(rows), SHORTEST_RUN if ordered else 8))
     found, numbers = [], []
     for run in runs:

@@ -76,22 +76,26 @@ def fit_whole(
     sizes: Mapping[str, int] | None = None,
     steps: Array | None = None,
     observation: Observation | None = None,
+    positions: Array | None = None,
     hurry: bool = False,
     n_threads: int = 1,
 ) -> Fit:
     """Fit a structure. A large matrix gets its sizes and a start from a sample, then full sweeps."""
 
     def summarise(surprises: Array, inner: Structure) -> Summary:
-        return fit_whole(surprises, inner, seed=seed, sizes=sizes, hurry=hurry).summary
+        return fit_whole(surprises, inner, seed=seed, sizes=sizes, positions=positions, hurry=hurry).summary
 
     rows, columns = sample(values, seed, observation)
-    tiles = Tiles(values, steps, observation)
+    tiles = Tiles(values, steps, observation, positions)
     try:
         with np.errstate(all="ignore"):
             if has_factors(structure):
                 with one_thread(), threads(n_threads):
                     model = fit_model(
-                        structure, Cells.sampled(values, steps, rows, columns, observation), seed, sizes
+                        structure,
+                        Cells.sampled(values, steps, rows, columns, observation).placed(positions),
+                        seed,
+                        sizes,
                     )
                     assert isinstance(model, Factorisation)
                     if model.block.shape == values.shape:
@@ -131,7 +135,7 @@ def _of_sightings(
     sightings = np.empty(tiles.values.shape)
     for rows in tiles.pieces(tiles.rows, len(tiles.columns), 1):
         sightings[rows] = observation.take(rows, tiles.columns).sightings(tiles.cells(rows, tiles.columns))
-    summary = summarise(structure, Tiles(sightings, None))
+    summary = summarise(structure, Tiles(sightings, None, positions=tiles.positions))
     # The smoothed signal holds what was noise under G, and the variance of a gap holds the rest.
     left = observation.noise * summary.noise_variance / np.maximum(np.nanvar(sightings, axis=0), 1e-12)
     noise = np.clip(left, 1e-3 * observation.noise, observation.noise)

@@ -63,7 +63,7 @@ def smoothed(
         return cells if down else cells.T
 
     values, offsets = turn(tiles.values), turn(np.broadcast_to(means, tiles.values.shape))
-    positions = np.arange(len(values))
+    positions = tiles.positions if down else tiles.columns
 
     def centred(index: tuple[Array | slice, ...]) -> tuple[Array, Array]:
         cells = np.asfortranarray(values[index] - offsets[index])

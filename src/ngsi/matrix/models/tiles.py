@@ -31,11 +31,22 @@ def as_slice(lines: Array) -> Array | slice:
 
 
 class Tiles:
-    def __init__(self, values: Matrix, steps: Array | None, observation: Observation | None = None) -> None:
+    def __init__(
+        self,
+        values: Matrix,
+        steps: Array | None,
+        observation: Observation | None = None,
+        positions: Array | None = None,
+    ) -> None:
         self.observation = observation
         self.values, self.floor = cast(Array, values), noise_floor(values, steps)
         self.dense = isinstance(values, np.ndarray)
         self.rows, self.columns = (np.arange(count) for count in values.shape)
+        self.positions = self.rows if positions is None else positions
+
+    def rows_of(self, block: Cells) -> Array:
+        assert block.rows is not None
+        return np.searchsorted(self.positions, block.rows)
 
     def cells(self, rows: Array, columns: Array) -> Array:
         if len(columns) == len(self.columns):
@@ -51,7 +62,7 @@ class Tiles:
             block = Cells.of(self.cells(rows, columns))
         else:
             block = Cells.of(dense(self.cells(rows, columns)), None, self.observation.take(rows, columns))
-        return replace(block, rows=rows, columns=columns, floor=self.floor[columns])
+        return replace(block, rows=self.positions[rows], columns=columns, floor=self.floor[columns])
 
     def runs(self, lines: Array, across: int, size: int) -> list[Array]:
         """Runs of lines that are ``across`` long, whose codes of this size can be inferred at once."""

@@ -35,7 +35,7 @@ class Cells:
     weights: Array | None
     """Each cell's precision against its column's: 0 for a gap. None where all are 1."""
     rows: Array | None
-    """The position of each row in the whole matrix; None for new, unordered rows."""
+    """The position of each row, in time or else in the whole matrix; None for new, unordered rows."""
     columns: Array
     floor: Array
     """The least noise variance of each column."""
@@ -70,6 +70,10 @@ class Cells:
         return replace(
             part, rows=rows, columns=columns, observation=observation and observation.take(rows, columns)
         )
+
+    def placed(self, positions: Array | None) -> Cells:
+        """With its rows' places in time, from those of the whole matrix."""
+        return self if positions is None else replace(self, rows=positions[self.rows])
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -20,6 +20,8 @@ from ngsi.matrix.prepare.marginal import first_exposure
 from ngsi.matrix.prepare.row_scale import RowScale
 from ngsi.matrix.prepare.screening import Places, row_blocks
 from ngsi.matrix.prepare.types import DISCRETE, ColumnTypes, unwarp
+from ngsi.matrix.series.periods import Periods
+from ngsi.matrix.series.season import Season
 
 
 @dataclass
@@ -59,6 +61,11 @@ class Prepared:
     """What the rows sum to, if they are shares."""
     row_scale: RowScale | None = None
     row_divisors: Array | None = None
+    positions: Array | None = None
+    """Each prepared row's place in time, increasing. None stands for one step each."""
+    periods: Periods = field(default_factory=Periods.none)
+    season: Season | None = None
+    """What was taken out of Gaussian cells. Where there is an observation, that has it as covariates."""
 
     @property
     def column_index(self) -> Array:
@@ -88,7 +95,19 @@ class Prepared:
         for block in row_blocks(values):
             values[block] = self.transform(source[self.rows[block]])
         values[self.row_index[self.wild[:, 0]], self.column_index[self.wild[:, 1]]] = np.nan
-        return replace(self, values=values).divided()
+        return replace(self, values=values).remove_season().divided()
+
+    def season_of(self, rows: Array | slice | Observation | None) -> Array | float:
+        """That of some prepared rows. New and average rows have none."""
+        if self.season is None or self.positions is None or not isinstance(rows, np.ndarray | slice):
+            return 0.0
+        return self.season.at(self.positions[rows])
+
+    def remove_season(self) -> Prepared:
+        """In place."""
+        for block in row_blocks(self.values) if self.season else ():
+            self.values[block] -= self.season_of(block)
+        return self
 
     def divided(self) -> Prepared:
         """With each row divided by its scale, in place, if rows have one."""
@@ -137,12 +156,13 @@ class Prepared:
 
     def linear_values(self, source: Array) -> Array:
         """``values`` in linear units, from the input."""
-        if self.row_divisors is None and not len(self.types.warped):
+        if self.row_divisors is None and self.season is None and not len(self.types.warped):
             return dense(self.values)
         values, own = (
             dense(self.values) * (1 if self.row_divisors is None else self.row_divisors[:, None]),
             self.types.warped,
         )
+        values += self.season_of(slice(None))
         given = dense(source[self.rows][:, self.columns[own]]) / self._linear[1][own]
         values[:, own] = np.where(np.isnan(values[:, own]), np.nan, given)
         return values
@@ -164,7 +184,8 @@ class Prepared:
                 if self.row_divisors is not None and isinstance(rows, np.ndarray | slice)
                 else 1.0
             )
-            mean, variance = latent, spread = signal * factor, (doubt + summary.noise_variance) * factor**2
+            mean = latent = signal * factor + self.season_of(rows)
+            variance = spread = (doubt + summary.noise_variance) * factor**2
         else:
             if isinstance(rows, np.ndarray | slice):
                 observation = observation.in_rows(rows)

@@ -20,10 +20,12 @@ from ngsi.matrix.prepare.prepared import Prepared, check_log_domain, dense_copy,
 from ngsi.matrix.prepare.row_scale import find_row_scale
 from ngsi.matrix.prepare.scale import choose_scale, choose_sparse_scale, one_short_grid, unit_scale
 from ngsi.matrix.prepare.screening import Places, row_blocks, sample_rows
+from ngsi.matrix.prepare.seasons import find_seasons
 from ngsi.matrix.prepare.types import DISCRETE, TYPES, ColumnTypes
 from ngsi.matrix.prepare.wild import wild_cells
 
 MIN_ROWS, MIN_COLUMNS = 4, 2
+EMPTY_ROWS_STAY = "Nothing can be said of an empty row, so it stays missing in the outputs."
 DENSIFY_CELLS = 4_000_000
 DENSIFY_CELLS_WITH_GAPS = 100_000_000
 
@@ -41,6 +43,10 @@ class Request:
     categories: Sequence[Array] = ()
     """The dummies of each column that was coded as a category."""
     design: Array | None = None
+    positions: Array | None = None
+    """Each input row's place in time, if the table gives one."""
+    cycles: Sequence[float] | None = None
+    """The periods that its calendar suggests. None asks for no period at all."""
 
     def kinds(self, width: int) -> Array:
         """Each input column's declared index into ``TYPES``, or -1."""
@@ -115,13 +121,14 @@ def _prepare_dense(work: Array, request: Request) -> Prepared:
     seen = np.concatenate([~np.isnan(work[block]).all(axis=1) for block in row_blocks(work)])
     seen |= in_constants
     if not seen.all():
-        notes.append(
-            f"Set aside {places.rows(np.flatnonzero(~seen), 'empty')}. "
-            "Nothing can be said of an empty row, so it stays missing in the outputs."
-        )
+        notes.append(f"Set aside {places.rows(np.flatnonzero(~seen), 'empty')}. {EMPTY_ROWS_STAY}")
     _check_shape(int(seen.sum()), len(columns), " that are not empty")
     median, spread, steps = screening.column_profile(work)
     original = screening.original_rows(work, seen, spread, steps)
+    positions = np.arange(len(work), dtype=float) if request.positions is None else request.positions
+    if request.positions is not None:
+        # Equal rows at different times are no copies.
+        original = np.where(np.abs(positions[original] - positions) < 0.5, original, np.arange(len(work)))
     rows = np.flatnonzero(seen & (original == np.arange(len(work))))
     if len(rows) < seen.sum():
         copies = places.rows(np.flatnonzero(original != np.arange(len(work))))
@@ -130,6 +137,9 @@ def _prepare_dense(work: Array, request: Request) -> Prepared:
         )
     row_index = np.where(seen, np.searchsorted(rows, original), -1)
     work = _keep(work, rows, np.arange(len(columns)))
+    if (np.diff(positions[rows]) < 0).any():
+        order = np.argsort(positions[rows])
+        work, rows, row_index = work[order], rows[order], np.where(seen, np.argsort(order)[row_index], -1)
 
     types = find_types(work, steps, declared[columns], sticks[columns], total is not None)
     if len(own := types.warped):
@@ -169,9 +179,14 @@ def _prepare_dense(work: Array, request: Request) -> Prepared:
         types=types,
         choices=choices,
         total=total,
+        positions=positions[rows],
     )
+    design = request.design_of(rows)
+    if request.cycles is not None:
+        dated = request.positions is not None
+        design = np.hstack([design, find_seasons(prepared, request.cycles, dated, bool(typed))])
     if typed:
-        return _observed(prepared, request)
+        return _observed(prepared, design)
     if not types.declared.any() and (found := find_row_scale(work)):
         prepared.row_scale = found
         notes.append(
@@ -208,8 +223,8 @@ def _wild_cells(work: Array, types: ColumnTypes, median: Array, spread: Array, s
     return np.column_stack([wild[:, 0], own[wild[:, 1]]])
 
 
-def _observed(prepared: Prepared, request: Request) -> Prepared:
-    design, shares = request.design_of(prepared.rows), prepared.total is not None
+def _observed(prepared: Prepared, design: Array) -> Prepared:
+    shares = prepared.total is not None
     with np.errstate(all="ignore"):
         prepared.observation = marginal_fit(
             prepared.values, prepared.types, prepared.cuts, prepared.steps, design, shares
@@ -280,7 +295,7 @@ def _prepare_sparse(matrix: Sparse, request: Request) -> Prepared:
         notes,
         types=types,
     )
-    return _observed(prepared, request) if counts else prepared
+    return _observed(prepared, request.design_of(rows)) if counts else prepared
 
 
 def _sparse_ends(matrix: Sparse) -> tuple[Array, Array]:

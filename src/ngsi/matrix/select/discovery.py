@@ -51,9 +51,12 @@ def open_trials(
     deadline: float | None = None,
     progress: Callable[[str], None] | None = None,
     observation: Observation | None = None,
+    positions: Array | None = None,
 ) -> Iterator[Trials]:
     problem = Problem(
-        Folds.of(sampled_cells(values, steps, observation, seed), seed), seed, dict(sizes or {})
+        Folds.of(sampled_cells(values, steps, observation, seed).placed(positions), seed),
+        seed,
+        dict(sizes or {}),
     )
     workers = Workers(problem, n_jobs, deadline)
     try:
@@ -72,20 +75,25 @@ def search(
     beam: int | None = None,
     order: str = "auto",
     unordered: Collection[str] = (),
+    known: Collection[str] = (),
     deadline: float | None = None,
     n_jobs: int | None = None,
     steps: Array | None = None,
     observation: Observation | None = None,
+    positions: Array | None = None,
     progress: Callable[[str], None] | None = None,
 ) -> Findings:
-    """Grow structures from ``G`` until none is clearly better, the deadline passes or Ctrl-C is pressed."""
+    """Grow structures from ``G`` until none is clearly better, the deadline passes or Ctrl-C is pressed.
+
+    ``unordered`` axes get no chain, and those whose order is ``known`` no note that it may be an accident.
+    """
     if isinstance(guider, str | os.PathLike):
         guider = load_guider(guider)
     notes, chains = [], ORDERS[order] - set(unordered)
     if chains and not isinstance(values, np.ndarray):
         chains = set()
         notes.append("Chains were not tried, because smoothing would make this sparse matrix dense.")
-    with open_trials(values, steps, seed, None, n_jobs, deadline, progress, observation) as trials:
+    with open_trials(values, steps, seed, None, n_jobs, deadline, progress, observation, positions) as trials:
         # Exhaustive search means every successor, even a chain across hidden dimensions.
         domain = MatrixDomain(
             trials, guider, depth, beam, chains | ({"hidden"} if guider is None and chains else set())
@@ -110,7 +118,7 @@ def search(
             notes += [
                 f"The order of the {axis}s carries information. If it is an accident of sorting, "
                 'order="none" (--order none) asks what else the table holds.'
-                for axis in sorted(ordered_axes(picked.structure) - {"hidden"})
+                for axis in sorted(ordered_axes(picked.structure) - {"hidden", *known})
             ]
         notes += [LOST_WORKER] * workers.lost_one
         if workers.stopped:
@@ -126,9 +134,10 @@ def compare(
     sizes: Mapping[str, int] | None = None,
     steps: Array | None = None,
     observation: Observation | None = None,
+    positions: Array | None = None,
 ) -> Findings:
     """Score given structures beside ``G``. The pick is the simplest of them that the others do not beat."""
-    with open_trials(values, steps, seed, sizes, observation=observation) as trials:
+    with open_trials(values, steps, seed, sizes, observation=observation, positions=positions) as trials:
         given = [
             trials.root if structure == G else Trial(structure, trials.root, 1) for structure in structures
         ]

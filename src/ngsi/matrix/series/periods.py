@@ -54,7 +54,9 @@ def find_periods(values: Array, positions: Array, natural: Sequence[float] = ())
     while len(found) < MOST_PERIODS and (best := lines.best_period(natural)):
         period, own = best
         if lines.holds_up(own, period in natural):
-            found += [(lines.strength(signals, part), length, part) for length, part in lines.parts(period, own)]
+            found += [
+                (lines.strength(signals, part), length, part) for length, part in lines.parts(period, own)
+            ]
         lines.strike_out(harmonics(period, 10 * MOST_HARMONICS))
     found.sort(key=lambda entry: -entry[0])
     if not found:
@@ -68,7 +70,9 @@ def _signals(values: Array) -> Array:
     values = (values - values.mean(axis=0)) / (values.std(axis=0) + 1e-12)
     if values.shape[1] <= 2 * DIRECTIONS:
         return values
-    leading = [np.linalg.eigh(scatter(part))[1][:, -DIRECTIONS:] for part in (values, np.diff(values, axis=0))]
+    leading = [
+        np.linalg.eigh(scatter(part))[1][:, -DIRECTIONS:] for part in (values, np.diff(values, axis=0))
+    ]
     directions, strengths, _ = np.linalg.svd(np.hstack(leading), full_matrices=False)
     return values @ directions[:, strengths > 0.2]
 
@@ -112,7 +116,9 @@ class _Lines:
     def best_period(self, natural: Sequence[float]) -> tuple[float, Array] | None:
         """The likeliest length that has enough evidence, and its harmonics."""
         anywhere = policy.PERIOD_EVIDENCE + np.log(self.span)
-        peaks = np.flatnonzero((self.surprise == maximum_filter1d(self.surprise, PADDING)) & (self.surprise > 6))
+        peaks = np.flatnonzero(
+            (self.surprise == maximum_filter1d(self.surprise, PADDING)) & (self.surprise > 6)
+        )
         peaks = peaks[np.argsort(-self.surprise[peaks])[:MOST_PEAKS]]
         guesses = [turns / self.frequencies[peak] for peak in peaks for turns in range(1, 7)]
         longest = self.span / (policy.FEWEST_CYCLES - 0.05)
@@ -121,11 +127,17 @@ class _Lines:
         for length in sorted(length for length in lengths if 2 <= length <= longest):
             own = harmonics(length, MOST_HARMONICS)
             surprise = self.surprise[self._at(own)]
+            if length not in natural:
+                # A few swings of a drift look like a sine wave.
+                surprise = surprise * (own * self.span > policy.FEWEST_SWINGS)
             merits = np.cumsum(np.minimum(surprise - LINE_COST, LINE_CAP))
             needed = int(np.argmax(np.cumsum(surprise - LINE_COST))) + 1
             evidence = float(_gamma_surprise(np.cumsum(surprise), np.arange(1, len(own) + 1)).max())
             evidence -= np.log(len(own)) / 2
-            if evidence > (policy.PERIOD_EVIDENCE + 1 if length in natural else anywhere) and merits.max() > 0:
+            if (
+                evidence > (policy.PERIOD_EVIDENCE + 1 if length in natural else anywhere)
+                and merits.max() > 0
+            ):
                 simple = 2 * (length in natural) + (length == round(length)) - 3 * np.log(length)
                 own = own if length <= 12 and length == round(length) else own[:needed]
                 scored.append((merits.max() + simple + 1e-3 * evidence, length, own))
@@ -156,7 +168,9 @@ class _Lines:
         angles = np.exp(-2j * np.pi * np.outer(frequencies, np.arange(self.span)))
         middle = int(np.median(np.unique(self.ticks)))
         unit = np.sqrt(self.background[self._at(frequencies)] / 2)
-        first, second = (angles[:, half] @ self.series[half] / unit for half in (slice(middle), slice(middle, None)))
+        first, second = (
+            angles[:, half] @ self.series[half] / unit for half in (slice(middle), slice(middle, None))
+        )
         shared = float((first * second.conj()).real.sum())
         beyond_noise = [max(float((np.abs(half) ** 2 - 1).sum()), 1.0) for half in (first, second)]
         return shared > (0.5 if natural else 1) * policy.SAME_SHAPE * float(np.mean(beyond_noise))

@@ -1,0 +1,42 @@
+"""``ngsi forecast``."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from ngsi.cli.analysis import analyse, analysis_options, refuse_shared_paths, tell
+from ngsi.cli.reading import read_from_options
+from ngsi.report.text import count
+
+
+@click.command("forecast")
+@click.argument("file")
+@click.option(
+    "--steps", required=True, type=click.IntRange(min=1), metavar="N", help="How far to look ahead."
+)
+@click.option("-o", "--output", default="-", metavar="OUT", help="The forecast. By default it is printed.")
+@click.option("--std", metavar="OUT", help="Also write each value's standard deviation.")
+@analysis_options
+def command(file: str, steps: int, output: str, std: str | None, **options: Any) -> None:
+    """Forecast the series in FILE.
+
+    There is a row for each date to come, and in a panel for each unit. A 90% interval is the forecast
+    plus or minus 1.645 standard deviations. OUT ends in .csv, .tsv, .txt, .npy, .xlsx or .parquet.
+    """
+    from ngsi.io.write import check_output, write_frame
+    from ngsi.record.forecasting import as_frames, forecast_of
+
+    outputs = [output] if std is None else [output, std]
+    refuse_shared_paths(*outputs)
+    for path in outputs:
+        check_output(path, inputs=(file,))
+    record = analyse(read_from_options(file, options), options)
+    found, table = forecast_of(record, steps), record.table
+    if found.remark:
+        tell(f"Note: {found.remark}")
+    labelled = table.has_row_labels or record.timeline.is_given
+    for frame, path in zip(as_frames(record, found), outputs, strict=False):
+        write_frame(frame, path, header=table.has_header, index=labelled)
+    tell(f"Forecast {count(steps, 'step')}. Structure: {record.structure} ({record.name}).")

@@ -1,0 +1,179 @@
+"""Forecasters that were tried on the past, and their blend.
+
+Filling a gap from both sides flatters any smoother, so all that is chosen here is chosen by prediction from
+one side: from many origins in the series itself, over several horizons.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ngsi.matrix.algebra.arrays import Array, normalise
+from ngsi.matrix.series import smoothers
+
+MOST_ORIGINS, BEST_OF_A_FAMILY = 60, 4
+WORKING_CELLS = 300_000
+TEMPER = 0.35
+"""One-step errors are neither independent nor Laplace, so their likelihood counts for only this much."""
+TRUST, POOLING = 1.0, 0.35
+"""How firmly past errors set the weights, and how much of a column's record is that of all the columns."""
+QUANTILE, NORMAL_QUANTILE = 0.9, 1.6449
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Series (steps, units, columns), and where forecasts of them are checked."""
+
+    series: Array
+    period: int
+    """The length of the season that may change, or 1."""
+    horizon: int
+    """How far the true forecast must reach."""
+    breadth: int
+    """The number of series, or more. The more there are, the fewer origins each needs."""
+
+    @cached_property
+    def reach(self) -> int:
+        return int(np.clip(max(12, min(self.period, 24)), 1, max(len(self.series) // 4, 1)))
+
+    @cached_property
+    def origins(self) -> Array:
+        """Those of the past, and then the last step. An odd stride visits every phase of most seasons."""
+        count = len(self.series)
+        most = int(np.clip(WORKING_CELLS // (self.breadth * self.reach), 8, 2 * MOST_ORIGINS))
+        span = min(count - 1 - min(max(count // 4, 2), count - 2), 5 * MOST_ORIGINS)
+        stride = next(s for s in range(max(span // most, 1), count + 2) if np.gcd(s, self.period) == 1)
+        return np.append(np.arange(count - 2, count - 2 - span, -stride)[::-1], count - 1)
+
+    @cached_property
+    def truth(self) -> Array:
+        """(past origins, reach, units, columns)"""
+        padded = np.concatenate([self.series, np.full((self.reach, *self.series.shape[1:]), np.nan)])
+        found = padded[self.origins[:-1, None] + np.arange(1, self.reach + 1)]
+        begun = np.cumsum(~np.isnan(self.series), axis=0)[self.origins[:-1], None] > 1
+        return np.where(begun, found, np.nan)
+
+    @cached_property
+    def recency(self) -> Array:
+        """A weight for each step. The last counts most, as it is most like what is to come."""
+        count = len(self.series)
+        return 0.5 ** (np.arange(count)[::-1] / max(count / 2, 30))
+
+
+@dataclass(frozen=True)
+class Forecaster:
+    past: Array
+    """(past origins, reach, units, columns)"""
+    future: Array
+    """(horizon, units, columns)"""
+    growth: Array
+    """How the variance of its errors should grow with the horizon; it broadcasts against ``future``."""
+
+
+def smoothed(trial: Trial) -> tuple[list[Forecaster], Array]:
+    """A forecaster for each family of smoothers, and each column's best mean absolute one-step error."""
+    series, period = trial.series, trial.period
+    every = smoothers.all_settings(period > 1)
+    losses = _losses(trial, every)
+    counted = (
+        trial.recency[:, None, None] * (np.cumsum(~np.isnan(series), axis=0) > 2) * ~np.isnan(series)
+    ).sum(0)
+    total = np.maximum(counted.sum(axis=0), 1e-9)
+    fit = -TEMPER * (counted * np.log(losses + 1e-3 * losses.mean(axis=(0, 1)) + 1e-100)).sum(axis=1)
+    fit = fit - fit.max(axis=0)
+    # Short series borrow from each other. A robust or changing season must show that it is needed.
+    fit += np.maximum(fit, -10).mean(axis=1, keepdims=True) * min(series.shape[2] - 1, 3) / 6
+    fit -= 0.5 * np.isfinite(every.reach[:, 0])
+    families = [np.where(every.family[:, 0] == at, fit, -np.inf) for at in range(len(smoothers.FAMILIES))]
+    chosen = np.concatenate([np.argsort(-own, axis=0, kind="stable")[:BEST_OF_A_FAMILY] for own in families])
+    settings, scores = every.take(chosen), np.take_along_axis(fit, chosen, 0)
+    _, states, seasons = smoothers.run(series, settings, period, trial.recency, trial.origins)
+    horizon, found = max(trial.horizon, trial.reach), []
+    for start in range(0, len(chosen), BEST_OF_A_FAMILY):
+        own = slice(start, start + BEST_OF_A_FAMILY)
+        part, weights = (
+            smoothers.Settings(*(x[own] for x in settings)),
+            normalise(scores[own].T)[0].T[:, None],
+        )
+        found.append(
+            Forecaster(
+                smoothers.ahead(states[:-1, :, own], seasons[:-1, :, own], part, weights, trial.reach),
+                smoothers.ahead(states[-1:, :, own], seasons[-1:, :, own], part, weights, horizon)[0],
+                (smoothers.growth(part, period, len(series), horizon) * weights).sum(axis=1),
+            )
+        )
+    return found, losses.sum(axis=1).min(axis=0) / total
+
+
+def _losses(trial: Trial, settings: smoothers.Settings) -> Array:
+    """A few series at a time, since all the smoothers of all of them might not fit in memory."""
+    steps, *shape = trial.series.shape
+    flat = trial.series.reshape(steps, 1, -1)
+    most = max(WORKING_CELLS // 10 // len(settings.gain), 1)
+    parts = [
+        smoothers.run(flat[:, :, at : at + most], settings, trial.period, trial.recency, np.zeros(0)).losses
+        for at in range(0, flat.shape[2], most)
+    ]
+    return np.concatenate(parts, axis=2).reshape(-1, *shape)
+
+
+def blend(trial: Trial, members: Sequence[Forecaster], priors: Sequence[float] | None = None) -> Forecaster:
+    """Weights fall with a member's past errors, the faster the more independent trials there were."""
+    errors = np.abs(np.array([member.past for member in members]) - trial.truth)
+    seen = ~np.isnan(trial.truth) * trial.recency[trial.origins[:-1], None, None, None]
+    errors = np.nan_to_num(errors) * seen
+    # Every horizon and every unit counts alike, whatever the size of its errors.
+    errors /= errors.mean(axis=(0, 1), keepdims=True) + 1e-100
+    losses = np.log(errors.mean(axis=(1, 2, 3)) + 1e-3)
+    losses -= losses.min(axis=0)
+    losses = (1 - POOLING) * losses + POOLING * losses.mean(axis=1, keepdims=True)
+    trials = np.sqrt(np.ptp(trial.origins) * trial.series.shape[1] / np.sqrt(trial.reach))
+    weights = normalise((np.log(priors or [1.0])[:, None] - TRUST * 2 * trials * losses).T)[0].T
+
+    def mixed(parts: list[Array]) -> Array:
+        return np.asarray(sum(weight * part for weight, part in zip(weights, parts, strict=True)))
+
+    return Forecaster(*(mixed([getattr(m, name) for m in members]) for name in ("past", "future", "growth")))
+
+
+def variances(trial: Trial, found: Forecaster) -> Array:
+    """Those with which 90% intervals would have covered 90% of the past, (horizon, units, columns).
+
+    The smoothers give the growth with the horizon, and past errors correct both its size and its pace.
+    """
+    errors = np.abs(found.past - trial.truth) / np.sqrt(found.growth[: trial.reach])
+    weights = ~np.isnan(errors) * trial.recency[trial.origins[:-1], None, None, None] ** 2
+    errors = np.nan_to_num(errors)
+
+    def mean(axes: tuple[int, ...], prior: Array | float, worth: float) -> Array:
+        return np.asarray(
+            ((errors * weights).sum(axes, keepdims=True) + worth * prior)
+            / (weights.sum(axes, keepdims=True) + worth)
+        )
+
+    fallback = np.nan_to_num(smoothers.typical_change(trial.series), posinf=1.0).mean(axis=0)
+    size = mean((0, 1), mean((0, 1, 2), fallback, 1e-3), 0.3) + 1e-100
+    errors = errors / size
+    lags = np.log(np.arange(1, len(found.future) + 1))
+    lags = np.minimum(lags, lags[trial.reach - 1] + 1) - lags[: trial.reach].mean()
+    by_horizon = np.log(mean((0, 2), 1.0, 2.0))[0, :, 0]
+    slopes = lags[: trial.reach] @ by_horizon / (lags[: trial.reach] @ lags[: trial.reach] + 0.2)
+    pace = np.exp(lags[:, None, None] * np.clip((2 * slopes + slopes.mean()) / 3, -0.1, 0.5))
+    errors, trials = errors / pace[: trial.reach], weights[:, 0].sum(axis=(0, 1)) / np.sqrt(trial.reach)
+    own = _quantiles(errors.reshape(-1, errors.shape[3]), weights.reshape(-1, errors.shape[3]))
+    # For a Gaussian the quantile is 2.06 mean absolute errors.
+    tail = (trials * own + 10 * (own.mean() + 2.06) / 2) / (trials + 10)
+    # A scale that was estimated from few errors, by a forecaster that was chosen on them, is too small.
+    widening = 1.03 + 1.5 / (trials + 2)
+    return np.asarray(found.growth * (size[0] * pace * tail * widening / NORMAL_QUANTILE) ** 2)
+
+
+def _quantiles(errors: Array, weights: Array) -> Array:
+    order = np.argsort(errors, axis=0)
+    running = np.cumsum(np.take_along_axis(weights, order, 0), axis=0)
+    at = (running >= QUANTILE * running[-1]).argmax(axis=0)
+    return np.take_along_axis(errors, np.take_along_axis(order, at[None], 0), 0)[0]

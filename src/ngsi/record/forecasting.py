@@ -1,0 +1,212 @@
+"""What a record says of times at which there is no data: those to come, and outages."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ngsi.limits import check_memory
+from ngsi.matrix import policy
+from ngsi.matrix.algebra.arrays import Array, dense
+from ngsi.matrix.algebra.autoregression import lag_correlations
+from ngsi.matrix.algebra.stacks import one_thread
+from ngsi.matrix.prepare.prepared import dense_copy
+from ngsi.matrix.prepare.steps import EMPTY_ROWS_STAY
+from ngsi.matrix.rules.registry import ordered_axes
+from ngsi.matrix.series.forecast import History, forecast
+from ngsi.matrix.series.outages import across_outages
+from ngsi.matrix.series.positions import STRIDE, ticks_at, units_at
+from ngsi.options import whole_number
+from ngsi.record import tables
+from ngsi.record.record import Record
+
+NO_ORDER = (
+    "{} has no order in its rows, so every step's forecast is the same: each column's mean and standard "
+    "deviation."
+)
+ENOUGH_TO_SHOW_A_FLOOR = 20
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """Lines are steps within units, and columns are those of ``Record.modelled``."""
+
+    mean: Array
+    std: Array
+    index: pd.Index
+    remark: str
+    """Empty unless it is only each column's distribution."""
+
+
+def forecast_of(record: Record, steps: int) -> Forecast:
+    steps, line = whole_number("steps", steps), record.timeline
+    units, width = len(line.units[1]), record.modelled.shape[1]
+    check_memory(100 * steps * units * width, f"A forecast of {steps:,} steps")
+    placed = np.flatnonzero(~np.isnan(line.clock.ticks) & (line.units[0] >= 0))
+    placed = placed[np.argsort(line.positions[placed])]
+    positions = line.positions[placed]
+    ends = positions[np.diff(units_at(positions), append=-1) != 0]
+    shape, remark = (steps, len(ends), width), ""
+    if _has_order(record):
+        memberships, transitions = (
+            record.summary.rows.memberships,
+            record.summary.extras.get("row_transitions"),
+        )
+        if memberships is not None:
+            memberships = tables.labelled(memberships, record.prepared.row_index, record.table.row_labels, "")
+            memberships = memberships.to_numpy()[placed]
+        history = History(
+            _values(record)[placed],
+            positions,
+            ends,
+            record.prepared.periods,
+            line.clock.cycles,
+            record.sizes.get("rank", 0),
+            memberships,
+            transitions,
+        )
+        with one_thread():
+            mean, std = forecast(history, steps)
+    else:
+        mean, std = (np.broadcast_to(moment, shape) for moment in _distribution(record))
+        remark = NO_ORDER.format(record.structure)
+    mean, std = (np.array(part.swapaxes(0, 1).reshape(-1, width)) for part in (mean, std))
+    return Forecast(*_made_to_fit(record, mean, std), _index(record, ends, steps), remark)
+
+
+def _has_order(record: Record) -> bool:
+    """Factors may account for a short trend so well that no chain is picked. Its dates still count."""
+    options, values = record.options, record.prepared.values
+    if "row" in ordered_axes(record.structure) or len(record.prepared.periods.lengths):
+        return True
+    if not (record.timeline.is_given and options.uses_time and options.structure is None):
+        return False
+    if not isinstance(values, np.ndarray):
+        return False
+    centred = np.nan_to_num(values - np.nanmean(values, axis=0))
+    return bool(lag_correlations(centred, 1).max() * np.sqrt(len(values)) > policy.SPELLS)
+
+
+def _values(record: Record) -> Array:
+    values = dense_copy(record.modelled.values, record.prepared.missing)
+    values[tuple(record.prepared.wild.T)] = np.nan
+    return values
+
+
+def _distribution(record: Record) -> tuple[Array, Array]:
+    values = record.modelled.values
+    if not isinstance(values, np.ndarray) and values.shape[0] * values.shape[1] > 10**8:
+        mean = np.asarray(values.mean(axis=0)).ravel()
+        return mean, np.sqrt(np.maximum(np.asarray(values.power(2).mean(axis=0)).ravel() - mean**2, 0))
+    frame = pd.DataFrame(_values(record), copy=False)
+    return frame.mean().to_numpy(), (frame.std() * np.sqrt(1 + 1 / frame.count())).to_numpy()
+
+
+def _made_to_fit(record: Record, mean: Array, std: Array) -> tuple[Array, Array]:
+    """Keep to each column's range, and to the sums and formulas that tie the columns together."""
+    prepared, values = record.prepared, record.modelled.values
+    mean[:, prepared.columns] = mean[:, prepared.columns].clip(*prepared.types.limits.T)
+    if isinstance(values, np.ndarray) and len(values) >= ENOUGH_TO_SHOW_A_FLOOR:
+        np.maximum(mean, 0, out=mean, where=np.fmin.reduce(values) >= 0)
+    unused = np.setdiff1d(
+        np.flatnonzero(prepared.column_index < 0),
+        [*prepared.derived.columns, *(at for choice in prepared.choices for at in choice.columns)],
+    )
+    mean[:, unused], std[:, unused] = prepared.constants[unused], 0 * prepared.constants[unused]
+    for choice in prepared.choices:
+        total = mean[:, choice.columns].sum(axis=1, keepdims=True)
+        mean[:, choice.columns] /= np.maximum(total, 1e-12 if choice.complete else 1)
+    binary = prepared.columns[prepared.types.are("binary")]
+    ends = np.tile([0.0, 1.0], (mean.shape[1], 1))
+    ends[binary] = prepared.types.limits[prepared.types.are("binary")]
+    two = [*binary, *(at for choice in prepared.choices for at in choice.columns)]
+    std[:, two] = np.sqrt(np.maximum((mean[:, two] - ends[two, 0]) * (ends[two, 1] - mean[:, two]), 0))
+    prepared.derived.restore(mean)
+    if prepared.total is not None:
+        mean *= prepared.total / np.nansum(mean, axis=1, keepdims=True)
+    return mean, std
+
+
+def _index(record: Record, ends: Array, steps: int) -> pd.Index:
+    line = record.timeline
+    ticks = ticks_at(ends)
+    # Rows of one date were set a little apart.
+    ticks = np.minimum(ticks, pd.Series(line.clock.ticks).groupby(line.units[0]).max().loc[units_at(ends)])
+    times = line.clock.labels((np.asarray(ticks)[:, None] + np.arange(1, steps + 1)).ravel())
+    times = times.rename(
+        line.time.name if line.time else None if line.unit else record.table.row_labels.names[0]
+    )
+    if line.unit is None:
+        return times
+    return pd.MultiIndex.from_arrays([line.units[1][units_at(ends)].repeat(steps), times])
+
+
+def as_frames(record: Record, found: Forecast) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The modelled columns in the input's order. A word column gets its likeliest word."""
+    table = record.table
+    parts = [
+        dict(zip(table.data_positions.tolist(), numbers.T, strict=False))
+        for numbers in (found.mean, found.std)
+    ]
+    for coded, span in record.coding.spans(table):
+        column, count = table.set_aside[coded.position], len(found.mean)
+        room = pd.concat([column, column.iloc[np.zeros(count, int)]], ignore_index=True)
+        numbers = np.vstack([np.full((len(column), len(span)), np.nan), found.mean[:, span]])
+        parts[0][coded.position] = coded.words(room, numbers, np.ones(len(room), bool)).array[-count:]
+        parts[1][coded.position] = found.std[:, span].max(axis=1)
+    order = sorted(parts[0])
+    mean, std = (
+        pd.DataFrame(part, found.index)[order].set_axis(table.all_columns[order], axis=1) for part in parts
+    )
+    return mean, std
+
+
+def like_input(record: Record, frame: pd.DataFrame) -> Any:
+    """A kind of frame that has no index gets the dates as a column. An array keeps its width."""
+    table, line = record.table, record.timeline
+    if table.is_frame:
+        dated = table.frame_kind is not None and line.is_given
+        return table.in_input_library(frame.reset_index(allow_duplicates=True) if dated else frame)
+    whole = frame.reindex(columns=table.all_columns)
+    for key, level in ((line.unit, 0), (line.time, -1)):
+        if key is not None and key.position is not None:
+            whole.iloc[:, key.position] = frame.index.get_level_values(level).to_numpy(float)
+    return whole.to_numpy(float)
+
+
+def outage_rows(record: Record) -> Array:
+    """The wholly empty input rows that have neighbours in time to be filled from."""
+    prepared = record.prepared
+    empty = np.flatnonzero(prepared.row_index < 0)
+    if not len(empty) or prepared.positions is None or not _has_order(record):
+        return empty[:0]
+    return empty[np.isin(record.timeline.positions[empty] // STRIDE, prepared.positions // STRIDE)]
+
+
+def outage_fills(record: Record, rows: Array) -> tuple[Array, Array]:
+    """Their means and standard deviations, in the input's units."""
+    prepared = record.prepared
+    assert prepared.positions is not None
+    fitted = tables.signal(prepared, record.summary)[prepared.rows]
+    usable = ~np.isnan(fitted).any(axis=0)
+    mean, std = np.full((2, len(rows), len(usable)), np.nan)
+    mean[:, usable], variance = across_outages(
+        dense(_values(record))[prepared.rows][:, usable],
+        fitted[:, usable],
+        prepared.positions,
+        record.timeline.positions[rows],
+        prepared.periods.frequencies,
+    )
+    std[:, usable] = np.sqrt(variance)
+    return _made_to_fit(record, mean, std)
+
+
+def note_outages(record: Record) -> None:
+    """The preparation said that empty rows stay empty, before it was known that the rows have an order."""
+    if filled := len(outage_rows(record)):
+        which = "them" if filled == np.sum(record.prepared.row_index < 0) else f"{filled:,} of them"
+        instead = f"As the rows are a series, impute fills {which} from their neighbours in time."
+        record.notes[:] = [note.replace(EMPTY_ROWS_STAY, instead) for note in record.notes]
