@@ -17,6 +17,16 @@ from ngsi.programs.decomposer import Decomposer
 from ngsi.programs.sampler import Sampler
 from ngsi.programs.sketch import Sketcher
 from ngsi.programs.spans import RuleSearch, rule_guider
+from ngsi.programs.trees import walk
+
+
+def lalr_parser(grammar):
+    return lark.Lark(grammar, parser="lalr", propagate_positions=True)
+
+
+def positions(tree):
+    names = "empty", "line", "column", "start_pos", "end_line", "end_column", "end_pos"
+    return [[getattr(getattr(node, "meta", node), name, None) for name in names] for _, node in walk(tree)]
 
 
 def assert_same_outcome(parser, reference, text):
@@ -28,7 +38,9 @@ def assert_same_outcome(parser, reference, text):
         if "unexpected end of input" not in str(caught.value):
             assert (caught.value.line, caught.value.column) == (error.line, error.column), text
     else:
-        assert parser.parse(text) == expected, text
+        tree = parser.parse(text)
+        assert tree == expected, text
+        assert positions(tree) == positions(expected), text
 
 
 @pytest.mark.parametrize("style", STYLES)
@@ -36,11 +48,12 @@ def assert_same_outcome(parser, reference, text):
 def test_generated_and_damaged_programs(while_parser, untrained, language, style):
     grammar, generate = LANGUAGES[language]
     parser = while_parser if language == "WHILE" else untrained(grammar)
-    reference, random = lark.Lark(grammar, parser="lalr"), Random(0)
+    reference, random = lalr_parser(grammar), Random(0)
     for size in [5, 20, 60] * 4 + [7500 if style == "statements" or language == "WHILE" else 600]:
         tokens = generate(size, style, random)
         text = "".join(token + random.choice("  \n") for token in tokens)
-        assert parser.parse(text) == reference.parse(text)
+        assert accepts(reference, text)
+        assert_same_outcome(parser, reference, text)
         assert_same_outcome(parser, reference, " ".join(damage(tokens, random)))
 
 
@@ -65,6 +78,8 @@ FEATURES = {
     "a bar on both sides": ('?start: a | start "+" a\n?a: INT | "|" start "|" -> abs', "||1 + |2|| + 3| + 4"),
     "templates and counts": ('start: many{INT} WORD~2..3\nmany{x}: x ("," x)*', "1, 2 a b c"),
     "extend and override": ('start: a b\na: "x"\nb: "y"\n%extend a: INT\n%override b: WORD', "3 z"),
+    "a token over lines": ('start: (a | WORD)+\na: "(" TEXT ")"\nTEXT: /<[^>]*>/', "x (<a\n\nb>) (<>) y"),
+    "rule priorities": ('start: (a | b | c)+\na: INT "!"\nb.2: INT "!" | WORD\nc.3: WORD', "1! x 2!"),
     "lines": ("start: (WORD+ _NL)+\n_NL: /\\n+/", "a b\n\nc\n"),
 }
 
@@ -72,10 +87,16 @@ FEATURES = {
 @pytest.mark.parametrize(("rules", "text"), FEATURES.values(), ids=FEATURES)
 def test_lark_features(untrained, rules, text):
     grammar = rules + '\n%import common (INT, WORD)\n%ignore " "'
-    parser, reference, random = untrained(grammar), lark.Lark(grammar, parser="lalr"), Random(0)
-    assert parser.parse(text) == reference.parse(text)
+    parser, reference, random = untrained(grammar), lalr_parser(grammar), Random(0)
+    assert accepts(reference, text)
+    assert_same_outcome(parser, reference, text)
     for _ in range(15):
         assert_same_outcome(parser, reference, "".join(damage(list(text), random)))
+
+
+def accepts(parser, text):
+    """A valid text's tree can itself be None, under `?start: [a]`."""
+    return outcome(lambda text: [parser.parse(text)], text) is not None
 
 
 def random_grammar(random):
@@ -111,13 +132,15 @@ def test_random_grammars(untrained):
         lalr = None
         with suppress(lark.GrammarError):
             LALR_Analyzer(ParserConf(earley.rules, {}, ["start"]), strict=True).compute_lalr()
-            lalr = lark.Lark(grammar, parser="lalr")
-        sampler = Sampler(parser._grammar, 7)
+            lalr = lalr_parser(grammar)
+        sampler = Sampler(parser._reader.grammar, 7)
         for length in sampler.lengths:
-            tokens = [parser._grammar.terminals[t].pattern.value for t in sampler.sample(length, random)[0]]
+            tokens = [
+                parser._reader.grammar.terminals[t].pattern.value for t in sampler.sample(length, random)[0]
+            ]
             for text in ("".join(tokens), "".join(damage([*tokens, "a"], random))):
-                valid = outcome(parser.parse, text) is not None
-                assert valid == (outcome(earley.parse, text) is not None), (grammar, text)
+                valid = accepts(parser, text)
+                assert valid == accepts(earley, text), (grammar, text)
                 n_valid += valid
                 if lalr is not None:
                     assert_same_outcome(parser, lalr, text)
@@ -125,12 +148,20 @@ def test_random_grammars(untrained):
     assert n_valid > 200 and n_trees > 30
 
 
+def test_an_empty_node_takes_the_place_of_its_punctuation(untrained):
+    """Lark's own `propagate_positions` raises AttributeError here."""
+    meta = untrained('start: "a" pair\n?pair: "==" nothing\nnothing:').parse("a==").children[0].meta
+    assert (meta.column, meta.end_column) == (2, 4)
+
+
 def test_backtracking_alone_recovers_from_a_failure_deep_down(untrained):
     parser = untrained('start: a | b\na: "(" x ")"\nb: "(" y ")"\nx: "[" "1" "]"\ny: "[" "2" "]"')
     vocabulary = parser._model.vocabulary
     failures = []
     for text in ("([1])", "([2])"):
-        sentence = vocabulary.read(parser._lexer.read_quickly(text))
+        sentence = vocabulary.read(
+            parser._reader.scanner.lexer.tokens(text, parser._reader.scanner.scan(text))
+        )
         domain = RuleSearch(Decomposer(vocabulary.landmarks, sentence))
         assert len(domain.run(rule_guider(parser._model.network, Sketcher(vocabulary, sentence)))) == 3
         failures.append(len(domain.failed))
@@ -139,9 +170,9 @@ def test_backtracking_alone_recovers_from_a_failure_deep_down(untrained):
 
 @pytest.mark.parametrize("rules", ['start: start "a" start | "a"', 'start: "a" start | "a"'])
 def test_the_chart_does_linear_work_where_plain_earley_does_not(untrained, rules):
-    grammar = untrained(rules)._grammar
+    grammar = untrained(rules)._reader.grammar
     chart = Chart(Items(grammar), [0] * 2001)
-    assert chart.accepts()
+    assert chart.derives(grammar.start, 0, 2001)
     assert len(chart._effects) <= 2001
 
 
@@ -149,9 +180,8 @@ def test_the_chart_does_linear_work_where_plain_earley_does_not(untrained, rules
     ("grammar", "message"),
     [
         ("start: A\n%declare A", "%declare is not supported"),
-        ('start: a\na.2: "x"', "rule priorities are not supported: a.2"),
-        ("start: A\n%import .other.A", r"%import from another grammar file \(other\)"),
-        ("start: A\n%import other.A", r"%import from another grammar file \(other\)"),
+        ("start: A\n%import .other.A", "cannot %import other.lark"),
+        ("start: A\n%import other.A", "cannot %import other.lark"),
         ("start: /a*/", "terminals that match empty text"),
         ('start: a\na: start | "x"', "cyclic rules are not supported"),
         ('start: "x" start', "matches no text"),
