@@ -10,7 +10,7 @@ import pandas as pd
 
 from ngsi.limits import check_memory
 from ngsi.matrix import policy
-from ngsi.matrix.algebra.arrays import Array, dense
+from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.autoregression import lag_correlations
 from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.matrix.prepare.prepared import dense_copy
@@ -18,7 +18,7 @@ from ngsi.matrix.prepare.steps import EMPTY_ROWS_STAY
 from ngsi.matrix.rules.registry import ordered_axes
 from ngsi.matrix.series.forecast import History, forecast
 from ngsi.matrix.series.outages import across_outages
-from ngsi.matrix.series.positions import STRIDE, ticks_at, units_at
+from ngsi.matrix.series.positions import STRIDE, units_at
 from ngsi.options import whole_number
 from ngsi.record import tables
 from ngsi.record.record import Record
@@ -36,7 +36,8 @@ class Forecast:
 
     mean: Array
     std: Array
-    index: pd.Index
+    units: Array
+    ticks: Array
     remark: str
     """Empty unless it is only each column's distribution."""
 
@@ -50,7 +51,7 @@ def forecast_of(record: Record, steps: int) -> Forecast:
     positions = line.positions[placed]
     ends = positions[np.diff(units_at(positions), append=-1) != 0]
     shape, remark = (steps, len(ends), width), ""
-    if _has_order(record):
+    if has_order(record):
         memberships, transitions = (
             record.summary.rows.memberships,
             record.summary.extras.get("row_transitions"),
@@ -59,7 +60,7 @@ def forecast_of(record: Record, steps: int) -> Forecast:
             memberships = tables.labelled(memberships, record.prepared.row_index, record.table.row_labels, "")
             memberships = memberships.to_numpy()[placed]
         history = History(
-            _values(record)[placed],
+            observed_values(record)[placed],
             positions,
             ends,
             record.prepared.periods,
@@ -74,10 +75,13 @@ def forecast_of(record: Record, steps: int) -> Forecast:
         mean, std = (np.broadcast_to(moment, shape) for moment in _distribution(record))
         remark = NO_ORDER.format(record.structure)
     mean, std = (np.array(part.swapaxes(0, 1).reshape(-1, width)) for part in (mean, std))
-    return Forecast(*_made_to_fit(record, mean, std), _index(record, ends, steps), remark)
+    # Positions set the rows of one date a little apart, which the dates to come must not inherit.
+    last = pd.Series(line.clock.ticks).groupby(line.units[0]).max().loc[units_at(ends)].to_numpy()
+    ticks = (last[:, None] + np.arange(1, steps + 1)).ravel()
+    return Forecast(*_made_to_fit(record, mean, std), units_at(ends).repeat(steps), ticks, remark)
 
 
-def _has_order(record: Record) -> bool:
+def has_order(record: Record) -> bool:
     """Factors may account for a short trend so well that no chain is picked. Its dates still count."""
     options, values = record.options, record.prepared.values
     if "row" in ordered_axes(record.structure) or len(record.prepared.periods.lengths):
@@ -90,7 +94,8 @@ def _has_order(record: Record) -> bool:
     return bool(lag_correlations(centred, 1).max() * np.sqrt(len(values)) > policy.SPELLS)
 
 
-def _values(record: Record) -> Array:
+def observed_values(record: Record) -> Array:
+    """The modelled columns as given, with NaN for gaps and wild cells."""
     values = dense_copy(record.modelled.values, record.prepared.missing)
     values[tuple(record.prepared.wild.T)] = np.nan
     return values
@@ -101,7 +106,7 @@ def _distribution(record: Record) -> tuple[Array, Array]:
     if not isinstance(values, np.ndarray) and values.shape[0] * values.shape[1] > 10**8:
         mean = np.asarray(values.mean(axis=0)).ravel()
         return mean, np.sqrt(np.maximum(np.asarray(values.power(2).mean(axis=0)).ravel() - mean**2, 0))
-    frame = pd.DataFrame(_values(record), copy=False)
+    frame = pd.DataFrame(observed_values(record), copy=False)
     return frame.mean().to_numpy(), (frame.std() * np.sqrt(1 + 1 / frame.count())).to_numpy()
 
 
@@ -130,18 +135,10 @@ def _made_to_fit(record: Record, mean: Array, std: Array) -> tuple[Array, Array]
     return mean, std
 
 
-def _index(record: Record, ends: Array, steps: int) -> pd.Index:
+def _index(record: Record, found: Forecast) -> pd.Index:
     line = record.timeline
-    ticks = ticks_at(ends)
-    # Rows of one date were set a little apart.
-    ticks = np.minimum(ticks, pd.Series(line.clock.ticks).groupby(line.units[0]).max().loc[units_at(ends)])
-    times = line.clock.labels((np.asarray(ticks)[:, None] + np.arange(1, steps + 1)).ravel())
-    times = times.rename(
-        line.time.name if line.time else None if line.unit else record.table.row_labels.names[0]
-    )
-    if line.unit is None:
-        return times
-    return pd.MultiIndex.from_arrays([line.units[1][units_at(ends)].repeat(steps), times])
+    times = line.clock.labels(found.ticks).rename(line.time.name if line.time else None)
+    return times if line.unit is None else pd.MultiIndex.from_arrays([line.units[1][found.units], times])
 
 
 def as_frames(record: Record, found: Forecast) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -157,9 +154,9 @@ def as_frames(record: Record, found: Forecast) -> tuple[pd.DataFrame, pd.DataFra
         numbers = np.vstack([np.full((len(column), len(span)), np.nan), found.mean[:, span]])
         parts[0][coded.position] = coded.words(room, numbers, np.ones(len(room), bool)).array[-count:]
         parts[1][coded.position] = found.std[:, span].max(axis=1)
-    order = sorted(parts[0])
+    order, index = sorted(parts[0]), _index(record, found)
     mean, std = (
-        pd.DataFrame(part, found.index)[order].set_axis(table.all_columns[order], axis=1) for part in parts
+        pd.DataFrame(part, index)[order].set_axis(table.all_columns[order], axis=1) for part in parts
     )
     return mean, std
 
@@ -181,7 +178,7 @@ def outage_rows(record: Record) -> Array:
     """The wholly empty input rows that have neighbours in time to be filled from."""
     prepared = record.prepared
     empty = np.flatnonzero(prepared.row_index < 0)
-    if not len(empty) or prepared.positions is None or not _has_order(record):
+    if not len(empty) or prepared.positions is None or not has_order(record):
         return empty[:0]
     return empty[np.isin(record.timeline.positions[empty] // STRIDE, prepared.positions // STRIDE)]
 
@@ -192,9 +189,9 @@ def outage_fills(record: Record, rows: Array) -> tuple[Array, Array]:
     assert prepared.positions is not None
     fitted = tables.signal(prepared, record.summary)[prepared.rows]
     usable = ~np.isnan(fitted).any(axis=0)
-    mean, std = np.full((2, len(rows), len(usable)), np.nan)
+    mean, std = np.full((2, len(rows), fitted.shape[1]), np.nan)
     mean[:, usable], variance = across_outages(
-        dense(_values(record))[prepared.rows][:, usable],
+        observed_values(record)[prepared.rows][:, usable],
         fitted[:, usable],
         prepared.positions,
         record.timeline.positions[rows],

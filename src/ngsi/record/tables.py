@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from pathlib import Path
 
@@ -73,7 +74,9 @@ def components(table: Table, prepared: Prepared, summary: Summary) -> dict[str, 
         if (transitions := summary.extras.get(f"{axis}_transitions")) is not None:
             states = found[f"{axis}_memberships"].columns
             found[name] = pd.DataFrame(transitions, states, states)
-    if summary.dense_signal is not None:
+    found |= _hidden_trajectories(table, prepared, summary)
+    chained = any(key.endswith("persistence") for key in summary.extras)
+    if summary.dense_signal is not None or (chained and math.prod(table.shape) <= AVERAGED_CELLS):
         found["trajectories"] = pd.DataFrame(signal(prepared, summary), table.row_labels, table.column_labels)
     offsets = _with_derived(summary.offsets * prepared.scale + prepared.centre, prepared)
     offsets[prepared.derived.columns] += prepared.derived.intercepts
@@ -88,6 +91,23 @@ def components(table: Table, prepared: Prepared, summary: Summary) -> dict[str, 
             {"exposure": _spread_out(exposure, prepared.row_index)}, table.row_labels
         )
     return found
+
+
+def _hidden_trajectories(table: Table, prepared: Prepared, summary: Summary) -> dict[str, pd.DataFrame]:
+    """Where the steps of a chain have factors: the smoothed signal along them, and their loadings."""
+    down, across = (summary.extras.get(f"{axis}_chain_loadings") for axis in ("row", "column"))
+    if summary.dense_signal is None or (loadings := across if down is None else down) is None:
+        return {}
+    weights = 1 / np.sqrt(summary.noise_variance)[:, None] if across is None else 1.0
+    centred = summary.dense_signal - summary.offsets
+    paths = (centred if across is None else centred.T) @ (np.linalg.pinv(loadings * weights).T * weights)
+    spread = paths.std(axis=0) + 1e-100
+    rows, columns = (paths / spread, loadings * spread)[:: 1 if across is None else -1]
+    columns = _with_derived(columns * prepared.scale[:, None], prepared)
+    return {
+        "row_factors": labelled(rows, prepared.row_index, table.row_labels, "factor"),
+        "column_factors": labelled(columns, np.arange(len(columns)), table.column_labels, "factor"),
+    }
 
 
 def _with_derived(values: Array, prepared: Prepared) -> Array:

@@ -14,7 +14,7 @@ from ngsi.matrix.rules.names import name
 from ngsi.options import Options
 from ngsi.record.record import Record
 from ngsi.record.tables import count_missing
-from ngsi.report import components, evidence, model_check, shell, variance
+from ngsi.report import components, evidence, model_check, shell, time, variance
 from ngsi.report.heatmaps import HeatMaps
 from ngsi.report.view import View
 
@@ -46,7 +46,7 @@ def report_html(record: Record, command: str | None = None) -> str:
             view=view,
             arrangement=maps.arrangement,
             heat_maps=[data, signal],
-            sections=components.sections(view),
+            sections=[*time.sections(record), *components.sections(view)],
             explained=variance.explained(view),
             variance_pictures=variance.pictures(view),
             extreme_columns=variance.extreme_columns(view),

@@ -113,6 +113,8 @@ def smoothed(
     own.memberships, own.features = found.memberships, found.features
     summary.sizes = {key: size for key, size in inner.sizes.items() if key == "rank" or _is_of(key, across)}
     summary.extras = {f"{along}_persistence": np.atleast_1d(chain.persistence)}
+    if "rank" in inner.sizes and found.codes.shape[1]:
+        summary.extras[f"{along}_chain_loadings"] = found.codes
     return summary
 
 

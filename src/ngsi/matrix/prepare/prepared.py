@@ -106,7 +106,7 @@ class Prepared:
     def remove_season(self) -> Prepared:
         """In place."""
         for block in row_blocks(self.values) if self.season else ():
-            self.values[block] -= self.season_of(block)
+            dense(self.values)[block] -= self.season_of(block)
         return self
 
     def divided(self) -> Prepared:

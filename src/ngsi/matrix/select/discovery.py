@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -54,11 +54,8 @@ def open_trials(
     row_groups: Array | None = None,
     positions: Array | None = None,
 ) -> Iterator[Trials]:
-    problem = Problem(
-        Folds.of(sampled_cells(values, steps, observation, seed).placed(positions), seed, row_groups),
-        seed,
-        dict(sizes or {}),
-    )
+    folds = Folds.of(sampled_cells(values, steps, observation, seed), seed, row_groups)
+    problem = Problem(replace(folds, block=folds.block.placed(positions)), seed, dict(sizes or {}))
     workers = Workers(problem, n_jobs, deadline)
     try:
         with one_thread(), threads(local_cores(n_jobs)):

@@ -50,7 +50,8 @@ def find_periods(values: Array, positions: Array, natural: Sequence[float] = ())
     if len(np.unique(ticks)) < FEWEST_ROWS or ticks.max() > min(MOST_TICKS, 20 * len(ticks)):
         return Periods.none()
     signals = _signals(bridged(values, positions))
-    lines, found = _Lines(_surprises(signals, positions), ticks), []
+    lines = _Lines(_surprises(signals, positions), ticks)
+    found: list[tuple[float, float, Array]] = []
     while len(found) < MOST_PERIODS and (best := lines.best_period(natural)):
         period, own = best
         if lines.holds_up(own, period in natural):
@@ -96,8 +97,8 @@ class _Lines:
     def __init__(self, errors: Array, ticks: Array) -> None:
         self.ticks, self.span = ticks, int(ticks.max()) + 1
         # The units of a panel share their season, so they are added up.
-        self.series = np.column_stack([np.bincount(ticks, column) for column in errors.T])
-        self.series /= np.sqrt(np.maximum(np.bincount(ticks), 1))[:, None]
+        sums = np.column_stack([np.bincount(ticks, column) for column in errors.T])
+        self.series = sums / np.sqrt(np.maximum(np.bincount(ticks), 1))[:, None]
         self.size = 2 * next_fast_len(PADDING * self.span // 2 + 1, real=True)
         power = np.abs(rfft(self.series, self.size, axis=0)) ** 2
         self.frequencies = np.arange(len(power)) / self.size

@@ -1,0 +1,154 @@
+"""The figures of a series: its regimes, its seasonal shape and what comes next."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.series.blend import NORMAL_QUANTILE
+from ngsi.matrix.series.positions import ticks_at, units_at
+from ngsi.matrix.series.season import fit_season
+from ngsi.record.forecasting import forecast_of, has_order, observed_values
+from ngsi.record.record import Record
+from ngsi.report.components import Section
+from ngsi.report.heatmaps import cluster_colour
+from ngsi.report.shell import ACCENT, INK, embed, new_figure
+from ngsi.report.text import count, printable
+from ngsi.report.view import Picture, spaced
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+PANELS, MOST_POINTS, MOST_SHAPES = 4, 1500, 2
+MOST_FORECAST_SERIES = 2000
+HALF_QUANTILE = 0.6745
+
+
+def sections(record: Record) -> list[Section]:
+    if not has_order(record) or not isinstance(record.prepared.values, np.ndarray):
+        return []
+    series = _Series(record)
+    pictures = [series.whole(), *(series.shape(n) for n in record.prepared.periods.lengths[:MOST_SHAPES])]
+    if len(record.timeline.units[1]) * record.modelled.shape[1] <= MOST_FORECAST_SERIES:
+        pictures.append(series.fan())
+    return [Section("Time", " ".join(series.sentences()), pictures)]
+
+
+class _Series:
+    """A few columns of the longest unit, in the input's units."""
+
+    def __init__(self, record: Record) -> None:
+        prepared, line = record.prepared, record.timeline
+        self.record, self.line = record, line
+        positions = line.positions[prepared.rows]
+        self.unit = int(np.bincount(units_at(positions)).argmax())
+        self.rows = np.flatnonzero(units_at(positions) == self.unit)
+        self.rows = self.rows[np.argsort(positions[self.rows])]
+        self.ticks = ticks_at(positions[self.rows])
+        values = observed_values(record)[prepared.rows[self.rows]]
+        spreads = pd.DataFrame(values[:, prepared.columns]).agg(lambda x: x.diff().var() / (x.var() + 1e-300))
+        # From the smoothest column to the roughest, so that the figures show the range of behaviour.
+        ranked = prepared.columns[np.argsort(spreads.to_numpy(), kind="stable")]
+        self.columns = np.sort(ranked[np.unique(np.linspace(0, 0.75 * len(ranked), PANELS).astype(int))])
+        self.values = values[:, self.columns]
+        self.transitions = record.summary.extras.get("row_transitions")
+
+    def sentences(self) -> list[str]:
+        record, line = self.record, self.line
+        step = f", in steps of {line.clock.step}" if line.clock.step else ""
+        found = [f"The rows follow {line.time}{step}." if line.time else "The rows are taken in their order."]
+        if line.unit is not None and self.unit < len(line.units[1]):
+            name = printable(str(line.units[1][self.unit]), 40)
+            found.append(f"The figures show {name}, one of {count(len(line.units[1]), 'unit')}.")
+        if record.periods:
+            found.append(f"They repeat every {' and every '.join(map(str, record.periods))} steps.")
+        if self.transitions is not None:
+            stays = [f"{1 / (1 - stay):,.0f}" for stay in self.transitions.diagonal()]
+            found.append(f"The regimes last {', '.join(stays[:-1])} and {stays[-1]} steps on average.")
+        return found
+
+    def whole(self) -> Picture:
+        shown = spaced(len(self.rows), MOST_POINTS)
+        figure, panels = self._panels("The series")
+        times, memberships = self._times(self.ticks[shown]), self.record.summary.rows.memberships
+        for axes, column in zip(panels, self.values[shown].T, strict=True):
+            axes.plot(times, column, color=INK, linewidth=0.7)
+        if self.transitions is None or memberships is None:
+            return Picture(embed(figure, "Line plots of the series"), "Some columns, in their own units.")
+        regimes = memberships[self.rows[shown]].argmax(axis=1)
+        for regime in np.unique(regimes):
+            inside = regimes == regime
+            for axes in panels:
+                band = axes.fill_between(
+                    times,
+                    0,
+                    inside * 1.0,
+                    step="mid",
+                    transform=axes.get_xaxis_transform(),
+                    color=cluster_colour(regime),
+                    alpha=0.25,
+                    linewidth=0,
+                )
+            band.set_label(f"regime {regime}")
+        figure.legend(loc="outside lower center", ncols=4)
+        return Picture(
+            embed(figure, "Line plots with regimes shaded"), "The shading is the likeliest regime."
+        )
+
+    def shape(self, period: float) -> Picture:
+        season = fit_season(self.values, self.ticks, self.record.prepared.periods.frequencies)
+        ticks = np.floor(self.ticks[-1] - period) + np.arange(1, np.ceil(period) + 1)
+        figure, panels = self._panels(f"The season of {period:.5g} steps")
+        times, marker = self._times(ticks), "o" if period <= 31 else ""
+        for axes, column in zip(panels, season.of_period(period).at(ticks).T, strict=True):
+            axes.plot(times, column, color=ACCENT, marker=marker, markersize=3, linewidth=1.1)
+            axes.plot(times[[0, -1]], [0, 0], color="#b9c1cc", linewidth=0.6, zorder=0)
+        if self.line.clock.step == "1 day" and period == 7:
+            panels[-1].set_xticks(times, pd.DatetimeIndex(times).strftime("%a"))
+        caption = "What the season adds to each column, over its last cycle."
+        return Picture(embed(figure, "Line plots of the seasonal shape"), caption)
+
+    def fan(self) -> Picture:
+        period = max(self.record.periods[:1], default=0)
+        steps = int(np.clip(max(2 * period, 12), 1, max(len(self.rows) // 4, 2)))
+        found, recent = forecast_of(self.record, steps), slice(-4 * steps, None)
+        own = found.units == self.unit
+        figure, panels = self._panels("The forecast")
+        past, future = self._times(self.ticks[recent]), self._times(found.ticks[own])
+        for axes, values, column in zip(panels, self.values[recent].T, self.columns, strict=True):
+            mean, std = found.mean[own, column], found.std[own, column]
+            axes.plot(past, values, color=INK, linewidth=0.8)
+            axes.plot(future, mean, color=ACCENT, linewidth=1.2)
+            for reach in (HALF_QUANTILE * std, NORMAL_QUANTILE * std):
+                axes.fill_between(future, mean - reach, mean + reach, color=ACCENT, alpha=0.18, linewidth=0)
+        caption = f"The next {count(steps, 'step')}, with intervals of 50% and 90%."
+        return Picture(embed(figure, "Fan charts of the forecast"), caption)
+
+    def _times(self, ticks: Array) -> Any:
+        labels = self.line.clock.labels(ticks)
+        if isinstance(labels, pd.PeriodIndex):
+            labels = labels.to_timestamp()
+        if isinstance(labels, pd.TimedeltaIndex):
+            return labels.total_seconds().to_numpy()
+        return (labels.tz_localize(None) if isinstance(labels, pd.DatetimeIndex) else labels).to_numpy()
+
+    def _panels(self, title: str) -> tuple[Figure, list[Axes]]:
+        from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+        figure = new_figure(5.0, 1.0 + 0.8 * len(self.columns))
+        panels = list(figure.subplots(len(self.columns), sharex=True, squeeze=False)[:, 0])
+        labels = self.record.modelled.column_labels[self.columns]
+        for axes, label in zip(panels, labels, strict=True):
+            axes.set_ylabel(printable(str(label), 14), rotation=0, ha="right", va="center")
+            axes.locator_params(axis="y", nbins=3)
+            axes.ticklabel_format(axis="y", useOffset=False)
+        panels[0].set_title(title)
+        if self._times(self.ticks[:1]).dtype.kind == "M":
+            locator = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+            panels[-1].xaxis.set_major_locator(locator)
+            panels[-1].xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+        return figure, panels
