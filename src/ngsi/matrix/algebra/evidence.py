@@ -28,6 +28,9 @@ class Evidence:
     scale: Array | None = None
     positions: Array | None = None
     """Where each row stands along its axis; None for rows with no place in the order."""
+    totals: Array | None = None
+    """Each row's sum of squares at ``a = 0`` in units of the noise, and its number of cells, (count, 2).
+    Only a prior that scales the noise asks for them."""
 
     @property
     def count(self) -> int:
@@ -84,6 +87,7 @@ class Evidence:
             self.precision[rows] if self.per_row else self.precision,
             None if self.scale is None else self.scale[rows],
             None if self.positions is None else self.positions[rows],
+            None if self.totals is None else self.totals[rows],
         )
 
     def divergence(self, posterior: Posterior) -> Array:
@@ -226,7 +230,9 @@ class Blur:
             axes, strengths = self._passed_axes
             precision = (mixing @ axes * strengths[:, None]) @ (mixing @ axes).T
             precision = precision[0] if evidence.scale is None else precision
-        return Evidence(self._slope(origin) @ mixing.T, precision, None, evidence.positions)
+        if (totals := evidence.totals) is not None:
+            totals = totals - np.outer(2 * self.given(origin).log_evidence + self._log_volume, [1, 0])
+        return Evidence(self._slope(origin) @ mixing.T, precision, None, evidence.positions, totals)
 
     def observations(self, centre: Array) -> Observations:
         """Sightings of ``a``, from one Fisher scoring step about ``m = centre``."""

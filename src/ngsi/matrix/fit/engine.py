@@ -182,7 +182,10 @@ class Engine:
         if (base, side, node) not in self._expansions:
             assert isinstance(prior, Gaussian)
             evidence = model.column_evidence() if side else model.row_evidence()
-            self._expansions[base, side, node] = self._expander(side).expand(node, prior, evidence)
+            expander = self._expander(side)
+            if expander.plain_cells and not side and node == head(node):
+                expander = replace(expander, leftover=model.leftover)
+            self._expansions[base, side, node] = expander.expand(node, prior, evidence)
         return self._expansions[base, side, node]
 
     def _factorisation(self, structure: Structure) -> Factorisation:

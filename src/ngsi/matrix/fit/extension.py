@@ -119,6 +119,8 @@ def widened(run: Array, count: int, ordered: bool) -> Array:
 
 
 def _added(first: Evidence, second: Evidence) -> Evidence:
+    if first.totals is not None and second.totals is not None:
+        first = replace(first, totals=first.totals + second.totals)
     return replace(first, linear=first.linear + second.linear, precision=first.precision + second.precision)
 
 

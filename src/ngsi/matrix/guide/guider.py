@@ -17,7 +17,7 @@ from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, normalise
 from ngsi.matrix.grammar.structure import G, Path, Scaled, Structure, is_special
 from ngsi.matrix.guide.statistics import PLACES, STATISTICS_VERSION, statistics_of
-from ngsi.matrix.rules.registry import PRODUCTIONS, RULES, has_factors
+from ngsi.matrix.rules.registry import LOW_RANK, PRODUCTIONS, RULES, has_factors
 
 WEIGHTS = FilePath(__file__).parent / "weights" / "default.safetensors"
 
@@ -93,7 +93,7 @@ def advise(
         found[path] = {
             form: known.get(str(form.T if turned else form), policy.LIKELY) for form in (*PRODUCTIONS, G)
         }
-        for rule in RULES.values() if structure == G else ():
+        for rule in RULES.values() if structure == G or (structure == LOW_RANK and path == (0,)) else ():
             if rule.evident(component):
                 found[path][rule.form] = max(found[path][rule.form], policy.LIKELY)
     return found

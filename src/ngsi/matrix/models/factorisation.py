@@ -62,6 +62,13 @@ class Factorisation(Factors, Model):
     def column_evidence(self) -> Evidence:
         return self.regression.evidence(self.noise)
 
+    def leftover(self) -> tuple[Array, int]:
+        """Each row's sum of squares about the signal in units of the noise, and its degrees of freedom."""
+        errors = self.block.masked(self.block.values - self.offsets - self.codes.mean @ self.loadings.mean.T)
+        width = len(self.noise)
+        seen = np.maximum(self.block.row_sums(np.ones(width)), 1) / width
+        return errors**2 @ (1 / self.noise) / seen, max(width - self.codes.mean.shape[1], 0)
+
     def swept(self, most: int) -> Factorisation:
         """Sweep until the noise settles."""
         model = self

@@ -41,8 +41,8 @@ class Factors:
         to these same cells, and without the doubt about them, weak codes would swell.
         """
         noise = (self.predictive_noise if centre is None else self.noise)[columns]
-        signals = self.loadings.mean[columns].T + self.offsets[columns]
-        return self.left.with_noise(self._evidence(block, columns, centre, noise), block, signals, noise)
+        plain = self._evidence(block, columns, centre, noise)
+        return self.left.with_noise(plain, block, self.offsets[columns], self.loadings.mean[columns], noise)
 
     def _evidence(self, block: Cells, columns: Array | slice, centre: Array | None, noise: Array) -> Evidence:
         loadings, doubt = self.loadings.mean[columns], self.loadings.covariance

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import ndtri
@@ -35,12 +36,25 @@ class Prior(ABC):
         """The posterior that ``learn`` gives, for more training rows than the prior needs to learn from."""
         return self.learn(evidence)[1]
 
-    def with_noise(self, evidence: Evidence, block: Cells, signals: Array, noise: Array) -> Evidence:
+    @property
+    def scales_noise(self) -> bool:
+        """Whether a row's code sets the size of its noise."""
+        return False
+
+    def with_noise(
+        self, evidence: Evidence, block: Cells, offsets: Array, loadings: Array, noise: Array
+    ) -> Evidence:
         """The evidence of some cells, where a row's noise depends on its code.
 
-        ``signals`` are those of the unit codes, (size, columns), and ``noise`` is what the evidence assumed.
+        ``noise`` is what the evidence assumed.
         """
-        return evidence
+        if not self.scales_noise or not isinstance(block.values, np.ndarray):
+            return evidence
+        counts = np.broadcast_to(block.row_sums(np.ones(len(noise))), evidence.count)
+        return replace(
+            evidence,
+            totals=np.column_stack([block.masked(block.values - offsets) ** 2 @ (1 / noise), counts]),
+        )
 
     def row_noise(self, posterior: Posterior) -> Array | None:
         """Each row's noise variance over the pooled one, where that depends on its code."""

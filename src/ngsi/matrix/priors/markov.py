@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ngsi.matrix import policy
-from ngsi.matrix.algebra.arrays import Array, normalise, outer_rows
+from ngsi.matrix.algebra.arrays import Array, dot_rows, normalise, outer_rows
 from ngsi.matrix.algebra.autoregression import NO_ORDER
 from ngsi.matrix.algebra.evidence import Evidence, Posterior
 from ngsi.matrix.algebra.markov import NEAR, forward_backward, gaps_between, stationary, transitions_from
@@ -38,32 +38,37 @@ class Markov(Prior):
             known[np.searchsorted(grid, self.seen[1])] = self.seen[0]
             bridged = forward_backward(known, self.transitions, gaps_between(grid)).bridged
             expected = bridged[np.searchsorted(grid, evidence.positions)]
-        return _posterior(evidence, *normalise(_log_likelihoods(evidence) + np.log(expected)))
+        return _posterior(evidence, *normalise(self._log_likelihoods(evidence) + np.log(expected)))
 
     def learn(self, evidence: Evidence) -> tuple[Markov, Posterior]:
         assert evidence.positions is not None
-        seen = _log_likelihoods(evidence), evidence.positions
+        seen = self._log_likelihoods(evidence), evidence.positions
         found = forward_backward(seen[0], self.transitions, gaps_between(seen[1]))
         learnt = replace(self, transitions=transitions_from(found.moves), seen=seen)
         return learnt, _posterior(evidence, found.smoothed, found.log_evidence)
 
-    def with_noise(self, evidence: Evidence, block: Cells, signals: Array, noise: Array) -> Evidence:
-        whole = self.covariances is not None and self.covariances.shape[1] == block.shape[1]
-        if not (whole or self.loudness is not None) or not isinstance(block.values, np.ndarray):
-            return evidence
+    @property
+    def scales_noise(self) -> bool:
+        return self.loudness is not None
+
+    def with_noise(
+        self, evidence: Evidence, block: Cells, offsets: Array, loadings: Array, noise: Array
+    ) -> Evidence:
+        if self.covariances is None or not isinstance(block.values, np.ndarray):
+            return super().with_noise(evidence, block, offsets, loadings, noise)
         change = np.empty_like(evidence.linear)
-        for regime, signal in enumerate(signals):
-            errors = block.masked(block.values - signal) / np.sqrt(noise)
-            squares = np.einsum("ij,ij->i", errors, errors)
-            if self.covariances is not None and whole:
-                relative = self.covariances[regime] / np.sqrt(np.outer(noise, noise))
-                own = _deviances(errors, block.weights, relative)
-            else:
-                assert self.loudness is not None
-                level = self.loudness[regime]
-                own = squares / level + block.row_sums(np.full(len(noise), np.log(level)))
-            change[:, regime] = 0.5 * (squares - own)
+        for regime, (centre, covariance) in enumerate(zip(loadings.T, self.covariances, strict=True)):
+            errors = block.masked(block.values - offsets - centre) / np.sqrt(noise)
+            own = _deviances(errors, block.weights, covariance / np.sqrt(np.outer(noise, noise)))
+            change[:, regime] = 0.5 * (dot_rows(errors, errors) - own)
         return replace(evidence, linear=evidence.linear + change)
+
+    def _log_likelihoods(self, evidence: Evidence) -> Array:
+        plain = evidence.at(np.eye(evidence.size))
+        if self.loudness is None or evidence.totals is None:
+            return plain
+        squares, counts = evidence.totals[:, :1] - 2 * plain, evidence.totals[:, 1:]
+        return np.asarray(plain + 0.5 * (squares * (1 - 1 / self.loudness) - counts * np.log(self.loudness)))
 
     def row_noise(self, posterior: Posterior) -> Array | None:
         return None if self.loudness is None else posterior.mean @ self.loudness
@@ -107,10 +112,6 @@ def regimes_of(axis: str) -> str:
     return "regimes" if axis == "row" else f"{axis}_regimes"
 
 
-def _log_likelihoods(evidence: Evidence) -> Array:
-    return evidence.at(np.eye(evidence.size))
-
-
 def _posterior(evidence: Evidence, chances: Array, log_evidence: Array) -> Posterior:
     covariances = chances[:, :, None] * np.eye(evidence.size) - outer_rows(chances)
     return Posterior(chances, evidence.pooled(covariances), log_evidence)
@@ -118,12 +119,12 @@ def _posterior(evidence: Evidence, chances: Array, log_evidence: Array) -> Poste
 
 def _deviances(errors: Array, weights: Array | None, covariance: Array) -> Array:
     """``e' inv(C) e + log|C|`` over each row's observed cells."""
-    found = np.einsum("ij,ij->i", errors @ np.linalg.inv(covariance), errors)
+    found = dot_rows(errors @ np.linalg.inv(covariance), errors)
     found += np.linalg.slogdet(covariance)[1]
     if weights is not None:
         gappy = np.flatnonzero((weights == 0).any(axis=1))
         seen = weights[gappy] > 0
         own = np.where(outer_rows(seen), covariance, np.eye(len(covariance)))
         solved = np.linalg.solve(own, errors[gappy, :, None])[..., 0]
-        found[gappy] = np.einsum("ij,ij->i", solved, errors[gappy]) + np.linalg.slogdet(own)[1]
+        found[gappy] = dot_rows(solved, errors[gappy]) + np.linalg.slogdet(own)[1]
     return found

@@ -82,6 +82,13 @@ class Nested(Prior):
         root = colour.T @ axes * np.sqrt(np.maximum(variances - 1, 1e-3))
         return replace(self, mixing=mixing, origin=origin, noise=root @ root.T, mixing_prior=mixing_prior)
 
+    @property
+    def scales_noise(self) -> bool:
+        return self.source.scales_noise
+
+    def row_noise(self, posterior: Posterior) -> Array | None:
+        return None if posterior.inner is None else self.source.row_noise(posterior.inner)
+
     def moments(self) -> tuple[Array, Array]:
         mean, covariance = self.source.moments()
         return mean @ self.mixing + self.origin, self.mixing.T @ covariance @ self.mixing + self.noise

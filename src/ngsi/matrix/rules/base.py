@@ -62,6 +62,10 @@ class Growing(Protocol):
     def plain_cells(self) -> bool:
         """Whether the cells are Gaussian as they stand, rather than a likelihood's sites."""
 
+    @property
+    def leftover(self) -> Callable[[], tuple[Array, int]] | None:
+        """For a factor of Gaussian rows: each one's sum of squares outside it, in so many dimensions."""
+
     def size_of(self, rule: FactorRule) -> int | None:
         """The size that the user fixed."""
 
@@ -105,7 +109,7 @@ class Rule(ABC):
         """A start for the rows of a factor, which were so far fitted by ``parent``."""
 
     def evident(self, values: Array) -> bool:
-        """Whether the rows of a centred table call for a try, whatever the guider says."""
+        """Whether the rows of a centred table, or of its factors, call for a try, whatever the guider says."""
         return False
 
     def unrefined(self, node: Structure) -> Structure | None:

@@ -31,6 +31,7 @@ class Expander:
     sizes: Mapping[str, int]
     fit_model: Callable[[Structure, Cells, int], Model]
     plain_cells: bool = True
+    leftover: Callable[[], tuple[Array, int]] | None = None
 
     @cached_property
     def rng(self) -> np.random.Generator:
@@ -96,7 +97,7 @@ class Expander:
             return left[:, :rank] * singular[:rank]
         noise = max(float(singular[rank:].mean()) ** 2 / count, 1e-12) if rank < len(singular) else 1.0
         points = values.T @ left[:, :rank] / np.sqrt(noise)
-        groups = rule.find(replace(self, sizes={}), points, rank, Residual(False))[1]
+        groups = rule.find(replace(self, sizes={}, leftover=None), points, rank, Residual(False))[1]
         return np.linalg.lstsq(groups, values.T, rcond=None)[0].T
 
     def _mixing_prior(self, node: Structure, mixing: Array, source: Array, variances: Array) -> Prior:
@@ -110,5 +111,5 @@ class Expander:
         )
         if evidence.count < 3:
             return parent
-        prior = replace(self, sizes={}).expand(node, parent, evidence)
+        prior = replace(self, sizes={}, leftover=None).expand(node, parent, evidence)
         return prior.learn(evidence)[0]

@@ -66,8 +66,9 @@ class RegimeRule(GroupRule):
     def find(
         self, growing: Growing, points: Array, rank: int, residual: Residual, anchored: bool = False
     ) -> tuple[Prior, Array]:
-        found, doubt = find_regimes(Sequence(points, np.zeros(len(points))), growing.size_of(self))
-        return Markov(found.transitions, doubt), found.memberships
+        rest, unseen = growing.leftover() if growing.leftover else (np.zeros(len(points)), 0)
+        found, doubt = find_regimes(Sequence(points, rest, unseen, unseen > 0), growing.size_of(self))
+        return Markov(found.transitions, doubt, found.loudness), found.memberships
 
     def blank(self, size: int) -> Prior:
         return Markov(transitions_from(np.eye(size) * policy.SHORTEST_REGIME))
