@@ -14,7 +14,7 @@ from ngsi.io.atomic import PathLike, atomic_path
 from ngsi.options import Options
 from ngsi.record.factors import main_factors
 from ngsi.record.record import Record
-from ngsi.report import answers, column_types, components, evidence, model_check, shell, variance
+from ngsi.report import answers, column_types, components, evidence, model_check, shell, time, variance
 from ngsi.report.heatmaps import HeatMaps
 from ngsi.report.verdict import called, finding, verdict
 from ngsi.report.view import View
@@ -52,7 +52,7 @@ def report_html(record: Record, command: str | None = None) -> str:
             view=view,
             arrangement=maps.arrangement,
             heat_maps=[data, signal],
-            sections=components.sections(view),
+            sections=[*time.sections(record), *components.sections(view)],
             explained=variance.explained(view),
             baseline=variance.explained_without_structure(view),
             baseline_sources=_baseline_sources(record),

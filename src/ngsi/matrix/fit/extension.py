@@ -30,8 +30,7 @@ def extend(
     sampled: Factorisation, structure: Structure, tiles: Tiles, hurry: bool
 ) -> tuple[Factors, Array | None]:
     """The factors of the whole matrix, and the variance of each gap."""
-    rows, ordered = sampled.block.rows, ordered_axes(structure)
-    assert rows is not None
+    rows, ordered = tiles.rows_of(sampled.block), ordered_axes(structure)
     factors: Factors = sampled
     if sampled.block.shape[1] < len(tiles.columns):
         factors = _fit_columns(factors, tiles, rows, "column" in ordered)
@@ -120,6 +119,8 @@ def widened(run: Array, count: int, ordered: bool) -> Array:
 
 
 def _added(first: Evidence, second: Evidence) -> Evidence:
+    if first.totals is not None and second.totals is not None:
+        first = replace(first, totals=first.totals + second.totals)
     return replace(first, linear=first.linear + second.linear, precision=first.precision + second.precision)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -54,10 +54,10 @@ def open_trials(
     progress: Callable[[str], None] | None = None,
     observation: Observation | None = None,
     row_groups: Array | None = None,
+    positions: Array | None = None,
 ) -> Iterator[Trials]:
-    problem = Problem(
-        Folds.of(sampled_cells(values, steps, observation, seed), seed, row_groups), seed, dict(sizes or {})
-    )
+    folds = Folds.of(sampled_cells(values, steps, observation, seed), seed, row_groups)
+    problem = Problem(replace(folds, block=folds.block.placed(positions)), seed, dict(sizes or {}))
     workers = Workers(problem, n_jobs, deadline)
     try:
         with one_thread(), threads(local_cores(n_jobs)):
@@ -75,15 +75,20 @@ def search(
     beam: int | None = None,
     order: str = "auto",
     unordered: Collection[str] = (),
+    known: Collection[str] = (),
     row_groups: Array | None = None,
     deadline: float | None = None,
     n_jobs: int | None = None,
     steps: Array | None = None,
     observation: Observation | None = None,
+    positions: Array | None = None,
     progress: Callable[[str], None] | None = None,
     finder: GroupFinder | None = None,
 ) -> Findings:
-    """Grow structures from ``G`` until none is clearly better, the deadline passes or Ctrl-C is pressed."""
+    """Grow structures from ``G`` until none is clearly better, the deadline passes or Ctrl-C is pressed.
+
+    ``unordered`` axes get no chain, and those whose order is ``known`` no note that it may be an accident.
+    """
     if isinstance(guider, str | os.PathLike):
         guider = load_guider(guider)
     notes, chains = [], ORDERS[order] - set(unordered)
@@ -91,7 +96,7 @@ def search(
         chains = set()
         notes.append("Chains were not tried, because smoothing would make this sparse matrix dense.")
     with open_trials(
-        values, steps, seed, None, n_jobs, deadline, progress, observation, row_groups
+        values, steps, seed, None, n_jobs, deadline, progress, observation, row_groups, positions
     ) as trials:
         # Exhaustive search means every successor, even a chain across hidden dimensions.
         ordered = chains | ({"hidden"} if guider is None and chains else set())
@@ -122,7 +127,7 @@ def search(
             notes += [
                 f"The order of the {axis}s carries information. If it is an accident of sorting, "
                 'order="none" (--order none) asks what else the table holds.'
-                for axis in sorted(ordered_axes(picked.structure) - {"hidden"})
+                for axis in sorted(ordered_axes(picked.structure) - {"hidden", *known})
             ]
         notes += [LOST_WORKER] * workers.lost_one
         if workers.stopped:
@@ -138,9 +143,10 @@ def compare(
     sizes: Mapping[str, int] | None = None,
     steps: Array | None = None,
     observation: Observation | None = None,
+    positions: Array | None = None,
 ) -> Findings:
     """Score given structures beside ``G``. The pick is the simplest of them that the others do not beat."""
-    with open_trials(values, steps, seed, sizes, observation=observation) as trials:
+    with open_trials(values, steps, seed, sizes, observation=observation, positions=positions) as trials:
         given = [
             trials.root if structure == G else Trial(structure, trials.root, 1) for structure in structures
         ]
