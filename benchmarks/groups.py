@@ -62,14 +62,19 @@ def main():
             own = [adjusted_rand_score(truth, found.clusters(k=k)) for k in (None, len(set(truth)))]
             scores.append([*own, *peer(frame, truth, part == "counts")])
             others = [
-                ("reruns", ngsi.discover(frame.sample(frac=1, random_state=seed, ignore_index=True), seed=seed))
+                (
+                    "reruns",
+                    ngsi.discover(frame.sample(frac=1, random_state=seed, ignore_index=True), seed=seed),
+                )
                 for seed in range(options.seed + 1, options.seed + 1 + options.reruns)
             ]
             if options.exhaustive:
                 others.append(("exhaustive", ngsi.discover(frame, seed=options.seed, guider=None)))
             same.update((how, answer(other) == answer(found)) for how, other in others)
             differing = [f"{how}: {answer(other)}" for how, other in others if answer(other) != answer(found)]
-            row(name, answer(found), *(f"{x:.2f}" for x in scores[-1]), f"{seconds:.1f}", "; ".join(differing))
+            row(
+                name, answer(found), *(f"{x:.2f}" for x in scores[-1]), f"{seconds:.1f}", "; ".join(differing)
+            )
         agreement = [
             f"{how}: {same[how, True]}/{same[how, True] + same[how, False]} the same"
             for how in dict.fromkeys(how for how, _ in same)

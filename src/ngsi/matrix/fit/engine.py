@@ -132,7 +132,9 @@ class Engine:
         spectrum, turned = self.spectrum, by_column(structure)
         own, values = rule.start(self._expander(turned), spectrum, turned)
         model = self._started(rule, own, values, turned)
-        if isinstance(model, TypedFactorisation) and (again := not turned and rule.restart(own, values, spectrum.filled)):
+        if isinstance(model, TypedFactorisation) and (
+            again := not turned and rule.restart(own, values, spectrum.filled)
+        ):
             trial = self._started(rule, *again, turned)
             if isinstance(trial, TypedFactorisation) and trial.marginal_score() > model.marginal_score():
                 model = trial

@@ -90,7 +90,9 @@ class GroupFinder:
             # Shares have no level of their own to take out, and its estimate would follow the rarest part.
             cells = replace(observation, exposed=observation.exposed * ~warped).sightings(cells)
         own = columns[warped]
-        given = unwarp(cells[:, warped] * prepared.scale[own] + prepared.centre[own], prepared.types.power[own])
+        given = unwarp(
+            cells[:, warped] * prepared.scale[own] + prepared.centre[own], prepared.types.power[own]
+        )
         cells[:, warped] = (given / unwarp(prepared.centre[own], prepared.types.power[own])) ** GENTLEST_POWER
         return cells
 
@@ -107,7 +109,11 @@ class GroupFinder:
         sure = len(components.groups(policy.VALLEY, policy.SURE_VALLEY))
         whole = ladder.gain(MOST_CLUSTERS)
         explains = ladder.gain(sure) > policy.GROUPS_OF_THE_GAIN * whole
-        apart = min(len(found), sure) > 1 and whole > policy.MIXTURE_EVIDENCE and (explains or components.has_chasm())
+        apart = (
+            min(len(found), sure) > 1
+            and whole > policy.MIXTURE_EVIDENCE
+            and (explains or components.has_chasm())
+        )
         return _grouped(partition, found if len(found) > 1 else None, apart)
 
     def exactly(self, count: int) -> Groups:

@@ -39,7 +39,9 @@ class Ladder:
         while size < min(MOST_CLUSTERS, max(len(self.cloud.points) // 5, 2)):
             size += 1
             self._climb(size)
-            if size > PATIENCE and self.gain(size - PATIENCE) >= (1 - policy.COMPONENT_SHARE) * self.gain(size):
+            if size > PATIENCE and self.gain(size - PATIENCE) >= (1 - policy.COMPONENT_SHARE) * self.gain(
+                size
+            ):
                 break
         self._descend(size, 2)
         price = policy.COMPONENT_SHARE * self.gain(size)

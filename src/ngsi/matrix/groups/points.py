@@ -38,7 +38,11 @@ class Projection:
         rank = int(np.clip(visible_rank(squares, count - 1, width), 1, axes.shape[1]))
         noise = squares[rank:].sum() / max(min(count - 1, width) - rank, 1)
         components = axes[:, :rank] * np.sqrt(np.maximum(1 - noise / squares[:rank], 0))
-        axes = np.eye(width) if width <= MOST_DIMENSIONS else axes[:, : min(max(rank, FEWEST), max(count // 4, 2))]
+        axes = (
+            np.eye(width)
+            if width <= MOST_DIMENSIONS
+            else axes[:, : min(max(rank, FEWEST), max(count // 4, 2))]
+        )
         return cls(centre, scale, axes, components, (axes.T * (grain / scale**2)) @ axes)
 
     @property

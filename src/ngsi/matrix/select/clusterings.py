@@ -79,10 +79,14 @@ def _is_one(k: int | None, count: int, axis: str) -> bool:
 
 
 def _weak(axis: str, reason: str) -> str:
-    return f"The evidence for clusters of {axis} is weak: {reason}. The labels may only divide up a continuum."
+    return (
+        f"The evidence for clusters of {axis} is weak: {reason}. The labels may only divide up a continuum."
+    )
 
 
-def _filled(memberships: Array, prepared: Prepared, axis: str, k: int | None, doubt: str) -> tuple[Array, str]:
+def _filled(
+    memberships: Array, prepared: Prepared, axis: str, k: int | None, doubt: str
+) -> tuple[Array, str]:
     if k is None or len(np.unique(memberships.argmax(axis=1))) == k:
         return memberships, doubt
     return with_no_empty_cluster(memberships, prepared, axis, k), (

@@ -140,6 +140,4 @@ def regrouped(summary: Summary, finder: GroupFinder) -> tuple[Summary, Regroupin
         memberships = finder.memberships(finder.groups)
     mean_codes = (memberships / memberships.sum(axis=0)).T @ summary.rows.codes
     rows, sizes = replace(summary.rows, memberships=memberships), {"row_clusters": memberships.shape[1]}
-    return replace(summary, rows=rows, sizes=summary.sizes | sizes), Regrouping(
-        finder, mean_codes
-    )
+    return replace(summary, rows=rows, sizes=summary.sizes | sizes), Regrouping(finder, mean_codes)
