@@ -1,6 +1,6 @@
 """The everyday suite's series: regimes, periods, and tables that have neither. Drawn without ngsi's code.
 
-``python -m benchmarks.everyday_time`` scores them, with hmmlearn, which is told the count, beside the regimes.
+``python -m benchmarks.everyday_time`` scores them, with hmmlearn, told the count, beside the regimes.
 ``--data DIR`` adds the room sensors, and ``--scale`` times a long series.
 """
 

@@ -168,8 +168,7 @@ rows."""
 
 FEWEST_LINES, PLAIN_CORRELATION = 30, 0.4
 """A table is too small to judge if it has fewer rows, and fewer columns, to hold out; or if a factor that
-gave
-every pair of columns this correlation would go unnoticed."""
+gave every pair of columns this correlation would go unnoticed."""
 
 # Main factors
 
@@ -178,8 +177,7 @@ ABOVE_SHUFFLED = 1.65
 
 CLIFF, MAIN_SHARE = 1.8, 0.03
 """An eigenvalue below that line is still a main one if it is this many times the next, which those of noise
-and
-of weak factors never are, and holds this share of the variance so far."""
+and of weak factors never are, and holds this share of the variance so far."""
 
 # Odd rows and cells
 
@@ -188,8 +186,7 @@ OUTLYING, ODD_CELL = 2.75, 3.5
 
 MOST_OUTLYING, SMALL_GROUP = 0.2, 0.35
 """Clusters are clumps of odd rows if together they hold at most the first share of the rows, and each has
-less
-than the second share of the largest cluster's."""
+less than the second share of the largest cluster's."""
 
 CLUMP_SURPRISE = 3.0
 """What puts the rows of such a clump above every usual row, yet below those that are like no other."""

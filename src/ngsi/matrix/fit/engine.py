@@ -138,8 +138,7 @@ class Engine:
             trial = self._started(rule, *again, turned)
             if isinstance(trial, TypedFactorisation) and trial.marginal_score() > model.marginal_score():
                 model = trial
-        # The start took a likelihood's cells for Gaussian, and may have tiled their shape with surplus
-        # groups.
+        # The start took a likelihood's cells for Gaussian, and may have tiled their shape with extra groups.
         while (
             isinstance(model, TypedFactorisation) and not turned and self._expander(0).size_of(rule) is None
         ):

@@ -62,7 +62,7 @@ def only_number_clusters(features: Array) -> bool:
 
 
 def clusters_are_blurred(finder: GroupFinder, rows: Array, memberships: Array) -> bool:
-    """Whether most clusters dip toward every other, if too faintly to be sure. A tile has a flat neighbour."""
+    """Whether most clusters dip toward every other, however faintly. A tile has a flat neighbour."""
     components = Components(finder.cloud(rows), memberships.argmax(axis=1))
     floors = np.zeros((memberships.shape[1],) * 2)
     for first, second in combinations(components.present, 2):

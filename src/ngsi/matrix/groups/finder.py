@@ -1,4 +1,4 @@
-"""The groups of a prepared table's rows. The answer depends neither on a seed nor on the order of the rows."""
+"""The groups of a prepared table's rows. They depend neither on a seed nor on the order of the rows."""
 
 from __future__ import annotations
 

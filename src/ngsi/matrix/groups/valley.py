@@ -53,7 +53,7 @@ def _dip(places: Array, upper: Array, blur: float) -> Valley:
 
 
 def _discriminant(points: Array, upper: Array, grain: Array) -> tuple[Array, float]:
-    """Each point's place on Fisher's line as fitted without it, or any cut of a wide cloud would look deep."""
+    """Each point's place on Fisher's line fitted without it, or any cut of a wide cloud would look deep."""
     count, size = points.shape
     design, target = np.column_stack([points - points.mean(axis=0), np.ones(count)]), upper * 1.0
     within = points - np.where(upper[:, None], points[upper].mean(axis=0), points[~upper].mean(axis=0))

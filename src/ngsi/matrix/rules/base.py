@@ -109,7 +109,7 @@ class Rule(ABC):
         """A start for the rows of a factor, which were so far fitted by ``parent``."""
 
     def evident(self, values: Array) -> bool:
-        """Whether the rows of a centred table, or of its factors, call for a try, whatever the guider says."""
+        """Whether the rows of a centred table, or its factors, call for a try, whatever the guider says."""
         return False
 
     def unrefined(self, node: Structure) -> Structure | None:

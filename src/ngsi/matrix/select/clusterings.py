@@ -40,7 +40,7 @@ def row_clustering(prepared: Prepared, k: int | None, clustered: bool) -> tuple[
 def column_clustering(
     prepared: Prepared, fitted: list[Structure], k: int | None, seed: int
 ) -> tuple[Array, str]:
-    """The same for each prepared column. ``fitted`` holds the structures that the search scored, best first."""
+    """The same for each prepared column. ``fitted`` holds what the search scored, best first."""
     count = prepared.values.shape[1]
     if _is_one(k, count, "columns"):
         return np.ones((count, 1)), ""

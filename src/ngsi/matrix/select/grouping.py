@@ -130,7 +130,7 @@ class Regrouping:
 
 
 def regrouped(summary: Summary, finder: GroupFinder) -> tuple[Summary, Regrouping | None]:
-    """With the groups that stand apart as its row clusters. Its codes, and so its signal, stay as they are."""
+    """With the groups that stand apart as its row clusters. Its codes, and so its signal, are kept."""
     own = summary.rows.memberships
     if own is None or not clusters_rows(summary.structure):
         return summary, None
