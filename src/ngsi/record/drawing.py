@@ -42,6 +42,7 @@ def _drawn(record: Record, n: int, rng: np.random.Generator) -> tuple[Window, Ar
     """The rows that the new ones take after, and the new cells in prepared units."""
     prepared, summary = record.prepared, record.summary
     (count, width), ordered = prepared.values.shape, "row" in ordered_axes(summary.structure)
+    ordered |= bool(record.periods)
     most = LEARNING_CELLS // width
     rows = np.arange(min(count, max(most, 300))) if ordered else some_rows(count, most)
     known, side = Window(prepared, summary, rows), summary.rows
@@ -71,6 +72,9 @@ def _drawn(record: Record, n: int, rng: np.random.Generator) -> tuple[Window, Ar
         )
 
     window, codes = Window(prepared, summary, rows[parents]), settled[parents] + drawn[:, :size]
+    if prepared.season is not None and window.prepared.positions is not None:
+        # New rows have no absent steps, and their season does not start again where the table does.
+        window.prepared.positions = window.prepared.positions[0] + np.arange(n)
     window.signal = (
         codes if summary.dense_signal is not None else codes @ summary.columns.codes.T + summary.offsets
     )

@@ -48,16 +48,22 @@ def recounted(record: Record) -> dict[str, list[int]]:
     """
     prepared, structure = record.prepared, record.structure
     found: dict[str, list[int]] = {name: [] for name in record.sizes if name.endswith("_clusters")}
+    ordered = "row" in ordered_axes(structure)
     for turn in range(policy.RECOUNTS if found else 0):
         seed = record.options.seed + 1 + turn
         rows, columns = sample(prepared.values, seed, prepared.observation)
         rng = np.random.default_rng([seed, *b"recount"])
         rows = rng.permutation(rows)[: int(np.ceil(policy.RECOUNTED_SHARE * len(rows)))]
-        rows = np.sort(rows) if "row" in ordered_axes(structure) else rows
+        rows = np.sort(rows) if ordered else rows
         part = Window(prepared, record.summary, rows, columns).prepared
         try:
             sizes = fit_whole(
-                part.values, structure, seed=seed, steps=part.steps, observation=part.observation
+                part.values,
+                structure,
+                seed=seed,
+                steps=part.steps,
+                observation=part.observation,
+                positions=part.positions if ordered else None,
             ).summary.sizes
         except InputError:
             sizes = {}

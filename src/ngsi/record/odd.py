@@ -129,7 +129,8 @@ def _judged(record: Record, rows: Array) -> tuple[Window, Judgement]:
     window = Window(prepared, record.summary, rows)
     loudness = np.ones(len(rows)) if prepared.row_divisors is None else prepared.row_divisors[rows]
     if (wild := np.isin(rows, prepared.row_index[prepared.wild[:, 0]])).any():
-        given = prepared.transform(record.modelled.values[prepared.rows[rows[wild]]]) / loudness[wild, None]
+        given = prepared.transform(record.modelled.values[prepared.rows[rows[wild]]])
+        given = (given - prepared.season_of(rows[wild])) / loudness[wild, None]
         window.values[wild] = given.clip(-1e50, 1e50)
     scores, level = _less_neighbours(record, window)
     judged = _reference(record).judge(scores, rows, _groups(record)[rows], loudness)

@@ -47,6 +47,8 @@ class Window:
             types=ColumnTypes(**{name: own[columns] for name, own in vars(prepared.types).items()}),
             observation=narrowed(prepared.observation),
             row_divisors=None if prepared.row_divisors is None else prepared.row_divisors[rows],
+            positions=None if prepared.positions is None else prepared.positions[rows],
+            season=prepared.season and prepared.season.of_columns(columns),
         )
         self.summary = replace(
             summary, noise_variance=summary.noise_variance[columns], observation=narrowed(summary.observation)
@@ -59,6 +61,7 @@ class Window:
     def linear(self, cells: Array) -> Array:
         prepared = self.prepared
         found = cells * (1.0 if prepared.row_divisors is None else prepared.row_divisors[:, None])
+        found += prepared.season_of(slice(None))
         if len(own := prepared.types.warped):
             centre, power = prepared.centre[own], prepared.types.power[own]
             found[:, own] = unwarp(found[:, own] * prepared.scale[own] + centre, power) / unwarp(
@@ -71,8 +74,14 @@ class Window:
         return np.array(self.prepared.moments(self.summary, self.signal, rows=slice(None))[0])
 
     def expected_without_structure(self) -> Array | None:
-        """What covariates and the rows' own levels give alone, in linear units; None if there are none."""
+        """What seasons, covariates and the rows' own levels give alone, in linear units; or else None."""
         margins = self.prepared.observation
+        if self.prepared.season is not None:
+            return np.array(
+                self.prepared.moments(self.summary, 0 * self.signal + self.summary.offsets, rows=slice(None))[
+                    0
+                ]
+            )
         if margins is None or not (len(margins.effects) or margins.exposed.any()):
             return None
         offsets = np.broadcast_to(margins.offsets, self.values.shape)

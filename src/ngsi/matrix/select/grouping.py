@@ -62,7 +62,7 @@ def _demand(trials: Trials, picked: Trial, finder: GroupFinder) -> Demand | None
     structure = picked.structure
     if "row" in ordered_axes(structure) or not has_factors(structure):
         return None
-    rows, parts = _row_parts(trials, structure)
+    rows, parts = _row_parts(trials, structure, finder)
     memberships, features = parts.get("memberships"), parts.get("features")
     at_the_root = head(structure) != LOW_RANK
     if memberships is not None and claims.clusters_are_real(finder, rows, memberships):
@@ -99,11 +99,11 @@ def _classes_do_as_well(trials: Trials, picked: Trial, finder: GroupFinder) -> b
     own, other = (trials.gain(trial, trials.root).value for trial in (classes, picked))
     if own < policy.CLASSES_OF_THE_GAIN * other:
         return False
-    parts = _row_parts(trials, classes.structure)[1]
+    parts = _row_parts(trials, classes.structure, finder)[1]
     return any(claims.are_latent_classes(finder, memberships) for memberships in parts.values())
 
 
-def _row_parts(trials: Trials, structure: Structure) -> tuple[Array, dict[str, Array]]:
+def _row_parts(trials: Trials, structure: Structure, finder: GroupFinder) -> tuple[Array, dict[str, Array]]:
     """The first fold's training rows, and their memberships or features."""
     if _leaves_rows_whole(structure):
         return np.zeros(0, int), {}
@@ -113,7 +113,8 @@ def _row_parts(trials: Trials, structure: Structure) -> tuple[Array, dict[str, A
         model = None
     if not isinstance(model, Factorisation) or model.block.rows is None:
         return np.zeros(0, int), {}
-    return model.block.rows, model.left.parts(model.codes)
+    rows, positions = model.block.rows, finder.prepared.positions
+    return rows if positions is None else np.searchsorted(positions, rows), model.left.parts(model.codes)
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,12 @@ def score_sizes(
 
     def scored(fixed: Mapping[str, int]) -> list[FoldScore]:
         with open_trials(
-            prepared.values, prepared.steps, seed, fixed, observation=prepared.observation
+            prepared.values,
+            prepared.steps,
+            seed,
+            fixed,
+            observation=prepared.observation,
+            positions=prepared.positions,
         ) as trials:
             trial = Trial(structure, trials.root, 1)
             trials.run([trial], to_the_end=True)

@@ -24,6 +24,9 @@ class Season:
     def at(self, positions: Array) -> Array:
         return waves(self.frequencies, positions) @ self.coefficients
 
+    def of_columns(self, columns: Array) -> Season:
+        return Season(self.frequencies, self.coefficients[:, columns])
+
     def of_period(self, period: float) -> Season:
         """The part that repeats after this many steps."""
         turns = self.frequencies * period
