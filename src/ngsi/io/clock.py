@@ -78,7 +78,7 @@ def _durations(times: pd.Series) -> _Counted:
 def _periods(times: pd.Series) -> _Counted:
     periods = pd.PeriodIndex(times)
     length = ((periods[0] + 1).start_time - periods[0].start_time).total_seconds() / periods.freq.n
-    unit, seconds = _PERIODS.get(periods.freq.name[0], ("period", length))
+    unit, seconds = _PERIODS.get(periods.freq.rule_code[0], ("period", length))
 
     def label(at: Numbers) -> pd.Index:
         return pd.PeriodIndex.from_ordinals(np.rint(at).astype(np.int64), freq=periods.freq)

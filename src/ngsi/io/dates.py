@@ -14,6 +14,8 @@ _SEPARATORS = r"[-/., ]+"
 # A year of two digits is left out, since its century would be a guess.
 _DAYS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%b %Y", "%B %Y")
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S %f", " %I:%M %p", " %I:%M:%S %p")
+_SHORT_YEAR = re.compile(r"^(?P<head>\d\d?([-/.])(\d\d?|[A-Za-z]{3})\2|[A-Za-z]{3}-)(?P<year>\d\d)(?= |$)")
+_YEAR_FIRST = re.compile(r"^(?P<head>)(?P<year>\d\d)(?=[-/]\d\d[-/]\d\d( |$))")
 _NUMBERED_PERIODS = (
     (re.compile(r"(?i)^\s*(?P<year>\d{4})[-:. ]?Q(?P<part>\d)\s*$"), 3),
     (re.compile(r"(?i)^\s*Q(?P<part>\d)[-/ ]?(?P<year>\d{4})\s*$"), 3),
@@ -61,7 +63,25 @@ def time_readings(column: pd.Series) -> list[pd.Series]:
             parts = given.astype(str).str.extract(pattern).astype(float).reindex(column.index)
             found = _periods(parts["year"], parts["part"], months)
             return [] if found is None or found.count() < len(given) else [found]
+    if _SHORT_YEAR.match(str(given.iloc[0])):
+        return _with_short_years(column)
     return date_readings(column)
+
+
+def _with_short_years(column: pd.Series) -> list[pd.Series]:
+    """As spreadsheets write them. The century is that of strptime, 1969 to 2068, which keeps their order."""
+
+    def in_full(found: re.Match[str]) -> str:
+        return f"{found['head']}{datetime.strptime(found['year'], '%y').year}"
+
+    cells = column.dropna().astype(str)
+    last, first = (
+        date_readings(cells.str.replace(p, in_full, regex=True)) for p in (_SHORT_YEAR, _YEAR_FIRST)
+    )
+    # Days that are taken for years spread over decades.
+    if first and all(first[0].max() - first[0].min() < dates.max() - dates.min() for dates in last):
+        last = first
+    return [dates.reindex(column.index) for dates in last]
 
 
 def with_months(columns: Mapping[Hashable, pd.Series]) -> pd.Series | None:

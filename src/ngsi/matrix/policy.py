@@ -46,6 +46,9 @@ HINT_OF_ORDER, SPELLS = 3.0, 4.0
 """Standard errors of autocorrelation from which regimes are looked for at all, and, where it is that of the
 rows' loudness, from which it is put down to time."""
 
+FALSE_ORDER = 0.002
+"""How often a dated table of independent rows may be forecast as a series, although its pick has no chain."""
+
 SHORTEST_REGIME, VISITS, MOST_REGIMES = 3, 1.5, 16
 """Regimes last this many rows on average, and come this many times each. Briefer states are clusters in a
 designed order, and those that come once are clusters in a sorted one. Any more than the last tile a drift."""

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from ngsi.limits import check_memory
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.algebra.autoregression import lag_correlations
 from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.matrix.prepare.prepared import dense_copy
 from ngsi.matrix.prepare.steps import EMPTY_ROWS_STAY
@@ -28,6 +28,7 @@ NO_ORDER = (
     "deviation."
 )
 ENOUGH_TO_SHOW_A_FLOOR = 20
+MOST_TESTED_ROWS = 5000
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ def forecast_of(record: Record, steps: int) -> Forecast:
             record.sizes.get("rank", 0),
             memberships,
             transitions,
+            record.summary.dense_signal is not None,
         )
         with one_thread():
             mean, std = forecast(history, steps)
@@ -90,8 +92,11 @@ def has_order(record: Record) -> bool:
         return False
     if not isinstance(values, np.ndarray):
         return False
-    centred = np.nan_to_num(values - np.nanmean(values, axis=0))
-    return bool(lag_correlations(centred, 1).max() * np.sqrt(len(values)) > policy.SPELLS)
+    # Fisher's z of von Neumann's ratio, in which even a dozen rows can show a trend.
+    steps = pd.DataFrame(np.diff(values[-MOST_TESTED_ROWS:], axis=0))
+    alike = 1 - (steps**2).mean() / (2 * pd.DataFrame(values[-MOST_TESTED_ROWS:]).var() + 1e-300)
+    scores = np.arctanh(alike.clip(0, 0.999)) * np.sqrt((steps.count() - 2).clip(0))
+    return bool(scores.max() > -ndtri(policy.FALSE_ORDER / values.shape[1]))
 
 
 def observed_values(record: Record) -> Array:

@@ -13,6 +13,7 @@ from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.explain.surprise import Judgement, Reference, Scores
 from ngsi.matrix.prepare.screening import row_blocks
 from ngsi.matrix.rules.registry import ordered_axes
+from ngsi.matrix.series.positions import units_at
 from ngsi.options import whole_number
 from ngsi.record.coding import column_of
 from ngsi.record.memory import remembered
@@ -152,6 +153,10 @@ def _less_neighbours(record: Record, window: Window) -> tuple[Scores, Any]:
         others = np.where((lines + shift < 0) | (lines + shift > last), lines - shift, lines + shift).clip(
             0, last
         )
+        if down and (positions := record.prepared.positions) is not None:
+            # Another unit's row is no neighbour. The other side, or else the row itself, stands in.
+            for instead in ((lines - shift).clip(0, last), lines):
+                others = np.where(units_at(positions[others]) == units_at(positions[lines]), others, instead)
         near.append(
             Window(record.prepared, summary, others).normal_scores().middle
             if down

@@ -97,7 +97,8 @@ def _noise_left(view: View) -> Check:
         "The fit leaves next to no noise, so it cannot be checked. Either the table is exact, as computed "
         "columns are, or the fit merely repeats it."
     )
-    failed = real < max(NO_NOISE, ABSORBED * simulated)
+    # A walk that is seen exactly has all of its noise in its steps.
+    failed = real < max(NO_NOISE, ABSORBED * simulated) and view.summary.dense_signal is None
     return Check("Variance left as noise", f"{real:.2%}", f"{simulated:.2%}", concern if failed else "")
 
 

@@ -92,7 +92,7 @@ def python_call(options: Options) -> str:
 def _baseline_sources(record: Record) -> str:
     """What explains some of the variance without being structure."""
     if (observation := record.summary.observation) is None:
-        return ""
+        return "" if record.prepared.season is None else "the seasons"
     level = "the rows' depths" if record.prepared.total is None else "the fixed total"
     return " and ".join(
         ["known effects"] * bool(len(observation.effects)) + [level] * bool(observation.exposed.any())

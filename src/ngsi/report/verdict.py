@@ -30,7 +30,16 @@ class Verdict(NamedTuple):
 
 
 def finding(record: Record) -> str:
-    """What the pick means, as a sentence with no formula."""
+    """What the pick means, in words with no formula."""
+    if not record.periods:
+        return _meaning(record)
+    seasons = f"The rows repeat every {' and every '.join(map(str, record.periods))} steps."
+    if record.structure == G and record.complete:
+        return f"{seasons} Beyond that, {meaning(G)}."
+    return f"{_meaning(record)} {seasons}"
+
+
+def _meaning(record: Record) -> str:
     if record.structure != G:
         sizes = record.sizes | ({"main_factors": main_factors(record)} if "rank" in record.sizes else {})
         words = meaning(record.structure, sizes)

@@ -15,6 +15,7 @@ from ngsi.matrix.models.chained import shared_chain
 from ngsi.matrix.models.tiles import GapValues, Tiles, as_slice, cut
 from ngsi.matrix.observe.cells import NOISE_FLOOR
 from ngsi.matrix.outcome import Side, Summary
+from ngsi.matrix.priors.markov import regimes_of
 
 SERIES_CELLS = 400_000
 
@@ -73,9 +74,11 @@ def smoothed(
 
     chain = shared_chain(centred, values.shape, positions, down)[0]
 
+    groups = list(cut(np.arange(values.shape[1]), SERIES_CELLS // len(values)))
+    strips = [(slice(None), as_slice(some)) for some in groups]
+
     def pieces() -> Iterator[_Series]:
-        for some in cut(np.arange(values.shape[1]), SERIES_CELLS // len(values)):
-            index = slice(None), as_slice(some)
+        for some, index in zip(groups, strips, strict=True):
             cells, weights = centred(index)
             mean, variance = chain.bridge(cells, weights, positions)
             found = (
@@ -91,6 +94,15 @@ def smoothed(
         for piece in pieces():
             signal[piece.place] = np.where(piece.gaps, np.nan, piece.errors / piece.spread)
         inner = summarise(signal, steps)
+    along, across = ("row", "column") if down else ("column", "row")
+    switching = None
+    if inner is not None and f"{along}_transitions" in inner.extras:
+        # A lasting drift cancels out of a surprise that saw both sides, so regimes are read from the steps.
+        for index in strips:
+            cells, weights = centred(index)
+            errors = chain.innovations(cells, weights, positions)[0]
+            turn(signal)[index] = np.where(weights == 0, np.nan, errors)
+        switching = summarise(signal, steps)
     squares = np.zeros(len(means))
     for piece in pieces():
         common = 0.0 if inner is None else piece.spread * inner.signal(*piece.place)
@@ -107,7 +119,6 @@ def smoothed(
     gaps.values *= _by_gap(inner.noise_variance, tiles) if inner.gap_variance is None else inner.gap_variance
     summary = codeless(structure, tiles.values.shape, tiles.margins.means, inner.noise_variance * chain.noise)
     summary.dense_signal, summary.gap_variance = signal, gaps.values if len(gaps.values) else None
-    along, across = ("row", "column") if down else ("column", "row")
     # Clusters or features across the chain are real groups of series; along it they are only steps.
     own, found = summary.side(across), inner.side(across)
     own.memberships, own.features = found.memberships, found.features
@@ -115,6 +126,10 @@ def smoothed(
     summary.extras = {f"{along}_persistence": np.atleast_1d(chain.persistence)}
     if "rank" in inner.sizes and found.codes.shape[1]:
         summary.extras[f"{along}_chain_loadings"] = found.codes
+    if switching is not None:
+        summary.side(along).memberships = switching.side(along).memberships
+        summary.sizes[regimes_of(along)] = switching.sizes[regimes_of(along)]
+        summary.extras[f"{along}_transitions"] = switching.extras[f"{along}_transitions"]
     return summary
 
 

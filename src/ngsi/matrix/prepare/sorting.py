@@ -172,4 +172,6 @@ def _blocks(scores: Array) -> Array | None:
     first, second = np.triu_indices(len(means), 2)
     sampling = points.shape[1] * (1 / np.diff(ends)[first] + 1 / np.diff(ends)[second])
     recurs = (((means[first] - means[second]) ** 2).sum(axis=1) - sampling < policy.BLOCKS_APART**2 / 2).any()
-    return groups if abrupt and not recurs else None
+    # Regimes that come and go within the runs leave order behind, in the very directions that part the runs.
+    whole, left = (np.vdot(x[1:], x[:-1]) for x in (points @ means.T, (points - means[groups]) @ means.T))
+    return groups if abrupt and not recurs and left < policy.MOST_ORDER_LEFT * whole else None

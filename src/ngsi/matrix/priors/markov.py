@@ -10,7 +10,14 @@ from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, dot_rows, normalise, outer_rows
 from ngsi.matrix.algebra.autoregression import NO_ORDER
 from ngsi.matrix.algebra.evidence import Evidence, Posterior
-from ngsi.matrix.algebra.markov import NEAR, forward_backward, gaps_between, stationary, transitions_from
+from ngsi.matrix.algebra.markov import (
+    NEAR,
+    forward_backward,
+    gaps_between,
+    stationary,
+    student_deviances,
+    transitions_from,
+)
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.priors.base import Prior
 
@@ -24,6 +31,10 @@ class Markov(Prior):
     """Each regime's noise variance over the pooled one. None where they share it."""
     covariances: Array | None = None
     """In a narrow table, each regime's whole covariance, which then stands in for the noise."""
+    degrees: float = np.inf
+    """Of the noise's Student t, where the regimes differ in spread."""
+    centres: Array | None = None
+    """Those that go with the covariances of a t. The loadings are means, which outliers pull away."""
     seen: tuple[Array, Array] | None = None
     """The training rows' log-likelihoods under each regime, and their positions."""
 
@@ -59,7 +70,12 @@ class Markov(Prior):
         change = np.empty_like(evidence.linear)
         for regime, (centre, covariance) in enumerate(zip(loadings.T, self.covariances, strict=True)):
             errors = block.masked(block.values - offsets - centre) / np.sqrt(noise)
-            own = _deviances(errors, block.weights, covariance / np.sqrt(np.outer(noise, noise)))
+            robust = errors
+            if self.centres is not None:
+                robust = block.masked(block.values - self.centres[regime]) / np.sqrt(noise)
+            own = _deviances(
+                robust, block.weights, covariance / np.sqrt(np.outer(noise, noise)), self.degrees
+            )
             change[:, regime] = 0.5 * (dot_rows(errors, errors) - own)
         return replace(evidence, linear=evidence.linear + change)
 
@@ -68,7 +84,10 @@ class Markov(Prior):
         if self.loudness is None or evidence.totals is None:
             return plain
         squares, counts = evidence.totals[:, :1] - 2 * plain, evidence.totals[:, 1:]
-        return np.asarray(plain + 0.5 * (squares * (1 - 1 / self.loudness) - counts * np.log(self.loudness)))
+        own = student_deviances(squares / self.loudness, counts, self.degrees) + counts * np.log(
+            self.loudness
+        )
+        return np.asarray(plain + 0.5 * (squares - own))
 
     def row_noise(self, posterior: Posterior) -> Array | None:
         return None if self.loudness is None else posterior.mean @ self.loudness
@@ -117,14 +136,14 @@ def _posterior(evidence: Evidence, chances: Array, log_evidence: Array) -> Poste
     return Posterior(chances, evidence.pooled(covariances), log_evidence)
 
 
-def _deviances(errors: Array, weights: Array | None, covariance: Array) -> Array:
-    """``e' inv(C) e + log|C|`` over each row's observed cells."""
-    found = dot_rows(errors @ np.linalg.inv(covariance), errors)
-    found += np.linalg.slogdet(covariance)[1]
-    if weights is not None:
-        gappy = np.flatnonzero((weights == 0).any(axis=1))
-        seen = weights[gappy] > 0
-        own = np.where(outer_rows(seen), covariance, np.eye(len(covariance)))
-        solved = np.linalg.solve(own, errors[gappy, :, None])[..., 0]
-        found[gappy] = dot_rows(solved, errors[gappy]) + np.linalg.slogdet(own)[1]
-    return found
+def _deviances(errors: Array, weights: Array | None, covariance: Array, degrees: float) -> Array:
+    """``e' inv(C) e + log|C|`` over each row's observed cells, or its like for a t."""
+    squares = dot_rows(errors @ np.linalg.inv(covariance), errors)
+    volumes = np.full(len(errors), np.linalg.slogdet(covariance)[1])
+    if weights is None:
+        return student_deviances(squares, len(covariance), degrees) + volumes
+    gappy = np.flatnonzero((weights == 0).any(axis=1))
+    own = np.where(outer_rows(weights[gappy] > 0), covariance, np.eye(len(covariance)))
+    squares[gappy] = dot_rows(np.linalg.solve(own, errors[gappy, :, None])[..., 0], errors[gappy])
+    volumes[gappy] = np.linalg.slogdet(own)[1]
+    return student_deviances(squares, (weights > 0).sum(axis=1), degrees) + volumes

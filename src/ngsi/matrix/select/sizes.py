@@ -32,7 +32,7 @@ def values_to_try(prepared: Prepared, structure: Structure, sizes: Mapping[str, 
     found = {}
     for name in size_names(structure):
         if own := sizes.get(name):
-            most = {"row": rows // 2, "column": columns}.get(
+            most = {"row": rows // 2, "regimes": rows // 2, "column": columns}.get(
                 name.partition("_")[0], min(rows // 2, columns - 1)
             )
             near = {own // 4, own // 2, own - 2, own - 1, own + 1, own + 2, own + max(own // 2, 3)}

@@ -36,6 +36,8 @@ class History:
     rank: int = 0
     memberships: Array | None = None
     transitions: Array | None = None
+    regimes_of_steps: bool = False
+    """Whether the regimes set how the series moves, rather than where it lies."""
 
 
 def forecast(history: History, steps: int) -> tuple[Array, Array]:
@@ -68,8 +70,13 @@ def forecast(history: History, steps: int) -> tuple[Array, Array]:
         members.append(structured.through_signals(trial, history.rank, losses[own] + 1e-9))
     if history.memberships is not None and history.transitions is not None:
         memberships = grid.laid_out(history.memberships[grid.rows])
-        member, mood = structured.through_regimes(trial, memberships, history.transitions)
-        members.append(member)
+        if history.regimes_of_steps:
+            changes = replace(trial, series=np.diff(trial.series, axis=0, prepend=np.nan))
+            mood = structured.through_regimes(changes, memberships, history.transitions)[1]
+            mood = mood.cumsum(axis=0) / np.arange(1, len(mood) + 1)[:, None, None]
+        else:
+            member, mood = structured.through_regimes(trial, memberships, history.transitions)
+            members.append(member)
     found = blend.blend(trial, members)
     variance = blend.variances(trial, found) * mood * grid.optimism
     variance = np.take_along_axis(variance, np.arange(steps)[:, None, None] + waits[:, own], 0)

@@ -2,6 +2,7 @@
 
 In regime ``k`` a point is ``N(centre[k], D[k] R D[k])``. The correlations ``R`` are shared, and have a few
 factors. The diagonal ``D[k]`` is shared, shared up to a factor, or the regime's own. BIC chooses.
+The tails may be Student's, or else one regime would be spent on the outliers.
 """
 
 from __future__ import annotations
@@ -17,13 +18,14 @@ from scipy.ndimage import uniform_filter1d
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, dot_rows, evenly, outer_rows, scatter
 from ngsi.matrix.algebra.autoregression import NO_ORDER, fit_each, lag_correlations, slow_basis
-from ngsi.matrix.algebra.markov import forward_backward, transitions_from
+from ngsi.matrix.algebra.markov import forward_backward, student_deviances, transitions_from
 
 TREE_POINTS = 400
 WINDOW = 7
 """First guesses look at averages over this many neighbours, which pulls overlapping regimes apart."""
 PRIOR_ROWS = 4
 """A regime's spread is drawn toward the pooled one, as if by this many rows."""
+DEGREES = (np.inf, 12.0, 5.0, 2.0)
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class Regimes:
     centres: Array
     covariances: Array
     loudness: Array | None
+    degrees: float
     log_likelihood: float
     cost: float
     """BIC's charge for the parameters."""
@@ -70,11 +73,11 @@ class Regimes:
 def find_regimes(sequence: Sequence, size: int | None) -> tuple[Regimes, str]:
     """The best regimes, and why they are not to be believed, if they are not."""
     count = len(sequence.points)
-    single = _refine(sequence, np.ones((count, 1)), 1)
     if count < 4:
-        return single, NO_ORDER
+        return _refine(sequence, np.ones((count, 1)), 1), NO_ORDER
     if size is None and not seems_ordered(sequence):
         return _refine(sequence, np.eye(2)[np.arange(count) % 2], 1), NO_ORDER
+    single = _refine(sequence, np.ones((count, 1)), 10)
     guesses, best, latest = _Guesses(sequence), single, single
     for tried in range(2, (size or min(policy.MOST_REGIMES, max(count // 8, 2))) + 1):
         rough = [_refine(sequence, labels, 3) for labels in guesses.of(tried, latest)]
@@ -154,24 +157,40 @@ def _refine(sequence: Sequence, memberships: Array, steps: int) -> Regimes:
     """Baum-Welch, until it settles."""
     (count, width), size = sequence.points.shape, memberships.shape[1]
     moves, before = memberships[:-1].T @ memberships[1:], -np.inf
+    weights, dimensions = memberships, width + sequence.unseen
     for _ in range(steps):
         counts = memberships.sum(axis=0) + 1e-9
-        centres = memberships.T @ sequence.points / counts[:, None]
+        centres = weights.T @ sequence.points / (weights.sum(axis=0)[:, None] + 1e-9)
         errors = sequence.points - centres[:, None]
-        covariances, rest, loudness, parameters = _shapes(sequence, errors, memberships, counts)
+        covariances, rest, loudness, parameters = _shapes(sequence, errors, weights, counts)
         roots = np.linalg.cholesky(covariances)
         white = errors @ np.linalg.inv(roots).transpose(0, 2, 1)
         volumes = 2 * np.log(roots.diagonal(axis1=1, axis2=2)).sum(axis=1) + sequence.unseen * np.log(rest)
-        deviances = dot_rows(white, white).T + sequence.rest[:, None] / rest + volumes
+        squares = dot_rows(white, white).T + sequence.rest[:, None] / rest
+        degrees = _tails(squares, dimensions, memberships) if sequence.spreads_may_differ else np.inf
+        deviances = student_deviances(squares, dimensions, degrees) + volumes
         transitions = transitions_from(moves)
         found = forward_backward(-0.5 * deviances, transitions, sequence.gaps)
         memberships, moves, fit = found.smoothed, found.moves, float(found.log_evidence.sum())
+        weights = memberships * (1 + dimensions / degrees) / (1 + squares / degrees)
+        # Weights with a mean of 1 lead to the same fit in far fewer steps (Kent, Tyler and Vardi 1994).
+        weights *= (memberships.sum(axis=0) + 1e-9) / (weights.sum(axis=0) + 1e-9)
         if abs(fit - before) < 0.2:
             break
         before = fit
     # A transition that never happens is not estimated, and a rare one only from its few occurrences.
     cost = 0.5 * (width * np.log1p(counts).sum() + parameters * np.log(count)) + np.log1p(moves).sum() / 2
-    return Regimes(memberships, transitions, centres, covariances, loudness, fit, float(cost + size))
+    return Regimes(memberships, transitions, centres, covariances, loudness, degrees, fit, float(cost + size))
+
+
+def _tails(squares: Array, dimensions: int, memberships: Array) -> float:
+    """The degrees of freedom that BIC prefers."""
+    deviances = [
+        np.vdot(student_deviances(squares, dimensions, degrees), memberships)
+        + np.isfinite(degrees) * np.log(len(squares))
+        for degrees in DEGREES
+    ]
+    return DEGREES[int(np.argmin(deviances))]
 
 
 def _shapes(

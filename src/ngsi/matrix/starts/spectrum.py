@@ -37,6 +37,8 @@ class Spectrum:
     filled: Array
     """The centred block with its gaps filled."""
     observed_share: float
+    means: Array | float = 0.0
+    """What the centring took away."""
 
     def points(self, by_column: bool) -> tuple[Array, int]:
         """Coordinates of the rows or columns with unit noise, and how many dimensions they leave out."""
@@ -98,7 +100,10 @@ def decompose(block: Cells, least: int = 0, most: int = 10**6) -> Spectrum:
         if settled:
             break
         tried.add(rank)
-    return Spectrum(np.ascontiguousarray(left), values * np.sqrt(1 - gappy), noise, rank, filled, 1 - gappy)
+    means = block.means - block.masked(filled).sum(axis=0) / np.maximum(block.counts, 1)
+    return Spectrum(
+        np.ascontiguousarray(left), values * np.sqrt(1 - gappy), noise, rank, filled, 1 - gappy, means
+    )
 
 
 def _evident_rank(squares: Array, block: Cells, gappy: float) -> int:
