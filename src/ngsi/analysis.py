@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -31,13 +30,13 @@ from ngsi.matrix.select.processes import end_processes
 from ngsi.matrix.select.repeats import searches
 from ngsi.matrix.select.workers import local_cores
 from ngsi.options import Options, checked_sizes
+from ngsi.progress import Progress, stage
 from ngsi.record.coding import Coding, column_of, plan
 from ngsi.record.forecasting import note_outages
 from ngsi.record.record import Record
 from ngsi.record.tables import count_missing
 from ngsi.record.timeline import Timeline, read_timeline
 
-Progress = Callable[[str], None]
 MOST_CELLS_COPIED = 4_000_000
 
 
@@ -66,12 +65,13 @@ def analyse(
     if structure is None and options.sizes is not None:
         raise InputError("Sizes can be fixed only together with a structure.")
     deadline = None if options.time_limit is None else started + options.time_limit
-    table = _own_table(data, drop, gaps)
-    if options.missing is not None:
-        table = replace(table, missing=[*table.missing, f"{options.missing:.15g}"])
-    line = read_timeline(table, options) if timed and options.uses_time else None
-    table, coding, declared = plan(table, options, line.columns if line else [])
-    prepared = _prepare(table, coding, declared, options, line)
+    with stage("Preparing the data", progress):
+        table = _own_table(data, drop, gaps)
+        if options.missing is not None:
+            table = replace(table, missing=[*table.missing, f"{options.missing:.15g}"])
+        line = read_timeline(table, options) if timed and options.uses_time else None
+        table, coding, declared = plan(table, options, line.columns if line else [])
+        prepared = _prepare(table, coding, declared, options, line)
     dated = line is not None and line.time is not None
 
     picks: list[tuple[int, Structure]] = []
@@ -102,12 +102,13 @@ def analyse(
             positions=prepared.positions,
         )
         findings = replace(findings, picked=structure)
+    fitting, regrouping = f"Fitting {findings.picked} to all the data", None
     if progress:
-        progress(f"Fitting {findings.picked} to all the data")
-    whole, uninterrupted = _final_fit(prepared, findings, seed, options)
-    regrouping = None
-    if uninterrupted and "row_clusters" not in (options.sizes or {}):
-        whole.summary, regrouping = regrouped(whole.summary, finder)
+        progress(fitting)
+    with stage(fitting, progress):
+        whole, uninterrupted = _final_fit(prepared, findings, seed, options)
+        if uninterrupted and "row_clusters" not in (options.sizes or {}):
+            whole.summary, regrouping = regrouped(whole.summary, finder)
     notes = [
         *table.notes,
         *_sentinel_notes(table, prepared),
@@ -140,7 +141,7 @@ def analyse(
 def _own_table(data: Any, drop: ColumnNames, missing: list[Any]) -> Table:
     table = as_table(data, drop=drop, missing=missing or None)
     stored = None if isinstance(table.values, np.ndarray) else table.values.nnz
-    check_size(table.shape, stored=stored, source=table.source, loaded=True)
+    check_size(table.shape, stored=stored, source=table.source, loaded=True, tiled=True)
     # A result must not change when the caller later edits the array. A large one is not worth the memory.
     return replace(table, values=table.values.copy()) if table.values.size <= MOST_CELLS_COPIED else table
 

@@ -22,10 +22,10 @@ from ngsi.io.options import ReadOptions
 from ngsi.io.table import ColumnNames, Table
 from ngsi.io.wording import quoted
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.lazy import DENSE, row_blocks
 from ngsi.matrix.grammar.structure import Product, Structure
 from ngsi.matrix.observe.observation import Observation
-from ngsi.matrix.prepare.prepared import dense_copy
-from ngsi.matrix.prepare.screening import row_blocks
+from ngsi.matrix.prepare.amendments import dense_copy
 from ngsi.matrix.prepare.steps import MIN_COLUMNS, MIN_ROWS
 from ngsi.matrix.prepare.wild import WildScreen
 from ngsi.matrix.rules.registry import code_noun
@@ -125,7 +125,7 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         prepared, codes = self._record.prepared, self._record.summary.rows.codes
         plain = prepared.observation is None and prepared.row_scale is None
         self._screen = (
-            WildScreen.of(prepared.values) if plain and isinstance(prepared.values, np.ndarray) else None
+            WildScreen.of(prepared.values) if plain and isinstance(prepared.values, DENSE) else None
         )
         # Codes that are clusters give way to the groups that are reported.
         self._groups = self._record.regrouping if "rank" not in self.sizes_ else None

@@ -1,5 +1,6 @@
 """Size limits, checked before anything large is allocated."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,7 +9,10 @@ import psutil
 from ngsi.errors import InputError
 
 MAX_STORED_CELLS = 2_000_000_000
-MAX_SPARSE_CELLS = 100_000_000_000
+"""Of a table that is read into memory."""
+MAX_CELLS = 100_000_000_000
+LARGE_CELLS = 25_000_000
+"""A table that stores more is analysed a tile at a time, from wherever it lies."""
 MAX_AXIS_LENGTH = 20_000_000
 MAX_LINE_BYTES = 64 * 2**20
 # A compressed file is refused when it grows past both of these.
@@ -18,6 +22,9 @@ ALWAYS_ALLOWED_EXPANSION = 256 * 2**20
 _WORKING_COPIES = 4
 _DENSE_CELL_BYTES = 8
 _SPARSE_CELL_BYTES = 12
+# What an analysis by tiles holds: the codes and labels of each line, and copies of a sample of rows.
+_LINE_BYTES = 600
+_SAMPLED_ROWS = 600
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
 _OWN_CGROUPS = Path("/proc/self/cgroup")
 # By controller (none in cgroup v2): the files of the limit and the usage, and the prefix in memory.stat.
@@ -27,30 +34,66 @@ _CGROUP_FILES = {
 }
 
 
+def is_large(shape: tuple[int, ...]) -> bool:
+    return math.prod(shape) > LARGE_CELLS
+
+
+def stays_in_memory(n_bytes: int) -> bool:
+    """Whether a working array leaves room for the others."""
+    return n_bytes <= LARGE_CELLS or n_bytes * _WORKING_COPIES <= available_memory()
+
+
 def check_size(
-    shape: tuple[int, ...], *, stored: int | None = None, source: str = "the data", loaded: bool = False
+    shape: tuple[int, ...],
+    *,
+    stored: int | None = None,
+    source: str = "the data",
+    loaded: bool = False,
+    tiled: bool = False,
 ) -> None:
     """Refuse a matrix past the stated limits, or one whose analysis would not fit in memory.
 
     `stored` counts the entries of a sparse matrix; None means dense. `loaded` says that one copy is
-    already in memory, and so no longer counts against what is free.
+    already in memory, and so no longer counts against what is free. `tiled` says that a large one is read
+    a tile at a time.
     """
     n_rows, n_columns = (int(length) for length in shape)
     described = f"{source}: a {n_rows:,} x {n_columns:,} matrix"
     if max(n_rows, n_columns) > MAX_AXIS_LENGTH:
         raise InputError(f"{described} is too large: the limit is {MAX_AXIS_LENGTH:,} rows or columns")
     cells = n_rows * n_columns if stored is None else int(stored)
-    if cells > MAX_STORED_CELLS:
+    tiled = tiled and is_large((cells,))
+    if cells > MAX_STORED_CELLS and not tiled:
         raise InputError(
             f"{described} is too large: it stores {cells:,} cells, and the limit is {MAX_STORED_CELLS:,}"
         )
-    if n_rows * n_columns > MAX_SPARSE_CELLS:
-        raise InputError(f"{described} is too large: even if sparse, the limit is {MAX_SPARSE_CELLS:,} cells")
+    if n_rows * n_columns > MAX_CELLS:
+        raise InputError(f"{described} is too large: even if sparse, the limit is {MAX_CELLS:,} cells")
+    if tiled:
+        sample = cells * min(n_rows, _SAMPLED_ROWS) // n_rows * _DENSE_CELL_BYTES
+        check_memory(sample * (_WORKING_COPIES - 1) + (n_rows + n_columns) * _LINE_BYTES, described)
+        return
     if stored is None:
         one_copy = cells * _DENSE_CELL_BYTES
     else:
         one_copy = cells * _SPARSE_CELL_BYTES + (n_rows + n_columns) * _DENSE_CELL_BYTES
     check_memory(one_copy * (_WORKING_COPIES - loaded), described)
+
+
+def check_copies(shape: tuple[int, ...], described: str, count: int = 2) -> None:
+    """Refuse work that holds a large table whole, if memory has no room for it and one temporary."""
+    if is_large(shape):
+        check_memory(
+            count * math.prod(shape) * _DENSE_CELL_BYTES, f"{described}, {shape[0]:,} x {shape[1]:,},"
+        )
+
+
+def check_disk(needed: int, free: int, folder: str) -> None:
+    if needed > free:
+        raise InputError(
+            f"The table is too large: it needs {_in_units(needed)} in the temporary folder {folder}, and "
+            f"{_in_units(free)} is free. Set TMPDIR to a larger one"
+        )
 
 
 def check_memory(needed: int, described: str) -> None:

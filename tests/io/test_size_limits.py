@@ -36,11 +36,14 @@ def test_stated_limits_hold_whatever_the_memory(monkeypatch):
             limits.check_size(shape, stored=stored, source="big.npy")
 
 
-def test_memory_at_hand_limits_dense_but_not_sparse(monkeypatch):
+def test_memory_at_hand_limits_only_what_is_held_whole(monkeypatch):
     monkeypatch.setattr(limits, "available_memory", lambda: 10**9)
     assert as_table(sparse.eye_array(100_000, 5000)).shape == (100_000, 5000)
+    limits.check_size((100_000, 50_000), tiled=True)
     with pytest.raises(InputError, match="100,000 x 5,000.*1.0 GB is free"):
-        as_table(np.broadcast_to(np.float32(1), (100_000, 5000)))
+        limits.check_size((100_000, 5000))
+    with pytest.raises(InputError, match="500 x 1,000,000.*1.0 GB is free"):
+        as_table(np.broadcast_to(np.float32(1), (500, 1_000_000)))
 
 
 @pytest.mark.parametrize(

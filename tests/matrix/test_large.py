@@ -26,6 +26,8 @@ def shrink_limits(monkeypatch, cells):
     monkeypatch.setattr(factors, "KEPT_COVARIANCES", 4 * cells)
     monkeypatch.setattr(tiles, "TILE_CELLS", cells)
     monkeypatch.setattr(chained, "LONGEST_STRETCH", 1000)
+    monkeypatch.setattr(smoothing, "LONGEST_RUN", cells // 20)
+    monkeypatch.setattr(smoothing, "OVERLAP", 30)
     monkeypatch.setattr(smoothing, "SERIES_CELLS", cells)
 
 

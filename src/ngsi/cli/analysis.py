@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import os
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from ngsi.cli.messages import showing_progress, tell
 from ngsi.cli.reading import Command, reader_options
 from ngsi.cli.scheduler import on_scheduler
 from ngsi.errors import InputError
-from ngsi.report.text import printable
 
 if TYPE_CHECKING:
     from ngsi.io.table import Table
@@ -112,16 +109,14 @@ def analyse(table: Table, options: dict[str, Any]) -> Record:
     if given.pop("transpose"):
         table = table.transposed()
         given.pop("drop", None)  # The reader has dropped them, and they are not among the new columns.
-    with _progress(given.pop("quiet")) as progress, on_scheduler(given.pop("scheduler", None)):
+    with (
+        showing_progress(given.pop("quiet"), "Preparing the data") as progress,
+        on_scheduler(given.pop("scheduler", None)),
+    ):
         record, _ = analysis.analyse(table, progress=progress, **given)
     for note in record.notes:
         tell(f"Note: {note}")
     return record
-
-
-def tell(message: str) -> None:
-    """Write one line to standard error."""
-    click.echo(printable(message), err=True)
 
 
 def refuse_shared_paths(*paths: str | None) -> None:
@@ -163,18 +158,3 @@ def _types(texts: tuple[str, ...], table: Table) -> str | dict[str, str]:
         if types and rest != "auto"
         else types or rest
     )
-
-
-@contextmanager
-def _progress(quiet: bool) -> Iterator[Callable[[str], None]]:
-    """One live line on a terminal, and a line for each message in a log."""
-    if quiet:
-        yield lambda message: None
-    elif not sys.stderr.isatty():
-        yield lambda message: tell(message[:1].upper() + message[1:])
-    else:
-        from rich.console import Console
-        from rich.text import Text
-
-        with Console(stderr=True).status("Preparing the data", spinner="line") as status:
-            yield lambda message: status.update(Text(printable(message)))

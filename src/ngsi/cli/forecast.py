@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from ngsi.cli.analysis import analyse, analysis_options, refuse_shared_paths, tell
+from ngsi.cli.analysis import analyse, analysis_options, refuse_shared_paths
+from ngsi.cli.messages import tell
 from ngsi.cli.reading import read_from_options
 from ngsi.report.text import count
 

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from ngsi.cli.messages import showing_progress
 from ngsi.errors import InputError
+from ngsi.progress import stage
 
 if TYPE_CHECKING:
     from ngsi.io.table import Table
@@ -59,7 +61,9 @@ def read_from_options(path: str, options: dict[str, Any], *, to_copy: bool = Fal
 
     overrides = {keyword: options.pop(keyword) for keyword in _OPTIONS if keyword in options}
     shared = {keyword: options.get(keyword) for keyword in ("missing", "drop")}
-    table = load_table(path, keep_original=to_copy, allow_text_only=True, **shared, **overrides)
+    quiet = options.get("quiet", False) or path == "-"
+    with showing_progress(quiet, "Reading") as progress, stage("Reading", progress):
+        table = load_table(path, keep_original=to_copy, allow_text_only=True, **shared, **overrides)
     if not (overrides["long"] or overrides["keep"]) and (advice := long_format_advice(table)):
         as_it_is = f". To analyse it as it is, use --keep {shlex.quote(str(table.column_labels[-1]))}"
         raise InputError(advice + (as_it_is if table.shape[1] > 1 else ""))

@@ -18,10 +18,10 @@ from ngsi.io.original import Original
 from ngsi.io.roles import suspicion_note
 from ngsi.io.table import Table
 from ngsi.io.wording import quoted
-from ngsi.limits import check_size
+from ngsi.limits import check_size, is_large
 
 REAL_KINDS = "biuf"
-_LARGE_CELLS = 4_000_000
+_MOST_SINGLES_COPIED = 4_000_000
 
 
 def from_matrix(
@@ -34,14 +34,14 @@ def from_matrix(
 ) -> Table:
     """An unlabelled, unchecked Table of an array, nested lists or a sparse matrix.
 
-    ``keep_single`` leaves a large float32 array as it is, which spares twice its memory.
+    A large array keeps its own type and is not copied. ``keep_single`` spares a smaller float32 array too.
     """
     irregular = IrregularCells(NumberReader(missing=missing_words))
     values: Any
-    if keep_single and type(data) is np.ndarray and data.dtype == np.float32 and data.size > _LARGE_CELLS:
+    if type(data) in (np.ndarray, np.memmap) and _is_kept(data, keep_single):
         check_matrix(data.shape, data.dtype, source)
-        check_size(data.shape, source=source, loaded=True)
-        values = data
+        check_size(data.shape, source=source, loaded=True, tiled=True)
+        values = np.asarray(data)
     else:
         values = (
             sparse_values(data, source) if sparse.issparse(data) else _dense_values(data, source, irregular)
@@ -53,11 +53,21 @@ def from_matrix(
     if keep_original and isinstance(data, np.ndarray) and data.dtype.kind in REAL_KINDS:
         table.original = Original(list(data.T))
     # An array is taken as all data, so its first column can only earn a warning.
-    if not sparse.issparse(values) and values.size and np.isfinite(first := values[:, 0]).all():
+    if not sparse.issparse(values) and values.size and np.isfinite(first := values[:, 0].astype(float)).all():
         whole = np.array_equal(first, np.rint(first))
         if whole and judge_column(None, first, leading=True) is not Verdict.DATA:
             table.notes.append(suspicion_note(table.column_labels[:1]))
     return table
+
+
+def is_plain(dtype: np.dtype[Any]) -> bool:
+    """Whether an array of this type can be analysed as it lies."""
+    return dtype.kind in REAL_KINDS and dtype.isnative and dtype.itemsize <= 8
+
+
+def _is_kept(data: NDArray[Any], keep_single: bool) -> bool:
+    single = keep_single and data.dtype == np.float32 and data.size > _MOST_SINGLES_COPIED
+    return single or (is_large(data.shape) and is_plain(data.dtype))
 
 
 def object_floats(cells: NDArray[Any], column: int, irregular: IrregularCells) -> NDArray[np.float64]:
@@ -103,7 +113,8 @@ def _dense_values(data: Any, source: str, irregular: IrregularCells) -> NDArray[
 
 def sparse_values(data: Any, source: str) -> sparse.csr_array:
     check_matrix(data.shape, data.dtype, source)
-    check_size(data.shape, stored=data.nnz, source=source, loaded=True)
+    as_it_is = data.format == "csr" and data.dtype == np.float64
+    check_size(data.shape, stored=data.nnz, source=source, loaded=True, tiled=as_it_is)
     values = sparse.csr_array(data, dtype=np.float64)
     if not values.has_canonical_format:
         values = values.copy()  # the arrays may be the caller's, and summing works in place

@@ -2,22 +2,26 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from ngsi.errors import InputError
-from ngsi.io.arrays import REAL_KINDS, object_floats, sparse_values
+from ngsi.io.arrays import REAL_KINDS, is_plain, object_floats, sparse_values
 from ngsi.io.cells import MISSING_WORDS, NumberReader
 from ngsi.io.irregular import IrregularCells
 from ngsi.io.option_lists import lists_options, option_list_note
 from ngsi.io.options import ReadOptions
 from ngsi.io.original import LARGEST_EXACT, Original, cells_of, columns_of
 from ngsi.io.roles import assign_roles
+from ngsi.io.scratch import allocate, float_type, runs_of_rows
 from ngsi.io.table import Table, as_names, locate_columns
 from ngsi.io.wording import listed, quoted
-from ngsi.limits import check_size
+from ngsi.limits import check_size, is_large
+
+_SHORTEST_READ = 1024
 
 
 def from_frame(
@@ -47,7 +51,7 @@ def from_frame(
         stored = sparse_values(frame.sparse.to_coo(), source)
         return replace(blank, values=stored).without(options.drop).checked()
 
-    check_size(frame.shape, source=source, loaded=True)
+    check_size(frame.shape, source=source, loaded=True, tiled=True)
     dropped, kept, keys = (
         set(locate_columns(frame.columns, _not_in_index(names, frame), source, purpose))
         for names, purpose in (
@@ -60,8 +64,11 @@ def from_frame(
     irregular = IrregularCells(NumberReader(missing=options.missing_words))
     block = None
     lists: list[int] = []
-    if all(isinstance(dtype, np.dtype) and dtype.kind in REAL_KINDS for dtype in dtypes):
+    if is_large(frame.shape) and _is_one_array(frame):
+        block = frame.to_numpy()
+    elif not is_large(frame.shape) and all(map(_is_real, dtypes)):
         block = frame.to_numpy(dtype=np.float64)  # a view when the frame is one block of float64
+    if block is not None:
         numeric = {at: column for at, column in enumerate(block.T) if at not in keys}
     else:
         numeric, lists = _numeric_columns(frame, dropped | keys, irregular, options, source)
@@ -84,7 +91,7 @@ def from_frame(
     if block is not None and data and data[-1] - data[0] + 1 == len(data):
         values = block[:, data[0] : data[-1] + 1]
     else:
-        values = np.array([numeric[at] for at in data]).reshape(len(data), len(frame)).T
+        values = _side_by_side([numeric[at] for at in data], len(frame))
     table = replace(
         blank,
         values=values,
@@ -103,12 +110,36 @@ def from_frame(
     return table.checked()
 
 
+def _is_real(dtype: object) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in REAL_KINDS
+
+
+def _is_one_array(frame: pd.DataFrame) -> bool:
+    """Whether ``to_numpy`` is a view, as its first row shows."""
+    if len(set(frame.dtypes)) > 1 or not (_is_real(frame.dtypes.iloc[0]) and is_plain(frame.dtypes.iloc[0])):
+        return False
+    return frame.shape[1] > 1 and bool(
+        np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:, 0].to_numpy())
+    )
+
+
+def _side_by_side(columns: list[NDArray[Any]], count: int) -> NDArray[Any]:
+    shape = count, len(columns)
+    if not is_large(shape):
+        return np.array(columns, float).reshape(shape[::-1]).T
+    values = allocate(shape, float_type(shape, *{column.dtype for column in columns}))
+    for rows in runs_of_rows(shape, _SHORTEST_READ):
+        values[rows] = np.array([column[rows] for column in columns], values.dtype).T
+    return values
+
+
 def _not_in_index(names: object, frame: pd.DataFrame) -> list[object]:
     return [name for name in as_names(names) if name not in frame.index.names or name in frame.columns]
 
 
 def _mostly_rounded(floats: NDArray[np.float64]) -> bool:
     """Whether these are long whole numbers, which only IDs are, and which floats cannot tell apart."""
+    floats = floats.astype(float, copy=False)
     long = (np.abs(floats) >= LARGEST_EXACT) & (np.abs(floats) <= 2.0**64)
     return bool(2 * np.count_nonzero(long) > np.count_nonzero(~np.isnan(floats)))
 
@@ -123,7 +154,9 @@ def _numeric_columns(
             continue
         if column.dtype.kind == "c":
             raise InputError(f"{source}: column {quoted(name)} holds complex numbers")
-        if column.dtype.kind in REAL_KINDS:
+        if is_large(frame.shape) and _is_real(column.dtype):
+            numeric[at] = column.to_numpy()
+        elif column.dtype.kind in REAL_KINDS:
             numeric[at] = np.asarray(column.to_numpy(dtype=np.float64, na_value=np.nan))
         elif column.dtype.kind not in "mM":
             answers = (

@@ -82,11 +82,10 @@ def find_identifiers(
     for position, (name, column) in enumerate(zip(names, columns, strict=True)):
         named = isinstance(name, str) and _TELLING_NAME.fullmatch(name.strip())
         # Most columns are cleared by three cells, which keeps very wide tables quick.
-        if not (
-            leading or named or (len(column) > 2 and column[1] - column[0] == 1 == column[2] - column[1])
-        ):
+        top = column[:3].tolist()
+        if not (leading or named or (len(top) == 3 and top[1] - top[0] == 1 == top[2] - top[1])):
             continue
-        verdict = judge_column(name, column, leading=leading)
+        verdict = judge_column(name, column.astype(float, copy=False), leading=leading)
         if verdict is not Verdict.DATA:
             verdicts[position] = verdict
         leading = leading and verdict is Verdict.IDENTIFIER

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ngsi.errors import InputError
@@ -18,6 +19,7 @@ from ngsi.io.remarks import with_remarks
 from ngsi.io.source import detect_format, open_source
 from ngsi.io.table import ColumnNames, Table, as_names, is_sparse
 from ngsi.io.wording import listed
+from ngsi.limits import is_large, stays_in_memory
 
 # Past this many cells, a sparse file gives a DataFrame of sparse columns.
 _LARGEST_DENSIFIED = 25_000_000
@@ -142,6 +144,9 @@ def _load_for_frame(path: PathLike, **overrides: Any) -> tuple[Table, ReadOption
     table, options = load_table(path, **overrides), ReadOptions(**overrides)
     if is_sparse(table.values) and table.shape[0] * table.shape[1] <= _LARGEST_DENSIFIED:
         table = replace(table, values=table.values.toarray())
+    elif not is_sparse(table.values) and is_large(table.shape) and stays_in_memory(8 * table.values.size):
+        # The frame is the caller's to edit, so it is backed by the file only where memory is short.
+        table = replace(table, values=np.require(table.values, float, "W"))
     return table.with_gaps(options.missing_numbers), options
 
 

@@ -12,14 +12,14 @@ from scipy import sparse
 from ngsi.errors import InputError
 from ngsi.io.label_codec import decode_index, decode_series, encode_column
 from ngsi.io.original import Original, columns_of
+from ngsi.io.scratch import copied, runs_of_rows
 from ngsi.io.wording import counted, listed, quoted
-from ngsi.limits import check_size
+from ngsi.limits import check_size, is_large
 
 if TYPE_CHECKING:
     from ngsi.io.other_frames import FrameKind
 
 ColumnNames = Hashable | Iterable[Hashable] | None
-_CELLS_PER_BLOCK = 2**20
 
 
 class UpperLimits(NamedTuple):
@@ -39,8 +39,8 @@ class Table:
     """The data as read.
 
     `values` is a float64 array of shape (n_rows, n_columns) with NaN for gaps, or a CSR array in which
-    absent means 0. It may be the caller's own memory, so it must never be written to. A caller's large
-    float32 array stays float32.
+    absent means 0. It may be the caller's own memory, so it must never be written to. A large array keeps its
+    own type, and may lie in a file.
     """
 
     values: Any
@@ -79,8 +79,7 @@ class Table:
 
     @property
     def n_missing(self) -> int:
-        cells = self.values.data if is_sparse(self.values) else self.values
-        return sum(int(np.count_nonzero(np.isnan(block))) for _, block in _blocks(cells))
+        return self._gaps_and_first_infinity()[0]
 
     @property
     def all_columns(self) -> pd.Index:
@@ -115,13 +114,16 @@ class Table:
         if is_sparse(self.values) and 0 in codes:
             check_size(self.shape, source=self.source)
             values = self.values.toarray()
-        else:
+        elif is_sparse(self.values):
             values = self.values.copy()
-        cells = values.data if is_sparse(values) else values
-        found = np.isin(cells, np.array(codes, cells.dtype))
-        cells[found] = np.nan
+        else:
+            values = copied(self.values, np.promote_types(self.values.dtype, np.float32))
+        cells, count = values.data if is_sparse(values) else values, 0
+        for rows in runs_of_rows(cells.shape):
+            found = np.isin(cells[rows], np.array(codes, cells.dtype))
+            cells[rows][found], count = np.nan, count + int(found.sum())
         named = " and ".join(f"{code:.15g}" for code in codes)
-        note = f"Took {named} as missing, as asked: {counted(int(found.sum()), 'cell')}."
+        note = f"Took {named} as missing, as asked: {counted(count, 'cell')}."
         others = [other for other in self.notes if not other.startswith(f"Read {_described(self.shape)}")]
         return replace(self, values=values, notes=[*others, note]).checked()  # which counts the gaps again
 
@@ -177,13 +179,16 @@ class Table:
             return self
         if dropped.all():
             raise InputError(f"{self.source}: no numeric column is left after dropping {listed(names)}")
-        columns = _dense(self.values[:, dropped]).T
+        columns = _dense(self.values[:, dropped]).T.astype(np.promote_types(self.values.dtype, np.float32))
+        in_tiles = is_large(self.shape) and not is_sparse(self.values)
         aside = {int(at): pd.Series(c) for at, c in zip(self.data_positions[dropped], columns, strict=True)}
         rows, limited, limits = self.upper_limits
         left = ~dropped[limited]
         return replace(
             self,
-            values=self.values[:, ~dropped],
+            values=copied(self.values, self.values.dtype, np.flatnonzero(~dropped))
+            if in_tiles
+            else self.values[:, ~dropped],
             column_labels=self.column_labels[~dropped],
             notes=[*self.notes, f"Dropped as asked: {listed(self.column_labels[dropped])}."],
             input_columns=self.all_columns,
@@ -199,14 +204,14 @@ class Table:
             )
         if 0 in self.shape:
             raise InputError(f"{self.source} is empty: it has {_described(self.shape)} of numbers")
-        if (place := self._first_infinity()) is not None:
+        gaps, place = self._gaps_and_first_infinity()
+        if place is not None:
             row, column = place
             label = "" if isinstance(self.row_labels, pd.RangeIndex) else f" ({quoted(self.row_labels[row])})"
             raise InputError(
                 f"{self.source}: row {row + 1}{label}, column {quoted(self.column_labels[column])} is "
                 "infinite. Replace infinities with numbers or with NaN for missing"
             )
-        gaps = self.n_missing
         share = gaps / (self.shape[0] * self.shape[1])
         summary = f"Read {_described(self.shape)} from {self.source}"
         if is_sparse(self.values):
@@ -214,17 +219,19 @@ class Table:
         summary += f"; {counted(gaps, 'cell')} missing ({share:.1%})." if gaps else "; no cell is missing."
         return replace(self, notes=[summary, *self.notes])
 
-    def _first_infinity(self) -> tuple[int, int] | None:
-        if is_sparse(self.values):
-            for entry in np.flatnonzero(np.isinf(self.values.data))[:1]:
-                row = np.searchsorted(self.values.indptr, entry, side="right") - 1
-                return int(row), int(self.values.indices[entry])
-            return None
-        for start, block in _blocks(self.values):
-            if (infinite := np.isinf(block)).any():
-                row, column = np.argwhere(infinite)[0]
-                return start + int(row), int(column)
-        return None
+    def _gaps_and_first_infinity(self) -> tuple[int, tuple[int, int] | None]:
+        cells, gaps = self.values.data if is_sparse(self.values) else self.values, 0
+        for rows in runs_of_rows(cells.shape) if cells.dtype.kind == "f" else ():
+            if np.isfinite(cells[rows]).all():
+                continue
+            gaps += int(np.count_nonzero(np.isnan(cells[rows])))
+            if (infinite := np.isinf(cells[rows])).any():
+                at = rows.start + int(np.argwhere(infinite)[0, 0])
+                if not is_sparse(self.values):
+                    return gaps, (at, int(np.isinf(cells[at]).argmax()))
+                row = np.searchsorted(self.values.indptr, at, side="right") - 1
+                return gaps, (int(row), int(self.values.indices[at]))
+        return gaps, None
 
     def to_state(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         """The table as strict JSON and numeric arrays. Part of the saved format, version 1.
@@ -251,7 +258,8 @@ class Table:
         }
         if is_sparse(self.values):
             return state, {part: getattr(self.values, part) for part in ("data", "indices", "indptr")}
-        return state, {"values": np.ascontiguousarray(self.values)}
+        in_order = self.values.flags.c_contiguous
+        return state, {"values": self.values if in_order else copied(self.values, self.values.dtype)}
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> Self:
@@ -261,7 +269,9 @@ class Table:
             shape = len(rows), len(columns)
             values: Any
             if "values" in arrays:
-                values = np.asarray(arrays["values"], dtype=np.float64)
+                values = (
+                    arrays["values"] if is_large(shape) else arrays["values"].astype(np.float64, copy=False)
+                )
             else:
                 values = sparse.csr_array((arrays["data"], arrays["indices"], arrays["indptr"]), shape=shape)
                 values.check_format()
@@ -334,9 +344,3 @@ def _dense(values: Any) -> NDArray[Any]:
 
 def _described(shape: tuple[int, ...]) -> str:
     return f"{counted(shape[0], 'row')} x {counted(shape[1], 'column')}"
-
-
-def _blocks(cells: NDArray[np.float64]) -> Iterable[tuple[int, NDArray[np.float64]]]:
-    """Runs of rows, so that a test of every cell needs no mask as large as the matrix."""
-    step = max(1, _CELLS_PER_BLOCK * len(cells) // max(1, cells.size))
-    return ((start, cells[start : start + step]) for start in range(0, len(cells), step))

@@ -12,6 +12,7 @@ import pandas as pd
 
 from ngsi.errors import InputError
 from ngsi.io.aside import typed
+from ngsi.io.scratch import allocate, float_type, runs_of_rows
 from ngsi.io.table import Table, locate_columns
 from ngsi.io.wording import listed, quoted
 from ngsi.matrix.algebra.arrays import Array, dense
@@ -86,7 +87,10 @@ class Coding:
             name = table.all_columns[coded.position]
             labels += [f"{name}={level}" for level in coded.levels] if coded.kind == "category" else [name]
         extra = [coded.numbers(column_of(table, coded.position)) for coded in self.words]
-        values = np.hstack([dense(table.values), *extra])
+        shape = table.shape[0], len(labels)
+        values = allocate(shape, float_type(shape, table.values.dtype))
+        for rows in runs_of_rows(shape):
+            values[rows] = np.hstack([dense(table.values[rows]), *(own[rows] for own in extra)])
         return Table(
             values,
             table.row_labels,

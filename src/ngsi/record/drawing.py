@@ -15,7 +15,7 @@ import pandas as pd
 from ngsi.limits import check_memory
 from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.explain.copula import draw_like
-from ngsi.matrix.prepare.prepared import gap_mask
+from ngsi.matrix.prepare.amendments import gap_mask
 from ngsi.matrix.prepare.types import DISCRETE
 from ngsi.matrix.rules.registry import code_noun, ordered_axes
 from ngsi.options import whole_number

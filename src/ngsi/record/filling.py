@@ -9,8 +9,9 @@ from scipy import sparse
 
 from ngsi.limits import check_memory
 from ngsi.matrix.algebra.arrays import Array, dense
+from ngsi.matrix.prepare.amendments import gap_mask
 from ngsi.matrix.prepare.closure import share_out
-from ngsi.matrix.prepare.prepared import Prepared, gap_mask
+from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.record.forecasting import outage_fills, outage_rows
 from ngsi.record.record import Record
 from ngsi.record.tables import count_missing

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ngsi.limits import check_memory
+from ngsi.limits import LARGE_CELLS, check_memory
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.autoregression import lag_correlations
+from ngsi.matrix.algebra.lazy import DENSE
 from ngsi.matrix.algebra.stacks import one_thread
-from ngsi.matrix.prepare.prepared import dense_copy
+from ngsi.matrix.prepare.amendments import dense_copy
 from ngsi.matrix.prepare.steps import EMPTY_ROWS_STAY
 from ngsi.matrix.rules.registry import ordered_axes
 from ngsi.matrix.series.forecast import History, forecast
@@ -88,8 +89,9 @@ def has_order(record: Record) -> bool:
         return True
     if not (record.timeline.is_given and options.uses_time and options.structure is None):
         return False
-    if not isinstance(values, np.ndarray):
+    if not isinstance(values, DENSE):
         return False
+    values = values[-max(LARGE_CELLS // values.shape[1], ENOUGH_TO_SHOW_A_FLOOR) :]
     centred = np.nan_to_num(values - np.nanmean(values, axis=0))
     return bool(lag_correlations(centred, 1).max() * np.sqrt(len(values)) > policy.SPELLS)
 

@@ -10,8 +10,8 @@ from scipy.special import ndtri
 
 from ngsi.errors import InputError
 from ngsi.matrix.algebra.arrays import Array, dense
+from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.explain.surprise import Judgement, Reference, Scores
-from ngsi.matrix.prepare.screening import row_blocks
 from ngsi.matrix.rules.registry import ordered_axes
 from ngsi.options import whole_number
 from ngsi.record.coding import column_of

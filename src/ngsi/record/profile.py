@@ -9,8 +9,8 @@ import pandas as pd
 from scipy import sparse
 
 from ngsi.matrix.algebra.arrays import Array, dense
-from ngsi.matrix.prepare.prepared import gap_mask
-from ngsi.matrix.prepare.screening import row_blocks
+from ngsi.matrix.algebra.lazy import row_blocks
+from ngsi.matrix.prepare.amendments import gap_mask
 from ngsi.record.coding import column_of
 from ngsi.record.record import Record
 

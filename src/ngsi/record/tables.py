@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from ngsi.io.table import Table
-from ngsi.limits import check_memory
+from ngsi.limits import check_memory, stays_in_memory
 from ngsi.matrix.algebra.arrays import Array, evenly
+from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.outcome import Side, Summary
-from ngsi.matrix.prepare.prepared import Prepared, gap_mask
-from ngsi.matrix.prepare.screening import row_blocks
+from ngsi.matrix.prepare.amendments import gap_mask
+from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.rules.registry import code_noun
 
 AVERAGED_CELLS = 20_000_000
@@ -71,7 +72,10 @@ def components(table: Table, prepared: Prepared, summary: Summary) -> dict[str, 
             found[name] = pd.DataFrame(transitions, states, states)
     found |= _hidden_trajectories(table, prepared, summary)
     chained = any(key.endswith("persistence") for key in summary.extras)
-    if summary.dense_signal is not None or (chained and math.prod(table.shape) <= AVERAGED_CELLS):
+    cells = math.prod(table.shape)
+    if (summary.dense_signal is not None and stays_in_memory(8 * cells)) or (
+        chained and cells <= AVERAGED_CELLS
+    ):
         found["trajectories"] = pd.DataFrame(signal(prepared, summary), table.row_labels, table.column_labels)
     offsets = _with_derived(summary.offsets * prepared.scale + prepared.centre, prepared)
     offsets[prepared.derived.columns] += prepared.derived.intercepts
@@ -94,8 +98,11 @@ def _hidden_trajectories(table: Table, prepared: Prepared, summary: Summary) -> 
     if summary.dense_signal is None or (loadings := across if down is None else down) is None:
         return {}
     weights = 1 / np.sqrt(summary.noise_variance)[:, None] if across is None else 1.0
-    centred = summary.dense_signal - summary.offsets
-    paths = (centred if across is None else centred.T) @ (np.linalg.pinv(loadings * weights).T * weights)
+    onto, cells = np.linalg.pinv(loadings * weights).T * weights, summary.dense_signal
+    if across is None:
+        paths = cells @ onto - summary.offsets @ onto
+    else:
+        paths = cells.T @ onto - np.outer(summary.offsets, onto.sum(axis=0))
     spread = paths.std(axis=0) + 1e-100
     rows, columns = (paths / spread, loadings * spread)[:: 1 if across is None else -1]
     columns = _with_derived(columns * prepared.scale[:, None], prepared)

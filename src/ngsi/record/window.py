@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from ngsi.matrix.algebra.arrays import Array, dense
+from ngsi.matrix.algebra.lazy import DENSE
 from ngsi.matrix.explain.surprise import Scores
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.outcome import Summary
@@ -29,7 +30,7 @@ class Window:
         self.columns = columns = np.arange(len(prepared.columns)) if columns is None else columns
         self.values: Array = (
             prepared.values[np.ix_(rows, columns)]
-            if isinstance(prepared.values, np.ndarray)
+            if isinstance(prepared.values, DENSE)
             else dense(prepared.values[rows][:, columns])
         )
         self.signal = summary.signal(rows, columns)

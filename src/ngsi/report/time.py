@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.lazy import DENSE
 from ngsi.matrix.series.blend import NORMAL_QUANTILE
 from ngsi.matrix.series.positions import ticks_at, units_at
 from ngsi.matrix.series.season import fit_season
@@ -29,7 +30,7 @@ HALF_QUANTILE = 0.6745
 
 
 def sections(record: Record) -> list[Section]:
-    if not has_order(record) or not isinstance(record.prepared.values, np.ndarray):
+    if not has_order(record) or not isinstance(record.prepared.values, DENSE):
         return []
     series = _Series(record)
     pictures = [series.whole(), *(series.shape(n) for n in record.prepared.periods.lengths[:MOST_SHAPES])]

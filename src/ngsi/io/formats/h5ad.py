@@ -2,16 +2,18 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from ngsi.errors import InputError
-from ngsi.io.arrays import check_matrix, from_matrix
+from ngsi.io.arrays import check_matrix, from_matrix, is_plain
 from ngsi.io.options import ReadOptions, choose_one
+from ngsi.io.scratch import copied
 from ngsi.io.source import Source
 from ngsi.io.table import Table
 from ngsi.io.wording import listed
-from ngsi.limits import check_expansion, check_size
+from ngsi.limits import check_expansion, check_size, is_large
 
 
 def read(source: Source, options: ReadOptions) -> Table:
@@ -29,9 +31,8 @@ def read(source: Source, options: ReadOptions) -> Table:
             raise InputError(f"{source.name} is an HDF5 file, but not AnnData: it has no matrix X")
         shapes = {name: " x ".join(f"{n:,}" for n in _shape_of(node)) for name, node in nodes.items()}
         chosen = choose_one(shapes, options.select or ("X" if "X" in nodes else None), source.name, "layer")
-        table = from_matrix(
-            _matrix_of(nodes[chosen], source), source=source.name, keep_original=options.keep_original
-        )
+        matrix = _matrix_of(nodes[chosen], source, not options.keep_original)
+        table = from_matrix(matrix, source=source.name, keep_original=options.keep_original)
         genes = raw.replace("X", "var") if raw and chosen == "raw" else "var"
         rows, columns = _names_of(file.get("obs"), source), _names_of(file.get(genes), source)
     if rows is not None and columns is not None and (len(rows), len(columns)) == table.shape:
@@ -49,18 +50,38 @@ def _shape_of(node: Any) -> tuple[int, ...]:
     return tuple(int(length) for length in shape)
 
 
-def _matrix_of(node: Any, source: Source) -> Any:
+def _matrix_of(node: Any, source: Source, tiled: bool) -> Any:
+    """A large one is mapped if it is stored plainly, and else unpacked a run at a time."""
     shape = _shape_of(node)
     if hasattr(node, "dtype"):
         check_matrix(shape, node.dtype, source.name)
-        check_size(shape, source=source.name)
-        return _loaded(node, source)
-    check_size(shape, stored=node["data"].size, source=source.name)
+        check_size(shape, source=source.name, tiled=tiled)
+        if not (tiled and is_large(shape)):
+            return _loaded(node, source)
+        offset = node.id.get_offset() if source.path == source.origin and is_plain(node.dtype) else None
+        if offset is not None:
+            return np.memmap(source.path, node.dtype, "r", offset, shape)
+        return _unpacked(node, node.dtype if is_plain(node.dtype) else float, source)
     by_column = "csc" in str(node.attrs.get("encoding-type", node.attrs.get("h5sparse_format")))
-    parts = tuple(_loaded(node[part], source) for part in ("data", "indices", "indptr"))
-    matrix = (sparse.csc_array if by_column else sparse.csr_array)(parts, shape=(shape[0], shape[1]))
+    check_size(shape, stored=node["data"].size, source=source.name, tiled=tiled and not by_column)
+    check_matrix(shape, node["data"].dtype, source.name)
+    # These are the types that SciPy and the analysis take without a copy.
+    index = np.int32 if node["data"].size < 2**31 else np.int64
+    data, indices, ends = (
+        _unpacked(node[part], dtype, source)
+        for part, dtype in (("data", float), ("indices", index), ("indptr", index))
+    )
+    matrix = (sparse.csc_array if by_column else sparse.csr_array)(
+        (data, indices, ends), (shape[0], shape[1])
+    )
     matrix.check_format()  # SciPy's compiled loops trust the indices
+    matrix.sum_duplicates()
     return matrix
+
+
+def _unpacked(dataset: Any, dtype: Any, source: Source) -> Any:
+    check_expansion(dataset.size * dataset.dtype.itemsize, source.size, source.name)
+    return copied(dataset, dtype)
 
 
 def _names_of(axis: Any, source: Source) -> pd.Index | None:

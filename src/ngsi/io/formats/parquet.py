@@ -6,17 +6,23 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from ngsi import progress
 from ngsi.errors import InputError
 from ngsi.io.cells import NumberReader
 from ngsi.io.frames import from_frame
 from ngsi.io.options import ReadOptions
+from ngsi.io.scratch import allocate
 from ngsi.io.source import Source, parts_of
 from ngsi.io.table import Table, locate_columns
-from ngsi.limits import check_expansion, check_size
+from ngsi.limits import check_expansion, check_size, is_large
 
 _ROWS_PER_BATCH = 4096
+_READ_BYTES = 2**16
+"""Of each column at a time. Without a buffer, a whole row group is read, which may be the whole file."""
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -26,14 +32,21 @@ def read(source: Source, options: ReadOptions) -> Table:
     except ImportError as error:
         raise InputError(f"reading {source.name} needs pyarrow: pip install 'ngsi[parquet]'") from error
 
-    arrow = _folder(source) if source.path.is_dir() else _file(source.path, source.name, 0)
+    paths = parts_of(source.path) if source.path.is_dir() else [source.path]
+    headers = [_header(path, source.name) for path in paths]
+    shape = sum(header.num_rows for header in headers), max(header.num_columns for header in headers)
+    tiled = is_large(shape) and not options.keep_original
+    numbers = _Numbers(headers if tiled else [], shape[0])
+    check_size(shape, source=source.name, tiled=tiled)
+    check_size((shape[0], shape[1] - len(numbers.columns)), source=source.name)
+    arrow = _joined(source, paths, numbers)
     # By default, whole numbers beside a null would become floats.
     nullable = {
         column.type: pd.api.types.pandas_dtype(str(column.type).replace("u", "U").replace("i", "I"))
         for column in arrow.columns
         if column.null_count and pyarrow.types.is_integer(column.type)
     }
-    frame = arrow.to_pandas(types_mapper=nullable.get)
+    frame = numbers.put_back(arrow.to_pandas(types_mapper=nullable.get))
     arrow = arrow if options.keep_original else None
     table = _labelled(frame, source.name, options)
     if table.original is not None:
@@ -41,42 +54,107 @@ def read(source: Source, options: ReadOptions) -> Table:
     return table
 
 
-def _file(path: Path, name: str, rows_before: int) -> Any:
+class _Numbers:
+    """The numeric columns of a large table. They leave each batch at once, as memory may not hold them."""
+
+    def __init__(self, headers: list[Any], count: int) -> None:
+        schemas = [header.schema.to_arrow_schema() for header in headers]
+        self.names: list[str] = schemas[0].names if schemas else []
+        kinds = [_numeric_types(header, schema) for header, schema in zip(headers, schemas, strict=True)]
+        shared = [name for name in self.names if all(name in own for own in kinds)]
+        types = {name: np.result_type(*{own[name] for own in kinds}) for name in shared}
+        self.columns: dict[str, NDArray[Any]] = {}
+        for dtype in set(types.values()):
+            names = [name for name in shared if types[name] == dtype]
+            self.columns |= zip(names, allocate((len(names), count), dtype), strict=True)
+        self._count, self._done = count, 0
+
+    def take_from(self, batch: Any) -> Any:
+        """Gives the batch's other columns."""
+        if not self.columns:
+            return batch
+        progress.advance(batch.num_rows / self._count)
+        rows, self._done = slice(self._done, self._done + batch.num_rows), self._done + batch.num_rows
+        for name, column in self.columns.items():
+            column[rows] = batch.column(name).to_numpy(zero_copy_only=False)
+        return batch.select([name for name in batch.schema.names if name not in self.columns])
+
+    def put_back(self, rest: pd.DataFrame) -> pd.DataFrame:
+        if not self.columns:
+            return rest
+        index = rest.index if len(rest) == self._count else pd.RangeIndex(self._count)
+        found = {str(name): column.array for name, column in rest.items()} | self.columns
+        return pd.DataFrame(
+            {name: found[name] for name in (*self.names, *found) if name in found}, index, copy=False
+        )
+
+
+def _numeric_types(header: Any, schema: Any) -> dict[str, np.dtype[Any]]:
+    """Of the columns that hold plain numbers. Whole numbers need a floating type if they may have gaps."""
+    from pyarrow import types
+
+    if header.num_columns != len(set(schema.names)):  # nested or repeated names
+        return {}
+    index, found = (schema.pandas_metadata or {}).get("index_columns", []), {}
+    groups = [header.row_group(number) for number in range(header.num_row_groups)]
+    for at, field in enumerate(schema):
+        is_whole = types.is_integer(field.type) or types.is_boolean(field.type)
+        if field.name in index or not (is_whole or types.is_floating(field.type)):
+            continue
+        found[field.name] = np.dtype(field.type.to_pandas_dtype())
+        counts = (group.column(at).statistics for group in groups)
+        if is_whole and any(own is None or own.null_count != 0 for own in counts):
+            found[field.name] = np.promote_types(found[field.name], np.float32)
+    return found
+
+
+def _header(path: Path, name: str) -> Any:
+    from pyarrow import parquet
+
+    with path.open("rb") as handle:
+        header = parquet.read_metadata(handle)
+    check_size((header.num_rows, header.num_columns), source=name, tiled=True)
+    stored = sum(header.row_group(number).total_byte_size for number in range(header.num_row_groups))
+    check_expansion(max(stored, header.num_rows * header.num_columns), path.stat().st_size, name)
+    return header
+
+
+def _file(path: Path, name: str, numbers: _Numbers) -> Any:
     import pyarrow
     from pyarrow import parquet
 
     size = path.stat().st_size
     with path.open("rb") as handle:
         # Nanoseconds, the default for Spark's timestamps, wrap around outside the years 1677 to 2262.
-        file = parquet.ParquetFile(handle, coerce_int96_timestamp_unit="us")
-        metadata = file.metadata
-        check_size((rows_before + metadata.num_rows, metadata.num_columns), source=name)
-        stored = sum(metadata.row_group(number).total_byte_size for number in range(metadata.num_row_groups))
-        check_expansion(max(stored, metadata.num_rows * metadata.num_columns), size, name)
+        file = parquet.ParquetFile(
+            handle, coerce_int96_timestamp_unit="us", buffer_size=_READ_BYTES, pre_buffer=False
+        )
         # Repeated values are stored once, so the true size shows only while decoding.
         batches, expanded = [], 0
         for batch in file.iter_batches(_ROWS_PER_BATCH):
             expanded += batch.nbytes
             check_expansion(expanded, size, name)
-            batches.append(batch)
-        return pyarrow.Table.from_batches(batches, file.schema_arrow)
+            batches.append(numbers.take_from(batch))
+        schema = file.schema_arrow
+        others = pyarrow.schema([own for own in schema if own.name not in numbers.columns], schema.metadata)
+        return pyarrow.Table.from_batches(batches, others)
 
 
-def _folder(source: Source) -> Any:
+def _joined(source: Source, paths: list[Path], numbers: _Numbers) -> Any:
     """The parts in order of name. A folder such as year=2020 holds a column that its files leave out."""
     import pyarrow
 
     parts: list[Any] = []
-    for path in parts_of(source.path):
-        part = _file(path, source.name, sum(map(len, parts)))
+    for path in paths:
+        part = _file(path, source.name, numbers)
         for key, value in re.findall(r"([^/=]+)=([^/]*)/", path.relative_to(source.path).as_posix()):
-            if key not in part.column_names:
+            if key not in part.column_names and key not in numbers.columns:
                 cell = pyarrow.scalar(None if value == _NULL_PARTITION else unquote(value), pyarrow.string())
                 part = part.append_column(key, pyarrow.repeat(cell, len(part)))
         if parts and set(part.column_names) != set(parts[0].column_names):
             raise InputError(f"{source.name} holds different tables, such as {path.name}. Name one file")
         parts.append(part)
-    return pyarrow.concat_tables(parts, promote_options="default")
+    return parts[0] if len(parts) == 1 else pyarrow.concat_tables(parts, promote_options="default")
 
 
 def _labelled(frame: pd.DataFrame, name: str, options: ReadOptions) -> Table:

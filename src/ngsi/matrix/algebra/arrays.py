@@ -6,9 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from ngsi.matrix.algebra.lazy import Lazy
+
 Array = NDArray[Any]
 Sparse: TypeAlias = "sparse.csr_array[np.float64]"
-Matrix: TypeAlias = "Array | Sparse"
+Matrix: TypeAlias = "Array | Lazy | Sparse"
 
 Shape = tuple[int, int]
 

@@ -11,10 +11,11 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.evidence import Evidence, Posterior
+from ngsi.matrix.algebra.lazy import as_slice
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.models.factors import Factors
-from ngsi.matrix.models.tiles import TILE_CELLS, GapValues, Tiles, as_slice
+from ngsi.matrix.models.tiles import TILE_CELLS, GapValues, Tiles
 from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.gaussian import Gaussian
 from ngsi.matrix.rules.registry import ordered_axes

@@ -15,10 +15,10 @@ from scipy.optimize import nnls
 
 from ngsi.errors import InputError
 from ngsi.matrix.algebra.arrays import Array, dot_rows, square_root
+from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.fit.predictors import all_predictors
 from ngsi.matrix.outcome import Guesses, Summary
 from ngsi.matrix.prepare.prepared import Prepared
-from ngsi.matrix.prepare.screening import row_blocks
 
 MOST_CELLS, MOST_COLUMNS = 1_000_000, 2000
 """Past this size a trial would cost more than the search did, and the structure alone fills the gaps."""

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, evenly
+from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.outcome import Guesses
-from ngsi.matrix.prepare.screening import row_blocks
 
 NEAR_COLUMNS, WIDE_COLUMNS, ROUNDS = 20, 60, 3
 NEIGHBOURS, MOST_DONORS = 8, 2000

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from ngsi.errors import InputError
+from ngsi.io.scratch import allocate
 from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES, Array, Matrix
 from ngsi.matrix.algebra.stacks import one_thread, threads
 from ngsi.matrix.fit.engine import fit_model
@@ -132,17 +133,20 @@ def _of_sightings(
         )
     if not tiles.dense:
         return summarise(structure, tiles)
-    sightings = np.empty(tiles.values.shape)
+    sightings = allocate(tiles.values.shape)
     for rows in tiles.pieces(tiles.rows, len(tiles.columns), 1):
         sightings[rows] = observation.take(rows, tiles.columns).sightings(tiles.cells(rows, tiles.columns))
-    summary = summarise(structure, Tiles(sightings, None, positions=tiles.positions))
+    seen = Tiles(sightings, None, positions=tiles.positions)
+    summary = summarise(structure, seen)
     # The smoothed signal holds what was noise under G, and the variance of a gap holds the rest.
-    left = observation.noise * summary.noise_variance / np.maximum(np.nanvar(sightings, axis=0), 1e-12)
+    spread = np.maximum(seen.margins.spreads / seen.margins.counts, 1e-12)
+    left = observation.noise * summary.noise_variance / spread
     noise = np.clip(left, 1e-3 * observation.noise, observation.noise)
     if summary.gap_variance is not None:
-        summary.gap_variance = np.maximum(
-            summary.gap_variance - summary.noise_variance[np.nonzero(np.isnan(sightings))[1]], 0
-        )
+        for gaps, columns in seen.gap_columns():
+            summary.gap_variance[gaps] = (summary.gap_variance[gaps] - summary.noise_variance[columns]).clip(
+                0
+            )
     return typed_summary(summary, observation.with_noise(noise))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, dense, evenly
+from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.groups.apart import Components, Group
 from ngsi.matrix.groups.ladder import MOST_CLUSTERS, Ladder
 from ngsi.matrix.groups.mixture import MOST_DIMENSIONS, Cloud, Mixture, Partition
@@ -16,7 +17,6 @@ from ngsi.matrix.groups.points import Projection
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.observe.sample import sample
 from ngsi.matrix.prepare.prepared import Prepared
-from ngsi.matrix.prepare.screening import row_blocks
 from ngsi.matrix.prepare.types import unwarp
 
 MOST_ROWS, MOST_CELLS = 1500, 1_000_000

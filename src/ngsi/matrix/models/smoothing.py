@@ -8,15 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from ngsi.errors import InputError
+from ngsi.io.scratch import allocate
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.lazy import as_slice
 from ngsi.matrix.algebra.noise import NoisePrior
 from ngsi.matrix.grammar.structure import Product, Structure
 from ngsi.matrix.models.chained import shared_chain
-from ngsi.matrix.models.tiles import GapValues, Tiles, as_slice, cut
+from ngsi.matrix.models.tiles import GapValues, Tiles, cut
 from ngsi.matrix.observe.cells import NOISE_FLOOR
 from ngsi.matrix.outcome import Side, Summary
 
 SERIES_CELLS = 400_000
+LONGEST_RUN, OVERLAP = 20_000, 500
+"""Longer series are smoothed in runs. Even under the loudest noise, a chain forgets within the overlap."""
 
 
 def independent(structure: Structure, tiles: Tiles) -> Summary:
@@ -39,7 +43,7 @@ def _variances(squares: Array, tiles: Tiles, floor: Array) -> Array:
 
 
 class _Series(NamedTuple):
-    """A few whole series, laid as in the matrix, each cell beside what the rest of its series predicts."""
+    """A run of a few series, laid as in the matrix, each cell beside what the rest of its series predicts."""
 
     rows: Array
     place: tuple[Array | slice, Array | slice]
@@ -62,31 +66,39 @@ def smoothed(
     def turn(cells: Array) -> Array:
         return cells if down else cells.T
 
-    values, offsets = turn(tiles.values), turn(np.broadcast_to(means, tiles.values.shape))
-    positions = tiles.positions if down else tiles.columns
+    def placed(along: Array, across: Array) -> tuple[Array, Array]:
+        return (along, across) if down else (across, along)
 
-    def centred(index: tuple[Array | slice, ...]) -> tuple[Array, Array]:
-        cells = np.asfortranarray(values[index] - offsets[index])
+    (lines, series), positions = placed(tiles.rows, tiles.columns), tiles.positions if down else tiles.columns
+
+    def centred(along: Array, across: Array) -> tuple[Array, Array]:
+        rows, columns = placed(along, across)
+        cells = np.asfortranarray(turn(tiles.cells(rows, columns) - means[columns]))
         gaps = np.isnan(cells)
         cells[gaps] = 0
         return cells, 1.0 - gaps if gaps.any() else np.ones((len(cells), 1))
 
-    chain = shared_chain(centred, values.shape, positions, down)[0]
+    shape = len(lines), len(series)
+    chain = shared_chain(lambda index: centred(lines[index[0]], index[1]), shape, positions, down)[0]
 
     def pieces() -> Iterator[_Series]:
-        for some in cut(np.arange(values.shape[1]), SERIES_CELLS // len(values)):
-            index = slice(None), as_slice(some)
-            cells, weights = centred(index)
-            mean, variance = chain.bridge(cells, weights, positions)
-            found = (
-                np.broadcast_to(weights == 0, cells.shape),
-                mean + offsets[index],
-                (cells - mean) * weights,
-                np.sqrt(variance + chain.noise),
-            )
-            yield _Series(tiles.rows if down else some, index if down else index[::-1], *map(turn, found))
+        for run in cut(lines, LONGEST_RUN):
+            along = lines[max(run[0] - OVERLAP, 0) : run[-1] + 1 + OVERLAP]
+            own = slice(run[0] - along[0], run[-1] + 1 - along[0])
+            for some in cut(series, SERIES_CELLS // len(along)):
+                cells, weights = centred(along, some)
+                mean, variance = (x[own] for x in chain.bridge(cells, weights, positions[along]))
+                (rows, columns), cells, weights = placed(run, some), cells[own], weights[own]
+                yield _Series(
+                    rows,
+                    (as_slice(rows), as_slice(columns)),
+                    turn(np.broadcast_to(weights == 0, cells.shape)),
+                    turn(mean) + means[columns],
+                    turn((cells - mean) * weights),
+                    turn(np.sqrt(variance + chain.noise)),
+                )
 
-    signal, gaps, inner = np.empty(tiles.values.shape), GapValues(tiles), None
+    signal, gaps, inner = allocate(tiles.values.shape), GapValues(tiles), None
     if isinstance(steps, Product):
         for piece in pieces():
             signal[piece.place] = np.where(piece.gaps, np.nan, piece.errors / piece.spread)
@@ -104,7 +116,11 @@ def smoothed(
         inner = codeless(
             steps, tiles.values.shape, tiles.margins.means, _variances(squares, tiles, np.array(NOISE_FLOOR))
         )
-    gaps.values *= _by_gap(inner.noise_variance, tiles) if inner.gap_variance is None else inner.gap_variance
+    if inner.gap_variance is not None:
+        gaps.values *= inner.gap_variance
+    else:
+        for own_gaps, columns in tiles.gap_columns():
+            gaps.values[own_gaps] *= inner.noise_variance[columns]
     summary = codeless(structure, tiles.values.shape, tiles.margins.means, inner.noise_variance * chain.noise)
     summary.dense_signal, summary.gap_variance = signal, gaps.values if len(gaps.values) else None
     along, across = ("row", "column") if down else ("column", "row")
@@ -116,14 +132,6 @@ def smoothed(
     if "rank" in inner.sizes and found.codes.shape[1]:
         summary.extras[f"{along}_chain_loadings"] = found.codes
     return summary
-
-
-def _by_gap(by_column: Array, tiles: Tiles) -> Array:
-    """Like ``Summary.variance_of_gaps``, without a mask as large as the matrix."""
-    found = GapValues(tiles)
-    for rows in tiles.pieces(tiles.rows[tiles.gaps_by_row > 0], len(tiles.columns), 1):
-        found.put(rows, np.isnan(tiles.cells(rows, tiles.columns)), by_column)
-    return found.values
 
 
 def _is_of(size_name: str, axis: str) -> bool:

@@ -9,13 +9,16 @@ from typing import cast
 
 import numpy as np
 
+from ngsi.io.scratch import allocate
 from ngsi.matrix.algebra.arrays import Array, Matrix, dense
 from ngsi.matrix.algebra.evidence import Posterior
+from ngsi.matrix.algebra.lazy import DENSE, as_slice, gaps_by_row, tile
 from ngsi.matrix.models.regression import Regression
 from ngsi.matrix.observe.cells import Cells, noise_floor
 from ngsi.matrix.observe.observation import Observation
 
 TILE_CELLS = 1_000_000
+TILE_STORED_CELLS = 4_000_000
 SHORTEST_RUN = 400
 """Lines that share a noise prior, or a stretch of a chain, should not be fewer."""
 
@@ -23,11 +26,6 @@ SHORTEST_RUN = 400
 def cut(lines: Array, most: int) -> list[Array]:
     """Runs of nearly equal length."""
     return np.array_split(lines, -(-len(lines) // max(most, 1))) if len(lines) else []
-
-
-def as_slice(lines: Array) -> Array | slice:
-    """Increasing indices as a slice where they allow it, which copies nothing."""
-    return slice(lines[0], lines[-1] + 1) if lines[-1] - lines[0] + 1 == len(lines) else lines
 
 
 class Tiles:
@@ -40,9 +38,12 @@ class Tiles:
     ) -> None:
         self.observation = observation
         self.values, self.floor = cast(Array, values), noise_floor(values, steps)
-        self.dense = isinstance(values, np.ndarray)
+        self.dense = isinstance(values, DENSE)
         self.rows, self.columns = (np.arange(count) for count in values.shape)
         self.positions = self.rows if positions is None else positions
+        self._most_cells = TILE_CELLS
+        if not isinstance(values, DENSE):
+            self._most_cells = TILE_STORED_CELLS * values.shape[0] * values.shape[1] // max(values.nnz, 1)
 
     def rows_of(self, block: Cells) -> Array:
         assert block.rows is not None
@@ -53,9 +54,7 @@ class Tiles:
             return self.values[as_slice(rows)]
         if not self.dense:
             return self.values[as_slice(rows)][:, as_slice(columns)]
-        if isinstance(as_slice(rows), slice) or isinstance(as_slice(columns), slice):
-            return self.values[as_slice(rows), as_slice(columns)]
-        return self.values[np.ix_(rows, columns)]
+        return tile(self.values, rows, columns)
 
     def block(self, rows: Array, columns: Array) -> Cells:
         if self.observation is None:
@@ -66,12 +65,11 @@ class Tiles:
 
     def runs(self, lines: Array, across: int, size: int) -> list[Array]:
         """Runs of lines that are ``across`` long, whose codes of this size can be inferred at once."""
-        most = 2 * TILE_CELLS // size**2
-        return cut(lines, max(min(most, TILE_CELLS // across) if self.dense else most, SHORTEST_RUN))
+        return cut(lines, max(min(2 * TILE_CELLS // size**2, self._most_cells // across), SHORTEST_RUN))
 
     def pieces(self, lines: Array, across: int, size: int) -> list[Array]:
         """Runs of lines that are ``across`` long, which make one tile."""
-        return cut(lines, TILE_CELLS // max(across, size**2 // 4) if self.dense else len(lines))
+        return cut(lines, self._most_cells // max(across, size**2 // 4))
 
     def regression(self, rows: Array, columns: Array, codes: Posterior) -> Regression:
         """Some columns regressed on the codes of some rows."""
@@ -91,10 +89,15 @@ class Tiles:
 
     @cached_property
     def gaps_by_row(self) -> Array:
-        if not self.dense:
-            return np.zeros(len(self.rows), int)
-        runs = self.pieces(self.rows, len(self.columns), 1)
-        return np.concatenate([np.isnan(self.cells(rows, self.columns)).sum(axis=1) for rows in runs])
+        return gaps_by_row(self.values) if self.dense else np.zeros(len(self.rows), int)
+
+    def gap_columns(self) -> Iterator[tuple[slice, Array]]:
+        """Runs of gaps in the order of ``np.nonzero``, and the column of each."""
+        done = 0
+        for rows in self.pieces(self.rows[self.gaps_by_row > 0], len(self.columns), 1):
+            columns = np.nonzero(np.isnan(self.cells(rows, self.columns)))[1]
+            yield slice(done, done + len(columns)), columns
+            done += len(columns)
 
 
 class GapValues:
@@ -102,7 +105,7 @@ class GapValues:
 
     def __init__(self, tiles: Tiles) -> None:
         ends = np.cumsum(tiles.gaps_by_row)
-        self.values, self._next = np.empty(ends[-1]), ends - tiles.gaps_by_row
+        self.values, self._next = allocate((int(ends[-1]),)), ends - tiles.gaps_by_row
 
     def put(self, rows: Array, gaps: Array, cells: Array) -> None:
         counts = gaps.sum(axis=1)

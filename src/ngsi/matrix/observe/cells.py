@@ -9,6 +9,7 @@ from typing import cast
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, Matrix, dense
+from ngsi.matrix.algebra.lazy import DENSE
 from ngsi.matrix.observe.observation import Observation
 
 NOISE_FLOOR = 1e-7
@@ -19,7 +20,7 @@ def noise_floor(values: Matrix, steps: Array | None) -> Array:
     """The least noise variance of each column. One that is rounded to ``steps`` cannot be less noisy."""
     count, width = values.shape
     floor = np.full(width, NOISE_FLOOR) if steps is None else np.maximum(steps**2 / 12, NOISE_FLOOR)
-    if isinstance(values, np.ndarray):
+    if isinstance(values, DENSE):
         return floor
     # A sample may hold only a column's zeros, which must not pass for a column without noise.
     runs = (slice(start, start + 1_000_000) for start in range(0, values.nnz, 1_000_000))
@@ -63,7 +64,7 @@ class Cells:
     ) -> Cells:
         """Some rows and columns of a matrix, as a dense block, without a pass over the rest."""
         own = None if steps is None else steps[columns]
-        if isinstance(values, np.ndarray):
+        if isinstance(values, DENSE):
             part = cls.of(values[np.ix_(rows, columns)], own)
         else:
             part = replace(cls.of(dense(values[rows][:, columns])), floor=noise_floor(values, steps)[columns])

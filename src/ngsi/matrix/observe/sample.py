@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, Matrix
+from ngsi.matrix.algebra.lazy import DENSE, Dense
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.observe.observation import Observation
 
@@ -19,22 +20,22 @@ RUN = 25
 def sample(values: Matrix, seed: int, observation: Observation | None = None) -> tuple[Array, Array]:
     """The rows and columns to search on: all of them, unless the matrix is large."""
     rows, columns = values.shape
-    sparse = not isinstance(values, np.ndarray)
+    sparse = not isinstance(values, DENSE)
     cells = TYPED_CELLS if observation else SAMPLE_CELLS * (2 if sparse else 1)
     short = min(rows, columns, int(np.sqrt(TYPED_CELLS / 2 if observation else SAMPLE_CELLS)))
     long = min(max(rows, columns), SAMPLE_SIDE, cells // short)
     wanted_rows, wanted_columns = (long, short) if rows >= columns else (short, long)
     rng = np.random.default_rng([seed, 1])
-    found = _runs(rows, wanted_rows, rng), _runs(columns, wanted_columns, rng)
+    found = runs_of(rows, wanted_rows, rng), runs_of(columns, wanted_columns, rng)
     if observation is not None and observation.exposed.all():
         # Rare counts say next to nothing.
         return found[0], np.sort(np.argsort(-observation.offsets, kind="stable")[:wanted_columns])
-    if not isinstance(values, np.ndarray) or (wanted_rows, wanted_columns) == values.shape:
+    if not isinstance(values, DENSE) or (wanted_rows, wanted_columns) == values.shape:
         return found
     return _well_observed(values, *found)
 
 
-def _well_observed(values: Array, rows: Array, columns: Array) -> tuple[Array, Array]:
+def _well_observed(values: Dense, rows: Array, columns: Array) -> tuple[Array, Array]:
     """Drop lines that the sample all but misses. They would pass for lines without noise, and add factors."""
     seen = ~np.isnan(values[np.ix_(rows, columns)])
     by_row, by_column = (seen.mean(axis=axis) > 0.05 * seen.mean() for axis in (1, 0))
@@ -42,7 +43,7 @@ def _well_observed(values: Array, rows: Array, columns: Array) -> tuple[Array, A
     return rows, columns[by_column] if by_column.sum() >= 2 else columns
 
 
-def _runs(count: int, wanted: int, rng: np.random.Generator) -> Array:
+def runs_of(count: int, wanted: int, rng: np.random.Generator) -> Array:
     if count <= wanted:
         return np.arange(count)
     edges = np.linspace(0, count, wanted // RUN + 1).astype(int)

@@ -10,7 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ngsi.io.scratch import allocate
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.lazy import Dense, row_blocks
 from ngsi.matrix.prepare.screening import sample_rows
 
 MOST_COLUMNS = 3000
@@ -26,10 +28,12 @@ class Choice:
     """Whether every value has a column. The last is then not modelled."""
 
     @classmethod
-    def of(cls, values: Array, columns: Array) -> Choice:
-        cells = values[:, columns]
-        complete = bool((cells.sum(axis=1) != 0).all())
-        return cls(columns[np.argsort(np.nansum(cells, axis=0), kind="stable")].tolist(), complete)
+    def of(cls, values: Dense, columns: Array) -> Choice:
+        complete, totals = True, np.zeros(len(columns))
+        for block in row_blocks(values, len(columns)):
+            cells = values[block, columns]
+            complete, totals = complete and bool(cells.sum(axis=1).all()), totals + np.nansum(cells, axis=0)
+        return cls(columns[np.argsort(totals, kind="stable")].tolist(), complete)
 
     @property
     def asked(self) -> list[int]:
@@ -61,23 +65,32 @@ class Choice:
         filled[:, self.columns] = np.where(open_ & ~np.isnan(cells), chosen, cells)
 
 
-def dummy_groups(values: Array, free: Array) -> list[Array]:
-    """Runs of neighbouring 0/1 columns of which no row has two."""
+def dummy_groups(values: Dense, free: Array) -> list[Array]:
+    """Runs of neighbouring 0/1 columns of which no row has two. The ``free`` ones lie from 0 to 1."""
     if values.shape[1] > MOST_COLUMNS:
         return []
-    binary = free & ~((sample_rows(values) % 1 > 0).any(axis=0))
-    binary[binary] = [
-        np.isin(np.nan_to_num(values[:, column]), (0, 1)).all() for column in np.flatnonzero(binary)
-    ]
+    sample = sample_rows(values)
+    binary = free & ~((sample % 1 > 0).any(axis=0))
+    may_pair = binary[1:] & binary[:-1] & ~((sample[:, 1:] == 1) & (sample[:, :-1] == 1)).any(axis=0)
+    binary &= np.append(may_pair, False) | np.append(False, may_pair)
+    # One pass leaves a byte for each cell, with -1 for a gap, in a form that can be read column by column.
+    columns, places = np.flatnonzero(binary), np.cumsum(binary) - 1
+    marks = allocate((len(values), len(columns)), np.int8, "F")
+    for block in row_blocks(marks) if len(columns) else ():
+        cells = values[block, columns]
+        binary[columns] &= ~((cells > 0) & (cells < 1)).any(axis=0)
+        marks[block] = np.where(np.isnan(cells), -1, cells)
     groups, start = [], 0
     while start < len(binary):
-        end, taken = start, np.zeros(len(values))
-        while end < len(binary) and binary[end] and not (taken * values[:, end] > 0).any():
-            taken, end = taken + np.nan_to_num(values[:, end]), end + 1
-        cells = values[:, start:end]
-        totals = np.nansum(cells, axis=0)
-        whole_rows = cells[~np.isnan(cells).any(axis=1)]
-        complete = len(whole_rows) >= 12 and (whole_rows.sum(axis=1) == 1).all()
+        if not binary[start]:
+            start += 1
+            continue
+        end, taken, whole = start, np.zeros(len(values), bool), np.ones(len(values), bool)
+        while end < len(binary) and binary[end] and not (taken & (marks[:, places[end]] > 0)).any():
+            taken, whole = taken | (marks[:, places[end]] > 0), whole & (marks[:, places[end]] >= 0)
+            end += 1
+        totals = np.array([np.count_nonzero(marks[:, at] > 0) for at in places[start:end]], float)
+        complete = whole.sum() >= 12 and taken[whole].all()
         overlaps = (totals.sum() ** 2 - totals @ totals) / 2 / len(values)
         if end - start > 1 and (complete or overlaps > MISSING_OVERLAPS):
             groups.append(np.arange(start, end))
@@ -87,7 +100,7 @@ def dummy_groups(values: Array, free: Array) -> list[Array]:
     return groups
 
 
-def constant_total(values: Array) -> float | None:
+def constant_total(values: Dense) -> float | None:
     """What every complete row sums to, but for rounding, if the columns are shares of it."""
     sample = sample_rows(values)
     sample = sample[~np.isnan(sample).any(axis=1)]

@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, evenly
-from ngsi.matrix.prepare.screening import BLOCK_COLUMNS, row_blocks, sample_rows
+from ngsi.matrix.algebra.lazy import Dense, row_blocks
+from ngsi.matrix.prepare.screening import BLOCK_COLUMNS, sample_rows
 
 EXACT = 1e-4
 """The residual, as a share of a column's spread, that rounding in a file can explain."""
@@ -59,7 +60,7 @@ class Derived:
             spread[rows, column] = np.hypot.reduce(np.abs(np.nan_to_num(spread[cells]) * weights), axis=1)
 
 
-def derived_columns(matrix: Array, columns: Array) -> Derived:
+def derived_columns(matrix: Dense, columns: Array) -> Derived:
     """Those of the given varying columns that follow from the rest. They are sought in a sample of rows."""
     sample = sample_rows(matrix)
     # A very wide table needs few rows to tell its columns apart.
@@ -192,7 +193,7 @@ def _total(sample: Array) -> list[Relation]:
     return [(int(column), np.delete(np.arange(sample.shape[1]), column)) for column in totals[-1:]]
 
 
-def _formula(matrix: Array, column: int, sources: Array) -> Array | None:
+def _formula(matrix: Dense, column: int, sources: Array) -> Array | None:
     """A weight for each column and then the intercept, if the relation holds in all rows that can show it."""
     involved = np.append(sources, column)
     sample = sample_rows(matrix)[:, involved]
@@ -213,8 +214,8 @@ def _formula(matrix: Array, column: int, sources: Array) -> Array | None:
         intercept = np.mean(target - parts @ weights)
         if not np.isfinite(intercept):
             return None
-        for block in row_blocks(matrix):
-            if (np.abs(matrix[block][:, involved] @ np.append(weights, -1) + intercept) > tolerance).any():
+        for block in row_blocks(matrix, len(involved)):
+            if (np.abs(matrix[block, involved] @ np.append(weights, -1) + intercept) > tolerance).any():
                 return None
     terms = np.zeros(matrix.shape[1] + 1)
     terms[sources], terms[-1] = weights, intercept

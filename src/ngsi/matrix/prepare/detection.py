@@ -9,7 +9,8 @@ from scipy.special import ndtri
 
 from ngsi.errors import InputError
 from ngsi.matrix.algebra.arrays import Array, evenly
-from ngsi.matrix.prepare.screening import Places, sample_rows
+from ngsi.matrix.algebra.lazy import Dense, ends, part, row_blocks
+from ngsi.matrix.prepare.screening import Places, column_blocks, columns_where, distinct_values, sample_rows
 from ngsi.matrix.prepare.types import TYPES, ColumnTypes, warp
 
 MOST_LEVELS, MOST_SHARED_LEVELS, MOST_DECLARED_LEVELS = 11, 21, 50
@@ -60,12 +61,16 @@ class _Look(NamedTuple):
         )
 
 
-def find_types(values: Array, steps: Array, declared: Array, sticks: Array, shares: bool) -> ColumnTypes:
+def find_types(values: Dense, steps: Array, declared: Array, sticks: Array, shares: bool) -> ColumnTypes:
     """``declared`` holds an index into ``TYPES``, or -1. ``sticks`` marks the columns of categories."""
     sample = sample_rows(values)
     ordered = np.sort(sample, axis=0)
-    look, types = _Look.of(ordered), ColumnTypes.continuous(values.shape[1])
-    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    looks = [_Look.of(ordered[:, block]) for block in column_blocks(values.shape[1])]
+    look, types = (
+        _Look(*map(np.concatenate, zip(*looks, strict=True))),
+        ColumnTypes.continuous(values.shape[1]),
+    )
+    low, high = ends(values)
     free = (declared < 0) & ~sticks
     counts, scales = _discrete(look, steps, free & (look.seen >= FEWEST_VALUES))
     types.assign(scales & (not shares), "ordinal")
@@ -85,14 +90,20 @@ def find_types(values: Array, steps: Array, declared: Array, sticks: Array, shar
         types.power[types.are("positive")] = 0
     else:
         _choose_powers(types, sample, ordered, look, measured & (low >= 0) & (look.seen >= 2 * FEWEST_VALUES))
-    for column in np.flatnonzero(types.power == 0):
-        types.least[column] = np.min(values[:, column], where=values[:, column] > 0, initial=np.inf) / 2
-        if low[column] == 0:
-            types.censored[column, 0] = 0
+    logged, from_zero = types.power == 0, (types.power == 0) & (low <= 0)
+    types.least[logged] = low[logged] / 2
+    if from_zero.any():
+        types.least[from_zero] = _least_positive(part(values, columns=from_zero)) / 2
+    types.censored[logged & (low == 0), 0] = 0
     _set_levels(types, values)
     held = ~(types.declared & types.are("continuous"))
     types.limits[held] = _limits(types, look, low, high)[held]
     return types
+
+
+def _least_positive(values: Dense) -> Array:
+    blocks = (values[block] for block in row_blocks(values))
+    return np.min([np.min(cells, axis=0, where=cells > 0, initial=np.inf) for cells in blocks], axis=0)
 
 
 def _discrete(look: _Look, steps: Array, free: Array) -> tuple[Array, Array]:
@@ -208,11 +219,11 @@ def _joint_fit(sample: Array, powers: Array) -> float:
     return float(slopes.mean() - 0.5 * volume / len(some))
 
 
-def _set_levels(types: ColumnTypes, values: Array) -> None:
-    found = {}
-    for column in map(int, np.flatnonzero(types.are("binary", "ordinal", "category"))):
-        levels = np.unique(values[:, column])
-        found[column] = np.array([0.0, 1.0]) if types.are("category")[column] else levels[~np.isnan(levels)]
+def _set_levels(types: ColumnTypes, values: Dense) -> None:
+    found = {int(column): np.array([0.0, 1.0]) for column in np.flatnonzero(types.are("category"))}
+    scales = np.flatnonzero(types.are("binary", "ordinal"))
+    for column, levels in zip(scales.tolist(), _levels(values, scales), strict=True):
+        found[column] = levels
         if len(found[column]) > MOST_DECLARED_LEVELS:  # the sample missed most of its values
             types.assign(column, "continuous")
             del found[column]
@@ -221,6 +232,11 @@ def _set_levels(types: ColumnTypes, values: Array) -> None:
     types.levels = np.zeros((len(types.kinds), max(map(len, found.values()), default=2)))
     for column, levels in found.items():
         types.levels[column] = np.pad(levels, (0, types.levels.shape[1] - len(levels)), "edge")
+
+
+def _levels(values: Dense, columns: Array) -> list[Array]:
+    """As far as it takes to show that a column has too many."""
+    return distinct_values(part(values, columns=columns), MOST_DECLARED_LEVELS + 1) if len(columns) else []
 
 
 def _limits(types: ColumnTypes, look: _Look, low: Array, high: Array) -> Array:
@@ -232,9 +248,9 @@ def _limits(types: ColumnTypes, look: _Look, low: Array, high: Array) -> Array:
     return np.where(types.are("binary", "ordinal", "category")[:, None], types.levels[:, [0, -1]], limits)
 
 
-def check_declared(values: Array, declared: Array, places: Places, levels: Array | None = None) -> None:
+def check_declared(values: Dense, declared: Array, places: Places, levels: Array | None = None) -> None:
     """Refuse a value that its column's declared type cannot hold. ``levels`` are those of an earlier fit."""
-    for column in np.flatnonzero(declared > 0):
+    for column in np.flatnonzero(declared > 0) if levels is not None else _contradicting(values, declared):
         cells, kind = values[:, column], TYPES[declared[column]]
         seen = ~np.isnan(cells)
         if kind in ("positive", "count"):
@@ -259,3 +275,18 @@ def check_declared(values: Array, declared: Array, places: Places, levels: Array
                 "declared type: "
                 f"a column of type {kind} {reason}. If it stands for a gap, name it with the missing option."
             )
+
+
+def _contradicting(values: Dense, declared: Array) -> Array:
+    """The columns that hold a wrong value. All are looked at together, as each look is a pass."""
+    positive, count, binary = (declared == TYPES.index(kind) for kind in ("positive", "count", "binary"))
+    wrong = np.zeros(len(declared), bool)
+    if positive.any() or count.any():
+        low = ends(values)[0]
+        wrong = (positive & (low <= 0)) | (count & (low < 0))
+    if count.any():
+        wrong[count] |= columns_where(part(values, columns=count), lambda cells: cells > np.floor(cells))
+    scales = np.flatnonzero((declared > 0) & ~positive & ~count)
+    sizes = np.array([len(levels) for levels in _levels(values, scales)])
+    wrong[scales] = sizes > np.where(binary[scales], 2, MOST_DECLARED_LEVELS)
+    return np.flatnonzero(wrong)

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, Matrix, dense, evenly
+from ngsi.matrix.algebra.lazy import DENSE, row_blocks
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.observe.continuous import Censored, Continuous
 from ngsi.matrix.observe.counts import NegativeBinomial
@@ -16,7 +17,6 @@ from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.observe.probit import Probit
 from ngsi.matrix.observe.sites import FREE_EXPOSURE, without_structure
 from ngsi.matrix.prepare.detection import FEWEST_COUNTS
-from ngsi.matrix.prepare.screening import row_blocks
 from ngsi.matrix.prepare.types import DISCRETE, ColumnTypes
 
 ROUNDS = 12
@@ -69,7 +69,9 @@ def first_exposure(values: Matrix, observation: Observation) -> Array:
 
 
 def _levels(values: Matrix, counts: Array, exposed: Array) -> tuple[Array, Array]:
-    totals, seen = _sums(values, np.ones(values.shape[0]), np.ones(values.shape[0]), by_row=False)
+    if not counts.any():
+        return np.zeros(values.shape[1]), np.zeros(values.shape[0])
+    totals, seen = _column_sums(values)
     offsets = np.where(counts, np.log((np.abs(totals) + 0.1) / np.maximum(seen, 1)), 0)
     exposure = _exposure(values, counts, exposed, offsets)
     return offsets + exposure.mean() * exposed, exposure - exposure.mean()
@@ -78,18 +80,24 @@ def _levels(values: Matrix, counts: Array, exposed: Array) -> tuple[Array, Array
 def _exposure(values: Matrix, counts: Array, exposed: Array, offsets: Array) -> Array:
     if not (own := counts * exposed).any():
         return np.zeros(values.shape[0])
-    totals, expected = _sums(values, own, own * np.exp(offsets), by_row=True)
+    totals, expected = _row_sums(values, own, own * np.exp(offsets))
     return np.log((totals + 1) / (expected + 1))
 
 
-def _sums(values: Matrix, of_values: Array, of_seen: Array, by_row: bool) -> tuple[Array, Array]:
+def _column_sums(values: Matrix) -> tuple[Array, Array]:
+    """Of the cells, and the number of those that were observed."""
+    if not isinstance(values, DENSE):
+        return values.T @ np.ones(values.shape[0]), np.full(values.shape[1], values.shape[0])
+    blocks = (values[block] for block in row_blocks(values))
+    sums = sum(np.array([np.nansum(cells, axis=0), (~np.isnan(cells)).sum(axis=0)]) for cells in blocks)
+    totals, seen = np.asarray(sums)
+    return totals, seen
+
+
+def _row_sums(values: Matrix, of_values: Array, of_seen: Array) -> tuple[Array, Array]:
     """Weighted sums of the cells, and of the weights of those that were observed."""
-    if not isinstance(values, np.ndarray):
-        totals = values @ of_values if by_row else of_values @ values
-        return totals, np.full(len(totals), of_seen.sum())
-    lines = values if by_row else values.T
-    parts = [
-        (np.nan_to_num(lines[some]) @ of_values, ~np.isnan(lines[some]) @ of_seen)
-        for some in row_blocks(lines)
-    ]
+    if not isinstance(values, DENSE):
+        return values @ of_values, np.full(values.shape[0], of_seen.sum())
+    blocks = (values[block] for block in row_blocks(values))
+    parts = [(np.nan_to_num(cells) @ of_values, ~np.isnan(cells) @ of_seen) for cells in blocks]
     return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])

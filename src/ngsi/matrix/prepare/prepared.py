@@ -11,14 +11,16 @@ from scipy import sparse
 
 from ngsi.errors import InputError
 from ngsi.matrix.algebra.arrays import Array, Matrix, dense
+from ngsi.matrix.algebra.lazy import DENSE, Dense, row_blocks
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.outcome import Summary
+from ngsi.matrix.prepare import amendments, stored
 from ngsi.matrix.prepare.closure import Choice
 from ngsi.matrix.prepare.derived import Derived
 from ngsi.matrix.prepare.detection import check_declared
 from ngsi.matrix.prepare.marginal import first_exposure
 from ngsi.matrix.prepare.row_scale import RowScale
-from ngsi.matrix.prepare.screening import Places, row_blocks
+from ngsi.matrix.prepare.screening import Places, first_cell
 from ngsi.matrix.prepare.types import DISCRETE, ColumnTypes, unwarp
 from ngsi.matrix.series.periods import Periods
 from ngsi.matrix.series.season import Season
@@ -33,7 +35,7 @@ class Prepared:
     """
 
     values: Matrix
-    """A float64 array with NaN for gaps and wild cells, or a CSR matrix."""
+    """A float64 array with NaN for gaps and wild cells, a lazy one if it is large, or a CSR matrix."""
     rows: Array
     """The input row behind each prepared row."""
     row_index: Array
@@ -86,15 +88,16 @@ class Prepared:
     def replay(self, source: Any, *, keep_sparse: bool) -> Prepared:
         """This preparation with ``values`` worked out again from the input, which a saved file holds."""
         if keep_sparse:
-            matrix = sparse.csr_array(source[:, self.columns], dtype=float, copy=True)
+            matrix = stored.copy_of_columns(sparse.csr_array(source, dtype=float), self.columns)
             if self.log_shift is not None:
-                take_log(matrix.data, self.log_shift)
-            matrix.data /= self.scale[matrix.indices]
+                amendments.take_log(self.log_shift, matrix.data)
+            stored.divide_columns(matrix, self.scale)
             return replace(self, values=matrix)
-        values = np.empty((len(self.rows), len(self.columns)))
-        for block in row_blocks(values):
-            values[block] = self.transform(source[self.rows[block]])
-        values[self.row_index[self.wild[:, 0]], self.column_index[self.wild[:, 1]]] = np.nan
+        work = amendments.as_questions(amendments.working_copy(source, self.missing), self.choices)
+        work = amendments.logged(amendments.kept(work, self.rows, self.columns), self.log_shift)
+        wild = self.row_index[self.wild[:, 0]], self.column_index[self.wild[:, 1]]
+        work = amendments.without_cells(amendments.warped(work, self.types), *wild)
+        values = amendments.standardised(work, self.centre, self.scale)
         return replace(self, values=values).remove_season().divided()
 
     def season_of(self, rows: Array | slice | Observation | None) -> Array | float:
@@ -105,21 +108,21 @@ class Prepared:
 
     def remove_season(self) -> Prepared:
         """In place."""
-        for block in row_blocks(self.values) if self.season else ():
-            dense(self.values)[block] -= self.season_of(block)
+        if self.season is not None and self.positions is not None and isinstance(self.values, DENSE):
+            self.values = amendments.without_season(self.values, self.season, self.positions)
         return self
 
     def divided(self) -> Prepared:
         """With each row divided by its scale, in place, if rows have one."""
-        if self.row_scale is not None and isinstance(self.values, np.ndarray):
+        if self.row_scale is not None and isinstance(self.values, DENSE):
             blocks = [self.row_scale.of(self.values[block]) for block in row_blocks(self.values)]
             self.row_divisors = np.concatenate(blocks)
-            self.values /= self.row_divisors[:, None]
+            self.values = amendments.divided_by_row(self.values, self.row_divisors)
         return self
 
     def transform(self, new_rows: Any) -> Array:
         """Prepare further rows, as a dense array. They keep their own scales."""
-        values = dense_copy(new_rows, self.missing)
+        values = amendments.dense_copy(new_rows, self.missing)
         if self.log_shift is not None:
             check_log_domain(values, Places(), zero_allowed=self.log_shift > 0, columns=self.columns)
         for choice in self.choices:
@@ -138,7 +141,7 @@ class Prepared:
             )
         values = types.warp(values)
         if self.log_shift is not None:
-            take_log(values, self.log_shift)
+            amendments.take_log(self.log_shift, values)
         return np.asarray((values - self.centre) / self.scale)
 
     def observed(self, rows: Array, design: Array | None) -> Observation | None:
@@ -253,44 +256,10 @@ class Prepared:
         return np.where(np.isfinite(given), cuts, given).T
 
 
-def gap_mask(values: Array, missing: float | None) -> Array:
-    """Where a dense array is NaN or holds the sentinel."""
-    gaps: Array = np.isnan(values)
-    if missing is not None:
-        gaps |= values == missing
-        # A sentinel such as -999.9 or 1e20 is a slightly different number once stored in single precision.
-        if np.finfo(np.float32).tiny < abs(missing) < float(np.finfo(np.float32).max) and (
-            missing % 1 or abs(missing) > 1e15
-        ):
-            gaps |= values == float(np.float32(missing))
-    return gaps
-
-
-def dense_copy(values: Any, missing: float | None) -> Array:
-    work: Array = (
-        np.array(values, dtype=float, order="C")
-        if isinstance(values, np.ndarray)
-        else values.toarray().astype(float, order="C", copy=False)
-    )
-    if missing is not None:
-        for block in row_blocks(work):
-            work[block][gap_mask(work[block], missing)] = np.nan
-    return work
-
-
-def check_log_domain(work: Array, places: Places, *, zero_allowed: bool, columns: Array) -> None:
-    bad = work < 0 if zero_allowed else work <= 0
-    bad &= np.isin(np.arange(work.shape[1]), columns)
-    if bad.any():
+def check_log_domain(work: Dense, places: Places, *, zero_allowed: bool, columns: Array) -> None:
+    used = np.isin(np.arange(work.shape[1]), columns)
+    if place := first_cell(work, lambda cells: (cells < 0 if zero_allowed else cells <= 0) & used):
         raise InputError(
-            f"Cannot take the logarithm of {work.flat[bad.argmax()]:g} at {places.first(bad)}. "
-            "If that value stands for a gap, name it with the missing option."
+            f"Cannot take the logarithm of {work[place[0] : place[0] + 1][0, place[1]]:g} at "
+            f"{places.cell(*place)}. If that value stands for a gap, name it with the missing option."
         )
-
-
-def take_log(work: Array, shift: float) -> None:
-    if shift:
-        work /= shift
-        np.log1p(work, out=work)
-    else:
-        np.log(work, out=work)

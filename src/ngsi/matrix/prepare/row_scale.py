@@ -14,6 +14,7 @@ from scipy.special import chdtrc, gammaln, logsumexp, polygamma
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, dot_rows
 from ngsi.matrix.algebra.autoregression import lag_correlations
+from ngsi.matrix.algebra.lazy import Dense
 from ngsi.matrix.algebra.sources import sphere
 from ngsi.matrix.algebra.stacks import masked_moments
 from ngsi.matrix.prepare.scale import factor_fit
@@ -59,7 +60,7 @@ class RowScale:
         return logsumexp([score(rows / np.exp(log)[:, None]) for log in logs] + prior - seen * logs, axis=0)
 
 
-def find_row_scale(matrix: Array) -> RowScale | None:
+def find_row_scale(matrix: Dense) -> RowScale | None:
     """None unless a row's noise and its factors swell together."""
     if len(matrix) < FEWEST_ROWS or not FEWEST_COLUMNS <= matrix.shape[1] <= MOST_COLUMNS:
         return None

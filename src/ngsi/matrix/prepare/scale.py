@@ -13,8 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, Sparse
+from ngsi.matrix.algebra.lazy import Dense, ends, part, row_blocks
 from ngsi.matrix.observe.cells import Cells
-from ngsi.matrix.prepare.screening import column_blocks, row_blocks, sample_rows
+from ngsi.matrix.prepare.screening import column_blocks, sample_rows
+from ngsi.matrix.prepare.stored import sparse_ends, stored_runs
 from ngsi.matrix.starts.spectrum import Spectrum, decompose
 
 SCALES = ("auto", "columns", "global", "none")
@@ -25,7 +27,7 @@ BY_NOISE = "The columns appear to be in different units, so each was rescaled by
 BY_SPREAD = "Each column was rescaled to a standard deviation of 1."
 
 
-def choose_scale(matrix: Array, median: Array, steps: Array, mode: str) -> tuple[Array, Array, list[str]]:
+def choose_scale(matrix: Dense, median: Array, steps: Array, mode: str) -> tuple[Array, Array, list[str]]:
     """Each column's centre and divisor, and notes on the choice."""
     centre, spread = _moments(matrix, median)
     if mode == "columns":
@@ -41,7 +43,7 @@ def choose_scale(matrix: Array, median: Array, steps: Array, mode: str) -> tuple
     return centre, *_common_scale(spread, mode)
 
 
-def unit_scale(matrix: Array, median: Array, measured: Array, common: bool) -> tuple[Array, Array]:
+def unit_scale(matrix: Dense, median: Array, measured: Array, common: bool) -> tuple[Array, Array]:
     """Beside other types, a measurement gets the spread of their latent values. Shares keep one unit."""
     centre, spread = _moments(matrix, median)
     return np.where(measured, centre, 0), np.where(measured & (not common), spread, 1)
@@ -50,14 +52,15 @@ def unit_scale(matrix: Array, median: Array, measured: Array, common: bool) -> t
 def choose_sparse_scale(matrix: Sparse, whole: bool, mode: str) -> tuple[Array, list[str]]:
     """Divisors for a CSR matrix, where the size of a column's stored values is the only sign of its unit."""
     height, width = matrix.shape
-    largest = np.zeros(width)
-    np.maximum.at(largest, matrix.indices, np.abs(matrix.data))
-    relative = matrix.data / largest[matrix.indices]
-    total, squares = (np.bincount(matrix.indices, power, width) for power in (relative, relative**2))
+    largest, sums = np.abs(sparse_ends(matrix)).max(axis=0), np.zeros((3, width))
+    for values, columns in stored_runs(matrix):
+        relative = values / largest[columns]
+        sums += [np.bincount(columns, power, width) for power in (None, relative, relative**2)]
+    count, total, squares = sums
     spread = largest * np.sqrt(np.maximum(squares / height - (total / height) ** 2, 1e-24))
     if mode == "columns":
         return spread, [BY_SPREAD]
-    typical = largest * np.sqrt(squares / np.bincount(matrix.indices, minlength=width))
+    typical = largest * np.sqrt(squares / count)
     if mode == "auto" and not whole and np.abs(np.log(typical / np.median(typical))).max() > np.log(100):
         note = (
             "The columns appear to be in different units, so each was rescaled by its non-zero values' size."
@@ -87,17 +90,19 @@ def _root_mean_square(values: Array) -> float:
     return float(values.max() * np.sqrt(np.mean((values / values.max()) ** 2)))
 
 
-def _moments(matrix: Array, median: Array) -> tuple[Array, Array]:
+def _moments(matrix: Dense, median: Array) -> tuple[Array, Array]:
     """Column means and standard deviations, whatever the units and offsets."""
-    reach = np.maximum(np.fmax.reduce(matrix) - median, median - np.fmin.reduce(matrix))
+    low, high = ends(matrix)
+    reach = np.maximum(high - median, median - low)
     reach = np.where(reach > 0, reach, 1.0)
     count, total, squares = np.zeros((3, matrix.shape[1]))
     for block in row_blocks(matrix):
         relative = matrix[block] - median
         relative /= reach
-        gaps = np.isnan(relative)
-        relative[gaps] = 0
-        count += len(gaps) - gaps.sum(axis=0)
+        count += len(relative)
+        if (gaps := np.isnan(relative)).any():
+            relative[gaps] = 0
+            count -= gaps.sum(axis=0)
         total += relative.sum(axis=0)
         squares += np.einsum("ij,ij->j", relative, relative)
     mean = total / count
@@ -105,12 +110,13 @@ def _moments(matrix: Array, median: Array) -> tuple[Array, Array]:
     return median + reach * mean, reach * np.sqrt(np.where(variance > 0, variance, 1.0))
 
 
-def one_short_grid(matrix: Array, steps: Array) -> bool:
+def one_short_grid(matrix: Dense, steps: Array) -> bool:
     """Whether all columns share one short scale of levels, as votes, ratings, pixels and small counts do."""
     known = steps[steps > 0]
     if len(known) < 0.8 * len(steps) or np.mean(np.isclose(known / known.min(), 1)) < 0.8:
         return False
-    levels = (np.fmax.reduce(matrix) - np.fmin.reduce(matrix)) / known.min()
+    low, high = ends(matrix)
+    levels = (high - low) / known.min()
     return bool(levels.max() <= min(256, 3 * np.median(levels)))
 
 
@@ -125,12 +131,12 @@ class _Noise(NamedTuple):
     rank: Array
 
 
-def _unit_shares(matrix: Array, centre: Array, spread: Array) -> Array | None:
+def _unit_shares(matrix: Dense, centre: Array, spread: Array) -> Array | None:
     """Each column's divisor, as a share of its standard deviation; None if one scale suits them all."""
     if len(spread) > 2 * SCOUTED_COLUMNS:
         # Columns taken evenly from the smallest to the largest are enough to show that all share a unit.
         some = np.sort(np.argsort(spread)[np.linspace(0, len(spread) - 1, SCOUTED_COLUMNS).astype(int)])
-        if _unit_shares(matrix[:, some], centre[some], spread[some]) is None:
+        if _unit_shares(part(matrix, columns=some), centre[some], spread[some]) is None:
             return None
     blocks = [
         _noise_levels((sample_rows(matrix, block) - centre[block]) / spread[block])

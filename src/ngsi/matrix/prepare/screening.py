@@ -6,15 +6,16 @@ from a sample of rows, and passes over the whole matrix go block by block to kee
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.lazy import BLOCK_CELLS, Dense, row_blocks
 
-BLOCK_CELLS = 500_000
 BLOCK_COLUMNS = 500
 MOST_NAMED = 10
 SENTINELS = (
@@ -32,9 +33,6 @@ class Places:
 
     def cell(self, row: int, column: int) -> str:
         return f"row {_label(self.row_labels, row)}, column {_label(self.column_labels, column)}"
-
-    def first(self, mask: Array) -> str:
-        return self.cell(*divmod(int(mask.argmax()), mask.shape[1]))
 
     def rows(self, found: Array, kind: str = "") -> str:
         names = [_label(self.row_labels, row) for row in found[:MOST_NAMED]]
@@ -58,17 +56,12 @@ def _listing(count: int, noun: str, names: list[str], separator: str) -> str:
     return f"{count:,} {noun.strip()}{'s' * (count != 1)} ({separator.join(names + more)})"
 
 
-def row_blocks(matrix: Any, width: int | None = None) -> Iterator[slice]:
-    height = max(1, BLOCK_CELLS // max(1, width or matrix.shape[1]))
-    return (slice(start, start + height) for start in range(0, matrix.shape[0], height))
-
-
 def column_blocks(width: int) -> list[slice]:
     count = -(-width // BLOCK_COLUMNS)
     return [slice(width * block // count, width * (block + 1) // count) for block in range(count)]
 
 
-def sample_rows(matrix: Array, columns: slice = slice(None)) -> Array:
+def sample_rows(matrix: Dense, columns: slice = slice(None)) -> Array:
     """The whole of a small matrix, or a fixed random choice of rows. Never write to it."""
     count = int(np.clip(BLOCK_CELLS // matrix.shape[1], 300, 4000))
     if len(matrix) <= 2 * count:
@@ -76,11 +69,36 @@ def sample_rows(matrix: Array, columns: slice = slice(None)) -> Array:
     return matrix[np.sort(np.random.default_rng(0).choice(len(matrix), count, replace=False)), columns]
 
 
+def first_cell(matrix: Dense, test: Callable[[Array], Array]) -> tuple[int, int] | None:
+    for block in row_blocks(matrix):
+        if (found := test(matrix[block])).any():
+            row, column = divmod(int(found.argmax()), matrix.shape[1])
+            return block.start + row, column
+    return None
+
+
+def columns_where(matrix: Dense, test: Callable[[Array], Array]) -> Array:
+    """Whether each column has a cell that passes the test."""
+    return np.asarray(
+        reduce(np.logical_or, (test(matrix[block]).any(axis=0) for block in row_blocks(matrix)))
+    )
+
+
+def distinct_values(matrix: Dense, most: int) -> list[Array]:
+    """The least ``most`` values of each column, in order."""
+    found = np.empty((matrix.shape[1], 0))
+    for block in row_blocks(matrix):
+        ordered = np.sort(np.hstack([found, matrix[block].T]), axis=1)
+        ordered[:, 1:][ordered[:, 1:] == ordered[:, :-1]] = np.nan
+        found = np.sort(ordered, axis=1)[:, :most]
+    return [own[~np.isnan(own)] for own in found]
+
+
 def whole_numbers(values: Array) -> bool:
     return bool(np.all((values == np.rint(values)) & (np.abs(values) < 2**40), where=~np.isnan(values)))
 
 
-def column_profile(matrix: Array) -> tuple[Array, Array, Array]:
+def column_profile(matrix: Dense) -> tuple[Array, Array, Array]:
     """Each column's median, a spread that ignores its farthest tenth (0 if unknown), and its grid step."""
     blocks = [_profile(sample_rows(matrix, block)) for block in column_blocks(matrix.shape[1])]
     median, spread, steps = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
@@ -110,7 +128,7 @@ def _profile(sample: Array) -> tuple[Array, Array, Array]:
     return median, spread, np.where(tied, steps, 0)
 
 
-def original_rows(matrix: Array, seen: Array, spread: Array, steps: Array) -> Array:
+def original_rows(matrix: Dense, seen: Array, spread: Array, steps: Array) -> Array:
     """For each row, the first row that equals it, if the copies look like repeated records; else itself.
 
     A copy of a held-out row in the training rows would pass for structure. But a few distinct rows, each
@@ -121,8 +139,11 @@ def original_rows(matrix: Array, seen: Array, spread: Array, steps: Array) -> Ar
     if steps.all() and np.log(np.maximum(spread / steps, 1)).sum() < 2 * np.log(len(matrix)):
         return itself
     weights = np.random.default_rng(0).integers(2**63, size=matrix.shape[1], dtype=np.uint64) * 2 + 1
-    bits = matrix.view(np.uint64)
-    keys = np.concatenate([(bits[block] ^ (bits[block] >> 31)) @ weights for block in row_blocks(matrix)])
+
+    def bits(rows: Array | slice) -> Array:
+        return matrix[rows].view(np.uint64)
+
+    keys = np.concatenate([(own ^ (own >> 31)) @ weights for own in map(bits, row_blocks(matrix))])
     _, first, group, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
     original = np.where(seen, first[group], itself)
     copies = np.flatnonzero(original != itself)
@@ -132,12 +153,12 @@ def original_rows(matrix: Array, seen: Array, spread: Array, steps: Array) -> Ar
         return itself
     for block in row_blocks(copies, matrix.shape[1]):
         rows = copies[block]
-        differ = rows[(bits[rows] != bits[original[rows]]).any(axis=1)]
+        differ = rows[(bits(rows) != bits(original[rows])).any(axis=1)]
         original[differ] = differ
     return original
 
 
-def sentinel_notes(matrix: Array, low: Array, high: Array) -> list[str]:
+def sentinel_notes(matrix: Dense, low: Array, high: Array) -> list[str]:
     """Notes on values that look like a code for missing: round, repeated, at an extreme, and well apart."""
     extremes = np.concatenate([low, high])
     extremes = extremes[~np.isnan(extremes)]

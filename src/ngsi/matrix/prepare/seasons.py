@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ngsi.matrix import policy
-from ngsi.matrix.algebra.arrays import Array, dense, evenly
+from ngsi.matrix.algebra.arrays import Array, evenly
 from ngsi.matrix.algebra.autoregression import lag_correlations
+from ngsi.matrix.algebra.lazy import DENSE
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.series.periods import MOST_COLUMNS, MOST_ROWS, find_periods
 from ngsi.matrix.series.season import bridged, fit_season, waves
@@ -16,8 +17,8 @@ from ngsi.matrix.series.season import bridged, fit_season, waves
 
 def find_seasons(prepared: Prepared, cycles: Sequence[float], dated: bool, typed: bool) -> Array:
     """Record the periods, and take their shape out of Gaussian cells. Typed ones get it as covariates."""
-    values, positions = dense(prepared.values), prepared.positions
-    assert positions is not None
+    values, positions = prepared.values, prepared.positions
+    assert positions is not None and isinstance(values, DENSE)
     some, recent = evenly(values.shape[1], MOST_COLUMNS), positions[-MOST_ROWS:]
     sample = values[-MOST_ROWS:, some]
     counts = prepared.types.are("count")[some]

@@ -17,10 +17,12 @@ import pandas as pd
 
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, dot_rows, evenly
+from ngsi.matrix.algebra.lazy import DENSE, Dense
+from ngsi.matrix.observe.sample import runs_of
 from ngsi.matrix.prepare.prepared import Prepared
 
 MOST_COLUMNS, MOST_DIRECTIONS, MOST_BLOCKS = 60, 10, 25
-FEWEST_ROWS = 12
+FEWEST_ROWS, MOST_ROWS = 12, 50_000
 SHORTEST_BLOCKS = 18
 """Runs that are shorter on average can trace any curve."""
 _ALL = slice(None)
@@ -52,12 +54,13 @@ def names_are_ordered(labels: pd.Index, answers: bool) -> bool:
 
 def why_sorted(prepared: Prepared, names: pd.Index, aside: pd.DataFrame) -> str:
     """How the rows were sorted, if that is all there is to their order; else empty."""
-    if not isinstance(prepared.values, np.ndarray) or len(prepared.rows) < FEWEST_ROWS:
+    if not isinstance(prepared.values, DENSE) or len(prepared.rows) < FEWEST_ROWS:
         return ""
     some = evenly(len(prepared.columns), MOST_COLUMNS)
-    values = prepared.values[:, some]
+    rows = runs_of(len(prepared.rows), MOST_ROWS, np.random.default_rng(0))
+    values = prepared.values[np.ix_(rows, some)]
     if prepared.observation is not None:
-        values = prepared.observation.take(slice(None), some).sightings(values)
+        values = prepared.observation.take(rows, some).sightings(values)
     scores, seen = _standardised(values), ~np.isnan(values)
     order, luck = _order(scores, seen), 2 / np.sqrt(len(scores) * min(len(some), 3))
 
@@ -67,13 +70,14 @@ def why_sorted(prepared: Prepared, names: pd.Index, aside: pd.DataFrame) -> str:
     keys = list(_sort_keys(prepared.values))
     # Several columns that only ever rise are trends.
     for column, runs in keys if len(keys) < 3 else ():
-        others = _within(scores[:, some != column], runs)
-        if explained(_given_value(others, prepared.values[:, column], runs), kept=some != column):
+        own = np.unique(runs[rows], return_inverse=True)[1]
+        others = _within(scores[:, some != column], own)
+        if explained(_given_value(others, prepared.values[rows, column], own), kept=some != column):
             return f"sorted by {str(names[prepared.columns[column]])!r}" + " within blocks" * bool(runs[-1])
     if order < luck:
         return ""
     for name, column in aside.items():
-        groups = pd.factorize(column.iloc[prepared.rows], use_na_sentinel=False)[0]
+        groups = pd.factorize(column.iloc[prepared.rows[rows]], use_na_sentinel=False)[0]
         in_blocks = 0 < groups[-1] < len(groups) / 3 and (np.diff(groups) >= 0).all()
         if (
             in_blocks
@@ -98,7 +102,7 @@ def _standardised(values: Array) -> Array:
     return (scores / (scores.std(axis=0) + 1e-12)).clip(-4, 4)
 
 
-def _sort_keys(values: Array) -> Iterator[tuple[int, Array]]:
+def _sort_keys(values: Dense) -> Iterator[tuple[int, Array]]:
     """Columns that never turn back, but for a few fresh starts, and the run that each row is in."""
     probes = np.diff(values[:200], axis=0)
     turns = np.minimum((probes > 0).sum(axis=0), (probes < 0).sum(axis=0))

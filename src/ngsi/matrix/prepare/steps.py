@@ -4,22 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
 
 from ngsi.errors import InputError
 from ngsi.matrix.algebra.arrays import Array, Sparse
-from ngsi.matrix.prepare import screening
+from ngsi.matrix.algebra.lazy import Dense, ends, gaps_by_row, part
+from ngsi.matrix.prepare import amendments, screening, stored
 from ngsi.matrix.prepare.closure import Choice, constant_total, dummy_groups
 from ngsi.matrix.prepare.derived import Derived, derived_columns
 from ngsi.matrix.prepare.detection import check_declared, find_types
 from ngsi.matrix.prepare.marginal import marginal_fit
-from ngsi.matrix.prepare.prepared import Prepared, check_log_domain, dense_copy, take_log
+from ngsi.matrix.prepare.prepared import Prepared, check_log_domain
 from ngsi.matrix.prepare.row_scale import find_row_scale
 from ngsi.matrix.prepare.scale import choose_scale, choose_sparse_scale, one_short_grid, unit_scale
-from ngsi.matrix.prepare.screening import Places, row_blocks, sample_rows
+from ngsi.matrix.prepare.screening import Places, sample_rows
 from ngsi.matrix.prepare.seasons import find_seasons
 from ngsi.matrix.prepare.types import DISCRETE, TYPES, ColumnTypes
 from ngsi.matrix.prepare.wild import wild_cells
@@ -69,7 +70,7 @@ def prepare(values: Any, **options: Any) -> Prepared:
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
             matrix.sum_duplicates()
-        has_gaps = missing == 0 or bool((np.isnan(matrix.data) | (matrix.data == missing)).any())
+        has_gaps = missing == 0 or bool(stored.first_stored(matrix, lambda x: np.isnan(x) | (x == missing)))
         if np.prod(matrix.shape, dtype=float) > (DENSIFY_CELLS_WITH_GAPS if has_gaps else DENSIFY_CELLS):
             if has_gaps:
                 raise InputError(
@@ -77,19 +78,20 @@ def prepare(values: Any, **options: Any) -> Prepared:
                     "values. Pass fewer rows, or fill the gaps first."
                 )
             return _prepare_sparse(matrix, request)
-    return _prepare_dense(dense_copy(values, missing), request)
+    return _prepare_dense(amendments.working_copy(values, missing), request)
 
 
-def _prepare_dense(work: Array, request: Request) -> Prepared:
+def _prepare_dense(work: Dense, request: Request) -> Prepared:
     log, places, declared = request.log, request.places, request.kinds(work.shape[1])
-    low, high = np.fmin.reduce(work), np.fmax.reduce(work)
-    if np.isinf(low).any() or np.isinf(high).any():
-        raise InputError(f"The data has an infinite value at {places.first(np.isinf(work))}.")
+    low, high = ends(work)
+    if np.isinf([low, high]).any() and (place := screening.first_cell(work, np.isinf)):
+        raise InputError(f"The data has an infinite value at {places.cell(*place)}.")
     notes = screening.sentinel_notes(work, low, high)
     columns, constants = _varying_columns(low, high, places, notes)
     check_declared(work, declared, places)
     varying = np.isin(np.arange(work.shape[1]), columns)
     choices = _choices(work, varying & (declared < 0) & (low == 0) & (high == 1), varying, request, notes)
+    work = amendments.as_questions(work, choices)
     sticks = np.isin(np.arange(work.shape[1]), [column for choice in choices for column in choice.columns])
     total = (
         None
@@ -110,16 +112,15 @@ def _prepare_dense(work: Array, request: Request) -> Prepared:
             f"Left {places.columns(derived.columns, 'derived')} out of the fit. A derived column, such as a "
             "copy or a total, is an exact linear function of others; the outputs work it out from them."
         )
-    log_shift, in_constants = None, ~np.isnan(work[:, ~np.isnan(constants)]).all(axis=1)
+    log_shift, in_constants = None, _has_cells(part(work, columns=~np.isnan(constants)))
     if log:
         check_log_domain(work, places, zero_allowed=True, columns=columns)
-    work = _keep(work, np.arange(len(work)), columns)
+    work = amendments.kept(work, np.arange(len(work)), columns)
     if log:
         log_shift = _log_shift(screening.sample_rows(work), low[columns].min() == 0, notes)
-        take_log(work, log_shift)
+        work = amendments.logged(work, log_shift)
 
-    seen = np.concatenate([~np.isnan(work[block]).all(axis=1) for block in row_blocks(work)])
-    seen |= in_constants
+    seen = _has_cells(work) | in_constants
     if not seen.all():
         notes.append(f"Set aside {places.rows(np.flatnonzero(~seen), 'empty')}. {EMPTY_ROWS_STAY}")
     _check_shape(int(seen.sum()), len(columns), " that are not empty")
@@ -136,19 +137,20 @@ def _prepare_dense(work: Array, request: Request) -> Prepared:
             f"Exact copies of earlier rows count once in the fit, and share their results: {copies}."
         )
     row_index = np.where(seen, np.searchsorted(rows, original), -1)
-    work = _keep(work, rows, np.arange(len(columns)))
     if (np.diff(positions[rows]) < 0).any():
         order = np.argsort(positions[rows])
-        work, rows, row_index = work[order], rows[order], np.where(seen, np.argsort(order)[row_index], -1)
+        rows, row_index = rows[order], np.where(seen, np.argsort(order)[row_index], -1)
+    work = amendments.kept(work, rows, np.arange(len(columns)))
 
     types = find_types(work, steps, declared[columns], sticks[columns], total is not None)
+    work = amendments.warped(work, types)
     if len(own := types.warped):
-        median[own], spread[own], steps[own] = screening.column_profile(types.warp(work)[:, own])
+        median[own], spread[own], steps[own] = screening.column_profile(part(work, columns=own))
     typed = (
         types.are(*DISCRETE).any() or types.is_cut.any() or request.design is not None or total is not None
     )
     wild = _wild_cells(work, types, median, spread, steps)
-    work[wild[:, 0], wild[:, 1]] = np.nan
+    work = amendments.without_cells(work, wild[:, 0], wild[:, 1])
     wild = np.column_stack([rows[wild[:, 0]], columns[wild[:, 1]]])
     if len(wild):
         notes.append(
@@ -160,10 +162,8 @@ def _prepare_dense(work: Array, request: Request) -> Prepared:
     else:
         centre, divisor, scale_notes = choose_scale(work, median, steps, request.scale)
         notes += scale_notes
-    work -= centre
-    work /= divisor
     prepared = Prepared(
-        work,
+        amendments.standardised(work, centre, divisor),
         rows,
         row_index,
         columns,
@@ -187,7 +187,7 @@ def _prepare_dense(work: Array, request: Request) -> Prepared:
         design = np.hstack([design, find_seasons(prepared, request.cycles, dated, bool(typed))])
     if typed:
         return _observed(prepared, design)
-    if not types.declared.any() and (found := find_row_scale(work)):
+    if not types.declared.any() and (found := find_row_scale(cast(Dense, prepared.values))):
         prepared.row_scale = found
         notes.append(
             "Some rows are louder than others throughout, as in a multivariate t with "
@@ -197,8 +197,12 @@ def _prepare_dense(work: Array, request: Request) -> Prepared:
     return prepared.divided()
 
 
-def _choices(work: Array, free: Array, varying: Array, request: Request, notes: list[str]) -> list[Choice]:
-    """The categories, given or found. Their dummies become questions, in place."""
+def _has_cells(work: Dense) -> Array:
+    return gaps_by_row(work) < work.shape[1] if work.shape[1] else np.zeros(len(work), bool)
+
+
+def _choices(work: Dense, free: Array, varying: Array, request: Request, notes: list[str]) -> list[Choice]:
+    """The categories, given or found."""
     for group in request.categories:
         free[group] = False
     found = dummy_groups(work, free)
@@ -208,15 +212,12 @@ def _choices(work: Array, free: Array, varying: Array, request: Request, notes: 
         for group in found
     ]
     groups = [group[varying[group]] for group in (*request.categories, *found)]
-    choices = [Choice.of(work, group) for group in groups if len(group)]
-    for choice in choices:
-        choice.to_questions(work)
-    return choices
+    return [Choice.of(work, group) for group in groups if len(group)]
 
 
-def _wild_cells(work: Array, types: ColumnTypes, median: Array, spread: Array, steps: Array) -> Array:
+def _wild_cells(work: Dense, types: ColumnTypes, median: Array, spread: Array, steps: Array) -> Array:
     own = np.flatnonzero(~types.are(*DISCRETE) & ~types.is_cut)
-    measured = work if len(own) == work.shape[1] else work[:, own]
+    measured = part(work, columns=own)
     if len(own) < MIN_COLUMNS or one_short_grid(measured, steps[own]):
         return np.empty((0, 2), int)
     wild = wild_cells(measured, median[own], spread[own])
@@ -241,34 +242,20 @@ def _prepare_sparse(matrix: Sparse, request: Request) -> Prepared:
     asks_counts = bool((declared == TYPES.index("count")).all())
     if not (asks_counts or (declared <= 0).all()):
         raise InputError("The columns of a large sparse matrix must all be continuous or all be counts.")
-    bad = np.isinf(matrix.data) | ((matrix.data < 0) & (log or asks_counts))
-    bad |= asks_counts and matrix.data != np.rint(matrix.data)
-    if bad.any():
-        at = int(bad.argmax())
-        place = places.cell(int(np.searchsorted(matrix.indptr, at, "right")) - 1, matrix.indices[at])
-        if np.isinf(matrix.data[at]):
-            raise InputError(f"The data has an infinite value at {place}.")
-        if asks_counts:
-            raise InputError(
-                f"The value {matrix.data[at]:g} at {place} contradicts the declared type: a count is "
-                "a whole number from 0 up."
-            )
-        raise InputError(f"Cannot take the logarithm of {matrix.data[at]:g} at {place}.")
+    _check_stored(matrix, log, asks_counts, places)
     notes: list[str] = []
-    low, high = _sparse_ends(matrix)
+    low, high = stored.sparse_ends(matrix)
     columns, constants = _varying_columns(low, high, places, notes)
-    if len(columns) < matrix.shape[1]:
-        matrix = matrix[:, columns]
-    whole = all(screening.whole_numbers(matrix.data[block]) for block in row_blocks(matrix.data, 1))
+    varying = np.isnan(constants)
+    whole = all(screening.whole_numbers(cells[varying[own]]) for cells, own in stored.stored_runs(matrix))
     counts = asks_counts or (whole and low.min() >= 0 and (declared < 0).all())
     # Counts are modelled as they stand, and so need no copy.
-    if not counts:
-        matrix = matrix.copy()
-        matrix.eliminate_zeros()
+    if not (counts and varying.all()):
+        matrix = stored.copy_of_columns(matrix, columns)
     log_shift, whole = None, whole and not log
     if log:
         log_shift = _log_shift(matrix.data[:: 1 + matrix.nnz // 100_000], True, notes)
-        take_log(matrix.data, log_shift)
+        amendments.take_log(log_shift, matrix.data)
     types, divisor = ColumnTypes.continuous(len(columns)), np.ones(len(columns))
     if counts:
         types.assign(np.arange(len(columns)), "count")
@@ -277,7 +264,7 @@ def _prepare_sparse(matrix: Sparse, request: Request) -> Prepared:
         raise InputError("Covariates would make this large sparse matrix dense. Pass a dense array.")
     else:
         divisor, scale_notes = choose_sparse_scale(matrix, whole, request.scale)
-        matrix.data /= divisor[matrix.indices]
+        stored.divide_columns(matrix, divisor)
         notes += scale_notes
     rows, centre, wild = np.arange(matrix.shape[0]), np.zeros(len(columns)), np.empty((0, 2), int)
     prepared = Prepared(
@@ -298,12 +285,22 @@ def _prepare_sparse(matrix: Sparse, request: Request) -> Prepared:
     return _observed(prepared, request.design_of(rows)) if counts else prepared
 
 
-def _sparse_ends(matrix: Sparse) -> tuple[Array, Array]:
-    has_zero = np.bincount(matrix.indices, minlength=matrix.shape[1]) < matrix.shape[0]
-    low, high = np.where(has_zero, 0, np.inf), np.where(has_zero, 0, -np.inf)
-    np.minimum.at(low, matrix.indices, matrix.data)
-    np.maximum.at(high, matrix.indices, matrix.data)
-    return low, high
+def _check_stored(matrix: Sparse, log: bool, counts: bool, places: Places) -> None:
+    def is_bad(cells: Array) -> Array:
+        bad: Array = np.isinf(cells) | ((cells < 0) & (log or counts))
+        return bad | (counts and cells != np.rint(cells))
+
+    if (found := stored.first_stored(matrix, is_bad)) is None:
+        return
+    value, place = found[0], places.cell(*found[1:])
+    if np.isinf(value):
+        raise InputError(f"The data has an infinite value at {place}.")
+    if counts:
+        raise InputError(
+            f"The value {value:g} at {place} contradicts the declared type: a count is "
+            "a whole number from 0 up."
+        )
+    raise InputError(f"Cannot take the logarithm of {value:g} at {place}.")
 
 
 def _check_shape(rows: int, columns: int, which: str) -> None:
@@ -331,16 +328,6 @@ def _varying_columns(low: Array, high: Array, places: Places, notes: list[str]) 
     columns = np.flatnonzero(~empty & ~constant)
     _check_shape(MIN_ROWS, len(columns), " that are neither constant nor empty")
     return columns, np.where(constant, low, np.nan)
-
-
-def _keep(work: Array, rows: Array, columns: Array) -> Array:
-    """Pack the given rows and columns into the front of the same buffer, to avoid a second copy."""
-    if (len(rows), len(columns)) == work.shape:
-        return work
-    packed = work.reshape(-1)[: len(rows) * len(columns)].reshape(len(rows), len(columns))
-    for block in row_blocks(packed):
-        packed[block] = work[rows[block]][:, columns]
-    return packed
 
 
 def _log_shift(sample: Array, has_zeros: bool, notes: list[str]) -> float:

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.lazy import BLOCK_CELLS, Dense, ends, row_blocks
 from ngsi.matrix.prepare.scale import factor_fit
-from ngsi.matrix.prepare.screening import BLOCK_CELLS, column_profile, row_blocks, sample_rows
+from ngsi.matrix.prepare.screening import column_profile, sample_rows
 
 SUSPECT, APPROACH = 3.0, 0.65
 NEAREST_ROWS, MOST_CHECKED = 4, 500
 
 
-def wild_cells(matrix: Array, median: Array, spread: Array) -> Array:
+def wild_cells(matrix: Dense, median: Array, spread: Array) -> Array:
     """Their positions, (count, 2), given each column's median and robust spread."""
     spread = np.where(spread > 0, spread, np.inf)
     wild = _far_cells(matrix, median, spread)
@@ -22,7 +23,7 @@ def wild_cells(matrix: Array, median: Array, spread: Array) -> Array:
         return wild
     # Whatever made those cells probably made milder ones too, which show once the signal is removed.
     with np.errstate(over="ignore"):
-        scores = ((matrix - median) / spread).clip(-1e50, 1e50)
+        scores = ((matrix[:] - median) / spread).clip(-1e50, 1e50)
     suspects = _within_rows(np.abs(scores)) > SUSPECT
     residual = scores - factor_fit(np.where(suspects, np.nan, scores))[1]
     middle, noise, _ = column_profile(residual)
@@ -42,13 +43,12 @@ class WildScreen:
     """Each column's largest distance in that matrix. What the fit took in is never wild."""
 
     @classmethod
-    def of(cls, matrix: Array) -> WildScreen:
+    def of(cls, matrix: Dense) -> WildScreen:
         median, spread, _ = column_profile(matrix)
         spread = np.where(spread > 0, spread, np.inf)
         bulk = _bulk(matrix, median, spread)
-        ends = np.array([np.fmin.reduce(matrix), np.fmax.reduce(matrix)])
         limit = _past_the_tail(bulk, _limit(bulk, len(matrix)))
-        return cls(median, spread, limit, _distances(ends, median, spread).max(axis=0))
+        return cls(median, spread, limit, _distances(np.array(ends(matrix)), median, spread).max(axis=0))
 
     def masked(self, rows: Array) -> Array:
         """The rows with NaN in place of their wild cells."""
@@ -76,7 +76,7 @@ def _shared_with_a_similar_row(scores: Array, wild: Array) -> Array:
     return shared
 
 
-def _far_cells(matrix: Array, median: Array, spread: Array, leniency: float = 1.0) -> Array:
+def _far_cells(matrix: Dense, median: Array, spread: Array, leniency: float = 1.0) -> Array:
     """The cells past a limit on their distance, measured against their column and then their row.
 
     The limit is extrapolated from the bulk of the cells. It is about 7 standard deviations where the bulk
@@ -87,7 +87,9 @@ def _far_cells(matrix: Array, median: Array, spread: Array, leniency: float = 1.
     if np.isinf(limit):
         return nothing
     found, sizes = [nothing], [np.empty(0)]
-    for block in row_blocks(matrix):
+    # The columns' ends often show that there is nothing to look for.
+    reaches = (_distances(np.array(ends(matrix)), median, spread) > APPROACH * limit).any()
+    for block in row_blocks(matrix) if reaches else ():
         distance = _distances(matrix[block], median, spread)
         suspects = np.flatnonzero((distance > APPROACH * limit).any(axis=1))
         distance = _within_rows(distance[suspects])
@@ -107,7 +109,7 @@ def _distances(rows: Array, median: Array, spread: Array) -> Array:
         return np.asarray(np.abs(rows - median) / spread)
 
 
-def _bulk(matrix: Array, median: Array, spread: Array) -> Array:
+def _bulk(matrix: Dense, median: Array, spread: Array) -> Array:
     """The distances of a sample of the cells, against their column and then their row."""
     rows = sample_rows(matrix)
     distance = _distances(rows[:: 1 + rows.size // (2 * BLOCK_CELLS)], median, spread)

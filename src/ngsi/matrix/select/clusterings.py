@@ -10,6 +10,7 @@ import numpy as np
 from ngsi.errors import InputError
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.fit.whole import fit_whole
 from ngsi.matrix.grammar.structure import G, Structure
 from ngsi.matrix.groups.finder import GroupFinder
@@ -102,7 +103,7 @@ def with_no_empty_cluster(memberships: Array, prepared: Prepared, axis: str, k: 
     used = np.unique(memberships.argmax(axis=1))
     if len(used) >= k:
         return memberships
-    points = _points(prepared.values if axis == "rows" else prepared.values.T)
+    points = _points(prepared.values, axis == "rows")
     shares = memberships[:, used] / memberships[:, used].sum(axis=1, keepdims=True)
     labels = shares.argmax(axis=1)
 
@@ -126,13 +127,18 @@ def with_no_empty_cluster(memberships: Array, prepared: Prepared, axis: str, k: 
     return shares[:, np.argsort(-np.bincount(labels), kind="stable")]
 
 
-def _points(lines: Any) -> Array:
+def _points(values: Any, of_rows: bool) -> Array:
     """Dense coordinates that roughly keep the distances between the lines. A gap counts as typical."""
-    filled = np.nan_to_num(lines) if isinstance(lines, np.ndarray) else lines
-    width = lines.shape[1]
-    if width <= SKETCH_WIDTH:
-        return np.asarray(filled @ np.eye(width))
-    return np.asarray(filled @ np.random.default_rng(0).normal(size=(width, SKETCH_WIDTH)))
+    width = values.shape[of_rows]
+    narrow = width <= SKETCH_WIDTH
+    sketch = np.eye(width) if narrow else np.random.default_rng(0).normal(size=(width, SKETCH_WIDTH))
+
+    def filled(rows: slice) -> Any:
+        return np.nan_to_num(cells) if isinstance(cells := values[rows], np.ndarray) else cells
+
+    if of_rows:
+        return np.concatenate([filled(rows) @ sketch for rows in row_blocks(values)])
+    return np.asarray(sum(filled(rows).T @ sketch[rows] for rows in row_blocks(values)))
 
 
 def _gain_over_noise(findings: Findings, structure: Structure) -> float:

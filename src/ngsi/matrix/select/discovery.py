@@ -13,6 +13,7 @@ import ngsi.search
 from ngsi.errors import InputError
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, Matrix
+from ngsi.matrix.algebra.lazy import DENSE
 from ngsi.matrix.algebra.stacks import one_thread, threads
 from ngsi.matrix.fit.engine import Engine
 from ngsi.matrix.grammar.structure import G, Structure
@@ -92,7 +93,7 @@ def search(
     if isinstance(guider, str | os.PathLike):
         guider = load_guider(guider)
     notes, chains = [], ORDERS[order] - set(unordered)
-    if chains and not isinstance(values, np.ndarray):
+    if chains and not isinstance(values, DENSE):
         chains = set()
         notes.append("Chains were not tried, because smoothing would make this sparse matrix dense.")
     with open_trials(

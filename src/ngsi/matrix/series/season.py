@@ -8,6 +8,7 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, evenly
 from ngsi.matrix.algebra.autoregression import fit_shared
+from ngsi.matrix.algebra.lazy import Dense
 from ngsi.matrix.series.positions import ticks_at
 
 MOST_ROWS = 20_000
@@ -54,7 +55,7 @@ def bridged(values: Array, positions: Array) -> Array:
     return filled
 
 
-def fit_season(values: Array, positions: Array, frequencies: Array) -> Season:
+def fit_season(values: Dense, positions: Array, frequencies: Array) -> Season:
     """Generalised least squares under a chain, so that a drift does not leak into the shape.
 
     Each wave is then shrunk by the share of it that noise could account for.
