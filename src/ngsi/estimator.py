@@ -37,9 +37,8 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Finds the structure of the training rows, or fits a given one, and applies it to new rows.
 
     NaN is missing, and every column of ``X`` but a covariate is data. The parameters are those of
-    ``ngsi.discover`` and
-    ``ngsi.fit``, except that ``random_state`` stands for ``seed``, and that ``order`` is "none" by default
-    because pipelines shuffle and split rows. With ``structure=None`` it searches.
+    ``ngsi.discover`` and ``ngsi.fit``, except that ``random_state`` stands for ``seed``, and that ``order``
+    is "none" by default because pipelines shuffle and split rows. With ``structure=None`` it searches.
 
     Attributes:
         structure_: The structure in use, as text.
@@ -97,8 +96,7 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if isinstance(X, pd.DataFrame) and (words := _word_columns(X)):
             if not (self.categories or self.covariates or len(words) > X.shape[1] - MIN_COLUMNS):
                 raise InputError(
-                    f"Column {quoted(X.columns[words[0]])} is not numeric. Pass categories=True to "
-                    "model text."
+                    f"Column {quoted(X.columns[words[0]])} is not numeric. Pass categories=True to model text."
                 )
             with _as_input_error():
                 validate_data(self, X, skip_check_array=True)

@@ -31,7 +31,7 @@ def main_factors(record: Record) -> int:
     lines = some_rows(rows, COUNTED_CELLS // len(kept))
     scores = Window(record.prepared, record.summary, lines, kept).normal_scores().middle
     return min(
-        main_count(scores, np.random.default_rng([0, *b"parallel"])), int(record.sizes.get("rank", columns))
+        main_count(scores, np.random.default_rng([0, *b"parallel"])), record.sizes.get("rank", int(columns))
     )
 
 

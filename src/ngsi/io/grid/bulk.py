@@ -41,7 +41,7 @@ def parse_numbers(
         )
     except ValueError:
         return None
-    return frame.to_numpy()
+    return np.asarray(frame)
 
 
 @dataclass

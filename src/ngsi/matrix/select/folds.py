@@ -28,11 +28,13 @@ class Folds:
     row_folds: Array
     column_folds: Array
     count: int
+    rows: Array
+    """Which rows of the whole matrix the block holds."""
 
     @classmethod
     def of(cls, block: Cells, seed: int, row_groups: Array | None = None) -> Folds:
-        """Rows of one group, such as the tokens of one text, are held out together if there are enough
-        groups."""
+        """Rows of one group, such as the tokens of one text, are held out together if groups are many."""
+        assert block.rows is not None
         rows, columns = block.shape
         rng = np.random.default_rng([seed, 2])
         scored = rows >= min(policy.NARROW, columns), columns >= min(policy.NARROW, rows + 1)
@@ -45,9 +47,8 @@ class Folds:
         if row_groups is not None and scored[0]:
             distinct, group = np.unique(row_groups[block.rows], return_inverse=True)
             row_folds = _deal(len(distinct), parts, rng)[group] if len(distinct) >= 2 * parts else row_folds
-        return cls(
-            block, row_folds, column_folds, int(np.clip(np.ceil(ENOUGH_HELD_OUT * parts / units), 2, parts))
-        )
+        count = int(np.clip(np.ceil(ENOUGH_HELD_OUT * parts / units), 2, parts))
+        return cls(block, row_folds, column_folds, count, block.rows)
 
     def fold(self, index: int) -> Fold:
         rows, columns = np.flatnonzero(self.row_folds != index), np.flatnonzero(self.column_folds != index)

@@ -111,9 +111,10 @@ def _row_parts(trials: Trials, structure: Structure) -> tuple[Array, dict[str, A
         model = trials.workers.problem.engine(0)[0].fit(structure)
     except NUMERICAL_FAILURES:
         model = None
-    if not isinstance(model, Factorisation) or model.block.rows is None:
+    if not isinstance(model, Factorisation):
         return np.zeros(0, int), {}
-    return model.block.rows, model.left.parts(model.codes)
+    folds = trials.workers.problem.folds
+    return folds.rows[folds.row_folds != 0], model.left.parts(model.codes)
 
 
 @dataclass(frozen=True)
