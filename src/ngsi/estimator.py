@@ -96,7 +96,7 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if isinstance(X, pd.DataFrame) and (words := _word_columns(X)):
             if not (self.categories or self.covariates or len(words) > X.shape[1] - MIN_COLUMNS):
                 raise InputError(
-                    f"Column {quoted(X.columns[words[0]])} is not numeric. Pass categories=True to model text."
+                    f"Column {quoted(X.columns[words[0]])} is not numeric. categories=True models text."
                 )
             with _as_input_error():
                 validate_data(self, X, skip_check_array=True)
