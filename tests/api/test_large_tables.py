@@ -15,7 +15,7 @@ from ngsi.matrix.algebra import lazy
 from ngsi.matrix.groups import finder
 from ngsi.matrix.models import smoothing, tiles
 from ngsi.matrix.observe import sample
-from ngsi.matrix.prepare import marginal, screening
+from ngsi.matrix.prepare import marginal, screening, seasons
 from ngsi.matrix.prepare.steps import prepare
 
 ROWS, COLUMNS = 600, 12
@@ -191,6 +191,7 @@ def test_the_table_is_never_read_whole_and_only_a_few_times(structure, types, mo
         monkeypatch.setattr(module, name, 20_000)
     monkeypatch.setattr(sample, "SAMPLE_SIDE", 200)
     monkeypatch.setattr(finder, "MOST_ROWS", 200)
+    monkeypatch.setattr(seasons, "MOST_ROWS", 200)
     monkeypatch.setattr(progress, "advance", shares.append)
     copies = []
     monkeypatch.setattr(limits, "check_copies", lambda shape, _: copies.append(np.prod(shape) / values.size))
