@@ -22,10 +22,10 @@ from ngsi.io.options import ReadOptions
 from ngsi.io.table import ColumnNames, Table
 from ngsi.io.wording import quoted
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.lazy import DENSE, row_blocks
 from ngsi.matrix.grammar.structure import Product, Structure
 from ngsi.matrix.observe.observation import Observation
-from ngsi.matrix.prepare.prepared import dense_copy
-from ngsi.matrix.prepare.screening import row_blocks
+from ngsi.matrix.prepare.amendments import dense_copy
 from ngsi.matrix.prepare.steps import MIN_COLUMNS, MIN_ROWS
 from ngsi.matrix.prepare.wild import WildScreen
 from ngsi.matrix.rules.registry import code_noun
@@ -37,9 +37,8 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Finds the structure of the training rows, or fits a given one, and applies it to new rows.
 
     NaN is missing, and every column of ``X`` but a covariate is data. The parameters are those of
-    ``ngsi.discover`` and
-    ``ngsi.fit``, except that ``random_state`` stands for ``seed``, and that ``order`` is "none" by default
-    because pipelines shuffle and split rows. With ``structure=None`` it searches.
+    ``ngsi.discover`` and ``ngsi.fit``, except that ``random_state`` stands for ``seed``, and that ``order``
+    is "none" by default because pipelines shuffle and split rows. With ``structure=None`` it searches.
 
     Attributes:
         structure_: The structure in use, as text.
@@ -97,8 +96,7 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if isinstance(X, pd.DataFrame) and (words := _word_columns(X)):
             if not (self.categories or self.covariates or len(words) > X.shape[1] - MIN_COLUMNS):
                 raise InputError(
-                    f"Column {quoted(X.columns[words[0]])} is not numeric. Pass categories=True to "
-                    "model text."
+                    f"Column {quoted(X.columns[words[0]])} is not numeric. categories=True models text."
                 )
             with _as_input_error():
                 validate_data(self, X, skip_check_array=True)
@@ -125,7 +123,7 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         prepared, codes = self._record.prepared, self._record.summary.rows.codes
         plain = prepared.observation is None and prepared.row_scale is None
         self._screen = (
-            WildScreen.of(prepared.values) if plain and isinstance(prepared.values, np.ndarray) else None
+            WildScreen.of(prepared.values) if plain and isinstance(prepared.values, DENSE) else None
         )
         # Codes that are clusters give way to the groups that are reported.
         self._groups = self._record.regrouping if "rank" not in self.sizes_ else None

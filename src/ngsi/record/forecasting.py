@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from ngsi.limits import check_memory
+from ngsi.limits import LARGE_CELLS, check_memory
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.lazy import DENSE
 from ngsi.matrix.algebra.stacks import one_thread
-from ngsi.matrix.prepare.prepared import dense_copy
+from ngsi.matrix.prepare.amendments import dense_copy
 from ngsi.matrix.prepare.steps import EMPTY_ROWS_STAY
 from ngsi.matrix.rules.registry import ordered_axes
 from ngsi.matrix.series.forecast import History, forecast
@@ -28,7 +29,6 @@ NO_ORDER = (
     "deviation."
 )
 ENOUGH_TO_SHOW_A_FLOOR = 20
-MOST_TESTED_ROWS = 5000
 
 
 @dataclass(frozen=True)
@@ -90,11 +90,12 @@ def has_order(record: Record) -> bool:
         return True
     if not (record.timeline.is_given and options.uses_time and options.structure is None):
         return False
-    if not isinstance(values, np.ndarray):
+    if not isinstance(values, DENSE):
         return False
+    values = values[-max(LARGE_CELLS // values.shape[1], ENOUGH_TO_SHOW_A_FLOOR) :]
     # Fisher's z of von Neumann's ratio, in which even a dozen rows can show a trend.
-    steps = pd.DataFrame(np.diff(values[-MOST_TESTED_ROWS:], axis=0))
-    alike = 1 - (steps**2).mean() / (2 * pd.DataFrame(values[-MOST_TESTED_ROWS:]).var() + 1e-300)
+    steps = pd.DataFrame(np.diff(values, axis=0))
+    alike = 1 - (steps**2).mean() / (2 * pd.DataFrame(values).var() + 1e-300)
     scores = np.arctanh(alike.clip(0, 0.999)) * np.sqrt((steps.count() - 2).clip(0))
     return bool(scores.max() > -ndtri(policy.FALSE_ORDER / values.shape[1]))
 
