@@ -78,11 +78,8 @@ class Window:
         """What seasons, covariates and the rows' own levels give alone, in linear units; or else None."""
         margins = self.prepared.observation
         if self.prepared.season is not None:
-            return np.array(
-                self.prepared.moments(self.summary, 0 * self.signal + self.summary.offsets, rows=slice(None))[
-                    0
-                ]
-            )
+            offsets = np.broadcast_to(self.summary.offsets[self.columns], self.values.shape)
+            return np.array(self.prepared.moments(self.summary, offsets, rows=slice(None))[0])
         if margins is None or not (len(margins.effects) or margins.exposed.any()):
             return None
         offsets = np.broadcast_to(margins.offsets, self.values.shape)
