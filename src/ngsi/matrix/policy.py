@@ -15,6 +15,10 @@ BLOCKS_APART, ABRUPT = 1.3, 0.8
 """Runs of rows are stored groups if their means lie this many standard deviations apart, and this share of
 the difference comes at once. A drift reaches about half."""
 
+ORDER_IN_BLOCKS = 0.12
+"""The share of the order that stored groups may leave, along the directions that part them. Real tables leave
+under 0.08, and recurring regimes that were cut into a few runs leave far more."""
+
 # Sizes
 
 NOISE_EDGE = 2.5

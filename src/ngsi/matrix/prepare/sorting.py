@@ -178,4 +178,4 @@ def _blocks(scores: Array) -> Array | None:
     recurs = (((means[first] - means[second]) ** 2).sum(axis=1) - sampling < policy.BLOCKS_APART**2 / 2).any()
     # Regimes that come and go within the runs leave order behind, in the very directions that part the runs.
     whole, left = (np.vdot(x[1:], x[:-1]) for x in (points @ means.T, (points - means[groups]) @ means.T))
-    return groups if abrupt and not recurs and left < policy.MOST_ORDER_LEFT * whole else None
+    return groups if abrupt and not recurs and left < policy.ORDER_IN_BLOCKS * whole else None
