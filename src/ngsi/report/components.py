@@ -84,20 +84,20 @@ def _clusters(view: View, axis: Axis) -> Section | None:
     shown = memberships[:, :MOST_CLUSTERS]
     profiles = view.profiles(axis, shown / np.maximum(shown.sum(axis=0), 1e-12) - 1 / len(shown))
     labels = memberships.argmax(axis=1)
-    cards = []
+    cards, noun = [], "regime" if f"{axis.noun}_transitions" in view.summary.extras else "cluster"
     for cluster, profile in enumerate(profiles.T):
-        card = _member_card(f"Cluster {cluster}", axis, labels == cluster, shown[:, cluster])
+        card = _member_card(f"{noun.title()} {cluster}", axis, labels == cluster, shown[:, cluster])
         card.bars, card.colour = _bars(other, profile), cluster_colour(cluster)
         cards.append(card)
     doubtful = int((memberships.max(axis=1) < 0.8).sum())
     doubt = f", with {count(doubtful, axis.noun)} in doubt (under 80% in any one)" if doubtful else ""
     explanation = (
-        f"{count(total, 'cluster')}{doubt}. Members are listed surest first. The bars show the "
-        f"{other.noun}s in which a cluster differs most from the average."
+        f"{count(total, noun)}{doubt}. Members are listed surest first. The bars show the "
+        f"{other.noun}s in which a {noun} differs most from the average."
     )
     pictures = [plots.scatter(view, axis, labels), plots.cluster_sizes(axis, labels, total)]
     table = cluster_profile(view.record) if axis is view.rows else None
-    return Section(f"Clusters of {axis.noun}s", explanation, pictures, cards, total - len(cards), table)
+    return Section(f"{noun.title()}s of {axis.noun}s", explanation, pictures, cards, total - len(cards), table)
 
 
 def _features(view: View, axis: Axis) -> Section | None:
@@ -126,10 +126,11 @@ def _trajectories(view: View, axis: Axis) -> Section | None:
     if not axis.ordered:
         return None
     direction = "down the rows" if axis is view.rows else "across the columns"
-    explanation = (
-        f"Neighbouring {axis.noun}s resemble each other, so their order carries information. That may be "
-        "time or position, but a table that was sorted by group looks the same."
-    )
+    explanation = f"Neighbouring {axis.noun}s resemble each other, so their order carries information."
+    if axis is view.columns or not view.record.timeline.is_given:
+        explanation += " That may be time or position, but a table that was sorted by group looks the same."
+    elif view.record.timeline.unit is not None:
+        explanation += " The units are shown one after another."
     persistence = view.summary.extras.get(f"{axis.noun}_persistence")
     if persistence is not None and persistence.size:
         explanation += (

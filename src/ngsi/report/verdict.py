@@ -33,10 +33,10 @@ def finding(record: Record) -> str:
     """What the pick means, in words with no formula."""
     if not record.periods:
         return _meaning(record)
-    seasons = f"The rows repeat every {' and every '.join(map(str, record.periods))} steps."
+    seasons = f"repeat every {' and every '.join(map(str, record.periods))} steps."
     if record.structure == G and record.complete:
-        return f"{seasons} Beyond that, {meaning(G)}."
-    return f"{_meaning(record)} {seasons}"
+        return f"The rows {seasons} Beyond that, {meaning(G)}."
+    return f"{_meaning(record)} The rows also {seasons}"
 
 
 def _meaning(record: Record) -> str:
