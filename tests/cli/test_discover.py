@@ -23,7 +23,7 @@ def test_the_result_goes_to_stdout_and_progress_and_notes_to_stderr(run):
     outcome = run("discover", "shops.csv", *QUICK)
     (pick,) = [line for line in outcome.stdout.splitlines() if re.match(r"\*\s+\d", line)]
     assert "MG+G" in pick and "clustering" in pick
-    assert "the rows fall into 3 clusters" in outcome.stdout
+    assert "The rows fall into 3 clusters" in outcome.stdout
     assert "Note" not in outcome.stdout and outcome.stdout.isascii()
     assert all(words in outcome.stderr for words in ("Fitting MG+G", "45 rows x 12 columns", "town"))
 

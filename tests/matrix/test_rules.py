@@ -15,7 +15,6 @@ from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.rules import registry
 from ngsi.matrix.rules.base import GroupRule
 from ngsi.matrix.rules.moves import moves
-from ngsi.matrix.rules.names import describe
 from ngsi.report.components import SECTIONS
 
 ANGLES = np.linspace(0, 2 * np.pi, 120, endpoint=False)
@@ -71,7 +70,7 @@ def with_ring():
 
 def check_end_to_end(result, folder):
     result.report(folder / "page.html")
-    assert describe(result.structure, result.sizes).split(": ")[1][1:] in (folder / "page.html").read_text()
+    assert str(result).splitlines()[0] in (folder / "page.html").read_text()
     result.save(folder / "saved.ngsi")
     loaded = ngsi.load(folder / "saved.ngsi")
     assert loaded.to_dict() == result.to_dict() and loaded.components.keys() == result.components.keys()

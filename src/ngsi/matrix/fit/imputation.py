@@ -22,7 +22,7 @@ from ngsi.matrix.prepare.prepared import Prepared
 
 MOST_CELLS, MOST_COLUMNS = 1_000_000, 2000
 """Past this size a trial would cost more than the search did, and the structure alone fills the gaps."""
-TRIAL_SHARE, TRIAL_CELLS, MOST_TRIALS, FEWEST_TRIAL_CELLS = 0.08, 1500, 6, 100
+TRIAL_SHARE, TRIAL_CELLS, MOST_TRIALS, FEWEST_TRIAL_CELLS = 0.05, 1500, 6, 100
 MOST_LEVELS = 20
 BORROWED_CELLS = 60
 
@@ -43,8 +43,7 @@ def from_structure(prepared: Prepared, summary: Summary, gaps: Array) -> Guesses
 def fill(
     prepared: Prepared, values: Array, own: Guesses, refit: Callable[[Array], Guesses] | None, seed: int
 ) -> Guesses:
-    """``own`` is the structure's guess at ``values``. ``refit`` repeats it with more cells hidden, for a
-    trial."""
+    """``own`` is the structure's guess at ``values``. ``refit`` repeats it with more cells hidden."""
     steps, gaps = prepared.steps * (prepared.types.power == 1), np.isnan(values)
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
     # A vote or a rating cannot lie beyond the ends of its scale.
@@ -118,8 +117,7 @@ def _blend(errors: Array) -> Array:
 
 
 def _least_squares(products: Array) -> Array:
-    """The weights, at least 0 and with a sum of 1, that give errors with these products their least
-    square."""
+    """Weights of at least 0 and a sum of 1 that give errors with these products their least square."""
     root = square_root(products / (np.trace(products) + 1e-300) + 1e-9 * np.eye(len(products))).T
     # The heavy last equation holds the sum of the weights at 1.
     weights = nnls(np.vstack([root, np.full(len(root), 100.0)]), np.append(np.zeros(len(root)), 100.0))[0]

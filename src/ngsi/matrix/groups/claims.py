@@ -47,11 +47,11 @@ def holds_answers(finder: GroupFinder) -> bool:
     return bool(finder.prepared.types.are("binary", "ordinal", "category").mean() > policy.MOSTLY)
 
 
-def features_are_real(finder: GroupFinder, rows: Array, features: Array) -> bool:
-    """Whether each parts the rows at a valley."""
+def share_at_a_valley(finder: GroupFinder, rows: Array, features: Array) -> float:
+    """The share of these features that part the rows where they are few."""
     cloud = finder.cloud(rows)
     parted = [valley(cloud, ~on, on).reaches(policy.VALLEY, policy.SOME_VALLEY) for on in features.T > 0.5]
-    return bool(np.mean(parted) >= policy.MOSTLY)
+    return float(np.mean(parted))
 
 
 def only_number_clusters(features: Array) -> bool:

@@ -13,6 +13,7 @@ from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.fit.whole import fit_whole
 from ngsi.matrix.grammar.structure import G, Structure
+from ngsi.matrix.groups.claims import clusters_are_real
 from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.rules.registry import LOW_RANK, ordered_axes
@@ -32,10 +33,24 @@ def row_clustering(prepared: Prepared, k: int | None, clustered: bool) -> tuple[
         return np.ones((prepared.values.shape[0], 1)), ""
     finder = GroupFinder(prepared)
     with np.errstate(all="ignore"):
+        if k is None and (many := _many_clusters(finder)) is not None:
+            return many, ""
         groups = finder.groups if k is None else finder.exactly(k)
         memberships = finder.memberships(groups)
     doubt = "" if groups.apart or clustered else _weak("rows", "no groups stand apart")
     return _filled(memberships, prepared, "rows", k, doubt)
+
+
+def _many_clusters(finder: GroupFinder) -> Array | None:
+    """Round clusters, if they are real and more than the finder's mixtures would reach."""
+    prepared = finder.prepared
+    fit = fit_whole(
+        prepared.values, PLAIN_CLUSTERINGS[0], steps=prepared.steps, observation=prepared.observation
+    )
+    own = fit.summary.rows.memberships
+    assert own is not None
+    many = own.shape[1] > max(policy.MANY_GROUPS, finder.groups.joins.shape[1])
+    return own if many and clusters_are_real(finder, finder.rows, own[finder.rows]) else None
 
 
 def column_clustering(

@@ -68,15 +68,16 @@ def _demand(trials: Trials, picked: Trial, finder: GroupFinder) -> Demand | None
     if memberships is not None and claims.clusters_are_real(finder, rows, memberships):
         return None
     if features is not None and not claims.only_number_clusters(features):
-        if claims.features_are_real(finder, rows, features):
+        if (parting := claims.share_at_a_valley(finder, rows, features)) >= policy.MOSTLY:
             return None
-        if at_the_root and claims.each_has_a_direction(finder, features.shape[1]):
+        if (at_the_root or parting >= 0.5) and claims.each_has_a_direction(finder, features.shape[1]):
             # Noise may hide their valleys. Had they tiled anything, clustered factors would do better.
             trials.finish(PLAIN_CLUSTERINGS[1:])
             rival = trials.all[PLAIN_CLUSTERINGS[1]]
             if not rival.usable or trials.gain(picked, rival).value > 0:
                 return None
-    if not parts and ordered_axes(structure):
+    # Codes of another kind claim no groups, and tile nothing.
+    if memberships is None and features is None and (ordered_axes(structure) or len(rows)):
         return None
     if finder.groups.apart or _classes_do_as_well(trials, picked, finder):
         return GROUPED
