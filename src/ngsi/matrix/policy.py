@@ -23,6 +23,10 @@ NOISE_EDGE = 2.5
 LEAST_FACTOR = 1.3
 """A factor's variance over the noise's. With many rows, less would be significant, yet predict nothing."""
 
+FAINT, FAINT_SIDE = 2.0, 50
+"""A table this long both ways is faint if no component has this many times the variance that noise reaches.
+Groups there show no valleys and have hidden directions, and no shape is clear enough to be tiled."""
+
 FACTOR_SHARE = 0.005
 """The share of the gain so far that a further factor of typed cells must add. No link is exactly right."""
 

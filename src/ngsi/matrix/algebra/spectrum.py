@@ -15,6 +15,12 @@ def noise_edge(rows: Array | int, columns: Array | int) -> Array:
     return np.maximum(edge, policy.LEAST_FACTOR * np.maximum(rows, columns))
 
 
+def is_faint(square: float, rows: int, columns: int) -> bool:
+    """Whether a leading component, in a table that is large both ways, is not far above unit noise."""
+    edge = float(noise_edge(rows, columns))
+    return min(rows, columns) >= policy.FAINT_SIDE and edge < square < policy.FAINT * edge
+
+
 def visible_rank(squares: Array, rows: int, columns: int, cells: float = np.inf) -> int:
     """The last component that is larger than noise of the remaining size would make it.
 

@@ -9,12 +9,15 @@ from scipy.spatial.distance import pdist
 
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.spectrum import is_faint
 from ngsi.matrix.grammar.structure import G, Leaf, Product
 from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.one_hot import OneHot
 from ngsi.matrix.rules.base import Drawing, GroupRule, Growing, Trait, several
 from ngsi.matrix.starts.clusters import find_clusters
+from ngsi.matrix.starts.faint import faint_clusters
 from ngsi.matrix.starts.residual import Residual
+from ngsi.matrix.starts.spectrum import Spectrum
 
 M = Leaf("M")
 
@@ -42,6 +45,20 @@ class ClusterRule(GroupRule):
     ) -> tuple[Prior, Array]:
         memberships, supported = find_clusters(points, residual, growing.size_of(self))
         return OneHot.around(memberships, supported), memberships
+
+    def evident(self, values: Array) -> bool:
+        """Faint clusters show in no statistic until they have been fitted."""
+        short = values if len(values) < values.shape[1] else values.T
+        if len(short) < policy.FAINT_SIDE:
+            return False
+        return is_faint(np.linalg.eigvalsh(short @ short.T)[-1] / values.var(), *values.shape)
+
+    def start(self, growing: Growing, spectrum: Spectrum, by_column: bool) -> tuple[Prior, Array]:
+        if by_column or not (growing.plain_cells and spectrum.is_faint) or growing.size_of(self):
+            return super().start(growing, spectrum, by_column)
+        cells = spectrum.filled / np.sqrt(spectrum.noise * spectrum.observed_share)
+        memberships = faint_clusters(cells, spectrum.left * spectrum.values)
+        return OneHot.around(memberships), memberships
 
     def fewer(self, prior: Prior, codes: Array, effects: Array) -> tuple[Prior, Array] | None:
         """Merge the pair that Ward's method would."""

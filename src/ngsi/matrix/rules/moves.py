@@ -54,6 +54,8 @@ def moves(structure: Structure) -> list[Move]:
 def _replacements(structure: Structure, path: Path, node: Structure) -> Iterator[Structure]:
     if node == G:
         yield from PRODUCTIONS
+    elif not path and (moved := regrouped_inward(node)):
+        yield moved
     elif own := group_rule(node):
         yield head(node)
         others = (rule.letter for rule in RULES.values() if isinstance(rule, GroupRule) and rule is not own)
@@ -67,6 +69,15 @@ def _replacements(structure: Structure, path: Path, node: Structure) -> Iterator
             and not is_special(parent.children[1 - side])
         ):
             yield node.children[side]
+
+
+def regrouped_inward(structure: Structure) -> Structure | None:
+    """``M(GG+G)+G`` for ``(MG+G)G+G``: groups without inner noise, whose centres keep their low rank."""
+    for upright, turned in ((structure, False), (structure.T, True)):
+        letter = row_source(upright)
+        if group_rule(letter) and upright == Product(Product(letter, G), G):
+            return Product(letter, LOW_RANK).T if turned else Product(letter, LOW_RANK)
+    return None
 
 
 def row_source(structure: Structure) -> Structure:
@@ -105,7 +116,8 @@ def complexity(structure: Structure) -> tuple[int, int, bool]:
     """A sort key for near ties: fewer productions, then fewer claims, then groups of rows outermost.
 
     Groups on both axes have two formulas, as ``M(GM'+G)+G`` and ``(MG+G)M'+G``. They are one model unless
-    the inner noise is real, so the first stands for both.
+    the inner noise is real, so the first stands for both. So does ``M(GG+G)+G`` for ``(MG+G)G+G``.
     """
     inside_out = by_column(structure) and all(map(group_rule, map(row_source, structure.children)))
+    inside_out = inside_out or regrouped_inward(structure) is not None
     return structure.depth, sum(trait.rule.claims for trait in traits(structure)), inside_out

@@ -74,6 +74,9 @@ class MatrixDomain(Domain[Trial, Move]):
             if is_redundant(move.result) or move.path not in known or self._lost_before(state, move):
                 return 0.0
             return known[move.path][move.node]
+        if not move.path:
+            # Low-rank centres gain only on the lines of the other axis, and a short one is not held out.
+            return policy.LIKELY * (min(self.trials.workers.problem.folds.block.shape) >= policy.NARROW)
         # The guider sees only G leaves. Shedding a nested mixture's noise is always worth one fit.
         return policy.LIKELY if isinstance(move.node, Leaf) and not isinstance(old, Leaf) else 0.0
 

@@ -62,6 +62,9 @@ def _demand(trials: Trials, picked: Trial, finder: GroupFinder) -> Demand | None
     structure = picked.structure
     if "row" in ordered_axes(structure) or not has_factors(structure):
         return None
+    engine = trials.workers.problem.engine(0)[0]
+    if engine.block.observation is None and engine.spectrum.is_faint:
+        return None
     rows, parts = _row_parts(trials, structure)
     memberships, features = parts.get("memberships"), parts.get("features")
     at_the_root = head(structure) != LOW_RANK

@@ -10,7 +10,7 @@ import numpy as np
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, dot_rows
 from ngsi.matrix.algebra.noise import NoisePrior
-from ngsi.matrix.algebra.spectrum import noise_edge, supported_rank, visible_rank
+from ngsi.matrix.algebra.spectrum import is_faint, noise_edge, supported_rank, visible_rank
 from ngsi.matrix.observe.cells import Cells
 
 MOST_ROUNDS = 16
@@ -39,6 +39,11 @@ class Spectrum:
     observed_share: float
     means: Array | float = 0.0
     """What the centring took away."""
+
+    @property
+    def is_faint(self) -> bool:
+        """Whether even the strongest component barely stands out, so that others must lie hidden."""
+        return is_faint(self.values[0] ** 2, *self.filled.shape)
 
     def points(self, by_column: bool) -> tuple[Array, int]:
         """Coordinates of the rows or columns with unit noise, and how many dimensions they leave out."""

@@ -1,0 +1,106 @@
+"""What loud data can still tell: the suite's true structure, started from its true components.
+
+It counts as right if it then beats the search's own pick on the same folds, by the search's own test. The
+difference from the search's count is what our starts lose.
+"""
+
+import argparse
+import warnings
+from unittest.mock import patch
+
+import numpy as np
+
+import ngsi
+from benchmarks.accuracy import row
+from benchmarks.suite import SUITE, Draws, draw, draws_for
+from ngsi.matrix.priors.binary import Binary
+from ngsi.matrix.priors.gaussian import Gaussian
+from ngsi.matrix.priors.one_hot import OneHot
+from ngsi.matrix.rules.clusters import ClusterRule
+from ngsi.matrix.rules.features import FeatureRule
+from ngsi.matrix.rules.low_rank import LowRankRule
+from ngsi.matrix.rules.registry import parse
+from ngsi.matrix.select.discovery import open_trials
+from ngsi.matrix.select.tasks import score_fold
+from ngsi.matrix.select.trials import Trial
+
+SIDE, SIZE = 200, 10
+
+
+class Recorded(Draws):
+    """Keeps the clusters or features of the rows, and then those of the columns."""
+
+    def __init__(self, rng):
+        super().__init__(rng)
+        self.codes = []
+
+    def m(self, rows, size):
+        self.codes.append(super().m(rows, size))
+        return self.codes[-1]
+
+    def b(self, rows, size):
+        self.codes.append(super().b(rows, size))
+        return self.codes[-1]
+
+
+def from_the_truth(trials, name, seed):
+    draws = Recorded(draws_for(name, seed).rng)
+    signal = SUITE[name].signal(draws, SIDE, SIDE, SIZE)
+    # Each side's noise, seen through the other's centres, is a further set of factors.
+    factors = np.linalg.svd(signal - signal.mean(axis=0))[0][:, : SIZE * (2 if name == "BCTF" else 1)]
+    trial, problem = Trial(parse(min(SUITE[name].answers, key=len))), trials.workers.problem
+    problem.forget()
+
+    def groups(prior):
+        def find(_, growing, *rest):
+            on_rows = growing.axis == "row"
+            codes = draws.codes[0][block.rows] if on_rows else draws.codes[1][block.columns]
+            return prior.around(codes), codes
+
+        return find
+
+    def start(*_):
+        codes = factors[block.rows] * np.sqrt(SIDE)
+        return Gaussian.around(codes, "full"), codes
+
+    with (
+        patch.object(ClusterRule, "find", groups(OneHot)),
+        patch.object(FeatureRule, "find", groups(Binary)),
+        patch.object(LowRankRule, "start", start),
+    ):
+        for index in range(trials.folds):
+            block = problem.engine(index)[1].training
+            trial.record(score_fold(problem, trial.structure, index), trials.root)
+    return trial
+
+
+def outcome(name, seed, noise):
+    """Whether the search is right, and whether it would be from the true components."""
+    found = ngsi.discover(draw(name, seed, noise))
+    if str(found.structure) in SUITE[name].answers:
+        return True, True
+    with open_trials(found._record.prepared.values, None, 0) as trials:
+        trials.finish([found.structure])
+        pick, truth = trials.all[found.structure], from_the_truth(trials, name, seed)
+        return False, truth.usable and trials.pick([pick, truth]) is truth
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--noise", type=float, nargs="+", default=[3, 10])
+    parser.add_argument("--first-seed", type=int, default=7000)
+    parser.add_argument("--count", type=int, default=10)
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    seeds = range(options.first_seed, options.first_seed + options.count)
+    row("Model", *(f"Noise {noise:g}: search, from the truth" for noise in options.noise))
+    totals = 0
+    for name in SUITE:
+        counts = np.array([[outcome(name, seed, noise) for seed in seeds] for noise in options.noise]).sum(1)
+        totals = totals + counts
+        row(name, *(f"{own}, {best}" for own, best in counts))
+    row("All", *(f"{own}, {best}" for own, best in totals))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,54 @@
+"""Clusters whose directions mostly lie under the noise, by approximate message passing (Lesieur et al. 2016).
+
+Plain EM lets each row pull its own centre toward itself, which in a wide, noisy table outweighs all that the
+other rows say. Here each half-step takes that echo out. With unit noise, memberships ``u`` and centres ``v``,
+
+    v = (Y' u - v cov(u)) inv(u' u + I / spread),    u ∝ weights * exp(Y v - echo - |v|² / 2).
+"""
+
+from __future__ import annotations
+
+from functools import cache
+from itertools import takewhile
+
+import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
+
+from ngsi.matrix.algebra.arrays import Array, dot_rows, normalise
+
+STEPS = 25
+SIZES = (3, 5, 7, 10, 14, 20)
+
+
+def faint_clusters(cells: Array, points: Array) -> Array:
+    """Memberships for centred cells with unit noise, from cuts of Ward's tree over leading ``points``."""
+    tree = linkage(points, "ward")
+
+    @cache
+    def attempt(size: int) -> tuple[Array, float]:
+        labels = fcluster(tree, size, "maxclust")[:, None]
+        memberships, gain = pass_messages(cells, (labels == np.arange(1, size + 1)) / 2 + 0.5 / size)
+        return memberships, gain - size * np.log(len(cells)) / 2
+
+    best = 2
+    for size in takewhile(lambda size: size <= 2 * best + 1, SIZES):
+        best = max(best, size, key=lambda size: attempt(size)[1])
+    return attempt(max(range(max(best - 1, 2), best + 2), key=lambda size: attempt(size)[1]))[0]
+
+
+def pass_messages(cells: Array, memberships: Array) -> tuple[Array, float]:
+    """Better memberships for centred cells with unit noise, and the gain of each row given all the others."""
+    (count, width), size = cells.shape, memberships.shape[1]
+    centres, doubt, spread, gains = np.zeros((width, size)), np.zeros((size, size)), 0.1, np.zeros(1)
+    for _ in range(STEPS):
+        shares = memberships.mean(axis=0)
+        codes = memberships - shares
+        covariance = np.linalg.inv(codes.T @ codes + np.eye(size) / spread)
+        centres = (cells.T @ codes - centres @ doubt) @ covariance
+        centres -= (centres @ shares)[:, None]
+        pulls = cells @ centres - width * codes @ covariance
+        log_weights = np.log((shares + 1 / size) / 2)
+        memberships, gains = normalise(pulls - 0.5 * dot_rows(centres.T, centres.T) + log_weights)
+        doubt = np.diag(memberships.sum(axis=0)) - memberships.T @ memberships
+        spread = float(np.mean(centres**2) + covariance.diagonal().mean())
+    return memberships, float(gains.sum())
