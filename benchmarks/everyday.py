@@ -234,9 +234,9 @@ def draw(kind, seed):
     return kind(np.random.default_rng([seed, zlib.crc32(kind.__name__.encode())]))
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=PARTS)
+def main(parts):
+    parser = argparse.ArgumentParser(description="The everyday suite.")
+    parser.add_argument("part", choices=parts)
     parser.add_argument("--first-seed", type=int, default=7000)
     parser.add_argument("--count", type=int, default=10, help="seeds for each kind")
     parser.add_argument("--only", nargs="+", metavar="KIND")
@@ -244,7 +244,7 @@ def main():
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     totals = Counter()
-    for kind in PARTS[options.part]:
+    for kind in parts[options.part]:
         if options.only and kind.__name__ not in options.only:
             continue
         wrong, started, grid_seconds = [], time.process_time(), 0.0
@@ -268,4 +268,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(PARTS)

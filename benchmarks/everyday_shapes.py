@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial.distance import pdist
 from scipy.stats import ortho_group
 
-from benchmarks.everyday import PARTS, Planted, main, shape, signal
+from benchmarks.everyday import Planted, main, shape, signal
 
 
 def centres(rng, count, columns, gap):
@@ -100,5 +100,4 @@ KINDS = [
 ]
 
 if __name__ == "__main__":
-    PARTS["shapes"] = KINDS
-    main()
+    main({"shapes": KINDS})

@@ -35,7 +35,7 @@ FEW_CLUSTERS, PARSIMONY = 20, 0.008
 more clusters for ever smaller gains, and nobody can use those."""
 
 ENOUGH_OF_THE_GAIN = 0.8
-"""Very many clusters give way to fewer that keep this share of the gain over ``G``."""
+"""Very many clusters give way to fewer that keep this share of what they explain."""
 
 ORDER_EVIDENCE = 6.0
 """What a chain must gain over white noise on its own training data. Its two parameters gain less by luck."""
@@ -169,9 +169,8 @@ WITHIN_REACH = 0.06
 """Nor may two standard errors put such a rival ahead by this share of the gain: other folds could well do
 so."""
 
-RECOUNTS, RECOUNTED_SHARE = 4, 0.9
-"""Strong evidence for clusters needs the same count in this many further fits, each to this share of the
-rows."""
+RECOUNTS, RECOUNTED_SHARE = 3, 0.9
+"""Strong evidence for clusters needs the same count in so many more fits, each to this share of the rows."""
 
 FEWEST_LINES, PLAIN_CORRELATION = 30, 0.4
 """A table is too small to judge if it has fewer rows, and fewer columns, to hold out; or if a factor that

@@ -42,15 +42,21 @@ def row_clustering(prepared: Prepared, k: int | None, clustered: bool) -> tuple[
 
 
 def _many_clusters(finder: GroupFinder) -> Array | None:
-    """Round clusters, if they are real and more than the finder's mixtures would reach."""
+    """Round clusters, if they are real and explain far more variance than the finder's few groups."""
     prepared = finder.prepared
     fit = fit_whole(
         prepared.values, PLAIN_CLUSTERINGS[0], steps=prepared.steps, observation=prepared.observation
     )
     own = fit.summary.rows.memberships
     assert own is not None
-    many = own.shape[1] > max(policy.MANY_GROUPS, finder.groups.joins.shape[1])
-    return own if many and clusters_are_real(finder, finder.rows, own[finder.rows]) else None
+    if own.shape[1] <= policy.MANY_GROUPS or not clusters_are_real(finder, finder.rows, own[finder.rows]):
+        return None
+    cloud = finder.cloud(finder.rows)
+    few, many = (
+        ((shares.T @ cloud.points) ** 2).sum(axis=1) @ (1 / (shares.sum(axis=0) + 1e-9))
+        for shares in (finder.groups.memberships(cloud), own[finder.rows])
+    )
+    return own if few < policy.ENOUGH_OF_THE_GAIN * many else None
 
 
 def column_clustering(

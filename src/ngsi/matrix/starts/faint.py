@@ -9,7 +9,6 @@ other rows say. Here each half-step takes that echo out. With unit noise, member
 from __future__ import annotations
 
 from functools import cache
-from itertools import takewhile
 
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
@@ -31,14 +30,15 @@ def faint_clusters(cells: Array, points: Array) -> Array:
         return memberships, gain - size * np.log(len(cells)) / 2
 
     best = 2
-    for size in takewhile(lambda size: size <= 2 * best + 1, SIZES):
-        best = max(best, size, key=lambda size: attempt(size)[1])
+    for size in SIZES:
+        if size <= 2 * best + 1:
+            best = max(best, size, key=lambda size: attempt(size)[1])
     return attempt(max(range(max(best - 1, 2), best + 2), key=lambda size: attempt(size)[1]))[0]
 
 
 def pass_messages(cells: Array, memberships: Array) -> tuple[Array, float]:
     """Better memberships for centred cells with unit noise, and the gain of each row given all the others."""
-    (count, width), size = cells.shape, memberships.shape[1]
+    width, size = cells.shape[1], memberships.shape[1]
     centres, doubt, spread, gains = np.zeros((width, size)), np.zeros((size, size)), 0.1, np.zeros(1)
     for _ in range(STEPS):
         shares = memberships.mean(axis=0)

@@ -1,0 +1,55 @@
+"""The mixture, the valley and the message passing beneath the groups that are reported."""
+
+import numpy as np
+import pytest
+from scipy.stats import multivariate_t
+from sklearn.cluster import KMeans
+from sklearn.metrics import adjusted_rand_score
+
+from ngsi.matrix import policy
+from ngsi.matrix.groups.mixture import DEGREES, Cloud, fit_mixture
+from ngsi.matrix.groups.valley import valley
+from ngsi.matrix.starts.faint import faint_clusters
+
+
+def exact(points):
+    return Cloud(points, np.zeros((points.shape[1],) * 2))
+
+
+def test_memberships_are_those_of_student_t_densities():
+    rng = np.random.default_rng(0)
+    labels = np.arange(200) % 2
+    cloud = exact(rng.normal(size=(200, 3)) * (1 + labels[:, None]) + 3 * labels[:, None])
+    found = fit_mixture(cloud, np.eye(2)[labels], 10)
+    mixture = found.mixture
+    weights = np.exp(mixture.log_heights) / np.sqrt(np.linalg.det(mixture.precisions))
+    densities = weights * np.transpose(
+        [
+            multivariate_t(centre, np.linalg.inv(precision), DEGREES).pdf(cloud.points)
+            for centre, precision in zip(mixture.centres, mixture.precisions, strict=True)
+        ]
+    )
+    assert weights.sum() == pytest.approx(1)
+    np.testing.assert_allclose(found.memberships, densities / densities.sum(axis=1, keepdims=True), atol=1e-9)
+
+
+def test_a_gap_is_a_valley_and_a_cut_through_one_cloud_is_not():
+    points = np.random.default_rng(0).normal(size=(400, 30))
+    upper = points[:, 0] > 0
+    assert not valley(exact(points), ~upper, upper).reaches(policy.VALLEY, policy.SOME_VALLEY)
+    upper = np.arange(400) < 150
+    points[upper, 0] += 6
+    assert valley(exact(points), ~upper, upper).reaches(policy.CHASM, policy.SURE_VALLEY)
+
+
+def test_message_passing_finds_clusters_that_k_means_on_components_blurs():
+    rng = np.random.default_rng(0)
+    labels = np.arange(200) % 8
+    cells = 0.3 * rng.normal(size=(8, 200))[labels] + rng.normal(size=(200, 200))
+    cells -= cells.mean(axis=0)
+    left, values, _ = np.linalg.svd(cells)
+    points = left[:, :7] * values[:7]
+    found = faint_clusters(cells, points)
+    peer = KMeans(8, n_init=10, random_state=0).fit_predict(points)
+    assert abs(found.shape[1] - 8) <= 1
+    assert adjusted_rand_score(labels, found.argmax(axis=1)) > adjusted_rand_score(labels, peer)
