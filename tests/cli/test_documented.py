@@ -27,7 +27,7 @@ def run_pipeline(run, line):
     return outcome
 
 
-@pytest.mark.parametrize("name", ["discover", "impute", "simulate"])
+@pytest.mark.parametrize("name", ["discover", "impute", "forecast", "simulate"])
 def test_the_reference_has_every_option(name):
     reference = set(re.findall(r"`(--?[a-z-]+)", (DOCS / "cli.md").read_text(encoding="utf-8")))
     options = [p for p in main.get_command(click.Context(main), name).params if isinstance(p, click.Option)]

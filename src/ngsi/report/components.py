@@ -97,7 +97,9 @@ def _clusters(view: View, axis: Axis) -> Section | None:
     )
     pictures = [plots.scatter(view, axis, labels), plots.cluster_sizes(axis, labels, total)]
     table = cluster_profile(view.record) if axis is view.rows else None
-    return Section(f"{noun.title()}s of {axis.noun}s", explanation, pictures, cards, total - len(cards), table)
+    return Section(
+        f"{noun.title()}s of {axis.noun}s", explanation, pictures, cards, total - len(cards), table
+    )
 
 
 def _features(view: View, axis: Axis) -> Section | None:

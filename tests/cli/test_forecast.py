@@ -1,0 +1,49 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ngsi
+
+
+@pytest.fixture
+def sales(tmp_path):
+    """sales.csv: two shops that drift for 30 quarters."""
+    values = 100 + np.random.default_rng(0).normal(size=(60, 3)).cumsum(axis=0).round(2)
+    frame = pd.DataFrame(values, columns=["tea", "coffee", "cake"])
+    frame.insert(0, "quarter", np.tile(pd.period_range("2010Q1", periods=30, freq="Q").astype(str), 2))
+    frame.insert(0, "shop", np.repeat(["Leeds", "York"], 30))
+    frame.to_csv(tmp_path / "sales.csv", index=False)
+    return frame
+
+
+def test_a_panels_forecast_is_printed_as_python_gives_it(run, sales):
+    outcome = run("forecast", "sales.csv", "--steps", "2", "--structure", "CG+G", "--std", "doubt.csv")
+    expected = ngsi.fit(sales, "CG+G").forecast(2, return_std=True)
+    for source, own in zip((io.StringIO(outcome.stdout), "doubt.csv"), expected, strict=True):
+        written = pd.read_csv(source, index_col=["shop", "quarter"])
+        assert list(written.loc["York"].index) == ["2017Q3", "2017Q4"] and np.allclose(
+            written, own, rtol=1e-4
+        )
+
+
+@pytest.mark.parametrize("name", ["ahead.tsv", "ahead.xlsx", "ahead.parquet", "ahead.npy"])
+def test_every_format_holds_the_forecast(run, sales, name):
+    sales[:30].drop(columns="shop").to_csv("one.csv", index=False)
+    run("forecast", "one.csv", "--steps", "4", "--time", "quarter", "--structure", "CG+G", "-o", name)
+    assert np.allclose(ngsi.read_matrix(name), ngsi.fit(sales[:30], "CG+G").forecast(4), rtol=1e-4)
+
+
+def test_a_table_with_no_order_says_so(run, shops):
+    outcome = run("forecast", "shops.csv", "--steps", "2", "--structure", "GG+G")
+    assert "no order" in outcome.stderr and len(outcome.stdout.splitlines()) == 3
+
+
+@pytest.mark.parametrize(
+    "options",
+    [[], ["--steps", "0"], ["--steps", "1", "-o", "sales.csv"], ["--steps", "1", "--time", "shop"]],
+)
+def test_bad_options_leave_the_file_alone(run, sales, options):
+    run("forecast", "sales.csv", *options, status=2)
+    pd.testing.assert_frame_equal(pd.read_csv("sales.csv"), sales)
