@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
+from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.stats import multivariate_t
-from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
 from ngsi.matrix import policy
@@ -42,14 +42,14 @@ def test_a_gap_is_a_valley_and_a_cut_through_one_cloud_is_not():
     assert valley(exact(points), ~upper, upper).reaches(policy.CHASM, policy.SURE_VALLEY)
 
 
-def test_message_passing_finds_clusters_that_k_means_on_components_blurs():
+def test_message_passing_finds_clusters_that_lie_at_the_edge_of_the_noise():
     rng = np.random.default_rng(0)
     labels = np.arange(200) % 8
-    cells = 0.3 * rng.normal(size=(8, 200))[labels] + rng.normal(size=(200, 200))
+    cells = 0.25 * rng.normal(size=(8, 200))[labels] + rng.normal(size=(200, 200))
     cells -= cells.mean(axis=0)
     left, values, _ = np.linalg.svd(cells)
     points = left[:, :7] * values[:7]
     found = faint_clusters(cells, points)
-    peer = KMeans(8, n_init=10, random_state=0).fit_predict(points)
-    assert abs(found.shape[1] - 8) <= 1
-    assert adjusted_rand_score(labels, found.argmax(axis=1)) > adjusted_rand_score(labels, peer)
+    peer = fcluster(linkage(points, "ward"), 8, "maxclust")
+    assert abs(found.shape[1] - 8) <= 2
+    assert adjusted_rand_score(labels, found.argmax(axis=1)) > adjusted_rand_score(labels, peer) + 0.2

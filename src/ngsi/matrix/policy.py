@@ -27,6 +27,9 @@ FAINT, FAINT_SIDE = 2.0, 50
 """A table this long both ways is faint if no component has this many times the variance that noise reaches.
 Groups there show no valleys and have hidden directions, and no shape is clear enough to be tiled."""
 
+FAINT_SHARE = 0.02
+"""The share of the gain that each faint cluster must add. Starts of one size differ by as much."""
+
 FACTOR_SHARE = 0.005
 """The share of the gain so far that a further factor of typed cells must add. No link is exactly right."""
 

@@ -59,14 +59,15 @@ def recounted(record: Record) -> dict[str, list[int]]:
         rows = np.sort(rows) if ordered else rows
         part = Window(prepared, record.summary, rows, columns).prepared
         try:
-            sizes = fit_whole(
+            fit = fit_whole(
                 part.values,
                 structure,
                 seed=seed,
                 steps=part.steps,
                 observation=part.observation,
                 positions=part.positions if ordered else None,
-            ).summary.sizes
+            )
+            sizes = regrouped(fit.summary, GroupFinder(part))[0].sizes
         except InputError:
             sizes = {}
         for name, counts in found.items():

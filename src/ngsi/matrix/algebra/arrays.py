@@ -30,12 +30,16 @@ def outer_rows(rows: Array) -> Array:
 
 def normalise(log_weights: Array) -> tuple[Array, Array]:
     """Probabilities along the last axis, and the log of the total weight."""
-    peak = log_weights.max(axis=-1, keepdims=True)
+    # NumPy reduces a short last axis several times more slowly than a first one.
+    turned = log_weights.ndim == 2 and log_weights.shape[1] < min(len(log_weights), 40)
+    axis, weights = (0, np.array(log_weights.T, float, order="C")) if turned else (-1, log_weights * 1.0)
+    peak = weights.max(axis=axis, keepdims=True)
+    weights -= peak
     # The floor keeps exp away from subnormal numbers, which are many times slower.
-    weights = np.exp(np.maximum(log_weights - peak, -60))
-    total = weights.sum(axis=-1, keepdims=True)
+    np.exp(np.maximum(weights, -60, out=weights), out=weights)
+    total = weights.sum(axis=axis, keepdims=True)
     weights /= total
-    return weights, (np.log(total) + peak)[..., 0]
+    return weights.T.copy() if turned else weights, (np.log(total) + peak).squeeze(axis)
 
 
 def square_root(covariance: Array) -> Array:

@@ -96,13 +96,14 @@ class GroupFinder:
         cells[:, warped] = (given / unwarp(prepared.centre[own], prepared.types.power[own])) ** GENTLEST_POWER
         return cells
 
-    def _ladder(self, rows: Array) -> Ladder:
-        return Ladder(self.cloud(rows).leading(MOST_DIMENSIONS))
+    @cached_property
+    def _own_ladder(self) -> Ladder:
+        return Ladder(self.cloud(self.rows).leading(MOST_DIMENSIONS))
 
     @cached_property
     def groups(self) -> Groups:
         """Those that stand apart; where there are none, the mixture's own components."""
-        ladder = self._ladder(self.rows)
+        ladder = self._own_ladder
         partition = ladder.elbow()
         components = Components(ladder.cloud, partition.labels)
         found = components.groups(policy.VALLEY, policy.SOME_VALLEY)
@@ -116,11 +117,15 @@ class GroupFinder:
         )
         return _grouped(partition, found if len(found) > 1 else None, apart)
 
+    def can_be_cut(self) -> bool:
+        """Whether two clusters fit better than one. That is far quicker to tell than the ``groups``."""
+        return self._own_ladder.two_beat_one()
+
     def exactly(self, count: int) -> Groups:
         """As near to ``count`` groups as a mixture can fill."""
         if self.groups.joins.shape[1] == count:
             return self.groups
-        return _grouped(self._ladder(self.rows).at(count), None, self.groups.apart)
+        return _grouped(Ladder(self._own_ladder.cloud).at(count), None, self.groups.apart)
 
     def memberships(self, groups: Groups) -> Array:
         """Of every prepared row."""

@@ -84,7 +84,7 @@ def fit_mixture(
     """EM from these memberships."""
     trust = np.ones(memberships.shape) if trust is None else trust
     for _ in range(steps):
-        mixture, cost = _estimate(cloud, memberships, trust, STRENGTHS if own_shapes else STRENGTHS[-1:])
+        mixture, cost = _estimate(cloud, memberships, trust, own_shapes)
         distances, before = mixture.distances(cloud), memberships
         memberships, log_densities = mixture.memberships(distances)
         trust = (DEGREES + cloud.points.shape[1]) / (DEGREES + distances)
@@ -93,7 +93,7 @@ def fit_mixture(
     return Partition(mixture, memberships, trust, float(log_densities.sum() - cost))
 
 
-def _estimate(cloud: Cloud, memberships: Array, trust: Array, strengths: Array) -> tuple[Mixture, float]:
+def _estimate(cloud: Cloud, memberships: Array, trust: Array, own_shapes: bool) -> tuple[Mixture, float]:
     """The mixture that fits weighted points, and the Occam factor of its parameters in nats."""
     total, size = cloud.points.shape
     counts, weights = memberships.sum(axis=0) + 1e-9, memberships * trust
@@ -108,17 +108,26 @@ def _estimate(cloud: Cloud, memberships: Array, trust: Array, strengths: Array) 
     tied += np.diag((size / (size + 2 * total)) ** 2 * np.diagonal(tied) + 1e-6)
     root = np.linalg.cholesky(tied)
     whiten = np.linalg.inv(root).T
+    precision, freedom = whiten @ whiten.T, np.maximum(counts - 1, 0)
+    traces = np.maximum(scatters.reshape(len(counts), -1) @ precision.ravel(), 0)
+    spreads = (traces / size + SPREAD_PRIOR) / (freedom + SPREAD_PRIOR)
+    log_heights = np.log(counts / total) - np.log(root.diagonal()).sum()
+    cost = 0.5 * size * (np.log1p(counts) + 1).sum() + len(counts) * np.log(total)
+    if not own_shapes:
+        return Mixture(
+            centres, precision / spreads[:, None, None], log_heights - size / 2 * np.log(spreads)
+        ), cost
     sums, axes = np.linalg.eigh(whiten.T @ scatters @ whiten)
-    sums, freedom = np.maximum(sums, 0), np.maximum(counts - 1, 0)
-    spreads = (sums.mean(axis=1) + SPREAD_PRIOR) / (freedom + SPREAD_PRIOR)
-    evidences = _wishart_evidence(sums / spreads[:, None], freedom, strengths * size)
-    strength = strengths[evidences.argmax()] * size
+    sums = np.maximum(sums, 0)
+    evidences = _wishart_evidence(sums / spreads[:, None], freedom, STRENGTHS * size)
+    strength = STRENGTHS[evidences.argmax()] * size
     variances = (sums + strength * spreads[:, None]) / (freedom + strength)[:, None]
     plugged = -0.5 * (freedom @ np.log(variances / spreads[:, None]).sum(axis=1) + (sums / variances).sum())
-    cost = plugged - evidences.max() + 0.5 * size * (np.log1p(counts) + 1).sum() + len(counts) * np.log(total)
     halves = whiten @ axes / np.sqrt(variances)[:, None, :]
-    log_heights = np.log(counts / total) - 0.5 * np.log(variances).sum(axis=1) - np.log(root.diagonal()).sum()
-    return Mixture(centres, halves @ halves.transpose(0, 2, 1), log_heights), float(cost)
+    log_heights -= 0.5 * np.log(variances).sum(axis=1)
+    return Mixture(centres, halves @ halves.transpose(0, 2, 1), log_heights), float(
+        cost + plugged - evidences.max()
+    )
 
 
 def _wishart_evidence(sums: Array, counts: Array, strengths: Array) -> Array:

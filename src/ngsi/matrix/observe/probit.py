@@ -48,12 +48,15 @@ class Probit(Likelihood):
         return (edges.take(place) - latent) * scale, (edges.take(place + 1) - latent) * scale
 
     def log_density(self, values: Array, latent: Array) -> Array:
+        if self.cuts.shape[1] == 1:
+            is_upper = (values > self.levels.mean(axis=1)) & (self.cuts[:, 0] < FAR)
+            return log_ndtr((latent - self.cuts[:, 0]) * ((2 * is_upper - 1) / np.sqrt(self.noise)))
         low, high = self._bounds(values, latent)
         # Mirrored into the lower tail, where a difference of probabilities keeps its digits.
         low, high = np.minimum(low, -high), np.minimum(high, -low)
-        if self.cuts.shape[1] == 1 or high.min() < -30:
+        if high.min() < -30:
             upper = log_ndtr(high)
-            return upper if self.cuts.shape[1] == 1 else upper + np.log1p(-np.exp(log_ndtr(low) - upper))
+            return upper + np.log1p(-np.exp(log_ndtr(low) - upper))
         return np.log(ndtr(high) - ndtr(low))
 
     def learned(self, values: Array, seen: Array, mean: Array, variance: Array, site: Site) -> Self:

@@ -69,14 +69,16 @@ class MatrixDomain(Domain[Trial, Move]):
         ]
 
     def _probability(self, state: Trial, move: Move, known: dict[Path, Advice]) -> float:
-        old = state.structure.at(move.path)
+        old, held_out = state.structure.at(move.path), self.trials.workers.problem.folds.held_out
+        if not move.path and old != G:
+            return policy.LIKELY * (state is self._picked and all(held_out))
+        # A factor's prior is judged by new lines of its own axis, and a short axis has none.
+        if has_factors(state.structure) and old == G and not held_out[move.path[0]]:
+            return 0.0
         if old == G:
             if is_redundant(move.result) or move.path not in known or self._lost_before(state, move):
                 return 0.0
             return known[move.path][move.node]
-        if not move.path:
-            # Low-rank centres gain only on the lines of the other axis, and a short one is not held out.
-            return policy.LIKELY * (min(self.trials.workers.problem.folds.block.shape) >= policy.NARROW)
         # The guider sees only G leaves. Shedding a nested mixture's noise is always worth one fit.
         return policy.LIKELY if isinstance(move.node, Leaf) and not isinstance(old, Leaf) else 0.0
 

@@ -50,6 +50,11 @@ class Folds:
         count = int(np.clip(np.ceil(ENOUGH_HELD_OUT * parts / units), 2, parts))
         return cls(block, row_folds, column_folds, count, block.rows)
 
+    @property
+    def held_out(self) -> tuple[bool, bool]:
+        """Whether any rows are, and any columns."""
+        return bool(self.row_folds.max() >= 0), bool(self.column_folds.max() >= 0)
+
     def fold(self, index: int) -> Fold:
         rows, columns = np.flatnonzero(self.row_folds != index), np.flatnonzero(self.column_folds != index)
         new_rows, new_columns = (

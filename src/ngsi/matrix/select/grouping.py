@@ -82,23 +82,26 @@ def _demand(trials: Trials, picked: Trial, finder: GroupFinder) -> Demand | None
     # Codes of another kind claim no groups, and tile nothing.
     if memberships is None and features is None and (ordered_axes(structure) or len(rows)):
         return None
-    if finder.groups.apart or _classes_do_as_well(trials, picked, finder):
+    if ((len(rows) or finder.can_be_cut()) and finder.groups.apart) or _classes_do_as_well(
+        trials, picked, finder
+    ):
         return GROUPED
     blurred = (
         memberships is not None
         and claims.each_has_a_direction(finder, memberships.shape[1])
         and (at_the_root or claims.clusters_are_blurred(finder, rows, memberships))
     )
-    return None if blurred else UNGROUPED
+    return None if blurred or not len(rows) else UNGROUPED
 
 
 def _classes_do_as_well(trials: Trials, picked: Trial, finder: GroupFinder) -> bool:
     """Whether crisp latent classes predict a table of answers no worse than the pick."""
     if not claims.holds_answers(finder):
         return False
-    trials.finish(PLAIN_CLUSTERINGS[:1])
+    if PLAIN_CLUSTERINGS[0] not in trials.all:
+        trials.run([Trial(PLAIN_CLUSTERINGS[0], trials.root, 1)])
     classes = trials.all[PLAIN_CLUSTERINGS[0]]
-    if not _is_sound(trials, classes) or trials.beats(picked, classes):
+    if classes not in trials.finished() or not _is_sound(trials, classes) or trials.beats(picked, classes):
         return False
     own, other = (trials.gain(trial, trials.root).value for trial in (classes, picked))
     if own < policy.CLASSES_OF_THE_GAIN * other:

@@ -13,6 +13,7 @@ from functools import cache
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 
+from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, dot_rows, normalise
 
 STEPS = 25
@@ -27,7 +28,7 @@ def faint_clusters(cells: Array, points: Array) -> Array:
     def attempt(size: int) -> tuple[Array, float]:
         labels = fcluster(tree, size, "maxclust")[:, None]
         memberships, gain = pass_messages(cells, (labels == np.arange(1, size + 1)) / 2 + 0.5 / size)
-        return memberships, gain - size * np.log(len(cells)) / 2
+        return memberships, gain - size * policy.FAINT_SHARE * abs(gain)
 
     best = 2
     for size in SIZES:
