@@ -104,7 +104,9 @@ def _classes_do_as_well(trials: Trials, picked: Trial, finder: GroupFinder) -> b
     if classes not in trials.finished() or not _is_sound(trials, classes) or trials.beats(picked, classes):
         return False
     own, other = (trials.gain(trial, trials.root).value for trial in (classes, picked))
-    if own < policy.CLASSES_OF_THE_GAIN * other:
+    # Each rating places its row finely, so even slices of one factor are sure of their members.
+    ratings = finder.prepared.types.are("ordinal").mean() > 0.5
+    if own < (1 if ratings else policy.CLASSES_OF_THE_GAIN) * other:
         return False
     parts = _row_parts(trials, classes.structure)[1]
     return any(claims.are_latent_classes(finder, memberships) for memberships in parts.values())

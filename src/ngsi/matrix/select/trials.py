@@ -10,6 +10,7 @@ from ngsi.matrix import policy
 from ngsi.matrix.grammar.structure import G, Structure, head
 from ngsi.matrix.outcome import Candidate
 from ngsi.matrix.rules.moves import complexity, unrefined
+from ngsi.matrix.rules.registry import LOW_RANK, by_column, has_factors
 from ngsi.matrix.select.comparison import FoldScore, Gain, gain, mean_score
 from ngsi.matrix.select.tasks import FoldResult, score_fold
 from ngsi.matrix.select.workers import Task, Workers
@@ -85,7 +86,10 @@ class Trials:
     def _luck(self, first: Trial, second: Trial) -> float:
         """The lead that a nested structure may have over a simpler one merely by how it was fitted."""
         own, other, plain = first.structure, second.structure, unrefined(first.structure)
-        if own.depth < 2 or complexity(own) <= complexity(other) or (plain and plain[1] == other):
+        # Groups of columns that are never held out can gain in no other way than nested priors do.
+        unscored = by_column(own) and other == LOW_RANK and not self.workers.problem.folds.held_out[1]
+        nested = own.depth > 1 or (unscored and has_factors(own))
+        if not nested or complexity(own) <= complexity(other) or (plain and plain[1] == other):
             return 0.0
         total = self.gain(first, self.root)
         restarted = own.depth == other.depth and head(own) != head(other)
