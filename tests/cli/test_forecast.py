@@ -36,6 +36,7 @@ def test_every_format_holds_the_forecast(run, sales, name):
 
 
 def test_a_table_with_no_order_says_so(run, shops):
+    shops.sample(frac=1, random_state=0).to_csv("shops.csv")
     outcome = run("forecast", "shops.csv", "--steps", "2", "--structure", "GG+G")
     assert "no order" in outcome.stderr and len(outcome.stdout.splitlines()) == 3
 

@@ -26,6 +26,8 @@ def command(file: str, steps: int, output: str, std: str | None, **options: Any)
     There is a row for each date to come, and in a panel for each unit. A 90% interval is the forecast
     plus or minus 1.645 standard deviations. OUT ends in .csv, .tsv, .txt, .npy, .xlsx or .parquet.
     """
+    import pandas as pd
+
     from ngsi.io.write import check_output, write_frame
     from ngsi.record.forecasting import as_frames, forecast_of
 
@@ -39,5 +41,7 @@ def command(file: str, steps: int, output: str, std: str | None, **options: Any)
         tell(f"Note: {found.remark}")
     labelled = table.has_row_labels or record.timeline.is_given
     for frame, path in zip(as_frames(record, found), outputs, strict=False):
+        # Few formats know quarters, and all can hold them as they were written.
+        frame = frame.rename(index=lambda label: str(label) if isinstance(label, pd.Period) else label)
         write_frame(frame, path, header=table.has_header, index=labelled)
     tell(f"Forecast {count(steps, 'step')}. Structure: {record.structure} ({record.name}).")

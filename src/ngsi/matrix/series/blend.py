@@ -74,6 +74,18 @@ class Forecaster:
     """How the variance of its errors should grow with the horizon; it broadcasts against ``future``."""
 
 
+@dataclass(frozen=True)
+class Mood:
+    """The variance that the regimes lead one to expect, over the usual one. Shaped as a forecaster's parts."""
+
+    past: Array
+    future: Array
+
+    def accumulated(self) -> Mood:
+        """That of a series, from that of its steps."""
+        return Mood(*(x.cumsum(axis=-3) / np.ones(x.shape).cumsum(axis=-3) for x in (self.past, self.future)))
+
+
 def smoothed(trial: Trial) -> tuple[list[Forecaster], Array]:
     """A forecaster for each family of smoothers, and each column's best mean absolute one-step error."""
     series, period = trial.series, trial.period
@@ -140,12 +152,12 @@ def blend(trial: Trial, members: Sequence[Forecaster], priors: Sequence[float] |
     return Forecaster(*(mixed([getattr(m, name) for m in members]) for name in ("past", "future", "growth")))
 
 
-def variances(trial: Trial, found: Forecaster) -> Array:
+def variances(trial: Trial, found: Forecaster, mood: Mood) -> Array:
     """Those with which 90% intervals would have covered 90% of the past, (horizon, units, columns).
 
     The smoothers give the growth with the horizon, and past errors correct both its size and its pace.
     """
-    errors = np.abs(found.past - trial.truth) / np.sqrt(found.growth[: trial.reach])
+    errors = np.abs(found.past - trial.truth) / np.sqrt(found.growth[: trial.reach] * mood.past)
     weights = ~np.isnan(errors) * trial.recency[trial.origins[:-1], None, None, None] ** 2
     errors = np.nan_to_num(errors)
 
@@ -169,7 +181,7 @@ def variances(trial: Trial, found: Forecaster) -> Array:
     tail = (trials * own + 10 * (own.mean() + 2.06) / 2) / (trials + 10)
     # A scale that was estimated from few errors, by a forecaster that was chosen on them, is too small.
     widening = 1.03 + 1.5 / (trials + 2)
-    return np.asarray(found.growth * (size[0] * pace * tail * widening / NORMAL_QUANTILE) ** 2)
+    return np.asarray(found.growth * mood.future * (size[0] * pace * tail * widening / NORMAL_QUANTILE) ** 2)
 
 
 def _quantiles(errors: Array, weights: Array) -> Array:

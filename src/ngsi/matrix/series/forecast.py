@@ -9,7 +9,7 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.series import blend, structured
-from ngsi.matrix.series.blend import Forecaster, Trial
+from ngsi.matrix.series.blend import Forecaster, Mood, Trial
 from ngsi.matrix.series.periods import Periods
 from ngsi.matrix.series.positions import STRIDE, ticks_at, units_at
 from ngsi.matrix.series.season import distinct, fit_season, harmonics
@@ -65,20 +65,19 @@ def forecast(history: History, steps: int) -> tuple[Array, Array]:
     own[positive[logged]] = width + np.flatnonzero(logged)
     trial = replace(trial, series=series[:, :, own])
     members = [Forecaster(m.past[..., own], m.future[..., own], m.growth[..., own]) for m in members]
-    members, mood = [blend.blend(trial, members)], np.ones(1)
+    members, mood = [blend.blend(trial, members)], Mood(np.ones(1), np.ones(1))
     if history.rank and width > 2:
         members.append(structured.through_signals(trial, history.rank, losses[own] + 1e-9))
     if history.memberships is not None and history.transitions is not None:
         memberships = grid.laid_out(history.memberships[grid.rows])
         if history.regimes_of_steps:
             changes = replace(trial, series=np.diff(trial.series, axis=0, prepend=np.nan))
-            mood = structured.through_regimes(changes, memberships, history.transitions)[1]
-            mood = mood.cumsum(axis=0) / np.arange(1, len(mood) + 1)[:, None, None]
+            mood = structured.through_regimes(changes, memberships, history.transitions)[1].accumulated()
         else:
             member, mood = structured.through_regimes(trial, memberships, history.transitions)
             members.append(member)
     found = blend.blend(trial, members)
-    variance = blend.variances(trial, found) * mood * grid.optimism
+    variance = blend.variances(trial, found, mood) * grid.optimism
     variance = np.take_along_axis(variance, np.arange(steps)[:, None, None] + waits[:, own], 0)
     mean = found.future[:steps] + seasons[..., own]
     logs, safe = own >= width, np.minimum(variance, 4)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.fft import next_fast_len, rfft
-from scipy.ndimage import maximum_filter1d, median_filter
+from scipy.ndimage import map_coordinates, maximum_filter1d, median_filter
 from scipy.special import gammaincc
 
 from ngsi.matrix import policy
@@ -104,7 +104,10 @@ class _Lines:
         self.frequencies = np.arange(len(power)) / self.size
         background, neighbours = _background(power[::PADDING])
         self.background = np.repeat(background, PADDING, axis=0)[: len(power)] + 1e-12
-        self.ratios = power / self.background
+        self.power = power
+        self.ratios = power / np.maximum(
+            self.background, _skirts(power, self.background, self.size / self.span)
+        )
         self.total = self.ratios.sum(axis=1)
         # The highest frequency has one phase, not two, and so a longer tail.
         self.ratios[-PADDING // 2 :] *= 0.6
@@ -142,7 +145,14 @@ class _Lines:
                 simple = 2 * (length in natural) + (length == round(length)) - 3 * np.log(length)
                 own = own if length <= 12 and length == round(length) else own[:needed]
                 scored.append((merits.max() + simple + 1e-3 * evidence, length, own))
-        return max(scored, key=lambda entry: entry[0])[1:] if scored else None
+        if not scored:
+            return None
+        _, length, own = max(scored, key=lambda entry: entry[0])
+        # A lone line at 7/3 steps is the strongest harmonic of a week.
+        for whole in range(3, 13) if length % 1 else ():
+            if abs(round(whole / length) / whole - 1 / length) * self.span < 0.2 and whole > 2 * length - 1:
+                return float(whole), harmonics(whole, MOST_HARMONICS)
+        return length, own
 
     def _refined(self, guess: float, natural: Sequence[float]) -> float:
         """The best length nearby. A natural or a whole one is preferred unless it clearly fits worse."""
@@ -152,11 +162,15 @@ class _Lines:
             return guess
 
         def power(frequencies: Array) -> Array:
-            at = np.outer(frequencies, turns) * self.size
-            folded = np.minimum(at, self.size - at)
-            return np.interp(folded, np.arange(len(self.total)), self.total).sum(axis=1)
+            # Each line keeps one background, whose own slope would otherwise move the peak.
+            found = np.zeros(len(frequencies))
+            for turn, centre in zip(turns, self._at(turns / guess), strict=True):
+                at, low = frequencies * turn * self.size, max(centre - 8 * PADDING, 0)
+                near = self.power[low : centre + 8 * PADDING] @ (1 / self.background[centre])
+                found += map_coordinates(near, [np.minimum(at, self.size - at) - low], mode="mirror")
+            return found
 
-        nearby = 1 / guess + np.linspace(-0.5, 0.5, 41) / self.span / turns[0]
+        nearby = 1 / guess + np.linspace(-0.5, 0.5, 401) / self.span / turns[0]
         best, most = 1 / nearby[power(nearby).argmax()], power(nearby).max()
         for length in (*natural, float(round(best))):
             near = abs(1 / length - 1 / best) * self.span < 0.5
@@ -212,6 +226,20 @@ def _background(power: Array) -> tuple[Array, float]:
     for cycles in range(2, min(FEW_CYCLES, len(power))):
         background[cycles] = np.maximum(background[cycles], power[1 : max(cycles - 1, 2)].mean(axis=0))
     return background, float(side)
+
+
+def _skirts(power: Array, background: Array, width: float) -> Array:
+    """What the strong lines leak into other frequencies: ``power / (pi * distance) ** 2`` at most.
+
+    ``width`` is the number of entries to one cycle in the whole span.
+    """
+    ratios, found = (power / background).max(axis=1), np.zeros(power.shape)
+    peaks = np.flatnonzero((ratios == maximum_filter1d(ratios, 3 * PADDING)) & (ratios > 2 * LINE_CAP))
+    for peak in peaks[np.argsort(-ratios[peaks])[:MOST_HARMONICS]]:
+        near = np.arange(max(peak - 50 * PADDING, 0), min(peak + 50 * PADDING, len(power)))
+        near = near[np.abs(near - peak) > width]
+        found[near] += np.outer((width / np.pi / (near - peak)) ** 2, power[peak])
+    return found
 
 
 def _combined(surprises: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, normalise
 from ngsi.matrix.algebra.markov import stationary
-from ngsi.matrix.series.blend import Forecaster, Trial, blend, smoothed
+from ngsi.matrix.series.blend import Forecaster, Mood, Trial, blend, smoothed
 
 MOST_SIGNALS = 8
 
@@ -35,7 +35,7 @@ def through_signals(trial: Trial, rank: int, noise: Array) -> Forecaster:
     )
 
 
-def through_regimes(trial: Trial, memberships: Array, transitions: Array) -> tuple[Forecaster, Array]:
+def through_regimes(trial: Trial, memberships: Array, transitions: Array) -> tuple[Forecaster, Mood]:
     """``E[row t + h] = filtered[t] @ transitions ** h @ centres``; and the variances that go with it.
 
     ``memberships`` (steps, units, regimes) saw both sides, so they only give each regime's mean and spread.
@@ -67,4 +67,4 @@ def through_regimes(trial: Trial, memberships: Array, transitions: Array) -> tup
         (np.array(powers) @ centres - stationary(transitions) @ centres) ** 2,
     )
     found = Forecaster(past @ centres, future @ centres, (usual / usual[0])[:, None])
-    return found, variance(future) / usual[:, None]
+    return found, Mood(variance(past) / usual[: trial.reach, None], variance(future) / usual[:, None])
