@@ -70,6 +70,20 @@ def test_several_periods_come_strongest_first_and_need_not_be_whole(make):
     assert np.allclose(find_periods(values, np.arange(600.0)).lengths, [29.53, 7], atol=0.15)
 
 
+@pytest.mark.parametrize("phase", range(4))
+def test_a_slow_strong_wave_has_its_exact_length(make, phase):
+    wave = np.sin(2 * np.pi * np.arange(2000) / 168 + phase)[:, None]
+    assert find_periods(make.drifting(2000) + 20 * wave, np.arange(2000.0)).lengths.tolist() == [168]
+
+
+def test_a_week_of_hours_holds_a_day_but_a_day_holds_nothing_more(make):
+    hours = np.arange(5000.0)
+    days = make.drifting(5000, 12) + 3 * make.season(5000, 24, 12)
+    assert find_periods(days, hours).lengths.tolist() == [24]
+    weekends = 2 * (hours % 168 >= 120)[:, None]
+    assert find_periods(days + weekends, hours, [24.0, 168.0]).lengths.tolist() == [24, 168]
+
+
 def test_walks_and_noise_have_no_period_even_where_the_calendar_suggests_one(make):
     noise = make.rng.normal(size=(50, 200, 4))
     tables = [*noise[:15], *noise[15:].cumsum(axis=1)]

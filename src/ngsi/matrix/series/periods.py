@@ -108,7 +108,6 @@ class _Lines:
         self.ratios = power / np.maximum(
             self.background, _skirts(power, self.background, self.size / self.span)
         )
-        self.total = self.ratios.sum(axis=1)
         # The highest frequency has one phase, not two, and so a longer tail.
         self.ratios[-PADDING // 2 :] *= 0.6
         self.surprise = _combined(neighbours * np.log1p(self.ratios / neighbours))
@@ -192,7 +191,7 @@ class _Lines:
 
     def parts(self, period: float, frequencies: Array) -> list[tuple[float, Array]]:
         """A period, and before it a much shorter one within it, if that holds most of its power."""
-        power = self.total[self._at(frequencies)]
+        power = self.power[self._at(frequencies)].sum(axis=1)
         for times in range(int(period // 5), 3, -1):
             inner = (np.arange(1, len(power) + 1) % times) == 0
             if period % times == 0 and power[inner].sum() > power[~inner].sum():
