@@ -51,3 +51,11 @@ def test_the_groups_depend_neither_on_the_seed_nor_on_the_order():
 
 def test_clusters_whose_centres_have_low_rank_are_not_called_factors():
     assert str(ngsi.discover(Case("low-rank centres", (200, 200), 12).draw(1)).structure) == "M(GG+G)+G"
+
+
+@pytest.mark.parametrize("levels", [2, 5])
+def test_one_trait_behind_some_answers_is_not_sliced_into_classes(levels):
+    rng = np.random.default_rng(1)
+    latent = 1.5 * rng.normal(size=(150, 1)) + rng.normal(size=12) + rng.normal(size=(150, 12))
+    found = ngsi.discover(np.digitize(latent, np.linspace(-3, 3, levels + 1)[1:-1]), order="none")
+    assert found.sizes == {"rank": 1}

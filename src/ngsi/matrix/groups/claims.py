@@ -7,9 +7,10 @@ from itertools import combinations
 import numpy as np
 
 from ngsi.matrix import policy
-from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.arrays import Array, scatter
 from ngsi.matrix.groups.apart import Components
 from ngsi.matrix.groups.finder import GroupFinder
+from ngsi.matrix.groups.mixture import Cloud
 from ngsi.matrix.groups.valley import valley
 
 
@@ -45,6 +46,16 @@ def are_latent_classes(finder: GroupFinder, memberships: Array) -> bool:
 
 def holds_answers(finder: GroupFinder) -> bool:
     return bool(finder.prepared.types.are("binary", "ordinal", "category").mean() > policy.MOSTLY)
+
+
+def totals_have_two_humps(finder: GroupFinder) -> bool:
+    """Whether the rows show a valley along their leading component."""
+    cloud = finder.cloud(finder.rows)
+    axis = np.linalg.eigh(scatter(cloud.points))[1][:, -1:]
+    # A total of several answers has finer steps than any of them.
+    line = Cloud(cloud.points @ axis, axis.T @ cloud.grain @ axis / 4)
+    upper = line.points[:, 0] > line.points.mean()
+    return valley(line, ~upper, upper).reaches(policy.VALLEY, policy.SOME_VALLEY)
 
 
 def share_at_a_valley(finder: GroupFinder, rows: Array, features: Array) -> float:

@@ -98,15 +98,16 @@ def _classes_do_as_well(trials: Trials, picked: Trial, finder: GroupFinder) -> b
     """Whether crisp latent classes predict a table of answers no worse than the pick."""
     if not claims.holds_answers(finder):
         return False
+    # Slices of a single factor predict as well as it does, and are sure of their members too.
+    if trials.workers.problem.engine(0)[0].spectrum.rank == 1 and not claims.totals_have_two_humps(finder):
+        return False
     if PLAIN_CLUSTERINGS[0] not in trials.all:
         trials.run([Trial(PLAIN_CLUSTERINGS[0], trials.root, 1)])
     classes = trials.all[PLAIN_CLUSTERINGS[0]]
     if classes not in trials.finished() or not _is_sound(trials, classes) or trials.beats(picked, classes):
         return False
     own, other = (trials.gain(trial, trials.root).value for trial in (classes, picked))
-    # Each rating places its row finely, so even slices of one factor are sure of their members.
-    ratings = finder.prepared.types.are("ordinal").mean() > 0.5
-    if own < (1 if ratings else policy.CLASSES_OF_THE_GAIN) * other:
+    if own < policy.CLASSES_OF_THE_GAIN * other:
         return False
     parts = _row_parts(trials, classes.structure)[1]
     return any(claims.are_latent_classes(finder, memberships) for memberships in parts.values())
