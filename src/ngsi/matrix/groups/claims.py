@@ -27,9 +27,12 @@ def clusters_are_real(finder: GroupFinder, rows: Array, memberships: Array) -> b
 
 def _stand_apart(finder: GroupFinder, rows: Array, memberships: Array, errors: float) -> bool:
     size = memberships.shape[1]
-    if size < 2 or are_latent_classes(finder, memberships):
-        return size > 1
+    if size < 2:
+        return False
     components = Components(finder.cloud(rows), memberships.argmax(axis=1))
+    if are_latent_classes(finder, memberships):
+        # Classes that mostly only grade a few plain groups give way to those.
+        return 2 * len(components.groups(policy.VALLEY, policy.SOME_VALLEY)) > size or not finder.groups.apart
     fewest = policy.MOSTLY * size
     left = components.groups(policy.DEEP_VALLEY, errors, fewest)
     return len(left) >= fewest and components.has_chasm()

@@ -99,15 +99,18 @@ def _classes_do_as_well(trials: Trials, picked: Trial, finder: GroupFinder) -> b
     if not claims.holds_answers(finder):
         return False
     # Slices of a single factor predict as well as it does, and are sure of their members too.
-    if trials.workers.problem.engine(0)[0].spectrum.rank == 1 and not claims.totals_have_two_humps(finder):
+    on_a_line = trials.workers.problem.engine(0)[0].spectrum.rank == 1
+    if on_a_line and not claims.totals_have_two_humps(finder):
         return False
     if PLAIN_CLUSTERINGS[0] not in trials.all:
         trials.run([Trial(PLAIN_CLUSTERINGS[0], trials.root, 1)])
     classes = trials.all[PLAIN_CLUSTERINGS[0]]
-    if classes not in trials.finished() or not _is_sound(trials, classes) or trials.beats(picked, classes):
+    if classes not in trials.finished() or not _is_sound(trials, classes):
         return False
+    if on_a_line:
+        return not trials.gain(picked, classes).exceeds(policy.CLEAR)
     own, other = (trials.gain(trial, trials.root).value for trial in (classes, picked))
-    if own < policy.CLASSES_OF_THE_GAIN * other:
+    if own < policy.CLASSES_OF_THE_GAIN * other or trials.beats(picked, classes):
         return False
     parts = _row_parts(trials, classes.structure)[1]
     return any(claims.are_latent_classes(finder, memberships) for memberships in parts.values())
