@@ -7,9 +7,10 @@ from itertools import combinations
 import numpy as np
 
 from ngsi.matrix import policy
-from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.arrays import Array, scatter
 from ngsi.matrix.groups.apart import Components
 from ngsi.matrix.groups.finder import GroupFinder
+from ngsi.matrix.groups.mixture import Cloud
 from ngsi.matrix.groups.valley import valley
 
 
@@ -26,9 +27,12 @@ def clusters_are_real(finder: GroupFinder, rows: Array, memberships: Array) -> b
 
 def _stand_apart(finder: GroupFinder, rows: Array, memberships: Array, errors: float) -> bool:
     size = memberships.shape[1]
-    if size < 2 or are_latent_classes(finder, memberships):
-        return size > 1
+    if size < 2:
+        return False
     components = Components(finder.cloud(rows), memberships.argmax(axis=1))
+    if are_latent_classes(finder, memberships):
+        # Classes that mostly only grade a few plain groups give way to those.
+        return 2 * len(components.groups(policy.VALLEY, policy.SOME_VALLEY)) > size or not finder.groups.apart
     fewest = policy.MOSTLY * size
     left = components.groups(policy.DEEP_VALLEY, errors, fewest)
     return len(left) >= fewest and components.has_chasm()
@@ -45,6 +49,16 @@ def are_latent_classes(finder: GroupFinder, memberships: Array) -> bool:
 
 def holds_answers(finder: GroupFinder) -> bool:
     return bool(finder.prepared.types.are("binary", "ordinal", "category").mean() > policy.MOSTLY)
+
+
+def totals_have_two_humps(finder: GroupFinder) -> bool:
+    """Whether the rows show a valley along their leading component."""
+    cloud = finder.cloud(finder.rows)
+    axis = np.linalg.eigh(scatter(cloud.points))[1][:, -1:]
+    # A total of several answers has finer steps than any of them.
+    line = Cloud(cloud.points @ axis, axis.T @ cloud.grain @ axis / 4)
+    upper = line.points[:, 0] > line.points.mean()
+    return valley(line, ~upper, upper).reaches(policy.VALLEY, policy.SOME_VALLEY)
 
 
 def share_at_a_valley(finder: GroupFinder, rows: Array, features: Array) -> float:
