@@ -76,7 +76,7 @@ class Forecaster:
 
 @dataclass(frozen=True)
 class Mood:
-    """The variance that the regimes lead one to expect, over the usual one. Shaped as a forecaster's parts."""
+    """The variance that the regimes lead one to expect, over the usual one. Shaped as in ``Forecaster``."""
 
     past: Array
     future: Array

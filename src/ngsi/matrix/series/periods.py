@@ -192,13 +192,18 @@ class _Lines:
     def parts(self, period: float, frequencies: Array) -> list[tuple[float, Array]]:
         """A period, and before it a much shorter one within it, if that holds most of its power."""
         power = self.power[self._at(frequencies)].sum(axis=1)
-        for times in range(int(period // 5), 3, -1):
-            inner = (np.arange(1, len(power) + 1) % times) == 0
-            if period % times == 0 and power[inner].sum() > power[~inner].sum():
-                shorter = harmonics(period / times, MOST_HARMONICS)
-                shorter = shorter[self.surprise[self._at(shorter)] > LINE_COST]
-                return [(period / times, shorter), (period, frequencies[~inner])]
-        return [(period, frequencies)]
+        # Any shape has one harmonic in so many, so only the power beyond that share counts.
+        excess = {
+            times: power[times - 1 :: times].sum() / power.sum() - 1 / times
+            for times in range(4, int(period // 5) + 1)
+            if period % times == 0
+        }
+        if max(excess.values(), default=0) < 0.45:
+            return [(period, frequencies)]
+        times = max(excess, key=excess.__getitem__)
+        shorter = harmonics(period / times, MOST_HARMONICS)
+        shorter = shorter[self.surprise[self._at(shorter)] > LINE_COST]
+        return [(period / times, shorter), (period, np.delete(frequencies, np.s_[times - 1 :: times]))]
 
     def strength(self, signals: Array, frequencies: Array) -> float:
         """The variance of the columns that these waves account for."""
