@@ -1,12 +1,17 @@
 """Time and memory on large matrices, beside one thin SVD."""
 
 import argparse
+import re
+import resource
+import tempfile
 import time
 import tracemalloc
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from matplotlib.figure import Figure
+from numpy.lib import format as npy_format
 from scipy import sparse
 from sklearn.decomposition import TruncatedSVD
 from sklearn.metrics import adjusted_rand_score
@@ -15,19 +20,27 @@ import ngsi
 from benchmarks.accuracy import row
 from benchmarks.speed import timed
 from benchmarks.suite import Draws, draw, with_gaps
+from ngsi import progress
+from ngsi.analysis import analyse
+from ngsi.io.read import load_table
+from ngsi.matrix.select.processes import end_processes
+from ngsi.report.terminal import plain_summary
+
+
+def traced(work, *arguments):
+    """The answer, its CPU seconds, and the most bytes that it held. Tracing slows it down a little."""
+    tracemalloc.start()
+    answer, seconds = timed(work, *arguments)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return answer, seconds, peak
 
 
 def measure(values):
     """The result, its seconds, and the peak memory with the input's own included, in units of the input."""
-    result, seconds = timed(ngsi.discover, values, clock=time.perf_counter)
-    del result
     size = values.data.nbytes + values.indices.nbytes if sparse.issparse(values) else values.nbytes
-    # Tracing slows Python down, so memory gets a run of its own.
-    tracemalloc.start()
-    result = ngsi.discover(values)
-    peak = tracemalloc.get_traced_memory()[1] + size
-    tracemalloc.stop()
-    return result.structure, f"{seconds:.1f} s", f"{peak / 1e6:,.0f} MB", f"{peak / size:.1f} x the input"
+    found, seconds, peak = traced(ngsi.discover, values)
+    return found, seconds, f"{1 + peak / size:.1f} x the input's memory"
 
 
 def sparse_clusters(rows, columns, stored, rng):
@@ -54,9 +67,9 @@ def sparse_counts(seed, rows=50_000, columns=4000):
 def counts(options):
     values, labels = sparse_counts(options.seed)
     svd = timed(TruncatedSVD(50).fit_transform, values)[1]
-    found, seconds = timed(ngsi.discover, values)
+    found, seconds, memory = measure(values)
     row("counts", found.structure, found.sizes, f"ARI {adjusted_rand_score(labels, found.clusters()):.3f}")
-    row("", f"{seconds:.1f} s", f"{seconds / svd:.1f} x TruncatedSVD(50)", measure(values)[-1])
+    row("", f"{seconds:.1f} s", f"{seconds / svd:.1f} x TruncatedSVD(50)", memory)
     rng = np.random.default_rng(options.seed)
     noise = sparse.csr_array((rng.normal(size=300_000), rng.integers(100_000, size=(2, 300_000))))
     row("scattered noise", ngsi.discover(noise).structure)
@@ -67,11 +80,11 @@ def chain_of_factors(rows, columns):
     return np.ascontiguousarray(draws.ar(rows, 5) @ draws.g(5, columns) + draws.ar(rows, columns))
 
 
-def large(_):
+def large(options):
     def tall(model):
         return np.ascontiguousarray(draw(model, 0, shape=(100_000, 500)))
 
-    svd = timed(np.linalg.svd, tall("clustering"), full_matrices=False, clock=time.perf_counter)[1]
+    svd = timed(np.linalg.svd, tall("clustering"), full_matrices=False)[1]
     row("thin SVD", f"{svd:.1f} s")
     cases = {
         "clusters": lambda: tall("clustering"),
@@ -86,10 +99,78 @@ def large(_):
         "random walk, with gaps": lambda: with_gaps(tall("random walk")),
         "chain of factors": lambda: chain_of_factors(100_000, 500),
         "chain of factors, with gaps": lambda: with_gaps(chain_of_factors(100_000, 500)),
+        "sparse counts": lambda: sparse_clusters(100_000, 5000, 50, np.random.default_rng(0)),
     }
-    for label, make in cases.items():
-        row(label, *measure(make()))
-    row("sparse", *measure(sparse_clusters(100_000, 5000, 50, np.random.default_rng(0))))
+    for label in (label for label in cases if re.search(options.only, label)):
+        found, seconds, memory = measure(cases[label]())
+        row(label, found.structure, f"{seconds:.1f} s", f"{seconds / svd:.1f} SVDs", memory)
+
+
+def write_clusters(path, labels, columns, gaps):
+    """In float32, a block at a time, in the format that the name asks for."""
+    rng, shape = np.random.default_rng(0), (len(labels), columns)
+    centres = rng.standard_normal((labels.max() + 1, columns), np.float32)
+
+    def blocks():
+        for start in range(0, len(labels), 20_000):
+            cells = centres[labels[start : start + 20_000]]
+            cells += rng.standard_normal(cells.shape, np.float32)
+            if gaps:
+                cells[rng.random(cells.shape, np.float32) < gaps] = np.nan
+            yield slice(start, start + len(cells)), cells
+
+    if path.suffix == ".npy":
+        with path.open("wb") as file:
+            npy_format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
+            for _, cells in blocks():
+                cells.tofile(file)
+    elif path.suffix == ".h5ad":
+        import h5py
+
+        with h5py.File(path, "w") as file:
+            matrix = file.create_dataset("X", shape, np.float32, chunks=True)
+            for rows, cells in blocks():
+                matrix[rows] = cells
+    else:
+        import pyarrow
+        from pyarrow import parquet
+
+        schema = pyarrow.schema([(f"x{at}", pyarrow.float32()) for at in range(columns)])
+        with parquet.ParquetWriter(path, schema, use_dictionary=False) as file:
+            for _, cells in blocks():
+                file.write_table(pyarrow.table(list(cells.T.copy()), schema=schema))
+
+
+def file(options):
+    """From a file of ten clusters to the summary that ``ngsi discover`` prints."""
+
+    def run(path):
+        record = analyse(load_table(path))[0]
+        plain_summary(record)
+        return record
+
+    labels, shares = np.random.default_rng(1).integers(10, size=options.rows), []
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / f"clusters.{options.format}"
+        write_clusters(path, labels, 1000, options.gaps)
+        size = path.stat().st_size
+        with mock.patch.object(progress, "advance", shares.append):
+            record, seconds, peak = traced(run, path)
+    resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    agreement = adjusted_rand_score(labels, record.own_labels("rows"))
+    row(f"{size / 1e9:.1f} GB", record.structure, f"ARI {agreement:.3f}", f"{sum(shares):.1f} passes")
+    row("", f"{seconds:.0f} s", f"{peak / 1e9:.2f} GB held", f"{resident / size:.2f} x with the file's pages")
+
+
+def cores(_):
+    """Wall time, so the machine must be quiet. Each second run finds the processes of the first."""
+    for model in ("clustering", "linear dynamical system", "binary features"):
+        values = with_gaps(draw(model, 0, shape=(2000, 500)))
+        one, cold, warm = (
+            timed(ngsi.discover, values, n_jobs=n_jobs, clock=time.perf_counter)[1] for n_jobs in (1, 2, 2)
+        )
+        end_processes()
+        row(model, f"{one:.1f} s on one core", f"{one / cold:.2f} x on two", f"{one / warm:.2f} x run again")
 
 
 def growth(options):
@@ -109,11 +190,17 @@ def growth(options):
     figure.savefig(options.plot, dpi=110)
 
 
+PARTS = {part.__name__: part for part in (large, file, counts, cores, growth)}
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["large", "growth", "counts"])
+    parser.add_argument("part", choices=PARTS)
+    parser.add_argument("--only", default="", help="large: a pattern for the labels of the cases")
+    parser.add_argument("--rows", type=int, default=1_000_000, help="file")
+    parser.add_argument("--format", choices=["npy", "h5ad", "parquet"], default="npy", help="file")
+    parser.add_argument("--gaps", type=float, default=0, help="file: the share of cells that are missing")
     parser.add_argument("--seed", type=int, default=7000)
     parser.add_argument("--plot", type=Path, default=Path("docs/images/scale.png"))
     arguments = parser.parse_args()
     ngsi.discover(draw("clustering", 0))
-    {"large": large, "growth": growth, "counts": counts}[arguments.part](arguments)
+    PARTS[arguments.part](arguments)
