@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from ngsi.limits import LARGE_CELLS, check_memory
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.algebra.autoregression import lag_correlations
 from ngsi.matrix.algebra.lazy import DENSE
 from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.matrix.prepare.amendments import dense_copy
@@ -69,6 +69,7 @@ def forecast_of(record: Record, steps: int) -> Forecast:
             record.sizes.get("rank", 0),
             memberships,
             transitions,
+            record.summary.dense_signal is not None,
         )
         with one_thread():
             mean, std = forecast(history, steps)
@@ -92,8 +93,11 @@ def has_order(record: Record) -> bool:
     if not isinstance(values, DENSE):
         return False
     values = values[-max(LARGE_CELLS // values.shape[1], ENOUGH_TO_SHOW_A_FLOOR) :]
-    centred = np.nan_to_num(values - np.nanmean(values, axis=0))
-    return bool(lag_correlations(centred, 1).max() * np.sqrt(len(values)) > policy.SPELLS)
+    # Fisher's z of von Neumann's ratio, in which even a dozen rows can show a trend.
+    steps = pd.DataFrame(np.diff(values, axis=0))
+    alike = 1 - (steps**2).mean() / (2 * pd.DataFrame(values).var() + 1e-300)
+    scores = np.arctanh(alike.clip(0, 0.999)) * np.sqrt((steps.count() - 2).clip(0))
+    return bool(scores.max() > -ndtri(policy.FALSE_ORDER / values.shape[1]))
 
 
 def observed_values(record: Record) -> Array:

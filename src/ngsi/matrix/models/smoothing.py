@@ -17,6 +17,7 @@ from ngsi.matrix.models.chained import shared_chain
 from ngsi.matrix.models.tiles import GapValues, Tiles, cut
 from ngsi.matrix.observe.cells import NOISE_FLOOR
 from ngsi.matrix.outcome import Side, Summary
+from ngsi.matrix.priors.markov import regimes_of
 
 SERIES_CELLS = 400_000
 LONGEST_RUN, OVERLAP = 20_000, 500
@@ -81,13 +82,13 @@ def smoothed(
     shape = len(lines), len(series)
     chain = shared_chain(lambda index: centred(lines[index[0]], index[1]), shape, positions, down)[0]
 
-    def pieces() -> Iterator[_Series]:
+    def pieces(predict: Callable[..., tuple[Array, Array]] = chain.bridge) -> Iterator[_Series]:
         for run in cut(lines, LONGEST_RUN):
             along = lines[max(run[0] - OVERLAP, 0) : run[-1] + 1 + OVERLAP]
             own = slice(run[0] - along[0], run[-1] + 1 - along[0])
             for some in cut(series, SERIES_CELLS // len(along)):
                 cells, weights = centred(along, some)
-                mean, variance = (x[own] for x in chain.bridge(cells, weights, positions[along]))
+                mean, variance = (x[own] for x in predict(cells, weights, positions[along]))
                 (rows, columns), cells, weights = placed(run, some), cells[own], weights[own]
                 yield _Series(
                     rows,
@@ -98,11 +99,16 @@ def smoothed(
                     turn(np.sqrt(variance + chain.noise)),
                 )
 
-    signal, gaps, inner = allocate(tiles.values.shape), GapValues(tiles), None
-    if isinstance(steps, Product):
-        for piece in pieces():
+    def of_surprises(found: Iterator[_Series]) -> Summary:
+        for piece in found:
             signal[piece.place] = np.where(piece.gaps, np.nan, piece.errors / piece.spread)
-        inner = summarise(signal, steps)
+        return summarise(signal, steps)
+
+    along, across = ("row", "column") if down else ("column", "row")
+    signal, gaps = allocate(tiles.values.shape), GapValues(tiles)
+    inner, chained = of_surprises(pieces()) if isinstance(steps, Product) else None, f"{along}_transitions"
+    # A lasting drift cancels out of a surprise that saw both sides, so regimes are read from the steps.
+    switching = of_surprises(pieces(chain.forecast)) if inner and chained in inner.extras else None
     squares = np.zeros(len(means))
     for piece in pieces():
         common = 0.0 if inner is None else piece.spread * inner.signal(*piece.place)
@@ -123,7 +129,6 @@ def smoothed(
             gaps.values[own_gaps] *= inner.noise_variance[columns]
     summary = codeless(structure, tiles.values.shape, tiles.margins.means, inner.noise_variance * chain.noise)
     summary.dense_signal, summary.gap_variance = signal, gaps.values if len(gaps.values) else None
-    along, across = ("row", "column") if down else ("column", "row")
     # Clusters or features across the chain are real groups of series; along it they are only steps.
     own, found = summary.side(across), inner.side(across)
     own.memberships, own.features = found.memberships, found.features
@@ -131,6 +136,10 @@ def smoothed(
     summary.extras = {f"{along}_persistence": np.atleast_1d(chain.persistence)}
     if "rank" in inner.sizes and found.codes.shape[1]:
         summary.extras[f"{along}_chain_loadings"] = found.codes
+    if switching is not None:
+        summary.side(along).memberships = switching.side(along).memberships
+        summary.sizes[regimes_of(along)] = switching.sizes[regimes_of(along)]
+        summary.extras[chained] = switching.extras[chained]
     return summary
 
 

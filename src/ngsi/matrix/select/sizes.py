@@ -32,7 +32,7 @@ def values_to_try(prepared: Prepared, structure: Structure, sizes: Mapping[str, 
     found = {}
     for name in size_names(structure):
         if own := sizes.get(name):
-            most = {"row": rows // 2, "column": columns}.get(
+            most = {"row": rows // 2, "regimes": rows // 2, "column": columns}.get(
                 name.partition("_")[0], min(rows // 2, columns - 1)
             )
             near = {own // 4, own // 2, own - 2, own - 1, own + 1, own + 2, own + max(own // 2, 3)}
@@ -49,7 +49,12 @@ def score_sizes(
 
     def scored(fixed: Mapping[str, int]) -> list[FoldScore]:
         with open_trials(
-            prepared.values, prepared.steps, seed, fixed, observation=prepared.observation
+            prepared.values,
+            prepared.steps,
+            seed,
+            fixed,
+            observation=prepared.observation,
+            positions=prepared.positions,
         ) as trials:
             trial = Trial(structure, trials.root, 1)
             trials.run([trial], to_the_end=True)
