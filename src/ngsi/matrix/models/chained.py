@@ -21,7 +21,7 @@ from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.priors.base import under
 from ngsi.matrix.starts.spectrum import decompose
 
-COMMON_SAMPLE = 1000
+COMMON_SAMPLE, COMMON_CELLS, FEWEST_SERIES = 1000, 50_000, 24
 LONGEST_STRETCH = 20_000
 
 
@@ -33,7 +33,7 @@ def shared_chain(
 ) -> tuple[Autoregression, float]:
     """One chain for series that run down the rows. ``centred`` gives the values and weights of a part."""
     # Two parameters need only so many series, and so much of each.
-    stretch, some = slice(LONGEST_STRETCH), evenly(shape[1], max(24, 6000 // shape[0]))
+    stretch, some = slice(LONGEST_STRETCH), evenly(shape[1], max(FEWEST_SERIES, 6000 // shape[0]))
     return fit_shared(*centred((stretch, some)), positions[stretch], offsets)
 
 
@@ -94,7 +94,9 @@ class _Chained(Model):
             values = values + (1 - weights) * self.chain.bridge(values, weights, positions)[0]
         signals = values @ directions
         chains = fit_each(signals, np.ones((len(signals), 1)), positions)[0]
-        rest = fit_shared((values - signals @ directions.T) * weights, weights, positions, False)[0]
+        some = evenly(values.shape[1], max(FEWEST_SERIES, COMMON_CELLS // len(values)))
+        seen = weights[:, some] if weights.shape[1] > 1 else weights
+        rest = fit_shared((values[:, some] - signals @ directions[some].T) * seen, seen, positions, False)[0]
         return signals, directions, chains, rest
 
     def _predicted(self, predict: Callable[..., tuple[Array, Array]]) -> tuple[Array, Array]:

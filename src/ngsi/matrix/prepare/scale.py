@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, Sparse
-from ngsi.matrix.algebra.lazy import Dense, ends, part, row_blocks
+from ngsi.matrix.algebra.lazy import Dense, ends, part, short_blocks
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.prepare.screening import column_blocks, sample_rows
 from ngsi.matrix.prepare.stored import sparse_ends, stored_runs
@@ -96,7 +96,7 @@ def _moments(matrix: Dense, median: Array) -> tuple[Array, Array]:
     reach = np.maximum(high - median, median - low)
     reach = np.where(reach > 0, reach, 1.0)
     count, total, squares = np.zeros((3, matrix.shape[1]))
-    for block in row_blocks(matrix):
+    for block in short_blocks(matrix):
         relative = matrix[block] - median
         relative /= reach
         count += len(relative)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.algebra.lazy import BLOCK_CELLS, Dense, row_blocks
+from ngsi.matrix.algebra.lazy import BLOCK_CELLS, Dense, row_blocks, short_blocks
 
 BLOCK_COLUMNS = 500
 MOST_NAMED = 10
@@ -143,7 +143,7 @@ def original_rows(matrix: Dense, seen: Array, spread: Array, steps: Array) -> Ar
     def bits(rows: Array | slice) -> Array:
         return matrix[rows].view(np.uint64)
 
-    keys = np.concatenate([(own ^ (own >> 31)) @ weights for own in map(bits, row_blocks(matrix))])
+    keys = np.concatenate([(own ^ (own >> 31)) @ weights for own in map(bits, short_blocks(matrix))])
     _, first, group, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
     original = np.where(seen, first[group], itself)
     copies = np.flatnonzero(original != itself)

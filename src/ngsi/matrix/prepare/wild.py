@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.algebra.lazy import BLOCK_CELLS, Dense, ends, row_blocks
+from ngsi.matrix.algebra.lazy import BLOCK_CELLS, Dense, ends, short_blocks
 from ngsi.matrix.prepare.scale import factor_fit
 from ngsi.matrix.prepare.screening import column_profile, sample_rows
 
@@ -87,12 +87,13 @@ def _far_cells(matrix: Dense, median: Array, spread: Array, leniency: float = 1.
     if np.isinf(limit):
         return nothing
     found, sizes = [nothing], [np.empty(0)]
-    # The columns' ends often show that there is nothing to look for.
-    reaches = (_distances(np.array(ends(matrix)), median, spread) > APPROACH * limit).any()
-    for block in row_blocks(matrix) if reaches else ():
-        distance = _distances(matrix[block], median, spread)
+    # The columns' ends show which of them are worth a look.
+    far = np.flatnonzero((_distances(np.array(ends(matrix)), median, spread) > APPROACH * limit).any(axis=0))
+    for block in short_blocks(matrix) if len(far) else ():
+        cells = matrix[block]
+        distance = _distances(cells[:, far], median[far], spread[far])
         suspects = np.flatnonzero((distance > APPROACH * limit).any(axis=1))
-        distance = _within_rows(distance[suspects])
+        distance = _within_rows(_distances(cells[suspects], median, spread))
         rows, columns = np.nonzero(distance > APPROACH * limit)
         found.append(np.column_stack([suspects[rows] + block.start, columns]))
         sizes.append(distance[rows, columns])
