@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import eigh
-from scipy.linalg.lapack import dpttrf, dtbtrs
+from scipy.linalg.lapack import dpttrf, dpttrs, dtbtrs
 
 from ngsi.matrix.algebra.arrays import Array, scatter
 
@@ -32,33 +33,12 @@ class Autoregression:
 
         ``weights`` has one column when all series share it, and then one factorisation serves them all.
         """
-        count, width = values.shape
-        carry = np.zeros((count + 1, np.size(self.persistence)))
-        carry[1:-1] = self.persistence ** np.abs(np.diff(positions))[:, None]
-        step = (1 - carry**2) * self.stationary_variance
-        ahead = carry[1:] ** 2 / step[1:]
-        precision = weights / self.noise
-        diagonal = 1 / step[:-1] + ahead + precision
-        link = np.broadcast_to(-carry[1:] / step[1:], diagonal.shape)
-        # Series with their own weights are laid end to end; the link between two of them is 0.
-        pivots, lower, _ = dpttrf(diagonal.T.ravel(), link.T.ravel()[: max(link.size - 1, 1)])
-        band = np.ones((2, len(pivots)), order="F")
-        band[1, :-1] = lower[: len(pivots) - 1]
-        right = (values * precision).T.reshape(-1, len(pivots)).T
-        linear = dtbtrs(band, right, uplo="L", diag="U", overwrite_b=1)[0].T.reshape(width, count).T
-        filtered = 1 / (pivots.reshape(-1, count).T - ahead)
-        mean = np.zeros((count, width), order="F")
-        mean[1:] = (carry[1:-1] * filtered[:-1]) * linear[:-1]
-        variance = np.broadcast_to(step[:-1], filtered.shape).copy()
-        variance[1:] += carry[1:-1] ** 2 * filtered[:-1]
-        return mean, variance
+        system = _System(self, weights, positions)
+        return system.forecast(values), system.forecast_variance
 
     def bridge(self, values: Array, weights: Array, positions: Array) -> tuple[Array, Array]:
         """The mean and variance of each ``z[t]`` given all the other rows."""
-        before, before_variance = self.forecast(values, weights, positions)
-        after, after_variance = (x[::-1] for x in self.forecast(values[::-1], weights[::-1], positions[::-1]))
-        variance = 1 / (1 / before_variance + 1 / after_variance - 1 / self.stationary_variance)
-        return (before / before_variance + after / after_variance) * variance, variance
+        return _System(self, weights, positions).bridge(values)
 
     def interpolate(
         self, values: Array, weights: Array, positions: Array, wanted: Array | None, count: int
@@ -76,27 +56,23 @@ class Autoregression:
 
     def innovations(self, values: Array, weights: Array, positions: Array) -> tuple[Array, Array]:
         """Standardised one-step errors, 0 in gaps, and the log of each series' Jacobian."""
-        mean, variance = self.forecast(values, weights, positions)
-        seen = weights > 0
-        variance += self.noise / np.where(seen, weights, 1)
-        return (values - mean) * (seen / np.sqrt(variance)), -0.5 * (seen * np.log(variance)).sum(axis=0)
+        system = _System(self, weights, positions)
+        return system.innovations(values), system.log_jacobian
 
     def contrasts(self, values: Array, weights: Array, positions: Array) -> tuple[Array, Array]:
         """Like ``innovations``, with each series' unknown offset integrated out.
 
         These are recursive residuals. The first observed cell only locates the offset, and gives 0.
         """
-        errors, log_jacobian = self.innovations(values, weights, positions)
-        shape = np.broadcast_shapes(weights.shape, np.shape(self.persistence), np.shape(self.noise))
-        level = self.innovations(np.ones(shape), weights, positions)[0]
+        system = _System(self, weights, positions)
+        errors, level = system.innovations(values), system.innovations(np.ones(system.shape, order="F"))
         known = np.maximum(np.cumsum(level**2, axis=0), 1e-200)
-        known_before = np.vstack([np.zeros_like(known[:1]), known[:-1]])
-        pull = errors * level
-        offset = (np.cumsum(pull, axis=0) - pull) / np.maximum(known_before, 1e-200)
-        residuals = (errors - level * offset) * np.sqrt(known_before / known)
-        return residuals, log_jacobian - 0.5 * np.log(
-            known[-1] / np.maximum((weights > 0).sum(axis=0), 1e-200)
-        )
+        offsets = np.cumsum(errors[:-1] * level[:-1], axis=0) / known[:-1]
+        errors[0] = 0
+        errors[1:] -= level[1:] * offsets
+        errors[1:] *= np.sqrt(known[:-1] / known[1:])
+        seen = np.maximum((weights > 0).sum(axis=0), 1e-200)
+        return errors, system.log_jacobian - 0.5 * np.log(known[-1] / seen)
 
     def profile(self, values: Array, weights: Array, positions: Array, offsets: bool) -> Array:
         """Each series' log-likelihood at its own best scale, up to a constant."""
@@ -107,6 +83,86 @@ class Autoregression:
             # Very short series cannot each afford a scale.
             squares = np.full(len(squares), squares.mean())
         return log_jacobian - 0.5 * freedom * np.log(squares + 1e-100)
+
+
+class _System:
+    """The tridiagonal precision of the ``z`` of each series, given its sightings, as ``L D L'``.
+
+    Series with their own weights are laid end to end, with a link of 0 between them. So that this copies
+    nothing, every array is in Fortran order.
+    """
+
+    def __init__(self, chain: Autoregression, weights: Array, positions: Array) -> None:
+        carry = np.zeros((len(weights) + 1, np.size(chain.persistence)), order="F")
+        carry[1:-1] = chain.persistence ** np.abs(np.diff(positions))[:, None]
+        self.carry, self.step = carry, (1 - carry**2) * chain.stationary_variance
+        self.ahead = carry[1:] ** 2 / self.step[1:]
+        self.precision = np.divide(weights, chain.noise, order="F")
+        self.diagonal = np.add(1 / self.step[:-1] + self.ahead, self.precision, order="F")
+        self.shape = self.diagonal.shape
+        self.link = _flat(np.broadcast_to(-carry[1:] / self.step[1:], self.shape))[
+            : self.diagonal.size - 1 or 1
+        ]
+        self.pivots, self.lower, _ = dpttrf(_flat(self.diagonal), self.link)
+
+    def _right_side(self, values: Array) -> Array:
+        return np.multiply(values, self.precision, order="F").reshape(len(self.pivots), -1, order="F")
+
+    @cached_property
+    def _filtered_variance(self) -> Array:
+        return np.asarray(1 / (self.pivots.reshape(self.shape, order="F") - self.ahead))
+
+    @cached_property
+    def forecast_variance(self) -> Array:
+        variance = np.array(np.broadcast_to(self.step[:-1], self.shape), order="F")
+        variance[1:] += self.carry[1:-1] ** 2 * self._filtered_variance[:-1]
+        return variance
+
+    @cached_property
+    def _band(self) -> Array:
+        """Of ``L``. LAPACK reads neither the unit diagonal nor the last cell."""
+        band = np.empty((2, len(self.pivots)), order="F")
+        band[1, :-1] = self.lower[: len(self.pivots) - 1]
+        return band
+
+    def forecast(self, values: Array) -> Array:
+        linear = dtbtrs(self._band, self._right_side(values), uplo="L", diag="U", overwrite_b=1)[0]
+        mean, gain = np.empty(values.shape, order="F"), self.carry[1:-1] * self._filtered_variance[:-1]
+        mean[0] = 0
+        np.multiply(gain, linear.reshape(values.shape, order="F")[:-1], out=mean[1:])
+        return mean
+
+    @cached_property
+    def _error_scale(self) -> Array:
+        """One over the standard deviation of a one-step error; 0 in a gap."""
+        return np.sqrt(self.precision / (self.precision * self.forecast_variance + 1))
+
+    def innovations(self, values: Array) -> Array:
+        errors = self.forecast(values)
+        np.subtract(values, errors, out=errors)
+        errors *= self._error_scale
+        return errors
+
+    @property
+    def log_jacobian(self) -> Array:
+        return np.asarray(np.log(self._error_scale + (self.precision == 0)).sum(axis=0))
+
+    def bridge(self, values: Array) -> tuple[Array, Array]:
+        """The posterior given every row, less each row's own sighting."""
+        flat, right = _flat(self.diagonal), self._right_side(values)
+        total = (self.pivots + dpttrf(flat[::-1], self.link[::-1])[0][::-1] - flat).reshape(
+            self.shape, order="F"
+        )
+        variance = 1 / (total - self.precision)
+        mean = dpttrs(self.pivots, self.lower, right)[0].reshape(values.shape, order="F")
+        mean *= total
+        mean -= right.reshape(values.shape, order="F")
+        mean *= variance
+        return mean, variance
+
+
+def _flat(cells: Array) -> Array:
+    return cells.ravel(order="F")
 
 
 def _at(point: Array) -> Autoregression:
