@@ -82,26 +82,35 @@ def _demand(trials: Trials, picked: Trial, finder: GroupFinder) -> Demand | None
     # Codes of another kind claim no groups, and tile nothing.
     if memberships is None and features is None and (ordered_axes(structure) or len(rows)):
         return None
-    if finder.groups.apart or _classes_do_as_well(trials, picked, finder):
+    if ((len(rows) or finder.can_be_cut()) and finder.groups.apart) or _classes_do_as_well(
+        trials, picked, finder
+    ):
         return GROUPED
     blurred = (
         memberships is not None
         and claims.each_has_a_direction(finder, memberships.shape[1])
         and (at_the_root or claims.clusters_are_blurred(finder, rows, memberships))
     )
-    return None if blurred else UNGROUPED
+    return None if blurred or not len(rows) else UNGROUPED
 
 
 def _classes_do_as_well(trials: Trials, picked: Trial, finder: GroupFinder) -> bool:
     """Whether crisp latent classes predict a table of answers no worse than the pick."""
     if not claims.holds_answers(finder):
         return False
-    trials.finish(PLAIN_CLUSTERINGS[:1])
-    classes = trials.all[PLAIN_CLUSTERINGS[0]]
-    if not _is_sound(trials, classes) or trials.beats(picked, classes):
+    # Slices of a single factor predict as well as it does, and are sure of their members too.
+    on_a_line = trials.workers.problem.engine(0)[0].spectrum.rank == 1
+    if on_a_line and not claims.totals_have_two_humps(finder):
         return False
+    if PLAIN_CLUSTERINGS[0] not in trials.all:
+        trials.run([Trial(PLAIN_CLUSTERINGS[0], trials.root, 1)])
+    classes = trials.all[PLAIN_CLUSTERINGS[0]]
+    if classes not in trials.finished() or not _is_sound(trials, classes):
+        return False
+    if on_a_line:
+        return not trials.gain(picked, classes).exceeds(policy.CLEAR)
     own, other = (trials.gain(trial, trials.root).value for trial in (classes, picked))
-    if own < policy.CLASSES_OF_THE_GAIN * other:
+    if own < policy.CLASSES_OF_THE_GAIN * other or trials.beats(picked, classes):
         return False
     parts = _row_parts(trials, classes.structure)[1]
     return any(claims.are_latent_classes(finder, memberships) for memberships in parts.values())

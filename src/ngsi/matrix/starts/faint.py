@@ -9,11 +9,11 @@ other rows say. Here each half-step takes that echo out. With unit noise, member
 from __future__ import annotations
 
 from functools import cache
-from itertools import takewhile
 
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 
+from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, dot_rows, normalise
 
 STEPS = 25
@@ -28,17 +28,18 @@ def faint_clusters(cells: Array, points: Array) -> Array:
     def attempt(size: int) -> tuple[Array, float]:
         labels = fcluster(tree, size, "maxclust")[:, None]
         memberships, gain = pass_messages(cells, (labels == np.arange(1, size + 1)) / 2 + 0.5 / size)
-        return memberships, gain - size * np.log(len(cells)) / 2
+        return memberships, gain - size * policy.FAINT_SHARE * abs(gain)
 
     best = 2
-    for size in takewhile(lambda size: size <= 2 * best + 1, SIZES):
-        best = max(best, size, key=lambda size: attempt(size)[1])
+    for size in SIZES:
+        if size <= 2 * best + 1:
+            best = max(best, size, key=lambda size: attempt(size)[1])
     return attempt(max(range(max(best - 1, 2), best + 2), key=lambda size: attempt(size)[1]))[0]
 
 
 def pass_messages(cells: Array, memberships: Array) -> tuple[Array, float]:
     """Better memberships for centred cells with unit noise, and the gain of each row given all the others."""
-    (count, width), size = cells.shape, memberships.shape[1]
+    width, size = cells.shape[1], memberships.shape[1]
     centres, doubt, spread, gains = np.zeros((width, size)), np.zeros((size, size)), 0.1, np.zeros(1)
     for _ in range(STEPS):
         shares = memberships.mean(axis=0)
