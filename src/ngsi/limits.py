@@ -13,6 +13,8 @@ MAX_STORED_CELLS = 2_000_000_000
 MAX_CELLS = 100_000_000_000
 LARGE_CELLS = 25_000_000
 """A table that stores more is analysed a tile at a time, from wherever it lies."""
+SAMPLED_ROWS = 600
+"""The most that the preparation holds whole, however long they are."""
 MAX_AXIS_LENGTH = 20_000_000
 MAX_LINE_BYTES = 64 * 2**20
 # A compressed file is refused when it grows past both of these.
@@ -24,7 +26,6 @@ _DENSE_CELL_BYTES = 8
 _SPARSE_CELL_BYTES = 12
 # What an analysis by tiles holds: the codes and labels of each line, and copies of a sample of rows.
 _LINE_BYTES = 600
-_SAMPLED_ROWS = 600
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
 _OWN_CGROUPS = Path("/proc/self/cgroup")
 # By controller (none in cgroup v2): the files of the limit and the usage, and the prefix in memory.stat.
@@ -70,7 +71,7 @@ def check_size(
     if n_rows * n_columns > MAX_CELLS:
         raise InputError(f"{described} is too large: even if sparse, the limit is {MAX_CELLS:,} cells")
     if tiled:
-        sample = cells * min(n_rows, _SAMPLED_ROWS) // n_rows * _DENSE_CELL_BYTES
+        sample = cells * min(n_rows, SAMPLED_ROWS) // n_rows * _DENSE_CELL_BYTES
         check_memory(sample * (_WORKING_COPIES - 1) + (n_rows + n_columns) * _LINE_BYTES, described)
         return
     if stored is None:

@@ -18,7 +18,7 @@ from ngsi.matrix.observe import sample
 from ngsi.matrix.prepare import marginal, screening, seasons
 from ngsi.matrix.prepare.steps import prepare
 
-ROWS, COLUMNS = 600, 12
+ROWS, COLUMNS = 660, 12
 
 
 def by_tiles(monkeypatch, on_disk=True):

@@ -9,7 +9,9 @@ import psutil
 import pytest
 from joblib.externals.loky import get_reusable_executor
 
+import ngsi
 from benchmarks.planted import Case
+from ngsi import limits
 from ngsi.matrix.algebra import stacks
 from ngsi.matrix.fit.engine import Engine
 from ngsi.matrix.fit.whole import fit_whole
@@ -162,3 +164,23 @@ def test_dask_gives_the_same_answer_when_a_worker_dies(expected):
         with joblib.parallel_config(backend="dask"):
             assert outcome(discovery.search(VALUES, progress=kill_a_holder)) == expected
         assert killed
+
+
+def test_dask_gives_the_same_answer_on_typed_columns_read_by_tiles(monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    values = ngsi.simulate("MG+G", shape=(620, 12), size=3, types=["binary", "ordinal", "count", "positive"])
+    values[::7, ::5] = np.nan
+    alone = ngsi.discover(values, depth=1)
+    assert len(set(alone.types)) == 4
+    monkeypatch.setattr(limits, "LARGE_CELLS", 1000)
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with (
+        distributed.LocalCluster(**options) as cluster,
+        distributed.Client(cluster),
+        joblib.parallel_config(backend="dask"),
+        distributed.get_task_stream() as stream,
+    ):
+        spread = ngsi.discover(values, depth=1)
+    assert len(stream.data) > len(alone.candidates)
+    assert spread.candidates.drop(columns="seconds").equals(alone.candidates.drop(columns="seconds"))
+    np.testing.assert_array_equal(spread.reconstruct(), alone.reconstruct())

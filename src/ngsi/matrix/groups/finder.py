@@ -55,9 +55,9 @@ class GroupFinder:
         """Those to fit, chosen and ordered by their values."""
         values = self.prepared.values
         rows = evenly(values.shape[0], max(MOST_ROWS, 10 * MOST_CELLS // values.shape[1]))
-        cells = values[rows]
-        cells = np.nan_to_num(cells) if isinstance(cells, np.ndarray) else cells
-        order = np.argsort(cells @ np.sin(np.arange(1, values.shape[1] + 1)), kind="stable")
+        weights = np.sin(np.arange(1, values.shape[1] + 1))
+        keys = [np.nan_to_num(dense(values[rows[some]])) @ weights for some in row_blocks(rows, len(weights))]
+        order = np.argsort(np.concatenate(keys), kind="stable")
         return rows[order[evenly(len(rows), min(MOST_ROWS, MOST_CELLS // len(self._columns)))]]
 
     @cached_property
@@ -72,6 +72,10 @@ class GroupFinder:
         return self.projection.cloud(self._cells(values, observation))
 
     def _own_cells(self, rows: Array) -> Array:
+        blocks = row_blocks(rows, self.prepared.values.shape[1])
+        return np.concatenate([self._few_own_cells(rows[block]) for block in blocks])
+
+    def _few_own_cells(self, rows: Array) -> Array:
         prepared = self.prepared
         values, observation = dense(prepared.values[rows]), prepared.observation
         if prepared.row_divisors is not None:

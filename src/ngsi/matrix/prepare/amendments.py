@@ -43,8 +43,8 @@ def dense_copy(values: Any, missing: float | None) -> Array:
 
 
 def working_copy(values: Any, missing: float | None) -> Dense:
-    """The input with NaN for its gaps, to be amended. A large array is not copied."""
-    if isinstance(values, np.ndarray) and limits.is_large(values.shape):
+    """The input with NaN for its gaps, to be amended. A large array is not copied, unless it is short."""
+    if isinstance(values, np.ndarray) and limits.is_large(values.shape) and len(values) > limits.SAMPLED_ROWS:
         return Lazy(values, step=None if missing is None else partial(_blank_sentinel, missing))
     return dense_copy(values, missing)
 
