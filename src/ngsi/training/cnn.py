@@ -28,6 +28,7 @@ class Recipe:
 
     width: int = 16
     batch_norm: bool = True
+    sorted_copy: bool = True
     steps: int = 10_000
     batch_size: int = 16
     learning_rate: float = 1e-3
@@ -56,6 +57,7 @@ class Recipe:
 PAPER_RECIPE = Recipe(
     width=64,
     batch_norm=False,
+    sorted_copy=False,
     steps=100_000,
     batch_size=100,
     learning_rate=1e-4,
@@ -108,7 +110,7 @@ def train_cnn(
 def _start_network(recipe: Recipe) -> RuleNetwork:
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.default_generator.manual_seed(recipe.seed)
-        network = RuleNetwork(recipe.width, batch_norm=recipe.batch_norm)
+        network = RuleNetwork(recipe.width, batch_norm=recipe.batch_norm, sorted_copy=recipe.sorted_copy)
         for name, parameter in network.encoder.named_parameters():
             if name.endswith("bias"):
                 parameter.zero_()
@@ -140,7 +142,7 @@ def _resume(path: Path, recipe: Recipe, network: RuleNetwork, optimizers: list[O
         raise InputError(f"Cannot read the checkpoint {path}: {error}") from error
     if metadata.get("kind") != "cnn-checkpoint":
         raise InputError(f"{path} is not a checkpoint of the CNN guider.")
-    earlier = json.loads(metadata["recipe"])
+    earlier = {"sorted_copy": False} | json.loads(metadata["recipe"])
     if changed := [
         f"{key}={earlier.get(key)}" for key, value in asdict(recipe).items() if earlier.get(key) != value
     ]:

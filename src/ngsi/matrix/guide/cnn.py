@@ -45,17 +45,18 @@ _FINAL_SIDE = 3
 
 
 class RuleNetwork(nn.Module):
-    """Maps (batch, 2, 200, 200) canvases to a logit for each class.
+    """Maps (batch, 3, 200, 200) canvases to a logit for each class.
 
     The paper has a width of 64 and instance norm. That norm erases how strongly each filter responds
     to the matrix as a whole, so a short run learns much more with batch norm in its two places.
+    Without ``sorted_copy`` it reads only the paper's two channels.
     """
 
-    def __init__(self, width: int, *, batch_norm: bool) -> None:
+    def __init__(self, width: int, *, batch_norm: bool, sorted_copy: bool) -> None:
         super().__init__()
         norm = nn.BatchNorm2d if batch_norm else nn.InstanceNorm2d
         layers: list[nn.Module] = []
-        channels = 2
+        channels = self.channels = 3 if sorted_copy else 2
         for multiple, kernel, stride, normalise in _CONVOLUTIONS:
             layers += [
                 nn.Conv2d(channels, multiple * width, kernel, stride, padding=1),
@@ -68,21 +69,27 @@ class RuleNetwork(nn.Module):
         self.head = nn.Linear(channels * _FINAL_SIDE**2, len(CLASSES))
 
     def forward(self, canvases: torch.Tensor) -> torch.Tensor:
-        logits: torch.Tensor = self.head(self.encoder(canvases))
+        logits: torch.Tensor = self.head(self.encoder(canvases[:, : self.channels]))
         return logits
 
 
 def to_canvases(matrices: list[Array]) -> torch.Tensor:
-    """Standardise matrices of at most 200 × 200, pad them with zeros and add the indicator channel."""
-    canvases = np.zeros((len(matrices), SIDE, SIDE, 2), dtype=np.float32)
+    """Matrices of at most 200 × 200, standardised and padded: the values, an indicator, and a sorted copy.
+
+    The paper's network knows clusters and binary features by their column means, which in a real table are
+    arbitrary. Sorting the rows by length brings like rows together, where a convolution can see them.
+    """
+    canvases = np.zeros((len(matrices), SIDE, SIDE, 3), dtype=np.float32)
     for canvas, matrix in zip(canvases, matrices, strict=True):
         # Dividing by the largest cell first keeps the squares of extreme units finite.
         values = matrix / (np.abs(matrix).max() or 1.0)
         # Every structure has an offset for each column, so column means say nothing about the rule.
         values -= values.mean(axis=0)
+        values /= values.std() or 1.0
         rows, columns = matrix.shape
-        canvas[:rows, :columns, 0] = values / (values.std() or 1.0)
+        canvas[:rows, :columns, 0] = values
         canvas[:rows, :columns, 1] = 1.0
+        canvas[:rows, :columns, 2] = values[np.argsort(np.linalg.norm(values, axis=1), kind="stable")]
     return torch.from_numpy(canvases).permute(0, 3, 1, 2)
 
 
@@ -119,11 +126,12 @@ def load_cnn(path: Path | None = None) -> CnnGuider:
     try:
         weights = load_file(path)
         batch_norm = any(name.endswith("running_mean") for name in weights)
+        width, channels, _, _ = weights["encoder.0.weight"].shape
         # The meta device spends no memory on a start that is overwritten, and leaves the caller's seed alone.
         with torch.device("meta"):
-            network = RuleNetwork(len(weights["encoder.0.bias"]), batch_norm=batch_norm)
+            network = RuleNetwork(width, batch_norm=batch_norm, sorted_copy=channels == 3)
         network.load_state_dict(weights, assign=True)
-    except (OSError, SafetensorError, KeyError, RuntimeError, TypeError) as error:
+    except (OSError, SafetensorError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"{path} does not hold the weights of a CNN guider: {error}") from error
     if not all(value.isfinite().all() for value in network.parameters()):
         raise InputError(f"{path} holds weights that are not finite; train the guider again.")
