@@ -22,7 +22,7 @@ _POSITIVE = click.IntRange(min=1)
     help="The paper's size and schedule: width 64, and 100,000 Adam steps on batches of 100. Needs a GPU.",
 )
 @click.option("--width", type=click.IntRange(1, 512), help="Channels of the first layer.  [default: 16]")
-@click.option("--steps", type=_POSITIVE, help="Training steps.  [default: 10,000]")
+@click.option("--steps", type=_POSITIVE, help="Training steps.  [default: 5,000]")
 @click.option("--batch-size", type=click.IntRange(1, 4096), help="Matrices in a step.  [default: 16]")
 @click.option(
     "--chain-weight",

@@ -29,7 +29,7 @@ class Recipe:
     width: int = 16
     batch_norm: bool = True
     sorted_copy: bool = True
-    steps: int = 10_000
+    steps: int = 5_000
     batch_size: int = 16
     learning_rate: float = 1e-3
     muon: bool = True
