@@ -111,9 +111,10 @@ def _row_parts(trials: Trials, structure: Structure) -> tuple[Array, dict[str, A
         model = trials.workers.problem.engine(0)[0].fit(structure)
     except NUMERICAL_FAILURES:
         model = None
-    if not isinstance(model, Factorisation) or model.block.rows is None:
+    if not isinstance(model, Factorisation):
         return np.zeros(0, int), {}
-    return model.block.rows, model.left.parts(model.codes)
+    folds = trials.workers.problem.folds
+    return folds.rows[folds.row_folds != 0], model.left.parts(model.codes)
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,7 @@ class Regrouping:
 
 
 def regrouped(summary: Summary, finder: GroupFinder) -> tuple[Summary, Regrouping | None]:
-    """With the groups that stand apart as its row clusters. Its codes, and so its signal, stay as they are."""
+    """With the groups that stand apart as its row clusters. Its codes, and so its signal, are kept."""
     own = summary.rows.memberships
     if own is None or not clusters_rows(summary.structure):
         return summary, None
