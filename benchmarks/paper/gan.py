@@ -1,16 +1,20 @@
-"""The paper's MLP generator, trained by WGAN-GP on vectors from a dependent Gaussian scale mixture."""
+"""The paper's MLP generator, trained adversarially on vectors from a dependent Gaussian scale mixture."""
 
 from collections import OrderedDict
+from collections.abc import Callable
 
 import numpy as np
 import torch
+from sklearn.decomposition import FastICA
 from torch import nn
+from torch.nn.functional import softplus
 
-NOISE_WIDTH, WIDTH = 128, 256
+NOISE_WIDTH, WIDTH, CRITIC_WIDTH = 128, 256, 96
 CODES = 10
-CRITIC_STEPS = 4
-BATCH_SIZE = 64
-PENALTY = 10.0
+BATCH_SIZE = 256
+PENALTY = 0.02
+LEARNING_RATES = (5e-4, 3e-3)
+"""Of the generator and of the critic. Both fall to zero."""
 
 
 def make_generator() -> nn.Sequential:
@@ -21,44 +25,101 @@ def make_generator() -> nn.Sequential:
     return nn.Sequential(layers)
 
 
-def draw_data(count: int, seed: int) -> torch.Tensor:
-    """Ten sparse codes whose log-scales share one factor, with noise of variance 0.01.
+def draw_data(count: int, seed: int) -> tuple[torch.Tensor, np.ndarray]:
+    """Vectors and their loadings: ten sparse codes whose log-scales share a factor, and noise of sd 0.1.
 
     The log-scales are half the suite's, and the median row sets the unit. Over this many rows the suite's
     variance lies in a handful of huge ones, and its noise would bury all the others.
     """
     normal = np.random.default_rng(seed).standard_normal
     log_scales = (normal((count, 1)) @ normal((1, CODES)) + normal((count, CODES))) / 2
-    signal = (np.exp(log_scales) * normal((count, CODES))) @ normal((CODES, WIDTH))
-    return torch.from_numpy(signal / np.median(signal.std(axis=1)) + 0.1 * normal(signal.shape)).float()
+    codes, loadings = np.exp(log_scales) * normal((count, CODES)), normal((CODES, WIDTH))
+    loadings /= np.median((codes @ loadings).std(axis=1))
+    return torch.from_numpy(codes @ loadings + 0.1 * normal((count, WIDTH))).float(), loadings
+
+
+def critic_view(data: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
+    """The data's independent components on a logarithmic scale, their sizes, and the length of the rest.
+
+    Given the raw vectors, a critic spends itself on their covariance and teaches nothing about the tails.
+    """
+    ica = FastICA(CODES, random_state=0).fit(data.double().numpy())
+    unmixing, mixing = (torch.from_numpy(matrix.T).float() for matrix in (ica.components_, ica.mixing_))
+    typical = (data @ unmixing).abs().median(dim=0).values
+
+    def view(vectors: torch.Tensor) -> torch.Tensor:
+        components = vectors @ unmixing
+        signed = torch.asinh(components / typical)
+        # Turned down, or the generator's failure to copy white noise would be all that the critic saw.
+        rest = 0.03 * (vectors - components @ mixing).norm(dim=1, keepdim=True)
+        return torch.cat([signed, signed.abs() - 1, rest], dim=1)
+
+    return view
 
 
 def train_generator(data: torch.Tensor, steps: int, seed: int) -> nn.Sequential:
     torch.manual_seed(seed)
-    generator = make_generator()
+    generator, view = _start_generator(data), critic_view(data)
+    seen = view(data)
     critic = nn.Sequential(
-        nn.Linear(WIDTH, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH), nn.ReLU(), nn.Linear(WIDTH, 1)
+        nn.Linear(seen.shape[1], CRITIC_WIDTH),
+        nn.SiLU(),
+        nn.Linear(CRITIC_WIDTH, CRITIC_WIDTH),
+        nn.SiLU(),
+        nn.Linear(CRITIC_WIDTH, 1),
     )
-    generator_optimizer, critic_optimizer = (
-        torch.optim.Adam(network.parameters(), lr=1e-4, betas=(0.5, 0.9), fused=True)
+    generator_optimizer, critic_optimizer = optimizers = [
+        torch.optim.Adam(network.parameters(), betas=(0.0, 0.99), fused=True)
         for network in (generator, critic)
-    )
-    for _ in range(steps):
-        with torch.no_grad():
-            fakes = generator(torch.randn(CRITIC_STEPS, BATCH_SIZE, NOISE_WIDTH))
-        for fake in fakes:
-            real = data[torch.randint(len(data), (BATCH_SIZE,))]
-            _descend(critic_optimizer, critic_loss(critic, real, fake))
-        _descend(generator_optimizer, -critic(generator(torch.randn(BATCH_SIZE, NOISE_WIDTH))).mean())
+    ]
+    for step in range(steps):
+        for optimizer, rate in zip(optimizers, LEARNING_RATES, strict=True):
+            optimizer.param_groups[0]["lr"] = rate * (1 - step / steps)
+        with torch.autocast("cpu", torch.bfloat16):
+            vectors = run_centred(generator, torch.randn(BATCH_SIZE, NOISE_WIDTH))
+        fake, real = view(vectors.float()), seen[torch.randint(len(seen), (BATCH_SIZE,))]
+        _descend(critic_optimizer, critic_loss(critic, real, fake.detach()))
+        _descend(generator_optimizer, -critic(fake).mean())
+    fold_centring(generator, torch.randn(20_000, NOISE_WIDTH))
     return generator
 
 
+@torch.no_grad()
+def _start_generator(data: torch.Tensor) -> nn.Sequential:
+    """Random hidden layers that keep the size of their input, and an output within the data's span."""
+    generator = make_generator()
+    for layer in generator[1::2]:
+        nn.init.orthogonal_(layer.weight, 2**0.5)
+        nn.init.normal_(layer.bias, -0.3, 0.3)
+    sample = data[:5000]
+    _, lengths, axes = torch.linalg.svd(sample / len(sample) ** 0.5, full_matrices=False)
+    generator.fc5.weight.copy_((axes.T * lengths)[:, :CODES] @ generator.fc5.weight[:CODES])
+    generator.fc5.bias.zero_()
+    return generator
+
+
+def run_centred(generator: nn.Sequential, values: torch.Tensor) -> torch.Tensor:
+    """Centre each layer's input. Otherwise every step moves the output's mean, and the two chase it."""
+    for layer in generator:
+        values = layer(values - values.mean(dim=0) if isinstance(layer, nn.Linear) else values)
+    return values
+
+
+@torch.no_grad()
+def fold_centring(generator: nn.Sequential, values: torch.Tensor) -> None:
+    """Move the centring of these inputs into the biases, which leaves the paper's plain network."""
+    for layer in generator:
+        if isinstance(layer, nn.Linear):
+            layer.bias -= layer.weight @ values.mean(dim=0)
+        values = layer(values)
+
+
 def critic_loss(critic: nn.Module, real: torch.Tensor, fake: torch.Tensor) -> torch.Tensor:
-    """The Wasserstein loss, plus a penalty on slopes other than 1 between real and fake points."""
-    between = torch.lerp(real, fake, torch.rand(len(real), 1)).requires_grad_()
-    (slope,) = torch.autograd.grad(critic(between).sum(), between, create_graph=True)
+    """The logistic loss, plus a penalty on the critic's slope at real points (Mescheder et al., 2018)."""
+    some = real[: len(real) // 4].clone().requires_grad_()
+    (slope,) = torch.autograd.grad(critic(some).sum(), some, create_graph=True)
     on_real, on_fake = critic(torch.cat([real, fake])).chunk(2)
-    return on_fake.mean() - on_real.mean() + PENALTY * (slope.norm(dim=1) - 1).square().mean()
+    return (softplus(-on_real) + softplus(on_fake)).mean() + PENALTY * slope.square().sum(dim=1).mean()
 
 
 def _descend(optimizer: torch.optim.Optimizer, loss: torch.Tensor) -> None:

@@ -1,4 +1,4 @@
-"""The paper's Table 4: the structure of each layer of a GAN's generator.
+"""The paper's Table 4: the structure of each layer of a GAN's generator, once it has passed a check of fit.
 
 python -m benchmarks.paper.table4 [--generator FILE]
 """
@@ -11,17 +11,14 @@ from scipy.stats import kurtosis
 
 import ngsi
 from benchmarks.paper import gan
+from benchmarks.paper.gan_check import check_fit
 from benchmarks.paper.matrix_runs import FIRST_SEED, make_parser, print_table, tally
 
-LAYERS = ["noise", "fc*"]
 
-
-def inspect(
-    model: torch.nn.Module, batches: list[torch.Tensor], layers: list[str], depth: int
-) -> list[list[str]]:
+def inspect(model: torch.nn.Module, batches: list[torch.Tensor], depth: int) -> list[list[str]]:
     """For each layer: its name, what was found in the batches, and the ranks of those findings."""
     tables = [
-        ngsi.inspect_layers(model, batch, layers=layers, seed=seed, depth=depth)
+        ngsi.inspect_layers(model, batch, seed=seed, depth=depth)
         for seed, batch in enumerate(batches, FIRST_SEED)
     ]
     rows = []
@@ -34,7 +31,7 @@ def inspect(
 
 def leading_kurtosis(vectors: torch.Tensor) -> str:
     """The excess kurtosis of the two leading principal components."""
-    scores = torch.linalg.svd(vectors.detach() - vectors.detach().mean(dim=0), full_matrices=False).U[:, :2]
+    scores = torch.linalg.svd(vectors - vectors.mean(dim=0), full_matrices=False).U[:, :2]
     return " and ".join(f"{value:.1f}" for value in kurtosis(scores.numpy()))
 
 
@@ -50,7 +47,7 @@ def main(arguments: list[str] | None = None) -> None:
         options.steps, options.samples, options.rows = 3, 1, 20
     torch.set_num_threads(1)
 
-    data = gan.draw_data(500 if options.small else 50_000, options.seed)
+    data, loadings = gan.draw_data(500 if options.small else 50_000, options.seed)
     if options.generator and options.generator.exists():
         generator = gan.make_generator()
         generator.load_state_dict(load_file(options.generator))
@@ -60,17 +57,20 @@ def main(arguments: list[str] | None = None) -> None:
             save_file(generator.state_dict(), options.generator)
 
     torch.manual_seed(FIRST_SEED)
+    fake = generator(torch.randn(len(data), gan.NOISE_WIDTH)).detach()
+    checks = check_fit(data.numpy(), fake.numpy(), loadings)
+    print_table(["Check", "Generator", "Limit"], ([c.name, f"{c.value:.3f}", c.limit] for c in checks))
+    print(f"Leading kurtosis: {leading_kurtosis(fake)} generated, {leading_kurtosis(data)} in the data.\n")
+    if not options.small and not all(check.passed for check in checks):
+        raise SystemExit("The generator fails the check of fit, so its layers were not read.")
+
     noise = list(torch.randn(options.samples, options.rows, gan.NOISE_WIDTH))
     samples = [data[torch.randperm(len(data))[: options.rows]] for _ in noise]
     depth = 1 if options.small else 3
     control = torch.nn.Sequential()
     control.add_module("training data", torch.nn.Identity())
-    rows = inspect(generator, noise, LAYERS, depth) + inspect(control, samples, ["*"], depth)
+    rows = inspect(generator, noise, depth) + inspect(control, samples, depth)
     print_table(["Layer", "Structure", "Rank"], rows)
-    torch.manual_seed(options.seed)
-    real = data[:5000]
-    fake = generator(torch.randn(len(real), gan.NOISE_WIDTH))
-    print(f"Leading kurtosis: {leading_kurtosis(fake)} generated, {leading_kurtosis(real)} in the data.")
 
 
 if __name__ == "__main__":
