@@ -23,6 +23,13 @@ NOISE_EDGE = 2.5
 LEAST_FACTOR = 1.3
 """A factor's variance over the noise's. With many rows, less would be significant, yet predict nothing."""
 
+FAINT, FAINT_SIDE = 2.0, 50
+"""A table this long both ways is faint if no component has this many times the variance that noise reaches.
+Groups there show no valleys and have hidden directions, and no shape is clear enough to be tiled."""
+
+FAINT_SHARE = 0.02
+"""The share of the gain that each faint cluster must add. Starts of one size differ by as much."""
+
 FACTOR_SHARE = 0.005
 """The share of the gain so far that a further factor of typed cells must add. No link is exactly right."""
 
@@ -31,7 +38,7 @@ FEW_CLUSTERS, PARSIMONY = 20, 0.008
 more clusters for ever smaller gains, and nobody can use those."""
 
 ENOUGH_OF_THE_GAIN = 0.8
-"""Very many clusters give way to fewer that keep this share of the gain over ``G``."""
+"""Very many clusters give way to fewer that keep this share of what they explain."""
 
 ORDER_EVIDENCE = 6.0
 """What a chain must gain over white noise on its own training data. Its two parameters gain less by luck."""
@@ -45,6 +52,9 @@ differ in all of so few dimensions, so none is written off as noise."""
 HINT_OF_ORDER, SPELLS = 3.0, 4.0
 """Standard errors of autocorrelation from which regimes are looked for at all, and, where it is that of the
 rows' loudness, from which it is put down to time."""
+
+FALSE_ORDER = 0.002
+"""How often a dated table of independent rows may be forecast as a series, although its pick has no chain."""
 
 SHORTEST_REGIME, VISITS, MOST_REGIMES = 3, 1.5, 16
 """Regimes last this many rows on average, and come this many times each. Briefer states are clusters in a
@@ -162,9 +172,8 @@ WITHIN_REACH = 0.06
 """Nor may two standard errors put such a rival ahead by this share of the gain: other folds could well do
 so."""
 
-RECOUNTS, RECOUNTED_SHARE = 4, 0.9
-"""Strong evidence for clusters needs the same count in this many further fits, each to this share of the
-rows."""
+RECOUNTS, RECOUNTED_SHARE = 3, 0.9
+"""Strong evidence for clusters needs the same count in so many more fits, each to this share of the rows."""
 
 FEWEST_LINES, PLAIN_CORRELATION = 30, 0.4
 """A table is too small to judge if it has fewer rows, and fewer columns, to hold out; or if a factor that

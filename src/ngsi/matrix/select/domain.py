@@ -69,7 +69,12 @@ class MatrixDomain(Domain[Trial, Move]):
         ]
 
     def _probability(self, state: Trial, move: Move, known: dict[Path, Advice]) -> float:
-        old = state.structure.at(move.path)
+        old, held_out = state.structure.at(move.path), self.trials.workers.problem.folds.held_out
+        if not move.path and old != G:
+            return policy.LIKELY * (state is self._picked and all(held_out))
+        # A factor's prior is judged by new lines of its own axis, and a short axis has none.
+        if has_factors(state.structure) and old == G and not held_out[move.path[0]]:
+            return 0.0
         if old == G:
             if is_redundant(move.result) or move.path not in known or self._lost_before(state, move):
                 return 0.0

@@ -10,7 +10,7 @@ import numpy as np
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, dot_rows
 from ngsi.matrix.algebra.noise import NoisePrior
-from ngsi.matrix.algebra.spectrum import noise_edge, supported_rank, visible_rank
+from ngsi.matrix.algebra.spectrum import is_faint, noise_edge, supported_rank, visible_rank
 from ngsi.matrix.observe.cells import Cells
 
 MOST_ROUNDS = 16
@@ -37,6 +37,13 @@ class Spectrum:
     filled: Array
     """The centred block with its gaps filled."""
     observed_share: float
+    means: Array | float = 0.0
+    """What the centring took away."""
+
+    @property
+    def is_faint(self) -> bool:
+        """Whether even the strongest component barely stands out, so that others must lie hidden."""
+        return is_faint(self.values[0] ** 2, *self.filled.shape)
 
     def points(self, by_column: bool) -> tuple[Array, int]:
         """Coordinates of the rows or columns with unit noise, and how many dimensions they leave out."""
@@ -98,7 +105,10 @@ def decompose(block: Cells, least: int = 0, most: int = 10**6) -> Spectrum:
         if settled:
             break
         tried.add(rank)
-    return Spectrum(np.ascontiguousarray(left), values * np.sqrt(1 - gappy), noise, rank, filled, 1 - gappy)
+    means = block.means - block.masked(filled).sum(axis=0) / np.maximum(block.counts, 1)
+    return Spectrum(
+        np.ascontiguousarray(left), values * np.sqrt(1 - gappy), noise, rank, filled, 1 - gappy, means
+    )
 
 
 def _evident_rank(squares: Array, block: Cells, gappy: float) -> int:
