@@ -46,6 +46,7 @@ def analyse(
     progress: Progress | None = None,
     drop: ColumnNames = None,
     row_groups: Array | None = None,
+    find_groups: type[GroupFinder] = GroupFinder,
     timed: bool = True,
     **given: Any,
 ) -> tuple[Record, Fit]:
@@ -75,7 +76,7 @@ def analyse(
     dated = line is not None and line.time is not None
 
     picks: list[tuple[int, Structure]] = []
-    finder = GroupFinder(prepared)
+    finder = find_groups(prepared)
     if structure is None:
         unordered = _unordered_axes(table, coding, prepared, line) if options.order == "auto" else {}
         findings, seed, picks = _repeated_search(

@@ -26,10 +26,12 @@ def guider():
 
 
 def test_the_indicator_marks_the_matrix_and_the_rest_is_zero():
-    values, indicator = to_canvases([np.random.default_rng(0).normal(5, 3, (30, 7))])[0]
+    values, indicator, in_order = to_canvases([np.random.default_rng(0).normal(5, 3, (30, 7))])[0]
     assert indicator[:30, :7].all() and indicator.sum() == 210
     assert not values[indicator == 0].any()
     assert values[:30, :7].square().mean() == pytest.approx(1)
+    assert not in_order[indicator == 0].any()
+    assert torch.equal(in_order[:30], values[values[:30].norm(dim=1).argsort()])
 
 
 def test_crops_cover_a_large_matrix_and_stay_few_for_a_huge_one():
@@ -55,7 +57,14 @@ def test_the_shipped_network_has_learned_the_rules(guider):
         for rule in CLASSES
         for seed in range(3)
     ]
-    assert np.mean(right) > 0.7
+    assert np.mean(right) > 0.9
+
+
+@pytest.mark.parametrize("rule", ["GG+G", "MG+G", "BG+G"])
+def test_row_structures_are_told_apart_whatever_the_column_means(guider, rule):
+    offsets = 5 * np.random.default_rng(0).standard_normal(200)
+    found = [guider.probabilities(ngsi.simulate(rule, seed=seed) + offsets) for seed in range(5)]
+    assert np.mean(found, axis=0)[guider.classes.index(rule)] > 0.8
 
 
 def test_the_shipped_network_is_small_and_comes_from_the_default_recipe():
@@ -72,8 +81,11 @@ def test_it_guides_a_search():
 
 def test_the_paper_recipe_has_the_released_architecture():
     with torch.device("meta"):
-        network = RuleNetwork(PAPER_RECIPE.width, batch_norm=PAPER_RECIPE.batch_norm)
+        network = RuleNetwork(
+            PAPER_RECIPE.width, batch_norm=PAPER_RECIPE.batch_norm, sorted_copy=PAPER_RECIPE.sorted_copy
+        )
     channels = [layer.out_channels for layer in network.encoder if isinstance(layer, torch.nn.Conv2d)]
+    assert network.channels == 2
     assert channels == [64, 64, 128, 128, 128, 128, 256, 512, 512]
     assert sum(isinstance(layer, torch.nn.InstanceNorm2d) for layer in network.encoder) == 2
 

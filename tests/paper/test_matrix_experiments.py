@@ -5,7 +5,19 @@ import pytest
 import torch
 
 import ngsi
-from benchmarks.paper import chain_remedy, figure3, figure4, gan, mat2seq, matrix_runs, table2, table3, table4
+from benchmarks.paper import (
+    chain_remedy,
+    column_means,
+    figure3,
+    figure4,
+    gan,
+    mat2seq,
+    matrix_runs,
+    table2,
+    table3,
+    table4,
+)
+from benchmarks.paper.gan_check import check_fit
 
 PNG = b"\x89PNG"
 
@@ -43,15 +55,39 @@ def test_table3(capsys):
 def test_figure4(capsys, tmp_path):
     figure4.main(["--small", "-o", str(tmp_path / "figure.png")])
     rows = printed_rows(capsys)
-    assert float(rows["default"][-2]) > 0.85 and float(rows["cnn"][-2]) > 0.4
+    assert float(rows["default"][-2]) > 0.85 and float(rows["cnn"][-2]) > 0.85
     assert (tmp_path / "figure.png").read_bytes().startswith(PNG)
 
 
 def test_table4(capsys):
     table4.main(["--small"])
     rows = printed_rows(capsys)
-    assert list(rows) == ["Layer", "noise", "fc1", "fc2", "fc3", "fc4", "fc5", "training data"]
+    hidden = [f"{kind}{number}" for number in range(1, 5) for kind in ("fc", "relu")]
+    assert list(rows)[5:] == ["Layer", "noise", *hidden, "fc5", "training data"]
     assert rows["noise"][0] == "`G`"
+
+
+def test_the_check_of_fit_passes_more_data_and_fails_a_gaussian_of_its_covariance():
+    data, loadings = gan.draw_data(60_000, seed=0)
+    real, more = data.numpy()[::2], data.numpy()[1::2]
+    assert all(check.passed for check in check_fit(real, more, loadings))
+    gaussian = np.random.default_rng(0).multivariate_normal(np.zeros(gan.WIDTH), np.cov(real.T), 5000)
+    assert [check.passed for check in check_fit(real, gaussian, loadings)] == [False, False, True, False]
+
+
+def test_folding_the_centring_into_the_biases_keeps_the_output():
+    torch.manual_seed(0)
+    generator, noise = gan.make_generator(), torch.randn(50, gan.NOISE_WIDTH)
+    centred = gan.run_centred(generator, noise)
+    gan.fold_centring(generator, noise)
+    torch.testing.assert_close(generator(noise), centred)
+
+
+def test_column_means(capsys):
+    column_means.main(["--small"])
+    rows = printed_rows(capsys)
+    assert list(rows)[1:] == list(column_means.VIEWS)
+    assert all(float(cell) == pytest.approx(1 / 9, abs=0.08) for cell in rows["Centred"])
 
 
 def test_chain_remedy(capsys):
@@ -63,8 +99,8 @@ def test_chain_remedy(capsys):
 def test_the_critic_loss_matches_its_closed_form_for_a_linear_critic():
     torch.manual_seed(0)
     critic, real, fake = torch.nn.Linear(5, 1), torch.randn(8, 5), torch.randn(8, 5)
-    slope = critic.weight.detach()[0]
-    expected = (fake - real).mean(dim=0) @ slope + gan.PENALTY * (slope.norm() - 1) ** 2
+    likelihood = critic(real).sigmoid() * (1 - critic(fake).sigmoid())
+    expected = -likelihood.log().mean() + gan.PENALTY * critic.weight.square().sum()
     assert gan.critic_loss(critic, real, fake).item() == pytest.approx(expected.item(), abs=1e-5)
 
 

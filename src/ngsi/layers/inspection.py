@@ -15,6 +15,7 @@ import pandas as pd
 
 from ngsi.analysis import analyse
 from ngsi.errors import InputError
+from ngsi.layers.groups import ActivationGroups
 from ngsi.layers.table import LayerTable, tabulate
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.prepare.steps import MIN_COLUMNS, MIN_ROWS
@@ -193,9 +194,12 @@ def _search(
     """The result, or why the matrix cannot be modelled, and its agreement with the classes."""
     chosen = {name: getattr(options, name) for name in ("seed", "depth", "guider", "repeats")}
     try:
-        result = Result(analyse(matrix, row_groups=samples, order="none", n_jobs=1, **chosen)[0])
+        record, _ = analyse(
+            matrix, row_groups=samples, find_groups=ActivationGroups, order="none", n_jobs=1, **chosen
+        )
     except InputError as error:
         return str(error), math.nan
+    result = Result(record)
     if not result.complete:
         # discover answers Ctrl-C with its best so far, which the table would pass off as a finding.
         raise KeyboardInterrupt

@@ -126,6 +126,10 @@ GROUPS_OF_THE_GAIN = 0.7
 """What groups with no chasm must keep of a mixture's gain. A curve is thin in places too, but most of the
 gain there comes from following it."""
 
+SHEET_DIMENSIONS = 3.5
+"""Activations with fewer dimensions than this lie on a sheet. With more, a few hundred rows are too sparse
+for near neighbours to tell a gap from a join."""
+
 MANY_GROUPS = 8
 """More clusters than this are small, so their valleys cannot all be sure."""
 
