@@ -70,15 +70,8 @@ def _demand(trials: Trials, picked: Trial, finder: GroupFinder) -> Demand | None
     at_the_root = head(structure) != LOW_RANK
     if memberships is not None and claims.clusters_are_real(finder, rows, memberships):
         return None
-    if features is not None and not claims.only_number_clusters(features):
-        if (parting := claims.share_at_a_valley(finder, rows, features)) >= policy.MOSTLY:
-            return None
-        if (at_the_root or parting >= 0.5) and claims.each_has_a_direction(finder, features.shape[1]):
-            # Noise may hide their valleys. Had they tiled anything, clustered factors would do better.
-            trials.finish(PLAIN_CLUSTERINGS[1:])
-            rival = trials.all[PLAIN_CLUSTERINGS[1]]
-            if not rival.usable or trials.gain(picked, rival).value > 0:
-                return None
+    if features is not None and _features_are_real(trials, picked, finder, rows, features):
+        return None
     # Codes of another kind claim no groups, and tile nothing.
     if memberships is None and features is None and (ordered_axes(structure) or len(rows)):
         return None
@@ -92,6 +85,24 @@ def _demand(trials: Trials, picked: Trial, finder: GroupFinder) -> Demand | None
         and (at_the_root or claims.clusters_are_blurred(finder, rows, memberships))
     )
     return None if blurred or not len(rows) else UNGROUPED
+
+
+def _features_are_real(
+    trials: Trials, picked: Trial, finder: GroupFinder, rows: Array, features: Array
+) -> bool:
+    if claims.only_number_clusters(features):
+        return False
+    if (parting := claims.share_at_a_valley(finder, rows, features)) >= policy.MOSTLY:
+        return True
+    nested = head(picked.structure) == LOW_RANK
+    if finder.prepared.values.shape[1] < policy.NARROW or (nested and parting < 0.5):
+        return False
+    # Noise may hide their valleys. Had they tiled anything, clustered factors would do better.
+    trials.finish(PLAIN_CLUSTERINGS[1:])
+    rival = trials.all[PLAIN_CLUSTERINGS[1]]
+    if not rival.usable or trials.beats(picked, rival):
+        return True
+    return trials.gain(picked, rival).value > 0 and claims.each_has_a_direction(finder, features.shape[1])
 
 
 def _classes_do_as_well(trials: Trials, picked: Trial, finder: GroupFinder) -> bool:
