@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.fft import next_fast_len, rfft
-from scipy.ndimage import maximum_filter1d, median_filter
+from scipy.ndimage import map_coordinates, maximum_filter1d, median_filter
 from scipy.special import gammaincc
 
 from ngsi.matrix import policy
@@ -104,8 +104,10 @@ class _Lines:
         self.frequencies = np.arange(len(power)) / self.size
         background, neighbours = _background(power[::PADDING])
         self.background = np.repeat(background, PADDING, axis=0)[: len(power)] + 1e-12
-        self.ratios = power / self.background
-        self.total = self.ratios.sum(axis=1)
+        self.power = power
+        self.ratios = power / np.maximum(
+            self.background, _skirts(power, self.background, self.size / self.span)
+        )
         # The highest frequency has one phase, not two, and so a longer tail.
         self.ratios[-PADDING // 2 :] *= 0.6
         self.surprise = _combined(neighbours * np.log1p(self.ratios / neighbours))
@@ -142,7 +144,14 @@ class _Lines:
                 simple = 2 * (length in natural) + (length == round(length)) - 3 * np.log(length)
                 own = own if length <= 12 and length == round(length) else own[:needed]
                 scored.append((merits.max() + simple + 1e-3 * evidence, length, own))
-        return max(scored, key=lambda entry: entry[0])[1:] if scored else None
+        if not scored:
+            return None
+        _, length, own = max(scored, key=lambda entry: entry[0])
+        # A lone line at 7/3 steps is the strongest harmonic of a week.
+        for whole in range(3, 13) if length % 1 else ():
+            if abs(round(whole / length) / whole - 1 / length) * self.span < 0.2 and whole > 2 * length - 1:
+                return float(whole), harmonics(whole, MOST_HARMONICS)
+        return length, own
 
     def _refined(self, guess: float, natural: Sequence[float]) -> float:
         """The best length nearby. A natural or a whole one is preferred unless it clearly fits worse."""
@@ -152,11 +161,15 @@ class _Lines:
             return guess
 
         def power(frequencies: Array) -> Array:
-            at = np.outer(frequencies, turns) * self.size
-            folded = np.minimum(at, self.size - at)
-            return np.interp(folded, np.arange(len(self.total)), self.total).sum(axis=1)
+            # Each line keeps one background, whose own slope would otherwise move the peak.
+            found = np.zeros(len(frequencies))
+            for turn, centre in zip(turns, self._at(turns / guess), strict=True):
+                at, low = frequencies * turn * self.size, max(centre - 8 * PADDING, 0)
+                near = self.power[low : centre + 8 * PADDING] @ (1 / self.background[centre])
+                found += map_coordinates(near, [np.minimum(at, self.size - at) - low], mode="mirror")
+            return found
 
-        nearby = 1 / guess + np.linspace(-0.5, 0.5, 41) / self.span / turns[0]
+        nearby = 1 / guess + np.linspace(-0.5, 0.5, 401) / self.span / turns[0]
         best, most = 1 / nearby[power(nearby).argmax()], power(nearby).max()
         for length in (*natural, float(round(best))):
             near = abs(1 / length - 1 / best) * self.span < 0.5
@@ -178,14 +191,19 @@ class _Lines:
 
     def parts(self, period: float, frequencies: Array) -> list[tuple[float, Array]]:
         """A period, and before it a much shorter one within it, if that holds most of its power."""
-        power = self.total[self._at(frequencies)]
-        for times in range(int(period // 5), 3, -1):
-            inner = (np.arange(1, len(power) + 1) % times) == 0
-            if period % times == 0 and power[inner].sum() > power[~inner].sum():
-                shorter = harmonics(period / times, MOST_HARMONICS)
-                shorter = shorter[self.surprise[self._at(shorter)] > LINE_COST]
-                return [(period / times, shorter), (period, frequencies[~inner])]
-        return [(period, frequencies)]
+        power = self.power[self._at(frequencies)].sum(axis=1)
+        # Any shape has one harmonic in so many, so only the power beyond that share counts.
+        excess = {
+            times: power[times - 1 :: times].sum() / power.sum() - 1 / times
+            for times in range(4, int(period // 5) + 1)
+            if period % times == 0
+        }
+        if max(excess.values(), default=0) < 0.45:
+            return [(period, frequencies)]
+        times = max(excess, key=excess.__getitem__)
+        shorter = harmonics(period / times, MOST_HARMONICS)
+        shorter = shorter[self.surprise[self._at(shorter)] > LINE_COST]
+        return [(period / times, shorter), (period, np.delete(frequencies, np.s_[times - 1 :: times]))]
 
     def strength(self, signals: Array, frequencies: Array) -> float:
         """The variance of the columns that these waves account for."""
@@ -212,6 +230,20 @@ def _background(power: Array) -> tuple[Array, float]:
     for cycles in range(2, min(FEW_CYCLES, len(power))):
         background[cycles] = np.maximum(background[cycles], power[1 : max(cycles - 1, 2)].mean(axis=0))
     return background, float(side)
+
+
+def _skirts(power: Array, background: Array, width: float) -> Array:
+    """What the strong lines leak into other frequencies: ``power / (pi * distance) ** 2`` at most.
+
+    ``width`` is the number of entries to one cycle in the whole span.
+    """
+    ratios, found = (power / background).max(axis=1), np.zeros(power.shape)
+    peaks = np.flatnonzero((ratios == maximum_filter1d(ratios, 3 * PADDING)) & (ratios > 2 * LINE_CAP))
+    for peak in peaks[np.argsort(-ratios[peaks])[:MOST_HARMONICS]]:
+        near = np.arange(max(peak - 50 * PADDING, 0), min(peak + 50 * PADDING, len(power)))
+        near = near[np.abs(near - peak) > width]
+        found[near] += np.outer((width / np.pi / (near - peak)) ** 2, power[peak])
+    return found
 
 
 def _combined(surprises: Array) -> Array:
