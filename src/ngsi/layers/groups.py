@@ -14,7 +14,8 @@ from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.groups.apart import Components
 from ngsi.matrix.groups.finder import GroupFinder, Groups, _grouped
 
-NEIGHBOURS = 10
+FEWEST_NEIGHBOURS, MOST_NEIGHBOURS = 5, 20
+"""The most must span the widest gap that luck leaves between points on a line."""
 
 
 class ActivationGroups(GroupFinder):
@@ -42,23 +43,22 @@ def _pieces_of_a_sheet(points: Array, memberships: Array, rank: int) -> Array | 
     """The unbroken piece that each group lies on, or None if the points form no thin, bent sheet.
 
     A network bends its input into many directions, and then some straight line shows a valley between any
-    two parts of it. So the density is followed along the sheet, from neighbour to neighbour.
+    two parts of it. So two parts are joined if many of their points are each other's near neighbours.
     """
     points, first = np.unique(points, axis=0, return_index=True)
-    if len(points) <= 2 * NEIGHBOURS:
+    labels, size = memberships[first].argmax(axis=1), memberships.shape[1]
+    # With as many neighbours as its group has members, a point would have to reach across any gap.
+    count = min(MOST_NEIGHBOURS, int(np.median(np.bincount(labels))) - 1)
+    if count < FEWEST_NEIGHBOURS:
         return None
-    distances, nearest = KDTree(points).query(points, range(2, NEIGHBOURS + 2))
-    reach = distances[:, -1]
-    dimensions = 1 / np.log(reach[:, None] / distances[:, :-1]).mean()  # Levina and Bickel (2004)
+    distances, nearest = KDTree(points).query(points, range(2, count + 2))
+    closest = distances[:, :FEWEST_NEIGHBOURS]
+    dimensions = 1 / np.log(closest[:, -1:] / closest[:, :-1]).mean()  # Levina and Bickel (2004)
     if not dimensions < min(policy.SHEET_DIMENSIONS, rank / 2):
         return None
-    labels, size = memberships[first].argmax(axis=1), memberships.shape[1]
-    usual = np.array([np.median(reach[labels == own]) if own in labels else 0 for own in range(size)])
+    mutual = distances <= distances[nearest, -1]
     here, there = np.broadcast_arrays(labels[:, None], labels[nearest])
-    density = (
-        np.maximum(usual[here], usual[there]) / np.maximum(reach[:, None], reach[nearest])
-    ) ** dimensions
-    bridges = (distances <= reach[nearest]) & (density > policy.CHASM)
-    links = np.zeros((size, size), bool)
-    links[here[bridges], there[bridges]] = True
-    return np.asarray(connected_components(links, directed=False)[1])
+    pairs = np.zeros((size, size))
+    np.add.at(pairs, (here[mutual], there[mutual]), 1)
+    needed = count * (policy.PAIRS_ACROSS_A_LINE if dimensions < 1.5 else policy.PAIRS_ACROSS_A_SHEET)
+    return np.asarray(connected_components(pairs >= needed, directed=False)[1])

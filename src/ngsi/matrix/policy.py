@@ -134,6 +134,10 @@ SHEET_DIMENSIONS = 3.5
 """Activations with fewer dimensions than this lie on a sheet. With more, a few hundred rows are too sparse
 for near neighbours to tell a gap from a join."""
 
+PAIRS_ACROSS_A_LINE, PAIRS_ACROSS_A_SHEET = 0.25, 1.0
+"""The pairs of mutual neighbours that join two groups of activations, for each neighbour counted. A cut
+through a line parts about 1 and through a sheet about 2; groups six deviations apart share 0.1 and 0.3."""
+
 MANY_GROUPS = 8
 """More clusters than this are small, so their valleys cannot all be sure."""
 
