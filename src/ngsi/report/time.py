@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from ngsi.limits import stays_in_memory
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.lazy import DENSE
 from ngsi.matrix.series.blend import NORMAL_QUANTILE
@@ -30,7 +31,8 @@ HALF_QUANTILE = 0.6745
 
 
 def sections(record: Record) -> list[Section]:
-    if not has_order(record) or not isinstance(record.prepared.values, DENSE):
+    held = isinstance(record.prepared.values, DENSE) and stays_in_memory(8 * record.modelled.values.size)
+    if not (held and has_order(record)):
         return []
     series = _Series(record)
     pictures = [series.whole(), *(series.shape(n) for n in record.prepared.periods.lengths[:MOST_SHAPES])]
