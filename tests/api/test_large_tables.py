@@ -11,6 +11,7 @@ from ngsi import limits, progress
 from ngsi.analysis import analyse
 from ngsi.io import scratch
 from ngsi.io.read import load_table
+from ngsi.io.write import write_table
 from ngsi.matrix.algebra import lazy
 from ngsi.matrix.groups import finder
 from ngsi.matrix.models import smoothing, tiles
@@ -168,6 +169,20 @@ def test_a_large_file_is_the_same_table_and_lies_on_disk(name, tmp_path, monkeyp
     while type(owner) is np.ndarray:
         owner = owner.base
     assert isinstance(owner, np.memmap)
+
+
+@pytest.mark.parametrize("name", ["a.npy", "mixed.parquet"])
+def test_a_large_file_that_fits_in_memory_can_be_filled(name, tmp_path, monkeypatch):
+    WRITERS[name](tmp_path / name, with_gaps(drawn()).astype(np.float32))
+
+    def filled(output):
+        table = load_table(tmp_path / name, keep_original=True)
+        write_table(table, ngsi.fit(table, "MG+G").impute(), output)
+        return ngsi.read_table(output)
+
+    expected = filled(tmp_path / f"whole-{name}")
+    by_tiles(monkeypatch)
+    pd.testing.assert_frame_equal(filled(tmp_path / f"tiled-{name}"), expected, check_dtype=False)
 
 
 def test_a_sparse_matrix_is_prepared_by_runs(monkeypatch):

@@ -73,8 +73,8 @@ def components(table: Table, prepared: Prepared, summary: Summary) -> dict[str, 
     found |= _hidden_trajectories(table, prepared, summary)
     chained = any(key.endswith("persistence") for key in summary.extras)
     cells = math.prod(table.shape)
-    if (summary.dense_signal is not None and stays_in_memory(8 * cells)) or (
-        chained and cells <= AVERAGED_CELLS
+    if (summary.dense_signal is not None or (chained and cells <= AVERAGED_CELLS)) and stays_in_memory(
+        8 * cells
     ):
         found["trajectories"] = pd.DataFrame(signal(prepared, summary), table.row_labels, table.column_labels)
     offsets = _with_derived(summary.offsets * prepared.scale + prepared.centre, prepared)
