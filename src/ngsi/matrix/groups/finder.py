@@ -119,7 +119,12 @@ class GroupFinder:
             and whole > policy.MIXTURE_EVIDENCE
             and (explains or components.has_chasm())
         )
-        return _grouped(partition, found if len(found) > 1 else None, apart)
+        joined = _grouped(partition, found if len(found) > 1 else None, apart)
+        # A component that straddles two groups goes wholly to one. A cluster for each group divides it.
+        plain = ladder.rungs.get(joined.joins.shape[1], partition)
+        shared = plain.memberships.T @ partition.memberships @ joined.joins
+        agrees = min(shared.max(axis=axis).sum() for axis in (0, 1)) > policy.MOSTLY * shared.sum()
+        return _grouped(plain, None, apart) if agrees and plain.size == joined.joins.shape[1] else joined
 
     def can_be_cut(self) -> bool:
         """Whether two clusters fit better than one. That is far quicker to tell than the ``groups``."""
