@@ -25,7 +25,8 @@ def probabilities(guiders: list[str], draws: int, noise: float) -> np.ndarray:
     for rule, draw in np.ndindex(len(CLASSES), draws):
         values = ngsi.simulate(CLASSES[rule], noise=noise, seed=FIRST_SEED + draw * len(CLASSES) + rule)
         prepared = np.nan_to_num(prepare(values).values)
-        found[:, rule, draw] = [guider.probabilities(prepared) for guider in loaded]
+        for own, guider in zip(found, loaded, strict=True):
+            own[rule, draw] = guider.probabilities(prepared)[[guider.classes.index(x) for x in LABELS]]
     return found
 
 
