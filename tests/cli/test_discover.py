@@ -62,6 +62,24 @@ def test_transposing_comes_after_dropping_and_sizes_can_be_named(run):
     assert found["shape"] == [11, 45] and len(set(found["column_clusters"])) == 2
 
 
+def test_types_name_the_columns_of_the_transposed_table(run, shops):
+    options = ("--transpose", "--structure", "G", "--types", "continuous", "--types", "shop 3=positive")
+    types = strict(run("discover", "shops.csv", "--json", *options).stdout)["types"]
+    assert types.pop("shop 3") == "positive" and set(types.values()) == {"continuous"}
+
+
+def test_a_first_column_of_words_can_be_modelled_or_be_a_covariate(run, shops):
+    shops.set_index("town").to_csv("towns.csv")
+
+    def found(*options):
+        return strict(run("discover", "towns.csv", "--json", "--structure", "G", *options).stdout)
+
+    assert "town" not in found()["types"]
+    assert found("--categories", "town")["types"]["town"] == "category"
+    assert found("--categories", "all")["types"]["town"] == "category"
+    assert "Fitted the effects of 'town'" in " ".join(found("--covariates", "town")["notes"])
+
+
 def test_repeats_say_how_stable_the_pick_is(run):
     summary = " ".join(run("discover", "shops.csv", "--repeats", "2", *QUICK).stdout.split())
     assert "picked with 2 of 2 seeds" in summary

@@ -92,3 +92,12 @@ def test_impute_says_before_the_search_what_the_output_cannot_hold(run, shops):
         "numbers alone"
         in run("impute", "shops.csv", "-o", "out.npy", "--structure", "G").stderr.split("\n")[0]
     )
+
+
+def test_a_table_of_words_has_its_first_column_filled_however_a_word_is_stored(run):
+    towns = ["São Paulo", "Sa\u0303o\u00a0Paulo", "são paulo", "Leeds", "Leeds"] * 6
+    lines = [f"{town},{'ab'[row % 2]},{'cd'[row // 15]}" for row, town in enumerate(["", *towns[1:]])]
+    text = "\n".join(["town,first,second", *lines, ""])
+    filled = run("impute", "-", "-o", "-", "--structure", "G", stdin=text).stdout.split("\n")
+    # Only together do its three spellings outnumber Leeds.
+    assert filled[1].endswith("Paulo,a,c") and filled[2:-1] == lines[1:]

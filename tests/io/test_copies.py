@@ -18,7 +18,7 @@ import scipy.io
 from pyarrow import parquet
 
 from ngsi import InputError
-from ngsi.io.aside import aside_frame, with_words
+from ngsi.io.aside import with_labels_as_a_column
 from ngsi.io.read import load_table
 from ngsi.io.write import check_copy, write_table
 
@@ -244,8 +244,10 @@ def test_words_can_be_fills(source, output, tmp_path):
     }
     save(columns, tmp_path / f"in.{source}")
     table = load_table(tmp_path / f"in.{source}", keep_original=True, allow_text_only=True)
-    words = aside_frame(table).assign(colour="green", size="tiny")
-    write_table(table, with_words(table, words).like_input(table.values), tmp_path / f"out.{output}")
+    table = with_labels_as_a_column(table) if table.has_row_labels else table
+    filled = table.full_frame(table.values)
+    filled.loc[1, "colour"], filled.loc[2, "size"] = "green", "tiny"
+    write_table(table, filled, tmp_path / f"out.{output}")
     columns["colour"][1], columns["size"][2] = "green", "tiny"
     assert spelled(tmp_path / f"out.{output}") == [
         list(columns),

@@ -11,7 +11,7 @@ import pytest
 from scipy import sparse
 
 import ngsi
-from ngsi.io.aside import aside_frame, with_words
+from ngsi.io.aside import aside_frame
 from ngsi.io.convert import as_table
 
 VISITS = pd.DataFrame(
@@ -66,8 +66,6 @@ def test_a_table_of_words_alone(tmp_path):
     words.to_csv(tmp_path / "t.csv", index=False)
     table = as_table(ngsi.read_table(tmp_path / "t.csv"))
     assert table.shape == (4, 0) and cells(aside_frame(table)) == cells(words)
-    filled = with_words(table, pd.DataFrame({"pain": ["severe"] * 4})).like_input(table.values)
-    assert filled["pain"].tolist() == ["None", "mild", "sharp", "severe"]
     with pytest.raises(ngsi.InputError, match="not a numeric table"):
         ngsi.read_matrix(tmp_path / "t.csv")
 

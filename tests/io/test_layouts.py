@@ -10,6 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from ngsi import InputError, read_matrix, read_table
+from ngsi.cli import main
 from ngsi.cli.reading import read_from_options, reader_options
 from ngsi.io.convert import as_table
 from ngsi.io.read import load_table
@@ -97,6 +98,23 @@ def test_long_tables_are_made_wide(name, tmp_path):
     expected.iloc[6, 1] = np.nan
     for read in (read_matrix, read_table):
         pd.testing.assert_frame_equal(read(tmp_path / name, long=("key", "part", "size")), expected)
+
+
+@pytest.mark.parametrize(
+    ("names", "options", "refused"),
+    [
+        ("user,item,rating", [], True),
+        ("user,item,rating", ["--types", "continuous"], False),
+        ("heat,dose,yield", [], False),
+        ("subject,day,reaction", [], False),
+    ],
+)
+def test_commands_refuse_a_grid_of_numbers_only_if_its_keys_are_named_as_such(names, options, refused, saved):
+    lines = "".join(f"{row + 1},{column + 1},{value}\n" for (row, column), value in np.ndenumerate(NUMBERS))
+    run = CliRunner().invoke(
+        main, ["discover", str(saved(f"{names}\n{lines}")), "--structure", "G", *options]
+    )
+    assert run.exit_code == 2 * refused and f"--long {names}" in run.stderr
 
 
 def test_a_long_table_with_two_values_for_a_cell(saved):

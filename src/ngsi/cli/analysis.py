@@ -100,15 +100,15 @@ def analyse(table: Table, options: dict[str, Any]) -> Record:
         _refuse_search_options(given)
     elif "sizes" in given:
         raise InputError("--size needs --structure, since a size belongs to one structure.")
+    if given.pop("transpose"):
+        table = table.transposed()
+        given.pop("drop", None)  # The reader has dropped them, and they are not among the new columns.
     given["sizes"] = _sizes(given.get("sizes", ()))
     given["types"] = _types(given.get("types", ()), table)
     if "all" in given.get("categories", ()) and "all" not in table.all_columns:
         given["categories"] = True
     # A word needs nothing here, as the reader has made it NaN.
     given["missing"] = ReadOptions(missing=given.get("missing")).missing_numbers
-    if given.pop("transpose"):
-        table = table.transposed()
-        given.pop("drop", None)  # The reader has dropped them, and they are not among the new columns.
     with (
         showing_progress(given.pop("quiet"), "Preparing the data") as progress,
         on_scheduler(given.pop("scheduler", None)),
@@ -153,8 +153,6 @@ def _types(texts: tuple[str, ...], table: Table) -> str | dict[str, str]:
     """A bare type is for every numeric column that is not named."""
     types = {name: kind.strip() for name, _, kind in (text.rpartition("=") for text in texts)}
     rest = types.pop("", "auto")
-    return (
-        dict.fromkeys(map(str, table.column_labels), rest) | types
-        if types and rest != "auto"
-        else types or rest
-    )
+    if types and rest != "auto":
+        return dict.fromkeys(map(str, table.column_labels), rest) | types
+    return types or rest

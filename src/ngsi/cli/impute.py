@@ -44,7 +44,8 @@ def command(file: str, output: str, std: str | None, values: str, **options: Any
     table = read_from_options(file, options, to_copy=True)
     for note in (note for path in outputs for note in check_copy(table, path)):
         tell(f"Note: {note}")
-    result = Result(analyse(table, options))
+    record = analyse(table, options)
+    result = Result(record)
     answers = (
         [result.impute(values=values)] if std is None else list(result.impute(return_std=True, values=values))
     )
@@ -59,7 +60,7 @@ def command(file: str, output: str, std: str | None, values: str, **options: Any
     if isinstance(filled, pd.DataFrame):
         filled = filled.iloc[:, table.data_positions].to_numpy(float)
     left = int(np.isnan(filled.data if is_sparse(filled) else filled).sum())
-    gaps = result.to_dict()["missing"]
+    gaps = record.n_missing
     tell(f"Filled {gaps - left:,} of {count(gaps, 'gap')}. Structure: {result.structure} ({result.name}).")
     if left:
         tell("The rest lie in wholly empty rows or columns, and stay empty.")

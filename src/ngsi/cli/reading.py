@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+# Whoever gives the columns their roles means the table as it stands, even if it looks long.
+_ROLES = ("categories", "covariates", "types")
 # By the keyword of `load_table` that each one sets.
 _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "format": (
@@ -56,7 +58,9 @@ def read_from_options(path: str, options: dict[str, Any], *, to_copy: bool = Fal
     The command's own "missing" and "drop" are consulted and left in place: a word that means missing, or
     a column full of stray words, must be known while reading. `to_copy` keeps the file's own cells.
     """
-    from ngsi.io.long_format import long_format_advice  # keeps pandas out of `ngsi --help`
+    # These keep pandas out of `ngsi --help`.
+    from ngsi.io.aside import with_labels_as_a_column
+    from ngsi.io.long_format import is_only_keys_and_values, long_format_advice
     from ngsi.io.read import load_table
 
     overrides = {keyword: options.pop(keyword) for keyword in _OPTIONS if keyword in options}
@@ -64,7 +68,21 @@ def read_from_options(path: str, options: dict[str, Any], *, to_copy: bool = Fal
     quiet = options.get("quiet", False) or path == "-"
     with showing_progress(quiet, "Reading") as progress, stage("Reading", progress):
         table = load_table(path, keep_original=to_copy, allow_text_only=True, **shared, **overrides)
-    if not (overrides["long"] or overrides["keep"]) and (advice := long_format_advice(table)):
+    is_meant = overrides["long"] or overrides["keep"] or any(map(options.get, _ROLES))
+    if not is_meant and is_only_keys_and_values(table) and (advice := long_format_advice(table)):
         as_it_is = f". To analyse it as it is, use --keep {shlex.quote(str(table.column_labels[-1]))}"
         raise InputError(advice + (as_it_is if table.shape[1] > 1 else ""))
+    if overrides["row_labels"] is None and not options.get("transpose") and _labels_are_data(table, options):
+        return with_labels_as_a_column(table)
     return table
+
+
+def _labels_are_data(table: "Table", options: dict[str, Any]) -> bool:
+    """Whether the first column, which the reader took for labels, is asked for or needed in the model."""
+    labels = table.row_labels
+    if not table.has_row_labels or labels.name is None:
+        return False
+    categories, covariates, types = (options.get(role, ()) for role in _ROLES)
+    named = {*categories, *covariates, *(text.rpartition("=")[0] for text in types)}
+    is_category = 3 * labels.nunique() <= len(labels)
+    return str(labels.name) in named or (is_category and ("all" in categories or table.shape[1] < 2))

@@ -1,4 +1,4 @@
-"""The columns that are not in the numeric matrix: read them with their types, and fill their gaps."""
+"""The columns that are not in the numeric matrix, read with their types."""
 
 import re
 from collections.abc import Collection
@@ -26,26 +26,16 @@ def aside_frame(table: Table) -> pd.DataFrame:
     return frame.set_axis(pd.Index([c.name for c in columns], dtype=object, tupleize_cols=False), axis=1)
 
 
-def with_words(table: Table, words: pd.DataFrame) -> Table:
-    """The table with the gaps of set-aside columns filled from the same columns of `words`."""
-
-    def filled(column: pd.Series, name: Any) -> pd.Series:
-        if name not in words.columns:
-            return column
-        fills = words[name].reset_index(drop=True)
-        gaps = typed(column, table).isna() & fills.notna()
-        if not gaps.any():
-            return column
-        mended = column.astype(object).mask(gaps, fills.astype(object))
-        is_category = isinstance(column.dtype, pd.CategoricalDtype)
-        fits = fills[gaps].isin(column.cat.categories).all() if is_category else column.dtype.kind == "O"
-        return mended.astype(column.dtype) if fits else mended.infer_objects()
-
-    labels = table.row_labels
-    if table.has_row_labels and labels.nlevels == 1 and labels.name in words.columns:
-        labels = pd.Index(filled(pd.Series(labels), labels.name), name=labels.name)
-    aside = {at: filled(column, table.all_columns[at]) for at, column in table.set_aside.items()}
-    return replace(table, row_labels=labels, set_aside=aside)
+def with_labels_as_a_column(table: Table) -> Table:
+    """The row labels, of one level, as the first of the set-aside columns."""
+    return replace(
+        table,
+        row_labels=pd.RangeIndex(table.shape[0]),
+        has_row_labels=False,
+        input_columns=table.all_columns.insert(0, table.row_labels.name),
+        set_aside={0: pd.Series(table.row_labels)} | {at + 1: cells for at, cells in table.set_aside.items()},
+        notes=[note for note in table.notes if not note.startswith("Rows are labelled by")],
+    )
 
 
 def typed(column: pd.Series, table: Table) -> pd.Series:

@@ -1,5 +1,6 @@
 """Tables with one cell to a line: recognise them, and make them wide."""
 
+import re
 import shlex
 from dataclasses import replace
 from itertools import combinations
@@ -17,6 +18,11 @@ from ngsi.limits import check_size
 _MOST_KEY_CANDIDATES = 8
 # Measurements that would repeat a pair this often by chance, and hardly ever do, are keys.
 _CONVINCING_REPEATS = 10
+# Numbers under these names stand for things. Under others they may be the settings of an experiment.
+_KEY_NAME = re.compile(
+    r"(?i)(user|item|movie|product|customer|subject|sample|gene|cell|variable|question|rater|row|col(umn)?)"
+    r"[\W_]?(id|index|n[or]|num(ber)?)?"
+)
 
 
 def long_format_advice(table: Table) -> str | None:
@@ -44,6 +50,11 @@ def long_format_advice(table: Table) -> str | None:
                 f"--long {shlex.quote(','.join(names))} (read_matrix(path, long={tuple(names)}) in Python)"
             )
     return None
+
+
+def is_only_keys_and_values(table: Table) -> bool:
+    """Of a table that looks long: whether its last column of numbers is the only one that can be measured."""
+    return all(_KEY_NAME.fullmatch(str(name)) for name in table.column_labels[:-1])
 
 
 def _can_key(column: pd.Series) -> bool:

@@ -14,6 +14,8 @@ _PERIOD_NAME = re.compile(
 )
 _LEAST_ROWS = 6
 _MOST_UNIT_CANDIDATES = 4
+# With its keys set aside, a table of one measurement could not be analysed at all.
+_LEAST_MEASURED = 2
 
 
 def find_panel_keys(
@@ -27,14 +29,15 @@ def find_panel_keys(
     `labelling` are the columns that are not data, and `cells_of` gives the cells of one.
     """
     periods = [at for at, column in numeric.items() if names_period(names[at]) and _repeats_whole(column)]
-    if not periods or len(periods) == len(numeric):
+    n_measured = len(numeric) - len(periods)
+    if not periods or n_measured < _LEAST_MEASURED:
         return []
     times = pd.DataFrame({at: numeric[at] for at in periods})
     n_rows, n_times = len(times), len(times.drop_duplicates())
     if n_times == n_rows:
         return periods
     first = min(numeric)
-    numbered = [first] if first not in periods and len(numeric) > len(periods) + 1 else []
+    numbered = [first] if first not in periods and n_measured > _LEAST_MEASURED else []
     for unit in [*labelling[:_MOST_UNIT_CANDIDATES], *numbered]:
         if unit in numbered and not _repeats_whole(numeric[unit]):
             continue

@@ -111,14 +111,16 @@ def open_source(path: PathLike) -> Iterator[Source]:
 def parts_of(folder: Path) -> list[Path]:
     """The Parquet files of one table, as Spark and Dask save it, with part.2 before part.10."""
     found: list[Path] = []
-    for path in sorted(
-        folder.iterdir(), key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), path.name)
-    ):
+    for path in sorted(folder.iterdir(), key=_numbers_padded):
         if path.is_dir() and "=" in path.name:
             found += parts_of(path)
         elif path.suffix.lower() in (".parquet", ".parq", ".pq") and not path.name.startswith((".", "_")):
             found += parts_of(path) if path.is_dir() else [path]
     return found
+
+
+def _numbers_padded(path: Path) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name)
 
 
 def _only_matrix(folder: Path, name: str) -> Path:

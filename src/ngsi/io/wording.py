@@ -19,5 +19,5 @@ def listed(items: Iterable[object], most: int = 6) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    """ "1 row", "2,800 rows"."""
+    """Such as "1 row" or "2,800 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

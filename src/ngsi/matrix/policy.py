@@ -183,7 +183,23 @@ FEWEST_LINES, PLAIN_CORRELATION = 30, 0.4
 """A table is too small to judge if it has fewer rows, and fewer columns, to hold out; or if a factor that
 gave every pair of columns this correlation would go unnoticed."""
 
+STABLE_SHARE = 2 / 3
+"""A pick that fewer of the seeds agree on is called unstable."""
+
+# The model check
+
+NO_NOISE, ABSORBED = 5e-4, 0.1
+"""The share of the variance under which a fit explains 100.0%, and the least share of its own noise that it
+must leave in the residuals."""
+
+PATTERN_RATIO, NOTICEABLE_CORRELATION = 1.3, 0.15
+"""How many times as strong as in simulated data a pattern in the residuals must be, and how alike their
+neighbours, to earn a warning. In a large table far less would be significant, and of no consequence."""
+
 # Main factors
+
+SALIENT = 0.3
+"""The customary loading from which a column is said to go with a factor."""
 
 ABOVE_SHUFFLED = 1.65
 """Standard deviations by which an eigenvalue must pass those of shuffled columns: their 95% quantile."""
@@ -191,6 +207,11 @@ ABOVE_SHUFFLED = 1.65
 CLIFF, MAIN_SHARE = 1.8, 0.03
 """An eigenvalue below that line is still a main one if it is this many times the next, which those of noise
 and of weak factors never are, and holds this share of the variance so far."""
+
+# Fills and new rows
+
+ENOUGH_TO_SHOW_A_FLOOR = 20
+"""A column with fewer values may lack a negative one by luck."""
 
 # Odd rows and cells
 

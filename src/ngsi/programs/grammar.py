@@ -99,9 +99,8 @@ class Grammar:
         n_others = len(self.names) - self.n_terminals
         self.shortest = [1] * self.n_terminals + [UNBOUNDED] * n_others
         self.longest = [1] * self.n_terminals + [0] * n_others
-        self.first = [frozenset([terminal]) for terminal in range(self.n_terminals)] + [
-            frozenset()
-        ] * n_others
+        self.first = [frozenset([terminal]) for terminal in range(self.n_terminals)]
+        self.first += [frozenset()] * n_others
         self.last = list(self.first)
         changed = True
         while changed:

@@ -25,14 +25,14 @@ class Imports:
         if name not in self.texts:
             if self._folder is None:
                 raise InputError(f"cannot %import {name}: it is not among the grammar's files")
-            self.texts[name] = read_grammar(self._folder / name, "%import")
+            self.texts[name] = _read(self._folder / name)
         return name, self.texts[name]
 
 
-def read_grammar(file: Path, verb: str = "read") -> str:
+def _read(file: Path) -> str:
     try:
         return file.read_text(encoding="utf-8-sig")
     except OSError as error:
-        raise InputError(f"cannot {verb} {file}: {error.strerror}") from error
+        raise InputError(f"cannot %import {file}: {error.strerror}") from error
     except UnicodeDecodeError:
-        raise InputError(f"cannot {verb} {file}: it is not UTF-8 text") from None
+        raise InputError(f"cannot %import {file}: it is not UTF-8 text") from None

@@ -38,16 +38,9 @@ class Landmarks:
         ending = {end for _, parts in grammar.rules if len(parts) > 1 for end in grammar.last_of(parts)}
         self.operands = alone & ending
         self.shared_closers = [self._shared_closers(rules) for rules in grammar.rules_of]
+        is_short = [0 < low <= high <= 2 for low, high in zip(grammar.shortest, grammar.longest, strict=True)]
         self.pivots = [
-            next(
-                (
-                    k
-                    for k, part in enumerate(parts)
-                    if 0 < grammar.shortest[part] <= grammar.longest[part] <= 2
-                ),
-                None,
-            )
-            for _, parts in grammar.rules
+            next((k for k, part in enumerate(parts) if is_short[part]), None) for _, parts in grammar.rules
         ]
 
     def _shared_closers(self, rules: list[int]) -> list[int]:

@@ -64,10 +64,8 @@ class SpanSearch(Domain[Span, Move]):
         """Blind backtracking can take cubic time or worse, so past a linear budget a chart must take over."""
         if self.decomposer.chart is not None:
             return False
-        size = self.root.end + 20
-        return len(self.failed) > size // 4 or self.n_tries > 2 * size * len(
-            self.decomposer.grammar.bottom_up
-        )
+        size, n_symbols = self.root.end + 20, len(self.decomposer.grammar.bottom_up)
+        return len(self.failed) > size // 4 or self.n_tries > 2 * size * n_symbols
 
     def rounds(self, state: Span, options: Sequence[Option[Move]]) -> Iterable[Sequence[Option[Move]]]:
         return [options[:1]]

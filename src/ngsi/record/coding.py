@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -109,8 +110,7 @@ class Coding:
         return np.nan_to_num(np.hstack(parts)) if parts else None
 
     def like_input(self, table: Table, values: Array, everywhere: bool) -> Any:
-        """Values for the columns of ``modelled`` in the input's form. Words replace only gaps, or every
-        cell."""
+        """Values of the ``modelled`` columns in the input's form. Words fill gaps, or go ``everywhere``."""
         aside = dict(table.set_aside)
         for coded, span in self.spans(table):
             where = _spelled(column_of(table, coded.position)).isna().to_numpy() | everywhere
@@ -231,10 +231,14 @@ def column_of(table: Table, position: int) -> pd.Series:
 
 
 def _spelled(column: pd.Series) -> pd.Series:
-    """Case and outer spaces make no difference, and 2.0 is 2."""
-    text = column.astype(object).map(
-        lambda x: f"{x:.15g}" if isinstance(x, float) else str(x).strip().casefold(), na_action="ignore"
-    )
+    """Case, spacing and the way that accents are stored make no difference, and 2.0 is 2."""
+
+    def spell(cell: object) -> str:
+        if isinstance(cell, float):
+            return f"{cell:.15g}"
+        return " ".join(unicodedata.normalize("NFC", str(cell)).casefold().split())
+
+    text = column.astype(object).map(spell, na_action="ignore")
     return text.where(column.notna() & (text != ""))
 
 
@@ -276,8 +280,8 @@ def _words(table: Table, position: int, declared: str | None) -> Coded:
         return Coded(position, "category", levels)
     if declared == "ordinal" and ordered is None and len(levels) > 2:
         raise InputError(
-            f"The words of column {name} have no known order. Begin each with its number, as in '1 "
-            "poor', or pass an ordered pandas Categorical."
+            f"The words of column {name} have no known order. Begin each with its number, as in "
+            "'1 poor', or pass an ordered pandas Categorical."
         )
     if declared not in (None, "ordinal") and not (declared == "binary" and len(levels) <= 2):
         text = _spelled(column)

@@ -1,8 +1,8 @@
 """New rows from a fit, in the input's form.
 
-A new row takes its cluster, binary features, covariates and depth from a row of the table, picked at random.
-Its continuous codes and its noise are drawn afresh, like those of that cluster, and go through each column's
-likelihood.
+A new row takes its cluster, binary features, covariates and depth from a random row of the table. Its
+continuous codes and its noise are drawn afresh, like those of that cluster, and then go through each
+column's likelihood.
 """
 
 from __future__ import annotations
@@ -13,14 +13,14 @@ import numpy as np
 import pandas as pd
 
 from ngsi.limits import check_memory
-from ngsi.matrix.algebra.arrays import Array, dense
+from ngsi.matrix import policy
+from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.explain.copula import draw_like
-from ngsi.matrix.prepare.amendments import gap_mask
+from ngsi.matrix.prepare.amendments import dense_copy
 from ngsi.matrix.prepare.types import DISCRETE
 from ngsi.matrix.rules.registry import code_noun, ordered_axes
 from ngsi.options import whole_number
 from ngsi.record.coding import column_of
-from ngsi.record.filling import ENOUGH_TO_SHOW_A_FLOOR
 from ngsi.record.record import Record
 from ngsi.record.window import Window, some_rows
 
@@ -84,13 +84,10 @@ def _drawn(record: Record, n: int, rng: np.random.Generator) -> tuple[Window, Ar
 def _in_units(record: Record, linear: Array) -> Array:
     """Within each column's range, and written to as many decimals as the input is."""
     prepared = record.prepared
-    given = np.array(
-        dense(record.modelled.values[some_rows(len(prepared.row_index), LEARNING_CELLS // linear.shape[1])]),
-        float,
-    )
-    given[gap_mask(given, prepared.missing)] = np.nan
+    rows = some_rows(len(prepared.row_index), LEARNING_CELLS // linear.shape[1])
+    given = dense_copy(record.modelled.values[rows], prepared.missing)
     values = prepared.restore(linear)
-    convincing = (~np.isnan(given)).sum(axis=0) >= ENOUGH_TO_SHOW_A_FLOOR
+    convincing = (~np.isnan(given)).sum(axis=0) >= policy.ENOUGH_TO_SHOW_A_FLOOR
     np.maximum(values, 0, out=values, where=convincing & ~(given < 0).any(axis=0))
     if prepared.total is not None:
         return values * prepared.total / np.nansum(values, axis=1, keepdims=True)

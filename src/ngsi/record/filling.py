@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ngsi.limits import check_memory
+from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.prepare.amendments import gap_mask
 from ngsi.matrix.prepare.closure import share_out
@@ -15,8 +16,6 @@ from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.record.forecasting import outage_fills, outage_rows
 from ngsi.record.record import Record
 from ngsi.record.tables import count_missing
-
-ENOUGH_TO_SHOW_A_FLOOR = 20
 
 
 def imputed(record: Record, return_std: bool, likeliest: bool) -> Any:
@@ -55,15 +54,14 @@ def imputed(record: Record, return_std: bool, likeliest: bool) -> Any:
     if len(prepared.derived.columns):
         prepared.derived.fill(filled, spread, gaps)
         np.maximum(filled, floors, out=filled, where=gaps)
-    answer = (
-        sparse.csr_array(filled) if stays_sparse else record.coding.like_input(record.table, filled, False)
-    )
+    coding = record.coding
+    answer = sparse.csr_array(filled) if stays_sparse else coding.like_input(record.table, filled, False)
     if not return_std:
         return answer
     spread[np.isnan(filled)] = np.nan
-    return answer, sparse.csr_array(spread) if stays_sparse else record.coding.spreads_like_input(
-        record.table, spread
-    )
+    if stays_sparse:
+        return answer, sparse.csr_array(spread)
+    return answer, coding.spreads_like_input(record.table, spread)
 
 
 def _guesses(record: Record, rows: Array, columns: Array) -> tuple[Array, Array]:
@@ -86,14 +84,10 @@ def _guesses(record: Record, rows: Array, columns: Array) -> tuple[Array, Array]
 
 def _round(filled: Array, gaps: Array, whole: Array, prepared: Prepared) -> None:
     """Move each fill to the nearest value that its column takes."""
-    np.rint(
-        filled,
-        out=filled,
-        where=gaps
-        & whole
-        & ~np.isin(np.arange(len(whole)), prepared.columns[prepared.types.are("binary", "ordinal")]),
-    )
-    for at in np.flatnonzero(prepared.types.are("binary", "ordinal")):
+    scales, counted = np.flatnonzero(prepared.types.are("binary", "ordinal")), whole.copy()
+    counted[prepared.columns[scales]] = False
+    np.rint(filled, out=filled, where=gaps & counted)
+    for at in scales:
         column, levels = prepared.columns[at], prepared.types.levels[at]
         rows = gaps[:, column] & ~np.isnan(filled[:, column])
         filled[rows, column] = levels[np.abs(filled[rows, column, None] - levels).argmin(axis=1)]
@@ -102,5 +96,5 @@ def _round(filled: Array, gaps: Array, whole: Array, prepared: Prepared) -> None
 def _floors(values: Array, gaps: Array) -> Array:
     """0 for a column that is never negative, unless it has so few values that this may be luck; else -inf."""
     never_negative = np.min(values, axis=0, where=~gaps, initial=np.inf) >= 0
-    convincing = never_negative.all() | (len(gaps) - gaps.sum(axis=0) >= ENOUGH_TO_SHOW_A_FLOOR)
+    convincing = never_negative.all() | (len(gaps) - gaps.sum(axis=0) >= policy.ENOUGH_TO_SHOW_A_FLOOR)
     return np.where(never_negative & convincing, 0, -np.inf)

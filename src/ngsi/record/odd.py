@@ -38,13 +38,11 @@ class Surprises(NamedTuple):
 
 
 def odd_rows(record: Record, most_rows: int | None = None) -> pd.Series:
-    """With ``most_rows``, only a sample of a longer table is examined, along with the rows that have wild
-    cells."""
+    """With ``most_rows``, only a sample of a longer table is examined, and the rows with wild cells."""
     index = record.prepared.row_index
     surprise = np.where(index >= 0, _surprises(record, KEPT_CELLS, most_rows).of_rows[index], np.nan)
-    return pd.Series(surprise, record.table.row_labels, name="surprise").sort_values(
-        ascending=False, kind="stable"
-    )
+    labelled = pd.Series(surprise, record.table.row_labels, name="surprise")
+    return labelled.sort_values(ascending=False, kind="stable")
 
 
 def odd_cells(record: Record, n: int, most_rows: int | None = None) -> pd.DataFrame:
@@ -55,14 +53,9 @@ def odd_cells(record: Record, n: int, most_rows: int | None = None) -> pd.DataFr
     positions = np.concatenate(
         [table.data_positions, *(np.full(len(span), coded.position) for coded, span in coding.spans(table))]
     ).astype(int)
-    places = pd.DataFrame({"row": rows, "position": positions[prepared.columns[columns]]}).drop_duplicates()[
-        :n
-    ]
-    rows, columns, surprise = (
-        rows[places.index],
-        prepared.columns[columns[places.index]],
-        surprise[places.index],
-    )
+    places = pd.DataFrame({"row": rows, "position": positions[prepared.columns[columns]]})
+    kept = places.drop_duplicates().index[:n]
+    rows, columns, surprise = rows[kept], prepared.columns[columns[kept]], surprise[kept]
     lines, at = np.unique(rows, return_inverse=True)
     guesses = np.concatenate(
         [_expected(record, lines[block]) for block in row_blocks(lines, len(prepared.columns))]
@@ -71,17 +64,14 @@ def odd_cells(record: Record, n: int, most_rows: int | None = None) -> pd.DataFr
     values, expected = dense(record.modelled.values[prepared.rows[lines]])[at, columns], guesses[at, columns]
     for coded, span in coding.spans(table):
         if (own := np.isin(columns, span)).any():
-            values, expected, column = (
-                values.astype(object),
-                expected.astype(object),
-                column_of(table, coded.position),
-            )
+            values, expected = values.astype(object), expected.astype(object)
+            column = column_of(table, coded.position)
             values[own] = column.iloc[origin[own]].to_numpy(object)
             expected[own] = coded.spelled_as(column, guesses[np.ix_(at[own], span)]).to_numpy(object)
     return pd.DataFrame(
         {
             "row": table.row_labels.to_flat_index()[origin],
-            "column": table.all_columns.to_flat_index()[places["position"].to_numpy()],
+            "column": table.all_columns.to_flat_index()[positions[columns]],
             "value": values,
             "expected": expected,
             "surprise": surprise,
@@ -139,8 +129,7 @@ def _judged(record: Record, rows: Array) -> tuple[Window, Judgement]:
 
 
 def _less_neighbours(record: Record, window: Window) -> tuple[Scores, Any]:
-    """The cells' normal scores, and what was taken from them: along a smoothed chain, the neighbours'
-    median."""
+    """The cells' normal scores, and what was taken from them: along a chain, the neighbours' median."""
     scores, summary = window.normal_scores(), record.summary
     if summary.dense_signal is None:
         return scores, 0.0
@@ -150,9 +139,8 @@ def _less_neighbours(record: Record, window: Window) -> tuple[Scores, Any]:
     )
     near = []
     for shift in (-2, -1, 1, 2):
-        others = np.where((lines + shift < 0) | (lines + shift > last), lines - shift, lines + shift).clip(
-            0, last
-        )
+        outside = (lines + shift < 0) | (lines + shift > last)
+        others = np.where(outside, lines - shift, lines + shift).clip(0, last)
         if down and (positions := record.prepared.positions) is not None:
             # Another unit's row is no neighbour. The other side, or else the row itself, stands in.
             for instead in ((lines - shift).clip(0, last), lines):

@@ -13,8 +13,7 @@ def size_scores(record: Record) -> list[SizeScore]:
 
 
 def seconds_to_score(record: Record) -> float:
-    """A rough forecast for ``size_scores``, from the time that the search spent on the pick and its
-    forebears."""
+    """Roughly how long ``size_scores`` takes, from the time spent on the pick and its forebears."""
     known, seconds = {candidate.structure: candidate for candidate in record.candidates}, 0.0
     candidate = known.pop(record.structure, None)
     while candidate is not None:

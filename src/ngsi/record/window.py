@@ -65,9 +65,8 @@ class Window:
         found += prepared.season_of(slice(None))
         if len(own := prepared.types.warped):
             centre, power = prepared.centre[own], prepared.types.power[own]
-            found[:, own] = unwarp(found[:, own] * prepared.scale[own] + centre, power) / unwarp(
-                centre, power
-            )
+            unwarped = unwarp(found[:, own] * prepared.scale[own] + centre, power)
+            found[:, own] = unwarped / unwarp(centre, power)
         return found
 
     def expected(self) -> Array:
@@ -99,8 +98,7 @@ class Window:
         return _at_scores(observation, residuals, self.signal)
 
     def normal_scores(self) -> Scores:
-        """The cells as Gaussians would show them, with no structure fitted but covariates and levels taken
-        out."""
+        """The cells as Gaussians would show them, with only covariates and levels taken out."""
         values, gaps = self.values, np.where(np.isnan(self.values), np.nan, 0)
         if (margins := self.prepared.observation) is None:
             return Scores(values, values, values, gaps + np.minimum(self.prepared.steps**2 / 12, 0.01))
@@ -123,10 +121,8 @@ class Window:
         """How much each cell says of its signal; 0 for a gap."""
         precision = 1 / self.noise_std**2
         if (observation := self.summary.observation) is not None:
-            latent = observation.latent(self.signal)
-            precision = observation.each(lambda kind, *x: kind.site(*x), np.nan_to_num(self.values), *latent)[
-                1
-            ]
+            cells, latent = np.nan_to_num(self.values), observation.latent(self.signal)
+            _, precision = observation.each(lambda kind, *x: kind.site(*x), cells, *latent)
         return np.where(np.isnan(self.values), 0, np.maximum(precision, 0))
 
     def redrawn(self, rng: np.random.Generator) -> Array:

@@ -130,10 +130,8 @@ def size_pictures(record: Record) -> list[Picture] | None:
 
 
 def size_sentence(noun: str, scores: list[SizeScore], fitted: int) -> str:
-    own, best = (
-        next(score for score in scores if score.value == fitted),
-        max(scores, key=lambda score: score.score),
-    )
+    own = next(score for score in scores if score.value == fitted)
+    best = max(scores, key=lambda score: score.score)
     level = [str(score.value) for score in scores if score.level]
     parts = []
     if len(level) > 1:

@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.rules.base import GroupRule
 from ngsi.matrix.rules.registry import RULES, traits
 from ngsi.record.factors import main_factors, pattern
 from ngsi.report import plots
@@ -21,8 +23,6 @@ from ngsi.report.view import Axis, Picture, View
 MOST_CLUSTERS, MOST_CARDS = 24, 8
 MOST_BARS = 6
 RIDGE = 0.1
-SALIENT = 0.3
-"""The customary loading from which a column is said to go with a factor."""
 MEMBERS_SHOWN, MEMBERS_LISTED = 10, 120
 
 
@@ -84,7 +84,7 @@ def _clusters(view: View, axis: Axis) -> Section | None:
     shown = memberships[:, :MOST_CLUSTERS]
     profiles = view.profiles(axis, shown / np.maximum(shown.sum(axis=0), 1e-12) - 1 / len(shown))
     labels = memberships.argmax(axis=1)
-    cards, noun = [], "regime" if f"{axis.noun}_transitions" in view.summary.extras else "cluster"
+    cards, noun = [], _cluster_noun(view, axis)
     for cluster, profile in enumerate(profiles.T):
         card = _member_card(f"{noun.title()} {cluster}", axis, labels == cluster, shown[:, cluster])
         card.bars, card.colour = _bars(other, profile), cluster_colour(cluster)
@@ -100,6 +100,12 @@ def _clusters(view: View, axis: Axis) -> Section | None:
     return Section(
         f"{noun.title()}s of {axis.noun}s", explanation, pictures, cards, total - len(cards), table
     )
+
+
+def _cluster_noun(view: View, axis: Axis) -> str:
+    """What the rule behind the memberships calls its groups."""
+    rules = (t.rule for t in traits(view.summary.structure) if t.axis == axis.noun and not t.in_scale)
+    return next((r.noun for r in rules if isinstance(r, GroupRule) and r.figure == "clusters"), "cluster")
 
 
 def _features(view: View, axis: Axis) -> Section | None:
@@ -175,7 +181,7 @@ def _main_factors(view: View) -> Section:
     main, rank, columns = main_factors(view.record), view.rows.side.codes.shape[1], view.columns
     loadings, correlations = pattern(view.record, max(main, 1), "oblimin")
     size, largest = loadings.shape[1], np.abs(loadings).max(axis=1)
-    homes = np.where(largest >= SALIENT, np.abs(loadings).argmax(axis=1), size)
+    homes = np.where(largest >= policy.SALIENT, np.abs(loadings).argmax(axis=1), size)
     shares = np.diagonal(correlations @ loadings.T @ loadings) / len(loadings)
     fitted = columns.side.codes
     spread = np.sqrt((fitted**2).sum(axis=1) + view.summary.noise_variance)[:, None]
@@ -198,7 +204,7 @@ def _main_factors(view: View) -> Section:
         )
     explanation += (
         ". The bars are standardised loadings after an oblimin rotation. A column goes with the factor on "
-        f"which it loads most, if that is {SALIENT} or more."
+        f"which it loads most, if that is {policy.SALIENT} or more."
     )
     if len(homeless := np.flatnonzero(homes == size)):
         more = f" and {len(homeless) - MEMBERS_SHOWN:,} more" * (len(homeless) > MEMBERS_SHOWN)

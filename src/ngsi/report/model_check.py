@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.record.memory import remembered
 from ngsi.record.record import Record
@@ -16,12 +17,7 @@ from ngsi.report.view import Picture, View, mean_square
 
 FAR = 3.0
 """Residuals beyond this many standard deviations count as large."""
-PATTERN_RATIO = 1.3
-NOTICEABLE_CORRELATION = 0.15
 FEW_LEVELS = 10
-NO_NOISE, ABSORBED = 5e-4, 0.1
-"""The share of the variance under which a fit explains 100.0%, and the least share of its own noise that it
-must leave in the residuals."""
 
 
 class Check(NamedTuple):
@@ -35,12 +31,15 @@ class Check(NamedTuple):
 
 
 def checks(view: View) -> list[Check]:
-    real, simulated = _residuals(view)
-    found = [_noise_left(view), _tails(real, simulated), _pattern(real, simulated)]
-    found.append(_neighbours("rows", view.sample.rows, real, simulated))
-    found.append(_neighbours("columns", view.sample.columns, real.T, simulated.T))
-    found.append(_levels(view.sample.data, view.sample.simulated))
-    return found
+    sample, (real, simulated) = view.sample, _residuals(view)
+    return [
+        _noise_left(view),
+        _tails(real, simulated),
+        _pattern(real, simulated),
+        _neighbours("rows", sample.rows, real, simulated),
+        _neighbours("columns", sample.columns, real.T, simulated.T),
+        _levels(sample.data, sample.simulated),
+    ]
 
 
 @remembered
@@ -98,7 +97,7 @@ def _noise_left(view: View) -> Check:
         "columns are, or the fit merely repeats it."
     )
     # A walk that is seen exactly has all of its noise in its steps.
-    failed = real < max(NO_NOISE, ABSORBED * simulated) and view.summary.dense_signal is None
+    failed = real < max(policy.NO_NOISE, policy.ABSORBED * simulated) and view.summary.dense_signal is None
     return Check("Variance left as noise", f"{real:.2%}", f"{simulated:.2%}", concern if failed else "")
 
 
@@ -118,7 +117,7 @@ def _pattern(real: Array, simulated: Array) -> Check:
         float(np.linalg.norm(np.clip(np.nan_to_num(cells), -FAR, FAR), 2) / np.sqrt(max(cells.shape)))
         for cells in (real, simulated)
     )
-    left_over = strength > PATTERN_RATIO * expected + 2 / np.sqrt(max(real.shape))
+    left_over = strength > policy.PATTERN_RATIO * expected + 2 / np.sqrt(max(real.shape))
     concern = "Some columns still move together after the fit." if left_over else ""
     return Check("Strongest pattern in the residuals", f"{strength:.2f}", f"{expected:.2f}", concern)
 
@@ -141,7 +140,7 @@ def _neighbours(axis: str, lines: Array, real: Array, simulated: Array) -> Check
         / (float(mean_square(cells)) or 1.0)
         for cells in (real, simulated)
     )
-    noticeable = correlation > NOTICEABLE_CORRELATION + 3 / np.sqrt(real.size)
+    noticeable = correlation > policy.NOTICEABLE_CORRELATION + 3 / np.sqrt(real.size)
     concern = (
         f"Neighbouring {axis} are more alike than the model allows, as in a series or a sorted table."
         if noticeable

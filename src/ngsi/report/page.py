@@ -7,10 +7,9 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
 from ngsi import __version__
 from ngsi.io.atomic import PathLike, atomic_path
+from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.options import Options
 from ngsi.record.factors import main_factors
 from ngsi.record.record import Record
@@ -32,8 +31,7 @@ def write_report(record: Record, path: PathLike, *, command: str | None = None) 
 
 
 def report_html(record: Record, command: str | None = None) -> str:
-    # The matrices here are small, and threads only slow them down.
-    with threadpool_limits(1), shell.drawing():
+    with one_thread(), shell.drawing():
         view = View(record)
         maps = HeatMaps(view)
         units = (

@@ -59,14 +59,12 @@ def called(record: Record, structure: Structure) -> str:
 def is_too_small(record: Record) -> bool:
     """Whether one factor, under which every pair of columns is plainly correlated, would go unnoticed.
 
-    It gains ``g`` nats on each held-out line, with a variance of about ``2 g``, less the cost of its
-    loadings.
+    It gains ``g`` nats a held-out line, less the cost of its loadings, with a variance of about ``2 g``.
     """
     short, long = sorted(record.prepared.values.shape)
     correlation = policy.PLAIN_CORRELATION
-    gain = (
-        -(np.log1p((short - 1) * correlation) + (short - 1) * np.log1p(-correlation)) / 2 - short / long / 2
-    )
+    log_determinant = np.log1p((short - 1) * correlation) + (short - 1) * np.log1p(-correlation)
+    gain = -(log_determinant + short / long) / 2
     return bool(long < policy.FEWEST_LINES or long * gain / 2 < policy.CLEAR**2)
 
 
@@ -116,7 +114,7 @@ def verdict(record: Record, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK S
     if record.picks:
         votes = sum(structure == pick for _, structure in record.picks)
         reasons.append(f"It was picked with {votes} of {count(len(record.picks), 'seed')}.")
-        if 3 * votes < 2 * len(record.picks):
+        if votes / len(record.picks) < policy.STABLE_SHARE:
             level = "Unstable"
         elif level == STRONG and votes < len(record.picks):
             level = FAIR

@@ -88,8 +88,7 @@ class View:
         self.prepared = prepared
         is_linear = summary.observation is None and not len(prepared.types.warped)
         self.has_one_unit = is_linear and bool(np.all(prepared.scale == prepared.scale[0]))
-        """Whether all cells and their signal share a unit. Otherwise each column is in standard
-        deviations."""
+        """Whether all cells and their signal share a unit. If not, each column is standardised."""
         self.rows = Axis(
             "row", summary.rows, table.row_labels, prepared.rows, prepared.row_index, "row" in chains
         )

@@ -62,10 +62,11 @@ def _check_entries(source: Source, n_indices: int, n_values: int) -> bool:
         while block := file.read(BLOCK_BYTES) + file.readline():
             lines = block.translate(_SHAPE).split(b"\n")
             shapes = set(lines)
-            if faulty := [lines.index(shape) for shape in shapes if not entry.fullmatch(shape)][:100]:
-                text = block.split(b"\n")[min(faulty)].decode(errors="replace").strip()
+            if faulty := {shape for shape in shapes if not entry.fullmatch(shape)}:
+                at = next(at for at, shape in enumerate(lines) if shape in faulty)
+                text = block.split(b"\n")[at].decode(errors="replace").strip()
                 raise InputError(
-                    f"{source.name}: line {above + min(faulty) + 1} reads {quoted(text)}, but each entry is "
+                    f"{source.name}: line {above + at + 1} reads {quoted(text)}, but each entry is "
                     f"{counted(n_indices + n_values, 'number')}, written like 1.5 or 2.5e-02"
                 )
             only_digits = only_digits and not any(shape.translate(None, b"0+- \t\r") for shape in shapes)

@@ -80,10 +80,8 @@ class Parts:
                 for cell in row:
                     if not (reference := re.fullmatch(r"([A-Z]+)(\d+)", cell.get("r", ""))):
                         continue
-                    place, value = (
-                        (int(reference[2]), _column_number(reference[1]) - 1),
-                        cell.findtext("{*}v"),
-                    )
+                    place = int(reference[2]), _column_number(reference[1]) - 1
+                    value = cell.findtext("{*}v")
                     if cell.find("{*}f") is not None:
                         found.n_formulas += 1
                         if value == "0":

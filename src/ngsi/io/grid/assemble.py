@@ -33,9 +33,8 @@ def read_grid(grid: Grid, options: ReadOptions) -> Table:
     if options.wants_no_row_labels:
         kept.add(first)
     elif options.row_labels is not None:
-        label_columns = locate_columns(labels, options.row_labels, grid.source, "take the row labels from")[
-            :1
-        ]
+        named = locate_columns(labels, options.row_labels, grid.source, "take the row labels from")
+        label_columns = named[:1]
     forced = {*label_columns, *keys} | (layout.unnamed_labels - kept)
     lists = (
         (grid.list_columns & layout.text_columns)

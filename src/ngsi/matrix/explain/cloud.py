@@ -1,5 +1,4 @@
-"""Gaussian rows, ``N(mean, loadings @ loadings.T + diag(noise))``, and each cell given the rest of
-its row."""
+"""Each cell given the rest of its row, where rows are ``N(mean, loadings @ loadings.T + diag(noise))``."""
 
 from __future__ import annotations
 
@@ -22,8 +21,7 @@ class Cloud(NamedTuple):
     noise: Array
 
     def predict(self, cells: Array) -> tuple[Array, Array, Array]:
-        """Each cell's mean and standard deviation given the others, and each row's squared Mahalanobis
-        distance.
+        """Each cell's mean and spread given the others, and each row's squared Mahalanobis distance.
 
         With the leverage ``h`` of a cell on its own fit, leaving it out divides its residual by ``1 - h``.
         """
@@ -34,10 +32,8 @@ class Cloud(NamedTuple):
         codes, doubt = linear @ shared, np.tile(dot_rows(loadings @ shared, loadings), (len(cells), 1))
         if (own := ~seen.all(axis=1)).any():
             covariances = np.linalg.inv(unit + masked_moments(weights[own], loadings))
-            codes[own], doubt[own] = (
-                dot_rows(covariances, linear[own, None]),
-                variances_along(covariances, loadings),
-            )
+            codes[own] = dot_rows(covariances, linear[own, None])
+            doubt[own] = variances_along(covariances, loadings)
         fit, free = codes @ loadings.T, np.maximum(1 - weights * doubt, 1e-12)
         distance = dot_rows(weights, (centred - fit) ** 2) + dot_rows(codes, codes)
         return self.mean + centred - (centred - fit) / free, np.sqrt(self.noise + doubt / free), distance

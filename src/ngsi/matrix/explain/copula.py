@@ -1,5 +1,4 @@
-"""New rows like some given ones, by a Gaussian copula: each column's own distribution, and their
-correlations."""
+"""New rows by a Gaussian copula, which keeps each column's distribution and the columns' correlations."""
 
 from __future__ import annotations
 

@@ -13,12 +13,10 @@ CLIP = 4.0
 
 
 def main_count(scores: Array, rng: np.random.Generator) -> int:
-    """Horn's parallel analysis: the leading eigenvalues of the correlations that shuffled columns do not
-    reach.
+    """Horn's parallel analysis: how many leading eigenvalues lie above those of shuffled columns.
 
     Where a few strong factors take nearly all the variance, even a plain one lies below that line. So the
-    count goes on to a cliff: an eigenvalue that is several times all that follow, and large beside those
-    before.
+    count goes on to a cliff: an eigenvalue well above all that follow, and large beside those before.
     """
     seen = ~np.isnan(scores)
     cells = np.where(seen, scores, 0)
@@ -28,11 +26,8 @@ def main_count(scores: Array, rng: np.random.Generator) -> int:
     real = _eigenvalues(cells)
     times = int(np.clip(WORK / (cells.size * min(cells.shape)), FEWEST_SHUFFLES, SHUFFLES))
     shuffled = np.array([_eigenvalues(rng.permuted(cells, axis=0)) for _ in range(times)])
-    count = int(
-        np.argmin(
-            [*(real > shuffled.mean(axis=0) + policy.ABOVE_SHUFFLED * shuffled.std(axis=0) + 1e-9), False]
-        )
-    )
+    line = shuffled.mean(axis=0) + policy.ABOVE_SHUFFLED * shuffled.std(axis=0) + 1e-9
+    count = int(np.argmin([*(real > line), False]))
     # The eigenvalues past a cliff must be enough to show a level.
     later = np.arange(count, len(real) // 2 if count else 0)
     cliffs = later[
@@ -50,9 +45,9 @@ def _eigenvalues(cells: Array) -> Array:
 def standardised(codes: Array, loadings: Array, precision: Array, noise: Array) -> Array:
     """The correlation of each column's latent value with each of some uncorrelated factors, strongest first.
 
-    ``codes`` are posterior means, which vary less than the factors do. Along a direction where they have the
-    variance 1 and a row's cells have the precision ``j``, the factor's variance solves ``s - s / (1 + s j)
-    = 1``.
+    ``codes`` are posterior means, which vary less than the factors do. Along a direction where they have
+    the variance 1 and a row's cells have the precision ``j``, the factor's variance ``s`` solves
+    ``s - s / (1 + s j) = 1``.
     """
     loadings = loadings @ square_root(scatter(codes))
     known, axes = np.linalg.eigh(loadings.T @ (precision[:, None] * loadings))

@@ -53,8 +53,7 @@ class Reference:
     """For each group, the nearest large one."""
     stretch: Array
     widening: Array
-    """For each column, the factors on the mean and the standard deviation under which its cells are
-    likeliest."""
+    """The factors on each column's mean and standard deviation under which its cells are likeliest."""
     centre: Array
     spread: float = 1.0
     """The centre, for each group, and the spread of the rows' distances as normal scores."""
@@ -118,8 +117,7 @@ class Reference:
         return Judgement(of_rows, np.maximum(-tail - np.log(2), 0), mean, std)
 
     def _predict(self, cells: Array, rows: Array, labels: Array) -> tuple[Array, Array, Array, Array]:
-        """Each cell's mean and spread given the rest of its row, the cells left out of that, and the
-        distances."""
+        """Each cell's mean and spread given the rest of its row; the cells left out; the distances."""
         mean, std, distance = np.empty(cells.shape), np.empty(cells.shape), np.empty(len(cells))
         masked = np.zeros(cells.shape, bool)
         for fold, group in product(range(FOLDS), np.unique(labels)):
@@ -158,15 +156,13 @@ def _medians(cells: Array) -> Array:
 
 
 def _central(cells: Array, floor: Array, rank: int) -> Array:
-    """The rows that stick out least in any direction through a row (Stahel and Donoho), which masking
-    cannot fool."""
+    """The rows that stick out least in any direction (Stahel and Donoho), which masking cannot fool."""
     if len(cells) < 2 * FEWEST_IN_A_GROUP:
         return np.ones(len(cells), bool)
     cells = cells - np.median(cells, axis=0)
     cells = cells / (np.sqrt(np.abs(cells).mean(axis=0) ** 2 + floor) + 1e-12)
-    left = np.linalg.svd(cells - cells.mean(axis=0), full_matrices=False)[0][
-        :, : min(rank + 3, len(cells) // 4)
-    ]
+    size = min(rank + 3, len(cells) // 4)
+    left = np.linalg.svd(cells - cells.mean(axis=0), full_matrices=False)[0][:, :size]
     left = left - np.median(left, axis=0)
     along = np.column_stack([left, left @ left[evenly(len(left), DIRECTIONS)].T])
     along = np.abs(along - np.median(along, axis=0))

@@ -193,13 +193,9 @@ class RepairSearch(Domain[Draft, Change]):
             self.finished.append(Variant(draft.variants[0].cost, (*draft.changes, *ending)))
 
     def _ending(self, fault: Fault) -> list[Change] | None:
-        terminals, spellings, cursor = (
-            self._language.ending(fault.stack),
-            self._language.spellings,
-            fault.cursor,
-        )
-        if terminals is None:
+        if (terminals := self._language.ending(fault.stack)) is None:
             return None
+        spellings, cursor = self._language.spellings, fault.cursor
         return [Change(cursor, cursor, cursor, None, t, spellings[t], fault) for t in terminals]
 
     def _effects(self, change: Change) -> Iterator[Bracket]:

@@ -79,8 +79,8 @@ class Draft:
         return self.variants[0].changes
 
 
-def trace(source: Source, draft: Draft, empty: Stack) -> list[Place]:
-    """A draft's latest tokens, ending with the one at fault. Only a draft that is expanded needs them."""
+def trace(source: Source, draft: Draft, empty: Stack) -> None:
+    """Fill in a draft's trail: its latest tokens, up to the one at fault. Only expanded drafts need it."""
     if not draft.trail:
         places: deque[Place] = deque(maxlen=MAX_LOOK_BACK)
         stack, cursor, n_changes = empty, 0, 0
@@ -89,7 +89,6 @@ def trace(source: Source, draft: Draft, empty: Stack) -> list[Place]:
             stack, cursor, n_changes, *_ = draft.parent.trail[draft.move.place]
         _replay(source, places, stack, cursor, draft.changes, n_changes)
         draft.trail = list(places)
-    return draft.trail
 
 
 def _replay(
