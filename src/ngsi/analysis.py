@@ -21,7 +21,7 @@ from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.prepare.screening import Places
-from ngsi.matrix.prepare.sorting import names_are_ordered, why_sorted
+from ngsi.matrix.prepare.sorting import is_plain_series, names_are_ordered, why_sorted
 from ngsi.matrix.prepare.steps import prepare
 from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.select.discovery import Findings, compare
@@ -78,12 +78,15 @@ def analyse(
     finder = GroupFinder(prepared)
     if structure is None:
         unordered = _unordered_axes(table, coding, prepared, line) if options.order == "auto" else {}
+        undated = not dated and prepared.season is None
+        doubts_order = undated and unordered.keys() == {"column"} and not is_plain_series(prepared)
         findings, seed, picks = _repeated_search(
             prepared,
             options,
             progress,
             unordered=set(unordered),
             known=["row"] * dated,
+            doubts_order=doubts_order,
             deadline=deadline,
             finder=finder,
             row_groups=None if row_groups is None else row_groups[prepared.rows],
@@ -184,7 +187,7 @@ def _unordered_axes(
     if not names_are_ordered(names[prepared.columns], bool(prepared.types.are("ordinal", "category").all())):
         found["column"] = ""
     dated = (line is not None and line.is_given) or prepared.season is not None
-    if not dated and (how := why_sorted(prepared, names, aside_frame(table))):
+    if not dated and (how := why_sorted(prepared, names, table.row_labels, aside_frame(table))):
         found["row"] = (
             f"The rows are {how}. That sorting explains their order, so no chain down the rows was tried. "
             'If they are a series, pass order="rows" (--order rows).'

@@ -1,8 +1,11 @@
 """A sorted table is not dynamics, and a series still is."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 
 import ngsi
 from ngsi.matrix.prepare.sorting import names_are_ordered
@@ -28,6 +31,32 @@ def test_classes_stored_one_after_another_are_clusters(labelled):
     found = ngsi.discover(frame if labelled else frame.drop(columns="kind"))
     assert found.sizes["row_clusters"] == 4 and "C" not in str(found.structure)
     assert ("blocks of 'kind'" if labelled else "4 blocks") in " ".join(found.notes)
+
+
+def test_answers_listed_pattern_by_pattern_are_no_series():
+    answers = pd.DataFrame(ngsi.simulate("GG+G", shape=(400, 5), size=1, types="binary"))
+    found = ngsi.discover(answers.sort_values(list(answers), ignore_index=True), depth=1)
+    assert not has_chain(found) and "one column after another" in " ".join(found.notes)
+
+
+def slightly_ordered(persistence):
+    rng = np.random.default_rng(0)
+    factor = lfilter([np.sqrt(1 - persistence**2)], [1, -persistence], rng.normal(size=400))
+    values = np.outer(factor, rng.normal(size=8)) + 0.4 * rng.normal(size=(400, 8))
+    return pd.DataFrame(values, columns=list("hgfedcba"))
+
+
+def test_a_slight_order_needs_dates_and_a_plain_one_does_not():
+    slight = slightly_ordered(0.55)
+    found = ngsi.discover(slight)
+    assert str(found.structure) == "GG+G" and "how the table is stored" in " ".join(found.notes)
+    assert "C" in str(ngsi.discover(slight.set_axis(pd.date_range("2020", periods=400))).structure)
+    assert "C" in str(ngsi.discover(slightly_ordered(0.95)).structure)
+
+
+def test_rows_with_names_are_things_and_not_times():
+    names = ["".join(letters) for letters in product("abcdefghijklmnopqrst", repeat=2)]
+    assert not has_chain(ngsi.discover(slightly_ordered(0.95).set_axis(names), depth=1))
 
 
 def test_a_series_with_one_rising_column_is_still_a_series():

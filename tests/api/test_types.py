@@ -208,3 +208,19 @@ def test_the_estimator_honours_a_mask_and_survives_a_failed_refit():
     with pytest.raises(ngsi.InputError):
         model.fit(np.ones((20, 4)))
     assert_allclose(model.transform(masked), expected)
+
+
+def test_common_worded_scales_are_ordinal_and_other_words_are_not():
+    steps = ngsi.simulate("GG+G", shape=(200, 4), size=1, noise=0.3).argsort(axis=0).argsort(axis=0) // 50
+    scales = {
+        "trust": ["Strongly disagree", "Disagree", "Agree", "StronglyAgree"],
+        "visits": ["never", "rarely", "often", "always"],
+        "service": ["poor", "fair", "good", "excellent"],
+        "colour": ["red", "green", "good", "blue"],
+    }
+    frame = pd.DataFrame(
+        {name: np.take(words, own) for (name, words), own in zip(scales.items(), steps.T, strict=True)}
+    )
+    found = ngsi.fit(frame, "GG+G", sizes=1)
+    assert found.types.tolist() == ["ordinal", "ordinal", "ordinal", "category"]
+    assert (found.loadings().iloc[:3].abs() > 0.3).all(axis=None)

@@ -18,9 +18,9 @@ from ngsi.errors import InputError
     help="The .safetensors file to write.",
 )
 @click.option(
-    "--matrices", type=click.IntRange(min=10), default=20000, show_default=True, help="Matrices to simulate."
+    "--matrices", type=click.IntRange(min=10), default=12000, show_default=True, help="Matrices to simulate."
 )
-@click.option("--steps", type=click.IntRange(min=1), default=16000, show_default=True, help="Training steps.")
+@click.option("--steps", type=click.IntRange(min=1), default=12000, show_default=True, help="Training steps.")
 @click.option(
     "--seed", type=click.IntRange(0, 2**63 - 1), default=0, show_default=True, help="The random seed."
 )

@@ -19,6 +19,10 @@ ORDER_IN_BLOCKS = 0.12
 """The share of the order that stored groups may leave, along the directions that part them. Real tables leave
 under 0.08, and recurring regimes that were cut into a few runs leave far more."""
 
+STORAGE_SHARE, PLAIN_SERIES = 0.5, 0.75
+"""Undated rows of named measurements are a series only if a chain brings this share of the gain, or if
+neighbours correlate this much along the leading component. Tables kept by region or by batch reach less."""
+
 # Sizes
 
 NOISE_EDGE = 2.5

@@ -18,6 +18,7 @@ from ngsi.io.wording import listed, quoted
 from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.prepare.steps import MIN_COLUMNS
 from ngsi.options import Options
+from ngsi.record.worded_scales import in_scale_order
 
 MOST_LEVELS, MOST_ASKED_LEVELS = 30, 200
 _LEADING_NUMBER = re.compile(r"\(?(-?\d+(?:\.\d+)?)(?![\d.,/]?\d)")
@@ -295,7 +296,11 @@ def _in_order(column: pd.Series, levels: list[str]) -> list[str] | None:
             level for level in dict.fromkeys(_spelled(column.cat.categories.to_series())) if level in levels
         ]
     numbers = {level: float(found[1]) for level in levels if (found := _LEADING_NUMBER.match(level))}
-    return sorted(numbers, key=numbers.__getitem__) if len(set(numbers.values())) == len(levels) else None
+    return (
+        sorted(numbers, key=numbers.__getitem__)
+        if len(set(numbers.values())) == len(levels)
+        else in_scale_order(levels)
+    )
 
 
 def _covariate(table: Table, position: int) -> Coded:

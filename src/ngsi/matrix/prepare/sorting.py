@@ -11,6 +11,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -52,17 +53,16 @@ def names_are_ordered(labels: pd.Index, answers: bool) -> bool:
     return not dates.hasnans and bool(dates.is_monotonic_increasing or dates.is_monotonic_decreasing)
 
 
-def why_sorted(prepared: Prepared, names: pd.Index, aside: pd.DataFrame) -> str:
+def why_sorted(prepared: Prepared, names: pd.Index, labels: pd.Index, aside: pd.DataFrame) -> str:
     """How the rows were sorted, if that is all there is to their order; else empty."""
     if not isinstance(prepared.values, DENSE) or len(prepared.rows) < FEWEST_ROWS:
         return ""
-    some = evenly(len(prepared.columns), MOST_COLUMNS)
-    rows = runs_of(len(prepared.rows), MOST_ROWS, np.random.default_rng(0))
-    values = prepared.values[np.ix_(rows, some)]
-    if prepared.observation is not None:
-        values = prepared.observation.take(rows, some).sightings(values)
-    scores, seen = _standardised(values), ~np.isnan(values)
+    rows, some, scores, seen = _sampled(prepared)
     order, luck = _order(scores, seen), 2 / np.sqrt(len(scores) * min(len(some), 3))
+    if _is_lexicographic(prepared.values[np.ix_(rows, some)]):
+        return "sorted by one column after another"
+    if order > luck and _are_names(labels[prepared.rows[rows]]):
+        return "labelled by names, and stored with like beside like"
 
     def explained(residuals: Array, most: float = policy.MOST_ORDER_LEFT, kept: Array | slice = _ALL) -> bool:
         return bool(_order(residuals, seen[:, kept]) < min(policy.ORDER_LEFT * max(order, 0), most) + luck)
@@ -74,8 +74,6 @@ def why_sorted(prepared: Prepared, names: pd.Index, aside: pd.DataFrame) -> str:
         others = _within(scores[:, some != column], own)
         if explained(_given_value(others, prepared.values[rows, column], own), kept=some != column):
             return f"sorted by {str(names[prepared.columns[column]])!r}" + " within blocks" * bool(runs[-1])
-    if order < luck:
-        return ""
     for name, column in aside.items():
         groups = pd.factorize(column.iloc[prepared.rows[rows]], use_na_sentinel=False)[0]
         in_blocks = 0 < groups[-1] < len(groups) / 3 and (np.diff(groups) >= 0).all()
@@ -85,10 +83,47 @@ def why_sorted(prepared: Prepared, names: pd.Index, aside: pd.DataFrame) -> str:
             and explained(_within(scores, groups), 1.0)
         ):
             return f"stored in blocks of {str(name)!r}"
-    groups = _blocks(scores)
+    groups = _blocks(scores) if order > luck else None
     if groups is not None and explained(_within(scores, groups)):
         return f"stored in {groups[-1] + 1} blocks, each of which comes once"
     return ""
+
+
+def is_plain_series(prepared: Prepared) -> bool:
+    """Whether neighbouring rows are very much alike along the leading component."""
+    if not isinstance(prepared.values, DENSE):
+        return False
+    scores = _sampled(prepared)[2]
+    leading = scores @ np.linalg.eigh(scores.T @ scores)[1][:, -1]
+    return bool(leading[1:] @ leading[:-1] > policy.PLAIN_SERIES * leading[1:] @ leading[1:])
+
+
+def _sampled(prepared: Prepared) -> tuple[Array, Array, Array, Array]:
+    """Some rows, some columns, their cells as standard scores, and which of those were observed."""
+    some = evenly(len(prepared.columns), MOST_COLUMNS)
+    rows = runs_of(len(prepared.rows), MOST_ROWS, np.random.default_rng(0))
+    values = cast(Dense, prepared.values)[np.ix_(rows, some)]
+    if prepared.observation is not None:
+        values = prepared.observation.take(rows, some).sightings(values)
+    return rows, some, _standardised(values), ~np.isnan(values)
+
+
+def _are_names(labels: pd.Index) -> bool:
+    """Whether each row has a word of its own. A number in a label may count time."""
+    texts = [str(label) for label in labels]
+    return len(set(texts)) == len(texts) > 12 and sum(map(bool, map(_NUMBER.search, texts))) < len(texts) / 2
+
+
+def _is_lexicographic(values: Array) -> bool:
+    """Whether each column in turn never turns back among the rows that tie in those before it."""
+    steps, keys = np.sign(np.nan_to_num(np.diff(values, axis=0))), 0
+    while len(steps) >= FEWEST_ROWS and steps.size:
+        steady = np.abs(steps.sum(axis=0)) == np.abs(steps).sum(axis=0)
+        if not steady.any():
+            return False
+        keys += steps[:, steady].any()
+        steps = steps[~steps[:, steady].any(axis=1)][:, ~steady]
+    return bool(keys >= 3 and steps.shape[1] <= 1)
 
 
 def _standardised(values: Array) -> Array:

@@ -22,18 +22,25 @@ from ngsi.matrix.guide.guider import AXES, MatrixGuider, advise, load_guider
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.observe.sample import sampled_cells
 from ngsi.matrix.outcome import Candidate
-from ngsi.matrix.rules.moves import is_redundant
-from ngsi.matrix.rules.registry import PRODUCTIONS, ordered_axes
+from ngsi.matrix.rules.moves import is_redundant, row_source
+from ngsi.matrix.rules.registry import LOW_RANK, PRODUCTIONS, group_rule, ordered_axes
 from ngsi.matrix.select.domain import MatrixDomain
 from ngsi.matrix.select.folds import Folds
 from ngsi.matrix.select.grouping import hold_to_groups
 from ngsi.matrix.select.margins import check_margins
 from ngsi.matrix.select.processes import LOST_WORKER
 from ngsi.matrix.select.tasks import Problem
-from ngsi.matrix.select.trials import Trial, Trials
+from ngsi.matrix.select.trials import Demand, Trial, Trials
 from ngsi.matrix.select.workers import Workers, local_cores
 
 ORDERS = {"auto": {*AXES}, "rows": {"row"}, "columns": {"column"}, "both": {*AXES}, "none": set[str]()}
+UNORDERED = Demand(
+    lambda structure: "row" not in ordered_axes(structure), "nothing says that the rows are a series"
+)
+SLIGHT_ORDER = (
+    "Neighbouring rows are somewhat alike. With no dates, that was put down to how the table is stored. "
+    'If they are a series, pass order="rows" (--order rows).'
+)
 
 
 @dataclass
@@ -77,6 +84,7 @@ def search(
     order: str = "auto",
     unordered: Collection[str] = (),
     known: Collection[str] = (),
+    doubts_order: bool = False,
     row_groups: Array | None = None,
     deadline: float | None = None,
     n_jobs: int | None = None,
@@ -89,6 +97,7 @@ def search(
     """Grow structures from ``G`` until none is clearly better, the deadline passes or Ctrl-C is pressed.
 
     ``unordered`` axes get no chain, and those whose order is ``known`` no note that it may be an accident.
+    With ``doubts_order``, a chain down the rows must bring most of the gain.
     """
     if isinstance(guider, str | os.PathLike):
         guider = load_guider(guider)
@@ -117,6 +126,11 @@ def search(
 
         try:
             remarks = grow()
+            if doubts_order and not workers.stopped and _is_slight_drift(trials):
+                notes.append(SLIGHT_ORDER)
+                ordered.discard("row")
+                trials.insist(UNORDERED)
+                remarks = grow()
             if finder is not None and not workers.stopped and hold_to_groups(trials, finder, depth):
                 remarks = grow()
             notes += remarks
@@ -134,6 +148,16 @@ def search(
         if workers.stopped:
             notes.append("The search was stopped early, so this is the best structure so far.")
         return Findings(trials.candidates(picked), picked.structure, notes, not workers.stopped)
+
+
+def _is_slight_drift(trials: Trials) -> bool:
+    picked = trials.pick()
+    if UNORDERED.allows(picked.structure) or group_rule(row_source(picked.structure)):
+        return False
+    trials.finish([LOW_RANK])
+    plain = trials.all[LOW_RANK]
+    whole = trials.gain(picked, trials.root).value
+    return plain.usable and trials.gain(picked, plain).value < policy.STORAGE_SHARE * whole
 
 
 def compare(

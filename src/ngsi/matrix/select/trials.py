@@ -78,7 +78,9 @@ class Trials:
     def beats(self, first: Trial, second: Trial) -> bool:
         """Whether the first leads by more than sampling and the luck of fitting can explain."""
         found, luck = self.gain(first, second), self._luck(first, second)
-        claims_more = luck > 0 or (first.structure.depth == 1 and second is self.root)
+        # Factors that are not vacuous have passed a test of their own against noise.
+        untested = first.structure.depth == 1 and (first.structure != LOW_RANK or bool(first.weakness))
+        claims_more = luck > 0 or (untested and second is self.root)
         return (
             found.exceeds(policy.CLEAR if claims_more else policy.CLEAR_AMONG_EQUALS) and found.value > luck
         )
