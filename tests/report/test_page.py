@@ -78,7 +78,8 @@ def test_the_page_is_whole_and_self_contained_and_labels_stay_text(planted, cand
         ("s(G)", (40, 12), ["Magnitudes"]),
         ("GC'+G", (12, 2500), ["Trajectories across the columns"]),
         ("s(G)G+G", (40, 35), ["Factors"]),
-        ("(CG+G)G+G", (40, 12), ["Trajectories down the rows", "Factors"]),
+        ("(CG+G)G+G", (40, 12), ["Time", "Trajectories down the rows", "Factors"]),
+        ("HG+G", (80, 12), ["Time", "Regimes of rows"]),
         ("(BG+G)M'+G", (40, 12), ["Binary features of rows", "Clusters of columns"]),
     ],
 )
