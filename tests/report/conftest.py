@@ -31,7 +31,7 @@ def _side(structure, parts, axis, length):
     kind = "none" if not has_codes else "chain" if axis in ordered_axes(structure) else "factors"
     if has_codes and isinstance(source, Scaled):
         kind = "sparse"
-    labels = parts.get(f"{axis}_clusters")
+    labels = parts.get(f"{axis}_clusters", parts.get("regimes") if axis == "row" else None)
     memberships = None if labels is None else np.eye(labels.max() + 1)[labels]
     return Side(kind, codes, memberships, parts.get(f"{axis}_features"))
 
