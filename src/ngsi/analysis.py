@@ -67,7 +67,7 @@ def analyse(
         raise InputError("Sizes can be fixed only together with a structure.")
     deadline = None if options.time_limit is None else started + options.time_limit
     with stage("Preparing the data", progress):
-        table = _own_table(data, drop, gaps)
+        table = _own_table(data, drop, gaps, bool(options.categories))
         if options.missing is not None:
             table = replace(table, missing=[*table.missing, f"{options.missing:.15g}"])
         line = read_timeline(table, options) if timed and options.uses_time else None
@@ -101,9 +101,7 @@ def analyse(
             [structure],
             seed=seed,
             sizes=options.sizes,
-            steps=prepared.steps,
-            observation=prepared.observation,
-            positions=prepared.positions,
+            **prepared.setting,
         )
         findings = replace(findings, picked=structure)
     fitting, regrouping = f"Fitting {findings.picked} to all the data", None
@@ -142,8 +140,8 @@ def analyse(
     return record, whole
 
 
-def _own_table(data: Any, drop: ColumnNames, missing: list[Any]) -> Table:
-    table = as_table(data, drop=drop, missing=missing or None)
+def _own_table(data: Any, drop: ColumnNames, missing: list[Any], uses_words: bool) -> Table:
+    table = as_table(data, drop=drop, missing=missing or None, uses_words=uses_words)
     stored = None if isinstance(table.values, np.ndarray) else table.values.nnz
     check_size(table.shape, stored=stored, source=table.source, loaded=True, tiled=True)
     # A result must not change when the caller later edits the array. A large one is not worth the memory.
@@ -212,9 +210,7 @@ def _repeated_search(
         beam=options.beam,
         order=options.order,
         **settings,
-        steps=prepared.steps,
-        observation=prepared.observation,
-        positions=prepared.positions,
+        **prepared.setting,
     )
     # A search that was cut short has no vote.
     runs = {seed: run for seed, run in zip(seeds, found, strict=False) if run.complete}
@@ -240,9 +236,7 @@ def _final_fit(prepared: Prepared, findings: Findings, seed: int, options: Optio
             findings.picked,
             seed=seed,
             sizes=options.sizes,
-            steps=prepared.steps,
-            observation=prepared.observation,
-            positions=prepared.positions,
+            **prepared.setting,
             hurry=hurry,
             n_threads=local_cores(options.n_jobs),
         )

@@ -9,7 +9,7 @@ import click
 from ngsi.cli.analysis import analyse, analysis_options, refuse_shared_paths
 from ngsi.cli.messages import tell
 from ngsi.cli.reading import read_from_options
-from ngsi.report.text import count
+from ngsi.io.wording import counted
 
 
 @click.command("forecast")
@@ -44,4 +44,4 @@ def command(file: str, steps: int, output: str, std: str | None, **options: Any)
         # Few formats know quarters, and all can hold them as they were written.
         frame = frame.rename(index=lambda label: str(label) if isinstance(label, pd.Period) else label)
         write_frame(frame, path, header=table.has_header, index=labelled)
-    tell(f"Forecast {count(steps, 'step')}. Structure: {record.structure} ({record.name}).")
+    tell(f"Forecast {counted(steps, 'step')}. Structure: {record.structure} ({record.name}).")

@@ -9,7 +9,7 @@ import click
 from ngsi.cli.analysis import analyse, analysis_options, refuse_shared_paths
 from ngsi.cli.messages import tell
 from ngsi.cli.reading import read_from_options
-from ngsi.report.text import count
+from ngsi.io.wording import counted
 
 
 @click.command("impute")
@@ -61,6 +61,6 @@ def command(file: str, output: str, std: str | None, values: str, **options: Any
         filled = filled.iloc[:, table.data_positions].to_numpy(float)
     left = int(np.isnan(filled.data if is_sparse(filled) else filled).sum())
     gaps = record.n_missing
-    tell(f"Filled {gaps - left:,} of {count(gaps, 'gap')}. Structure: {result.structure} ({result.name}).")
+    tell(f"Filled {gaps - left:,} of {counted(gaps, 'gap')}. Structure: {result.structure} ({result.name}).")
     if left:
         tell("The rest lie in wholly empty rows or columns, and stay empty.")

@@ -21,13 +21,19 @@ from ngsi.io.wording import quoted
 _SOURCE = "the data"
 
 
-def as_table(data: Any, *, drop: ColumnNames = None, missing: Any = None) -> Table:
+def as_table(data: Any, *, drop: ColumnNames = None, missing: Any = None, uses_words: bool = False) -> Table:
     """An array, nested lists, a data frame, a sparse matrix or a Table, as a Table. `data` is not changed.
 
     `missing` is a number or word that marks a gap, or several. A frame of text alone gives no numeric column.
+    One that looks long and has a single numeric column is refused, unless the caller `uses_words`.
     """
     options = ReadOptions(missing=missing)
-    table = _table_of(data, drop, missing).with_gaps(options.missing_numbers)
+    table = _table_of(data, drop, missing)
+    if table.is_frame and not isinstance(data, Table) and (advice := long_format_advice(table)):
+        if table.shape[1] == 1 and not uses_words:
+            raise InputError(f"{advice}, or with DataFrame.pivot")
+        table.notes.append(f"It seems that {advice}, or with DataFrame.pivot.")
+    table = table.with_gaps(options.missing_numbers)
     return replace(table, missing=[*table.missing, *options.missing_spellings])
 
 
@@ -53,9 +59,4 @@ def _table_of_frame(frame: pd.DataFrame, drop: ColumnNames, missing: Any) -> Tab
     if isinstance(drop, tuple) and isinstance(frame.columns, pd.MultiIndex) and drop in frame.columns:
         drop = [drop]
     options = ReadOptions(drop=drop, keep=kept_columns(frame), missing=missing, allow_text_only=True)
-    table = with_remarks(with_remembered_limits(from_frame(frame, options, source=_SOURCE), frame))
-    if advice := long_format_advice(table):
-        if table.shape[1] == 1:
-            raise InputError(f"{advice}, or with DataFrame.pivot")
-        table.notes.append(f"It seems that {advice}, or with DataFrame.pivot.")
-    return table
+    return with_remarks(with_remembered_limits(from_frame(frame, options, source=_SOURCE), frame))

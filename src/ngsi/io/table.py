@@ -119,8 +119,11 @@ class Table:
         else:
             values = copied(self.values, np.promote_types(self.values.dtype, np.float32))
         cells, count = values.data if is_sparse(values) else values, 0
+        # A code such as -999.9 is a slightly different number once it has been kept in single precision.
+        singles = [np.float32(code) for code in codes if abs(code) < 1e38 and (code % 1 or abs(code) > 1e15)]
+        stored = np.array([*codes, *singles], cells.dtype)
         for rows in runs_of_rows(cells.shape):
-            found = np.isin(cells[rows], np.array(codes, cells.dtype))
+            found = np.isin(cells[rows], stored)
             cells[rows][found], count = np.nan, count + int(found.sum())
         named = " and ".join(f"{code:.15g}" for code in codes)
         note = f"Took {named} as missing, as asked: {counted(count, 'cell')}."

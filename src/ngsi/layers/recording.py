@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import torch
 
+from ngsi.io.wording import counted
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.report.text import count
 
 
 @dataclass
@@ -76,7 +76,7 @@ class Recording:
             self.note(f"Took {len(self._units):,} of its {self._width:,} units at random.")
         finite = np.isfinite(self._values)
         if not finite.all():
-            self.note(f"Treated {count(int((~finite).sum()), 'infinite or NaN value')} as missing.")
+            self.note(f"Treated {counted(int((~finite).sum()), 'infinite or NaN value')} as missing.")
         return pd.DataFrame(
             np.where(finite, self._values, np.nan),
             index=pd.Index(self._row_numbers, name="row"),

@@ -185,8 +185,7 @@ SAFE_SHARE, CATCHING_UP = 0.03, 1.0
 start, and no more elaborate rival ahead by this many standard errors, which another seed could let win."""
 
 WITHIN_REACH = 0.06
-"""Nor may two standard errors put such a rival ahead by this share of the gain: other folds could well do
-so."""
+"""Nor may two standard errors put such a rival ahead by this share of the gain: other folds could well."""
 
 RECOUNTS, RECOUNTED_SHARE = 3, 0.9
 """Strong evidence for clusters needs the same count in so many more fits, each to this share of the rows."""

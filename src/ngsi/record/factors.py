@@ -73,12 +73,7 @@ def _unrotated(record: Record, k: int) -> Array:
         (rank == k and record.structure == LOW_RANK) or (rank >= k and rows * columns > MOST_REFITTED_CELLS)
     ):
         summary = fit_whole(
-            prepared.values,
-            LOW_RANK,
-            seed=record.options.seed,
-            sizes={"rank": k},
-            steps=prepared.steps,
-            observation=prepared.observation,
+            prepared.values, LOW_RANK, seed=record.options.seed, sizes={"rank": k}, **prepared.setting
         ).summary
     precision = Window(prepared, summary, some_rows(rows, COUNTED_CELLS // columns)).precisions().mean(axis=0)
     # A count's noise is its sampling as well as its dispersion.

@@ -34,9 +34,7 @@ def skipped_rivals(record: Record) -> list[Candidate]:
     ]
     if not forms or pick.depth > 1 or ordered_axes(pick):
         return []
-    with open_trials(
-        prepared.values, prepared.steps, record.options.seed, observation=prepared.observation
-    ) as trials:
+    with open_trials(prepared.values, seed=record.options.seed, **prepared.setting) as trials:
         own, *others = (Trial(structure, trials.root, 1) for structure in (pick, *forms))
         trials.run([own, *others])
         return [c for c in trials.candidates(own) if c.structure in forms] if own.usable else []

@@ -127,15 +127,7 @@ class Record:
 
         def without(hidden: Array) -> Guesses:
             thinned = np.where(hidden, np.nan, values)
-            fit = fit_whole(
-                thinned,
-                self.structure,
-                seed=seed,
-                sizes=self.options.sizes,
-                steps=prepared.steps,
-                observation=prepared.observation,
-                positions=prepared.positions,
-            )
+            fit = fit_whole(thinned, self.structure, seed=seed, sizes=self.options.sizes, **prepared.setting)
             return from_structure(prepared, fit.summary, np.isnan(thinned))
 
         if self.guesses is None:

@@ -85,21 +85,20 @@ def oddities(record: Record) -> list[Grid]:
     most_rows = None if count * width <= EXAMINED_CELLS else max(EXAMINED_CELLS // width, 1)
     rows, cells = odd.odd_rows(record, most_rows).dropna(), odd.odd_cells(record, MOST_ODD, most_rows)
 
-    def caption(noun: str, examined: int) -> str:
+    def caption(noun: str, examined: int, largest: float) -> str:
+        limit = np.log(examined) + BY_CHANCE
         among = "" if most_rows is None else f", in a sample of {len(rows):,} rows"
-        return (
-            f"The most surprising {noun}{among}. Chance alone seldom passes "
-            f"{np.log(examined) + BY_CHANCE:.0f}."
-        )
+        verdict = "" if largest > limit else ", so none stands out"
+        return f"The most surprising {noun}{among}. Chance alone seldom passes {limit:.0f}{verdict}."
 
     return [
         Grid(
-            caption("rows", len(rows)),
+            caption("rows", len(rows), rows.max()),
             ["Row", "Surprise"],
             [[_cell(label), _surprise(value)] for label, value in rows.iloc[:MOST_ODD].items()],
         ),
         Grid(
-            caption("cells, given the rest of their row", len(rows) * width),
+            caption("cells, given the rest of their row", len(rows) * width, cells["surprise"].max()),
             ["Row", "Column", "Value", "Expected", "Surprise"],
             [[*map(_cell, line[:-1]), _surprise(line[-1])] for line in cells.itertuples(index=False)],
             labels=2,

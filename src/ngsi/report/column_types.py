@@ -41,7 +41,7 @@ def sentence(record: Record) -> str:
     """A few columns of a type are named, and more are counted."""
     found = groups(record)
     if len(found) == 1:
-        return f"Column types: all {found[0].total:,} {found[0].type}."
+        return f"Column types: all {found[0].type}."
     parts = (
         f"{group.total:,} {group.type}" + (f" ({', '.join(group.names)})" if group.total <= 3 else "")
         for group in found

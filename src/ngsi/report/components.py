@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ngsi.io.wording import counted
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.rules.base import GroupRule
@@ -16,7 +17,6 @@ from ngsi.record.factors import main_factors, pattern
 from ngsi.report import plots
 from ngsi.report.answers import Grid, cluster_profile
 from ngsi.report.heatmaps import cluster_colour
-from ngsi.report.text import count
 from ngsi.report.variance import component_shares
 from ngsi.report.view import Axis, Picture, View
 
@@ -90,9 +90,9 @@ def _clusters(view: View, axis: Axis) -> Section | None:
         card.bars, card.colour = _bars(other, profile), cluster_colour(cluster)
         cards.append(card)
     doubtful = int((memberships.max(axis=1) < 0.8).sum())
-    doubt = f", with {count(doubtful, axis.noun)} in doubt (under 80% in any one)" if doubtful else ""
+    doubt = f", with {counted(doubtful, axis.noun)} in doubt (under 80% in any one)" if doubtful else ""
     explanation = (
-        f"{count(total, noun)}{doubt}. Members are listed surest first. The bars show the "
+        f"{counted(total, noun)}{doubt}. Members are listed surest first. The bars show the "
         f"{other.noun}s in which a {noun} differs most from the average."
     )
     pictures = [plots.scatter(view, axis, labels), plots.cluster_sizes(axis, labels, total)]
@@ -123,7 +123,7 @@ def _features(view: View, axis: Axis) -> Section | None:
         card.bars = _bars(other, effects[:, feature])
         cards.append(card)
     explanation = (
-        f"{count(total, 'on/off feature')}, strongest first. A {axis.noun} can have any number of them. "
+        f"{counted(total, 'on/off feature')}, strongest first. A {axis.noun} can have any number of them. "
         f"The bars show the {other.noun}s that a feature raises or lowers most."
     )
     pictures = [plots.feature_map(axis, features, strongest), plots.feature_counts(axis, features)]
@@ -165,7 +165,7 @@ def _factors(view: View, axis: Axis) -> Section | None:
         card.lists = _ends(axis, codes[:, factor])
         cards.append(card)
     explanation = (
-        f"{count(len(shares), 'factor')}, strongest first. The bars are the top loadings: how far a "
+        f"{counted(len(shares), 'factor')}, strongest first. The bars are the top loadings: how far a "
         f"{other.noun} moves when the factor rises by one standard deviation. A factor's sign is arbitrary."
     )
     pictures = [plots.loadings(other, loadings, strongest)]
@@ -189,26 +189,27 @@ def _main_factors(view: View) -> Section:
     cards = []
     for factor in range(min(size, MOST_CARDS)):
         card = _member_card(f"Factor {factor}", columns, homes == factor, largest, "Columns")
-        card.subtitle += f", {shares[factor]:.0%} of variance"
+        card.subtitle += f", {shares[factor]:.0%} of standardised variance"
         card.bars = _bars(columns, loadings[:, factor])
         card.lists = _ends(view.rows, scores[:, factor]) | card.lists
         cards.append(card)
     explanation = (
-        f"{count(main, 'main factor')}, stronger than what shuffled columns give"
+        f"{counted(main, 'main factor')}, stronger than what shuffled columns give"
         if main
         else "No factor is stronger than what shuffled columns give, so only the strongest is shown"
     )
     if rank > main > 0:
-        explanation += (
-            f", and {count(rank - main, 'weak one')} that only sharpen{'s' * (rank - main == 1)} predictions"
-        )
+        weak = counted(rank - main, "weak one")
+        explanation += f", and {weak} that only sharpen{'s' * (rank - main == 1)} predictions"
     explanation += (
-        ". The bars are standardised loadings after an oblimin rotation. A column goes with the factor on "
-        f"which it loads most, if that is {policy.SALIENT} or more."
+        f". The bars are standardised loadings{' after an oblimin rotation' * (size > 1)}. A column goes "
+        f"with the factor on which it loads most, if that is {policy.SALIENT} or more."
     )
     if len(homeless := np.flatnonzero(homes == size)):
         more = f" and {len(homeless) - MEMBERS_SHOWN:,} more" * (len(homeless) > MEMBERS_SHOWN)
-        explanation += f" With none: {', '.join(columns.names(homeless[:MEMBERS_SHOWN]))}{more}."
+        explanation += (
+            f" These go with no factor: {', '.join(columns.names(homeless[:MEMBERS_SHOWN]))}{more}."
+        )
     if size > 1:
         explanation += f" The factors correlate by up to {np.abs(correlations - np.eye(size)).max():.2f}."
     order = np.lexsort((-largest, homes))
@@ -236,7 +237,7 @@ def _member_card(
     names = axis.input_names(surest[: MEMBERS_LISTED if axis.has_names else MEMBERS_SHOWN])
     return Card(
         title,
-        count(len(members), axis.noun),
+        counted(len(members), axis.noun),
         lists={heading: names[:MEMBERS_SHOWN]} if names else {},
         folded=names[MEMBERS_SHOWN:],
         unlisted=len(members) - len(names),

@@ -8,6 +8,7 @@ import numpy as np
 
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.prepare.sorting import names_are_ordered
 from ngsi.record.memory import remembered
 from ngsi.record.record import Record
 from ngsi.report.heatmaps import HeatMaps, colour_limit
@@ -37,7 +38,8 @@ def checks(view: View) -> list[Check]:
         _tails(real, simulated),
         _pattern(real, simulated),
         _neighbours("rows", sample.rows, real, simulated),
-        _neighbours("columns", sample.columns, real.T, simulated.T),
+        *[_neighbours("columns", sample.columns, real.T, simulated.T)]
+        * names_are_ordered(view.columns.labels, False),
         _levels(sample.data, sample.simulated),
     ]
 
@@ -128,8 +130,9 @@ def _levels(real: Array, simulated: Array) -> Check:
         for cells in (real, simulated)
     )
     concern = "Most columns take only a few values, as counts and ratings do, but the model is continuous."
+    coarse = share > expected + 0.5 and len(real) > 3 * FEW_LEVELS
     what = f"Columns with at most {FEW_LEVELS} distinct values"
-    return Check(what, f"{share:.0%}", f"{expected:.0%}", concern if share > expected + 0.5 else "")
+    return Check(what, f"{share:.0%}", f"{expected:.0%}", concern if coarse else "")
 
 
 def _neighbours(axis: str, lines: Array, real: Array, simulated: Array) -> Check:

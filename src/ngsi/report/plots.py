@@ -33,6 +33,10 @@ def scatter(view: View, axis: Axis, clusters: Array | None) -> Picture:
         else np.where(np.isnan(sample.sightings), sample.latent, sample.sightings)
     )
     points = leading_directions((values if by_row else values.T)[kept], 2)
+    if points[:, 1].std() < 1e-6 * points[:, 0].std():
+        # One factor is a line, so the second direction must come from the data.
+        values = np.where(np.isnan(sample.sightings), sample.latent, sample.sightings)
+        points = leading_directions((values if by_row else values.T)[kept], 2)
     figure = new_figure()
     axes = figure.subplots()
     colours = [ACCENT] if clusters is None else [cluster_colour(label) for label in clusters[lines[kept]]]

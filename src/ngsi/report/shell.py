@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 import jinja2
 from markupsafe import Markup
 
+from ngsi.io.wording import counted
 from ngsi.report import text
 
 if TYPE_CHECKING:
@@ -84,5 +85,5 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=text.number, printable=text.printable, count_of=text.count)
+    environment.filters.update(number=text.number, printable=text.printable, count_of=counted)
     return environment

@@ -6,10 +6,11 @@ import math
 import textwrap
 from collections.abc import Callable
 
+from ngsi.io.wording import counted
 from ngsi.matrix.outcome import Candidate
 from ngsi.record.record import Record
 from ngsi.report import column_types, evidence, model_check
-from ngsi.report.text import count, number, printable
+from ngsi.report.text import number, printable
 from ngsi.report.verdict import called, finding, verdict
 
 WIDTH = 100
@@ -37,7 +38,7 @@ def plain_summary(record: Record, *, notes: bool = True, emphasis: Callable[[str
     legend = "* is the pick. score: held-out nats per row or column; higher is better. gain: over the parent."
     total = len(record.candidates)
     shown = f", {len(listed)} shown" if len(listed) < total else ""
-    lines += ["", legend, f"{count(total, 'structure')} fitted in {record.seconds:.1f} s{shown}."]
+    lines += ["", legend, f"{counted(total, 'structure')} fitted in {record.seconds:.1f} s{shown}."]
     remarks: dict[str, list[str]] = {}
     for rank, candidate in listed:
         if candidate.status:

@@ -19,7 +19,3 @@ def number(value: float, *, signed: bool = False) -> str:
         return "0.00"
     decimals = 3 if 0 < abs(value) < 0.02 else 2
     return f"{value:{'+' if signed else ''}.{decimals}f}"
-
-
-def count(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from ngsi.io.wording import counted
 from ngsi.limits import stays_in_memory
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.lazy import DENSE
@@ -18,7 +19,7 @@ from ngsi.record.record import Record
 from ngsi.report.components import Section
 from ngsi.report.heatmaps import cluster_colour
 from ngsi.report.shell import ACCENT, INK, embed, new_figure
-from ngsi.report.text import count, printable
+from ngsi.report.text import printable
 from ngsi.report.view import Picture, spaced
 
 if TYPE_CHECKING:
@@ -66,7 +67,7 @@ class _Series:
         found = [f"The rows follow {line.time}{step}." if line.time else "The rows are taken in their order."]
         if line.unit is not None and self.unit < len(line.units[1]):
             name = printable(str(line.units[1][self.unit]), 40)
-            found.append(f"The figures show {name}, one of {count(len(line.units[1]), 'unit')}.")
+            found.append(f"The figures show {name}, one of {counted(len(line.units[1]), 'unit')}.")
         if record.periods:
             found.append(f"They repeat every {' and every '.join(map(str, record.periods))} steps.")
         if self.transitions is not None:
@@ -128,7 +129,7 @@ class _Series:
             axes.plot(future, mean, color=ACCENT, linewidth=1.2)
             for reach in (HALF_QUANTILE * std, NORMAL_QUANTILE * std):
                 axes.fill_between(future, mean - reach, mean + reach, color=ACCENT, alpha=0.18, linewidth=0)
-        caption = f"The next {count(steps, 'step')}, with intervals of 50% and 90%."
+        caption = f"The next {counted(steps, 'step')}, with intervals of 50% and 90%."
         return Picture(embed(figure, "Fan charts of the forecast"), caption)
 
     def _times(self, ticks: Array) -> Any:

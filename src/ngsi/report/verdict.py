@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ngsi.io.wording import counted
 from ngsi.matrix import policy
 from ngsi.matrix.grammar.structure import G, Structure
 from ngsi.matrix.outcome import Candidate
@@ -17,7 +18,7 @@ from ngsi.record.firmness import recounted, skipped_rivals
 from ngsi.record.record import Record
 from ngsi.report import model_check
 from ngsi.report.evidence import was_dropped
-from ngsi.report.text import count, number
+from ngsi.report.text import number
 
 STRONG, FAIR, CLOSE, TOO_LITTLE = "Strong evidence", "Fair evidence", "Close call", "Too little data to tell"
 
@@ -47,7 +48,7 @@ def _meaning(record: Record) -> str:
     if not record.complete:
         return "No structure yet: the search ended before it had confirmed any."
     if _is_blind(record):
-        return f"{TOO_LITTLE}: in so small a table, even a plain pattern could pass for chance."
+        return "Nothing shows, but in so small a table, even a plain pattern could pass for chance."
     return f"No structure: {meaning(G)}."
 
 
@@ -90,14 +91,16 @@ def verdict(record: Record, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK S
 
     level, reasons = _against_simpler(record, [c for c in rivals if c.structure.depth <= pick.depth], words)
     if richer := [c for c in rivals if c.structure.depth > pick.depth]:
-        best = min(richer, key=_standard_errors)
+        best = min(richer, key=lambda rival: rival.lead + rival.lead_stderr)
         if best.lead < -policy.SMALLEST_GAIN:
             why = (
-                "but was not scored in full" if was_dropped(best) else "too little to pass the stopping test"
+                "but was not scored in full"
+                if was_dropped(best)
+                else "too little or too unsure to be preferred"
             )
             reasons.append(f"Of the more elaborate structures, {words.standing(best)}, {why}.")
         else:
-            reasons.append(f"The {count(len(richer), 'more elaborate structure')} did no better.")
+            reasons.append("No more elaborate structure did better.")
         if level == STRONG and any(_could_win(rival, _whole_gain(rivals)) for rival in richer):
             level = FAIR
     barred = [c for c in record.candidates if not _is_contender(c) and c.lead < -policy.SMALLEST_GAIN]
@@ -106,14 +109,14 @@ def verdict(record: Record, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK S
         level = FAIR if level == STRONG else level
     if is_too_small(record) and (level != STRONG or max(record.prepared.values.shape) < policy.FEWEST_LINES):
         level = FAIR if level in (STRONG, FAIR) else TOO_LITTLE
-        rows, columns = record.prepared.values.shape
+        rows, columns = len(record.prepared.rows), len(record.types)
         reasons.append(
-            f"With {count(rows, 'row')} and {count(columns, 'column')}, more data could well change "
+            f"With {counted(rows, 'row')} and {counted(columns, 'column')}, more data could well change "
             "the answer."
         )
     if record.picks:
         votes = sum(structure == pick for _, structure in record.picks)
-        reasons.append(f"It was picked with {votes} of {count(len(record.picks), 'seed')}.")
+        reasons.append(f"It was picked with {votes} of {counted(len(record.picks), 'seed')}.")
         if votes / len(record.picks) < policy.STABLE_SHARE:
             level = "Unstable"
         elif level == STRONG and votes < len(record.picks):

@@ -131,8 +131,7 @@ def typed_cells(truth: Structure, rng: np.random.Generator) -> Cells:
 
 
 def shaped_cells(rng: np.random.Generator) -> Cells:
-    """A table that no structure draws: groups with shapes of their own, perhaps on a curve, with heavy
-    tails."""
+    """A table that no structure draws: groups with shapes of their own, perhaps curved or heavy-tailed."""
     rows, columns = round(_log_uniform(rng, 80, 400)), round(_log_uniform(rng, 4, 25))
     count, rank = int(rng.integers(1, 7)), int(rng.integers(1, 4))
     labels = rng.choice(count, rows, p=rng.dirichlet(np.full(count, 3.0)))

@@ -87,7 +87,7 @@ def _exposure(values: Matrix, counts: Array, exposed: Array, offsets: Array) -> 
 def _column_sums(values: Matrix) -> tuple[Array, Array]:
     """Of the cells, and the number of those that were observed."""
     if not isinstance(values, DENSE):
-        return values.T @ np.ones(values.shape[0]), np.full(values.shape[1], values.shape[0])
+        return np.asarray(values.T @ np.ones(values.shape[0])), np.full(values.shape[1], values.shape[0])
     blocks = (values[block] for block in row_blocks(values))
     sums = sum(np.array([np.nansum(cells, axis=0), (~np.isnan(cells)).sum(axis=0)]) for cells in blocks)
     totals, seen = np.asarray(sums)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 from scipy import sparse
@@ -24,6 +24,14 @@ from ngsi.matrix.prepare.screening import Places, first_cell
 from ngsi.matrix.prepare.types import DISCRETE, ColumnTypes, unwarp
 from ngsi.matrix.series.periods import Periods
 from ngsi.matrix.series.season import Season
+
+
+class Setting(TypedDict):
+    """What every fit must be told, besides the values."""
+
+    steps: Array
+    observation: Observation | None
+    positions: Array | None
 
 
 @dataclass
@@ -68,6 +76,10 @@ class Prepared:
     periods: Periods = field(default_factory=Periods.none)
     season: Season | None = None
     """What was taken out of Gaussian cells. Where there is an observation, that has it as covariates."""
+
+    @property
+    def setting(self) -> Setting:
+        return Setting(steps=self.steps, observation=self.observation, positions=self.positions)
 
     @property
     def column_index(self) -> Array:

@@ -45,8 +45,7 @@ class RowScale:
         return np.sqrt((self.degrees + np.maximum(distance, 0)) / (self.degrees + seen.sum(axis=1)))
 
     def log_density(self, rows: Array, score: Callable[[Array], Array]) -> Array:
-        """``score`` is the log density of rows of scale 1. The scale is summed over an even grid of its
-        log."""
+        """``score`` is the log density of rows of scale 1. The log-scale is summed over an even grid."""
         seen, half = (~np.isnan(rows)).sum(axis=1), self.degrees / 2
         width = 0.7 / np.sqrt(2 * (self.degrees + seen))
         logs = np.log(self.of(rows)) + np.arange(-6, 9)[:, None] * width

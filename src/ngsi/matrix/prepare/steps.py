@@ -60,8 +60,7 @@ class Request:
 
 
 def prepare(values: Any, **options: Any) -> Prepared:
-    """Set aside what cannot be modelled, find the types, then centre and scale. The options are a
-    ``Request``."""
+    """Set aside what cannot be modelled, find the types, then centre and scale, as a ``Request`` says."""
     request = Request(**options)
     missing = request.missing
     _check_shape(values.shape[0], values.shape[1], "")

@@ -74,8 +74,7 @@ class ColumnTypes:
             )
 
     def relative_moments(self, mean: Array, variance: Array, centre: Array) -> tuple[Array, Array]:
-        """For the warped columns: a Gaussian's moments once it is unwarped, in units of the unwarped
-        centre."""
+        """For the warped columns: a Gaussian's moments once unwarped, in units of the unwarped centre."""
         own = self.warped
         power, (floor, ceiling) = self.power[own], self.censored[own].T
         first, second, unit = np.zeros(mean.shape), np.zeros(mean.shape), unwarp(centre, power)

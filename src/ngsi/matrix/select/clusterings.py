@@ -44,9 +44,7 @@ def row_clustering(prepared: Prepared, k: int | None, clustered: bool) -> tuple[
 def _many_clusters(finder: GroupFinder) -> Array | None:
     """Round clusters, if they are real and explain far more variance than the finder's few groups."""
     prepared = finder.prepared
-    fit = fit_whole(
-        prepared.values, PLAIN_CLUSTERINGS[0], steps=prepared.steps, observation=prepared.observation
-    )
+    fit = fit_whole(prepared.values, PLAIN_CLUSTERINGS[0], **prepared.setting)
     own = fit.summary.rows.memberships
     assert own is not None
     if own.shape[1] <= policy.MANY_GROUPS or not clusters_are_real(finder, finder.rows, own[finder.rows]):
@@ -66,7 +64,7 @@ def column_clustering(
     count = prepared.values.shape[1]
     if _is_one(k, count, "columns"):
         return np.ones((count, 1)), ""
-    common: dict[str, Any] = {"seed": seed, "steps": prepared.steps, "observation": prepared.observation}
+    common: dict[str, Any] = {"seed": seed, **prepared.setting}
 
     def fit(sizes: dict[str, int] | None) -> Array:
         memberships = fit_whole(prepared.values, best, sizes=sizes, **common).summary.columns.memberships

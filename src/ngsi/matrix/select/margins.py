@@ -23,8 +23,7 @@ def check_margins(trials: Trials) -> list[str]:
     """Refit the pick with each column shuffled alone, and return notes on what that shows.
 
     In a narrow table, one cluster or feature for each part of a column's histogram is affordable, and in a
-    sparse one, a factor for a few cells. That is no finding, and is struck out, unless a column has two
-    humps.
+    sparse one, a factor for a few cells. That is struck out, unless a column has two humps.
     """
     picked, block = trials.pick(), trials.workers.problem.folds.block
     spiky = _is_spiky(block)

@@ -48,14 +48,7 @@ def score_sizes(
     fitted = {name: sizes[name] for name in tried}
 
     def scored(fixed: Mapping[str, int]) -> list[FoldScore]:
-        with open_trials(
-            prepared.values,
-            prepared.steps,
-            seed,
-            fixed,
-            observation=prepared.observation,
-            positions=prepared.positions,
-        ) as trials:
+        with open_trials(prepared.values, seed=seed, sizes=fixed, **prepared.setting) as trials:
             trial = Trial(structure, trials.root, 1)
             trials.run([trial], to_the_end=True)
             return trial.scores if trial.usable else []
