@@ -224,3 +224,15 @@ def test_common_worded_scales_are_ordinal_and_other_words_are_not():
     found = ngsi.fit(frame, "GG+G", sizes=1)
     assert found.types.tolist() == ["ordinal", "ordinal", "ordinal", "category"]
     assert (found.loadings().iloc[:3].abs() > 0.3).all(axis=None)
+
+
+def test_rows_of_nothing_but_zeros_are_not_copies_of_each_other():
+    rng = np.random.default_rng(0)
+    found = ngsi.discover(rng.exponential(size=(500, 4)) * (rng.random((500, 4)) < 0.15))
+    assert str(found.structure) in ("G", "s(G)") and "copies" not in " ".join(found.notes)
+
+
+def test_a_rounding_error_below_zero_does_not_hide_a_skewed_column():
+    values = np.exp(1.5 * ngsi.simulate("GG+G", shape=(200, 5), size=1))
+    values[0, 0] = -1e-12
+    assert ngsi.fit(values, "G").types.tolist() == ["positive"] * 5

@@ -63,14 +63,16 @@ class _Look(NamedTuple):
 
 def find_types(values: Dense, steps: Array, declared: Array, sticks: Array, shares: bool) -> ColumnTypes:
     """``declared`` holds an index into ``TYPES``, or -1. ``sticks`` marks the columns of categories."""
-    sample = sample_rows(values)
+    low, high = ends(values)
+    # A computed spread or difference can come out a rounding error below 0.
+    low = np.where(low < -1e-9 * np.abs(high), low, np.maximum(low, 0))
+    sample = np.maximum(sample_rows(values), low)
     ordered = np.sort(sample, axis=0)
     looks = [_Look.of(ordered[:, block]) for block in column_blocks(values.shape[1])]
     look, types = (
         _Look(*map(np.concatenate, zip(*looks, strict=True))),
         ColumnTypes.continuous(values.shape[1]),
     )
-    low, high = ends(values)
     free = (declared < 0) & ~sticks
     counts, scales = _discrete(look, steps, free & (look.seen >= FEWEST_VALUES))
     types.assign(scales & (not shares), "ordinal")

@@ -151,11 +151,21 @@ def original_rows(matrix: Dense, seen: Array, spread: Array, steps: Array) -> Ar
     stacked = np.ptp(counts[seen[first]]) == 0
     if distinct < 20 or (distinct < min(seen.sum() / 5, 100) and not stacked):
         return itself
+    usual = sample_rows(matrix)[:, :BLOCK_COLUMNS] if len(copies) else np.zeros((0, 0))
     for block in row_blocks(copies, matrix.shape[1]):
         rows = copies[block]
-        differ = rows[(bits(rows) != bits(original[rows])).any(axis=1)]
-        original[differ] = differ
+        by_chance = len(matrix) * _chances(matrix[rows], usual) > 0.1
+        own = rows[by_chance | (bits(rows) != bits(original[rows])).any(axis=1)]
+        original[own] = own
     return original
+
+
+def _chances(rows: Array, usual: Array) -> Array:
+    """Of each row, if columns were independent and only their median recurred, as a floor of 0 does."""
+    if rows.shape[1] > usual.shape[1]:
+        return np.zeros(len(rows))
+    medians = np.sort(usual, axis=0)[(~np.isnan(usual)).sum(axis=0) // 2, np.arange(usual.shape[1])]
+    return np.asarray((rows == medians).all(axis=1) * (usual == medians).mean(axis=0).prod())
 
 
 def sentinel_notes(matrix: Dense, low: Array, high: Array) -> list[str]:
