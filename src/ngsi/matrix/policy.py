@@ -142,11 +142,18 @@ PAIRS_ACROSS_A_LINE, PAIRS_ACROSS_A_SHEET = 0.25, 1.0
 """The pairs of mutual neighbours that join two groups of activations, for each neighbour counted. A cut
 through a line parts about 1 and through a sheet about 2; groups six deviations apart share 0.1 and 0.3."""
 
+VAST_GAIN, GAP = 2.0, 0.1
+"""Groups that gain this much for each row lie so far apart that some valley is nearly empty. Without one,
+the gain comes from following a thin curve, whose bends make shallower valleys of their own."""
+
 MANY_GROUPS = 8
 """More clusters than this are small, so their valleys cannot all be sure."""
 
 MOSTLY = 0.85
 """The share of a fit's clusters or features that must stand apart. Of many, one or two are close by luck."""
+
+GROUPS_A_DIRECTION, TILES_A_DIRECTION = 1.2, 2.0
+"""Real groups bring about a direction each, though noise may hide a few. A tiling needs several for each."""
 
 FEW_PATTERNS = 0.93
 """With this share of the rows in one more pattern than there are features, the patterns are clusters."""

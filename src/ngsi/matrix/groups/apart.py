@@ -42,7 +42,7 @@ class Components:
             groups = sorted([*(group for group in groups if group not in (first, second)), first + second])
         return groups
 
-    def has_chasm(self) -> bool:
+    def has_chasm(self, floor: float = policy.CHASM) -> bool:
         """Whether some components cannot be reached from others, neighbour by neighbour.
 
         Two halves of an arc show a valley on the line between them, which its short pieces do not.
@@ -52,5 +52,5 @@ class Components:
         large = [label for label in self.present if counts[label] >= min(10, 0.3 * counts.max())]
         links = np.zeros((len(large), len(large)), bool)
         for (i, first), (j, second) in combinations(enumerate(large), 2):
-            links[i, j] = self.between((first,), (second,)).floor > policy.CHASM
+            links[i, j] = self.between((first,), (second,)).floor > floor
         return bool(connected_components(links, directed=False)[0] > 1)

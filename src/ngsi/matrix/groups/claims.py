@@ -84,6 +84,19 @@ def clusters_are_blurred(finder: GroupFinder, rows: Array, memberships: Array) -
     return len(components.present) > 2 and bool(np.median(floors.max(axis=1)) <= policy.FAINT_VALLEY)
 
 
+def columns_are_tiled(points: Array, rank: int, memberships: Array) -> bool:
+    """Whether there are far more clusters than directions, and many have no valley toward a neighbour."""
+    size = memberships.shape[1]
+    if size <= policy.TILES_A_DIRECTION * (rank + 1):
+        return False
+    components = Components(Cloud(points, np.zeros((points.shape[1],) * 2)), memberships.argmax(axis=1))
+    fewest = policy.MOSTLY * len(components.present)
+    return len(components.groups(policy.DEEP_VALLEY, policy.SURE_VALLEY, fewest)) < fewest
+
+
 def each_has_a_direction(finder: GroupFinder, size: int) -> bool:
     """Whether a wide table has about a direction for each of so many groups. A tiling needs several each."""
-    return finder.prepared.values.shape[1] >= policy.NARROW and size <= 1 + 1.2 * finder.projection.rank
+    return (
+        finder.prepared.values.shape[1] >= policy.NARROW
+        and size <= 1 + policy.GROUPS_A_DIRECTION * finder.projection.rank
+    )

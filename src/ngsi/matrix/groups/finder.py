@@ -119,6 +119,8 @@ class GroupFinder:
             and whole > policy.MIXTURE_EVIDENCE
             and (explains or components.has_chasm())
         )
+        if whole > policy.VAST_GAIN * len(partition.labels):
+            apart = apart and components.has_chasm(policy.GAP)
         joined = _grouped(partition, found if len(found) > 1 else None, apart)
         # A component that straddles two groups goes wholly to one. A cluster for each group divides it.
         plain = ladder.rungs.get(joined.joins.shape[1], partition)

@@ -26,7 +26,7 @@ from ngsi.matrix.rules.moves import is_redundant, row_source
 from ngsi.matrix.rules.registry import LOW_RANK, PRODUCTIONS, group_rule, ordered_axes
 from ngsi.matrix.select.domain import MatrixDomain
 from ngsi.matrix.select.folds import Folds
-from ngsi.matrix.select.grouping import hold_to_groups
+from ngsi.matrix.select.grouping import hold_to_column_groups, hold_to_groups
 from ngsi.matrix.select.margins import check_margins
 from ngsi.matrix.select.processes import LOST_WORKER
 from ngsi.matrix.select.tasks import Problem
@@ -128,10 +128,11 @@ def search(
             remarks = grow()
             if doubts_order and not workers.stopped and _is_slight_drift(trials):
                 notes.append(SLIGHT_ORDER)
-                ordered.discard("row")
                 trials.insist(UNORDERED)
                 remarks = grow()
             if finder is not None and not workers.stopped and hold_to_groups(trials, finder, depth):
+                remarks = grow()
+            if not workers.stopped and hold_to_column_groups(trials):
                 remarks = grow()
             notes += remarks
         except KeyboardInterrupt:

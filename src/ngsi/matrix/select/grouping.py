@@ -35,6 +35,9 @@ def _leaves_rows_whole(structure: Structure) -> bool:
 
 GROUPED = Demand(clusters_rows, "it misses the groups of rows that stand apart")
 UNGROUPED = Demand(_leaves_rows_whole, "it only divides up a continuum: no groups of rows stand apart")
+COLUMNS_UNGROUPED = Demand(
+    lambda structure: _leaves_rows_whole(structure.T), "it only divides up a continuum of columns"
+)
 
 
 def hold_to_groups(trials: Trials, finder: GroupFinder, depth: int) -> bool:
@@ -53,6 +56,24 @@ def hold_to_groups(trials: Trials, finder: GroupFinder, depth: int) -> bool:
     return trials.pick() is not picked
 
 
+def hold_to_column_groups(trials: Trials) -> bool:
+    """Strike out clusters of columns that only tile their loadings, and say whether the pick had such."""
+    structure, engine = trials.pick().structure, trials.workers.problem.engine(0)[0]
+    # Beside groups of rows there are few directions, however real the columns' clusters are.
+    if not clusters_rows(structure.T) or group_rule(row_source(structure)):
+        return False
+    model = engine.fit(structure)
+    assert isinstance(model, Factorisation)
+    memberships, spectrum = model.right.parts(model.loadings)["memberships"], engine.spectrum
+    if spectrum.is_faint or not claims.columns_are_tiled(
+        spectrum.points(True)[0], spectrum.rank, memberships
+    ):
+        return False
+    trials.finish([LOW_RANK])
+    trials.insist(COLUMNS_UNGROUPED)
+    return True
+
+
 def _is_sound(trials: Trials, trial: Trial) -> bool:
     return trial.usable and not trial.weakness and trials.beats(trial, trials.root)
 
@@ -60,14 +81,17 @@ def _is_sound(trials: Trials, trial: Trial) -> bool:
 def _demand(trials: Trials, picked: Trial, finder: GroupFinder) -> Demand | None:
     """None where the pick needs no correction."""
     structure = picked.structure
-    if "row" in ordered_axes(structure) or not has_factors(structure):
+    if "row" in ordered_axes(structure):
+        return None
+    # Heavy tails can outscore the groups whose noise they are, but only related columns hold groups.
+    if not has_factors(structure) and (LOW_RANK not in trials.all or trials.all[LOW_RANK].weakness):
         return None
     engine = trials.workers.problem.engine(0)[0]
     if engine.block.observation is None and engine.spectrum.is_faint:
         return None
     rows, parts = _row_parts(trials, structure)
     memberships, features = parts.get("memberships"), parts.get("features")
-    at_the_root = head(structure) != LOW_RANK
+    at_the_root = LOW_RANK not in (head(structure), head(structure.children[-1]))
     if memberships is not None and claims.clusters_are_real(finder, rows, memberships):
         return None
     if features is not None and _features_are_real(trials, picked, finder, rows, features):

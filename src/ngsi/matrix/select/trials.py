@@ -63,7 +63,7 @@ class Trials:
         self.folds = workers.problem.folds.count
         self._gains: dict[tuple[Trial, Trial, int], Gain] = {}
         self.root = Trial(G)
-        self.demand: Demand | None = None
+        self.demands: list[Demand] = []
         self.all: dict[Structure, Trial] = {G: self.root}
         # G is cheap, and with it there is an answer however soon the search is stopped.
         for index in range(self.folds):
@@ -97,7 +97,7 @@ class Trials:
         restarted = own.depth == other.depth and head(own) != head(other)
         refit = policy.REFIT_LUCK * len(first.scores) / (total.units * self.folds)
         typed = self.workers.problem.folds.block.observation is not None
-        asked = 0.0 if self.demand is None else self.demand.luck
+        asked = max((demand.luck for demand in self.demands), default=0.0)
         return max(refit, total.value * max(policy.RESTART_LUCK * restarted, policy.SITE_LUCK * typed, asked))
 
     def run(self, trials: Sequence[Trial], to_the_end: bool = False) -> None:
@@ -138,17 +138,18 @@ class Trials:
             self.run(due, to_the_end=True)
 
     def insist(self, demand: Demand) -> None:
-        self.demand = demand
+        self.demands.append(demand)
         for trial in self.all.values():
             if trial is not self.root and not trial.weakness and not demand.allows(trial.structure):
                 trial.remarks = [demand.reason] * len(trial.remarks)
 
     def is_open(self, structure: Structure) -> bool:
         """Whether fitting it could change the pick."""
-        if self.demand is None:
+        if not self.demands:
             return True
         known = self.all.get(structure)
-        return self.demand.allows(structure) and (known is None or len(known.scores) < self.folds)
+        allowed = all(demand.allows(structure) for demand in self.demands)
+        return allowed and (known is None or len(known.scores) < self.folds)
 
     def _hopeless(self, trial: Trial, rivals: Sequence[Trial]) -> bool:
         if len(trial.scores) > 1 and all(trial.remarks):
