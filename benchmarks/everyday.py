@@ -5,7 +5,6 @@ index of 0.8. ``python -m benchmarks.everyday types --grid`` also times the scik
 """
 
 import argparse
-import time
 import warnings
 import zlib
 from collections import Counter
@@ -241,30 +240,32 @@ def main(parts):
     parser.add_argument("--count", type=int, default=10, help="seeds for each kind")
     parser.add_argument("--only", nargs="+", metavar="KIND")
     parser.add_argument("--grid", action="store_true")
+    parser.add_argument("--exhaustive", action="store_true", help="also search without the guider")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     totals = Counter()
     for kind in parts[options.part]:
         if options.only and kind.__name__ not in options.only:
             continue
-        wrong, started, grid_seconds = [], time.process_time(), 0.0
+        wrong, before = [], totals["ngsi"]
         for seed in range(options.first_seed, options.first_seed + options.count):
             planted = draw(kind, seed)
-            found = ngsi.discover(planted.frame)
-            if not planted.is_answered_by(found):
+            found, seconds = timed(ngsi.discover, planted.frame)
+            totals.update(draws=1, right=int(right := planted.is_answered_by(found)), ngsi=seconds)
+            if not right:
                 wrong.append(f"{seed}: {found.structure} {list(found.sizes.values())}")
             if options.grid:
-                grid_seconds += timed(grid, pd.get_dummies(planted.frame).to_numpy(float))[1]
-        seconds = time.process_time() - started - grid_seconds
-        totals.update(draws=options.count, right=options.count - len(wrong), ngsi=seconds, grid=grid_seconds)
-        row(
-            kind.__name__,
-            f"{options.count - len(wrong)}/{options.count}",
-            f"{seconds / options.count:.2f} s",
-            "; ".join(wrong),
-        )
-    against = f"{totals['ngsi'] / totals['grid']:.2f} of the grid's time" if options.grid else ""
-    row("All", f"{totals['right']}/{totals['draws']}", f"{totals['ngsi'] / totals['draws']:.2f} s", against)
+                totals["grid"] += timed(grid, pd.get_dummies(planted.frame).to_numpy(float))[1]
+            if options.exhaustive:
+                other, seconds = timed(ngsi.discover, planted.frame, guider=None)
+                totals.update(exhaustive=seconds, same=int(other.structure == found.structure))
+        mean = (totals["ngsi"] - before) / options.count
+        row(kind.__name__, f"{options.count - len(wrong)}/{options.count}", f"{mean:.2f} s", "; ".join(wrong))
+    row("All", f"{totals['right']}/{totals['draws']}", f"{totals['ngsi'] / totals['draws']:.2f} s")
+    if options.grid:
+        row(f"{totals['ngsi'] / totals['grid']:.2f} of the grid's time")
+    if options.exhaustive:
+        row(f"{totals['exhaustive'] / totals['ngsi']:.1f} times faster; the same pick in {totals['same']}")
 
 
 if __name__ == "__main__":
