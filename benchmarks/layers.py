@@ -1,5 +1,7 @@
-"""Two real networks beside their untrained controls: ``python -m benchmarks.layers digits`` or
-``language``."""
+"""Two real networks beside their untrained controls.
+
+python -m benchmarks.layers digits|language [--report FILE]
+"""
 
 import argparse
 from pathlib import Path

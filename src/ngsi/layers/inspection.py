@@ -55,8 +55,7 @@ def inspect_layers(
             of batches. Labels in a batch are ignored.
         layers: Names from ``model.named_modules()``, in which ``*`` stands for one dotted part.
             None takes every module inside which no other one runs.
-        labels: A class for each sample, in the order of the inputs. Adds each layer's ``agreement`` with
-        them.
+        labels: A class for each sample, in the order of the inputs. Adds each layer's ``agreement``.
         pool: "mean", "first" or "last": one row for each sample, in place of one for each position.
         control: Whether to inspect a freshly initialised copy too, which shows what training added.
         repeats: As in ``discover``. Adds the ``stability`` of each pick.
