@@ -3,8 +3,10 @@
 python -m benchmarks.paper.table4 [--generator FILE]
 """
 
+from collections import OrderedDict
 from pathlib import Path
 
+import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
 from scipy.stats import kurtosis
@@ -67,9 +69,11 @@ def main(arguments: list[str] | None = None) -> None:
     noise = list(torch.randn(options.samples, options.rows, gan.NOISE_WIDTH))
     samples = [data[torch.randperm(len(data))[: options.rows]] for _ in noise]
     depth = 1 if options.small else 3
-    control = torch.nn.Sequential()
-    control.add_module("training data", torch.nn.Identity())
-    rows = inspect(generator, noise, depth) + inspect(control, samples, depth)
+    span = torch.from_numpy(np.linalg.pinv(loadings) @ loadings).float()
+    cleaned = [generator(own).detach() @ span + 0.1 * torch.randn(len(own), gan.WIDTH) for own in noise]
+    rows = inspect(generator, noise, depth)
+    for name, batches in {"fc5's codes, with white noise": cleaned, "training data": samples}.items():
+        rows += inspect(torch.nn.Sequential(OrderedDict({name: torch.nn.Identity()})), batches, depth)
     print_table(["Layer", "Structure", "Rank"], rows)
 
 

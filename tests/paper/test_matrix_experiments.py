@@ -63,7 +63,14 @@ def test_table4(capsys):
     table4.main(["--small"])
     rows = printed_rows(capsys)
     hidden = [f"{kind}{number}" for number in range(1, 5) for kind in ("fc", "relu")]
-    assert list(rows)[5:] == ["Layer", "noise", *hidden, "fc5", "training data"]
+    assert list(rows)[5:] == [
+        "Layer",
+        "noise",
+        *hidden,
+        "fc5",
+        "fc5's codes, with white noise",
+        "training data",
+    ]
     assert rows["noise"][0] == "`G`"
 
 
