@@ -5,7 +5,9 @@ import tracemalloc
 import numpy as np
 import pytest
 
+import ngsi
 from benchmarks.planted import Case
+from ngsi.matrix import policy
 from ngsi.matrix.algebra.stacks import masked_moments
 from ngsi.matrix.fit import extension as factors
 from ngsi.matrix.fit import whole as fitting
@@ -14,6 +16,7 @@ from ngsi.matrix.models.regression import Regression
 from ngsi.matrix.observe import sample
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.rules.registry import parse
+from ngsi.matrix.starts.spectrum import sweep_work
 
 
 def with_gaps(values, share):
@@ -125,3 +128,12 @@ def test_a_column_that_the_sample_misses_adds_no_factors_and_is_still_fitted(mon
     summary = fitting.fit_whole(values, parse("GG+G")).summary
     assert summary.sizes["rank"] == 3
     assert np.mean((summary.signal() - truth)[:, :3] ** 2) < 0.1
+
+
+def test_a_search_with_gaps_sees_only_the_strong_factors_and_the_final_fit_all(monkeypatch):
+    values = with_gaps(ngsi.simulate("GG+G", shape=(200, 60), size=12, noise=0.1), 0.1)
+    whole = ngsi.discover(values, depth=1)
+    monkeypatch.setattr(policy, "TRIAL_WORK", sweep_work((150, 45), 8))
+    found = ngsi.discover(values, depth=1)
+    assert (str(found.structure), found.sizes) == ("GG+G", {"rank": 12})
+    assert found.candidates.score.max() < whole.candidates.score.max()

@@ -24,7 +24,7 @@ from ngsi.matrix.rules.base import CellRule, FactorRule, GroupRule
 from ngsi.matrix.rules.expansion import Expander
 from ngsi.matrix.rules.moves import unrefined
 from ngsi.matrix.rules.registry import LOW_RANK, PRODUCTIONS, by_column, has_factors, rule_at
-from ngsi.matrix.starts.spectrum import Spectrum, decompose
+from ngsi.matrix.starts.spectrum import ANY_RANK, Spectrum, decompose
 
 BASE_SWEEPS, TYPED_SWEEPS = 12, 7
 NESTED_SWEEPS = 4
@@ -40,23 +40,29 @@ NO_CELLS = Cells.of(np.zeros((0, 0)))
 
 
 def fit_model(
-    structure: Structure, block: Cells, seed: int = 0, sizes: Mapping[str, int] | None = None
+    structure: Structure,
+    block: Cells,
+    seed: int = 0,
+    sizes: Mapping[str, int] | None = None,
+    most_rank: int = ANY_RANK,
 ) -> Model:
-    return Engine(block, seed, sizes).fit(structure)
+    return Engine(block, seed, sizes, most_rank).fit(structure)
 
 
 class Engine:
     """A fit depends only on the block, the seed, the sizes and the structure. The cache only saves time."""
 
-    def __init__(self, block: Cells, seed: int, sizes: Mapping[str, int] | None = None) -> None:
-        self.block, self.seed, self.sizes = block, seed, dict(sizes or {})
+    def __init__(
+        self, block: Cells, seed: int, sizes: Mapping[str, int] | None = None, most_rank: int = ANY_RANK
+    ) -> None:
+        self.block, self.seed, self.sizes, self.most_rank = block, seed, dict(sizes or {}), most_rank
         self._fits: dict[Structure, Model] = {}
         self._expansions: dict[Expansion, Prior] = {}
 
     @cached_property
     def spectrum(self) -> Spectrum:
         if self.block.observation is None:
-            return decompose(self.block, max(self.sizes.values(), default=0))
+            return decompose(self.block, max(self.sizes.values(), default=0), self.most_rank)
         return spectrum_of(self._grown)
 
     @property
@@ -114,7 +120,8 @@ class Engine:
     def _build(self, structure: Structure) -> Model:
         rule, typed = rule_at(structure), self.block.observation is not None
         if isinstance(rule, CellRule):
-            fit = partial(rule.fit, node=structure, fit=partial(fit_model, seed=self.seed, sizes=self.sizes))
+            inner = partial(fit_model, seed=self.seed, sizes=self.sizes, most_rank=self.most_rank)
+            fit = partial(rule.fit, node=structure, fit=inner)
             return Copula(self._margins, fit) if typed else fit(self.block)
         if not isinstance(rule, FactorRule):
             return TypedIndependent(self.block) if typed else Independent(self.block)

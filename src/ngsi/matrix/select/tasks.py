@@ -10,12 +10,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES
 from ngsi.matrix.fit.engine import Engine
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.rules.moves import is_redundant
 from ngsi.matrix.select.comparison import FoldScore
 from ngsi.matrix.select.folds import Fold, Folds
+from ngsi.matrix.starts.spectrum import ANY_RANK, affordable_rank
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,8 @@ class Problem:
             _local.token, _local.engines = self.token, {}
         if index not in _local.engines:
             fold = self.folds.fold(index)
-            _local.engines[index] = Engine(fold.training, self.seed, self.sizes), fold
+            most = ANY_RANK if self.sizes else affordable_rank(fold.training, policy.TRIAL_WORK)
+            _local.engines[index] = Engine(fold.training, self.seed, self.sizes, most), fold
         return _local.engines[index]
 
     @staticmethod

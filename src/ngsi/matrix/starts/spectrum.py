@@ -13,10 +13,17 @@ from ngsi.matrix.algebra.noise import NoisePrior
 from ngsi.matrix.algebra.spectrum import is_faint, noise_edge, supported_rank, visible_rank
 from ngsi.matrix.observe.cells import Cells
 
-MOST_ROUNDS = 16
+MOST_ROUNDS, ANY_RANK = 16, 10**6
 
 GAPPY_WORK = 1.5e10
 """The most that one sweep over a block with gaps may cost. It binds only past about 100 factors."""
+
+
+def affordable_rank(block: Cells, work: float) -> int:
+    """The most factors whose sweep costs no more than this. Without gaps, any number is cheap."""
+    if block.weights is None:
+        return ANY_RANK
+    return int((sweep_work(block.shape, np.arange(1, min(block.shape) + 1)) <= work).sum())
 
 
 def sweep_work(shape: tuple[int, int], rank: Array | int) -> Any:
@@ -59,7 +66,7 @@ class Spectrum:
         return self.left[:, :count] * self.values[:count], columns - count
 
 
-def decompose(block: Cells, least: int = 0, most: int = 10**6) -> Spectrum:
+def decompose(block: Cells, least: int = 0, most: int = ANY_RANK) -> Spectrum:
     """Factor analysis: alternate the SVD, the noise levels and the gaps. ``least`` components are kept.
 
     The noise starts at each column's whole variance and comes down as factors are admitted. From below, a
@@ -117,9 +124,7 @@ def _evident_rank(squares: Array, block: Cells, gappy: float) -> int:
         visible_rank(squares, rows - 1, columns, 0.7 * block.counts.sum() if gappy > 0.01 else np.inf),
         supported_rank(squares, max(rows - 1, 1), columns) + (2 if gappy < 0.05 else 0),
     )
-    if block.weights is None:
-        return rank
-    return int((sweep_work(block.shape, np.arange(1, rank + 1)) <= GAPPY_WORK).sum())
+    return min(rank, affordable_rank(block, GAPPY_WORK))
 
 
 def _noise_step(squares: Array, directions: Array, noise: Array, block: Cells) -> Array:
