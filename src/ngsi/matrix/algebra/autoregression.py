@@ -220,8 +220,7 @@ def slow_basis(values: Array) -> Array:
 
 
 def lag_correlations(values: Array, lags: int) -> Array:
-    """Each series' mean autocorrelation over the first lags. For noise it is within ``1 / sqrt(lags *
-    rows)``."""
+    """Each series' mean autocorrelation over the first lags: for noise, within ``1 / sqrt(lags * rows)``."""
     centred = values - values.mean(axis=0)
     products = sum((centred[lag:] * centred[:-lag]).sum(axis=0) for lag in range(1, lags + 1))
     return np.asarray(products / (lags * (centred**2).sum(axis=0) + 1e-300))

@@ -81,6 +81,9 @@ def clusters_are_blurred(finder: GroupFinder, rows: Array, memberships: Array) -
     floors = np.zeros((memberships.shape[1],) * 2)
     for first, second in combinations(components.present, 2):
         floors[first, second] = floors[second, first] = components.between((first,), (second,)).floor
+    if len(floors) > policy.MANY_GROUPS:
+        # So many are small, and each has some neighbour toward which chance fills the valley.
+        return bool(np.median(floors[np.triu_indices(len(floors), 1)]) <= policy.DEEP_VALLEY)
     return len(components.present) > 2 and bool(np.median(floors.max(axis=1)) <= policy.FAINT_VALLEY)
 
 
@@ -92,11 +95,3 @@ def columns_are_tiled(points: Array, rank: int, memberships: Array) -> bool:
     components = Components(Cloud(points, np.zeros((points.shape[1],) * 2)), memberships.argmax(axis=1))
     fewest = policy.MOSTLY * len(components.present)
     return len(components.groups(policy.DEEP_VALLEY, policy.SURE_VALLEY, fewest)) < fewest
-
-
-def each_has_a_direction(finder: GroupFinder, size: int) -> bool:
-    """Whether a wide table has about a direction for each of so many groups. A tiling needs several each."""
-    return (
-        finder.prepared.values.shape[1] >= policy.NARROW
-        and size <= 1 + policy.GROUPS_A_DIRECTION * finder.projection.rank
-    )

@@ -48,7 +48,9 @@ class RegimeRule(GroupRule):
 
     def evident(self, values: Array) -> bool:
         """Loud rows come in spells. The guider's statistics see levels, and would miss that."""
-        loudness = np.log(dot_rows(values, values) + 1e-12)[:, None]
+        # A drift has loud spells too, while it is far from its mean, but its steps have none.
+        steps = values[1:] - lag_correlations(values, 1) * values[:-1]
+        loudness = np.log(dot_rows(steps, steps) + 1e-12)[:, None]
         return bool(lag_correlations(loudness, 3)[0] * np.sqrt(3 * len(values)) > policy.SPELLS)
 
     def start(self, growing: Growing, spectrum: Spectrum, by_column: bool) -> tuple[Prior, Array]:

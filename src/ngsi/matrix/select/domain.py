@@ -79,8 +79,9 @@ class MatrixDomain(Domain[Trial, Move]):
             if is_redundant(move.result) or move.path not in known or self._lost_before(state, move):
                 return 0.0
             return known[move.path][move.node]
-        # The guider sees only G leaves. Shedding a nested mixture's noise is always worth one fit.
-        return policy.LIKELY if isinstance(move.node, Leaf) and not isinstance(old, Leaf) else 0.0
+        # The guider sees only G leaves. Shedding inner noise is worth a fit, unless the pick has grown on.
+        sheds = isinstance(move.node, Leaf) and not isinstance(old, Leaf)
+        return policy.LIKELY * (sheds and state.structure.depth >= self._picked.structure.depth)
 
     def _lost_before(self, state: Trial, move: Move) -> bool:
         """Whether the move clearly harmed the parent, which has the same ``G`` in the same place."""

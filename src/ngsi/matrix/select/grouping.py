@@ -105,10 +105,19 @@ def _demand(trials: Trials, picked: Trial, finder: GroupFinder) -> Demand | None
         return GROUPED
     blurred = (
         memberships is not None
-        and claims.each_has_a_direction(finder, memberships.shape[1])
+        and _each_has_a_direction(trials, memberships.shape[1])
         and (at_the_root or claims.clusters_are_blurred(finder, rows, memberships))
     )
     return None if blurred or not len(rows) else UNGROUPED
+
+
+def _each_has_a_direction(trials: Trials, size: int) -> bool:
+    """Whether a wide table has about a direction for each of so many groups. A tiling needs several each."""
+    engine = trials.workers.problem.engine(0)[0]
+    return (
+        engine.block.shape[1] >= policy.NARROW
+        and size <= 1 + policy.GROUPS_A_DIRECTION * engine.spectrum.rank
+    )
 
 
 def _features_are_real(
@@ -122,11 +131,10 @@ def _features_are_real(
     if finder.prepared.values.shape[1] < policy.NARROW or (nested and parting < 0.5):
         return False
     # Noise may hide their valleys. Had they tiled anything, clustered factors would do better.
-    trials.finish(PLAIN_CLUSTERINGS[1:])
-    rival = trials.all[PLAIN_CLUSTERINGS[1]]
+    rival = trials.tried(PLAIN_CLUSTERINGS[1])
     if not rival.usable or trials.beats(picked, rival):
         return True
-    return trials.gain(picked, rival).value > 0 and claims.each_has_a_direction(finder, features.shape[1])
+    return trials.gain(picked, rival).value > 0 and _each_has_a_direction(trials, features.shape[1])
 
 
 def _classes_do_as_well(trials: Trials, picked: Trial, finder: GroupFinder) -> bool:
@@ -137,9 +145,7 @@ def _classes_do_as_well(trials: Trials, picked: Trial, finder: GroupFinder) -> b
     on_a_line = trials.workers.problem.engine(0)[0].spectrum.rank == 1
     if on_a_line and not claims.totals_have_two_humps(finder):
         return False
-    if PLAIN_CLUSTERINGS[0] not in trials.all:
-        trials.run([Trial(PLAIN_CLUSTERINGS[0], trials.root, 1)])
-    classes = trials.all[PLAIN_CLUSTERINGS[0]]
+    classes = trials.tried(PLAIN_CLUSTERINGS[0])
     if classes not in trials.finished() or not _is_sound(trials, classes):
         return False
     if on_a_line:

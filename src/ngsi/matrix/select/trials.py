@@ -130,12 +130,21 @@ class Trials:
         """Score these in full, whether they were dropped early or never tried."""
         due = []
         for structure in structures:
-            parent = self.root if structure.depth == 1 else self.all.get(head(structure), self.root)
-            known = self.all.get(structure, Trial(structure, parent, parent.level + 1))
+            known = self.all.get(structure) or self._untried(structure)
             if len(known.scores) < self.folds and not known.failure:
                 due.append(Trial(structure, known.parent, known.level, known.probability))
         if due:
             self.run(due, to_the_end=True)
+
+    def tried(self, structure: Structure) -> Trial:
+        """Its trial, which is run if need be, and dropped as early as any other."""
+        if structure not in self.all:
+            self.run([self._untried(structure)])
+        return self.all[structure]
+
+    def _untried(self, structure: Structure) -> Trial:
+        parent = self.root if structure.depth == 1 else self.all.get(head(structure), self.root)
+        return Trial(structure, parent, parent.level + 1)
 
     def insist(self, demand: Demand) -> None:
         self.demands.append(demand)
