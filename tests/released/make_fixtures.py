@@ -48,6 +48,24 @@ def results():
     yield "sparse_input", ngsi.fit(sparse.csr_array(table("MG+G").fillna(0).clip(0).to_numpy()), "MG+G")
 
 
+def results_of_version_2():
+    """What version 1 could not hold."""
+    kinds = ["binary", "ordinal", "count", "positive", "continuous"]
+    typed = pd.DataFrame(ngsi.simulate("GG+G", shape=(40, 5), size=1, types=kinds).round(3), columns=kinds)
+    typed = typed.assign(word=["ash", "elm", "oak", "elm"] * 10, batch=["early"] * 20 + ["late"] * 20)
+    typed.iloc[3, 2] = typed.iloc[5, 5] = np.nan
+    yield "types", ngsi.fit(typed, "GG+G", categories="word", covariates="batch")
+    counts = np.random.default_rng(0).poisson(np.exp(table("MG+G").fillna(0) + 1))
+    yield "counts", ngsi.fit(counts, "MG+G", types="count")
+    days = pd.date_range("2024-01-01", periods=56)
+    series = pd.DataFrame(ngsi.simulate("HG+G", shape=(56, 3), size=2, noise=0.1).round(3), days, list("abc"))
+    series[days.day_of_week >= 5] += 4
+    series.iloc[9] = np.nan
+    yield "regimes", ngsi.fit(series, "HG+G", sizes=2)
+    panel = table("CG+G").assign(site=["north", "south"] * 12, day=days[:12].repeat(2))
+    yield "panel", ngsi.fit(panel, "CG+G", time="day", unit="site")
+
+
 def numbers(found):
     """All that a result says, as JSON values."""
 
@@ -68,7 +86,8 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir()
     expected = {}
-    for name, found in results():
+    later = results_of_version_2() if hasattr(ngsi, "read_table") else ()
+    for name, found in (*results(), *later):
         expected[name] = numbers(found)
         found.save(folder / f"{name}.ngsi")
     parser = Parser.train(SUMS, steps=20)

@@ -11,14 +11,19 @@ import ngsi
 from ngsi.programs import Parser
 from tests.released.make_fixtures import TEXT, numbers
 
-FOLDER = Path(__file__).parent / "version1"
-EXPECTED = json.loads((FOLDER / "expected.json").read_text())
+FOLDERS = sorted(Path(__file__).parent.glob("version*"))
+EXPECTED = {folder: json.loads((folder / "expected.json").read_text()) for folder in FOLDERS}
+RESULTS = [folder / f"{name}.ngsi" for folder in FOLDERS for name in EXPECTED[folder]["results"]]
 
 
-@pytest.mark.parametrize("name", EXPECTED["results"])
+def named(path):
+    return f"{path.parent.name}/{path.stem}"
+
+
+@pytest.mark.parametrize("path", RESULTS, ids=named)
 @pytest.mark.parametrize("saved_again", [False, True])
-def test_a_result_says_what_it_said(name, saved_again, tmp_path):
-    found, expected = ngsi.load(FOLDER / f"{name}.ngsi"), EXPECTED["results"][name]
+def test_a_result_says_what_it_said(path, saved_again, tmp_path):
+    found, expected = ngsi.load(path), EXPECTED[path.parent]["results"][path.stem]
     if saved_again:
         found.save(tmp_path / "again.ngsi")
         found = ngsi.load(tmp_path / "again.ngsi")
@@ -30,17 +35,18 @@ def test_a_result_says_what_it_said(name, saved_again, tmp_path):
         np.testing.assert_allclose(*(np.array(x, float) for x in (now["tables"][role], cells)), atol=1e-6)
 
 
-@pytest.mark.parametrize("name", EXPECTED["results"])
-def test_a_result_can_still_be_reported_and_clustered_anew(name, tmp_path):
-    found = ngsi.load(FOLDER / f"{name}.ngsi")
+@pytest.mark.parametrize("path", RESULTS, ids=named)
+def test_a_result_can_still_be_reported_and_clustered_anew(path, tmp_path):
+    found = ngsi.load(path)
     found.report(tmp_path / "report.html")
     assert found.name.lower() in (tmp_path / "report.html").read_text(encoding="utf-8").lower()
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         assert set(found.clusters(k=3)) == {0, 1, 2}
 
 
-def test_a_parser_gives_its_tree():
-    assert Parser.load(FOLDER / "sums.parser").parse(TEXT).pretty() == EXPECTED["tree"]
+@pytest.mark.parametrize("folder", FOLDERS, ids=named)
+def test_a_parser_gives_its_tree(folder):
+    assert Parser.load(folder / "sums.parser").parse(TEXT).pretty() == EXPECTED[folder]["tree"]
 
 
 @pytest.mark.parametrize("kind", ["matrix", "cnn"])
@@ -48,6 +54,6 @@ def test_weights_still_guide_a_search(kind):
     if kind == "cnn":
         pytest.importorskip("torch")
     values = ngsi.simulate("GG+G", shape=(60, 30), size=2)
-    found = ngsi.discover(values, guider=FOLDER / f"{kind}.safetensors", depth=1)
+    found = ngsi.discover(values, guider=FOLDERS[0] / f"{kind}.safetensors", depth=1)
     assert str(found.structure) == "GG+G"
     assert 0 < found.candidates.set_index("structure").probability["GG+G"] < 1
