@@ -51,7 +51,7 @@ def _pieces_of_a_sheet(points: Array, memberships: Array, rank: int) -> Array | 
     count = min(MOST_NEIGHBOURS, int(np.median(np.bincount(labels))) - 1)
     if count < FEWEST_NEIGHBOURS:
         return None
-    distances, nearest = KDTree(points).query(points, range(2, count + 2))
+    distances, nearest = map(np.asarray, KDTree(points).query(points, range(2, count + 2)))
     closest = distances[:, :FEWEST_NEIGHBOURS]
     dimensions = 1 / np.log(closest[:, -1:] / closest[:, :-1]).mean()  # Levina and Bickel (2004)
     if not dimensions < min(policy.SHEET_DIMENSIONS, rank / 2):
