@@ -241,7 +241,7 @@ def test_a_large_single_precision_array_is_not_widened_and_gives_the_same_result
     values = ngsi.simulate("GG+G", shape=(60, 20), size=2).astype(np.float32)
     values[::7, 3] = -999.9
     expected = ngsi.fit(values, "GG+G", missing=-999.9)
-    monkeypatch.setattr("ngsi.io.arrays._LARGE_CELLS", 100)
+    monkeypatch.setattr("ngsi.limits.LARGE_CELLS", 100)
     found = ngsi.fit(values, "GG+G", missing=-999.9)
     assert found._record.table.values.dtype == np.float32 and found.notes == expected.notes
     found.save(tmp_path / "single.ngsi")

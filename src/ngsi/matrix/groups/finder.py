@@ -129,8 +129,8 @@ class GroupFinder:
         return _grouped(plain, None, apart) if agrees and plain.size == joined.joins.shape[1] else joined
 
     def can_be_cut(self) -> bool:
-        """Whether two clusters fit better than one. That is far quicker to tell than the ``groups``."""
-        return self._own_ladder.two_beat_one()
+        """Whether two or three clusters fit better than one. That is quicker to tell than the ``groups``."""
+        return self._own_ladder.a_few_beat_one()
 
     def exactly(self, count: int) -> Groups:
         """As near to ``count`` groups as a mixture can fill."""

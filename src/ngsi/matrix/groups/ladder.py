@@ -33,9 +33,11 @@ class Ladder:
         """Of the best mixture with at most this many clusters, over a single one."""
         return max(rung.evidence for at, rung in self.rungs.items() if at <= size) - self.rungs[1].evidence
 
-    def two_beat_one(self) -> bool:
-        self._climb(2)
-        return self.gain(2) > 0
+    def a_few_beat_one(self) -> bool:
+        """Three clusters side by side are fitted no better by two than by one."""
+        for size in (2, 3):
+            self._climb(size)
+        return self.gain(3) > 0
 
     def elbow(self) -> Partition:
         """The mixture past which clusters add little. It has two or more, if the points allow."""

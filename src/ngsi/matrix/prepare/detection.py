@@ -64,9 +64,12 @@ class _Look(NamedTuple):
 def find_types(values: Dense, steps: Array, declared: Array, sticks: Array, shares: bool) -> ColumnTypes:
     """``declared`` holds an index into ``TYPES``, or -1. ``sticks`` marks the columns of categories."""
     low, high = ends(values)
+    sample = sample_rows(values)
     # A computed spread or difference can come out a rounding error below 0.
-    low = np.where(low < -1e-9 * np.abs(high), low, np.maximum(low, 0))
-    sample = np.maximum(sample_rows(values), low)
+    rounded = (low < 0) & ((sample > -1e6 * low.clip(-1e300)).mean(axis=0) > 0.25)
+    if rounded.any():
+        low = np.where(rounded, 0, low)
+        sample = np.maximum(sample, low)
     ordered = np.sort(sample, axis=0)
     looks = [_Look.of(ordered[:, block]) for block in column_blocks(values.shape[1])]
     look, types = (
