@@ -81,7 +81,7 @@ def _is_sound(trials: Trials, trial: Trial) -> bool:
 def _demand(trials: Trials, picked: Trial, finder: GroupFinder) -> Demand | None:
     """None where the pick needs no correction."""
     structure = picked.structure
-    if "row" in ordered_axes(structure):
+    if picked is trials.root or "row" in ordered_axes(structure):
         return None
     # Heavy tails can outscore the groups whose noise they are, but only related columns hold groups.
     if not has_factors(structure) and (LOW_RANK not in trials.all or trials.all[LOW_RANK].weakness):
