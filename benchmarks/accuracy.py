@@ -1,15 +1,10 @@
-"""How often the search is right: on the suite, away from it, on noise, and on real tables."""
+"""How often the search is right: on the suite, away from it, and on noise."""
 
 import argparse
-import time
 import warnings
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
-from sklearn.datasets import load_digits
-from sklearn.metrics import normalized_mutual_info_score
 
 import ngsi
 from benchmarks.planted import CASES
@@ -63,36 +58,14 @@ def noise(options):
         row(name, f"{draws - len(wrong)}/{draws}", wrong)
 
 
-def real(options):
-    def analyse(name, data):
-        started = time.process_time()
-        result = ngsi.discover(data, seed=options.seeds[0])
-        row(name, result.structure, result.sizes, f"{time.process_time() - started:.1f} s")
-        return result
-
-    images, digits = load_digits(return_X_y=True)
-    order = np.random.default_rng(options.seeds[0]).permutation(len(digits))
-    labels = analyse("digits", images[order]).clusters("rows")
-    row("", f"{len(set(labels))} clusters, NMI {normalized_mutual_info_score(digits[order], labels):.2f}")
-    if options.data is None:
-        return
-    for name in ("mocap/mocap_200_noisy.csv", "patches/patches.csv"):
-        analyse(name, ngsi.read_matrix(options.data / name))
-    votes = ngsi.read_matrix(options.data / "senate/senate111_fullterm.csv")
-    parties = pd.read_csv(options.data / "senate/labels.csv", index_col=0).party[votes.index]
-    counts = pd.crosstab(np.asarray(analyse("senate", votes).clusters("rows")), parties.to_numpy())
-    row("", f"{len(counts)} clusters, {counts.max(axis=1).sum() / len(votes):.1%} with their party")
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["suite", "planted", "noise", "real"])
+    parser.add_argument("part", choices=["suite", "planted", "noise"])
     parser.add_argument("--first-seed", type=int, default=7000)
     parser.add_argument("--count", type=int, default=10, help="seeds for each case")
     parser.add_argument("--noise", type=float, nargs="+", default=[1.0])
     parser.add_argument("--guider", default="default", type=lambda text: None if text == "none" else text)
-    parser.add_argument("--data", type=Path, help="the folder of real tables")
     arguments = parser.parse_args()
     arguments.seeds = range(arguments.first_seed, arguments.first_seed + arguments.count)
     warnings.simplefilter("ignore", UserWarning)
-    {"suite": suite, "planted": planted, "noise": noise, "real": real}[arguments.part](arguments)
+    {"suite": suite, "planted": planted, "noise": noise}[arguments.part](arguments)

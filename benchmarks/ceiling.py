@@ -19,7 +19,7 @@ from ngsi.matrix.priors.one_hot import OneHot
 from ngsi.matrix.rules.clusters import ClusterRule
 from ngsi.matrix.rules.features import FeatureRule
 from ngsi.matrix.rules.low_rank import LowRankRule
-from ngsi.matrix.rules.registry import parse
+from ngsi.matrix.rules.registry import by_column, has_factors, parse
 from ngsi.matrix.select.discovery import open_trials
 from ngsi.matrix.select.tasks import score_fold
 from ngsi.matrix.select.trials import Trial
@@ -48,7 +48,10 @@ def from_the_truth(trials, name, seed):
     signal = SUITE[name].signal(draws, SIDE, SIDE, SIZE)
     # Each side's noise, seen through the other's centres, is a further set of factors.
     factors = np.linalg.svd(signal - signal.mean(axis=0))[0][:, : SIZE * (2 if name == "BCTF" else 1)]
-    trial, problem = Trial(parse(min(SUITE[name].answers, key=len))), trials.workers.problem
+    truth = max(
+        map(parse, sorted(SUITE[name].answers)), key=lambda own: (has_factors(own), not by_column(own))
+    )
+    trial, problem = Trial(truth), trials.workers.problem
     problem.forget()
 
     def groups(prior):

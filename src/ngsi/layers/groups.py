@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.groups.apart import Components
-from ngsi.matrix.groups.finder import GroupFinder, Groups, _grouped
+from ngsi.matrix.groups.finder import GroupFinder, Groups, grouped
 
 FEWEST_NEIGHBOURS, MOST_NEIGHBOURS = 5, 20
 """The most must span the widest gap that luck leaves between points on a line."""
@@ -25,10 +25,10 @@ class ActivationGroups(GroupFinder):
         if not coarse.apart:
             return coarse
         # Of ten equal groups, the last few each add too little of the whole gain to pass the elbow.
-        ladder = self._own_ladder
+        ladder = self.ladder
         finest = max(ladder.rungs.values(), key=lambda rung: rung.evidence)
         sure = Components(ladder.cloud, finest.labels).groups(policy.DEEP_VALLEY, policy.SURE_VALLEY)
-        groups = _grouped(finest, sure, True) if len(sure) > coarse.joins.shape[1] else coarse
+        groups = grouped(finest, sure, True) if len(sure) > coarse.joins.shape[1] else coarse
 
         points = np.nan_to_num(dense(self.prepared.values[self.rows]))
         pieces = _pieces_of_a_sheet(points, groups.memberships(ladder.cloud), self.projection.rank)

@@ -44,11 +44,7 @@ def are_latent_classes(finder: GroupFinder, memberships: Array) -> bool:
     counts = np.bincount(labels, minlength=memberships.shape[1])
     sureness = np.bincount(labels, memberships.max(axis=1), len(counts)) / np.maximum(counts, 1)
     crisp = sureness.min() > policy.CRISP_CLASS and memberships.max(axis=1).mean() > policy.CRISP
-    return holds_answers(finder) and len(counts) > 1 and bool(crisp)
-
-
-def holds_answers(finder: GroupFinder) -> bool:
-    return bool(finder.prepared.types.are("binary", "ordinal", "category").mean() > policy.MOSTLY)
+    return finder.holds_answers and len(counts) > 1 and bool(crisp)
 
 
 def totals_have_two_humps(finder: GroupFinder) -> bool:

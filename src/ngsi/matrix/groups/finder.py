@@ -46,6 +46,10 @@ class GroupFinder:
     def __init__(self, prepared: Prepared) -> None:
         self.prepared = prepared
 
+    @property
+    def holds_answers(self) -> bool:
+        return bool(self.prepared.types.are("binary", "ordinal", "category").mean() > policy.MOSTLY)
+
     @cached_property
     def _columns(self) -> Array:
         return sample(self.prepared.values, 0, self.prepared.observation)[1]
@@ -101,13 +105,13 @@ class GroupFinder:
         return cells
 
     @cached_property
-    def _own_ladder(self) -> Ladder:
+    def ladder(self) -> Ladder:
         return Ladder(self.cloud(self.rows).leading(MOST_DIMENSIONS))
 
     @cached_property
     def groups(self) -> Groups:
         """Those that stand apart; where there are none, the mixture's own components."""
-        ladder = self._own_ladder
+        ladder = self.ladder
         partition = ladder.elbow()
         components = Components(ladder.cloud, partition.labels)
         found = components.groups(policy.VALLEY, policy.SOME_VALLEY)
@@ -119,24 +123,25 @@ class GroupFinder:
             and whole > policy.MIXTURE_EVIDENCE
             and (explains or components.has_chasm())
         )
-        if whole > policy.VAST_GAIN * len(partition.labels):
+        # Votes and ratings are too noisy to trace a thin curve.
+        if whole > policy.VAST_GAIN * len(partition.labels) and not self.holds_answers:
             apart = apart and components.has_chasm(policy.GAP)
-        joined = _grouped(partition, found if len(found) > 1 else None, apart)
+        joined = grouped(partition, found if len(found) > 1 else None, apart)
         # A component that straddles two groups goes wholly to one. A cluster for each group divides it.
         plain = ladder.rungs.get(joined.joins.shape[1], partition)
         shared = plain.memberships.T @ partition.memberships @ joined.joins
         agrees = min(shared.max(axis=axis).sum() for axis in (0, 1)) > policy.MOSTLY * shared.sum()
-        return _grouped(plain, None, apart) if agrees and plain.size == joined.joins.shape[1] else joined
+        return grouped(plain, None, apart) if agrees and plain.size == joined.joins.shape[1] else joined
 
     def can_be_cut(self) -> bool:
         """Whether two or three clusters fit better than one. That is quicker to tell than the ``groups``."""
-        return self._own_ladder.a_few_beat_one()
+        return self.ladder.a_few_beat_one()
 
     def exactly(self, count: int) -> Groups:
         """As near to ``count`` groups as a mixture can fill."""
         if self.groups.joins.shape[1] == count:
             return self.groups
-        return _grouped(Ladder(self._own_ladder.cloud).at(count), None, self.groups.apart)
+        return grouped(Ladder(self.ladder.cloud).at(count), None, self.groups.apart)
 
     def memberships(self, groups: Groups) -> Array:
         """Of every prepared row."""
@@ -146,7 +151,7 @@ class GroupFinder:
         return np.concatenate([groups.memberships(self.cloud(rows[block])) for block in blocks])
 
 
-def _grouped(partition: Partition, groups: list[Group] | None, apart: bool) -> Groups:
+def grouped(partition: Partition, groups: list[Group] | None, apart: bool) -> Groups:
     """The largest first. None makes each component a group."""
     joins = np.eye(partition.size)
     if groups is not None:

@@ -139,7 +139,7 @@ def _features_are_real(
 
 def _classes_do_as_well(trials: Trials, picked: Trial, finder: GroupFinder) -> bool:
     """Whether crisp latent classes predict a table of answers no worse than the pick."""
-    if not claims.holds_answers(finder):
+    if not finder.holds_answers:
         return False
     # Slices of a single factor predict as well as it does, and are sure of their members too.
     on_a_line = trials.workers.problem.engine(0)[0].spectrum.rank == 1
