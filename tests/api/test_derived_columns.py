@@ -5,7 +5,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import ngsi
 from ngsi.matrix.prepare.steps import prepare
 
-pytestmark = pytest.mark.filterwarnings("error")
+# An old matplotlib calls names that a new pyparsing has deprecated.
+pytestmark = pytest.mark.filterwarnings("error", "ignore::DeprecationWarning:matplotlib")
 
 
 def clusters(shape=(200, 30)):

@@ -186,7 +186,7 @@ def test_a_large_file_that_fits_in_memory_can_be_filled(name, tmp_path, monkeypa
 
 
 def test_a_sparse_matrix_is_prepared_by_runs(monkeypatch):
-    values = sparse.random_array((3000, 1500), density=0.002, rng=np.random.default_rng(0), format="csr")
+    values = sparse.random_array((3000, 1500), density=0.002, random_state=0, format="csr")
     expected = prepare(values, log=True)
     assert len(expected.columns) < 1500
     by_tiles(monkeypatch)

@@ -33,7 +33,7 @@ def test_the_version_1_file_still_opens():
     assert labels[7] == -1 and len(set(labels[:3])) == 3
     assert_array_equal(np.delete(labels, 7), np.delete(np.tile(labels[:3], 10), 7))
     filled, spread = old.impute(return_std=True)
-    assert filled.index.equals(table.index) and list(filled.site) == list(table.site)
+    assert list(filled.index) == list(table.index) and list(filled.site) == list(table.site)
     assert_allclose([filled.iloc[4, 1], filled.iloc[9, 2]], 10 + 3 * np.cos([4, 3]), atol=0.3)
     assert filled.iloc[12, 3] == 1e4 and 0.1 < spread.iloc[4, 1] < 0.5
     assert old.candidates.picked.sum() == 1 and old.stability.share[0] == 1

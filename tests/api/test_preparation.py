@@ -173,7 +173,7 @@ def test_grid_steps_follow_the_unit():
 
 @pytest.mark.parametrize("log", [False, True])
 def test_a_large_sparse_matrix_stays_sparse(log):
-    matrix = sparse.random_array((5000, 1000), density=0.002, rng=0, format="csr") * 1e100
+    matrix = sparse.random_array((5000, 1000), density=0.002, random_state=0, format="csr") * 1e100
     prepared = prepare(matrix, log=log)
     assert sparse.issparse(prepared.values)
     assert_allclose(

@@ -123,8 +123,9 @@ class GroupFinder:
             and whole > policy.MIXTURE_EVIDENCE
             and (explains or components.has_chasm())
         )
-        # Votes and ratings are too noisy to trace a thin curve.
-        if whole > policy.VAST_GAIN * len(partition.labels) and not self.holds_answers:
+        # A curve always gains by further pieces. Votes and ratings are too noisy to trace one.
+        climbs = ladder.gain(sure) < (1 - policy.COMPONENT_SHARE) * whole
+        if whole > policy.VAST_GAIN * len(partition.labels) and climbs and not self.holds_answers:
             apart = apart and components.has_chasm(policy.GAP)
         joined = grouped(partition, found if len(found) > 1 else None, apart)
         # A component that straddles two groups goes wholly to one. A cluster for each group divides it.
