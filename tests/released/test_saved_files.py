@@ -41,7 +41,8 @@ def test_a_result_can_still_be_reported_and_clustered_anew(path, tmp_path):
     found.report(tmp_path / "report.html")
     assert found.name.lower() in (tmp_path / "report.html").read_text(encoding="utf-8").lower()
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        assert set(found.clusters(k=3)) == {0, 1, 2}
+        # The series has an outage, and an empty row is in no cluster.
+        assert set(found.clusters(k=3)) == {0, 1, 2} | ({-1} if path.stem == "regimes" else set())
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=named)

@@ -18,7 +18,8 @@ from ngsi.report.heatmaps import HeatMaps
 from ngsi.report.page import report_html
 from ngsi.report.view import View
 
-pytestmark = pytest.mark.filterwarnings("error")
+# An old matplotlib calls names that a new pyparsing has deprecated.
+pytestmark = pytest.mark.filterwarnings("error", "ignore::DeprecationWarning:matplotlib")
 
 
 class Page(HTMLParser):
