@@ -15,6 +15,19 @@ def noise_edge(rows: Array | int, columns: Array | int) -> Array:
     return np.maximum(edge, policy.LEAST_FACTOR * np.maximum(rows, columns))
 
 
+def gram_spectrum(cells: Array) -> tuple[Array, Array]:
+    """The squared singular values, largest first, and the singular vectors of the shorter side."""
+    squares, vectors = np.linalg.eigh(cells.T @ cells if len(cells) > cells.shape[1] else cells @ cells.T)
+    return squares[::-1], vectors[:, ::-1]
+
+
+def both_sides(cells: Array, vectors: Array, values: Array) -> tuple[Array, Array]:
+    """The left and right singular vectors, from some of ``gram_spectrum``'s and their singular values."""
+    if len(cells) > cells.shape[1]:
+        return cells @ vectors / values, vectors
+    return vectors, cells.T @ vectors / values
+
+
 def is_faint(square: float, rows: int, columns: int) -> bool:
     """Whether a leading component, in a table that is large both ways, is not far above unit noise."""
     edge = float(noise_edge(rows, columns))

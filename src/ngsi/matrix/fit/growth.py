@@ -12,7 +12,7 @@ import numpy as np
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, square_root, variances_along
 from ngsi.matrix.algebra.evidence import Blur, Posterior
-from ngsi.matrix.algebra.spectrum import noise_edge
+from ngsi.matrix.algebra.spectrum import both_sides, gram_spectrum, noise_edge
 from ngsi.matrix.models.copula import TypedIndependent
 from ngsi.matrix.models.typed import TypedFactorisation
 from ngsi.matrix.observe.cells import Cells
@@ -71,12 +71,10 @@ def _residual_spectrum(start: Sites, model: TypedFactorisation | None) -> tuple[
     for limit in (CLIP, np.inf):
         white = (white / np.sqrt((white * white).mean(axis=0) + 1e-12)).clip(-limit, limit)
     white = (white - white.mean(axis=0)) * np.sqrt(free)
-    tall = len(white) > white.shape[1]
-    squares, vectors = np.linalg.eigh(white.T @ white if tall else white @ white.T)
-    squares, vectors = np.maximum(squares[::-1][:MOST_FACTORS], 1e-9), vectors[:, ::-1][:, :MOST_FACTORS]
-    return squares / len(white), (white @ vectors / np.sqrt(squares) if tall else vectors) * np.sqrt(
-        len(white)
-    )
+    squares, vectors = gram_spectrum(white)
+    squares = np.maximum(squares[:MOST_FACTORS], 1e-9)
+    left = both_sides(white, vectors[:, :MOST_FACTORS], np.sqrt(squares))[0]
+    return squares / len(white), left * np.sqrt(len(white))
 
 
 def _row_shares(cells: Cells) -> Array:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.algebra.spectrum import visible_rank
+from ngsi.matrix.algebra.spectrum import both_sides, gram_spectrum, visible_rank
 from ngsi.matrix.groups.mixture import MOST_DIMENSIONS, Cloud
 
 FEWEST, MOST = 10, 48
@@ -57,10 +57,9 @@ class Projection:
 
 
 def _principal_axes(rows: Array) -> tuple[Array, Array]:
-    tall = len(rows) >= rows.shape[1]
-    squares, vectors = np.linalg.eigh(rows.T @ rows if tall else rows @ rows.T)
-    squares, vectors = np.maximum(squares[::-1], 1e-12), vectors[:, ::-1][:, :MOST]
-    return squares, vectors if tall else rows.T @ vectors / np.sqrt(squares[:MOST])
+    squares, vectors = gram_spectrum(rows.T)
+    squares = np.maximum(squares, 1e-12)
+    return squares, both_sides(rows.T, vectors[:, :MOST], np.sqrt(squares[:MOST]))[0]
 
 
 def _grain(cells: Array) -> Array:

@@ -8,7 +8,7 @@ from scipy.spatial.distance import pdist
 
 from ngsi.matrix.algebra.arrays import Array, dot_rows, evenly
 from ngsi.matrix.algebra.sources import fixed_point_rotation
-from ngsi.matrix.algebra.spectrum import visible_rank
+from ngsi.matrix.algebra.spectrum import both_sides, gram_spectrum, visible_rank
 
 STATISTICS_VERSION = 1
 """Trained weights record this. Users keep such files, so a change of statistics needs a new version."""
@@ -30,17 +30,15 @@ def statistics_of(component: Array, place: str) -> Array:
     part = cells[
         np.ix_(evenly(rows, 2 * MOST_POINTS), evenly(columns, 2 * MOST_POINTS if rows < 300 else 300))
     ]
-    tall = part.shape[0] > part.shape[1]
-    squares, vectors = np.linalg.eigh(part.T @ part if tall else part @ part.T)
-    squares = np.maximum(squares[::-1], TINY * squares[-1] + 1e-100)
+    squares, vectors = gram_spectrum(part)
+    squares = np.maximum(squares, TINY * squares[0] + 1e-100)
     rank = visible_rank(squares, max(part.shape[0] - 1, 1), part.shape[1])
     # A factor holds no noise directions, and a narrow table may not either.
     kept = min(
         max(rank, 1) if whole and len(squares) > 6 else len(squares), MOST_DIMENSIONS, max(len(part) - 2, 1)
     )
-    values, vectors = np.sqrt(squares[:kept]), vectors[:, ::-1][:, :kept]
-    left = part @ vectors / values if tall else vectors
-    right = vectors if tall else part.T @ vectors / values
+    values = np.sqrt(squares[:kept])
+    left, right = both_sides(part, vectors[:, :kept], values)
     residual = part - (left * values) @ right.T
     noise = float((residual**2).mean()) + TINY if whole else 1 / (component.var(axis=0).mean() + TINY)
     shares = squares / squares.sum()

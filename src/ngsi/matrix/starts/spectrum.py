@@ -10,7 +10,14 @@ import numpy as np
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, dot_rows
 from ngsi.matrix.algebra.noise import NoisePrior
-from ngsi.matrix.algebra.spectrum import is_faint, noise_edge, supported_rank, visible_rank
+from ngsi.matrix.algebra.spectrum import (
+    both_sides,
+    gram_spectrum,
+    is_faint,
+    noise_edge,
+    supported_rank,
+    visible_rank,
+)
 from ngsi.matrix.observe.cells import Cells
 
 MOST_ROUNDS, ANY_RANK = 16, 10**6
@@ -83,9 +90,8 @@ def decompose(block: Cells, least: int = 0, most: int = ANY_RANK) -> Spectrum:
     for _ in range(MOST_ROUNDS):
         # A filled gap holds no noise.
         white = filled / np.sqrt(noise * shares)
-        tall = rows > columns
-        squares, vectors = np.linalg.eigh(white.T @ white if tall else white @ white.T)
-        squares = np.maximum(squares[::-1], 1e-14 * squares[-1] + 1e-200)
+        squares, vectors = gram_spectrum(white)
+        squares = np.maximum(squares, 1e-14 * squares[0] + 1e-200)
         # Filling gaps from a component inflates it, so one kept by mistake would look real for good.
         tested = np.sort(np.r_[squares[:rank] * (1 - gappy) ** 2, squares[rank:]])[::-1]
         earlier, evident = rank, min(_evident_rank(tested, block, gappy), most)
@@ -94,8 +100,8 @@ def decompose(block: Cells, least: int = 0, most: int = ANY_RANK) -> Spectrum:
             # Unfilled gaps in strong components pass for weak ones, so the strongest are admitted first.
             certain = min(certain, int((tested > tested[rank] / 4).sum()))
         kept = len(squares) if len(squares) < policy.NARROW else min(max(evident + 3, least, 8), len(squares))
-        values, vectors = np.sqrt(squares[:kept]), vectors[:, ::-1][:, :kept]
-        left, right = (white @ vectors / values, vectors) if tall else (vectors, white.T @ vectors / values)
+        values = np.sqrt(squares[:kept])
+        left, right = both_sides(white, vectors[:, :kept], values)
         # Weak factors that are still in the noise hide each other. They are tried once the rest have settled.
         for rank in sorted({min(evident, max(certain, earlier)), evident}):
             residual = block.masked(white - (left[:, :rank] * values[:rank]) @ right[:, :rank].T)
