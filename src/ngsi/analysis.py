@@ -25,8 +25,8 @@ from ngsi.matrix.prepare.sorting import is_plain_series, names_are_ordered, why_
 from ngsi.matrix.prepare.steps import prepare
 from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.select.discovery import Findings, compare
-from ngsi.matrix.select.grouping import regrouped
 from ngsi.matrix.select.processes import end_processes
+from ngsi.matrix.select.regrouping import regrouped
 from ngsi.matrix.select.repeats import searches
 from ngsi.matrix.select.workers import local_cores
 from ngsi.options import Options, checked_sizes
@@ -46,7 +46,6 @@ def analyse(
     progress: Progress | None = None,
     drop: ColumnNames = None,
     row_groups: Array | None = None,
-    find_groups: type[GroupFinder] = GroupFinder,
     timed: bool = True,
     **given: Any,
 ) -> tuple[Record, Fit]:
@@ -76,7 +75,7 @@ def analyse(
     dated = line is not None and line.time is not None
 
     picks: list[tuple[int, Structure]] = []
-    finder = find_groups(prepared)
+    finder = GroupFinder(prepared)
     if structure is None:
         unordered = _unordered_axes(table, coding, prepared, line) if options.order == "auto" else {}
         undated = not dated and prepared.season is None
@@ -239,6 +238,7 @@ def _final_fit(prepared: Prepared, findings: Findings, seed: int, options: Optio
             **prepared.setting,
             hurry=hurry,
             n_threads=local_cores(options.n_jobs),
+            engine=findings.engine,
         )
 
     try:

@@ -15,7 +15,6 @@ import pandas as pd
 
 from ngsi.analysis import analyse
 from ngsi.errors import InputError
-from ngsi.layers.groups import ActivationGroups
 from ngsi.layers.table import LayerTable, tabulate
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.prepare.steps import MIN_COLUMNS, MIN_ROWS
@@ -193,9 +192,7 @@ def _search(
     """The result, or why the matrix cannot be modelled, and its agreement with the classes."""
     chosen = {name: getattr(options, name) for name in ("seed", "depth", "guider", "repeats")}
     try:
-        record, _ = analyse(
-            matrix, row_groups=samples, find_groups=ActivationGroups, order="none", n_jobs=1, **chosen
-        )
+        record, _ = analyse(matrix, row_groups=samples, order="none", n_jobs=1, **chosen)
     except InputError as error:
         return str(error), math.nan
     result = Result(record)

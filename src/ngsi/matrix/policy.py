@@ -35,6 +35,12 @@ FAINT, FAINT_SIDE = 2.0, 50
 """A table this long both ways is faint if no component has this many times the variance that noise reaches.
 Groups there show no valleys and have hidden directions, and no shape is clear enough to be tiled."""
 
+BLURRED = 7.0
+"""Up to this many times, the leading components show, but those of the same groups may still lie hidden."""
+
+SOME_HIDDEN = 1.0
+"""Standard errors by which groups cut from the visible components must tell about the rest of the table."""
+
 FAINT_SHARE = 0.02
 """The share of the gain that each faint cluster must add. Starts of one size differ by as much."""
 
@@ -135,11 +141,11 @@ GROUPS_OF_THE_GAIN = 0.7
 gain there comes from following it."""
 
 SHEET_DIMENSIONS = 3.5
-"""Activations with fewer dimensions than this lie on a sheet. With more, a few hundred rows are too sparse
+"""Rows with fewer dimensions than this lie on a sheet. With more, a few hundred rows are too sparse
 for near neighbours to tell a gap from a join."""
 
 PAIRS_ACROSS_A_LINE, PAIRS_ACROSS_A_SHEET = 0.25, 1.0
-"""The pairs of mutual neighbours that join two groups of activations, for each neighbour counted. A cut
+"""The pairs of mutual neighbours that join two groups on a sheet, for each neighbour counted. A cut
 through a line parts about 1 and through a sheet about 2; groups six deviations apart share 0.1 and 0.3."""
 
 VAST_GAIN, GAP = 2.0, 0.1
@@ -170,6 +176,10 @@ CLASSES_OF_THE_GAIN = 0.95
 LIKELY, POSSIBLE = 0.15, 0.02
 """Moves this probable are tried first; then, only if none of them helps, those that are merely possible.
 A rule that the guider does not know counts as likely."""
+
+LOOSE = 0.4
+"""Groups whose inner noise shows in this share of their factor's directions cannot do without it. That of
+a few groups that were missed shows in only a few."""
 
 SEEMS_ORDERED = 0.3
 """Past this probability of a chain the guider also looks at shuffled rows, as sorting hides the rest."""

@@ -13,7 +13,7 @@ from ngsi.matrix.outcome import Candidate
 from ngsi.matrix.rules.moves import complexity
 from ngsi.matrix.rules.registry import PRODUCTIONS, by_column, has_factors, ordered_axes
 from ngsi.matrix.select.discovery import open_trials
-from ngsi.matrix.select.grouping import regrouped
+from ngsi.matrix.select.regrouping import regrouped
 from ngsi.matrix.select.trials import Trial
 from ngsi.record.memory import remembered
 from ngsi.record.record import Record

@@ -22,7 +22,7 @@ from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.prepare.types import TYPES
 from ngsi.matrix.rules.names import name as common_name
 from ngsi.matrix.select.clusterings import column_clustering, row_clustering
-from ngsi.matrix.select.grouping import Regrouping
+from ngsi.matrix.select.regrouping import Regrouping
 from ngsi.options import Options, one_of, whole_number
 from ngsi.record import tables
 from ngsi.record.coding import Coding

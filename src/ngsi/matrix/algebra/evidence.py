@@ -117,6 +117,12 @@ class Posterior:
     inner: Posterior | None = None
     """The posterior of the node below, in a nested prior."""
 
+    @classmethod
+    def known(cls, values: Array) -> Posterior:
+        """First values, with no doubt about them."""
+        count, size = values.shape
+        return cls(values, np.zeros((1, size, size)), np.zeros(count))
+
     def take(self, rows: Array) -> Posterior:
         covariance = self.covariance[rows] if len(self.covariance) > 1 else self.covariance
         inner = self.inner and self.inner.take(rows)

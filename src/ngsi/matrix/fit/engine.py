@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, partial
@@ -11,6 +12,7 @@ import numpy as np
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.evidence import Posterior
 from ngsi.matrix.fit.growth import grow, spectrum_of
+from ngsi.matrix.fit.two_way import TwoWay
 from ngsi.matrix.grammar.structure import G, Leaf, Structure, head
 from ngsi.matrix.model import Model
 from ngsi.matrix.models.copula import Copula, TypedIndependent
@@ -58,12 +60,27 @@ class Engine:
         self.block, self.seed, self.sizes, self.most_rank = block, seed, dict(sizes or {}), most_rank
         self._fits: dict[Structure, Model] = {}
         self._expansions: dict[Expansion, Prior] = {}
+        self._spectrum: Spectrum | None = None
+        self._lock = threading.RLock()
+
+    @property
+    def spectrum(self) -> Spectrum:
+        # Before Python 3.12, a cached_property would make all engines wait for each other.
+        with self._lock:
+            if self._spectrum is None and self.block.observation is None:
+                self._spectrum = decompose(self.block, max(self.sizes.values(), default=0), self.most_rank)
+            self._spectrum = self._spectrum or spectrum_of(self._grown)
+            return self._spectrum
+
+    def warm_up(self) -> Spectrum:
+        """Do the work that every fit with factors begins with."""
+        return self.spectrum
 
     @cached_property
-    def spectrum(self) -> Spectrum:
-        if self.block.observation is None:
-            return decompose(self.block, max(self.sizes.values(), default=0), self.most_rank)
-        return spectrum_of(self._grown)
+    def two_way(self) -> TwoWay | None:
+        """Its starts choose their own sizes, and need Gaussian cells."""
+        usable = self.block.observation is None and not self.sizes and self.spectrum.is_blurred
+        return TwoWay(self.block, self.spectrum, self.seed) if usable else None
 
     @property
     def _grown(self) -> TypedFactorisation:
@@ -78,9 +95,10 @@ class Engine:
         return model
 
     def fit(self, structure: Structure) -> Model:
-        if structure not in self._fits:
-            self._fits[structure] = self._build(structure)
-        return self._fits[structure]
+        with self._lock:
+            if structure not in self._fits:
+                self._fits[structure] = self._build(structure)
+            return self._fits[structure]
 
     def parts_of(self, structure: Structure) -> Parts:
         """The known fit of a structure and all that it grows from, without the block, for another engine."""
@@ -100,11 +118,12 @@ class Engine:
 
     def slim(self) -> None:
         """Drop from the cache what neither a score, a guider nor a later fit needs."""
-        for structure, model in self._fits.items():
-            if type(model) is Factorisation and len(model.codes.covariance) > 1:
-                self._fits[structure] = replace(
-                    model, codes=model.codes.slim(), loadings=model.loadings.slim(False)
-                )
+        with self._lock:
+            for structure, model in self._fits.items():
+                if type(model) is Factorisation and len(model.codes.covariance) > 1:
+                    self._fits[structure] = replace(
+                        model, codes=model.codes.slim(), loadings=model.loadings.slim(False)
+                    )
 
     def forget(self) -> None:
         self._fits, self._expansions = {}, {}
@@ -163,7 +182,7 @@ class Engine:
         partners = _regress(values, spectrum.filled.T if turned else spectrum.filled)
         other = Gaussian.around(partners, rule.loadings_form, 1e-9 * np.eye(size))
         left, right, codes = (other, own, partners) if turned else (own, other, values)
-        start = Posterior(codes, np.zeros((1, size, size)), np.zeros(len(codes)))
+        start = Posterior.known(codes)
         if self.block.observation is not None:
             return TypedFactorisation.around(
                 self._grown.sites.afresh(), left, right, start, spectrum.rank > 0
@@ -181,6 +200,8 @@ class Engine:
                 self._expander(side), nodes[side], priors[side]
             )
             return replace(parent, left=priors[0], right=priors[1])
+        if self.two_way and self.two_way.covers(structure):
+            return self.two_way.fit(structure)
         base = head(structure)
         left, right = (self._expansion(base, side, node) for side, node in enumerate(nodes))
         model = replace(self._factorisation(base), left=left, right=right)

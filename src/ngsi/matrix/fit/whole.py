@@ -12,7 +12,7 @@ from ngsi.errors import InputError
 from ngsi.io.scratch import allocate
 from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES, Array, Matrix
 from ngsi.matrix.algebra.stacks import one_thread, threads
-from ngsi.matrix.fit.engine import fit_model
+from ngsi.matrix.fit.engine import Engine, fit_model
 from ngsi.matrix.fit.extension import extend
 from ngsi.matrix.fit.typed_extension import extend_typed
 from ngsi.matrix.grammar.structure import Product, Structure
@@ -80,24 +80,24 @@ def fit_whole(
     positions: Array | None = None,
     hurry: bool = False,
     n_threads: int = 1,
+    engine: Engine | None = None,
 ) -> Fit:
-    """Fit a structure. A large matrix gets its sizes and a start from a sample, then full sweeps."""
+    """Fit a structure. A large matrix gets its sizes and a start from a sample, then full sweeps.
+
+    ``engine`` may hold earlier fits to that same sample.
+    """
 
     def summarise(surprises: Array, inner: Structure) -> Summary:
         return fit_whole(surprises, inner, seed=seed, sizes=sizes, positions=positions, hurry=hurry).summary
 
     rows, columns = sample(values, seed, observation)
+    sampled = partial(Cells.sampled, values, steps, rows, columns, observation)
     tiles = Tiles(values, steps, observation, positions)
     try:
         with np.errstate(all="ignore"):
             if has_factors(structure):
                 with one_thread(), threads(n_threads):
-                    model = fit_model(
-                        structure,
-                        Cells.sampled(values, steps, rows, columns, observation).placed(positions),
-                        seed,
-                        sizes,
-                    )
+                    model = (engine or Engine(sampled().placed(positions), seed, sizes)).fit(structure)
                     assert isinstance(model, Factorisation)
                     if model.block.shape == values.shape:
                         model = model if hurry else _polished(model)

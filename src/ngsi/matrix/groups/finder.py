@@ -14,6 +14,7 @@ from ngsi.matrix.groups.apart import Components, Group
 from ngsi.matrix.groups.ladder import MOST_CLUSTERS, Ladder
 from ngsi.matrix.groups.mixture import MOST_DIMENSIONS, Cloud, Mixture, Partition
 from ngsi.matrix.groups.points import Projection
+from ngsi.matrix.groups.sheets import pieces_of_a_sheet
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.observe.sample import sample
 from ngsi.matrix.prepare.prepared import Prepared
@@ -34,6 +35,10 @@ class Groups:
     """1 where a component belongs to a group, (components, groups)."""
     apart: bool
     """False if they only divide up a continuum."""
+
+    @property
+    def count(self) -> int:
+        return int(self.joins.shape[1])
 
     def memberships(self, cloud: Cloud) -> Array:
         distances = self.mixture.distances(cloud.leading(MOST_DIMENSIONS))
@@ -105,34 +110,60 @@ class GroupFinder:
         return cells
 
     @cached_property
+    def _sample(self) -> Cloud:
+        return self.cloud(self.rows)
+
+    @cached_property
     def ladder(self) -> Ladder:
-        return Ladder(self.cloud(self.rows).leading(MOST_DIMENSIONS))
+        return Ladder(self._sample.leading(MOST_DIMENSIONS))
 
     @cached_property
     def groups(self) -> Groups:
         """Those that stand apart; where there are none, the mixture's own components."""
-        ladder = self.ladder
-        partition = ladder.elbow()
-        components = Components(ladder.cloud, partition.labels)
+        partition = self.ladder.elbow()
+        components = Components(self.ladder.cloud, partition.labels)
         found = components.groups(policy.VALLEY, policy.SOME_VALLEY)
+        apart = len(found) > 1 and self._stand_apart(components)
+        coarse = self._plainest(partition, grouped(partition, found if len(found) > 1 else None, apart))
+        return self._unbroken(self._finest(coarse), coarse) if apart else coarse
+
+    def _stand_apart(self, components: Components) -> bool:
         sure = len(components.groups(policy.VALLEY, policy.SURE_VALLEY))
-        whole = ladder.gain(MOST_CLUSTERS)
-        explains = ladder.gain(sure) > policy.GROUPS_OF_THE_GAIN * whole
-        apart = (
-            min(len(found), sure) > 1
-            and whole > policy.MIXTURE_EVIDENCE
-            and (explains or components.has_chasm())
-        )
+        kept, whole = self.ladder.gain(sure), self.ladder.gain(MOST_CLUSTERS)
+        if sure < 2 or whole <= policy.MIXTURE_EVIDENCE:
+            return False
         # A curve always gains by further pieces. Votes and ratings are too noisy to trace one.
-        climbs = ladder.gain(sure) < (1 - policy.COMPONENT_SHARE) * whole
-        if whole > policy.VAST_GAIN * len(partition.labels) and climbs and not self.holds_answers:
-            apart = apart and components.has_chasm(policy.GAP)
-        joined = grouped(partition, found if len(found) > 1 else None, apart)
-        # A component that straddles two groups goes wholly to one. A cluster for each group divides it.
-        plain = ladder.rungs.get(joined.joins.shape[1], partition)
+        climbs = kept < (1 - policy.COMPONENT_SHARE) * whole and not self.holds_answers
+        if climbs and whole > policy.VAST_GAIN * len(components.labels):
+            return components.has_chasm(policy.GAP)
+        return kept > policy.GROUPS_OF_THE_GAIN * whole or components.has_chasm()
+
+    def _plainest(self, partition: Partition, joined: Groups) -> Groups:
+        """A component that straddles two groups goes wholly to one. A cluster for each group divides it."""
+        plain = self.ladder.rungs.get(joined.count, partition)
         shared = plain.memberships.T @ partition.memberships @ joined.joins
         agrees = min(shared.max(axis=axis).sum() for axis in (0, 1)) > policy.MOSTLY * shared.sum()
-        return grouped(plain, None, apart) if agrees and plain.size == joined.joins.shape[1] else joined
+        return grouped(plain, None, joined.apart) if agrees and plain.size == joined.count else joined
+
+    def _finest(self, coarse: Groups) -> Groups:
+        """Of ten equal groups, the last few each add too little of the whole gain to pass the elbow."""
+        finest = max(self.ladder.rungs.values(), key=lambda rung: rung.evidence)
+        components = Components(self.ladder.cloud, finest.labels)
+        sure = components.groups(policy.DEEP_VALLEY, policy.SURE_VALLEY, coarse.count + 1)
+        return grouped(finest, sure, True) if len(sure) > coarse.count else coarse
+
+    def _unbroken(self, groups: Groups, coarse: Groups) -> Groups:
+        """With those joined that lie on one piece of a bent sheet."""
+        if self.prepared.types.are("binary", "ordinal", "category", "count").any():
+            return groups
+        pieces = pieces_of_a_sheet(
+            self._sample.points, groups.memberships(self._sample), self.projection.rank
+        )
+        if pieces is None:
+            return groups
+        if pieces.max() == 0:
+            return replace(coarse, apart=False)
+        return replace(groups, joins=groups.joins @ np.eye(pieces.max() + 1)[pieces])
 
     def can_be_cut(self) -> bool:
         """Whether two or three clusters fit better than one. That is quicker to tell than the ``groups``."""
@@ -140,7 +171,7 @@ class GroupFinder:
 
     def exactly(self, count: int) -> Groups:
         """As near to ``count`` groups as a mixture can fill."""
-        if self.groups.joins.shape[1] == count:
+        if self.groups.count == count:
             return self.groups
         return grouped(Ladder(self.ladder.cloud).at(count), None, self.groups.apart)
 

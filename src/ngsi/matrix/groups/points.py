@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.algebra.spectrum import both_sides, gram_spectrum, visible_rank
+from ngsi.matrix.algebra.spectrum import both_sides, gram_spectrum, is_faint, visible_rank
 from ngsi.matrix.groups.mixture import MOST_DIMENSIONS, Cloud
 
 FEWEST, MOST = 10, 48
@@ -25,6 +26,8 @@ class Projection:
     components: Array
     """Scaled so that ``components @ components.T`` keeps what of a row is signal."""
     grain: Array
+    is_blurred: bool
+    """Whether noise may hide many of the table's directions."""
 
     @classmethod
     def of(cls, cells: Array) -> Projection:
@@ -43,16 +46,18 @@ class Projection:
             if width <= MOST_DIMENSIONS
             else axes[:, : min(max(rank, FEWEST), max(count // 4, 2))]
         )
-        return cls(centre, scale, axes, components, (axes.T * (grain / scale**2)) @ axes)
+        blurred = is_faint(squares[0] / noise * max(count, width), count, width, policy.BLURRED)
+        return cls(centre, scale, axes, components, (axes.T * (grain / scale**2)) @ axes, blurred)
 
     @property
     def rank(self) -> int:
         return int(self.components.shape[1])
 
     def cloud(self, cells: Array) -> Cloud:
-        gaps, standard = np.isnan(cells), np.nan_to_num((cells - self.centre) / self.scale)
-        for _ in range(FILLING_ROUNDS * bool(gaps.any())):
-            standard = np.where(gaps, standard @ self.components @ self.components.T, standard)
+        gaps, standard = np.flatnonzero(np.isnan(cells)), (cells - self.centre) / self.scale
+        standard.put(gaps, 0)
+        for _ in range(FILLING_ROUNDS * bool(len(gaps))):
+            standard.put(gaps, (standard @ self.components @ self.components.T).take(gaps))
         return Cloud(standard @ self.axes, self.grain)
 
 

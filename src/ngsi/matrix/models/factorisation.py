@@ -127,6 +127,13 @@ class Factorisation(Factors, Model):
         mean, covariance = prior.moments()
         return Blur(evidence, covariance).observations(mean).whitened()
 
+    def looseness(self, side: int) -> float:
+        """The share of a factor's directions in which its inner noise is at least half that of the cells."""
+        prior, evidence = (self.right, self.column_evidence) if side else (self.left, self.row_evidence)
+        if (noise := prior.own_noise()) is None:
+            return 0.0
+        return float(np.mean(np.linalg.eigvals(evidence().stacked().mean(axis=0) @ noise).real > 0.5))
+
     def weakness(self) -> str:
         return (
             self.left.weakness()

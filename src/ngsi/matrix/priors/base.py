@@ -84,6 +84,10 @@ class Prior(ABC):
         """The turn under which its coordinates are independent, unless any rotation would do."""
         return None
 
+    def own_noise(self) -> Array | None:
+        """The covariance that it adds to the node below, if there is one."""
+        return None
+
     def weakness(self) -> str:
         """Why the node adds nothing to a plain ``G``, if the fit shows that."""
         return ""

@@ -110,5 +110,8 @@ class Nested(Prior):
     def extras(self, turn: Array) -> dict[str, Array]:
         return self.source.extras(turn)
 
+    def own_noise(self) -> Array:
+        return self.noise
+
     def weakness(self) -> str:
         return self.source.weakness() or (self.mixing_prior.weakness() if self.mixing_prior else "")

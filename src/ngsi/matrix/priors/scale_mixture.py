@@ -70,12 +70,20 @@ class ScaleMixture(Prior):
 
     def infer(self, evidence: Evidence) -> Posterior:
         if self.dependence is None:
-            return self._posterior(evidence, self.centres[None, None], self.spreads, np.zeros(1))[0]
+            return self._posterior(evidence, *self._independent)[0]
         shifts, log_weights, explained = self.dependence.scenarios(evidence.positions, evidence.count)
         if len(log_weights) > 1:
             return self._posterior(evidence, *self._calibrated)[0]
         spreads = np.maximum(self.spreads - explained, 0.15 * self.spreads)
         return self._posterior(evidence, self.centres + shifts, spreads, log_weights)[0]
+
+    @cached_property
+    def _independent(self) -> tuple[Array, Array, Array]:
+        """One scenario, after as many steps of EM as dependent scales get, lest they win by those alone."""
+        centres, spreads = self.centres, self.spreads
+        if self.likelihood is not None:
+            centres, spreads, _ = self._margins(self.likelihood, 2 * CALIBRATION_STEPS)
+        return centres[None, None], spreads, np.zeros(1)
 
     @cached_property
     def _calibrated(self) -> tuple[Array, Array, Array]:
@@ -86,8 +94,9 @@ class ScaleMixture(Prior):
         assert self.dependence is not None and self.likelihood is not None
         shifts, log_weights, explained = self.dependence.scenarios(None, 1)
         shifts = shifts[0].T / np.sqrt(explained + 1e-12)[:, None]
-        slopes = np.sqrt(np.clip(explained, 0.05 * self.spreads, 0.8 * self.spreads))
-        centres, spreads = self.centres, self.spreads - slopes**2
+        centres, spreads, _ = self._margins(self.likelihood, CALIBRATION_STEPS)
+        slopes = np.sqrt(np.clip(explained / self.spreads, 0.05, 0.8) * spreads)
+        spreads = spreads - slopes**2
         for _ in range(CALIBRATION_STEPS):
             prior = prior_weights(self._log_weights((centres[:, None] + slopes[:, None] * shifts).T, spreads))
             totals = self.likelihood @ prior.transpose(1, 2, 0)
@@ -143,15 +152,7 @@ class ScaleMixture(Prior):
             evidence, self.centres[None, None], self.spreads, np.zeros(1), False
         )
         likelihood = np.ascontiguousarray(likelihood.transpose(1, 0, 2))
-        centres, spreads = self.centres, self.spreads
-        powers = np.stack([np.ones_like(self.grid), self.grid, self.grid**2], axis=2)
-        for _ in range(6):
-            prior = prior_weights(self._log_weights(centres, spreads))
-            sums = (likelihood @ (prior[..., None] * powers).astype(np.float32)).astype(float)
-            expected = sums[..., 1] / sums[..., 0]
-            centres = expected.mean(axis=1)
-            own = (sums[..., 2] / sums[..., 0]).mean(axis=1) - centres**2
-            spreads = np.full(len(own), max(own.mean(), 1e-3))
+        centres, spreads, expected = self._margins(likelihood, 6)
         positions = (
             None if evidence.positions is None else evidence.positions[:: -(-evidence.count // LEARNING_ROWS)]
         )
@@ -159,6 +160,19 @@ class ScaleMixture(Prior):
         return replace(
             self, centres=centres, spreads=spreads, log_scales=sightings, likelihood=likelihood
         ), posterior
+
+    def _margins(self, likelihood: Array, steps: int) -> tuple[Array, Array, Array]:
+        """The centres and spreads after so many steps of EM, and each cell's expected log-scale."""
+        centres, spreads = self.centres, self.spreads
+        powers = np.stack([np.ones_like(self.grid), self.grid, self.grid**2], axis=2)
+        for _ in range(steps):
+            prior = prior_weights(self._log_weights(centres, spreads))
+            sums = (likelihood @ (prior[..., None] * powers).astype(np.float32)).astype(float)
+            expected = sums[..., 1] / sums[..., 0]
+            centres = expected.mean(axis=1)
+            own = (sums[..., 2] / sums[..., 0]).mean(axis=1) - centres**2
+            spreads = np.full(len(own), max(own.mean(), 1e-3))
+        return centres, spreads, expected
 
     def moments(self) -> tuple[Array, Array]:
         variances = np.exp(self._log_weights(self.centres, self.spreads) + 2 * self.grid).sum(axis=1)

@@ -21,6 +21,7 @@ from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.gaussian import Form, Gaussian
 from ngsi.matrix.starts.residual import Residual
 from ngsi.matrix.starts.spectrum import Spectrum
+from ngsi.matrix.starts.two_way import Redraw
 
 
 class Trait(NamedTuple):
@@ -182,6 +183,10 @@ class GroupRule(FactorRule):
     least_size = 1
     noun: str
     """What one of its groups is called."""
+    redraw: Redraw | None = None
+    """A Gibbs step over its codes, if it has one. Groups on both axes can then be found together."""
+    find_buried: Callable[[Array, Array], tuple[Prior, Array]] | None = None
+    """Finds one-hot groups in cells with unit noise, given leading coordinates that miss some of them."""
 
     @property
     def letter(self) -> Structure:

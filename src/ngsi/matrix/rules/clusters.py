@@ -14,6 +14,7 @@ from ngsi.matrix.grammar.structure import G, Leaf, Product
 from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.one_hot import OneHot
 from ngsi.matrix.rules.base import Drawing, GroupRule, Growing, Trait, several
+from ngsi.matrix.starts.annealing import redraw_clusters
 from ngsi.matrix.starts.clusters import find_clusters
 from ngsi.matrix.starts.faint import faint_clusters
 from ngsi.matrix.starts.residual import Residual
@@ -22,9 +23,15 @@ from ngsi.matrix.starts.spectrum import Spectrum
 M = Leaf("M")
 
 
+def _buried(cells: Array, points: Array) -> tuple[Prior, Array]:
+    memberships = faint_clusters(cells, points)
+    return OneHot.around(memberships), memberships
+
+
 class ClusterRule(GroupRule):
     name, form, claims, figure = "clusters", Product(M, G), 2, "clusters"
     loadings_form, least_size, noun = "round", 2, "cluster"
+    redraw, find_buried = staticmethod(redraw_clusters), staticmethod(_buried)
     common_names = (
         ("clustering", "column clustering", "MG+G"),
         ("clustered factors", "column clustered factors", "(MG+G)G+G"),
@@ -56,9 +63,7 @@ class ClusterRule(GroupRule):
     def start(self, growing: Growing, spectrum: Spectrum, by_column: bool) -> tuple[Prior, Array]:
         if by_column or not (growing.plain_cells and spectrum.is_faint) or growing.size_of(self):
             return super().start(growing, spectrum, by_column)
-        cells = spectrum.filled / np.sqrt(spectrum.noise * spectrum.observed_share)
-        memberships = faint_clusters(cells, spectrum.left * spectrum.values)
-        return OneHot.around(memberships), memberships
+        return _buried(spectrum.white, spectrum.left * spectrum.values)
 
     def fewer(self, prior: Prior, codes: Array, effects: Array) -> tuple[Prior, Array] | None:
         """Merge the pair that Ward's method would."""

@@ -71,7 +71,7 @@ class Expander:
             values = self._inner_factor(right, seen)
             source = Gaussian.around(values, form_beside(right))
         mixing = np.zeros((values.shape[1], size)) if mixing is None else mixing
-        inner = Posterior(values, np.zeros((1, len(mixing), len(mixing))), np.zeros(count))
+        inner = Posterior.known(values)
         prior = Nested(source, mixing, np.zeros(size), np.zeros((size, size)), None, fixed)
         prior = prior.refitted(seen, inner)
         variances = np.diagonal(seen.noise + prior.noise)

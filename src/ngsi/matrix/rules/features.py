@@ -12,13 +12,15 @@ from ngsi.matrix.grammar.structure import G, Leaf, Product
 from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.binary import Binary
 from ngsi.matrix.rules.base import Drawing, GroupRule, Growing, Trait, several
-from ngsi.matrix.starts.features import find_features
+from ngsi.matrix.starts.annealing import redraw_features
+from ngsi.matrix.starts.features import find_features, least_useful
 from ngsi.matrix.starts.residual import Residual
 
 
 class FeatureRule(GroupRule):
     name, form, claims, figure = "features", Product(Leaf("B"), G), 3, "features"
     loadings_form, noun = "diagonal", "feature"
+    redraw = staticmethod(redraw_features)
     # They take several times as long to fit as other moves.
     least_probability = 4 * policy.POSSIBLE
     common_names = (
@@ -35,6 +37,12 @@ class FeatureRule(GroupRule):
     ) -> tuple[Prior, Array]:
         features = find_features(points, rank, residual, growing.size_of(self), growing.rng, anchored)
         return Binary.around(features), features
+
+    def fewer(self, prior: Prior, codes: Array, effects: Array) -> tuple[Prior, Array] | None:
+        if len(effects) < 2:
+            return None
+        kept = np.delete(codes, least_useful(codes, effects)[0], axis=1)
+        return Binary.around(kept), kept
 
     def blank(self, size: int) -> Prior:
         return Binary(np.full(size, 0.3))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,7 +26,7 @@ from ngsi.matrix.rules.moves import is_redundant, row_source
 from ngsi.matrix.rules.registry import LOW_RANK, PRODUCTIONS, group_rule, ordered_axes
 from ngsi.matrix.select.domain import MatrixDomain
 from ngsi.matrix.select.folds import Folds
-from ngsi.matrix.select.grouping import hold_to_column_groups, hold_to_groups
+from ngsi.matrix.select.grouping import column_demand, hold_to, row_demand
 from ngsi.matrix.select.margins import check_margins
 from ngsi.matrix.select.processes import LOST_WORKER
 from ngsi.matrix.select.tasks import Problem
@@ -49,6 +49,8 @@ class Findings:
     picked: Structure
     notes: list[str]
     complete: bool
+    engine: Engine | None = None
+    """One that has begun the final fit, if there was a core to spare."""
 
 
 @contextmanager
@@ -66,12 +68,8 @@ def open_trials(
 ) -> Iterator[Trials]:
     folds = Folds.of(sampled_cells(values, steps, observation, seed), seed, row_groups)
     problem = Problem(replace(folds, block=folds.block.placed(positions)), seed, dict(sizes or {}))
-    workers = Workers(problem, n_jobs, deadline)
-    try:
-        with one_thread(), threads(local_cores(n_jobs)):
-            yield Trials(workers, progress)
-    finally:
-        workers.close()
+    with one_thread(), threads(local_cores(n_jobs)), closing(Workers(problem, n_jobs, deadline)) as workers:
+        yield Trials(workers, progress)
 
 
 def search(
@@ -113,6 +111,9 @@ def search(
         workers = trials.workers
         if guider is None and depth > 1:
             workers.tasks_ahead = policy.BEAM * 2 * len(PRODUCTIONS)
+        ahead = None if guider is None else workers.look_ahead()
+        if ahead and finder:
+            ahead.start(lambda: finder.projection)
 
         def grow() -> list[str]:
             domain = MatrixDomain(trials, guider, depth, beam, ordered)
@@ -124,16 +125,24 @@ def search(
             )
             return [] if workers.stopped else check_margins(trials)
 
-        try:
-            remarks = grow()
-            if doubts_order and not workers.stopped and _is_slight_drift(trials):
+        def drops_order() -> bool:
+            if slight := doubts_order and _is_slight_drift(trials):
                 notes.append(SLIGHT_ORDER)
                 trials.insist(UNORDERED)
-                remarks = grow()
-            if finder is not None and not workers.stopped and hold_to_groups(trials, finder, depth):
-                remarks = grow()
-            if not workers.stopped and hold_to_column_groups(trials):
-                remarks = grow()
+            return slight
+
+        # Each says whether it has changed the pick, from which the search then goes on.
+        corrections: list[Callable[[], bool]] = [
+            lambda: _leap(trials, depth),
+            drops_order,
+            lambda: finder is not None and hold_to(trials, row_demand(trials, finder), depth),
+            lambda: hold_to(trials, column_demand(trials), depth),
+        ]
+        try:
+            remarks = grow()
+            for correct in corrections:
+                if not workers.stopped and correct():
+                    remarks = grow()
             notes += remarks
         except KeyboardInterrupt:
             workers.stopped = True
@@ -148,7 +157,19 @@ def search(
         notes += [LOST_WORKER] * workers.lost_one
         if workers.stopped:
             notes.append("The search was stopped early, so this is the best structure so far.")
-        return Findings(trials.candidates(picked), picked.structure, notes, not workers.stopped)
+        begun = ahead.whole if ahead and not workers.stopped else None
+        return Findings(trials.candidates(picked), picked.structure, notes, not workers.stopped, begun)
+
+
+def _leap(trials: Trials, depth: int) -> bool:
+    """Try groups on both axes at once where noise hides each alone, and say whether the pick changed."""
+    picked, two_way = trials.pick(), trials.engine.two_way
+    if two_way is None or ordered_axes(picked.structure):
+        return False
+    for structure in two_way.beyond(picked.structure):
+        if structure.depth <= depth:
+            trials.tried(structure)
+    return trials.pick() is not picked
 
 
 def _is_slight_drift(trials: Trials) -> bool:

@@ -10,6 +10,7 @@ from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES
 from ngsi.matrix.grammar.structure import G, Leaf, Path, Structure, head
 from ngsi.matrix.guide.guider import Advice, MatrixGuider, StatisticsGuider, advise
+from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.rules.moves import Move, is_redundant, moves, open_leaves
 from ngsi.matrix.rules.registry import LOW_RANK, PRODUCTIONS, by_column, has_factors, ordered_axes
 from ngsi.matrix.select.tasks import Problem
@@ -47,6 +48,7 @@ class MatrixDomain(Domain[Trial, Move]):
     ) -> None:
         self.trials, self.guider, self.depth, self.beam, self.ordered = trials, guider, depth, beam, ordered
         self._picked = trials.pick()
+        self._believed: set[Structure] = set()
 
     def moves(self, state: Trial) -> list[Move]:
         return [
@@ -71,7 +73,8 @@ class MatrixDomain(Domain[Trial, Move]):
     def _probability(self, state: Trial, move: Move, known: dict[Path, Advice]) -> float:
         old, held_out = state.structure.at(move.path), self.trials.workers.problem.folds.held_out
         if not move.path and old != G:
-            return policy.LIKELY * (state is self._picked and all(held_out))
+            hopeful = state is self._picked and all(held_out)
+            return policy.LIKELY * (hopeful and not self._is_loose(state, int(by_column(move.node))))
         # A factor's prior is judged by new lines of its own axis, and a short axis has none.
         if has_factors(state.structure) and old == G and not held_out[move.path[0]]:
             return 0.0
@@ -81,7 +84,13 @@ class MatrixDomain(Domain[Trial, Move]):
             return known[move.path][move.node]
         # The guider sees only G leaves. Shedding inner noise is worth a fit, unless the pick has grown on.
         sheds = isinstance(move.node, Leaf) and not isinstance(old, Leaf)
-        return policy.LIKELY * (sheds and state.structure.depth >= self._picked.structure.depth)
+        if not sheds or state.structure.depth < self._picked.structure.depth:
+            return 0.0
+        return policy.LIKELY * (not (all(held_out) and self._is_loose(state, move.path[0])))
+
+    def _is_loose(self, state: Trial, side: int) -> bool:
+        model = self.trials.engine.fit(state.structure)
+        return isinstance(model, Factorisation) and model.looseness(side) > policy.LOOSE
 
     def _lost_before(self, state: Trial, move: Move) -> bool:
         """Whether the move clearly harmed the parent, which has the same ``G`` in the same place."""
@@ -98,6 +107,7 @@ class MatrixDomain(Domain[Trial, Move]):
     def rounds(self, state: Trial, options: Sequence[Option[Move]]) -> Iterable[Sequence[Option[Move]]]:
         if self.guider is None:
             return [options]
+        self._believed |= {option.move.result for option in options if (option.probability or 0) > 0.5}
         likely = [option for option in options if (option.probability or 0) >= policy.LIKELY]
         possible = [
             option for option in options if policy.POSSIBLE <= (option.probability or 0) < policy.LIKELY
@@ -123,13 +133,16 @@ class MatrixDomain(Domain[Trial, Move]):
                 for o in possible
                 if (o.probability or 0) >= PRODUCTIONS[head(o.move.node)].least_probability
             ][:2]
-        if state is self._picked or self.beam is not None:
+        if self.beam is not None:
             return [likely, possible]
-        # A runner-up waits until the pick has stalled.
-        return [[], likely]
+        # A runner-up waits until the pick's likely moves have failed, but not for its long shots.
+        return [likely, [], possible] if state is self._picked else [[], likely]
 
     def apply(self, pairs: Sequence[tuple[Trial, Move]]) -> list[Trial | None]:
         trials = [Trial(move.result, parent, parent.level + 1) for parent, move in pairs]
+        if ahead := self.trials.workers.ahead:
+            believed = [move.result for _, move in pairs if move.result in self._believed]
+            ahead.expect(believed, self.trials.pick().structure)
         self.trials.run(trials)
         return [trial if trial.usable else None for trial in trials]
 

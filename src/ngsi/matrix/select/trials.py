@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import product
 
 from ngsi.matrix import policy
+from ngsi.matrix.fit.engine import Engine
 from ngsi.matrix.grammar.structure import G, Structure, head
 from ngsi.matrix.outcome import Candidate
 from ngsi.matrix.rules.moves import complexity, unrefined
@@ -24,6 +25,8 @@ class Demand:
     reason: str
     luck: float = 0.0
     """The share of its gain by which a longer structure must then lead."""
+    instead: Sequence[Structure] = ()
+    """The plainest structures that meet it. If there are any, it holds only if one of them is sound."""
 
 
 @dataclass(eq=False)
@@ -69,6 +72,11 @@ class Trials:
         for index in range(self.folds):
             self.root.record(score_fold(workers.problem, G, index))
 
+    @property
+    def engine(self) -> Engine:
+        """That of the first fold, whose fits stand for all when their parts are examined."""
+        return self.workers.problem.engine(0)[0]
+
     def gain(self, first: Trial, second: Trial) -> Gain:
         key = (first, second, min(len(first.scores), len(second.scores)))
         if key not in self._gains:
@@ -84,6 +92,9 @@ class Trials:
         return (
             found.exceeds(policy.CLEAR if claims_more else policy.CLEAR_AMONG_EQUALS) and found.value > luck
         )
+
+    def is_sound(self, trial: Trial) -> bool:
+        return trial.usable and not trial.weakness and self.beats(trial, self.root)
 
     def _luck(self, first: Trial, second: Trial) -> float:
         """The lead that a nested structure may have over a simpler one merely by how it was fitted."""

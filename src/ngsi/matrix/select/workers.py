@@ -16,7 +16,8 @@ from ngsi.matrix.algebra.stacks import one_thread, threads
 from ngsi.matrix.fit.engine import Parts
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.rules.moves import complexity
-from ngsi.matrix.select.processes import end_processes, in_parallel
+from ngsi.matrix.select.lookahead import FEWEST_CELLS, Lookahead
+from ngsi.matrix.select.processes import end_processes, in_parallel, uses_local_processes
 from ngsi.matrix.select.tasks import Problem
 
 Answer = TypeVar("Answer")
@@ -64,12 +65,14 @@ def _same(problem: Problem) -> Problem:
 
 class Workers:
     def __init__(self, problem: Problem, n_jobs: int | None, deadline: float | None) -> None:
+        _keep_freed_memory()
         self.problem, self.deadline = problem, deadline
         self._client = getattr(get_active_backend()[0], "client", None)
         self.n_jobs = -1 if self._client is not None and n_jobs in (None, 1) else n_jobs
         self.stopped = self.lost_one = False
         self.tasks_ahead = 0
         """How many tasks later calls are sure to bring."""
+        self.ahead: Lookahead | None = None
         self._sent: Any = None
         self._spent, self._done = 0.0, 0
 
@@ -101,6 +104,13 @@ class Workers:
             self._note(time.perf_counter() - started)
             yield task, answer
 
+    def look_ahead(self) -> Lookahead | None:
+        """Use threads in place of this machine's processes, where the block is large enough for that."""
+        large = self.problem.folds.block.values.size >= FEWEST_CELLS
+        if large and uses_local_processes() and (cores := local_cores(self.n_jobs)) > 1:
+            self.ahead = Lookahead(self.problem, cores - 1)
+        return self.ahead
+
     def _note(self, seconds: float) -> None:
         self._spent, self._done = self._spent + seconds, self._done + 1
 
@@ -110,7 +120,7 @@ class Workers:
 
     def _batch(self, tasks: Sequence[Task], spare: Sequence[Task]) -> list[Task]:
         """What to send to the workers; nothing if the next task is better run here."""
-        if self._client is None and not self._pays(len(tasks) + len(spare)):
+        if self.ahead or (self._client is None and not self._pays(len(tasks) + len(spare))):
             return []
         # With one thread in a cluster, joblib would run the task here, on an unresolved future.
         if (count := effective_n_jobs(self.n_jobs)) == 1:
@@ -153,6 +163,8 @@ class Workers:
             return self._client.submit(_same, self.problem, key=f"ngsi-data-{self.problem.token}")
 
     def close(self) -> None:
+        if self.ahead:
+            self.ahead.close(wait=not self.stopped)
         self.problem.forget()
         if self.stopped and self._sent is not None:
             end_processes()

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.fft import next_fast_len, rfft
+from scipy.linalg import eigh
 from scipy.ndimage import map_coordinates, maximum_filter1d, median_filter
 from scipy.special import gammaincc
 
@@ -71,9 +72,8 @@ def _signals(values: Array) -> Array:
     values = (values - values.mean(axis=0)) / (values.std(axis=0) + 1e-12)
     if values.shape[1] <= 2 * DIRECTIONS:
         return values
-    leading = [
-        np.linalg.eigh(scatter(part))[1][:, -DIRECTIONS:] for part in (values, np.diff(values, axis=0))
-    ]
+    last = values.shape[1] - DIRECTIONS, values.shape[1] - 1
+    leading = [eigh(scatter(part), subset_by_index=last)[1] for part in (values, np.diff(values, axis=0))]
     directions, strengths, _ = np.linalg.svd(np.hstack(leading), full_matrices=False)
     return values @ directions[:, strengths > 0.2]
 

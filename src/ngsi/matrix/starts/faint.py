@@ -37,6 +37,28 @@ def faint_clusters(cells: Array, points: Array) -> Array:
     return attempt(max(range(max(best - 1, 2), best + 2), key=lambda size: attempt(size)[1]))[0]
 
 
+def hidden_evidence(cells: Array, points: Array) -> float:
+    """Standard errors by which clusters cut from the visible ``points`` also differ in the rest of the cells.
+
+    Pieces of a cloud that has only those dimensions would not, however it is shaped.
+    """
+    count, rank = points.shape
+    if count < 4 * (rank + 2):
+        return 0.0
+    tree, visible = linkage(points, "ward"), np.column_stack([np.ones(count), points])
+    rest = cells - visible @ np.linalg.lstsq(visible, cells, rcond=None)[0]
+    level, errors = np.sum(rest**2) / (count - rank - 1), []
+    for size in (rank + 2, 2 * rank + 2):
+        labels = fcluster(tree, size, "maxclust")
+        members = (labels[:, None] == np.arange(1, labels.max() + 1)) * 1.0
+        centres = members.T @ points / members.sum(axis=0)[:, None]
+        members = normalise(points @ centres.T - 0.5 * dot_rows(centres, centres))[0]
+        further = np.linalg.qr(np.column_stack([visible, members[:, 1:]]))[0][:, rank + 1 :]
+        ratio = np.sum((further.T @ rest) ** 2) / max(further.shape[1], 1) / level
+        errors.append((ratio - 1) * np.sqrt(further.shape[1] * cells.shape[1] / 2))
+    return float(np.mean(errors))
+
+
 def pass_messages(cells: Array, memberships: Array) -> tuple[Array, float]:
     """Better memberships for centred cells with unit noise, and the gain of each row given all the others."""
     width, size = cells.shape[1], memberships.shape[1]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ngsi.matrix.algebra.arrays import Array, evenly
+from ngsi.matrix.algebra.arrays import Array, evenly, scatter
 from ngsi.matrix.algebra.evidence import Evidence
 from ngsi.matrix.algebra.sources import fixed_point_rotation, sphere
 from ngsi.matrix.priors.binary import Binary
@@ -42,6 +42,10 @@ class Features:
         """Whether a round residual is no larger than the noise, which leading components inflate a little."""
         return float((self.errors**2).mean()) < 1.2
 
+    @property
+    def weakest(self) -> Array:
+        return least_useful(self.on, self.effects @ self.whitening)
+
     def explain(self, points: Array) -> Evidence:
         effects = self.effects @ self.whitening
         return Evidence((points - self.origin) @ self.whitening @ effects.T, effects @ effects.T)
@@ -65,7 +69,11 @@ def find_features(
         best = _refine(
             sample, np.column_stack([best.on, _threshold(best.errors @ _lead(best.errors))]), residual, 3
         )
-    for _ in range(OVERGROWTHS):
+    hopeless = size is None and residual.full and _is_hopeless(sample, best, residual)
+    if hopeless:
+        strongest = np.argmax(((best.effects @ best.whitening) ** 2).sum(axis=1))
+        best = _refine(sample, best.on[:, [strongest]], residual, 3)
+    for _ in range(0 if hopeless else OVERGROWTHS):
         if best.size > CAREFUL_SIZE or (not residual.full and residual.unseen and best.is_down_to_noise):
             break
         before, trial = best, _overgrown(sample, best, residual, size, rng)
@@ -80,6 +88,13 @@ def find_features(
     return np.where(flip, 1 - on, on)
 
 
+def _is_hopeless(points: Array, found: Features, residual: Residual) -> bool:
+    """Whether these features earn back less than half of their cost. A few of them may still pay."""
+    whitening, log_scale = residual.whitening(scatter(points))
+    none = len(points) * (log_scale - 0.5 * (points @ whitening).var(axis=0).sum())
+    return bool(found.evidence < none - _cost(found.on, found.effects @ found.whitening, residual) / 2)
+
+
 def _overgrown(
     points: Array, found: Features, residual: Residual, size: int | None, rng: np.random.Generator
 ) -> Features:
@@ -90,7 +105,7 @@ def _overgrown(
     blanks = np.full((len(points), SPARE_FEATURES + 1), found.on.mean())
     found = _refine(points, anneal(points, np.column_stack([found.on, blanks]), rng), residual, 2)
     while found.size > (size or 1):
-        fewer = (np.delete(found.on, index, axis=1) for index in _least_useful(found))
+        fewer = (np.delete(found.on, index, axis=1) for index in found.weakest)
         trial = _refine(points, max(fewer, key=lambda on: _promise(points, on, residual)), residual, 2)
         if size is None and trial.evidence < found.evidence:
             break
@@ -98,11 +113,11 @@ def _overgrown(
     return found
 
 
-def _least_useful(found: Features) -> Array:
-    """The features whose loss the others would best make up for."""
-    centred = found.on - found.on.mean(axis=0)
-    doubt = np.diagonal(np.linalg.inv(centred.T @ centred + 1e-3 * np.eye(found.size)))
-    return np.argsort(((found.effects @ found.whitening) ** 2).sum(axis=1) / doubt)[:3]
+def least_useful(on: Array, effects: Array) -> Array:
+    """The three features whose loss the others would best make up for. ``effects`` have unit noise."""
+    centred = on - on.mean(axis=0)
+    doubt = np.diagonal(np.linalg.inv(centred.T @ centred + 1e-3 * np.eye(len(effects))))
+    return np.argsort((effects**2).sum(axis=1) / doubt)[:3]
 
 
 def _climb(points: Array, best: Features, residual: Residual, size: int | None) -> Features:
@@ -126,7 +141,7 @@ def _proposals(found: Features) -> Iterator[Array]:
     on = np.where(on.mean(axis=0) > 0.5, 1 - on, on)
     added = _threshold(errors @ _lead(errors))
     yield np.column_stack([on, added])
-    weakest = np.delete(on, _least_useful(found)[0], axis=1)
+    weakest = np.delete(on, found.weakest[0], axis=1)
     yield weakest
     yield np.column_stack([weakest, added])
     # A feature that stands for two leaves large errors in the rows that have it.

@@ -59,6 +59,21 @@ class Spectrum:
         """Whether even the strongest component barely stands out, so that others must lie hidden."""
         return is_faint(self.values[0] ** 2, *self.filled.shape)
 
+    @property
+    def is_blurred(self) -> bool:
+        """Whether the strongest component is weak enough for its fellows to lie hidden."""
+        return is_faint(self.values[0] ** 2, len(self.filled), len(self.noise), policy.BLURRED)
+
+    @property
+    def prominence(self) -> float:
+        """The strongest component's variance over the most that noise reaches."""
+        return float(self.values[0] ** 2 / noise_edge(*self.filled.shape))
+
+    @property
+    def white(self) -> Array:
+        """The filled block with unit noise."""
+        return self.filled / np.sqrt(self.noise * self.observed_share)
+
     def points(self, by_column: bool) -> tuple[Array, int]:
         """Coordinates of the rows or columns with unit noise, and how many dimensions they leave out."""
         rows, columns = self.filled.shape
@@ -153,19 +168,23 @@ def _noise_step(squares: Array, directions: Array, noise: Array, block: Cells) -
 
 
 def _refill(block: Cells, white: Array, observed: Array, left: Array) -> Array:
-    """A few cheap power steps between SVDs, since filling gaps converges slowly."""
+    """Cheap power steps between SVDs, since filling gaps converges slowly. They overwrite ``observed``."""
     assert block.weights is not None
-    gaps, misfit = 1 - block.weights, np.inf
+    gaps, misfit = np.flatnonzero(block.weights == 0), np.inf
+    filling, ones = white.take(gaps), np.ones((len(white), 1))
+    white = np.ascontiguousarray(observed)
+    white.put(gaps, filling)
     for step in range(60):
         offsets = white.mean(axis=0)
-        centred = white - offsets
-        left = np.linalg.qr(centred @ (centred.T @ left))[0]
-        loadings = left.T @ centred
+        across = white.T @ (left - left.mean(axis=0))
+        left = np.linalg.qr(white @ across - offsets @ across)[0]
+        loadings = (left - left.mean(axis=0)).T @ white
         shrink = np.maximum(1 - len(white) / np.maximum(dot_rows(loadings, loadings), 1e-100), 0)
-        signal = (left * shrink) @ loadings + offsets
-        white = observed + gaps * signal
+        signal = np.hstack([left * shrink, ones]) @ np.vstack([loadings, offsets])
+        white.put(gaps, signal.take(gaps))
+        signal -= white
         # At low noise, what is left of the filling error would pass for further factors.
-        before, misfit = misfit, float(((white - signal) ** 2).sum())
+        before, misfit = misfit, float(np.vdot(signal, signal))
         if step >= 2 and misfit > 0.95 * before:
             break
     return white - white.mean(axis=0)

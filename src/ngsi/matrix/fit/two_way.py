@@ -1,0 +1,202 @@
+"""Starts for groups whose directions lie partly under the noise.
+
+A structure that grows from a simpler fit has only that fit's directions, so here both factors start afresh.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import helmert, orth
+
+from ngsi.matrix import policy
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.evidence import Posterior
+from ngsi.matrix.grammar.structure import G, Product, Structure, head
+from ngsi.matrix.models.factorisation import Factorisation
+from ngsi.matrix.observe.cells import Cells
+from ngsi.matrix.priors.base import Prior
+from ngsi.matrix.priors.nested import Nested
+from ngsi.matrix.rules.base import GroupRule
+from ngsi.matrix.rules.registry import LOW_RANK, RULES, by_column, group_rule, has_factors
+from ngsi.matrix.starts.faint import hidden_evidence
+from ngsi.matrix.starts.spectrum import Spectrum
+from ngsi.matrix.starts.two_way import sample_both_ways, settle
+
+Codes = tuple[Prior, Array]
+
+SPARE_GROUPS, MOST_VISIBLE = 6, 20
+"""The sampler gets this many more groups than there are visible directions, if those are few enough."""
+FIRST_HEAT, LEAST_HEAT = 0.38, 1.15
+"""It starts from this share of the noise that would just hide the strongest direction."""
+FEW_STEPS, MANY_STEPS, PROMISING = 120, 1200, 0.75
+"""A brief run must explain this share of the visible signal to earn a long one."""
+LINKED_SWEEPS = 4
+TRACE = 1e-3
+"""The share of a variance that stands for none."""
+
+
+class TwoWay:
+    """For a block of Gaussian cells whose spectrum is blurred."""
+
+    def __init__(self, block: Cells, spectrum: Spectrum, seed: int) -> None:
+        self.block, self.spectrum, self.seed = block, spectrum, seed
+        self._linked: dict[tuple[GroupRule, GroupRule], tuple[Codes, Codes]] = {}
+
+    @cached_property
+    def _sides(self) -> list[tuple[Array, Array]]:
+        """For rows and for columns: their centred cells with unit noise, and their leading coordinates."""
+        spectrum, white = self.spectrum, self.spectrum.white
+        turned = (white - white.mean(axis=1, keepdims=True)).T
+        return [(white, spectrum.left * spectrum.values), (turned, turned @ spectrum.left)]
+
+    @cached_property
+    def _hides_directions(self) -> bool:
+        """Whether groups on both axes show in more than the visible directions."""
+        rank = max(self.spectrum.rank, 1)
+        evidence = (hidden_evidence(cells, points[:, :rank]) for cells, points in self._sides)
+        return all(errors > policy.SOME_HIDDEN for errors in evidence)
+
+    def beyond(self, picked: Structure) -> list[Structure]:
+        """What may beat the pick although no step toward it gains anything."""
+        if self.covers(picked) and head(picked) == LOW_RANK:
+            return []
+        # The inner noise of the pick's groups may stand for more groups, of either kind.
+        hinted = self.covers(picked) or (head(picked) == LOW_RANK and any(map(_rule_of, _factors(picked))))
+        found = []
+        for rule in RULES.values():
+            if isinstance(rule, GroupRule):
+                added, linked = Product(rule.form, rule.form.T), Product(rule.letter, rule.form.T)
+                found += [added, linked] if self.covers(added) else [linked] * hinted
+        return [structure for structure in found if self.covers(structure)]
+
+    def covers(self, structure: Structure) -> bool:
+        """Whether the structure has groups on both axes, and something can be done for them."""
+        if not has_factors(structure):
+            return False
+        rows, columns = map(_rule_of, _factors(structure))
+        if rows is None or columns is None:
+            return False
+        if head(structure) == LOW_RANK:
+            return bool(rows.find_buried and columns.find_buried) and self._hides_directions
+        return bool(rows.redraw and columns.redraw) and self.spectrum.rank <= MOST_VISIBLE
+
+    def fit(self, structure: Structure) -> Factorisation:
+        """Of a structure that it ``covers``."""
+        rows, columns = map(_rule_of, _factors(structure))
+        assert rows and columns
+        if head(structure) != LOW_RANK:
+            return self._through_links(*self._linked_groups(rows, columns), by_column(structure))
+        assert rows.find_buried and columns.find_buried
+        return self._added(rows.find_buried(*self._sides[0]), columns.find_buried(*self._sides[1]))
+
+    def _linked_groups(self, row_rule: GroupRule, column_rule: GroupRule) -> tuple[Codes, Codes]:
+        if (row_rule, column_rule) not in self._linked:
+            white = self._sides[0][0]
+            rows, columns = self._sampled(row_rule, column_rule, FEW_STEPS)
+            if self._share_explained(rows, columns) > PROMISING:
+                rows, columns = self._sampled(row_rule, column_rule, MANY_STEPS)
+            kept = _pruned(row_rule, rows, white @ orth(columns))
+            across = orth(kept[1] - kept[1].mean(axis=0), 1e-3)
+            self._linked[row_rule, column_rule] = kept, _pruned(column_rule, columns, white.T @ across)
+        return self._linked[row_rule, column_rule]
+
+    def _sampled(self, row_rule: GroupRule, column_rule: GroupRule, steps: int) -> tuple[Array, Array]:
+        assert row_rule.redraw and column_rule.redraw
+        return sample_both_ways(
+            self._sides[0][0],
+            self.spectrum.rank + SPARE_GROUPS,
+            (row_rule.redraw, column_rule.redraw),
+            np.geomspace(max(FIRST_HEAT * self.spectrum.prominence, LEAST_HEAT), 1, steps),
+            np.random.default_rng([self.seed, 3]),
+        )
+
+    def _share_explained(self, rows: Array, columns: Array) -> float:
+        white, visible = self._sides[0][0], self.spectrum.values[: max(self.spectrum.rank, 1)]
+        between = orth(rows).T @ white @ orth(columns)
+        return float((np.sum(between**2) - between.size) / np.sum(visible**2 - sum(white.shape)))
+
+    def _through_links(self, rows: Codes, columns: Codes, inside_out: bool) -> Factorisation:
+        """``X(GY'+G)+G``, or ``(XG+G)Y'+G`` if it is ``inside_out``."""
+        (left, codes), (right, loadings), cells = rows, columns, self.spectrum.filled
+        links = _slopes(loadings, _slopes(codes - codes.mean(axis=0), cells).T).T
+        links_from = links if inside_out else links.T
+        size = links_from.shape[1]
+        noise = TRACE * np.mean(links**2) * np.eye(size)
+        if inside_out:
+            left, codes = Nested(left, links_from, np.zeros(size), noise), codes @ links
+        else:
+            right = Nested(right, links_from, np.zeros(size), noise)
+        model = Factorisation.start(
+            self.block, left, right, Posterior.known(codes), self.spectrum.noise, True
+        )
+        return model.swept(LINKED_SWEEPS)
+
+    def _added(self, rows: Codes, columns: Codes) -> Factorisation:
+        """``cells = U A' + B V'`` with one-hot ``U`` and ``V``: codes ``[U, B]`` and loadings ``[A, V]``.
+
+        It is not swept, since in directions this faint a sweep would only fit each row to its own noise.
+        """
+        cells, noise = self.spectrum.filled, float(self.spectrum.noise.mean())
+        (row_prior, memberships), (column_prior, across) = rows, columns
+        shares, contrasts = memberships.mean(axis=0), helmert(memberships.shape[1]).T
+        down = (memberships - shares) @ contrasts
+        by_row = _slopes(down, cells).T
+        links = _slopes(across, by_row)
+        own_rows = _slopes(across, cells.T).T - down @ links.T
+        row_spread, kept = _less_noise(own_rows, across, noise)
+        column_spread = _less_noise(by_row - across @ links, down, noise)[0]
+        first, second = down.shape[1], across.shape[1]
+        left = Nested(
+            row_prior,
+            np.pad(contrasts, ((0, 0), (0, second))),
+            np.pad(-shares @ contrasts, (0, second)),
+            np.diag(np.r_[TRACE * down.var(axis=0), row_spread]),
+        )
+        right = Nested(
+            column_prior,
+            np.hstack([links, np.eye(second)]),
+            np.zeros(first + second),
+            np.diag(np.r_[column_spread, TRACE * across.var(axis=0)]),
+        )
+        doubt = np.diag(np.pad(row_spread * (1 - kept), (first, 0)))[None]
+        codes = replace(
+            Posterior.known(np.hstack([down, own_rows * kept])),
+            covariance=doubt,
+            inner=Posterior.known(memberships),
+        )
+        model = Factorisation.start(self.block, left, right, codes, self.spectrum.noise, True)
+        return replace(model, movement=0.0)
+
+
+def _factors(structure: Structure) -> tuple[Structure, Structure]:
+    return structure.children[0], structure.children[1].T
+
+
+def _rule_of(factor: Structure) -> GroupRule | None:
+    """Of a letter ``X``, or of ``XG+G``."""
+    return group_rule(factor.left if isinstance(factor, Product) and factor.right == G else factor)
+
+
+def _slopes(design: Array, cells: Array) -> Array:
+    return np.linalg.lstsq(design, cells, rcond=1e-3)[0]
+
+
+def _pruned(rule: GroupRule, codes: Array, points: Array) -> Codes:
+    """Without the groups that do not pay."""
+    points = points - points.mean(axis=0)
+    best = settle(rule.blank(codes.shape[1]), codes, points)
+    while fewer := rule.fewer(best.prior, best.codes, best.effects):
+        if (trial := settle(*fewer, points)).evidence < best.evidence:
+            break
+        best = trial
+    return best.prior, best.codes
+
+
+def _less_noise(slopes: Array, design: Array, noise: float) -> tuple[Array, Array]:
+    """The variance of each slope without the noise of its regression, and the share that it is."""
+    sampling = noise / (np.sum(design**2, axis=0) + 1)
+    spread = np.maximum(np.mean(slopes**2, axis=0) - sampling, 0.05 * sampling)
+    return spread, spread / (spread + sampling)
