@@ -23,7 +23,6 @@ from benchmarks.suite import Draws, draw, with_gaps
 from ngsi import progress
 from ngsi.analysis import analyse
 from ngsi.io.read import load_table
-from ngsi.matrix.select.processes import end_processes
 from ngsi.report.terminal import plain_summary
 
 
@@ -162,17 +161,6 @@ def file(options):
     row("", f"{seconds:.0f} s", f"{peak / 1e9:.2f} GB held", f"{resident / size:.2f} x with the file's pages")
 
 
-def cores(_):
-    """Wall time, so the machine must be quiet. Each second run finds the processes of the first."""
-    for model in ("clustering", "linear dynamical system", "binary features"):
-        values = with_gaps(draw(model, 0, shape=(2000, 500)))
-        one, cold, warm = (
-            timed(ngsi.discover, values, n_jobs=n_jobs, clock=time.perf_counter)[1] for n_jobs in (1, 2, 2)
-        )
-        end_processes()
-        row(model, f"{one:.1f} s on one core", f"{one / cold:.2f} x on two", f"{one / warm:.2f} x run again")
-
-
 def growth(options):
     figure = Figure(figsize=(6, 3.6), layout="constrained")
     axes = figure.subplots()
@@ -190,7 +178,7 @@ def growth(options):
     figure.savefig(options.plot, dpi=110)
 
 
-PARTS = {part.__name__: part for part in (large, file, counts, cores, growth)}
+PARTS = {part.__name__: part for part in (large, file, counts, growth)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

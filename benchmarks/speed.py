@@ -135,18 +135,18 @@ def against_blind_orders(options):
         row(label, f"{count}/{len(SUITE) * len(options.seeds)}")
 
 
-def against_one_core(_):
+def against_one_core(arguments):
+    """Wall time, so the machine must be quiet. The guided searches are of 2,000 x 500."""
     binary, large = "binary matrix factorisation", (2000, 500)
     row("Search", "One core (s)", "Two (s)", "Ratio")
     for label, values, options in (
-        ("Guided, 200 x 200", draw("co-clustering", 0), {}),
-        ("Exhaustive, 2,000 x 500", draw("BCTF", 0, shape=large, size=20), {"guider": None}),
+        ("Guided, 10 clusters with gaps", with_gaps(draw("clustering", 0, shape=large)), {}),
+        ("Guided, BCTF of size 40 with gaps", with_gaps(draw("BCTF", 0, shape=large, size=40)), {}),
         ("Exhaustive, 600 x 400", draw(binary, 0, shape=(600, 400), size=14), {"guider": None}),
         ("20 repeats, 200 x 200", draw(binary, 0), {"repeats": 20}),
-        ("Guided, 2,000 x 500 with gaps", with_gaps(draw("BCTF", 0, shape=large, size=40)), {}),
     ):
         times = []
-        for n_jobs in (1, 2) * 3:
+        for n_jobs in (1, 2) * min(arguments.count, 3):
             times.append(timed(ngsi.discover, values, n_jobs=n_jobs, clock=time.perf_counter, **options)[1])
             # Each run pays for starting its processes.
             end_processes()

@@ -16,9 +16,9 @@ from threadpoolctl import threadpool_limits
 
 import ngsi
 from benchmarks.paper import mat2seq
+from benchmarks.paper.algorithm1 import follow_guider
 from benchmarks.suite import SUITE, draw
 from ngsi.matrix.prepare.steps import prepare
-from ngsi.matrix.select.discovery import follow_guider
 
 SEARCHES = {"Exhaustive": None, "CNN guider": "cnn", "Default guider": "default"}
 UNSCORED = {"Algorithm 1, CNN": "cnn", "Algorithm 1, default": "default"}

@@ -9,7 +9,7 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from ngsi.analysis import analyse
-from ngsi.errors import InputError
+from ngsi.errors import InputError, whole_number
 from ngsi.io.table import ColumnNames, as_names
 from ngsi.limits import check_size
 from ngsi.matrix.algebra.arrays import Array
@@ -18,7 +18,7 @@ from ngsi.matrix.observe.drawing import as_types
 from ngsi.matrix.prepare.types import TYPES
 from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.rules.simulation import Simulator
-from ngsi.options import number, one_of, whole_number
+from ngsi.options import number, one_of
 from ngsi.record.file import read_model
 from ngsi.result import FilePath, Result
 

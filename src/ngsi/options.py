@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ngsi.errors import InputError
+from ngsi.errors import InputError, whole_number
 from ngsi.io.table import as_names
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.prepare.scale import SCALES
@@ -100,12 +100,6 @@ def _types(types: Any, log: bool) -> str | dict[str, str]:
         if log and kind not in ("auto", "continuous"):
             raise InputError(f"log=True models every column as continuous, so none can be of type {kind}.")
     return kinds if by_column else str(types)
-
-
-def whole_number(name: str, value: Any, *, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number, at least {least}, not {value!r}.")
-    return int(value)
 
 
 def number(name: str, value: Any) -> float:

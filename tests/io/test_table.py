@@ -11,7 +11,7 @@ from scipy import sparse
 
 from ngsi import InputError
 from ngsi.io.convert import as_table
-from ngsi.io.table import Table
+from ngsi.io.table_state import from_state, to_state
 
 NUMBERS = np.random.default_rng(0).normal(size=(6, 3))
 DATES = pd.date_range("2021-03-26", periods=6, tz="Europe/Paris")
@@ -45,9 +45,9 @@ INDEXES = [
 
 
 def restored(table):
-    state, arrays = table.to_state()
+    state, arrays = to_state(table)
     assert all(array.dtype.kind in "if" for array in arrays.values())
-    return Table.from_state(json.loads(json.dumps(state, allow_nan=False)), arrays)
+    return from_state(json.loads(json.dumps(state, allow_nan=False)), arrays)
 
 
 def test_float64_is_not_copied():
@@ -157,7 +157,7 @@ def test_unfit_data(data, complaint):
 
 
 def test_damaged_state():
-    state, arrays = as_table(NUMBERS).to_state()
+    state, arrays = to_state(as_table(NUMBERS))
     for damaged in ((state, {"values": NUMBERS[1:]}), ({**state, "row_labels": {}}, arrays), (state, {})):
         with pytest.raises(InputError, match="damaged"):
-            Table.from_state(*damaged)
+            from_state(*damaged)

@@ -9,6 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import ngsi
 from benchmarks import ranks
+from benchmarks.paper.algorithm1 import follow_guider
 from benchmarks.planted import Case
 from benchmarks.suite import with_gaps
 from ngsi.matrix.fit.whole import fit_whole
@@ -136,7 +137,7 @@ def test_the_final_fit_covers_what_the_sample_left_out(monkeypatch, layout):
 
 def test_plain_algorithm_one_follows_the_guider():
     values = Case("linear dynamical system", (200, 100), 5).draw(0)
-    assert str(discovery.follow_guider(values, "default")) in ("(CG+G)G+G", "C(GG+G)+G")
+    assert str(follow_guider(values, "default")) in ("(CG+G)G+G", "C(GG+G)+G")
 
 
 def test_training_is_seeded_and_writes_a_usable_guider(tmp_path):

@@ -1,6 +1,6 @@
 """A numeric matrix with its labels, and all that is needed to give the input's form back."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ngsi.errors import InputError
-from ngsi.io.label_codec import decode_index, decode_series, encode_column
 from ngsi.io.original import Original, columns_of
 from ngsi.io.scratch import copied, runs_of_rows
 from ngsi.io.wording import counted, listed, quoted
@@ -236,73 +235,6 @@ class Table:
                 return gaps, (int(row), int(self.values.indices[at]))
         return gaps, None
 
-    def to_state(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-        """The table as strict JSON and numeric arrays. Part of the saved format, version 1.
-
-        The JSON has the fields of this class under their own names, with labels and set-aside columns as
-        `ngsi.io.label_codec` describes them, `set_aside` as a list of [position, column], `upper_limits`
-        as three lists, and `frame_kind` as [library, lazy] or null; older files lack these two and
-        `missing`. The arrays are "values" for a dense matrix, or "data", "indices" and "indptr" for CSR.
-        """
-        state = {
-            "source": self.source,
-            "notes": list(self.notes),
-            "is_frame": self.is_frame,
-            "has_header": self.has_header,
-            "has_row_labels": self.has_row_labels,
-            "blank_rows": list(self.blank_rows),
-            "row_labels": encode_column(self.row_labels),
-            "column_labels": encode_column(self.column_labels),
-            "input_columns": None if self.input_columns is None else encode_column(self.input_columns),
-            "set_aside": [[position, encode_column(column)] for position, column in self.set_aside.items()],
-            "upper_limits": [part.tolist() for part in self.upper_limits],
-            "missing": list(self.missing),
-            "frame_kind": self.frame_kind and [self.frame_kind.library, self.frame_kind.lazy],
-        }
-        if is_sparse(self.values):
-            return state, {part: getattr(self.values, part) for part in ("data", "indices", "indptr")}
-        in_order = self.values.flags.c_contiguous
-        return state, {"values": self.values if in_order else copied(self.values, self.values.dtype)}
-
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> Self:
-        """The table that `to_state` described. A state that does not hold together is an InputError."""
-        try:
-            rows, columns = decode_index(state["row_labels"]), decode_index(state["column_labels"])
-            shape = len(rows), len(columns)
-            values: Any
-            if "values" in arrays:
-                values = (
-                    arrays["values"] if is_large(shape) else arrays["values"].astype(np.float64, copy=False)
-                )
-            else:
-                values = sparse.csr_array((arrays["data"], arrays["indices"], arrays["indptr"]), shape=shape)
-                values.check_format()
-            table = cls(
-                values,
-                rows,
-                columns,
-                notes=list(state["notes"]),
-                source=state["source"],
-                is_frame=state["is_frame"],
-                input_columns=state["input_columns"] and decode_index(state["input_columns"]),
-                set_aside={position: decode_series(column) for position, column in state["set_aside"]},
-                has_header=state["has_header"],
-                has_row_labels=state["has_row_labels"],
-                blank_rows=list(state.get("blank_rows", [])),
-                upper_limits=UpperLimits.of(*state.get("upper_limits", ())),
-                missing=list(state.get("missing", [])),
-                frame_kind=_frame_kind(state.get("frame_kind")),
-            )
-            if values.shape != shape or len(table.data_positions) != len(columns):
-                raise ValueError("its labels do not match its matrix")
-            places = np.ravel_multi_index(table.upper_limits[:2], np.maximum(shape, 1))
-            if places.shape != table.upper_limits.limits.shape:
-                raise ValueError("its detection limits do not match their cells")
-        except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
-            raise InputError(f"the saved table is damaged: {error}") from error
-        return table
-
 
 def is_sparse(values: Any) -> bool:
     """SciPy's own test tells a type checker of a base class that has none of the attributes."""
@@ -331,14 +263,6 @@ def locate_columns(columns: pd.Index, names: ColumnNames, source: str, purpose: 
             )
         positions.extend(matches.tolist())
     return positions
-
-
-def _frame_kind(saved: list[Any] | None) -> "FrameKind | None":
-    if saved is None:
-        return None
-    from ngsi.io.other_frames import FrameKind  # keeps narwhals out of every other run
-
-    return FrameKind(str(saved[0]), bool(saved[1]))
 
 
 def _dense(values: Any) -> NDArray[Any]:

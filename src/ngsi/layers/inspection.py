@@ -14,11 +14,11 @@ import numpy as np
 import pandas as pd
 
 from ngsi.analysis import analyse
-from ngsi.errors import InputError
+from ngsi.errors import InputError, whole_number
 from ngsi.layers.table import LayerTable, tabulate
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.prepare.steps import MIN_COLUMNS, MIN_ROWS
-from ngsi.options import Options, one_of, whole_number
+from ngsi.options import Options, one_of
 from ngsi.result import FilePath, Result
 
 if TYPE_CHECKING:

@@ -76,6 +76,10 @@ class Summary:
     def side(self, axis: str) -> Side:
         return self.rows if axis.startswith("row") else self.columns
 
+    def transitions(self, axis: str) -> Array | None:
+        """If the groups along this axis are regimes, the chance of each after each."""
+        return self.extras.get(transitions_key(axis))
+
     def variance_of_gaps(self, gaps: Array) -> Array:
         if self.gap_variance is not None:
             return self.gap_variance
@@ -85,6 +89,10 @@ class Summary:
         if self.dense_signal is not None:
             return self.dense_signal[rows][:, columns]
         return self.rows.codes[rows] @ self.columns.codes[columns].T + self.offsets[columns]
+
+
+def transitions_key(axis: str) -> str:
+    return f"{axis}_transitions"
 
 
 @dataclass

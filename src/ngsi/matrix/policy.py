@@ -44,6 +44,9 @@ SOME_HIDDEN = 1.0
 FAINT_SHARE = 0.02
 """The share of the gain that each faint cluster must add. Starts of one size differ by as much."""
 
+NEAR_THE_EDGE = 0.93
+"""A further factor of typed cells is tried from this share of the noise's edge, as their residuals dim it."""
+
 FACTOR_SHARE = 0.005
 """The share of the gain so far that a further factor of typed cells must add. No link is exactly right."""
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import lark
 
-from ngsi.errors import InputError
+from ngsi.errors import InputError, whole_number
 from ngsi.programs.model import Model, builtin_model, load_model, save_model
 from ngsi.programs.reader import Reader
 from ngsi.programs.repair.domain import Deadline
@@ -88,9 +88,8 @@ class Parser:
         After `time_limit` seconds it returns what it has. If that is nothing yet, it finishes its best
         attempt in one more pass over the text, by dropping the tokens that do not fit.
         """
-        if isinstance(n, bool) or not isinstance(n, Integral) or n < 1:
-            raise InputError(f"n must be a whole number, at least 1, not {n!r}")
+        n = whole_number("n", n)
         if isinstance(time_limit, bool) or not isinstance(time_limit, Real) or not time_limit > 0:
             raise InputError(f"time_limit must be a positive number of seconds, not {time_limit!r}")
-        mendings = self._mender(text, int(n), Deadline(float(time_limit)))
+        mendings = self._mender(text, n, Deadline(float(time_limit)))
         return [Repair(mending.text, mending.edits, self.parse) for mending in mendings]

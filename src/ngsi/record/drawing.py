@@ -12,14 +12,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ngsi.errors import whole_number
 from ngsi.limits import check_memory
-from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.explain.copula import draw_like
 from ngsi.matrix.prepare.amendments import dense_copy
-from ngsi.matrix.prepare.types import DISCRETE
+from ngsi.matrix.prepare.types import DISCRETE, zero_floors
 from ngsi.matrix.rules.registry import code_noun, ordered_axes
-from ngsi.options import whole_number
 from ngsi.record.coding import column_of
 from ngsi.record.record import Record
 from ngsi.record.window import Window, some_rows
@@ -87,8 +86,7 @@ def _in_units(record: Record, linear: Array) -> Array:
     rows = some_rows(len(prepared.row_index), LEARNING_CELLS // linear.shape[1])
     given = dense_copy(record.modelled.values[rows], prepared.missing)
     values = prepared.restore(linear)
-    convincing = (~np.isnan(given)).sum(axis=0) >= policy.ENOUGH_TO_SHOW_A_FLOOR
-    np.maximum(values, 0, out=values, where=convincing & ~(given < 0).any(axis=0))
+    np.maximum(values, zero_floors(np.fmin.reduce(given), (~np.isnan(given)).sum(axis=0)), out=values)
     if prepared.total is not None:
         return values * prepared.total / np.nansum(values, axis=1, keepdims=True)
     measured = prepared.columns[~prepared.types.are(*DISCRETE)]

@@ -7,13 +7,12 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from ngsi.errors import InputError
+from ngsi.errors import InputError, whole_number
 from ngsi.matrix.algebra.arrays import Array, evenly
 from ngsi.matrix.explain.factors import main_count, standardised
 from ngsi.matrix.explain.rotation import ROTATIONS, rotated
 from ngsi.matrix.fit.whole import fit_whole
 from ngsi.matrix.rules.registry import LOW_RANK
-from ngsi.options import whole_number
 from ngsi.record import tables
 from ngsi.record.memory import remembered
 from ngsi.record.record import Record

@@ -20,7 +20,7 @@ from scipy import sparse
 from ngsi import __version__
 from ngsi.errors import InputError
 from ngsi.io.atomic import PathLike, atomic_path, check_writable
-from ngsi.io.table import Table
+from ngsi.io.table_state import from_state, to_state
 from ngsi.limits import check_memory
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.observe.observation import LIKELIHOODS, Observation
@@ -124,7 +124,7 @@ def _digest(arrays: dict[str, Array]) -> str:
 
 def _encode(record: Record) -> tuple[dict[str, Any], dict[str, Array]]:
     prepared, summary = record.prepared, record.summary
-    table, table_arrays = record.table.to_state()
+    table, table_arrays = to_state(record.table)
     groups = {
         "table": table_arrays,
         "preparation": _fields(prepared, _PREPARATION),
@@ -233,7 +233,7 @@ def _decode(document: dict[str, Any], arrays: dict[str, Array]) -> Record:
             name.partition(".")[2]: array for name, array in arrays.items() if name.startswith(prefix + ".")
         }
 
-    table = Table.from_state(document["table"], group("table"))
+    table = from_state(document["table"], group("table"))
     # The weights file that guided the search need not exist on this machine, so its name is not checked.
     guider = document["options"].pop("guider")
     options = Options(**{"types": "continuous", **document["options"]})

@@ -8,11 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from ngsi.limits import check_memory
-from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.prepare.amendments import gap_mask
 from ngsi.matrix.prepare.closure import share_out
 from ngsi.matrix.prepare.prepared import Prepared
+from ngsi.matrix.prepare.types import zero_floors
 from ngsi.record.forecasting import outage_fills, outage_rows
 from ngsi.record.record import Record
 from ngsi.record.tables import count_missing
@@ -27,7 +27,8 @@ def imputed(record: Record, return_std: bool, likeliest: bool) -> Any:
     check_memory(8 * table.shape[0] * table.shape[1] * (2 + return_std), "The filled-in table")
     filled = np.array(dense(table.values), dtype=float)
     gaps = gap_mask(filled, prepared.missing)
-    floors, whole = _floors(filled, gaps), ((filled % 1 == 0) | gaps).all(axis=0)
+    floors = zero_floors(np.min(filled, axis=0, where=~gaps, initial=np.inf), len(gaps) - gaps.sum(axis=0))
+    whole = ((filled % 1 == 0) | gaps).all(axis=0)
     spread = np.zeros(
         table.shape if return_std or len(prepared.derived.columns) or prepared.choices else (0, 0)
     )
@@ -91,10 +92,3 @@ def _round(filled: Array, gaps: Array, whole: Array, prepared: Prepared) -> None
         column, levels = prepared.columns[at], prepared.types.levels[at]
         rows = gaps[:, column] & ~np.isnan(filled[:, column])
         filled[rows, column] = levels[np.abs(filled[rows, column, None] - levels).argmin(axis=1)]
-
-
-def _floors(values: Array, gaps: Array) -> Array:
-    """0 for a column that is never negative, unless it has so few values that this may be luck; else -inf."""
-    never_negative = np.min(values, axis=0, where=~gaps, initial=np.inf) >= 0
-    convincing = never_negative.all() | (len(gaps) - gaps.sum(axis=0) >= policy.ENOUGH_TO_SHOW_A_FLOOR)
-    return np.where(never_negative & convincing, 0, -np.inf)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from ngsi.errors import whole_number
 from ngsi.limits import LARGE_CELLS, check_memory
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
@@ -16,11 +17,11 @@ from ngsi.matrix.algebra.lazy import DENSE
 from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.matrix.prepare.amendments import dense_copy
 from ngsi.matrix.prepare.steps import EMPTY_ROWS_STAY
+from ngsi.matrix.prepare.types import zero_floors
 from ngsi.matrix.rules.registry import ordered_axes
 from ngsi.matrix.series.forecast import History, forecast
 from ngsi.matrix.series.outages import across_outages
 from ngsi.matrix.series.positions import STRIDE, units_at
-from ngsi.options import whole_number
 from ngsi.record import tables
 from ngsi.record.record import Record
 
@@ -28,7 +29,7 @@ NO_ORDER = (
     "{} has no order in its rows, so every step's forecast is the same: each column's mean and standard "
     "deviation."
 )
-ENOUGH_TO_SHOW_A_FLOOR = 20
+FEWEST_RECENT_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def forecast_of(record: Record, steps: int) -> Forecast:
     if has_order(record):
         memberships, transitions = (
             record.summary.rows.memberships,
-            record.summary.extras.get("row_transitions"),
+            record.summary.transitions("row"),
         )
         if memberships is not None:
             memberships = tables.labelled(memberships, record.prepared.row_index, record.table.row_labels, "")
@@ -92,7 +93,7 @@ def has_order(record: Record) -> bool:
         return False
     if not isinstance(values, DENSE):
         return False
-    values = values[-max(LARGE_CELLS // values.shape[1], ENOUGH_TO_SHOW_A_FLOOR) :]
+    values = values[-max(LARGE_CELLS // values.shape[1], FEWEST_RECENT_ROWS) :]
     # Fisher's z of von Neumann's ratio, in which even a dozen rows can show a trend.
     steps = pd.DataFrame(np.diff(values, axis=0))
     alike = 1 - (steps**2).mean() / (2 * pd.DataFrame(values).var() + 1e-300)
@@ -120,8 +121,8 @@ def _made_to_fit(record: Record, mean: Array, std: Array) -> tuple[Array, Array]
     """Keep to each column's range, and to the sums and formulas that tie the columns together."""
     prepared, values = record.prepared, record.modelled.values
     mean[:, prepared.columns] = mean[:, prepared.columns].clip(*prepared.types.limits.T)
-    if isinstance(values, np.ndarray) and len(values) >= ENOUGH_TO_SHOW_A_FLOOR:
-        np.maximum(mean, 0, out=mean, where=np.fmin.reduce(values) >= 0)
+    if isinstance(values, np.ndarray):
+        np.maximum(mean, zero_floors(np.fmin.reduce(values), len(values)), out=mean)
     unused = np.setdiff1d(
         np.flatnonzero(prepared.column_index < 0),
         [*prepared.derived.columns, *(at for choice in prepared.choices for at in choice.columns)],

@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from ngsi.errors import InputError
+from ngsi.errors import InputError, whole_number
 from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.explain.surprise import Judgement, Reference, Scores
 from ngsi.matrix.rules.registry import ordered_axes
 from ngsi.matrix.series.positions import units_at
-from ngsi.options import whole_number
 from ngsi.record.coding import column_of
 from ngsi.record.memory import remembered
 from ngsi.record.record import Record

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ngsi.errors import whole_number
 from ngsi.io.table import Table
 from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.algebra.stacks import one_thread
@@ -23,7 +24,7 @@ from ngsi.matrix.prepare.types import TYPES
 from ngsi.matrix.rules.names import name as common_name
 from ngsi.matrix.select.clusterings import column_clustering, row_clustering
 from ngsi.matrix.select.regrouping import Regrouping
-from ngsi.options import Options, one_of, whole_number
+from ngsi.options import Options, one_of
 from ngsi.record import tables
 from ngsi.record.coding import Coding
 from ngsi.record.timeline import Timeline, read_timeline

@@ -67,7 +67,7 @@ def components(table: Table, prepared: Prepared, summary: Summary) -> dict[str, 
         )
         found["column_cluster_centres"] = labelled(centres, prepared.row_index, table.row_labels, "cluster")
     for axis, name in (("row", "transitions"), ("column", "column_transitions")):
-        if (transitions := summary.extras.get(f"{axis}_transitions")) is not None:
+        if (transitions := summary.transitions(axis)) is not None:
             states = found[f"{axis}_memberships"].columns
             found[name] = pd.DataFrame(transitions, states, states)
     found |= _hidden_trajectories(table, prepared, summary)

@@ -59,7 +59,7 @@ class _Series:
         ranked = prepared.columns[np.argsort(spreads.to_numpy(), kind="stable")]
         self.columns = np.sort(ranked[np.unique(np.linspace(0, 0.75 * len(ranked), PANELS).astype(int))])
         self.values = values[:, self.columns]
-        self.transitions = record.summary.extras.get("row_transitions")
+        self.transitions = record.summary.transitions("row")
 
     def sentences(self) -> list[str]:
         record, line = self.record, self.line

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
@@ -11,6 +9,7 @@ from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.guide.cnn import CLASSES, SIDE
 from ngsi.matrix.rules.registry import ordered_axes
 from ngsi.matrix.rules.simulation import Simulator
+from ngsi.training.matrix_tables import log_uniform
 
 
 def draw_batch(rng: np.random.Generator, count: int, chain_weight: float = 1.0) -> tuple[list[Array], Array]:
@@ -29,7 +28,7 @@ def _draw_matrix(rng: np.random.Generator, rule: Structure) -> Array:
         persistence=float(rng.choice([0.7, 0.8, 0.9, 0.95, 1.0])),
         density=rng.uniform(0.15, 0.35),
     )
-    return simulator.draw(rule, shape, noise=_log_uniform(rng, 0.03, 1.5))
+    return simulator.draw(rule, shape, noise=log_uniform(rng, 0.03, 1.5))
 
 
 def _draw_shape(rng: np.random.Generator) -> tuple[int, int]:
@@ -39,13 +38,9 @@ def _draw_shape(rng: np.random.Generator) -> tuple[int, int]:
         return SIDE, SIDE
     long = int(rng.integers(100, SIDE + 1))
     if kind < 0.6:
-        rows, columns = long, round(_log_uniform(rng, 25, SIDE))
+        rows, columns = long, round(log_uniform(rng, 25, SIDE))
     elif kind < 0.95:
         rows, columns = long, int(rng.integers(4, 21))
     else:
-        rows, columns = round(_log_uniform(rng, 5, 100)), round(_log_uniform(rng, 2, 100))
+        rows, columns = round(log_uniform(rng, 5, 100)), round(log_uniform(rng, 2, 100))
     return (rows, columns) if rng.random() < 0.5 else (columns, rows)
-
-
-def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
-    return math.exp(rng.uniform(math.log(low), math.log(high)))

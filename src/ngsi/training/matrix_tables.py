@@ -60,23 +60,23 @@ def planted_structure(rng: np.random.Generator) -> Structure:
     return structure
 
 
-def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
 def planted_matrix(truth: Structure, rng: np.random.Generator, small: bool = False) -> Array:
     """A draw with random shape, sizes and noise, and often some of the untidiness of real tables."""
     if small:
-        rows = round(_log_uniform(rng, 80, 600))
-        columns = round(_log_uniform(rng, 6, MOST_SMALL_CELLS / rows))
+        rows = round(log_uniform(rng, 80, 600))
+        columns = round(log_uniform(rng, 6, MOST_SMALL_CELLS / rows))
     elif rng.random() < 0.45:
-        rows, columns = (round(_log_uniform(rng, 80, 300)) for _ in range(2))
+        rows, columns = (round(log_uniform(rng, 80, 300)) for _ in range(2))
     else:
-        long = round(_log_uniform(rng, 30, 2000))
-        short = round(_log_uniform(rng, 4, min(long, MOST_CELLS / long)))
+        long = round(log_uniform(rng, 30, 2000))
+        short = round(log_uniform(rng, 4, min(long, MOST_CELLS / long)))
         rows, columns = (long, short) if rng.random() < 0.6 else (short, long)
     top = min(6 if small else 35, max(2, min(rows, columns) * 0.5), max(rows, columns) / 8)
-    size = round(rng.uniform(2, max(2, min(top, 14))) if rng.random() < 0.6 else _log_uniform(rng, 1, top))
+    size = round(rng.uniform(2, max(2, min(top, 14))) if rng.random() < 0.6 else log_uniform(rng, 1, top))
 
     def size_at(path: Path) -> int:
         rule = rule_at(truth.at(path))
@@ -90,10 +90,10 @@ def planted_matrix(truth: Structure, rng: np.random.Generator, small: bool = Fal
         size_at,
         persistence=float(rng.choice([rng.uniform(0.6, 0.99), 0.9, 1.0])),
         density=float(rng.choice([0.2, rng.uniform(0.1, 0.5)])),
-        inner_noise=_log_uniform(rng, 0.01, 1.0),
+        inner_noise=log_uniform(rng, 0.01, 1.0),
         concentration=None if rng.random() < 0.7 else 3.0,
     )
-    noise = _log_uniform(rng, 0.3, 3) if small or rng.random() < 0.6 else _log_uniform(rng, 0.005, 10)
+    noise = log_uniform(rng, 0.3, 3) if small or rng.random() < 0.6 else log_uniform(rng, 0.005, 10)
     values = simulator.draw(truth, (rows, columns), 0.0)
     if isinstance(truth, Product):
         values = _reweighted(truth, simulator, rng) if rng.random() < 0.3 else values
@@ -132,7 +132,7 @@ def typed_cells(truth: Structure, rng: np.random.Generator) -> Cells:
 
 def shaped_cells(rng: np.random.Generator) -> Cells:
     """A table that no structure draws: groups with shapes of their own, perhaps curved or heavy-tailed."""
-    rows, columns = round(_log_uniform(rng, 80, 400)), round(_log_uniform(rng, 4, 25))
+    rows, columns = round(log_uniform(rng, 80, 400)), round(log_uniform(rng, 4, 25))
     count, rank = int(rng.integers(1, 7)), int(rng.integers(1, 4))
     labels = rng.choice(count, rows, p=rng.dirichlet(np.full(count, 3.0)))
     loadings = rng.normal(size=(rank, columns)) + rng.uniform(0, 1) * rng.normal(size=(count, rank, columns))

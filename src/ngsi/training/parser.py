@@ -1,11 +1,10 @@
 """Trains a parser: rulings from examples, the network from sampled programs, and habits from a corpus too."""
 
 from collections.abc import Callable, Iterable, Iterator
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from ngsi.errors import InputError
+from ngsi.errors import InputError, whole_number
 
 try:
     from ngsi.training.devices import usable_device
@@ -47,8 +46,9 @@ def train_model(
     on_step: Callable[[int, float], None] | None = None,
 ) -> Model:
     """`folder` is where the files that the grammar imports are looked for."""
-    steps = _whole_number("steps", DEFAULT_STEPS if steps is None else steps, least=1)
-    seed = _whole_number("seed", seed, least=0)
+    steps = whole_number("steps", DEFAULT_STEPS if steps is None else steps)
+    if (seed := whole_number("seed", seed, least=0)) >= 2**63:
+        raise InputError(f"seed must be below 2**63, not {seed}.")
     usable_device(device)
     grammar = Grammar(text, start, Imports(folder=folder))
     scanner, landmarks = Scanner(Automaton(grammar)), Landmarks(grammar)
@@ -87,9 +87,3 @@ def _cases(vocabulary: Vocabulary, programs: Iterable[Program]) -> Iterator[Case
         for span, split in derivation.items():
             if len(vocabulary.grammar.rules_of[span.symbol]) > 1:
                 yield Case(sketch(span), split.rule, len(sentence.words))
-
-
-def _whole_number(name: str, value: object, *, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) < 2**63:
-        raise InputError(f"{name} must be a whole number, at least {least}, not {value!r}")
-    return int(value)

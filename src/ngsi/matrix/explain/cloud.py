@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, dot_rows, square_root, variances_along
+from ngsi.matrix.algebra.spectrum import both_sides, gram_spectrum
 from ngsi.matrix.algebra.stacks import masked_moments
 
 FULL_COVARIANCE = 40
@@ -94,9 +95,9 @@ def _factors(centred: Array, rank: int) -> tuple[Array, Array]:
     noise = variances / 2
     for _ in range(SWEEPS):
         white = centred / np.sqrt(noise * count)
-        values, axes = np.linalg.eigh(white.T @ white if count > width else white @ white.T)
-        values, axes = np.maximum(values[-rank:], 1e-12), axes[:, -rank:]
-        axes = axes if count > width else white.T @ axes / np.sqrt(values)
+        values, vectors = gram_spectrum(white)
+        values = np.maximum(values[:rank], 1e-12)
+        axes = both_sides(white, vectors[:, :rank], np.sqrt(values))[1]
         loadings = np.sqrt(noise)[:, None] * axes * np.sqrt(np.maximum(values - 1 - width / count, 0))
         noise = np.maximum(variances - (loadings**2).sum(axis=1), 1e-4 * variances)
     return loadings, noise

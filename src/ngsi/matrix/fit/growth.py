@@ -37,7 +37,7 @@ def grow(margins: TypedIndependent, rank: int | None = None) -> TypedFactorisati
     for _ in range(most if rank else MOST_ROUNDS):
         size = 0 if model is None else model.codes.mean.shape[1]
         strengths, directions = _residual_spectrum(margins.sites, model)
-        if model is not None and (size >= most or (not rank and strengths[0] < 0.93 * edge)):
+        if model is not None and (size >= most or (not rank and strengths[0] < policy.NEAR_THE_EDGE * edge)):
             break
         # What strong factors leave while they are unfitted passes for weak ones.
         clear = (strengths > edge) & (strengths - 1 > (strengths[0] - 1) / 2.5)

@@ -109,12 +109,12 @@ def crops(matrix: Array) -> list[Array]:
 class CnnGuider:
     """Gives the probability of each of ``CLASSES``, averaged over the component's crops."""
 
-    classes = tuple(map(str, CLASSES))
+    classes, reads_fits = tuple(map(str, CLASSES)), False
 
     def __init__(self, network: RuleNetwork) -> None:
         self.network = network.eval()
 
-    def probabilities(self, component: Array) -> Array:
+    def probabilities(self, component: Array, place: str = "root") -> Array:
         with torch.inference_mode():
             logits = self.network(to_canvases(crops(component)))
         return logits.double().softmax(dim=1).mean(dim=0).numpy()

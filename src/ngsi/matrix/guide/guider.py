@@ -32,13 +32,18 @@ class MatrixGuider(Protocol):
     def classes(self) -> Sequence[str]:
         """The printed forms of the productions that it knows, in the order of its outputs."""
 
-    def probabilities(self, component: Array) -> Array: ...
+    @property
+    def reads_fits(self) -> bool:
+        """Whether it was trained on fitted components, each in its place, and not only on whole matrices."""
+
+    def probabilities(self, component: Array, place: str = "root") -> Array: ...
 
 
 @dataclass(frozen=True)
 class StatisticsGuider:
     tensors: dict[str, Array]
     classes: Sequence[str]
+    reads_fits = True
 
     def probabilities(self, component: Array, place: str = "root") -> Array:
         statistics = statistics_of(component, place)
@@ -83,12 +88,8 @@ def advise(
         for axis, name in enumerate(AXES):
             if name not in ordered:
                 component = np.random.default_rng(0).permutation(component, axis)
-        turned = False
-        if isinstance(guider, StatisticsGuider):
-            place, turned = place_of(structure, path)
-            outputs = guider.probabilities(component.T if turned else component, place)
-        else:
-            outputs = guider.probabilities(component)
+        place, turned = place_of(structure, path if guider.reads_fits else ())
+        outputs = guider.probabilities(component.T if turned else component, place)
         known = dict(zip(guider.classes, outputs.tolist(), strict=True))
         found[path] = {
             form: known.get(str(form.T if turned else form), policy.LIKELY) for form in (*PRODUCTIONS, G)

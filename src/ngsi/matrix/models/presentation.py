@@ -9,7 +9,7 @@ import numpy as np
 from ngsi.matrix.algebra.arrays import Array, scatter, square_root
 from ngsi.matrix.algebra.evidence import Posterior
 from ngsi.matrix.grammar.structure import Structure
-from ngsi.matrix.outcome import Side, Summary
+from ngsi.matrix.outcome import Side, Summary, transitions_key
 from ngsi.matrix.priors.base import Prior
 
 
@@ -69,7 +69,7 @@ def present(
         sizes |= prior.sizes(axis)
         turn = basis.turn if axis == "row" else np.linalg.inv(basis.turn).T
         extras |= {f"{axis}_{name}": value for name, value in prior.extras(turn).items()}
-        if (key := f"{axis}_transitions") in extras:
+        if (key := transitions_key(axis)) in extras:
             order = np.argsort(-prior.parts(posterior)["memberships"].sum(axis=0), kind="stable")
             extras[key] = extras[key][np.ix_(order, order)]
         sides.append(Side(prior.kind, codes, **parts))

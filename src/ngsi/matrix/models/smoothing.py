@@ -16,7 +16,7 @@ from ngsi.matrix.grammar.structure import Product, Structure
 from ngsi.matrix.models.chained import shared_chain
 from ngsi.matrix.models.tiles import GapValues, Tiles, cut
 from ngsi.matrix.observe.cells import NOISE_FLOOR
-from ngsi.matrix.outcome import Side, Summary
+from ngsi.matrix.outcome import Side, Summary, transitions_key
 from ngsi.matrix.priors.markov import regimes_of
 
 SERIES_CELLS = 400_000
@@ -106,7 +106,7 @@ def smoothed(
 
     along, across = ("row", "column") if down else ("column", "row")
     signal, gaps = allocate(tiles.values.shape), GapValues(tiles)
-    inner, chained = of_surprises(pieces()) if isinstance(steps, Product) else None, f"{along}_transitions"
+    inner, chained = of_surprises(pieces()) if isinstance(steps, Product) else None, transitions_key(along)
     # A lasting drift cancels out of a surprise that saw both sides, so regimes are read from the steps.
     switching = of_surprises(pieces(chain.forecast)) if inner and chained in inner.extras else None
     squares = np.zeros(len(means))

@@ -11,7 +11,7 @@ from ngsi.errors import InputError
 from ngsi.matrix.algebra.arrays import Array, evenly
 from ngsi.matrix.algebra.lazy import Dense, ends, part, row_blocks
 from ngsi.matrix.prepare.screening import Places, column_blocks, columns_where, distinct_values, sample_rows
-from ngsi.matrix.prepare.types import TYPES, ColumnTypes, warp
+from ngsi.matrix.prepare.types import TYPES, ColumnTypes, warp, zero_floors
 
 MOST_LEVELS, MOST_SHARED_LEVELS, MOST_DECLARED_LEVELS = 11, 21, 50
 FEWEST_VALUES = 12
@@ -245,10 +245,9 @@ def _levels(values: Dense, columns: Array) -> list[Array]:
 
 
 def _limits(types: ColumnTypes, look: _Look, low: Array, high: Array) -> Array:
-    never_negative = (low >= 0) & ((look.seen >= 20) | (low >= 0).all())
-    floor = np.where(never_negative, 0, -np.inf)
+    floor = zero_floors(low, look.seen)
     # Marks and percentages end at a round number, whether or not many cells reach it.
-    ceiling = np.where(never_negative & np.isin(high, (1, 10, 20, 100)) & ~types.are("count"), high, np.inf)
+    ceiling = np.where((floor == 0) & np.isin(high, (1, 10, 20, 100)) & ~types.are("count"), high, np.inf)
     limits = np.where(np.isfinite(types.censored), types.censored, np.column_stack([floor, ceiling]))
     return np.where(types.are("binary", "ordinal", "category")[:, None], types.levels[:, [0, -1]], limits)
 

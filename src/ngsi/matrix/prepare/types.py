@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
 
 TYPES = ("continuous", "positive", "binary", "ordinal", "category", "count")
@@ -97,3 +98,11 @@ def unwarp(warped: Array, power: Array) -> Array:
             np.exp(np.minimum(warped, 700)),
             np.maximum(warped, 0) ** (1 / np.where(power, power, 1)),
         )
+
+
+def zero_floors(lowest: Array, seen: Array | int) -> Array:
+    """0 for a column that is never negative, unless it has so few values that this may be luck; else -inf."""
+    never_negative = ~(lowest < 0)
+    return np.where(
+        never_negative & (never_negative.all() | (seen >= policy.ENOUGH_TO_SHOW_A_FLOOR)), 0, -np.inf
+    )

@@ -14,7 +14,7 @@ from ngsi.matrix.priors.base import SCENARIOS, Prior, strata
 ENUMERATED = 6
 """Up to this many features, every state is summed."""
 
-CHUNK = 4096
+CHUNK, DECIDED_TOGETHER = 4096, 2
 
 
 @dataclass(frozen=True)
@@ -98,22 +98,27 @@ def _likeliest_states(evidence: Evidence, log_odds: Array, beam: int) -> tuple[A
     states = np.zeros((count, 1, size))
     scores = 0.5 * dot_rows(target, target)[:, None]
     rows = np.arange(count)[:, None]
-    for index in reversed(range(size)):
-        width = states.shape[1]
-        if len(factor) == 1:
-            reached = (states.reshape(-1, size) @ factor[0, :, index]).reshape(count, width)
-        else:
-            reached = (states @ factor[:, :, index, None])[..., 0]
-        off = reached - target[:, index, None]
-        on = off + factor[:, index, index, None]
-        scores = np.concatenate(
-            [scores - 0.5 * off * off, scores + (log_odds[index] - 0.5 * on * on)], axis=1
+    for stop in range(size, 0, -DECIDED_TOGETHER):
+        some, width = slice(max(stop - DECIDED_TOGETHER, 0), stop), states.shape[1]
+        choices = _all_states(some.stop - some.start)
+        shifts = choices @ factor[:, some, some]
+        missing = target[:, None, some] - _times(states, factor[:, :, some])
+        scores = (
+            _times(missing, shifts.transpose(0, 2, 1))
+            + (scores - 0.5 * dot_rows(missing, missing))[..., None]
         )
-        if 2 * width > beam:
-            kept = np.argsort(scores, axis=1)[:, -beam:]
-            scores = scores.ravel().take(kept + rows * (2 * width))
-        else:
-            kept = np.arange(2 * width)[None]
-        states = states.reshape(-1, size).take(kept % width + rows * width, axis=0)
-        states[:, :, index] = kept >= width
+        scores += (choices @ log_odds[some] - 0.5 * dot_rows(shifts, shifts))[:, None]
+        scores, kept = scores.reshape(count, -1), np.arange(width * len(choices))[None]
+        if scores.shape[1] > beam:
+            kept = np.argpartition(scores, -beam, axis=1)[:, -beam:]
+            scores = scores.take(kept + rows * scores.shape[1])
+        states = states.reshape(-1, size).take(kept // len(choices) + rows * width, axis=0)
+        states[:, :, some] = choices.take(kept % len(choices), axis=0)
     return states, scores
+
+
+def _times(stack: Array, factors: Array) -> Array:
+    """One long product is many times quicker than a stack of small ones, so a shared factor gets that."""
+    if len(factors) > 1:
+        return stack @ factors
+    return (stack.reshape(-1, stack.shape[2]) @ factors[0]).reshape(*stack.shape[:2], -1)

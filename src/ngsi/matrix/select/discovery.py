@@ -7,8 +7,6 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 import ngsi.search
 from ngsi.errors import InputError
 from ngsi.matrix import policy
@@ -18,11 +16,11 @@ from ngsi.matrix.algebra.stacks import one_thread, threads
 from ngsi.matrix.fit.engine import Engine
 from ngsi.matrix.grammar.structure import G, Structure
 from ngsi.matrix.groups.finder import GroupFinder
-from ngsi.matrix.guide.guider import AXES, MatrixGuider, advise, load_guider
+from ngsi.matrix.guide.guider import AXES, MatrixGuider, load_guider
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.observe.sample import sampled_cells
 from ngsi.matrix.outcome import Candidate
-from ngsi.matrix.rules.moves import is_redundant, row_source
+from ngsi.matrix.rules.moves import row_source
 from ngsi.matrix.rules.registry import LOW_RANK, PRODUCTIONS, group_rule, ordered_axes
 from ngsi.matrix.select.domain import MatrixDomain
 from ngsi.matrix.select.folds import Folds
@@ -213,23 +211,3 @@ def _sampling_notes(trials: Trials, values: Matrix) -> list[str]:
         f"Structures were compared on a sample of {rows:,} rows and {columns:,} columns, kept in order. "
         "The final fit covers every row and column."
     ]
-
-
-def follow_guider(
-    values: Array, guider: str | os.PathLike[str] | MatrixGuider, *, depth: int = 3, seed: int = 0
-) -> Structure:
-    """Plain Algorithm 1: apply the guider's first choice at each leaf, with no score to overrule it."""
-    if isinstance(guider, str | os.PathLike):
-        guider = load_guider(guider)
-    engine = Engine(sampled_cells(values, None, None, seed), seed)
-    structure: Structure = G
-    with one_thread(), np.errstate(all="ignore"):
-        while structure.depth < depth:
-            advice = advise(guider, structure, engine.fit(structure).components(structure))
-            firsts = {path: max(own, key=own.__getitem__) for path, own in advice.items()}
-            choices = [(advice[path][form], structure.replace(path, form)) for path, form in firsts.items()]
-            choices = [(p, grown) for p, grown in choices if grown != structure and not is_redundant(grown)]
-            if not choices:
-                break
-            structure = max(choices, key=lambda choice: choice[0])[1]
-    return structure

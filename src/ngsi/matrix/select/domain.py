@@ -9,7 +9,7 @@ import numpy as np
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES
 from ngsi.matrix.grammar.structure import G, Leaf, Path, Structure, head
-from ngsi.matrix.guide.guider import Advice, MatrixGuider, StatisticsGuider, advise
+from ngsi.matrix.guide.guider import Advice, MatrixGuider, advise
 from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.rules.moves import Move, is_redundant, moves, open_leaves
 from ngsi.matrix.rules.registry import LOW_RANK, PRODUCTIONS, by_column, has_factors, ordered_axes
@@ -36,7 +36,7 @@ def advice(
             found[path] = {form: max(found[path][form], 0.5 * shuffled[form]) for form in shuffled}
     except NUMERICAL_FAILURES:
         return {}
-    if structure != G and not isinstance(guider, StatisticsGuider):
+    if structure != G and not guider.reads_fits:
         # Other guiders have never seen a fitted factor, so nothing they say of one rules a move out.
         return {path: {form: max(own[form], policy.POSSIBLE) for form in own} for path, own in found.items()}
     return found
@@ -127,7 +127,7 @@ class MatrixDomain(Domain[Trial, Move]):
             safe += [option for option in possible if ordered_axes(option.move.node)]
             return [first + safe, mirrored + possible, options[len(likely) + len(possible) :][:2]]
         likely += [option for option in possible if option.move.node == LOW_RANK]
-        if isinstance(self.guider, StatisticsGuider):
+        if self.guider.reads_fits:
             possible = [
                 o
                 for o in possible

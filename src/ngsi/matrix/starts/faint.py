@@ -16,7 +16,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, dot_rows, normalise
 
-STEPS = 25
+STEPS, SETTLED = 25, 0.01
 SIZES = (3, 5, 7, 10, 14, 20)
 
 
@@ -71,7 +71,10 @@ def pass_messages(cells: Array, memberships: Array) -> tuple[Array, float]:
         centres -= (centres @ shares)[:, None]
         pulls = cells @ centres - width * codes @ covariance
         log_weights = np.log((shares + 1 / size) / 2)
+        before = memberships
         memberships, gains = normalise(pulls - 0.5 * dot_rows(centres.T, centres.T) + log_weights)
+        if np.abs(memberships - before).mean() * size < SETTLED:
+            break
         doubt = np.diag(memberships.sum(axis=0)) - memberships.T @ memberships
         spread = float(np.mean(centres**2) + covariance.diagonal().mean())
     return memberships, float(gains.sum())

@@ -1,0 +1,91 @@
+"""A table as the saved format holds it."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from ngsi.errors import InputError
+from ngsi.io.label_codec import decode_index, decode_series, encode_column
+from ngsi.io.scratch import copied
+from ngsi.io.table import Table, UpperLimits, is_sparse
+from ngsi.limits import is_large
+
+if TYPE_CHECKING:
+    from ngsi.io.other_frames import FrameKind
+
+
+def to_state(table: Table) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+    """The table as strict JSON and numeric arrays. Part of the saved format, version 1.
+
+    The JSON has the fields of the class under their own names, with labels and set-aside columns as
+    `ngsi.io.label_codec` describes them, `set_aside` as a list of [position, column], `upper_limits`
+    as three lists, and `frame_kind` as [library, lazy] or null; older files lack these two and
+    `missing`. The arrays are "values" for a dense matrix, or "data", "indices" and "indptr" for CSR.
+    """
+    state = {
+        "source": table.source,
+        "notes": list(table.notes),
+        "is_frame": table.is_frame,
+        "has_header": table.has_header,
+        "has_row_labels": table.has_row_labels,
+        "blank_rows": list(table.blank_rows),
+        "row_labels": encode_column(table.row_labels),
+        "column_labels": encode_column(table.column_labels),
+        "input_columns": None if table.input_columns is None else encode_column(table.input_columns),
+        "set_aside": [[position, encode_column(column)] for position, column in table.set_aside.items()],
+        "upper_limits": [part.tolist() for part in table.upper_limits],
+        "missing": list(table.missing),
+        "frame_kind": table.frame_kind and [table.frame_kind.library, table.frame_kind.lazy],
+    }
+    if is_sparse(table.values):
+        return state, {part: getattr(table.values, part) for part in ("data", "indices", "indptr")}
+    in_order = table.values.flags.c_contiguous
+    return state, {"values": table.values if in_order else copied(table.values, table.values.dtype)}
+
+
+def from_state(state: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> Table:
+    """The table that `to_state` described. A state that does not hold together is an InputError."""
+    try:
+        rows, columns = decode_index(state["row_labels"]), decode_index(state["column_labels"])
+        shape = len(rows), len(columns)
+        values: Any
+        if "values" in arrays:
+            values = arrays["values"] if is_large(shape) else arrays["values"].astype(np.float64, copy=False)
+        else:
+            values = sparse.csr_array((arrays["data"], arrays["indices"], arrays["indptr"]), shape=shape)
+            values.check_format()
+        table = Table(
+            values,
+            rows,
+            columns,
+            notes=list(state["notes"]),
+            source=state["source"],
+            is_frame=state["is_frame"],
+            input_columns=state["input_columns"] and decode_index(state["input_columns"]),
+            set_aside={position: decode_series(column) for position, column in state["set_aside"]},
+            has_header=state["has_header"],
+            has_row_labels=state["has_row_labels"],
+            blank_rows=list(state.get("blank_rows", [])),
+            upper_limits=UpperLimits.of(*state.get("upper_limits", ())),
+            missing=list(state.get("missing", [])),
+            frame_kind=_frame_kind(state.get("frame_kind")),
+        )
+        if values.shape != shape or len(table.data_positions) != len(columns):
+            raise ValueError("its labels do not match its matrix")
+        places = np.ravel_multi_index(table.upper_limits[:2], np.maximum(shape, 1))
+        if places.shape != table.upper_limits.limits.shape:
+            raise ValueError("its detection limits do not match their cells")
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        raise InputError(f"the saved table is damaged: {error}") from error
+    return table
+
+
+def _frame_kind(saved: list[Any] | None) -> "FrameKind | None":
+    if saved is None:
+        return None
+    from ngsi.io.other_frames import FrameKind  # keeps narwhals out of every other run
+
+    return FrameKind(str(saved[0]), bool(saved[1]))
