@@ -6,6 +6,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.stats import multivariate_t
 from sklearn.metrics import adjusted_rand_score
 
+import ngsi
 from ngsi.matrix import policy
 from ngsi.matrix.groups.mixture import DEGREES, Cloud, fit_mixture
 from ngsi.matrix.groups.valley import valley
@@ -53,3 +54,9 @@ def test_message_passing_finds_clusters_that_lie_at_the_edge_of_the_noise():
     peer = fcluster(linkage(points, "ward"), 8, "maxclust")
     assert abs(found.shape[1] - 8) <= 2
     assert adjusted_rand_score(labels, found.argmax(axis=1)) > adjusted_rand_score(labels, peer) + 0.2
+
+
+def test_a_noiseless_bent_line_holds_no_groups():
+    rng = np.random.default_rng(0)
+    values = np.tanh(3 * np.outer(rng.uniform(-1, 1, 400), rng.normal(size=40)) + 2 * rng.normal(size=40))
+    assert "row_clusters" not in ngsi.discover(values).sizes

@@ -1,6 +1,7 @@
 """The answer does not depend on where the fits run."""
 
 import os
+import threading
 import time
 
 import joblib
@@ -11,6 +12,7 @@ from joblib.externals.loky import get_reusable_executor
 
 import ngsi
 from benchmarks.planted import Case
+from benchmarks.suite import with_gaps
 from ngsi import limits
 from ngsi.matrix.algebra import stacks
 from ngsi.matrix.fit.engine import Engine
@@ -184,3 +186,17 @@ def test_dask_gives_the_same_answer_on_typed_columns_read_by_tiles(monkeypatch):
     assert len(stream.data) > len(alone.candidates)
     assert spread.candidates.drop(columns="seconds").equals(alone.candidates.drop(columns="seconds"))
     np.testing.assert_array_equal(spread.reconstruct(), alone.reconstruct())
+
+
+@pytest.mark.parametrize("model", ["co-clustering", "linear dynamical system"])
+def test_a_core_that_fits_ahead_changes_nothing(model, monkeypatch):
+    values = with_gaps(Case(model, (150, 90), 4).draw(0))
+    alone = ngsi.discover(values)
+    monkeypatch.setattr(workers, "FEWEST_CELLS", 0)
+    monkeypatch.setattr(workers, "local_cores", lambda _: 2)
+    fitters, build = set(), Engine._build
+    monkeypatch.setattr(Engine, "_build", lambda *given: fitters.add(threading.get_ident()) or build(*given))
+    helped = ngsi.discover(values, n_jobs=2)
+    assert len(fitters) == 2
+    assert [c.score for c in helped._record.candidates] == [c.score for c in alone._record.candidates]
+    np.testing.assert_array_equal(helped._record.summary.signal(), alone._record.summary.signal())

@@ -113,11 +113,11 @@ def search(
         if ahead and finder:
             ahead.start(lambda: finder.projection)
 
-        def grow() -> list[str]:
+        def grow(start: Trial | None = None) -> list[str]:
             domain = MatrixDomain(trials, guider, depth, beam, ordered)
             ngsi.search.search(
                 domain,
-                [trials.pick()],
+                [start or trials.pick()],
                 guider=None if guider is None else domain.guide,
                 should_stop=lambda: workers.out_of_time,
             )
@@ -138,6 +138,8 @@ def search(
         ]
         try:
             remarks = grow()
+            if not workers.stopped and (faint := _faint_factors(trials)):
+                remarks = grow(faint)
             for correct in corrections:
                 if not workers.stopped and correct():
                     remarks = grow()
@@ -157,6 +159,13 @@ def search(
             notes.append("The search was stopped early, so this is the best structure so far.")
         begun = ahead.whole if ahead and not workers.stopped else None
         return Findings(trials.candidates(picked), picked.structure, notes, not workers.stopped, begun)
+
+
+def _faint_factors(trials: Trials) -> Trial | None:
+    """Factors that stand above the noise, but gain too little to be picked. With a better prior they may."""
+    factors = trials.all.get(LOW_RANK)
+    hopeful = factors in trials.finished() and factors is not None and not factors.weakness
+    return factors if hopeful and trials.pick() is trials.root else None
 
 
 def _leap(trials: Trials, depth: int) -> bool:

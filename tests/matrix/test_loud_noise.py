@@ -1,0 +1,82 @@
+"""Groups whose directions lie partly under the noise."""
+
+import numpy as np
+import pytest
+from sklearn.metrics import adjusted_rand_score
+
+import ngsi
+from benchmarks.ceiling import Recorded
+from benchmarks.suite import SUITE, draw, unit, with_gaps
+from ngsi.matrix.fit.engine import Engine
+from ngsi.matrix.observe.cells import Cells
+from ngsi.matrix.rules.registry import parse
+from ngsi.matrix.starts.annealing import redraw_clusters, redraw_features
+from ngsi.matrix.starts.faint import hidden_evidence
+
+
+def planted(name, noise, shape=(200, 200)):
+    draws = Recorded(np.random.default_rng(1))
+    values = unit(SUITE[name].signal(draws, *shape, 10)) + np.sqrt(noise) * draws.g(*shape)
+    return values, draws.codes
+
+
+@pytest.mark.parametrize(("name", "noise"), [("co-clustering", 8), ("BCTF", 2.5)])
+def test_clusters_on_both_axes_bring_each_other_out(name, noise, tmp_path):
+    values, codes = planted(name, noise)
+    found = ngsi.discover(with_gaps(values, 0.03))
+    assert str(found.structure) in SUITE[name].answers
+    for axis, truth in zip(("rows", "columns"), codes, strict=True):
+        assert adjusted_rand_score(truth.argmax(axis=1), found.clusters(axis)) > 0.75
+    found.save(tmp_path / "loud.ngsi")
+    np.testing.assert_array_equal(ngsi.load(tmp_path / "loud.ngsi").impute(), found.impute())
+
+
+@pytest.mark.parametrize("formula", ["B(GB'+G)+G", "(BG+G)B'+G"])
+def test_more_features_are_found_than_the_spectrum_shows(formula):
+    values, (rows, _) = planted("binary matrix factorisation", 3)
+    engine = Engine(Cells.of(values), 0)
+    model = engine.fit(parse(formula))
+    features = model.left.parts(model.codes)["features"]
+    matches = np.abs(np.corrcoef(rows.T, features.T)[:10, 10:]).max(axis=1)
+    assert (matches > 0.7).sum() > engine.spectrum.rank
+
+
+def test_loud_factors_get_no_groups():
+    assert str(ngsi.discover(draw("low rank", 1, noise=3)).structure) == "GG+G"
+
+
+def test_pieces_of_a_skewed_cloud_show_no_hidden_directions():
+    rng, errors = np.random.default_rng(0), []
+    for _ in range(30):
+        cells = rng.exponential(size=(150, 3)) @ rng.normal(0, 0.4, (3, 100)) + rng.normal(size=(150, 100))
+        cells -= cells.mean(axis=0)
+        left, values, _ = np.linalg.svd(cells, full_matrices=False)
+        errors.append(hidden_evidence(cells, (left * values)[:, :3]))
+    assert abs(np.mean(errors)) < 0.6 and np.std(errors) < 1.3
+
+
+def test_gibbs_draws_follow_the_enumerated_posterior():
+    rng, count = np.random.default_rng(0), 20_000
+    linear, coupling = np.array([1.0, 0.5]), np.array([[2.0, 1.2], [1.2, 1.0]])
+    pulls = np.tile(linear[:, None], count)
+
+    def chances(states, log_prior):
+        weights = np.exp(states @ linear - 0.5 * ((states @ coupling) * states).sum(axis=1) + log_prior)
+        return weights @ states / weights.sum()
+
+    even = np.eye(2)[:, np.arange(count) % 2]
+    drawn = redraw_clusters(even, pulls + np.array([[1.0], [0.0]]), coupling, rng)
+    np.testing.assert_allclose(drawn.mean(axis=1), chances(np.eye(2), np.array([1.0, 0.0])), atol=0.015)
+
+    drawn = np.zeros((2, count))
+    for _ in range(15):
+        rate = max(drawn.mean(), 0.02)
+        drawn = redraw_features(drawn, pulls + 1, coupling, rng)
+    states, linear = np.array([[0, 0], [0, 1], [1, 0], [1, 1.0]]), linear + 1
+    log_odds = np.log(min(rate, 0.5) / (1 - min(rate, 0.5)))
+    np.testing.assert_allclose(drawn.mean(axis=1), chances(states, states.sum(axis=1) * log_odds), atol=0.015)
+
+
+def test_loud_sparse_codes_are_not_called_dependent():
+    picks = [str(ngsi.discover(draw("sparse coding", seed, noise=7)).structure) for seed in range(4)]
+    assert picks == ["s(G)G+G"] * 4
