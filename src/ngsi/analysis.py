@@ -238,6 +238,7 @@ def _final_fit(prepared: Prepared, findings: Findings, seed: int, options: Optio
             **prepared.setting,
             hurry=hurry,
             n_threads=local_cores(options.n_jobs),
+            afresh=findings.afresh,
             engine=findings.engine,
         )
 

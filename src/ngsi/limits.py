@@ -81,12 +81,10 @@ def check_size(
     check_memory(one_copy * (_WORKING_COPIES - loaded), described)
 
 
-def check_copies(shape: tuple[int, ...], described: str, count: int = 2) -> None:
+def check_copies(shape: tuple[int, ...], described: str) -> None:
     """Refuse work that holds a large table whole, if memory has no room for it and one temporary."""
     if is_large(shape):
-        check_memory(
-            count * math.prod(shape) * _DENSE_CELL_BYTES, f"{described}, {shape[0]:,} x {shape[1]:,},"
-        )
+        check_memory(2 * math.prod(shape) * _DENSE_CELL_BYTES, f"{described}, {shape[0]:,} x {shape[1]:,},")
 
 
 def check_disk(needed: int, free: int, folder: str) -> None:

@@ -8,6 +8,7 @@ import ngsi
 from benchmarks.ceiling import Recorded
 from benchmarks.suite import SUITE, draw, unit, with_gaps
 from ngsi.matrix.fit.engine import Engine
+from ngsi.matrix.fit.whole import fit_whole
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.starts.annealing import redraw_clusters, redraw_features
@@ -80,3 +81,16 @@ def test_gibbs_draws_follow_the_enumerated_posterior():
 def test_loud_sparse_codes_are_not_called_dependent():
     picks = [str(ngsi.discover(draw("sparse coding", seed, noise=7)).structure) for seed in range(4)]
     assert picks == ["s(G)G+G"] * 4
+
+
+def test_a_hurried_fit_covers_the_gaps():
+    values = with_gaps(planted("BCTF", 2.5)[0], 0.01)
+    summary = fit_whole(values, parse("(MG+G)(GM'+G)+G"), hurry=True, afresh=True).summary
+    assert summary.gap_variance.shape == (np.isnan(values).sum(),)
+
+
+def test_no_group_is_left_empty():
+    values = np.random.default_rng(0).normal(size=(60, 60))
+    values[0] += 3
+    summary = fit_whole(values, parse("(MG+G)M'+G"), afresh=True).summary
+    assert min(side.memberships.sum(axis=0).min() for side in (summary.rows, summary.columns)) > 0.5

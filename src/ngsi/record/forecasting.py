@@ -122,7 +122,7 @@ def _made_to_fit(record: Record, mean: Array, std: Array) -> tuple[Array, Array]
     prepared, values = record.prepared, record.modelled.values
     mean[:, prepared.columns] = mean[:, prepared.columns].clip(*prepared.types.limits.T)
     if isinstance(values, np.ndarray):
-        np.maximum(mean, zero_floors(np.fmin.reduce(values), len(values)), out=mean)
+        np.maximum(mean, zero_floors(np.fmin.reduce(values), (~np.isnan(values)).sum(axis=0)), out=mean)
     unused = np.setdiff1d(
         np.flatnonzero(prepared.column_index < 0),
         [*prepared.derived.columns, *(at for choice in prepared.choices for at in choice.columns)],

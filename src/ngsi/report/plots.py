@@ -188,11 +188,11 @@ def compare_tails(axes: Axes, samples: dict[str, Array]) -> None:
     axes.stairs(filled, edges, fill=True, color=ACCENT, alpha=0.55, label=name)
     axes.stairs(outline, edges, color=MUTED, linewidth=1.2, label=reference_name)
     axes.set(yscale="log", ylim=(0.7, 2 * max(filled.max(), outline.max(), 5)), ylabel="count")
-    plain_log_ticks(axes)
+    _plain_log_ticks(axes)
     axes.legend(loc="upper right")
 
 
-def plain_log_ticks(axes: Axes) -> None:
+def _plain_log_ticks(axes: Axes) -> None:
     """Matplotlib writes powers of ten as formulas, which the reports switch off."""
     from matplotlib.ticker import NullFormatter
 

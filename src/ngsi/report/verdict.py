@@ -54,10 +54,10 @@ def _meaning(record: Record) -> str:
 
 def called(record: Record, structure: Structure) -> str:
     """A structure's name. On a table too small to show any, ``G`` does not get to say that there is none."""
-    return "independent cells" if structure == G and is_too_small(record) else name(structure)
+    return "independent cells" if structure == G and _is_too_small(record) else name(structure)
 
 
-def is_too_small(record: Record) -> bool:
+def _is_too_small(record: Record) -> bool:
     """Whether one factor, under which every pair of columns is plainly correlated, would go unnoticed.
 
     It gains ``g`` nats a held-out line, less the cost of its loadings, with a variance of about ``2 g``.
@@ -70,7 +70,7 @@ def is_too_small(record: Record) -> bool:
 
 
 def _is_blind(record: Record) -> bool:
-    return record.options.structure is None and is_too_small(record)
+    return record.options.structure is None and _is_too_small(record)
 
 
 def verdict(record: Record, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}") -> Verdict:
@@ -107,7 +107,7 @@ def verdict(record: Record, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK S
     if barred and _standard_errors(first := min(barred, key=_standard_errors)) <= -policy.FAIR:
         reasons.append(f"By its score alone, {words.standing(first)}, but {first.status}.")
         level = FAIR if level == STRONG else level
-    if is_too_small(record) and (level != STRONG or max(record.prepared.values.shape) < policy.FEWEST_LINES):
+    if _is_too_small(record) and (level != STRONG or max(record.prepared.values.shape) < policy.FEWEST_LINES):
         level = FAIR if level in (STRONG, FAIR) else TOO_LITTLE
         rows, columns = len(record.prepared.rows), len(record.types)
         reasons.append(

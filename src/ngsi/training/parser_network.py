@@ -104,7 +104,6 @@ def fit_classifier(
     seed: int,
     width: int = 64,
     learning_rate: float = 5e-3,
-    weight_decay: float = 0.1,
     device: str = "cpu",
     on_step: Callable[[int, float], None] | None = None,
 ) -> Weights:
@@ -120,9 +119,7 @@ def fit_classifier(
     # Rules with few distinct cases are drawn more often, or the network would barely see them.
     counts = Counter(case.rule for case in cases)
     weights = [counts[case.rule] ** -0.5 for case in cases]
-    optimizer = torch.optim.AdamW(
-        classifier.parameters(), learning_rate, (0.9, 0.9), weight_decay=weight_decay
-    )
+    optimizer = torch.optim.AdamW(classifier.parameters(), learning_rate, (0.9, 0.9), weight_decay=0.1)
     batches = curriculum([case.length for case in cases], weights, steps, np.random.default_rng(seed))
     for step, indices in enumerate(batches):
         optimizer.param_groups[0]["lr"] = learning_rate * min(1, 4 * (1 - step / steps))

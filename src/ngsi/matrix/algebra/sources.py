@@ -6,8 +6,8 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
 
-STEERS = 12
-"""The most updates in one step of source steering."""
+STEERING_STEPS, STEERS = 20, 12
+"""The steps of source steering, and the most updates in each."""
 
 
 def sphere(points: Array, size: int) -> Array:
@@ -33,7 +33,7 @@ def fixed_point_rotation(white: Array, power: int, rng: np.random.Generator, ste
     return rotation
 
 
-def sparse_unmixing(points: Array, steps: int = 20) -> tuple[Array, Array]:
+def sparse_unmixing(points: Array) -> tuple[Array, Array]:
     """A centre and a map under which points with unit noise have heavy-tailed, independent coordinates.
 
     This is iterative source steering under a Cauchy-like density. It needs no whitening, which a few huge
@@ -43,7 +43,7 @@ def sparse_unmixing(points: Array, steps: int = 20) -> tuple[Array, Array]:
     sources = (points - centre).T.copy()
     size, count = sources.shape
     unmixing, rng = np.eye(size), np.random.default_rng(0)
-    for _ in range(steps):
+    for _ in range(STEERING_STEPS):
         squares = sources * sources
         typical = np.partition(squares, count // 2, axis=1)[:, count // 2] + (unmixing**2).sum(axis=1)
         weights = 1 / (typical[:, None] + squares)

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.evidence import Posterior
-from ngsi.matrix.fit.growth import grow, spectrum_of
-from ngsi.matrix.fit.two_way import TwoWay
+from ngsi.matrix.fit.growth import grow, improved, spectrum_of
+from ngsi.matrix.fit.two_way import TwoWay, rules_of
 from ngsi.matrix.grammar.structure import G, Leaf, Structure, head
 from ngsi.matrix.model import Model
 from ngsi.matrix.models.copula import Copula, TypedIndependent
@@ -55,32 +55,42 @@ class Engine:
     """A fit depends only on the block, the seed, the sizes and the structure. The cache only saves time."""
 
     def __init__(
-        self, block: Cells, seed: int, sizes: Mapping[str, int] | None = None, most_rank: int = ANY_RANK
+        self,
+        block: Cells,
+        seed: int,
+        sizes: Mapping[str, int] | None = None,
+        most_rank: int = ANY_RANK,
+        starts_afresh: Callable[[Structure], bool] | None = None,
     ) -> None:
+        """``starts_afresh`` lets one block choose the two-way starts for all, so that they fit alike."""
         self.block, self.seed, self.sizes, self.most_rank = block, seed, dict(sizes or {}), most_rank
+        self._told = starts_afresh
         self._fits: dict[Structure, Model] = {}
         self._expansions: dict[Expansion, Prior] = {}
+        # Before Python 3.12, a cached_property would make all engines wait for each other.
         self._spectrum: Spectrum | None = None
+        self._two_way: TwoWay | None = None
         self._lock = threading.RLock()
 
     @property
     def spectrum(self) -> Spectrum:
-        # Before Python 3.12, a cached_property would make all engines wait for each other.
         with self._lock:
             if self._spectrum is None and self.block.observation is None:
                 self._spectrum = decompose(self.block, max(self.sizes.values(), default=0), self.most_rank)
             self._spectrum = self._spectrum or spectrum_of(self._grown)
             return self._spectrum
 
-    def warm_up(self) -> Spectrum:
-        """Do the work that every fit with factors begins with."""
-        return self.spectrum
+    @property
+    def two_way(self) -> TwoWay:
+        with self._lock:
+            self._two_way = self._two_way or TwoWay(self.block, self.spectrum, self.seed)
+            return self._two_way
 
-    @cached_property
-    def two_way(self) -> TwoWay | None:
-        """Its starts choose their own sizes, and need Gaussian cells."""
-        usable = self.block.observation is None and not self.sizes and self.spectrum.is_blurred
-        return TwoWay(self.block, self.spectrum, self.seed) if usable else None
+    def starts_afresh(self, structure: Structure) -> bool:
+        """Whether it gets a two-way start. Those choose their own sizes, and need Gaussian cells."""
+        if self.block.observation is not None or self.sizes or rules_of(structure) is None:
+            return False
+        return self._told(structure) if self._told else self.two_way.helps(structure)
 
     @property
     def _grown(self) -> TypedFactorisation:
@@ -157,25 +167,12 @@ class Engine:
         """A product of two leaves, started from the spectrum."""
         spectrum, turned = self.spectrum, by_column(structure)
         own, values = rule.start(self._expander(turned), spectrum, turned)
-        model = self._started(rule, own, values, turned)
-        if isinstance(model, TypedFactorisation) and (
-            again := not turned and rule.restart(own, values, spectrum.filled)
-        ):
-            trial = self._started(rule, *again, turned)
-            if isinstance(trial, TypedFactorisation) and trial.marginal_score() > model.marginal_score():
-                model = trial
-        # The start took a likelihood's cells for Gaussian, and may have tiled their shape with extra groups.
-        while (
-            isinstance(model, TypedFactorisation) and not turned and self._expander(0).size_of(rule) is None
-        ):
-            centres = model.loadings.mean * np.sqrt(model.block.counts / model.block.shape[0])[:, None]
-            if (fewer := rule.fewer(model.left, model.codes.mean, centres.T)) is None:
-                break
-            trial = self._started(rule, *fewer, turned)
-            if not isinstance(trial, TypedFactorisation) or trial.marginal_score() < model.marginal_score():
-                break
-            model = trial
-        return model
+        start = partial(self._started, rule, turned=turned)
+        model = start(own, values)
+        if turned or not isinstance(model, TypedFactorisation):
+            return model
+        again, sized = rule.restart(own, values, spectrum.filled), self._expander(0).size_of(rule) is not None
+        return improved(model, start, again, None if sized else rule.fewer)
 
     def _started(self, rule: FactorRule, own: Prior, values: Array, turned: bool) -> Factorisation:
         spectrum, size = self.spectrum, values.shape[1]
@@ -200,7 +197,7 @@ class Engine:
                 self._expander(side), nodes[side], priors[side]
             )
             return replace(parent, left=priors[0], right=priors[1])
-        if self.two_way and self.two_way.covers(structure):
+        if self.starts_afresh(structure):
             return self.two_way.fit(structure)
         base = head(structure)
         left, right = (self._expansion(base, side, node) for side, node in enumerate(nodes))

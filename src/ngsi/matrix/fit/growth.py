@@ -5,6 +5,7 @@ A spectrum of the cells themselves would not do: a curved link bends every facto
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -14,9 +15,11 @@ from ngsi.matrix.algebra.arrays import Array, square_root, variances_along
 from ngsi.matrix.algebra.evidence import Blur, Posterior
 from ngsi.matrix.algebra.spectrum import both_sides, gram_spectrum, noise_edge
 from ngsi.matrix.models.copula import TypedIndependent
+from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.models.typed import TypedFactorisation
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.observe.sites import Sites
+from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.gaussian import Gaussian
 from ngsi.matrix.starts.spectrum import Spectrum
 
@@ -96,6 +99,32 @@ def _widened(start: Sites, model: TypedFactorisation | None, further: Array) -> 
     return TypedFactorisation.around(
         start if model is None else model.sites.afresh(), standard, standard, first, True
     ).swept(SWEEPS)
+
+
+def improved(
+    model: TypedFactorisation,
+    start: Callable[[Prior, Array], Factorisation],
+    again: tuple[Prior, Array] | None,
+    fewer: Callable[[Prior, Array, Array], tuple[Prior, Array] | None] | None,
+) -> TypedFactorisation:
+    """The best of a fit of groups, a fit from the start ``again``, and those with ever ``fewer`` groups.
+
+    The first start took a likelihood's cells for Gaussian, and may have tiled their shape with extra groups.
+    """
+
+    def better(other: tuple[Prior, Array] | None) -> TypedFactorisation | None:
+        trial = other and start(*other)
+        if isinstance(trial, TypedFactorisation) and trial.marginal_score() > model.marginal_score():
+            return trial
+        return None
+
+    model = better(again) or model
+    while fewer:
+        effects = model.loadings.mean * np.sqrt(model.block.counts / model.block.shape[0])[:, None]
+        if (smaller := better(fewer(model.left, model.codes.mean, effects.T))) is None:
+            break
+        model = smaller
+    return model
 
 
 def spectrum_of(model: TypedFactorisation) -> Spectrum:

@@ -39,7 +39,7 @@ TRACE = 1e-3
 
 
 class TwoWay:
-    """For a block of Gaussian cells whose spectrum is blurred."""
+    """For a block of Gaussian cells."""
 
     def __init__(self, block: Cells, spectrum: Spectrum, seed: int) -> None:
         self.block, self.spectrum, self.seed = block, spectrum, seed
@@ -59,38 +59,42 @@ class TwoWay:
         evidence = (hidden_evidence(cells, points[:, :rank]) for cells, points in self._sides)
         return all(errors > policy.SOME_HIDDEN for errors in evidence)
 
+    def helps(self, structure: Structure) -> bool:
+        """Whether noise may hide the structure's groups, and its rules can look under that."""
+        if (rules := rules_of(structure)) is None or not self.spectrum.is_blurred:
+            return False
+        if head(structure) == LOW_RANK:
+            return all(rule.find_buried for rule in rules) and self._hides_directions
+        return all(rule.redraw for rule in rules) and self.spectrum.rank <= MOST_VISIBLE
+
     def beyond(self, picked: Structure) -> list[Structure]:
         """What may beat the pick although no step toward it gains anything."""
-        if self.covers(picked) and head(picked) == LOW_RANK:
+        if head(picked) == LOW_RANK and self.helps(picked):
             return []
         # The inner noise of the pick's groups may stand for more groups, of either kind.
-        hinted = self.covers(picked) or (head(picked) == LOW_RANK and any(map(_rule_of, _factors(picked))))
-        found = []
+        hinted = self.helps(picked) or (head(picked) == LOW_RANK and any(map(_rule_of, _factors(picked))))
+        found: list[Structure] = []
         for rule in RULES.values():
             if isinstance(rule, GroupRule):
                 added, linked = Product(rule.form, rule.form.T), Product(rule.letter, rule.form.T)
-                found += [added, linked] if self.covers(added) else [linked] * hinted
-        return [structure for structure in found if self.covers(structure)]
-
-    def covers(self, structure: Structure) -> bool:
-        """Whether the structure has groups on both axes, and something can be done for them."""
-        if not has_factors(structure):
-            return False
-        rows, columns = map(_rule_of, _factors(structure))
-        if rows is None or columns is None:
-            return False
-        if head(structure) == LOW_RANK:
-            return bool(rows.find_buried and columns.find_buried) and self._hides_directions
-        return bool(rows.redraw and columns.redraw) and self.spectrum.rank <= MOST_VISIBLE
+                found += [added, linked] if self.helps(added) else [linked] * hinted
+        return found
 
     def fit(self, structure: Structure) -> Factorisation:
-        """Of a structure that it ``covers``."""
-        rows, columns = map(_rule_of, _factors(structure))
-        assert rows and columns
-        if head(structure) != LOW_RANK:
-            return self._through_links(*self._linked_groups(rows, columns), by_column(structure))
-        assert rows.find_buried and columns.find_buried
-        return self._added(rows.find_buried(*self._sides[0]), columns.find_buried(*self._sides[1]))
+        rules = rules_of(structure)
+        assert rules is not None
+        if head(structure) == LOW_RANK:
+            pairs = zip(rules, self._sides, strict=True)
+            return self._added(*(rule.find_buried(*side) for rule, side in pairs if rule.find_buried))
+        model = self._through_links(*self._linked_groups(*rules), by_column(structure))
+        # Sweeps can empty a group that seemed to pay.
+        sides = (model.left, model.codes), (model.right, model.loadings)
+        codes = [part for prior, posterior in sides for part in prior.parts(posterior).values()]
+        if all(part.sum(axis=0).min() >= 1 for part in codes):
+            return model
+        used = [part[:, part.sum(axis=0) >= min(1, part.sum(axis=0).max())] for part in codes]
+        rows, columns = ((rule.blank(part.shape[1]), part) for rule, part in zip(rules, used, strict=True))
+        return self._through_links(rows, columns, by_column(structure))
 
     def _linked_groups(self, row_rule: GroupRule, column_rule: GroupRule) -> tuple[Codes, Codes]:
         if (row_rule, column_rule) not in self._linked:
@@ -137,7 +141,7 @@ class TwoWay:
     def _added(self, rows: Codes, columns: Codes) -> Factorisation:
         """``cells = U A' + B V'`` with one-hot ``U`` and ``V``: codes ``[U, B]`` and loadings ``[A, V]``.
 
-        It is not swept, since in directions this faint a sweep would only fit each row to its own noise.
+        It counts as settled at once: in directions this faint, sweeps fit each row to its own noise.
         """
         cells, noise = self.spectrum.filled, float(self.spectrum.noise.mean())
         (row_prior, memberships), (column_prior, across) = rows, columns
@@ -169,6 +173,12 @@ class TwoWay:
         )
         model = Factorisation.start(self.block, left, right, codes, self.spectrum.noise, True)
         return replace(model, movement=0.0)
+
+
+def rules_of(structure: Structure) -> tuple[GroupRule, GroupRule] | None:
+    """Those of the rows' and of the columns' groups, if it has both and nothing else."""
+    rows, columns = map(_rule_of, _factors(structure)) if has_factors(structure) else (None, None)
+    return (rows, columns) if rows and columns else None
 
 
 def _factors(structure: Structure) -> tuple[Structure, Structure]:

@@ -80,24 +80,28 @@ def fit_whole(
     positions: Array | None = None,
     hurry: bool = False,
     n_threads: int = 1,
+    afresh: bool | None = None,
     engine: Engine | None = None,
 ) -> Fit:
     """Fit a structure. A large matrix gets its sizes and a start from a sample, then full sweeps.
 
-    ``engine`` may hold earlier fits to that same sample.
+    ``afresh`` settles whether it gets a two-way start, and ``engine`` may hold earlier fits to the sample.
     """
 
     def summarise(surprises: Array, inner: Structure) -> Summary:
         return fit_whole(surprises, inner, seed=seed, sizes=sizes, positions=positions, hurry=hurry).summary
 
+    def new_engine() -> Engine:
+        block = Cells.sampled(values, steps, rows, columns, observation).placed(positions)
+        return Engine(block, seed, sizes, starts_afresh=None if afresh is None else lambda _: afresh)
+
     rows, columns = sample(values, seed, observation)
-    sampled = partial(Cells.sampled, values, steps, rows, columns, observation)
     tiles = Tiles(values, steps, observation, positions)
     try:
         with np.errstate(all="ignore"):
             if has_factors(structure):
                 with one_thread(), threads(n_threads):
-                    model = (engine or Engine(sampled().placed(positions), seed, sizes)).fit(structure)
+                    model = (engine or new_engine()).fit(structure)
                     assert isinstance(model, Factorisation)
                     if model.block.shape == values.shape:
                         model = model if hurry else _polished(model)

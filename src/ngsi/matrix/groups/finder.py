@@ -13,17 +13,14 @@ from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.groups.apart import Components, Group
 from ngsi.matrix.groups.ladder import MOST_CLUSTERS, Ladder
 from ngsi.matrix.groups.mixture import MOST_DIMENSIONS, Cloud, Mixture, Partition
-from ngsi.matrix.groups.points import Projection
+from ngsi.matrix.groups.points import Projection, eased_cells
 from ngsi.matrix.groups.sheets import pieces_of_a_sheet
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.observe.sample import sample
 from ngsi.matrix.prepare.prepared import Prepared
-from ngsi.matrix.prepare.types import unwarp
 
 MOST_ROWS, MOST_CELLS = 1500, 1_000_000
 """What the mixtures are fitted to. Every row is then placed."""
-GENTLEST_POWER = 0.5
-"""A column is often skewed because it holds groups, and a logarithm would squeeze the far ones together."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +75,7 @@ class GroupFinder:
 
     def new_cloud(self, values: Array, observation: Observation | None) -> Cloud:
         """Of further prepared rows."""
-        return self.projection.cloud(self._cells(values, observation))
+        return self.projection.cloud(eased_cells(self.prepared, self._columns, values, observation))
 
     def _own_cells(self, rows: Array) -> Array:
         blocks = row_blocks(rows, self.prepared.values.shape[1])
@@ -89,25 +86,12 @@ class GroupFinder:
         values, observation = dense(prepared.values[rows]), prepared.observation
         if prepared.row_divisors is not None:
             values = values * prepared.row_divisors[rows, None]
-        return self._cells(values, observation and observation.take(rows, np.arange(values.shape[1])))
-
-    def _cells(self, values: Array, observation: Observation | None) -> Array:
-        """On scales on which a cluster is roughly Gaussian, and free of covariates and depth."""
-        prepared, columns = self.prepared, self._columns
-        cells, warped = values[:, columns], prepared.types.power[columns] < GENTLEST_POWER
-        if observation is not None:
-            observation = observation.take(slice(None), columns)
-            if observation.exposed.all() and prepared.types.are("count").all():
-                shifts = observation.latent(np.zeros(len(columns)))[0]
-                return np.log1p(cells * np.exp(-shifts))
-            # Shares have no level of their own to take out, and its estimate would follow the rarest part.
-            cells = replace(observation, exposed=observation.exposed * ~warped).sightings(cells)
-        own = columns[warped]
-        given = unwarp(
-            cells[:, warped] * prepared.scale[own] + prepared.centre[own], prepared.types.power[own]
+        return eased_cells(
+            self.prepared,
+            self._columns,
+            values,
+            observation and observation.take(rows, np.arange(values.shape[1])),
         )
-        cells[:, warped] = (given / unwarp(prepared.centre[own], prepared.types.power[own])) ** GENTLEST_POWER
-        return cells
 
     @cached_property
     def _sample(self) -> Cloud:
@@ -156,14 +140,15 @@ class GroupFinder:
         """With those joined that lie on one piece of a bent sheet."""
         if self.prepared.types.are("binary", "ordinal", "category", "count").any():
             return groups
-        pieces = pieces_of_a_sheet(
-            self._sample.points, groups.memberships(self._sample), self.projection.rank
-        )
+        memberships = groups.memberships(self._sample)
+        pieces = pieces_of_a_sheet(self._sample.points, memberships, self.projection.rank)
         if pieces is None:
             return groups
         if pieces.max() == 0:
             return replace(coarse, apart=False)
-        return replace(groups, joins=groups.joins @ np.eye(pieces.max() + 1)[pieces])
+        joining = np.eye(pieces.max() + 1)[pieces]
+        order = np.argsort(-memberships.sum(axis=0) @ joining, kind="stable")
+        return replace(groups, joins=groups.joins @ joining[:, order])
 
     def can_be_cut(self) -> bool:
         """Whether two or three clusters fit better than one. That is quicker to tell than the ``groups``."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,10 +10,31 @@ from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.spectrum import both_sides, gram_spectrum, is_faint, visible_rank
 from ngsi.matrix.groups.mixture import MOST_DIMENSIONS, Cloud
+from ngsi.matrix.observe.observation import Observation
+from ngsi.matrix.prepare.prepared import Prepared
+from ngsi.matrix.prepare.types import unwarp
 
 FEWEST, MOST = 10, 48
 """The components kept of a table that is too wide to keep whole."""
 FILLING_ROUNDS = 6
+GENTLEST_POWER = 0.5
+"""A column is often skewed because it holds groups, and a logarithm would squeeze the far ones together."""
+
+
+def eased_cells(prepared: Prepared, columns: Array, values: Array, observation: Observation | None) -> Array:
+    """Some columns, on scales on which a cluster is roughly Gaussian, and free of covariates and depth."""
+    cells, warped = values[:, columns], prepared.types.power[columns] < GENTLEST_POWER
+    if observation is not None:
+        observation = observation.take(slice(None), columns)
+        if observation.exposed.all() and prepared.types.are("count").all():
+            shifts = observation.latent(np.zeros(len(columns)))[0]
+            return np.log1p(cells * np.exp(-shifts))
+        # Shares have no level of their own to take out, and its estimate would follow the rarest part.
+        cells = replace(observation, exposed=observation.exposed * ~warped).sightings(cells)
+    own = columns[warped]
+    given = unwarp(cells[:, warped] * prepared.scale[own] + prepared.centre[own], prepared.types.power[own])
+    cells[:, warped] = (given / unwarp(prepared.centre[own], prepared.types.power[own])) ** GENTLEST_POWER
+    return cells
 
 
 @dataclass(frozen=True)

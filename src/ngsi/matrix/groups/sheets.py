@@ -35,6 +35,9 @@ def pieces_of_a_sheet(points: Array, memberships: Array, rank: int) -> Array | N
     here, there = np.broadcast_arrays(labels[:, None], labels[nearest])
     pairs = np.zeros((size, size))
     np.add.at(pairs, (here[mutual], there[mutual]), 1)
+    # A group that wins no point goes with the one that shares most of its members.
+    for group in np.setdiff1d(np.arange(size), labels):
+        pairs[group, np.bincount(labels, memberships[first, group]).argmax()] = np.inf
     needed = count * (policy.PAIRS_ACROSS_A_LINE if dimensions < 1.5 else policy.PAIRS_ACROSS_A_SHEET)
     return np.asarray(connected_components(pairs >= needed, directed=False)[1])
 

@@ -113,7 +113,8 @@ class Factorisation(Factors, Model):
         summary = replace(self.presented(structure), converged=self.movement < ROUGH)
         if self.block.weights is None:
             return summary
-        return replace(summary, gap_variance=self.cell_variance(self.codes)[self.block.weights == 0])
+        variances = np.broadcast_to(self.cell_variance(self.codes), self.block.shape)
+        return replace(summary, gap_variance=variances[self.block.weights == 0])
 
     def components(self, structure: Structure) -> dict[Path, Array]:
         found = under(0, self.left.components(self._seen(self.left, self.row_evidence()), self.codes))

@@ -134,7 +134,7 @@ class TypedFactorisation(Factorisation):
         return self._rows(block).codes
 
     def score_rows(self, block: Cells) -> Array:
-        return row_bound(self, self._rows(block))
+        return _row_bound(self, self._rows(block))
 
     def expect(self, block: Cells) -> Expectation:
         codes, loadings = self.infer_rows(block), self.loadings.mean
@@ -145,7 +145,7 @@ class TypedFactorisation(Factorisation):
     def training_score(self) -> float:
         """The bound on the training rows, with the loadings at their means."""
         evidence = self.evidence(self.block)
-        return float(row_bound(self, Rows(self.sites, evidence, self.left.infer(evidence))).sum())
+        return float(_row_bound(self, Rows(self.sites, evidence, self.left.infer(evidence))).sum())
 
     def marginal_score(self) -> float:
         """The same, less what the loadings and the prior's weights cost."""
@@ -176,7 +176,7 @@ class TypedFactorisation(Factorisation):
         return summary
 
 
-def row_bound(factors: Factors, rows: Rows) -> Array:
+def _row_bound(factors: Factors, rows: Rows) -> Array:
     (sites, evidence, codes), loadings = rows, factors.loadings.mean
     fit = sites.log_densities(
         codes.mean @ loadings.T + factors.offsets, variances_along(codes.covariance, loadings)

@@ -100,7 +100,7 @@ def unwarp(warped: Array, power: Array) -> Array:
         )
 
 
-def zero_floors(lowest: Array, seen: Array | int) -> Array:
+def zero_floors(lowest: Array, seen: Array) -> Array:
     """0 for a column that is never negative, unless it has so few values that this may be luck; else -inf."""
     never_negative = ~(lowest < 0)
     return np.where(

@@ -24,7 +24,7 @@ class Codes(NamedTuple):
     """What each cell says about its level, up to a factor, (size, count, levels)."""
 
 
-def likelihood_weights(logs: Array) -> Array:
+def _likelihood_weights(logs: Array) -> Array:
     """Exponentiate, in place, single-precision logs whose largest is near 0.
 
     Sums over levels are most of the cost of a wide code, and need few digits. This floor and that of
@@ -90,7 +90,7 @@ def by_coordinate(evidence: Evidence, variances: Array, log_prior: Array, log_we
     if not evidence.per_row:
         variance = (evidence.shares() @ variance)[None]
     logs = (0.5 * linear[..., None] ** 2 * shrink + log_shrink).transpose(1, 0, 2)
-    likelihood = likelihood_weights((logs - logs.max(axis=2, keepdims=True)).astype(np.float32))
+    likelihood = _likelihood_weights((logs - logs.max(axis=2, keepdims=True)).astype(np.float32))
     return Codes(mean, variance[:, None] * np.eye(size), bound, likelihood)
 
 
@@ -161,7 +161,7 @@ class _Levels:
         best = np.clip(second, lowest, highest)
         peak = -0.5 * (second / best + np.log(best))
         cells = np.stack([second, np.ones_like(second), -peak - 0.5 * second / highest], axis=2)
-        likelihood = likelihood_weights(cells.astype(np.float32) @ self.terms)
+        likelihood = _likelihood_weights(cells.astype(np.float32) @ self.terms)
         totals = _over_levels(likelihood, self.prior)
         shares, log_total = normalise(np.log(totals).sum(axis=0, dtype=float) + self.log_weights)
         precisions = dot_rows(_over_levels(likelihood, self.weighted) / totals, shares.astype(np.float32))

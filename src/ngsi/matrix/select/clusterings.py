@@ -11,6 +11,7 @@ from ngsi.errors import InputError
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.lazy import row_blocks
+from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.matrix.fit.whole import fit_whole
 from ngsi.matrix.grammar.structure import G, Structure
 from ngsi.matrix.groups.claims import clusters_are_real
@@ -32,7 +33,7 @@ def row_clustering(prepared: Prepared, k: int | None, clustered: bool) -> tuple[
     if _is_one(k, prepared.values.shape[0], "rows"):
         return np.ones((prepared.values.shape[0], 1)), ""
     finder = GroupFinder(prepared)
-    with np.errstate(all="ignore"):
+    with one_thread(), np.errstate(all="ignore"):
         if k is None and (many := _many_clusters(finder)) is not None:
             return many, ""
         groups = finder.groups if k is None else finder.exactly(k)
@@ -109,12 +110,12 @@ def _filled(
 ) -> tuple[Array, str]:
     if k is None or len(np.unique(memberships.argmax(axis=1))) == k:
         return memberships, doubt
-    return with_no_empty_cluster(memberships, prepared, axis, k), (
+    return _with_no_empty_cluster(memberships, prepared, axis, k), (
         f"The evidence for {k} clusters of {axis} is weak: the fit used fewer, so some were split."
     )
 
 
-def with_no_empty_cluster(memberships: Array, prepared: Prepared, axis: str, k: int) -> Array:
+def _with_no_empty_cluster(memberships: Array, prepared: Prepared, axis: str, k: int) -> Array:
     """``k`` clusters that are each some line's likeliest, as far as there are distinct lines to share out.
 
     A fit leaves the clusters that it has no use for empty, so the most spread ones are split in their place.

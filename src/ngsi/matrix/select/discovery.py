@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 import ngsi.search
 from ngsi.errors import InputError
 from ngsi.matrix import policy
-from ngsi.matrix.algebra.arrays import Array, Matrix
+from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES, Array, Matrix
 from ngsi.matrix.algebra.lazy import DENSE
 from ngsi.matrix.algebra.stacks import one_thread, threads
 from ngsi.matrix.fit.engine import Engine
@@ -47,6 +49,8 @@ class Findings:
     picked: Structure
     notes: list[str]
     complete: bool
+    afresh: bool = False
+    """Whether the pick was scored from a two-way start, which its final fit must then get too."""
     engine: Engine | None = None
     """One that has begun the final fit, if there was a core to spare."""
 
@@ -144,6 +148,8 @@ def search(
                 if not workers.stopped and correct():
                     remarks = grow()
             notes += remarks
+            if ahead:
+                ahead.close(wait=not workers.stopped)
         except KeyboardInterrupt:
             workers.stopped = True
         picked = trials.pick()
@@ -158,7 +164,7 @@ def search(
         if workers.stopped:
             notes.append("The search was stopped early, so this is the best structure so far.")
         begun = ahead.whole if ahead and not workers.stopped else None
-        return Findings(trials.candidates(picked), picked.structure, notes, not workers.stopped, begun)
+        return replace(_findings(trials, picked, notes), engine=begun)
 
 
 def _faint_factors(trials: Trials) -> Trial | None:
@@ -170,12 +176,13 @@ def _faint_factors(trials: Trials) -> Trial | None:
 
 def _leap(trials: Trials, depth: int) -> bool:
     """Try groups on both axes at once where noise hides each alone, and say whether the pick changed."""
-    picked, two_way = trials.pick(), trials.engine.two_way
-    if two_way is None or ordered_axes(picked.structure):
+    picked, engine = trials.pick(), trials.engine
+    if depth < 2 or engine.block.observation is not None or ordered_axes(picked.structure):
         return False
-    for structure in two_way.beyond(picked.structure):
-        if structure.depth <= depth:
-            trials.tried(structure)
+    with np.errstate(all="ignore"), suppress(*NUMERICAL_FAILURES):
+        for structure in engine.two_way.beyond(picked.structure):
+            if structure.depth <= depth and engine.starts_afresh(structure):
+                trials.tried(structure)
     return trials.pick() is not picked
 
 
@@ -209,11 +216,16 @@ def compare(
         if not usable:
             raise InputError(f"{given[0].structure} cannot be fitted to this matrix: {given[0].failure}.")
         picked = trials.pick([trial for trial in usable if not trial.weakness] or usable)
-        return Findings(trials.candidates(picked), picked.structure, _sampling_notes(trials, values), True)
+        return _findings(trials, picked, _sampling_notes(trials, values))
+
+
+def _findings(trials: Trials, picked: Trial, notes: list[str]) -> Findings:
+    complete, afresh = not trials.workers.stopped, trials.engine.starts_afresh(picked.structure)
+    return Findings(trials.candidates(picked), picked.structure, notes, complete, afresh)
 
 
 def _sampling_notes(trials: Trials, values: Matrix) -> list[str]:
-    rows, columns = trials.workers.problem.folds.block.shape
+    rows, columns = trials.problem.folds.block.shape
     if (rows, columns) == values.shape:
         return []
     return [

@@ -71,7 +71,7 @@ class MatrixDomain(Domain[Trial, Move]):
         ]
 
     def _probability(self, state: Trial, move: Move, known: dict[Path, Advice]) -> float:
-        old, held_out = state.structure.at(move.path), self.trials.workers.problem.folds.held_out
+        old, held_out = state.structure.at(move.path), self.trials.problem.folds.held_out
         if not move.path and old != G:
             hopeful = state is self._picked and all(held_out)
             return policy.LIKELY * (hopeful and not self._is_loose(state, int(by_column(move.node))))

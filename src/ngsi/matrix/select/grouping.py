@@ -77,7 +77,10 @@ def row_demand(trials: Trials, finder: GroupFinder) -> Demand | None:
             return GROUPED if picked.is_wide else replace(GROUPED, luck=policy.TILING_LUCK)
         if not picked.parts or picked.has_blurred_clusters():
             return None
-    return replace(UNGROUPED, allows=lambda other: UNGROUPED.allows(other) or picked.is_beyond_valleys(other))
+    # Groups that only those of the other axis bring out from under the noise show no valleys.
+    return replace(
+        UNGROUPED, allows=lambda other: UNGROUPED.allows(other) or trials.engine.starts_afresh(other)
+    )
 
 
 class _Pick:
@@ -88,7 +91,7 @@ class _Pick:
         self.trial = trials.pick()
         self.structure = self.trial.structure
         self.parts = self._parts_of(self.structure)
-        folds = trials.workers.problem.folds
+        folds = trials.problem.folds
         self.rows = folds.rows[folds.row_folds != 0]
         self.is_wide = finder.prepared.values.shape[1] >= policy.NARROW
 
@@ -99,10 +102,6 @@ class _Pick:
         model = self.engine.fit(structure)
         return model.left.parts(model.codes) if isinstance(model, Factorisation) else {}
 
-    def is_beyond_valleys(self, structure: Structure) -> bool:
-        """Whether its groups lie under the noise, where only those of the other axis can bring them out."""
-        return self.engine.two_way is not None and self.engine.two_way.covers(structure)
-
     def can_be_judged(self) -> bool:
         trials, structure = self.trials, self.structure
         if self.trial is trials.root or "row" in ordered_axes(structure):
@@ -111,7 +110,7 @@ class _Pick:
         if not has_factors(structure) and (LOW_RANK not in trials.all or trials.all[LOW_RANK].weakness):
             return False
         faint = self.engine.block.observation is None and self.engine.spectrum.is_faint
-        return not (faint or self.is_beyond_valleys(structure))
+        return not (faint or self.engine.starts_afresh(structure))
 
     def stands(self) -> bool:
         if "memberships" in self.parts:

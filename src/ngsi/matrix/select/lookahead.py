@@ -24,12 +24,14 @@ FEWEST_CELLS = 150_000
 
 class Lookahead:
     def __init__(self, problem: Problem, threads: int) -> None:
-        self.whole = Engine(problem.folds.block, problem.seed, problem.sizes)
-        self._later = [problem.engine(index)[0] for index in range(1, problem.folds.count)]
+        first, *self._later = (problem.engine(index)[0] for index in range(problem.folds.count))
+        self.whole = Engine(
+            problem.folds.block, problem.seed, problem.sizes, starts_afresh=first.starts_afresh
+        )
         self._pool = ThreadPoolExecutor(threads)
         self._guesses: list[Future[None]] = []
         for engine in (*self._later, self.whole):
-            self.start(engine.warm_up)
+            self.start(partial(getattr, engine, "spectrum"))
 
     def start(self, work: Callable[[], object]) -> Future[None]:
         """Do something whose result is cached. If it fails, it will do so again for whoever needs it."""
@@ -50,4 +52,5 @@ class Lookahead:
         self._guesses = [self.start(partial(engine.fit, structure)) for engine, structure in fits]
 
     def close(self, wait: bool) -> None:
+        """A fit that has begun runs to its end either way."""
         self._pool.shutdown(wait=wait, cancel_futures=True)

@@ -13,7 +13,7 @@ from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.observe.continuous import Continuous
 from ngsi.matrix.rules.registry import LOW_RANK, has_factors, ordered_axes, traits
 from ngsi.matrix.select.comparison import gain
-from ngsi.matrix.select.tasks import Problem, score_fold
+from ngsi.matrix.select.tasks import Problem, score_with
 from ngsi.matrix.select.trials import Trial, Trials
 
 REASON = "it does as well when each column is shuffled alone"
@@ -25,7 +25,7 @@ def check_margins(trials: Trials) -> list[str]:
     In a narrow table, one cluster or feature for each part of a column's histogram is affordable, and in a
     sparse one, a factor for a few cells. That is struck out, unless a column has two humps.
     """
-    picked, block = trials.pick(), trials.workers.problem.folds.block
+    picked, block = trials.pick(), trials.problem.folds.block
     spiky = _is_spiky(block)
 
     def suspect(structure: Structure) -> bool:
@@ -38,7 +38,7 @@ def check_margins(trials: Trials) -> list[str]:
     plain = (
         trials.root if has_factors(picked.structure) else trials.all.get(head(picked.structure), trials.root)
     )
-    by_chance = _shuffled_gain(trials.workers.problem, picked.structure, plain.structure)
+    by_chance = _shuffled_gain(trials.problem, picked.structure, plain.structure)
     rounded = not _has_two_humps(block)
 
     low_rank = trials.all.get(LOW_RANK)
@@ -54,7 +54,7 @@ def check_margins(trials: Trials) -> list[str]:
         return [f"{picked.structure} mostly describes the shapes of single columns: {REASON}."]
     for trial in trials.all.values():
         if trial.usable and suspect(trial.structure) and explained(trial):
-            trial.remarks = [REASON] * len(trial.remarks)
+            trial.strike(REASON)
     # Plain rivals may have been dropped early for falling behind what is now struck out.
     again = [t for t in trials.all.values() if _is_plain(t) and not t.weakness]
     trials.run([Trial(t.structure, t.parent, t.level, t.probability) for t in again])
@@ -105,7 +105,8 @@ def _shuffled_gain(problem: Problem, structure: Structure, baseline: Structure) 
     other = Problem(replace(problem.folds, block=shuffled), problem.seed, problem.sizes)
     gains = [0.0]
     for index in range(2):
-        own, plain = (score_fold(other, candidate, index).score for candidate in (structure, baseline))
+        fitting = other.new_engine(index)
+        own, plain = (score_with(*fitting, candidate).score for candidate in (structure, baseline))
         if own is not None and plain is not None:
             gains.append(gain([own], [plain]).value)
     return max(gains)

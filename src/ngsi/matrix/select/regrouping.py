@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.matrix.groups import claims
 from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.observe.observation import Observation
@@ -32,7 +33,7 @@ def regrouped(summary: Summary, finder: GroupFinder) -> tuple[Summary, Regroupin
     own = summary.rows.memberships
     if own is None or not clusters_rows(summary.structure):
         return summary, None
-    with np.errstate(all="ignore"):
+    with one_thread(), np.errstate(all="ignore"):
         # The rows alone cannot show what was found with the help of the columns' groups.
         if clusters_rows(summary.structure.T) and finder.projection.is_blurred:
             return summary, None

@@ -48,7 +48,9 @@ def searches(
     try:
         while goes_on() and not (found and spreading_pays()):
             announce()
-            found.append(search(values, seed=seeds[len(found)], n_jobs=n_jobs, progress=progress, **options))
+            own = search(values, seed=seeds[len(found)], n_jobs=n_jobs, progress=progress, **options)
+            # Only the first run that made a pick can be the one that is fitted.
+            found.append(replace(own, engine=None) if own.picked in [x.picked for x in found] else own)
         if goes_on():
             calls = [delayed(search)(values, seed=seed, n_jobs=1, **options) for seed in seeds[len(found) :]]
             with in_parallel(calls, n_jobs, lambda: losses.append(LOST_WORKER)) as answers:

@@ -34,10 +34,13 @@ class Problem:
         if getattr(_local, "token", None) != self.token:
             _local.token, _local.engines = self.token, {}
         if index not in _local.engines:
-            fold = self.folds.fold(index)
-            most = ANY_RANK if self.sizes else affordable_rank(fold.training, policy.TRIAL_WORK)
-            _local.engines[index] = Engine(fold.training, self.seed, self.sizes, most), fold
+            _local.engines[index] = self.new_engine(index, self.engine(0)[0] if index else None)
         return _local.engines[index]
+
+    def new_engine(self, index: int, like: Engine | None = None) -> tuple[Engine, Fold]:
+        fold = self.folds.fold(index)
+        most = ANY_RANK if self.sizes else affordable_rank(fold.training, policy.TRIAL_WORK)
+        return Engine(fold.training, self.seed, self.sizes, most, like.starts_afresh if like else None), fold
 
     @staticmethod
     def forget() -> None:
@@ -56,8 +59,11 @@ class FoldResult:
 
 
 def score_fold(problem: Problem, structure: Structure, index: int) -> FoldResult:
+    return score_with(*problem.engine(index), structure)
+
+
+def score_with(engine: Engine, fold: Fold, structure: Structure) -> FoldResult:
     started = time.perf_counter()
-    engine, fold = problem.engine(index)
     try:
         with np.errstate(all="ignore"):
             model = engine.fit(structure)

@@ -50,6 +50,9 @@ class Trial:
     def usable(self) -> bool:
         return bool(self.scores) and not self.failure
 
+    def strike(self, reason: str) -> None:
+        self.remarks = [reason] * len(self.remarks)
+
     def record(self, result: FoldResult, fallback: Trial | None = None) -> None:
         self.seconds += result.seconds
         if result.score is None:
@@ -62,7 +65,7 @@ class Trial:
 
 class Trials:
     def __init__(self, workers: Workers, progress: Callable[[str], None] | None) -> None:
-        self.workers, self.progress = workers, progress
+        self.workers, self.problem, self.progress = workers, workers.problem, progress
         self.folds = workers.problem.folds.count
         self._gains: dict[tuple[Trial, Trial, int], Gain] = {}
         self.root = Trial(G)
@@ -75,7 +78,7 @@ class Trials:
     @property
     def engine(self) -> Engine:
         """That of the first fold, whose fits stand for all when their parts are examined."""
-        return self.workers.problem.engine(0)[0]
+        return self.problem.engine(0)[0]
 
     def gain(self, first: Trial, second: Trial) -> Gain:
         key = (first, second, min(len(first.scores), len(second.scores)))
@@ -100,14 +103,14 @@ class Trials:
         """The lead that a nested structure may have over a simpler one merely by how it was fitted."""
         own, other, plain = first.structure, second.structure, unrefined(first.structure)
         # Groups of columns that are never held out can gain in no other way than nested priors do.
-        unscored = by_column(own) and other == LOW_RANK and not self.workers.problem.folds.held_out[1]
+        unscored = by_column(own) and other == LOW_RANK and not self.problem.folds.held_out[1]
         nested = own.depth > 1 or (unscored and has_factors(own))
         if not nested or complexity(own) <= complexity(other) or (plain and plain[1] == other):
             return 0.0
         total = self.gain(first, self.root)
         restarted = own.depth == other.depth and head(own) != head(other)
         refit = policy.REFIT_LUCK * len(first.scores) / (total.units * self.folds)
-        typed = self.workers.problem.folds.block.observation is not None
+        typed = self.problem.folds.block.observation is not None
         asked = max((demand.luck for demand in self.demands), default=0.0)
         return max(refit, total.value * max(policy.RESTART_LUCK * restarted, policy.SITE_LUCK * typed, asked))
 
@@ -161,7 +164,7 @@ class Trials:
         self.demands.append(demand)
         for trial in self.all.values():
             if trial is not self.root and not trial.weakness and not demand.allows(trial.structure):
-                trial.remarks = [demand.reason] * len(trial.remarks)
+                trial.strike(demand.reason)
 
     def is_open(self, structure: Structure) -> bool:
         """Whether fitting it could change the pick."""

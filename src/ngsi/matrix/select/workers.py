@@ -164,7 +164,7 @@ class Workers:
 
     def close(self) -> None:
         if self.ahead:
-            self.ahead.close(wait=not self.stopped)
+            self.ahead.close(wait=False)
         self.problem.forget()
         if self.stopped and self._sent is not None:
             end_processes()

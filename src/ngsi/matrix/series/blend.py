@@ -133,7 +133,7 @@ def _losses(trial: Trial, settings: smoothers.Settings) -> Array:
     return np.concatenate(parts, axis=2).reshape(-1, *shape)
 
 
-def blend(trial: Trial, members: Sequence[Forecaster], priors: Sequence[float] | None = None) -> Forecaster:
+def blend(trial: Trial, members: Sequence[Forecaster]) -> Forecaster:
     """Weights fall with a member's past errors, the faster the more independent trials there were."""
     errors = np.abs(np.array([member.past for member in members]) - trial.truth)
     seen = ~np.isnan(trial.truth) * trial.recency[trial.origins[:-1], None, None, None]
@@ -144,7 +144,7 @@ def blend(trial: Trial, members: Sequence[Forecaster], priors: Sequence[float] |
     losses -= losses.min(axis=0)
     losses = (1 - POOLING) * losses + POOLING * losses.mean(axis=1, keepdims=True)
     trials = np.sqrt(np.ptp(trial.origins) * trial.series.shape[1] / np.sqrt(trial.reach))
-    weights = normalise((np.log(priors or [1.0])[:, None] - TRUST * 2 * trials * losses).T)[0].T
+    weights = normalise(-TRUST * 2 * trials * losses.T)[0].T
 
     def mixed(parts: list[Array]) -> Array:
         return np.asarray(sum(weight * part for weight, part in zip(weights, parts, strict=True)))

@@ -27,7 +27,7 @@ def faint_clusters(cells: Array, points: Array) -> Array:
     @cache
     def attempt(size: int) -> tuple[Array, float]:
         labels = fcluster(tree, size, "maxclust")[:, None]
-        memberships, gain = pass_messages(cells, (labels == np.arange(1, size + 1)) / 2 + 0.5 / size)
+        memberships, gain = _pass_messages(cells, (labels == np.arange(1, size + 1)) / 2 + 0.5 / size)
         return memberships, gain - size * policy.FAINT_SHARE * abs(gain)
 
     best = 2
@@ -59,7 +59,7 @@ def hidden_evidence(cells: Array, points: Array) -> float:
     return float(np.mean(errors))
 
 
-def pass_messages(cells: Array, memberships: Array) -> tuple[Array, float]:
+def _pass_messages(cells: Array, memberships: Array) -> tuple[Array, float]:
     """Better memberships for centred cells with unit noise, and the gain of each row given all the others."""
     width, size = cells.shape[1], memberships.shape[1]
     centres, doubt, spread, gains = np.zeros((width, size)), np.zeros((size, size)), 0.1, np.zeros(1)

@@ -75,7 +75,7 @@ def find_regimes(sequence: Sequence, size: int | None) -> tuple[Regimes, str]:
     count = len(sequence.points)
     if count < 4:
         return _refine(sequence, np.ones((count, 1)), 1), NO_ORDER
-    if size is None and not seems_ordered(sequence):
+    if size is None and not _seems_ordered(sequence):
         return _refine(sequence, np.eye(2)[np.arange(count) % 2], 1), NO_ORDER
     single = _refine(sequence, np.ones((count, 1)), 10)
     guesses, best, latest = _Guesses(sequence), single, single
@@ -92,7 +92,7 @@ def find_regimes(sequence: Sequence, size: int | None) -> tuple[Regimes, str]:
     return best, "the values drift rather than switch" if _drift_gain(sequence.points) > gain else ""
 
 
-def seems_ordered(sequence: Sequence) -> bool:
+def _seems_ordered(sequence: Sequence) -> bool:
     """Whether neighbours are alike in level or in loudness. It is quick, and spares most tables the rest."""
     points = sequence.points - sequence.points.mean(axis=0)
     leading = points @ np.linalg.eigh(scatter(points))[1][:, -3:]
