@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.series.positions import MOST_TICKS, positions_of
 from ngsi.options import Options
 
-MOST_UNIT_CANDIDATES = 6
+MOST_UNIT_CANDIDATES, MOST_KEYED_COLUMNS = 6, 30
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,8 @@ def read_timeline(table: Table, options: Options) -> Timeline:
                 "give its column as unit= (--unit)."
             )
         unit = unit if options.unit is not None else None
+    if time is None and unit is None:
+        notes += _unused_keys(table)
     return Timeline(_counting_clock(table, unit), None, unit, notes + _panel_note(unit))
 
 
@@ -194,6 +197,24 @@ def _found_unit(table: Table, keys: list[Key], ticks: Array, options: Options) -
         if 2 * (units.max() + 1) <= count and _slots(ticks, units).dropna().duplicated().mean() <= 0.01:
             return key
     return None
+
+
+def _unused_keys(table: Table) -> list[str]:
+    """A note if two columns that were kept as data look like the time and the unit of repeated measures."""
+    if not table.is_frame or table.shape[1] > MOST_KEYED_COLUMNS:
+        return []
+    timing = [at for at in table.data_positions if names_period(str(table.all_columns[at]).removesuffix("s"))]
+    keys = [_data_key(table, at) for at in table.data_positions] if timing else []
+    whole = [key for key in keys if key.cells.dtype.kind == "i" and key.cells.nunique() > 2]
+    for time, unit in permutations(whole, 2):
+        if time.position not in timing or time.cells.nunique() * unit.cells.nunique() > 1.5 * table.shape[0]:
+            continue
+        if not pd.MultiIndex.from_arrays([time.cells, unit.cells]).has_duplicates:
+            return [
+                f"{time} and {unit} together tell the rows apart, but were modelled as measurements. If they "
+                "are the time and the subject, name them with time= and unit= (--time, --unit)."
+            ]
+    return []
 
 
 def _counting_clock(table: Table, unit: Key | None) -> Clock:

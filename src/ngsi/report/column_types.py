@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ngsi.io.wording import listed
 from ngsi.matrix.prepare.types import TYPES
 from ngsi.record.record import Record
 from ngsi.report.text import printable
@@ -29,8 +30,11 @@ class TypeGroup(NamedTuple):
 def groups(record: Record) -> list[TypeGroup]:
     """The modelled columns by type, the commonest type first."""
     types = record.types
+    meanings = dict(MEANINGS)
+    if higher := sorted({coded.levels[-1] for coded in record.coding.words if coded.kind == "binary"}):
+        meanings["binary"] += f"; of two words, the higher is {printable(listed(higher), 80)}"
     found = [
-        TypeGroup(kind, MEANINGS[kind], [printable(name, 40) for name in own[:MOST_LISTED]], len(own))
+        TypeGroup(kind, meanings[kind], [printable(name, 40) for name in own[:MOST_LISTED]], len(own))
         for kind in TYPES
         if len(own := types.index[types == kind])
     ]

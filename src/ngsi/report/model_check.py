@@ -29,6 +29,8 @@ class Check(NamedTuple):
     simulated: str
     concern: str
     """What the difference means; empty if there is none to speak of."""
+    is_empty: bool = False
+    """Whether it found that there is nothing to check."""
 
 
 def checks(view: View) -> list[Check]:
@@ -51,6 +53,18 @@ def _all_checks(record: Record) -> list[Check]:
 
 def concerns(record: Record) -> list[str]:
     return [check.concern for check in _all_checks(record) if check.concern]
+
+
+def follows_the_data(record: Record) -> bool:
+    """Whether it is a chain that is seen exactly, and so has all of its noise in its steps."""
+    return record.summary.dense_signal is not None and _all_checks(record)[0].is_empty
+
+
+def all_clear(record: Record) -> str:
+    """What to say where there are no concerns."""
+    if follows_the_data(record):
+        return "the chain follows the data exactly, which leaves no residuals to check."
+    return "passed."
 
 
 def leaves_no_noise(record: Record) -> bool:
@@ -99,8 +113,11 @@ def _noise_left(view: View) -> Check:
         "columns are, or the fit merely repeats it."
     )
     # A walk that is seen exactly has all of its noise in its steps.
-    failed = real < max(policy.NO_NOISE, policy.ABSORBED * simulated) and view.summary.dense_signal is None
-    return Check("Variance left as noise", f"{real:.2%}", f"{simulated:.2%}", concern if failed else "")
+    empty = real < max(policy.NO_NOISE, policy.ABSORBED * simulated)
+    failed = empty and view.summary.dense_signal is None
+    return Check(
+        "Variance left as noise", f"{real:.2%}", f"{simulated:.2%}", concern if failed else "", empty
+    )
 
 
 def _tails(real: Array, simulated: Array) -> Check:

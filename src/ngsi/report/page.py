@@ -57,6 +57,7 @@ def report_html(record: Record, command: str | None = None) -> str:
             type_groups=column_types.groups(record),
             variance_pictures=variance.pictures(view),
             extreme_columns=variance.extreme_columns(view),
+            follows_the_data=model_check.follows_the_data(record),
             checks=model_check.checks(view),
             check_pictures=model_check.pictures(view, maps, data),
             oddities=answers.oddities(record),

@@ -26,7 +26,9 @@ def plain_summary(record: Record, *, notes: bool = True, emphasis: Callable[[str
     lines = [*map(emphasis, _wrapped(finding(record))), *_wrapped(" ".join([f"{level}.", *reasons]))]
     if not record.complete:
         lines.append(evidence.INCOMPLETE)
-    lines += _wrapped(f"Model check: {' '.join(model_check.concerns(record)) or 'passed.'}")
+    lines += _wrapped(
+        f"Model check: {' '.join(model_check.concerns(record)) or model_check.all_clear(record)}"
+    )
     lines += _wrapped(column_types.sentence(record))
     lines += ["", emphasis(f"Pick: {record.structure}")]
 

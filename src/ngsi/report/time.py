@@ -58,7 +58,7 @@ class _Series:
         # From the smoothest column to the roughest, so that the figures show the range of behaviour.
         ranked = prepared.columns[np.argsort(spreads.to_numpy(), kind="stable")]
         self.columns = np.sort(ranked[np.unique(np.linspace(0, 0.75 * len(ranked), PANELS).astype(int))])
-        self.values = values[:, self.columns]
+        self.table, self.values = values[:, prepared.columns], values[:, self.columns]
         self.transitions = record.summary.transitions("row")
 
     def sentences(self) -> list[str]:
@@ -77,7 +77,7 @@ class _Series:
 
     def whole(self) -> Picture:
         shown = spaced(len(self.rows), MOST_POINTS)
-        figure, panels = self._panels("The series")
+        figure, panels = self._panels("The series", self.columns)
         times, memberships = self._times(self.ticks[shown]), self.record.summary.rows.memberships
         for axes, column in zip(panels, self.values[shown].T, strict=True):
             axes.plot(times, column, color=INK, linewidth=0.7)
@@ -104,31 +104,41 @@ class _Series:
         )
 
     def shape(self, period: float) -> Picture:
-        season = fit_season(self.values, self.ticks, self.record.prepared.periods.frequencies)
+        season = fit_season(self.table, self.ticks, self.record.prepared.periods.frequencies).of_period(
+            period
+        )
+        steps = np.nan_to_num(pd.DataFrame(self.table).diff().std().to_numpy(), nan=np.inf) + 1e-300
+        strengths = np.linalg.norm(season.coefficients, axis=0) / steps
+        strongest = np.argsort(-strengths, kind="stable")[:PANELS]
+        strongest = np.sort(strongest[strengths[strongest] >= 0.1 * strengths.max()])
         ticks = np.floor(self.ticks[-1] - period) + np.arange(1, np.ceil(period) + 1)
-        figure, panels = self._panels(f"The season of {period:.5g} steps")
+        figure, panels = self._panels(
+            f"The season of {period:.5g} steps", self.record.prepared.columns[strongest]
+        )
         times, marker = self._times(ticks), "o" if period <= 31 else ""
-        for axes, column in zip(panels, season.of_period(period).at(ticks).T, strict=True):
+        for axes, column in zip(panels, season.of_columns(strongest).at(ticks).T, strict=True):
             axes.plot(times, column, color=ACCENT, marker=marker, markersize=3, linewidth=1.1)
             axes.plot(times[[0, -1]], [0, 0], color="#b9c1cc", linewidth=0.6, zorder=0)
         if self.line.clock.step == "1 day" and period == 7:
             panels[-1].set_xticks(times, pd.DatetimeIndex(times).strftime("%a"))
-        caption = "What the season adds to each column, over its last cycle."
+        caption = "What the season adds, over its last cycle, to the columns in which it is strongest."
         return Picture(embed(figure, "Line plots of the seasonal shape"), caption)
 
     def fan(self) -> Picture:
         period = max(self.record.periods[:1], default=0)
         steps = int(np.clip(max(2 * period, 12), 1, max(len(self.rows) // 4, 2)))
         found, recent = forecast_of(self.record, steps), slice(-4 * steps, None)
-        own = found.units == self.unit
-        figure, panels = self._panels("The forecast")
+        own, prepared = found.units == self.unit, self.record.prepared
+        figure, panels = self._panels("The forecast", self.columns)
         past, future = self._times(self.ticks[recent]), self._times(found.ticks[own])
         for axes, values, column in zip(panels, self.values[recent].T, self.columns, strict=True):
             mean, std = found.mean[own, column], found.std[own, column]
             axes.plot(past, values, color=INK, linewidth=0.8)
             axes.plot(future, mean, color=ACCENT, linewidth=1.2)
+            limits = prepared.types.limits[prepared.column_index[column]]
             for reach in (HALF_QUANTILE * std, NORMAL_QUANTILE * std):
-                axes.fill_between(future, mean - reach, mean + reach, color=ACCENT, alpha=0.18, linewidth=0)
+                ends = np.clip([mean - reach, mean + reach], *limits)
+                axes.fill_between(future, ends[0], ends[1], color=ACCENT, alpha=0.18, linewidth=0)
         caption = f"The next {counted(steps, 'step')}, with intervals of 50% and 90%."
         return Picture(embed(figure, "Fan charts of the forecast"), caption)
 
@@ -140,12 +150,12 @@ class _Series:
             return labels.total_seconds().to_numpy()
         return (labels.tz_localize(None) if isinstance(labels, pd.DatetimeIndex) else labels).to_numpy()
 
-    def _panels(self, title: str) -> tuple[Figure, list[Axes]]:
+    def _panels(self, title: str, columns: Array) -> tuple[Figure, list[Axes]]:
         from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-        figure = new_figure(5.0, 1.0 + 0.8 * len(self.columns))
-        panels = list(figure.subplots(len(self.columns), sharex=True, squeeze=False)[:, 0])
-        labels = self.record.modelled.column_labels[self.columns]
+        figure = new_figure(5.0, 1.0 + 0.8 * len(columns))
+        panels = list(figure.subplots(len(columns), sharex=True, squeeze=False)[:, 0])
+        labels = self.record.modelled.column_labels[columns]
         for axes, label in zip(panels, labels, strict=True):
             axes.set_ylabel(printable(str(label), 14), rotation=0, ha="right", va="center")
             axes.locator_params(axis="y", nbins=3)

@@ -11,7 +11,7 @@ from ngsi.io.wording import counted
 from ngsi.matrix import policy
 from ngsi.matrix.grammar.structure import G, Structure
 from ngsi.matrix.outcome import Candidate
-from ngsi.matrix.rules.moves import complexity
+from ngsi.matrix.rules.moves import complexity, restatements
 from ngsi.matrix.rules.names import meaning, name
 from ngsi.record.factors import main_factors
 from ngsi.record.firmness import recounted, skipped_rivals
@@ -37,7 +37,14 @@ def finding(record: Record) -> str:
     seasons = f"repeat every {' and every '.join(map(str, record.periods))} steps."
     if record.structure == G and record.complete:
         return f"The rows {seasons} Beyond that, {meaning(G)}."
-    return f"{_meaning(record)} The rows also {seasons}"
+    return f"{_meaning(record)} {_seasonal(record)} also {seasons}"
+
+
+def _seasonal(record: Record) -> str:
+    season = record.prepared.season
+    return (
+        "Some columns" if season is not None and season.coefficients.any(axis=0).mean() < 0.5 else "The rows"
+    )
 
 
 def _meaning(record: Record) -> str:
@@ -78,6 +85,9 @@ def verdict(record: Record, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK S
     pick, words = record.structure, _Words(record, plus_minus)
     # Another form of the same model, as C(GG+G)+G is of (CG+G)G+G, is no rival.
     rivals = [c for c in record.candidates if name(c.structure) != record.name and _is_contender(c)]
+    # Nor is one that only ties by restating it, as one feature does two clusters.
+    restated = restatements(pick, record.sizes)
+    rivals = [c for c in rivals if c.structure not in restated or _standard_errors(c) <= -policy.FAIR]
     if record.options.structure is not None:
         return Verdict(
             "Not searched",
@@ -104,9 +114,12 @@ def verdict(record: Record, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK S
         if level == STRONG and any(_could_win(rival, _whole_gain(rivals)) for rival in richer):
             level = FAIR
     barred = [c for c in record.candidates if not _is_contender(c) and c.lead < -policy.SMALLEST_GAIN]
-    if barred and _standard_errors(first := min(barred, key=_standard_errors)) <= -policy.FAIR:
+    clear = [c for c in barred if _standard_errors(c) <= -policy.FAIR]
+    # A simpler structure would have won even a near tie.
+    if ahead := clear or [c for c in barred if pick != G and complexity(c.structure) < complexity(pick)]:
+        first = min(ahead, key=_standard_errors)
         reasons.append(f"By its score alone, {words.standing(first)}, but {first.status}.")
-        level = FAIR if level == STRONG else level
+        level = FAIR if level == STRONG and clear else level
     if _is_too_small(record) and (level != STRONG or max(record.prepared.values.shape) < policy.FEWEST_LINES):
         level = FAIR if level in (STRONG, FAIR) else TOO_LITTLE
         rows, columns = len(record.prepared.rows), len(record.types)
@@ -155,8 +168,8 @@ def _against_simpler(record: Record, simpler: list[Candidate], words: _Words) ->
         )
         return Verdict(CLOSE, [f"On held-out data, {words.standing(closest)}{tie_break}."])
     reason = (
-        "It predicts held-out data better than every fitted rival that is no more elaborate. The hardest to "
-        f"rule out: {words.standing(closest)}."
+        "It predicts held-out data better than every eligible rival that is no more elaborate. The hardest "
+        f"to rule out: {words.standing(closest)}."
     )
     return Verdict(
         STRONG if all(_is_beaten(rival, _whole_gain(simpler)) for rival in simpler) else FAIR, [reason]

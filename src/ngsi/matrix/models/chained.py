@@ -138,7 +138,9 @@ class _Chained(Model):
         return under(self.child, self.series_model.components(structure.children[self.child]))
 
     def weakness(self) -> str:
-        return NO_ORDER if self.advantage < policy.ORDER_EVIDENCE else self.series_model.weakness()
+        if self.advantage < policy.ORDER_EVIDENCE:
+            return NO_ORDER
+        return self.series_model.weakness().replace(NO_ORDER, "its steps show no further order")
 
 
 class DownRows(_Chained):

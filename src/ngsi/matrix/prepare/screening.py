@@ -13,11 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.arrays import Array, evenly
 from ngsi.matrix.algebra.lazy import BLOCK_CELLS, Dense, row_blocks, short_blocks
 
 BLOCK_COLUMNS = 500
 MOST_NAMED = 10
+BY_CHANCE = 0.2
+"""Copies all stay if independent columns would give this share of them. Related ones match far more often."""
 SENTINELS = (
     *(sign * (10.0**digits - 1) for digits in range(1, 10) for sign in (-1, 1)),
     *(-1.0, -99.9, -99.99, 999.9, -999.9, -999.25, 9999.9, 32767.0, -32768.0, 65535.0, 1e20, 1e30, -1e30),
@@ -151,13 +153,22 @@ def original_rows(matrix: Dense, seen: Array, spread: Array, steps: Array) -> Ar
     stacked = np.ptp(counts[seen[first]]) == 0
     if distinct < 20 or (distinct < min(seen.sum() / 5, 100) and not stacked):
         return itself
-    usual = sample_rows(matrix)[:, :BLOCK_COLUMNS] if len(copies) else np.zeros((0, 0))
+    if not len(copies) or _chance_copies(matrix, first[seen[first]]) > BY_CHANCE * len(copies):
+        return itself
+    usual = sample_rows(matrix)[:, :BLOCK_COLUMNS]
     for block in row_blocks(copies, matrix.shape[1]):
         rows = copies[block]
         by_chance = len(matrix) * _chances(matrix[rows], usual) > 0.1
         own = rows[by_chance | (bits(rows) != bits(original[rows])).any(axis=1)]
         original[own] = own
     return original
+
+
+def _chance_copies(matrix: Dense, distinct: Array) -> float:
+    """How many pairs of rows would match if each column drew its values independently."""
+    rows = matrix[distinct[evenly(len(distinct), 1000)], :BLOCK_COLUMNS]
+    ties = [np.unique(column, return_counts=True)[1] for column in rows.T]
+    return len(matrix) ** 2 / 2 * float(np.prod([own @ (own - 1) / len(rows) ** 2 for own in ties]))
 
 
 def _chances(rows: Array, usual: Array) -> Array:

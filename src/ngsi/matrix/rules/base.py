@@ -34,10 +34,12 @@ class Trait(NamedTuple):
     """Whether it is about the factor of a product rather than the data themselves."""
     in_scale: bool
     """Whether it is about magnitudes, inside ``s(·)``."""
+    of_steps: bool = False
+    """Whether a chain runs along its axis, so that it is about the changes from line to line."""
 
     @property
     def line(self) -> str:
-        return "hidden dimension" if self.axis == "hidden" else self.axis
+        return "hidden dimension" if self.axis == "hidden" else "step" if self.of_steps else self.axis
 
 
 class Drawing(Protocol):

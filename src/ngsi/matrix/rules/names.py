@@ -34,7 +34,11 @@ def meaning(structure: Structure, sizes: Mapping[str, int] | None = None) -> str
     if structure == G:
         return "the cells look like independent noise around each column's mean"
     factored = any(_is_low_rank(trait) and not trait.in_scale for trait in traits(structure))
-    *others, last = dict.fromkeys(t.rule.clause(t, sizes or {}, factored) for t in _claims(structure))
+    # That the rows are a series matters most.
+    claims = sorted(
+        _claims(structure), key=lambda t: t.in_scale or not (t.rule.needs_order and t.axis == "row")
+    )
+    *others, last = dict.fromkeys(t.rule.clause(t, sizes or {}, factored) for t in claims)
     return ", ".join([*others, f"and {last}"]) if others else last
 
 

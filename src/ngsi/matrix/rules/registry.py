@@ -60,20 +60,27 @@ def form_beside(partner: Structure) -> Form:
 
 
 def traits(
-    node: Structure, rows: str = "row", columns: str = "column", nested: bool = False, in_scale: bool = False
+    node: Structure,
+    rows: str = "row",
+    columns: str = "column",
+    nested: bool = False,
+    in_scale: bool = False,
+    chained: str = "",
 ) -> Iterator[Trait]:
     """Each production's claim, outermost first."""
     if isinstance(node, Leaf):
         return
     both = rows if columns == "hidden" else columns if rows == "hidden" else "cell"
     axis = columns if by_column(node) else rows if by_column(node.T) else both
-    yield Trait(PRODUCTIONS[head(node)], axis, nested, in_scale)
+    rule = PRODUCTIONS[head(node)]
+    yield Trait(rule, axis, nested, in_scale, axis == chained)
     if has_factors(node):
-        yield from traits(node.children[0], rows, "hidden", True, in_scale)
-        yield from traits(node.children[1], "hidden", columns, True, in_scale)
+        yield from traits(node.children[0], rows, "hidden", True, in_scale, chained)
+        yield from traits(node.children[1], "hidden", columns, True, in_scale, chained)
     else:
+        in_scale, chained = in_scale or isinstance(node, Scaled), axis if rule.needs_order else chained
         for child in node.children:
-            yield from traits(child, rows, columns, nested, in_scale or isinstance(node, Scaled))
+            yield from traits(child, rows, columns, nested, in_scale, chained)
 
 
 def ordered_axes(structure: Structure) -> set[str]:
