@@ -66,6 +66,12 @@ def test_the_readme_shows_real_output(run, capsys):
     assert Path("wines.html").exists()
 
 
+@pytest.mark.parametrize("page", ["groups.md", "factors.md", "types.md", "time.md"])
+def test_the_task_pages_show_real_output(page, run, capsys):
+    assert blocks(page, "text")
+    follow(page, run, capsys)
+
+
 def test_the_tutorial_runs_and_its_claims_hold(run, capsys):
     session, (_, searched, given, imputed) = follow("tutorial.md", run, capsys)
 

@@ -1,4 +1,4 @@
-"""Saved results: a safetensors file of arrays and one JSON document. docs/python.md describes the format.
+"""Saved results: a safetensors file of arrays and one JSON document. docs/saved-format.md describes them.
 
 Every field is named here rather than taken from a class, so that renaming an attribute cannot change the
 format. A change that an older release would misread needs a new ``VERSION``.
