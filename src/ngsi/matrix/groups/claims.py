@@ -9,6 +9,7 @@ import numpy as np
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, scatter
 from ngsi.matrix.groups.apart import Components
+from ngsi.matrix.groups.cohesion import Neighbourhoods
 from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.groups.mixture import Cloud
 from ngsi.matrix.groups.valley import valley
@@ -16,13 +17,18 @@ from ngsi.matrix.groups.valley import valley
 
 def clusters_are_real(finder: GroupFinder, rows: Array, memberships: Array) -> bool:
     """Whether these clusters of some prepared rows should be reported just as they are."""
-    size = memberships.shape[1]
-    if size > policy.MANY_GROUPS:
-        return _stand_apart(finder, rows, memberships, policy.SOME_VALLEY)
+    if memberships.shape[1] > policy.MANY_GROUPS:
+        if are_latent_classes(finder, memberships):
+            return _stand_apart(finder, rows, memberships, policy.SOME_VALLEY)
+        return _neighbourhoods(finder, rows, memberships).are_distinct()
     # A few doubtful clusters give way to the finder's groups, which no seed can change.
     return _stand_apart(finder, rows, memberships, policy.SURE_VALLEY) or (
         not finder.groups.apart and _stand_apart(finder, rows, memberships, policy.SOME_VALLEY)
     )
+
+
+def _neighbourhoods(finder: GroupFinder, rows: Array, memberships: Array) -> Neighbourhoods:
+    return Neighbourhoods(finder.cloud(rows).points, memberships.argmax(axis=1))
 
 
 def _stand_apart(finder: GroupFinder, rows: Array, memberships: Array, errors: float) -> bool:
@@ -73,13 +79,12 @@ def only_number_clusters(features: Array) -> bool:
 
 def clusters_are_blurred(finder: GroupFinder, rows: Array, memberships: Array) -> bool:
     """Whether most clusters dip toward every other, however faintly. A tile has a flat neighbour."""
+    if memberships.shape[1] > policy.MANY_GROUPS:
+        return _neighbourhoods(finder, rows, memberships).are_blurred()
     components = Components(finder.cloud(rows), memberships.argmax(axis=1))
     floors = np.zeros((memberships.shape[1],) * 2)
     for first, second in combinations(components.present, 2):
         floors[first, second] = floors[second, first] = components.between((first,), (second,)).floor
-    if len(floors) > policy.MANY_GROUPS:
-        # So many are small, and each has some neighbour toward which chance fills the valley.
-        return bool(np.median(floors[np.triu_indices(len(floors), 1)]) <= policy.DEEP_VALLEY)
     return len(components.present) > 2 and bool(np.median(floors.max(axis=1)) <= policy.FAINT_VALLEY)
 
 

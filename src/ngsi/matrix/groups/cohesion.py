@@ -1,0 +1,54 @@
+"""Whether many clusters keep to themselves, judged by each point's nearest neighbours.
+
+So many are small. A valley between two of them rests on about as many points as there are dimensions, and is
+as easily missed as imagined.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial.distance import pdist, squareform
+
+from ngsi.matrix import policy
+from ngsi.matrix.algebra.arrays import Array, scatter
+
+
+class Neighbourhoods:
+    """Points and their clusters."""
+
+    def __init__(self, points: Array, labels: Array) -> None:
+        self.labels, self.counts = np.unique(labels, return_inverse=True, return_counts=True)[1:]
+        centres = np.eye(len(self.counts))[self.labels].T @ points / self.counts[:, None]
+        # A factor that runs through every cluster would otherwise decide who is near.
+        variances, axes = np.linalg.eigh(scatter(points - centres[self.labels]))
+        evened = axes / np.sqrt(np.maximum(variances, variances.mean() + 1e-12))
+        self.points, self.centres = points @ evened, centres @ evened
+
+    @cached_property
+    def cohesion(self) -> Array:
+        """For each cluster of ``n``, the share of its members' ``n - 1`` nearest neighbours that it holds."""
+        distances = squareform(pdist(self.points, "sqeuclidean"))
+        np.fill_diagonal(distances, np.inf)
+        nearest, fellows = distances.argsort(axis=1)[:, : self.counts.max()], self.counts[self.labels] - 1
+        own = self.labels[nearest] == self.labels[:, None]
+        own &= np.arange(nearest.shape[1]) < fellows[:, None]
+        return np.bincount(self.labels, own.sum(axis=1) / np.maximum(fellows, 1)) / self.counts
+
+    @cached_property
+    def spacing(self) -> Array:
+        """How far each cluster lies from the nearest other, over how far from the median one."""
+        if len(self.counts) < 2:
+            return np.zeros(1)
+        distances = np.sort(squareform(pdist(self.centres)), axis=1)[:, 1:]
+        return distances[:, 0] / (np.median(distances, axis=1) + 1e-12)
+
+    def are_distinct(self) -> bool:
+        """Whether nearly all points lie in clusters that are more cohesive than a tile would be."""
+        needed = np.where(self.spacing >= policy.SPACED, policy.SOME_COHESION, policy.COHESIVE)
+        return bool(np.average(self.cohesion >= needed, weights=self.counts) >= policy.MOSTLY)
+
+    def are_blurred(self) -> bool:
+        """Whether they are so at least on average."""
+        return bool(np.average(self.cohesion, weights=self.counts) >= policy.SOME_COHESION)
