@@ -147,6 +147,10 @@ SHEET_DIMENSIONS = 3.5
 """Rows with fewer dimensions than this lie on a sheet. With more, a few hundred rows are too sparse
 for near neighbours to tell a gap from a join."""
 
+LINE_GROWTH = 2.8
+"""Each doubling of the neighbours adds this many times as much to their squared distance as the one before.
+On a line it is 4, and on a plane 2."""
+
 PAIRS_ACROSS_A_LINE, PAIRS_ACROSS_A_SHEET = 0.25, 1.0
 """The pairs of mutual neighbours that join two groups on a sheet, for each neighbour counted. A cut
 through a line parts about 1 and through a sheet about 2; groups six deviations apart share 0.1 and 0.3."""

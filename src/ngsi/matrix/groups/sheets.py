@@ -26,8 +26,7 @@ def pieces_of_a_sheet(points: Array, memberships: Array, rank: int) -> Array | N
     if count < FEWEST_NEIGHBOURS:
         return None
     distances, nearest = _neighbours(points, count)
-    closest = distances[:, :FEWEST_NEIGHBOURS]
-    dimensions = 1 / np.log(closest[:, -1:] / closest[:, :-1]).mean()  # Levina and Bickel (2004)
+    dimensions = _dimensions(distances)
     if not dimensions < min(policy.SHEET_DIMENSIONS, rank / 2):
         return None
     reach = distances[np.arange(len(points)), np.clip(others[labels], 1, count) - 1]
@@ -40,6 +39,17 @@ def pieces_of_a_sheet(points: Array, memberships: Array, rank: int) -> Array | N
         pairs[group, np.bincount(labels, memberships[first, group]).argmax()] = np.inf
     needed = count * (policy.PAIRS_ACROSS_A_LINE if dimensions < 1.5 else policy.PAIRS_ACROSS_A_SHEET)
     return np.asarray(connected_components(pairs >= needed, directed=False)[1])
+
+
+def _dimensions(distances: Array) -> float:
+    """Those in which points with such neighbours lie."""
+    if distances.shape[1] == MOST_NEIGHBOURS:
+        # Noise adds alike to every squared distance and hides a thick line, but not from their differences.
+        near, middle, far = (distances[:, MOST_NEIGHBOURS // share - 1] ** 2 for share in (4, 2, 1))
+        if np.mean(far - middle > policy.LINE_GROWTH * (middle - near)) > 0.5:
+            return 1.0
+    closest = distances[:, :FEWEST_NEIGHBOURS]
+    return float(1 / np.log(closest[:, -1:] / closest[:, :-1]).mean())  # Levina and Bickel (2004)
 
 
 def _neighbours(points: Array, count: int) -> tuple[Array, Array]:
