@@ -1,7 +1,8 @@
 """What loud data can still tell: the suite's true structure, started from its true components.
 
-It counts as right if it then beats the search's own pick on the same folds, by the search's own test. The
-difference from the search's count is what our starts lose.
+It counts as right if it then beats the search's own pick on the same folds, by the search's own test. Groups
+on both axes get two chances: grown from the simpler fit, and started together. The difference from the
+search's count is what our starts lose.
 """
 
 import argparse
@@ -13,6 +14,8 @@ import numpy as np
 import ngsi
 from benchmarks.accuracy import row
 from benchmarks.suite import SUITE, Draws, draw, draws_for
+from ngsi.matrix.fit.engine import Engine
+from ngsi.matrix.fit.two_way import TwoWay
 from ngsi.matrix.priors.binary import Binary
 from ngsi.matrix.priors.gaussian import Gaussian
 from ngsi.matrix.priors.one_hot import OneHot
@@ -43,7 +46,7 @@ class Recorded(Draws):
         return self.codes[-1]
 
 
-def from_the_truth(trials, name, seed):
+def from_the_truth(trials, name, seed, together):
     draws = Recorded(draws_for(name, seed).rng)
     signal = SUITE[name].signal(draws, SIDE, SIDE, SIZE)
     # Each side's noise, seen through the other's centres, is a further set of factors.
@@ -51,7 +54,7 @@ def from_the_truth(trials, name, seed):
     truth = max(
         map(parse, sorted(SUITE[name].answers)), key=lambda own: (has_factors(own), not by_column(own))
     )
-    trial, problem = Trial(truth), trials.workers.problem
+    trial, problem = Trial(truth), trials.problem
     problem.forget()
 
     def groups(prior):
@@ -66,7 +69,19 @@ def from_the_truth(trials, name, seed):
         codes = factors[block.rows] * np.sqrt(SIDE)
         return Gaussian.around(codes, "full"), codes
 
+    def both_ways(two_way, structure):
+        kind = Binary if name == "binary matrix factorisation" else OneHot
+        sides = [
+            (kind.around(codes), codes)
+            for codes in (draws.codes[0][block.rows], draws.codes[1][block.columns])
+        ]
+        return (
+            two_way._added(*sides) if name == "BCTF" else two_way._through_links(*sides, by_column(structure))
+        )
+
     with (
+        patch.object(Engine, "starts_afresh", lambda _, structure: together and TwoWay.covers(structure)),
+        patch.object(TwoWay, "fit", both_ways),
         patch.object(ClusterRule, "find", groups(OneHot)),
         patch.object(FeatureRule, "find", groups(Binary)),
         patch.object(LowRankRule, "start", start),
@@ -84,8 +99,9 @@ def outcome(name, seed, noise):
         return True, True
     with open_trials(found._record.prepared.values, None, 0) as trials:
         trials.finish([found.structure])
-        pick, truth = trials.all[found.structure], from_the_truth(trials, name, seed)
-        return False, truth.usable and trials.pick([pick, truth]) is truth
+        pick = trials.all[found.structure]
+        truths = (from_the_truth(trials, name, seed, together) for together in (False, True))
+        return False, any(truth.usable and trials.pick([pick, truth]) is truth for truth in truths)
 
 
 def main():

@@ -8,6 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import ngsi
 from ngsi.matrix import policy
+from ngsi.matrix.groups.cohesion import Neighbourhoods
 from ngsi.matrix.groups.mixture import DEGREES, Cloud, fit_mixture
 from ngsi.matrix.groups.valley import valley
 from ngsi.matrix.starts.faint import faint_clusters
@@ -59,4 +60,36 @@ def test_message_passing_finds_clusters_that_lie_at_the_edge_of_the_noise():
 def test_a_noiseless_bent_line_holds_no_groups():
     rng = np.random.default_rng(0)
     values = np.tanh(3 * np.outer(rng.uniform(-1, 1, 400), rng.normal(size=40)) + 2 * rng.normal(size=40))
+    assert "row_clusters" not in ngsi.discover(values).sizes
+
+
+def test_a_tile_of_a_line_holds_three_quarters_of_its_neighbours():
+    along = np.arange(1200.0)
+    tiles = Neighbourhoods(along[:, None], along // 100)
+    np.testing.assert_allclose(tiles.cohesion[1:-1], 0.75, atol=0.01)
+    assert not tiles.are_distinct()
+    assert Neighbourhoods((along + 100 * (along // 100))[:, None], along // 100).are_distinct()
+
+
+def test_many_cuts_of_one_wide_cloud_are_neither_distinct_nor_blurred():
+    points = np.random.default_rng(0).normal(size=(300, 20))
+    cuts = Neighbourhoods(points, fcluster(linkage(points, "ward"), 30, "maxclust"))
+    assert not cuts.are_distinct() and not cuts.are_blurred()
+
+
+@pytest.mark.parametrize("factors", [0, 2])
+def test_many_clusters_of_a_few_rows_each_are_all_reported(factors):
+    rng, labels = np.random.default_rng(0), np.arange(200) % 25
+    shared = rng.normal(0, 0.5, (200, factors)) @ rng.normal(size=(factors, 60))
+    found = ngsi.discover(
+        rng.normal(size=(25, 60))[labels] + shared + rng.normal(0, 0.6, (200, 60)), order="none"
+    )
+    assert found.sizes["row_clusters"] == 25 and adjusted_rand_score(labels, found.clusters()) == 1
+
+
+@pytest.mark.parametrize(("rows", "columns", "noise"), [(200, 128, 0.03), (500, 30, 0.08)])
+def test_a_curve_through_many_columns_is_not_cut_up(rows, columns, noise):
+    rng = np.random.default_rng(0)
+    bumps = np.exp(-((rng.random((rows, 1)) - np.linspace(0, 1, 20)) ** 2) / 0.02)
+    values = bumps @ rng.normal(size=(20, columns)) / 2 + rng.normal(0, noise, (rows, columns))
     assert "row_clusters" not in ngsi.discover(values).sizes

@@ -1,4 +1,4 @@
-"""Groups whose directions lie partly under the noise."""
+"""Groups and slow signals whose directions lie partly under the noise."""
 
 import numpy as np
 import pytest
@@ -94,3 +94,15 @@ def test_no_group_is_left_empty():
     values[0] += 3
     summary = fit_whole(values, parse("(MG+G)M'+G"), afresh=True).summary
     assert min(side.memberships.sum(axis=0).min() for side in (summary.rows, summary.columns)) > 0.5
+
+
+@pytest.mark.parametrize("turned", [False, True])
+def test_slow_signals_are_found_under_the_noise(turned):
+    values = planted("linear dynamical system", 10)[0]
+    found = ngsi.discover(with_gaps(values.T.copy() if turned else values, 0.02))
+    assert str(found.structure) == ("G(GC'+G)+G" if turned else "(CG+G)G+G")
+    assert 5 <= found.sizes["rank"] <= 10
+
+
+def test_loud_drifts_of_each_column_share_no_signals():
+    assert str(ngsi.discover(draw("random walk", 1, noise=10)).structure) == "CG+G"

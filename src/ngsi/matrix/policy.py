@@ -163,9 +163,9 @@ MANY_GROUPS = 8
 """More clusters than this are small, so their cohesion is judged in place of their valleys."""
 
 COHESIVE, SOME_COHESION, SPACED = 0.85, 0.65, 0.45
-"""The share of a cluster's nearest neighbours that are its own. A tile of a curve holds 3/4 and some luck, and
-lies far nearer to the next tile than to the median one. A cluster that lies at least ``SPACED`` times as far
-has neighbours on many sides, where a tile would hold little more than half, so the second share is enough."""
+"""The share of a cluster's nearest neighbours that are its own. A tile of a curve holds 3/4 and some luck,
+and lies far nearer to the next tile than to the median one. A cluster that lies at least ``SPACED`` as far
+has neighbours on many sides, where a tile would hold little over half, so the second share is enough."""
 
 MOSTLY = 0.85
 """The share of a fit's clusters or features that must stand apart. Of many, one or two are close by luck."""

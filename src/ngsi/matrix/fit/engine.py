@@ -6,13 +6,15 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.evidence import Posterior
 from ngsi.matrix.fit.growth import grow, improved, spectrum_of
-from ngsi.matrix.fit.two_way import TwoWay, rules_of
+from ngsi.matrix.fit.slow import SlowSignals
+from ngsi.matrix.fit.two_way import TwoWay
 from ngsi.matrix.grammar.structure import G, Leaf, Structure, head
 from ngsi.matrix.model import Model
 from ngsi.matrix.models.copula import Copula, TypedIndependent
@@ -41,6 +43,21 @@ Parts = dict[Structure | Expansion, Factorisation | Prior]
 NO_CELLS = Cells.of(np.zeros((0, 0)))
 
 
+class FreshStart(Protocol):
+    """Fits some structures without growing them from a simpler fit, which loud noise can blind."""
+
+    @staticmethod
+    def covers(structure: Structure) -> bool: ...
+
+    def helps(self, structure: Structure) -> bool:
+        """Whether this block hides something from the simpler fit."""
+
+    def beyond(self, picked: Structure) -> list[Structure]:
+        """What may beat the pick although no step toward it gains anything."""
+
+    def fit(self, structure: Structure) -> Factorisation: ...
+
+
 def fit_model(
     structure: Structure,
     block: Cells,
@@ -62,14 +79,14 @@ class Engine:
         most_rank: int = ANY_RANK,
         starts_afresh: Callable[[Structure], bool] | None = None,
     ) -> None:
-        """``starts_afresh`` lets one block choose the two-way starts for all, so that they fit alike."""
+        """``starts_afresh`` lets one block choose the fresh starts for all, so that they fit alike."""
         self.block, self.seed, self.sizes, self.most_rank = block, seed, dict(sizes or {}), most_rank
         self._told = starts_afresh
         self._fits: dict[Structure, Model] = {}
         self._expansions: dict[Expansion, Prior] = {}
         # Before Python 3.12, a cached_property would make all engines wait for each other.
         self._spectrum: Spectrum | None = None
-        self._two_way: TwoWay | None = None
+        self._fresh_starts: tuple[FreshStart, ...] = ()
         self._lock = threading.RLock()
 
     @property
@@ -81,16 +98,23 @@ class Engine:
             return self._spectrum
 
     @property
-    def two_way(self) -> TwoWay:
+    def fresh_starts(self) -> tuple[FreshStart, ...]:
         with self._lock:
-            self._two_way = self._two_way or TwoWay(self.block, self.spectrum, self.seed)
-            return self._two_way
+            self._fresh_starts = self._fresh_starts or (
+                TwoWay(self.block, self.spectrum, self.seed),
+                SlowSignals(self.block, self.spectrum, self._expander),
+            )
+            return self._fresh_starts
+
+    def _fresh_start(self, structure: Structure) -> FreshStart:
+        return next(start for start in self.fresh_starts if start.covers(structure))
 
     def starts_afresh(self, structure: Structure) -> bool:
-        """Whether it gets a two-way start. Those choose their own sizes, and need Gaussian cells."""
-        if self.block.observation is not None or self.sizes or rules_of(structure) is None:
+        """Whether it gets a fresh start. Those choose their own sizes, and need Gaussian cells."""
+        covered = TwoWay.covers(structure) or SlowSignals.covers(structure)
+        if self.block.observation is not None or self.sizes or not covered:
             return False
-        return self._told(structure) if self._told else self.two_way.helps(structure)
+        return self._told(structure) if self._told else self._fresh_start(structure).helps(structure)
 
     @property
     def _grown(self) -> TypedFactorisation:
@@ -198,7 +222,7 @@ class Engine:
             )
             return replace(parent, left=priors[0], right=priors[1])
         if self.starts_afresh(structure):
-            return self.two_way.fit(structure)
+            return self._fresh_start(structure).fit(structure)
         base = head(structure)
         left, right = (self._expansion(base, side, node) for side, node in enumerate(nodes))
         model = replace(self._factorisation(base), left=left, right=right)

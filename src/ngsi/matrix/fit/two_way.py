@@ -20,7 +20,7 @@ from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.nested import Nested
 from ngsi.matrix.rules.base import GroupRule
-from ngsi.matrix.rules.registry import LOW_RANK, RULES, by_column, group_rule, has_factors
+from ngsi.matrix.rules.registry import LOW_RANK, RULES, by_column, group_rule, has_factors, ordered_axes
 from ngsi.matrix.starts.faint import hidden_evidence
 from ngsi.matrix.starts.spectrum import Spectrum
 from ngsi.matrix.starts.two_way import sample_both_ways, settle
@@ -59,17 +59,20 @@ class TwoWay:
         evidence = (hidden_evidence(cells, points[:, :rank]) for cells, points in self._sides)
         return all(errors > policy.SOME_HIDDEN for errors in evidence)
 
+    @staticmethod
+    def covers(structure: Structure) -> bool:
+        return _rules_of(structure) is not None
+
     def helps(self, structure: Structure) -> bool:
         """Whether noise may hide the structure's groups, and its rules can look under that."""
-        if (rules := rules_of(structure)) is None or not self.spectrum.is_blurred:
+        if (rules := _rules_of(structure)) is None or not self.spectrum.is_blurred:
             return False
         if head(structure) == LOW_RANK:
             return all(rule.find_buried for rule in rules) and self._hides_directions
         return all(rule.redraw for rule in rules) and self.spectrum.rank <= MOST_VISIBLE
 
     def beyond(self, picked: Structure) -> list[Structure]:
-        """What may beat the pick although no step toward it gains anything."""
-        if head(picked) == LOW_RANK and self.helps(picked):
+        if ordered_axes(picked) or (head(picked) == LOW_RANK and self.helps(picked)):
             return []
         # The inner noise of the pick's groups may stand for more groups, of either kind.
         hinted = self.helps(picked) or (head(picked) == LOW_RANK and any(map(_rule_of, _factors(picked))))
@@ -81,7 +84,7 @@ class TwoWay:
         return found
 
     def fit(self, structure: Structure) -> Factorisation:
-        rules = rules_of(structure)
+        rules = _rules_of(structure)
         assert rules is not None
         if head(structure) == LOW_RANK:
             pairs = zip(rules, self._sides, strict=True)
@@ -175,7 +178,7 @@ class TwoWay:
         return replace(model, movement=0.0)
 
 
-def rules_of(structure: Structure) -> tuple[GroupRule, GroupRule] | None:
+def _rules_of(structure: Structure) -> tuple[GroupRule, GroupRule] | None:
     """Those of the rows' and of the columns' groups, if it has both and nothing else."""
     rows, columns = map(_rule_of, _factors(structure)) if has_factors(structure) else (None, None)
     return (rows, columns) if rows and columns else None

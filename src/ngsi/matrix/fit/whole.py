@@ -85,7 +85,7 @@ def fit_whole(
 ) -> Fit:
     """Fit a structure. A large matrix gets its sizes and a start from a sample, then full sweeps.
 
-    ``afresh`` settles whether it gets a two-way start, and ``engine`` may hold earlier fits to the sample.
+    ``afresh`` settles whether it gets a fresh start, and ``engine`` may hold earlier fits to the sample.
     """
 
     def summarise(surprises: Array, inner: Structure) -> Summary:

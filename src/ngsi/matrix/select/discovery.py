@@ -50,7 +50,7 @@ class Findings:
     notes: list[str]
     complete: bool
     afresh: bool = False
-    """Whether the pick was scored from a two-way start, which its final fit must then get too."""
+    """Whether the pick was scored from a fresh start, which its final fit must then get too."""
     engine: Engine | None = None
     """One that has begun the final fit, if there was a core to spare."""
 
@@ -175,12 +175,12 @@ def _faint_factors(trials: Trials) -> Trial | None:
 
 
 def _leap(trials: Trials, depth: int) -> bool:
-    """Try groups on both axes at once where noise hides each alone, and say whether the pick changed."""
+    """Try what noise hides from every single step toward it, and say whether the pick changed."""
     picked, engine = trials.pick(), trials.engine
-    if depth < 2 or engine.block.observation is not None or ordered_axes(picked.structure):
+    if depth < 2 or engine.block.observation is not None:
         return False
     with np.errstate(all="ignore"), suppress(*NUMERICAL_FAILURES):
-        for structure in engine.two_way.beyond(picked.structure):
+        for structure in [leap for start in engine.fresh_starts for leap in start.beyond(picked.structure)]:
             if structure.depth <= depth and engine.starts_afresh(structure):
                 trials.tried(structure)
     return trials.pick() is not picked

@@ -1,0 +1,92 @@
+"""A start for slow signals that lie under the noise.
+
+They keep to the lowest frequencies, over which white noise spreads only a small part of itself. So more of
+them stand out there than in the spectrum of the whole block, from which a chain would otherwise grow.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from ngsi.matrix import policy
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.evidence import Posterior
+from ngsi.matrix.algebra.spectrum import both_sides, gram_spectrum, noise_edge, visible_rank
+from ngsi.matrix.grammar.structure import Structure
+from ngsi.matrix.models.factorisation import Factorisation
+from ngsi.matrix.observe.cells import Cells
+from ngsi.matrix.priors.gaussian import Gaussian
+from ngsi.matrix.rules.expansion import Expander
+from ngsi.matrix.rules.registry import ordered_axes, parse
+from ngsi.matrix.starts.spectrum import Spectrum
+
+CHAINED = {"row": parse("(CG+G)G+G"), "column": parse("G(GC'+G)+G")}
+BANDS = (8, 4, 2)
+"""The lowest eighth, quarter and half of the frequencies are tried."""
+SWEEPS = 4
+
+
+class SlowSignals:
+    """For a block of Gaussian cells."""
+
+    def __init__(self, block: Cells, spectrum: Spectrum, expander: Callable[[int], Expander]) -> None:
+        self.block, self.spectrum, self.expander = block, spectrum, expander
+        self._codes: dict[int, tuple[int, Array]] = {}
+
+    @staticmethod
+    def covers(structure: Structure) -> bool:
+        return structure in CHAINED.values()
+
+    def helps(self, structure: Structure) -> bool:
+        spectrum = self.spectrum
+        if min(self.block.shape) < policy.FAINT_SIDE or spectrum.prominence >= policy.BLURRED:
+            return False
+        return self._visible(_side_of(structure))[0] >= max(spectrum.rank, 1)
+
+    def beyond(self, picked: Structure) -> list[Structure]:
+        """Each line's own drift can pass for signals that they share, if noise hides those."""
+        return [chained for axis, chained in CHAINED.items() if axis in ordered_axes(picked)]
+
+    def fit(self, structure: Structure) -> Factorisation:
+        side, filled = _side_of(structure), self.spectrum.filled
+        codes = self._visible(side)[1]
+        loadings = np.linalg.lstsq(codes, filled, rcond=None)[0].T
+        priors = (Gaussian.around(part, "full", 1e-9 * np.eye(part.shape[1])) for part in (codes, loadings))
+        # A sweep before the chain is in place would turn the codes back toward the loudest directions.
+        model = Factorisation.start(self.block, *priors, Posterior.known(codes), self.spectrum.noise, True)
+        plain, evidence = (
+            (model.right, model.column_evidence()) if side else (model.left, model.row_evidence())
+        )
+        assert isinstance(plain, Gaussian)
+        chain = self.expander(side).expand(CHAINED["row"].children[0], plain, evidence)
+        return (replace(model, right=chain) if side else replace(model, left=chain)).swept(SWEEPS)
+
+    def _visible(self, side: int) -> tuple[int, Array]:
+        """How many signals show in the best band of this axis, and the rows' codes for at least one."""
+        if side not in self._codes:
+            white = self.spectrum.white
+            count, directions = _slow_directions(white.T if side else white)
+            codes = directions if side else white @ directions
+            self._codes[side] = count, codes / codes.std(axis=0)
+        return self._codes[side]
+
+
+def _side_of(structure: Structure) -> int:
+    return int(structure == CHAINED["column"])
+
+
+def _slow_directions(series: Array) -> tuple[int, Array]:
+    from scipy.fft import dct
+
+    waves = dct(series, axis=0, norm="ortho")[1:]
+    found = []
+    for band in (waves[: len(waves) // share] for share in BANDS):
+        squares, vectors = gram_spectrum(band)
+        # A drift of each series alone also passes the unit edge, but then in every direction alike.
+        count = min(int((squares > noise_edge(*band.shape)).sum()), visible_rank(squares, *band.shape))
+        kept = slice(max(count, 1))
+        found.append((count, both_sides(band, vectors[:, kept], np.sqrt(squares[kept]))[1]))
+    return max(found, key=lambda pair: pair[0])
