@@ -102,7 +102,7 @@ class Engine:
         with self._lock:
             self._fresh_starts = self._fresh_starts or (
                 TwoWay(self.block, self.spectrum, self.seed),
-                SlowSignals(self.block, self.spectrum, self._expander),
+                SlowSignals(self.block, self.spectrum, [self._expander(0), self._expander(1)]),
             )
             return self._fresh_starts
 

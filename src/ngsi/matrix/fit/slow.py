@@ -6,7 +6,7 @@ them stand out there than in the spectrum of the whole block, from which a chain
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -26,14 +26,16 @@ from ngsi.matrix.starts.spectrum import Spectrum
 CHAINED = {"row": parse("(CG+G)G+G"), "column": parse("G(GC'+G)+G")}
 BANDS = (8, 4, 2)
 """The lowest eighth, quarter and half of the frequencies are tried."""
+MOST_SIGNALS = 20
+"""More that are all faint are what a drift of each series alone looks like, and are slow to fit."""
 SWEEPS = 4
 
 
 class SlowSignals:
     """For a block of Gaussian cells."""
 
-    def __init__(self, block: Cells, spectrum: Spectrum, expander: Callable[[int], Expander]) -> None:
-        self.block, self.spectrum, self.expander = block, spectrum, expander
+    def __init__(self, block: Cells, spectrum: Spectrum, expanders: Sequence[Expander]) -> None:
+        self.block, self.spectrum, self.expanders = block, spectrum, expanders
         self._codes: dict[int, tuple[int, Array]] = {}
 
     @staticmethod
@@ -44,7 +46,7 @@ class SlowSignals:
         spectrum = self.spectrum
         if min(self.block.shape) < policy.FAINT_SIDE or spectrum.prominence >= policy.BLURRED:
             return False
-        return self._visible(_side_of(structure))[0] >= max(spectrum.rank, 1)
+        return max(spectrum.rank, 1) <= self._visible(_side_of(structure))[0] <= MOST_SIGNALS
 
     def beyond(self, picked: Structure) -> list[Structure]:
         """Each line's own drift can pass for signals that they share, if noise hides those."""
@@ -54,14 +56,18 @@ class SlowSignals:
         side, filled = _side_of(structure), self.spectrum.filled
         codes = self._visible(side)[1]
         loadings = np.linalg.lstsq(codes, filled, rcond=None)[0].T
-        priors = (Gaussian.around(part, "full", 1e-9 * np.eye(part.shape[1])) for part in (codes, loadings))
+        left, right = (
+            Gaussian.around(part, "full", 1e-9 * np.eye(part.shape[1])) for part in (codes, loadings)
+        )
         # A sweep before the chain is in place would turn the codes back toward the loudest directions.
-        model = Factorisation.start(self.block, *priors, Posterior.known(codes), self.spectrum.noise, True)
+        model = Factorisation.start(
+            self.block, left, right, Posterior.known(codes), self.spectrum.noise, True
+        )
         plain, evidence = (
             (model.right, model.column_evidence()) if side else (model.left, model.row_evidence())
         )
         assert isinstance(plain, Gaussian)
-        chain = self.expander(side).expand(CHAINED["row"].children[0], plain, evidence)
+        chain = self.expanders[side].expand(CHAINED["row"].children[0], plain, evidence)
         return (replace(model, right=chain) if side else replace(model, left=chain)).swept(SWEEPS)
 
     def _visible(self, side: int) -> tuple[int, Array]:
@@ -87,6 +93,6 @@ def _slow_directions(series: Array) -> tuple[int, Array]:
         squares, vectors = gram_spectrum(band)
         # A drift of each series alone also passes the unit edge, but then in every direction alike.
         count = min(int((squares > noise_edge(*band.shape)).sum()), visible_rank(squares, *band.shape))
-        kept = slice(max(count, 1))
+        kept = slice(min(max(count, 1), MOST_SIGNALS))
         found.append((count, both_sides(band, vectors[:, kept], np.sqrt(squares[kept]))[1]))
     return max(found, key=lambda pair: pair[0])
