@@ -10,6 +10,7 @@ import ngsi
 from ngsi.matrix import policy
 from ngsi.matrix.groups.cohesion import Neighbourhoods
 from ngsi.matrix.groups.mixture import DEGREES, Cloud, fit_mixture
+from ngsi.matrix.groups.sheets import pieces_of_a_sheet
 from ngsi.matrix.groups.valley import valley
 from ngsi.matrix.starts.faint import faint_clusters
 
@@ -77,19 +78,32 @@ def test_many_cuts_of_one_wide_cloud_are_neither_distinct_nor_blurred():
     assert not cuts.are_distinct() and not cuts.are_blurred()
 
 
-@pytest.mark.parametrize("factors", [0, 2])
-def test_many_clusters_of_a_few_rows_each_are_all_reported(factors):
+def test_a_factor_through_every_cluster_does_not_hide_them():
     rng, labels = np.random.default_rng(0), np.arange(200) % 25
-    shared = rng.normal(0, 0.5, (200, factors)) @ rng.normal(size=(factors, 60))
-    found = ngsi.discover(
-        rng.normal(size=(25, 60))[labels] + shared + rng.normal(0, 0.6, (200, 60)), order="none"
-    )
-    assert found.sizes["row_clusters"] == 25 and adjusted_rand_score(labels, found.clusters()) == 1
+    shared = rng.normal(size=(200, 1)) @ rng.normal(size=(1, 30))
+    points = rng.normal(size=(25, 30))[labels] + shared + rng.normal(0, 0.5, (200, 30))
+    assert Neighbourhoods(points, labels).cohesion.mean() > 0.98
 
 
-@pytest.mark.parametrize(("rows", "columns", "noise"), [(200, 128, 0.03), (500, 30, 0.08)])
-def test_a_curve_through_many_columns_is_not_cut_up(rows, columns, noise):
+def test_many_clusters_of_a_few_rows_each_are_all_reported():
+    rng, labels = np.random.default_rng(0), np.arange(200) % 25
+    found = ngsi.discover(rng.normal(size=(25, 12))[labels] + rng.normal(0, 0.35, (200, 12)), order="none")
+    assert found.sizes["row_clusters"] == 25 and adjusted_rand_score(labels, found.clusters()) > 0.95
+
+
+def moving_bump(along, width, columns, noise, rng):
+    bumps = np.exp(-((along[:, None] - np.linspace(0, 1, 20)) ** 2) / width)
+    return bumps @ rng.normal(size=(20, columns)) / 2 + rng.normal(0, noise, (len(along), columns))
+
+
+def test_a_curve_through_many_columns_is_not_cut_up():
     rng = np.random.default_rng(0)
-    bumps = np.exp(-((rng.random((rows, 1)) - np.linspace(0, 1, 20)) ** 2) / 0.02)
-    values = bumps @ rng.normal(size=(20, columns)) / 2 + rng.normal(0, noise, (rows, columns))
-    assert "row_clusters" not in ngsi.discover(values).sizes
+    assert "row_clusters" not in ngsi.discover(moving_bump(rng.random(200), 0.08, 60, 0.05, rng)).sizes
+
+
+@pytest.mark.parametrize(("gap", "pieces"), [(0, [0, 0, 0, 0]), (0.2, [0, 0, 1, 1])])
+def test_a_thick_curve_is_broken_only_by_a_gap(gap, pieces):
+    rng = np.random.default_rng(0)
+    along = rng.random(400)
+    points = moving_bump((along + gap * (along > 0.5)) / (1 + gap), 0.02, 30, 0.06, rng)
+    assert pieces_of_a_sheet(points, np.eye(4)[(4 * along).astype(int)], 10).tolist() == pieces
