@@ -67,7 +67,7 @@ def test_a_noiseless_bent_line_holds_no_groups():
 def test_a_tile_of_a_line_holds_three_quarters_of_its_neighbours():
     along = np.arange(1200.0)
     tiles = Neighbourhoods(along[:, None], along // 100)
-    np.testing.assert_allclose(tiles.cohesion[1:-1], 0.75, atol=0.01)
+    np.testing.assert_allclose(tiles.cohesion[1:-1], (0.75 - 1 / 12) / (1 - 1 / 12), atol=0.01)
     assert not tiles.are_distinct()
     assert Neighbourhoods((along + 100 * (along // 100))[:, None], along // 100).are_distinct()
 
@@ -107,3 +107,11 @@ def test_a_thick_curve_is_broken_only_by_a_gap(gap, pieces):
     along = rng.random(400)
     points = moving_bump((along + gap * (along > 0.5)) / (1 + gap), 0.02, 30, 0.06, rng)
     assert pieces_of_a_sheet(points, np.eye(4)[(4 * along).astype(int)], 10).tolist() == pieces
+
+
+def test_outliers_beside_a_few_groups_are_not_many_clusters():
+    rng, labels = np.random.default_rng(0), np.arange(300) % 3
+    values = 2 * rng.normal(size=(3, 25))[labels] + rng.normal(size=(300, 25))
+    values[:15] = rng.normal(0, 4, (15, 25))
+    assert not Neighbourhoods(values, np.r_[3:18, labels[15:]]).are_distinct()
+    assert ngsi.discover(values, order="none").sizes["row_clusters"] <= 4

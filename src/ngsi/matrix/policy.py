@@ -160,9 +160,9 @@ VAST_GAIN, GAP = 2.0, 0.1
 the gain comes from following a thin curve, whose bends make shallower valleys of their own."""
 
 MANY_GROUPS = 8
-"""More clusters than this are small, so their cohesion is judged in place of their valleys."""
+"""More clusters than this are small, so cohesion replaces valleys, unless they are latent classes."""
 
-COHESIVE, SOME_COHESION, SPACED = 0.85, 0.65, 0.45
+COHESIVE, SOME_COHESION, SPACED = 0.85, 0.6, 0.45
 """The share of a cluster's nearest neighbours that are its own. A tile of a curve holds 3/4 and some luck,
 and lies far nearer to the next tile than to the median one. A cluster that lies at least ``SPACED`` as far
 has neighbours on many sides, where a tile would hold little over half, so the second share is enough."""

@@ -44,6 +44,7 @@ class SlowSignals:
 
     def helps(self, structure: Structure) -> bool:
         spectrum = self.spectrum
+        # Unlike groups, they may show where the whole spectrum has nothing at all.
         if min(self.block.shape) < policy.FAINT_SIDE or spectrum.prominence >= policy.BLURRED:
             return False
         return max(spectrum.rank, 1) <= self._visible(_side_of(structure))[0] <= MOST_SIGNALS
@@ -54,14 +55,14 @@ class SlowSignals:
 
     def fit(self, structure: Structure) -> Factorisation:
         side, filled = _side_of(structure), self.spectrum.filled
-        codes = self._visible(side)[1]
+        count, codes = self._visible(side)
         loadings = np.linalg.lstsq(codes, filled, rcond=None)[0].T
         left, right = (
             Gaussian.around(part, "full", 1e-9 * np.eye(part.shape[1])) for part in (codes, loadings)
         )
         # A sweep before the chain is in place would turn the codes back toward the loudest directions.
         model = Factorisation.start(
-            self.block, left, right, Posterior.known(codes), self.spectrum.noise, True
+            self.block, left, right, Posterior.known(codes), self.spectrum.noise, count > 0
         )
         plain, evidence = (
             (model.right, model.column_evidence()) if side else (model.left, model.row_evidence())
@@ -85,6 +86,7 @@ def _side_of(structure: Structure) -> int:
 
 
 def _slow_directions(series: Array) -> tuple[int, Array]:
+    """The steps are taken to be even, which is enough for a start."""
     from scipy.fft import dct
 
     waves = dct(series, axis=0, norm="ortho")[1:]

@@ -17,31 +17,21 @@ from ngsi.matrix.groups.valley import valley
 
 def clusters_are_real(finder: GroupFinder, rows: Array, memberships: Array) -> bool:
     """Whether these clusters of some prepared rows should be reported just as they are."""
-    if memberships.shape[1] > policy.MANY_GROUPS:
-        if are_latent_classes(finder, memberships):
-            return _stand_apart(finder, rows, memberships, policy.SOME_VALLEY)
-        return _neighbourhoods(finder, rows, memberships).are_distinct()
-    # A few doubtful clusters give way to the finder's groups, which no seed can change.
-    return _stand_apart(finder, rows, memberships, policy.SURE_VALLEY) or (
-        not finder.groups.apart and _stand_apart(finder, rows, memberships, policy.SOME_VALLEY)
-    )
-
-
-def _neighbourhoods(finder: GroupFinder, rows: Array, memberships: Array) -> Neighbourhoods:
-    return Neighbourhoods(finder.cloud(rows).points, memberships.argmax(axis=1))
-
-
-def _stand_apart(finder: GroupFinder, rows: Array, memberships: Array, errors: float) -> bool:
-    size = memberships.shape[1]
+    size, labels, cloud = memberships.shape[1], memberships.argmax(axis=1), finder.cloud(rows)
     if size < 2:
         return False
-    components = Components(finder.cloud(rows), memberships.argmax(axis=1))
+    components, fewest = Components(cloud, labels), policy.MOSTLY * size
     if are_latent_classes(finder, memberships):
         # Classes that mostly only grade a few plain groups give way to those.
         return 2 * len(components.groups(policy.VALLEY, policy.SOME_VALLEY)) > size or not finder.groups.apart
-    fewest = policy.MOSTLY * size
-    left = components.groups(policy.DEEP_VALLEY, errors, fewest)
-    return len(left) >= fewest and components.has_chasm()
+    if len(components.present) > policy.MANY_GROUPS:
+        return len(components.present) >= fewest and Neighbourhoods(cloud.points, labels).are_distinct()
+
+    def stand_apart(errors: float) -> bool:
+        return len(components.groups(policy.DEEP_VALLEY, errors, fewest)) >= fewest and components.has_chasm()
+
+    # A few doubtful clusters give way to the finder's groups, which no seed can change.
+    return stand_apart(policy.SURE_VALLEY) or (not finder.groups.apart and stand_apart(policy.SOME_VALLEY))
 
 
 def are_latent_classes(finder: GroupFinder, memberships: Array) -> bool:
@@ -78,10 +68,10 @@ def only_number_clusters(features: Array) -> bool:
 
 
 def clusters_are_blurred(finder: GroupFinder, rows: Array, memberships: Array) -> bool:
-    """Whether most clusters dip toward every other, however faintly. A tile has a flat neighbour."""
-    if memberships.shape[1] > policy.MANY_GROUPS:
-        return _neighbourhoods(finder, rows, memberships).are_blurred()
+    """Whether most clusters dip toward every other, however faintly, or if many, are fairly cohesive."""
     components = Components(finder.cloud(rows), memberships.argmax(axis=1))
+    if len(components.present) > policy.MANY_GROUPS:
+        return Neighbourhoods(components.cloud.points, components.labels).are_blurred()
     floors = np.zeros((memberships.shape[1],) * 2)
     for first, second in combinations(components.present, 2):
         floors[first, second] = floors[second, first] = components.between((first,), (second,)).floor

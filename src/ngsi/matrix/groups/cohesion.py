@@ -16,7 +16,7 @@ from ngsi.matrix.algebra.arrays import Array, scatter
 
 
 class Neighbourhoods:
-    """Points and their clusters."""
+    """Points, and their clusters, of which there are several."""
 
     def __init__(self, points: Array, labels: Array) -> None:
         self.labels, self.counts = np.unique(labels, return_inverse=True, return_counts=True)[1:]
@@ -28,27 +28,32 @@ class Neighbourhoods:
 
     @cached_property
     def cohesion(self) -> Array:
-        """For each cluster of ``n``, the share of its members' ``n - 1`` nearest neighbours that it holds."""
+        """For each cluster of ``n``, the share of its members' ``n - 1`` nearest neighbours that it holds.
+
+        It is 0 for the share that chance would give, and for a lone point.
+        """
         distances = squareform(pdist(self.points, "sqeuclidean"))
         np.fill_diagonal(distances, np.inf)
         nearest, fellows = distances.argsort(axis=1)[:, : self.counts.max()], self.counts[self.labels] - 1
         own = self.labels[nearest] == self.labels[:, None]
         own &= np.arange(nearest.shape[1]) < fellows[:, None]
-        return np.bincount(self.labels, own.sum(axis=1) / np.maximum(fellows, 1)) / self.counts
+        held = np.bincount(self.labels, own.sum(axis=1) / np.maximum(fellows, 1)) / self.counts
+        chance = (self.counts - 1) / (len(self.labels) - 1)
+        return (held - chance) / (1 - chance)
 
     @cached_property
     def spacing(self) -> Array:
         """How far each cluster lies from the nearest other, over how far from the median one."""
-        if len(self.counts) < 2:
-            return np.zeros(1)
         distances = np.sort(squareform(pdist(self.centres)), axis=1)[:, 1:]
         return distances[:, 0] / (np.median(distances, axis=1) + 1e-12)
 
     def are_distinct(self) -> bool:
-        """Whether nearly all points lie in clusters that are more cohesive than a tile would be."""
-        needed = np.where(self.spacing >= policy.SPACED, policy.SOME_COHESION, policy.COHESIVE)
-        return bool(np.average(self.cohesion >= needed, weights=self.counts) >= policy.MOSTLY)
+        """Whether nearly all are more cohesive than tiles. Outliers have few rows, so each counts as one."""
+        distinct = self.cohesion >= np.where(
+            self.spacing >= policy.SPACED, policy.SOME_COHESION, policy.COHESIVE
+        )
+        return bool(min(distinct.mean(), np.average(distinct, weights=self.counts)) >= policy.MOSTLY)
 
     def are_blurred(self) -> bool:
-        """Whether they are so at least on average."""
-        return bool(np.average(self.cohesion, weights=self.counts) >= policy.SOME_COHESION)
+        """Whether they are fairly cohesive at least on average."""
+        return bool(self.cohesion.mean() >= policy.SOME_COHESION)
