@@ -157,7 +157,10 @@ def test_the_hidden_trajectory_of_either_chain_is_exported(cases, case, tmp_path
 @pytest.mark.parametrize(
     ("case", "phrases"),
     [
-        ("regimes", ["regimes shaded", "seasonal shape", "Fan charts", "Regime 1", "By the seasons alone"]),
+        (
+            "regimes",
+            ["regimes shaded", "seasonal shape", "Fan charts", "Regime 1", "Explained by the seasons alone"],
+        ),
         ("panel", ["one of 5 units", "Fan charts"]),
     ],
 )
