@@ -9,9 +9,13 @@ from sklearn.metrics import adjusted_rand_score
 import ngsi
 from ngsi.matrix import policy
 from ngsi.matrix.groups.cohesion import Neighbourhoods
+from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.groups.mixture import DEGREES, Cloud, fit_mixture
 from ngsi.matrix.groups.sheets import pieces_of_a_sheet
 from ngsi.matrix.groups.valley import valley
+from ngsi.matrix.rules.registry import parse
+from ngsi.matrix.select.discovery import open_trials
+from ngsi.matrix.select.grouping import try_classes
 from ngsi.matrix.starts.faint import faint_clusters
 
 
@@ -115,3 +119,12 @@ def test_outliers_beside_a_few_groups_are_not_many_clusters():
     values[:15] = rng.normal(0, 4, (15, 25))
     assert not Neighbourhoods(values, np.r_[3:18, labels[15:]]).are_distinct()
     assert ngsi.discover(values, order="none").sizes["row_clusters"] <= 4
+
+
+def test_latent_classes_rival_the_features_of_a_table_of_answers():
+    rng = np.random.default_rng(0)
+    answers = rng.random((300, 24)) < rng.choice([0.1, 0.9], (7, 24))[np.arange(300) % 7]
+    prepared = ngsi.fit(answers * 1, "G")._record.prepared
+    with open_trials(prepared.values, None, 0, observation=prepared.observation) as trials:
+        assert trials.tried(parse("BG+G")) is trials.pick()
+        assert try_classes(trials, GroupFinder(prepared)) and str(trials.pick().structure) == "MG+G"

@@ -35,11 +35,12 @@ def clusters_are_real(finder: GroupFinder, rows: Array, memberships: Array) -> b
 
 
 def are_latent_classes(finder: GroupFinder, memberships: Array) -> bool:
-    """Whether the table holds answers on a few levels, and each class is sure of its members."""
+    """Whether the table holds answers on a few levels, and nearly each class is sure of its members."""
     labels = memberships.argmax(axis=1)
     counts = np.bincount(labels, minlength=memberships.shape[1])
     sureness = np.bincount(labels, memberships.max(axis=1), len(counts)) / np.maximum(counts, 1)
-    crisp = sureness.min() > policy.CRISP_CLASS and memberships.max(axis=1).mean() > policy.CRISP
+    crisp = np.mean(sureness > policy.CRISP_CLASS) >= policy.MOSTLY
+    crisp &= memberships.max(axis=1).mean() > policy.CRISP
     return finder.holds_answers and len(counts) > 1 and bool(crisp)
 
 

@@ -26,7 +26,7 @@ from ngsi.matrix.rules.moves import row_source
 from ngsi.matrix.rules.registry import LOW_RANK, PRODUCTIONS, group_rule, ordered_axes
 from ngsi.matrix.select.domain import MatrixDomain
 from ngsi.matrix.select.folds import Folds
-from ngsi.matrix.select.grouping import column_demand, hold_to, row_demand
+from ngsi.matrix.select.grouping import column_demand, hold_to, row_demand, try_classes
 from ngsi.matrix.select.margins import check_margins
 from ngsi.matrix.select.processes import LOST_WORKER
 from ngsi.matrix.select.tasks import Problem
@@ -137,6 +137,7 @@ def search(
         corrections: list[Callable[[], bool]] = [
             lambda: _leap(trials, depth),
             drops_order,
+            lambda: finder is not None and try_classes(trials, finder),
             lambda: finder is not None and hold_to(trials, row_demand(trials, finder), depth),
             lambda: hold_to(trials, column_demand(trials), depth),
         ]

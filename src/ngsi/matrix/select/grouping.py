@@ -51,6 +51,17 @@ def hold_to(trials: Trials, demand: Demand | None, depth: int) -> bool:
     return trials.pick() is not picked
 
 
+def try_classes(trials: Trials, finder: GroupFinder) -> bool:
+    """Let latent classes rival the features of a table of answers, and say whether the pick changed.
+
+    Any feature of such a table lies at a valley, so nothing later would question it.
+    """
+    picked = trials.pick()
+    if finder.holds_answers and not (_leaves_rows_whole(picked.structure) or clusters_rows(picked.structure)):
+        trials.tried(PLAIN_CLUSTERINGS[0])
+    return trials.pick() is not picked
+
+
 def column_demand(trials: Trials) -> Demand | None:
     """One that the pick fails, if its clusters of columns only tile their loadings."""
     structure, engine = trials.pick().structure, trials.engine
