@@ -160,6 +160,8 @@ class MatrixDomain(Domain[Trial, Move]):
             return ranked[: self.beam or policy.BEAM]
         waiting = [trial for trial in (*beam[1:], *ranked[1:]) if trial is not picked]
         promising = self.trials.ranked([trial for trial in waiting if self._promising(trial, picked)])
+        # The pick's siblings outscore a root chain that has not grown yet, and would crowd it out.
+        promising.sort(key=lambda trial: not _is_rival_chain(trial, picked))
         return [picked, *promising][: policy.BEAM]
 
     def _promising(self, trial: Trial, picked: Trial) -> bool:
@@ -171,8 +173,7 @@ class MatrixDomain(Domain[Trial, Move]):
         explained = self.trials.gain(trial, root).value / self.trials.gain(picked, root).value
         if not self.trials.beats(picked, trial) or explained > policy.CLOSE_SECOND:
             return True
-        if ordered_axes(head(trial.structure)) and has_factors(picked.structure):
-            # Factors that drift and a chain of factors look alike, but each grows only from its own root.
+        if _is_rival_chain(trial, picked):
             return explained > policy.BELIEVED_SECOND
         believed = trial.probability >= policy.LIKELY or (
             trial.structure == LOW_RANK and bool(ordered_axes(picked.structure))
@@ -182,3 +183,8 @@ class MatrixDomain(Domain[Trial, Move]):
             and trial.structure.depth >= picked.structure.depth
             and explained > policy.BELIEVED_SECOND
         )
+
+
+def _is_rival_chain(trial: Trial, picked: Trial) -> bool:
+    """Factors that drift and a chain of factors look alike, but each grows only from its own root."""
+    return bool(ordered_axes(head(trial.structure))) and has_factors(picked.structure)
