@@ -1,5 +1,6 @@
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -21,6 +22,7 @@ from ngsi.matrix.rules.clusters import M
 from ngsi.matrix.rules.moves import row_source
 from ngsi.matrix.rules.registry import ordered_axes, parse
 from ngsi.matrix.select import discovery
+from ngsi.matrix.select.domain import MatrixDomain
 from ngsi.matrix.starts.features import find_features
 from ngsi.matrix.starts.residual import Residual
 
@@ -186,6 +188,18 @@ def test_a_chain_of_factors_is_found_though_plain_factors_lead_at_first():
     steps = rng.normal(size=(300, 3)) @ rng.normal(size=(3, 60)) + rng.normal(size=(300, 60))
     values = lfilter([1], [1, -0.9], steps, axis=0)
     assert str(discovery.search(values / values.std()).picked) == "C(GG+G)+G"
+
+
+def test_better_siblings_of_the_pick_do_not_crowd_out_a_root_chain(monkeypatch):
+    monkeypatch.setattr(MatrixDomain, "_promising", lambda *_: True)
+    values = Case("linear dynamical system", (150, 60), 3, 0.1).draw(0)
+    formulas = ("GG+G", "CG+G", "(CG+G)G+G", "s(G)G+G", "(Cs(G)+G)G+G")
+    with discovery.open_trials(values, None, 0) as trials:
+        trials.finish([parse(formula) for formula in formulas])
+        factors, chain, *grown = (trials.all[parse(formula)] for formula in formulas)
+        assert trials.ranked([chain, *grown])[-1] is chain
+        domain = MatrixDomain(trials, load_guider("default"), 3, None, ["row"])
+        assert chain in domain.select([factors, chain], [SimpleNamespace(state=trial) for trial in grown])
 
 
 @pytest.mark.parametrize("seed", range(3))
