@@ -27,7 +27,7 @@ from ngsi.report.terminal import plain_summary
 
 
 def traced(work, *arguments):
-    """The answer, its CPU seconds, and the most bytes that it held. Tracing slows it down a little."""
+    """The answer, its CPU seconds, and the most bytes that it held. Tracing slows it down."""
     tracemalloc.start()
     answer, seconds = timed(work, *arguments)
     peak = tracemalloc.get_traced_memory()[1]
@@ -38,7 +38,9 @@ def traced(work, *arguments):
 def measure(values):
     """The result, its seconds, and the peak memory with the input's own included, in units of the input."""
     size = values.data.nbytes + values.indices.nbytes if sparse.issparse(values) else values.nbytes
-    found, seconds, peak = traced(ngsi.discover, values)
+    # Tracing slows the many small arrays of a search, and not the peer, so the time is from a run without it.
+    found, seconds = timed(ngsi.discover, values)
+    peak = traced(ngsi.discover, values)[2]
     return found, seconds, f"{1 + peak / size:.1f} x the input's memory"
 
 
