@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from ngsi.errors import InputError
-from ngsi.io.aside import aside_frame
-from ngsi.io.convert import as_table
+from ngsi.io.frames.convert import as_table
+from ngsi.io.roles.aside import aside_frame
 from ngsi.io.table import ColumnNames, Table, as_names
 from ngsi.limits import check_size
 from ngsi.matrix.algebra.arrays import Array

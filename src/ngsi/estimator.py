@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ngsi.analysis import analyse
 from ngsi.errors import InputError
-from ngsi.io.convert import as_table
+from ngsi.io.frames.convert import as_table
 from ngsi.io.options import ReadOptions
 from ngsi.io.table import ColumnNames, Table
 from ngsi.io.wording import quoted

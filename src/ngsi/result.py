@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar, cast
 
 import pandas as pd
 
-from ngsi.io.atomic import check_writable
+from ngsi.io.files.atomic import check_writable
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.select.sizes import SizeScore

@@ -9,7 +9,7 @@ from scipy import sparse
 import ngsi
 from ngsi import limits, progress
 from ngsi.analysis import analyse
-from ngsi.io import scratch
+from ngsi.io.files import scratch
 from ngsi.io.read import load_table
 from ngsi.io.write import write_table
 from ngsi.matrix.algebra import lazy

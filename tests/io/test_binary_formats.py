@@ -13,7 +13,7 @@ from scipy import io, sparse
 
 from ngsi import InputError, read_matrix
 from ngsi.io import read
-from ngsi.io.convert import as_table
+from ngsi.io.frames.convert import as_table
 from ngsi.io.read import load_table
 
 NUMBERS = np.round(np.random.default_rng(0).normal(size=(9, 4)), 6)

@@ -18,8 +18,8 @@ import scipy.io
 from pyarrow import parquet
 
 from ngsi import InputError
-from ngsi.io.aside import with_labels_as_a_column
 from ngsi.io.read import load_table
+from ngsi.io.roles.aside import with_labels_as_a_column
 from ngsi.io.write import check_copy, write_table
 
 N_ROWS = 14

@@ -11,8 +11,8 @@ import pytest
 from scipy import sparse
 
 import ngsi
-from ngsi.io.aside import aside_frame
-from ngsi.io.convert import as_table
+from ngsi.io.frames.convert import as_table
+from ngsi.io.roles.aside import aside_frame
 
 VISITS = pd.DataFrame(
     {

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from ngsi import InputError, read_matrix, read_table
 from ngsi.cli import main
 from ngsi.cli.reading import read_from_options, reader_options
-from ngsi.io.convert import as_table
+from ngsi.io.frames.convert import as_table
 from ngsi.io.read import load_table
 
 NUMBERS = np.round(np.random.default_rng(1).uniform(10, 90, size=(24, 4)), 1)

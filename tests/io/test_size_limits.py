@@ -12,7 +12,7 @@ from numpy.lib import format as npy_format
 from scipy import io, sparse
 
 from ngsi import InputError, limits
-from ngsi.io.convert import as_table
+from ngsi.io.frames.convert import as_table
 from ngsi.io.read import load_table
 
 ZEROS = np.zeros((2000, 500))

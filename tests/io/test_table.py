@@ -10,8 +10,8 @@ import pytest
 from scipy import sparse
 
 from ngsi import InputError
-from ngsi.io.convert import as_table
-from ngsi.io.table_state import from_state, to_state
+from ngsi.io.frames.convert import as_table
+from ngsi.io.saved.table import from_state, to_state
 
 NUMBERS = np.random.default_rng(0).normal(size=(6, 3))
 DATES = pd.date_range("2021-03-26", periods=6, tz="Europe/Paris")

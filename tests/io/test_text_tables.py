@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from ngsi import InputError, read_matrix
-from ngsi.io.convert import as_table
+from ngsi.io.frames.convert import as_table
 from ngsi.io.read import load_table
 
 NUMBERS = np.round(np.random.default_rng(0).normal(size=(12, 4)) * 900, 2)

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from ngsi import InputError, read_matrix
 from ngsi.cli.reading import read_from_options, reader_options
-from ngsi.io.atomic import atomic_path, check_writable
+from ngsi.io.files.atomic import atomic_path, check_writable
 from ngsi.io.read import load_table
 from ngsi.io.write import write_frame, write_table
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ngsi
-from ngsi.io.convert import as_table
+from ngsi.io.frames.convert import as_table
 from ngsi.matrix.grammar.structure import G, Scaled
 from ngsi.matrix.outcome import Candidate, Side, Summary
 from ngsi.matrix.prepare.steps import prepare

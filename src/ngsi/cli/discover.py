@@ -13,7 +13,7 @@ from ngsi.cli.analysis import analyse, analysis_options, refuse_shared_paths
 from ngsi.cli.messages import tell
 from ngsi.cli.reading import read_from_options
 from ngsi.errors import InputError
-from ngsi.io.atomic import check_writable
+from ngsi.io.files.atomic import check_writable
 
 
 class _RememberingCommand(click.Command):

@@ -59,9 +59,9 @@ def read_from_options(path: str, options: dict[str, Any], *, to_copy: bool = Fal
     a column full of stray words, must be known while reading. `to_copy` keeps the file's own cells.
     """
     # These keep pandas out of `ngsi --help`.
-    from ngsi.io.aside import with_labels_as_a_column
-    from ngsi.io.long_format import is_only_keys_and_values, long_format_advice
     from ngsi.io.read import load_table
+    from ngsi.io.roles.aside import with_labels_as_a_column
+    from ngsi.io.roles.long_format import is_only_keys_and_values, long_format_advice
 
     overrides = {keyword: options.pop(keyword) for keyword in _OPTIONS if keyword in options}
     shared = {keyword: options.get(keyword) for keyword in ("missing", "drop")}

@@ -31,7 +31,7 @@ def command(output: Path, matrices: int, steps: int, seed: int, device: str, job
 
     The defaults make the network that ships with ngsi. Use the result with --guider FILE.
     """
-    from ngsi.io.atomic import check_writable
+    from ngsi.io.files.atomic import check_writable
 
     check_writable(output)
     try:

@@ -50,7 +50,7 @@ def command(
 
     Use the result with ngsi parse --parser FILE.
     """
-    from ngsi.io.atomic import check_writable
+    from ngsi.io.files.atomic import check_writable
     from ngsi.programs.automaton import Automaton
     from ngsi.programs.grammar import Grammar
     from ngsi.programs.imports import Imports

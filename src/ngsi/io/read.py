@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from ngsi.errors import InputError
-from ngsi.io.aside import doubtful_dates, typed
-from ngsi.io.atomic import PathLike
-from ngsi.io.attributes import remember
-from ngsi.io.long_format import long_format_advice, widened
+from ngsi.io.files.atomic import PathLike
+from ngsi.io.files.source import detect_format, open_source
+from ngsi.io.frames.attributes import remember
 from ngsi.io.options import ReadOptions
-from ngsi.io.remarks import with_remarks
-from ngsi.io.source import detect_format, open_source
+from ngsi.io.roles.aside import doubtful_dates, typed
+from ngsi.io.roles.long_format import long_format_advice, widened
+from ngsi.io.roles.remarks import with_remarks
 from ngsi.io.table import ColumnNames, Table, as_names, is_sparse
 from ngsi.io.wording import listed
 from ngsi.limits import is_large, stays_in_memory

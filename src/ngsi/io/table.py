@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ngsi.errors import InputError
-from ngsi.io.original import Original, columns_of
-from ngsi.io.scratch import copied, runs_of_rows
+from ngsi.io.cells.original import Original, columns_of
+from ngsi.io.files.scratch import copied, runs_of_rows
 from ngsi.io.wording import counted, listed, quoted
 from ngsi.limits import check_size, is_large
 
 if TYPE_CHECKING:
-    from ngsi.io.other_frames import FrameKind
+    from ngsi.io.frames.other_libraries import FrameKind
 
 ColumnNames = Hashable | Iterable[Hashable] | None
 

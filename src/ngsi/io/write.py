@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from ngsi.errors import InputError
-from ngsi.io.atomic import PathLike, atomic_path, check_writable
+from ngsi.io.files.atomic import PathLike, atomic_path, check_writable
 from ngsi.io.table import Table
 from ngsi.io.writers import text
 from ngsi.io.writers.copy import Copy, copy_of_frame, copy_of_table

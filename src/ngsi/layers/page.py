@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from ngsi.io.atomic import PathLike, atomic_path
+from ngsi.io.files.atomic import PathLike, atomic_path
 from ngsi.matrix.rules.moves import complexity
 from ngsi.matrix.rules.names import describe
 from ngsi.matrix.rules.registry import parse

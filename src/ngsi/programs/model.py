@@ -13,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from ngsi.errors import InputError
-from ngsi.io.atomic import atomic_path
+from ngsi.io.files.atomic import atomic_path
 from ngsi.programs.conflicts import Ruling, Side
 from ngsi.programs.grammar import Grammar
 from ngsi.programs.habits import Habits

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from ngsi.errors import InputError
-from ngsi.io.aside import typed
-from ngsi.io.scratch import allocate, float_type, runs_of_rows
+from ngsi.io.files.scratch import allocate, float_type, runs_of_rows
+from ngsi.io.roles.aside import typed
 from ngsi.io.table import Table, locate_columns
 from ngsi.io.wording import listed, quoted
 from ngsi.matrix.algebra.arrays import Array, dense

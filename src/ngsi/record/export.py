@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from ngsi.errors import InputError
-from ngsi.io.atomic import check_writable
+from ngsi.io.files.atomic import check_writable
 from ngsi.io.wording import listed
 from ngsi.io.write import write_frame
 from ngsi.matrix.select.sizes import SizeScore

@@ -19,8 +19,8 @@ from scipy import sparse
 
 from ngsi import __version__
 from ngsi.errors import InputError
-from ngsi.io.atomic import PathLike, atomic_path, check_writable
-from ngsi.io.table_state import from_state, to_state
+from ngsi.io.files.atomic import PathLike, atomic_path, check_writable
+from ngsi.io.saved.table import from_state, to_state
 from ngsi.limits import check_memory
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.observe.observation import LIKELIHOODS, Observation

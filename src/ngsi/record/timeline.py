@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from ngsi.errors import InputError
-from ngsi.io.aside import typed
-from ngsi.io.clock import Clock, clock_of
-from ngsi.io.dates import time_readings, with_months
-from ngsi.io.panel import names_period
+from ngsi.io.roles.aside import typed
+from ngsi.io.roles.panel import names_period
 from ngsi.io.table import Table, locate_columns
+from ngsi.io.times.clock import Clock, clock_of
+from ngsi.io.times.dates import time_readings, with_months
 from ngsi.io.wording import counted, listed, quoted
 from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.series.positions import MOST_TICKS, positions_of

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from ngsi import __version__
-from ngsi.io.atomic import PathLike, atomic_path
+from ngsi.io.files.atomic import PathLike, atomic_path
 from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.options import Options
 from ngsi.record.factors import main_factors

@@ -15,7 +15,7 @@ from safetensors.torch import load_file, save
 from torch.optim import Optimizer
 
 from ngsi.errors import InputError
-from ngsi.io.atomic import atomic_path, check_writable
+from ngsi.io.files.atomic import atomic_path, check_writable
 from ngsi.matrix.guide.cnn import RuleNetwork, to_canvases
 from ngsi.training.cnn_data import draw_batch
 from ngsi.training.cnn_optimizers import make_optimizers

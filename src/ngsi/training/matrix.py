@@ -10,7 +10,7 @@ import torch
 from joblib import Parallel, delayed
 from safetensors.numpy import save
 
-from ngsi.io.atomic import atomic_path
+from ngsi.io.files.atomic import atomic_path
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.guide.statistics import STATISTICS_VERSION
 from ngsi.training.devices import usable_device

@@ -7,10 +7,10 @@ import pandas as pd
 from scipy import sparse
 
 from ngsi.errors import InputError
-from ngsi.io.arrays import check_matrix, from_matrix, is_plain
+from ngsi.io.files.scratch import copied
+from ngsi.io.files.source import Source
+from ngsi.io.frames.arrays import check_matrix, from_matrix, is_plain
 from ngsi.io.options import ReadOptions, choose_one
-from ngsi.io.scratch import copied
-from ngsi.io.source import Source
 from ngsi.io.table import Table
 from ngsi.io.wording import listed
 from ngsi.limits import check_expansion, check_size, is_large

@@ -13,9 +13,9 @@ import numpy as np
 from scipy import io
 
 from ngsi.errors import InputError
-from ngsi.io.arrays import from_matrix
+from ngsi.io.files.source import Source
+from ngsi.io.frames.arrays import from_matrix
 from ngsi.io.options import ReadOptions, choose_one
-from ngsi.io.source import Source
 from ngsi.io.table import Table, is_sparse
 from ngsi.limits import check_expansion, check_memory
 

@@ -9,9 +9,9 @@ import pandas as pd
 from scipy import io
 
 from ngsi.errors import InputError
-from ngsi.io.arrays import from_matrix
+from ngsi.io.files.source import BLOCK_BYTES, Source, open_source
+from ngsi.io.frames.arrays import from_matrix
 from ngsi.io.options import ReadOptions
-from ngsi.io.source import BLOCK_BYTES, Source, open_source
 from ngsi.io.table import Table
 from ngsi.io.wording import counted, quoted
 from ngsi.limits import check_memory, check_size

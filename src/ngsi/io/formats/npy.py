@@ -8,10 +8,10 @@ import pandas as pd
 from numpy.lib import format as npy_format
 
 from ngsi.errors import InputError
-from ngsi.io.arrays import check_matrix, from_matrix, is_plain
-from ngsi.io.frames import from_frame
+from ngsi.io.files.source import Source
+from ngsi.io.frames.arrays import check_matrix, from_matrix, is_plain
+from ngsi.io.frames.from_pandas import from_frame
 from ngsi.io.options import ReadOptions
-from ngsi.io.source import Source
 from ngsi.io.table import Table
 from ngsi.limits import check_size, is_large
 

@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from ngsi.errors import InputError
-from ngsi.io.arrays import from_matrix
+from ngsi.io.files.source import Source, open_archive
 from ngsi.io.formats.npy import read_array, read_header
+from ngsi.io.frames.arrays import from_matrix
 from ngsi.io.options import ReadOptions, choose_one
-from ngsi.io.source import Source, open_archive
 from ngsi.io.table import Table
 from ngsi.limits import check_size
 

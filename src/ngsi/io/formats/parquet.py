@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from ngsi import progress
 from ngsi.errors import InputError
-from ngsi.io.cells import NumberReader
-from ngsi.io.frames import from_frame
+from ngsi.io.cells.numbers import NumberReader
+from ngsi.io.files.scratch import allocate
+from ngsi.io.files.source import Source, parts_of
+from ngsi.io.frames.from_pandas import from_frame
 from ngsi.io.options import ReadOptions
-from ngsi.io.scratch import allocate
-from ngsi.io.source import Source, parts_of
 from ngsi.io.table import Table, locate_columns
 from ngsi.limits import check_expansion, check_size, is_large
 

@@ -12,12 +12,12 @@ import ftfy
 import numpy as np
 
 from ngsi.errors import InputError
+from ngsi.io.files.source import BLOCK_BYTES, Source
 from ngsi.io.grid.assemble import read_grid
 from ngsi.io.grid.decimal_mark import choose_decimal, find_list_columns
 from ngsi.io.grid.delimiter import choose_delimiter, split_lines
 from ngsi.io.grid.records import SAMPLE_CHARACTERS, SAMPLE_ROWS, Block, Grid, is_blank
 from ngsi.io.options import ReadOptions
-from ngsi.io.source import BLOCK_BYTES, Source
 from ngsi.io.table import Table
 from ngsi.limits import MAX_AXIS_LENGTH, MAX_LINE_BYTES, check_memory
 

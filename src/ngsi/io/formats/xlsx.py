@@ -9,14 +9,14 @@ from typing import Any
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from ngsi.errors import InputError
-from ngsi.io.cells import NumberReader
+from ngsi.io.cells.numbers import NumberReader
+from ngsi.io.cells.original import LARGEST_EXACT, ErrorCell
+from ngsi.io.files.source import Source, open_archive
 from ngsi.io.formats.xlsx_parts import Details, Parts
 from ngsi.io.grid.assemble import read_grid
 from ngsi.io.grid.decimal_mark import choose_decimal, find_list_columns
 from ngsi.io.grid.records import SAMPLE_ROWS, Block, Grid, Record
 from ngsi.io.options import ReadOptions, choose_one
-from ngsi.io.original import LARGEST_EXACT, ErrorCell
-from ngsi.io.source import Source, open_archive
 from ngsi.io.table import Table
 from ngsi.io.wording import counted, listed, quoted
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import IO
 from xml.etree import ElementTree
 
-from ngsi.io.source import BLOCK_BYTES, Source
+from ngsi.io.files.source import BLOCK_BYTES, Source
 from ngsi.limits import check_expansion, check_memory
 
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^>]*?\br=["']([A-Z]+)(\d+)["'][^>]*(?<!/)>""")

@@ -7,15 +7,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ngsi.errors import InputError
-from ngsi.io.cells import NumberReader, whole_numbers, without_formula_guard
+from ngsi.io.cells.numbers import NumberReader, whole_numbers, without_formula_guard
+from ngsi.io.cells.option_lists import option_list_note
+from ngsi.io.cells.original import Original
 from ngsi.io.grid.body import Body, BodyReader
 from ngsi.io.grid.layout import Layout, find_layout
 from ngsi.io.grid.records import Grid
 from ngsi.io.grid.words import find_text_columns, refuse_infinity
-from ngsi.io.option_lists import option_list_note
 from ngsi.io.options import ReadOptions
-from ngsi.io.original import Original
-from ngsi.io.roles import Roles, assign_roles
+from ngsi.io.roles.assignment import Roles, assign_roles
 from ngsi.io.table import Table, locate_columns
 from ngsi.io.wording import counted, listed
 

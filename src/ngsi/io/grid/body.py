@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ngsi.errors import InputError
-from ngsi.io.cells import NumberReader
+from ngsi.io.cells.irregular import IrregularCells
+from ngsi.io.cells.numbers import NumberReader
 from ngsi.io.grid.bulk import Lines
 from ngsi.io.grid.layout import Layout
 from ngsi.io.grid.records import COMMENT_MARKS, Block, Grid, Record, is_blank
 from ngsi.io.grid.row_parser import RowParser
 from ngsi.io.grid.second_table import TableBreaks
-from ngsi.io.irregular import IrregularCells
 from ngsi.io.options import WHITESPACE, ReadOptions
 from ngsi.io.wording import counted, quoted
 

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable
 from itertools import dropwhile
 
 from ngsi.errors import InputError
-from ngsi.io.cells import MISSING_WORDS, NumberReader
+from ngsi.io.cells.numbers import MISSING_WORDS, NumberReader
+from ngsi.io.cells.option_lists import lists_options
 from ngsi.io.grid.records import COMMENT_MARKS, SAMPLE_ROWS, Record
-from ngsi.io.option_lists import lists_options
 from ngsi.io.wording import quoted
 
 _DECISIVE_LEAD = 300

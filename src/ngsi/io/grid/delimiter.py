@@ -7,7 +7,7 @@ from functools import cache
 from itertools import chain
 
 from ngsi.errors import InputError
-from ngsi.io.cells import NumberReader
+from ngsi.io.cells.numbers import NumberReader
 from ngsi.io.grid.records import COMMENT_MARKS, Record
 from ngsi.io.options import WHITESPACE
 

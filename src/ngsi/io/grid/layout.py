@@ -6,14 +6,14 @@ from itertools import takewhile
 import numpy as np
 
 from ngsi.errors import InputError
-from ngsi.io.cells import NumberReader, are_codes
+from ngsi.io.cells.numbers import NumberReader, are_codes
 from ngsi.io.grid.header import Header, count_code_rows, find_header
 from ngsi.io.grid.names import header_cells, name_columns
 from ngsi.io.grid.records import Grid, Record, is_blank, used_width
 from ngsi.io.grid.sample import Sample, take_sample
-from ngsi.io.identifiers import find_identifiers
 from ngsi.io.options import ReadOptions
-from ngsi.io.panel import names_period
+from ngsi.io.roles.identifiers import find_identifiers
+from ngsi.io.roles.panel import names_period
 from ngsi.io.wording import counted, listed, quoted
 from ngsi.limits import check_size
 

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from ngsi.io.cells import NumberReader
+from ngsi.io.cells.irregular import IrregularCells
+from ngsi.io.cells.numbers import NumberReader
 from ngsi.io.grid.bulk import parse_numbers
-from ngsi.io.irregular import IrregularCells
 
 _CELLS_PER_BATCH = 50_000
 # A call to pandas costs as much as reading this many cells one by one.

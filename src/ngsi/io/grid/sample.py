@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ngsi.errors import InputError
-from ngsi.io.cells import NumberReader
+from ngsi.io.cells.numbers import NumberReader
 from ngsi.io.grid.records import (
     COMMENT_MARKS,
     SAMPLE_COLUMNS,

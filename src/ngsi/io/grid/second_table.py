@@ -5,7 +5,7 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
-from ngsi.io.cells import NumberReader
+from ngsi.io.cells.numbers import NumberReader
 from ngsi.io.grid.layout import Layout
 from ngsi.io.grid.numeric_header import are_years
 from ngsi.io.grid.records import COMMENT_MARKS, Grid, Record, is_blank, used_width

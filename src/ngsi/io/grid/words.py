@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from ngsi.errors import InputError
-from ngsi.io.cells import NumberReader
+from ngsi.io.cells.irregular import MOST_WORDS
+from ngsi.io.cells.numbers import NumberReader
 from ngsi.io.grid.body import Body
 from ngsi.io.grid.layout import Layout
 from ngsi.io.grid.records import SAMPLE_ROWS, Grid
-from ngsi.io.irregular import MOST_WORDS
 from ngsi.io.options import ReadOptions
 from ngsi.io.wording import counted, quoted
 

@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ngsi.io.cells import NumberReader, exact_numbers, whole_numbers, without_formula_guard
-from ngsi.io.original import LARGEST_EXACT, cells_of, columns_of
+from ngsi.io.cells.numbers import NumberReader, exact_numbers, whole_numbers, without_formula_guard
+from ngsi.io.cells.original import LARGEST_EXACT, cells_of, columns_of
 from ngsi.io.table import Table
 from ngsi.limits import check_memory
 

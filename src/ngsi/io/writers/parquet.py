@@ -12,7 +12,7 @@ import pyarrow
 from pyarrow import parquet
 
 from ngsi.errors import InputError
-from ngsi.io.cells import NumberReader
+from ngsi.io.cells.numbers import NumberReader
 from ngsi.io.wording import listed
 from ngsi.io.writers.copy import Column, Copy
 

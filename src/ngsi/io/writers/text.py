@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from ngsi.errors import InputError
-from ngsi.io.cells import NumberReader, with_formula_guard
+from ngsi.io.cells.numbers import NumberReader, with_formula_guard
 from ngsi.io.options import WHITESPACE
 from ngsi.io.wording import listed
 from ngsi.io.writers.copy import Column, Copy

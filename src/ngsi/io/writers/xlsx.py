@@ -15,8 +15,8 @@ from openpyxl.cell import WriteOnlyCell
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
 from ngsi.errors import InputError
-from ngsi.io.cells import without_formula_guard
-from ngsi.io.original import ErrorCell
+from ngsi.io.cells.numbers import without_formula_guard
+from ngsi.io.cells.original import ErrorCell
 from ngsi.io.wording import listed, quoted
 from ngsi.io.writers.copy import Copy
 

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from ngsi.errors import InputError
-from ngsi.io.scratch import allocate
+from ngsi.io.files.scratch import allocate
 from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES, Array, Matrix
 from ngsi.matrix.algebra.stacks import one_thread, threads
 from ngsi.matrix.fit.engine import Engine, fit_model

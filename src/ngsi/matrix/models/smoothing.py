@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ngsi.errors import InputError
-from ngsi.io.scratch import allocate
+from ngsi.io.files.scratch import allocate
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.lazy import as_slice
 from ngsi.matrix.algebra.noise import NoisePrior

@@ -9,7 +9,7 @@ from typing import cast
 
 import numpy as np
 
-from ngsi.io.scratch import allocate
+from ngsi.io.files.scratch import allocate
 from ngsi.matrix.algebra.arrays import Array, Matrix, dense
 from ngsi.matrix.algebra.evidence import Posterior
 from ngsi.matrix.algebra.lazy import DENSE, as_slice, gaps_by_row, tile

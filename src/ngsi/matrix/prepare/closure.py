@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ngsi.io.scratch import allocate
+from ngsi.io.files.scratch import allocate
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.lazy import Dense, row_blocks
 from ngsi.matrix.prepare.screening import sample_rows

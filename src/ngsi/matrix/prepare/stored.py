@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy import sparse
 
-from ngsi.io.scratch import allocate, runs_of_rows
+from ngsi.io.files.scratch import allocate, runs_of_rows
 from ngsi.matrix.algebra.arrays import Array, Sparse
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from ngsi.io.option_lists import lists_options
+from ngsi.io.cells.option_lists import lists_options
 
 MISSING_WORDS = frozenset(
     {"", "na", "n/a", "n.a.", "n.a", "<na>", "(na)", "nan", "-nan", "+nan", "nan(ind)"}

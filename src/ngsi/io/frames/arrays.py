@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ngsi.errors import InputError
-from ngsi.io.cells import NumberReader
-from ngsi.io.identifiers import Verdict, judge_column
-from ngsi.io.irregular import IrregularCells
-from ngsi.io.original import Original
-from ngsi.io.roles import suspicion_note
+from ngsi.io.cells.irregular import IrregularCells
+from ngsi.io.cells.numbers import NumberReader
+from ngsi.io.cells.original import Original
+from ngsi.io.roles.assignment import suspicion_note
+from ngsi.io.roles.identifiers import Verdict, judge_column
 from ngsi.io.table import Table
 from ngsi.io.wording import quoted
 from ngsi.limits import check_size, is_large

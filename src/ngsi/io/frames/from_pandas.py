@@ -9,14 +9,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ngsi.errors import InputError
-from ngsi.io.arrays import REAL_KINDS, is_plain, object_floats, sparse_values
-from ngsi.io.cells import MISSING_WORDS, NumberReader
-from ngsi.io.irregular import IrregularCells
-from ngsi.io.option_lists import lists_options, option_list_note
+from ngsi.io.cells.irregular import IrregularCells
+from ngsi.io.cells.numbers import MISSING_WORDS, NumberReader
+from ngsi.io.cells.option_lists import lists_options, option_list_note
+from ngsi.io.cells.original import LARGEST_EXACT, Original, cells_of, columns_of
+from ngsi.io.files.scratch import allocate, float_type, runs_of_rows
+from ngsi.io.frames.arrays import REAL_KINDS, is_plain, object_floats, sparse_values
 from ngsi.io.options import ReadOptions
-from ngsi.io.original import LARGEST_EXACT, Original, cells_of, columns_of
-from ngsi.io.roles import assign_roles
-from ngsi.io.scratch import allocate, float_type, runs_of_rows
+from ngsi.io.roles.assignment import assign_roles
 from ngsi.io.table import Table, as_names, locate_columns
 from ngsi.io.wording import listed, quoted
 from ngsi.limits import check_size, is_large

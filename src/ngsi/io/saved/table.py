@@ -8,20 +8,20 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ngsi.errors import InputError
-from ngsi.io.label_codec import decode_index, decode_series, encode_column
-from ngsi.io.scratch import copied
+from ngsi.io.files.scratch import copied
+from ngsi.io.saved.labels import decode_index, decode_series, encode_column
 from ngsi.io.table import Table, UpperLimits, is_sparse
 from ngsi.limits import is_large
 
 if TYPE_CHECKING:
-    from ngsi.io.other_frames import FrameKind
+    from ngsi.io.frames.other_libraries import FrameKind
 
 
 def to_state(table: Table) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
     """The table as strict JSON and numeric arrays. Part of the saved format, version 1.
 
     The JSON has the fields of the class under their own names, with labels and set-aside columns as
-    `ngsi.io.label_codec` describes them, `set_aside` as a list of [position, column], `upper_limits`
+    `ngsi.io.saved.labels` describes them, `set_aside` as a list of [position, column], `upper_limits`
     as three lists, and `frame_kind` as [library, lazy] or null; older files lack these two and
     `missing`. The arrays are "values" for a dense matrix, or "data", "indices" and "indptr" for CSR.
     """
@@ -86,6 +86,6 @@ def from_state(state: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> 
 def _frame_kind(saved: list[Any] | None) -> "FrameKind | None":
     if saved is None:
         return None
-    from ngsi.io.other_frames import FrameKind  # keeps narwhals out of every other run
+    from ngsi.io.frames.other_libraries import FrameKind  # keeps narwhals out of every other run
 
     return FrameKind(str(saved[0]), bool(saved[1]))

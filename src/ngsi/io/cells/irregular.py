@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from ngsi.io.cells import NumberReader
+from ngsi.io.cells.numbers import NumberReader
 from ngsi.io.table import UpperLimits
 from ngsi.io.wording import counted, listed, quoted
 

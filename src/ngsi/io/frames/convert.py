@@ -9,12 +9,12 @@ import pandas as pd
 from scipy import sparse
 
 from ngsi.errors import InputError
-from ngsi.io.arrays import from_matrix
-from ngsi.io.attributes import kept_columns, with_remembered_limits
-from ngsi.io.frames import from_frame
-from ngsi.io.long_format import long_format_advice
+from ngsi.io.frames.arrays import from_matrix
+from ngsi.io.frames.attributes import kept_columns, with_remembered_limits
+from ngsi.io.frames.from_pandas import from_frame
 from ngsi.io.options import ReadOptions
-from ngsi.io.remarks import with_remarks
+from ngsi.io.roles.long_format import long_format_advice
+from ngsi.io.roles.remarks import with_remarks
 from ngsi.io.table import ColumnNames, Table
 from ngsi.io.wording import quoted
 
@@ -45,7 +45,7 @@ def _table_of(data: Any, drop: ColumnNames, missing: Any) -> Table:
     if isinstance(data, pd.DataFrame):
         return _table_of_frame(data, drop, missing)
     if not (isinstance(data, np.ndarray | list | tuple) or sparse.issparse(data)):
-        from ngsi.io.other_frames import to_pandas  # keeps narwhals out of every other run
+        from ngsi.io.frames.other_libraries import to_pandas  # keeps narwhals out of every other run
 
         if converted := to_pandas(data):
             return replace(_table_of_frame(converted[0], drop, missing), frame_kind=converted[1])

@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ngsi.errors import InputError
-from ngsi.io.identifiers import Verdict, find_identifiers
-from ngsi.io.panel import find_panel_keys
+from ngsi.io.roles.identifiers import Verdict, find_identifiers
+from ngsi.io.roles.panel import find_panel_keys
 from ngsi.io.wording import counted, listed
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from ngsi.io.cells import MISSING_WORDS, exact_numbers
-from ngsi.io.dates import date_readings
+from ngsi.io.cells.numbers import MISSING_WORDS, exact_numbers
 from ngsi.io.table import Table
+from ngsi.io.times.dates import date_readings
 
 # Among numbers these are gaps, but among words they are answers, as in "none, mild, severe".
 _ANSWERS = {"none", "nil", "missing", "-", "--", "---"}

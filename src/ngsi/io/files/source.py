@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from ngsi.errors import InputError
-from ngsi.io.atomic import PathLike
+from ngsi.io.files.atomic import PathLike
 from ngsi.io.wording import listed
 from ngsi.limits import check_expansion, check_memory
 

@@ -1,0 +1,1 @@
+"""Opening inputs, replacing outputs whole, and working arrays on disk."""

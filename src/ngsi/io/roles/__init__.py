@@ -1,0 +1,1 @@
+"""Which columns are data, and which name, date or describe the rows."""

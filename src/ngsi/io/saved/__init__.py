@@ -1,0 +1,1 @@
+"""A table and its labels in the saved format."""
