@@ -191,7 +191,7 @@ class Result:
         """Write one self-contained HTML page."""
         from ngsi.report.page import write_report
 
-        check_writable(path, inputs=[self._record.table.path])
+        check_writable(path, inputs=self._record.table.paths)
         write_report(self._record, path)
 
     def save(self, path: FilePath) -> None:

@@ -45,6 +45,7 @@ def command(
     from ngsi.report.terminal import plain_summary
     from ngsi.result import Result
 
+    table = read_from_options(file, options)
     # A mistake in an output's name should not cost a whole search.
     refuse_shared_paths(report, save, export)
     for output in (report, save):
@@ -53,11 +54,11 @@ def command(
                 "--report and --save need a file name, since the result goes to standard output."
             )
         if output is not None:
-            check_writable(output, inputs=[file])
+            check_writable(output, inputs=table.paths)
     if export is not None and os.path.exists(export) and not os.path.isdir(export):
         raise InputError(f"cannot export to {export}: it is not a folder")
 
-    record = analyse(read_from_options(file, options), options)
+    record = analyse(table, options)
     result = Result(record)
     if as_json:
         click.echo(json.dumps(result.to_dict(), indent=2, allow_nan=False))

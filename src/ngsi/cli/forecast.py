@@ -33,9 +33,10 @@ def command(file: str, steps: int, output: str, std: str | None, **options: Any)
 
     outputs = [output] if std is None else [output, std]
     refuse_shared_paths(*outputs)
+    table = read_from_options(file, options)
     for path in outputs:
-        check_output(path, inputs=(file,))
-    record = analyse(read_from_options(file, options), options)
+        check_output(path, inputs=table.paths)
+    record = analyse(table, options)
     found, table = forecast_of(record, steps), record.table
     if found.remark:
         tell(f"Note: {found.remark}")

@@ -39,9 +39,9 @@ def command(file: str, output: str, std: str | None, values: str, **options: Any
 
     outputs = [output] if std is None else [output, std]
     refuse_shared_paths(*outputs)
-    for path in outputs:
-        check_output(path, inputs=(file,))
     table = read_from_options(file, options, to_copy=True)
+    for path in outputs:
+        check_output(path, inputs=table.paths)
     for note in (note for path in outputs for note in check_copy(table, path)):
         tell(f"Note: {note}")
     record = analyse(table, options)

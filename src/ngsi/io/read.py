@@ -52,7 +52,7 @@ def load_table(path: PathLike, **overrides: Any) -> Table:
         raise InputError(
             f"cannot read {name}: it is truncated, damaged or not a valid {described} ({error})"
         ) from error
-    table.path = None if source.origin is None else os.path.abspath(source.origin)
+    table.paths += source.own_paths()
     table.missing = options.missing_spellings
     if options.long:
         return widened(table, options.long)

@@ -58,8 +58,8 @@ class Table:
     has_row_labels: bool = False
     #: For each row of bare separators in a file, how many rows of `values` lie above it.
     blank_rows: list[int] = field(default_factory=list)
-    #: The file that was read, so that it is never overwritten. It is not saved.
-    path: str | None = None
+    #: The files and folders that the input consists of, so that no output lands there. They are not saved.
+    paths: list[str] = field(default_factory=list)
     #: The separator and decimal mark of a text file, for a written copy to follow. They are not saved.
     delimiter: str | None = None
     decimal: str = "."

@@ -1,7 +1,7 @@
 """Write tables in the format that the file name asks for."""
 
 import importlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
@@ -18,7 +18,7 @@ from ngsi.io.writers.copy import Copy, copy_of_frame, copy_of_table
 _BINARY_FORMATS = (".npy", ".xlsx", ".parquet")
 
 
-def check_output(path: PathLike, *, inputs: tuple[PathLike | None, ...] = ()) -> None:
+def check_output(path: PathLike, *, inputs: Iterable[PathLike] = ()) -> None:
     """Raise InputError now if no table could be written to `path` later."""
     if str(path) != "-":
         check_writable(path, inputs=inputs)
@@ -40,7 +40,7 @@ def write_table(table: Table, filled: Any, path: PathLike) -> None:
 
     `filled` is a matrix like `table.values`, or a frame like `table.full_frame`, which may fill words too.
     """
-    check_output(path, inputs=(table.path,))
+    check_output(path, inputs=table.paths)
     _write(copy_of_table(table, filled), path)
 
 

@@ -36,7 +36,7 @@ def export(record: Record, folder: str | os.PathLike[str]) -> list[str]:
         raise InputError(f"cannot make the folder {folder}: {error.strerror or error}") from error
     frames, notes = _tables(record)
     for name in frames:
-        check_writable(target / f"{name}.csv", inputs=[record.table.path])
+        check_writable(target / f"{name}.csv", inputs=record.table.paths)
     for name, frame in frames.items():
         write_frame(frame, target / f"{name}.csv", index=name not in ("size_scores", "odd_cells"))
     # They are named and not removed, since a file of the user's own may have such a name.

@@ -56,7 +56,7 @@ _OPTIONS = (
 
 
 def write_model(record: Record, path: PathLike) -> None:
-    check_writable(path, inputs=[record.table.path])
+    check_writable(path, inputs=record.table.paths)
     document, arrays = _encode(record)
     arrays["document"] = np.frombuffer(json.dumps(document, allow_nan=False).encode(), np.uint8)
     # safetensors writes an array's memory as it lies, whatever its strides.

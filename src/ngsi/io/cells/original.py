@@ -26,6 +26,8 @@ class Original:
     left_out: list[str] = field(default_factory=list)
     #: How many blank columns lie before the table.
     first_column: int = 0
+    #: The line, or the row of the sheet, on which each row starts.
+    lines: list[int] = field(default_factory=list)
     #: The Arrow table of a Parquet file, whose types only Arrow can hold.
     arrow: Any = None
 

@@ -13,11 +13,9 @@ PathLike = str | os.PathLike[str]
 
 
 def check_writable(path: PathLike, *, inputs: Iterable[PathLike | None] = ()) -> None:
-    """Raise InputError now if `path` could not be written later, or is one of `inputs`."""
-    target = Path(os.path.realpath(Path(path).expanduser()))
-    for source in inputs:
-        if source is not None and _same_file(target, Path(source).expanduser()):
-            raise InputError(f"cannot write {path}: it is the input. Choose another name")
+    """Raise InputError now if `path` could not be written later, or would change one of `inputs`."""
+    check_apart(path, inputs)
+    target = _resolved(path)
     if os.path.isdir(target):
         raise InputError(f"cannot write {path}: it is a folder")
     if _is_stream(path):
@@ -29,6 +27,16 @@ def check_writable(path: PathLike, *, inputs: Iterable[PathLike | None] = ()) ->
         raise InputError(f"cannot write {path}: permission denied")
 
 
+def check_apart(path: PathLike, inputs: Iterable[PathLike | None]) -> None:
+    """Refuse a path that is one of `inputs`, or lies in a folder that is."""
+    target = _resolved(path)
+    for source in map(_resolved, filter(None, inputs)):
+        if _same_file(target, source):
+            raise InputError(f"cannot write {path}: it is the input, or a part of it. Choose another name")
+        if source.is_dir() and any(_same_file(folder, source) for folder in target.parents):
+            raise InputError(f"cannot write {path}: the folder {source} is the input. Choose another place")
+
+
 @contextmanager
 def atomic_path(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path, not yet created, which becomes `path` if the block succeeds.
@@ -36,7 +44,7 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
     It has the same file name, so writers that go by the extension behave as they would on `path`.
     """
     check_writable(path)
-    target = Path(os.path.realpath(Path(path).expanduser()))
+    target = _resolved(path)
     stream = _is_stream(path)
     try:
         with tempfile.TemporaryDirectory(prefix=".ngsi-", dir=None if stream else target.parent) as folder:
@@ -53,6 +61,10 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
         raise InputError(f"cannot write {path}: {error.strerror or error}") from error
 
 
+def _resolved(path: PathLike) -> Path:
+    return Path(os.path.realpath(Path(path).expanduser()))
+
+
 def _is_stream(path: PathLike) -> bool:
     """Whether this is a device or a pipe, such as /dev/null, which a rename would destroy."""
     return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
@@ -62,4 +74,4 @@ def _same_file(first: Path, second: Path) -> bool:
     try:
         return first.samefile(second)
     except OSError:
-        return False
+        return first == second

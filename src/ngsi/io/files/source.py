@@ -4,6 +4,7 @@ import bz2
 import errno
 import gzip
 import lzma
+import os
 import re
 import shutil
 import sys
@@ -61,6 +62,13 @@ class Source:
     def head(self, n_bytes: int = 32) -> bytes:
         with self.path.open("rb") as handle:
             return handle.read(n_bytes)
+
+    def own_paths(self) -> list[str]:
+        """Where the user keeps it. A folder's parts may be links, and standard input may be a file."""
+        origin = self.origin or Path("/dev/stdin")
+        if origin.is_dir():
+            return [os.path.realpath(path) for path in (origin, *parts_of(origin))]
+        return [os.path.realpath(origin)] if origin.is_file() else []
 
 
 @contextmanager

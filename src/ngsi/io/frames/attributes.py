@@ -12,6 +12,7 @@ from ngsi.io.table import Table, UpperLimits, as_names
 def remember(frame: pd.DataFrame, table: Table, options: ReadOptions) -> pd.DataFrame:
     """Attach the notes and the reader's findings to `frame`, which has the rows of `table`."""
     frame.attrs["notes"] = table.notes
+    frame.attrs["paths"] = table.paths
     if table.shape[1] and (options.keep or options.wants_no_row_labels):
         # The analysis looks for ID columns again, and must not undo this choice.
         frame.attrs["keep"] = [str(name) for name in (*as_names(options.keep), table.column_labels[0])]
@@ -26,6 +27,11 @@ def remember(frame: pd.DataFrame, table: Table, options: ReadOptions) -> pd.Data
 def kept_columns(frame: pd.DataFrame) -> list[object]:
     keep = frame.attrs.get("keep")
     return [name for name in frame.columns if str(name) in keep] if isinstance(keep, list) else []
+
+
+def remembered_paths(frame: pd.DataFrame) -> list[str]:
+    paths = frame.attrs.get("paths")
+    return list(map(str, paths)) if isinstance(paths, list) else []
 
 
 def with_remembered_limits(table: Table, frame: pd.DataFrame) -> Table:

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from ngsi.errors import InputError
 from ngsi.io.frames.arrays import from_matrix
-from ngsi.io.frames.attributes import kept_columns, with_remembered_limits
+from ngsi.io.frames.attributes import kept_columns, remembered_paths, with_remembered_limits
 from ngsi.io.frames.from_pandas import from_frame
 from ngsi.io.options import ReadOptions
 from ngsi.io.roles.long_format import long_format_advice
@@ -43,7 +43,7 @@ def _table_of(data: Any, drop: ColumnNames, missing: Any) -> Table:
     if isinstance(data, str | os.PathLike):
         raise InputError(f"expected a matrix, not the text {quoted(data)}. Read a file with ngsi.read_matrix")
     if isinstance(data, pd.DataFrame):
-        return _table_of_frame(data, drop, missing)
+        return replace(_table_of_frame(data, drop, missing), paths=remembered_paths(data))
     if not (isinstance(data, np.ndarray | list | tuple) or sparse.issparse(data)):
         from ngsi.io.frames.other_libraries import to_pandas  # keeps narwhals out of every other run
 

@@ -187,7 +187,11 @@ def _original(body: Body, grid: Grid, layout: Layout, spacing: Collection[int]) 
     assert cells is not None
     titles = [f"{counted(layout.n_titles, grid.line_word)} above the table"] if layout.n_titles else []
     return Original(
-        list(cells.T[left:right]), [row[left:right] for row in header], titles + body.left_out, left
+        list(cells.T[left:right]),
+        [row[left:right] for row in header],
+        titles + body.left_out,
+        left,
+        body.lines.tolist(),
     )
 
 
