@@ -2,7 +2,12 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from statistics import multimode
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ngsi.io.cells.numbers import NumberReader
 from ngsi.io.table import UpperLimits
@@ -10,6 +15,8 @@ from ngsi.io.wording import counted, listed, quoted
 
 #: More different words than this in a column are not spellings of "missing".
 MOST_WORDS = 6
+# More different values than this at or below zero are measurements, such as logarithms.
+_MOST_CODES = 2
 
 
 class IrregularCells:
@@ -22,17 +29,18 @@ class IrregularCells:
         self.words: dict[int, dict[str, int]] = defaultdict(dict)
         self.n_flagged: Counter[int] = Counter()
         self._first_flagged: dict[int, str] = {}
-        self._non_detects: dict[int, Counter[str]] = defaultdict(Counter)
-        self._limits: list[tuple[int, int, float]] = []
+        # By column, and then by row.
+        self._non_detects: dict[int, dict[int, str]] = defaultdict(dict)
+        self._limits: dict[int, dict[int, float]] = defaultdict(dict)
 
     def read(self, cell: str, row: int, column: int) -> float:
         """The cell's number, and NaN for anything else."""
         if (number := self.reader.read_plain(cell)) is not None:
             return number
         if self.reader.is_non_detect(cell):
-            self._non_detects[column][cell.strip()] += 1
+            self._non_detects[column][row] = cell.strip()
         elif (limit := self.reader.read_limit(cell)) is not None:
-            self._limits.append((row, column, limit))
+            self._limits[column][row] = limit
         elif (number := self.reader.read_flagged(cell)) is not None:
             self.n_flagged[column] += not math.isnan(number)
             self._first_flagged.setdefault(column, cell.strip())
@@ -54,27 +62,39 @@ class IrregularCells:
         flagged = {column for column, count in self.n_flagged.items() if count and not self.n_words[column]}
         return flagged if all(self.n_flagged[at] == n_numbers[at] for at in flagged) else set()
 
-    def upper_limits(self, data: Sequence[int]) -> UpperLimits:
-        """The limits in the `data` columns, which are counted anew from 0."""
-        position = {column: at for at, column in enumerate(data)}
-        found = [(row, position[column], limit) for row, column, limit in self._limits if column in position]
-        return UpperLimits.of(*zip(*found, strict=True))
+    def upper_limits(self, data: Sequence[int], numbers_of: Callable[[int], NDArray[Any]]) -> UpperLimits:
+        """The limits in the `data` columns, which are counted anew from 0.
+
+        "ND" and its like get the limit that its column states most often, or else the least detected value.
+        """
+        found: list[tuple[int, int, float]] = []
+        for at, column in enumerate(data if self._limits or self._non_detects else ()):
+            stated = self._limits.get(column, {})
+            found += [(row, at, limit) for row, limit in stated.items()]
+            if rows := self._non_detects.get(column):
+                limit = min(multimode(stated.values())) if stated else _least_detected(numbers_of(column))
+                found += [(row, at, limit) for row in rows if math.isfinite(limit)]
+        return UpperLimits.of(*zip(*sorted(found), strict=True))
 
     def notes(self, data: Iterable[int]) -> list[str]:
         columns = set(data)
         notes = []
-        if limits := [limit for _, column, limit in self._limits if column in columns]:
+        if limits := [
+            limit for at in sorted(columns & self._limits.keys()) for limit in self._limits[at].values()
+        ]:
             notes.append(
                 f"Took {counted(len(limits), 'cell')} below a detection limit, such as <{limits[0]:.12g}, "
-                "as missing. None is filled above its limit."
+                "as censored. Each is filled below its limit."
             )
-        non_detects = sum(
-            (self._non_detects[at] for at in columns & self._non_detects.keys()), Counter[str]()
-        )
-        if non_detects:
+        if marks := [
+            mark
+            for at in sorted(columns & self._non_detects.keys())
+            for mark in self._non_detects[at].values()
+        ]:
             notes.append(
-                f"Took {counted(non_detects.total(), 'cell')} marked {listed(non_detects)} as missing. If "
-                "that means not detected, fills may be too high: write the limit instead, as in <0.5."
+                f"Took {counted(len(marks), 'cell')} marked {listed(dict.fromkeys(marks))} as censored. Each "
+                "is filled below its column's stated limit, or else its least detected value. If the mark "
+                "means only that there is no value, name it with --missing."
             )
         if flagged := sorted(columns & self._first_flagged.keys()):
             notes.append(
@@ -82,3 +102,11 @@ class IrregularCells:
                 f"as in {quoted(self._first_flagged[flagged[0]])}."
             )
         return notes
+
+
+def _least_detected(numbers: NDArray[Any]) -> float:
+    """NaN if there is none. A zero or a code such as -999 among amounts was not detected."""
+    distinct = np.unique(numbers[~np.isnan(numbers)])
+    amounts = distinct[distinct > 0]
+    detected = amounts if len(amounts) and len(distinct) - len(amounts) <= _MOST_CODES else distinct
+    return float(detected[0]) if len(detected) else math.nan

@@ -49,7 +49,8 @@ def from_matrix(
     table = Table(values, pd.RangeIndex(values.shape[0]), pd.RangeIndex(values.shape[1]), source=source)
     if not sparse.issparse(values):
         columns = range(values.shape[1])
-        table.upper_limits, table.notes = irregular.upper_limits(columns), irregular.notes(columns)
+        table.upper_limits = irregular.upper_limits(columns, values.T.__getitem__)
+        table.notes = irregular.notes(columns)
     if keep_original and isinstance(data, np.ndarray) and data.dtype.kind in REAL_KINDS:
         table.original = Original(list(data.T))
     # An array is taken as all data, so its first column can only earn a warning.

@@ -99,7 +99,7 @@ def from_frame(
         notes=[*roles.notes, *irregular.notes(data)],
         input_columns=frame.columns if aside else None,
         set_aside={at: frame.iloc[:, at].reset_index(drop=True).copy() for at in aside},
-        upper_limits=irregular.upper_limits(data),
+        upper_limits=irregular.upper_limits(data, numeric.__getitem__),
     )
     if lists:
         table.notes.append(option_list_note(listed(frame.columns[lists])))

@@ -80,7 +80,7 @@ def read_grid(grid: Grid, options: ReadOptions) -> Table:
         *body.notes,
         *grid.notes,
     ]
-    upper_limits = body.irregular.upper_limits(roles.data)
+    upper_limits = body.irregular.upper_limits(roles.data, body.values.T.__getitem__)
     if not not_data <= body.spelled.keys():
         del body  # the top of the file hid a text column, and two matrices need not be held at once
         body = read_body(not_data, not_data)
