@@ -25,7 +25,8 @@ _CONSTANTS = {"true": 1.0, "false": 0.0, "∞": math.inf, "-∞": -math.inf} | {
 }
 _PLAIN_SIGNS = str.maketrans("−–‐‑\u00a0\u202f\u2009’０１２３４５６７８９．，－＋", "----   '0123456789.,-+")
 _CURRENCY = "[$€£¥₹]"
-_FORMULA_START = re.compile(r"[\t\r]|\s*[=+\-@].", re.DOTALL)
+# After a sign or @, only a function, or a link to a program (cmd|...!A0) or to a sheet, can do anything.
+_FORMULA = re.compile(r"\s*(=.|[+\-@].*?([^\W\d][\d.]*\s*\(|\||!\S|'\s*[!#]))", re.DOTALL)
 # Per decimal mark: digits in groups of three (or India's twos before a last three), then the fraction.
 _SPELLINGS = {
     ".": (r"[1-9]\d{0,2}(?:[,' ]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3}", r"\.(?P<fraction>\d*)"),
@@ -98,15 +99,12 @@ class NumberReader:
 
 
 def with_formula_guard(text: str) -> str:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    is_formula = _FORMULA_START.match(text) and all(
-        NumberReader(mark).read_plain(text) is None for mark in ".,"
-    )
-    return "'" + text if is_formula else text
+    """Put an apostrophe before text that could call something in a spreadsheet."""
+    return "'" + text if _FORMULA.match(text) and text.strip().lower() not in MISSING_WORDS else text
 
 
 def without_formula_guard(text: str) -> str:
-    return text[1:] if text.startswith("'") and _FORMULA_START.match(text, 1) else text
+    return text[1:] if text.startswith("'") and _FORMULA.match(text, 1) else text
 
 
 def whole_numbers(cells: list[str]) -> list[int | None] | None:

@@ -107,10 +107,10 @@ def _blocks(copy: Copy, extension: str) -> Iterator[str]:
 def _speller(column: Column, own_decimal: str, decimal: str) -> Callable[[Any], str]:
     """How to write the cells of a column that were not filled."""
     if column.numbers is None:
-        times = [cell for cell in column.cells if isinstance(cell, datetime.datetime)]
-        if times and all(str(cell).endswith(" 00:00:00") for cell in times):
-            return lambda cell: _spelled(cell, decimal).removesuffix(" 00:00:00")
-        return lambda cell: _spelled(cell, decimal)
+        has_times = any(map(_has_time, column.cells))
+        return lambda cell: (
+            _spelled_date(cell, has_times) if isinstance(cell, datetime.date) else _spelled(cell, decimal)
+        )
     reader, swapped_marks = NumberReader(own_decimal), str.maketrans(",", ".", ".")
     all_whole = not np.any(column.numbers % 1 > 0)
 
@@ -122,6 +122,16 @@ def _speller(column: Column, own_decimal: str, decimal: str) -> Callable[[Any], 
         return cell if reader.read(cell) is not None else with_formula_guard(cell)
 
     return spell
+
+
+def _has_time(cell: Any) -> bool:
+    return isinstance(cell, datetime.datetime) and not str(cell).endswith(" 00:00:00")
+
+
+def _spelled_date(cell: datetime.date, with_time: bool) -> str:
+    """A workbook gives a bare date for midnight."""
+    text = str(cell) if isinstance(cell, datetime.datetime) else f"{cell} 00:00:00"
+    return text if with_time else text.removesuffix(" 00:00:00")
 
 
 def _spelled(cell: Any, decimal: str, bare_whole: bool = False) -> str:
