@@ -224,3 +224,11 @@ def lag_correlations(values: Array, lags: int) -> Array:
     centred = values - values.mean(axis=0)
     products = sum((centred[lag:] * centred[:-lag]).sum(axis=0) for lag in range(1, lags + 1))
     return np.asarray(products / (lags * (centred**2).sum(axis=0) + 1e-300))
+
+
+def stationary_run(persistence: Array, count: int, rng: np.random.Generator) -> Array:
+    """Standard normal series, (count, series), with these correlations between neighbours."""
+    run = rng.standard_normal((count, len(persistence)))
+    for step in range(1, count if persistence.any() else 0):
+        run[step] = persistence * run[step - 1] + np.sqrt(1 - persistence**2) * run[step]
+    return run

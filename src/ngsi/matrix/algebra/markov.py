@@ -79,6 +79,20 @@ def forward_backward(log_likelihoods: Array, transitions: Array, gaps: Array) ->
     return Passage(_unit(bridged * likelihoods), bridged, log_evidence, moves)
 
 
+def smoothed_chances(chances: Array, transitions: Array) -> Array:
+    """The states of consecutive rows, from each row's own posterior under the stationary distribution."""
+    log_likelihoods = np.log(chances / stationary(transitions) + 1e-300)
+    return forward_backward(log_likelihoods, transitions, np.ones(len(chances) - 1, np.int64)).smoothed
+
+
+def draw_path(transitions: Array, count: int, rng: np.random.Generator) -> Array:
+    below, uniform = transitions.cumsum(axis=1)[:, :-1], rng.random(count)
+    path = [int(rng.choice(len(transitions), p=_unit(stationary(transitions)[None])[0]))]
+    for chance in uniform[1:]:
+        path.append(int(below[path[-1]].searchsorted(chance)))
+    return np.array(path)
+
+
 def _messages(steps: Array) -> tuple[Array, Array]:
     """For each matrix, a row vector times all those before it, and all those after it times a column."""
     count, size, _ = steps.shape

@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.groups.mixture import Cloud
+from ngsi.matrix.algebra.mixture import Cloud
 from ngsi.matrix.groups.valley import Valley, valley
 
 Group = tuple[int, ...]

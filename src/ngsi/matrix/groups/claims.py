@@ -11,7 +11,7 @@ from ngsi.matrix.algebra.arrays import Array, scatter
 from ngsi.matrix.groups.apart import Components
 from ngsi.matrix.groups.cohesion import Neighbourhoods
 from ngsi.matrix.groups.finder import GroupFinder
-from ngsi.matrix.groups.mixture import Cloud
+from ngsi.matrix.algebra.mixture import Cloud
 from ngsi.matrix.groups.valley import valley
 
 

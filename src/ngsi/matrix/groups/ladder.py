@@ -8,7 +8,7 @@ from scipy.special import entr
 
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, dot_rows, outer_rows, scatter
-from ngsi.matrix.groups.mixture import Cloud, Partition, fit_mixture
+from ngsi.matrix.algebra.mixture import Cloud, Partition, fit_mixture
 
 MOST_CLUSTERS = 20
 FEWEST_MEMBERS = 3

@@ -18,7 +18,7 @@ class Continuous(Likelihood):
     rounding: Array
     """The least variance that a column's grid allows."""
 
-    name = "continuous"
+    name, has_constant_sites = "continuous", True
 
     @property
     def least_noise(self) -> Array:
@@ -50,7 +50,7 @@ class Censored(Continuous):
     floor: Array
     ceiling: Array
 
-    name = "censored"
+    name, has_constant_sites = "censored", False
 
     def _side(self, values: Array) -> Array:
         return (values <= self.floor).astype(float) - (values >= self.ceiling)

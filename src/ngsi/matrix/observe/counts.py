@@ -9,10 +9,12 @@ from typing import Self
 import numpy as np
 from scipy.special import betainc, digamma, gammaln, ndtr, ndtri
 
-from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.arrays import Array, normalise
 from ngsi.matrix.observe.likelihood import Likelihood, Site
 
 LEAST_DISPERSION, MOST_DISPERSION = 1e-4, 50.0
+NEWTON_STEPS, LONGEST_STEP = 5, 2.0
+_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
 
 
 def _rate(mean: Array, variance: Array | float = 0.0) -> Array:
@@ -34,6 +36,27 @@ class NegativeBinomial(Likelihood):
         rate = _rate(mean, variance / (1 + self.noise * _rate(mean)))
         damping = 1 / (1 + self.noise * rate)
         return Site((values - rate) * damping, rate * damping)
+
+    def widened(self, mean: Array, variance: Array) -> tuple[Self, Array]:
+        """With the same mean and variance."""
+        return replace(self, noise=(1 + self.noise) * np.exp(np.minimum(variance, 20)) - 1), mean + variance / 2
+
+    def tilted(self, values: Array, mean: Array, variance: Array) -> tuple[Array, Site]:
+        """By Gauss-Hermite quadrature about the mode, since one count can be far sharper than the prior."""
+        variance, mode = np.maximum(variance, 1e-6), mean
+        for _ in range(NEWTON_STEPS):
+            slope, precision = self.site(values, mode, np.zeros(1))
+            width = 1 / (precision + 1 / variance)
+            mode = mode + np.clip((slope - (mode - mean) / variance) * width, -LONGEST_STEP, LONGEST_STEP)
+        steps = mode - mean + _NODES[:, None, None] * np.sqrt(width)
+        logs = self.log_density(values, mean + steps) - 0.5 * steps**2 / variance
+        logs += (np.log(_WEIGHTS / _WEIGHTS.sum()) + _NODES**2 / 2)[:, None, None]
+        weights, log_total = normalise(logs.reshape(len(logs), -1).T)
+        weights = weights.T.reshape(logs.shape)
+        moved = (weights * steps).sum(axis=0)
+        left = (weights * (steps - moved) ** 2).sum(axis=0)
+        log_density = log_total.reshape(values.shape) + 0.5 * np.log(width / variance)
+        return log_density, Site(moved / variance, (1 - left / variance) / variance)
 
     def sighting(self, values: Array, mean: Array) -> Array:
         return mean + np.log1p(self.noise * values) - np.log1p(self.noise * _rate(mean))

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.saved import Saved
 
 _NODES = np.sqrt(3) * np.array([-1.0, 0.0, 1.0])[:, None, None]
 """Gauss-Hermite's three points, whose weights are 1/6, 2/3 and 1/6."""
@@ -24,7 +25,7 @@ class Site(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Likelihood(ABC):
+class Likelihood(Saved, ABC):
     """For some columns of one type. Each field is an array with a line for each column; cells are 2-D."""
 
     noise: Array
@@ -32,6 +33,12 @@ class Likelihood(ABC):
 
     name: ClassVar[str]
     """Saved files hold it, so it never changes."""
+
+    has_constant_sites: ClassVar[bool] = False
+    """Whether a cell is its latent value plus Gaussian noise."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(saved_as=f"likelihood {cls.name}" * ("name" in vars(cls)), **options)
 
     def take(self, columns: Array) -> Self:
         return replace(self, **{name: values[columns] for name, values in vars(self).items()})
@@ -63,6 +70,15 @@ class Likelihood(ABC):
         spread = np.sqrt(variance + 1e-4 * self.noise)
         below, middle, above = self.log_density(values, mean + _NODES * spread)
         return Site((above - below) / (np.sqrt(12) * spread), (2 * middle - below - above) / (3 * spread**2))
+
+    def widened(self, mean: Array, variance: Array) -> tuple[Self, Array]:
+        """The likelihood and the latent values that stand for latent values ``N(mean, variance)``."""
+        return replace(self, noise=self.noise + variance), mean
+
+    def tilted(self, values: Array, mean: Array, variance: Array) -> tuple[Array, Site]:
+        """The log density of cells whose latent values are ``N(mean, variance)``, and its two derivatives."""
+        wide, latent = self.widened(mean, variance)
+        return wide.log_density(values, latent), wide.site(values, latent, np.zeros(1))
 
     def sighting(self, values: Array, mean: Array) -> Array:
         """The latent value with its noise, as far as the cell alone shows it."""

@@ -17,6 +17,7 @@ from ngsi.matrix.observe.continuous import Censored, Continuous
 from ngsi.matrix.observe.counts import NegativeBinomial
 from ngsi.matrix.observe.likelihood import Likelihood
 from ngsi.matrix.observe.probit import Probit
+from ngsi.saved import Saved
 
 LIKELIHOODS: dict[str, type[Likelihood]] = {
     kind.name: kind for kind in (Continuous, Censored, Probit, NegativeBinomial)
@@ -24,7 +25,7 @@ LIKELIHOODS: dict[str, type[Likelihood]] = {
 
 
 @dataclass(frozen=True)
-class Observation:
+class Observation(Saved, saved_as="observation"):
     groups: tuple[tuple[Array, Likelihood], ...]
     """Some columns, in increasing order, and their likelihood."""
     offsets: Array
@@ -39,6 +40,12 @@ class Observation:
     """Each row's posterior mean and variance, (rows, 2)."""
     exposure_spread: float
     """The variance of its prior."""
+
+    @classmethod
+    def gaussian(cls, offsets: Array, noise: Array) -> Observation:
+        """Of no rows, and of columns that are Gaussian as they stand."""
+        groups, width = ((np.arange(len(noise)), Continuous(noise, 0 * noise)),), len(noise)
+        return cls(groups, offsets, np.zeros((0, width)), np.zeros(width), np.zeros((0, 0)), np.zeros((0, 2)), 1.0)
 
     def take(self, rows: Array | slice, columns: Array) -> Observation:
         groups = []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -10,13 +11,18 @@ from scipy.special import ndtri
 
 from ngsi.matrix.algebra.arrays import Array, square_root
 from ngsi.matrix.algebra.evidence import Evidence, Posterior
+from ngsi.matrix.algebra.gaussians import Gaussians
+from ngsi.saved import Saved
 from ngsi.matrix.grammar.structure import Path
 from ngsi.matrix.observe.cells import Cells
 
 SCENARIOS = 32
 
+Nearby = Callable[[], Evidence] | None
+"""Gives rough evidence about the rows at hand, if a prior asks for it."""
 
-class Prior(ABC):
+
+class Prior(Saved, ABC):
     """An immutable distribution over rows. A right-hand factor is held transposed."""
 
     kind = "factors"
@@ -25,12 +31,37 @@ class Prior(ABC):
     """Whether its codes mean something as they are, so that they may be reordered but never rotated."""
 
     @abstractmethod
+    def gaussians(self, nearby: Nearby = None) -> Gaussians:
+        """The prior of one row as a finite mixture. Inference, moments and draws all follow from it.
+
+        A prior with too many states to list gives those that matter ``nearby``, and its own ``draw``.
+        """
+
     def infer(self, evidence: Evidence) -> Posterior:
         """The posterior of rows that the prior has not seen."""
+        found = self.gaussians(lambda: evidence).given(evidence.linear[None], evidence.stacked()[None])
+        mean, covariances = found.moments()
+        # The posterior of a node below holds its groups.
+        inner = next((Posterior.known(found.mean_of(part)) for part in found.parts.values()), None)
+        return Posterior(mean, evidence.pooled(covariances), found.chances()[1], inner)
 
-    @abstractmethod
     def learn(self, evidence: Evidence) -> tuple[Prior, Posterior]:
         """One step of EM: an improved prior, and the posterior of the training rows."""
+        return self, self.infer(evidence)
+
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """The codes of a run of new rows, and the factor on each one's noise variance."""
+        gaussians = self.gaussians()
+        chosen, codes = gaussians.draw(count, rng)
+        return codes, gaussians.noise_scales[chosen % len(gaussians.noise_scales), 0]
+
+    def detached(self) -> Prior:
+        """The prior of new rows, which keeps nothing of any training row."""
+        return self
+
+    def in_sequence(self, memberships: Array) -> Array:
+        """The memberships of consecutive rows, from those of each row alone."""
+        return memberships
 
     def fitted(self, evidence: Evidence) -> Posterior:
         """The posterior that ``learn`` gives, for more training rows than the prior needs to learn from."""
@@ -60,9 +91,10 @@ class Prior(ABC):
         """Each row's noise variance over the pooled one, where that depends on its code."""
         return None
 
-    @abstractmethod
     def moments(self) -> tuple[Array, Array]:
         """The mean and covariance of a row."""
+        mean, covariance = self.gaussians().moments()
+        return mean[0], covariance[0]
 
     def components(self, values: Array, posterior: Posterior) -> dict[Path, Array]:
         """What a guider should see of each ``G`` at or below this node, given the node's own values."""
@@ -102,9 +134,9 @@ class Prior(ABC):
         return rows, np.full(SCENARIOS, -np.log(SCENARIOS))
 
 
-def strata(size: int) -> Array:
+def strata(size: int, count: int = SCENARIOS) -> Array:
     """A fixed Latin hypercube in the unit cube."""
-    levels = np.tile((np.arange(SCENARIOS) + 0.5) / SCENARIOS, (size, 1))
+    levels = np.tile((np.arange(count) + 0.5) / count, (size, 1))
     return np.random.default_rng(0).permuted(levels, axis=1).T
 
 

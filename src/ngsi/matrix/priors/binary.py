@@ -9,16 +9,20 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, dot_rows, normalise, outer_rows
 from ngsi.matrix.algebra.evidence import Evidence, Posterior
-from ngsi.matrix.priors.base import SCENARIOS, Prior, strata
+from ngsi.matrix.algebra.gaussians import Gaussians
+from ngsi.matrix.priors.base import SCENARIOS, Nearby, Prior, strata
 
 ENUMERATED = 6
 """Up to this many features, every state is summed."""
+
+LISTED = 10
+"""Up to this many, the prior of a new row lists every state."""
 
 CHUNK, DECIDED_TOGETHER = 4096, 2
 
 
 @dataclass(frozen=True)
-class Binary(Prior):
+class Binary(Prior, saved_as="binary"):
     rates: Array
 
     kind, discrete = "features", True
@@ -26,6 +30,26 @@ class Binary(Prior):
     @classmethod
     def around(cls, features: Array) -> Binary:
         return cls((features.sum(axis=0) + 1) / (len(features) + 2))
+
+    def gaussians(self, nearby: Nearby = None) -> Gaussians:
+        size, log_odds = len(self.rates), np.log(self.rates / (1 - self.rates))
+        if size <= LISTED:
+            states = _all_states(size)
+            return Gaussians.points(states, normalise(states @ log_odds)[0], features=states)
+        if nearby is None:
+            return Gaussians.single(*self.moments())
+        # Each row's likeliest states, and one Gaussian for the rest, which matter where few cells are known.
+        states = _likeliest_states(nearby(), log_odds, SCENARIOS)[0]
+        weights = np.exp(states @ log_odds + np.log1p(-self.rates).sum())
+        rest, weighted = np.maximum(1 - weights.sum(axis=1), 1e-9), states * weights[..., None]
+        mean = ((self.rates - weighted.sum(axis=1)) / rest[:, None]).clip(0, 1)
+        means = np.concatenate([states.transpose(1, 0, 2), mean[None]])
+        roots = np.zeros((*means.shape, size))
+        roots[-1] = np.sqrt(mean * (1 - mean))[..., None] * np.eye(size)
+        return Gaussians(np.log(np.vstack([weights.T, rest]) + 1e-300), means, roots, {"features": means})
+
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        return (rng.random((count, len(self.rates))) < self.rates) * 1.0, np.ones(count)
 
     def infer(self, evidence: Evidence) -> Posterior:
         return self.infer_within(evidence, 32)

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ngsi.matrix import policy
-from ngsi.matrix.algebra.arrays import Array, scatter
-from ngsi.matrix.algebra.autoregression import NO_ORDER, Autoregression
+from ngsi.matrix.algebra.arrays import Array, scatter, square_root
+from ngsi.matrix.algebra.autoregression import NO_ORDER, Autoregression, lag_correlations, stationary_run
 from ngsi.matrix.algebra.evidence import Blur, Evidence, Observations, Posterior
+from ngsi.matrix.algebra.gaussians import Gaussians
 from ngsi.matrix.grammar.structure import Path
-from ngsi.matrix.priors.base import Prior, under
+from ngsi.matrix.priors.base import Nearby, Prior, under
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,32 @@ class Track:
 
 
 @dataclass(frozen=True)
+class Drift(Prior, saved_as="drift"):
+    """A chain once its training rows are out of sight. A row alone is Gaussian, and a run of them drifts."""
+
+    mean: Array
+    mixing: Array
+    """From independent signals of variance 1 to the codes."""
+    persistence: Array
+
+    kind = "chain"
+
+    @classmethod
+    def like(cls, run: Array, mean: Array, covariance: Array) -> Drift:
+        """With these moments, and signals that are as slow as those of a run of codes."""
+        root = square_root(covariance)
+        white = (run - run.mean(axis=0)) @ np.linalg.pinv(root).T
+        turn = np.linalg.eigh(scatter(np.diff(white, axis=0)))[1]
+        return cls(mean, (root @ turn).T, lag_correlations(white @ turn, 1))
+
+    def gaussians(self, nearby: Nearby = None) -> Gaussians:
+        return Gaussians.single(self.mean, self.mixing.T @ self.mixing)
+
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        return self.mean + stationary_run(self.persistence, count, rng) @ self.mixing, np.ones(count)
+
+
+@dataclass(frozen=True)
 class Chain(Prior):
     track: Track
     surprise: Prior
@@ -46,6 +73,12 @@ class Chain(Prior):
     """The nats by which the chains beat white noise when they were found."""
 
     kind = "chain"
+
+    def gaussians(self, nearby: Nearby = None) -> Gaussians:
+        return Gaussians.single(*self.moments())
+
+    def detached(self) -> Drift:
+        return Drift.like(self.track.seen.values, *self.moments())
 
     def infer(self, evidence: Evidence) -> Posterior:
         expected, stretch = self.track.predict(evidence.positions, evidence.count)

@@ -9,15 +9,16 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, scatter
 from ngsi.matrix.algebra.evidence import Blur, Evidence, Posterior
+from ngsi.matrix.algebra.gaussians import Gaussians
 from ngsi.matrix.grammar.structure import Path
-from ngsi.matrix.priors.base import Prior
+from ngsi.matrix.priors.base import Nearby, Prior
 
 Form = Literal["round", "diagonal", "full"]
 """Cluster centres share a variance, features have one each, and a factor with a free basis has any."""
 
 
 @dataclass(frozen=True)
-class Gaussian(Prior):
+class Gaussian(Prior, saved_as="gaussian"):
     mean: Array
     covariance: Array
     form: Form
@@ -33,6 +34,9 @@ class Gaussian(Prior):
         elif form == "diagonal":
             covariance = np.diag((count * variances + 2 * variances.mean()) / (count + 2))
         return cls(rows.mean(axis=0), covariance + np.eye(size) * (1e-12 * variances.mean() + 1e-100), form)
+
+    def gaussians(self, nearby: Nearby = None) -> Gaussians:
+        return Gaussians.single(self.mean, self.covariance)
 
     def infer(self, evidence: Evidence) -> Posterior:
         return Blur(evidence, self.covariance).given(self.mean)

@@ -10,20 +10,23 @@ from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, dot_rows, normalise, outer_rows
 from ngsi.matrix.algebra.autoregression import NO_ORDER
 from ngsi.matrix.algebra.evidence import Evidence, Posterior
+from ngsi.matrix.algebra.gaussians import Gaussians
 from ngsi.matrix.algebra.markov import (
     NEAR,
+    draw_path,
     forward_backward,
+    smoothed_chances,
     gaps_between,
     stationary,
     student_deviances,
     transitions_from,
 )
 from ngsi.matrix.observe.cells import Cells
-from ngsi.matrix.priors.base import Prior
+from ngsi.matrix.priors.base import Nearby, Prior
 
 
 @dataclass(frozen=True)
-class Markov(Prior):
+class Markov(Prior, saved_as="markov"):
     transitions: Array
     doubt: str = ""
     """Why these regimes were not supported when they were found."""
@@ -39,6 +42,22 @@ class Markov(Prior):
     """The training rows' log-likelihoods under each regime, and their positions."""
 
     kind, discrete = "regimes", True
+
+    def gaussians(self, nearby: Nearby = None) -> Gaussians:
+        corners = np.eye(len(self.transitions))
+        found = Gaussians.points(corners, stationary(self.transitions), memberships=corners)
+        return found if self.loudness is None else replace(found, noise_scales=self.loudness[:, None])
+
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        regimes = draw_path(self.transitions, count, rng)
+        loudness = np.ones(len(self.transitions)) if self.loudness is None else self.loudness
+        return np.eye(len(self.transitions))[regimes], loudness[regimes]
+
+    def detached(self) -> Markov:
+        return replace(self, seen=None)
+
+    def in_sequence(self, memberships: Array) -> Array:
+        return smoothed_chances(memberships, self.transitions)
 
     def infer(self, evidence: Evidence) -> Posterior:
         """Each new row is predicted by the training rows on both sides of it."""

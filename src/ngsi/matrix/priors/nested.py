@@ -6,15 +6,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.arrays import Array, square_root
+from ngsi.matrix.algebra.gaussians import Gaussians
 from ngsi.matrix.algebra.evidence import Blur, Evidence, Observations, Posterior
 from ngsi.matrix.algebra.stacks import product
 from ngsi.matrix.grammar.structure import Path
-from ngsi.matrix.priors.base import Prior, under
+from ngsi.matrix.priors.base import Nearby, Prior, under
 
 
 @dataclass(frozen=True)
-class Nested(Prior):
+class Nested(Prior, saved_as="nested"):
     """A row is ``u @ mixing + origin + N(0, noise)``, with ``u`` drawn from ``source``."""
 
     source: Prior
@@ -24,6 +25,21 @@ class Nested(Prior):
     mixing_prior: Prior | None = None
     """A prior over the columns of ``mixing``; None stands for a plain ``G``."""
     mixing_is_fixed: bool = False
+
+    def gaussians(self, nearby: Nearby = None) -> Gaussians:
+        passed = nearby and (lambda: Blur(nearby(), self.noise).passed(self.origin, self.mixing))
+        return self.source.gaussians(passed).through(self.mixing, self.origin, square_root(self.noise))
+
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        inner, noise_scales = self.source.draw(count, rng)
+        noise = rng.standard_normal((count, len(self.noise))) @ square_root(self.noise).T
+        return inner @ self.mixing + self.origin + noise, noise_scales
+
+    def detached(self) -> Nested:
+        return replace(self, source=self.source.detached(), mixing_prior=None)
+
+    def in_sequence(self, memberships: Array) -> Array:
+        return self.source.in_sequence(memberships)
 
     def infer(self, evidence: Evidence) -> Posterior:
         blur = Blur(evidence, self.noise)

@@ -8,11 +8,12 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, normalise, outer_rows
 from ngsi.matrix.algebra.evidence import Evidence, Posterior
-from ngsi.matrix.priors.base import Prior
+from ngsi.matrix.algebra.gaussians import Gaussians
+from ngsi.matrix.priors.base import Nearby, Prior
 
 
 @dataclass(frozen=True)
-class OneHot(Prior):
+class OneHot(Prior, saved_as="one hot"):
     weights: Array
     supported: bool = True
     """Whether these clusters beat a single one when they were found."""
@@ -23,6 +24,10 @@ class OneHot(Prior):
     def around(cls, memberships: Array, supported: bool = True) -> OneHot:
         counts = memberships.sum(axis=0) + 1
         return cls(counts / counts.sum(), supported)
+
+    def gaussians(self, nearby: Nearby = None) -> Gaussians:
+        corners = np.eye(len(self.weights))
+        return Gaussians.points(corners, self.weights, memberships=corners)
 
     def infer(self, evidence: Evidence) -> Posterior:
         quadratic = np.diagonal(evidence.precision, axis1=-2, axis2=-1)

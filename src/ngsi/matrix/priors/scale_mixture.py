@@ -10,23 +10,25 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, dot_rows, normalise
 from ngsi.matrix.algebra.evidence import Evidence, Posterior
+from ngsi.matrix.algebra.gaussians import Gaussians
 from ngsi.matrix.algebra.stacks import each
 from ngsi.matrix.grammar.structure import G, Path, Structure
 from ngsi.matrix.model import Model
 from ngsi.matrix.observe.cells import Cells
-from ngsi.matrix.priors.base import Prior, under
+from ngsi.matrix.priors.base import SCENARIOS, Nearby, Prior, strata, under
 from ngsi.matrix.priors.sparse_inference import by_coordinate, coupling_cost, jointly, prior_weights
 
 LEVELS = 24
 CALIBRATION_STEPS = 20
 LEARNING_ROWS = 3000
 CHUNK_CELLS = 1_000_000
+SAMPLED_CELLS = 40_000
 COUPLING_PER_COORDINATE = 0.12
 """Past this many nats lost to correlated loadings, the joint bound is the tighter one."""
 
 
 @dataclass(frozen=True)
-class ScaleMixture(Prior):
+class ScaleMixture(Prior, saved_as="scale mixture"):
     """A row is ``u @ mixing + origin``, and ``u[k] ~ N(0, exp(2 z[k]))`` with ``z[k]`` on a grid.
 
     Alone, ``z[k]`` has the given ``centres`` and ``spreads``. A model of the log-scales makes them depend
@@ -45,6 +47,8 @@ class ScaleMixture(Prior):
     """What each training cell says about its level of the grid, (size, rows, LEVELS)."""
     log_scale_structure: Structure = G
     fit_model: Callable[[Structure, Cells], Model] | None = None
+    settled: tuple[Array, Array, Array] | None = None
+    """The scenarios' centres, spreads and log weights, in place of the four above."""
 
     kind = "sparse"
 
@@ -68,9 +72,49 @@ class ScaleMixture(Prior):
         logs = -0.5 * (self.grid - centres[..., None]) ** 2 / spreads[:, None]
         return logs - normalise(logs)[1][..., None]
 
+    @property
+    def _unordered(self) -> tuple[Array, Array, Array]:
+        """The scenarios of a row that has no neighbours."""
+        if self.dependence is not None and len(self.dependence.scenarios(None, 1)[1]) > 1:
+            return self._calibrated
+        return self.settled or self._independent
+
+    def detached(self) -> ScaleMixture:
+        return ScaleMixture(
+            self.mixing, self.origin, self.grid, self.centres, self.spreads, settled=self._unordered
+        )
+
+    def gaussians(self, nearby: Nearby = None) -> Gaussians:
+        """Given its scales a row is Gaussian. They are sampled by importance, from a rough posterior."""
+        if nearby is None:
+            return Gaussians.single(*self.moments())
+        (centres, spreads, log_weights), evidence = self._unordered, nearby()
+        log_prior, size = self._log_weights(centres[0], spreads), len(self.grid)
+        runs = (evidence.take(slice(at, at + LEARNING_ROWS)) for at in range(0, evidence.count, LEARNING_ROWS))
+        likelihood = np.concatenate([self._posterior(run, *self._unordered, False)[1] for run in runs])
+        prior = np.tensordot(np.exp(log_weights), np.exp(log_prior), 1)
+        proposal = likelihood * prior + 1e-300
+        # A little of the prior keeps the weights bounded where the rough posterior is too sure.
+        proposal = proposal / proposal.sum(axis=2, keepdims=True) * (1 - 0.3 / size) + prior * 0.3 / size
+        count = int(np.clip(SAMPLED_CELLS // size**2, 4, SCENARIOS))
+        levels = (proposal.cumsum(axis=2)[..., :-1] < strata(size, count)[:, None, :, None]).sum(axis=3)
+        coordinates = np.arange(size)
+        proposed = np.log(proposal[np.arange(evidence.count)[:, None], coordinates, levels]).sum(axis=2)
+        own = normalise(np.moveaxis(log_prior[:, coordinates, levels].sum(axis=3), 0, -1) + log_weights)[1]
+        roots = self.mixing.T * np.exp(self.grid[coordinates, levels])[:, :, None]
+        return Gaussians(own - proposed - np.log(count), np.tile(self.origin, (count, 1, 1)), roots)
+
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        centres, spreads, log_weights = self._unordered
+        scenarios = rng.choice(len(log_weights), count, p=normalise(log_weights)[0])
+        below = np.exp(self._log_weights(centres[0], spreads)).cumsum(axis=2)[scenarios, :, :-1]
+        levels = (below < rng.random((count, len(self.grid), 1))).sum(axis=2)
+        codes = np.exp(self.grid[np.arange(len(self.grid)), levels]) * rng.standard_normal(levels.shape)
+        return codes @ self.mixing + self.origin, np.ones(count)
+
     def infer(self, evidence: Evidence) -> Posterior:
         if self.dependence is None:
-            return self._posterior(evidence, *self._independent)[0]
+            return self._posterior(evidence, *self._unordered)[0]
         shifts, log_weights, explained = self.dependence.scenarios(evidence.positions, evidence.count)
         if len(log_weights) > 1:
             return self._posterior(evidence, *self._calibrated)[0]

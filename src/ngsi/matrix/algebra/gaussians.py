@@ -1,0 +1,97 @@
+"""A finite mixture of Gaussians over the codes of some rows, and its product with Gaussian evidence.
+
+Every prior can be written so, at least near the rows at hand. Under the component ``N(m, R R')``, the
+evidence ``(h, J)`` gives the root ``S = R chol(I + R'JR)^-T``, the mean ``m + S S' (h - J m)`` and the log
+evidence ``m'h - m'Jm / 2 + (|S' (h - J m)|² - log|I + R'JR|) / 2``.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ngsi.matrix.algebra.arrays import Array, dot_rows, normalise, square_root
+from ngsi.matrix.algebra.stacks import inverse_roots
+
+
+@dataclass(frozen=True)
+class Gaussians:
+    """Each array starts with the axes (components, rows). Either has the length 1 where it is shared."""
+
+    log_weights: Array
+    means: Array
+    roots: Array
+    """A code is ``mean + root @ z``, with standard normal ``z``. A point's root has no columns."""
+    parts: dict[str, Array] = field(default_factory=dict)
+    """The "memberships" or "features" that each component stands for."""
+    noise_scales: Array = field(default_factory=lambda: np.ones((1, 1)))
+    """The factor on the variance of the cells' noise."""
+
+    @classmethod
+    def single(cls, mean: Array, covariance: Array) -> Gaussians:
+        return cls(np.zeros((1, 1)), mean[None, None], square_root(covariance)[None, None])
+
+    @classmethod
+    def points(cls, points: Array, weights: Array, **parts: Array) -> Gaussians:
+        no_root = np.zeros((1, 1, points.shape[1], 0))
+        own = {name: part[:, None] for name, part in parts.items()}
+        return cls(np.log(weights)[:, None], points[:, None], no_root, own)
+
+    def given(self, linear: Array, precision: Array) -> Gaussians:
+        """Times the evidence. Each weight then includes its component's evidence."""
+        pushed = times(precision, self.means)
+        log_weights = self.log_weights + dot_rows(self.means, linear - 0.5 * pushed)
+        if not (rank := self.roots.shape[3]):
+            return replace(self, log_weights=log_weights)
+        inner = self.roots.mT @ precision @ self.roots + np.eye(rank)
+        halves, log_volume = inverse_roots(inner.reshape(-1, rank, rank))
+        roots = self.roots @ halves.reshape(inner.shape).mT
+        step = times(roots.mT, linear - pushed)
+        log_weights = log_weights + 0.5 * (dot_rows(step, step) - log_volume.reshape(inner.shape[:2]))
+        return replace(self, log_weights=log_weights, means=self.means + times(roots, step), roots=roots)
+
+    def chances(self) -> tuple[Array, Array]:
+        """Each component's probability, (components, rows), and the log of each row's total weight."""
+        chances, log_total = normalise(self.log_weights.T)
+        return chances.T, log_total
+
+    def mean_of(self, values: Array) -> Array:
+        """The expectation in each row of a vector that each component has."""
+        return np.asarray(np.einsum("cn,cnk->nk", self.chances()[0], values, optimize=values.shape[1] == 1))
+
+    def moments(self) -> tuple[Array, Array]:
+        """Each row's mean and covariance."""
+        chances, mean = self.chances()[0], self.mean_of(self.means)
+        apart = ((self.means - mean) * np.sqrt(chances)[..., None]).transpose(1, 0, 2)
+        return mean, apart.mT @ apart + np.einsum("cn,cnjk->njk", chances, self.roots @ self.roots.mT)
+
+    def through(self, mixing: Array, origin: Array, noise_root: Array) -> Gaussians:
+        """Of ``code @ mixing + origin + noise_root @ z``."""
+        roots = mixing.T @ self.roots
+        added = np.broadcast_to(noise_root, (*roots.shape[:2], *noise_root.shape))
+        return replace(self, means=self.means @ mixing + origin, roots=np.concatenate([roots, added], axis=3))
+
+    def along(self, loadings: Array) -> tuple[Array, Array]:
+        """Under each component, the mean and variance of ``loadings @ code``."""
+        spread = loadings @ self.roots
+        return self.means @ loadings.T, dot_rows(spread, spread)
+
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Components and codes for ``count`` draws of the first row."""
+        chosen = rng.choice(len(self.log_weights), count, p=self.chances()[0][:, 0])
+        return chosen, self.draw_from(chosen, rng)
+
+    def draw_from(self, chosen: Array, rng: np.random.Generator) -> Array:
+        codes, normal = self.means[chosen, 0], rng.standard_normal((len(chosen), self.roots.shape[3]))
+        for component in np.unique(chosen):
+            own = chosen == component
+            codes[own] += normal[own] @ self.roots[component % len(self.roots), 0].T
+        return codes
+
+
+def times(matrices: Array, vectors: Array) -> Array:
+    """``matrix @ vector`` by component and row. A shared matrix makes it one long, quick product."""
+    if matrices.shape[1] == 1:
+        return np.asarray(vectors @ matrices[:, 0].mT)
+    return np.asarray((matrices @ vectors[..., None])[..., 0])

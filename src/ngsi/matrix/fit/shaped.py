@@ -1,0 +1,176 @@
+"""Clusters with shapes, fitted to any block from first memberships.
+
+The prior of the codes is a mixture of Student t components. In a narrow table the codes are the latent values
+themselves, so that each component has a whole covariance. In a wider one they are its factors.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ngsi.matrix.algebra.arrays import Array, dot_rows, scatter, square_root
+from ngsi.matrix.algebra.evidence import Blur, Posterior
+from ngsi.matrix.algebra.mixture import DEGREES, MOST_DIMENSIONS, Cloud, fit_mixture
+from ngsi.matrix.fit.engine import Engine
+from ngsi.matrix.generative.row_model import RowModel
+from ngsi.matrix.grammar.structure import G, Path, Product, Structure
+from ngsi.matrix.model import Expectation, Model
+from ngsi.matrix.models.factorisation import Factorisation
+from ngsi.matrix.models.tiles import Tiles
+from ngsi.matrix.observe.cells import Cells
+from ngsi.matrix.observe.observation import Observation
+from ngsi.matrix.outcome import Side, Summary
+from ngsi.matrix.priors.student_mixture import StudentMixture
+from ngsi.matrix.rules.registry import LOW_RANK, group_rule
+
+STEPS = 2
+"""Of EM. The start has converged on a scale of its own, and this only moves it to the model's."""
+LEAST_SHARE = 0.05
+"""Of a direction's noise, what a component keeps as its own spread."""
+FILLING_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Start:
+    memberships: Array
+    """Of each row in each component."""
+    joins: Array
+    """1 where a component belongs to a group, (components, groups)."""
+
+    def of_rows(self, rows: Array) -> Start:
+        return replace(self, memberships=self.memberships[rows])
+
+
+def fit_shaped(engine: Engine, structure: Structure, start: Start) -> Shaped:
+    """``structure`` is ``MX+G`` or ``(MG+G)X+G``, and ``start`` has a line for each row of the engine's block."""
+    block, is_nested = engine.block, group_rule(structure.children[0]) is None
+    if block.shape[1] <= MOST_DIMENSIONS and not is_nested:
+        return Shaped(engine, _in_every_column(block, start))
+    factors = engine.fit(Product(G, structure.children[1]) if is_nested else LOW_RANK)
+    assert isinstance(factors, Factorisation)
+    mean, covariance = factors.left.moments()
+    seen = Blur(factors.row_evidence(), covariance).observations(mean)
+    whiten, colour = seen.whitening()
+    turn = np.linalg.eigh(scatter(seen.values @ whiten))[1][:, ::-1]
+    found = _mixture((seen.values - mean) @ whiten @ turn, np.zeros(len(turn)), np.ones(len(turn)), start)
+    back = turn.T @ colour
+    prior = replace(found, centres=found.centres @ back + mean, roots=back.T @ found.roots)
+    factors = replace(factors, left=prior, codes=prior.infer(factors.row_evidence()))
+    return Shaped(engine, factors.row_model(), factors)
+
+
+def _in_every_column(block: Cells, start: Start) -> RowModel:
+    width, gaps = block.shape[1], block.masked(np.ones(block.shape)) == 0
+    observation = block.observation or Observation.gaussian(np.zeros(width), np.ones(width))
+    points, variances = block.values, np.zeros(block.shape)
+    if block.observation is not None:
+        points, variances = observation.latent_values(block.values)
+    rounding = np.maximum(np.sum(variances * ~gaps, axis=0) / np.maximum(block.counts, 1), block.floor * (variances == 0).all(axis=0))
+    points, lost = _filled(points, gaps, start.memberships)
+    # The likelihoods keep a little of each column's noise, and the components have all the rest.
+    noise = observation.least_noise(np.maximum(block.floor, 1e-4 * points.var(axis=0)))
+    prior = _mixture(points, rounding + lost, noise, start)
+    return RowModel.of(prior, np.eye(width), np.zeros(width), observation.with_noise(noise))
+
+
+def _filled(points: Array, gaps: Array, memberships: Array) -> tuple[Array, Array]:
+    """With each gap at its expected value under one shape for all, and the mean variance that this omits."""
+    centres = memberships.T @ np.where(gaps, 0, points) / (memberships.T @ ~gaps + 1e-9)
+    errors, lost = np.where(gaps, 0, points - memberships @ centres), np.zeros(gaps.shape[1])
+    for _ in range(FILLING_ROUNDS * gaps.any()):
+        covariance = scatter(errors) + np.diag(lost + 1e-3 * errors.var(axis=0) + 1e-9)
+        precision, own = np.linalg.inv(covariance), gaps[gaps.any(axis=1)]
+        inverse = np.linalg.inv(np.where(own[:, :, None] & own[:, None], precision, np.eye(len(precision))))
+        known = np.where(own, 0, errors[gaps.any(axis=1)])
+        errors[gaps] = -dot_rows(inverse, (known @ precision * own)[:, None])[own]
+        lost = (np.diagonal(inverse, axis1=1, axis2=2) * own).sum(axis=0) / len(gaps)
+    return np.where(gaps, memberships @ centres + errors, points), lost
+
+
+def _mixture(points: Array, rounding: Array, noise: Array, start: Start) -> StudentMixture:
+    """The prior of what the points show through this noise. Only their leading dimensions get shapes."""
+    memberships, width = start.memberships + 1e-9, points.shape[1]
+    size = min(width, MOST_DIMENSIONS)
+    found = fit_mixture(Cloud(points[:, :size], np.diag(rounding[:size])), memberships, STEPS)
+    counts = found.memberships.sum(axis=0) + 1
+    centres = found.memberships.T @ points / counts[:, None]
+    centres[:, :size] = found.mixture.centres
+    within = (points - found.memberships @ centres).var(axis=0) * (DEGREES - 2) / DEGREES
+    scales = np.tile(np.diag(within), (len(counts), 1, 1))
+    scales[:, :size, :size] = np.linalg.inv(found.mixture.precisions)
+    unit = np.sqrt(noise * (DEGREES - 2) / DEGREES)
+    variances, axes = np.linalg.eigh(scales / np.outer(unit, unit))
+    roots = unit[:, None] * axes * np.sqrt(np.maximum(variances - 1, LEAST_SHARE))[:, None]
+    return StudentMixture(counts / counts.sum(), centres, roots, DEGREES, start.joins)
+
+
+class Shaped(Model):
+    def __init__(self, engine: Engine, rows: RowModel, factors: Factorisation | None = None) -> None:
+        self.engine, self.rows, self.factors = engine, rows, factors
+
+    def row_model(self) -> RowModel:
+        return self.rows
+
+    def _of(self, block: Cells) -> tuple[Array, Array, Array]:
+        """Each row's log density, code and memberships."""
+        values = block.values if block.weights is None else np.where(block.weights > 0, block.values, np.nan)
+        assert isinstance(prior := self.rows.prior, StudentMixture)
+        found = np.empty(len(values)), *(np.ones((len(values), x.shape[1])) for x in (prior.centres, prior.joins))
+        for some, posterior in self.rows.blocks(values, block.observation and block.observation.design):
+            found[0][some], found[1][some] = posterior.log_density, posterior.codes()
+            found[2][some] = posterior.parts().get("memberships", 1.0)
+        return found[0], found[1], found[2]
+
+    def score_rows(self, block: Cells) -> Array:
+        """The factors' own bound where there are any, so that it compares with theirs."""
+        return self._of(block)[0] if self.factors is None else self.factors.score_rows(block)
+
+    @cached_property
+    def _for_columns(self) -> Model:
+        """Columns are held out of so narrow a table only if it has even fewer rows."""
+        return self.factors or self.engine.fit(LOW_RANK)
+
+    def score_columns(self, block: Cells) -> Array:
+        return self._for_columns.score_columns(block)
+
+    def expect(self, block: Cells) -> Expectation:
+        return self._for_columns.expect(block)
+
+    def components(self, structure: Structure) -> dict[Path, Array]:
+        return {}
+
+    def everywhere(self, tiles: Tiles) -> tuple[Posterior, Observation | None]:
+        """The codes of every row of a narrow table, with their memberships as the node below."""
+        runs = tiles.runs(tiles.rows, len(tiles.columns), len(tiles.columns))
+        _, codes, memberships = map(np.concatenate, zip(*(self._of(tiles.block(run, tiles.columns)) for run in runs), strict=True))
+        observation = tiles.observation and tiles.observation.with_noise(self.rows.observation.noise)
+        return replace(Posterior.known(codes), inner=Posterior.known(memberships)), observation
+
+
+def as_clusters(
+    structure: Structure, rows: RowModel, codes: Posterior, observation: Observation | None
+) -> Summary:
+    """The fit as centres plus noise. What its codes add within a group is noise that the columns share."""
+    assert isinstance(prior := rows.prior, StudentMixture) and codes.inner is not None
+    memberships = codes.inner.mean
+    shares = prior.weights[:, None] * prior.joins / (prior.weights @ prior.joins)
+    centres = (memberships.T @ codes.mean + 1e-9 * shares.T @ prior.centres) / (memberships.sum(axis=0) + 1e-9)[:, None]
+    within = rows.loadings @ square_root(scatter(codes.mean - memberships @ centres) + codes.covariance.mean(axis=0))
+    signal, variance = centres @ rows.loadings.T, dot_rows(within, within)
+    noise, offsets = rows.observation.noise + variance, rows.observation.offsets
+    if observation is not None:
+        observation, offsets = observation.widened(offsets, variance)
+        noise = observation.noise
+    return Summary(
+        structure,
+        Side("clusters", memberships, memberships),
+        Side("factors", signal.T),
+        offsets,
+        noise,
+        {"row_clusters": memberships.shape[1]},
+        observation=observation,
+        noise_root=within / np.sqrt(rows.observation.noise + variance)[:, None],
+    )

@@ -1,0 +1,1 @@
+"""A fitted structure as a distribution over rows, and all that follows from conditioning it."""

@@ -1,0 +1,147 @@
+"""What a row model knows of some rows once it has seen part of them. Every answer is read from here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import log_ndtr, logsumexp
+
+from ngsi.matrix.algebra.arrays import Array, normalise
+from ngsi.matrix.generative.propagation import Propagated
+from ngsi.matrix.observe.observation import Observation
+
+NEGLIGIBLE = 1e-7
+
+Moments = Callable[[Array, Array], tuple[Array, Array]]
+"""From the mean and variance of latent values to those of cells, in any units."""
+
+
+class Case(NamedTuple):
+    """The rows at one value of each one's own scale."""
+
+    found: Propagated
+    log_weights: Array
+    scales: Array
+    levels: Array
+
+
+@dataclass(frozen=True)
+class RowPosterior:
+    values: Array
+    loadings: Array
+    size: int
+    """How many of the loadings are those of the structure's code."""
+    observation: Observation
+    cases: Sequence[Case]
+
+    @cached_property
+    def _log_weights(self) -> Array:
+        """(cases, components, rows)"""
+        return np.array([case.found.posterior.log_weights + case.log_weights for case in self.cases])
+
+    @cached_property
+    def _normalised(self) -> tuple[Array, Array]:
+        chances, log_total = normalise(self._log_weights.reshape(-1, len(self.values)).T)
+        return chances.T.reshape(self._log_weights.shape), log_total
+
+    @property
+    def log_density(self) -> Array:
+        """Of each row's known cells. A discrete or censored cell counts with its probability."""
+        return self._normalised[1]
+
+    def codes(self) -> Array:
+        return self._mean(lambda found: found.posterior.means[..., : self.size])
+
+    def parts(self) -> dict[str, Array]:
+        """The "memberships" or "features" of each row."""
+        names = self.cases[0].found.posterior.parts
+        return {name: self._mean(lambda found, name=name: found.posterior.parts[name]) for name in names}  # type: ignore[misc]
+
+    def _mean(self, of: Callable[[Propagated], Array]) -> Array:
+        pairs = zip(self._normalised[0], self.cases, strict=True)
+        return np.asarray(sum(np.einsum("cn,cnk->nk", chances, of(case.found)) for chances, case in pairs))
+
+    def _latents(self, left_out: bool) -> Iterator[tuple[Array, Array]]:
+        """For each case, the latent values' mean and variance under each component."""
+        for case in self.cases:
+            posterior = case.found.posterior
+            mean, variance = case.found.cavities(self.loadings) if left_out else posterior.along(self.loadings)
+            # Only Gaussian noise is ever scaled, and there it adds to the variance as any other.
+            louder = (posterior.noise_scales[..., None] * case.scales**2 - 1) * self.observation.noise
+            first, second = np.broadcast_arrays((mean + case.levels) * case.scales, variance * case.scales**2 + louder)
+            yield first, second
+
+    def expected(self, moments: Moments) -> tuple[Array, Array]:
+        """The mean and variance of each cell, were it observed afresh. Of a gap, that is its prediction."""
+        return _mixed(moments, np.concatenate(self._normalised[0])[..., None], *self._stacked(False))
+
+    def _stacked(self, left_out: bool) -> tuple[Array, Array]:
+        means, variances = zip(*self._latents(left_out), strict=True)
+        return np.concatenate(means), np.concatenate(variances)
+
+    @cached_property
+    def _left_out(self) -> tuple[Array, Array, Array]:
+        """For each cell given the rest of its row: the components' log chances, means and variances."""
+        mean, variance = self._stacked(True)
+        own = self._each(lambda kind, cells, latent: kind.log_density(cells, latent), mean, variance)
+        logs = np.concatenate(self._log_weights)[..., None] - np.where(np.isnan(self.values), 0, own)
+        return logs - logsumexp(logs, axis=0), mean, variance
+
+    def _each(self, call: Callable[..., Array], mean: Array, variance: Array) -> Array:
+        """``call(likelihood, cells, latent)``, with the variance taken into the likelihood."""
+
+        def of_group(kind, cells, *moments):  # type: ignore[no-untyped-def]
+            wide, latent = kind.widened(*moments)
+            return call(wide, cells, latent)
+
+        parts = np.broadcast_arrays(np.nan_to_num(self.values), mean, variance)
+        return self.observation.each(of_group, *(x.reshape(-1, mean.shape[2]) for x in parts)).reshape(mean.shape)
+
+    def expected_from_the_rest(self, moments: Moments) -> tuple[Array, Array]:
+        """The mean and variance of each cell given the other cells of its row."""
+        logs, mean, variance = self._left_out
+        return _mixed(moments, np.exp(logs), mean, variance)
+
+    def log_tails(self) -> Array:
+        """The log chance of a value as far out as each cell's, on its side, given the rest of its row."""
+        logs, mean, variance = self._left_out
+        ends = [
+            self._each(lambda kind, y, f, end=end: kind.quantiles(y, f, np.full(y.shape, end)), mean, variance)
+            for end in (0.0, 1.0)
+        ]
+        above = logsumexp(logs + log_ndtr(-np.minimum(*ends)), axis=0)
+        below = logsumexp(logs + log_ndtr(np.maximum(*ends)), axis=0)
+        return np.where(np.isnan(self.values), np.nan, np.minimum(above, below))
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        """Completions of the first row."""
+        chances = self._normalised[0][..., 0]
+        which, chosen = np.divmod(rng.choice(chances.size, count, p=chances.ravel()), chances.shape[1])
+        latent, scores = np.empty((count, len(self.loadings))), rng.standard_normal((count, len(self.loadings)))
+        for at, (found, _, scales, levels) in enumerate(self.cases):
+            own, noise_scales = which == at, found.posterior.noise_scales
+            latent[own] = (found.posterior.draw_from(chosen[own], rng) @ self.loadings.T + levels[0]) * scales[0]
+            scores[own] *= scales[0] * np.sqrt(noise_scales[chosen[own] % len(noise_scales)])
+        return np.where(np.isnan(self.values[0]), observed(self.observation, latent, scores), self.values[0])
+
+
+def observed(observation: Observation, latent: Array, scores: Array) -> Array:
+    """The cells whose noise has these normal scores."""
+    return np.asarray(observation.each(lambda kind, *cells: kind.at_scores(*cells), scores, latent))
+
+
+def _mixed(moments: Moments, chances: Array, mean: Array, variance: Array) -> tuple[Array, Array]:
+    components, rows = np.nonzero((chances > NEGLIGIBLE).any(axis=2))
+    first, second = moments(mean[components, rows], variance[components, rows])
+    weights, order = chances[components, rows], np.argsort(rows, kind="stable")
+    starts = np.searchsorted(rows[order], np.arange(mean.shape[1]))
+
+    def average(values: Array) -> Array:
+        return np.add.reduceat((weights * values)[order], starts) / np.add.reduceat(weights[order], starts)
+
+    centre = average(first)
+    return centre, average(second + (first - centre[rows]) ** 2)

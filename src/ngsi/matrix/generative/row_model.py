@@ -1,0 +1,131 @@
+"""The distribution of one prepared row.
+
+    code ~ prior;   f = scale * (loadings @ code + nuisance @ z + offsets) + design @ effects;   cell ~ p(y | f)
+
+``z`` is standard normal: a row's depth, or what ties neighbouring columns. ``scale`` is 1 unless rows have a
+scale of their own. Nothing here grows with the number of rows that were fitted.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.autoregression import stationary_run
+from ngsi.matrix.algebra.evidence import Evidence
+from ngsi.matrix.algebra.gaussians import Gaussians
+from ngsi.matrix.algebra.stacks import masked_moments
+from ngsi.matrix.generative.posterior import Case, RowPosterior, observed
+from ngsi.matrix.generative.propagation import propagate
+from ngsi.matrix.generative.row_scale import RowScale
+from ngsi.matrix.observe.observation import Observation
+from ngsi.matrix.priors.base import SCENARIOS, Prior
+from ngsi.matrix.priors.gaussian import Gaussian
+from ngsi.saved import Saved
+
+BLOCK_CELLS = 1_000_000
+
+
+@dataclass(frozen=True)
+class RowModel(Saved, saved_as="row model"):
+    prior: Prior
+    loadings: Array
+    observation: Observation
+    """Of no rows. It has the offsets, the covariates' effects and each column's likelihood."""
+    nuisance: Array
+    design_root: Array
+    """Of the covariates' covariance, over which those that are unknown are integrated out."""
+    row_scale: RowScale | None = None
+    noise_persistence: Array = field(default_factory=lambda: np.zeros(1))
+    """In a series, the correlation of each column's noise from one row to the next."""
+
+    @classmethod
+    def of(
+        cls, prior: Prior, loadings: Array, offsets: Array, noise: Array | Observation, nuisance: Array | None = None
+    ) -> RowModel:
+        """``noise`` is the variance of Gaussian cells, or else the fitted likelihoods."""
+        fitted = noise if isinstance(noise, Observation) else Observation.gaussian(offsets, noise)
+        nuisance = np.zeros((len(offsets), 0)) if nuisance is None else nuisance
+        if fitted.exposed.any():
+            nuisance = np.column_stack([nuisance, fitted.exposed * np.sqrt(fitted.exposure_spread)])
+        empty = replace(
+            fitted.for_average_rows(0), offsets=offsets, exposed=np.zeros(len(offsets)), exposure_spread=1.0
+        )
+        return cls(prior.detached(), loadings, empty, nuisance, design_root(fitted.design))
+
+    @classmethod
+    def independent(cls, offsets: Array, noise: Array | Observation) -> RowModel:
+        nothing = Gaussian(np.zeros(0), np.zeros((0, 0)), "full")
+        return cls.of(nothing, np.zeros((len(offsets), 0)), offsets, noise)
+
+    def condition(self, values: Array, design: Array | None = None) -> RowPosterior:
+        """Given what is known of some rows. NaN is unknown, in the cells and in the covariates alike."""
+        design = self._design(design, len(values))
+        shifts, unknown = np.nan_to_num(design) @ self.observation.effects, np.isnan(design)
+        log_scales, log_weights = np.zeros((2, 1, len(values)))
+        if self.row_scale is not None:
+            log_scales, log_weights = self.row_scale.nodes(values - shifts)
+        cases = []
+        for scales, log_weight in zip(np.exp(log_scales)[..., None], log_weights, strict=True):
+            cells, levels = values / scales, self.observation.offsets + shifts / scales
+            found = propagate(*self._latent(cells, levels, unknown), levels, self.observation, cells)
+            log_weight = log_weight - (~np.isnan(values)).sum(axis=1) * np.log(scales[:, 0])
+            cases.append(Case(found, log_weight, scales, levels))
+        return RowPosterior(values, self._loadings(unknown), self.loadings.shape[1], self.observation, cases)
+
+    def blocks(self, values: Array, design: Array | None = None) -> Iterator[tuple[Array, RowPosterior]]:
+        """The same a few rows at a time. Complete rows go apart, since they share most of their algebra."""
+        design = self._design(design, len(values))
+        listed, size = self.prior.gaussians(), self._loadings(np.isnan(design)).shape[1]
+        components = max(len(listed.log_weights), SCENARIOS * self.prior.is_sampled)
+        components *= 1 if self.row_scale is None else self.row_scale.NODES
+        whole = ~np.isnan(values).any(axis=1) & ~np.isnan(design).any(axis=1)
+        is_plain = all(kind.has_constant_sites for _, kind in self.observation.groups)
+        for own, shared in ((whole, is_plain and not self.prior.is_sampled), (~whole, False)):
+            rows, work = np.flatnonzero(own), components * (len(self.loadings) + size * (1 if shared else size))
+            for some in np.array_split(rows, -(-len(rows) // max(BLOCK_CELLS // work, 1))) if len(rows) else ():
+                yield some, self.condition(values[some], design[some])
+
+    def draw(self, count: int, rng: np.random.Generator, design: Array | None = None) -> Array:
+        """A run of new rows, in order if the structure has one."""
+        codes, noise_scales = self.prior.draw(count, rng)
+        design = self._design(design, count)
+        guessed = rng.standard_normal(design.shape) @ self.design_root.T
+        shifts = np.where(np.isnan(design), guessed, design) @ self.observation.effects
+        latent = codes @ self.loadings.T + self.observation.offsets
+        latent += rng.standard_normal((count, self.nuisance.shape[1])) @ self.nuisance.T
+        scores = stationary_run(np.broadcast_to(self.noise_persistence, len(self.loadings)), count, rng)
+        scales = np.ones((count, 1)) if self.row_scale is None else self.row_scale.draw(count, rng)
+        return observed(self.observation, scales * latent + shifts, scores * np.sqrt(noise_scales)[:, None] * scales)
+
+    def _design(self, design: Array | None, count: int) -> Array:
+        return np.full((count, len(self.design_root)), np.nan) if design is None else design
+
+    def _loadings(self, unknown: Array) -> Array:
+        return np.hstack([self.loadings, self.nuisance, self.observation.effects[unknown.any(axis=0)].T])
+
+    def _latent(self, cells: Array, levels: Array, unknown: Array) -> tuple[Gaussians, Array]:
+        """The prior of all that is integrated out, the code first, and its loadings."""
+        loadings, some = self._loadings(unknown), unknown.any(axis=0)
+
+        def widened(codes: Gaussians) -> Gaussians:
+            codes = codes.beside(np.eye(self.nuisance.shape[1])[None])
+            return codes.beside(unknown[:, some, None] * self.design_root[some]) if some.any() else codes
+
+        def nearby(rough: Gaussians) -> Evidence:
+            sites = propagate(widened(rough), loadings, levels, self.observation, cells)
+            precisions = sites.precisions[0]
+            precision = masked_moments(precisions, self.loadings)
+            return Evidence(sites.shifts[0] @ self.loadings, precision if len(precisions) > 1 else precision[0])
+
+        return widened(self.prior.gaussians(partial(nearby, Gaussians.single(*self.prior.moments())))), loadings
+
+
+def design_root(design: Array) -> Array:
+    """Symmetric, so that any of its rows are a root for those covariates."""
+    variances, axes = np.linalg.eigh(design.T @ design / max(len(design), 1))
+    return np.asarray(axes * np.sqrt(np.maximum(variances, 0)) @ axes.T)
