@@ -94,7 +94,7 @@ def test_to_dict_is_strict_json(found, untidy):
 def test_export_writes_labelled_tables_that_hold_no_formula(found, tmp_path):
     found.export(tmp_path / "parts")
     answers = {"candidates", "loadings", "odd_cells", "odd_rows", "profile", "size_scores"}
-    assert {path.stem for path in (tmp_path / "parts").iterdir()} == {*found.components, *answers}
+    assert {path.stem for path in (tmp_path / "parts").glob("[!.]*")} == {*found.components, *answers}
     written = pd.read_csv(tmp_path / "parts" / "row_clusters.csv", index_col=0)
     assert written.index[0] == "'=r0"
     assert_array_equal(written.cluster, found.row_clusters)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import shlex
 from typing import Any
 
@@ -41,6 +40,7 @@ def command(
     FILE is delimited text (gzipped too), .xlsx, .npy, .npz, .mat, .mtx, Parquet or .h5ad, or - for
     standard input. Ctrl-C ends the search early and prints the best structure so far.
     """
+    from ngsi.record.export import check_folder
     from ngsi.record.export import export as write_tables
     from ngsi.report.terminal import plain_summary
     from ngsi.result import Result
@@ -55,8 +55,8 @@ def command(
             )
         if output is not None:
             check_writable(output, inputs=table.paths)
-    if export is not None and os.path.exists(export) and not os.path.isdir(export):
-        raise InputError(f"cannot export to {export}: it is not a folder")
+    if export is not None:
+        check_folder(export, table.paths)
 
     record = analyse(table, options)
     result = Result(record)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
-import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
 
 from ngsi.errors import InputError
-from ngsi.io.files.atomic import check_writable
+from ngsi.io.files.atomic import PathLike, atomic_path, check_apart, check_writable
 from ngsi.io.wording import listed
 from ngsi.io.write import write_frame
 from ngsi.matrix.select.sizes import SizeScore
@@ -20,32 +22,77 @@ from ngsi.record.record import Record
 
 MOST_EXAMINED_CELLS = 100_000_000
 ODD_CELLS = 100
-_OWN_FILE = re.compile(
+_TABLE_FILE = re.compile(
     r"((row|column)_(factors|clusters|memberships|features|exposure|noise)|(column_)?cluster_centres"
-    r"|trajectories|(column_)?transitions|loadings|size_scores|profile|odd_rows|odd_cells)\.csv"
+    r"|trajectories|(column_)?transitions|loadings|size_scores|profile|odd_rows|odd_cells|candidates)\.csv"
 )
+_CHECKSUMS = ".ngsi.sha256"
+"""Lists what was exported to a folder, as sha256sum would. Any other file there is the user's."""
 
 
-def export(record: Record, folder: str | os.PathLike[str]) -> list[str]:
+def export(record: Record, folder: PathLike) -> list[str]:
     """Write each table to folder/NAME.csv, and return notes on what the folder lacks or has left over."""
     target = Path(folder).expanduser()
-    try:
-        target.mkdir(parents=True, exist_ok=True)
-        before = sorted(path.name for path in target.iterdir())
-    except OSError as error:
-        raise InputError(f"cannot make the folder {folder}: {error.strerror or error}") from error
     frames, notes = _tables(record)
-    for name in frames:
-        check_writable(target / f"{name}.csv", inputs=record.table.paths)
-    for name, frame in frames.items():
-        write_frame(frame, target / f"{name}.csv", index=name not in ("size_scores", "odd_cells"))
-    # They are named and not removed, since a file of the user's own may have such a name.
-    if stale := [name for name in before if _OWN_FILE.fullmatch(name) and name[:-4] not in frames]:
+    names = [f"{name}.csv" for name in frames]
+    check_folder(folder, record.table.paths, names)
+    with _naming(folder):
+        target.mkdir(parents=True, exist_ok=True)
+        for name, frame in frames.items():
+            path = target / f"{name}.csv"
+            write_frame(frame, path, index=name not in ("size_scores", "odd_cells"))
+            others = [line for line in _exported(target) if not line.endswith(f" {path.name}")]
+            with atomic_path(target / _CHECKSUMS) as temporary:
+                temporary.write_text("\n".join([*others, _checksum(path), ""]), encoding="utf-8")
+        stale = [name for name in _table_files(target) if name not in names]
+    if stale:
         notes.append(
             f"{folder} also holds {listed(stale, len(stale))}, which this result did not write. "
             "Remove what is left over from another model."
         )
     return notes
+
+
+def check_folder(folder: PathLike, inputs: list[str], names: list[str] | None = None) -> None:
+    """Refuse a folder in which the files with these names would replace the input or the user's own work.
+
+    Before there is a result, any name that one could give to a table counts.
+    """
+    target = Path(folder).expanduser()
+    with _naming(folder):
+        if target.exists() and not target.is_dir():
+            raise InputError(f"cannot export to {folder}: it is not a folder")
+        check_apart(target, inputs)
+        present = [target / name for name in names or _table_files(target) if (target / name).exists()]
+        for path in present:
+            check_writable(path, inputs=inputs)
+        if own := [path.name for path in present if _checksum(path) not in _exported(target)]:
+            raise InputError(
+                f"cannot export to {folder}: that could replace {listed(own, len(own))}, which ngsi has no "
+                "record of writing, or which changed since. Move or delete that, or name another folder"
+            )
+
+
+@contextmanager
+def _naming(folder: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot export to {folder}: {error.strerror or error}") from error
+
+
+def _table_files(folder: Path) -> list[str]:
+    return sorted(path.name for path in folder.glob("*.csv") if _TABLE_FILE.fullmatch(path.name))
+
+
+def _exported(folder: Path) -> list[str]:
+    listing = folder / _CHECKSUMS
+    return listing.read_text(encoding="utf-8", errors="replace").splitlines() if listing.exists() else []
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return f"{hashlib.file_digest(file, 'sha256').hexdigest()}  {path.name}"
 
 
 def _tables(record: Record) -> tuple[dict[str, pd.DataFrame], list[str]]:
