@@ -1,5 +1,6 @@
 """Parquet files and folders of them, through the `parquet` extra."""
 
+import json
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +18,7 @@ from ngsi.io.files.scratch import allocate
 from ngsi.io.files.source import Source, parts_of
 from ngsi.io.frames.from_pandas import from_frame
 from ngsi.io.options import ReadOptions
-from ngsi.io.table import Table, locate_columns
+from ngsi.io.table import Table, as_names, locate_columns
 from ngsi.limits import check_expansion, check_size, is_large
 
 _ROWS_PER_BATCH = 4096
@@ -124,6 +125,7 @@ def _file(path: Path, name: str, numbers: _Numbers) -> Any:
     from pyarrow import parquet
 
     size = path.stat().st_size
+    # A scanner of pyarrow.dataset would decode the whole file ahead of these batches, past every check.
     with path.open("rb") as handle:
         # Nanoseconds, the default for Spark's timestamps, wrap around outside the years 1677 to 2262.
         file = parquet.ParquetFile(
@@ -154,7 +156,41 @@ def _joined(source: Source, paths: list[Path], numbers: _Numbers) -> Any:
         if parts and set(part.column_names) != set(parts[0].column_names):
             raise InputError(f"{source.name} holds different tables, such as {path.name}. Name one file")
         parts.append(part)
-    return parts[0] if len(parts) == 1 else pyarrow.concat_tables(parts, promote_options="default")
+    return parts[0] if len(parts) == 1 else described_anew(_stacked(parts, source.name), parts[0].schema)
+
+
+def _stacked(parts: list[Any], name: str) -> Any:
+    """Each column gets a type that holds it in all parts, as double does for int64 and double."""
+    import pyarrow
+    from pyarrow.types import is_dictionary, is_null
+
+    fields = [field for part in parts for field in part.schema]
+    plain = {field.name for field in fields if not (is_dictionary(field.type) or is_null(field.type))}
+
+    def decoded(field: Any) -> Any:
+        return (
+            field.with_type(field.type.value_type)
+            if field.name in plain and is_dictionary(field.type)
+            else field
+        )
+
+    try:
+        parts = [part.cast(pyarrow.schema(map(decoded, part.schema), part.schema.metadata)) for part in parts]
+        return pyarrow.concat_tables(parts, promote_options="permissive")
+    except (pyarrow.ArrowTypeError, pyarrow.ArrowInvalid) as error:
+        raise InputError(f"{name} has a column that no one type holds in all parts: {error}") from error
+
+
+def described_anew(arrow: Any, before: Any) -> Any:
+    """The table, with pandas' record of a column's type made void where the schema `before` has another."""
+    described = before.pandas_metadata
+    if not described:
+        return arrow
+    changed = {field.name for field in before if field.type != arrow.schema.field(field.name).type}
+    for entry in described["columns"]:
+        if entry.get("field_name") in changed:
+            entry.update(pandas_type="object", numpy_type="object", metadata=None)
+    return arrow.replace_schema_metadata(before.metadata | {b"pandas": json.dumps(described)})
 
 
 def _labelled(frame: pd.DataFrame, name: str, options: ReadOptions) -> Table:
@@ -178,6 +214,8 @@ def _labelled(frame: pd.DataFrame, name: str, options: ReadOptions) -> Table:
 
 
 def _names_rows(column: pd.Series, options: ReadOptions) -> bool:
+    if str(column.name) in map(str, as_names(options.drop)):
+        return False
     kind = pd.api.types.infer_dtype(column)
     if kind not in ("string", "date", "datetime64") or not column.is_unique:
         return False

@@ -1,6 +1,5 @@
 """Parquet files, through the `parquet` extra."""
 
-import json
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +12,7 @@ from pyarrow import parquet
 
 from ngsi.errors import InputError
 from ngsi.io.cells.numbers import NumberReader
+from ngsi.io.formats.parquet import described_anew
 from ngsi.io.wording import listed
 from ngsi.io.writers.copy import Column, Copy
 
@@ -101,24 +101,16 @@ def _has_one_type(cells: list[Any]) -> bool:
 
 def _with_fills(arrow: Any, copy: Copy) -> Any:
     """The input's own table, in which only the columns with fills are touched."""
-    described = arrow.schema.pandas_metadata
-    entries = described["columns"] if described else []
-    index = described["index_columns"] if described else []
+    before = arrow.schema
+    index = (before.pandas_metadata or {}).get("index_columns", [])
     # In the copy, the stored index comes first. A range is only described, and has no field.
     fields = [at for at, name in enumerate(arrow.column_names) if name not in index]
     levels = [arrow.column_names.index(name) if isinstance(name, str) else None for name in index]
     for column, at in zip(reversed(copy.columns), reversed(levels + fields), strict=False):
-        if not len(column.filled):
-            continue
-        field = arrow.field(at)
-        cells = _filled(arrow.column(at), column)
-        arrow = arrow.set_column(at, field.with_type(cells.type), cells)
-        for entry in entries:
-            if entry["field_name"] == field.name and cells.type != field.type:
-                entry.update(pandas_type="float64", numpy_type="float64", metadata=None)
-    if not described:
-        return arrow
-    return arrow.replace_schema_metadata(arrow.schema.metadata | {b"pandas": json.dumps(described)})
+        if len(column.filled):
+            cells = _filled(arrow.column(at), column)
+            arrow = arrow.set_column(at, arrow.field(at).with_type(cells.type), cells)
+    return described_anew(arrow, before)
 
 
 def _filled(own: Any, column: Column) -> Any:
