@@ -1,4 +1,4 @@
-"""AnnData files, through the `h5ad` extra: the matrix X or a layer, with its cell and gene names."""
+"""AnnData files, through the `h5ad` extra: the matrix X or a layer, with its genes and annotated cells."""
 
 from typing import Any
 
@@ -7,11 +7,13 @@ import pandas as pd
 from scipy import sparse
 
 from ngsi.errors import InputError
+from ngsi.io.cells.original import cells_of, columns_of
 from ngsi.io.files.scratch import copied
 from ngsi.io.files.source import Source
+from ngsi.io.formats.feature_types import wanted_features
 from ngsi.io.frames.arrays import check_matrix, from_matrix, is_plain
 from ngsi.io.options import ReadOptions, choose_one
-from ngsi.io.table import Table
+from ngsi.io.table import Table, is_sparse
 from ngsi.io.wording import listed
 from ngsi.limits import check_expansion, check_size, is_large
 
@@ -32,15 +34,37 @@ def read(source: Source, options: ReadOptions) -> Table:
         shapes = {name: " x ".join(f"{n:,}" for n in _shape_of(node)) for name, node in nodes.items()}
         chosen = choose_one(shapes, options.select or ("X" if "X" in nodes else None), source.name, "layer")
         matrix = _matrix_of(nodes[chosen], source, not options.keep_original)
+        axes = "obs", raw.replace("X", "var") if raw and chosen == "raw" else "var"
+        cells, genes = (_annotations(file, axis, source) for axis in axes)
+    if cells is not None and genes is not None and (len(cells), len(genes)) == matrix.shape:
+        table = _annotated(matrix, cells, genes, source.name, options)
+    else:
         table = from_matrix(matrix, source=source.name, keep_original=options.keep_original)
-        genes = raw.replace("X", "var") if raw and chosen == "raw" else "var"
-        rows, columns = _names_of(file.get("obs"), source), _names_of(file.get(genes), source)
-    if rows is not None and columns is not None and (len(rows), len(columns)) == table.shape:
-        table.row_labels, table.column_labels = rows, columns
-        table.is_frame = table.has_header = table.has_row_labels = True
     if others := [name for name in nodes if name != chosen]:
         table.notes.append(f"Used {chosen!r}. --select can choose another layer: {listed(others)}.")
     return table.without(options.drop).checked()
+
+
+def _annotated(
+    matrix: Any, cells: pd.DataFrame, genes: pd.DataFrame, name: str, options: ReadOptions
+) -> Table:
+    """What is known of the cells follows the genes, as columns that are not data."""
+    wanted, notes = wanted_features(list(genes.get("feature_types", ())), options)
+    if wanted is not None:
+        matrix = matrix[:, wanted] if is_sparse(matrix) else copied(matrix, matrix.dtype, wanted)
+        genes = genes.iloc[wanted]
+    table = from_matrix(matrix, source=name, keep_original=options.keep_original)
+    table.row_labels, table.column_labels = cells.index, genes.index
+    table.is_frame = table.has_header = table.has_row_labels = True
+    table.notes += notes
+    if len(cells.columns):
+        table.input_columns = genes.index.append(cells.columns)
+        table.set_aside = dict(enumerate(columns_of(cells, index=False), len(genes)))
+        table.notes.append(f"Set aside what obs says of each cell: {listed(cells.columns)}.")
+    if table.original is not None:
+        labels, *others = map(cells_of, columns_of(cells, index=True))
+        table.original.columns = [labels, *table.original.columns, *others]
+    return table
 
 
 def _shape_of(node: Any) -> tuple[int, ...]:
@@ -84,29 +108,43 @@ def _unpacked(dataset: Any, dtype: Any, source: Source) -> Any:
     return copied(dataset, dtype)
 
 
-def _names_of(axis: Any, source: Source) -> pd.Index | None:
-    if axis is None:
+def _annotations(file: Any, axis: str, source: Source) -> pd.DataFrame | None:
+    """The frame `obs` or `var`, with the names as its index."""
+    if (node := file.get(axis)) is None:
         return None
-    if hasattr(axis, "dtype"):  # before AnnData 0.7: one array of records, the name first
-        names = [record[0] for record in _loaded(axis, source)]
-    elif (node := axis.get(axis.attrs.get("_index", "_index"))) is None:
-        return None
+    if hasattr(node, "dtype"):  # before AnnData 0.7: records, the name first, with the categories in `uns`
+        records, columns = _loaded(node, source), {}
+        for name in records.dtype.names:
+            columns[name] = _decoded(records[name])
+            if (categories := file.get(f"uns/{name}_categories")) is not None:
+                columns[name] = pd.Categorical.from_codes(records[name], _column_of(categories, source))
+    elif (index := node.attrs.get("_index", "_index")) in node:
+        names = (index, *node.attrs.get("column-order", ()))
+        columns = {name: _column_of(node[name], source) for name in names}
     else:
-        names = _column_of(node, source)
-    return pd.Index([name.decode(errors="replace") if isinstance(name, bytes) else name for name in names])
+        return None
+    labels = columns.pop(next(iter(columns)))
+    return pd.DataFrame(columns, pd.Index(list(labels)))
 
 
-def _column_of(node: Any, source: Source) -> list[Any]:
+def _column_of(node: Any, source: Source) -> Any:
     if hasattr(node, "dtype"):
         if "categories" not in node.attrs:
-            return list(_loaded(node, source).tolist())
+            return _decoded(_loaded(node, source))
         codes, categories = node, node.file[node.attrs["categories"]]  # before AnnData 0.8
     elif "codes" in node:
         codes, categories = node["codes"], node["categories"]
-    else:  # nullable strings are a group of values and a mask
-        return _column_of(node["values"], source)
-    names = [*_column_of(categories, source), None]  # a gap has the code -1
-    return [names[code] for code in _loaded(codes, source)]
+    else:  # a nullable column
+        values = pd.Series(pd.array(_column_of(node["values"], source)))
+        return values.mask(_loaded(node["mask"], source)).array
+    ordered = bool(node.attrs.get("ordered", categories.attrs.get("ordered")))
+    return pd.Categorical.from_codes(_loaded(codes, source), _column_of(categories, source), ordered)
+
+
+def _decoded(cells: Any) -> Any:
+    if cells.dtype.kind not in "OS":
+        return cells
+    return [cell.decode(errors="replace") for cell in cells.tolist()]
 
 
 def _loaded(dataset: Any, source: Source) -> Any:

@@ -1,15 +1,18 @@
 """Matrix Market files, with the lists of names that single-cell tools save beside them."""
 
+import os
 import re
 from io import BytesIO
 from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 from scipy import io
 
 from ngsi.errors import InputError
 from ngsi.io.files.source import BLOCK_BYTES, Source, open_source
+from ngsi.io.formats.feature_types import wanted_features
 from ngsi.io.frames.arrays import from_matrix
 from ngsi.io.options import ReadOptions
 from ngsi.io.table import Table
@@ -22,6 +25,12 @@ _LIST_EXTENSIONS = (".tsv", ".tsv.gz", ".txt", ".txt.gz")
 # With every digit made 0, millions of lines have only a few shapes to check.
 _SHAPE = bytes.maketrans(b"123456789", b"0" * 9)
 _NUMBER = rb"(?i:[+-]?(?:(?:0+\.?0*|\.0+)(?:e[+-]?0+)?|nan|inf|infinity))"
+
+
+class _List(NamedTuple):
+    file: str
+    #: The fields of each: a name, and for a feature perhaps a symbol and a type.
+    lines: list[list[str]]
 
 
 def read(source: Source, options: ReadOptions) -> Table:
@@ -39,16 +48,31 @@ def read(source: Source, options: ReadOptions) -> Table:
         stream = BytesIO(re.sub(rb"(?i)\S*integer", b"real", source.path.read_bytes(), count=1))
     table = from_matrix(io.mmread(stream), source=source.name, keep_original=options.keep_original)
     for prefix in _prefixes(source.origin) if source.origin else ():
-        rows, columns = _names(prefix, _ROW_LISTS, n_rows), _names(prefix, _COLUMN_LISTS, n_columns)
-        if rows is not None and columns is not None:
-            (row_file, table.row_labels), (column_file, table.column_labels) = rows, columns
-            table.is_frame = table.has_header = table.has_row_labels = True
-            table.notes += [
-                f"Took the row names from {row_file} and the column names from {column_file}.",
-                "The rows, and so the observations, are genes. For cells as rows, use --transpose.",
-            ]
+        features, cells = _list(prefix, _ROW_LISTS, n_rows), _list(prefix, _COLUMN_LISTS, n_columns)
+        # Under any of these names, a new file could take the place of a list.
+        table.paths += map(os.path.abspath, _spellings(prefix, _ROW_LISTS) if features else [])
+        table.paths += map(os.path.abspath, _spellings(prefix, _COLUMN_LISTS) if cells else [])
+        if features and cells:
+            _name_axes(table, features, cells, options)
             break
     return table.without(options.drop).checked()
+
+
+def _name_axes(table: Table, features: _List, cells: _List, options: ReadOptions) -> None:
+    table.row_labels, table.column_labels = (
+        pd.Index([fields[0] for fields in own.lines]) for own in (features, cells)
+    )
+    table.is_frame = table.has_header = table.has_row_labels = True
+    if table.original is not None:
+        table.original.columns.insert(0, table.row_labels.to_numpy(object))
+    rows, notes = wanted_features(["".join(fields[2:3]) for fields in features.lines], options)
+    if rows is not None:
+        table.values, table.row_labels = table.values[rows], table.row_labels[rows]
+    table.notes += [
+        f"Took the row names from {features.file} and the column names from {cells.file}.",
+        *notes,
+        "The rows, and so the observations, are genes. For cells as rows, use --transpose.",
+    ]
 
 
 def _check_entries(source: Source, n_indices: int, n_values: int) -> bool:
@@ -83,15 +107,18 @@ def _prefixes(matrix: Path) -> list[str]:
     return [f"{matrix.parent}/{prefix}" for prefix in prefixes]
 
 
-def _names(prefix: str, stems: tuple[str, ...], length: int) -> tuple[str, pd.Index] | None:
-    """The first column of a neighbouring list, if it has just as many lines as the axis."""
-    for stem, extension in product(stems, _LIST_EXTENSIONS):
-        path = Path(prefix + stem + extension)
+def _spellings(prefix: str, stems: tuple[str, ...]) -> list[Path]:
+    return [Path(prefix + stem + extension) for stem, extension in product(stems, _LIST_EXTENSIONS)]
+
+
+def _list(prefix: str, stems: tuple[str, ...], length: int) -> _List | None:
+    """A neighbouring list, if it has just as many lines as the axis."""
+    for path in _spellings(prefix, stems):
         try:
             with open_source(path) as names:
                 lines = names.path.read_text(encoding="utf-8-sig").splitlines()
         except (OSError, ValueError, EOFError):  # names are a courtesy: the matrix reads without them
             continue
         if len(lines) == length:
-            return path.name, pd.Index([line.partition("\t")[0] for line in lines])
+            return _List(path.name, [line.split("\t") for line in lines])
     return None
