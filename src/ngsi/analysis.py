@@ -13,6 +13,7 @@ import numpy as np
 from ngsi.errors import InputError
 from ngsi.io.frames.convert import as_table
 from ngsi.io.roles.aside import aside_frame
+from ngsi.io.roles.dropped import withheld
 from ngsi.io.table import ColumnNames, Table, as_names
 from ngsi.limits import check_size
 from ngsi.matrix.algebra.arrays import Array
@@ -61,12 +62,13 @@ def analyse(
     if len(gaps) == 1 and not isinstance(gaps[0], str):
         given["missing"] = gaps.pop()
     options = Options(drop=[str(name) for name in drop] or None, **given)
+    options.check_dropped()
     structure = None if options.structure is None else parse(options.structure)
     if structure is None and options.sizes is not None:
         raise InputError("Sizes can be fixed only together with a structure.")
     deadline = None if options.time_limit is None else started + options.time_limit
     with stage("Preparing the data", progress):
-        table = _own_table(data, drop, gaps, bool(options.categories))
+        table, dropped = withheld(_own_table(data, drop, gaps, bool(options.categories)))
         if options.missing is not None:
             table = replace(table, missing=[*table.missing, f"{options.missing:.15g}"])
         line = read_timeline(table, options) if timed and options.uses_time else None
@@ -133,6 +135,7 @@ def analyse(
         picks=picks,
         coding=coding,
         regrouping=regrouping,
+        dropped=dropped,
     )
     if timed:
         note_outages(record)

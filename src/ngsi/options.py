@@ -13,6 +13,7 @@ import numpy as np
 
 from ngsi.errors import InputError, whole_number
 from ngsi.io.table import as_names
+from ngsi.io.wording import listed
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.prepare.scale import SCALES
 from ngsi.matrix.prepare.types import TYPES
@@ -76,6 +77,13 @@ class Options:
         self.time, self.unit = _one_name("time", self.time), _one_name("unit", self.unit)
         asked = self.categories
         self.categories = (bool(asked) or None) if isinstance(asked, bool | np.bool_) else _names(asked)
+
+    def check_dropped(self) -> None:
+        """A dropped column has no say in the analysis."""
+        roles = {"the time": [self.time], "the unit": [self.unit], "a covariate": self.covariates or []}
+        for role, names in roles.items():
+            if clash := [name for name in self.drop or () if name in names]:
+                raise InputError(f"{listed(clash)} cannot be dropped and also be {role}.")
 
     @property
     def uses_time(self) -> bool:

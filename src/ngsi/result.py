@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar, cast
 import pandas as pd
 
 from ngsi.io.files.atomic import check_writable
+from ngsi.io.wording import listed
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.select.sizes import SizeScore
@@ -162,6 +163,14 @@ class Result:
         ``values="likeliest"`` gives whole numbers and scale points, where the column has only those.
         """
         one_of("values", values, ("expected", "likeliest"))
+        if self._record.table.dropped and self._record.dropped is None:
+            lost = listed(self._record.table.dropped)
+            warnings.warn(
+                f"A saved result does not hold dropped values, so the filled table lacks those of {lost}. "
+                "Its rows are in the input's order: take them from there.",
+                UserWarning,
+                stacklevel=2,
+            )
         return imputed(self._record, return_std, values == "likeliest")
 
     def forecast(self, steps: int, return_std: bool = False) -> Any:
@@ -195,7 +204,7 @@ class Result:
         write_report(self._record, path)
 
     def save(self, path: FilePath) -> None:
-        """Write the whole result, the data included, to a file that ``ngsi.load`` opens."""
+        """Write the whole result, with the data but no dropped value, to a file that ``ngsi.load`` opens."""
         write_model(self._record, path)
 
     def __repr__(self) -> str:

@@ -102,7 +102,7 @@ def analyse(table: Table, options: dict[str, Any]) -> Record:
         raise InputError("--size needs --structure, since a size belongs to one structure.")
     if given.pop("transpose"):
         table = table.transposed()
-        given.pop("drop", None)  # The reader has dropped them, and they are not among the new columns.
+    given["drop"] = table.dropped  # some are left behind by --transpose and --long
     given["sizes"] = _sizes(given.get("sizes", ()))
     given["types"] = _types(given.get("types", ()), table)
     if "all" in given.get("categories", ()) and "all" not in table.all_columns:

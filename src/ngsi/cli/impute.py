@@ -33,6 +33,7 @@ def command(file: str, output: str, std: str | None, values: str, **options: Any
     import numpy as np
     import pandas as pd
 
+    from ngsi.io.roles.dropped import withheld
     from ngsi.io.table import is_sparse
     from ngsi.io.write import check_copy, check_output, write_table
     from ngsi.result import Result
@@ -54,7 +55,7 @@ def command(file: str, output: str, std: str | None, values: str, **options: Any
             answers[at] = (answer.to_numpy() if isinstance(answer, pd.DataFrame) else answer).T
         elif table.set_aside and not table.is_frame:
             answers[at] = answer[:, table.data_positions]
-        write_table(table, answers[at], path)
+        write_table(withheld(table)[0] if at else table, answers[at], path)
 
     filled = answers[0]
     if isinstance(filled, pd.DataFrame):

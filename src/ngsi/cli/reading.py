@@ -59,8 +59,10 @@ def read_from_options(path: str, options: dict[str, Any], *, to_copy: bool = Fal
     a column full of stray words, must be known while reading. `to_copy` keeps the file's own cells.
     """
     # These keep pandas out of `ngsi --help`.
+    import pandas as pd
+
     from ngsi.io.read import load_table
-    from ngsi.io.roles.aside import with_labels_as_a_column
+    from ngsi.io.roles.aside import with_labels_as_columns
     from ngsi.io.roles.long_format import is_only_keys_and_values, long_format_advice
 
     overrides = {keyword: options.pop(keyword) for keyword in _OPTIONS if keyword in options}
@@ -73,7 +75,7 @@ def read_from_options(path: str, options: dict[str, Any], *, to_copy: bool = Fal
         as_it_is = f". To analyse it as it is, use --keep {shlex.quote(str(table.column_labels[-1]))}"
         raise InputError(advice + (as_it_is if table.shape[1] > 1 else ""))
     if overrides["row_labels"] is None and not options.get("transpose") and _labels_are_data(table, options):
-        return with_labels_as_a_column(table)
+        return with_labels_as_columns(table, pd.RangeIndex(table.shape[0]))
     return table
 
 

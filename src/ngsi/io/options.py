@@ -57,6 +57,9 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         self.keep, self.drop = as_names(self.keep), as_names(self.drop)
+        dropped = set(map(str, self.drop))
+        if self.row_labels is not None and not self.wants_no_row_labels and str(self.row_labels) in dropped:
+            self.row_labels = None
         if self.long is not None:
             given = self.long.split(",") if isinstance(self.long, str) else as_names(self.long)
             self.long = tuple(str(name).strip() for name in given)
@@ -64,6 +67,8 @@ class ReadOptions:
                 raise InputError(
                     f"long must name three columns, as ROW,COLUMN,VALUE, not {listed(self.long)}"
                 )
+            if needed := [name for name in self.long[1:] if name in dropped]:
+                raise InputError(f"{listed(needed)} cannot be dropped, since --long makes the table from it")
             if self.row_labels is not None:
                 raise InputError("--long takes the row labels from its first column. Leave out --row-labels")
         if self.format is not None and self.format not in FORMATS:

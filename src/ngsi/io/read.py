@@ -14,7 +14,8 @@ from ngsi.io.files.atomic import PathLike
 from ngsi.io.files.source import detect_format, open_source
 from ngsi.io.frames.attributes import remember
 from ngsi.io.options import ReadOptions
-from ngsi.io.roles.aside import doubtful_dates, typed
+from ngsi.io.roles.aside import doubtful_dates, typed, with_labels_as_columns
+from ngsi.io.roles.dropped import withheld
 from ngsi.io.roles.long_format import long_format_advice, widened
 from ngsi.io.roles.remarks import with_remarks
 from ngsi.io.table import ColumnNames, Table, as_names, is_sparse
@@ -54,10 +55,13 @@ def load_table(path: PathLike, **overrides: Any) -> Table:
         ) from error
     table.paths += source.own_paths()
     table.missing = options.missing_spellings
+    table.dropped = [str(name) for name in as_names(options.drop)]
     if options.long:
-        return widened(table, options.long)
-    if advice := long_format_advice(table):
+        table = widened(table, options.long)
+    elif advice := long_format_advice(table):
         table.notes.append(f"It seems that {advice}.")
+    if table.dropped_levels and table.has_row_labels:
+        table = with_labels_as_columns(table, table.shown_labels)
     return with_remarks(table)
 
 
@@ -142,6 +146,7 @@ def read_table(
 
 def _load_for_frame(path: PathLike, **overrides: Any) -> tuple[Table, ReadOptions]:
     table, options = load_table(path, **overrides), ReadOptions(**overrides)
+    table = withheld(table)[0]
     if is_sparse(table.values) and table.shape[0] * table.shape[1] <= _LARGEST_DENSIFIED:
         table = replace(table, values=table.values.toarray())
     elif not is_sparse(table.values) and is_large(table.shape) and stays_in_memory(8 * table.values.size):
@@ -155,7 +160,7 @@ def _with_every_column(table: Table, options: ReadOptions) -> pd.DataFrame:
     frame = replace(table, set_aside=aside).full_frame(table.values)
     is_asked = options.row_labels is not None and not options.wants_no_row_labels
     # Spacing has no name, and labels that were asked for are in the index already.
-    unwanted = {"", *map(str, as_names(options.drop)), *([str(options.row_labels)] if is_asked else [])}
+    unwanted = {"", *table.dropped, *([str(options.row_labels)] if is_asked else [])}
     frame = frame.loc[
         :, [at not in aside or str(name) not in unwanted for at, name in enumerate(frame.columns)]
     ]

@@ -53,6 +53,8 @@ class Table:
     input_columns: pd.Index | None = None
     #: The columns that are not data, on a default index, by their position in `input_columns`.
     set_aside: dict[int, pd.Series] = field(default_factory=dict)
+    #: The names of the set-aside columns, and levels of the row labels, that the user dropped.
+    dropped: list[str] = field(default_factory=list)
     #: Whether a written copy needs a header line, and a first column of row labels.
     has_header: bool = False
     has_row_labels: bool = False
@@ -88,6 +90,28 @@ class Table:
     def data_positions(self) -> NDArray[np.intp]:
         """Where each column of `values` lies in `all_columns`."""
         return np.delete(np.arange(len(self.all_columns)), list(self.set_aside))
+
+    @property
+    def dropped_positions(self) -> list[int]:
+        return [at for at in sorted(self.set_aside) if str(self.all_columns[at]) in self.dropped]
+
+    @property
+    def dropped_levels(self) -> list[int]:
+        names = self.row_labels.names
+        return [level for level, name in enumerate(names) if name is not None and str(name) in self.dropped]
+
+    @property
+    def shown_labels(self) -> pd.Index:
+        """The row labels without the dropped levels."""
+        levels = self.dropped_levels
+        if len(levels) == self.row_labels.nlevels:
+            return pd.RangeIndex(len(self.row_labels))
+        return self.row_labels.droplevel(levels)
+
+    def row_in_words(self, row: int) -> str:
+        """For a message, counting from 1."""
+        labels = self.shown_labels
+        return f"row {row + 1}" + ("" if isinstance(labels, pd.RangeIndex) else f" ({quoted(labels[row])})")
 
     def like_input(self, values: Any) -> Any:
         """`values` in the input's form: an array or a frame, with the set-aside columns in place."""
@@ -165,6 +189,7 @@ class Table:
             notes=[*self.notes, f"Transposed to {_described(self.shape[::-1])}."],
             input_columns=None,
             set_aside={},
+            dropped=[],
             blank_rows=[],
             has_header=self.has_row_labels or not isinstance(self.row_labels, pd.RangeIndex),
             has_row_labels=self.has_header,
@@ -173,29 +198,45 @@ class Table:
         )
 
     def without(self, drop: ColumnNames) -> Self:
-        """The table with these columns set aside. Naming one that is not data anyway does no harm."""
-        label_names = [name for name in self.row_labels.names if name is not None]
-        names = [name for name in as_names(drop) if name not in label_names or name in self.all_columns]
-        dropped = np.isin(self.data_positions, locate_columns(self.all_columns, names, self.source, "drop"))
-        if not dropped.any():
+        """The table with these columns, or levels of its row labels, dropped."""
+        names = [name for name in map(str, as_names(drop)) if name not in self.dropped]
+        if not names:
             return self
-        if dropped.all():
+        positions = locate_columns(self.all_columns, self.not_labels(names), self.source, "drop")
+        moved = np.isin(self.data_positions, positions)
+        if moved.any() and moved.all() and not self.set_aside:
             raise InputError(f"{self.source}: no numeric column is left after dropping {listed(names)}")
-        columns = _dense(self.values[:, dropped]).T.astype(np.promote_types(self.values.dtype, np.float32))
-        in_tiles = is_large(self.shape) and not is_sparse(self.values)
-        aside = {int(at): pd.Series(c) for at, c in zip(self.data_positions[dropped], columns, strict=True)}
+        notes = [*self.notes, f"Dropped as asked: {listed(names)}."]
+        return replace(self.setting_aside(positions), dropped=[*self.dropped, *names], notes=notes)
+
+    def not_labels(self, names: ColumnNames) -> list[Any]:
+        """These names, but for those that only a level of the row labels has."""
+        levels = {str(name) for name in self.row_labels.names if name is not None}
+        levels -= set(map(str, self.all_columns))
+        return [name for name in as_names(names) if str(name) not in levels]
+
+    def setting_aside(self, positions: list[int]) -> Self:
+        """The table with these of the input's columns out of the numeric matrix."""
+        moved = np.isin(self.data_positions, positions)
+        if not moved.any():
+            return self
+        columns = _dense(self.values[:, moved]).T.astype(np.promote_types(self.values.dtype, np.float32))
+        aside = {int(at): pd.Series(c) for at, c in zip(self.data_positions[moved], columns, strict=True)}
+        if moved.all():
+            values = np.empty((self.shape[0], 0))
+        elif is_large(self.shape) and not is_sparse(self.values):
+            values = copied(self.values, self.values.dtype, np.flatnonzero(~moved))
+        else:
+            values = self.values[:, ~moved]
         rows, limited, limits = self.upper_limits
-        left = ~dropped[limited]
+        left = ~moved[limited]
         return replace(
             self,
-            values=copied(self.values, self.values.dtype, np.flatnonzero(~dropped))
-            if in_tiles
-            else self.values[:, ~dropped],
-            column_labels=self.column_labels[~dropped],
-            notes=[*self.notes, f"Dropped as asked: {listed(self.column_labels[dropped])}."],
+            values=values,
+            column_labels=self.column_labels[~moved],
             input_columns=self.all_columns,
             set_aside=self.set_aside | aside,
-            upper_limits=UpperLimits(rows[left], (np.cumsum(~dropped) - 1)[limited[left]], limits[left]),
+            upper_limits=UpperLimits(rows[left], (np.cumsum(~moved) - 1)[limited[left]], limits[left]),
         )
 
     def checked(self) -> Self:
@@ -209,9 +250,8 @@ class Table:
         gaps, place = self._gaps_and_first_infinity()
         if place is not None:
             row, column = place
-            label = "" if isinstance(self.row_labels, pd.RangeIndex) else f" ({quoted(self.row_labels[row])})"
             raise InputError(
-                f"{self.source}: row {row + 1}{label}, column {quoted(self.column_labels[column])} is "
+                f"{self.source}: {self.row_in_words(row)}, column {quoted(self.column_labels[column])} is "
                 "infinite. Replace infinities with numbers or with NaN for missing"
             )
         share = gaps / (self.shape[0] * self.shape[1])

@@ -146,7 +146,7 @@ def plan(table: Table, options: Options, keys: Sequence[int] = ()) -> tuple[Tabl
     covariates = located(options.covariates, "use as a covariate")
     named = [] if options.categories is True else located(options.categories, "model as a category")
     named += [at for at, kind in declared.items() if kind == "category" or at in table.set_aside]
-    dropped = [at for at, name in enumerate(table.all_columns) if str(name) in (options.drop or ())]
+    dropped = table.dropped_positions
     if isinstance(options.types, str):
         named = [at for at in named if at not in covariates and at not in keys]
     if clash := sorted(set(named) & {*keys}):
@@ -157,7 +157,7 @@ def plan(table: Table, options: Options, keys: Sequence[int] = ()) -> tuple[Tabl
         raise InputError(
             f"{listed(table.all_columns[clash])} cannot be modelled and also be dropped or be a covariate."
         )
-    table = _set_aside(table, [*covariates, *named, *keys])
+    table = table.setting_aside([*covariates, *named, *keys])
     fit = [
         at
         for at in sorted(table.set_aside)
@@ -206,25 +206,6 @@ def _notes(table: Table, coding: Coding, fit: list[int]) -> list[str]:
             "the columns."
         )
     return notes
-
-
-def _set_aside(table: Table, positions: list[int]) -> Table:
-    moved = np.isin(table.data_positions, positions)
-    if not moved.any():
-        return table
-    if moved.all():
-        aside = {
-            int(at): pd.Series(cells)
-            for at, cells in zip(table.data_positions, dense(table.values).T, strict=True)
-        }
-        return replace(
-            table,
-            values=np.empty((table.shape[0], 0)),
-            column_labels=table.column_labels[:0],
-            input_columns=table.all_columns,
-            set_aside=table.set_aside | aside,
-        )
-    return replace(table.without(list(table.column_labels[moved])), notes=table.notes)
 
 
 def column_of(table: Table, position: int) -> pd.Series:

@@ -36,6 +36,7 @@ from ngsi.matrix.series.season import Season
 from ngsi.options import Options
 from ngsi.record.coding import Coded, Coding
 from ngsi.record.record import Record
+from ngsi.record.saved_drops import without_dropped
 
 FORMAT, VERSION = "ngsi-result", 2
 
@@ -238,6 +239,7 @@ def _decode(document: dict[str, Any], arrays: dict[str, Array]) -> Record:
     guider = document["options"].pop("guider")
     options = Options(**{"types": "continuous", **document["options"]})
     options.guider = guider
+    table, dropped, notes = without_dropped(table, options, document["notes"])
     # Version 1 has no types, choices, total or coding: every column is continuous.
     preparation = document["preparation"]
     coding = Coding(*([Coded(**coded) for coded in own] for own in document.get("coding", ())))
@@ -247,7 +249,7 @@ def _decode(document: dict[str, Any], arrays: dict[str, Array]) -> Record:
         **group("preparation"),
         missing=options.missing,
         log_shift=preparation["log_shift"],
-        notes=list(preparation["notes"]),
+        notes=[note for note in preparation["notes"] if note in notes or not table.dropped],
         derived=Derived(**group("derived")),
         types=ColumnTypes(**group("types"))
         if group("types")
@@ -280,7 +282,8 @@ def _decode(document: dict[str, Any], arrays: dict[str, Array]) -> Record:
         summary,
         [_decode_candidate(record) for record in document["candidates"]],
         options,
-        notes=list(document["notes"]),
+        notes=notes,
+        dropped=dropped,
         complete=bool(document["complete"]),
         seconds=float(document["seconds"]),
         coding=coding,

@@ -56,7 +56,8 @@ def imputed(record: Record, return_std: bool, likeliest: bool) -> Any:
         prepared.derived.fill(filled, spread, gaps)
         np.maximum(filled, floors, out=filled, where=gaps)
     coding = record.coding
-    answer = sparse.csr_array(filled) if stays_sparse else coding.like_input(record.table, filled, False)
+    whole_table = record.dropped.put_back(record.table) if record.dropped else record.table
+    answer = sparse.csr_array(filled) if stays_sparse else coding.like_input(whole_table, filled, False)
     if not return_std:
         return answer
     spread[np.isnan(filled)] = np.nan

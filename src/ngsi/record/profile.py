@@ -14,18 +14,28 @@ from ngsi.matrix.prepare.amendments import gap_mask
 from ngsi.record.coding import column_of
 from ngsi.record.record import Record
 
+FEWEST_ALIKE, FEWEST_FOR_A_MEDIAN = 2, 3
+LEAST_SHARE = 0.2
+"""Of a cluster's rows, its empty cells included. What fewer rows have says more of them than of it."""
+
 
 def profile(record: Record, labels: Array, total: int) -> pd.DataFrame:
     """``labels`` has one of ``total`` clusters, or -1, for each row of the input."""
-    table = record.table
-    columns = dict(zip(table.data_positions.tolist(), _numbers(record, labels, total).T, strict=True))
-    for position in table.set_aside:
-        column = column_of(table, position)
-        columns[position] = pd.Series([_typical(column[labels == cluster]) for cluster in range(total)])
-    found = pd.DataFrame(dict(sorted(columns.items()))).set_axis(table.all_columns.to_flat_index(), axis=1)
+    found = typical_values(record, labels, total)
+    found.columns = record.table.all_columns.to_flat_index()[found.columns]
     heading = "cluster size" if "size" in found.columns else "size"
     found.insert(0, heading, np.bincount(labels[labels >= 0], minlength=total), allow_duplicates=True)
     return found.rename_axis("cluster")
+
+
+def typical_values(record: Record, labels: Array, total: int) -> pd.DataFrame:
+    """A row for each cluster, under the positions of the input's columns that were not dropped."""
+    table = record.table
+    columns = dict(zip(table.data_positions.tolist(), _numbers(record, labels, total).T, strict=True))
+    for position in table.set_aside.keys() - table.dropped_positions:
+        column = column_of(table, position)
+        columns[position] = pd.Series([_typical(column[labels == cluster]) for cluster in range(total)])
+    return pd.DataFrame(dict(sorted(columns.items())))
 
 
 def _numbers(record: Record, labels: Array, total: int) -> Array:
@@ -52,14 +62,12 @@ def _numbers(record: Record, labels: Array, total: int) -> Array:
 
 
 def _typical(column: pd.Series) -> Any:
-    """The median of numbers and dates, and the commonest word. Names, of which none recurs, have none."""
-    column = column.dropna()
-    if column.empty:
+    """The median of numbers and dates, or the commonest word, if enough of the rows stand behind it."""
+    given, enough = column.dropna(), LEAST_SHARE * len(column)
+    is_number = pd.api.types.is_numeric_dtype(given) and not pd.api.types.is_bool_dtype(given)
+    if is_number or pd.api.types.is_datetime64_any_dtype(given):
+        return given.median() if len(given) >= max(enough, FEWEST_FOR_A_MEDIAN) else None
+    counts = given.astype(str).value_counts()
+    if counts.empty or counts.iloc[0] < max(enough, FEWEST_ALIKE):
         return None
-    is_number = pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
-    if is_number or pd.api.types.is_datetime64_any_dtype(column):
-        return column.median()
-    counts = column.astype(str).value_counts()
-    if counts.iloc[0] == 1 < len(column):
-        return None
-    return column[column.astype(str) == counts.index[0]].iloc[0]
+    return given[given.astype(str) == counts.index[0]].iloc[0]

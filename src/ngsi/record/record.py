@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ngsi.errors import whole_number
+from ngsi.io.roles.dropped import Dropped
 from ngsi.io.table import Table
 from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.algebra.stacks import one_thread
@@ -48,6 +49,8 @@ class Record:
     coding: Coding = field(default_factory=Coding)
     regrouping: Regrouping | None = None
     """Places new rows, where the row clusters are coarser than the codes. It is not saved."""
+    dropped: Dropped | None = None
+    """The values that ``table`` lacks. They are for the filled table alone, and are not saved."""
 
     @cached_property
     def modelled(self) -> Table:

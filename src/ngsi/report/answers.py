@@ -11,7 +11,7 @@ import pandas as pd
 from ngsi.matrix.select.sizes import SizeScore
 from ngsi.record import odd, sizes
 from ngsi.record.coding import column_of
-from ngsi.record.profile import profile
+from ngsi.record.profile import typical_values
 from ngsi.record.record import Record
 from ngsi.report.shell import ACCENT, MUTED, embed, new_figure
 from ngsi.report.text import printable
@@ -37,27 +37,25 @@ def cluster_profile(record: Record) -> Grid | None:
     labels, memberships = record.own_labels("rows"), record.summary.rows.memberships
     if labels is None or memberships is None:
         return None
-    table, typical = record.table, profile(record, labels, memberships.shape[1])[:MOST_CLUSTERS]
+    table, typical = record.table, typical_values(record, labels, memberships.shape[1])[:MOST_CLUSTERS]
     words = [coded.position for coded in record.coding.words]
-    aside = [
-        at for at in sorted(table.set_aside) if at not in words and typical.iloc[:, at + 1].notna().any()
-    ]
+    aside = [at for at in typical if at in table.set_aside and at not in words and typical[at].notna().any()]
     modelled = [*_most_telling(record, typical), *words[:MOST_MODELLED]]
-    lines = [["rows", *(f"{size:,}" for size in typical.iloc[:, 0])]]
+    lines = [["rows", *(f"{np.sum(labels == cluster):,}" for cluster in typical.index)]]
     for at in (*aside[:MOST_ASIDE], *sorted(modelled)):
-        cells = [_cell(value) for value in typical.iloc[:, at + 1]]
-        if at in table.set_aside and not pd.api.types.is_numeric_dtype(typical.dtypes.iloc[at + 1]):
+        cells = [_cell(value) for value in typical[at]]
+        if at in table.set_aside and not pd.api.types.is_numeric_dtype(typical[at]):
             column = column_of(table, at)
             cells = [
                 f"{cell} ({(column[labels == cluster].dropna() == value).mean():.0%})"
                 if isinstance(value, str)
                 else cell
-                for cluster, (cell, value) in enumerate(zip(cells, typical.iloc[:, at + 1], strict=True))
+                for cluster, (cell, value) in enumerate(zip(cells, typical[at], strict=True))
             ]
         lines.append([printable(spelled(table.all_columns[at]), 40) + " (set aside)" * (at in aside), *cells])
     caption = (
         "What is typical of each cluster, in the table's own units: the mean, or the median if "
-        "it is skewed or was set aside, or the commonest word."
+        "it is skewed or was set aside, or the commonest word if a fifth of the rows have it."
     )
     if len(modelled) < table.shape[1] + len(words) or len(typical) < memberships.shape[1]:
         caption += " This is part of it, and profile() gives the whole."

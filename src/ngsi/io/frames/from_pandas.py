@@ -52,8 +52,9 @@ def from_frame(
         return replace(blank, values=stored).without(options.drop).checked()
 
     check_size(frame.shape, source=source, loaded=True, tiled=True)
+    blank.dropped = [str(name) for name in as_names(options.drop)]
     dropped, kept, keys = (
-        set(locate_columns(frame.columns, _not_in_index(names, frame), source, purpose))
+        set(locate_columns(frame.columns, blank.not_labels(names), source, purpose))
         for names, purpose in (
             (options.drop, "drop"),
             (options.keep, "keep"),
@@ -71,7 +72,7 @@ def from_frame(
     if block is not None:
         numeric = {at: column for at, column in enumerate(block.T) if at not in keys}
     else:
-        numeric, lists = _numeric_columns(frame, dropped | keys, irregular, options, source)
+        numeric, lists = _numeric_columns(frame, dropped | keys, irregular, options, blank)
     kinds = [dtype.kind for dtype in frame.dtypes]
     roles = assign_roles(
         frame.columns,
@@ -101,6 +102,9 @@ def from_frame(
         set_aside={at: frame.iloc[:, at].reset_index(drop=True).copy() for at in aside},
         upper_limits=irregular.upper_limits(data, numeric.__getitem__),
     )
+    if blank.dropped_levels:
+        levels = listed(frame.index.names[level] for level in blank.dropped_levels)
+        table.notes.append(f"Dropped from the row labels, as asked: {levels}.")
     if lists:
         table.notes.append(option_list_note(listed(frame.columns[lists])))
     if from_file and roles.panel_keys and not labelled and options.row_labels is None:
@@ -133,10 +137,6 @@ def _side_by_side(columns: list[NDArray[Any]], count: int) -> NDArray[Any]:
     return values
 
 
-def _not_in_index(names: object, frame: pd.DataFrame) -> list[object]:
-    return [name for name in as_names(names) if name not in frame.index.names or name in frame.columns]
-
-
 def _mostly_rounded(floats: NDArray[np.float64]) -> bool:
     """Whether these are long whole numbers, which only IDs are, and which floats cannot tell apart."""
     floats = floats.astype(float, copy=False)
@@ -145,7 +145,7 @@ def _mostly_rounded(floats: NDArray[np.float64]) -> bool:
 
 
 def _numeric_columns(
-    frame: pd.DataFrame, unread: set[int], irregular: IrregularCells, options: ReadOptions, source: str
+    frame: pd.DataFrame, unread: set[int], irregular: IrregularCells, options: ReadOptions, table: Table
 ) -> tuple[dict[int, NDArray[np.float64]], list[int]]:
     """The numbers of the columns that hold numbers, and the positions of those that list options."""
     numeric, lists = {}, []
@@ -153,7 +153,7 @@ def _numeric_columns(
         if at in unread or isinstance(column.dtype, pd.CategoricalDtype | pd.PeriodDtype | pd.IntervalDtype):
             continue
         if column.dtype.kind == "c":
-            raise InputError(f"{source}: column {quoted(name)} holds complex numbers")
+            raise InputError(f"{table.source}: column {quoted(name)} holds complex numbers")
         if is_large(frame.shape) and _is_real(column.dtype):
             numeric[at] = column.to_numpy()
         elif column.dtype.kind in REAL_KINDS:
@@ -164,7 +164,7 @@ def _numeric_columns(
             )
             if lists_options(answers, comma_may_be_decimal=False):
                 lists.append(at)
-            elif (floats := _parsed(column, at, irregular, options, source)) is not None:
+            elif (floats := _parsed(column, at, irregular, options, table)) is not None:
                 numeric[at] = floats
     counts = {at: np.count_nonzero(~np.isnan(numeric.get(at, []))) for at in irregular.n_flagged}
     with_units = irregular.columns_with_units({at: int(count) for at, count in counts.items()})
@@ -172,7 +172,7 @@ def _numeric_columns(
 
 
 def _parsed(
-    column: pd.Series, at: int, irregular: IrregularCells, options: ReadOptions, source: str
+    column: pd.Series, at: int, irregular: IrregularCells, options: ReadOptions, table: Table
 ) -> NDArray[np.float64] | None:
     """The numbers in a column of text or objects, or None if it is not a column of numbers."""
     cells = column.to_numpy(dtype=object)
@@ -186,6 +186,6 @@ def _parsed(
         return None
     word, row = irregular.first_word(at)
     raise InputError(
-        f"{source}: row {row + 1} ({quoted(column.index[row])}), column {quoted(column.name)} "
+        f"{table.source}: {table.row_in_words(row)}, column {quoted(column.name)} "
         f"holds {quoted(word)} among numbers. Correct it, make it NaN, or drop the column"
     )

@@ -21,19 +21,25 @@ def aside_frame(table: Table) -> pd.DataFrame:
     levels = range(table.row_labels.nlevels if table.has_row_labels else 0)
     columns = [pd.Series(table.row_labels.get_level_values(level)) for level in levels]
     columns = [column for column in columns if column.name is not None]
-    columns += [table.set_aside[at].rename(table.all_columns[at]) for at in sorted(table.set_aside)]
+    columns += [
+        table.set_aside[at].rename(table.all_columns[at])
+        for at in sorted(table.set_aside.keys() - table.dropped_positions)
+    ]
     frame = pd.DataFrame(dict(enumerate(typed(c, table) for c in columns)), pd.RangeIndex(table.shape[0]))
     return frame.set_axis(pd.Index([c.name for c in columns], dtype=object, tupleize_cols=False), axis=1)
 
 
-def with_labels_as_a_column(table: Table) -> Table:
-    """The row labels, of one level, as the first of the set-aside columns."""
+def with_labels_as_columns(table: Table, labels: pd.Index) -> Table:
+    """Each level of the row labels as a set-aside column before the others, and `labels` in their place."""
+    levels = [table.row_labels.get_level_values(level) for level in range(table.row_labels.nlevels)]
+    names = [*(level.name or "" for level in levels), *table.all_columns]
+    aside = {at + len(levels): cells for at, cells in table.set_aside.items()}
     return replace(
         table,
-        row_labels=pd.RangeIndex(table.shape[0]),
+        row_labels=labels,
         has_row_labels=False,
-        input_columns=table.all_columns.insert(0, table.row_labels.name),
-        set_aside={0: pd.Series(table.row_labels)} | {at + 1: cells for at, cells in table.set_aside.items()},
+        input_columns=pd.Index(names, tupleize_cols=False),
+        set_aside=dict(enumerate(map(pd.Series, levels))) | aside,
         notes=[note for note in table.notes if not note.startswith("Rows are labelled by")],
     )
 

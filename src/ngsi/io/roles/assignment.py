@@ -55,7 +55,7 @@ def assign_roles(
         verdicts |= {at: Verdict.IDENTIFIER for at in codes if at not in dropped}
     identifiers = sorted(at for at in verdicts if verdicts[at] is Verdict.IDENTIFIER and at not in kept)
     data = {at: numeric[at] for at in candidates if at not in identifiers}
-    labelling = [at for at in range(len(labels)) if at not in data]
+    labelling = [at for at in range(len(labels)) if at not in data and at not in dropped]
     keys = find_panel_keys(every_name, data, labelling, cells_of)
     numeric_keys = [at for at in keys if at in data and at not in kept]
     suspects = [at for at in verdicts if verdicts[at] is Verdict.SUSPECT and at not in (*kept, *keys)]

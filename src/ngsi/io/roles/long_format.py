@@ -34,14 +34,15 @@ def long_format_advice(table: Table) -> str | None:
         return None
     columns = table.every_column()
     shift = len(columns) - len(table.all_columns)
+    present = [at for at, column in enumerate(columns) if str(column.name) not in table.dropped]
     measured = {at + shift for at in numeric_keys}
-    candidates = [at for at in range(len(columns)) if at != value + shift][:_MOST_KEY_CANDIDATES]
+    candidates = [at for at in present if at != value + shift][:_MOST_KEY_CANDIDATES]
     codes = {
         at: pd.factorize(columns[at], use_na_sentinel=False)[0] for at in candidates if _can_key(columns[at])
     }
     for row, column in combinations(codes, 2):
         if measured <= {row, column} and _are_keys(
-            codes[row], codes[column], doubted=bool(measured) or len(columns) > 3
+            codes[row], codes[column], doubted=bool(measured) or len(present) > 3
         ):
             names = [str(columns[at].name) for at in (row, column, value + shift)]
             return (
@@ -79,15 +80,18 @@ def widened(table: Table, names: tuple[str, ...]) -> Table:
     row, column, value = (locate_columns(labels, name, table.source, "make it wide by")[0] for name in names)
     if str(labels[value]) not in map(str, table.column_labels):
         raise InputError(f"{table.source}: the last column of --long, {quoted(names[2])}, must hold numbers")
-    (rows, row_labels), (places, column_labels) = (_keys(columns[at], table.source) for at in (row, column))
+    (rows, row_labels), (places, column_labels) = (_keys(columns[at], table) for at in (row, column))
     check_size((len(row_labels), len(column_labels)), source=f"{table.source} made wide")
     numbers = columns[value].to_numpy()
     values = np.full((len(row_labels), len(column_labels)), np.nan)
     given = ~np.isnan(numbers)
     values[rows[given], places[given]] = numbers[given]
     for line in np.flatnonzero(given & (values[rows, places] != numbers))[:1]:
+        whose = (
+            f"one {names[0]}" if names[0] in table.dropped else f"{names[0]} {quoted(row_labels[rows[line]])}"
+        )
         raise InputError(
-            f"{table.source} has different values for {names[0]} {quoted(row_labels[rows[line]])} and "
+            f"{table.source} has different values for {whose} and "
             f"{names[1]} {quoted(column_labels[places[line]])}, first in data row {line + 1}. "
             "Keep one, or average them"
         )
@@ -109,6 +113,7 @@ def widened(table: Table, names: tuple[str, ...]) -> Table:
         notes=notes,
         input_columns=None,
         set_aside={},
+        dropped=[name for name in table.dropped if name == names[0]],
         has_header=True,
         has_row_labels=True,
         blank_rows=[],
@@ -117,12 +122,13 @@ def widened(table: Table, names: tuple[str, ...]) -> Table:
     ).checked()
 
 
-def _keys(column: pd.Series, source: str) -> tuple[NDArray[np.intp], pd.Index]:
-    """Numbers and dates are sorted, and names stay in the order of the file."""
+def _keys(column: pd.Series, table: Table) -> tuple[NDArray[np.intp], pd.Index]:
+    """Numbers and dates are sorted, and names stay in the order of the file, as does what is dropped."""
     for row in np.flatnonzero(column.isna() | (column.astype(str) == ""))[:1]:
         raise InputError(
-            f"{source}: data row {row + 1} has no {quoted(column.name)}, so its value has no place"
+            f"{table.source}: data row {row + 1} has no {quoted(column.name)}, so its value has no place"
         )
     is_iso_date = column.astype(str).str.match(r"\d{4}-\d\d").all()
-    codes, labels = pd.factorize(column, sort=column.dtype.kind in "iufM" or is_iso_date)
+    has_order = column.dtype.kind in "iufM" or is_iso_date
+    codes, labels = pd.factorize(column, sort=has_order and str(column.name) not in table.dropped)
     return codes, pd.Index(labels, name=column.name)
