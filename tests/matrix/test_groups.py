@@ -8,9 +8,9 @@ from sklearn.metrics import adjusted_rand_score
 
 import ngsi
 from ngsi.matrix import policy
+from ngsi.matrix.algebra.mixture import DEGREES, Cloud, fit_mixture
 from ngsi.matrix.groups.cohesion import Neighbourhoods
 from ngsi.matrix.groups.finder import GroupFinder
-from ngsi.matrix.algebra.mixture import DEGREES, Cloud, fit_mixture
 from ngsi.matrix.groups.sheets import pieces_of_a_sheet
 from ngsi.matrix.groups.valley import valley
 from ngsi.matrix.rules.registry import parse

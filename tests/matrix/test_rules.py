@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import ngsi
-from ngsi.matrix.algebra.arrays import normalise, outer_rows
-from ngsi.matrix.algebra.evidence import Posterior
+from ngsi.matrix.algebra.gaussians import Gaussians
 from ngsi.matrix.algebra.sources import sphere
 from ngsi.matrix.grammar.structure import G, Leaf, Product
 from ngsi.matrix.guide.guider import advise, load_guider
@@ -22,7 +21,7 @@ CIRCLE = np.column_stack([np.cos(ANGLES), np.sin(ANGLES)])
 
 
 @dataclass(frozen=True)
-class OnARing(Prior):
+class OnARing(Prior, saved_as="ring"):
     size: int = 2
     kind, discrete = "ring", True
 
@@ -30,17 +29,8 @@ class OnARing(Prior):
     def points(self):
         return CIRCLE @ np.eye(2, self.size)
 
-    def infer(self, evidence):
-        chances, log_evidence = normalise(evidence.at(self.points) - np.log(len(CIRCLE)))
-        mean = chances @ self.points
-        covariances = np.tensordot(chances, outer_rows(self.points), 1) - outer_rows(mean)
-        return Posterior(mean, evidence.pooled(covariances), log_evidence)
-
-    def learn(self, evidence):
-        return self, self.infer(evidence)
-
-    def moments(self):
-        return np.zeros(self.size), np.eye(self.size) / 2
+    def gaussians(self, nearby=None):
+        return Gaussians.points(self.points, np.full(len(CIRCLE), 1 / len(CIRCLE)))
 
 
 class RingRule(GroupRule):

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.grammar.structure import Path, Structure
 from ngsi.matrix.observe.cells import Cells
+
+if TYPE_CHECKING:
+    from ngsi.matrix.generative.row_model import RowModel
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,10 @@ class Model(ABC):
     @abstractmethod
     def components(self, structure: Structure) -> dict[Path, Array]:
         """What a guider should see of each open ``G``."""
+
+    @abstractmethod
+    def row_model(self) -> RowModel:
+        """The distribution of a new row, which keeps nothing of the block."""
 
     def weakness(self) -> str:
         """Why some production of the structure adds nothing, if the fit shows that."""

@@ -72,6 +72,8 @@ class Summary:
     observation: Observation | None = None
     """The fitted likelihoods, where there are any. The signal is then latent, ``noise_variance`` is theirs,
     and ``gap_variance`` leaves the noise out."""
+    noise_root: Array | None = None
+    """Where clusters have shapes, the standardised loadings of the noise on what its columns share."""
 
     def side(self, axis: str) -> Side:
         return self.rows if axis.startswith("row") else self.columns

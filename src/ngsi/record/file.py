@@ -23,12 +23,12 @@ from ngsi.io.files.atomic import PathLike, atomic_path, check_writable
 from ngsi.io.saved.table import from_state, to_state
 from ngsi.limits import check_memory
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.generative.row_scale import RowScale
 from ngsi.matrix.observe.observation import LIKELIHOODS, Observation
 from ngsi.matrix.outcome import Candidate, Guesses, Side, Summary
 from ngsi.matrix.prepare.closure import Choice
 from ngsi.matrix.prepare.derived import Derived
 from ngsi.matrix.prepare.prepared import Prepared
-from ngsi.matrix.prepare.row_scale import RowScale
 from ngsi.matrix.prepare.types import ColumnTypes
 from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.series.periods import Periods
@@ -46,7 +46,7 @@ _OBSERVATION = ("offsets", "effects", "exposed", "design", "exposure")
 _ROW_SCALE = ("directions", "noise_std", "degrees")
 _CODED = ("position", "kind", "levels", "centre", "scale")
 _DERIVED = ("columns", "weights", "intercepts")
-_FIT = ("offsets", "noise_variance", "dense_signal", "gap_variance")
+_FIT = ("offsets", "noise_variance", "dense_signal", "gap_variance", "noise_root")
 _SIDE = ("codes", "memberships", "features")
 _FIGURES = ("probability", "score", "gain", "stderr", "seconds", "lead", "lead_stderr")
 _OPTIONS = (

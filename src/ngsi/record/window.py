@@ -127,6 +127,10 @@ class Window:
 
     def redrawn(self, rng: np.random.Generator) -> Array:
         """The same signal with fresh noise."""
+        if self.summary.noise_root is not None:
+            root = self.summary.noise_root[self.columns]
+            own = np.sqrt(np.maximum(1 - (root**2).sum(axis=1), 0)) * rng.standard_normal(self.values.shape)
+            return self.from_residuals(own + rng.standard_normal((len(own), root.shape[1])) @ root.T)
         if (observation := self.summary.observation) is None:
             return self.signal + self.noise_std * rng.standard_normal(self.values.shape)
         return observation.draw(self.signal, rng)

@@ -51,6 +51,9 @@ class Gaussians:
         log_weights = log_weights + 0.5 * (dot_rows(step, step) - log_volume.reshape(inner.shape[:2]))
         return replace(self, log_weights=log_weights, means=self.means + times(roots, step), roots=roots)
 
+    def weighted(self, log_factors: Array) -> Gaussians:
+        return replace(self, log_weights=self.log_weights + log_factors)
+
     def chances(self) -> tuple[Array, Array]:
         """Each component's probability, (components, rows), and the log of each row's total weight."""
         chances, log_total = normalise(self.log_weights.T)
@@ -58,7 +61,7 @@ class Gaussians:
 
     def mean_of(self, values: Array) -> Array:
         """The expectation in each row of a vector that each component has."""
-        return np.asarray(np.einsum("cn,cnk->nk", self.chances()[0], values, optimize=values.shape[1] == 1))
+        return averaged(self.chances()[0], values)
 
     def moments(self) -> tuple[Array, Array]:
         """Each row's mean and covariance."""
@@ -71,6 +74,15 @@ class Gaussians:
         roots = mixing.T @ self.roots
         added = np.broadcast_to(noise_root, (*roots.shape[:2], *noise_root.shape))
         return replace(self, means=self.means @ mixing + origin, roots=np.concatenate([roots, added], axis=3))
+
+    def beside(self, roots: Array) -> Gaussians:
+        """With further, independent coordinates that have the mean 0 and these roots, (rows or 1, a, b)."""
+        if not (size := roots.shape[1]):
+            return self
+        components, rows, before, rank = self.roots.shape
+        joined = np.zeros((components, max(rows, len(roots)), before + size, rank + roots.shape[2]))
+        joined[..., :before, :rank], joined[..., before:, rank:] = self.roots, roots
+        return replace(self, means=np.pad(self.means, ((0, 0), (0, 0), (0, size))), roots=joined)
 
     def along(self, loadings: Array) -> tuple[Array, Array]:
         """Under each component, the mean and variance of ``loadings @ code``."""
@@ -88,6 +100,11 @@ class Gaussians:
             own = chosen == component
             codes[own] += normal[own] @ self.roots[component % len(self.roots), 0].T
         return codes
+
+
+def averaged(chances: Array, values: Array) -> Array:
+    """(components, rows) and (components, rows or 1, size) give (rows, size)."""
+    return chances.T @ values[:, 0] if values.shape[1] == 1 else np.einsum("cn,cnk->nk", chances, values)
 
 
 def times(matrices: Array, vectors: Array) -> Array:

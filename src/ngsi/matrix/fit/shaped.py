@@ -30,7 +30,7 @@ STEPS = 2
 """Of EM. The start has converged on a scale of its own, and this only moves it to the model's."""
 LEAST_SHARE = 0.05
 """Of a direction's noise, what a component keeps as its own spread."""
-FILLING_ROUNDS = 3
+LATENT_ROUNDS, FILLING_ROUNDS = 8, 3
 
 
 @dataclass(frozen=True)
@@ -45,11 +45,10 @@ class Start:
 
 
 def fit_shaped(engine: Engine, structure: Structure, start: Start) -> Shaped:
-    """``structure`` is ``MX+G`` or ``(MG+G)X+G``, and ``start`` has a line for each row of the engine's block."""
-    block, is_nested = engine.block, group_rule(structure.children[0]) is None
-    if block.shape[1] <= MOST_DIMENSIONS and not is_nested:
-        return Shaped(engine, _in_every_column(block, start))
-    factors = engine.fit(Product(G, structure.children[1]) if is_nested else LOW_RANK)
+    """``structure`` is ``MX+G`` or ``(MG+G)X+G``, and ``start`` is of the rows of the engine's block."""
+    if engine.block.shape[1] <= MOST_DIMENSIONS and not has_rank(structure):
+        return Shaped(engine, _in_every_column(engine.block, start))
+    factors = engine.fit(Product(G, structure.children[1]) if has_rank(structure) else LOW_RANK)
     assert isinstance(factors, Factorisation)
     mean, covariance = factors.left.moments()
     seen = Blur(factors.row_evidence(), covariance).observations(mean)
@@ -62,18 +61,26 @@ def fit_shaped(engine: Engine, structure: Structure, start: Start) -> Shaped:
     return Shaped(engine, factors.row_model(), factors)
 
 
+def has_rank(structure: Structure) -> bool:
+    """Whether the clusters lie inside a factor, so that the factors are reported too."""
+    return group_rule(structure.children[0]) is None
+
+
 def _in_every_column(block: Cells, start: Start) -> RowModel:
-    width, gaps = block.shape[1], block.masked(np.ones(block.shape)) == 0
-    observation = block.observation or Observation.gaussian(np.zeros(width), np.ones(width))
-    points, variances = block.values, np.zeros(block.shape)
-    if block.observation is not None:
-        points, variances = observation.latent_values(block.values)
-    rounding = np.maximum(np.sum(variances * ~gaps, axis=0) / np.maximum(block.counts, 1), block.floor * (variances == 0).all(axis=0))
-    points, lost = _filled(points, gaps, start.memberships)
-    # The likelihoods keep a little of each column's noise, and the components have all the rest.
-    noise = observation.least_noise(np.maximum(block.floor, 1e-4 * points.var(axis=0)))
-    prior = _mixture(points, rounding + lost, noise, start)
-    return RowModel.of(prior, np.eye(width), np.zeros(width), observation.with_noise(noise))
+    width, seen, memberships = block.shape[1], block.masked(np.ones(block.shape)), start.memberships
+    margins = block.observation or Observation.gaussian(block.means, np.ones(width), block.floor)
+    # The likelihoods keep the least noise that they can have, and the components get all the rest.
+    sharp = margins.with_noise(margins.by_column(lambda kind: kind.least_noise))
+    points, spread = block.values, block.floor
+    mean, variance = margins.offsets, margins.by_column(lambda kind: kind.latent_variance)
+    for _ in range(0 if block.observation is None else LATENT_ROUNDS):
+        points, left = sharp.signals(block.values, mean, variance)
+        spread = (left * seen).sum(axis=0) / np.maximum(block.counts, 1)
+        mean = memberships @ (memberships.T @ (points * seen) / (memberships.T @ seen + 1e-9))
+        variance = ((points - mean) ** 2 * seen).sum(axis=0) / np.maximum(block.counts, 1) + spread
+    points, lost = _filled(points, seen == 0, memberships)
+    prior = _mixture(points, spread + lost, sharp.noise, start)
+    return RowModel.of(prior, np.eye(width), np.zeros(width), sharp)
 
 
 def _filled(points: Array, gaps: Array, memberships: Array) -> tuple[Array, Array]:
@@ -118,7 +125,10 @@ class Shaped(Model):
         """Each row's log density, code and memberships."""
         values = block.values if block.weights is None else np.where(block.weights > 0, block.values, np.nan)
         assert isinstance(prior := self.rows.prior, StudentMixture)
-        found = np.empty(len(values)), *(np.ones((len(values), x.shape[1])) for x in (prior.centres, prior.joins))
+        found = (
+            np.empty(len(values)),
+            *(np.ones((len(values), x.shape[1])) for x in (prior.centres, prior.joins)),
+        )
         for some, posterior in self.rows.blocks(values, block.observation and block.observation.design):
             found[0][some], found[1][some] = posterior.log_density, posterior.codes()
             found[2][some] = posterior.parts().get("memberships", 1.0)
@@ -145,7 +155,9 @@ class Shaped(Model):
     def everywhere(self, tiles: Tiles) -> tuple[Posterior, Observation | None]:
         """The codes of every row of a narrow table, with their memberships as the node below."""
         runs = tiles.runs(tiles.rows, len(tiles.columns), len(tiles.columns))
-        _, codes, memberships = map(np.concatenate, zip(*(self._of(tiles.block(run, tiles.columns)) for run in runs), strict=True))
+        _, codes, memberships = map(
+            np.concatenate, zip(*(self._of(tiles.block(run, tiles.columns)) for run in runs), strict=True)
+        )
         observation = tiles.observation and tiles.observation.with_noise(self.rows.observation.noise)
         return replace(Posterior.known(codes), inner=Posterior.known(memberships)), observation
 
@@ -155,10 +167,15 @@ def as_clusters(
 ) -> Summary:
     """The fit as centres plus noise. What its codes add within a group is noise that the columns share."""
     assert isinstance(prior := rows.prior, StudentMixture) and codes.inner is not None
-    memberships = codes.inner.mean
-    shares = prior.weights[:, None] * prior.joins / (prior.weights @ prior.joins)
-    centres = (memberships.T @ codes.mean + 1e-9 * shares.T @ prior.centres) / (memberships.sum(axis=0) + 1e-9)[:, None]
-    within = rows.loadings @ square_root(scatter(codes.mean - memberships @ centres) + codes.covariance.mean(axis=0))
+    order = np.argsort(-codes.inner.mean.sum(axis=0), kind="stable")
+    memberships = codes.inner.mean[:, order]
+    shares = prior.weights[:, None] * (prior.joins / (prior.weights @ prior.joins))[:, order]
+    centres = (memberships.T @ codes.mean + 1e-9 * shares.T @ prior.centres) / (
+        memberships.sum(axis=0) + 1e-9
+    )[:, None]
+    within = rows.loadings @ square_root(
+        scatter(codes.mean - memberships @ centres) + codes.covariance.mean(axis=0)
+    )
     signal, variance = centres @ rows.loadings.T, dot_rows(within, within)
     noise, offsets = rows.observation.noise + variance, rows.observation.offsets
     if observation is not None:

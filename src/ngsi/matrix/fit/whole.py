@@ -14,7 +14,9 @@ from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES, Array, Matrix
 from ngsi.matrix.algebra.stacks import one_thread, threads
 from ngsi.matrix.fit.engine import Engine, fit_model
 from ngsi.matrix.fit.extension import extend
+from ngsi.matrix.fit.shaped import Shaped, Start, as_clusters, fit_shaped, has_rank
 from ngsi.matrix.fit.typed_extension import extend_typed
+from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import Product, Structure
 from ngsi.matrix.model import Model
 from ngsi.matrix.models.factorisation import Factorisation
@@ -49,6 +51,13 @@ class Fit:
             self._model = self._model()
         return self._model
 
+    def row_model(self) -> RowModel:
+        if isinstance(self.summary.structure, Product):
+            return self.model.row_model()
+        return RowModel.independent(
+            self.summary.offsets, self.summary.observation or self.summary.noise_variance
+        )
+
     def _new(self, values: Array, observation: Observation | None) -> Cells:
         return replace(Cells.of(values), rows=None, floor=self.floor, observation=observation)
 
@@ -82,10 +91,12 @@ def fit_whole(
     n_threads: int = 1,
     afresh: bool | None = None,
     engine: Engine | None = None,
+    start: Start | None = None,
 ) -> Fit:
     """Fit a structure. A large matrix gets its sizes and a start from a sample, then full sweeps.
 
     ``afresh`` settles whether it gets a fresh start, and ``engine`` may hold earlier fits to the sample.
+    With a ``start``, which has a line for every row, the structure's clusters of rows get shapes.
     """
 
     def summarise(surprises: Array, inner: Structure) -> Summary:
@@ -99,6 +110,10 @@ def fit_whole(
     tiles = Tiles(values, steps, observation, positions)
     try:
         with np.errstate(all="ignore"):
+            if start is not None:
+                with one_thread(), threads(n_threads):
+                    shaped = fit_shaped(engine or new_engine(), structure, start.of_rows(rows))
+                return _with_shapes(shaped, structure, tiles, hurry)
             if has_factors(structure):
                 with one_thread(), threads(n_threads):
                     model = (engine or new_engine()).fit(structure)
@@ -106,12 +121,7 @@ def fit_whole(
                     if model.block.shape == values.shape:
                         model = model if hurry else _polished(model)
                         return Fit(model.summary(structure), tiles.floor, model)
-                if isinstance(model, TypedFactorisation):
-                    model, gaps = extend_typed(model, structure, tiles)
-                    summary = typed_summary(model.presented(structure), model.sites.observation)
-                    return Fit(replace(summary, gap_variance=gaps), tiles.floor, model)
-                factors, gaps = extend(model, structure, tiles, hurry)
-                return Fit(replace(factors.presented(structure), gap_variance=gaps), tiles.floor, factors)
+                return _extended(model, structure, tiles, hurry)
             rule = rule_at(structure)
             own = partial(rule.summarise, inner=summarise) if isinstance(rule, CellRule) else independent
             summary = (
@@ -122,6 +132,27 @@ def fit_whole(
             return Fit(summary, tiles.floor, partial(_fit_some_rows, structure, tiles, rows, seed, sizes))
     except NUMERICAL_FAILURES as error:
         raise InputError(f"{structure} cannot be fitted to this matrix: {error}.") from error
+
+
+def _extended(model: Factorisation, structure: Structure, tiles: Tiles, hurry: bool) -> Fit:
+    if model.block.shape == tiles.values.shape:
+        return Fit(model.summary(structure), tiles.floor, model)
+    if isinstance(model, TypedFactorisation):
+        model, gaps = extend_typed(model, structure, tiles)
+        summary = typed_summary(model.presented(structure), model.sites.observation)
+        return Fit(replace(summary, gap_variance=gaps), tiles.floor, model)
+    factors, gaps = extend(model, structure, tiles, hurry)
+    return Fit(replace(factors.presented(structure), gap_variance=gaps), tiles.floor, factors)
+
+
+def _with_shapes(shaped: Shaped, structure: Structure, tiles: Tiles, hurry: bool) -> Fit:
+    if shaped.factors is None:
+        return Fit(as_clusters(structure, shaped.rows, *shaped.everywhere(tiles)), tiles.floor, shaped)
+    fit = _extended(shaped.factors, structure, tiles, hurry)
+    assert isinstance(factors := fit.model, Factors)
+    if not has_rank(structure):
+        fit.summary = as_clusters(structure, factors.row_model(), factors.codes, fit.summary.observation)
+    return fit
 
 
 def _of_sightings(

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import log_ndtr, logsumexp
 
 from ngsi.matrix.algebra.arrays import Array, normalise
+from ngsi.matrix.algebra.gaussians import averaged
 from ngsi.matrix.generative.propagation import Propagated
 from ngsi.matrix.observe.observation import Observation
 
@@ -63,16 +64,20 @@ class RowPosterior:
 
     def _mean(self, of: Callable[[Propagated], Array]) -> Array:
         pairs = zip(self._normalised[0], self.cases, strict=True)
-        return np.asarray(sum(np.einsum("cn,cnk->nk", chances, of(case.found)) for chances, case in pairs))
+        return np.asarray(sum(averaged(chances, of(case.found)) for chances, case in pairs))
 
     def _latents(self, left_out: bool) -> Iterator[tuple[Array, Array]]:
         """For each case, the latent values' mean and variance under each component."""
         for case in self.cases:
             posterior = case.found.posterior
-            mean, variance = case.found.cavities(self.loadings) if left_out else posterior.along(self.loadings)
+            mean, variance = (
+                case.found.cavities(self.loadings) if left_out else posterior.along(self.loadings)
+            )
             # Only Gaussian noise is ever scaled, and there it adds to the variance as any other.
             louder = (posterior.noise_scales[..., None] * case.scales**2 - 1) * self.observation.noise
-            first, second = np.broadcast_arrays((mean + case.levels) * case.scales, variance * case.scales**2 + louder)
+            first, second = np.broadcast_arrays(
+                (mean + case.levels) * case.scales, variance * case.scales**2 + louder
+            )
             yield first, second
 
     def expected(self, moments: Moments) -> tuple[Array, Array]:
@@ -99,7 +104,9 @@ class RowPosterior:
             return call(wide, cells, latent)
 
         parts = np.broadcast_arrays(np.nan_to_num(self.values), mean, variance)
-        return self.observation.each(of_group, *(x.reshape(-1, mean.shape[2]) for x in parts)).reshape(mean.shape)
+        return self.observation.each(of_group, *(x.reshape(-1, mean.shape[2]) for x in parts)).reshape(
+            mean.shape
+        )
 
     def expected_from_the_rest(self, moments: Moments) -> tuple[Array, Array]:
         """The mean and variance of each cell given the other cells of its row."""
@@ -110,7 +117,9 @@ class RowPosterior:
         """The log chance of a value as far out as each cell's, on its side, given the rest of its row."""
         logs, mean, variance = self._left_out
         ends = [
-            self._each(lambda kind, y, f, end=end: kind.quantiles(y, f, np.full(y.shape, end)), mean, variance)
+            self._each(
+                lambda kind, y, f, end=end: kind.quantiles(y, f, np.full(y.shape, end)), mean, variance
+            )
             for end in (0.0, 1.0)
         ]
         above = logsumexp(logs + log_ndtr(-np.minimum(*ends)), axis=0)
@@ -121,10 +130,15 @@ class RowPosterior:
         """Completions of the first row."""
         chances = self._normalised[0][..., 0]
         which, chosen = np.divmod(rng.choice(chances.size, count, p=chances.ravel()), chances.shape[1])
-        latent, scores = np.empty((count, len(self.loadings))), rng.standard_normal((count, len(self.loadings)))
+        latent, scores = (
+            np.empty((count, len(self.loadings))),
+            rng.standard_normal((count, len(self.loadings))),
+        )
         for at, (found, _, scales, levels) in enumerate(self.cases):
             own, noise_scales = which == at, found.posterior.noise_scales
-            latent[own] = (found.posterior.draw_from(chosen[own], rng) @ self.loadings.T + levels[0]) * scales[0]
+            latent[own] = (
+                found.posterior.draw_from(chosen[own], rng) @ self.loadings.T + levels[0]
+            ) * scales[0]
             scores[own] *= scales[0] * np.sqrt(noise_scales[chosen[own] % len(noise_scales)])
         return np.where(np.isnan(self.values[0]), observed(self.observation, latent, scores), self.values[0])
 

@@ -37,14 +37,12 @@ def propagate(
     prior: Gaussians, loadings: Array, levels: Array, observation: Observation, values: Array
 ) -> Propagated:
     """Latent values are ``code @ loadings.T + levels``. NaN in ``values`` is unknown."""
-    seen, plain = ~np.isnan(values), np.zeros(len(loadings), bool)
-    for columns, likelihood in observation.groups:
-        plain[columns] = likelihood.has_constant_sites
+    seen, plain = ~np.isnan(values), observation.by_column(lambda kind: kind.has_constant_sites) > 0
     known = (seen & plain)[: 1 if seen[:, plain].all() else None]
     errors, scales = np.where(known, values - levels, 0), prior.noise_scales[..., None]
     weights = known / observation.noise
     shifts, precisions = errors * weights / scales, weights / scales
-    linear, precision = shifts @ loadings, masked_moments(weights, loadings) / scales[..., None]
+    linear, precision = shifts @ loadings, gram(weights, loadings) / scales[..., None]
     volumes = known @ (np.log(observation.noise) + LOG_2PI) + known.sum(axis=1) * np.log(prior.noise_scales)
     constant = -0.5 * (dot_rows(shifts, errors) + volumes)
     if len(typed := np.flatnonzero(seen.any(axis=0) & ~plain)):
@@ -65,7 +63,9 @@ class _Typed:
     observation: Observation
     values: Array
 
-    def settled(self, prior: Gaussians, linear: Array, precision: Array) -> tuple[Gaussians, Array, Array, Array]:
+    def settled(
+        self, prior: Gaussians, linear: Array, precision: Array
+    ) -> tuple[Gaussians, Array, Array, Array]:
         """The posterior beside some fixed evidence, the sites, and the log of the sites' constants."""
         posterior = prior.given(linear, precision)
         shifts = precisions = np.zeros((len(prior.log_weights), *self.values.shape))
@@ -75,7 +75,7 @@ class _Typed:
             kept = np.maximum(1 - curvature * variance, 1e-6)
             shifts = shifts + pace * ((slope + curvature * mean) / kept - shifts)
             precisions = precisions + pace * (curvature / kept - precisions)
-            own = masked_moments(precisions.reshape(-1, len(self.loadings)), self.loadings)
+            own = gram(precisions.reshape(-1, len(self.loadings)), self.loadings)
             own = own.reshape(*shifts.shape[:2], *own.shape[1:])
             posterior = prior.given(linear + shifts @ self.loadings, precision + own)
         mean, variance = _without(*posterior.along(self.loadings), shifts, precisions)
@@ -97,3 +97,10 @@ class _Typed:
 def _without(mean: Array, variance: Array, shifts: Array, precisions: Array) -> tuple[Array, Array]:
     free = np.maximum(1 - precisions * variance, 1e-12)
     return (mean - variance * shifts) / free, variance / free
+
+
+def gram(weights: Array, loadings: Array) -> Array:
+    """``loadings' diag(weights) loadings`` for each line of weights."""
+    if 0 < loadings.shape[1] <= min(len(weights), 48):
+        return masked_moments(weights, loadings)
+    return np.asarray((loadings.T * weights[:, None]) @ loadings)

@@ -1,6 +1,8 @@
 """The distribution of one prepared row.
 
-    code ~ prior;   f = scale * (loadings @ code + nuisance @ z + offsets) + design @ effects;   cell ~ p(y | f)
+    code ~ prior
+    latent = scale * (loadings @ code + nuisance @ z + offsets) + design @ effects
+    cell ~ likelihood(latent)
 
 ``z`` is standard normal: a row's depth, or what ties neighbouring columns. ``scale`` is 1 unless rows have a
 scale of their own. Nothing here grows with the number of rows that were fitted.
@@ -18,10 +20,9 @@ from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.autoregression import stationary_run
 from ngsi.matrix.algebra.evidence import Evidence
 from ngsi.matrix.algebra.gaussians import Gaussians
-from ngsi.matrix.algebra.stacks import masked_moments
 from ngsi.matrix.generative.posterior import Case, RowPosterior, observed
-from ngsi.matrix.generative.propagation import propagate
-from ngsi.matrix.generative.row_scale import RowScale
+from ngsi.matrix.generative.propagation import gram, propagate
+from ngsi.matrix.generative.row_scale import GRID, RowScale
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.priors.base import SCENARIOS, Prior
 from ngsi.matrix.priors.gaussian import Gaussian
@@ -45,7 +46,12 @@ class RowModel(Saved, saved_as="row model"):
 
     @classmethod
     def of(
-        cls, prior: Prior, loadings: Array, offsets: Array, noise: Array | Observation, nuisance: Array | None = None
+        cls,
+        prior: Prior,
+        loadings: Array,
+        offsets: Array,
+        noise: Array | Observation,
+        nuisance: Array | None = None,
     ) -> RowModel:
         """``noise`` is the variance of Gaussian cells, or else the fitted likelihoods."""
         fitted = noise if isinstance(noise, Observation) else Observation.gaussian(offsets, noise)
@@ -82,12 +88,17 @@ class RowModel(Saved, saved_as="row model"):
         design = self._design(design, len(values))
         listed, size = self.prior.gaussians(), self._loadings(np.isnan(design)).shape[1]
         components = max(len(listed.log_weights), SCENARIOS * self.prior.is_sampled)
-        components *= 1 if self.row_scale is None else self.row_scale.NODES
+        components *= 1 if self.row_scale is None else len(GRID)
         whole = ~np.isnan(values).any(axis=1) & ~np.isnan(design).any(axis=1)
         is_plain = all(kind.has_constant_sites for _, kind in self.observation.groups)
         for own, shared in ((whole, is_plain and not self.prior.is_sampled), (~whole, False)):
-            rows, work = np.flatnonzero(own), components * (len(self.loadings) + size * (1 if shared else size))
-            for some in np.array_split(rows, -(-len(rows) // max(BLOCK_CELLS // work, 1))) if len(rows) else ():
+            rows, work = (
+                np.flatnonzero(own),
+                components * (len(self.loadings) + size * (1 if shared else size)),
+            )
+            for some in (
+                np.array_split(rows, -(-len(rows) // max(BLOCK_CELLS // work, 1))) if len(rows) else ()
+            ):
                 yield some, self.condition(values[some], design[some])
 
     def draw(self, count: int, rng: np.random.Generator, design: Array | None = None) -> Array:
@@ -100,7 +111,9 @@ class RowModel(Saved, saved_as="row model"):
         latent += rng.standard_normal((count, self.nuisance.shape[1])) @ self.nuisance.T
         scores = stationary_run(np.broadcast_to(self.noise_persistence, len(self.loadings)), count, rng)
         scales = np.ones((count, 1)) if self.row_scale is None else self.row_scale.draw(count, rng)
-        return observed(self.observation, scales * latent + shifts, scores * np.sqrt(noise_scales)[:, None] * scales)
+        return observed(
+            self.observation, scales * latent + shifts, scores * np.sqrt(noise_scales)[:, None] * scales
+        )
 
     def _design(self, design: Array | None, count: int) -> Array:
         return np.full((count, len(self.design_root)), np.nan) if design is None else design
@@ -119,10 +132,14 @@ class RowModel(Saved, saved_as="row model"):
         def nearby(rough: Gaussians) -> Evidence:
             sites = propagate(widened(rough), loadings, levels, self.observation, cells)
             precisions = sites.precisions[0]
-            precision = masked_moments(precisions, self.loadings)
-            return Evidence(sites.shifts[0] @ self.loadings, precision if len(precisions) > 1 else precision[0])
+            precision = gram(precisions, self.loadings)
+            return Evidence(
+                sites.shifts[0] @ self.loadings, precision if len(precisions) > 1 else precision[0]
+            )
 
-        return widened(self.prior.gaussians(partial(nearby, Gaussians.single(*self.prior.moments())))), loadings
+        return widened(
+            self.prior.gaussians(partial(nearby, Gaussians.single(*self.prior.moments())))
+        ), loadings
 
 
 def design_root(design: Array) -> Array:

@@ -8,10 +8,10 @@ import numpy as np
 
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, scatter
+from ngsi.matrix.algebra.mixture import Cloud
 from ngsi.matrix.groups.apart import Components
 from ngsi.matrix.groups.cohesion import Neighbourhoods
 from ngsi.matrix.groups.finder import GroupFinder
-from ngsi.matrix.algebra.mixture import Cloud
 from ngsi.matrix.groups.valley import valley
 
 

@@ -10,9 +10,9 @@ import numpy as np
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, dense, evenly
 from ngsi.matrix.algebra.lazy import row_blocks
+from ngsi.matrix.algebra.mixture import MOST_DIMENSIONS, Cloud, Mixture, Partition
 from ngsi.matrix.groups.apart import Components, Group
 from ngsi.matrix.groups.ladder import MOST_CLUSTERS, Ladder
-from ngsi.matrix.algebra.mixture import MOST_DIMENSIONS, Cloud, Mixture, Partition
 from ngsi.matrix.groups.points import Projection, eased_cells
 from ngsi.matrix.groups.sheets import pieces_of_a_sheet
 from ngsi.matrix.observe.observation import Observation

@@ -8,8 +8,8 @@ import numpy as np
 
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.algebra.spectrum import both_sides, gram_spectrum, is_faint, visible_rank
 from ngsi.matrix.algebra.mixture import MOST_DIMENSIONS, Cloud
+from ngsi.matrix.algebra.spectrum import both_sides, gram_spectrum, is_faint, visible_rank
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.prepare.types import unwarp

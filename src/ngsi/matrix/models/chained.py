@@ -14,15 +14,25 @@ import numpy as np
 
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import LOG_2PI, Array, evenly
-from ngsi.matrix.algebra.autoregression import NO_ORDER, Autoregression, fit_each, fit_shared
-from ngsi.matrix.grammar.structure import Path, Structure
+from ngsi.matrix.algebra.autoregression import (
+    NO_ORDER,
+    Autoregression,
+    fit_each,
+    fit_shared,
+    lag_correlations,
+)
+from ngsi.matrix.generative.row_model import RowModel
+from ngsi.matrix.grammar.structure import G, Path, Product, Structure
 from ngsi.matrix.model import Expectation, Model
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.priors.base import under
+from ngsi.matrix.priors.chain import Drift
 from ngsi.matrix.starts.spectrum import decompose
 
 COMMON_SAMPLE, COMMON_CELLS, FEWEST_SERIES = 1000, 50_000, 24
 LONGEST_STRETCH = 20_000
+MOST_TIED_COLUMNS = 500
+"""A new row with gaps costs the cube of the columns that a chain ties."""
 
 
 def shared_chain(
@@ -41,8 +51,10 @@ class _Chained(Model):
     axis: str
     child: int
 
-    def __init__(self, block: Cells, fit_surprises: Callable[[Cells], Model], factored: bool) -> None:
-        self.block, self.fit_surprises, self.factored = block, fit_surprises, factored
+    def __init__(
+        self, block: Cells, fit: Callable[[Structure, Cells], Model], steps: Structure, factored: bool
+    ) -> None:
+        self.block, self.fit, self.fit_surprises, self.factored = block, fit, partial(fit, steps), factored
         values, weights, positions = self._series(block, block.centred())
 
         def centred(index: tuple[slice, Array]) -> tuple[Array, Array]:
@@ -134,6 +146,11 @@ class _Chained(Model):
         signal = self.block.means + mean + spread * inner.signal + own
         return Expectation(None, signal, inner.variance * spread**2)
 
+    def row_model(self) -> RowModel:
+        """A row without its neighbours has the factors that the levels show."""
+        factors = self.fit(Product(G, G), self.block)
+        return (self.fit(G, self.block) if factors.weakness() else factors).row_model()
+
     def components(self, structure: Structure) -> dict[Path, Array]:
         return under(self.child, self.series_model.components(structure.children[self.child]))
 
@@ -173,6 +190,13 @@ class DownRows(_Chained):
     def expect(self, block: Cells) -> Expectation:
         return self._expected(block, *self._interpolated(block.rows, block.shape[0]))
 
+    def row_model(self) -> RowModel:
+        found, cells = super().row_model(), self.block.centred()
+        codes = cells @ np.linalg.pinv(found.loadings).T
+        persistence = lag_correlations(self.block.masked(cells - codes @ found.loadings.T), 1)
+        prior = Drift.like(codes, *found.prior.moments()) if codes.shape[1] else found.prior
+        return replace(found, prior=prior, noise_persistence=persistence)
+
     def scenarios(self, positions: Array | None, count: int) -> tuple[Array, Array, Array]:
         explained = self._predicted(Autoregression.bridge)[0].var(axis=0)
         return (
@@ -188,6 +212,25 @@ class AlongColumns(_Chained):
     def _one_step(self, block: Cells) -> tuple[Cells, Array]:
         errors, log_jacobian = self.chain.innovations(*self._series(block, block.values - self.block.means))
         return self._surprises(block, errors.T), log_jacobian
+
+    def row_model(self) -> RowModel:
+        """A row is a linear function of its one-step errors."""
+        if (width := self.block.shape[1]) > MOST_TIED_COLUMNS:
+            return super().row_model()
+        inner = self.series_model.row_model()
+        summing = np.linalg.inv(
+            self.chain.innovations(np.eye(width), np.ones((width, 1)), self.block.columns)[0]
+        )
+        tied = summing @ np.column_stack([inner.nuisance, np.diag(np.sqrt(inner.observation.noise))])
+        # Half of the least variance in any direction is noise, and the rest is what the columns share.
+        variances, axes = np.linalg.eigh(tied @ tied.T)
+        offsets, noise = (
+            self.block.means + summing @ inner.observation.offsets,
+            np.full(width, variances[0] / 2),
+        )
+        return RowModel.of(
+            inner.prior, summing @ inner.loadings, offsets, noise, axes * np.sqrt(variances - noise)
+        )
 
     def score_rows(self, block: Cells) -> Array:
         surprises, log_jacobian = self._one_step(block)

@@ -13,6 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import Path, Structure
 from ngsi.matrix.model import Expectation, Model
 from ngsi.matrix.models.independent import Independent
@@ -56,6 +57,9 @@ class TypedIndependent(Model):
     def expect(self, block: Cells) -> Expectation:
         return Expectation(None, np.broadcast_to(self.observation.offsets, block.shape), np.zeros(1))
 
+    def row_model(self) -> RowModel:
+        return RowModel.independent(self.observation.offsets, self.observation)
+
     def components(self, structure: Structure) -> dict[Path, Array]:
         return {(): self.scores.centred()}
 
@@ -77,6 +81,22 @@ class Copula(Model):
         observation = self.margins.observation
         departures = np.sqrt(observation.noise) * self.inner.expect(normal_scores(block)).signal
         return Expectation(None, observation.offsets + departures, np.zeros(1))
+
+    def row_model(self) -> RowModel:
+        """What the model of the scores explains moves from each likelihood's noise into its latent value."""
+        inner, margins = self.inner.row_model(), self.margins.observation
+        share, whole = (
+            inner.observation.noise.clip(max=1),
+            margins.by_column(lambda kind: kind.latent_variance),
+        )
+        left = margins.with_noise(
+            np.maximum(margins.noise * share, margins.by_column(lambda kind: kind.least_noise))
+        )
+        offsets = 2 * margins.offsets - left.widened(margins.offsets, whole * (1 - share))[1]
+        spread = np.sqrt(whole)[:, None]
+        offsets += spread[:, 0] * inner.observation.offsets
+        found = RowModel.of(inner.prior, spread * inner.loadings, offsets, left, spread * inner.nuisance)
+        return replace(found, noise_persistence=inner.noise_persistence)
 
     def components(self, structure: Structure) -> dict[Path, Array]:
         return self.inner.components(structure)

@@ -10,6 +10,7 @@ import numpy as np
 from ngsi.matrix.algebra.arrays import Array, variances_along
 from ngsi.matrix.algebra.evidence import Evidence, Posterior
 from ngsi.matrix.algebra.stacks import masked_moments
+from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.model import Expectation
 from ngsi.matrix.models.independent import gaussian_rows
@@ -75,6 +76,11 @@ class Factors:
 
     def cell_variance(self, codes: Posterior, columns: Array | slice = _ALL) -> Array:
         return variances_along(codes.covariance, self.loadings.mean[columns]) + self.predictive_noise[columns]
+
+    def row_model(self) -> RowModel:
+        if (whole := self.left.of_cells(self.loadings.mean, self.offsets)) is not None:
+            return RowModel.of(whole, np.eye(len(self.noise)), 0 * self.offsets, 1e-4 * self.noise)
+        return RowModel.of(self.left, self.loadings.mean, self.offsets, self.predictive_noise)
 
     @cached_property
     def basis(self) -> Basis:

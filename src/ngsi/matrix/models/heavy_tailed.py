@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import LOG_2PI, Array, evenly, normalise
+from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import Path, Structure
 from ngsi.matrix.model import Expectation, Model
 from ngsi.matrix.observe.cells import NOISE_FLOOR, Cells
@@ -153,6 +154,10 @@ class HeavyTailed(Model):
 
     def expect(self, block: Cells) -> Expectation:
         return Expectation(None, np.broadcast_to(self.offsets, block.shape), self.variance)
+
+    def row_model(self) -> RowModel:
+        """Its tails are left to each column's warp."""
+        return RowModel.independent(self.offsets, self.variance)
 
     def components(self, structure: Structure) -> dict[Path, Array]:
         if self.dependence is None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import LOG_2PI, Array
 from ngsi.matrix.algebra.noise import NoisePrior
+from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import Path, Structure
 from ngsi.matrix.model import Expectation, Model
 from ngsi.matrix.observe.cells import Cells
@@ -29,6 +30,9 @@ class Independent(Model):
 
     def expect(self, block: Cells) -> Expectation:
         return Expectation(None, np.broadcast_to(self.block.means, block.shape), self.predictive_noise)
+
+    def row_model(self) -> RowModel:
+        return RowModel.independent(self.block.means, self.predictive_noise)
 
     def components(self, structure: Structure) -> dict[Path, Array]:
         return {(): self.block.centred()}

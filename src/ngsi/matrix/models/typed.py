@@ -14,6 +14,7 @@ import numpy as np
 from ngsi.matrix.algebra.arrays import Array, dot_rows, variances_along
 from ngsi.matrix.algebra.evidence import Evidence, Posterior
 from ngsi.matrix.algebra.noise import MAX_SHAPE, NoisePrior
+from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.model import Expectation
 from ngsi.matrix.models.factorisation import ROUGH, Factorisation
@@ -141,6 +142,9 @@ class TypedFactorisation(Factorisation):
         return Expectation(
             codes.mean, codes.mean @ loadings.T + self.offsets, variances_along(codes.covariance, loadings)
         )
+
+    def row_model(self) -> RowModel:
+        return RowModel.of(self.left, self.loadings.mean, self.offsets, self.sites.observation)
 
     def training_score(self) -> float:
         """The bound on the training rows, with the loadings at their means."""

@@ -37,9 +37,15 @@ class NegativeBinomial(Likelihood):
         damping = 1 / (1 + self.noise * rate)
         return Site((values - rate) * damping, rate * damping)
 
+    @property
+    def latent_variance(self) -> Array:
+        return np.log1p(self.noise)
+
     def widened(self, mean: Array, variance: Array) -> tuple[Self, Array]:
         """With the same mean and variance."""
-        return replace(self, noise=(1 + self.noise) * np.exp(np.minimum(variance, 20)) - 1), mean + variance / 2
+        return replace(
+            self, noise=(1 + self.noise) * np.exp(np.minimum(variance, 20)) - 1
+        ), mean + variance / 2
 
     def tilted(self, values: Array, mean: Array, variance: Array) -> tuple[Array, Site]:
         """By Gauss-Hermite quadrature about the mode, since one count can be far sharper than the prior."""

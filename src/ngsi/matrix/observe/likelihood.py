@@ -71,6 +71,11 @@ class Likelihood(Saved, ABC):
         below, middle, above = self.log_density(values, mean + _NODES * spread)
         return Site((above - below) / (np.sqrt(12) * spread), (2 * middle - below - above) / (3 * spread**2))
 
+    @property
+    def latent_variance(self) -> Array:
+        """How much a latent value would have to vary to give the spread of the noise."""
+        return self.noise
+
     def widened(self, mean: Array, variance: Array) -> tuple[Self, Array]:
         """The likelihood and the latent values that stand for latent values ``N(mean, variance)``."""
         return replace(self, noise=self.noise + variance), mean

@@ -42,10 +42,12 @@ class Observation(Saved, saved_as="observation"):
     """The variance of its prior."""
 
     @classmethod
-    def gaussian(cls, offsets: Array, noise: Array) -> Observation:
+    def gaussian(cls, offsets: Array, noise: Array, rounding: Array | float = 0.0) -> Observation:
         """Of no rows, and of columns that are Gaussian as they stand."""
-        groups, width = ((np.arange(len(noise)), Continuous(noise, 0 * noise)),), len(noise)
-        return cls(groups, offsets, np.zeros((0, width)), np.zeros(width), np.zeros((0, 0)), np.zeros((0, 2)), 1.0)
+        groups, width = ((np.arange(len(noise)), Continuous(noise, rounding + 0 * noise)),), len(noise)
+        return cls(
+            groups, offsets, np.zeros((0, width)), np.zeros(width), np.zeros((0, 0)), np.zeros((0, 2)), 1.0
+        )
 
     def take(self, rows: Array | slice, columns: Array) -> Observation:
         groups = []
@@ -67,12 +69,31 @@ class Observation(Saved, saved_as="observation"):
     def for_average_rows(self, count: int) -> Observation:
         return replace(self, design=np.zeros((count, len(self.effects))), exposure=np.zeros((count, 2)))
 
+    def by_column(self, of: Callable[[Likelihood], Array | bool]) -> Array:
+        found = np.empty(len(self.offsets))
+        for columns, likelihood in self.groups:
+            found[columns] = of(likelihood)
+        return found
+
     @property
     def noise(self) -> Array:
-        noise = np.empty(len(self.offsets))
-        for columns, likelihood in self.groups:
-            noise[columns] = likelihood.noise
-        return noise
+        return self.by_column(lambda kind: kind.noise)
+
+    def widened(self, offsets: Array, variance: Array) -> tuple[Observation, Array]:
+        """With this variance of each column's latent value taken into its noise, and the offsets then."""
+        groups, moved = [], offsets.copy()
+        for own, kind in self.groups:
+            wide, moved[own] = kind.widened(offsets[own], variance[own])
+            groups.append((own, wide))
+        return replace(self, groups=tuple(groups)), moved
+
+    def signals(self, values: Array, mean: Array, variance: Array) -> tuple[Array, Array]:
+        """The mean and variance of each cell's signal given that cell alone, from those before."""
+        latent, variance = self.latent(mean)[0], np.broadcast_to(variance, values.shape)
+        slope, precision = self.each(
+            lambda kind, *x: np.broadcast_arrays(*kind.tilted(*x)[1]), values, latent, variance
+        )
+        return mean + variance * slope, np.maximum(variance - variance**2 * precision, 0)
 
     def with_noise(self, noise: Array) -> Observation:
         return replace(

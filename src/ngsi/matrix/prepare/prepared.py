@@ -12,6 +12,7 @@ from scipy import sparse
 from ngsi.errors import InputError
 from ngsi.matrix.algebra.arrays import Array, Matrix, dense
 from ngsi.matrix.algebra.lazy import DENSE, Dense, row_blocks
+from ngsi.matrix.generative.row_scale import RowScale
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.outcome import Summary
 from ngsi.matrix.prepare import amendments, stored
@@ -19,7 +20,6 @@ from ngsi.matrix.prepare.closure import Choice
 from ngsi.matrix.prepare.derived import Derived
 from ngsi.matrix.prepare.detection import check_declared
 from ngsi.matrix.prepare.marginal import first_exposure
-from ngsi.matrix.prepare.row_scale import RowScale
 from ngsi.matrix.prepare.screening import Places, first_cell
 from ngsi.matrix.prepare.types import DISCRETE, ColumnTypes, unwarp
 from ngsi.matrix.series.periods import Periods

@@ -1,62 +1,25 @@
-"""Rows that have a scale of their own: ``row = centre + s * (factors + noise)``, a multivariate t.
+"""Finds whether rows have a scale of their own, as in a multivariate t.
 
-Loud rows would pass for further factors, so each row is divided by its likeliest ``s``.
+Loud rows would pass for further factors, so each row is divided by its likeliest scale.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
 import numpy as np
-from scipy.special import chdtrc, gammaln, logsumexp, polygamma
+from scipy.special import chdtrc, polygamma
 
 from ngsi.matrix import policy
-from ngsi.matrix.algebra.arrays import Array, dot_rows
+from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.autoregression import lag_correlations
 from ngsi.matrix.algebra.lazy import Dense
 from ngsi.matrix.algebra.sources import sphere
-from ngsi.matrix.algebra.stacks import masked_moments
+from ngsi.matrix.generative.row_scale import RowScale
 from ngsi.matrix.prepare.scale import factor_fit
 from ngsi.matrix.prepare.screening import sample_rows
 
 FEWEST_ROWS, FEWEST_COLUMNS, MOST_COLUMNS = 50, 4, 1000
 ROUNDS = 3
 DEGREES = np.geomspace(1.5, 20, 40)
-
-
-@dataclass
-class RowScale:
-    directions: Array
-    """The factors' loadings over the noise's standard deviation, (columns, factors)."""
-    noise_std: Array
-    degrees: Array
-    """The degrees of freedom of ``1 / s**2``, as one number."""
-
-    def of(self, rows: Array) -> Array:
-        """The scale of each centred row."""
-        seen = ~np.isnan(rows)
-        white = np.nan_to_num(rows) / self.noise_std
-        linear = white @ self.directions
-        precision = masked_moments(seen * 1.0, self.directions) + np.eye(linear.shape[1])
-        distance = dot_rows(white, white) - dot_rows(
-            linear, np.linalg.solve(precision, linear[..., None])[..., 0]
-        )
-        return np.sqrt((self.degrees + np.maximum(distance, 0)) / (self.degrees + seen.sum(axis=1)))
-
-    def log_density(self, rows: Array, score: Callable[[Array], Array]) -> Array:
-        """``score`` is the log density of rows of scale 1. The log-scale is summed over an even grid."""
-        seen, half = (~np.isnan(rows)).sum(axis=1), self.degrees / 2
-        width = 0.7 / np.sqrt(2 * (self.degrees + seen))
-        logs = np.log(self.of(rows)) + np.arange(-6, 9)[:, None] * width
-        prior = (
-            half * np.log(half)
-            - gammaln(half)
-            + np.log(2 * width)
-            - 2 * half * logs
-            - half * np.exp(-2 * logs)
-        )
-        return logsumexp([score(rows / np.exp(log)[:, None]) for log in logs] + prior - seen * logs, axis=0)
 
 
 def find_row_scale(matrix: Dense) -> RowScale | None:

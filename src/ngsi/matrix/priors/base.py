@@ -12,9 +12,9 @@ from scipy.special import ndtri
 from ngsi.matrix.algebra.arrays import Array, square_root
 from ngsi.matrix.algebra.evidence import Evidence, Posterior
 from ngsi.matrix.algebra.gaussians import Gaussians
-from ngsi.saved import Saved
 from ngsi.matrix.grammar.structure import Path
 from ngsi.matrix.observe.cells import Cells
+from ngsi.saved import Saved
 
 SCENARIOS = 32
 
@@ -29,6 +29,11 @@ class Prior(Saved, ABC):
     """The name of its rule."""
     discrete = False
     """Whether its codes mean something as they are, so that they may be reordered but never rotated."""
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether each row gets ``gaussians`` of its own."""
+        return False
 
     @abstractmethod
     def gaussians(self, nearby: Nearby = None) -> Gaussians:
@@ -58,6 +63,10 @@ class Prior(Saved, ABC):
     def detached(self) -> Prior:
         """The prior of new rows, which keeps nothing of any training row."""
         return self
+
+    def of_cells(self, loadings: Array, offsets: Array) -> Prior | None:
+        """The prior of the cells themselves, if it has a noise of its own in place of the columns'."""
+        return None
 
     def in_sequence(self, memberships: Array) -> Array:
         """The memberships of consecutive rows, from those of each row alone."""

@@ -31,9 +31,13 @@ class Binary(Prior, saved_as="binary"):
     def around(cls, features: Array) -> Binary:
         return cls((features.sum(axis=0) + 1) / (len(features) + 2))
 
+    @property
+    def is_sampled(self) -> bool:
+        return len(self.rates) > LISTED
+
     def gaussians(self, nearby: Nearby = None) -> Gaussians:
         size, log_odds = len(self.rates), np.log(self.rates / (1 - self.rates))
-        if size <= LISTED:
+        if not self.is_sampled:
             states = _all_states(size)
             return Gaussians.points(states, normalise(states @ log_odds)[0], features=states)
         if nearby is None:

@@ -15,14 +15,15 @@ from ngsi.matrix.algebra.markov import (
     NEAR,
     draw_path,
     forward_backward,
-    smoothed_chances,
     gaps_between,
+    smoothed_chances,
     stationary,
     student_deviances,
     transitions_from,
 )
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.priors.base import Nearby, Prior
+from ngsi.matrix.priors.student_mixture import StudentMixture, student_scales
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,15 @@ class Markov(Prior, saved_as="markov"):
 
     def detached(self) -> Markov:
         return replace(self, seen=None)
+
+    def of_cells(self, loadings: Array, offsets: Array) -> Prior | None:
+        if self.covariances is None:
+            return None
+        sizes = np.ones(1) if self.loudness is None else np.sqrt(self.loudness)
+        roots = np.linalg.cholesky(self.covariances) * sizes[:, None, None]
+        centres = loadings.T + offsets if self.centres is None else self.centres
+        shares, corners = stationary(self.transitions), np.eye(len(roots))
+        return ShapedRegimes(shares, centres, roots, self.degrees, corners, self.transitions)
 
     def in_sequence(self, memberships: Array) -> Array:
         return smoothed_chances(memberships, self.transitions)
@@ -143,6 +153,21 @@ class Markov(Prior, saved_as="markov"):
 
     def scenarios(self) -> tuple[Array, Array]:
         return np.eye(len(self.transitions)), np.log(stationary(self.transitions))
+
+
+@dataclass(frozen=True)
+class ShapedRegimes(StudentMixture, saved_as="shaped regimes"):
+    transitions: Array
+
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        shares = student_scales(self.degrees)[0]
+        chosen = draw_path(self.transitions, count, rng) * len(shares) + rng.choice(
+            len(shares), count, p=shares
+        )
+        return self.gaussians().draw_from(chosen, rng), np.ones(count)
+
+    def in_sequence(self, memberships: Array) -> Array:
+        return smoothed_chances(memberships, self.transitions)
 
 
 def regimes_of(axis: str) -> str:

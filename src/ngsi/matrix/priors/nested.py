@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, square_root
-from ngsi.matrix.algebra.gaussians import Gaussians
 from ngsi.matrix.algebra.evidence import Blur, Evidence, Observations, Posterior
+from ngsi.matrix.algebra.gaussians import Gaussians
 from ngsi.matrix.algebra.stacks import product
 from ngsi.matrix.grammar.structure import Path
 from ngsi.matrix.priors.base import Nearby, Prior, under
@@ -25,6 +25,10 @@ class Nested(Prior, saved_as="nested"):
     mixing_prior: Prior | None = None
     """A prior over the columns of ``mixing``; None stands for a plain ``G``."""
     mixing_is_fixed: bool = False
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.source.is_sampled
 
     def gaussians(self, nearby: Nearby = None) -> Gaussians:
         passed = nearby and (lambda: Blur(nearby(), self.noise).passed(self.origin, self.mixing))

@@ -84,13 +84,19 @@ class ScaleMixture(Prior, saved_as="scale mixture"):
             self.mixing, self.origin, self.grid, self.centres, self.spreads, settled=self._unordered
         )
 
+    @property
+    def is_sampled(self) -> bool:
+        return True
+
     def gaussians(self, nearby: Nearby = None) -> Gaussians:
         """Given its scales a row is Gaussian. They are sampled by importance, from a rough posterior."""
         if nearby is None:
             return Gaussians.single(*self.moments())
         (centres, spreads, log_weights), evidence = self._unordered, nearby()
         log_prior, size = self._log_weights(centres[0], spreads), len(self.grid)
-        runs = (evidence.take(slice(at, at + LEARNING_ROWS)) for at in range(0, evidence.count, LEARNING_ROWS))
+        runs = (
+            evidence.take(slice(at, at + LEARNING_ROWS)) for at in range(0, evidence.count, LEARNING_ROWS)
+        )
         likelihood = np.concatenate([self._posterior(run, *self._unordered, False)[1] for run in runs])
         prior = np.tensordot(np.exp(log_weights), np.exp(log_prior), 1)
         proposal = likelihood * prior + 1e-300

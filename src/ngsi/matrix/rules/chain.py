@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from functools import partial
 
 import numpy as np
 
@@ -45,7 +44,7 @@ class ChainRule(CellRule):
 
     def fit(self, cells: Cells, node: Structure, fit: Callable[[Structure, Cells], Model]) -> Model:
         kind, steps = (AlongColumns, node.children[0]) if by_column(node) else (DownRows, node.children[1])
-        return kind(cells, partial(fit, steps), has_factors(steps))
+        return kind(cells, fit, steps, has_factors(steps))
 
     def summarise(
         self, node: Structure, tiles: Tiles, inner: Callable[[Array, Structure], Summary]
