@@ -62,7 +62,7 @@ class Table:
     blank_rows: list[int] = field(default_factory=list)
     #: The files and folders that the input consists of, so that no output lands there. They are not saved.
     paths: list[str] = field(default_factory=list)
-    #: The separator and decimal mark of a text file, for a written copy to follow. They are not saved.
+    #: The separator and decimal mark of a text file, for a written copy to follow. Only the mark is saved.
     delimiter: str | None = None
     decimal: str = "."
     #: The cells written as "<0.5". They are NaN in `values`.

@@ -22,8 +22,9 @@ def to_state(table: Table) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
 
     The JSON has the fields of the class under their own names, with labels and set-aside columns as
     `ngsi.io.saved.labels` describes them, `set_aside` as a list of [position, column], `upper_limits`
-    as three lists, and `frame_kind` as [library, lazy] or null; older files lack these two and
-    `missing`. The arrays are "values" for a dense matrix, or "data", "indices" and "indptr" for CSR.
+    as three lists, and `frame_kind` as [library, lazy] or null; older files lack these two,
+    `missing` and `decimal`. The arrays are "values" for a dense matrix, or "data", "indices" and "indptr"
+    for CSR.
     """
     state = {
         "source": table.source,
@@ -38,6 +39,7 @@ def to_state(table: Table) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         "set_aside": [[position, encode_column(column)] for position, column in table.set_aside.items()],
         "upper_limits": [part.tolist() for part in table.upper_limits],
         "missing": list(table.missing),
+        "decimal": table.decimal,
         "frame_kind": table.frame_kind and [table.frame_kind.library, table.frame_kind.lazy],
     }
     if is_sparse(table.values):
@@ -71,6 +73,7 @@ def from_state(state: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> 
             blank_rows=list(state.get("blank_rows", [])),
             upper_limits=UpperLimits.of(*state.get("upper_limits", ())),
             missing=list(state.get("missing", [])),
+            decimal="," if state.get("decimal") == "," else ".",
             frame_kind=_frame_kind(state.get("frame_kind")),
         )
         if values.shape != shape or len(table.data_positions) != len(columns):
