@@ -44,5 +44,5 @@ def command(file: str, steps: int, output: str, std: str | None, **options: Any)
     for frame, path in zip(as_frames(record, found), outputs, strict=False):
         # Few formats know quarters, and all can hold them as they were written.
         frame = frame.rename(index=lambda label: str(label) if isinstance(label, pd.Period) else label)
-        write_frame(frame, path, header=table.has_header, index=labelled)
+        write_frame(frame, path, header=table.has_header, index=labelled, like=table)
     tell(f"Forecast {counted(steps, 'step')}. Structure: {record.structure} ({record.name}).")

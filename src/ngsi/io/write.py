@@ -44,9 +44,14 @@ def write_table(table: Table, filled: Any, path: PathLike) -> None:
     _write(copy_of_table(table, filled), path)
 
 
-def write_frame(frame: pd.DataFrame, path: PathLike, *, header: bool = True, index: bool = True) -> None:
-    """Write a DataFrame atomically. `-` is standard output."""
-    _write(copy_of_frame(frame, header=header, index=index), path)
+def write_frame(
+    frame: pd.DataFrame, path: PathLike, *, header: bool = True, index: bool = True, like: Table | None = None
+) -> None:
+    """Write a DataFrame atomically, as text in the dialect of the table `like`. `-` is standard output."""
+    copy = copy_of_frame(frame, header=header, index=index)
+    if like is not None:
+        copy.delimiter, copy.decimal = like.delimiter, like.decimal
+    _write(copy, path)
 
 
 def _write(copy: Copy, path: PathLike) -> None:

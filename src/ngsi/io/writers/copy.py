@@ -64,14 +64,13 @@ class Copy:
     n_labels: int
     #: The table that is copied, if this is not a frame of ngsi's own.
     table: Table | None = None
+    #: The separator and the decimal mark of the input, if it was a text file.
+    delimiter: str | None = None
+    decimal: str = "."
 
     @property
     def n_rows(self) -> int:
         return len(self.columns[0].cells)
-
-    @property
-    def decimal(self) -> str:
-        return self.table.decimal if self.table else "."
 
     @property
     def blank_rows(self) -> list[int]:
@@ -95,7 +94,7 @@ def copy_of_table(table: Table, filled: Any = None) -> Copy:
         check_memory(24 * table.shape[0] * table.shape[1], f"A written copy of {table.source}")
     frame = table.full_frame(table.values)
     copy = copy_of_frame(frame, header=table.has_header, index=table.has_row_labels)
-    copy.table = table
+    copy.table, copy.delimiter, copy.decimal = table, table.delimiter, table.decimal
     if filled is not None and not isinstance(filled, pd.DataFrame):
         filled = table.full_frame(filled)
     answers = [] if filled is None else columns_of(filled, index=table.has_row_labels)

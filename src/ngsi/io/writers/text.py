@@ -73,9 +73,9 @@ def print_out(copy: Copy) -> None:
 
 def _dialect(copy: Copy, extension: str) -> tuple[str, str]:
     """The separator and the decimal mark: the input's, unless the name asks for another separator."""
-    if copy.table is not None and copy.table.delimiter is not None:
+    if copy.delimiter is not None:
         # An empty cell would vanish between blanks.
-        delimiter = "\t" if copy.table.delimiter == WHITESPACE else copy.table.delimiter
+        delimiter = "\t" if copy.delimiter == WHITESPACE else copy.delimiter
         if delimiter in _ALLOWED_DELIMITERS.get(extension, delimiter):
             return delimiter, "." if delimiter == "," else copy.decimal
     return DELIMITERS[extension], "."
