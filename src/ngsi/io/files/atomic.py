@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ngsi.errors import InputError
+from ngsi.io.wording import for_a_terminal
 
 PathLike = str | os.PathLike[str]
 
@@ -52,7 +53,10 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
             yield temporary
             if stream:
                 with temporary.open("rb") as written, open(path, "wb") as sink:
-                    shutil.copyfileobj(written, sink)
+                    if sink.isatty():
+                        sink.write(for_a_terminal(written.read().decode(errors="replace")).encode())
+                    else:
+                        shutil.copyfileobj(written, sink)
                 return
             if target.exists():
                 shutil.copymode(target, temporary)

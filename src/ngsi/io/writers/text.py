@@ -6,7 +6,6 @@ import datetime
 import gzip
 import io
 import lzma
-import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -19,7 +18,7 @@ import numpy as np
 from ngsi.errors import InputError
 from ngsi.io.cells.numbers import NumberReader, with_formula_guard
 from ngsi.io.options import WHITESPACE
-from ngsi.io.wording import listed
+from ngsi.io.wording import for_a_terminal, listed
 from ngsi.io.writers.copy import Column, Copy
 
 DELIMITERS = {".csv": ",", "": ",", ".tsv": "\t", ".tab": "\t", ".txt": "\t", ".dat": "\t"}
@@ -27,7 +26,6 @@ COMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open
 # The input's separators that a name allows; other names allow any. Where the comma is the decimal mark,
 # spreadsheets take .csv to mean semicolons.
 _ALLOWED_DELIMITERS = {".csv": ",;", ".tsv": "\t", ".tab": "\t"}
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _CELLS_PER_BLOCK = 2**20
 
 
@@ -55,7 +53,7 @@ def print_out(copy: Copy) -> None:
     try:
         for block in _blocks(copy, ""):
             if sys.stdout.isatty():
-                block = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], block)
+                block = for_a_terminal(block)
             if binary is None:
                 sys.stdout.write(block)
                 continue
