@@ -19,7 +19,7 @@ from pyarrow import parquet
 
 from ngsi import InputError
 from ngsi.io.read import load_table
-from ngsi.io.roles.aside import with_labels_as_a_column
+from ngsi.io.roles.aside import with_labels_as_columns
 from ngsi.io.write import check_copy, write_table
 
 N_ROWS = 14
@@ -244,7 +244,7 @@ def test_words_can_be_fills(source, output, tmp_path):
     }
     save(columns, tmp_path / f"in.{source}")
     table = load_table(tmp_path / f"in.{source}", keep_original=True, allow_text_only=True)
-    table = with_labels_as_a_column(table) if table.has_row_labels else table
+    table = with_labels_as_columns(table, pd.RangeIndex(4)) if table.has_row_labels else table
     filled = table.full_frame(table.values)
     filled.loc[1, "colour"], filled.loc[2, "size"] = "green", "tiny"
     write_table(table, filled, tmp_path / f"out.{output}")

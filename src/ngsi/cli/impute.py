@@ -41,10 +41,11 @@ def command(file: str, output: str, std: str | None, values: str, **options: Any
     outputs = [output] if std is None else [output, std]
     refuse_shared_paths(*outputs)
     table = read_from_options(file, options, to_copy=True)
-    for path in outputs:
+    copied = [table] if std is None else [table, withheld(table)[0]]
+    for own, path in zip(copied, outputs, strict=True):
         check_output(path, inputs=table.paths)
-    for note in (note for path in outputs for note in check_copy(table, path)):
-        tell(f"Note: {note}")
+        for note in check_copy(own, path):
+            tell(f"Note: {note}")
     record = analyse(table, options)
     result = Result(record)
     answers = (
@@ -55,7 +56,7 @@ def command(file: str, output: str, std: str | None, values: str, **options: Any
             answers[at] = (answer.to_numpy() if isinstance(answer, pd.DataFrame) else answer).T
         elif table.set_aside and not table.is_frame:
             answers[at] = answer[:, table.data_positions]
-        write_table(withheld(table)[0] if at else table, answers[at], path)
+        write_table(copied[at], answers[at], path)
 
     filled = answers[0]
     if isinstance(filled, pd.DataFrame):

@@ -27,10 +27,11 @@ def check_output(path: PathLike, *, inputs: Iterable[PathLike] = ()) -> None:
 
 def check_copy(table: Table, path: PathLike) -> list[str]:
     """Notes on what a copy of `table` at `path` cannot keep as it is. InputError if there can be no copy."""
-    writer, _ = _writer_of(path)
+    copy = copy_of_table(table)
+    writer, extension = _writer_of(path, copy)
     with _naming(path):
-        losses = writer.check(copy_of_table(table))
-    if table.original is not None and table.original.left_out:
+        losses = writer.check(copy)
+    if table.original is not None and table.original.left_out and not _is_own_workbook(copy, extension):
         losses.append(f"leaves out {'; '.join(table.original.left_out)}")
     return [f"{'The output' if str(path) == '-' else path} {loss}." for loss in losses]
 
@@ -58,7 +59,7 @@ def _write(copy: Copy, path: PathLike) -> None:
     if str(path) == "-":
         text.print_out(copy)
         return
-    writer, extension = _writer_of(path)
+    writer, extension = _writer_of(path, copy)
     with atomic_path(path) as temporary, _naming(path):
         writer.check(copy)
         writer.write(copy, temporary, extension)
@@ -72,7 +73,11 @@ def _naming(path: PathLike) -> Iterator[None]:
         raise InputError(f"cannot write {path}: {error}") from error
 
 
-def _writer_of(path: PathLike) -> tuple[ModuleType, str]:
+def _is_own_workbook(copy: Copy | None, extension: str) -> bool:
+    return extension == ".xlsx" and bool(copy and copy.original and copy.original.workbook)
+
+
+def _writer_of(path: PathLike, copy: Copy | None = None) -> tuple[ModuleType, str]:
     name = Path(Path(path).name.lower())
     compressed = name.suffix in text.COMPRESSORS
     extension = Path(name.stem).suffix if compressed else name.suffix
@@ -83,7 +88,8 @@ def _writer_of(path: PathLike) -> tuple[ModuleType, str]:
             f"cannot write {path}: use a name that ends in .csv, .tsv or .txt (each may add .gz), "
             ".npy, .xlsx or .parquet"
         )
+    module = ".own_workbook" if _is_own_workbook(copy, extension) else extension
     try:
-        return importlib.import_module(f"ngsi.io.writers{extension}"), extension
+        return importlib.import_module(f"ngsi.io.writers{module}"), extension
     except ImportError as error:
         raise InputError(f"writing {path} needs {error.name}: pip install 'ngsi[parquet]'") from error

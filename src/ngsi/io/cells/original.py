@@ -9,10 +9,27 @@ from numpy.typing import NDArray
 
 #: Floats hold every whole number up to here.
 LARGEST_EXACT = 2**53
+#: Of a worksheet's cell: the row from 1 and the column from 0.
+Place = tuple[int, int]
 
 
 class ErrorCell(str):
     """A workbook's error value, such as #REF!, as opposed to text that reads the same."""
+
+
+@dataclass
+class Workbook:
+    """A whole .xlsx file, and what a copy must know of the sheet that was read."""
+
+    archive: bytes
+    #: The sheet's file in the archive.
+    member: str
+    #: How many of the sheet's columns lie before the table.
+    left: int
+    #: With references such as D2.
+    formulas: dict[Place, str]
+    #: The first and the last cell of each merged range.
+    merged: list[tuple[Place, Place]]
 
 
 @dataclass
@@ -30,6 +47,7 @@ class Original:
     lines: list[int] = field(default_factory=list)
     #: The Arrow table of a Parquet file, whose types only Arrow can hold.
     arrow: Any = None
+    workbook: Workbook | None = None
 
 
 def columns_of(frame: pd.DataFrame, *, index: bool) -> list[pd.Series]:

@@ -10,7 +10,7 @@ from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from ngsi.errors import InputError
 from ngsi.io.cells.numbers import NumberReader
-from ngsi.io.cells.original import LARGEST_EXACT, ErrorCell
+from ngsi.io.cells.original import LARGEST_EXACT, ErrorCell, Place, Workbook
 from ngsi.io.files.source import Source, open_archive
 from ngsi.io.formats.xlsx_parts import Details, Parts
 from ngsi.io.grid.assemble import read_grid
@@ -27,6 +27,8 @@ class _Sheet:
     rows: dict[int, list[Any]]
     #: The number of columns before that area.
     left: int
+    #: The first and the last cell of each merged range.
+    merged: list[tuple[Place, Place]]
 
 
 def read(source: Source, options: ReadOptions) -> Table:
@@ -44,15 +46,28 @@ def read(source: Source, options: ReadOptions) -> Table:
         sheet = _load(workbook, parts, chosen, source.name)
         has_percent_text = any(_is_percent_text(cell) for row in sheet.rows.values() for cell in row)
         details = parts.details(chosen, with_formats=has_percent_text)
+        is_copied = options.keep_original and parts.is_plain
     if not sheet.rows:
         raise InputError(f"{source.name} is empty: the sheet {chosen!r} has no cells")
     table = _table_of(sheet, details, source.name, options)
     if len(sheets) > 1:
         table.notes.append(f"Used the sheet {chosen!r}, one of {len(sheets)}.")
-    if table.original is not None and len(sheets) > 1:
-        table.original.left_out.append(counted(len(sheets) - 1, "other sheet"))
-    if table.original is not None and details.n_formulas:
-        table.original.left_out.append(f"{counted(details.n_formulas, 'formula')}, but not the results")
+    if (original := table.original) is None:
+        return table
+    if len(sheets) > 1:
+        original.left_out.append(counted(len(sheets) - 1, "other sheet"))
+    if details.formulas:
+        original.left_out.append(f"{counted(len(details.formulas), 'formula')}, but not the results")
+    if is_copied:
+        original.workbook = Workbook(
+            source.path.read_bytes(),
+            parts.member_of(chosen),
+            sheet.left + original.first_column,
+            details.formulas,
+            sheet.merged,
+        )
+    else:
+        original.left_out.append("the workbook's formatting, and any macros")
     return table
 
 
@@ -60,8 +75,7 @@ def _load(workbook: CalamineWorkbook, parts: Parts, name: str, source: str) -> _
     parts.check_extent(name)
     try:
         sheet = workbook.get_sheet_by_name(name)
-        top, left = sheet.start or (0, 0)
-        return _Sheet(dict(enumerate(sheet.to_python(), start=top + 1)), left)
+        rows, ranges = sheet.to_python(), sheet.merged_cell_ranges or []
     except BaseException as error:
         if type(error).__name__ != "PanicException":  # which cannot be imported, and is no Exception
             raise
@@ -69,6 +83,18 @@ def _load(workbook: CalamineWorkbook, parts: Parts, name: str, source: str) -> _
             f"cannot read the sheet {name!r} of {source} ({error}). A cell with a date format may hold a "
             "number that is no date: give it a number format"
         ) from error
+    top, left = sheet.start or (0, 0)
+    _restore_midnights(rows)
+    merged = [((first[0] + 1, first[1]), (last[0] + 1, last[1])) for first, last in ranges]
+    return _Sheet(dict(enumerate(rows, start=top + 1)), left, merged)
+
+
+def _restore_midnights(rows: list[list[Any]]) -> None:
+    """Calamine gives a date for any time that falls on midnight."""
+    for at, column in enumerate(zip(*rows, strict=True)):
+        if {datetime.date, datetime.datetime} <= set(map(type, column)):
+            for row in (row for row in rows if type(row[at]) is datetime.date):
+                row[at] = datetime.datetime.combine(row[at], datetime.time())
 
 
 def _sheet_with_table(workbook: CalamineWorkbook, parts: Parts, names: list[str], source: str) -> str:
@@ -102,18 +128,59 @@ def _table_of(sheet: _Sheet, details: Details, source: str, options: ReadOptions
             f"{source} has formulas that were never calculated, in {listed(details.uncalculated.values())}. "
             "Open and save it in a spreadsheet to store their results"
         )
-        if options.keep_original:  # a copy would have guesses in their place
-            raise InputError(advice)
-    keep_original = options.keep_original or bool(details.percent_columns)
+    placed = replace(
+        options, keep_original=bool(options.keep_original or details.percent_columns or sheet.merged)
+    )
     try:
-        table = read_grid(_grid_of(sheet, source, options), replace(options, keep_original=keep_original))
+        table = read_grid(_grid_of(sheet, source, options), placed)
+        if n_merged := _spread_merged(sheet, table):
+            table = read_grid(_grid_of(sheet, source, options), placed)
+            table.notes.append(f"Read the value of {counted(n_merged, 'merged range')} in each of its cells.")
     except InputError as error:
         raise InputError(advice or str(error)) from error
     if advice:
+        # A copy would have guesses in their place.
+        if options.keep_original and _lines(table) & {row for row, _ in details.uncalculated}:
+            raise InputError(advice)
         table.notes.append(f"{advice}. Until then they are missing.")
     if details.percent_columns:
         _scale_percent_text(table, sheet, details)
-    return table
+    return table if options.keep_original else replace(table, original=None)
+
+
+def _lines(table: Table) -> set[int]:
+    assert table.original is not None
+    return set(table.original.lines)
+
+
+def _data_columns(table: Table, sheet: _Sheet) -> list[int]:
+    """Where each column of the numeric matrix lies in the sheet."""
+    assert table.original is not None
+    shift = sheet.left + table.original.first_column + len(table.original.columns) - len(table.all_columns)
+    return [shift + at for at in table.data_positions.tolist()]
+
+
+def _spread_merged(sheet: _Sheet, table: Table) -> int:
+    """Put the value of each merged range into all its cells, and count those ranges.
+
+    `table` was read without that, and tells the rows of data from titles, groups of names and footnotes.
+    """
+    if not sheet.merged:
+        return 0
+    lines, data, reader = _lines(table), _data_columns(table, sheet), NumberReader(table.decimal)
+    count, last_row = 0, max(sheet.rows)
+    for (top, first), (bottom, last) in sheet.merged:
+        if top not in lines or not 0 <= first - sheet.left < len(sheet.rows[top]):
+            continue
+        value = sheet.rows[top][first - sheet.left]
+        is_word = reader.read(_as_text(value, table.decimal)) is None
+        if is_word and any(first <= at <= last for at in data):  # a heading or a label, given more room
+            last = first
+        span = slice(first - sheet.left, last - sheet.left + 1)
+        for row in range(top, min(bottom, last_row) + 1):
+            sheet.rows[row][span] = [value] * len(sheet.rows[row][span])
+        count += value != "" and (top, first) != (bottom, last)
+    return count
 
 
 def _grid_of(sheet: _Sheet, source: str, options: ReadOptions) -> Grid:
@@ -142,12 +209,11 @@ def _grid_of(sheet: _Sheet, source: str, options: ReadOptions) -> Grid:
 def _scale_percent_text(table: Table, sheet: _Sheet, details: Details) -> None:
     """A cell that shows 20% holds 0.2, so the text "15%" beside it is 0.15."""
     assert table.original is not None
-    reader, shift = NumberReader(table.decimal), len(table.original.columns) - len(table.all_columns)
-    scaled = []
-    for column, position in enumerate(table.data_positions + shift):
-        if sheet.left + table.original.first_column + position not in details.percent_columns:
+    reader, scaled = NumberReader(table.decimal), []
+    for column, at in enumerate(_data_columns(table, sheet)):
+        if at not in details.percent_columns:
             continue
-        cells = table.original.columns[position]
+        cells = table.original.columns[at - sheet.left - table.original.first_column]
         for row, cell in enumerate(cells):
             if _is_percent_text(cell) and reader.is_number(cell):
                 cells[row] = table.values[row, column] = table.values[row, column] / 100
@@ -169,6 +235,4 @@ def _typed(cell: Any) -> Any:
 def _as_text(cell: Any, decimal: str) -> str:
     if isinstance(cell, float):
         return repr(cell).removesuffix(".0").replace(".", decimal)
-    if isinstance(cell, datetime.datetime) and cell.time() == datetime.time():
-        return cell.date().isoformat()
     return "#N/A" if isinstance(cell, ErrorCell) else str(cell)

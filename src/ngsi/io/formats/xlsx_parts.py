@@ -3,9 +3,9 @@
 import re
 import zipfile
 from dataclasses import dataclass, field
-from typing import IO
 from xml.etree import ElementTree
 
+from ngsi.io.cells.original import Place
 from ngsi.io.files.source import BLOCK_BYTES, Source
 from ngsi.limits import check_expansion, check_memory
 
@@ -14,14 +14,12 @@ _FORMULA_OR_ERROR = re.compile(rb"""[<:]f[ >/]| t=["']e["']""")
 _BYTES_PER_CELL = 64
 _BUILT_IN_PERCENT = {"9", "10"}
 
-#: The row from 1 and the column from 0.
-Place = tuple[int, int]
-
 
 @dataclass
 class Details:
-    n_formulas: int = 0
-    #: The formulas that have no result, with references such as D2.
+    #: With references such as D2.
+    formulas: dict[Place, str] = field(default_factory=dict)
+    #: Those that have no result.
     uncalculated: dict[Place, str] = field(default_factory=dict)
     errors: dict[Place, str] = field(default_factory=dict)
     percent_columns: set[int] = field(default_factory=set)
@@ -46,10 +44,19 @@ class Parts:
         }
         self._has_details: dict[str, bool] = {}
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it may be named .xlsx. Excel opens neither a template nor macros under that name."""
+        types = self._members.get("[content_types].xml")
+        return types is not None and b"spreadsheetml.sheet.main+xml" in self._archive.read(types)
+
+    def member_of(self, sheet: str) -> str:
+        return self._member(self._sheets[sheet])
+
     def check_extent(self, sheet: str) -> None:
         """Calamine allocates the whole rectangle around a sheet's cells: one far-off cell can cost 500 GB."""
         last_row, letters, carried, has_details = 0, {b""}, b"", False
-        with self._open(self._sheets[sheet]) as part:
+        with self._archive.open(self.member_of(sheet)) as part:
             while block := part.read(BLOCK_BYTES):
                 if cells := _FILLED_CELL.findall(carried + block):
                     columns, rows = zip(*cells, strict=True)
@@ -73,7 +80,7 @@ class Parts:
             return found
         percent_styles = self._percent_styles() if with_formats else set()
         zeros: dict[Place, str] = {}
-        with self._open(self._sheets[sheet]) as part:
+        with self._archive.open(self.member_of(sheet)) as part:
             for _, row in ElementTree.iterparse(part):
                 if not row.tag.endswith("}row"):
                     continue
@@ -83,7 +90,7 @@ class Parts:
                     place = int(reference[2]), _column_number(reference[1]) - 1
                     value = cell.findtext("{*}v")
                     if cell.find("{*}f") is not None:
-                        found.n_formulas += 1
+                        found.formulas[place] = reference[0]
                         if value == "0":
                             zeros[place] = reference[0]
                         elif not value and cell.get("t") not in ("str", "inlineStr"):
@@ -95,7 +102,7 @@ class Parts:
                 row.clear()
         # Some writers store 0 for every result, and ask the spreadsheet to work them out when it opens.
         asks = any(c.get("fullCalcOnLoad") in ("1", "true") for c in self._workbook.iterfind("{*}calcPr"))
-        if asks and len(zeros) + len(found.uncalculated) == found.n_formulas:
+        if asks and len(zeros) + len(found.uncalculated) == len(found.formulas):
             found.uncalculated |= zeros
         return found
 
@@ -114,12 +121,11 @@ class Parts:
             if style.get("numFmtId") in percent
         }
 
-    def _open(self, target: str) -> IO[bytes]:
-        return self._archive.open(self._members["xl/" + target.lower().lstrip("/").removeprefix("xl/")])
+    def _member(self, target: str) -> str:
+        return self._members["xl/" + target.lower().lstrip("/").removeprefix("xl/")]
 
     def _tree(self, target: str) -> ElementTree.Element:
-        with self._open(target) as part:
-            return ElementTree.parse(part).getroot()
+        return ElementTree.fromstring(self._archive.read(self._member(target)))
 
 
 def _column_number(letters: str) -> int:

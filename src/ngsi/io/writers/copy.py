@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ngsi.io.cells.numbers import NumberReader, exact_numbers, whole_numbers, without_formula_guard
-from ngsi.io.cells.original import LARGEST_EXACT, cells_of, columns_of
+from ngsi.io.cells.original import LARGEST_EXACT, Original, cells_of, columns_of
 from ngsi.io.table import Table
 from ngsi.limits import check_memory
 
@@ -71,6 +71,10 @@ class Copy:
     @property
     def n_rows(self) -> int:
         return len(self.columns[0].cells)
+
+    @property
+    def original(self) -> Original | None:
+        return self.table.original if self.table else None
 
     @property
     def blank_rows(self) -> list[int]:

@@ -54,7 +54,7 @@ def write(copy: Copy, target: Path, extension: str) -> None:
 
 
 def _own_arrow(copy: Copy) -> Any:
-    return copy.table.original.arrow if copy.table and copy.table.original else None
+    return copy.original.arrow if copy.original else None
 
 
 def _names(copy: Copy) -> list[str]:

@@ -1,0 +1,92 @@
+"""The user's own workbook, in which only the filled cells change.
+
+openpyxl would drop the results of formulas, and whatever it has no class for. So the archive is copied file
+by file, and only the XML that a fill bears on is edited.
+"""
+
+import io
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from ngsi.io.cells.original import Workbook
+from ngsi.io.wording import counted, listed
+from ngsi.io.writers.copy import Copy
+from ngsi.io.writers.workbook_xml import Part, Sheet, Styles
+from ngsi.limits import check_memory
+
+_TREE_BYTES_PER_BYTE = 20
+# The elements that follow calcPr, since Excel insists on their order.
+_AFTER_CALCULATION = (
+    *("oleSize", "customWorkbookViews", "pivotCaches", "smartTagPr", "smartTagTypes", "webPublishing"),
+    *("fileRecoveryPr", "webPublishObjects", "extLst"),
+)
+
+
+def check(copy: Copy) -> list[str]:
+    workbook, lines = _own(copy)
+    with zipfile.ZipFile(io.BytesIO(workbook.archive)) as archive:
+        check_memory(_TREE_BYTES_PER_BYTE * archive.getinfo(workbook.member).file_size, "the sheet")
+    gaps = {
+        (lines[row], at)
+        for at, column in enumerate(copy.columns, workbook.left)
+        if column.numbers is not None
+        for row in np.flatnonzero(np.isnan(column.numbers))
+    }
+    notes = []
+    if workbook.formulas:
+        replaced = [reference for place, reference in workbook.formulas.items() if place in gaps]
+        notes.append(
+            "keeps the stored results of formulas, which a spreadsheet updates on opening it. A cell that "
+            "gets a new value loses its formula" + (f", as will {listed(replaced)}" if replaced else "")
+        )
+    # Only the first cell of a range can hold a value, so the last tells whether it has gaps.
+    if n_parted := len(gaps.intersection(last for _, last in workbook.merged)):
+        notes.append(
+            f"parts {counted(n_parted, 'merged range')} with gaps, if the cells get different values"
+        )
+    return notes
+
+
+def write(copy: Copy, target: Path, extension: str) -> None:
+    workbook, lines = _own(copy)
+    with zipfile.ZipFile(io.BytesIO(workbook.archive)) as given, zipfile.ZipFile(target, "w") as written:
+        files = {member: given.read(member) for member in given.namelist()}
+        members = {member.replace("\\", "/").lower(): member for member in files}
+        parts: dict[str, Part] = {}
+
+        def opened(name: str) -> Part:
+            member = members.get(name, name)
+            return parts.setdefault(member, Part(files[member]))
+
+        fills = {
+            (lines[row], at): fill
+            for at, column in enumerate(copy.columns, workbook.left)
+            for row, fill in zip(column.filled.tolist(), column.fills.tolist(), strict=True)
+        }
+        if fills:
+            styles = Styles(opened("xl/styles.xml")) if "xl/styles.xml" in members else None
+            Sheet(opened(workbook.member), styles).fill(fills, lines)
+            _ask_to_calculate(opened("xl/workbook.xml"))
+        if "xl/calcchain.xml" in members and not fills.keys().isdisjoint(workbook.formulas):
+            # Excel calls a file damaged if this list names a cell without a formula, and can do without it.
+            del files[members["xl/calcchain.xml"]]
+            for name in ("[content_types].xml", "xl/_rels/workbook.xml.rels"):
+                root = opened(name).root
+                root[:] = [entry for entry in root if "calcChain" not in " ".join(entry.attrib.values())]
+        for member, content in files.items():
+            written.writestr(given.getinfo(member), bytes(parts[member]) if member in parts else content)
+
+
+def _own(copy: Copy) -> tuple[Workbook, list[int]]:
+    assert copy.original is not None and copy.original.workbook is not None
+    return copy.original.workbook, copy.original.lines
+
+
+def _ask_to_calculate(book: Part) -> None:
+    """Formulas on any sheet may depend on a filled cell."""
+    if not book.find("calcPr"):
+        n_later = sum(len(book.find(name)) for name in _AFTER_CALCULATION)
+        book.root.insert(len(book.root) - n_later, book.new("calcPr"))
+    book.find("calcPr")[0].set("fullCalcOnLoad", "1")
