@@ -17,7 +17,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ngsi.analysis import analyse
 from ngsi.errors import InputError
-from ngsi.io.frames.convert import as_table
+from ngsi.io.frames.convert import as_pandas, as_table
+from ngsi.io.frames.own_types import OwnTypes
 from ngsi.io.options import ReadOptions
 from ngsi.io.table import ColumnNames, Table
 from ngsi.io.wording import quoted
@@ -93,6 +94,12 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def _table_of(self, X: Any) -> Table:
+        frame, kind = as_pandas(X) or (X, None)
+        table = self._numbers_and_words(frame)
+        own = OwnTypes.of_frame(frame, table.data_positions) if table.is_frame else OwnTypes.of_array(X)
+        return replace(table, own_types=own, frame_kind=kind)
+
+    def _numbers_and_words(self, X: Any) -> Table:
         if isinstance(X, pd.DataFrame) and (words := _word_columns(X)):
             if not (self.categories or self.covariates or len(words) > X.shape[1] - MIN_COLUMNS):
                 raise InputError(
@@ -101,7 +108,7 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             with _as_input_error():
                 validate_data(self, X, skip_check_array=True)
             numbers = X.iloc[:, np.delete(np.arange(X.shape[1]), words)]
-            aside = {at: X.iloc[:, at].reset_index(drop=True) for at in words}
+            aside = {at: X.iloc[:, at].reset_index(drop=True).copy() for at in words}
             values = numbers.to_numpy(float, na_value=np.nan)
             return Table(
                 values, X.index, numbers.columns, is_frame=True, input_columns=X.columns, set_aside=aside
@@ -231,6 +238,7 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def _coded(self, X: Any) -> tuple[Any, Array | None]:
         table, coding = self._record.table, self._record.coding
+        X, _ = as_pandas(X) or (X, None)
         if not table.set_aside:
             return self._validated(X, reset=False), None
         with _as_input_error():

@@ -152,10 +152,10 @@ class Result:
     def reconstruct(self) -> Any:
         """Each cell's expected value under the fit, in the input's units, type and labels."""
         record = self._record
-        return record.coding.like_input(record.table, tables.signal(record.prepared, record.summary), True)
+        return record.coding.like_input(record.table, tables.signal(record.prepared, record.summary))
 
     def impute(self, *, return_std: bool = False, values: str = "expected") -> Any:
-        """The input with its gaps filled and its observed cells untouched.
+        """The input with its gaps filled and its observed cells untouched, in its own types if they can be.
 
         A wholly empty column stays NaN, and so does such a row, unless it has neighbours in time.
         With ``return_std``, returns a pair whose second part

@@ -12,6 +12,7 @@ from scipy import sparse
 from ngsi.errors import InputError
 from ngsi.io.cells.original import Original, columns_of
 from ngsi.io.files.scratch import copied, runs_of_rows
+from ngsi.io.frames.own_types import OwnTypes
 from ngsi.io.wording import counted, listed, quoted
 from ngsi.limits import check_size, is_large
 
@@ -71,6 +72,8 @@ class Table:
     missing: list[str] = field(default_factory=list)
     #: The library of a frame that was not pandas'.
     frame_kind: "FrameKind | None" = None
+    #: The types of a session's array or frame.
+    own_types: OwnTypes = field(default_factory=OwnTypes)
     #: The file's own cells, if it was read in order to be copied. They are not saved.
     original: Original | None = None
 
@@ -112,6 +115,27 @@ class Table:
         """For a message, counting from 1."""
         labels = self.shown_labels
         return f"row {row + 1}" + ("" if isinstance(labels, pd.RangeIndex) else f" ({quoted(labels[row])})")
+
+    def floats_at(self, position: int) -> NDArray[np.float64]:
+        """What was read from a column of numbers, which may have been set aside since."""
+        if position in self.set_aside:
+            return np.asarray(self.set_aside[position], np.float64)
+        return _dense(self.values[:, self.data_positions == position])[:, 0].astype(np.float64)
+
+    def filled(self, values: Any, words: dict[int, pd.Series]) -> Any:
+        """The input in its own types, given `values` and some set-aside columns with their gaps filled."""
+        whole = replace(self, set_aside=self.set_aside | words)
+        if self.is_frame:
+            return self.in_input_library(self.own_types.filled_frame(whole.full_frame(values), self))
+        return self.own_types.filled_array(values if is_sparse(values) else whole.like_input(values), self)
+
+    def drawn(self, columns: dict[int, Any]) -> Any:
+        """New rows in the input's form and types, given some of its columns by position."""
+        frame = pd.DataFrame(dict(sorted(columns.items())))
+        if not self.is_frame:
+            return self.own_types.drawn_array(frame.to_numpy(float))
+        frame = self.own_types.drawn_frame(frame)
+        return self.in_input_library(frame.set_axis(self.all_columns[sorted(columns)], axis=1))
 
     def like_input(self, values: Any) -> Any:
         """`values` in the input's form: an array or a frame, with the set-aside columns in place."""

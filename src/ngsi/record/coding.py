@@ -49,7 +49,7 @@ class Coded:
         found = places[:, None] == np.arange(self.width) if self.kind == "category" else places[:, None]
         return np.where(places[:, None] >= 0, found, np.nan)
 
-    def words(self, column: pd.Series, numbers: Array, where: Array) -> pd.Series:
+    def words(self, column: pd.Series, numbers: Array, where: Array | bool = True) -> pd.Series:
         """The column with the likeliest value in some rows, written as the column writes it."""
         where = where & ~np.isnan(numbers).all(axis=1)
         source = np.arange(len(column))
@@ -110,13 +110,23 @@ class Coding:
         ]
         return np.nan_to_num(np.hstack(parts)) if parts else None
 
-    def like_input(self, table: Table, values: Array, everywhere: bool) -> Any:
-        """Values of the ``modelled`` columns in the input's form. Words fill gaps, or go ``everywhere``."""
-        aside = dict(table.set_aside)
-        for coded, span in self.spans(table):
-            where = _spelled(column_of(table, coded.position)).isna().to_numpy() | everywhere
-            aside[coded.position] = coded.words(aside[coded.position], values[:, span], where)
-        return replace(table, set_aside=aside).like_input(values[:, : table.shape[1]])
+    def like_input(self, table: Table, values: Array) -> Any:
+        """Values of the ``modelled`` columns in the input's form, with the likeliest words."""
+        aside = {
+            coded.position: coded.words(table.set_aside[coded.position], values[:, span])
+            for coded, span in self.spans(table)
+        }
+        return replace(table, set_aside=table.set_aside | aside).like_input(values[:, : table.shape[1]])
+
+    def filled(self, table: Table, values: Array) -> Any:
+        """The input in its own types, with its gaps filled from values of the ``modelled`` columns."""
+        words = {
+            coded.position: coded.words(
+                table.set_aside[coded.position], values[:, span], gaps_of(table, coded.position)
+            )
+            for coded, span in self.spans(table)
+        }
+        return table.filled(values[:, : table.shape[1]], words)
 
     def spreads_like_input(self, table: Table, spreads: Array) -> Any:
         """Words get numbers: steps of their scale, or for a category the largest of its dummies'."""
@@ -212,6 +222,10 @@ def column_of(table: Table, position: int) -> pd.Series:
     return typed(table.set_aside[position], table)
 
 
+def gaps_of(table: Table, position: int) -> Array:
+    return _spelled(column_of(table, position)).isna().to_numpy()
+
+
 def _spelled(column: pd.Series) -> pd.Series:
     """Case, spacing and the way that accents are stored make no difference, and 2.0 is 2."""
 
@@ -276,6 +290,8 @@ def _words(table: Table, position: int, declared: str | None) -> Coded:
 
 
 def _in_order(column: pd.Series, levels: list[str]) -> list[str] | None:
+    if isinstance(column.dtype, pd.ArrowDtype) and getattr(column.dtype.pyarrow_dtype, "ordered", False):
+        column = column.array.__arrow_array__().to_pandas()
     if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
         return [
             level for level in dict.fromkeys(_spelled(column.cat.categories.to_series())) if level in levels

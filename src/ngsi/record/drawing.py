@@ -104,5 +104,4 @@ def _like_input(record: Record, values: Array) -> Any:
     columns = {int(position): pd.Series(values[:, at]) for at, position in enumerate(table.data_positions)}
     for coded, span in record.coding.spans(table):
         columns[coded.position] = coded.spelled_as(column_of(table, coded.position), values[:, span])
-    frame = pd.DataFrame(dict(sorted(columns.items()))).set_axis(table.all_columns[sorted(columns)], axis=1)
-    return table.in_input_library(frame) if table.is_frame else frame.to_numpy(float)
+    return table.drawn(columns)

@@ -23,7 +23,8 @@ def imputed(record: Record, return_std: bool, likeliest: bool) -> Any:
     table, prepared = record.modelled, record.prepared
     stays_sparse = not isinstance(table.values, np.ndarray) and not table.is_frame and not table.set_aside
     if stays_sparse and not count_missing(table, prepared):
-        return (table.values.copy(), sparse.csr_array(table.shape)) if return_std else table.values.copy()
+        answer = table.filled(table.values.copy(), {})
+        return (answer, sparse.csr_array(table.shape)) if return_std else answer
     check_memory(8 * table.shape[0] * table.shape[1] * (2 + return_std), "The filled-in table")
     filled = np.array(dense(table.values), dtype=float)
     gaps = gap_mask(filled, prepared.missing)
@@ -57,7 +58,9 @@ def imputed(record: Record, return_std: bool, likeliest: bool) -> Any:
         np.maximum(filled, floors, out=filled, where=gaps)
     coding = record.coding
     whole_table = record.dropped.put_back(record.table) if record.dropped else record.table
-    answer = sparse.csr_array(filled) if stays_sparse else coding.like_input(whole_table, filled, False)
+    answer = (
+        table.filled(sparse.csr_array(filled), {}) if stays_sparse else coding.filled(whole_table, filled)
+    )
     if not return_std:
         return answer
     spread[np.isnan(filled)] = np.nan

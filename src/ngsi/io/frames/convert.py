@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,15 @@ from ngsi.errors import InputError
 from ngsi.io.frames.arrays import from_matrix
 from ngsi.io.frames.attributes import kept_columns, remembered_paths, with_remembered_limits
 from ngsi.io.frames.from_pandas import from_frame
+from ngsi.io.frames.own_types import OwnTypes
 from ngsi.io.options import ReadOptions
 from ngsi.io.roles.long_format import long_format_advice
 from ngsi.io.roles.remarks import with_remarks
 from ngsi.io.table import ColumnNames, Table
 from ngsi.io.wording import quoted
+
+if TYPE_CHECKING:
+    from ngsi.io.frames.other_libraries import FrameKind
 
 _SOURCE = "the data"
 
@@ -44,19 +48,25 @@ def _table_of(data: Any, drop: ColumnNames, missing: Any) -> Table:
         raise InputError(f"expected a matrix, not the text {quoted(data)}. Read a file with ngsi.read_matrix")
     if isinstance(data, pd.DataFrame):
         return replace(_table_of_frame(data, drop, missing), paths=remembered_paths(data))
-    if not (isinstance(data, np.ndarray | list | tuple) or sparse.issparse(data)):
-        from ngsi.io.frames.other_libraries import to_pandas  # keeps narwhals out of every other run
-
-        if converted := to_pandas(data):
-            return replace(_table_of_frame(converted[0], drop, missing), frame_kind=converted[1])
+    if converted := as_pandas(data):
+        return replace(_table_of_frame(converted[0], drop, missing), frame_kind=converted[1])
     words = ReadOptions(missing=missing).missing_words
-    return with_remarks(
-        from_matrix(data, source=_SOURCE, missing_words=words, keep_single=True).without(drop).checked()
-    )
+    table = from_matrix(data, source=_SOURCE, missing_words=words, keep_single=True).without(drop).checked()
+    return with_remarks(replace(table, own_types=OwnTypes.of_array(data)))
+
+
+def as_pandas(data: Any) -> "tuple[pd.DataFrame, FrameKind] | None":
+    """A frame of another library as a DataFrame, with its kind. Anything else gives None."""
+    if isinstance(data, np.ndarray | list | tuple | pd.DataFrame) or sparse.issparse(data):
+        return None
+    from ngsi.io.frames.other_libraries import to_pandas  # keeps narwhals out of every other run
+
+    return to_pandas(data)
 
 
 def _table_of_frame(frame: pd.DataFrame, drop: ColumnNames, missing: Any) -> Table:
     if isinstance(drop, tuple) and isinstance(frame.columns, pd.MultiIndex) and drop in frame.columns:
         drop = [drop]
     options = ReadOptions(drop=drop, keep=kept_columns(frame), missing=missing, allow_text_only=True)
-    return with_remarks(with_remembered_limits(from_frame(frame, options, source=_SOURCE), frame))
+    table = with_remembered_limits(from_frame(frame, options, source=_SOURCE), frame)
+    return with_remarks(replace(table, own_types=OwnTypes.of_frame(frame, table.data_positions)))

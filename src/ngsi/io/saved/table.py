@@ -1,14 +1,17 @@
 """A table as the saved format holds it."""
 
+import base64
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
 from ngsi.errors import InputError
 from ngsi.io.files.scratch import copied
+from ngsi.io.frames.own_types import OwnTypes
 from ngsi.io.saved.labels import decode_index, decode_series, encode_column
 from ngsi.io.table import Table, UpperLimits, is_sparse
 from ngsi.limits import is_large
@@ -22,9 +25,10 @@ def to_state(table: Table) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
 
     The JSON has the fields of the class under their own names, with labels and set-aside columns as
     `ngsi.io.saved.labels` describes them, `set_aside` as a list of [position, column], `upper_limits`
-    as three lists, and `frame_kind` as [library, lazy] or null; older files lack these two,
-    `missing` and `decimal`. The arrays are "values" for a dense matrix, or "data", "indices" and "indptr"
-    for CSR.
+    as three lists, and `frame_kind` as [library, lazy] or null; older files lack these two, `missing` and
+    `decimal`. Optional too are `frame_schema`, a Polars or Arrow frame's types as Arrow IPC in base64, and
+    `own_types`, in which an empty column stands for each type. The arrays are "values" for a dense matrix,
+    or "data", "indices" and "indptr" for CSR.
     """
     state = {
         "source": table.source,
@@ -41,6 +45,8 @@ def to_state(table: Table) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         "missing": list(table.missing),
         "decimal": table.decimal,
         "frame_kind": table.frame_kind and [table.frame_kind.library, table.frame_kind.lazy],
+        "frame_schema": table.frame_kind and base64.b64encode(table.frame_kind.schema()).decode(),
+        "own_types": _encode_types(table.own_types),
     }
     if is_sparse(table.values):
         return state, {part: getattr(table.values, part) for part in ("data", "indices", "indptr")}
@@ -74,7 +80,8 @@ def from_state(state: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> 
             upper_limits=UpperLimits.of(*state.get("upper_limits", ())),
             missing=list(state.get("missing", [])),
             decimal="," if state.get("decimal") == "," else ".",
-            frame_kind=_frame_kind(state.get("frame_kind")),
+            frame_kind=_frame_kind(state.get("frame_kind"), state.get("frame_schema") or ""),
+            own_types=_decode_types(state["own_types"]) if "own_types" in state else OwnTypes(),
         )
         if values.shape != shape or len(table.data_positions) != len(columns):
             raise ValueError("its labels do not match its matrix")
@@ -86,9 +93,27 @@ def from_state(state: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> 
     return table
 
 
-def _frame_kind(saved: list[Any] | None) -> "FrameKind | None":
+def _encode_types(own: OwnTypes) -> dict[str, Any]:
+    return {
+        "array": None if own.array is None else own.array.name,
+        "dtypes": [[encode_column(pd.Series(dtype=dtype)), places] for dtype, places in own.dtypes.items()],
+        "cells": [[position, encode_column(cells)] for position, cells in own.cells.items()],
+    }
+
+
+def _decode_types(state: Mapping[str, Any]) -> OwnTypes:
+    dtypes = {decode_series(empty).dtype: places for empty, places in state["dtypes"]}
+    return OwnTypes(
+        state["array"] and np.dtype(state["array"]),
+        # A type whose package is absent here is read as object, and its columns then stay floats.
+        {dtype: places for dtype, places in dtypes.items() if dtype.kind != "O"},
+        {position: decode_series(cells) for position, cells in state["cells"]},
+    )
+
+
+def _frame_kind(saved: list[Any] | None, schema: str) -> "FrameKind | None":
     if saved is None:
         return None
     from ngsi.io.frames.other_libraries import FrameKind  # keeps narwhals out of every other run
 
-    return FrameKind(str(saved[0]), bool(saved[1]))
+    return FrameKind.of_schema(str(saved[0]), bool(saved[1]), base64.b64decode(schema))
