@@ -9,14 +9,17 @@ A column is an object whose "kind" is one of
     timedelta    ticks; unit
     period       ticks; dtype
     interval     left and right: columns; closed
-    plain        dtype: the pandas name; items: a list of scalars
+    plain        dtype: the pandas name; items: a list of scalars; and for a column that Arrow backs,
+                 arrow: the same as an IPC stream in base64, since few of its types can be had by name
 
 and whose "name" is a scalar. A scalar is JSON's null, boolean, number or string, or else an object
 {"type": ..., "value": ...}. An object of a type not listed in this module is saved as its text.
 """
 
+import base64
 import datetime
 import decimal
+import importlib.util
 import math
 from collections.abc import Callable
 from typing import Any
@@ -74,6 +77,8 @@ def decode_series(state: dict[str, Any]) -> pd.Series:
     elif kind == "interval":
         ends = decode_index(state["left"]), decode_index(state["right"])
         column = pd.Series(pd.arrays.IntervalArray.from_arrays(*ends, closed=state["closed"]))
+    elif "arrow" in state and importlib.util.find_spec("pyarrow"):
+        column = _decode_arrow(state["arrow"])
     else:
         column = _with_dtype(pd.Series(map(_decode_scalar, state["items"]), dtype=object), state["dtype"])
     column.name = _decode_scalar(state["name"])
@@ -119,7 +124,25 @@ def _encode_values(column: pd.Index | pd.Series) -> dict[str, Any]:
     if isinstance(array, pd.arrays.IntervalArray):
         left, right = encode_column(array.left), encode_column(array.right)
         return {"kind": "interval", "left": left, "right": right, "closed": array.closed}
-    return {"kind": "plain", "dtype": str(column.dtype), "items": list(map(_encode_scalar, column.tolist()))}
+    plain = {"kind": "plain", "dtype": str(column.dtype), "items": list(map(_encode_scalar, column.tolist()))}
+    return plain | {"arrow": _encode_arrow(array)} if isinstance(column.dtype, pd.ArrowDtype) else plain
+
+
+def _encode_arrow(array: Any) -> str:
+    import pyarrow
+
+    table, sink = pyarrow.table({"cells": pyarrow.array(array)}), pyarrow.BufferOutputStream()
+    with pyarrow.ipc.new_stream(sink, table.schema) as stream:
+        stream.write_table(table)
+    return base64.b64encode(sink.getvalue()).decode()
+
+
+def _decode_arrow(text: str) -> pd.Series:
+    import pyarrow
+
+    table = pyarrow.ipc.open_stream(base64.b64decode(text)).read_all()
+    table.validate(full=True)
+    return pd.Series(pd.arrays.ArrowExtensionArray(table["cells"]))
 
 
 def _timezone_name(timezone: datetime.tzinfo | None) -> str | None:
