@@ -129,7 +129,9 @@ class Shaped(Model):
             np.empty(len(values)),
             *(np.ones((len(values), x.shape[1])) for x in (prior.centres, prior.joins)),
         )
-        for some, posterior in self.rows.blocks(values, block.observation and block.observation.design):
+        for some, posterior in self.rows.blocks(
+            values, None if block.observation is None else block.observation.design
+        ):
             found[0][some], found[1][some] = posterior.log_density, posterior.codes()
             found[2][some] = posterior.parts().get("memberships", 1.0)
         return found[0], found[1], found[2]
