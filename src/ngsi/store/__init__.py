@@ -1,0 +1,1 @@
+"""Saved models and results. docs/saved-format.md describes the files."""
