@@ -1,5 +1,6 @@
 """A numeric matrix with its labels, and all that is needed to give the input's form back."""
 
+import re
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from ngsi.io.frames.other_libraries import FrameKind
 
 ColumnNames = Hashable | Iterable[Hashable] | None
+_SUMMARY = re.compile(r"Read [\d,]+ rows? (x .* )?from ")
 
 
 class UpperLimits(NamedTuple):
@@ -174,7 +176,7 @@ class Table:
             cells[rows][found], count = np.nan, count + int(found.sum())
         named = " and ".join(f"{code:.15g}" for code in codes)
         note = f"Took {named} as missing, as asked: {counted(count, 'cell')}."
-        others = [other for other in self.notes if not other.startswith(f"Read {_described(self.shape)}")]
+        others = [other for other in self.notes if not _SUMMARY.match(other)]
         return replace(self, values=values, notes=[*others, note]).checked()  # which counts the gaps again
 
     def capped(self, filled: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -265,11 +267,7 @@ class Table:
 
     def checked(self) -> Self:
         """Refuse an empty matrix or an infinite cell; otherwise put the shape and gaps first in the notes."""
-        if self.shape[0] and self.set_aside and not self.shape[1]:  # only where text alone was allowed
-            return replace(
-                self, notes=[f"Read {counted(self.shape[0], 'row')} from {self.source}.", *self.notes]
-            )
-        if 0 in self.shape:
+        if 0 in self.shape and not (self.shape[0] and self.set_aside):  # which is text alone, where allowed
             raise InputError(f"{self.source} is empty: it has {_described(self.shape)} of numbers")
         gaps, place = self._gaps_and_first_infinity()
         if place is not None:
@@ -278,12 +276,23 @@ class Table:
                 f"{self.source}: {self.row_in_words(row)}, column {quoted(self.column_labels[column])} is "
                 "infinite. Replace infinities with numbers or with NaN for missing"
             )
-        share = gaps / (self.shape[0] * self.shape[1])
-        summary = f"Read {_described(self.shape)} from {self.source}"
+        return replace(self, notes=[self._summary(gaps), *self.notes])
+
+    def recounted(self, word_gaps: int, word_columns: int) -> list[str]:
+        """The notes, with some set-aside columns and their gaps counted in the first."""
+        others = [note for note in self.notes if not _SUMMARY.match(note)]
+        return [self._summary(self.n_missing + word_gaps, word_columns), *others]
+
+    def _summary(self, gaps: int, word_columns: int = 0) -> str:
+        shape = self.shape[0], self.shape[1] + word_columns
+        if not shape[1]:
+            return f"Read {counted(shape[0], 'row')} from {self.source}."
+        summary = f"Read {_described(shape)} from {self.source}"
         if is_sparse(self.values):
             summary += f", sparse with {counted(self.values.nnz, 'stored cell')} (absent means 0)"
-        summary += f"; {counted(gaps, 'cell')} missing ({share:.1%})." if gaps else "; no cell is missing."
-        return replace(self, notes=[summary, *self.notes])
+        if not gaps:
+            return f"{summary}; no cell is missing."
+        return f"{summary}; {counted(gaps, 'cell')} missing ({gaps / (shape[0] * shape[1]):.1%})."
 
     def _gaps_and_first_infinity(self) -> tuple[int, tuple[int, int] | None]:
         cells, gaps = self.values.data if is_sparse(self.values) else self.values, 0

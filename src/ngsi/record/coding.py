@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -15,14 +13,16 @@ from ngsi.errors import InputError
 from ngsi.io.files.scratch import allocate, float_type, runs_of_rows
 from ngsi.io.roles.aside import typed
 from ngsi.io.table import Table, locate_columns
-from ngsi.io.wording import listed, quoted
+from ngsi.io.wording import counted, listed, quoted
+from ngsi.io.words.numbered import in_numbered_order
+from ngsi.io.words.scales import in_scale_order, true_answers
+from ngsi.io.words.spelling import levels_of, places_in, spelled
 from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.prepare.steps import MIN_COLUMNS
 from ngsi.options import Options
-from ngsi.record.worded_scales import in_scale_order
 
 MOST_LEVELS, MOST_ASKED_LEVELS = 30, 200
-_LEADING_NUMBER = re.compile(r"\(?(-?\d+(?:\.\d+)?)(?![\d.,/]?\d)")
+FEWEST_ON_A_SCALE = 3
 
 
 @dataclass
@@ -33,7 +33,7 @@ class Coded:
     kind: str
     """Binary, ordinal or category; for a covariate, category or continuous."""
     levels: list[str]
-    """Its values in order, as ``_spelled`` gives them."""
+    """Its values in order, as ``levels_of`` gives them. An answer that is off its scale is not among them."""
     centre: list[float] = field(default_factory=list)
     scale: float = 1.0
 
@@ -45,26 +45,29 @@ class Coded:
         """A column for a scale, and dummies for a category. An unknown word is a gap."""
         if self.kind == "continuous":
             return _as_numbers(column)[:, None]
-        places = pd.Index(self.levels).get_indexer(_spelled(column))
+        places = places_in(self.levels, column)
         found = places[:, None] == np.arange(self.width) if self.kind == "category" else places[:, None]
         return np.where(places[:, None] >= 0, found, np.nan)
 
-    def words(self, column: pd.Series, numbers: Array, where: Array | bool = True) -> pd.Series:
-        """The column with the likeliest value in some rows, written as the column writes it."""
-        where = where & ~np.isnan(numbers).all(axis=1)
-        source = np.arange(len(column))
-        source[where] = self._examples(column, numbers[where])
-        return column.iloc[source].reset_index(drop=True)
-
-    def spelled_as(self, column: pd.Series, numbers: Array) -> pd.Series:
+    def likeliest(self, table: Table, numbers: Array) -> pd.Series:
         """The likeliest value for each line of numbers, written as the column writes it."""
-        return column.iloc[self._examples(column, numbers)].reset_index(drop=True)
+        return table.set_aside[self.position].iloc[self._examples(table, numbers)].reset_index(drop=True)
 
-    def _examples(self, column: pd.Series, numbers: Array) -> Array:
+    def words(self, table: Table, numbers: Array, where: Array | bool = True) -> pd.Series:
+        """The column with the likeliest value in some rows."""
+        where = where & ~np.isnan(numbers).all(axis=1)
+        source = np.arange(table.shape[0])
+        source[where] = self._examples(table, numbers[where])
+        return table.set_aside[self.position].iloc[source].reset_index(drop=True)
+
+    def _examples(self, table: Table, numbers: Array) -> Array:
+        """For each line, a row that has its likeliest value in that value's commonest spelling."""
         chosen = np.nan_to_num(numbers, nan=-1)
         places = chosen.argmax(axis=1) if self.kind == "category" else np.rint(chosen[:, 0]).astype(int)
-        spelled = _spelled(column).to_numpy(object, na_value=None)
-        examples = np.array([np.flatnonzero(spelled == level)[0] for level in self.levels])
+        column = column_of(table, self.position)
+        spellings = pd.factorize(column.astype(str))[0] + 1
+        uses, own = np.bincount(spellings)[spellings], places_in(self.levels, column)
+        examples = np.array([np.argmax(uses * (own == place)) for place in range(len(self.levels))])
         return examples[places.clip(0, len(examples) - 1)]
 
 
@@ -79,6 +82,10 @@ class Coding:
         for coded in self.words:
             yield coded, start + np.arange(coded.width)
             start += coded.width
+
+    def count_gaps(self, table: Table) -> int:
+        """In the modelled words."""
+        return sum(int(gaps_of(table, coded.position).sum()) for coded in self.words)
 
     def modelled(self, table: Table) -> Table:
         """The numeric matrix, followed by the numbers that stand for words."""
@@ -112,18 +119,13 @@ class Coding:
 
     def like_input(self, table: Table, values: Array) -> Any:
         """Values of the ``modelled`` columns in the input's form, with the likeliest words."""
-        aside = {
-            coded.position: coded.words(table.set_aside[coded.position], values[:, span])
-            for coded, span in self.spans(table)
-        }
+        aside = {coded.position: coded.words(table, values[:, span]) for coded, span in self.spans(table)}
         return replace(table, set_aside=table.set_aside | aside).like_input(values[:, : table.shape[1]])
 
     def filled(self, table: Table, values: Array) -> Any:
         """The input in its own types, with its gaps filled from values of the ``modelled`` columns."""
         words = {
-            coded.position: coded.words(
-                table.set_aside[coded.position], values[:, span], gaps_of(table, coded.position)
-            )
+            coded.position: coded.words(table, values[:, span], gaps_of(table, coded.position))
             for coded, span in self.spans(table)
         }
         return table.filled(values[:, : table.shape[1]], words)
@@ -191,6 +193,8 @@ def _notes(table: Table, coding: Coding, fit: list[int]) -> list[str]:
         return listed(table.all_columns[list(positions)])
 
     notes = list(table.notes)
+    if gaps := coding.count_gaps(table):
+        notes = table.recounted(gaps, len(coding.words))
     if coding.words or coding.covariates:
         # The reader's note would name them as unused.
         used = {coded.position for coded in (*coding.words, *coding.covariates)}
@@ -205,6 +209,7 @@ def _notes(table: Table, coding: Coding, fit: list[int]) -> list[str]:
             notes.append(f"Set aside: {names(rest)}.")
     if coding.words:
         notes.append(f"Modelled the values of {names(coded.position for coded in coding.words)} as words.")
+        notes += _unused_words(table, coding)
     if coding.covariates:
         notes.append(
             f"Fitted the effects of {names(coded.position for coded in coding.covariates)}, and kept "
@@ -218,24 +223,35 @@ def _notes(table: Table, coding: Coding, fit: list[int]) -> list[str]:
     return notes
 
 
+def _unused_words(table: Table, coding: Coding) -> list[str]:
+    """Notes on the words that were taken for gaps, and on the answers that are off their scale."""
+    as_gaps: dict[int, pd.Series] = {}
+    off_scale: dict[int, pd.Series] = {}
+    for coded in coding.words:
+        at, gaps = coded.position, gaps_of(table, coded.position)
+        written = spelled(table.set_aside[at])
+        as_gaps[at] = written[gaps].dropna()
+        off_scale[at] = written[~gaps & (places_in(coded.levels, column_of(table, at)) < 0)]
+
+    def described(found: dict[int, pd.Series]) -> tuple[str, int]:
+        cells = [cell for own in found.values() for cell in own]
+        names = table.all_columns[[at for at, own in found.items() if len(own)]]
+        return f"{listed(dict.fromkeys(cells))} in {listed(names)}", len(cells)
+
+    (words, n_gaps), (answers, n_off) = described(as_gaps), described(off_scale)
+    notes = [f"Took {words} as missing: {counted(n_gaps, 'cell')}."] * bool(n_gaps)
+    return notes + [
+        f"Left {answers} out of the fit, as no point on the scale: {counted(n_off, 'cell')}, which impute "
+        "keeps. To model that answer, give the column the type category."
+    ] * bool(n_off)
+
+
 def column_of(table: Table, position: int) -> pd.Series:
     return typed(table.set_aside[position], table)
 
 
 def gaps_of(table: Table, position: int) -> Array:
-    return _spelled(column_of(table, position)).isna().to_numpy()
-
-
-def _spelled(column: pd.Series) -> pd.Series:
-    """Case, spacing and the way that accents are stored make no difference, and 2.0 is 2."""
-
-    def spell(cell: object) -> str:
-        if isinstance(cell, float):
-            return f"{cell:.15g}"
-        return " ".join(unicodedata.normalize("NFC", str(cell)).casefold().split())
-
-    text = column.astype(object).map(spell, na_action="ignore")
-    return text.where(column.notna() & (text != ""))
+    return spelled(column_of(table, position)).isna().to_numpy()
 
 
 def _as_numbers(column: pd.Series) -> Array:
@@ -252,12 +268,11 @@ def _is_fit(column: pd.Series) -> bool:
         return False
     if column.iloc[:2000].astype(str).nunique() > 10 * MOST_LEVELS:
         return False
-    text = _spelled(column)
-    return bool(2 <= text.nunique() <= min(MOST_LEVELS, text.count() / 3))
+    return bool(2 <= len(levels_of(column)) <= min(MOST_LEVELS, spelled(column).count() / 3))
 
 
 def _levels(table: Table, position: int, purpose: str) -> list[str]:
-    levels = sorted(_spelled(column_of(table, position)).dropna().unique())
+    levels = levels_of(column_of(table, position))
     if not 0 < len(levels) <= MOST_ASKED_LEVELS:
         raise InputError(
             f"Column {quoted(table.all_columns[position])} has {len(levels):,} different values, and "
@@ -269,7 +284,7 @@ def _levels(table: Table, position: int, purpose: str) -> list[str]:
 def _words(table: Table, position: int, declared: str | None) -> Coded:
     column, name = column_of(table, position), quoted(table.all_columns[position])
     levels = _levels(table, position, "a category")
-    ordered = _in_order(column, levels)
+    ordered = _scale(column, levels)
     if declared == "category" or (
         declared is None and len(levels) > 2 and (ordered is None or pd.api.types.is_numeric_dtype(column))
     ):
@@ -280,28 +295,37 @@ def _words(table: Table, position: int, declared: str | None) -> Coded:
             "'1 poor', or pass an ordered pandas Categorical."
         )
     if declared not in (None, "ordinal") and not (declared == "binary" and len(levels) <= 2):
-        text = _spelled(column)
+        text = spelled(column)
         row = int((text == text.value_counts().index[-1]).to_numpy(bool, na_value=False).argmax())
         raise InputError(
             f"The value {quoted(column.iloc[row])} at row {quoted(table.row_labels[row])}, column "
             f"{name} contradicts the declared type {declared}."
         )
-    return Coded(position, declared or ("binary" if len(levels) <= 2 else "ordinal"), ordered or levels)
+    levels = ordered or levels
+    return Coded(position, declared or ("binary" if len(levels) <= 2 else "ordinal"), levels)
+
+
+def _scale(column: pd.Series, levels: list[str]) -> list[str] | None:
+    """The levels in order, without such as "Don't know" unless the column gives it a place between others."""
+    answers = true_answers(levels)
+    ordered = _in_order(column, levels)
+    if len(answers) == len(levels) or len(answers) < FEWEST_ON_A_SCALE:
+        return ordered
+    if ordered is None:
+        return _in_order(column, answers)
+    places = [ordered.index(answer) for answer in answers]
+    return ordered[min(places) : max(places) + 1]
 
 
 def _in_order(column: pd.Series, levels: list[str]) -> list[str] | None:
     if isinstance(column.dtype, pd.ArrowDtype) and getattr(column.dtype.pyarrow_dtype, "ordered", False):
         column = column.array.__arrow_array__().to_pandas()
     if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
-        return [
-            level for level in dict.fromkeys(_spelled(column.cat.categories.to_series())) if level in levels
-        ]
-    numbers = {level: float(found[1]) for level in levels if (found := _LEADING_NUMBER.match(level))}
-    return (
-        sorted(numbers, key=numbers.__getitem__)
-        if len(set(numbers.values())) == len(levels)
-        else in_scale_order(levels)
-    )
+        places = places_in(levels, column.cat.categories.to_series())
+        return [levels[place] for place in dict.fromkeys(places[places >= 0])]
+    if pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column):
+        return sorted(levels, key=float)
+    return in_numbered_order(levels) or in_scale_order(levels)
 
 
 def _covariate(table: Table, position: int) -> Coded:

@@ -19,7 +19,6 @@ from ngsi.matrix.explain.copula import draw_like
 from ngsi.matrix.prepare.amendments import dense_copy
 from ngsi.matrix.prepare.types import DISCRETE, zero_floors
 from ngsi.matrix.rules.registry import code_noun, ordered_axes
-from ngsi.record.coding import column_of
 from ngsi.record.record import Record
 from ngsi.record.window import Window, some_rows
 
@@ -103,5 +102,5 @@ def _like_input(record: Record, values: Array) -> Any:
     table = record.table
     columns = {int(position): pd.Series(values[:, at]) for at, position in enumerate(table.data_positions)}
     for coded, span in record.coding.spans(table):
-        columns[coded.position] = coded.spelled_as(column_of(table, coded.position), values[:, span])
+        columns[coded.position] = coded.likeliest(table, values[:, span])
     return table.drawn(columns)

@@ -156,10 +156,7 @@ def as_frames(record: Record, found: Forecast) -> tuple[pd.DataFrame, pd.DataFra
         for numbers in (found.mean, found.std)
     ]
     for coded, span in record.coding.spans(table):
-        column, count = table.set_aside[coded.position], len(found.mean)
-        room = pd.concat([column, column.iloc[np.zeros(count, int)]], ignore_index=True)
-        numbers = np.vstack([np.full((len(column), len(span)), np.nan), found.mean[:, span]])
-        parts[0][coded.position] = coded.words(room, numbers, np.ones(len(room), bool)).array[-count:]
+        parts[0][coded.position] = coded.likeliest(table, found.mean[:, span]).array
         parts[1][coded.position] = found.std[:, span].max(axis=1)
     order, index = sorted(parts[0]), _index(record, found)
     mean, std = (

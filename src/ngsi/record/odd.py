@@ -66,7 +66,7 @@ def odd_cells(record: Record, n: int, most_rows: int | None = None) -> pd.DataFr
             values, expected = values.astype(object), expected.astype(object)
             column = column_of(table, coded.position)
             values[own] = column.iloc[origin[own]].to_numpy(object)
-            expected[own] = coded.spelled_as(column, guesses[np.ix_(at[own], span)]).to_numpy(object)
+            expected[own] = coded.likeliest(table, guesses[np.ix_(at[own], span)]).to_numpy(object)
     return pd.DataFrame(
         {
             "row": table.row_labels.to_flat_index()[origin],

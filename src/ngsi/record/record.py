@@ -95,10 +95,7 @@ class Record:
 
     @property
     def n_missing(self) -> int:
-        words = sum(
-            int(np.isnan(self.modelled.values[:, span[0]]).sum()) for _, span in self.coding.spans(self.table)
-        )
-        return tables.count_missing(self.table, self.prepared) + words
+        return tables.count_missing(self.table, self.prepared) + self.coding.count_gaps(self.table)
 
     def to_dict(self) -> dict[str, Any]:
         row_clusters, column_clusters = self.own_labels("rows"), self.own_labels("columns")

@@ -1,7 +1,5 @@
 """The columns that are not in the numeric matrix, read with their types."""
 
-import re
-from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -10,10 +8,7 @@ import pandas as pd
 from ngsi.io.cells.numbers import MISSING_WORDS, exact_numbers
 from ngsi.io.table import Table
 from ngsi.io.times.dates import date_readings
-
-# Among numbers these are gaps, but among words they are answers, as in "none, mild, severe".
-_ANSWERS = {"none", "nil", "missing", "-", "--", "---"}
-_TWO_LETTER_CODE = re.compile(r"[A-Z]{2}")
+from ngsi.io.words.gaps import gap_words
 
 
 def aside_frame(table: Table) -> pd.DataFrame:
@@ -53,21 +48,12 @@ def typed(column: pd.Series, table: Table) -> pd.Series:
         return column.mask(column.astype(str).str.lower().isin(table.missing))
     if kind != "string":
         return column
-    words = column.mask(column.isin(_gaps_among(column.dropna().unique(), table.missing)))
+    words = column.mask(column.isin(gap_words(column.dropna().unique(), table.missing)))
     plain = words.mask(words.str.lower().isin(MISSING_WORDS))
     if len(readings := date_readings(plain)) == 1:
         return readings[0].rename(column.name)
     numbers = exact_numbers(plain.fillna("").tolist(), table.decimal)
     return words if numbers is None else pd.Series(pd.array(numbers), name=column.name)
-
-
-def _gaps_among(words: Collection[str], named: Collection[str]) -> list[str]:
-    spellings = (MISSING_WORDS - _ANSWERS) | set(named)
-    gaps = [word for word in words if word.strip().lower() in spellings]
-    others = set(words).difference(gaps)
-    if len(others) > 2 and all(map(_TWO_LETTER_CODE.fullmatch, others)) and "na" not in named:
-        return [word for word in gaps if word != "NA"]  # Namibia, or North America
-    return gaps
 
 
 def doubtful_dates(frame: pd.DataFrame) -> list[Any]:
