@@ -14,7 +14,7 @@ from ngsi.io.files.atomic import PathLike
 from ngsi.io.files.source import detect_format, open_source
 from ngsi.io.frames.attributes import remember
 from ngsi.io.options import ReadOptions
-from ngsi.io.roles.aside import doubtful_dates, typed, with_labels_as_columns
+from ngsi.io.roles.aside import aside_frame, doubtful_dates, typed, with_labels_as_columns
 from ngsi.io.roles.dropped import withheld
 from ngsi.io.roles.long_format import long_format_advice, widened
 from ngsi.io.roles.remarks import with_remarks
@@ -134,7 +134,8 @@ def read_table(
     """
     table, options = _load_for_frame(**locals(), allow_text_only=True, allow_mixed_columns=True)
     if is_sparse(table.values):
-        return remember(_sparse_frame(table), table, options)
+        frame, aside = _sparse_frame(table), aside_frame(table).set_axis(table.row_labels)
+        return remember(frame if aside.empty else pd.concat([frame, aside], axis=1), table, options)
     frame = _with_every_column(table, options)
     if doubtful := doubtful_dates(frame.reset_index(allow_duplicates=True)):
         table.notes.append(

@@ -58,6 +58,8 @@ class Table:
     set_aside: dict[int, pd.Series] = field(default_factory=dict)
     #: The names of the set-aside columns, and levels of the row labels, that the user dropped.
     dropped: list[str] = field(default_factory=list)
+    #: The set-aside columns that the file keeps apart from its data, as AnnData does `obs`. Not saved.
+    annotations: list[str] = field(default_factory=list)
     #: Whether a written copy needs a header line, and a first column of row labels.
     has_header: bool = False
     has_row_labels: bool = False

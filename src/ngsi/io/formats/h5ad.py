@@ -58,7 +58,8 @@ def _annotated(
     table.is_frame = table.has_header = table.has_row_labels = True
     table.notes += notes
     if len(cells.columns):
-        table.input_columns = genes.index.append(cells.columns)
+        cells = cells.rename(columns={name: f"obs.{name}" for name in cells.columns if name in genes.index})
+        table.input_columns, table.annotations = genes.index.append(cells.columns), list(cells.columns)
         table.set_aside = dict(enumerate(columns_of(cells, index=False), len(genes)))
         table.notes.append(f"Set aside what obs says of each cell: {listed(cells.columns)}.")
     if table.original is not None:

@@ -13,6 +13,8 @@ def remember(frame: pd.DataFrame, table: Table, options: ReadOptions) -> pd.Data
     """Attach the notes and the reader's findings to `frame`, which has the rows of `table`."""
     frame.attrs["notes"] = table.notes
     frame.attrs["paths"] = table.paths
+    if table.annotations:
+        frame.attrs["annotations"] = table.annotations
     if table.shape[1] and (options.keep or options.wants_no_row_labels):
         # The analysis looks for ID columns again, and must not undo this choice.
         frame.attrs["keep"] = [str(name) for name in (*as_names(options.keep), table.column_labels[0])]
@@ -27,6 +29,13 @@ def remember(frame: pd.DataFrame, table: Table, options: ReadOptions) -> pd.Data
 def kept_columns(frame: pd.DataFrame) -> list[object]:
     keep = frame.attrs.get("keep")
     return [name for name in frame.columns if str(name) in keep] if isinstance(keep, list) else []
+
+
+def annotation_columns(frame: pd.DataFrame) -> list[int]:
+    """Their positions, unless the frame has been cut down to them alone."""
+    names = frame.attrs.get("annotations")
+    found = np.flatnonzero(frame.columns.isin(names)).tolist() if isinstance(names, list) else []
+    return found if len(found) < frame.shape[1] else []
 
 
 def remembered_paths(frame: pd.DataFrame) -> list[str]:

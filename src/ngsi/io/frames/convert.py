@@ -10,14 +10,19 @@ from scipy import sparse
 
 from ngsi.errors import InputError
 from ngsi.io.frames.arrays import from_matrix
-from ngsi.io.frames.attributes import kept_columns, remembered_paths, with_remembered_limits
+from ngsi.io.frames.attributes import (
+    annotation_columns,
+    kept_columns,
+    remembered_paths,
+    with_remembered_limits,
+)
 from ngsi.io.frames.from_pandas import from_frame
 from ngsi.io.frames.own_types import OwnTypes
 from ngsi.io.options import ReadOptions
 from ngsi.io.roles.long_format import long_format_advice
 from ngsi.io.roles.remarks import with_remarks
 from ngsi.io.table import ColumnNames, Table
-from ngsi.io.wording import quoted
+from ngsi.io.wording import listed, quoted
 
 if TYPE_CHECKING:
     from ngsi.io.frames.other_libraries import FrameKind
@@ -68,5 +73,8 @@ def _table_of_frame(frame: pd.DataFrame, drop: ColumnNames, missing: Any) -> Tab
     if isinstance(drop, tuple) and isinstance(frame.columns, pd.MultiIndex) and drop in frame.columns:
         drop = [drop]
     options = ReadOptions(drop=drop, keep=kept_columns(frame), missing=missing, allow_text_only=True)
-    table = with_remembered_limits(from_frame(frame, options, source=_SOURCE), frame)
+    annotations = annotation_columns(frame)
+    table = with_remembered_limits(from_frame(frame, options, source=_SOURCE, labels=annotations), frame)
+    if annotations:
+        table.notes.append(f"Set aside, as in the file: {listed(frame.columns[annotations])}.")
     return with_remarks(replace(table, own_types=OwnTypes.of_frame(frame, table.data_positions)))

@@ -47,9 +47,13 @@ def from_frame(
         has_row_labels=labelled,
     )
     dtypes = set(frame.dtypes)
-    if all(isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in dtypes):
-        stored = sparse_values(frame.sparse.to_coo(), source)
-        return replace(blank, values=stored).without(options.drop).checked()
+    others = np.delete(np.arange(frame.shape[1]), list(labels))
+    if len(others) and all(map(_is_sparse, set(frame.dtypes.iloc[others]))):
+        stored = frame.iloc[:, others]
+        blank.values, blank.column_labels = sparse_values(stored.sparse.to_coo(), source), stored.columns
+        blank.set_aside = {at: frame.iloc[:, at].reset_index(drop=True).copy() for at in labels}
+        blank.input_columns = frame.columns if labels else None
+        return blank.without(options.drop).checked()
 
     check_size(frame.shape, source=source, loaded=True, tiled=True)
     blank.dropped = [str(name) for name in as_names(options.drop)]
@@ -112,6 +116,10 @@ def from_frame(
     if options.keep_original:
         table.original = Original(list(map(cells_of, columns_of(frame, index=labelled))))
     return table.checked()
+
+
+def _is_sparse(dtype: object) -> bool:
+    return isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0
 
 
 def _is_real(dtype: object) -> bool:
