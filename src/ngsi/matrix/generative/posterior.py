@@ -17,8 +17,8 @@ from ngsi.matrix.observe.observation import Observation
 
 NEGLIGIBLE = 1e-7
 
-Moments = Callable[[Array, Array], tuple[Array, Array]]
-"""From the mean and variance of latent values to those of cells, in any units."""
+Moments = Callable[[Array, Array, Array], tuple[Array, Array]]
+"""From the mean and variance of latent values, and the row of each line, to those of cells in any units."""
 
 
 class Case(NamedTuple):
@@ -81,8 +81,21 @@ class RowPosterior:
             yield first, second
 
     def expected(self, moments: Moments) -> tuple[Array, Array]:
-        """The mean and variance of each cell, were it observed afresh. Of a gap, that is its prediction."""
+        """The mean and variance of the cells that are unknown, or known only to lie within some bounds."""
+        return _mixed(moments, np.concatenate(self._normalised[0])[..., None], *self._stacked(True))
+
+    def denoised(self, moments: Moments) -> tuple[Array, Array]:
+        """The same for each cell, were it observed afresh."""
         return _mixed(moments, np.concatenate(self._normalised[0])[..., None], *self._stacked(False))
+
+    def log_densities_from_the_rest(self) -> Array:
+        """Of each known cell, given the other cells of its row."""
+        logs, mean, variance = self._left_out
+        return np.where(np.isnan(self.values), 0, logsumexp(logs + self._log_densities(mean, variance), axis=0))
+
+    def _log_densities(self, mean: Array, variance: Array) -> Array:
+        own = self._each(lambda kind, cells, latent: kind.log_density(cells, latent), mean, variance)
+        return np.where(np.isnan(self.values), 0, own)
 
     def _stacked(self, left_out: bool) -> tuple[Array, Array]:
         means, variances = zip(*self._latents(left_out), strict=True)
@@ -92,8 +105,7 @@ class RowPosterior:
     def _left_out(self) -> tuple[Array, Array, Array]:
         """For each cell given the rest of its row: the components' log chances, means and variances."""
         mean, variance = self._stacked(True)
-        own = self._each(lambda kind, cells, latent: kind.log_density(cells, latent), mean, variance)
-        logs = np.concatenate(self._log_weights)[..., None] - np.where(np.isnan(self.values), 0, own)
+        logs = np.concatenate(self._log_weights)[..., None] - self._log_densities(mean, variance)
         return logs - logsumexp(logs, axis=0), mean, variance
 
     def _each(self, call: Callable[..., Array], mean: Array, variance: Array) -> Array:
@@ -150,7 +162,7 @@ def observed(observation: Observation, latent: Array, scores: Array) -> Array:
 
 def _mixed(moments: Moments, chances: Array, mean: Array, variance: Array) -> tuple[Array, Array]:
     components, rows = np.nonzero((chances > NEGLIGIBLE).any(axis=2))
-    first, second = moments(mean[components, rows], variance[components, rows])
+    first, second = moments(mean[components, rows], variance[components, rows], rows)
     weights, order = chances[components, rows], np.argsort(rows, kind="stable")
     starts = np.searchsorted(rows[order], np.arange(mean.shape[1]))
 

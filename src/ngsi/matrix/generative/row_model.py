@@ -115,6 +115,31 @@ class RowModel(Saved, saved_as="row model"):
             self.observation, scales * latent + shifts, scores * np.sqrt(noise_scales)[:, None] * scales
         )
 
+    def draw_apart(self, count: int, rng: np.random.Generator, design: Array) -> Array:
+        """Rows whose margins are those of the model, however slowly a run of them would drift."""
+        apart = replace(self, prior=self.prior.unordered(), noise_persistence=np.zeros(1))
+        return apart.draw(count, rng, design[rng.integers(len(design), size=count)])
+
+    def below_limits(self, cells: Array, below: Array) -> tuple[RowModel, Array]:
+        """The model and the cells for rows in which some cells hold a limit that they lie below."""
+        groups, cells = [], cells.copy()
+        for own, kind in self.observation.groups:
+            some = below[:, own].any(axis=0)
+            limits = np.unique(cells[:, own][below[:, own]])
+            censored = None if self.row_scale else kind.take(np.flatnonzero(some)).below(limits)
+            if censored is None:
+                cells[:, own], some = np.where(below[:, own], np.nan, cells[:, own]), np.zeros(len(own), bool)
+            elif some.any():
+                groups.append((own[some], censored))
+            if not some.all():
+                groups.append((own[~some], kind.take(np.flatnonzero(~some))))
+        return replace(self, observation=replace(self.observation, groups=tuple(groups))), cells
+
+    def with_season(self, effects: Array) -> RowModel:
+        """Of Gaussian cells, which were fitted without their season."""
+        root = np.eye(len(effects)) / np.sqrt(2)
+        return replace(self, observation=replace(self.observation, effects=effects), design_root=root)
+
     def _design(self, design: Array | None, count: int) -> Array:
         return np.full((count, len(self.design_root)), np.nan) if design is None else design
 

@@ -85,6 +85,10 @@ class Likelihood(Saved, ABC):
         wide, latent = self.widened(mean, variance)
         return wide.log_density(values, latent), wide.site(values, latent, np.zeros(1))
 
+    def below(self, limits: Array) -> Likelihood | None:
+        """The same, but that a cell which holds one of these limits lay below it. None if it cannot say so."""
+        return None
+
     def sighting(self, values: Array, mean: Array) -> Array:
         """The latent value with its noise, as far as the cell alone shows it."""
         return mean + self.noise * self.site(values, mean, np.zeros(1)).slope

@@ -64,6 +64,10 @@ class Prior(Saved, ABC):
         """The prior of new rows, which keeps nothing of any training row."""
         return self
 
+    def unordered(self) -> Prior:
+        """The same for each row alone, with no tie between neighbours."""
+        return self
+
     def of_cells(self, loadings: Array, offsets: Array) -> Prior | None:
         """The prior of the cells themselves, if it has a noise of its own in place of the columns'."""
         return None

@@ -61,6 +61,9 @@ class Drift(Prior, saved_as="drift"):
     def gaussians(self, nearby: Nearby = None) -> Gaussians:
         return Gaussians.single(self.mean, self.mixing.T @ self.mixing)
 
+    def unordered(self) -> Drift:
+        return replace(self, persistence=0 * self.persistence)
+
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         return self.mean + stationary_run(self.persistence, count, rng) @ self.mixing, np.ones(count)
 

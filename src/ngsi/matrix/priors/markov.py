@@ -57,6 +57,9 @@ class Markov(Prior, saved_as="markov"):
     def detached(self) -> Markov:
         return replace(self, seen=None)
 
+    def unordered(self) -> Markov:
+        return replace(self, transitions=np.tile(stationary(self.transitions), (len(self.transitions), 1)))
+
     def of_cells(self, loadings: Array, offsets: Array) -> Prior | None:
         if self.covariances is None:
             return None
@@ -158,6 +161,9 @@ class Markov(Prior, saved_as="markov"):
 @dataclass(frozen=True)
 class ShapedRegimes(StudentMixture, saved_as="shaped regimes"):
     transitions: Array
+
+    def unordered(self) -> StudentMixture:
+        return StudentMixture(self.weights, self.centres, self.roots, self.degrees, self.joins)
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         shares = student_scales(self.degrees)[0]

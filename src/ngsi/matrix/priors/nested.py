@@ -42,6 +42,9 @@ class Nested(Prior, saved_as="nested"):
     def detached(self) -> Nested:
         return replace(self, source=self.source.detached(), mixing_prior=None)
 
+    def unordered(self) -> Nested:
+        return replace(self, source=self.source.unordered())
+
     def in_sequence(self, memberships: Array) -> Array:
         return self.source.in_sequence(memberships)
 

@@ -1,0 +1,167 @@
+"""The distribution of a row of prepared cells, with its answers in linear units."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import log_ndtr, ndtri_exp
+
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.generative.posterior import RowPosterior
+from ngsi.matrix.generative.row_model import RowModel
+from ngsi.matrix.generative.warps import Warps, matching_knots
+from ngsi.matrix.prepare.encoding import Encoding
+from ngsi.matrix.prepare.types import DISCRETE, NODES, WEIGHTS
+from ngsi.saved import Saved
+
+MOST_DRAWS, DRAWN_CELLS = 6000, 2_000_000
+KNOT_PRICE, WARP_PRICE = 1.0, 3.0
+"""In nats. Luck gives a warp about half a nat for each knot."""
+
+
+class Known(NamedTuple):
+    """What is known of some rows. NaN is unknown."""
+
+    cells: Array
+    design: Array
+    below: Array
+    """The cells that hold a detection limit, and lie below it."""
+
+    def take(self, rows: Array | slice) -> Known:
+        return Known(*(part[rows] for part in self))
+
+
+@dataclass(frozen=True)
+class Distribution(Saved, saved_as="distribution"):
+    encoding: Encoding
+    row_model: RowModel
+    warps: Warps = field(default_factory=Warps)
+
+    def condition(self, known: Known) -> Iterator[tuple[Array, RowPosterior]]:
+        """The one primitive: blocks of rows, each with its posterior."""
+        cells, model = self.warps.forward(known.cells)[0], self.row_model
+        if known.below.any():
+            model, cells = model.below_limits(cells, known.below)
+        return model.blocks(cells, known.design)
+
+    def log_density(self, known: Known) -> Array:
+        """In the input's units."""
+        measured = np.where(known.below, np.nan, known.cells)
+        found = self.encoding.log_jacobian(measured, self.warps.forward(known.cells)[1])
+        for rows, posterior in self.condition(known):
+            found[rows] += posterior.log_density
+        return found
+
+    def codes(self, known: Known) -> dict[str, Array]:
+        """The "codes" of each row, and its "memberships" or "features"."""
+        found: dict[str, Array] = {}
+        for rows, posterior in self.condition(known):
+            for name, part in (posterior.parts() | {"codes": posterior.codes()}).items():
+                found.setdefault(name, np.empty((len(known.cells), part.shape[1])))[rows] = part
+        return found
+
+    def expected(self, known: Known) -> tuple[Array, Array]:
+        """The mean and variance of the cells that are unknown or below a limit; NaN for the others."""
+        wanted, (mean, variance) = np.isnan(known.cells) | known.below, np.full((2, *known.cells.shape), np.nan)
+        some = np.flatnonzero(wanted.any(axis=1))
+        for rows, posterior in self.condition(known.take(some)):
+            own = some[rows]
+            limits = np.where(known.below[own], self.warps.forward(known.cells[own])[0], np.inf)
+            mean[own], variance[own] = posterior.expected(partial(self.moments, wanted[own], limits))
+            mean[own] = self._as_answers(mean[own], wanted[own])
+        return np.where(wanted, mean, np.nan), np.where(wanted, variance, np.nan)
+
+    def denoised(self, known: Known) -> Array:
+        mean = np.empty(known.cells.shape)
+        for rows, posterior in self.condition(known):
+            every = np.ones(posterior.values.shape, bool)
+            mean[rows] = self._as_answers(posterior.denoised(partial(self.moments, every, np.inf * every))[0], every)
+        return mean
+
+    def of_signal(self, signal: Array) -> Array:
+        """The expected cells of rows whose signal is known."""
+        every = np.ones(signal.shape, bool)
+        return self._as_answers(self.moments(every, np.inf * every, signal, 0 * signal, np.arange(len(signal)))[0], every)
+
+    def moments(self, wanted: Array, limits: Array, mean: Array, variance: Array, rows: Array) -> tuple[Array, Array]:
+        """Of the ``wanted`` cells, below their ``limits``. A wholly wanted category gets its values' chances."""
+        encoding, observation = self.encoding, self.row_model.observation
+        first, second = (np.array(x) for x in observation.each(lambda kind, *x: kind.moments(*x), mean, variance))
+        curved = np.isfinite(limits).any(axis=0) | (encoding.types.power != 1)
+        curved[list(self.warps.knots)] = True
+        spreads = np.sqrt(variance + observation.noise)
+        for column in np.flatnonzero(curved & wanted.any(axis=0) & ~encoding.types.are(*DISCRETE)):
+            own = wanted[rows, column]
+            centre, spread, limit = mean[own, column], spreads[own, column], limits[rows[own], column]
+            scores = np.broadcast_to(NODES[:, None], (len(NODES), len(centre)))
+            if np.isfinite(limit).any():
+                scores = ndtri_exp(log_ndtr(scores) + log_ndtr((limit - centre) / spread))
+            cells = self._linear(centre + spread * scores, column)
+            first[own, column] = average = WEIGHTS @ cells
+            second[own, column] = WEIGHTS @ (cells - average) ** 2
+        # Questions are independent only within a component, so their product is taken before the average.
+        for questions in self._questions():
+            own = np.ix_(wanted[:, questions].all(axis=1)[rows], questions)
+            first[own] *= np.cumprod(np.column_stack([np.ones(len(own[0])), 1 - first[own][:, :-1]]), axis=1)
+        return first, second
+
+    def _questions(self) -> list[Array]:
+        asked = (self.encoding.column_index[choice.asked] for choice in self.encoding.choices)
+        return [own for own in asked if len(own) > 1 and (own >= 0).all()]
+
+    def _as_answers(self, mean: Array, wanted: Array) -> Array:
+        """From the chances of a category's values back to those of a yes to each question that is reached."""
+        for questions in self._questions():
+            own = np.ix_(wanted[:, questions].all(axis=1), questions)
+            mean[own] = (mean[own] / np.maximum(1 - mean[own].cumsum(axis=1) + mean[own], 1e-12)).clip(0, 1)
+        return mean
+
+    def _linear(self, cells: Array, column: int) -> Array:
+        """Values of one measured column, from the fit's scale."""
+        encoding, own = self.encoding, np.array([column])
+        cells = np.clip(self.warps.backward(cells, column), *encoding.cuts[column])
+        cells = encoding.to_linear(cells[..., None].copy(), own)[..., 0]
+        # A wide log-normal owes its mean to values beyond any cell.
+        return np.minimum(cells, encoding.linear_reach[1, column]) if encoding.is_curved[column] else cells
+
+    def draw(self, count: int, rng: np.random.Generator, design: Array, given: Known | None = None) -> Array:
+        """A run of rows with these covariates, or else completions of the one row that is ``given``."""
+        if given is None:
+            cells = self.row_model.draw(count, rng, design)
+        else:
+            cells = next(self.condition(given))[1].draw(count, rng)
+        for column in np.flatnonzero(self.encoding.is_curved | np.isin(np.arange(cells.shape[1]), list(self.warps.knots))):
+            cells[:, column] = self._linear(cells[:, column], column)
+        return cells
+
+    def calibrated(self, known: Known, rng: np.random.Generator) -> Distribution:
+        """With a warp for each measured column that the other columns then predict clearly better."""
+        encoding, (count, width) = self.encoding, known.cells.shape
+        free = ~encoding.types.are(*DISCRETE) & ~known.below.any(axis=0) & (encoding.total is None)
+        if not free.any():
+            return self
+        drawn = self.row_model.draw_apart(min(MOST_DRAWS, DRAWN_CELLS // width), rng, known.design)
+        # Rounded values are spread over their steps, or each step would become a knot.
+        spread = known.cells + encoding.steps * rng.uniform(-0.5, 0.5, (count, width))
+        spread = np.where((known.cells <= encoding.cuts[:, 0]) | (known.cells >= encoding.cuts[:, 1]), np.nan, spread)
+        knots = {int(at): matching_knots(spread[:, at], drawn[:, at], *encoding.cuts[at]) for at in np.flatnonzero(free)}
+        warps, prices = Warps({at: own for at, own in knots.items() if own is not None}), np.full(width, np.inf)
+        for column, own in warps.knots.items():
+            prices[column] = WARP_PRICE + KNOT_PRICE * own.shape[1]
+        plain = self._fit_to(known)
+        warped = replace(self, warps=warps)
+        warped = replace(self, warps=warps.only(warped._fit_to(known)[0] - plain[0] > prices))  # noqa: SLF001
+        return warped if warped.warps.knots and warped.log_density(known).sum() > plain[1] else self
+
+    def _fit_to(self, known: Known) -> tuple[Array, float]:
+        """The log density of each column given the others, and that of the whole rows."""
+        slopes, (floor, ceiling) = self.warps.forward(known.cells)[1], self.encoding.cuts.T
+        columns = np.sum(slopes, axis=0, where=(known.cells > floor) & (known.cells < ceiling))
+        whole = self.encoding.log_jacobian(np.where(known.below, np.nan, known.cells), slopes).sum()
+        for _, posterior in self.condition(known):
+            columns, whole = columns + posterior.log_densities_from_the_rest().sum(axis=0), whole + posterior.log_density.sum()
+        return columns, float(whole)

@@ -1,0 +1,183 @@
+"""The public ``Model``."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ngsi.errors import InputError
+from ngsi.io.table import ColumnNames, as_names
+from ngsi.limits import check_memory
+from ngsi.matrix.algebra.arrays import Array, dense
+from ngsi.matrix.algebra.stacks import one_thread
+from ngsi.matrix.grammar.structure import Product, Structure
+from ngsi.matrix.prepare.sentinels import sentinel_mask
+from ngsi.matrix.rules.names import name as common_name
+from ngsi.model import sampling
+from ngsi.model.coding import gaps_of
+from ngsi.model.distribution import Distribution
+from ngsi.model.filling import filled
+from ngsi.model.reading import Reading
+from ngsi.model.schema import NewRows, Schema
+from ngsi.options import one_of
+from ngsi.saved import Saved
+from ngsi.store.file import write
+
+_NOTHING = np.empty(0, int)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(Saved, saved_as="model"):
+    """A fitted structure, ready for new rows. It holds no rows, no row labels and no set-aside columns.
+
+    Every method conditions the same distribution on what is known of each row. ``rows`` is anything that
+    ``discover`` takes, down to one row. Frames are matched by column name, and their other columns are
+    ignored. NaN is unknown; so is an absent column or an unseen category, with a warning.
+
+    Models come from ``Result.model`` and ``load``; the constructor is not public.
+    """
+
+    structure: Structure
+    sizes: dict[str, int]
+    _schema: Schema
+    _distribution: Distribution
+    _reading: Reading
+
+    @property
+    def types(self) -> pd.Series:
+        """How each modelled column is taken: continuous, positive, binary, ordinal, category or count."""
+        return self._schema.coding.types(self._schema.blank, self._schema.encoding)
+
+    def transform(self, rows: Any) -> Any:
+        """Each row's factor scores, memberships or features; where the structure has none, its signal."""
+        read = self._schema.read(rows)
+        return read.labelled(self._transformed(read), self._code_names)
+
+    def clusters(self, rows: Any) -> Any:
+        """Each row's likeliest cluster, numbered as in the result's ``row_clusters``."""
+        read = self._schema.read(rows)
+        return read.series(self._memberships(read).argmax(axis=1), "cluster")
+
+    def memberships(self, rows: Any) -> Any:
+        """The probabilities behind ``clusters``. Under regimes, the rows are taken to follow each other."""
+        read = self._schema.read(rows)
+        found = self._memberships(read)
+        return read.labelled(found, [f"cluster_{at}" for at in range(found.shape[1])])
+
+    def impute(self, rows: Any, *, return_std: bool = False, values: str = "expected") -> Any:
+        """The rows with their gaps filled and all else untouched. The options are those of ``Result.impute``."""
+        one_of("values", values, ("expected", "likeliest"))
+        schema, read = self._schema, self._schema.read(rows)
+        table = read.table
+        check_memory(8 * 4 * table.shape[0] * len(schema.floors), "The filled-in table")
+        with one_thread(), np.errstate(all="ignore"):
+            fills = filled(self._distribution, read, _NOTHING, values == "likeliest")
+        given = dense(table.values)
+        kept = sentinel_mask(given, schema.encoding.sentinels, read.numeric)
+        coded = [own.position for own in schema.coding.words if own.position in read.places]
+        words = {read.places[at]: column for at, column in schema.columns(fills.values, coded).items()}
+        words = {at: _with_words(table.set_aside[at], own, gaps_of(table, at)) for at, own in words.items()}
+        answer = table.filled(np.where(kept, given, fills.values[:, read.numeric]), words)
+        if not return_std:
+            return answer
+        spreads = schema.columns(fills.spreads, coded, spreads=True)
+        aside = {read.places[at]: pd.Series(own * gaps_of(table, read.places[at])) for at, own in spreads.items()}
+        return answer, replace(table, set_aside=table.set_aside | aside).like_input(fills.spreads[:, read.numeric] * ~kept)
+
+    def predict(self, rows: Any, columns: ColumnNames, *, return_std: bool = False) -> Any:
+        """The expected values of some columns given the others, or their likeliest words.
+
+        The rows' own values in those columns are ignored. With ``return_std``, returns a pair whose second
+        part holds the standard deviations.
+        """
+        schema = self._schema
+        if not (positions := schema.positions(as_names(columns), "predict", schema.spans)):
+            raise InputError("columns must name at least one column to predict.")
+        read = schema.read(rows, expected=[at for at in schema.used if at not in positions])
+        with one_thread(), np.errstate(all="ignore"):
+            fills = filled(self._distribution, read, np.concatenate([schema.spans[at] for at in positions]), False)
+        mean, std = (
+            read.labelled(pd.DataFrame(found), list(schema.blank.all_columns[list(found)]))
+            for found in (schema.columns(fills.values, positions), schema.columns(fills.spreads, positions, spreads=True))
+        )
+        return (mean, std) if return_std else mean
+
+    def score_samples(self, rows: Any) -> Any:
+        """The log density of each row's known cells, in the input's units.
+
+        A discrete cell, or one on a floor, on a ceiling or below a limit, counts with its probability.
+        """
+        read = self._schema.read(rows)
+        return read.series(self._log_densities(read), "log_density")
+
+    def sample(self, n: int, seed: int = 0, *, given: Mapping[Hashable, Any] | None = None) -> Any:
+        """``n`` new rows, in the input's kind, units and types. ``given`` fixes some of their columns."""
+        with one_thread(), np.errstate(all="ignore"):
+            return sampling.sample(self._schema, self._distribution, n, seed, given)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model alone to a file that ``ngsi.load`` opens."""
+        write(self, path, inputs=self._schema.blank.paths)
+
+    def __repr__(self) -> str:
+        return f"<ngsi.Model {self.structure} ({common_name(self.structure)}), {len(self._schema.spans)} columns>"
+
+    @property
+    def _code_names(self) -> list[Any]:
+        return self._reading.names or list(self._schema.labels)
+
+    def _shown(self, read: NewRows) -> dict[str, Array]:
+        with one_thread(), np.errstate(all="ignore"):
+            blocks = [self._distribution.codes(known) for _, known in read.blocks()]
+        found = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+        if "memberships" in found:
+            found["memberships"] = self._distribution.row_model.prior.in_sequence(found["memberships"])
+        return self._reading.shown(found)
+
+    def _memberships(self, read: NewRows) -> Array:
+        if "memberships" not in self._reading.maps:
+            raise InputError(
+                f"This model, {self.structure}, puts no row in a cluster. To fit some, use "
+                'ngsi.fit(data, "MG+G"), with sizes=k for a given number (--structure "MG+G" --size k).'
+            )
+        return self._shown(read)["memberships"]
+
+    def _transformed(self, read: NewRows) -> Array:
+        if self._reading.names:
+            return self._shown(read)["codes"]
+        # Without a noise term, a row's signal is the row itself.
+        with one_thread(), np.errstate(all="ignore"):
+            encoding, parts = self._schema.encoding, []
+            for block, known in read.blocks():
+                parts.append(encoding.restore(self._distribution.denoised(known)))
+                if not isinstance(self.structure, Product):
+                    own = np.zeros(parts[-1].shape, bool)
+                    own[:, encoding.columns] = ~np.isnan(known.cells) & ~known.below
+                    parts[-1] = np.where(own, read.numbers(block), parts[-1])
+        return np.concatenate(parts)
+
+    def _decoded(self, codes: Array) -> Array:
+        """The rows that shown codes stand for, at average covariates and depth."""
+        signal = codes @ self._reading.loadings.T + self._reading.offsets
+        return self._schema.encoding.restore(self._distribution.of_signal(signal))
+
+    def _log_densities(self, read: NewRows) -> Array:
+        with one_thread(), np.errstate(all="ignore"):
+            blocks = read.blocks(settle=False, wild_as_gaps=False)
+            return np.concatenate([self._distribution.log_density(known) for _, known in blocks])
+
+
+def _with_words(column: pd.Series, words: pd.Series, gaps: Array) -> pd.Series:
+    """The column with these words in its gaps, in its own type if that can hold them."""
+    if not gaps.any():
+        return column
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.cat.add_categories(pd.Index(words[gaps].astype(object).unique()).difference(column.cat.categories))
+    mixed = column.astype(object).mask(gaps, words.astype(object))
+    keeps_type = isinstance(column.dtype, pd.CategoricalDtype | pd.StringDtype | pd.ArrowDtype) or column.dtype == object
+    return mixed.astype(column.dtype) if keeps_type else mixed.infer_objects()

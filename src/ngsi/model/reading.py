@@ -1,0 +1,59 @@
+"""How a model's own codes and groups are shown: under the names, signs and order of its result."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.outcome import Side, Summary
+from ngsi.matrix.rules.registry import code_noun
+from ngsi.saved import Saved
+
+
+@dataclass(frozen=True)
+class Reading(Saved, saved_as="reading"):
+    noun: str
+    """What one of the shown codes is called."""
+    source: str
+    """The part that they are, or "codes"."""
+    maps: dict[str, Array]
+    """For each part and for the codes, the weights that show them, and then a line of constants."""
+    loadings: Array
+    offsets: Array
+    """With the loadings, they give the signal that shown codes stand for."""
+
+    @classmethod
+    def matching(cls, summary: Summary, rows: Array, found: dict[str, Array]) -> Reading:
+        """``found`` is what the model makes of some of the summary's rows."""
+        side, maps = summary.rows, {}
+        for name, shown in side.parts.items():
+            if name in found:
+                maps[name] = np.vstack([_pairing(found[name], shown[rows]), np.zeros(shown.shape[1])])
+        source = next((name for name in maps if code_noun(side.kind) != "factor"), "codes")
+        if source == "codes":
+            design = np.column_stack([found["codes"], np.ones(len(rows))])
+            maps["codes"] = np.linalg.lstsq(design, side.codes[rows], rcond=1e-9)[0]
+        return cls(code_noun(side.kind), source, maps, summary.columns.codes, summary.offsets)
+
+    @property
+    def names(self) -> list[str]:
+        return [f"{self.noun}_{at}" for at in range(self.loadings.shape[1])]
+
+    def shown(self, found: dict[str, Array]) -> dict[str, Array]:
+        parts = {name: found[name] @ weights[:-1] + weights[-1] for name, weights in self.maps.items()}
+        return parts | {"codes": parts[self.source]}
+
+    def side(self, side: Side, found: dict[str, Array]) -> Side:
+        return replace(side, **self.shown(found))  # type: ignore[arg-type]
+
+
+def _pairing(own: Array, shown: Array) -> Array:
+    """1 where one of the model's groups is a shown one. Any that is left over goes to its nearest."""
+    alike = (own - own.mean(axis=0)).T @ (shown - shown.mean(axis=0))
+    partners = alike.argmax(axis=1)
+    first, second = linear_sum_assignment(alike, maximize=True)
+    partners[first] = second
+    return np.eye(shown.shape[1])[partners]

@@ -1,0 +1,84 @@
+"""New rows from a model, in the input's form."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ngsi.errors import InputError, whole_number
+from ngsi.io.wording import listed
+from ngsi.limits import check_memory
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.prepare.closure import share_out
+from ngsi.matrix.prepare.types import DISCRETE
+from ngsi.matrix.series.season import waves
+from ngsi.model.distribution import Distribution
+from ngsi.model.schema import NewRows, Schema
+
+
+def sample(
+    schema: Schema, distribution: Distribution, n: int, seed: int, given: Mapping[Hashable, Any] | None
+) -> Any:
+    n, rng = whole_number("n", n), np.random.default_rng([whole_number("seed", seed, least=0), *b"sample"])
+    width = len(schema.floors)
+    check_memory(8 * 8 * n * width, f"A sample of {n:,} rows")
+    if given is not None and not isinstance(given, Mapping):
+        raise InputError(f"given must be a dict from columns to values, not {type(given).__name__}.")
+    fixed = np.full((1, width), np.nan)
+    if given:
+        row = _given_row(schema, given)
+        fixed, known = schema.encoding.settled(row.numbers()), next(row.blocks(wild_as_gaps=False))[1]
+        _check_formulas(schema, fixed[0])
+        linear = distribution.draw(n, rng, known.design, known)
+    else:
+        # A run of new rows goes through the seasons, and has covariates like any.
+        design = np.full((n, len(distribution.row_model.design_root)), np.nan)
+        if len(frequencies := schema.encoding.periods.frequencies):
+            seasons = waves(frequencies, np.arange(n, dtype=float))
+            design[:, -seasons.shape[1] :] = seasons
+        linear = distribution.draw(n, rng, design)
+    numbers = _as_written(schema, linear, fixed, rng)
+    return schema.blank.drawn(schema.columns(numbers, list(schema.spans)))
+
+
+def _given_row(schema: Schema, given: Mapping[Hashable, Any]) -> NewRows:
+    positions = schema.positions(given, "be given", schema.used)
+    if not all(map(pd.api.types.is_scalar, given.values())):
+        raise InputError("given takes one value for each column.")
+    names = schema.blank.all_columns[schema.used]
+    cells = dict(zip(positions, given.values(), strict=True))
+    row = pd.DataFrame([[cells.get(at, np.nan) for at in schema.used]]).set_axis(names, axis=1)
+    return schema.read(row if schema.blank.has_header else row.set_axis(range(len(names)), axis=1))
+
+
+def _check_formulas(schema: Schema, fixed: Array) -> None:
+    for column, sources, _, _ in schema.encoding.derived.formulas():
+        if not np.isnan(fixed[column]) and np.isnan(fixed[sources]).any():
+            raise InputError(
+                f"{listed(schema.labels[[column]])} is worked out from {listed(schema.labels[sources])}, so it "
+                "can be given only with all but one of those."
+            )
+
+
+def _as_written(schema: Schema, linear: Array, fixed: Array, rng: np.random.Generator) -> Array:
+    """Within each column's range, and to as many decimals as the input has."""
+    encoding, free = schema.encoding, np.isnan(fixed[0])
+    values = encoding.restore(linear)
+    # A draw below a detection limit is not rounded, which could move it to 0 or onto the limit.
+    below = (values < schema.limits) & np.isfinite(schema.limits)
+    columns = np.nonzero(below)[1]
+    too_low = values[below] <= encoding.reach[encoding.column_index[columns], 0]
+    undetected = np.where(too_low, schema.limits[columns] * rng.uniform(1e-3, 1, len(columns)), values[below])
+    np.maximum(values, schema.floors, out=values)
+    measured = encoding.columns[~encoding.types.are(*DISCRETE)]
+    for column in measured[~np.isnan(schema.decimals[measured])] if encoding.total is None else ():
+        values[:, column] = values[:, column].round(int(schema.decimals[column]))
+    values[below] = undetected
+    values[:, ~free] = fixed[0, ~free]
+    if encoding.total is not None:
+        share_out(values, np.tile(free & (encoding.column_index >= 0), (len(values), 1)), encoding.total)
+    encoding.derived.restore(values)
+    return values

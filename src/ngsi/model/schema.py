@@ -1,0 +1,239 @@
+"""From a user's rows to the cells that a model knows, and back. It holds no rows."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ngsi.errors import InputError
+from ngsi.io.frames.convert import as_pandas, as_table
+from ngsi.io.frames.from_pandas import from_frame
+from ngsi.io.frames.attributes import with_remembered_limits
+from ngsi.io.frames.own_types import OwnTypes
+from ngsi.io.options import ReadOptions
+from ngsi.io.table import Table, UpperLimits
+from ngsi.io.wording import counted, listed, quoted
+from ngsi.matrix.algebra.arrays import Array, dense
+from ngsi.matrix.algebra.lazy import row_blocks
+from ngsi.matrix.prepare.encoding import Encoding
+from ngsi.matrix.prepare.wild import WildScreen
+from ngsi.model.coding import Coded, Coding, column_of, gaps_of
+from ngsi.model.distribution import Known
+from ngsi.saved import Saved
+
+
+@dataclass(frozen=True)
+class Schema(Saved, saved_as="schema"):
+    blank: Table
+    """The input without its rows, and without the names of the columns that play no part."""
+    coding: Coding
+    words: dict[int, pd.Series]
+    """By position, each value of a modelled column of words, as the input wrote it."""
+    encoding: Encoding
+    screen: WildScreen | None
+    floors: Array
+    """The least that each of the modelled numbers can be."""
+    decimals: Array
+    """The decimals to which each was written; NaN if there were many."""
+    limits: Array
+    """The lowest detection limit of each, or infinity."""
+
+    @cached_property
+    def spans(self) -> dict[int, Array]:
+        """For each modelled column of the input, by position and in order, the numbers that stand for it."""
+        found = {int(position): np.array([at]) for at, position in enumerate(self.blank.data_positions)}
+        return dict(sorted((found | {coded.position: span for coded, span in self.coding.spans(self.blank)}).items()))
+
+    @property
+    def used(self) -> list[int]:
+        return sorted({*self.spans, *(coded.position for coded in self.coding.covariates)})
+
+    @property
+    def labels(self) -> pd.Index:
+        """Of the modelled numbers: a category has one for each value."""
+        return self.coding.labels(self.blank)
+
+    def positions(self, names: Any, purpose: str, among: Mapping[int, Any] | list[int]) -> list[int]:
+        known = {str(self.blank.all_columns[at]): at for at in among}
+        for name in (name for name in names if str(name) not in known):
+            raise InputError(f"The model has no column {quoted(name)} to {purpose}. It has {listed(known, 12)}.")
+        return [known[str(name)] for name in names]
+
+    def read(self, rows: Any, *, expected: list[int] | None = None) -> NewRows:
+        """A warning names the ``expected`` columns that are absent: by default, all that the model uses."""
+        table, places = self._matched(_as_rows(rows))
+        numbers = {places[at] for at in self.blank.data_positions.tolist() if at in places}
+        table = table.setting_aside([at for at in table.data_positions.tolist() if at not in numbers])
+        if words := sorted(numbers & table.set_aside.keys()):
+            raise InputError(f"{table.source}: the model needs numbers in {listed(table.all_columns[words])}.")
+        table = table.with_gaps(ReadOptions(missing=self.blank.missing).missing_numbers)
+        found = NewRows(self, replace(table, missing=[*table.missing, *self.blank.missing]), places)
+        if absent := [at for at in (self.used if expected is None else expected) if at not in places]:
+            _warn(f"The rows lack {listed(self.blank.all_columns[absent])}, which the model takes as unknown.")
+        for coded in (*self.coding.words, *self.coding.covariates):
+            if coded.position in (self.used if expected is None else expected) and (unseen := found.unseen(coded)):
+                name = quoted(self.blank.all_columns[coded.position])
+                _warn(f"The model has not seen {listed(unseen)} in {name}, and takes it as unknown.")
+        return found
+
+    def _matched(self, rows: Any) -> tuple[Table, dict[int, int]]:
+        """The rows, and the position there of each of the model's columns that they have."""
+        frame, kind = as_pandas(rows) or (rows, None)
+        if not isinstance(frame, pd.DataFrame):
+            table = frame if isinstance(frame, Table) else as_table(frame, missing=self._missing_words)
+            return table, self._places(table.all_columns, table.has_header)
+        if len(frame.columns) and not set(map(str, self.blank.all_columns[self.used])).isdisjoint(frame.index.names):
+            frame = frame.reset_index(allow_duplicates=True).set_axis(frame.index)
+        places = self._places(frame.columns, not frame.columns.equals(pd.RangeIndex(frame.shape[1])))
+        numbers = [places[at] for at in self.blank.data_positions.tolist() if at in places]
+        options = ReadOptions(keep=frame.columns[numbers], missing=self._missing_words, allow_text_only=True)
+        others = sorted(set(range(frame.shape[1])) - set(numbers))
+        table = with_remembered_limits(from_frame(_readable(frame, numbers), options, source="the rows", labels=others), frame)
+        return replace(table, frame_kind=kind, own_types=OwnTypes.of_frame(frame, table.data_positions)), places
+
+    @property
+    def _missing_words(self) -> tuple[str, ...]:
+        return ReadOptions(missing=self.blank.missing).missing_words
+
+    def _places(self, columns: pd.Index, named: bool) -> dict[int, int]:
+        """By name where both have names, and otherwise by position."""
+        blank = self.blank
+        if named and blank.has_header:
+            there: dict[str, list[int]] = {}
+            for at, name in enumerate(columns):
+                there.setdefault(str(name), []).append(at)
+            # Columns that share a name are matched in their order.
+            places = {at: own.pop(0) for at in self.used if (own := there.get(str(blank.all_columns[at])))}
+            if not places:
+                raise InputError(
+                    f"The rows have none of the model's columns, {listed(blank.all_columns[self.used])}. "
+                    f"Theirs are {listed(columns)}."
+                )
+            return places
+        for positions in (range(len(blank.all_columns)), self.used):
+            if len(positions) == len(columns):
+                return {position: at for at, position in enumerate(positions) if position in self.used}
+        raise InputError(
+            f"The rows have {counted(len(columns), 'column')}, but the model needs {len(self.used)}. Without "
+            "names, columns are matched by position."
+        )
+
+    def columns(self, numbers: Array, positions: list[int], spreads: bool = False) -> dict[int, Any]:
+        """Some of the input's columns, from the modelled numbers. Words get the likeliest, or a spread."""
+        words = {coded.position: coded for coded in self.coding.words if not spreads}
+        return {
+            at: self.words[at].iloc[words[at].places(numbers[:, self.spans[at]])].reset_index(drop=True)
+            if at in words
+            else numbers[:, self.spans[at]].max(axis=1)
+            for at in positions
+        }
+
+
+@dataclass(frozen=True)
+class NewRows:
+    schema: Schema
+    table: Table
+    """As given. Its numeric matrix has the model's numeric columns, as far as the rows have them."""
+    places: dict[int, int]
+
+    @cached_property
+    def numeric(self) -> Array:
+        """Which of the modelled numbers each column of the table's matrix is."""
+        own = {self.places[at]: span[0] for at, span in self.schema.spans.items() if at in self.places}
+        return np.array([own[at] for at in self.table.data_positions.tolist()], int)
+
+    def _coded(self, coded: Coded) -> Array:
+        if coded.position not in self.places:
+            return np.full((self.table.shape[0], coded.width), np.nan)
+        return coded.numbers(column_of(self.table, self.places[coded.position]))
+
+    @cached_property
+    def _words(self) -> Array:
+        return np.hstack([np.empty((self.table.shape[0], 0)), *map(self._coded, self.schema.coding.words)])
+
+    @cached_property
+    def _design(self) -> Array:
+        parts = [(self._coded(coded) - coded.centre) / coded.scale for coded in self.schema.coding.covariates]
+        # New rows have no place in time, so their season is unknown.
+        seasons = np.full((self.table.shape[0], 2 * len(self.schema.encoding.periods.frequencies)), np.nan)
+        return np.hstack([*parts, seasons])
+
+    def unseen(self, coded: Coded) -> list[Any]:
+        if (at := self.places.get(coded.position)) is None:
+            return []
+        unknown = np.isnan(self._coded(coded)[:, 0]) & ~gaps_of(self.table, at)
+        return list(pd.unique(self.table.set_aside[at][unknown].astype(str)))
+
+    @property
+    def upper_limits(self) -> UpperLimits:
+        rows, columns, limits = self.table.upper_limits
+        return UpperLimits(rows, self.numeric[columns], limits)
+
+    def numbers(self, rows: slice = slice(None)) -> Array:
+        """The modelled numbers in the input's units, with NaN for what is unknown."""
+        words = self._words[rows]
+        found = np.hstack([np.full((len(words), self.schema.blank.shape[1]), np.nan), words])
+        found[:, self.numeric] = dense(self.table.values[rows])
+        return self.schema.encoding.known(found)
+
+    def blocks(self, hidden: Array | None = None, *, settle: bool = True, wild_as_gaps: bool = True) -> Iterator[tuple[slice, Known]]:
+        """Without the ``hidden`` numbers. With ``settle``, the gaps that a formula settles are known."""
+        schema, (rows, columns, limits) = self.schema, self.upper_limits
+        for block in row_blocks(self.table, len(schema.floors)):
+            numbers, own = self.numbers(block), (rows >= block.start) & (rows < block.stop)
+            bounds = np.full(numbers.shape, np.nan)
+            bounds[rows[own] - block.start, columns[own]] = limits[own]
+            if hidden is not None:
+                numbers[:, hidden] = bounds[:, hidden] = np.nan
+            cells, below = schema.encoding.encode(schema.encoding.settled(numbers) if settle else numbers, bounds)
+            if schema.screen is not None and wild_as_gaps:
+                cells = np.where(below, cells, schema.screen.masked(cells))
+            yield block, Known(cells, self._design[block], below)
+
+    def labelled(self, values: Array | pd.DataFrame, names: list[Any]) -> Any:
+        """A table of the rows' own kind, with their labels."""
+        if not self.table.is_frame:
+            return np.asarray(values)
+        frame = pd.DataFrame(values).set_axis(self.table.row_labels)
+        return self.table.in_input_library(frame.set_axis(pd.Index(names, tupleize_cols=False), axis=1))
+
+    def series(self, values: Array, name: str) -> Any:
+        """A Series for rows that have an index, and otherwise an array."""
+        has_index = self.table.is_frame and self.table.frame_kind is None
+        return pd.Series(values, self.table.row_labels, name=name) if has_index else values
+
+
+def _as_rows(rows: Any) -> Any:
+    """One row may come as a dict, a Series or a vector."""
+    if isinstance(rows, str | os.PathLike):
+        raise InputError(f"expected rows, not the text {quoted(rows)}. Read a file with ngsi.read_table")
+    if isinstance(rows, Mapping):
+        return pd.DataFrame(dict(rows), [0] if all(map(pd.api.types.is_scalar, rows.values())) else None)
+    if isinstance(rows, pd.Series):
+        return rows.to_frame().T.infer_objects()
+    if isinstance(rows, list | tuple) and rows and all(isinstance(row, Mapping) for row in rows):
+        return pd.DataFrame(list(rows))
+    if isinstance(rows, list | tuple) and rows and all(map(pd.api.types.is_scalar, rows)):
+        return [rows]
+    return rows[None] if isinstance(rows, np.ndarray) and rows.ndim == 1 else rows
+
+
+def _readable(frame: pd.DataFrame, numbers: list[int]) -> pd.DataFrame:
+    """A few rows may give a column of numbers any type: one that is empty, above all."""
+    frame = frame.copy(deep=False)
+    for at in numbers:
+        if frame.dtypes.iloc[at].kind not in "biuf":
+            column = frame.iloc[:, at]
+            frame.isetitem(at, column.astype(object) if column.notna().any() else np.full(len(frame), np.nan))
+    return frame
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, UserWarning, stacklevel=4)
