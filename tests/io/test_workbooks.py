@@ -155,7 +155,6 @@ def test_formulas_keep_their_text_and_their_results(tmp_path):
         ),
         "xl/calcChain.xml": lambda _: '<calcChain><c r="D2" i="1"/></calcChain>',
         "[Content_Types].xml": lambda xml: xml.replace("</Types>", chain),
-        "xl/workbook.xml": lambda xml: re.sub("<calcPr.*?>", "", xml),
     }
     rewrite(path, changes)
     output, notes = fill(path)
@@ -170,7 +169,7 @@ def test_formulas_keep_their_text_and_their_results(tmp_path):
         "=1/A4",
     ]
     files = files_in(output)
-    assert 'fullCalcOnLoad="1"' in files["xl/workbook.xml"] and "calcChain" not in str(files)
+    assert 'calcId="0"' in files["xl/workbook.xml"] and "calcChain" not in str(files)
 
 
 def test_a_formula_outside_the_table_needs_no_result(tmp_path):

@@ -17,11 +17,6 @@ from ngsi.io.writers.workbook_xml import Part, Sheet, Styles
 from ngsi.limits import check_memory
 
 _TREE_BYTES_PER_BYTE = 20
-# The elements that follow calcPr, since Excel insists on their order.
-_AFTER_CALCULATION = (
-    *("oleSize", "customWorkbookViews", "pivotCaches", "smartTagPr", "smartTagTypes", "webPublishing"),
-    *("fileRecoveryPr", "webPublishObjects", "extLst"),
-)
 
 
 def check(copy: Copy) -> list[str]:
@@ -38,8 +33,8 @@ def check(copy: Copy) -> list[str]:
     if workbook.formulas:
         replaced = [reference for place, reference in workbook.formulas.items() if place in gaps]
         notes.append(
-            "keeps the stored results of formulas, which a spreadsheet updates on opening it. A cell that "
-            "gets a new value loses its formula" + (f", as will {listed(replaced)}" if replaced else "")
+            "keeps the results that formulas had before the filling, until they are recalculated. A cell "
+            "that gets a new value loses its formula" + (f", as will {listed(replaced)}" if replaced else "")
         )
     # Only the first cell of a range can hold a value, so the last tells whether it has gaps.
     if n_parted := len(gaps.intersection(last for _, last in workbook.merged)):
@@ -68,7 +63,9 @@ def write(copy: Copy, target: Path, extension: str) -> None:
         if fills:
             styles = Styles(opened("xl/styles.xml")) if "xl/styles.xml" in members else None
             Sheet(opened(workbook.member), styles).fill(fills, lines)
-            _ask_to_calculate(opened("xl/workbook.xml"))
+            # Formulas on any sheet may depend on a fill. Excel recalculates what an older version stored.
+            for settings in opened("xl/workbook.xml").find("calcPr"):
+                settings.set("calcId", "0")
         if "xl/calcchain.xml" in members and not fills.keys().isdisjoint(workbook.formulas):
             # Excel calls a file damaged if this list names a cell without a formula, and can do without it.
             del files[members["xl/calcchain.xml"]]
@@ -82,11 +79,3 @@ def write(copy: Copy, target: Path, extension: str) -> None:
 def _own(copy: Copy) -> tuple[Workbook, list[int]]:
     assert copy.original is not None and copy.original.workbook is not None
     return copy.original.workbook, copy.original.lines
-
-
-def _ask_to_calculate(book: Part) -> None:
-    """Formulas on any sheet may depend on a filled cell."""
-    if not book.find("calcPr"):
-        n_later = sum(len(book.find(name)) for name in _AFTER_CALCULATION)
-        book.root.insert(len(book.root) - n_later, book.new("calcPr"))
-    book.find("calcPr")[0].set("fullCalcOnLoad", "1")

@@ -108,7 +108,7 @@ class Sheet:
             self._put(cell, fills[place], _GENERAL if self._holds_number(cell) else usual[place[1]])
         for line in {line for line, _ in fills} & self._rows.keys():
             row = self._rows[line]
-            row[:] = sorted(row, key=_column_of)
+            row[:] = sorted(self._part.find("c", row), key=_column_of) + self._part.find("extLst", row)
             row.attrib.pop("spans", None)
         self._part.find("sheetData")[0][:] = [self._rows[line] for line in sorted(self._rows)]
 
