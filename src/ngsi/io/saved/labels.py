@@ -5,7 +5,8 @@ A column is an object whose "kind" is one of
     range        start, stop, step
     multi        levels: a list of columns of equal length
     categorical  categories: a column; codes: positions in it, -1 for missing; ordered
-    datetime     ticks: integers since 1970 in UTC; unit; timezone or null; frequency or null
+    datetime     ticks: integers since 1970 in UTC; unit; timezone or null; frequency or null;
+                 perhaps offset: the name of a pandas offset and its arguments
     timedelta    ticks; unit
     period       ticks; dtype
     interval     left and right: columns; closed
@@ -13,7 +14,8 @@ A column is an object whose "kind" is one of
                  arrow: the same as an IPC stream in base64, since few of its types can be had by name
 
 and whose "name" is a scalar. A scalar is JSON's null, boolean, number or string, or else an object
-{"type": ..., "value": ...}. An object of a type not listed in this module is saved as its text.
+{"type": ..., "value": ...}, in which a timestamp may have a "timezone". An object of a type not listed in
+this module is saved as its text.
 """
 
 import base64
@@ -21,7 +23,10 @@ import datetime
 import decimal
 import importlib.util
 import math
+import os
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -41,6 +46,7 @@ _SCALAR_READERS: dict[str, Callable[[Any], Any]] = {
     "timedelta": pd.Timedelta,
     "period": lambda parts: pd.Period(parts[0], freq=parts[1]),
 }
+_OFFSETS = {name: getattr(pd.offsets, name) for name in pd.offsets.__all__}
 
 
 def encode_column(column: pd.Index | pd.Series) -> dict[str, Any]:
@@ -56,8 +62,8 @@ def decode_index(state: dict[str, Any]) -> pd.Index:
     if state["kind"] == "multi":
         return pd.MultiIndex.from_arrays([decode_index(level) for level in state["levels"]])
     column = decode_series(state)
-    if state.get("frequency"):
-        return pd.DatetimeIndex(column, freq=state["frequency"], name=name)
+    if frequency := _decode_offset(*state["offset"]) if "offset" in state else state.get("frequency"):
+        return pd.DatetimeIndex(column, freq=frequency, name=name)
     return pd.Index(column, dtype=column.dtype, name=name, tupleize_cols=False)
 
 
@@ -115,7 +121,7 @@ def _encode_values(column: pd.Index | pd.Series) -> dict[str, Any]:
             "ticks": array.asi8.tolist(),
             "unit": array.unit,
             "timezone": _timezone_name(array.tz),
-            "frequency": _frequency_name(column),
+            **_encode_frequency(column),
         }
     if isinstance(array, pd.arrays.TimedeltaArray):
         return {"kind": "timedelta", "ticks": array.asi8.tolist(), "unit": array.unit}
@@ -146,20 +152,41 @@ def _decode_arrow(text: str) -> pd.Series:
 
 
 def _timezone_name(timezone: datetime.tzinfo | None) -> str | None:
+    """One by which pandas finds the same rules again."""
     if timezone is None:
         return None
+    name = str(timezone)
+    if path := re.fullmatch(r"tzfile\('(.*)'\)", name):
+        # dateutil knows a zone by its file, whose folder differs from one machine to the next.
+        place = path[1] if "zoneinfo" in path[1] or not os.path.isabs(path[1]) else os.path.realpath(path[1])
+        key = place.rpartition("zoneinfo/")[2]
+        name = "tzlocal()" if key == "/etc/localtime" else f"dateutil/{key}"
+    elif (offset := timezone.utcoffset(None)) is not None and name != "tzlocal()":
+        name = getattr(timezone, "key", None) or str(datetime.timezone(offset))
     try:
-        return str(pd.Timestamp(0, tz=str(timezone)).tz)
+        return name if pd.Timestamp(0, tz=name).tz else "UTC"
     except (KeyError, ValueError):  # a zone with no portable name: the instants stay right in UTC
         return "UTC"
 
 
-def _frequency_name(column: pd.Index | pd.Series) -> str | None:
-    name: str | None = getattr(column, "freqstr", None)
-    try:
-        return name if name and pd.tseries.frequencies.to_offset(name) == column.freq else None
-    except ValueError:  # a custom calendar has no name that restores it
-        return None
+def _encode_frequency(column: pd.Index | pd.Series) -> dict[str, Any]:
+    """By its name if that restores it. A calendar with its own hours or holidays needs its arguments."""
+    rule = getattr(column, "freq", None)
+    if rule is None:
+        return {"frequency": None}
+    with suppress(ValueError):
+        if pd.tseries.frequencies.to_offset(rule.freqstr) == rule:
+            return {"frequency": rule.freqstr}
+    arguments = {"n": rule.n, "normalize": rule.normalize} | rule.kwds
+    offset = {name: _encode_scalar(item) for name, item in arguments.items() if name != "calendar"}
+    with suppress(KeyError, TypeError, ValueError):
+        if _decode_offset(type(rule).__name__, offset) == rule:
+            return {"frequency": None, "offset": [type(rule).__name__, offset]}
+    return {"frequency": None}
+
+
+def _decode_offset(kind: str, arguments: dict[str, Any]) -> Any:
+    return _OFFSETS[kind](**{name: _decode_scalar(item) for name, item in arguments.items()})
 
 
 def _encode_scalar(item: Any) -> Any:
@@ -184,7 +211,8 @@ def _encode_scalar(item: Any) -> Any:
         case decimal.Decimal():
             return {"type": "decimal", "value": str(item)}
         case datetime.datetime():
-            return {"type": "timestamp", "value": item.isoformat()}
+            zone = {"timezone": _timezone_name(item.tzinfo)} if item.tzinfo else {}
+            return {"type": "timestamp", "value": item.isoformat(), **zone}
         case datetime.date():
             return {"type": "date", "value": item.isoformat()}
         case datetime.time():
@@ -197,4 +225,7 @@ def _encode_scalar(item: Any) -> Any:
 
 
 def _decode_scalar(item: Any) -> Any:
-    return _SCALAR_READERS[item["type"]](item["value"]) if isinstance(item, dict) else item
+    if not isinstance(item, dict):
+        return item
+    scalar = _SCALAR_READERS[item["type"]](item["value"])
+    return scalar.tz_convert(item["timezone"]) if "timezone" in item else scalar
