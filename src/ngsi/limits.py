@@ -16,6 +16,9 @@ LARGE_CELLS = 25_000_000
 SAMPLED_ROWS = 600
 """The most that the preparation holds whole, however long they are."""
 MAX_AXIS_LENGTH = 20_000_000
+MAX_FORECAST_STEPS = 1_000_000
+MAX_FORECAST_CELLS = 10_000_000
+"""Steps times units times columns."""
 MAX_LINE_BYTES = 64 * 2**20
 # A compressed file is refused when it grows past both of these.
 MAX_EXPANSION_RATIO = 200
@@ -26,6 +29,8 @@ _DENSE_CELL_BYTES = 8
 _SPARSE_CELL_BYTES = 12
 # What an analysis by tiles holds: the codes and labels of each line, and copies of a sample of rows.
 _LINE_BYTES = 600
+# Every smoother's path is held, for the values and for their logarithms. Measured peaks are 220 to 480.
+_FORECAST_CELL_BYTES = 600
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
 _OWN_CGROUPS = Path("/proc/self/cgroup")
 # By controller (none in cgroup v2): the files of the limit and the usage, and the prefix in memory.stat.
@@ -87,6 +92,17 @@ def check_copies(shape: tuple[int, ...], described: str) -> None:
         check_memory(2 * math.prod(shape) * _DENSE_CELL_BYTES, f"{described}, {shape[0]:,} x {shape[1]:,},")
 
 
+def check_forecast_size(steps: int, units: int, columns: int) -> None:
+    described, series = f"A forecast of {steps:,} steps", max(units * columns, 1)
+    # The next step is always allowed, as it is no larger than the table.
+    if steps > (most := min(MAX_FORECAST_STEPS, max(MAX_FORECAST_CELLS // series, 1))):
+        raise InputError(
+            f"{described} is too large: the limit is {MAX_FORECAST_STEPS:,} steps and {MAX_FORECAST_CELLS:,} "
+            f"values, which for {series:,} series is {most:,} steps. Ask for fewer steps"
+        )
+    check_memory(steps * series * _FORECAST_CELL_BYTES, described)
+
+
 def check_disk(needed: int, free: int, folder: str) -> None:
     if needed > free:
         raise InputError(
@@ -116,8 +132,17 @@ def check_expansion(expanded: int, compressed: int, source: str) -> None:
 
 
 def available_memory() -> int:
-    """Bytes that can still be allocated, on this machine or in this container."""
-    return min([int(psutil.virtual_memory().available), *_container_headroom()])
+    """Bytes that can still be allocated, on this machine, in this container and by this process."""
+    return min([int(psutil.virtual_memory().available), *_container_headroom(), *_process_headroom()])
+
+
+def _process_headroom() -> Iterator[int]:
+    """What ``ulimit -v`` leaves, on the systems that enforce it."""
+    if hasattr(psutil, "RLIMIT_AS"):
+        process = psutil.Process()
+        limit = process.rlimit(psutil.RLIMIT_AS)[0]
+        if limit != psutil.RLIM_INFINITY:
+            yield max(0, limit - process.memory_info().vms)
 
 
 def _container_headroom() -> Iterator[int]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,6 +10,9 @@ from ngsi.cli.analysis import analyse, analysis_options, refuse_shared_paths
 from ngsi.cli.messages import tell
 from ngsi.cli.reading import read_from_options
 from ngsi.io.wording import counted
+
+if TYPE_CHECKING:
+    from ngsi.io.table import Table
 
 
 @click.command("forecast")
@@ -36,6 +39,7 @@ def command(file: str, steps: int, output: str, std: str | None, **options: Any)
     table = read_from_options(file, options)
     for path in outputs:
         check_output(path, inputs=table.paths)
+    _check_reach(table, steps, options)
     record = analyse(table, options)
     found, table = forecast_of(record, steps), record.table
     if found.remark:
@@ -46,3 +50,15 @@ def command(file: str, steps: int, output: str, std: str | None, **options: Any)
         frame = frame.rename(index=lambda label: str(label) if isinstance(label, pd.Period) else label)
         write_frame(frame, path, header=table.has_header, index=labelled, like=table)
     tell(f"Forecast {counted(steps, 'step')}. Structure: {record.structure} ({record.name}).")
+
+
+def _check_reach(table: Table, steps: int, options: dict[str, Any]) -> None:
+    """A refusal need not wait for the search."""
+    from ngsi.options import Options
+    from ngsi.record.forecasting import check_reach
+    from ngsi.record.timeline import read_timeline
+
+    table = table.transposed() if options["transpose"] else table
+    asked = Options(time=options["time"], unit=options["unit"], drop=list(options["drop"]))
+    line = read_timeline(table, asked)
+    check_reach(line, steps, len(set(table.data_positions) - set(line.columns)))

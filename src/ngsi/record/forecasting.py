@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from ngsi.errors import whole_number
-from ngsi.limits import LARGE_CELLS, check_memory
+from ngsi.errors import InputError, whole_number
+from ngsi.limits import LARGE_CELLS, check_forecast_size
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.lazy import DENSE
@@ -20,10 +20,13 @@ from ngsi.matrix.prepare.steps import EMPTY_ROWS_STAY
 from ngsi.matrix.prepare.types import zero_floors
 from ngsi.matrix.rules.registry import ordered_axes
 from ngsi.matrix.series.forecast import History, forecast
+from ngsi.matrix.series.magnitudes import magnitudes
 from ngsi.matrix.series.outages import across_outages
-from ngsi.matrix.series.positions import STRIDE, units_at
+from ngsi.matrix.series.periods import Periods, find_periods
+from ngsi.matrix.series.positions import units_at
 from ngsi.record import tables
 from ngsi.record.record import Record
+from ngsi.record.timeline import Timeline
 
 NO_ORDER = (
     "{} has no order in its rows, so every step's forecast is the same: each column's mean and standard "
@@ -44,10 +47,23 @@ class Forecast:
     """Empty unless it is only each column's distribution."""
 
 
+def check_reach(line: Timeline, steps: int, width: int) -> None:
+    """Refuse a forecast that is too large, or whose times could not be written."""
+    check_forecast_size(steps, len(line.units[1]), width)
+    if steps > (room := steps_left(line)):
+        raise InputError(
+            f"A forecast of {steps:,} steps goes past the last time that {line.time or 'the index'} can "
+            f"hold. Ask for at most {int(room):,}."
+        )
+
+
+def steps_left(line: Timeline) -> float:
+    return float(line.clock.last_tick - np.nanmax(line.clock.ticks))
+
+
 def forecast_of(record: Record, steps: int) -> Forecast:
-    steps, line = whole_number("steps", steps), record.timeline
-    units, width = len(line.units[1]), record.modelled.shape[1]
-    check_memory(100 * steps * units * width, f"A forecast of {steps:,} steps")
+    steps, line, width = whole_number("steps", steps), record.timeline, record.modelled.shape[1]
+    check_reach(line, steps, width)
     placed = np.flatnonzero(~np.isnan(line.clock.ticks) & (line.units[0] >= 0))
     placed = placed[np.argsort(line.positions[placed])]
     positions = line.positions[placed]
@@ -65,7 +81,7 @@ def forecast_of(record: Record, steps: int) -> Forecast:
             observed_values(record)[placed],
             positions,
             ends,
-            record.prepared.periods,
+            _periods(record),
             line.clock.cycles,
             record.sizes.get("rank", 0),
             memberships,
@@ -108,13 +124,26 @@ def observed_values(record: Record) -> Array:
     return values
 
 
+def _periods(record: Record) -> Periods:
+    """They are in steps, so those of a saved result hold only while its dates are counted as they were."""
+    prepared, line = record.prepared, record.timeline
+    positions = line.positions[prepared.rows]
+    if not len(prepared.periods.lengths) or (positions == prepared.positions).all():
+        return prepared.periods
+    order = np.argsort(positions)
+    values = observed_values(record)[prepared.rows[order]][:, prepared.columns]
+    return find_periods(values / magnitudes(values), positions[order], line.clock.cycles)
+
+
 def _distribution(record: Record) -> tuple[Array, Array]:
     values = record.modelled.values
     if not isinstance(values, np.ndarray) and values.shape[0] * values.shape[1] > 10**8:
         mean = np.asarray(values.mean(axis=0)).ravel()
         return mean, np.sqrt(np.maximum(np.asarray(values.power(2).mean(axis=0)).ravel() - mean**2, 0))
-    frame = pd.DataFrame(observed_values(record), copy=False)
-    return frame.mean().to_numpy(), (frame.std() * np.sqrt(1 + 1 / frame.count())).to_numpy()
+    values = observed_values(record)
+    sizes = magnitudes(values)
+    frame = pd.DataFrame(np.divide(values, sizes, out=values), copy=False)
+    return frame.mean().to_numpy() * sizes, (frame.std() * np.sqrt(1 + 1 / frame.count())).to_numpy() * sizes
 
 
 def _made_to_fit(record: Record, mean: Array, std: Array) -> tuple[Array, Array]:
@@ -135,7 +164,8 @@ def _made_to_fit(record: Record, mean: Array, std: Array) -> tuple[Array, Array]
     ends = np.tile([0.0, 1.0], (mean.shape[1], 1))
     ends[binary] = prepared.types.limits[prepared.types.are("binary")]
     two = [*binary, *(at for choice in prepared.choices for at in choice.columns)]
-    std[:, two] = np.sqrt(np.maximum((mean[:, two] - ends[two, 0]) * (ends[two, 1] - mean[:, two]), 0))
+    above, below = mean[:, two] - ends[two, 0], ends[two, 1] - mean[:, two]
+    std[:, two] = np.sqrt(above.clip(0)) * np.sqrt(below.clip(0))
     prepared.derived.restore(mean)
     if prepared.total is not None:
         mean *= prepared.total / np.nansum(mean, axis=1, keepdims=True)
@@ -173,8 +203,8 @@ def like_input(record: Record, frame: pd.DataFrame) -> Any:
         return table.in_input_library(frame.reset_index(allow_duplicates=True) if dated else frame)
     whole = frame.reindex(columns=table.all_columns)
     for key, level in ((line.unit, 0), (line.time, -1)):
-        if key is not None and key.position is not None:
-            whole.iloc[:, key.position] = frame.index.get_level_values(level).to_numpy(float)
+        if key is not None and key.positions:
+            whole.iloc[:, key.positions[0]] = frame.index.get_level_values(level).to_numpy(float)
     return whole.to_numpy(float)
 
 
@@ -184,24 +214,24 @@ def outage_rows(record: Record) -> Array:
     empty = np.flatnonzero(prepared.row_index < 0)
     if not len(empty) or prepared.positions is None or not has_order(record):
         return empty[:0]
-    return empty[np.isin(record.timeline.positions[empty] // STRIDE, prepared.positions // STRIDE)]
+    units = units_at(record.timeline.positions)
+    return empty[np.isin(units[empty], units[prepared.rows])]
 
 
 def outage_fills(record: Record, rows: Array) -> tuple[Array, Array]:
     """Their means and standard deviations, in the input's units."""
-    prepared = record.prepared
-    assert prepared.positions is not None
-    fitted = tables.signal(prepared, record.summary)[prepared.rows]
+    prepared, positions = record.prepared, record.timeline.positions
+    known = prepared.rows[np.argsort(positions[prepared.rows])]
+    fitted = tables.signal(prepared, record.summary)[known]
     usable = ~np.isnan(fitted).any(axis=0)
     mean, std = np.full((2, len(rows), fitted.shape[1]), np.nan)
-    mean[:, usable], variance = across_outages(
-        observed_values(record)[prepared.rows][:, usable],
+    mean[:, usable], std[:, usable] = across_outages(
+        observed_values(record)[known][:, usable],
         fitted[:, usable],
-        prepared.positions,
-        record.timeline.positions[rows],
-        prepared.periods.frequencies,
+        positions[known],
+        positions[rows],
+        _periods(record).frequencies,
     )
-    std[:, usable] = np.sqrt(variance)
     return _made_to_fit(record, mean, std)
 
 

@@ -1,9 +1,8 @@
-"""Which column says when each row was, and which says whose it is."""
+"""Each row's place in time, and in a panel the unit whose row it is."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import permutations
 
@@ -11,30 +10,17 @@ import numpy as np
 import pandas as pd
 
 from ngsi.errors import InputError
-from ngsi.io.roles.aside import typed
 from ngsi.io.roles.panel import names_period
-from ngsi.io.table import Table, locate_columns
+from ngsi.io.table import Table
 from ngsi.io.times.clock import Clock, clock_of
-from ngsi.io.times.dates import time_readings, with_months
+from ngsi.io.times.strays import stray_times
 from ngsi.io.wording import counted, listed, quoted
-from ngsi.matrix.algebra.arrays import Array, dense
+from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.series.positions import MOST_TICKS, positions_of
 from ngsi.options import Options
+from ngsi.record.time_keys import Key, asked_time, data_key, found_time, keys_of, named_key
 
 MOST_UNIT_CANDIDATES, MOST_KEYED_COLUMNS = 6, 30
-
-
-@dataclass(frozen=True)
-class Key:
-    """A level of the row labels, or a column."""
-
-    name: Hashable
-    cells: pd.Series
-    position: int | None = None
-    """Among the input's columns."""
-
-    def __str__(self) -> str:
-        return "the index" if self.name is None else quoted(self.name)
 
 
 @dataclass
@@ -65,29 +51,37 @@ class Timeline:
 
     @property
     def columns(self) -> list[int]:
-        return [key.position for key in (self.time, self.unit) if key and key.position is not None]
+        return [at for key in (self.time, self.unit) if key for at in key.positions]
 
 
 def read_timeline(table: Table, options: Options) -> Timeline:
     """It depends on the table and the options alone, so a saved result need not hold it."""
     notes: list[str] = []
     unwanted = {*(options.drop or ()), *(options.categories if isinstance(options.categories, list) else ())}
-    keys = [key for key in _keys(table) if str(key.name) not in unwanted]
-    unit = None if options.unit is None else _named(table, options.unit, "take the units from")
+    keys = [key for key in keys_of(table) if str(key.name) not in unwanted]
+    unit = None if options.unit is None else named_key(table, options.unit, "take the units from")
     if options.time is None:
-        time = _found_time([key for key in keys if unit is None or key.name != unit.name], notes)
+        free = [key for key in keys if unit is None or key.name != unit.name]
+        declared = options.types if isinstance(options.types, dict) else ()
+        time = found_time(table, free, {*unwanted, *declared, str(options.unit)}, notes)
     else:
-        time = _asked_time(_named(table, options.time, "take the time from"), notes)
+        time = asked_time(named_key(table, options.time, "take the time from"), notes)
         if unit is not None and unit.name == time.name:
             raise InputError(f"{time} cannot be both the time and the unit.")
     if time is not None:
-        clock = clock_of(time.cells, MOST_TICKS)
-        others = [key for key in keys if key.name != time.name or key.position != time.position]
-        unit = unit or _found_unit(table, others, clock.ticks, options)
+        stray = stray_times(time.cells)
+        clock = _clock_without(time, stray)
+        others = [key for key in keys if not _is_part_of(key, time)]
+        unit = unit or _found_unit(table, others, time, clock.ticks, options)
+        if unit is not None and stray.any():
+            # A unit whose times all lie elsewhere was measured then.
+            by_unit = pd.Series(stray).groupby(pd.factorize(unit.cells)[0])
+            stray &= ~(by_unit.transform("all") & (by_unit.transform("size") > 1)).to_numpy()
+            clock = _clock_without(time, stray)
         line = Timeline(clock, time, unit, notes)
         repeats = int(_slots(clock.ticks, line.units[0]).dropna().duplicated().sum())
         if options.time is not None or 2 * repeats <= len(clock.ticks):
-            line.notes += _described(line, repeats)
+            line.notes += _described(line, time, repeats) + _far_notes(clock, time, stray)
             return line
         if time.cells.dtype.kind not in "iuf":
             notes.append(
@@ -100,95 +94,31 @@ def read_timeline(table: Table, options: Options) -> Timeline:
     return Timeline(_counting_clock(table, unit), None, unit, notes + _panel_note(unit))
 
 
-def _keys(table: Table) -> Iterator[Key]:
-    labels = table.row_labels
-    aside = {table.all_columns[at]: at for at in table.set_aside}
-    if not isinstance(labels, pd.RangeIndex) or labels.name is not None:
-        for level, name in enumerate(labels.names):
-            if name is None or name not in aside:
-                yield Key(name, typed(pd.Series(labels.get_level_values(level)), table))
-    for at, column in sorted(table.set_aside.items()):
-        yield Key(table.all_columns[at], typed(column, table), at)
+def _clock_without(time: Key, stray: Array) -> Clock:
+    """Masking would make floats of whole numbers, which rounds long ones."""
+    clock = clock_of(time.cells[~stray], MOST_TICKS, time.frequency)
+    ticks = np.full(len(stray), np.nan)
+    ticks[~stray] = clock.ticks
+    return replace(clock, ticks=ticks)
 
 
-def _named(table: Table, name: str, purpose: str) -> Key:
-    for key in _keys(table):
-        if key.name is not None and str(key.name) == name:
-            return key
-    return _data_key(table, locate_columns(table.all_columns, [name], table.source, purpose)[0])
-
-
-def _data_key(table: Table, position: int) -> Key:
-    cells = dense(table.values[:, np.flatnonzero(table.data_positions == position)])[:, 0]
-    whole = bool((np.abs(cells) < 2**53).all() and (cells % 1 == 0).all())
-    return Key(table.all_columns[position], pd.Series(cells.astype(np.int64) if whole else cells), position)
-
-
-def _asked_time(key: Key, notes: list[str]) -> Key:
-    if (dated := _as_dates(key, notes)) is not None:
-        return dated
-    if key.cells.dtype.kind in "iuf" and key.cells.notna().any() and np.isfinite(key.cells.dropna()).all():
-        return key
-    given = key.cells.dropna()
-    odd = next((cell for cell in given.iloc[:5000] if not time_readings(pd.Series([cell]))), None)
-    cause = "it is empty" if given.empty else "its dates are not all written alike"
-    raise InputError(
-        f"{key} cannot give the time: {cause if odd is None else f'{quoted(odd)} is not a date'}. "
-        "Use numbers, or dates such as 2024-01-31 or 1959Q1."
-    )
-
-
-def _found_time(keys: list[Key], notes: list[str]) -> Key | None:
-    """A date index, or the one date column, or else the one that counts years, days or visits."""
-    dated = [key for key in keys if time_readings(key.cells)]
-    dated = [key for key in dated if key.position is None] or dated
-    if len(dated) > 1:
-        notes.append(
-            f"{listed([key.name for key in dated])} all hold dates, so none orders the rows. Choose one with "
-            "time= (--time)."
-        )
-        return None
-    if dated:
-        return _as_dates(dated[0], notes)
-    counters = [key for key in keys if names_period(key.name) and key.cells.dtype.kind in "iuf"]
-    counters = [key for key in counters if key.cells.nunique() > 1 and np.isfinite(key.cells.dropna()).all()]
-    if len(counters) == 2 and (periods := with_months({k.name: k.cells for k in counters})) is not None:
-        return Key(" and ".join(str(key.name) for key in counters), periods)
-    return counters[0] if len(counters) == 1 else None
-
-
-def _as_dates(key: Key, notes: list[str]) -> Key | None:
-    readings = time_readings(key.cells)
-    if len(readings) > 1:
-        readings.sort(key=_irregularity)
-        example = int(np.argmax((readings[0] != readings[1]) & readings[0].notna()))
-        notes.append(
-            f"Day and month cannot be told apart in {key}. The more regular reading was taken, in which "
-            f"{quoted(key.cells.iloc[example])} is {readings[0].iloc[example]:%d %B %Y}. Write the dates as "
-            "2024-01-31 to settle it."
-        )
-    return Key(key.name, readings[0], key.position) if readings else None
-
-
-def _irregularity(dates: pd.Series) -> tuple[float, float]:
-    """How many steps are absent, and then how often the dates turn back. Firsts of months win a tie."""
-    ticks = clock_of(dates, MOST_TICKS).ticks
-    turns = min(np.sum(np.diff(ticks) < 0), np.sum(np.diff(ticks) > 0))
-    return round(np.nanmax(ticks) / dates.nunique(), 1), turns - 0.5 * (dates.dropna().dt.day == 1).all()
+def _is_part_of(key: Key, time: Key) -> bool:
+    return key.positions[0] in time.positions if key.positions else key.name == time.name
 
 
 def _slots(ticks: Array, units: Array) -> pd.DataFrame:
     return pd.DataFrame({"tick": ticks, "unit": np.where(units < 0, np.nan, units)})
 
 
-def _found_unit(table: Table, keys: list[Key], ticks: Array, options: Options) -> Key | None:
+def _found_unit(table: Table, keys: list[Key], time: Key, ticks: Array, options: Options) -> Key | None:
     """A label that, with the time, tells the rows apart."""
     count, times = len(ticks), pd.Series(ticks).nunique()
     if times > 0.75 * np.isfinite(ticks).sum():
         return None
     keys = [key for key in keys if not names_period(key.name)][:MOST_UNIT_CANDIDATES]
-    if table.is_frame and table.shape[1] > 2 and options.covariates is None:
-        first = _data_key(table, int(table.data_positions[0]))
+    measured = np.setdiff1d(table.data_positions, time.positions)
+    if table.is_frame and len(measured) > 2 and options.covariates is None:
+        first = data_key(table, int(measured[0]))
         # Numbers name units only if they fill most of the grid, which measurements would not do by chance.
         if first.cells.dtype.kind == "i" and first.cells.nunique() * times <= 1.5 * count:
             keys.append(first)
@@ -204,10 +134,13 @@ def _unused_keys(table: Table) -> list[str]:
     if not table.is_frame or table.shape[1] > MOST_KEYED_COLUMNS:
         return []
     timing = [at for at in table.data_positions if names_period(str(table.all_columns[at]).removesuffix("s"))]
-    keys = [_data_key(table, at) for at in table.data_positions] if timing else []
+    keys = [data_key(table, at) for at in table.data_positions] if timing else []
     whole = [key for key in keys if key.cells.dtype.kind == "i" and key.cells.nunique() > 2]
     for time, unit in permutations(whole, 2):
-        if time.position not in timing or time.cells.nunique() * unit.cells.nunique() > 1.5 * table.shape[0]:
+        if (
+            time.positions[0] not in timing
+            or time.cells.nunique() * unit.cells.nunique() > 1.5 * table.shape[0]
+        ):
             continue
         if not pd.MultiIndex.from_arrays([time.cells, unit.cells]).has_duplicates:
             return [
@@ -236,25 +169,43 @@ def _panel_note(unit: Key | None) -> list[str]:
     return notes
 
 
-def _described(line: Timeline, repeats: int) -> list[str]:
+def _described(line: Timeline, time: Key, repeats: int) -> list[str]:
     ticks, (units, _) = line.clock.ticks, line.units
     by_unit = _slots(ticks, units).dropna().groupby("unit")["tick"]
-    text = f"Took the time from {line.time}" + (f", in steps of {line.clock.step}" if line.clock.step else "")
+    absent = int((by_unit.max() - by_unit.min() + 1 - by_unit.nunique()).sum())
+    text = f"Took the time from {time}" + (f", in steps of {line.clock.step}" if line.clock.step else "")
     if np.nanmax(ticks % 1) > 0:
         text += "; the steps are uneven, and their true lengths were used"
-    elif absent := int((by_unit.max() - by_unit.min() + 1 - by_unit.nunique()).sum()):
+    elif absent and not len(line.clock.jumps):
         text += f"; {counted(absent, 'step')} with no row"
     notes = [text + ".", *_panel_note(line.unit)]
     if (by_unit.diff() < 0).any():
         notes.append(
-            f"{line.time} is out of order, so the rows were fitted in time order. Outputs keep the input's "
-            "order."
+            f"{time} is out of order, so the rows were fitted in time order. Outputs keep the input's order."
         )
     if repeats:
         notes.append(
-            f"Dates repeat: {counted(repeats, 'row')} with the same {line.time} as an earlier one, taken to "
+            f"Dates repeat: {counted(repeats, 'row')} with the same {time} as an earlier one, taken to "
             "follow it at once. If they belong to different series, give that column as unit= (--unit)."
         )
-    if undated := int(np.isnan(ticks).sum()):
-        notes.append(f"{line.time} is missing in {counted(undated, 'row')}, which have no place in time.")
+    if undated := int(time.cells.isna().sum()):
+        notes.append(f"{time} is missing in {counted(undated, 'row')}, which have no place in time.")
+    return notes
+
+
+def _far_notes(clock: Clock, time: Key, stray: Array) -> list[str]:
+    notes = []
+    if stray.any():
+        notes.append(
+            f"{time} lies far from all its other values in {counted(int(stray.sum()), 'row')}, first in data "
+            f"row {stray.argmax() + 1}: {listed(time.cells[stray].unique())}. Such stray rows are fitted and "
+            "kept, but have no place in time, and forecasts go on from the others."
+        )
+    if len(clock.jumps):
+        before, after = map(quoted, clock.labels(clock.jumps[-1]))
+        others = f", and {counted(len(clock.jumps) - 1, 'time')} before" if len(clock.jumps) > 1 else ""
+        notes.append(
+            f"{time} jumps far beyond its usual step from {before} to {after}{others}. The rows on both "
+            "sides were fitted, and forecasts go on from the latest."
+        )
     return notes

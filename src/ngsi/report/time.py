@@ -12,9 +12,10 @@ from ngsi.limits import stays_in_memory
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.lazy import DENSE
 from ngsi.matrix.series.blend import NORMAL_QUANTILE
+from ngsi.matrix.series.magnitudes import magnitudes
 from ngsi.matrix.series.positions import ticks_at, units_at
 from ngsi.matrix.series.season import fit_season
-from ngsi.record.forecasting import forecast_of, has_order, observed_values
+from ngsi.record.forecasting import forecast_of, has_order, observed_values, steps_left
 from ngsi.record.record import Record
 from ngsi.report.components import Section
 from ngsi.report.heatmaps import cluster_colour
@@ -37,7 +38,8 @@ def sections(record: Record) -> list[Section]:
         return []
     series = _Series(record)
     pictures = [series.whole(), *(series.shape(n) for n in record.prepared.periods.lengths[:MOST_SHAPES])]
-    if len(record.timeline.units[1]) * record.modelled.shape[1] <= MOST_FORECAST_SERIES:
+    few = len(record.timeline.units[1]) * record.modelled.shape[1] <= MOST_FORECAST_SERIES
+    if few and series.horizon <= steps_left(record.timeline):
         pictures.append(series.fan())
     return [Section("Time", " ".join(series.sentences()), pictures)]
 
@@ -53,13 +55,21 @@ class _Series:
         self.rows = np.flatnonzero(units_at(positions) == self.unit)
         self.rows = self.rows[np.argsort(positions[self.rows])]
         self.ticks = ticks_at(positions[self.rows])
+        # Across a jump, each recording would shrink to a dot.
+        resumed = line.clock.jumps[:, 1]
+        latest = self.ticks >= resumed[resumed < self.ticks[-1]].max(initial=0)
+        self.rows, self.ticks, self.is_cut = self.rows[latest], self.ticks[latest], not latest.all()
         values = observed_values(record)[prepared.rows[self.rows]]
-        spreads = pd.DataFrame(values[:, prepared.columns]).agg(lambda x: x.diff().var() / (x.var() + 1e-300))
+        self.sizes = magnitudes(values[:, prepared.columns])
+        self.table = values[:, prepared.columns] / self.sizes
+        spreads = pd.DataFrame(self.table).agg(lambda x: x.diff().var() / (x.var() + 1e-300))
         # From the smoothest column to the roughest, so that the figures show the range of behaviour.
         ranked = prepared.columns[np.argsort(spreads.to_numpy(), kind="stable")]
         self.columns = np.sort(ranked[np.unique(np.linspace(0, 0.75 * len(ranked), PANELS).astype(int))])
-        self.table, self.values = values[:, prepared.columns], values[:, self.columns]
+        self.values = values[:, self.columns]
         self.transitions = record.summary.transitions("row")
+        period = max(record.periods[:1], default=0)
+        self.horizon = int(np.clip(max(2 * period, 12), 1, max(len(self.rows) // 4, 2)))
 
     def sentences(self) -> list[str]:
         record, line = self.record, self.line
@@ -68,6 +78,8 @@ class _Series:
         if line.unit is not None and self.unit < len(line.units[1]):
             name = printable(str(line.units[1][self.unit]), 40)
             found.append(f"The figures show {name}, one of {counted(len(line.units[1]), 'unit')}.")
+        if self.is_cut:
+            found.append("The figures begin after the last jump in time.")
         if record.periods:
             found.append(f"They repeat every {' and every '.join(map(str, record.periods))} steps.")
         if self.transitions is not None:
@@ -116,7 +128,8 @@ class _Series:
             f"The season of {period:.5g} steps", self.record.prepared.columns[strongest]
         )
         times, marker = self._times(ticks), "o" if period <= 31 else ""
-        for axes, column in zip(panels, season.of_columns(strongest).at(ticks).T, strict=True):
+        shapes = season.of_columns(strongest).at(ticks) * self.sizes[strongest]
+        for axes, column in zip(panels, shapes.T, strict=True):
             axes.plot(times, column, color=ACCENT, marker=marker, markersize=3, linewidth=1.1)
             axes.plot(times[[0, -1]], [0, 0], color="#b9c1cc", linewidth=0.6, zorder=0)
         if self.line.clock.step == "1 day" and period == 7:
@@ -125,8 +138,7 @@ class _Series:
         return Picture(embed(figure, "Line plots of the seasonal shape"), caption)
 
     def fan(self) -> Picture:
-        period = max(self.record.periods[:1], default=0)
-        steps = int(np.clip(max(2 * period, 12), 1, max(len(self.rows) // 4, 2)))
+        steps = self.horizon
         found, recent = forecast_of(self.record, steps), slice(-4 * steps, None)
         own, prepared = found.units == self.unit, self.record.prepared
         figure, panels = self._panels("The forecast", self.columns)

@@ -10,6 +10,7 @@ import numpy as np
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.series import blend, structured
 from ngsi.matrix.series.blend import Forecaster, Mood, Trial
+from ngsi.matrix.series.magnitudes import magnitudes
 from ngsi.matrix.series.periods import Periods
 from ngsi.matrix.series.positions import STRIDE, ticks_at, units_at
 from ngsi.matrix.series.season import distinct, fit_season, harmonics
@@ -44,6 +45,8 @@ def forecast(history: History, steps: int) -> tuple[Array, Array]:
     """(steps, units, columns) twice. A column that grows in proportion is forecast by its logarithm."""
     grid = _Grid(history)
     values, width = history.values[grid.rows], history.values.shape[1]
+    sizes = magnitudes(values)
+    values = values / sizes
     centre, spread = _location(values)
     with np.errstate(invalid="ignore"):
         low = np.fmin.reduce(values)
@@ -81,12 +84,11 @@ def forecast(history: History, steps: int) -> tuple[Array, Array]:
     variance = np.take_along_axis(variance, np.arange(steps)[:, None, None] + waits[:, own], 0)
     mean = found.future[:steps] + seasons[..., own]
     logs, safe = own >= width, np.minimum(variance, 4)
-    grown = np.exp(np.minimum(mean, 700))
+    grown = np.exp(np.minimum(mean, 700 - np.log(np.maximum(sizes, 1))))
     # In a skewed forecast, 1.645 of these reach the upper end of the interval as nearly as the lower.
     relative = np.sinh(blend.NORMAL_QUANTILE * np.sqrt(safe)) / blend.NORMAL_QUANTILE
-    return np.where(logs, grown, mean * spread + centre), np.where(
-        logs, grown * relative, np.sqrt(variance) * spread
-    )
+    std = np.where(logs, grown * relative, np.sqrt(variance) * spread)
+    return np.where(logs, grown, mean * spread + centre) * sizes, std * sizes
 
 
 def _location(values: Array) -> tuple[Array, Array]:
@@ -138,4 +140,7 @@ def _without_season(values: Array, history: History, grid: _Grid, future: Array)
         return values, np.zeros((*future.shape, values.shape[1]))
     positions = history.positions[grid.rows]
     season = fit_season(values, positions, grid.frequencies)
-    return values - season.at(positions), season.at(future.ravel()).reshape(*future.shape, -1)
+    # The waves of all the steps to come might not fit in memory at once.
+    parts = np.array_split(future.ravel(), future.size * len(grid.frequencies) // WINDOW_CELLS + 1)
+    ahead = np.concatenate([season.at(part) for part in parts])
+    return values - season.at(positions), ahead.reshape(*future.shape, -1)

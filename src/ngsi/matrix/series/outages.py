@@ -8,6 +8,7 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.autoregression import fit_each
+from ngsi.matrix.series.magnitudes import magnitudes
 from ngsi.matrix.series.season import bridged, fit_season
 
 CHAIN_ROWS = 5000
@@ -16,11 +17,13 @@ CHAIN_ROWS = 5000
 def across_outages(
     values: Array, signal: Array, positions: Array, wanted: Array, frequencies: Array
 ) -> tuple[Array, Array]:
-    """Means and variances at the wanted positions.
+    """Means and standard deviations at the wanted positions.
 
     The structure's ``signal`` has drawn on every column, so its ends are the best guide to the way between
     them. A chain for each column gives that way's shape, and how far the truth may stray from it.
     """
+    sizes = magnitudes(values)
+    values, signal = values / sizes, signal / sizes
     shape: Array | float = 0.0
     if len(frequencies):
         season = fit_season(values, positions, frequencies)
@@ -35,4 +38,4 @@ def across_outages(
     own, variance = chains.interpolate(filled, weights, positions, wanted, len(wanted))
     exact = replace(chains, noise=chains.noise / 4)
     shared = exact.interpolate(signal - centre, ones, positions, wanted, len(wanted))[0]
-    return (own + shared) / 2 + centre + shape, (variance + chains.noise) * scale
+    return ((own + shared) / 2 + centre + shape) * sizes, np.sqrt((variance + chains.noise) * scale) * sizes
