@@ -16,6 +16,7 @@ from benchmarks.accuracy import row
 from benchmarks.suite import SUITE, Draws, draw, draws_for
 from ngsi.matrix.fit.engine import Engine
 from ngsi.matrix.fit.two_way import TwoWay
+from ngsi.matrix.judge.trial import Trial
 from ngsi.matrix.priors.binary import Binary
 from ngsi.matrix.priors.gaussian import Gaussian
 from ngsi.matrix.priors.one_hot import OneHot
@@ -25,7 +26,7 @@ from ngsi.matrix.rules.low_rank import LowRankRule
 from ngsi.matrix.rules.registry import by_column, has_factors, parse
 from ngsi.matrix.select.discovery import open_trials
 from ngsi.matrix.select.tasks import score_fold
-from ngsi.matrix.select.trials import Trial
+from ngsi.matrix.select.trials import record
 
 SIDE, SIZE = 200, 10
 
@@ -88,7 +89,7 @@ def from_the_truth(trials, name, seed, together):
     ):
         for index in range(trials.folds):
             block = problem.engine(index)[1].training
-            trial.record(score_fold(problem, trial.structure, index), trials.root)
+            record(trial, score_fold(problem, trial.structure, index), trials.root)
     return trial
 
 
@@ -101,7 +102,7 @@ def outcome(name, seed, noise):
         trials.finish([found.structure])
         pick = trials.all[found.structure]
         truths = (from_the_truth(trials, name, seed, together) for together in (False, True))
-        return False, any(truth.usable and trials.pick([pick, truth]) is truth for truth in truths)
+        return False, any(truth.usable and trials.ranking.pick([pick, truth]) is truth for truth in truths)
 
 
 def main():

@@ -18,12 +18,13 @@ import ngsi
 from benchmarks.accuracy import row
 from benchmarks.suite import SUITE, draw, with_gaps
 from ngsi.matrix.grammar.structure import G
+from ngsi.matrix.judge.ranking import ranked
+from ngsi.matrix.judge.trial import Trial
 from ngsi.matrix.rules.moves import is_redundant
 from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.select import discovery
 from ngsi.matrix.select.domain import MatrixDomain
 from ngsi.matrix.select.processes import end_processes
-from ngsi.matrix.select.trials import Trial
 
 
 def timed(function, *arguments, clock=time.process_time, **options):
@@ -113,7 +114,7 @@ def blind_search(values, budget, priority):
     with discovery.open_trials(values, None, 0) as trials:
         domain = MatrixDomain(trials, None, 3, None, {"row", "column"})
         for _ in range(budget):
-            for state in (trials.pick(), *trials.ranked([t for t in trials.all.values() if t.usable])):
+            for state in (trials.pick(), *ranked([t for t in trials.all.values() if t.usable])):
                 fresh = [m for m in domain.moves(state) if m.result not in trials.all]
                 if moves := [m for m in fresh if not is_redundant(m.result) and priority(m) > 0]:
                     trials.run([Trial(max(moves, key=priority).result, state)])

@@ -102,7 +102,6 @@ def analyse(
             sizes=options.sizes,
             **prepared.setting,
         )
-        findings = replace(findings, picked=structure)
     fitting, regrouping = f"Fitting {findings.picked} to all the data", None
     if progress:
         progress(fitting)
@@ -133,6 +132,8 @@ def analyse(
         picks=picks,
         coding=coding,
         regrouping=regrouping,
+        verdict=findings.verdict,
+        statistics=findings.statistics,
     )
     if timed:
         note_outages(record)
@@ -238,7 +239,7 @@ def _final_fit(prepared: Prepared, findings: Findings, seed: int, options: Optio
             **prepared.setting,
             hurry=hurry,
             n_threads=local_cores(options.n_jobs),
-            afresh=findings.afresh,
+            afresh=findings.cold_start,
             engine=findings.engine,
         )
 

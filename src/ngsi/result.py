@@ -19,6 +19,7 @@ from ngsi.record.file import write_model
 from ngsi.record.filling import imputed
 from ngsi.record.profile import profile
 from ngsi.record.record import Record
+from ngsi.report.grading import graded
 from ngsi.report.terminal import plain_summary
 
 FilePath = str | os.PathLike[str]
@@ -196,6 +197,7 @@ class Result:
 
     def save(self, path: FilePath) -> None:
         """Write the whole result, the data included, to a file that ``ngsi.load`` opens."""
+        graded(self._record)
         write_model(self._record, path)
 
     def __repr__(self) -> str:

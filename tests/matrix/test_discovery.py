@@ -15,6 +15,7 @@ from benchmarks.planted import Case
 from benchmarks.suite import with_gaps
 from ngsi.matrix.fit.whole import fit_whole
 from ngsi.matrix.guide.guider import load_guider
+from ngsi.matrix.judge.ranking import ranked
 from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.observe import sample
 from ngsi.matrix.rules import scales
@@ -197,7 +198,7 @@ def test_better_siblings_of_the_pick_do_not_crowd_out_a_root_chain(monkeypatch):
     with discovery.open_trials(values, None, 0) as trials:
         trials.finish([parse(formula) for formula in formulas])
         factors, chain, *grown = (trials.all[parse(formula)] for formula in formulas)
-        assert trials.ranked([chain, *grown])[-1] is chain
+        assert ranked([chain, *grown])[-1] is chain
         domain = MatrixDomain(trials, load_guider("default"), 3, None, ["row"])
         assert chain in domain.select([factors, chain], [SimpleNamespace(state=trial) for trial in grown])
 

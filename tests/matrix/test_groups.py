@@ -1,4 +1,4 @@
-"""The mixture, the valley and the message passing beneath the groups that are reported."""
+"""The mixture, the dip and the message passing beneath the groups that are reported."""
 
 import numpy as np
 import pytest
@@ -8,19 +8,31 @@ from sklearn.metrics import adjusted_rand_score
 
 import ngsi
 from ngsi.matrix import policy
-from ngsi.matrix.groups.cohesion import Neighbourhoods
+from ngsi.matrix.groups.diagnostics import ClusterDiagnostics
+from ngsi.matrix.groups.dip import dip
 from ngsi.matrix.groups.finder import GroupFinder
+from ngsi.matrix.groups.manifold import pieces_of_a_manifold
 from ngsi.matrix.groups.mixture import DEGREES, Cloud, fit_mixture
-from ngsi.matrix.groups.sheets import pieces_of_a_sheet
-from ngsi.matrix.groups.valley import valley
+from ngsi.matrix.groups.purity import Neighbourhoods
+from ngsi.matrix.judge import separation
+from ngsi.matrix.judge.verdict import SCORE, Want
 from ngsi.matrix.rules.registry import parse
+from ngsi.matrix.select.diagnostics import measured
 from ngsi.matrix.select.discovery import open_trials
-from ngsi.matrix.select.grouping import try_classes
 from ngsi.matrix.starts.faint import faint_clusters
 
 
 def exact(points):
     return Cloud(points, np.zeros((points.shape[1],) * 2))
+
+
+def are_distinct_and_blurred(points, labels):
+    """What the Judge makes of many clusters."""
+    own = ClusterDiagnostics(lambda: exact(points), np.eye(int(labels.max()) + 1)[labels.astype(int)])
+    numbers = {name: measured(name, own) for name in ("cluster_sizes", "neighbour_purity", "spacing")}
+    return separation.clusters_are_real(numbers, {"answer_share": 0}), separation.clusters_are_blurred(
+        numbers
+    )
 
 
 def test_memberships_are_those_of_student_t_densities():
@@ -40,13 +52,13 @@ def test_memberships_are_those_of_student_t_densities():
     np.testing.assert_allclose(found.memberships, densities / densities.sum(axis=1, keepdims=True), atol=1e-9)
 
 
-def test_a_gap_is_a_valley_and_a_cut_through_one_cloud_is_not():
+def test_a_gap_is_a_dip_and_a_cut_through_one_cloud_is_not():
     points = np.random.default_rng(0).normal(size=(400, 30))
     upper = points[:, 0] > 0
-    assert not valley(exact(points), ~upper, upper).reaches(policy.VALLEY, policy.SOME_VALLEY)
+    assert not dip(exact(points), ~upper, upper).reaches(policy.DIP, policy.SOME_DIP)
     upper = np.arange(400) < 150
     points[upper, 0] += 6
-    assert valley(exact(points), ~upper, upper).reaches(policy.CHASM, policy.SURE_VALLEY)
+    assert dip(exact(points), ~upper, upper).reaches(separation.GAP, policy.SURE_DIP)
 
 
 def test_message_passing_finds_clusters_that_lie_at_the_edge_of_the_noise():
@@ -71,22 +83,22 @@ def test_a_noiseless_bent_line_holds_no_groups():
 def test_a_tile_of_a_line_holds_three_quarters_of_its_neighbours():
     along = np.arange(1200.0)
     tiles = Neighbourhoods(along[:, None], along // 100)
-    np.testing.assert_allclose(tiles.cohesion[1:-1], (0.75 - 1 / 12) / (1 - 1 / 12), atol=0.01)
-    assert not tiles.are_distinct()
-    assert Neighbourhoods((along + 100 * (along // 100))[:, None], along // 100).are_distinct()
+    np.testing.assert_allclose(tiles.purity[1:-1], (0.75 - 1 / 12) / (1 - 1 / 12), atol=0.01)
+    assert not are_distinct_and_blurred(along[:, None], along // 100)[0]
+    assert are_distinct_and_blurred((along + 100 * (along // 100))[:, None], along // 100)[0]
 
 
 def test_many_cuts_of_one_wide_cloud_are_neither_distinct_nor_blurred():
     points = np.random.default_rng(0).normal(size=(300, 20))
-    cuts = Neighbourhoods(points, fcluster(linkage(points, "ward"), 30, "maxclust"))
-    assert not cuts.are_distinct() and not cuts.are_blurred()
+    cuts = fcluster(linkage(points, "ward"), 30, "maxclust") - 1
+    assert are_distinct_and_blurred(points, cuts) == (False, False)
 
 
 def test_a_factor_through_every_cluster_does_not_hide_them():
     rng, labels = np.random.default_rng(0), np.arange(200) % 25
     shared = rng.normal(size=(200, 1)) @ rng.normal(size=(1, 30))
     points = rng.normal(size=(25, 30))[labels] + shared + rng.normal(0, 0.5, (200, 30))
-    assert Neighbourhoods(points, labels).cohesion.mean() > 0.98
+    assert Neighbourhoods(points, labels).purity.mean() > 0.98
 
 
 def test_many_clusters_of_a_few_rows_each_are_all_reported():
@@ -110,14 +122,14 @@ def test_a_thick_curve_is_broken_only_by_a_gap(gap, pieces):
     rng = np.random.default_rng(0)
     along = rng.random(400)
     points = moving_bump((along + gap * (along > 0.5)) / (1 + gap), 0.02, 30, 0.06, rng)
-    assert pieces_of_a_sheet(points, np.eye(4)[(4 * along).astype(int)], 10).tolist() == pieces
+    assert pieces_of_a_manifold(points, np.eye(4)[(4 * along).astype(int)], 10).tolist() == pieces
 
 
 def test_outliers_beside_a_few_groups_are_not_many_clusters():
     rng, labels = np.random.default_rng(0), np.arange(300) % 3
     values = 2 * rng.normal(size=(3, 25))[labels] + rng.normal(size=(300, 25))
     values[:15] = rng.normal(0, 4, (15, 25))
-    assert not Neighbourhoods(values, np.r_[3:18, labels[15:]]).are_distinct()
+    assert not are_distinct_and_blurred(values, np.r_[3:18, labels[15:]])[0]
     assert ngsi.discover(values, order="none").sizes["row_clusters"] <= 4
 
 
@@ -125,6 +137,11 @@ def test_latent_classes_rival_the_features_of_a_table_of_answers():
     rng = np.random.default_rng(0)
     answers = rng.random((300, 24)) < rng.choice([0.1, 0.9], (7, 24))[np.arange(300) % 7]
     prepared = ngsi.fit(answers * 1, "G")._record.prepared
-    with open_trials(prepared.values, None, 0, observation=prepared.observation) as trials:
+    finder = GroupFinder(prepared)
+    with open_trials(prepared.values, None, 0, observation=prepared.observation, finder=finder) as trials:
         assert trials.tried(parse("BG+G")) is trials.pick()
-        assert try_classes(trials, GroupFinder(prepared)) and str(trials.pick().structure) == "MG+G"
+        while (wants := trials.judged().wants) != (Want(SCORE, parse("MG+G")),):
+            assert wants
+            trials.supply(wants)
+        trials.supply(wants)
+        assert str(trials.judged().pick) == "MG+G"

@@ -10,12 +10,12 @@ from scipy.stats import gamma, norm
 
 from ngsi.matrix.algebra.noise import NoisePrior
 from ngsi.matrix.fit.engine import fit_model
+from ngsi.matrix.judge.comparison import FoldScore, gain
 from ngsi.matrix.models.heavy_tailed import HeavyTailed, LogNormalScales
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.observe.sample import sample
 from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.rules.simulation import Simulator
-from ngsi.matrix.select.comparison import FoldScore, gain
 from ngsi.matrix.select.folds import Folds
 from ngsi.matrix.select.tasks import Problem, score_fold
 

@@ -16,11 +16,24 @@ from ngsi.options import Options
 from ngsi.record.record import Record
 
 
-def make_candidate(structure, parent=None, *, score=-100.0, lead=0.0, stderr=1.0, status="", probability=0.5):
+def make_candidate(
+    structure, parent=None, *, score=-100.0, lead=0.0, stderr=1.0, status="", probability=0.5, **diagnostics
+):
     structure, parent = parse(structure), parent and parse(parent)
     gain = math.nan if parent is None else 2.5
     return Candidate(
-        structure, parent, structure.depth, probability, score, gain, 0.25, 0.1, status, lead, stderr
+        structure,
+        parent,
+        structure.depth,
+        probability,
+        score,
+        gain,
+        0.25,
+        0.1,
+        status,
+        lead,
+        stderr,
+        diagnostics,
     )
 
 

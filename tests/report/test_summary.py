@@ -50,7 +50,8 @@ def test_the_verdict_claims_nothing_that_was_not_tested(planted):
     result = planted("MG+G")
     result._record.picks = [(0, result.structure), (1, result.structure.T)]
     assert verdict(result._record).level == "Unstable"
-    result.complete = False
+    result = planted("MG+G")
+    result._record.picks, result.complete = [(0, result.structure), (1, result.structure.T)], False
     assert verdict(result._record).level == "Provisional"
     assert "Incomplete" in str(result) and "Incomplete" in result._repr_html_()
 

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import ngsi
-from ngsi.record import firmness
 from ngsi.report.verdict import verdict
 
 
@@ -45,11 +44,16 @@ def test_a_lead_that_a_lucky_start_could_give_is_not_strong(planted, candidate):
     assert verdict(planted("GG+G", candidates=rivals)._record).level == "Fair evidence"
 
 
-def test_a_number_of_clusters_that_other_rows_do_not_give_is_not_strong(planted):
-    firm, loose = (planted("MG+G", shape=(120, 30), size=4)._record for _ in range(2))
-    firm.summary.sizes["row_clusters"], loose.summary.sizes["row_clusters"] = 4, 6
-    assert verdict(firm).level == "Strong evidence" and set(firmness.recounted(firm)["row_clusters"]) == {4}
-    assert verdict(loose).level == "Fair evidence" and "not firm" in verdict(loose).reasons[-1]
+@pytest.mark.parametrize(
+    ("counts", "doubt"),
+    [([4, 4, 4], ""), ([4, 6, 4], "not firm: without some held-out rows it was 6"), ([], "nothing shows")],
+)
+def test_a_number_of_clusters_that_other_rows_do_not_give_is_not_strong(planted, candidate, counts, doubt):
+    candidates = [candidate("G", lead=30), candidate("MG+G", "G", row_clusters_by_fold=counts)]
+    record = planted("MG+G", shape=(120, 30), size=4, candidates=candidates)._record
+    record.summary.sizes["row_clusters"] = 4
+    level, reasons = verdict(record)
+    assert level == ("Fair evidence" if doubt else "Strong evidence") and doubt in reasons[-1]
 
 
 def test_a_better_score_that_was_ruled_out_is_told(planted, candidate):
@@ -61,6 +65,7 @@ def test_a_better_score_that_was_ruled_out_is_told(planted, candidate):
 
 
 def test_features_are_not_strong_if_the_skipped_clusters_do_as_well(planted):
-    one, several = (planted("BG+G", shape=(150, 30), size=size)._record for size in (1, 5))
+    one, several = (planted("BG+G", shape=(150, 30), size=size)._record for size in (1, 6))
+    one.summary.sizes["row_features"], several.summary.sizes["row_features"] = 1, 6
     assert "MG+G, which the search skipped" in verdict(one).reasons[-1]
     assert verdict(several).level == "Strong evidence"

@@ -3,12 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.observe.observation import Observation
+
+Diagnostic: TypeAlias = Any
+"""A finite number, or a list of them."""
+Diagnostics: TypeAlias = dict[str, Diagnostic]
+
+
+def diagnostic(value: Array | float) -> Diagnostic:
+    """As a value that strict JSON can hold."""
+    return np.nan_to_num(value).tolist()
 
 
 @dataclass
@@ -30,6 +40,13 @@ class Candidate:
     lead: float = float("nan")
     """How far the pick is ahead of this candidate, by the paired estimator that gives ``gain``."""
     lead_stderr: float = float("nan")
+    diagnostics: Diagnostics = field(default_factory=dict)
+    """Those that the Judge asked for."""
+
+    @property
+    def was_dropped(self) -> bool:
+        """Whether it was scored on only some of the folds, as it fell behind or time ran out."""
+        return self.status.startswith("dropped")
 
 
 @dataclass

@@ -1,4 +1,7 @@
-"""The thresholds that decide an answer, each with its reason. Gains are in nats."""
+"""The thresholds of preparing, fitting and measuring, each with its reason. Gains are in nats.
+
+Those that choose between candidates are the Judge's.
+"""
 
 from __future__ import annotations
 
@@ -19,9 +22,9 @@ ORDER_IN_BLOCKS = 0.12
 """The share of the order that stored groups may leave, along the directions that part them. Real tables leave
 under 0.08, and recurring regimes that were cut into a few runs leave far more."""
 
-STORAGE_SHARE, PLAIN_SERIES = 0.5, 0.75
-"""Undated rows of named measurements are a series only if a chain brings this share of the gain, or if
-neighbours correlate this much along the leading component. Tables kept by region or by batch reach less."""
+PLAIN_SERIES = 0.75
+"""Undated rows of named measurements are plainly a series if neighbours correlate this much along the
+leading component. Tables kept by region or by batch reach less."""
 
 # Sizes
 
@@ -33,7 +36,7 @@ LEAST_FACTOR = 1.3
 
 FAINT, FAINT_SIDE = 2.0, 50
 """A table this long both ways is faint if no component has this many times the variance that noise reaches.
-Groups there show no valleys and have hidden directions, and no shape is clear enough to be tiled."""
+Groups there show no dips and have hidden directions, and no shape is clear enough to be tiled."""
 
 BLURRED = 7.0
 """Up to this many times, the leading components show, but those of the same groups may still lie hidden."""
@@ -98,90 +101,33 @@ CLIPPED_SHARE = 0.03
 HEDGE = 1e-3
 """The share of ``G`` in every density, which caps what one row can cost."""
 
-CLEAR, CLEAR_AMONG_EQUALS = 3.0, 2.0
-"""Standard errors by which a structure must lead. One that claims more needs the first, which allows for the
-dozens of candidates in a search. Both are calibrated on noise and on planted structures."""
-
-REFIT_LUCK = 30.0
-"""The total gain that sweeping again under a nested prior can bring by merely shrinking a little better."""
-
-SITE_LUCK = 0.012
-"""The share of the gain over ``G`` that further sweeps can bring where a likelihood is approximated."""
-
-RESTART_LUCK = 0.02
-"""The share of the gain over ``G`` by which fits of one model from different starts can differ."""
-
-TILING_LUCK = 0.08
-"""The same, where round clusters tile the groups of a narrow table. Each fold tiles them differently."""
-
-TRACED_SHARE = 0.7
-"""A pick that keeps this share of its gain when each column is shuffled alone only traces histograms."""
-
-TWO_HUMPS = 0.8
-"""The share of a column's variance that one cut must explain for it to hold groups. A flat one gives 0.75."""
-
 # Groups that stand apart
 
 COMPONENT_SHARE = 0.05
 """The share of a mixture's whole gain that a component must add. Smaller ones mend the shapes of others."""
 
-MIXTURE_EVIDENCE = 12.0
-"""What a mixture must gain over one cluster. Among few rows, some line shows two humps by luck."""
-
-VALLEY, DEEP_VALLEY, CHASM = 0.75, 0.5, 0.3
-"""The density between two groups, over the lower peak. Two equal Gaussians that lie 3, 3.5 and 4.2 standard
+DIP, DEEP_DIP = 0.75, 0.5
+"""The density between two groups, over the lower peak. Two equal Gaussians that lie 3 and 3.5 standard
 deviations apart give these. The first parts groups of any shape. The second is asked of the search's own
-round clusters, which were cut where points happen to be few. Nothing continuous crosses the third."""
+round clusters, which were cut where points happen to be few."""
 
-FAINT_VALLEY = 0.85
-"""The same between clusters that noise blurs, where a wide table has a direction for each."""
+SOME_DIP, SURE_DIP = 1.5, 3.0
+"""Standard errors. A table holds groups only if one dip is sure; then less is asked of the others."""
 
-SOME_VALLEY, SURE_VALLEY = 1.5, 3.0
-"""Standard errors. A table holds groups only if one valley is sure; then less is asked of the others."""
-
-GROUPS_OF_THE_GAIN = 0.7
-"""What groups with no chasm must keep of a mixture's gain. A curve is thin in places too, but most of the
-gain there comes from following it."""
-
-SHEET_DIMENSIONS = 3.5
-"""Rows with fewer dimensions than this lie on a sheet. With more, a few hundred rows are too sparse
+MANIFOLD_DIMENSIONS = 3.5
+"""Rows with fewer dimensions than this lie on a manifold. With more, a few hundred rows are too sparse
 for near neighbours to tell a gap from a join."""
 
 LINE_GROWTH = 2.8
 """Each doubling of the neighbours adds this many times as much to their squared distance as the one before.
 On a line it is 4, and on a plane 2."""
 
-PAIRS_ACROSS_A_LINE, PAIRS_ACROSS_A_SHEET = 0.25, 1.0
-"""The pairs of mutual neighbours that join two groups on a sheet, for each neighbour counted. A cut
-through a line parts about 1 and through a sheet about 2; groups six deviations apart share 0.1 and 0.3."""
-
-VAST_GAIN, GAP = 2.0, 0.1
-"""Groups that gain this much for each row lie so far apart that some valley is nearly empty. Without one,
-the gain comes from following a thin curve, whose bends make shallower valleys of their own."""
-
-MANY_GROUPS = 8
-"""More clusters than this are small, so cohesion replaces valleys, unless they are latent classes."""
-
-COHESIVE, SOME_COHESION, SPACED = 0.85, 0.6, 0.45
-"""The share of a cluster's nearest neighbours that are its own. A tile of a curve holds 3/4 and some luck,
-and lies far nearer to the next tile than to the median one. A cluster that lies at least ``SPACED`` as far
-has neighbours on many sides, where a tile would hold little over half, so the second share is enough."""
+PAIRS_ACROSS_A_LINE, PAIRS_ACROSS_A_MANIFOLD = 0.25, 1.0
+"""The pairs of mutual neighbours that join two groups on a manifold, for each neighbour counted. A cut
+through a line parts about 1 and through a manifold about 2; groups six deviations apart share 0.1 and 0.3."""
 
 MOSTLY = 0.85
 """The share of a fit's clusters or features that must stand apart. Of many, one or two are close by luck."""
-
-GROUPS_A_DIRECTION, TILES_A_DIRECTION = 1.2, 2.0
-"""Real groups bring about a direction each, though noise may hide a few. A tiling needs several for each."""
-
-FEW_PATTERNS = 0.93
-"""With this share of the rows in one more pattern than there are features, the patterns are clusters."""
-
-CRISP, CRISP_CLASS = 0.9, 0.8
-"""How sure of their latent classes rows must be on average, overall and in each class, as is customary.
-Answers on a few levels have no valleys to show."""
-
-CLASSES_OF_THE_GAIN = 0.95
-"""What crisp classes must keep of the factors' gain to be preferred. Slices of a factor keep less."""
 
 # The search
 
@@ -207,28 +153,6 @@ BEAM = 3
 CLOSE_SECOND, BELIEVED_SECOND = 0.93, 0.6
 """A runner-up goes on with this share of the pick's gain; or with the second, if there is other hope."""
 
-# The verdict
-
-STRONG, FAIR = 5.0, 2.0
-"""Standard errors over the closest rival. They only choose the wording."""
-
-SAFE_SHARE, CATCHING_UP = 0.03, 1.0
-"""Strong evidence also needs a lead of this share of the gain over ``G``, which is more than the luck of a
-start, and no more elaborate rival ahead by this many standard errors, which another seed could let win."""
-
-WITHIN_REACH = 0.06
-"""Nor may two standard errors put such a rival ahead by this share of the gain: other folds could well."""
-
-RECOUNTS, RECOUNTED_SHARE = 3, 0.9
-"""Strong evidence for clusters needs the same count in so many more fits, each to this share of the rows."""
-
-FEWEST_LINES, PLAIN_CORRELATION = 30, 0.4
-"""A table is too small to judge if it has fewer rows, and fewer columns, to hold out; or if a factor that
-gave every pair of columns this correlation would go unnoticed."""
-
-STABLE_SHARE = 2 / 3
-"""A pick that fewer of the seeds agree on is called unstable."""
-
 # The model check
 
 NO_NOISE, ABSORBED = 5e-4, 0.1
@@ -243,13 +167,6 @@ neighbours, to earn a warning. In a large table far less would be significant, a
 
 SALIENT = 0.3
 """The customary loading from which a column is said to go with a factor."""
-
-ABOVE_SHUFFLED = 1.65
-"""Standard deviations by which an eigenvalue must pass those of shuffled columns: their 95% quantile."""
-
-CLIFF, MAIN_SHARE = 1.8, 0.03
-"""An eigenvalue below that line is still a main one if it is this many times the next, which those of noise
-and of weak factors never are, and holds this share of the variance so far."""
 
 # Fills and new rows
 

@@ -9,9 +9,11 @@ import pandas as pd
 
 from ngsi.errors import InputError, whole_number
 from ngsi.matrix.algebra.arrays import Array, evenly
-from ngsi.matrix.explain.factors import main_count, standardised
+from ngsi.matrix.explain.factors import eigenvalues, standardised
 from ngsi.matrix.explain.rotation import ROTATIONS, rotated
 from ngsi.matrix.fit.whole import fit_whole
+from ngsi.matrix.judge.judge import Judge
+from ngsi.matrix.outcome import Diagnostics
 from ngsi.matrix.rules.registry import LOW_RANK
 from ngsi.record import tables
 from ngsi.record.memory import remembered
@@ -22,16 +24,22 @@ COUNTED_CELLS, COUNTED_SHORT_SIDE = 400_000, 500
 MOST_REFITTED_CELLS = 2_000_000
 
 
-@remembered
-def main_factors(record: Record) -> int:
-    """Those that stand above what shuffled columns give, and no more than the pick has, if it has a rank."""
+def measure_eigenvalues(record: Record) -> Diagnostics:
     rows, columns = record.prepared.values.shape
     kept = evenly(columns, max(COUNTED_SHORT_SIDE, COUNTED_CELLS // rows))
     lines = some_rows(rows, COUNTED_CELLS // len(kept))
     scores = Window(record.prepared, record.summary, lines, kept).normal_scores().middle
-    return min(
-        main_count(scores, np.random.default_rng([0, *b"parallel"])), record.sizes.get("rank", int(columns))
-    )
+    return eigenvalues(scores, np.random.default_rng([0, *b"parallel"]))
+
+
+@remembered
+def main_factors(record: Record) -> int:
+    """The verdict's, or where it has no count of them, what the Judge would say."""
+    if record.verdict is not None and record.verdict.main_factors is not None:
+        return record.verdict.main_factors
+    if "eigenvalues" not in record.statistics:
+        record.statistics |= measure_eigenvalues(record)
+    return Judge().main_factors(record.sizes, record.statistics)
 
 
 def loadings(record: Record, k: int | None, rotation: str | None) -> pd.DataFrame:

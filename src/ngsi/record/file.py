@@ -23,6 +23,7 @@ from ngsi.io.files.atomic import PathLike, atomic_path, check_writable
 from ngsi.io.saved.table import from_state, to_state
 from ngsi.limits import check_memory
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.judge.verdict import Verdict
 from ngsi.matrix.observe.observation import LIKELIHOODS, Observation
 from ngsi.matrix.outcome import Candidate, Guesses, Side, Summary
 from ngsi.matrix.prepare.closure import Choice
@@ -147,6 +148,8 @@ def _encode(record: Record) -> tuple[dict[str, Any], dict[str, Array]]:
         "sizes": record.sizes,
         "kinds": {"rows": summary.rows.kind, "columns": summary.columns.kind},
         "candidates": [_encode_candidate(candidate) for candidate in record.candidates],
+        "verdict": record.verdict and record.verdict.state(),
+        "statistics": record.statistics,
         "picks": [[seed, str(structure)] for seed, structure in record.picks],
         "clusterings": [[axis, k, doubt] for (axis, k), (_, doubt) in record.clusterings.items()],
         "options": _fields(record.options, _OPTIONS),
@@ -213,6 +216,7 @@ def _encode_candidate(candidate: Candidate) -> dict[str, Any]:
         "parent": None if candidate.parent is None else str(candidate.parent),
         "level": int(candidate.level),
         "status": candidate.status,
+        "diagnostics": candidate.diagnostics,
         **{name: float(value) if math.isfinite(value) else str(value) for name, value in figures.items()},
     }
 
@@ -223,6 +227,7 @@ def _decode_candidate(record: dict[str, Any]) -> Candidate:
         parent=None if record["parent"] is None else parse(record["parent"]),
         level=int(record["level"]),
         status=str(record["status"]),
+        diagnostics=dict(record.get("diagnostics", {})),
         **{name: float(record[name]) for name in _FIGURES},
     )
 
@@ -284,6 +289,8 @@ def _decode(document: dict[str, Any], arrays: dict[str, Array]) -> Record:
         complete=bool(document["complete"]),
         seconds=float(document["seconds"]),
         coding=coding,
+        verdict=Verdict.from_state(document["verdict"]) if document.get("verdict") else None,
+        statistics=dict(document.get("statistics", {})),
         guesses=Guesses(**group("guesses")) if group("guesses") else None,
         picks=[(seed, parse(structure)) for seed, structure in document["picks"]],
         clusterings={

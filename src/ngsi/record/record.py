@@ -18,7 +18,8 @@ from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.matrix.fit.imputation import fill, from_structure
 from ngsi.matrix.fit.whole import fit_whole
 from ngsi.matrix.grammar.structure import Structure
-from ngsi.matrix.outcome import Candidate, Guesses, Summary
+from ngsi.matrix.judge.verdict import Verdict
+from ngsi.matrix.outcome import Candidate, Diagnostics, Guesses, Summary
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.prepare.types import TYPES
 from ngsi.matrix.rules.names import name as common_name
@@ -48,6 +49,9 @@ class Record:
     coding: Coding = field(default_factory=Coding)
     regrouping: Regrouping | None = None
     """Places new rows, where the row clusters are coarser than the codes. It is not saved."""
+    verdict: Verdict | None = None
+    statistics: Diagnostics = field(default_factory=dict)
+    """What the Judge was told of the table."""
 
     @cached_property
     def modelled(self) -> Table:

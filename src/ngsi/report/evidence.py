@@ -36,8 +36,3 @@ def search_tree(candidates: Sequence[Candidate]) -> list[tuple[str, Candidate]]:
             own, below = ("├ ", "│ ") if place else ("└ ", "  ")
             pending.append((indent + own, indent + below, child))
     return lines
-
-
-def was_dropped(candidate: Candidate) -> bool:
-    """Whether it was scored on only some of the folds, as it fell behind or time ran out."""
-    return candidate.status.startswith("dropped")

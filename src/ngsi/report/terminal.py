@@ -44,9 +44,7 @@ def plain_summary(record: Record, *, notes: bool = True, emphasis: Callable[[str
     remarks: dict[str, list[str]] = {}
     for rank, candidate in listed:
         if candidate.status:
-            remark = (
-                "dropped early, so scored on part of the data" if evidence.was_dropped(candidate) else None
-            )
+            remark = "dropped early, so scored on part of the data" if candidate.was_dropped else None
             remarks.setdefault(remark or candidate.status, []).append(f"({rank})")
     for remark, ranks in remarks.items():
         lines += _wrapped(f"{' '.join(ranks)}: {remark}.")

@@ -1,23 +1,19 @@
-"""How many factors are main ones, and their loadings on a standard scale."""
+"""The eigenvalues that tell main factors from weak ones, and their loadings on a standard scale."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, scatter, square_root
+from ngsi.matrix.outcome import Diagnostics, diagnostic
 
 SHUFFLES, FEWEST_SHUFFLES, WORK = 40, 4, 5e8
 CLIP = 4.0
 """Two far cells in one row would pass for a factor."""
 
 
-def main_count(scores: Array, rng: np.random.Generator) -> int:
-    """Horn's parallel analysis: how many leading eigenvalues lie above those of shuffled columns.
-
-    Where a few strong factors take nearly all the variance, even a plain one lies below that line. So the
-    count goes on to a cliff: an eigenvalue well above all that follow, and large beside those before.
-    """
+def eigenvalues(scores: Array, rng: np.random.Generator) -> Diagnostics:
+    """Those of the columns' correlations, beside what shuffled columns give, for a parallel analysis."""
     seen = ~np.isnan(scores)
     cells = np.where(seen, scores, 0)
     for limit in (CLIP, np.inf):
@@ -26,15 +22,11 @@ def main_count(scores: Array, rng: np.random.Generator) -> int:
     real = _eigenvalues(cells)
     times = int(np.clip(WORK / (cells.size * min(cells.shape)), FEWEST_SHUFFLES, SHUFFLES))
     shuffled = np.array([_eigenvalues(rng.permuted(cells, axis=0)) for _ in range(times)])
-    line = shuffled.mean(axis=0) + policy.ABOVE_SHUFFLED * shuffled.std(axis=0) + 1e-9
-    count = int(np.argmin([*(real > line), False]))
-    # The eigenvalues past a cliff must be enough to show a level.
-    later = np.arange(count, len(real) // 2 if count else 0)
-    cliffs = later[
-        (real[later] > policy.CLIFF * real[later + 1])
-        & (real[later] > policy.MAIN_SHARE * np.cumsum(real)[later])
-    ]
-    return int(cliffs[-1]) + 1 if len(cliffs) else count
+    return {
+        "eigenvalues": diagnostic(real),
+        "shuffled_eigenvalues": diagnostic(shuffled.mean(axis=0)),
+        "shuffled_eigenvalue_stds": diagnostic(shuffled.std(axis=0)),
+    }
 
 
 def _eigenvalues(cells: Array) -> Array:

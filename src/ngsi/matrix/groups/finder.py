@@ -8,13 +8,14 @@ from functools import cached_property
 import numpy as np
 
 from ngsi.matrix import policy
-from ngsi.matrix.algebra.arrays import Array, dense, evenly
+from ngsi.matrix.algebra.arrays import Array, dense, evenly, scatter
 from ngsi.matrix.algebra.lazy import row_blocks
-from ngsi.matrix.groups.apart import Components, Group
-from ngsi.matrix.groups.ladder import MOST_CLUSTERS, Ladder
+from ngsi.matrix.groups.components import Components, Group
+from ngsi.matrix.groups.dip import dip
+from ngsi.matrix.groups.manifold import pieces_of_a_manifold
 from ngsi.matrix.groups.mixture import MOST_DIMENSIONS, Cloud, Mixture, Partition
+from ngsi.matrix.groups.path import MOST_CLUSTERS, ModelPath
 from ngsi.matrix.groups.points import Projection, eased_cells
-from ngsi.matrix.groups.sheets import pieces_of_a_sheet
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.observe.sample import sample
 from ngsi.matrix.prepare.prepared import Prepared
@@ -30,8 +31,6 @@ class Groups:
     mixture: Mixture
     joins: Array
     """1 where a component belongs to a group, (components, groups)."""
-    apart: bool
-    """False if they only divide up a continuum."""
 
     @property
     def count(self) -> int:
@@ -43,14 +42,10 @@ class Groups:
 
 
 class GroupFinder:
-    """Works out nothing until it is asked."""
+    """It proposes groups, and measures how far they stand apart. It works out nothing until it is asked."""
 
     def __init__(self, prepared: Prepared) -> None:
         self.prepared = prepared
-
-    @property
-    def holds_answers(self) -> bool:
-        return bool(self.prepared.types.are("binary", "ordinal", "category").mean() > policy.MOSTLY)
 
     @cached_property
     def _columns(self) -> Array:
@@ -98,67 +93,56 @@ class GroupFinder:
         return self.cloud(self.rows)
 
     @cached_property
-    def ladder(self) -> Ladder:
-        return Ladder(self._sample.leading(MOST_DIMENSIONS))
+    def path(self) -> ModelPath:
+        return ModelPath(self._sample.leading(MOST_DIMENSIONS))
 
     @cached_property
-    def groups(self) -> Groups:
-        """Those that stand apart; where there are none, the mixture's own components."""
-        partition = self.ladder.elbow()
-        components = Components(self.ladder.cloud, partition.labels)
-        found = components.groups(policy.VALLEY, policy.SOME_VALLEY)
-        apart = len(found) > 1 and self._stand_apart(components)
-        coarse = self._plainest(partition, grouped(partition, found if len(found) > 1 else None, apart))
-        return self._unbroken(self._finest(coarse), coarse) if apart else coarse
+    def _elbow(self) -> Partition:
+        return self.path.elbow()
 
-    def _stand_apart(self, components: Components) -> bool:
-        sure = len(components.groups(policy.VALLEY, policy.SURE_VALLEY))
-        kept, whole = self.ladder.gain(sure), self.ladder.gain(MOST_CLUSTERS)
-        if sure < 2 or whole <= policy.MIXTURE_EVIDENCE:
-            return False
-        # A curve always gains by further pieces. Votes and ratings are too noisy to trace one.
-        climbs = kept < (1 - policy.COMPONENT_SHARE) * whole and not self.holds_answers
-        if climbs and whole > policy.VAST_GAIN * len(components.labels):
-            return components.has_chasm(policy.GAP)
-        return kept > policy.GROUPS_OF_THE_GAIN * whole or components.has_chasm()
+    @cached_property
+    def _components(self) -> Components:
+        return Components(self.path.cloud, self._elbow.labels)
 
-    def _plainest(self, partition: Partition, joined: Groups) -> Groups:
-        """A component that straddles two groups goes wholly to one. A cluster for each group divides it."""
-        plain = self.ladder.rungs.get(joined.count, partition)
+    @cached_property
+    def coarse(self) -> Groups:
+        """The components at the elbow of the path, joined where no dip parts them, unless none does."""
+        partition, found = self._elbow, self._components.groups(policy.DIP, policy.SOME_DIP)
+        joined = grouped(partition, found if len(found) > 1 else None)
+        # A component that straddles two groups goes wholly to one. A cluster for each group divides it.
+        plain = self.path.fits.get(joined.count, partition)
         shared = plain.memberships.T @ partition.memberships @ joined.joins
         agrees = min(shared.max(axis=axis).sum() for axis in (0, 1)) > policy.MOSTLY * shared.sum()
-        return grouped(plain, None, joined.apart) if agrees and plain.size == joined.count else joined
+        return grouped(plain) if agrees and plain.size == joined.count else joined
 
-    def _finest(self, coarse: Groups) -> Groups:
+    @cached_property
+    def _finest(self) -> Groups:
         """Of ten equal groups, the last few each add too little of the whole gain to pass the elbow."""
-        finest = max(self.ladder.rungs.values(), key=lambda rung: rung.evidence)
-        components = Components(self.ladder.cloud, finest.labels)
-        sure = components.groups(policy.DEEP_VALLEY, policy.SURE_VALLEY, coarse.count + 1)
-        return grouped(finest, sure, True) if len(sure) > coarse.count else coarse
+        coarse, finest = self.coarse, max(self.path.fits.values(), key=lambda fit: fit.evidence)
+        components = Components(self.path.cloud, finest.labels)
+        sure = components.groups(policy.DEEP_DIP, policy.SURE_DIP, coarse.count + 1)
+        return grouped(finest, sure) if len(sure) > coarse.count else coarse
 
-    def _unbroken(self, groups: Groups, coarse: Groups) -> Groups:
-        """With those joined that lie on one piece of a bent sheet."""
+    @cached_property
+    def _pieces(self) -> Array | None:
         if self.prepared.types.are("binary", "ordinal", "category", "count").any():
-            return groups
-        memberships = groups.memberships(self._sample)
-        pieces = pieces_of_a_sheet(self._sample.points, memberships, self.projection.rank)
-        if pieces is None:
-            return groups
-        if pieces.max() == 0:
-            return replace(coarse, apart=False)
-        joining = np.eye(pieces.max() + 1)[pieces]
-        order = np.argsort(-memberships.sum(axis=0) @ joining, kind="stable")
-        return replace(groups, joins=groups.joins @ joining[:, order])
+            return None
+        memberships = self._finest.memberships(self._sample)
+        return pieces_of_a_manifold(self._sample.points, memberships, self.projection.rank)
 
-    def can_be_cut(self) -> bool:
-        """Whether two or three clusters fit better than one. That is quicker to tell than the ``groups``."""
-        return self.ladder.a_few_beat_one()
+    @cached_property
+    def separated(self) -> Groups:
+        """The most that dips part, with those joined that lie on one piece of a bent manifold."""
+        groups = self._finest
+        if self._pieces is None:
+            return groups
+        joining = np.eye(self.manifold_pieces)[self._pieces]
+        order = np.argsort(-groups.memberships(self._sample).sum(axis=0) @ joining, kind="stable")
+        return replace(groups, joins=groups.joins @ joining[:, order])
 
     def exactly(self, count: int) -> Groups:
         """As near to ``count`` groups as a mixture can fill."""
-        if self.groups.count == count:
-            return self.groups
-        return grouped(Ladder(self.ladder.cloud).at(count), None, self.groups.apart)
+        return grouped(ModelPath(self.path.cloud).at(count))
 
     def memberships(self, groups: Groups) -> Array:
         """Of every prepared row."""
@@ -167,11 +151,64 @@ class GroupFinder:
         blocks = row_blocks(rows, max(width, MOST_DIMENSIONS**2))
         return np.concatenate([groups.memberships(self.cloud(rows[block])) for block in blocks])
 
+    # Diagnostics of the table
 
-def grouped(partition: Partition, groups: list[Group] | None, apart: bool) -> Groups:
+    @property
+    def answer_share(self) -> float:
+        """Of the columns, those that hold answers on a few levels."""
+        return float(self.prepared.types.are("binary", "ordinal", "category").mean())
+
+    @property
+    def mixture_rows(self) -> int:
+        return len(self.rows)
+
+    @property
+    def gain_of_three_clusters(self) -> float:
+        """Of the better of two and three, over one."""
+        return self.path.gain_of_three()
+
+    @property
+    def groups_at_dips(self) -> int:
+        return len(self._components.groups(policy.DIP, policy.SOME_DIP))
+
+    @property
+    def groups_at_sure_dips(self) -> int:
+        return len(self._components.groups(policy.DIP, policy.SURE_DIP))
+
+    @property
+    def gain_of_sure_groups(self) -> float:
+        """Of as many clusters as sure dips part."""
+        return self.path.gain(self.groups_at_sure_dips)
+
+    @property
+    def mixture_gain(self) -> float:
+        """Of the best mixture on the way to the elbow, or just past it."""
+        return self.path.gain(self._elbow.size + MOST_CLUSTERS)
+
+    @property
+    def gap_density(self) -> float:
+        return self._components.gap_density()
+
+    @property
+    def manifold_pieces(self) -> int:
+        """0 if the rows lie on no thin, bent manifold."""
+        return 0 if self._pieces is None else int(self._pieces.max()) + 1
+
+    @property
+    def modes_of_the_total(self) -> int:
+        """2 if the rows show a dip along their leading component, and otherwise 1."""
+        cloud = self._sample
+        axis = np.linalg.eigh(scatter(cloud.points))[1][:, -1:]
+        # A total of several answers has finer steps than any of them.
+        line = Cloud(cloud.points @ axis, axis.T @ cloud.grain @ axis / 4)
+        upper = line.points[:, 0] > line.points.mean()
+        return 1 + dip(line, ~upper, upper).reaches(policy.DIP, policy.SOME_DIP)
+
+
+def grouped(partition: Partition, groups: list[Group] | None = None) -> Groups:
     """The largest first. None makes each component a group."""
     joins = np.eye(partition.size)
     if groups is not None:
         joins = np.column_stack([joins[:, list(group)].sum(axis=1) for group in groups])
     order = np.argsort(-partition.memberships.sum(axis=0) @ joins, kind="stable")
-    return Groups(partition.mixture, joins[:, order], apart)
+    return Groups(partition.mixture, joins[:, order])

@@ -14,12 +14,13 @@ from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.matrix.fit.whole import fit_whole
 from ngsi.matrix.grammar.structure import G, Structure
-from ngsi.matrix.groups.claims import clusters_are_real
-from ngsi.matrix.groups.finder import GroupFinder
+from ngsi.matrix.groups.finder import GroupFinder, Groups
+from ngsi.matrix.judge.constraints import PLAIN_CLUSTERINGS, clusters_rows
+from ngsi.matrix.judge.separation import MANY_GROUPS
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.rules.registry import LOW_RANK, ordered_axes
 from ngsi.matrix.select.discovery import Findings, compare
-from ngsi.matrix.select.grouping import PLAIN_CLUSTERINGS, clusters_rows
+from ngsi.matrix.select.questions import clusters_are_real, groups_stand_apart
 
 MOST_FROM_SEARCH = 2
 SKETCH_WIDTH = 50
@@ -34,26 +35,27 @@ def row_clustering(prepared: Prepared, k: int | None, clustered: bool) -> tuple[
         return np.ones((prepared.values.shape[0], 1)), ""
     finder = GroupFinder(prepared)
     with one_thread(), np.errstate(all="ignore"):
-        if k is None and (many := _many_clusters(finder)) is not None:
+        apart = groups_stand_apart(finder)
+        groups = finder.separated if apart else finder.coarse
+        if k is None and (many := _many_clusters(finder, groups)) is not None:
             return many, ""
-        groups = finder.groups if k is None else finder.exactly(k)
-        memberships = finder.memberships(groups)
-    doubt = "" if groups.apart or clustered else _weak("rows", "no groups stand apart")
+        memberships = finder.memberships(groups if k is None or k == groups.count else finder.exactly(k))
+    doubt = "" if apart or clustered else _weak("rows", "no groups stand apart")
     return _filled(memberships, prepared, "rows", k, doubt)
 
 
-def _many_clusters(finder: GroupFinder) -> Array | None:
+def _many_clusters(finder: GroupFinder, groups: Groups) -> Array | None:
     """Round clusters, if they are real and explain far more variance than the finder's few groups."""
     prepared = finder.prepared
     fit = fit_whole(prepared.values, PLAIN_CLUSTERINGS[0], **prepared.setting)
     own = fit.summary.rows.memberships
     assert own is not None
-    if own.shape[1] <= policy.MANY_GROUPS or not clusters_are_real(finder, finder.rows, own[finder.rows]):
+    if own.shape[1] <= MANY_GROUPS or not clusters_are_real(finder, own):
         return None
     cloud = finder.cloud(finder.rows)
     few, many = (
         ((shares.T @ cloud.points) ** 2).sum(axis=1) @ (1 / (shares.sum(axis=0) + 1e-9))
-        for shares in (finder.groups.memberships(cloud), own[finder.rows])
+        for shares in (groups.memberships(cloud), own[finder.rows])
     )
     return own if few < policy.ENOUGH_OF_THE_GAIN * many else None
 

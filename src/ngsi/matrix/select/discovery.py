@@ -19,40 +19,38 @@ from ngsi.matrix.fit.engine import Engine
 from ngsi.matrix.grammar.structure import G, Structure
 from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.guide.guider import AXES, MatrixGuider, load_guider
+from ngsi.matrix.judge.trial import Trial
+from ngsi.matrix.judge.verdict import Verdict
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.observe.sample import sampled_cells
-from ngsi.matrix.outcome import Candidate
-from ngsi.matrix.rules.moves import row_source
-from ngsi.matrix.rules.registry import LOW_RANK, PRODUCTIONS, group_rule, ordered_axes
+from ngsi.matrix.outcome import Candidate, Diagnostics
+from ngsi.matrix.rules.registry import LOW_RANK, PRODUCTIONS, ordered_axes
 from ngsi.matrix.select.domain import MatrixDomain
 from ngsi.matrix.select.folds import Folds
-from ngsi.matrix.select.grouping import column_demand, hold_to, row_demand, try_classes
-from ngsi.matrix.select.margins import check_margins
 from ngsi.matrix.select.processes import LOST_WORKER
 from ngsi.matrix.select.tasks import Problem
-from ngsi.matrix.select.trials import Demand, Trial, Trials
+from ngsi.matrix.select.trials import Trials
 from ngsi.matrix.select.workers import Workers, local_cores
 
 ORDERS = {"auto": {*AXES}, "rows": {"row"}, "columns": {"column"}, "both": {*AXES}, "none": set[str]()}
-UNORDERED = Demand(
-    lambda structure: "row" not in ordered_axes(structure), "nothing says that the rows are a series"
-)
-SLIGHT_ORDER = (
-    "Neighbouring rows are somewhat alike. With no dates, that was put down to how the table is stored. "
-    'If they are a series, pass order="rows" (--order rows).'
-)
 
 
 @dataclass
 class Findings:
     candidates: list[Candidate]
-    picked: Structure
+    verdict: Verdict
+    statistics: Diagnostics
+    """What the Judge was told of the table."""
     notes: list[str]
     complete: bool
-    afresh: bool = False
-    """Whether the pick was scored from a fresh start, which its final fit must then get too."""
+    cold_start: bool = False
+    """Whether the pick was scored from a cold start, which its final fit must then get too."""
     engine: Engine | None = None
     """One that has begun the final fit, if there was a core to spare."""
+
+    @property
+    def picked(self) -> Structure:
+        return self.verdict.pick
 
 
 @contextmanager
@@ -67,11 +65,12 @@ def open_trials(
     observation: Observation | None = None,
     row_groups: Array | None = None,
     positions: Array | None = None,
+    finder: GroupFinder | None = None,
 ) -> Iterator[Trials]:
     folds = Folds.of(sampled_cells(values, steps, observation, seed), seed, row_groups)
     problem = Problem(replace(folds, block=folds.block.placed(positions)), seed, dict(sizes or {}))
     with one_thread(), threads(local_cores(n_jobs)), closing(Workers(problem, n_jobs, deadline)) as workers:
-        yield Trials(workers, progress)
+        yield Trials(workers, progress, finder)
 
 
 def search(
@@ -106,8 +105,9 @@ def search(
         chains = set()
         notes.append("Chains were not tried, because smoothing would make this sparse matrix dense.")
     with open_trials(
-        values, steps, seed, None, n_jobs, deadline, progress, observation, row_groups, positions
+        values, steps, seed, None, n_jobs, deadline, progress, observation, row_groups, positions, finder
     ) as trials:
+        trials.statistics |= {"depth": int(depth), "order_in_doubt": bool(doubts_order)}
         # Exhaustive search means every successor, even a chain across hidden dimensions.
         ordered = chains | ({"hidden"} if guider is None and chains else set())
         workers = trials.workers
@@ -117,7 +117,7 @@ def search(
         if ahead and finder:
             ahead.start(lambda: finder.projection)
 
-        def grow(start: Trial | None = None) -> list[str]:
+        def grow(start: Trial | None = None) -> None:
             domain = MatrixDomain(trials, guider, depth, beam, ordered)
             ngsi.search.search(
                 domain,
@@ -125,53 +125,55 @@ def search(
                 guider=None if guider is None else domain.guide,
                 should_stop=lambda: workers.out_of_time,
             )
-            return [] if workers.stopped else check_margins(trials)
 
-        def drops_order() -> bool:
-            if slight := doubts_order and _is_slight_drift(trials):
-                notes.append(SLIGHT_ORDER)
-                trials.insist(UNORDERED)
-            return slight
-
-        # Each says whether it has changed the pick, from which the search then goes on.
-        corrections: list[Callable[[], bool]] = [
-            lambda: _leap(trials, depth),
-            drops_order,
-            lambda: finder is not None and try_classes(trials, finder),
-            lambda: finder is not None and hold_to(trials, row_demand(trials, finder), depth),
-            lambda: hold_to(trials, column_demand(trials), depth),
-        ]
         try:
-            remarks = grow()
-            if not workers.stopped and (faint := _faint_factors(trials)):
-                remarks = grow(faint)
-            for correct in corrections:
-                if not workers.stopped and correct():
-                    remarks = grow()
-            notes += remarks
+            grow()
+            if not workers.stopped and (weak := _weak_factors(trials)):
+                grow(weak)
+            if not workers.stopped and _leap(trials, depth):
+                grow()
+            _settle(trials, grow)
             if ahead:
                 ahead.close(wait=not workers.stopped)
         except KeyboardInterrupt:
             workers.stopped = True
-        picked = trials.pick()
+        verdict = trials.judged()
+        notes += verdict.notes
         notes += _sampling_notes(trials, values)
         if order == "auto":
             notes += [
                 f"The order of the {axis}s carries information. If it is an accident of sorting, "
                 'order="none" (--order none) asks what else the table holds.'
-                for axis in sorted(ordered_axes(picked.structure) - {"hidden", *known})
+                for axis in sorted(ordered_axes(verdict.pick) - {"hidden", *known})
             ]
         notes += [LOST_WORKER] * workers.lost_one
         if workers.stopped:
             notes.append("The search was stopped early, so this is the best structure so far.")
         begun = ahead.whole if ahead and not workers.stopped else None
-        return replace(_findings(trials, picked, notes), engine=begun)
+        return replace(_findings(trials, verdict, notes), engine=begun)
 
 
-def _faint_factors(trials: Trials) -> Trial | None:
+def _settle(trials: Trials, grow: Callable[[], None]) -> None:
+    """Supply what the Judge wants, and grow on from any new pick that it makes."""
+    grown: set[Structure] = {trials.pick().structure}
+    met: set[str] = set()
+    while not trials.workers.stopped:
+        verdict = trials.judged()
+        # Under a new constraint the pick may grow, and there is no use in measuring it before it has.
+        if verdict.pick not in grown and not (verdict.wants and met.issuperset(verdict.constraints)):
+            grow()
+            grown |= {verdict.pick, trials.pick().structure}
+            met.update(verdict.constraints)
+        elif verdict.wants:
+            trials.supply(verdict.wants)
+        else:
+            return
+
+
+def _weak_factors(trials: Trials) -> Trial | None:
     """Factors that stand above the noise, but gain too little to be picked. With a better prior they may."""
     factors = trials.all.get(LOW_RANK)
-    hopeful = factors in trials.finished() and factors is not None and not factors.weakness
+    hopeful = factors in trials.finished() and factors is not None and not trials.ranking.objection(factors)
     return factors if hopeful and trials.pick() is trials.root else None
 
 
@@ -185,16 +187,6 @@ def _leap(trials: Trials, depth: int) -> bool:
             if structure.depth <= depth and engine.starts_afresh(structure):
                 trials.tried(structure)
     return trials.pick() is not picked
-
-
-def _is_slight_drift(trials: Trials) -> bool:
-    picked = trials.pick()
-    if UNORDERED.allows(picked.structure) or group_rule(row_source(picked.structure)):
-        return False
-    trials.finish([LOW_RANK])
-    plain = trials.all[LOW_RANK]
-    whole = trials.gain(picked, trials.root).value
-    return plain.usable and trials.gain(picked, plain).value < policy.STORAGE_SHARE * whole
 
 
 def compare(
@@ -213,16 +205,17 @@ def compare(
             trials.root if structure == G else Trial(structure, trials.root, 1) for structure in structures
         ]
         trials.run([trial for trial in given if trial is not trials.root], to_the_end=True)
-        usable = [trial for trial in given if trial.usable]
-        if not usable:
+        if not any(trial.usable for trial in given):
             raise InputError(f"{given[0].structure} cannot be fitted to this matrix: {given[0].failure}.")
-        picked = trials.pick([trial for trial in usable if not trial.weakness] or usable)
-        return _findings(trials, picked, _sampling_notes(trials, values))
+        for trial in given:
+            trial.diagnostics["given"] = True
+        return _findings(trials, trials.judged(), _sampling_notes(trials, values))
 
 
-def _findings(trials: Trials, picked: Trial, notes: list[str]) -> Findings:
-    complete, afresh = not trials.workers.stopped, trials.engine.starts_afresh(picked.structure)
-    return Findings(trials.candidates(picked), picked.structure, notes, complete, afresh)
+def _findings(trials: Trials, verdict: Verdict, notes: list[str]) -> Findings:
+    complete, cold_start = not trials.workers.stopped, trials.engine.starts_afresh(verdict.pick)
+    candidates = trials.candidates(trials.all[verdict.pick])
+    return Findings(candidates, verdict, trials.statistics, notes, complete, cold_start)
 
 
 def _sampling_notes(trials: Trials, values: Matrix) -> list[str]:

@@ -10,11 +10,13 @@ from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES
 from ngsi.matrix.grammar.structure import G, Leaf, Path, Structure, head
 from ngsi.matrix.guide.guider import Advice, MatrixGuider, advise
+from ngsi.matrix.judge.ranking import ranked
+from ngsi.matrix.judge.trial import Trial
 from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.rules.moves import Move, is_redundant, moves, open_leaves
 from ngsi.matrix.rules.registry import LOW_RANK, PRODUCTIONS, by_column, has_factors, ordered_axes
 from ngsi.matrix.select.tasks import Problem
-from ngsi.matrix.select.trials import Trial, Trials
+from ngsi.matrix.select.trials import Trials
 from ngsi.search import Domain, Option, Step
 
 
@@ -98,11 +100,7 @@ class MatrixDomain(Domain[Trial, Move]):
         if parent is None or move.path not in open_leaves(parent.structure):
             return False
         earlier = self.trials.all.get(parent.structure.replace(move.path, move.node))
-        return (
-            earlier is not None
-            and earlier.usable
-            and self.trials.gain(parent, earlier).exceeds(policy.HOPELESS)
-        )
+        return earlier is not None and earlier.usable and parent.gain_over(earlier).exceeds(policy.HOPELESS)
 
     def rounds(self, state: Trial, options: Sequence[Option[Move]]) -> Iterable[Sequence[Option[Move]]]:
         if self.guider is None:
@@ -154,26 +152,26 @@ class MatrixDomain(Domain[Trial, Move]):
 
     def select(self, beam: Sequence[Trial], steps: Sequence[Step[Trial, Move]]) -> list[Trial]:
         self._picked = picked = self.trials.pick()
-        fresh = [step.state for step in steps if step.state is not None and not step.state.weakness]
-        ranked = [picked, *(trial for trial in self.trials.ranked(fresh) if trial is not picked)]
+        fresh = [step.state for step in steps if step.state and not self.trials.ranking.objection(step.state)]
+        best = [picked, *(trial for trial in ranked(fresh) if trial is not picked)]
         if self.guider is None or self.beam is not None:
-            return ranked[: self.beam or policy.BEAM]
-        waiting = [trial for trial in (*beam[1:], *ranked[1:]) if trial is not picked]
-        promising = self.trials.ranked([trial for trial in waiting if self._promising(trial, picked)])
+            return best[: self.beam or policy.BEAM]
+        waiting = [trial for trial in (*beam[1:], *best[1:]) if trial is not picked]
+        promising = ranked([trial for trial in waiting if self._promising(trial, picked)])
         # The pick's siblings outscore a root chain that has not grown yet, and would crowd it out.
-        promising.sort(key=lambda trial: not _is_rival_chain(trial, picked))
+        promising.sort(key=lambda trial: not _is_alternative_chain(trial, picked))
         return [picked, *promising][: policy.BEAM]
 
     def _promising(self, trial: Trial, picked: Trial) -> bool:
         """Whether a runner-up may yet overtake the pick once it has grown."""
         assert trial.parent is not None
-        if not self.trials.beats(trial, trial.parent):
+        if not self.trials.ranking.beats(trial, trial.parent):
             return False
         root = self.trials.root
-        explained = self.trials.gain(trial, root).value / self.trials.gain(picked, root).value
-        if not self.trials.beats(picked, trial) or explained > policy.CLOSE_SECOND:
+        explained = trial.gain_over(root).value / picked.gain_over(root).value
+        if not self.trials.ranking.beats(picked, trial) or explained > policy.CLOSE_SECOND:
             return True
-        if _is_rival_chain(trial, picked):
+        if _is_alternative_chain(trial, picked):
             return explained > policy.BELIEVED_SECOND
         believed = trial.probability >= policy.LIKELY or (
             trial.structure == LOW_RANK and bool(ordered_axes(picked.structure))
@@ -185,6 +183,6 @@ class MatrixDomain(Domain[Trial, Move]):
         )
 
 
-def _is_rival_chain(trial: Trial, picked: Trial) -> bool:
+def _is_alternative_chain(trial: Trial, picked: Trial) -> bool:
     """Factors that drift and a chain of factors look alike, but each grows only from its own root."""
     return bool(ordered_axes(head(trial.structure))) and has_factors(picked.structure)

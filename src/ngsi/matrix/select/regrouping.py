@@ -8,11 +8,11 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.stacks import one_thread
-from ngsi.matrix.groups import claims
 from ngsi.matrix.groups.finder import GroupFinder
+from ngsi.matrix.judge.constraints import clusters_rows
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.outcome import Summary
-from ngsi.matrix.select.grouping import clusters_rows
+from ngsi.matrix.select.questions import clusters_are_real, groups_stand_apart
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Regrouping:
 
     def memberships(self, values: Array, observation: Observation | None) -> Array:
         """Of further prepared rows."""
-        return self.finder.groups.memberships(self.finder.new_cloud(values, observation))
+        return self.finder.separated.memberships(self.finder.new_cloud(values, observation))
 
 
 def regrouped(summary: Summary, finder: GroupFinder) -> tuple[Summary, Regrouping | None]:
@@ -37,9 +37,9 @@ def regrouped(summary: Summary, finder: GroupFinder) -> tuple[Summary, Regroupin
         # The rows alone cannot show what was found with the help of the columns' groups.
         if clusters_rows(summary.structure.T) and finder.projection.is_blurred:
             return summary, None
-        if claims.clusters_are_real(finder, finder.rows, own[finder.rows]) or not finder.groups.apart:
+        if clusters_are_real(finder, own) or not groups_stand_apart(finder):
             return summary, None
-        memberships = finder.memberships(finder.groups)
+        memberships = finder.memberships(finder.separated)
     mean_codes = (memberships / memberships.sum(axis=0)).T @ summary.rows.codes
     rows, sizes = replace(summary.rows, memberships=memberships), {"row_clusters": memberships.shape[1]}
     return replace(summary, rows=rows, sizes=summary.sizes | sizes), Regrouping(finder, mean_codes)

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngsi.matrix import policy
 from ngsi.matrix.grammar.structure import Structure
+from ngsi.matrix.judge.comparison import FoldScore, gain, mean_score
+from ngsi.matrix.judge.ranking import CLEAR_AMONG_EQUALS
+from ngsi.matrix.judge.trial import Trial
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.rules.registry import size_names
-from ngsi.matrix.select.comparison import FoldScore, gain, mean_score
 from ngsi.matrix.select.discovery import open_trials
-from ngsi.matrix.select.trials import Trial
 
 
 class SizeScore(NamedTuple):
@@ -21,7 +21,7 @@ class SizeScore(NamedTuple):
     value: int
     score: float
     stderr: float
-    """Of the paired difference from the fitted value; for that one, from its closest rival."""
+    """Of the paired difference from the fitted value; for that one, from its closest alternative."""
     level: bool
     """Whether it cannot be told from the fitted value."""
 
@@ -58,15 +58,15 @@ def score_sizes(
     for name, values in tried.items() if own else ():
         scores = {value: own if value == fitted[name] else scored(fitted | {name: value}) for value in values}
         gaps = {value: (gain(other, own), gain(own, other)) for value, other in scores.items() if other}
-        rivals = [ahead for value, (ahead, _) in gaps.items() if value != fitted[name]]
-        closest = min(rivals, key=lambda ahead: abs(ahead.value)).stderr if rivals else np.nan
+        others = [ahead for value, (ahead, _) in gaps.items() if value != fitted[name]]
+        closest = min(others, key=lambda ahead: abs(ahead.value)).stderr if others else np.nan
         found += [
             SizeScore(
                 name,
                 value,
                 mean_score(scores[value]),
                 closest if value == fitted[name] else both[0].stderr,
-                not any(difference.exceeds(policy.CLEAR_AMONG_EQUALS) for difference in both),
+                not any(difference.exceeds(CLEAR_AMONG_EQUALS) for difference in both),
             )
             for value, both in gaps.items()
         ]

@@ -14,8 +14,9 @@ from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES
 from ngsi.matrix.fit.engine import Engine
 from ngsi.matrix.grammar.structure import Structure
+from ngsi.matrix.judge.comparison import FoldScore
+from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.rules.moves import is_redundant
-from ngsi.matrix.select.comparison import FoldScore
 from ngsi.matrix.select.folds import Fold, Folds
 from ngsi.matrix.starts.spectrum import ANY_RANK, affordable_rank
 
@@ -54,8 +55,11 @@ _local = threading.local()
 class FoldResult:
     score: FoldScore | None
     remark: str
-    """Why there is no score, or else why the fit is vacuous; empty if all is well."""
+    """Why there is no score, or else why the fit is degenerate; empty if all is well."""
     seconds: float
+    sizes: Mapping[str, int] = field(default_factory=dict)
+    """The numbers of groups that this fold's fit found."""
+    cold_start: bool = False
 
 
 def score_fold(problem: Problem, structure: Structure, index: int) -> FoldResult:
@@ -78,4 +82,5 @@ def score_with(engine: Engine, fold: Fold, structure: Structure) -> FoldResult:
         return FoldResult(None, str(error) or type(error).__name__, time.perf_counter() - started)
     finally:
         engine.slim()
-    return FoldResult(score, remark, time.perf_counter() - started)
+    sizes = model.left.sizes("row") | model.right.sizes("column") if isinstance(model, Factorisation) else {}
+    return FoldResult(score, remark, time.perf_counter() - started, sizes, engine.starts_afresh(structure))

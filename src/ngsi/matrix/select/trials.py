@@ -1,122 +1,107 @@
-"""The record of every structure tried: it scores new ones, compares them, and makes the pick."""
+"""Every structure tried. It scores new ones, and supplies what the Judge wants."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from itertools import product
 
 from ngsi.matrix import policy
 from ngsi.matrix.fit.engine import Engine
 from ngsi.matrix.grammar.structure import G, Structure, head
-from ngsi.matrix.outcome import Candidate
-from ngsi.matrix.rules.moves import complexity, unrefined
-from ngsi.matrix.rules.registry import LOW_RANK, by_column, has_factors
-from ngsi.matrix.select.comparison import FoldScore, Gain, gain, mean_score
+from ngsi.matrix.groups.finder import GroupFinder
+from ngsi.matrix.judge.comparison import mean_score
+from ngsi.matrix.judge.constraints import CONSTRAINTS
+from ngsi.matrix.judge.judge import Judge
+from ngsi.matrix.judge.ranking import Ranking
+from ngsi.matrix.judge.trial import Trial
+from ngsi.matrix.judge.verdict import FULL_SCORE, SCORE, Verdict, Want
+from ngsi.matrix.outcome import Candidate, Diagnostics
+from ngsi.matrix.select.diagnostics import CandidateDiagnostics, TableDiagnostics, measured
 from ngsi.matrix.select.tasks import FoldResult, score_fold
 from ngsi.matrix.select.workers import Task, Workers
 
 
-@dataclass(frozen=True)
-class Demand:
-    """What the pick must be, whatever the scores, and what is said of the other structures."""
-
-    allows: Callable[[Structure], bool]
-    reason: str
-    luck: float = 0.0
-    """The share of its gain by which a longer structure must then lead."""
-    instead: Sequence[Structure] = ()
-    """The plainest structures that meet it. If there are any, it holds only if one of them is sound."""
-
-
-@dataclass(eq=False)
-class Trial:
-    structure: Structure
-    parent: Trial | None = None
-    level: int = 0
-    probability: float = float("nan")
-    scores: list[FoldScore] = field(default_factory=list)
-    remarks: list[str] = field(default_factory=list)
-    failure: str = ""
-    seconds: float = 0.0
-
-    @property
-    def weakness(self) -> str:
-        """Why it is vacuous, if most folds say so."""
-        remarks = [remark for remark in self.remarks if remark]
-        return remarks[0] if 2 * len(remarks) > len(self.remarks) else ""
-
-    @property
-    def usable(self) -> bool:
-        return bool(self.scores) and not self.failure
-
-    def strike(self, reason: str) -> None:
-        self.remarks = [reason] * len(self.remarks)
-
-    def record(self, result: FoldResult, fallback: Trial | None = None) -> None:
-        self.seconds += result.seconds
-        if result.score is None:
-            self.failure = result.remark
-        elif not self.failure:
-            own = result.score
-            self.scores.append(own if fallback is None else own.hedged(fallback.scores[len(self.scores)]))
-            self.remarks.append(result.remark)
+def record(trial: Trial, result: FoldResult, fallback: Trial | None = None) -> None:
+    """Add the result of its next fold."""
+    trial.seconds += result.seconds
+    if result.score is None:
+        trial.failure = result.remark
+    elif not trial.failure:
+        own, fold = result.score, len(trial.scores)
+        trial.scores.append(own if fallback is None else own.hedged(fallback.scores[fold]))
+        trial.degeneracies.append(result.remark)
+        trial.diagnostics["cold_start"] = result.cold_start
+        for name, size in result.sizes.items():
+            key = f"{name}_by_fold"
+            trial.diagnostics[key] = [*trial.diagnostics.get(key, [])[:fold], int(size)]
 
 
 class Trials:
-    def __init__(self, workers: Workers, progress: Callable[[str], None] | None) -> None:
-        self.workers, self.problem, self.progress = workers, workers.problem, progress
-        self.folds = workers.problem.folds.count
-        self._gains: dict[tuple[Trial, Trial, int], Gain] = {}
-        self.root = Trial(G)
-        self.demands: list[Demand] = []
+    def __init__(
+        self, workers: Workers, progress: Callable[[str], None] | None, finder: GroupFinder | None = None
+    ) -> None:
+        """Without a ``finder``, the rows are not tested for groups."""
+        self.workers, self.problem, self.progress, self.finder = workers, workers.problem, progress, finder
+        folds = workers.problem.folds
+        self.folds, self.root = folds.count, Trial(G)
         self.all: dict[Structure, Trial] = {G: self.root}
+        rows, columns = (folds.block if finder is None else finder.prepared.values).shape
+        self.statistics: Diagnostics = {
+            "rows": int(rows),
+            "columns": int(columns),
+            "typed": folds.block.observation is not None,
+            "folds": folds.count,
+            "holds_out_columns": folds.held_out[1],
+            "tests_groups": finder is not None,
+            "complete": True,
+        }
+        self._ranking = Ranking(self.all, self.statistics)
+        self._measures: dict[Structure, CandidateDiagnostics] = {}
         # G is cheap, and with it there is an answer however soon the search is stopped.
         for index in range(self.folds):
-            self.root.record(score_fold(workers.problem, G, index))
+            record(self.root, score_fold(workers.problem, G, index))
 
     @property
     def engine(self) -> Engine:
         """That of the first fold, whose fits stand for all when their parts are examined."""
         return self.problem.engine(0)[0]
 
-    def gain(self, first: Trial, second: Trial) -> Gain:
-        key = (first, second, min(len(first.scores), len(second.scores)))
-        if key not in self._gains:
-            self._gains[key] = gain(first.scores, second.scores)
-        return self._gains[key]
+    @property
+    def ranking(self) -> Ranking:
+        """Under the last verdict."""
+        self.statistics["complete"] = not self.workers.stopped
+        return self._ranking
 
-    def beats(self, first: Trial, second: Trial) -> bool:
-        """Whether the first leads by more than sampling and the luck of fitting can explain."""
-        found, luck = self.gain(first, second), self._luck(first, second)
-        # Factors that are not vacuous have passed a test of their own against noise.
-        untested = first.structure.depth == 1 and (first.structure != LOW_RANK or bool(first.weakness))
-        claims_more = luck > 0 or (untested and second is self.root)
-        return (
-            found.exceeds(policy.CLEAR if claims_more else policy.CLEAR_AMONG_EQUALS) and found.value > luck
-        )
+    def pick(self) -> Trial:
+        """The leader, from which the search grows. The next verdict may yet exclude it."""
+        return self.ranking.pick()
 
-    def is_sound(self, trial: Trial) -> bool:
-        return trial.usable and not trial.weakness and self.beats(trial, self.root)
+    def judged(self) -> Verdict:
+        """The verdict on all that is known, which the search then follows."""
+        self.statistics["complete"] = not self.workers.stopped
+        verdict = Judge()(self.all.values(), self.statistics)
+        self._ranking = Ranking(self.all, self.statistics, verdict.exclusions, verdict.constraints)
+        return verdict
 
-    def _luck(self, first: Trial, second: Trial) -> float:
-        """The lead that a nested structure may have over a simpler one merely by how it was fitted."""
-        own, other, plain = first.structure, second.structure, unrefined(first.structure)
-        # Groups of columns that are never held out can gain in no other way than nested priors do.
-        unscored = by_column(own) and other == LOW_RANK and not self.problem.folds.held_out[1]
-        nested = own.depth > 1 or (unscored and has_factors(own))
-        if not nested or complexity(own) <= complexity(other) or (plain and plain[1] == other):
-            return 0.0
-        total = self.gain(first, self.root)
-        restarted = own.depth == other.depth and head(own) != head(other)
-        refit = policy.REFIT_LUCK * len(first.scores) / (total.units * self.folds)
-        typed = self.problem.folds.block.observation is not None
-        asked = max((demand.luck for demand in self.demands), default=0.0)
-        return max(refit, total.value * max(policy.RESTART_LUCK * restarted, policy.SITE_LUCK * typed, asked))
+    def supply(self, wants: Sequence[Want]) -> None:
+        self.finish([structure for name, structure in wants if structure and name == FULL_SCORE])
+        for name, structure in wants:
+            if structure is None:
+                self.statistics[name] = measured(name, TableDiagnostics(self.problem), self.finder)
+            elif name == SCORE:
+                self.tried(structure)
+            elif name != FULL_SCORE:
+                own = CandidateDiagnostics(self.problem, self.finder, structure)
+                self.all[structure].diagnostics[name] = self._measures.setdefault(structure, own).measure(
+                    name
+                )
 
     def run(self, trials: Sequence[Trial], to_the_end: bool = False) -> None:
         """Score a fold at a time, and give up on those that fall far behind."""
-        self.all.update((trial.structure, trial) for trial in trials)
+        for trial in trials:
+            # A structure's fits never change, so what was measured of them still holds.
+            trial.diagnostics = self.all.get(trial.structure, trial).diagnostics
+            self.all[trial.structure] = trial
         if self.progress is not None:
             self.progress("fitting " + ", ".join(str(trial.structure) for trial in trials))
         running = list(trials)
@@ -134,11 +119,11 @@ class Trials:
                 # What was scored before a Ctrl-C counts. A spare fold counts only once it is due.
                 for index, trial in product(folds, running):
                     if (trial.structure, index) in results and len(trial.scores) == index:
-                        trial.record(results[trial.structure, index], self.root)
+                        record(trial, results[trial.structure, index], self.root)
             running = [trial for trial in running if trial.usable]
             if not to_the_end:
-                rivals = [trial for trial in (*self.finished(), *running) if not trial.weakness]
-                running = [trial for trial in running if not self._hopeless(trial, rivals)]
+                others = [t for t in (*self.finished(), *running) if not self.ranking.objection(t)]
+                running = [trial for trial in running if not self._hopeless(trial, others)]
 
     def finish(self, structures: Sequence[Structure]) -> None:
         """Score these in full, whether they were dropped early or never tried."""
@@ -160,60 +145,31 @@ class Trials:
         parent = self.root if structure.depth == 1 else self.all.get(head(structure), self.root)
         return Trial(structure, parent, parent.level + 1)
 
-    def insist(self, demand: Demand) -> None:
-        self.demands.append(demand)
-        for trial in self.all.values():
-            if trial is not self.root and not trial.weakness and not demand.allows(trial.structure):
-                trial.strike(demand.reason)
-
     def is_open(self, structure: Structure) -> bool:
         """Whether fitting it could change the pick."""
-        if not self.demands:
+        ranking, known = self.ranking, self.all.get(structure)
+        if not (ranking.constraints or ranking.exclusions):
             return True
-        known = self.all.get(structure)
-        allowed = all(demand.allows(structure) for demand in self.demands)
-        return allowed and (known is None or len(known.scores) < self.folds)
-
-    def _hopeless(self, trial: Trial, rivals: Sequence[Trial]) -> bool:
-        if len(trial.scores) > 1 and all(trial.remarks):
-            return True
-        leader = max(rivals, key=lambda rival: mean_score(rival.scores[: len(trial.scores)]))
-        lead, simpler = self.gain(leader, trial), self.pick()
-        # A small lead, however sure, will not be enough for a structure that claims more.
-        if lead.exceeds(policy.HOPELESS) and lead.value > 2 * self._luck(leader, trial):
-            return True
-        return simpler.structure.depth < trial.structure.depth and self.gain(simpler, trial).exceeds(
-            policy.BEHIND_A_SIMPLER
+        if structure in ranking.exclusions or (known is not None and len(known.scores) == self.folds):
+            return False
+        return all(
+            own.allows(structure) or (own.spares_cold_starts and self.engine.starts_afresh(structure))
+            for own in map(CONSTRAINTS.__getitem__, ranking.constraints)
         )
 
+    def _hopeless(self, trial: Trial, others: Sequence[Trial]) -> bool:
+        if len(trial.scores) > 1 and all(trial.degeneracies):
+            return True
+        leader = max(others, key=lambda other: mean_score(other.scores[: len(trial.scores)]))
+        lead, simpler = leader.gain_over(trial), self.pick()
+        # A small lead, however sure, will not be enough for a structure that claims more.
+        if lead.exceeds(policy.HOPELESS) and lead.value > 2 * self.ranking.tolerance(leader, trial):
+            return True
+        behind = simpler.gain_over(trial).exceeds(policy.BEHIND_A_SIMPLER)
+        return behind and simpler.structure.depth < trial.structure.depth
+
     def finished(self) -> list[Trial]:
-        return [trial for trial in self.all.values() if trial.usable and len(trial.scores) == self.folds]
-
-    def ranked(self, trials: Sequence[Trial]) -> list[Trial]:
-        """Best first, by the paired gain over the best."""
-        if not trials:
-            return []
-        leader = trials[0]
-        for trial in trials[1:]:
-            if self.gain(trial, leader).value > 0:
-                leader = trial
-        return sorted(trials, key=lambda trial: self.gain(leader, trial).value)
-
-    def pick(self, among: Sequence[Trial] = ()) -> Trial:
-        """The simplest structure that none beats clearly; of equally simple ones, the best."""
-        if not among:
-            # After an early stop, a structure scored on some folds is better than none.
-            scored = (
-                [trial for trial in self.all.values() if trial.usable]
-                if self.workers.stopped
-                else self.finished()
-            )
-            among = [trial for trial in scored if not trial.weakness]
-        eligible = self.ranked(among)
-        for trial in sorted(eligible, key=lambda trial: complexity(trial.structure)):
-            if not any(self.beats(rival, trial) for rival in eligible if rival is not trial):
-                return trial
-        return eligible[0] if eligible else self.root
+        return list(filter(self.ranking.is_finished, self.all.values()))
 
     def candidates(self, picked: Trial) -> list[Candidate]:
         return [
@@ -231,19 +187,20 @@ class Trials:
             nan,
             nan,
             trial.seconds,
+            diagnostics=trial.diagnostics,
         )
         if not trial.usable:
             found.status = f"failed: {trial.failure}"
             return found
-        found.score, found.status = mean_score(trial.scores), trial.weakness
+        found.score, found.status = mean_score(trial.scores), self.ranking.objection(trial)
         if len(trial.scores) < self.folds:
             reference = picked if len(picked.scores) == self.folds else self.root
             # Folds differ in difficulty, so a partial score is placed by its distance from the pick.
             found.score += mean_score(reference.scores) - mean_score(reference.scores[: len(trial.scores)])
             found.status = found.status or f"dropped after {len(trial.scores)} of {self.folds} folds"
         if parent is not None and parent.usable:
-            step = self.gain(trial, parent)
+            step = trial.gain_over(parent)
             found.gain, found.stderr = step.value, step.stderr
-        lead = self.gain(picked, trial)
+        lead = picked.gain_over(trial)
         found.lead, found.lead_stderr = lead.value, lead.stderr
         return found

@@ -1,6 +1,6 @@
-"""Whether many clusters keep to themselves, judged by each point's nearest neighbours.
+"""How far many clusters keep to themselves, by each point's nearest neighbours.
 
-So many are small. A valley between two of them rests on about as many points as there are dimensions, and is
+So many are small. A dip between two of them rests on about as many points as there are dimensions, and is
 as easily missed as imagined.
 """
 
@@ -11,7 +11,6 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
-from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, scatter
 
 
@@ -27,7 +26,7 @@ class Neighbourhoods:
         self.points, self.centres = points @ evened, centres @ evened
 
     @cached_property
-    def cohesion(self) -> Array:
+    def purity(self) -> Array:
         """For each cluster of ``n``, the share of its members' ``n - 1`` nearest neighbours that it holds.
 
         It is 0 for the share that chance would give, and for a lone point.
@@ -46,14 +45,3 @@ class Neighbourhoods:
         """How far each cluster lies from the nearest other, over how far from the median one."""
         distances = np.sort(squareform(pdist(self.centres)), axis=1)[:, 1:]
         return distances[:, 0] / (np.median(distances, axis=1) + 1e-12)
-
-    def are_distinct(self) -> bool:
-        """Whether nearly all are more cohesive than tiles. Outliers have few rows, so each counts as one."""
-        distinct = self.cohesion >= np.where(
-            self.spacing >= policy.SPACED, policy.SOME_COHESION, policy.COHESIVE
-        )
-        return bool(min(distinct.mean(), np.average(distinct, weights=self.counts)) >= policy.MOSTLY)
-
-    def are_blurred(self) -> bool:
-        """Whether they are fairly cohesive at least on average."""
-        return bool(self.cohesion.mean() >= policy.SOME_COHESION)

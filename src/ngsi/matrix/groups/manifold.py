@@ -1,4 +1,4 @@
-"""Thin sheets that are bent through many dimensions, as a network's activations and noiseless curves are."""
+"""Thin manifolds bent through many dimensions, as a network's activations and noiseless curves are."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, dot_rows
 
 FEWEST_NEIGHBOURS, MOST_NEIGHBOURS = 5, 20
-"""The most must span the widest gap that luck leaves between points on a line."""
+"""The most must span the widest gap that chance leaves between points on a line."""
 
 
-def pieces_of_a_sheet(points: Array, memberships: Array, rank: int) -> Array | None:
-    """The unbroken piece that each group lies on, or None if the points form no thin, bent sheet.
+def pieces_of_a_manifold(points: Array, memberships: Array, rank: int) -> Array | None:
+    """The unbroken piece that each group lies on, or None if the points form no thin, bent manifold.
 
-    Some straight line shows a valley between any two parts of such a sheet. So two parts are joined if many
+    Some straight line shows a dip between any two parts of such a manifold. So two parts are joined if many
     of their points are each other's near neighbours.
     """
     points, first = np.unique(points, axis=0, return_index=True)
@@ -27,7 +27,7 @@ def pieces_of_a_sheet(points: Array, memberships: Array, rank: int) -> Array | N
         return None
     distances, nearest = _neighbours(points, count)
     dimensions = _dimensions(distances)
-    if not dimensions < min(policy.SHEET_DIMENSIONS, rank / 2):
+    if not dimensions < min(policy.MANIFOLD_DIMENSIONS, rank / 2):
         return None
     reach = distances[np.arange(len(points)), np.clip(others[labels], 1, count) - 1]
     mutual = distances <= np.minimum(reach[:, None], reach[nearest])
@@ -37,7 +37,7 @@ def pieces_of_a_sheet(points: Array, memberships: Array, rank: int) -> Array | N
     # A group that wins no point goes with the one that shares most of its members.
     for group in np.setdiff1d(np.arange(size), labels):
         pairs[group, np.bincount(labels, memberships[first, group]).argmax()] = np.inf
-    needed = count * (policy.PAIRS_ACROSS_A_LINE if dimensions < 1.5 else policy.PAIRS_ACROSS_A_SHEET)
+    needed = count * (policy.PAIRS_ACROSS_A_LINE if dimensions < 1.5 else policy.PAIRS_ACROSS_A_MANIFOLD)
     return np.asarray(connected_components(pairs >= needed, directed=False)[1])
 
 

@@ -15,31 +15,31 @@ STOPS = np.linspace(-0.15, 1.15, 27)
 """Where the density is measured, from one set's median at 0 to the other's at 1."""
 
 
-class Valley(NamedTuple):
-    floor: float
-    """Its density over that of the lower peak beside it: 1 if there is no dip."""
+class Dip(NamedTuple):
+    density: float
+    """At its bottom, over that of the lower peak beside it: 1 if there is no dip."""
     errors: float
     """How many standard errors deep it is."""
 
-    def reaches(self, floor: float, errors: float) -> bool:
-        return self.floor <= floor and self.errors >= errors
+    def reaches(self, density: float, errors: float) -> bool:
+        return self.density <= density and self.errors >= errors
 
 
-def valley(cloud: Cloud, first: Array, second: Array) -> Valley:
+def dip(cloud: Cloud, first: Array, second: Array) -> Dip:
     """``first`` and ``second`` are masks of the points."""
     if min(first.sum(), second.sum()) < 2:
-        return Valley(1.0, 0.0)
+        return Dip(1.0, 0.0)
     both = first | second
     places, blur = _discriminant(cloud.points[both], second[both], cloud.grain)
     return _dip(places, second[both], blur)
 
 
-def _dip(places: Array, upper: Array, blur: float) -> Valley:
-    """The valley on a line, below the points marked ``upper``. ``blur`` is the variance of their rounding."""
+def _dip(places: Array, upper: Array, blur: float) -> Dip:
+    """The dip on a line, below the points marked ``upper``. ``blur`` is the variance of their rounding."""
     sides = places[~upper], places[upper]
     low, high = (_median(side) for side in sides)
     if high <= low:
-        return Valley(1.0, 0.0)
+        return Dip(1.0, 0.0)
     spread = 1.25 * (np.abs(sides[0] - low).mean() + np.abs(sides[1] - high).mean()) / 2
     # Half a step of smoothing leaves no dip between neighbouring levels of a rounded column.
     width = np.sqrt((BANDWIDTH * spread) ** 2 + 3 * blur) + 0.02 * (high - low)
@@ -49,7 +49,7 @@ def _dip(places: Array, upper: Array, blur: float) -> Valley:
     peaks = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
     errors = np.sqrt(2) * (np.sqrt(peaks) - np.sqrt(counts))
     deepest = errors.argmax()
-    return Valley(float(counts[deepest] / peaks[deepest]), float(errors[deepest]))
+    return Dip(float(counts[deepest] / peaks[deepest]), float(errors[deepest]))
 
 
 def _discriminant(points: Array, upper: Array, grain: Array) -> tuple[Array, float]:

@@ -1,4 +1,4 @@
-"""The best mixture for each number of clusters, from several starts. No one start wins on every table."""
+"""The model path: the best mixture for each number of clusters, from several starts."""
 
 from __future__ import annotations
 
@@ -19,25 +19,25 @@ CUT_PRICE = 0.73
 """With this share of its entropy to pay, a cut through one Gaussian gains nothing."""
 
 
-class Ladder:
+class ModelPath:
     """It draws nothing at random, so the same points always give the same partitions."""
 
     def __init__(self, cloud: Cloud) -> None:
         self.cloud = cloud
-        self.rungs = {1: fit_mixture(cloud, np.ones((len(cloud.points), 1)), OWN_STEPS)}
+        self.fits = {1: fit_mixture(cloud, np.ones((len(cloud.points), 1)), OWN_STEPS)}
         white = cloud.points @ _whitening(scatter(cloud.points))[1]
         self._trees = linkage(cloud.points, "ward"), linkage(white, "ward")
         self._tried: set[bytes] = set()
 
     def gain(self, size: int) -> float:
         """Of the best mixture with at most this many clusters, over a single one."""
-        return max(rung.evidence for at, rung in self.rungs.items() if at <= size) - self.rungs[1].evidence
+        return max(fit.evidence for at, fit in self.fits.items() if at <= size) - self.fits[1].evidence
 
-    def a_few_beat_one(self) -> bool:
+    def gain_of_three(self) -> float:
         """Three clusters side by side are fitted no better by two than by one."""
         for size in (2, 3):
             self._climb(size)
-        return self.gain(3) > 0
+        return self.gain(3)
 
     def elbow(self) -> Partition:
         """The mixture past which clusters add little. It has two or more, if the points allow."""
@@ -51,26 +51,26 @@ class Ladder:
                 break
         self._descend(size, 2)
         price = policy.COMPONENT_SHARE * self.gain(size)
-        return max(self.rungs.values(), key=lambda rung: (rung.size > 1, rung.evidence - price * rung.size))
+        return max(self.fits.values(), key=lambda fit: (fit.size > 1, fit.evidence - price * fit.size))
 
     def at(self, size: int) -> Partition:
         """The best with this many clusters, or with as many as could be kept from emptying."""
         for step in range(2 if size <= MOST_CLUSTERS else size, size + 2):
             self._climb(step)
         self._descend(size + 1, size)
-        return self.rungs[max(at for at in self.rungs if at <= size)]
+        return self.fits[max(at for at in self.fits if at <= size)]
 
     def _climb(self, size: int) -> None:
         plain, white = (fcluster(tree, size, "maxclust") for tree in self._trees)
         self._offer(_k_means(self.cloud.points, plain))
         self._offer(white)
-        if size - 1 in self.rungs:
-            self._offer(_split(self.cloud, self.rungs[size - 1].labels))
+        if size - 1 in self.fits:
+            self._offer(_split(self.cloud, self.fits[size - 1].labels))
 
     def _descend(self, top: int, bottom: int) -> None:
         for size in range(top, max(bottom, 1), -1):
-            if size in self.rungs:
-                self._offer(_joined(self.rungs[size]))
+            if size in self.fits:
+                self._offer(_joined(self.fits[size]))
 
     def _offer(self, labels: Array) -> None:
         start = one_hot(labels)
@@ -79,9 +79,9 @@ class Ladder:
         self._tried.add(key)
         shared = fit_mixture(self.cloud, start, SHARED_STEPS, own_shapes=False)
         found = fit_mixture(self.cloud, shared.memberships, OWN_STEPS, shared.trust)
-        rival = self.rungs.get(found.size)
-        if len(np.unique(found.labels)) == found.size and (rival is None or found.evidence > rival.evidence):
-            self.rungs[found.size] = found
+        known = self.fits.get(found.size)
+        if len(np.unique(found.labels)) == found.size and (known is None or found.evidence > known.evidence):
+            self.fits[found.size] = found
 
 
 def one_hot(labels: Array) -> Array:

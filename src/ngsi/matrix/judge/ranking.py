@@ -1,0 +1,149 @@
+"""Which candidate leads by held-out score, among those that are not excluded."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+
+from ngsi.matrix.grammar.structure import G, Structure, head
+from ngsi.matrix.judge.constraints import CONSTRAINTS
+from ngsi.matrix.judge.readings import Readings, Unmeasured
+from ngsi.matrix.judge.trial import Trial
+from ngsi.matrix.judge.verdict import FULL_SCORE, SCORE, Want
+from ngsi.matrix.outcome import Diagnostics
+from ngsi.matrix.rules.moves import complexity, unrefined
+from ngsi.matrix.rules.registry import LOW_RANK, by_column, has_factors
+
+CLEAR, CLEAR_AMONG_EQUALS = 3.0, 2.0
+"""Standard errors by which a structure must lead. One that claims more needs the first, which allows for the
+dozens of candidates in a search. Both are calibrated on noise and on planted structures."""
+
+REFIT_TOLERANCE = 30.0
+"""The total gain that sweeping again under a nested prior can bring by merely shrinking a little better."""
+
+SITE_TOLERANCE = 0.012
+"""The share of the gain over ``G`` that further sweeps can bring where a likelihood is approximated."""
+
+RESTART_TOLERANCE = 0.02
+"""The share of the gain over ``G`` by which fits of one model from different starts can differ."""
+
+
+class Ranking:
+    """The Judge adds exclusions rule by rule. The search follows those of the last verdict."""
+
+    def __init__(
+        self,
+        candidates: Mapping[Structure, Trial],
+        table: Diagnostics,
+        exclusions: Mapping[Structure, str] | None = None,
+        constraints: Iterable[str] = (),
+    ) -> None:
+        self.candidates, self.table, self.root = candidates, Readings(table), candidates[G]
+        self.exclusions, self.constraints = dict(exclusions or {}), list(constraints)
+        self.notes: dict[str, str] = {}
+        """By the rule that made each."""
+
+    def objection(self, trial: Trial) -> str:
+        """Why it cannot be picked: it is degenerate in most folds, or it was excluded."""
+        found = [why for why in trial.degeneracies if why]
+        return (
+            found[0] if 2 * len(found) > len(trial.degeneracies) else self.exclusions.get(trial.structure, "")
+        )
+
+    def is_finished(self, trial: Trial) -> bool:
+        return trial.usable and len(trial.scores) == self.table["folds"]
+
+    def is_sound(self, trial: Trial) -> bool:
+        return trial.usable and not self.objection(trial) and self.beats(trial, self.root)
+
+    def beats(self, first: Trial, second: Trial) -> bool:
+        """Whether the first leads by more than sampling and the accidents of fitting can explain."""
+        found = first.gain_over(second)
+        if not found.exceeds(CLEAR_AMONG_EQUALS):
+            return False
+        tolerance = self.tolerance(first, second)
+        # Factors that are not degenerate have passed a test of their own against noise.
+        untested = first.structure.depth == 1 and (first.structure != LOW_RANK or bool(self.objection(first)))
+        claims_more = tolerance > 0 or (untested and second is self.root)
+        return (not claims_more or found.exceeds(CLEAR)) and found.value > tolerance
+
+    def tolerance(self, first: Trial, second: Trial) -> float:
+        """The lead that a nested structure may have over a simpler one merely by how it was fitted."""
+        own, other = first.structure, second.structure
+        if not _is_refitted(own, other, self.table["holds_out_columns"]):
+            return 0.0
+        total = first.gain_over(self.root)
+        restarted = own.depth == other.depth and head(own) != head(other)
+        share = max(
+            RESTART_TOLERANCE * restarted,
+            SITE_TOLERANCE * self.table["typed"],
+            *(CONSTRAINTS[name].tolerance for name in self.constraints),
+        )
+        refit = REFIT_TOLERANCE * len(first.scores) / (total.units * self.table["folds"])
+        return float(max(refit, total.value * share))
+
+    def pick(self, among: Sequence[Trial] = ()) -> Trial:
+        """The simplest structure that none beats clearly; of equally simple ones, the best."""
+        # After an early stop, a structure scored on some folds is better than none.
+        eligible = ranked(
+            among
+            or [
+                trial
+                for trial in self.candidates.values()
+                if (self.is_finished(trial) if self.table["complete"] else trial.usable)
+                and not self.objection(trial)
+            ]
+        )
+        for trial in sorted(eligible, key=lambda trial: trial.complexity):
+            if not any(self.beats(other, trial) for other in eligible if other is not trial):
+                return trial
+        return eligible[0] if eligible else self.root
+
+    def impose(self, name: str) -> None:
+        """Exclude whatever fails a constraint."""
+        constraint = CONSTRAINTS[name]
+        failing = [
+            trial
+            for trial in self.candidates.values()
+            if trial is not self.root and not self.objection(trial) and not constraint.allows(trial.structure)
+        ]
+        if constraint.spares_cold_starts:
+            failing = [trial for trial in failing if not trial.diagnostics.get("cold_start")]
+        self.constraints.append(name)
+        self.exclusions |= {trial.structure: constraint.reason for trial in failing}
+
+    def scored(self, structure: Structure) -> Trial:
+        """Its trial, which may have been dropped early."""
+        if structure not in self.candidates:
+            raise Unmeasured(Want(SCORE, structure))
+        return self.candidates[structure]
+
+    def scored_in_full(self, *structures: Structure) -> list[Trial]:
+        found = [self.candidates.get(structure) or Trial(structure) for structure in structures]
+        if due := [trial for trial in found if not (self.is_finished(trial) or trial.failure)]:
+            raise Unmeasured(*(Want(FULL_SCORE, trial.structure) for trial in due))
+        return found
+
+
+def readings(trial: Trial) -> Readings:
+    return Readings(trial.diagnostics, trial.structure)
+
+
+def ranked(trials: Sequence[Trial]) -> list[Trial]:
+    """Best first, by the paired gain over the best."""
+    if not trials:
+        return []
+    leader = trials[0]
+    for trial in trials[1:]:
+        if trial.gain_over(leader).value > 0:
+            leader = trial
+    return sorted(trials, key=lambda trial: leader.gain_over(trial).value)
+
+
+@lru_cache(4096)
+def _is_refitted(own: Structure, other: Structure, holds_out_columns: bool) -> bool:
+    """Whether the first is the more elaborate, and has had sweeps that the other has not."""
+    # Groups of columns that are never held out can gain in no other way than nested priors do.
+    unscored = by_column(own) and other == LOW_RANK and not holds_out_columns
+    nested, plain = own.depth > 1 or (unscored and has_factors(own)), unrefined(own)
+    return nested and complexity(own) > complexity(other) and not (plain and plain[1] == other)

@@ -1,0 +1,40 @@
+"""A candidate while the search runs: its held-out scores so far, and its diagnostics."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ngsi.matrix.grammar.structure import Structure
+from ngsi.matrix.judge.comparison import FoldScore, Gain, gain
+from ngsi.matrix.outcome import Diagnostics
+from ngsi.matrix.rules.moves import complexity
+
+
+@dataclass(eq=False)
+class Trial:
+    structure: Structure
+    parent: Trial | None = None
+    level: int = 0
+    probability: float = float("nan")
+    scores: list[FoldScore] = field(default_factory=list)
+    degeneracies: list[str] = field(default_factory=list)
+    """For each fold, why some production of its fit adds nothing; empty if all do."""
+    diagnostics: Diagnostics = field(default_factory=dict)
+    failure: str = ""
+    seconds: float = 0.0
+    _gains: dict[tuple[Trial, int], Gain] = field(default_factory=dict, repr=False)
+
+    @property
+    def usable(self) -> bool:
+        return bool(self.scores) and not self.failure
+
+    @cached_property
+    def complexity(self) -> tuple[int, int, bool]:
+        return complexity(self.structure)
+
+    def gain_over(self, other: Trial) -> Gain:
+        key = other, min(len(self.scores), len(other.scores))
+        if key not in self._gains:
+            self._gains[key] = gain(self.scores, other.scores)
+        return self._gains[key]

@@ -1,0 +1,71 @@
+"""What the Judge says, as plain values."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ngsi.matrix.grammar.structure import Structure
+from ngsi.matrix.rules.registry import parse
+
+SCORE, FULL_SCORE = "score", "full score"
+"""Wants that are no diagnostics: a structure scored until it falls far behind, or on every fold."""
+
+
+class Want(NamedTuple):
+    """A diagnostic of a candidate, or of the table if there is no structure."""
+
+    name: str
+    structure: Structure | None = None
+
+
+class Reason(NamedTuple):
+    """A fact behind the level of a verdict. The report has a sentence for each kind."""
+
+    kind: str
+    alternative: Structure | None = None
+    figures: Mapping[str, Any] = {}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    pick: Structure
+    exclusions: Mapping[Structure, str] = field(default_factory=dict)
+    """The candidates, degenerate ones aside, that cannot be picked whatever their scores, and why."""
+    constraints: tuple[str, ...] = ()
+    """The names of those that the pick was held to. Only structures that meet them are worth fitting."""
+    notes: tuple[str, ...] = ()
+    level: str = ""
+    """How sure the pick is. This and what follows are empty until the final fit has been graded."""
+    reasons: tuple[Reason, ...] = ()
+    too_small: bool = False
+    """Whether even a plain pattern could pass for chance in this table."""
+    main_factors: int | None = None
+    wants: tuple[Want, ...] = ()
+    """What the Judge must know to go on. Until there is nothing, the verdict is provisional."""
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "pick": str(self.pick),
+            "exclusions": {str(structure): why for structure, why in self.exclusions.items()},
+            "constraints": list(self.constraints),
+            "notes": list(self.notes),
+            "level": self.level,
+            "reasons": [[kind, other and str(other), dict(figures)] for kind, other, figures in self.reasons],
+            "too_small": self.too_small,
+            "main_factors": self.main_factors,
+        }
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Verdict:
+        return cls(
+            parse(state["pick"]),
+            {parse(structure): why for structure, why in state["exclusions"].items()},
+            tuple(state["constraints"]),
+            tuple(state["notes"]),
+            state["level"],
+            tuple(Reason(kind, other and parse(other), figures) for kind, other, figures in state["reasons"]),
+            state["too_small"],
+            state["main_factors"],
+        )

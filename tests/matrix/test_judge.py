@@ -1,0 +1,79 @@
+"""The Judge decides from numbers alone, asks for those that it lacks, and its verdict is saved."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ngsi
+from ngsi.matrix.fit.engine import Engine
+from ngsi.matrix.judge.comparison import FoldScore
+from ngsi.matrix.judge.judge import Judge
+from ngsi.matrix.judge.trial import Trial
+from ngsi.matrix.judge.verdict import FULL_SCORE, Verdict, Want
+from ngsi.matrix.rules.registry import parse
+
+TABLE = {
+    **{"rows": 400, "columns": 40, "training_columns": 30, "typed": False, "holds_out_columns": True},
+    **{"folds": 2, "depth": 3, "complete": True, "tests_groups": True, "order_in_doubt": False},
+    **{"spiky_share": 0.0, "answer_share": 0.0, "below_detection": False, "rank": 1, "groups_at_dips": 1},
+    "gain_of_three_clusters": -5.0,
+}
+TILES = {"cluster_sizes": [80] * 5, "groups_at_sure_deep_dips": 1, "groups_at_deep_dips": 1}
+
+
+def trial(text, gain, folds=2, **diagnostics):
+    rng = np.random.default_rng(len(text))
+    scores = [FoldScore(gain + rng.normal(0, 0.1, 100), np.zeros(0)) for _ in range(folds)]
+    return Trial(parse(text), scores=scores, diagnostics={"cold_start": False, **diagnostics})
+
+
+def test_a_verdict_is_provisional_until_the_judge_has_what_it_wants():
+    clusters = trial("MG+G", 6)
+    candidates, asked = [trial("G", 0), trial("GG+G", 5), clusters], []
+    while (verdict := Judge()(candidates, TABLE)).wants:
+        assert verdict.pick == clusters.structure and not verdict.exclusions
+        ((name, structure),) = verdict.wants
+        asked.append((name, structure))
+        clusters.diagnostics[name] = TILES[name]
+    assert asked == [(name, clusters.structure) for name in TILES]
+    assert str(verdict.pick) == "GG+G" and "continuum" in verdict.exclusions[clusters.structure]
+
+
+def test_an_exclusion_lasts_only_as_long_as_its_grounds():
+    judge, plain = Judge(), [trial("G", 0), trial("GG+G", 5)]
+    tiles = [*plain, trial("MG+G", 6, **TILES)]
+    first = judge(tiles, TABLE)
+    real = TILES | {"groups_at_sure_deep_dips": 5, "gap_density": 0.01}
+    second = judge([*plain, trial("MG+G", 6, **real)], TABLE)
+    assert str(second.pick) == "MG+G" and not second.exclusions and not second.wants
+    assert judge(tiles, TABLE) == first != second
+
+
+def test_an_alternative_that_was_dropped_is_wanted_in_full_before_it_can_win():
+    candidates = [trial("G", 0), trial("GG+G", 5, folds=1), trial("MG+G", 6, **TILES)]
+    assert Judge()(candidates, TABLE).wants == (Want(FULL_SCORE, parse("GG+G")),)
+
+
+@pytest.mark.parametrize(("chain_gain", "pick"), [(6, "GG+G"), (12, "(CG+G)G+G")])
+def test_undated_rows_are_a_series_only_if_the_chain_brings_most_of_the_gain(chain_gain, pick):
+    candidates = [trial("G", 0), trial("GG+G", 5), trial("(CG+G)G+G", chain_gain)]
+    verdict = Judge()(candidates, TABLE | {"order_in_doubt": True})
+    assert str(verdict.pick) == pick and bool(verdict.notes) == (pick == "GG+G") and not verdict.wants
+
+
+def test_the_verdict_is_saved_as_plain_values_and_printed_without_a_fit(tmp_path, monkeypatch):
+    found = ngsi.discover(ngsi.simulate("MG+G", shape=(150, 30), size=3, noise=0.3), depth=1)
+    monkeypatch.setattr(Engine, "fit", lambda *_: pytest.fail("fitted"))
+    found.save(tmp_path / "found.ngsi")
+    record = found._record
+    assert record.verdict.level == "Strong evidence"
+    assert Verdict.from_state(json.loads(json.dumps(record.verdict.state()))) == record.verdict
+    old = ngsi.load(Path(__file__).parents[1] / "released" / "version1" / "co_clusters.ngsi")
+    assert old._record.verdict is None and old._record.candidates and str(old) and old._record.verdict.level
+    monkeypatch.setattr(Judge, "grade", lambda *_: pytest.fail("judged again"))
+    loaded = ngsi.load(tmp_path / "found.ngsi")
+    assert str(loaded) == str(found) and loaded._record.statistics == record.statistics
+    picked = next(c for c in loaded._record.candidates if c.structure == found.structure)
+    assert set(picked.diagnostics["row_clusters_by_fold"]) == {3} and picked.diagnostics["gap_density"] < 0.1
