@@ -87,7 +87,7 @@ def tables(data):
         for seed, noise in enumerate((0.3, 2.0, 10.0)):
             yield f"matrices/{name}, noise {noise:g}", partial(matrix, name, seed, noise)
     for name in UNLABELLED * bool(data):
-        yield f"real/{name}", lambda name=name: (Path(data) / name, None, None)
+        yield f"real/{name}", lambda name=name: (ngsi.read_matrix(Path(data) / name), None, None)
 
 
 def answer(table, truth, is_right):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ngsi.matrix.algebra.stacks import one_thread
@@ -46,7 +48,7 @@ def _patterns(record: Record) -> Diagnostics:
     }
 
 
-_MEASURES = {
+_MEASURES: dict[str, Callable[[Record], Diagnostics]] = {
     "eigenvalues": measure_eigenvalues,
     "fitted_patterns": _patterns,
     "leaves_no_noise": lambda record: {"leaves_no_noise": model_check.leaves_no_noise(record)},

@@ -16,6 +16,7 @@ from ngsi.matrix.judge.constraints import (
     leaves_rows_whole,
 )
 from ngsi.matrix.judge.ranking import CLEAR, Ranking, readings
+from ngsi.matrix.judge.trial import Trial
 from ngsi.matrix.rules.moves import row_source
 from ngsi.matrix.rules.registry import LOW_RANK, group_rule, has_factors, ordered_axes
 
@@ -35,7 +36,17 @@ def check_classes(ranking: Ranking) -> None:
 
 
 def check_row_groups(ranking: Ranking) -> None:
-    claim = _RowClaim(ranking)
+    picked, eligible = ranking.pick(), ranking.eligible()
+    whole = [trial for trial in eligible if leaves_rows_whole(trial.structure)]
+    # Groups that are not picked still decide, if they alone beat a simpler structure than the pick.
+    if picked in whole and ranking.pick(whole) is not picked:
+        _hold_to_groups(ranking, ranking.pick([trial for trial in eligible if trial not in whole]))
+    if ranking.pick() is picked:
+        _hold_to_groups(ranking, picked)
+
+
+def _hold_to_groups(ranking: Ranking, trial: Trial) -> None:
+    claim = _RowClaim(ranking, trial)
     if not claim.can_be_tested() or claim.stands():
         return
     if claim.misses_groups():
@@ -64,10 +75,10 @@ def check_column_groups(ranking: Ranking) -> None:
 
 
 class _RowClaim:
-    """What the pick says of the rows: that they form clusters, that they have features, or neither."""
+    """What a candidate says of the rows: that they form clusters, that they have features, or neither."""
 
-    def __init__(self, ranking: Ranking) -> None:
-        self.ranking, self.table, self.trial = ranking, ranking.table, ranking.pick()
+    def __init__(self, ranking: Ranking, trial: Trial) -> None:
+        self.ranking, self.table, self.trial = ranking, ranking.table, trial
         self.structure, self.own = self.trial.structure, readings(self.trial)
         self.is_wide = self.table["columns"] >= policy.NARROW
 

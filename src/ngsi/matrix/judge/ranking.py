@@ -82,18 +82,14 @@ class Ranking:
         refit = REFIT_TOLERANCE * len(first.scores) / (total.units * self.table["folds"])
         return float(max(refit, total.value * share))
 
+    def eligible(self) -> list[Trial]:
+        """After an early stop, a structure scored on some folds is better than none."""
+        is_scored = self.is_finished if self.table["complete"] else lambda trial: trial.usable
+        return [trial for trial in self.candidates.values() if is_scored(trial) and not self.objection(trial)]
+
     def pick(self, among: Sequence[Trial] = ()) -> Trial:
         """The simplest structure that none beats clearly; of equally simple ones, the best."""
-        # After an early stop, a structure scored on some folds is better than none.
-        eligible = ranked(
-            among
-            or [
-                trial
-                for trial in self.candidates.values()
-                if (self.is_finished(trial) if self.table["complete"] else trial.usable)
-                and not self.objection(trial)
-            ]
-        )
+        eligible = ranked(among or self.eligible())
         for trial in sorted(eligible, key=lambda trial: trial.complexity):
             if not any(self.beats(other, trial) for other in eligible if other is not trial):
                 return trial
