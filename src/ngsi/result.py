@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar, cast
 import pandas as pd
 
 from ngsi.io.files.atomic import check_writable
+from ngsi.io.wording import listed
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.select.sizes import SizeScore
@@ -152,10 +153,10 @@ class Result:
     def reconstruct(self) -> Any:
         """Each cell's expected value under the fit, in the input's units, type and labels."""
         record = self._record
-        return record.coding.like_input(record.table, tables.signal(record.prepared, record.summary), True)
+        return record.coding.like_input(record.table, tables.signal(record.prepared, record.summary))
 
     def impute(self, *, return_std: bool = False, values: str = "expected") -> Any:
-        """The input with its gaps filled and its observed cells untouched.
+        """The input with its gaps filled and its observed cells untouched, in its own types if they can be.
 
         A wholly empty column stays NaN, and so does such a row, unless it has neighbours in time.
         With ``return_std``, returns a pair whose second part
@@ -163,6 +164,14 @@ class Result:
         ``values="likeliest"`` gives whole numbers and scale points, where the column has only those.
         """
         one_of("values", values, ("expected", "likeliest"))
+        if self._record.table.dropped and self._record.dropped is None:
+            lost = listed(self._record.table.dropped)
+            warnings.warn(
+                f"A saved result does not hold dropped values, so the filled table lacks those of {lost}. "
+                "Its rows are in the input's order: take them from there.",
+                UserWarning,
+                stacklevel=2,
+            )
         return imputed(self._record, return_std, values == "likeliest")
 
     def forecast(self, steps: int, return_std: bool = False) -> Any:
@@ -192,11 +201,11 @@ class Result:
         """Write one self-contained HTML page."""
         from ngsi.report.page import write_report
 
-        check_writable(path, inputs=[self._record.table.path])
+        check_writable(path, inputs=self._record.table.paths)
         write_report(self._record, path)
 
     def save(self, path: FilePath) -> None:
-        """Write the whole result, the data included, to a file that ``ngsi.load`` opens."""
+        """Write the whole result, with the data but no dropped value, to a file that ``ngsi.load`` opens."""
         graded(self._record)
         write_model(self._record, path)
 

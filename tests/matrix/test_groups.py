@@ -8,11 +8,11 @@ from sklearn.metrics import adjusted_rand_score
 
 import ngsi
 from ngsi.matrix import policy
+from ngsi.matrix.algebra.mixture import DEGREES, Cloud, fit_mixture
 from ngsi.matrix.groups.diagnostics import ClusterDiagnostics
 from ngsi.matrix.groups.dip import dip
 from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.groups.manifold import pieces_of_a_manifold
-from ngsi.matrix.groups.mixture import DEGREES, Cloud, fit_mixture
 from ngsi.matrix.groups.purity import Neighbourhoods
 from ngsi.matrix.judge import separation
 from ngsi.matrix.judge.verdict import SCORE, Want

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import shlex
 from typing import Any
 
@@ -41,10 +40,12 @@ def command(
     FILE is delimited text (gzipped too), .xlsx, .npy, .npz, .mat, .mtx, Parquet or .h5ad, or - for
     standard input. Ctrl-C ends the search early and prints the best structure so far.
     """
+    from ngsi.record.export import check_folder
     from ngsi.record.export import export as write_tables
     from ngsi.report.terminal import plain_summary
     from ngsi.result import Result
 
+    table = read_from_options(file, options)
     # A mistake in an output's name should not cost a whole search.
     refuse_shared_paths(report, save, export)
     for output in (report, save):
@@ -53,11 +54,11 @@ def command(
                 "--report and --save need a file name, since the result goes to standard output."
             )
         if output is not None:
-            check_writable(output, inputs=[file])
-    if export is not None and os.path.exists(export) and not os.path.isdir(export):
-        raise InputError(f"cannot export to {export}: it is not a folder")
+            check_writable(output, inputs=table.paths)
+    if export is not None:
+        check_folder(export, table.paths)
 
-    record = analyse(read_from_options(file, options), options)
+    record = analyse(table, options)
     result = Result(record)
     if as_json:
         click.echo(json.dumps(result.to_dict(), indent=2, allow_nan=False))

@@ -12,6 +12,7 @@ from scipy import sparse
 from ngsi.errors import InputError
 from ngsi.io.cells.original import Original, columns_of
 from ngsi.io.files.scratch import copied, runs_of_rows
+from ngsi.io.frames.own_types import OwnTypes
 from ngsi.io.wording import counted, listed, quoted
 from ngsi.limits import check_size, is_large
 
@@ -53,14 +54,16 @@ class Table:
     input_columns: pd.Index | None = None
     #: The columns that are not data, on a default index, by their position in `input_columns`.
     set_aside: dict[int, pd.Series] = field(default_factory=dict)
+    #: The names of the set-aside columns, and levels of the row labels, that the user dropped.
+    dropped: list[str] = field(default_factory=list)
     #: Whether a written copy needs a header line, and a first column of row labels.
     has_header: bool = False
     has_row_labels: bool = False
     #: For each row of bare separators in a file, how many rows of `values` lie above it.
     blank_rows: list[int] = field(default_factory=list)
-    #: The file that was read, so that it is never overwritten. It is not saved.
-    path: str | None = None
-    #: The separator and decimal mark of a text file, for a written copy to follow. They are not saved.
+    #: The files and folders that the input consists of, so that no output lands there. They are not saved.
+    paths: list[str] = field(default_factory=list)
+    #: The separator and decimal mark of a text file, for a written copy to follow. Only the mark is saved.
     delimiter: str | None = None
     decimal: str = "."
     #: The cells written as "<0.5". They are NaN in `values`.
@@ -69,6 +72,8 @@ class Table:
     missing: list[str] = field(default_factory=list)
     #: The library of a frame that was not pandas'.
     frame_kind: "FrameKind | None" = None
+    #: The types of a session's array or frame.
+    own_types: OwnTypes = field(default_factory=OwnTypes)
     #: The file's own cells, if it was read in order to be copied. They are not saved.
     original: Original | None = None
 
@@ -88,6 +93,49 @@ class Table:
     def data_positions(self) -> NDArray[np.intp]:
         """Where each column of `values` lies in `all_columns`."""
         return np.delete(np.arange(len(self.all_columns)), list(self.set_aside))
+
+    @property
+    def dropped_positions(self) -> list[int]:
+        return [at for at in sorted(self.set_aside) if str(self.all_columns[at]) in self.dropped]
+
+    @property
+    def dropped_levels(self) -> list[int]:
+        names = self.row_labels.names
+        return [level for level, name in enumerate(names) if name is not None and str(name) in self.dropped]
+
+    @property
+    def shown_labels(self) -> pd.Index:
+        """The row labels without the dropped levels."""
+        levels = self.dropped_levels
+        if len(levels) == self.row_labels.nlevels:
+            return pd.RangeIndex(len(self.row_labels))
+        return self.row_labels.droplevel(levels)
+
+    def row_in_words(self, row: int) -> str:
+        """For a message, counting from 1."""
+        labels = self.shown_labels
+        return f"row {row + 1}" + ("" if isinstance(labels, pd.RangeIndex) else f" ({quoted(labels[row])})")
+
+    def floats_at(self, position: int) -> NDArray[np.float64]:
+        """What was read from a column of numbers, which may have been set aside since."""
+        if position in self.set_aside:
+            return np.asarray(self.set_aside[position], np.float64)
+        return _dense(self.values[:, self.data_positions == position])[:, 0].astype(np.float64)
+
+    def filled(self, values: Any, words: dict[int, pd.Series]) -> Any:
+        """The input in its own types, given `values` and some set-aside columns with their gaps filled."""
+        whole = replace(self, set_aside=self.set_aside | words)
+        if self.is_frame:
+            return self.in_input_library(self.own_types.filled_frame(whole.full_frame(values), self))
+        return self.own_types.filled_array(values if is_sparse(values) else whole.like_input(values), self)
+
+    def drawn(self, columns: dict[int, Any]) -> Any:
+        """New rows in the input's form and types, given some of its columns by position."""
+        frame = pd.DataFrame(dict(sorted(columns.items())))
+        if not self.is_frame:
+            return self.own_types.drawn_array(frame.to_numpy(float))
+        frame = self.own_types.drawn_frame(frame)
+        return self.in_input_library(frame.set_axis(self.all_columns[sorted(columns)], axis=1))
 
     def like_input(self, values: Any) -> Any:
         """`values` in the input's form: an array or a frame, with the set-aside columns in place."""
@@ -165,6 +213,7 @@ class Table:
             notes=[*self.notes, f"Transposed to {_described(self.shape[::-1])}."],
             input_columns=None,
             set_aside={},
+            dropped=[],
             blank_rows=[],
             has_header=self.has_row_labels or not isinstance(self.row_labels, pd.RangeIndex),
             has_row_labels=self.has_header,
@@ -173,29 +222,45 @@ class Table:
         )
 
     def without(self, drop: ColumnNames) -> Self:
-        """The table with these columns set aside. Naming one that is not data anyway does no harm."""
-        label_names = [name for name in self.row_labels.names if name is not None]
-        names = [name for name in as_names(drop) if name not in label_names or name in self.all_columns]
-        dropped = np.isin(self.data_positions, locate_columns(self.all_columns, names, self.source, "drop"))
-        if not dropped.any():
+        """The table with these columns, or levels of its row labels, dropped."""
+        names = [name for name in map(str, as_names(drop)) if name not in self.dropped]
+        if not names:
             return self
-        if dropped.all():
+        positions = locate_columns(self.all_columns, self.not_labels(names), self.source, "drop")
+        moved = np.isin(self.data_positions, positions)
+        if moved.any() and moved.all() and not self.set_aside:
             raise InputError(f"{self.source}: no numeric column is left after dropping {listed(names)}")
-        columns = _dense(self.values[:, dropped]).T.astype(np.promote_types(self.values.dtype, np.float32))
-        in_tiles = is_large(self.shape) and not is_sparse(self.values)
-        aside = {int(at): pd.Series(c) for at, c in zip(self.data_positions[dropped], columns, strict=True)}
+        notes = [*self.notes, f"Dropped as asked: {listed(names)}."]
+        return replace(self.setting_aside(positions), dropped=[*self.dropped, *names], notes=notes)
+
+    def not_labels(self, names: ColumnNames) -> list[Any]:
+        """These names, but for those that only a level of the row labels has."""
+        levels = {str(name) for name in self.row_labels.names if name is not None}
+        levels -= set(map(str, self.all_columns))
+        return [name for name in as_names(names) if str(name) not in levels]
+
+    def setting_aside(self, positions: list[int]) -> Self:
+        """The table with these of the input's columns out of the numeric matrix."""
+        moved = np.isin(self.data_positions, positions)
+        if not moved.any():
+            return self
+        columns = _dense(self.values[:, moved]).T.astype(np.promote_types(self.values.dtype, np.float32))
+        aside = {int(at): pd.Series(c) for at, c in zip(self.data_positions[moved], columns, strict=True)}
+        if moved.all():
+            values = np.empty((self.shape[0], 0))
+        elif is_large(self.shape) and not is_sparse(self.values):
+            values = copied(self.values, self.values.dtype, np.flatnonzero(~moved))
+        else:
+            values = self.values[:, ~moved]
         rows, limited, limits = self.upper_limits
-        left = ~dropped[limited]
+        left = ~moved[limited]
         return replace(
             self,
-            values=copied(self.values, self.values.dtype, np.flatnonzero(~dropped))
-            if in_tiles
-            else self.values[:, ~dropped],
-            column_labels=self.column_labels[~dropped],
-            notes=[*self.notes, f"Dropped as asked: {listed(self.column_labels[dropped])}."],
+            values=values,
+            column_labels=self.column_labels[~moved],
             input_columns=self.all_columns,
             set_aside=self.set_aside | aside,
-            upper_limits=UpperLimits(rows[left], (np.cumsum(~dropped) - 1)[limited[left]], limits[left]),
+            upper_limits=UpperLimits(rows[left], (np.cumsum(~moved) - 1)[limited[left]], limits[left]),
         )
 
     def checked(self) -> Self:
@@ -209,9 +274,8 @@ class Table:
         gaps, place = self._gaps_and_first_infinity()
         if place is not None:
             row, column = place
-            label = "" if isinstance(self.row_labels, pd.RangeIndex) else f" ({quoted(self.row_labels[row])})"
             raise InputError(
-                f"{self.source}: row {row + 1}{label}, column {quoted(self.column_labels[column])} is "
+                f"{self.source}: {self.row_in_words(row)}, column {quoted(self.column_labels[column])} is "
                 "infinite. Replace infinities with numbers or with NaN for missing"
             )
         share = gaps / (self.shape[0] * self.shape[1])

@@ -1,7 +1,7 @@
 """Write tables in the format that the file name asks for."""
 
 import importlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
@@ -18,7 +18,7 @@ from ngsi.io.writers.copy import Copy, copy_of_frame, copy_of_table
 _BINARY_FORMATS = (".npy", ".xlsx", ".parquet")
 
 
-def check_output(path: PathLike, *, inputs: tuple[PathLike | None, ...] = ()) -> None:
+def check_output(path: PathLike, *, inputs: Iterable[PathLike] = ()) -> None:
     """Raise InputError now if no table could be written to `path` later."""
     if str(path) != "-":
         check_writable(path, inputs=inputs)
@@ -27,10 +27,11 @@ def check_output(path: PathLike, *, inputs: tuple[PathLike | None, ...] = ()) ->
 
 def check_copy(table: Table, path: PathLike) -> list[str]:
     """Notes on what a copy of `table` at `path` cannot keep as it is. InputError if there can be no copy."""
-    writer, _ = _writer_of(path)
+    copy = copy_of_table(table)
+    writer, extension = _writer_of(path, copy)
     with _naming(path):
-        losses = writer.check(copy_of_table(table))
-    if table.original is not None and table.original.left_out:
+        losses = writer.check(copy)
+    if table.original is not None and table.original.left_out and not _is_own_workbook(copy, extension):
         losses.append(f"leaves out {'; '.join(table.original.left_out)}")
     return [f"{'The output' if str(path) == '-' else path} {loss}." for loss in losses]
 
@@ -40,20 +41,25 @@ def write_table(table: Table, filled: Any, path: PathLike) -> None:
 
     `filled` is a matrix like `table.values`, or a frame like `table.full_frame`, which may fill words too.
     """
-    check_output(path, inputs=(table.path,))
+    check_output(path, inputs=table.paths)
     _write(copy_of_table(table, filled), path)
 
 
-def write_frame(frame: pd.DataFrame, path: PathLike, *, header: bool = True, index: bool = True) -> None:
-    """Write a DataFrame atomically. `-` is standard output."""
-    _write(copy_of_frame(frame, header=header, index=index), path)
+def write_frame(
+    frame: pd.DataFrame, path: PathLike, *, header: bool = True, index: bool = True, like: Table | None = None
+) -> None:
+    """Write a DataFrame atomically, as text in the dialect of the table `like`. `-` is standard output."""
+    copy = copy_of_frame(frame, header=header, index=index)
+    if like is not None:
+        copy.delimiter, copy.decimal = like.delimiter, like.decimal
+    _write(copy, path)
 
 
 def _write(copy: Copy, path: PathLike) -> None:
     if str(path) == "-":
         text.print_out(copy)
         return
-    writer, extension = _writer_of(path)
+    writer, extension = _writer_of(path, copy)
     with atomic_path(path) as temporary, _naming(path):
         writer.check(copy)
         writer.write(copy, temporary, extension)
@@ -67,7 +73,11 @@ def _naming(path: PathLike) -> Iterator[None]:
         raise InputError(f"cannot write {path}: {error}") from error
 
 
-def _writer_of(path: PathLike) -> tuple[ModuleType, str]:
+def _is_own_workbook(copy: Copy | None, extension: str) -> bool:
+    return extension == ".xlsx" and bool(copy and copy.original and copy.original.workbook)
+
+
+def _writer_of(path: PathLike, copy: Copy | None = None) -> tuple[ModuleType, str]:
     name = Path(Path(path).name.lower())
     compressed = name.suffix in text.COMPRESSORS
     extension = Path(name.stem).suffix if compressed else name.suffix
@@ -78,7 +88,8 @@ def _writer_of(path: PathLike) -> tuple[ModuleType, str]:
             f"cannot write {path}: use a name that ends in .csv, .tsv or .txt (each may add .gz), "
             ".npy, .xlsx or .parquet"
         )
+    module = ".own_workbook" if _is_own_workbook(copy, extension) else extension
     try:
-        return importlib.import_module(f"ngsi.io.writers{extension}"), extension
+        return importlib.import_module(f"ngsi.io.writers{module}"), extension
     except ImportError as error:
         raise InputError(f"writing {path} needs {error.name}: pip install 'ngsi[parquet]'") from error

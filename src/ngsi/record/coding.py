@@ -49,7 +49,7 @@ class Coded:
         found = places[:, None] == np.arange(self.width) if self.kind == "category" else places[:, None]
         return np.where(places[:, None] >= 0, found, np.nan)
 
-    def words(self, column: pd.Series, numbers: Array, where: Array) -> pd.Series:
+    def words(self, column: pd.Series, numbers: Array, where: Array | bool = True) -> pd.Series:
         """The column with the likeliest value in some rows, written as the column writes it."""
         where = where & ~np.isnan(numbers).all(axis=1)
         source = np.arange(len(column))
@@ -110,13 +110,23 @@ class Coding:
         ]
         return np.nan_to_num(np.hstack(parts)) if parts else None
 
-    def like_input(self, table: Table, values: Array, everywhere: bool) -> Any:
-        """Values of the ``modelled`` columns in the input's form. Words fill gaps, or go ``everywhere``."""
-        aside = dict(table.set_aside)
-        for coded, span in self.spans(table):
-            where = _spelled(column_of(table, coded.position)).isna().to_numpy() | everywhere
-            aside[coded.position] = coded.words(aside[coded.position], values[:, span], where)
-        return replace(table, set_aside=aside).like_input(values[:, : table.shape[1]])
+    def like_input(self, table: Table, values: Array) -> Any:
+        """Values of the ``modelled`` columns in the input's form, with the likeliest words."""
+        aside = {
+            coded.position: coded.words(table.set_aside[coded.position], values[:, span])
+            for coded, span in self.spans(table)
+        }
+        return replace(table, set_aside=table.set_aside | aside).like_input(values[:, : table.shape[1]])
+
+    def filled(self, table: Table, values: Array) -> Any:
+        """The input in its own types, with its gaps filled from values of the ``modelled`` columns."""
+        words = {
+            coded.position: coded.words(
+                table.set_aside[coded.position], values[:, span], gaps_of(table, coded.position)
+            )
+            for coded, span in self.spans(table)
+        }
+        return table.filled(values[:, : table.shape[1]], words)
 
     def spreads_like_input(self, table: Table, spreads: Array) -> Any:
         """Words get numbers: steps of their scale, or for a category the largest of its dummies'."""
@@ -146,7 +156,7 @@ def plan(table: Table, options: Options, keys: Sequence[int] = ()) -> tuple[Tabl
     covariates = located(options.covariates, "use as a covariate")
     named = [] if options.categories is True else located(options.categories, "model as a category")
     named += [at for at, kind in declared.items() if kind == "category" or at in table.set_aside]
-    dropped = [at for at, name in enumerate(table.all_columns) if str(name) in (options.drop or ())]
+    dropped = table.dropped_positions
     if isinstance(options.types, str):
         named = [at for at in named if at not in covariates and at not in keys]
     if clash := sorted(set(named) & {*keys}):
@@ -157,7 +167,7 @@ def plan(table: Table, options: Options, keys: Sequence[int] = ()) -> tuple[Tabl
         raise InputError(
             f"{listed(table.all_columns[clash])} cannot be modelled and also be dropped or be a covariate."
         )
-    table = _set_aside(table, [*covariates, *named, *keys])
+    table = table.setting_aside([*covariates, *named, *keys])
     fit = [
         at
         for at in sorted(table.set_aside)
@@ -208,27 +218,12 @@ def _notes(table: Table, coding: Coding, fit: list[int]) -> list[str]:
     return notes
 
 
-def _set_aside(table: Table, positions: list[int]) -> Table:
-    moved = np.isin(table.data_positions, positions)
-    if not moved.any():
-        return table
-    if moved.all():
-        aside = {
-            int(at): pd.Series(cells)
-            for at, cells in zip(table.data_positions, dense(table.values).T, strict=True)
-        }
-        return replace(
-            table,
-            values=np.empty((table.shape[0], 0)),
-            column_labels=table.column_labels[:0],
-            input_columns=table.all_columns,
-            set_aside=table.set_aside | aside,
-        )
-    return replace(table.without(list(table.column_labels[moved])), notes=table.notes)
-
-
 def column_of(table: Table, position: int) -> pd.Series:
     return typed(table.set_aside[position], table)
+
+
+def gaps_of(table: Table, position: int) -> Array:
+    return _spelled(column_of(table, position)).isna().to_numpy()
 
 
 def _spelled(column: pd.Series) -> pd.Series:
@@ -295,6 +290,8 @@ def _words(table: Table, position: int, declared: str | None) -> Coded:
 
 
 def _in_order(column: pd.Series, levels: list[str]) -> list[str] | None:
+    if isinstance(column.dtype, pd.ArrowDtype) and getattr(column.dtype.pyarrow_dtype, "ordered", False):
+        column = column.array.__arrow_array__().to_pandas()
     if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
         return [
             level for level in dict.fromkeys(_spelled(column.cat.categories.to_series())) if level in levels

@@ -23,13 +23,13 @@ from ngsi.io.files.atomic import PathLike, atomic_path, check_writable
 from ngsi.io.saved.table import from_state, to_state
 from ngsi.limits import check_memory
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.generative.row_scale import RowScale
 from ngsi.matrix.judge.verdict import Verdict
 from ngsi.matrix.observe.observation import LIKELIHOODS, Observation
 from ngsi.matrix.outcome import Candidate, Guesses, Side, Summary
 from ngsi.matrix.prepare.closure import Choice
 from ngsi.matrix.prepare.derived import Derived
 from ngsi.matrix.prepare.prepared import Prepared
-from ngsi.matrix.prepare.row_scale import RowScale
 from ngsi.matrix.prepare.types import ColumnTypes
 from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.series.periods import Periods
@@ -37,6 +37,7 @@ from ngsi.matrix.series.season import Season
 from ngsi.options import Options
 from ngsi.record.coding import Coded, Coding
 from ngsi.record.record import Record
+from ngsi.record.saved_drops import without_dropped
 
 FORMAT, VERSION = "ngsi-result", 2
 
@@ -46,7 +47,7 @@ _OBSERVATION = ("offsets", "effects", "exposed", "design", "exposure")
 _ROW_SCALE = ("directions", "noise_std", "degrees")
 _CODED = ("position", "kind", "levels", "centre", "scale")
 _DERIVED = ("columns", "weights", "intercepts")
-_FIT = ("offsets", "noise_variance", "dense_signal", "gap_variance")
+_FIT = ("offsets", "noise_variance", "dense_signal", "gap_variance", "noise_root")
 _SIDE = ("codes", "memberships", "features")
 _FIGURES = ("probability", "score", "gain", "stderr", "seconds", "lead", "lead_stderr")
 _OPTIONS = (
@@ -57,7 +58,7 @@ _OPTIONS = (
 
 
 def write_model(record: Record, path: PathLike) -> None:
-    check_writable(path, inputs=[record.table.path])
+    check_writable(path, inputs=record.table.paths)
     document, arrays = _encode(record)
     arrays["document"] = np.frombuffer(json.dumps(document, allow_nan=False).encode(), np.uint8)
     # safetensors writes an array's memory as it lies, whatever its strides.
@@ -243,6 +244,7 @@ def _decode(document: dict[str, Any], arrays: dict[str, Array]) -> Record:
     guider = document["options"].pop("guider")
     options = Options(**{"types": "continuous", **document["options"]})
     options.guider = guider
+    table, dropped, notes = without_dropped(table, options, document["notes"])
     # Version 1 has no types, choices, total or coding: every column is continuous.
     preparation = document["preparation"]
     coding = Coding(*([Coded(**coded) for coded in own] for own in document.get("coding", ())))
@@ -252,7 +254,7 @@ def _decode(document: dict[str, Any], arrays: dict[str, Array]) -> Record:
         **group("preparation"),
         missing=options.missing,
         log_shift=preparation["log_shift"],
-        notes=list(preparation["notes"]),
+        notes=[note for note in preparation["notes"] if note in notes or not table.dropped],
         derived=Derived(**group("derived")),
         types=ColumnTypes(**group("types"))
         if group("types")
@@ -285,7 +287,8 @@ def _decode(document: dict[str, Any], arrays: dict[str, Array]) -> Record:
         summary,
         [_decode_candidate(record) for record in document["candidates"]],
         options,
-        notes=list(document["notes"]),
+        notes=notes,
+        dropped=dropped,
         complete=bool(document["complete"]),
         seconds=float(document["seconds"]),
         coding=coding,

@@ -23,7 +23,8 @@ def imputed(record: Record, return_std: bool, likeliest: bool) -> Any:
     table, prepared = record.modelled, record.prepared
     stays_sparse = not isinstance(table.values, np.ndarray) and not table.is_frame and not table.set_aside
     if stays_sparse and not count_missing(table, prepared):
-        return (table.values.copy(), sparse.csr_array(table.shape)) if return_std else table.values.copy()
+        answer = table.filled(table.values.copy(), {})
+        return (answer, sparse.csr_array(table.shape)) if return_std else answer
     check_memory(8 * table.shape[0] * table.shape[1] * (2 + return_std), "The filled-in table")
     filled = np.array(dense(table.values), dtype=float)
     gaps = gap_mask(filled, prepared.missing)
@@ -56,7 +57,10 @@ def imputed(record: Record, return_std: bool, likeliest: bool) -> Any:
         prepared.derived.fill(filled, spread, gaps)
         np.maximum(filled, floors, out=filled, where=gaps)
     coding = record.coding
-    answer = sparse.csr_array(filled) if stays_sparse else coding.like_input(record.table, filled, False)
+    whole_table = record.dropped.put_back(record.table) if record.dropped else record.table
+    answer = (
+        table.filled(sparse.csr_array(filled), {}) if stays_sparse else coding.filled(whole_table, filled)
+    )
     if not return_std:
         return answer
     spread[np.isnan(filled)] = np.nan

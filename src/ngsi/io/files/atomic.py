@@ -8,16 +8,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ngsi.errors import InputError
+from ngsi.io.wording import for_a_terminal
 
 PathLike = str | os.PathLike[str]
 
 
 def check_writable(path: PathLike, *, inputs: Iterable[PathLike | None] = ()) -> None:
-    """Raise InputError now if `path` could not be written later, or is one of `inputs`."""
-    target = Path(os.path.realpath(Path(path).expanduser()))
-    for source in inputs:
-        if source is not None and _same_file(target, Path(source).expanduser()):
-            raise InputError(f"cannot write {path}: it is the input. Choose another name")
+    """Raise InputError now if `path` could not be written later, or would change one of `inputs`."""
+    check_apart(path, inputs)
+    target = _resolved(path)
     if os.path.isdir(target):
         raise InputError(f"cannot write {path}: it is a folder")
     if _is_stream(path):
@@ -29,6 +28,16 @@ def check_writable(path: PathLike, *, inputs: Iterable[PathLike | None] = ()) ->
         raise InputError(f"cannot write {path}: permission denied")
 
 
+def check_apart(path: PathLike, inputs: Iterable[PathLike | None]) -> None:
+    """Refuse a path that is one of `inputs`, or lies in a folder that is."""
+    target = _resolved(path)
+    for source in map(_resolved, filter(None, inputs)):
+        if _same_file(target, source):
+            raise InputError(f"cannot write {path}: it is the input, or a part of it. Choose another name")
+        if source.is_dir() and any(_same_file(folder, source) for folder in target.parents):
+            raise InputError(f"cannot write {path}: the folder {source} is the input. Choose another place")
+
+
 @contextmanager
 def atomic_path(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path, not yet created, which becomes `path` if the block succeeds.
@@ -36,7 +45,7 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
     It has the same file name, so writers that go by the extension behave as they would on `path`.
     """
     check_writable(path)
-    target = Path(os.path.realpath(Path(path).expanduser()))
+    target = _resolved(path)
     stream = _is_stream(path)
     try:
         with tempfile.TemporaryDirectory(prefix=".ngsi-", dir=None if stream else target.parent) as folder:
@@ -44,13 +53,20 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
             yield temporary
             if stream:
                 with temporary.open("rb") as written, open(path, "wb") as sink:
-                    shutil.copyfileobj(written, sink)
+                    if sink.isatty():
+                        sink.write(for_a_terminal(written.read().decode(errors="replace")).encode())
+                    else:
+                        shutil.copyfileobj(written, sink)
                 return
             if target.exists():
                 shutil.copymode(target, temporary)
             temporary.replace(target)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def _resolved(path: PathLike) -> Path:
+    return Path(os.path.realpath(Path(path).expanduser()))
 
 
 def _is_stream(path: PathLike) -> bool:
@@ -62,4 +78,4 @@ def _same_file(first: Path, second: Path) -> bool:
     try:
         return first.samefile(second)
     except OSError:
-        return False
+        return first == second

@@ -6,7 +6,6 @@ import datetime
 import gzip
 import io
 import lzma
-import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -19,7 +18,7 @@ import numpy as np
 from ngsi.errors import InputError
 from ngsi.io.cells.numbers import NumberReader, with_formula_guard
 from ngsi.io.options import WHITESPACE
-from ngsi.io.wording import listed
+from ngsi.io.wording import for_a_terminal, listed
 from ngsi.io.writers.copy import Column, Copy
 
 DELIMITERS = {".csv": ",", "": ",", ".tsv": "\t", ".tab": "\t", ".txt": "\t", ".dat": "\t"}
@@ -27,7 +26,6 @@ COMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open
 # The input's separators that a name allows; other names allow any. Where the comma is the decimal mark,
 # spreadsheets take .csv to mean semicolons.
 _ALLOWED_DELIMITERS = {".csv": ",;", ".tsv": "\t", ".tab": "\t"}
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _CELLS_PER_BLOCK = 2**20
 
 
@@ -55,7 +53,7 @@ def print_out(copy: Copy) -> None:
     try:
         for block in _blocks(copy, ""):
             if sys.stdout.isatty():
-                block = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], block)
+                block = for_a_terminal(block)
             if binary is None:
                 sys.stdout.write(block)
                 continue
@@ -73,9 +71,9 @@ def print_out(copy: Copy) -> None:
 
 def _dialect(copy: Copy, extension: str) -> tuple[str, str]:
     """The separator and the decimal mark: the input's, unless the name asks for another separator."""
-    if copy.table is not None and copy.table.delimiter is not None:
+    if copy.delimiter is not None:
         # An empty cell would vanish between blanks.
-        delimiter = "\t" if copy.table.delimiter == WHITESPACE else copy.table.delimiter
+        delimiter = "\t" if copy.delimiter == WHITESPACE else copy.delimiter
         if delimiter in _ALLOWED_DELIMITERS.get(extension, delimiter):
             return delimiter, "." if delimiter == "," else copy.decimal
     return DELIMITERS[extension], "."
@@ -107,10 +105,10 @@ def _blocks(copy: Copy, extension: str) -> Iterator[str]:
 def _speller(column: Column, own_decimal: str, decimal: str) -> Callable[[Any], str]:
     """How to write the cells of a column that were not filled."""
     if column.numbers is None:
-        times = [cell for cell in column.cells if isinstance(cell, datetime.datetime)]
-        if times and all(str(cell).endswith(" 00:00:00") for cell in times):
-            return lambda cell: _spelled(cell, decimal).removesuffix(" 00:00:00")
-        return lambda cell: _spelled(cell, decimal)
+        has_times = any(map(_has_time, column.cells))
+        return lambda cell: (
+            _spelled_date(cell, has_times) if isinstance(cell, datetime.date) else _spelled(cell, decimal)
+        )
     reader, swapped_marks = NumberReader(own_decimal), str.maketrans(",", ".", ".")
     all_whole = not np.any(column.numbers % 1 > 0)
 
@@ -122,6 +120,16 @@ def _speller(column: Column, own_decimal: str, decimal: str) -> Callable[[Any], 
         return cell if reader.read(cell) is not None else with_formula_guard(cell)
 
     return spell
+
+
+def _has_time(cell: Any) -> bool:
+    return isinstance(cell, datetime.datetime) and not str(cell).endswith(" 00:00:00")
+
+
+def _spelled_date(cell: datetime.date, with_time: bool) -> str:
+    """A workbook gives a bare date for midnight."""
+    text = str(cell) if isinstance(cell, datetime.datetime) else f"{cell} 00:00:00"
+    return text if with_time else text.removesuffix(" 00:00:00")
 
 
 def _spelled(cell: Any, decimal: str, bare_whole: bool = False) -> str:

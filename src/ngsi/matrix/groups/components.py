@@ -8,8 +8,8 @@ import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
 
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.mixture import Cloud
 from ngsi.matrix.groups.dip import Dip, dip
-from ngsi.matrix.groups.mixture import Cloud
 
 Group = tuple[int, ...]
 """Some components."""

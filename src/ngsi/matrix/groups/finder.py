@@ -10,10 +10,10 @@ import numpy as np
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, dense, evenly, scatter
 from ngsi.matrix.algebra.lazy import row_blocks
+from ngsi.matrix.algebra.mixture import MOST_DIMENSIONS, Cloud, Mixture, Partition
 from ngsi.matrix.groups.components import Components, Group
 from ngsi.matrix.groups.dip import dip
 from ngsi.matrix.groups.manifold import pieces_of_a_manifold
-from ngsi.matrix.groups.mixture import MOST_DIMENSIONS, Cloud, Mixture, Partition
 from ngsi.matrix.groups.path import MOST_CLUSTERS, ModelPath
 from ngsi.matrix.groups.points import Projection, eased_cells
 from ngsi.matrix.observe.observation import Observation

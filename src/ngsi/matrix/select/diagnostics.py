@@ -11,10 +11,10 @@ from functools import cached_property, partial
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.mixture import Cloud
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.groups.diagnostics import ClusterDiagnostics, FeatureDiagnostics
 from ngsi.matrix.groups.finder import GroupFinder
-from ngsi.matrix.groups.mixture import Cloud
 from ngsi.matrix.judge.comparison import gain
 from ngsi.matrix.judge.margins import baseline_of
 from ngsi.matrix.models.copula import normal_scores
