@@ -104,7 +104,6 @@ def analyse(
             sizes=options.sizes,
             **prepared.setting,
         )
-        findings = replace(findings, picked=structure)
     fitting, regrouping = f"Fitting {findings.picked} to all the data", None
     if progress:
         progress(fitting)
@@ -136,6 +135,8 @@ def analyse(
         coding=coding,
         regrouping=regrouping,
         dropped=dropped,
+        verdict=findings.verdict,
+        statistics=findings.statistics,
     )
     if timed:
         note_outages(record)
@@ -241,7 +242,7 @@ def _final_fit(prepared: Prepared, findings: Findings, seed: int, options: Optio
             **prepared.setting,
             hurry=hurry,
             n_threads=local_cores(options.n_jobs),
-            afresh=findings.afresh,
+            afresh=findings.cold_start,
             engine=findings.engine,
         )
 
