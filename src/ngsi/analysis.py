@@ -32,7 +32,7 @@ from ngsi.matrix.select.repeats import searches
 from ngsi.matrix.select.workers import local_cores
 from ngsi.options import Options, checked_sizes
 from ngsi.progress import Progress, stage
-from ngsi.record.coding import Coding, column_of, plan
+from ngsi.model.coding import Coding, column_of, plan
 from ngsi.record.forecasting import note_outages
 from ngsi.record.record import Record
 from ngsi.record.tables import count_missing

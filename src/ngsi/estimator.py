@@ -30,7 +30,7 @@ from ngsi.matrix.prepare.amendments import dense_copy
 from ngsi.matrix.prepare.steps import MIN_COLUMNS, MIN_ROWS
 from ngsi.matrix.prepare.wild import WildScreen
 from ngsi.matrix.rules.registry import code_noun
-from ngsi.record.coding import column_of
+from ngsi.model.coding import column_of
 from ngsi.result import FilePath, Result
 
 
@@ -44,7 +44,8 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     Attributes:
         structure_: The structure in use, as text.
         sizes_: Its rank and numbers of clusters and features.
-        result_: The whole ``ngsi.Result`` on the training data.
+        model_: The ``ngsi.Model``, which holds no rows.
+        result_: The whole ``ngsi.Result`` on the training data. A pickle leaves it out.
     """
 
     def __init__(
@@ -111,11 +112,11 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             aside = {at: X.iloc[:, at].reset_index(drop=True).copy() for at in words}
             values = numbers.to_numpy(float, na_value=np.nan)
             return Table(
-                values, X.index, numbers.columns, is_frame=True, input_columns=X.columns, set_aside=aside
+                values, X.index, numbers.columns, is_frame=True, has_header=True, input_columns=X.columns, set_aside=aside
             ).checked()
         table = as_table(self._validated(X, ensure_min_samples=MIN_ROWS, ensure_min_features=MIN_COLUMNS))
         if isinstance(X, pd.DataFrame):
-            table.row_labels, table.column_labels, table.is_frame = X.index, X.columns, True
+            table.row_labels, table.column_labels, table.is_frame, table.has_header = X.index, X.columns, True, True
         return table
 
     def _fit_table(self, table: Table) -> None:
@@ -124,17 +125,23 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if not isinstance(seed, Integral):
             with _as_input_error():
                 seed = check_random_state(seed).randint(2**31 - 1)
-        self._record, self._fit = analyse(table, timed=False, seed=seed, **options)
-        self.result_ = Result(self._record)
-        self.structure_, self.sizes_ = str(self.result_.structure), self.result_.sizes
-        prepared, codes = self._record.prepared, self._record.summary.rows.codes
-        plain = prepared.observation is None and prepared.row_scale is None
-        self._screen = (
-            WildScreen.of(prepared.values) if plain and isinstance(prepared.values, DENSE) else None
-        )
-        # Codes that are clusters give way to the groups that are reported.
-        self._groups = self._record.regrouping if "rank" not in self.sizes_ else None
-        self._n_codes = codes.shape[1] if self._groups is None else len(self._groups.mean_codes)
+        self._result: Result | None = Result(analyse(table, timed=False, seed=seed, **options))
+        self.model_ = self._result.model
+        self.structure_, self.sizes_ = str(self.model_.structure), self.model_.sizes
+
+    @property
+    def result_(self) -> Result:
+        check_is_fitted(self)
+        if self._result is None:
+            raise NoResult(
+                "result_ holds the training rows, so it is left out when a StructureModel is pickled or copied. "
+                "Use model_, or keep the result with result_.save(path)."
+            )
+        return self._result
+
+    def __getstate__(self) -> dict[str, Any]:
+        state: dict[str, Any] = dict(super().__getstate__())
+        return state | {"_result": None} if "_result" in state else state
 
     def transform(self, X: Any) -> Array:
         """Each row's posterior code: its factor scores, memberships or features.
@@ -142,24 +149,8 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         Where the structure has no row code, gives the denoised row. ``G`` and ``s(...)`` have no noise term,
         so there that is the row itself with its gaps filled. A wild cell counts as a gap.
         """
-        parts = []
-        for given, rows, observation in self._prepared_blocks(X):
-            prepared = self._record.prepared
-            rows = self._screen.masked(rows) if self._screen else rows
-            if self._groups is not None:
-                parts.append(self._groups.memberships(rows, observation))
-                continue
-            scales = 1.0 if prepared.row_scale is None else prepared.row_scale.of(rows)[:, None]
-            codes, signal = self._fit.infer_rows(rows / scales, observation)
-            if codes is not None and self._n_codes:
-                parts.append(codes)
-                continue
-            parts.append(self._in_units(signal * scales, observation))
-            if not isinstance(self.result_.structure, Product):
-                own = np.zeros(given.shape, bool)
-                own[:, prepared.columns] = ~np.isnan(rows)
-                parts[-1] = np.where(own, given, parts[-1])
-        return np.concatenate(parts)
+        rows = self._rows(X)
+        return np.asarray(self.model_.transform(rows), float)
 
     def inverse_transform(self, X: Any) -> Array:
         """The rows that these codes stand for, in the input's units, at average covariates and depth.
@@ -169,24 +160,17 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         with _as_input_error():
             codes: Array = check_array(X, dtype=float, copy=True, ensure_all_finite="allow-nan")
-        width = self._n_codes or self._record.modelled.shape[1]
-        if codes.shape[1] != width:
+        if codes.shape[1] != (width := len(self.model_._code_names)):
             raise InputError(f"X has {codes.shape[1]} columns, but transform gives {width}.")
-        if self._groups is not None:
-            codes = codes @ self._groups.mean_codes
-        return self._in_units(self._fit.decode(codes), None) if self._n_codes else codes
+        return self.model_._decoded(codes)
 
     def score_samples(self, X: Any) -> Array:
         """The log density of each row's observed cells, wild ones included, in the input's units.
 
         A discrete cell, or one on a floor or a ceiling, counts with its probability.
         """
-        parts = []
-        for _, rows, observation in self._prepared_blocks(X):
-            prepared, score = self._record.prepared, partial(self._fit.score_rows, observation=observation)
-            own = score(rows) if prepared.row_scale is None else prepared.row_scale.log_density(rows, score)
-            parts.append(own + prepared.log_jacobian(rows))
-        return np.concatenate(parts)
+        rows = self._rows(X)
+        return np.asarray(self.model_.score_samples(rows))
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log density of the rows. ``y`` is ignored."""
@@ -195,18 +179,15 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Names such as "factor_0" or "cluster_0", or the input's own where there is no row code."""
         check_is_fitted(self)
-        names: Array = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
-        if not self._n_codes:
-            table, modelled = self._record.table, self._record.modelled
-            return np.array(
-                [*names[table.data_positions], *map(str, modelled.column_labels[table.shape[1] :])],
-                dtype=object,
-            )
-        noun = code_noun(self._record.summary.rows.kind)
-        return np.array([f"{noun}_{index}" for index in range(self._n_codes)], dtype=object)
+        given = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        names = list(map(str, self.model_._code_names))
+        if not self.model_._reading.names:
+            numeric = self.model_._schema.blank.data_positions
+            names[: len(numeric)] = given[numeric]
+        return np.array(names, dtype=object)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_n_codes")
+        return hasattr(self, "model_")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -222,32 +203,19 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 self, X, dtype=float, accept_sparse="csr", ensure_all_finite="allow-nan", **checks
             )
 
-    def _in_units(self, signal: Array, observation: Observation | None) -> Array:
-        prepared = self._record.prepared
-        return prepared.restore(prepared.moments(self._record.summary, signal, rows=observation)[0])
-
-    def _prepared_blocks(self, X: Any) -> Iterator[tuple[Array, Array, Observation | None]]:
-        """As given and as prepared, a block at a time, so that a large sparse matrix is never dense."""
+    def _rows(self, X: Any) -> Any:
+        """Checked as scikit-learn does, and so matched to the model by position."""
         check_is_fitted(self)
-        prepared, (values, design) = self._record.prepared, self._coded(X)
-        for block in row_blocks(values):
-            given = dense_copy(values[block], None)
-            given[np.isin(given, ReadOptions(missing=self.missing).missing_numbers)] = np.nan
-            rows = prepared.transform(given)
-            yield given, rows, prepared.observed(rows, None if design is None else design[block])
-
-    def _coded(self, X: Any) -> tuple[Any, Array | None]:
-        table, coding = self._record.table, self._record.coding
         X, _ = as_pandas(X) or (X, None)
-        if not table.set_aside:
-            return self._validated(X, reset=False), None
+        if not self.model_._schema.blank.set_aside:
+            return self._validated(X, reset=False)
         with _as_input_error():
             validate_data(self, X, skip_check_array=True, reset=False)
-            frame = pd.DataFrame(X).reset_index(drop=True)
-            numbers = frame.iloc[:, table.data_positions].to_numpy(float, na_value=np.nan)
-        aside = {at: frame.iloc[:, at] for at in table.set_aside}
-        new = replace(table, values=numbers, row_labels=frame.index, set_aside=aside).checked()
-        return coding.modelled(new).values, coding.design(partial(column_of, new))
+        return pd.DataFrame(X).set_axis(range(self.n_features_in_), axis=1)
+
+
+class NoResult(InputError, AttributeError):
+    """An ``AttributeError`` too, so that ``hasattr`` and scikit-learn's own checks can ask."""
 
 
 def _word_columns(frame: pd.DataFrame) -> list[int]:

@@ -35,7 +35,7 @@ from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.series.periods import Periods
 from ngsi.matrix.series.season import Season
 from ngsi.options import Options
-from ngsi.record.coding import Coded, Coding
+from ngsi.model.coding import Coded, Coding
 from ngsi.record.record import Record
 from ngsi.record.saved_drops import without_dropped
 

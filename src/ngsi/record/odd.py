@@ -14,7 +14,7 @@ from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.explain.surprise import Judgement, Reference, Scores
 from ngsi.matrix.rules.registry import ordered_axes
 from ngsi.matrix.series.positions import units_at
-from ngsi.record.coding import column_of
+from ngsi.model.coding import column_of
 from ngsi.record.memory import remembered
 from ngsi.record.record import Record
 from ngsi.record.window import Window, some_rows

@@ -11,7 +11,7 @@ from scipy import sparse
 from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.prepare.amendments import gap_mask
-from ngsi.record.coding import column_of
+from ngsi.model.coding import column_of
 from ngsi.record.record import Record
 
 FEWEST_ALIKE, FEWEST_FOR_A_MEDIAN = 2, 3

@@ -28,7 +28,7 @@ from ngsi.matrix.select.clusterings import column_clustering, row_clustering
 from ngsi.matrix.select.regrouping import Regrouping
 from ngsi.options import Options, one_of
 from ngsi.record import tables
-from ngsi.record.coding import Coding
+from ngsi.model.coding import Coding
 from ngsi.record.timeline import Timeline, read_timeline
 
 

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ngsi.errors import InputError
 from ngsi.io.saved.labels import decode_index, decode_series, encode_column
 from ngsi.io.saved.table import from_state, to_state
 from ngsi.io.table import Table
@@ -20,6 +19,10 @@ from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.rules.registry import parse
 from ngsi.saved import Saved
+
+
+class UnknownClass(Exception):
+    """A rule or a column type from outside the package, which has not been imported."""
 
 
 def encoded(value: Any, arrays: dict[str, Array]) -> Any:
@@ -80,6 +83,6 @@ def decoded(state: Any, arrays: Mapping[str, Array]) -> Any:
         case "object":
             name, fields = content
             if name not in Saved.classes:
-                raise InputError(f"it holds a {name!r}, which is unknown here. Import the code that defines it first")
+                raise UnknownClass(repr(name))
             return Saved.classes[name].from_state({field: decoded(x, arrays) for field, x in fields.items()})
     raise ValueError(f"unknown tag {tag!r}")

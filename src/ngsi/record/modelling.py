@@ -1,0 +1,135 @@
+"""From a finished analysis to the parts of its ``Model``, which keep nothing of any one row."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from ngsi.io.table import Table
+from ngsi.matrix.algebra.arrays import Array, dense, evenly
+from ngsi.matrix.algebra.lazy import DENSE, row_blocks
+from ngsi.matrix.generative.row_model import RowModel
+from ngsi.matrix.outcome import Summary
+from ngsi.matrix.prepare.non_detects import least_limits
+from ngsi.matrix.prepare.prepared import Prepared
+from ngsi.matrix.prepare.types import DISCRETE, zero_floors
+from ngsi.matrix.prepare.wild import WildScreen
+from ngsi.matrix.series.season import waves
+from ngsi.model.coding import Coding
+from ngsi.model.distribution import Distribution, Known
+from ngsi.model.reading import Reading
+from ngsi.model.schema import Schema
+from ngsi.saved import Saved
+
+MOST_DECIMALS = 6
+SAMPLED_CELLS, FEWEST_ROWS, MOST_ROWS = 100_000, 200, 2000
+SURVEYED_CELLS = 25_000_000
+FEWEST_MEMBERS = 3.5
+"""A cluster of fewer rows would draw near copies of them."""
+
+
+@dataclass(frozen=True)
+class Calibrated(Saved, saved_as="calibrated"):
+    distribution: Distribution
+    reading: Reading
+
+
+def schema_of(table: Table, coding: Coding, modelled: Table, prepared: Prepared) -> Schema:
+    width = modelled.shape[1]
+    rows = evenly(modelled.shape[0], max(SURVEYED_CELLS // width, FEWEST_ROWS))
+    lowest, counts, decimals = np.full(width, np.inf), np.zeros(width), np.zeros(width)
+    for block in row_blocks(rows, width):
+        cells = prepared.known(modelled.values[rows[block]])
+        lowest, counts = np.fmin(lowest, np.fmin.reduce(cells)), counts + (~np.isnan(cells)).sum(axis=0)
+        for places in range(MOST_DECIMALS + 1):
+            own = cells[:, decimals == places]
+            decimals[decimals == places] += (np.abs(own - own.round(places)) > 1e-12 * np.abs(own)).any(axis=0)
+    return Schema(
+        _blank(table, coding),
+        coding,
+        {coded.position: coded.examples(table) for coded in coding.words},
+        prepared.encoding,
+        _screen(prepared),
+        zero_floors(np.minimum(lowest, _lowest_reach(prepared)), counts),
+        np.where(decimals > MOST_DECIMALS, np.nan, decimals),
+        least_limits(prepared.non_detects, width),
+    )
+
+
+def _lowest_reach(prepared: Prepared) -> Array:
+    """A negative value that the survey's rows missed still shows in the column's reach."""
+    lowest = np.full(len(prepared.constants), np.inf)
+    lowest[prepared.columns] = np.where(np.isfinite(prepared.reach[:, 0]), prepared.reach[:, 0], np.inf)
+    return lowest if len(prepared.row_index) * len(lowest) > SURVEYED_CELLS else lowest + np.inf
+
+
+def _blank(table: Table, coding: Coding) -> Table:
+    used = {coded.position for coded in (*coding.words, *coding.covariates)}
+    unused = sorted(table.set_aside.keys() - used)
+    names, kind = table.all_columns, table.frame_kind
+    if kind is not None:
+        kind = kind.of_schema(kind.library, kind.lazy, kind.without(list(map(str, names[unused]))).schema())
+    if unused and table.has_header:
+        hidden = ("",) * names.nlevels if names.nlevels > 1 else ""
+        names = pd.Index([hidden if at in unused else name for at, name in enumerate(names)], name=names.name)
+    return Table(
+        np.empty((0, table.shape[1])),
+        pd.RangeIndex(0),
+        names[table.data_positions],
+        is_frame=table.is_frame,
+        input_columns=names,
+        set_aside={at: pd.Series([], dtype=float) for at in table.set_aside},
+        has_header=table.has_header,
+        paths=table.paths,
+        missing=table.missing,
+        frame_kind=kind,
+        own_types=table.own_types.without(list(table.own_types.cells)),
+    )
+
+
+def _screen(prepared: Prepared) -> WildScreen | None:
+    measured = np.flatnonzero(~prepared.types.are(*DISCRETE) & ~prepared.types.is_cut)
+    if not isinstance(prepared.values, DENSE) or len(measured) < 2:
+        return None
+    rows = evenly(len(prepared.rows), max(SURVEYED_CELLS // len(prepared.columns), FEWEST_ROWS))
+    return WildScreen.of(training_rows(prepared, rows).cells, measured)
+
+
+def training_rows(prepared: Prepared, rows: Array) -> Known:
+    """Some prepared rows as a model sees them: with their seasons and their own scales left in."""
+    cells, design = np.array(dense(prepared.values[rows])), np.zeros((len(rows), 0))
+    if prepared.row_divisors is not None:
+        cells *= prepared.row_divisors[rows, None]
+    if prepared.observation is not None:
+        design = prepared.observation.design[rows]
+    elif prepared.season is not None and prepared.positions is not None:
+        design = waves(prepared.season.frequencies, prepared.positions[rows])
+        cells += prepared.season_of(rows)
+    below, (lines, columns, _) = np.zeros(cells.shape, bool), prepared.censored_cells()
+    places = pd.Index(rows).get_indexer(lines)
+    below[places[places >= 0], columns[places >= 0]] = True
+    return Known(cells, design, below)
+
+
+def distribution_of(prepared: Prepared, row_model: RowModel) -> Distribution:
+    """The fit, with what the preparation took out of the cells put back."""
+    if prepared.season is not None:
+        row_model = row_model.with_season(prepared.season.coefficients)
+    prior = row_model.prior.without_rare(FEWEST_MEMBERS / len(prepared.rows))
+    return Distribution(prepared.encoding, replace(row_model, prior=prior, row_scale=prepared.row_scale))
+
+
+def calibrated(prepared: Prepared, summary: Summary, row_model: RowModel) -> Calibrated:
+    """With the columns' warps, and read as the summary is."""
+    most = int(np.clip(SAMPLED_CELLS // len(prepared.columns), FEWEST_ROWS, MOST_ROWS))
+    rows = _with_every_group(summary, evenly(len(prepared.rows), max(most, 3 * summary.rows.codes.shape[1])))
+    known = training_rows(prepared, rows)
+    distribution = distribution_of(prepared, row_model).calibrated(known, np.random.default_rng([0, *b"warps"]))
+    return Calibrated(distribution, Reading.matching(summary, rows, distribution.codes(known)))
+
+
+def _with_every_group(summary: Summary, rows: Array) -> Array:
+    surest = [part.argmax(axis=0) for part in summary.rows.parts.values()]
+    return np.unique(np.concatenate([rows, *surest]))
