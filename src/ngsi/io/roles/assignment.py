@@ -51,7 +51,8 @@ def assign_roles(
     every_name: list[Hashable] = labels.tolist() if named else [None] * len(labels)
     found = find_identifiers([every_name[at] for at in candidates], [numeric[at] for at in candidates])
     verdicts = {candidates[at]: verdict for at, verdict in found.items()}
-    if 2 * len(codes) <= len(candidates) or allow_text_only:
+    # Where most of a table is codes by its spelling, they are its data.
+    if 2 * len(codes) <= len(candidates) or (allow_text_only and len(codes) <= max(len(text), 1)):
         verdicts |= {at: Verdict.IDENTIFIER for at in codes if at not in dropped}
     identifiers = sorted(at for at in verdicts if verdicts[at] is Verdict.IDENTIFIER and at not in kept)
     data = {at: numeric[at] for at in candidates if at not in identifiers}

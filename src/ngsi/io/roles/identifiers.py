@@ -14,14 +14,18 @@ _IDENTIFIER_NAME = re.compile(
 )
 # Names that do when the column holds whole numbers, none of them twice.
 _UNIT_NAME = re.compile(
-    r"(?i:#|n[or]\.?|idx|index|level_0|key|code|row(\W?n(ames?|o|um))?|obs"
+    r"(?i:#|idx|level_0|row(\W?n(ames?|o|um))?"
     r"|(case|record|subject|sample|patient|participant|respondent)([\W_]?(n[or]|num|number|code))?)"
 )
+# Names that measurements have too, such as NO or a price index. The numbers must be in order or look issued.
+_SERIAL_NAME = re.compile(r"(?i:n[or]\.?|index|key|code|obs)")
 # Names that do when the column holds whole numbers in order.
 _COUNTER_NAME = re.compile(r"(?i:|x(\.\d+)?|\.\.\.1|n|num(ber)?|trial|frame|step|epoch|year|month|week|day)")
 # Names that do when the column comes first and is in order.
 _CLOCK_NAME = re.compile(r"(?i:(t|time|timestamp|date|seconds|secs?|wavelength|wavenumber)([\W_].*)?)")
-_TELLING_NAME = re.compile("|".join(names.pattern for names in (_IDENTIFIER_NAME, _UNIT_NAME, _COUNTER_NAME)))
+_TELLING_NAME = re.compile(
+    "|".join(names.pattern for names in (_IDENTIFIER_NAME, _UNIT_NAME, _SERIAL_NAME, _COUNTER_NAME))
+)
 # Below these lengths, measurements fall into the same pattern by chance.
 _ROWS_FOR_COUNTER = 6
 _ROWS_FOR_SORTED = 15
@@ -45,7 +49,10 @@ def judge_column(name: Hashable, column: NDArray[np.float64], *, leading: bool) 
     whole = bool(np.all(cells == np.rint(cells)))
     n_distinct = len(np.unique(cells)) if whole else 0
     # A yes/no or rating item may be called "has_id"; identifiers take many values.
-    if is_named(_IDENTIFIER_NAME) and n_distinct > (0 if leading else min(10, len(cells) / 2)):
+    is_yes_or_no = bool(np.isin(cells, (0, 1)).all())
+    if is_named(_IDENTIFIER_NAME) and n_distinct > (
+        0 if leading and not is_yes_or_no else min(10, len(cells) / 2)
+    ):
         return Verdict.IDENTIFIER
     # A few gaps, as empty rows leave, do not make a counter data.
     if len(cells) < max(3, 0.9 * len(column)):
@@ -57,6 +64,7 @@ def judge_column(name: Hashable, column: NDArray[np.float64], *, leading: bool) 
     if (
         counts_rows
         or (distinct and is_named(_UNIT_NAME))
+        or (distinct and is_named(_SERIAL_NAME) and (in_order or _look_issued(cells)))
         or (distinct and in_order and is_named(_COUNTER_NAME))
         or (leading and in_order and is_named(_CLOCK_NAME))
     ):
