@@ -12,8 +12,10 @@ import numpy as np
 
 from ngsi.errors import InputError
 from ngsi.io.frames.convert import as_table
+from ngsi.io.frames.fingerprint import Fingerprint
 from ngsi.io.roles.aside import aside_frame
 from ngsi.io.roles.dropped import withheld
+from ngsi.io.roles.remarks import precision_notes
 from ngsi.io.table import ColumnNames, Table, as_names
 from ngsi.limits import check_size
 from ngsi.matrix.algebra.arrays import Array
@@ -23,7 +25,7 @@ from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.prepare.screening import Places
 from ngsi.matrix.prepare.sorting import is_plain_series, names_are_ordered, why_sorted
-from ngsi.matrix.prepare.steps import prepare
+from ngsi.matrix.prepare.steps import MIN_COLUMNS, prepare
 from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.select.discovery import Findings, compare
 from ngsi.matrix.select.processes import end_processes
@@ -48,11 +50,13 @@ def analyse(
     drop: ColumnNames = None,
     row_groups: Array | None = None,
     timed: bool = True,
+    borrowed: bool = True,
     **given: Any,
 ) -> tuple[Record, Fit]:
     """The record, and the engine's own fit, which applies to new rows. ``structure=`` skips the search.
 
-    Without ``timed`` no dates or seasons are used, since new rows would have neither.
+    Without ``timed`` no dates or seasons are used, since new rows would have neither. ``borrowed`` says
+    that the caller may edit ``data`` while the record is in use.
     """
 
     started = time.monotonic()
@@ -69,10 +73,12 @@ def analyse(
     deadline = None if options.time_limit is None else started + options.time_limit
     with stage("Preparing the data", progress):
         table, dropped = withheld(_own_table(data, drop, gaps, bool(options.categories)))
+        is_borrowed = borrowed and table.values.size > MOST_CELLS_COPIED
         if options.missing is not None:
             table = replace(table, missing=[*table.missing, f"{options.missing:.15g}"])
         line = read_timeline(table, options) if timed and options.uses_time else None
         table, coding, declared = plan(table, options, line.columns if line else [])
+        fingerprint = Fingerprint.of(table.values) if is_borrowed else None
         prepared = _prepare(table, coding, declared, options, line)
     dated = line is not None and line.time is not None
 
@@ -136,6 +142,7 @@ def analyse(
         coding=coding,
         regrouping=regrouping,
         dropped=dropped,
+        fingerprint=fingerprint,
     )
     if timed:
         note_outages(record)
@@ -146,7 +153,7 @@ def _own_table(data: Any, drop: ColumnNames, missing: list[Any], uses_words: boo
     table = as_table(data, drop=drop, missing=missing or None, uses_words=uses_words)
     stored = None if isinstance(table.values, np.ndarray) else table.values.nnz
     check_size(table.shape, stored=stored, source=table.source, loaded=True, tiled=True)
-    # A result must not change when the caller later edits the array. A large one is not worth the memory.
+    # A result must not change when the caller later edits the array. A large one gets a fingerprint instead.
     return replace(table, values=table.values.copy()) if table.values.size <= MOST_CELLS_COPIED else table
 
 
@@ -168,9 +175,10 @@ def _prepare(
             cycles=line.clock.cycles if line else None,
         )
     except InputError as error:
-        if table.source == "the data":
-            raise
-        raise InputError(f"{table.source}: {error}") from None
+        message = str(error) if table.source == "the data" else f"{table.source}: {error}"
+        aside = [note for note in table.notes if note.startswith("Set aside")]
+        causes = [*(aside if modelled.shape[1] < MIN_COLUMNS else ()), *precision_notes(table)]
+        raise InputError(" ".join([message, *causes])) from None
 
 
 def _sentinel_notes(table: Table, prepared: Prepared) -> list[str]:

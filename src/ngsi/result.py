@@ -87,7 +87,7 @@ class Result:
     @property
     def size_scores(self) -> pd.DataFrame:
         """The pick's held-out score at other sizes. They are fitted on the first request."""
-        return pd.DataFrame(sizes.size_scores(self._record), columns=SizeScore._fields)
+        return pd.DataFrame(sizes.size_scores(self._record.unedited()), columns=SizeScore._fields)
 
     @property
     def stability(self) -> pd.DataFrame | None:
@@ -127,7 +127,9 @@ class Result:
         """A row for each cluster of ``clusters()``: its size, and its typical value in every column."""
         memberships = self._record.memberships("rows", None)
         return profile(
-            self._record, tables.labels(memberships, self._record.index("rows")), memberships.shape[1]
+            self._record.unedited(),
+            tables.labels(memberships, self._record.index("rows")),
+            memberships.shape[1],
         )
 
     def loadings(self, k: int | None = None, rotation: str | None = "oblimin") -> pd.DataFrame:
@@ -135,19 +137,19 @@ class Result:
 
         ``rotation`` is "oblimin", "varimax" or None. Fits factors if the pick has none, or not that many.
         """
-        return factors.loadings(self._record, k, rotation)
+        return factors.loadings(self._record.unedited(), k, rotation)
 
     def odd_rows(self) -> pd.Series:
         """The surprise of each row in nats, by its label, the most surprising first."""
-        return odd.odd_rows(self._record)
+        return odd.odd_rows(self._record.unedited())
 
     def odd_cells(self, n: int = 100) -> pd.DataFrame:
         """The ``n`` cells that are most surprising given the rest of their row, with what was expected."""
-        return odd.odd_cells(self._record, n)
+        return odd.odd_cells(self._record.unedited(), n)
 
     def sample(self, n: int, seed: int = 0) -> Any:
         """``n`` new rows from the fitted model, in the input's kind, units and types."""
-        return drawing.sample(self._record, n, seed)
+        return drawing.sample(self._record.unedited(), n, seed)
 
     def reconstruct(self) -> Any:
         """Each cell's expected value under the fit, in the input's units, type and labels."""
@@ -171,7 +173,7 @@ class Result:
                 UserWarning,
                 stacklevel=2,
             )
-        return imputed(self._record, return_std, values == "likeliest")
+        return imputed(self._record.unedited(), return_std, values == "likeliest")
 
     def forecast(self, steps: int, return_std: bool = False) -> Any:
         """The rows to come, in the input's kind and units, indexed by date, and in a panel by unit and date.
@@ -179,7 +181,7 @@ class Result:
         With ``return_std``, returns a pair whose second part holds the standard deviations. Where the rows
         have no order, every step is each column's distribution, and a warning says so.
         """
-        found = forecasting.forecast_of(self._record, steps)
+        found = forecasting.forecast_of(self._record.unedited(), steps)
         if found.remark:
             warnings.warn(found.remark, UserWarning, stacklevel=2)
         mean, std = (
@@ -189,11 +191,11 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as values that strict JSON can hold."""
-        return self._record.to_dict()
+        return self._record.unedited().to_dict()
 
     def export(self, folder: FilePath) -> None:
         """Write the components, the candidates and the answers to ``folder``, as a CSV file each."""
-        for note in export(self._record, folder):
+        for note in export(self._record.unedited(), folder):
             warnings.warn(note, UserWarning, stacklevel=2)
 
     def report(self, path: FilePath) -> None:
@@ -201,11 +203,11 @@ class Result:
         from ngsi.report.page import write_report
 
         check_writable(path, inputs=self._record.table.paths)
-        write_report(self._record, path)
+        write_report(self._record.unedited(), path)
 
     def save(self, path: FilePath) -> None:
         """Write the whole result, with the data but no dropped value, to a file that ``ngsi.load`` opens."""
-        write_model(self._record, path)
+        write_model(self._record.unedited(), path)
 
     def __repr__(self) -> str:
         rows, columns = self._record.table.shape
@@ -213,9 +215,9 @@ class Result:
         return f"<ngsi.Result {self.structure} ({self.name}), {rows} x {columns}{state}>"
 
     def __str__(self) -> str:
-        return plain_summary(self._record)
+        return plain_summary(self._record.unedited())
 
     def _repr_html_(self) -> str:
         from ngsi.report.page import notebook_html
 
-        return notebook_html(self._record)
+        return notebook_html(self._record.unedited())

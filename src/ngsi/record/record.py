@@ -6,12 +6,13 @@ import math
 import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from ngsi.errors import whole_number
+from ngsi.io.frames.fingerprint import Fingerprint
 from ngsi.io.roles.dropped import Dropped
 from ngsi.io.table import Table
 from ngsi.matrix.algebra.arrays import Array, dense
@@ -51,6 +52,14 @@ class Record:
     """Places new rows, where the row clusters are coarser than the codes. It is not saved."""
     dropped: Dropped | None = None
     """The values that ``table`` lacks. They are for the filled table alone, and are not saved."""
+    fingerprint: Fingerprint | None = None
+    """Of the table's numbers, where they may be the caller's own memory."""
+
+    def unedited(self) -> Self:
+        """The record, for an answer that reads the data. InputError if that has changed since the fit."""
+        if self.fingerprint is not None:
+            self.fingerprint.check(self.table.values)
+        return self
 
     @cached_property
     def modelled(self) -> Table:
@@ -160,6 +169,7 @@ class Record:
         if own is not None and (k is None or k == own.shape[1] == len(set(own.argmax(axis=1)))):
             return own
         if (axis, k) not in self.clusterings:
+            self.unedited()
             fitted = [candidate.structure for candidate in self.ranked() if not candidate.status]
             self.clusterings[axis, k] = (
                 row_clustering(self.prepared, k, own is not None and self.options.structure is None)
