@@ -80,7 +80,11 @@ class Options:
 
     def check_dropped(self) -> None:
         """A dropped column has no say in the analysis."""
-        roles = {"the time": [self.time], "the unit": [self.unit], "a covariate": self.covariates or []}
+        roles: dict[str, Collection[str | None]] = {
+            "the time": [self.time],
+            "the unit": [self.unit],
+            "a covariate": self.covariates or [],
+        }
         for role, names in roles.items():
             if clash := [name for name in self.drop or () if name in names]:
                 raise InputError(f"{listed(clash)} cannot be dropped and also be {role}.")

@@ -55,9 +55,9 @@ class Coded:
 
     def words(self, table: Table, numbers: Array, where: Array | bool = True) -> pd.Series:
         """The column with the likeliest value in some rows."""
-        where = where & ~np.isnan(numbers).all(axis=1)
+        rows = np.flatnonzero(where & ~np.isnan(numbers).all(axis=1))
         source = np.arange(table.shape[0])
-        source[where] = self._examples(table, numbers[where])
+        source[rows] = self._examples(table, numbers[rows])
         return table.set_aside[self.position].iloc[source].reset_index(drop=True)
 
     def _examples(self, table: Table, numbers: Array) -> Array:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
 
 from ngsi.io.cells.original import LARGEST_EXACT
 
@@ -33,8 +32,8 @@ class OwnTypes:
         dtype = getattr(data, "dtype", None)
         if not isinstance(dtype, np.dtype) or dtype.kind not in "biuf" or dtype == np.float64:
             return cls()
-        if sparse.issparse(data):
-            return cls() if np.any(_exceeds_floats(data.tocoo(copy=False).data)) else cls(dtype)  # type: ignore[union-attr]
+        if hasattr(data, "tocsr"):  # a sparse matrix
+            return cls() if _exceeds_floats(data.tocsr().data) else cls(dtype)
         cells = np.asarray(data)
         long = np.flatnonzero(_exceeds_floats(cells)).tolist()
         return cls(dtype, cells={at: pd.Series(cells[:, at], copy=True) for at in long})
@@ -71,7 +70,7 @@ class OwnTypes:
         """The same for an array or a sparse matrix, whose columns share one type."""
         if self.array is None:
             return filled
-        numbers = filled.data if sparse.issparse(filled) else filled  # type: ignore[union-attr]
+        numbers = filled if isinstance(filled, np.ndarray) else filled.data
         if self.cells and self.array.kind in "iu":
             filled = numbers = _nearest(numbers, self.array)
         if not _holds(self.array, numbers).all():

@@ -42,7 +42,7 @@ def places_in(levels: list[str], column: pd.Series) -> NDArray[np.intp]:
     codes, spellings = pd.factorize(spelled(column))
     places = {level: place for place, level in enumerate(levels)}
     found = [places.get(spelling, places.get(spelling.casefold(), -1)) for spelling in spellings]
-    return np.array([*found, -1], np.intp)[codes]
+    return np.take(np.array([*found, -1], np.intp), np.asarray(codes, np.intp))
 
 
 def _told_apart_by_case(variants: dict[str, dict[str, int]]) -> set[str]:
