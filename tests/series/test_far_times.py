@@ -37,14 +37,14 @@ def notes(found):
 )
 def test_a_stray_time_is_named_and_the_series_goes_on_without_it(make, times, stray):
     frame = make.named(make.drifting(40, 2))
-    frame["when"] = times[:40].astype(str) if isinstance(stray, str) else times[:40]
-    frame.loc[12, "when"], frame.loc[[12, 20], "a"] = stray, np.nan
-    found = ngsi.fit(frame, "CG+G", time="when")
+    frame.insert(0, "time", times[:40].astype(str) if isinstance(stray, str) else times[:40])
+    frame.loc[12, "time"], frame.loc[[12, 20], "a"] = stray, np.nan
+    found = ngsi.fit(frame, "CG+G")
     assert str(stray) in notes(found) and "row 13" in notes(found) and "out of order" not in notes(found)
     filled, ahead = found.impute(), found.forecast(1)
-    assert filled.notna().all(axis=None) and filled["when"].tolist() == frame["when"].tolist()
+    assert filled.notna().all(axis=None) and filled["time"].tolist() == frame["time"].tolist()
     assert ahead.index[0] == times[40]
-    pd.testing.assert_frame_equal(ahead, ngsi.fit(frame.drop(index=12), "CG+G", time="when").forecast(1))
+    pd.testing.assert_frame_equal(ahead, ngsi.fit(frame.drop(index=12), "CG+G").forecast(1))
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_in_a_panel_a_unit_of_another_era_is_no_stray(make):
     panel = make.panel(units=3).drop(index=range(43, 60))
     panel.loc[40:, "year"] += 900
     panel.loc[5, "year"] = 9999
-    found = ngsi.fit(panel, "CG+G", time="year", unit="firm")
+    found = ngsi.fit(panel, "CG+G")
     assert "9999" in notes(found) and "2900" not in notes(found)
     assert found.forecast(1).index.tolist() == [("firm 0", 2020), ("firm 1", 2020), ("firm 2", 2903)]
 

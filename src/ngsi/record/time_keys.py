@@ -23,7 +23,7 @@ from ngsi.io.wording import counted, listed, quoted
 from ngsi.matrix.algebra.arrays import dense
 from ngsi.matrix.series.positions import MOST_TICKS
 
-_NUMBERED_DATES = re.compile(r"(?i)(.*[\W_])?(date|datetime|timestamp)")
+_NUMBERED_DATES = re.compile(r"(?i)(.*[\W_])?(date|datetime|timestamp|ts|unix)")
 """Numbers under these names are such as Unix seconds and a spreadsheet's serial days."""
 _NUMBERED_MONTHS = re.compile(r"(?i).*(month|date|period)")
 _PARTS = {"quarter": "Q", "qtr": "Q", "month": "M", "week": "W"}

@@ -5,7 +5,10 @@ from collections.abc import Hashable
 from enum import Enum
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+
+from ngsi.io.times.strays import stray_times
 
 # Names that say so outright.
 _IDENTIFIER_NAME = re.compile(
@@ -22,7 +25,9 @@ _SERIAL_NAME = re.compile(r"(?i:n[or]\.?|index|key|code|obs)")
 # Names that do when the column holds whole numbers in order.
 _COUNTER_NAME = re.compile(r"(?i:|x(\.\d+)?|\.\.\.1|n|num(ber)?|trial|frame|step|epoch|year|month|week|day)")
 # Names that do when the column comes first and is in order.
-_CLOCK_NAME = re.compile(r"(?i:(t|time|timestamp|date|seconds|secs?|wavelength|wavenumber)([\W_].*)?)")
+_CLOCK_NAME = re.compile(
+    r"(?i:(t|ts|time|timestamp|unix|date|seconds|secs?|wavelength|wavenumber)([\W_].*)?)"
+)
 _TELLING_NAME = re.compile(
     "|".join(names.pattern for names in (_IDENTIFIER_NAME, _UNIT_NAME, _SERIAL_NAME, _COUNTER_NAME))
 )
@@ -57,8 +62,11 @@ def judge_column(name: Hashable, column: NDArray[np.float64], *, leading: bool) 
     # A few gaps, as empty rows leave, do not make a counter data.
     if len(cells) < max(3, 0.9 * len(column)):
         return Verdict.DATA
+    distinct = n_distinct == len(cells)
+    if is_named(_COUNTER_NAME) or is_named(_CLOCK_NAME):  # nor does a clock that was once wrong
+        cells = cells[~stray_times(pd.Series(cells))]
     steps = np.diff(cells)
-    distinct, in_order = n_distinct == len(cells), bool(np.all(steps > 0) or np.all(steps < 0))
+    in_order = bool(np.all(steps > 0) or np.all(steps < 0))
     even = in_order and len(cells) >= _ROWS_FOR_COUNTER and np.allclose(steps, steps[0], rtol=1e-6, atol=0)
     counts_rows = even and whole and steps[0] == 1 and (leading or (label is not None and cells[0] in (0, 1)))
     if (
