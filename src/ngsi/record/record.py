@@ -6,12 +6,13 @@ import math
 import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from ngsi.errors import whole_number
+from ngsi.io.frames.fingerprint import Fingerprint
 from ngsi.io.roles.dropped import Dropped
 from ngsi.io.table import Table
 from ngsi.matrix.algebra.arrays import Array, dense
@@ -55,6 +56,14 @@ class Record:
     verdict: Verdict | None = None
     statistics: Diagnostics = field(default_factory=dict)
     """What the Judge was told of the table."""
+    fingerprint: Fingerprint | None = None
+    """Of the table's numbers, where they may be the caller's own memory."""
+
+    def unedited(self) -> Self:
+        """The record, for an answer that reads the data. InputError if that has changed since the fit."""
+        if self.fingerprint is not None:
+            self.fingerprint.check(self.table.values)
+        return self
 
     @cached_property
     def modelled(self) -> Table:
@@ -164,6 +173,7 @@ class Record:
         if own is not None and (k is None or k == own.shape[1] == len(set(own.argmax(axis=1)))):
             return own
         if (axis, k) not in self.clusterings:
+            self.unedited()
             fitted = [candidate.structure for candidate in self.ranked() if not candidate.status]
             self.clusterings[axis, k] = (
                 row_clustering(self.prepared, k, own is not None and self.options.structure is None)
