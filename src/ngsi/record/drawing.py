@@ -16,7 +16,8 @@ from ngsi.errors import whole_number
 from ngsi.limits import check_memory
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.explain.copula import draw_like
-from ngsi.matrix.prepare.amendments import dense_copy
+from ngsi.matrix.prepare.non_detects import least_limits
+from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.prepare.types import DISCRETE, zero_floors
 from ngsi.matrix.rules.registry import code_noun, ordered_axes
 from ngsi.record.record import Record
@@ -33,7 +34,7 @@ def sample(record: Record, n: int, seed: int) -> Any:
     check_memory(8 * 8 * n * len(prepared.constants), f"A sample of {n:,} rows")
     with np.errstate(all="ignore"):
         window, cells = _drawn(record, n, rng)
-        return _like_input(record, _in_units(record, window.linear(cells)))
+        return _like_input(record, _in_units(record, window.linear(cells), rng))
 
 
 def _drawn(record: Record, n: int, rng: np.random.Generator) -> tuple[Window, Array]:
@@ -79,23 +80,37 @@ def _drawn(record: Record, n: int, rng: np.random.Generator) -> tuple[Window, Ar
     return window, window.from_residuals(drawn[:, size:])
 
 
-def _in_units(record: Record, linear: Array) -> Array:
+def _in_units(record: Record, linear: Array, rng: np.random.Generator) -> Array:
     """Within each column's range, and written to as many decimals as the input is."""
     prepared = record.prepared
     rows = some_rows(len(prepared.row_index), LEARNING_CELLS // linear.shape[1])
-    given = dense_copy(record.modelled.values[rows], prepared.missing)
+    given = prepared.known(record.modelled.values[rows])
+    curved = prepared.is_curved
+    linear[:, curved] = np.minimum(linear[:, curved], prepared.linear_reach[1, curved])
     values = prepared.restore(linear)
+    below, unwritten = _below_limits(prepared, values, rng)
     np.maximum(values, zero_floors(np.fmin.reduce(given), (~np.isnan(given)).sum(axis=0)), out=values)
     if prepared.total is not None:
-        return values * prepared.total / np.nansum(values, axis=1, keepdims=True)
+        return values * (prepared.total / np.nansum(values, axis=1, keepdims=True))
     measured = prepared.columns[~prepared.types.are(*DISCRETE)]
     for decimals in range(MOST_DECIMALS + 1):
         own = given[:, measured]
         exact = ~(np.abs(own - own.round(decimals)) > 1e-12 * np.abs(own)).any(axis=0)
         values[:, measured[exact]] = values[:, measured[exact]].round(decimals)
         measured = measured[~exact]
+    # A draw below a limit is not rounded, which could move it to 0 or onto the limit.
+    values[below] = unwritten
     prepared.derived.restore(values)
     return values
+
+
+def _below_limits(prepared: Prepared, values: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Which draws would not have been detected, and those draws, above 0 in a column of amounts."""
+    limits = least_limits(prepared.non_detects, values.shape[1])
+    below = (values < limits) & np.isfinite(limits)
+    columns = np.nonzero(below)[1]
+    too_low = values[below] <= prepared.reach[prepared.column_index[columns], 0]
+    return below, np.where(too_low, limits[columns] * rng.uniform(1e-3, 1, len(columns)), values[below])
 
 
 def _like_input(record: Record, values: Array) -> Any:

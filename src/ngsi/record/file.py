@@ -21,6 +21,7 @@ from ngsi import __version__
 from ngsi.errors import InputError
 from ngsi.io.files.atomic import PathLike, atomic_path, check_writable
 from ngsi.io.saved.table import from_state, to_state
+from ngsi.io.table import UpperLimits
 from ngsi.limits import check_memory
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.observe.observation import LIKELIHOODS, Observation
@@ -40,7 +41,19 @@ from ngsi.record.saved_drops import without_dropped
 
 FORMAT, VERSION = "ngsi-result", 2
 
-_PREPARATION = ("rows", "row_index", "columns", "centre", "scale", "steps", "constants", "wild", "positions")
+_PREPARATION = (
+    "rows",
+    "row_index",
+    "columns",
+    "centre",
+    "scale",
+    "steps",
+    "constants",
+    "wild",
+    "positions",
+    "sentinels",
+    "reach",
+)
 _TYPES = ("kinds", "declared", "power", "censored", "limits", "least", "levels")
 _OBSERVATION = ("offsets", "effects", "exposed", "design", "exposure")
 _ROW_SCALE = ("directions", "noise_std", "degrees")
@@ -130,6 +143,7 @@ def _encode(record: Record) -> tuple[dict[str, Any], dict[str, Array]]:
         "table": table_arrays,
         "preparation": _fields(prepared, _PREPARATION),
         "derived": _fields(prepared.derived, _DERIVED) if len(prepared.derived.columns) else {},
+        "non_detects": prepared.non_detects._asdict() if len(prepared.non_detects.rows) else {},
         "types": _fields(prepared.types, _TYPES),
         "row_scale": _fields(prepared.row_scale, _ROW_SCALE) if prepared.row_scale else {},
         "periods": _fields(prepared.periods, ("lengths", "frequencies")),
@@ -243,17 +257,16 @@ def _decode(document: dict[str, Any], arrays: dict[str, Array]) -> Record:
     # Version 1 has no types, choices, total or coding: every column is continuous.
     preparation = document["preparation"]
     coding = Coding(*([Coded(**coded) for coded in own] for own in document.get("coding", ())))
-    modelled = coding.modelled(table)
+    modelled, width = coding.modelled(table), len(arrays["preparation.columns"])
     prepared = Prepared(
         np.empty((0, 0)),
-        **group("preparation"),
+        **{"reach": np.tile([-np.inf, np.inf], (width, 1)), **group("preparation")},
+        non_detects=UpperLimits.of(**group("non_detects")),
         missing=options.missing,
         log_shift=preparation["log_shift"],
         notes=[note for note in preparation["notes"] if note in notes or not table.dropped],
         derived=Derived(**group("derived")),
-        types=ColumnTypes(**group("types"))
-        if group("types")
-        else ColumnTypes.continuous(len(arrays["preparation.columns"])),
+        types=ColumnTypes(**group("types")) if group("types") else ColumnTypes.continuous(width),
         observation=_decode_observation(group("marginal")),
         choices=[Choice(*choice) for choice in preparation.get("choices", ())],
         total=preparation.get("total"),

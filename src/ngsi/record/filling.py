@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ngsi.io.table import UpperLimits
 from ngsi.limits import check_memory
 from ngsi.matrix.algebra.arrays import Array, dense
-from ngsi.matrix.prepare.amendments import gap_mask
 from ngsi.matrix.prepare.closure import share_out
 from ngsi.matrix.prepare.prepared import Prepared
+from ngsi.matrix.prepare.sentinels import sentinel_mask
 from ngsi.matrix.prepare.types import zero_floors
 from ngsi.record.forecasting import outage_fills, outage_rows
+from ngsi.record.observed import non_detect_fills
 from ngsi.record.record import Record
 from ngsi.record.tables import count_missing
 
@@ -26,16 +28,20 @@ def imputed(record: Record, return_std: bool, likeliest: bool) -> Any:
         answer = table.filled(table.values.copy(), {})
         return (answer, sparse.csr_array(table.shape)) if return_std else answer
     check_memory(8 * table.shape[0] * table.shape[1] * (2 + return_std), "The filled-in table")
-    filled = np.array(dense(table.values), dtype=float)
-    gaps = gap_mask(filled, prepared.missing)
+    # Sentinels are gaps until the end, so that no total or formula takes them for values.
+    filled = prepared.known(table.values)
+    gaps = np.isnan(filled)
     floors = zero_floors(np.min(filled, axis=0, where=~gaps, initial=np.inf), len(gaps) - gaps.sum(axis=0))
     whole = ((filled % 1 == 0) | gaps).all(axis=0)
     spread = np.zeros(
         table.shape if return_std or len(prepared.derived.columns) or prepared.choices else (0, 0)
     )
-    filled[gaps], spreads = _guesses(record, *np.nonzero(gaps))
-    if spread.size:
-        spread[gaps] = spreads
+    censored = prepared.non_detects[:2]
+    gaps[censored] = False
+    for cells, guesses in ((censored, non_detect_fills(record)), (gaps, _guesses(record, *np.nonzero(gaps)))):
+        filled[cells] = guesses[0]
+        if spread.size:
+            spread[cells] = guesses[1]
     np.maximum(filled, floors, out=filled, where=gaps)
     for choice in prepared.choices:
         own = gaps[:, choice.columns]
@@ -52,10 +58,16 @@ def imputed(record: Record, return_std: bool, likeliest: bool) -> Any:
         share_out(filled, gaps, prepared.total)
     if likeliest:
         _round(filled, gaps, whole, prepared)
-    filled = table.capped(filled)
     if len(prepared.derived.columns):
         prepared.derived.fill(filled, spread, gaps)
         np.maximum(filled, floors, out=filled, where=gaps)
+    _keep_below(filled, spread, table.upper_limits, whole & likeliest)
+    if len(prepared.sentinels):
+        given = dense(table.values)
+        coded = sentinel_mask(given, prepared.sentinels)
+        filled[coded] = given[coded]
+        if return_std:
+            spread[coded] = 0
     coding = record.coding
     whole_table = record.dropped.put_back(record.table) if record.dropped else record.table
     answer = (
@@ -67,6 +79,17 @@ def imputed(record: Record, return_std: bool, likeliest: bool) -> Any:
     if stays_sparse:
         return answer, sparse.csr_array(spread)
     return answer, coding.spreads_like_input(record.table, spread)
+
+
+def _keep_below(filled: Array, spread: Array, upper_limits: UpperLimits, whole: Array) -> None:
+    """In a column that was not fitted as censored, a fill that reaches its limit becomes half of it."""
+    rows, columns, limits = upper_limits
+    cells, usual = filled[rows, columns], np.abs(limits) / 2
+    if spread.size:
+        unknown = (cells >= limits) | (np.isnan(spread[rows, columns]) & ~np.isnan(cells))
+        spread[rows[unknown], columns[unknown]] = usual[unknown] / np.sqrt(3)
+    cells = np.where(cells >= limits, np.minimum(limits - usual, np.nextafter(limits, -np.inf)), cells)
+    filled[rows, columns] = np.where(whole[columns], np.minimum(np.rint(cells), np.ceil(limits) - 1), cells)
 
 
 def _guesses(record: Record, rows: Array, columns: Array) -> tuple[Array, Array]:

@@ -12,6 +12,8 @@ from ngsi.errors import InputError, whole_number
 from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.explain.surprise import Judgement, Reference, Scores
+from ngsi.matrix.prepare.amendments import dense_copy
+from ngsi.matrix.prepare.types import DISCRETE
 from ngsi.matrix.rules.registry import ordered_axes
 from ngsi.matrix.series.positions import units_at
 from ngsi.record.coding import column_of
@@ -118,10 +120,12 @@ def _judged(record: Record, rows: Array) -> tuple[Window, Judgement]:
     prepared = record.prepared
     window = Window(prepared, record.summary, rows)
     loudness = np.ones(len(rows)) if prepared.row_divisors is None else prepared.row_divisors[rows]
-    if (wild := np.isin(rows, prepared.row_index[prepared.wild[:, 0]])).any():
-        given = prepared.transform(record.modelled.values[prepared.rows[rows[wild]]])
-        given = (given - prepared.season_of(rows[wild])) / loudness[wild, None]
-        window.values[wild] = given.clip(-1e50, 1e50)
+    if len(prepared.wild) or len(prepared.sentinels):
+        # The measurements that the fit left out are judged too.
+        given = dense_copy(record.modelled.values[prepared.rows[rows]], prepared.missing)[:, prepared.columns]
+        given = (prepared.from_units(given) - prepared.season_of(rows)) / loudness[:, None]
+        left_out = np.isnan(window.values) & ~prepared.types.are(*DISCRETE)
+        window.values[left_out] = given[left_out].clip(-1e50, 1e50)
     scores, level = _less_neighbours(record, window)
     judged = _reference(record).judge(scores, rows, _groups(record)[rows], loudness)
     return window, judged._replace(mean=judged.mean + level)
@@ -156,5 +160,6 @@ def _less_neighbours(record: Record, window: Window) -> tuple[Scores, Any]:
 def _expected(record: Record, rows: Array) -> Array:
     """Each cell's expected value given the rest of its row, in the input's units and columns."""
     window, judged = _judged(record, rows)
-    cells = sum(window.linear(window.from_normal_scores(judged.mean + node * judged.std)) for node in _NODES)
+    quantiles = (window.linear(window.from_normal_scores(judged.mean + node * judged.std)) for node in _NODES)
+    cells = sum(own.clip(*record.prepared.linear_reach) for own in quantiles)
     return record.prepared.restore(np.asarray(cells) / len(_NODES))

@@ -38,7 +38,8 @@ def _spread_out(values: Array, index: Array) -> Array:
 def components(table: Table, prepared: Prepared, summary: Summary) -> dict[str, pd.DataFrame]:
     rows, columns = summary.rows, summary.columns
     found = _side_tables("row", rows, rows.codes, prepared.row_index, table.row_labels)
-    loadings = columns.codes * prepared.scale[:, None]
+    centre, scale = prepared.latent_units
+    loadings = columns.codes * scale[:, None]
     found |= _side_tables("column", columns, loadings, prepared.shared_column_index, table.column_labels)
     if "column_factors" in found:
         found["column_factors"].iloc[:] = _with_derived(loadings, prepared)
@@ -77,9 +78,9 @@ def components(table: Table, prepared: Prepared, summary: Summary) -> dict[str, 
         8 * cells
     ):
         found["trajectories"] = pd.DataFrame(signal(prepared, summary), table.row_labels, table.column_labels)
-    offsets = _with_derived(summary.offsets * prepared.scale + prepared.centre, prepared)
+    offsets = _with_derived(summary.offsets * scale + centre, prepared)
     offsets[prepared.derived.columns] += prepared.derived.intercepts
-    noise = _spread_out(np.sqrt(summary.noise_variance) * prepared.scale, prepared.column_index)
+    noise = _spread_out(np.sqrt(summary.noise_variance) * scale, prepared.column_index)
     if prepared.log_shift is None:
         for column, sources, shares, _ in prepared.derived.formulas():
             noise[column] = np.hypot.reduce(np.abs(shares * noise[sources]))
@@ -105,7 +106,7 @@ def _hidden_trajectories(table: Table, prepared: Prepared, summary: Summary) -> 
         paths = cells.T @ onto - np.outer(summary.offsets, onto.sum(axis=0))
     spread = paths.std(axis=0) + 1e-100
     rows, columns = (paths / spread, loadings * spread)[:: 1 if across is None else -1]
-    columns = _with_derived(columns * prepared.scale[:, None], prepared)
+    columns = _with_derived(columns * prepared.latent_units[1][:, None], prepared)
     return {
         "row_factors": labelled(rows, prepared.row_index, table.row_labels, "factor"),
         "column_factors": labelled(columns, np.arange(len(columns)), table.column_labels, "factor"),

@@ -14,7 +14,6 @@ from ngsi.matrix.explain.surprise import Scores
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.outcome import Summary
 from ngsi.matrix.prepare.prepared import Prepared
-from ngsi.matrix.prepare.types import ColumnTypes, unwarp
 
 FEWEST_SAMPLED_ROWS = 300
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(4)
@@ -45,7 +44,8 @@ class Window:
             centre=prepared.centre[columns],
             scale=prepared.scale[columns],
             steps=prepared.steps[columns],
-            types=ColumnTypes(**{name: own[columns] for name, own in vars(prepared.types).items()}),
+            types=prepared.types.take(columns),
+            reach=prepared.reach[columns],
             observation=narrowed(prepared.observation),
             row_divisors=None if prepared.row_divisors is None else prepared.row_divisors[rows],
             positions=None if prepared.positions is None else prepared.positions[rows],
@@ -63,11 +63,14 @@ class Window:
         prepared = self.prepared
         found = cells * (1.0 if prepared.row_divisors is None else prepared.row_divisors[:, None])
         found += prepared.season_of(slice(None))
-        if len(own := prepared.types.warped):
-            centre, power = prepared.centre[own], prepared.types.power[own]
-            unwarped = unwarp(found[:, own] * prepared.scale[own] + centre, power)
-            found[:, own] = unwarped / unwarp(centre, power)
-        return found
+        return prepared.to_linear(found)
+
+    def completed(self) -> Array:
+        """``values``, with each non-detect drawn from below its limit."""
+        limited = np.isin(self.prepared.columns, self.prepared.non_detects.columns)
+        if not limited.any():
+            return self.values
+        return np.where(limited, self.from_residuals(self.residuals(self.values)), self.values)
 
     def expected(self) -> Array:
         """In linear units."""

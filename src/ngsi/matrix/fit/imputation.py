@@ -48,7 +48,7 @@ def fill(
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
     # A vote or a rating cannot lie beyond the ends of its scale.
     bounded = (high - low < MOST_LEVELS * steps) & ~prepared.types.are("count")
-    ends = np.where(bounded, low, -np.inf), np.where(bounded, high, np.inf)
+    ends = np.where(bounded, [low, high], prepared.linear_reach)
     if refit and values.size <= MOST_CELLS and values.shape[1] <= MOST_COLUMNS:
         # A stream of its own: gaps that were planted with the same seed would be the very cells it draws.
         turns = np.random.default_rng([seed, *b"trial"]).random(gaps.shape) // TRIAL_SHARE
@@ -56,11 +56,7 @@ def fill(
             questions = prepared.column_index[choice.asked]
             turns[:, questions] = turns[:, questions[:1]]
         own = _blended(values, steps, own, refit, _trial_cells(gaps, turns))
-    return (
-        Guesses(own.mean.clip(*(end[np.nonzero(gaps)[1]] for end in ends)), own.variance)
-        if bounded.any()
-        else own
-    )
+    return Guesses(own.mean.clip(*ends[:, np.nonzero(gaps)[1]]), own.variance)
 
 
 def _blended(

@@ -10,6 +10,8 @@ from scipy.special import log_ndtr, ndtr, ndtri
 from ngsi.matrix.algebra.arrays import LOG_2PI, Array
 from ngsi.matrix.observe.likelihood import Likelihood, Site
 
+ROUNDING_ERROR = 1e-12
+
 
 @dataclass(frozen=True)
 class Continuous(Likelihood):
@@ -85,3 +87,19 @@ class Censored(Continuous):
 
     def draw(self, latent: Array, rng: np.random.Generator) -> Array:
         return np.clip(super().draw(latent, rng), self.floor, self.ceiling)
+
+
+@dataclass(frozen=True)
+class DetectionLimits(Censored):
+    """A cell that holds one of the limits lay below it. Draws and moments are of the measurement itself."""
+
+    limits: Array
+    """(columns, limits), with infinities to fill a line. No measured value equals one."""
+
+    name = "detection limits"
+
+    def _side(self, values: Array) -> Array:
+        limits = np.append(np.unique(self.limits), np.inf)
+        # A saved fit prepares its table again, perhaps with another machine's logarithm.
+        nearest = limits[np.searchsorted(limits[:-1], values - ROUNDING_ERROR)]
+        return np.where(nearest <= values + ROUNDING_ERROR, 1.0, super()._side(values))

@@ -13,6 +13,7 @@ from ngsi import limits
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.lazy import Dense, Lazy, Lines, amended, part, row_blocks
 from ngsi.matrix.prepare.closure import Choice
+from ngsi.matrix.prepare.sentinels import sentinel_mask
 from ngsi.matrix.prepare.types import ColumnTypes, warp
 from ngsi.matrix.series.season import Season
 
@@ -53,6 +54,16 @@ def _blank_sentinel(missing: float, cells: Array, *_: Lines) -> None:
     cells[gap_mask(cells, missing)] = np.nan
 
 
+def without_sentinels(work: Dense, sentinels: Array) -> Dense:
+    return (
+        amended(work, partial(_blank_codes, sentinels, np.arange(work.shape[1]))) if len(sentinels) else work
+    )
+
+
+def _blank_codes(sentinels: Array, every: Array, cells: Array, _: Lines, columns: Lines) -> None:
+    cells[sentinel_mask(cells, sentinels, every[columns])] = np.nan
+
+
 def as_questions(work: Dense, choices: Sequence[Choice]) -> Dense:
     return amended(work, partial(_ask, choices), whole_rows=True) if choices else work
 
@@ -88,6 +99,13 @@ def take_log(shift: float, cells: Array, *_: Lines) -> None:
         np.log(cells, out=cells)
 
 
+def on_fitted_scale(cells: Array, types: ColumnTypes, log_shift: float | None) -> Array:
+    """After each column's warp, or the logarithm. In place."""
+    if log_shift is not None:
+        take_log(log_shift, cells)
+    return types.warp(cells)
+
+
 def warped(work: Dense, types: ColumnTypes) -> Dense:
     return amended(work, partial(_warp, types.power, types.least)) if len(types.warped) else work
 
@@ -98,14 +116,19 @@ def _warp(power: Array, least: Array, cells: Array, _: Lines, columns: Lines) ->
 
 
 def without_cells(work: Dense, rows: Array, columns: Array) -> Dense:
+    return with_cells(work, rows, columns, np.full(len(rows), np.nan))
+
+
+def with_cells(work: Dense, rows: Array, columns: Array, values: Array) -> Dense:
     if not len(rows):
         return work
-    marks = sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=work.shape)
-    return amended(work, partial(_blank_marked, marks))
+    places = sparse.csr_array((1 + np.arange(len(rows)), (rows, columns)), shape=work.shape)
+    return amended(work, partial(_put, places, values))
 
 
-def _blank_marked(marks: Any, cells: Array, rows: Lines, columns: Lines) -> None:
-    cells[marks[rows][:, columns].nonzero()] = np.nan
+def _put(places: Any, values: Array, cells: Array, rows: Lines, columns: Lines) -> None:
+    own = places[rows][:, columns].tocoo()
+    cells[own.row, own.col] = values[own.data - 1]
 
 
 def standardised(work: Dense, centre: Array, scale: Array) -> Dense:

@@ -104,11 +104,15 @@ def constant_total(values: Dense) -> float | None:
     """What every complete row sums to, but for rounding, if the columns are shares of it."""
     sample = sample_rows(values)
     sample = sample[~np.isnan(sample).any(axis=1)]
-    if len(sample) < 8 or sample.shape[1] < 3 or sample.min() < 0 or sample.max() > 1e100:
+    if len(sample) < 8 or sample.shape[1] < 3 or sample.min() < 0 or sample.max() > 1e300:
         return None
     totals = sample.sum(axis=1)
     total, wander = float(np.median(totals)), float(np.quantile(np.abs(totals - np.median(totals)), 0.95))
-    if wander > 0.025 * total or wander > 0.2 * np.sqrt(sample.var(axis=0).sum()):
+    if (
+        total == 0
+        or wander > 0.025 * total
+        or wander > 0.2 * total * np.sqrt((sample / total).var(axis=0).sum())
+    ):
         return None
     typed = float(f"{total:.2g}")
     return typed if abs(typed - total) <= max(wander, 1e-9 * total) else total
@@ -118,4 +122,4 @@ def share_out(filled: Array, gaps: Array, total: float) -> None:
     """Rescale each row's fills, in place, so that it keeps the total."""
     guessed = np.where(gaps, np.nan_to_num(filled), 0).sum(axis=1, keepdims=True)
     left = np.maximum(total - np.where(gaps, 0, filled).sum(axis=1, keepdims=True), 0)
-    filled[gaps] = (filled * left / np.maximum(guessed, 1e-300))[gaps]
+    filled[gaps] = (np.where(gaps, filled, 0) / np.maximum(guessed, 1e-300) * left)[gaps]

@@ -20,6 +20,10 @@ FEWEST_COUNTS = 6
 """So many count columns are needed to tell a row's depth from its structure."""
 POWERS = (0.0, 0.25, 0.5)
 JOINT_COLUMNS = 60
+DEEPEST = 1e-6
+"""The least that a non-detect can be under a logarithm, as a share of its limit."""
+CLEAR_OF_ZERO = 2.0
+"""In standard deviations. A Gaussian that lies nearer to 0 would make many non-detects negative."""
 
 
 class _Look(NamedTuple):
@@ -61,8 +65,13 @@ class _Look(NamedTuple):
         )
 
 
-def find_types(values: Dense, steps: Array, declared: Array, sticks: Array, shares: bool) -> ColumnTypes:
-    """``declared`` holds an index into ``TYPES``, or -1. ``sticks`` marks the columns of categories."""
+def find_types(
+    values: Dense, steps: Array, declared: Array, sticks: Array, shares: bool, undetected: Array, limit: Array
+) -> ColumnTypes:
+    """``declared`` holds an index into ``TYPES``, or -1. ``sticks`` marks the columns of categories.
+
+    ``undetected`` is each column's share of non-detects, which are gaps here, and ``limit`` its least.
+    """
     low, high = ends(values)
     sample = sample_rows(values)
     # A computed spread or difference can come out a rounding error below 0.
@@ -76,8 +85,8 @@ def find_types(values: Dense, steps: Array, declared: Array, sticks: Array, shar
         _Look(*map(np.concatenate, zip(*looks, strict=True))),
         ColumnTypes.continuous(values.shape[1]),
     )
-    free = (declared < 0) & ~sticks
-    counts, scales = _discrete(look, steps, free & (look.seen >= FEWEST_VALUES))
+    free, limited = (declared < 0) & ~sticks, undetected > 0
+    counts, scales = _discrete(look, steps, free & ~limited & (look.seen >= FEWEST_VALUES))
     types.assign(scales & (not shares), "ordinal")
     types.assign(scales & (look.distinct == 2) & (not shares), "binary")
     types.assign(counts & (low >= 0), "count")
@@ -90,11 +99,17 @@ def find_types(values: Dense, steps: Array, declared: Array, sticks: Array, shar
         (measured | types.are("positive")) & (np.maximum(look.at_low, look.at_high) > 4)
     ):
         types.censored[column] = _piles(ordered[: look.seen[column], column], low[column], high[column])
+    # Non-detects lie below the lowest value, unless that is 0, and below 0 if their limit does.
+    types.censored[limited & (low != 0), 0] = -np.inf
+    low = np.where(limit <= 0, -np.inf, np.minimum(low, limit * DEEPEST))
     if shares and not types.are("count").any():
         types.assign(measured, "positive")
         types.power[types.are("positive")] = 0
     else:
-        _choose_powers(types, sample, ordered, look, measured & (low >= 0) & (look.seen >= 2 * FEWEST_VALUES))
+        enough = look.seen >= 2 * FEWEST_VALUES * (1 - undetected)
+        # Over a range that is narrow for its level any warp is a straight line, and would only lose digits.
+        wide = look.low < (1 - 1e-6) * high
+        _choose_powers(types, sample, ordered, look, measured & (low >= 0) & enough & wide, undetected)
     logged, from_zero = types.power == 0, (types.power == 0) & (low <= 0)
     types.least[logged] = low[logged] / 2
     if from_zero.any():
@@ -174,7 +189,9 @@ def _piles(ordered: Array, low: float, high: float) -> list[float]:
     return found
 
 
-def _choose_powers(types: ColumnTypes, sample: Array, ordered: Array, look: _Look, free: Array) -> None:
+def _choose_powers(
+    types: ColumnTypes, sample: Array, ordered: Array, look: _Look, free: Array, undetected: Array
+) -> None:
     """The warp that best straightens a normal probability plot, if the columns together agree."""
     asked = types.are("positive")
     columns = np.flatnonzero(free | asked)
@@ -187,7 +204,9 @@ def _choose_powers(types: ColumnTypes, sample: Array, ordered: Array, look: _Loo
     shares = start + (end - start) * np.linspace(0.015, 0.985, 60)[:, None]
     points = ordered[np.minimum(shares * count, count - 1).astype(int), columns] / look.high[columns]
     points = np.maximum(points, np.min(points, axis=0, where=points > 0, initial=1) / 2)
-    plain, *misfits = (_misfit(warp(points, power), ndtri(shares)) for power in (1.0, *POWERS))
+    hidden = undetected[columns]
+    normal = ndtri(hidden + (1 - hidden) * shares)
+    plain, *misfits = (_misfit(warp(points, power), normal) for power in (1.0, *POWERS))
     luck = 1 / (count * (end - start)).clip(1)
     # The logarithm is what people expect, so another power must be clearly better.
     handicapped = np.array(misfits) + np.array(POWERS, bool)[:, None] * (0.015 + 2 * luck)
@@ -195,12 +214,16 @@ def _choose_powers(types: ColumnTypes, sample: Array, ordered: Array, look: _Loo
     alone = np.where((plain - least > 0.012 + 3 * luck) & (least < 0.7 * plain), best, 1.0)
     # No grouping skews a column this much, if a warp then makes it normal.
     beyond_doubt = (plain > 0.3) & (least < plain / 4)
-    exact = ~types.is_cut[columns] & (look.low[columns] > 0) & ~beyond_doubt
+    exact = ~types.is_cut[columns] & (look.low[columns] > 0) & ~beyond_doubt & (hidden == 0)
     if exact.sum() >= 2 and (alone[exact] != 1).any():
         choices = [np.ones(exact.sum()), alone[exact], np.zeros(exact.sum())]
         fits = [_joint_fit(sample[:, columns[exact]], powers) for powers in choices]
         alone[exact] = choices[int(np.argmax(np.array(fits) + [0.01, 0, 0.003]))]
-    types.power[columns] = np.where(asked[columns] & (alone == 1), best, alone)
+    slope = points.std(axis=0) / normal.std(axis=0)
+    spills = points.mean(axis=0) < slope * (normal.mean(axis=0) + CLEAR_OF_ZERO)
+    # Non-detects are filled from the lower tail, which even a mild skew changes.
+    needed = asked[columns] | ((hidden > 0) & (spills | (least < plain)))
+    types.power[columns] = np.where(needed & (alone == 1), best, alone)
     types.assign(types.power != 1, "positive")
 
 

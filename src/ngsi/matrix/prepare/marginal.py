@@ -10,7 +10,7 @@ import numpy as np
 from ngsi.matrix.algebra.arrays import Array, Matrix, dense, evenly
 from ngsi.matrix.algebra.lazy import DENSE, row_blocks
 from ngsi.matrix.observe.cells import Cells
-from ngsi.matrix.observe.continuous import Censored, Continuous
+from ngsi.matrix.observe.continuous import Censored, Continuous, DetectionLimits
 from ngsi.matrix.observe.counts import NegativeBinomial
 from ngsi.matrix.observe.likelihood import Likelihood
 from ngsi.matrix.observe.observation import Observation
@@ -24,9 +24,9 @@ MOST_CELLS = 1_000_000
 
 
 def marginal_fit(
-    values: Matrix, types: ColumnTypes, cuts: Array, steps: Array, design: Array, shares: bool
+    values: Matrix, types: ColumnTypes, cuts: Array, limits: Array, steps: Array, design: Array, shares: bool
 ) -> Observation:
-    """``cuts`` are the floors and ceilings in the units of ``values``."""
+    """Levels, floors and ceilings (``cuts``) and detection ``limits`` are in the units of ``values``."""
     count, width = values.shape
     counts = types.are("count")
     exposed = (counts * (counts.sum() >= max(FEWEST_COUNTS, 0.8 * width)) | shares) * 1.0
@@ -36,11 +36,16 @@ def marginal_fit(
     sample = dense(values[rows])
     probit = types.are("binary", "ordinal", "category")
     two = types.levels[:, 1] == types.levels[:, -1]
-    measured = ~types.are(*DISCRETE)
+    limited = np.isfinite(limits[:, 0])
+    measured = ~types.are(*DISCRETE) & ~limited
     groups: list[tuple[Array, Callable[[Array], Likelihood]]] = [
         (probit & two, lambda own: Probit.of(sample[:, own], types.levels[own, :2])),
         (probit & ~two, lambda own: Probit.of(sample[:, own], types.levels[own])),
         (counts, lambda own: NegativeBinomial(0.5 * ones[own])),
+        (
+            limited,
+            lambda own: DetectionLimits(ones[own], rounding[own], cuts[own, 0], cuts[own, 1], limits[own]),
+        ),
         (measured & types.is_cut, lambda own: Censored(ones[own], rounding[own], *cuts[own].T)),
         (measured & ~types.is_cut, lambda own: Continuous(ones[own], rounding[own])),
     ]

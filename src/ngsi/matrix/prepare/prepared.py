@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from ngsi.errors import InputError
+from ngsi.io.table import UpperLimits
 from ngsi.matrix.algebra.arrays import Array, Matrix, dense
 from ngsi.matrix.algebra.lazy import DENSE, Dense, row_blocks
 from ngsi.matrix.observe.observation import Observation
@@ -19,9 +20,10 @@ from ngsi.matrix.prepare.closure import Choice
 from ngsi.matrix.prepare.derived import Derived
 from ngsi.matrix.prepare.detection import check_declared
 from ngsi.matrix.prepare.marginal import first_exposure
+from ngsi.matrix.prepare.non_detects import JUST_UNDER
 from ngsi.matrix.prepare.row_scale import RowScale
 from ngsi.matrix.prepare.screening import Places, first_cell
-from ngsi.matrix.prepare.types import DISCRETE, ColumnTypes, unwarp
+from ngsi.matrix.prepare.types import DISCRETE, NODES, WEIGHTS, ColumnTypes, unwarp
 from ngsi.matrix.series.periods import Periods
 from ngsi.matrix.series.season import Season
 
@@ -76,6 +78,12 @@ class Prepared:
     periods: Periods = field(default_factory=Periods.none)
     season: Season | None = None
     """What was taken out of Gaussian cells. Where there is an observation, that has it as covariates."""
+    sentinels: Array = field(default_factory=lambda: np.empty((0, 2)))
+    """An input column and a code for missing that was found in it, (count, 2). Such cells are not fitted."""
+    non_detects: UpperLimits = field(default_factory=UpperLimits.of)
+    """The cells that are fitted as censored, by input row and column. ``values`` holds their limits."""
+    reach: Array = field(kw_only=True)
+    """How low and how high an expected value can be, in the input's units, (prepared columns, 2)."""
 
     @property
     def setting(self) -> Setting:
@@ -105,12 +113,48 @@ class Prepared:
                 amendments.take_log(self.log_shift, matrix.data)
             stored.divide_columns(matrix, self.scale)
             return replace(self, values=matrix)
-        work = amendments.as_questions(amendments.working_copy(source, self.missing), self.choices)
+        work = amendments.without_sentinels(amendments.working_copy(source, self.missing), self.sentinels)
+        work = amendments.as_questions(work, self.choices)
         work = amendments.logged(amendments.kept(work, self.rows, self.columns), self.log_shift)
         wild = self.row_index[self.wild[:, 0]], self.column_index[self.wild[:, 1]]
         work = amendments.without_cells(amendments.warped(work, self.types), *wild)
         values = amendments.standardised(work, self.centre, self.scale)
-        return replace(self, values=values).remove_season().divided()
+        return replace(self, values=values).with_limits().remove_season().divided()
+
+    def censored_cells(self) -> tuple[Array, Array, Array]:
+        """The prepared row, column and value of each non-detect."""
+        rows, columns, limits = self.non_detects
+        columns = self.column_index[columns]
+        return self.row_index[rows], columns, self.from_units(limits[None].copy(), columns)[0] - JUST_UNDER
+
+    def with_limits(self) -> Prepared:
+        """In place."""
+        if isinstance(self.values, DENSE):
+            self.values = amendments.with_cells(self.values, *self.censored_cells())
+        return self
+
+    @property
+    def latent_units(self) -> tuple[Array, Array]:
+        """The centre and scale in which a signal is reported. That of a discrete column has no unit."""
+        discrete = self.types.are(*DISCRETE)
+        return np.where(discrete, 0, self.centre), np.where(discrete, 1, self.scale)
+
+    @property
+    def is_curved(self) -> Array:
+        """Which columns are fitted on a scale that squeezes their large values."""
+        return self.types.are("positive", "count") | (self.log_shift is not None)
+
+    @property
+    def zeros(self) -> Array:
+        """Where 0 lies in each column that is never negative, in prepared units; else minus infinity."""
+        zeros = (self.reach[:, 0] >= 0) & (self.types.power > 0) & (self.log_shift != 0)
+        return np.where(zeros, -self.centre / self.scale, -np.inf)
+
+    def known(self, rows: Any) -> Array:
+        """A dense copy of some rows of the input, with NaN for gaps and sentinels."""
+        values = amendments.dense_copy(rows, self.missing)
+        amendments.without_sentinels(values, self.sentinels)
+        return values
 
     def season_of(self, rows: Array | slice | Observation | None) -> Array | float:
         """That of some prepared rows. New and average rows have none."""
@@ -134,7 +178,7 @@ class Prepared:
 
     def transform(self, new_rows: Any) -> Array:
         """Prepare further rows, as a dense array. They keep their own scales."""
-        values = amendments.dense_copy(new_rows, self.missing)
+        values = self.known(new_rows)
         if self.log_shift is not None:
             check_log_domain(values, Places(), zero_allowed=self.log_shift > 0, columns=self.columns)
         for choice in self.choices:
@@ -151,10 +195,19 @@ class Prepared:
             values[:, own] = np.clip(
                 values[:, own], *np.where(types.are(*DISCRETE)[:, None], types.limits, types.censored)[own].T
             )
-        values = types.warp(values)
-        if self.log_shift is not None:
-            amendments.take_log(self.log_shift, values)
-        return np.asarray((values - self.centre) / self.scale)
+        return self.from_units(values)
+
+    def from_units(self, values: Array, columns: Array | slice = slice(None)) -> Array:
+        """Cells of some prepared columns, from the input's units to prepared ones. It overwrites them."""
+        values = amendments.on_fitted_scale(values, self.types.take(columns), self.log_shift)
+        return np.asarray((values - self.centre[columns]) / self.scale[columns])
+
+    def to_linear(self, cells: Array, columns: Array | slice = slice(None)) -> Array:
+        """Cells of some prepared columns with their warp undone, in place."""
+        if len(own := np.flatnonzero(self.types.power[columns] != 1)):
+            centre, scale, power = (x[columns][own] for x in (self.centre, self.scale, self.types.power))
+            cells[..., own] = unwarp(cells[..., own] * scale + centre, power) / unwarp(centre, power)
+        return cells
 
     def observed(self, rows: Array, design: Array | None) -> Observation | None:
         """The observation of further prepared rows, with these covariates."""
@@ -168,6 +221,15 @@ class Prepared:
         centre, scale, own = self.centre.copy(), self.scale.copy(), self.types.warped
         centre[own], scale[own] = 0, unwarp(self.centre[own], self.types.power[own])
         return centre, scale
+
+    @cached_property
+    def linear_reach(self) -> Array:
+        """``reach`` in linear units, (2, prepared columns)."""
+        ends, (centre, scale) = self.reach.T.copy(), self._linear
+        if self.log_shift is not None:
+            with np.errstate(divide="ignore"):
+                amendments.take_log(self.log_shift, np.maximum(ends, 0, out=ends))
+        return np.asarray((ends - centre) / scale)
 
     def linear_values(self, source: Array) -> Array:
         """``values`` in linear units, from the input."""
@@ -192,6 +254,7 @@ class Prepared:
         """The mean and variance of cells in linear units, given their signal and its variance.
 
         ``rows`` says whose they are: prepared rows, new ones with their own observation, or an average one.
+        A prepared row's mean stays within ``reach``.
         """
         if (observation := summary.observation) is None:
             factor = (
@@ -215,8 +278,10 @@ class Prepared:
             mean, variance = np.array(mean), np.array(np.broadcast_to(variance, signal.shape))
             centre, scale = self.centre[own], self.scale[own]
             mean[:, own], variance[:, own] = self.types.relative_moments(
-                latent[:, own] * scale + centre, spread[..., own] * scale**2, centre
+                latent[:, own] * scale + centre, spread[..., own] * scale**2, centre, self.reach[own, 1]
             )
+        if isinstance(rows, np.ndarray | slice):
+            mean = np.clip(mean, *self.linear_reach)
         return mean, np.broadcast_to(variance, signal.shape)
 
     def to_units(self, signal: Array, columns: Array | slice = slice(None)) -> Array:
@@ -231,11 +296,15 @@ class Prepared:
     def spread_in_units(self, signal: Array, variance: Array, columns: Array) -> Array:
         """The root mean square error, in the input's units, of cells filled with ``to_units(signal)``."""
         spread: Array = np.sqrt(variance) * self._linear[1][columns]
-        if self.log_shift is None:
-            return spread
-        with np.errstate(over="ignore", invalid="ignore"):
-            relative = np.sqrt(np.expm1(2 * spread**2) - 2 * np.expm1(spread**2 / 2))
-        return np.asarray((self.to_units(signal, columns) + self.log_shift) * relative)
+        if self.log_shift is not None:
+            room = (self.linear_reach[1, columns] - signal) * self.scale[columns]
+            squares = sum(
+                weight * np.expm1(np.minimum(node * spread, room.clip(0, 300))) ** 2
+                for node, weight in zip(NODES, WEIGHTS, strict=True)
+            )
+            spread = (self.to_units(signal, columns) + self.log_shift) * np.sqrt(squares)
+        # A value from 0 to some top cannot deviate by more than half of that.
+        return np.minimum(spread, np.where(self.is_curved, self.reach[:, 1] / 2, np.inf)[columns])
 
     def restore(self, signal: Array) -> Array:
         """Rows in linear units as rows of the input, with the columns that were set aside put back."""
@@ -250,7 +319,7 @@ class Prepared:
 
     def log_jacobian(self, prepared_rows: Array) -> Array:
         """What turns each row's log density in prepared units into one in the input's units."""
-        slope = np.broadcast_to(-np.log(self.scale), prepared_rows.shape)
+        slope = np.broadcast_to(-np.log(self.latent_units[1]), prepared_rows.shape)
         if self.log_shift is not None:
             slope = slope - (prepared_rows * self.scale + self.centre) - np.log(self.log_shift or 1.0)
         if len(own := self.types.warped):

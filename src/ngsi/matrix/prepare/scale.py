@@ -17,6 +17,7 @@ from ngsi.matrix.algebra.lazy import Dense, ends, part, short_blocks
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.prepare.screening import column_blocks, sample_rows
 from ngsi.matrix.prepare.stored import sparse_ends, stored_runs
+from ngsi.matrix.prepare.types import DISCRETE, ColumnTypes
 from ngsi.matrix.starts.spectrum import Spectrum, decompose
 
 SCALES = ("auto", "columns", "global", "none")
@@ -43,9 +44,12 @@ def choose_scale(matrix: Dense, median: Array, steps: Array, mode: str) -> tuple
     return centre, *_common_scale(spread, mode)
 
 
-def unit_scale(matrix: Dense, median: Array, measured: Array, common: bool) -> tuple[Array, Array]:
+def unit_scale(matrix: Dense, median: Array, types: ColumnTypes, common: bool) -> tuple[Array, Array]:
     """Beside other types, a measurement gets the spread of their latent values. Shares keep one unit."""
     centre, spread = _moments(matrix, median)
+    # The levels of a scale stay as they are, unless their squares would overflow or lose their differences.
+    extreme = types.are("binary", "ordinal") & ((np.abs(centre) > 1e6) | (spread > 1e6) | (spread < 1e-4))
+    measured = ~types.are(*DISCRETE) | extreme
     return np.where(measured, centre, 0), np.where(measured & (not common), spread, 1)
 
 

@@ -1,4 +1,4 @@
-"""Cheap looks at a dense matrix for wild cells, sentinels, copied rows and grids.
+"""Cheap looks at a dense matrix for wild cells, copied rows and grids.
 
 Squares are avoided until the units are known, since the values may be as large as 1e200. Statistics come
 from a sample of rows, and passes over the whole matrix go block by block to keep temporaries small.
@@ -20,10 +20,6 @@ BLOCK_COLUMNS = 500
 MOST_NAMED = 10
 BY_CHANCE = 0.2
 """Copies all stay if independent columns would give this share of them. Related ones match far more often."""
-SENTINELS = (
-    *(sign * (10.0**digits - 1) for digits in range(1, 10) for sign in (-1, 1)),
-    *(-1.0, -99.9, -99.99, 999.9, -999.9, -999.25, 9999.9, 32767.0, -32768.0, 65535.0, 1e20, 1e30, -1e30),
-)
 
 
 @dataclass(frozen=True)
@@ -177,60 +173,3 @@ def _chances(rows: Array, usual: Array) -> Array:
         return np.zeros(len(rows))
     medians = np.sort(usual, axis=0)[(~np.isnan(usual)).sum(axis=0) // 2, np.arange(usual.shape[1])]
     return np.asarray((rows == medians).all(axis=1) * (usual == medians).mean(axis=0).prod())
-
-
-def sentinel_notes(matrix: Dense, low: Array, high: Array) -> list[str]:
-    """Notes on values that look like a code for missing: round, repeated, at an extreme, and well apart."""
-    extremes = np.concatenate([low, high])
-    extremes = extremes[~np.isnan(extremes)]
-    if not len(extremes):
-        return []
-    notes, some_rows = [], sample_rows(matrix)
-    for value in sorted({*extremes[np.isin(extremes, SENTINELS)], extremes.min(), extremes.max()}):
-        if not _is_round(value):
-            continue
-        sample = some_rows[:, np.flatnonzero((low == value) | (high == value))[:BLOCK_COLUMNS]]
-        codes = _family(value, sample)
-        hits = np.isin(sample, codes)
-        rest = np.where(hits, np.nan, sample)
-        rest_low, rest_high = np.fmin.reduce(rest), np.fmax.reduce(rest)
-        gap, span = np.maximum(rest_low - max(codes), min(codes) - rest_high), rest_high - rest_low
-        if value not in SENTINELS:
-            apart, needed = gap / 3 > span, 5.0
-        elif abs(value) < 99:
-            apart, needed = (gap >= span / 2) & (gap > 1), max(5, 0.02 * sample.size)
-        else:
-            apart, needed = gap >= span / 2, 1 if abs(value) >= 999 else 2
-        # Noise-free groups also repeat their extremes, but a code for missing is seldom the commonest value.
-        count = hits[:, apart & (span > 0) & (hits.mean(axis=0) < 0.7)].sum()
-        if count >= needed and 2 * count > hits.sum():
-            notes.append(_sentinel_note([f"{code:.15g}" for code in codes]))
-    return notes
-
-
-def _family(value: float, sample: Array) -> list[float]:
-    """Surveys use several codes side by side, such as 98 and 99, 77 and 99, or -8 and -9."""
-    if value not in SENTINELS or value % 1 or -9 < value < 99:
-        return [value]
-    kin = {*(value - np.sign(value) * np.arange(4)), *(value / 9 * np.arange(6, 9) if value % 9 == 0 else ())}
-    return sorted(float(code) for code in kin if code == value or (sample == code).any())
-
-
-def _sentinel_note(codes: list[str]) -> str:
-    flags = " ".join(f"--missing={code}" for code in codes)
-    if len(codes) == 1:
-        return (
-            f"The value {codes[0]} lies far from the rest and may be a sentinel for missing. If "
-            f"so, pass missing={codes[0]} ({flags})."
-        )
-    return (
-        f"The values {' and '.join(codes)} lie far from the rest and may be sentinels, codes for "
-        f"missing. If so, pass missing=[{', '.join(codes)}] ({flags})."
-    )
-
-
-def _is_round(value: float) -> bool:
-    """Whether someone could have typed it: whole, or short, if need be in single precision."""
-    short = float(f"{value:.5g}")
-    with np.errstate(over="ignore"):
-        return value % 1 == 0 or value in (short, round(float(value), 2), float(np.float32(short)))

@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
 
 from ngsi.errors import InputError
+from ngsi.io.table import UpperLimits
 from ngsi.matrix.algebra.arrays import Array, Sparse
 from ngsi.matrix.algebra.lazy import Dense, ends, gaps_by_row, part
-from ngsi.matrix.prepare import amendments, screening, stored
+from ngsi.matrix.prepare import amendments, non_detects, screening, stored
 from ngsi.matrix.prepare.closure import Choice, constant_total, dummy_groups
 from ngsi.matrix.prepare.derived import Derived, derived_columns
 from ngsi.matrix.prepare.detection import check_declared, find_types
 from ngsi.matrix.prepare.marginal import marginal_fit
 from ngsi.matrix.prepare.prepared import Prepared, check_log_domain
+from ngsi.matrix.prepare.reach import reach_of, widened
 from ngsi.matrix.prepare.row_scale import find_row_scale
 from ngsi.matrix.prepare.scale import choose_scale, choose_sparse_scale, one_short_grid, unit_scale
 from ngsi.matrix.prepare.screening import Places, sample_rows
 from ngsi.matrix.prepare.seasons import find_seasons
+from ngsi.matrix.prepare.sentinels import find_sentinels, sentinel_note
 from ngsi.matrix.prepare.types import DISCRETE, TYPES, ColumnTypes
 from ngsi.matrix.prepare.wild import wild_cells
 
@@ -48,6 +51,8 @@ class Request:
     """Each input row's place in time, if the table gives one."""
     cycles: Sequence[float] | None = None
     """The periods that its calendar suggests. None asks for no period at all."""
+    upper_limits: UpperLimits = field(default_factory=UpperLimits.of)
+    """The gaps that lie below a detection limit."""
 
     def kinds(self, width: int) -> Array:
         """Each input column's declared index into ``TYPES``, or -1."""
@@ -85,9 +90,16 @@ def _prepare_dense(work: Dense, request: Request) -> Prepared:
     low, high = ends(work)
     if np.isinf([low, high]).any() and (place := screening.first_cell(work, np.isinf)):
         raise InputError(f"The data has an infinite value at {places.cell(*place)}.")
-    notes = screening.sentinel_notes(work, low, high)
-    columns, constants = _varying_columns(low, high, places, notes)
     check_declared(work, declared, places)
+    notes: list[str] = []
+    if len(sentinels := find_sentinels(work, low, high)):
+        notes.append(sentinel_note(sentinels, places))
+        work = amendments.without_sentinels(work, sentinels)
+        low, high = ends(work)
+    scarce, halves = non_detects.scarcely_detected(work, request.upper_limits, places, notes)
+    low, high = low.copy(), high.copy()
+    low[scarce] = high[scarce] = halves
+    columns, constants = _varying_columns(low, high, places, notes)
     varying = np.isin(np.arange(work.shape[1]), columns)
     choices = _choices(work, varying & (declared < 0) & (low == 0) & (high == 1), varying, request, notes)
     work = amendments.as_questions(work, choices)
@@ -119,12 +131,17 @@ def _prepare_dense(work: Dense, request: Request) -> Prepared:
         log_shift = _log_shift(screening.sample_rows(work), low[columns].min() == 0, notes)
         work = amendments.logged(work, log_shift)
 
+    censored = _censored(request, declared, columns[~sticks[columns]])
     seen = _has_cells(work) | in_constants
+    seen[censored.rows] = True
     if not seen.all():
         notes.append(f"Set aside {places.rows(np.flatnonzero(~seen), 'empty')}. {EMPTY_ROWS_STAY}")
     _check_shape(int(seen.sum()), len(columns), " that are not empty")
     median, spread, steps = screening.column_profile(work)
     original = screening.original_rows(work, seen, spread, steps)
+    # Rows in which nothing was detected are alike without being copies.
+    apart = np.isin(np.arange(len(work)), censored.rows)
+    original = np.where(apart | apart[original], np.arange(len(work)), original)
     positions = np.arange(len(work), dtype=float) if request.positions is None else request.positions
     if request.positions is not None:
         # Equal rows at different times are no copies.
@@ -141,13 +158,15 @@ def _prepare_dense(work: Dense, request: Request) -> Prepared:
         rows, row_index = rows[order], np.where(seen, np.argsort(order)[row_index], -1)
     work = amendments.kept(work, rows, np.arange(len(columns)))
 
-    types = find_types(work, steps, declared[columns], sticks[columns], total is not None)
+    limited = np.searchsorted(columns, censored.columns)
+    undetected = non_detects.undetected_shares(work, limited)
+    limit = non_detects.least_limits(censored, len(constants))[columns]
+    types = find_types(work, steps, declared[columns], sticks[columns], total is not None, undetected, limit)
     work = amendments.warped(work, types)
     if len(own := types.warped):
         median[own], spread[own], steps[own] = screening.column_profile(part(work, columns=own))
-    typed = (
-        types.are(*DISCRETE).any() or types.is_cut.any() or request.design is not None or total is not None
-    )
+    typed = (types.are(*DISCRETE) | types.is_cut | (undetected > 0)).any()
+    typed |= request.design is not None or total is not None
     wild = _wild_cells(work, types, median, spread, steps)
     work = amendments.without_cells(work, wild[:, 0], wild[:, 1])
     wild = np.column_stack([rows[wild[:, 0]], columns[wild[:, 1]]])
@@ -157,10 +176,14 @@ def _prepare_dense(work: Dense, request: Request) -> Prepared:
             "column; it keeps its value in the filled-in table."
         )
     if typed:
-        centre, divisor = unit_scale(work, median, ~types.are(*DISCRETE), common=total is not None)
+        centre, divisor = unit_scale(work, median, types, common=total is not None)
+        if total is None:
+            limits = amendments.on_fitted_scale(np.array([censored.limits]), types.take(limited), log_shift)
+            centre, divisor = non_detects.with_the_undetected(centre, divisor, undetected, limited, limits[0])
     else:
         centre, divisor, scale_notes = choose_scale(work, median, steps, request.scale)
         notes += scale_notes
+    reach = reach_of(work, types, log_shift, limit)
     prepared = Prepared(
         amendments.standardised(work, centre, divisor),
         rows,
@@ -179,7 +202,10 @@ def _prepare_dense(work: Dense, request: Request) -> Prepared:
         choices=choices,
         total=total,
         positions=positions[rows],
-    )
+        sentinels=sentinels,
+        non_detects=censored,
+        reach=reach,
+    ).with_limits()
     design = request.design_of(rows)
     if request.cycles is not None:
         dated = request.positions is not None
@@ -194,6 +220,15 @@ def _prepare_dense(work: Dense, request: Request) -> Prepared:
             "degrees of freedom, so each was given a scale of its own."
         )
     return prepared.divided()
+
+
+def _censored(request: Request, declared: Array, measured: Array) -> UpperLimits:
+    """The non-detects that their columns' likelihoods can hold."""
+    _, columns, limits = request.upper_limits
+    kinds = declared[columns]
+    logged = request.log | (kinds == TYPES.index("positive"))
+    possible = np.isin(columns, measured) & (kinds <= TYPES.index("positive")) & ~(logged & (limits <= 0))
+    return non_detects.only(request.upper_limits, possible)
 
 
 def _has_cells(work: Dense) -> Array:
@@ -225,9 +260,11 @@ def _wild_cells(work: Dense, types: ColumnTypes, median: Array, spread: Array, s
 
 def _observed(prepared: Prepared, design: Array) -> Prepared:
     shares = prepared.total is not None
+    types = replace(prepared.types, levels=((prepared.types.levels.T - prepared.centre) / prepared.scale).T)
+    limits = non_detects.limits_by_column(*prepared.censored_cells()[1:], len(prepared.columns))
     with np.errstate(all="ignore"):
         prepared.observation = marginal_fit(
-            prepared.values, prepared.types, prepared.cuts, prepared.steps, design, shares
+            prepared.values, types, prepared.cuts, limits, prepared.steps, design, shares
         )
     if prepared.observation.exposed.any() and not shares:
         prepared.notes.append(
@@ -280,6 +317,7 @@ def _prepare_sparse(matrix: Sparse, request: Request) -> Prepared:
         log_shift,
         notes,
         types=types,
+        reach=widened(low[columns], high[columns]),
     )
     return _observed(prepared, request.design_of(rows)) if counts else prepared
 
@@ -315,8 +353,11 @@ def _varying_columns(low: Array, high: Array, places: Places, notes: list[str]) 
     empty = np.isnan(low)
     if empty.all():
         raise InputError("Every cell of the data is missing.")
+    size = np.maximum(np.abs(low), np.abs(high))
     # Allow for rounding: a column of 0.3 and 0.1 + 0.2 is constant.
-    constant = high / 2 - low / 2 <= np.finfo(float).eps * np.maximum(np.abs(low), np.abs(high))
+    constant = high / 2 - low / 2 <= np.finfo(float).eps * size
+    # Whole numbers that a machine's integers hold were not rounded by arithmetic.
+    constant &= (low == high) | (size < 2.0**52) | (size > 2.0**64)
     if empty.any():
         notes.append(
             f"Set aside {places.columns(np.flatnonzero(empty), 'empty')}. "

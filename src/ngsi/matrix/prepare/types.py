@@ -12,7 +12,9 @@ from ngsi.matrix.algebra.arrays import Array
 TYPES = ("continuous", "positive", "binary", "ordinal", "category", "count")
 DISCRETE = TYPES[2:]
 
-_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(20)
+NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(20)
+WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
+"""With the nodes, they average over a standard Gaussian."""
 
 
 @dataclass
@@ -46,6 +48,9 @@ class ColumnTypes:
             np.zeros((count, 2)),
         )
 
+    def take(self, columns: Array | slice) -> ColumnTypes:
+        return ColumnTypes(**{name: own[columns] for name, own in vars(self).items()})
+
     def are(self, *names: str) -> Array:
         return np.isin(self.kinds, [TYPES.index(name) for name in names])
 
@@ -74,12 +79,18 @@ class ColumnTypes:
                 power == 0, -warped, np.log(power) + (1 - 1 / power) * np.log(np.maximum(warped, 1e-12))
             )
 
-    def relative_moments(self, mean: Array, variance: Array, centre: Array) -> tuple[Array, Array]:
-        """For the warped columns: a Gaussian's moments once unwarped, in units of the unwarped centre."""
+    def relative_moments(
+        self, mean: Array, variance: Array, centre: Array, top: Array
+    ) -> tuple[Array, Array]:
+        """For the warped columns: a Gaussian's moments once unwarped, in units of the unwarped centre.
+
+        Its upper tail ends at ``top``, since a wide log-normal owes its mean to values beyond any cell.
+        """
         own = self.warped
         power, (floor, ceiling) = self.power[own], self.censored[own].T
         first, second, unit = np.zeros(mean.shape), np.zeros(mean.shape), unwarp(centre, power)
-        for node, weight in zip(_NODES, _WEIGHTS / _WEIGHTS.sum(), strict=True):
+        ceiling = np.minimum(ceiling, np.maximum(top, unwarp(mean, power)))
+        for node, weight in zip(NODES, WEIGHTS, strict=True):
             value = np.minimum(unwarp(mean + node * np.sqrt(variance), power), ceiling)
             value = np.where(value <= np.maximum(floor, self.least[own]), np.maximum(floor, 0), value) / unit
             first, second = first + weight * value, second + weight * value**2

@@ -1,0 +1,42 @@
+"""How far an expected value may lie beyond the values that its column was seen to take.
+
+A fit on a logarithmic scale can be off by a few units there, which is by decades in the input's units.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ngsi.matrix import policy
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.lazy import Dense, ends
+from ngsi.matrix.prepare.screening import sample_rows
+from ngsi.matrix.prepare.types import ColumnTypes, unwarp
+
+MARGIN = 0.5
+"""As a share of the column's range, at either end."""
+
+
+def widened(low: Array, high: Array) -> Array:
+    """(columns, 2)"""
+    with np.errstate(over="ignore"):
+        margin = MARGIN * high - MARGIN * low
+        return np.column_stack([low - margin, high + margin])
+
+
+def reach_of(work: Dense, types: ColumnTypes, log_shift: float | None, limit: Array) -> Array:
+    """In the input's units, from the cells after any warp and each column's least detection limit."""
+    own, seen = types.warped, np.array(ends(work))
+    seen[:, own] = unwarp(seen[:, own], types.power[own])
+    if log_shift is not None:
+        seen = log_shift * np.expm1(seen) if log_shift else np.exp(seen)
+    low, reach = seen[0], widened(*seen)
+    logged = (types.power != 1) | (log_shift is not None)
+    reach[logged, 0] = np.maximum(reach[:, 0], (1 - MARGIN) * low)[logged]
+    # A few values say little of a range, and a straight line does not run away.
+    few = (~np.isnan(sample_rows(work))).sum(axis=0) < policy.ENOUGH_TO_SHOW_A_FLOOR
+    reach[few & ~logged & ~types.are("count")] = -np.inf, np.inf
+    # Nothing was seen of how low the non-detects go.
+    limited = np.isfinite(limit)
+    reach[limited, 0] = np.where((low >= 0) & (limit > 0), 0, -np.inf)[limited]
+    return reach
