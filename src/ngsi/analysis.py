@@ -173,6 +173,7 @@ def _prepare(
             design=coding.design(partial(column_of, table)),
             positions=line.positions if line and line.is_given else None,
             cycles=line.clock.cycles if line else None,
+            upper_limits=table.upper_limits,
         )
     except InputError as error:
         message = str(error) if table.source == "the data" else f"{table.source}: {error}"

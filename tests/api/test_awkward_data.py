@@ -89,4 +89,6 @@ def test_a_log_reveals_the_structure_of_skewed_data():
     data = ngsi.simulate("GG+G", shape=SHAPE, size=2, noise=0.2)
     found, plain = ngsi.discover(np.exp(2 * data), log=True, depth=1), ngsi.discover(data, depth=1)
     assert (str(found.structure), found.sizes) == ("GG+G", plain.sizes)
-    assert_allclose(found.reconstruct(), np.exp(2 * plain.reconstruct()), rtol=1e-4)
+    low, high = np.exp(2 * data.min(axis=0)), np.exp(2 * data.max(axis=0))
+    expected = np.exp(2 * plain.reconstruct()).clip(low / 2, high + (high - low) / 2)
+    assert_allclose(found.reconstruct(), expected, rtol=1e-4)

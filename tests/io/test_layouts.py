@@ -58,7 +58,7 @@ def test_flags_limits_and_non_detects(saved):
     np.testing.assert_array_equal(frame, [[1.5, np.nan], [np.nan, np.nan], [3.5, 0.7], [4.5, np.nan]])
     assert all(phrase in notes(frame) for phrase in ("flags after 2", "2 cells below", "1 cell marked 'ND'"))
     for table in (load_table(path), as_table(frame), as_table(pd.read_csv(path, index_col=0))):
-        np.testing.assert_array_equal(table.capped(np.ones((4, 2)))[:, 1], [0.2, 0.2, 1, 0.3])
+        assert sorted(zip(*table.upper_limits, strict=True)) == [(0, 1, 0.2), (1, 1, 0.2), (3, 1, 0.3)]
     assert as_table(frame[::-1]).upper_limits.rows.tolist() == [3, 2, 0]
 
 

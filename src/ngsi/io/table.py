@@ -181,14 +181,6 @@ class Table:
         others = [other for other in self.notes if not _SUMMARY.match(other)]
         return replace(self, values=values, notes=[*others, note]).checked()  # which counts the gaps again
 
-    def capped(self, filled: NDArray[np.float64]) -> NDArray[np.float64]:
-        """`filled`, with no cell above its detection limit."""
-        rows, columns, limits = self.upper_limits
-        if len(limits):
-            filled = filled.copy()
-            filled[rows, columns] = np.minimum(filled[rows, columns], limits)
-        return filled
-
     def every_column(self) -> list[pd.Series]:
         """The input's columns on a default index, after the row labels if those are not among them."""
         return columns_of(self.full_frame(self.values), index=self.has_row_labels)

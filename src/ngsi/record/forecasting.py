@@ -15,7 +15,6 @@ from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.lazy import DENSE
 from ngsi.matrix.algebra.stacks import one_thread
-from ngsi.matrix.prepare.amendments import dense_copy
 from ngsi.matrix.prepare.steps import EMPTY_ROWS_STAY
 from ngsi.matrix.prepare.types import zero_floors
 from ngsi.matrix.rules.registry import ordered_axes
@@ -25,6 +24,7 @@ from ngsi.matrix.series.outages import across_outages
 from ngsi.matrix.series.periods import Periods, find_periods
 from ngsi.matrix.series.positions import units_at
 from ngsi.record import tables
+from ngsi.record.observed import observed_values
 from ngsi.record.record import Record
 from ngsi.record.timeline import Timeline
 
@@ -117,13 +117,6 @@ def has_order(record: Record) -> bool:
     return bool(scores.max() > -ndtri(policy.FALSE_ORDER / values.shape[1]))
 
 
-def observed_values(record: Record) -> Array:
-    """The modelled columns as given, with NaN for gaps and wild cells."""
-    values = dense_copy(record.modelled.values, record.prepared.missing)
-    values[tuple(record.prepared.wild.T)] = np.nan
-    return values
-
-
 def _periods(record: Record) -> Periods:
     """They are in steps, so those of a saved result hold only while its dates are counted as they were."""
     prepared, line = record.prepared, record.timeline
@@ -151,6 +144,7 @@ def _made_to_fit(record: Record, mean: Array, std: Array) -> tuple[Array, Array]
     prepared, values = record.prepared, record.modelled.values
     mean[:, prepared.columns] = mean[:, prepared.columns].clip(*prepared.types.limits.T)
     if isinstance(values, np.ndarray):
+        values = prepared.known(values) if len(prepared.sentinels) else values
         np.maximum(mean, zero_floors(np.fmin.reduce(values), (~np.isnan(values)).sum(axis=0)), out=mean)
     unused = np.setdiff1d(
         np.flatnonzero(prepared.column_index < 0),

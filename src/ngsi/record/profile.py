@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ngsi.matrix.algebra.arrays import Array, dense
+from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.lazy import row_blocks
-from ngsi.matrix.prepare.amendments import gap_mask
 from ngsi.record.coding import column_of
+from ngsi.record.observed import observed_values
 from ngsi.record.record import Record
 
 FEWEST_ALIKE, FEWEST_FOR_A_MEDIAN = 2, 3
@@ -39,25 +39,23 @@ def typical_values(record: Record, labels: Array, total: int) -> pd.DataFrame:
 
 
 def _numbers(record: Record, labels: Array, total: int) -> Array:
-    """Means without the wild cells, and for skewed measurements medians."""
+    """Means without wild cells and sentinels, and for skewed measurements medians."""
     values, prepared = record.table.values, record.prepared
     sums, counts = np.zeros((2, total, values.shape[1]))
     members = (labels == np.arange(total)[:, None]) * 1.0
     if sparse.issparse(prepared.values):
         sums, counts = (values.T @ members.T).T, members.sum(axis=1, keepdims=True)
         return np.asarray(sums / np.where(counts > 0, counts, np.nan))
+    skewed, parts = prepared.columns[prepared.types.are("positive")], []
     for block in row_blocks(values):
-        cells = dense(values[block])
-        seen = ~gap_mask(cells, prepared.missing)
-        wild = prepared.wild[(prepared.wild[:, 0] >= block.start) & (prepared.wild[:, 0] < block.stop)]
-        seen[wild[:, 0] - block.start, wild[:, 1]] = False
+        cells = observed_values(record, block)[:, : values.shape[1]]
+        seen = ~np.isnan(cells)
+        parts.append(cells[:, skewed])
         sums += members[:, block] @ np.where(seen, cells, 0)
         counts += members[:, block] @ seen
     typical = sums / np.where(counts > 0, counts, np.nan)
-    if len(skewed := prepared.columns[prepared.types.are("positive")]):
-        cells = dense(values[:, skewed])
-        frame = pd.DataFrame(np.where(gap_mask(cells, prepared.missing), np.nan, cells))
-        typical[:, skewed] = frame.groupby(labels).median().reindex(range(total))
+    if len(skewed):
+        typical[:, skewed] = pd.DataFrame(np.vstack(parts)).groupby(labels).median().reindex(range(total))
     return np.asarray(typical)
 
 

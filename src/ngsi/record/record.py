@@ -17,6 +17,7 @@ from ngsi.io.roles.dropped import Dropped
 from ngsi.io.table import Table
 from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.algebra.stacks import one_thread
+from ngsi.matrix.fit.below_limits import completed
 from ngsi.matrix.fit.imputation import fill, from_structure
 from ngsi.matrix.fit.whole import fit_whole
 from ngsi.matrix.grammar.structure import Structure
@@ -145,13 +146,8 @@ class Record:
             blend = self.options.structure is None and self.complete
             with one_thread():
                 own = from_structure(prepared, self.summary, np.isnan(values))
-                self.guesses = fill(
-                    prepared,
-                    prepared.linear_values(self.modelled.values),
-                    own,
-                    without if blend else None,
-                    seed,
-                )
+                cells = completed(prepared, self.summary, self.modelled.values, seed)
+                self.guesses = fill(prepared, cells, own, without if blend else None, seed)
         return self.guesses
 
     def index(self, axis: str) -> Array:

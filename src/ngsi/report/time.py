@@ -15,7 +15,8 @@ from ngsi.matrix.series.blend import NORMAL_QUANTILE
 from ngsi.matrix.series.magnitudes import magnitudes
 from ngsi.matrix.series.positions import ticks_at, units_at
 from ngsi.matrix.series.season import fit_season
-from ngsi.record.forecasting import forecast_of, has_order, observed_values, steps_left
+from ngsi.record.forecasting import forecast_of, has_order, steps_left
+from ngsi.record.observed import observed_values
 from ngsi.record.record import Record
 from ngsi.report.components import Section
 from ngsi.report.heatmaps import cluster_colour

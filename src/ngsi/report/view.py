@@ -135,7 +135,7 @@ class View:
             window.noise_std, spread = noise_std, _log_scale_std((window.values - window.signal) / noise_std)
             loudness = np.exp(spread * rng.standard_normal(drawn.shape) - spread**2)
             drawn = window.signal + noise_std * loudness * rng.standard_normal(drawn.shape)
-        data, simulated = (window.as_dummies(window.linear(cells)) for cells in (window.values, drawn))
+        data, simulated = (window.as_dummies(window.linear(cells)) for cells in (window.completed(), drawn))
         mean, baseline = _column_means(data), window.expected_without_structure()
         sightings = window.sightings()
         sightings = sightings - _column_means(sightings)
