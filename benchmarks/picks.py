@@ -66,6 +66,11 @@ def matrix(name, seed, noise):
     return values, None, lambda found: str(found.structure) in MODELS[name].answers
 
 
+def unlabelled(path):
+    """The raters' table holds only words."""
+    return (pd.read_csv if path.stem == "carcinoma" else ngsi.read_matrix)(path), None, None
+
+
 def tables(data):
     """Each table's name, and what makes it: the table, its rows' classes, and a test of the answer."""
     for part in ["development", *("groups", "counts") * bool(data)]:
@@ -87,7 +92,7 @@ def tables(data):
         for seed, noise in enumerate((0.3, 2.0, 10.0)):
             yield f"matrices/{name}, noise {noise:g}", partial(matrix, name, seed, noise)
     for name in UNLABELLED * bool(data):
-        yield f"real/{name}", lambda name=name: (ngsi.read_matrix(Path(data) / name), None, None)
+        yield f"real/{name}", partial(unlabelled, Path(data) / name)
 
 
 def answer(table, truth, is_right):

@@ -17,7 +17,7 @@ from ngsi.io.roles.dropped import withheld
 from ngsi.io.table import ColumnNames, Table, as_names
 from ngsi.limits import check_size
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.fit.whole import Fit, fit_whole
+from ngsi.matrix.fit.whole import Fit
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.prepare.prepared import Prepared
@@ -25,9 +25,8 @@ from ngsi.matrix.prepare.screening import Places
 from ngsi.matrix.prepare.sorting import is_plain_series, names_are_ordered, why_sorted
 from ngsi.matrix.prepare.steps import prepare
 from ngsi.matrix.rules.registry import parse
-from ngsi.matrix.select.discovery import Findings, compare
+from ngsi.matrix.select.discovery import Findings, compare, final_fit
 from ngsi.matrix.select.processes import end_processes
-from ngsi.matrix.select.regrouping import regrouped
 from ngsi.matrix.select.repeats import searches
 from ngsi.matrix.select.workers import local_cores
 from ngsi.options import Options, checked_sizes
@@ -102,15 +101,14 @@ def analyse(
             [structure],
             seed=seed,
             sizes=options.sizes,
+            finder=finder,
             **prepared.setting,
         )
-    fitting, regrouping = f"Fitting {findings.picked} to all the data", None
+    fitting = f"Fitting {findings.picked} to all the data"
     if progress:
         progress(fitting)
     with stage(fitting, progress):
-        whole, uninterrupted = _final_fit(prepared, findings, seed, options)
-        if uninterrupted and "row_clusters" not in (options.sizes or {}):
-            whole.summary, regrouping = regrouped(whole.summary, finder)
+        whole, uninterrupted = _final_fit(finder, findings, seed, options)
     notes = [
         *table.notes,
         *_sentinel_notes(table, prepared),
@@ -133,7 +131,6 @@ def analyse(
         seconds=time.monotonic() - started,
         picks=picks,
         coding=coding,
-        regrouping=regrouping,
         dropped=dropped,
         verdict=findings.verdict,
         statistics=findings.statistics,
@@ -230,21 +227,11 @@ def _repeated_search(
     return replace(runs[seed], notes=[*runs[seed].notes, note], complete=findings.complete), seed, picks
 
 
-def _final_fit(prepared: Prepared, findings: Findings, seed: int, options: Options) -> tuple[Fit, bool]:
+def _final_fit(finder: GroupFinder, findings: Findings, seed: int, options: Options) -> tuple[Fit, bool]:
     """The pick fitted to everything, and whether that ran without Ctrl-C. A second Ctrl-C is passed on."""
 
     def run(hurry: bool) -> Fit:
-        return fit_whole(
-            prepared.values,
-            findings.picked,
-            seed=seed,
-            sizes=options.sizes,
-            **prepared.setting,
-            hurry=hurry,
-            n_threads=local_cores(options.n_jobs),
-            afresh=findings.cold_start,
-            engine=findings.engine,
-        )
+        return final_fit(finder, findings, seed, options.sizes, hurry, local_cores(options.n_jobs))
 
     try:
         return run(not findings.complete), True

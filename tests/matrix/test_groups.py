@@ -140,8 +140,8 @@ def test_latent_classes_rival_the_features_of_a_table_of_answers():
     finder = GroupFinder(prepared)
     with open_trials(prepared.values, None, 0, observation=prepared.observation, finder=finder) as trials:
         assert trials.tried(parse("BG+G")) is trials.pick()
-        while (wants := trials.judged().wants) != (Want(SCORE, parse("MG+G")),):
-            assert wants
-            trials.supply(wants)
-        trials.supply(wants)
+        while (verdict := trials.judged()).wants != (Want(SCORE, parse("MG+G")),):
+            assert verdict.wants
+            trials.supply(verdict)
+        trials.supply(verdict)
         assert str(trials.judged().pick) == "MG+G"

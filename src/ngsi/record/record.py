@@ -25,7 +25,6 @@ from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.prepare.types import TYPES
 from ngsi.matrix.rules.names import name as common_name
 from ngsi.matrix.select.clusterings import column_clustering, row_clustering
-from ngsi.matrix.select.regrouping import Regrouping
 from ngsi.options import Options, one_of
 from ngsi.record import tables
 from ngsi.record.coding import Coding
@@ -48,8 +47,6 @@ class Record:
     """Memberships and their warning, by axis and count. These and the guesses are fitted on request."""
     guesses: Guesses | None = None
     coding: Coding = field(default_factory=Coding)
-    regrouping: Regrouping | None = None
-    """Places new rows, where the row clusters are coarser than the codes. It is not saved."""
     dropped: Dropped | None = None
     """The values that ``table`` lacks. They are for the filled table alone, and are not saved."""
     verdict: Verdict | None = None
@@ -169,7 +166,9 @@ class Record:
         if (axis, k) not in self.clusterings:
             fitted = [candidate.structure for candidate in self.ranked() if not candidate.status]
             self.clusterings[axis, k] = (
-                row_clustering(self.prepared, k, own is not None and self.options.structure is None)
+                row_clustering(
+                    self.prepared, k, self.options.seed, own is not None and self.options.structure is None
+                )
                 if axis == "rows"
                 else column_clustering(self.prepared, fitted, k, self.options.seed)
             )

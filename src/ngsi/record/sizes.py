@@ -9,7 +9,10 @@ from ngsi.record.record import Record
 
 @remembered
 def size_scores(record: Record) -> list[SizeScore]:
-    return score_sizes(record.prepared, record.structure, record.sizes, record.options.seed)
+    # After repeats, the candidates are those of the first seed that made the pick.
+    seed = next((seed for seed, pick in record.picks if pick == record.structure), record.options.seed)
+    shaped = record.verdict is not None and record.verdict.groups is not None
+    return score_sizes(record.prepared, record.structure, record.sizes, seed, shaped, record.options.sizes)
 
 
 def seconds_to_score(record: Record) -> float:

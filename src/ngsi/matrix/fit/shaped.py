@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
@@ -31,6 +32,10 @@ STEPS = 2
 LEAST_SHARE = 0.05
 """Of a direction's noise, what a component keeps as its own spread."""
 LATENT_ROUNDS, FILLING_ROUNDS = 8, 3
+
+
+class Starts(Protocol):
+    def of_rows(self, rows: Array) -> Start: ...
 
 
 @dataclass(frozen=True)
@@ -120,6 +125,10 @@ class Shaped(Model):
 
     def row_model(self) -> RowModel:
         return self.rows
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return self.rows.prior.sizes("row") | (self.factors.right.sizes("column") if self.factors else {})
 
     def _of(self, block: Cells) -> tuple[Array, Array, Array]:
         """Each row's log density, code and memberships."""

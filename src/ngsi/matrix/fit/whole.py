@@ -14,7 +14,7 @@ from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES, Array, Matrix
 from ngsi.matrix.algebra.stacks import one_thread, threads
 from ngsi.matrix.fit.engine import Engine, fit_model
 from ngsi.matrix.fit.extension import extend
-from ngsi.matrix.fit.shaped import Shaped, Start, as_clusters, fit_shaped, has_rank
+from ngsi.matrix.fit.shaped import Shaped, Starts, as_clusters, fit_shaped, has_rank
 from ngsi.matrix.fit.typed_extension import extend_typed
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import Product, Structure
@@ -91,12 +91,12 @@ def fit_whole(
     n_threads: int = 1,
     afresh: bool | None = None,
     engine: Engine | None = None,
-    start: Start | None = None,
+    start: Starts | None = None,
 ) -> Fit:
     """Fit a structure. A large matrix gets its sizes and a start from a sample, then full sweeps.
 
     ``afresh`` settles whether it gets a fresh start, and ``engine`` may hold earlier fits to the sample.
-    With a ``start``, which has a line for every row, the structure's clusters of rows get shapes.
+    With a ``start``, the structure's clusters of rows get shapes.
     """
 
     def summarise(surprises: Array, inner: Structure) -> Summary:

@@ -11,17 +11,17 @@ from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, dense, evenly, scatter
 from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.algebra.mixture import MOST_DIMENSIONS, Cloud, Mixture, Partition
+from ngsi.matrix.fit.shaped import Start
 from ngsi.matrix.groups.components import Components, Group
 from ngsi.matrix.groups.dip import dip
 from ngsi.matrix.groups.manifold import pieces_of_a_manifold
 from ngsi.matrix.groups.path import MOST_CLUSTERS, ModelPath
 from ngsi.matrix.groups.points import Projection, eased_cells
-from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.observe.sample import sample
 from ngsi.matrix.prepare.prepared import Prepared
 
 MOST_ROWS, MOST_CELLS = 1500, 1_000_000
-"""What the mixtures are fitted to. Every row is then placed."""
+"""What the mixtures are fitted to."""
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,22 @@ class Groups:
     def count(self) -> int:
         return int(self.joins.shape[1])
 
+    def components(self, cloud: Cloud) -> Array:
+        return self.mixture.memberships(self.mixture.distances(cloud.leading(MOST_DIMENSIONS)))[0]
+
     def memberships(self, cloud: Cloud) -> Array:
-        distances = self.mixture.distances(cloud.leading(MOST_DIMENSIONS))
-        return self.mixture.memberships(distances)[0] @ self.joins
+        return self.components(cloud) @ self.joins
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """Groups from which a fit can start."""
+
+    finder: GroupFinder
+    groups: Groups
+
+    def of_rows(self, rows: Array) -> Start:
+        return Start(self.groups.components(self.finder.cloud(rows)), self.groups.joins)
 
 
 class GroupFinder:
@@ -46,6 +59,7 @@ class GroupFinder:
 
     def __init__(self, prepared: Prepared) -> None:
         self.prepared = prepared
+        self._proposals: dict[int, Groups] = {}
 
     @cached_property
     def _columns(self) -> Array:
@@ -67,10 +81,6 @@ class GroupFinder:
 
     def cloud(self, rows: Array) -> Cloud:
         return self.projection.cloud(self._own_cells(rows))
-
-    def new_cloud(self, values: Array, observation: Observation | None) -> Cloud:
-        """Of further prepared rows."""
-        return self.projection.cloud(eased_cells(self.prepared, self._columns, values, observation))
 
     def _own_cells(self, rows: Array) -> Array:
         blocks = row_blocks(rows, self.prepared.values.shape[1])
@@ -105,7 +115,7 @@ class GroupFinder:
         return Components(self.path.cloud, self._elbow.labels)
 
     @cached_property
-    def coarse(self) -> Groups:
+    def _coarse(self) -> Groups:
         """The components at the elbow of the path, joined where no dip parts them, unless none does."""
         partition, found = self._elbow, self._components.groups(policy.DIP, policy.SOME_DIP)
         joined = grouped(partition, found if len(found) > 1 else None)
@@ -118,7 +128,7 @@ class GroupFinder:
     @cached_property
     def _finest(self) -> Groups:
         """Of ten equal groups, the last few each add too little of the whole gain to pass the elbow."""
-        coarse, finest = self.coarse, max(self.path.fits.values(), key=lambda fit: fit.evidence)
+        coarse, finest = self._coarse, max(self.path.fits.values(), key=lambda fit: fit.evidence)
         components = Components(self.path.cloud, finest.labels)
         sure = components.groups(policy.DEEP_DIP, policy.SURE_DIP, coarse.count + 1)
         return grouped(finest, sure) if len(sure) > coarse.count else coarse
@@ -131,7 +141,7 @@ class GroupFinder:
         return pieces_of_a_manifold(self._sample.points, memberships, self.projection.rank)
 
     @cached_property
-    def separated(self) -> Groups:
+    def _separated(self) -> Groups:
         """The most that dips part, with those joined that lie on one piece of a bent manifold."""
         groups = self._finest
         if self._pieces is None:
@@ -140,16 +150,12 @@ class GroupFinder:
         order = np.argsort(-groups.memberships(self._sample).sum(axis=0) @ joining, kind="stable")
         return replace(groups, joins=groups.joins @ joining[:, order])
 
-    def exactly(self, count: int) -> Groups:
+    def start(self, count: int) -> Proposal:
         """As near to ``count`` groups as a mixture can fill."""
-        return grouped(ModelPath(self.path.cloud).at(count))
-
-    def memberships(self, groups: Groups) -> Array:
-        """Of every prepared row."""
-        count, width = self.prepared.values.shape
-        rows = np.arange(count)
-        blocks = row_blocks(rows, max(width, MOST_DIMENSIONS**2))
-        return np.concatenate([groups.memberships(self.cloud(rows[block])) for block in blocks])
+        if count not in self._proposals:
+            own = [groups for groups in (self._separated, self._coarse) if groups.count == count]
+            self._proposals[count] = own[0] if own else grouped(ModelPath(self.path.cloud).at(count))
+        return Proposal(self, self._proposals[count])
 
     # Diagnostics of the table
 
@@ -157,6 +163,18 @@ class GroupFinder:
     def answer_share(self) -> float:
         """Of the columns, those that hold answers on a few levels."""
         return float(self.prepared.types.are("binary", "ordinal", "category").mean())
+
+    @property
+    def low_signal_to_noise(self) -> bool:
+        return bool(self.projection.is_blurred)
+
+    @property
+    def coarse_groups(self) -> int:
+        return self._coarse.count
+
+    @property
+    def separated_groups(self) -> int:
+        return self._separated.count
 
     @property
     def mixture_rows(self) -> int:

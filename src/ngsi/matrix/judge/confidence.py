@@ -11,7 +11,7 @@ from ngsi.matrix import policy
 from ngsi.matrix.grammar.structure import G, Structure
 from ngsi.matrix.judge.ranking import CLEAR
 from ngsi.matrix.judge.readings import Readings
-from ngsi.matrix.judge.verdict import Reason
+from ngsi.matrix.judge.verdict import Reason, Verdict
 from ngsi.matrix.outcome import Candidate
 from ngsi.matrix.rules.moves import complexity, restatements
 from ngsi.matrix.rules.names import name
@@ -49,8 +49,9 @@ def is_too_small(table: Readings) -> bool:
 
 
 def level_of(
-    pick: Structure, sizes: Mapping[str, int], candidates: Sequence[Candidate], table: Readings
+    verdict: Verdict, sizes: Mapping[str, int], candidates: Sequence[Candidate], table: Readings
 ) -> tuple[str, list[Reason]]:
+    pick = verdict.pick
     # Another form of the same model, as C(GG+G)+G is of (CG+G)G+G, is no alternative.
     others = [c for c in candidates if name(c.structure) != name(pick) and _is_contender(c)]
     # Nor is one that only ties by restating it, as one feature does two clusters.
@@ -89,7 +90,7 @@ def level_of(
             level = FAIR
     if not table["complete"]:
         return "Provisional", reasons
-    if level == STRONG and (doubt := _doubt(pick, sizes, candidates, table)):
+    if level == STRONG and (doubt := _doubt(verdict, sizes, candidates, table)):
         return FAIR, [*reasons, doubt]
     return level, reasons
 
@@ -124,9 +125,10 @@ def _could_win(other: Candidate, whole: float) -> bool:
 
 
 def _doubt(
-    pick: Structure, sizes: Mapping[str, int], candidates: Sequence[Candidate], table: Readings
+    verdict: Verdict, sizes: Mapping[str, int], candidates: Sequence[Candidate], table: Readings
 ) -> Reason | None:
     """What keeps a clear winner from being strong evidence, if anything does."""
+    pick = verdict.pick
     if table["leaves_no_noise"]:
         return Reason("no noise")
     # Features stand out from clusters, with one for each pattern, only by having far fewer parameters.
@@ -137,6 +139,9 @@ def _doubt(
         and table["fitted_patterns"] <= 2 * (features + 1)
     ):
         return Reason("skipped", skipped[0])
+    # Groups with shapes are as many in every fold, so only their dips can put the count in doubt.
+    if verdict.groups and (sure := table["groups_at_sure_dips"]) != verdict.groups:
+        return Reason("sure dips differ", figures={"count": sure})
     own = next((c.diagnostics for c in candidates if c.structure == pick), {})
     for size in (size for size in sizes if size.endswith("_clusters")):
         counts = own.get(f"{size}_by_fold")

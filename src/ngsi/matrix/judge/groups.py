@@ -64,12 +64,10 @@ def check_column_groups(ranking: Ranking) -> None:
     # Beside groups of rows there are few directions, however real the columns' clusters are.
     if not clusters_rows(picked.structure.T) or group_rule(row_source(picked.structure)):
         return
-    own = readings(picked)
-    if table["below_detection"] or len(own["column_cluster_sizes"]) <= TILES_A_DIRECTION * (
-        table["rank"] + 1
-    ):
+    own = readings(picked, "column_")
+    if table["below_detection"] or len(own["cluster_sizes"]) <= TILES_A_DIRECTION * (table["rank"] + 1):
         return
-    if own["column_groups_at_sure_deep_dips"] < policy.MOSTLY * sum(map(bool, own["column_cluster_sizes"])):
+    if own["groups_at_sure_deep_dips"] < policy.MOSTLY * sum(map(bool, own["cluster_sizes"])):
         ranking.scored_in_full(LOW_RANK)
         ranking.impose("no column groups")
 

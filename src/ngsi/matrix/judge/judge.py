@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from ngsi.matrix.judge import confidence, factors, groups, margins, order
+from ngsi.matrix.judge import confidence, factors, groups, margins, order, shapes
 from ngsi.matrix.judge.ranking import Ranking
 from ngsi.matrix.judge.readings import Readings, Unmeasured
 from ngsi.matrix.judge.trial import Trial
@@ -24,17 +24,24 @@ class Judge:
         ranking = Ranking({trial.structure: trial for trial in candidates}, table_statistics)
         wants: tuple[Want, ...] = ()
         given = [t for t in ranking.candidates.values() if t.usable and t.diagnostics.get("given")]
+
+        def pick() -> Trial:
+            return ranking.pick([trial for trial in given if not ranking.objection(trial)] or given)
+
         try:
             if not given:
                 _apply_rules(ranking)
+            picked = shapes.with_shapes(ranking, pick())
+            count = None if picked is ranking.candidates[picked.structure] else ranking.groups
         except Unmeasured as lack:
-            wants = lack.wants
-        picked = ranking.pick([trial for trial in given if not ranking.objection(trial)] or given)
+            picked, wants = pick(), lack.wants
+            count = ranking.groups
         return Verdict(
             picked.structure,
             ranking.exclusions,
             tuple(ranking.constraints),
             tuple(ranking.notes.values()),
+            count,
             wants=wants,
         )
 
@@ -48,7 +55,7 @@ class Judge:
         """The verdict with its level and its main factors, once the pick has its final fit and ``sizes``."""
         table = Readings(table_statistics)
         try:
-            level, reasons = confidence.level_of(verdict.pick, sizes, candidates, table)
+            level, reasons = confidence.level_of(verdict, sizes, candidates, table)
             main = self.main_factors(sizes, table_statistics) if "rank" in sizes else None
             small = confidence.is_too_small(table)
         except Unmeasured as lack:

@@ -42,6 +42,7 @@ class Ranking:
         self.exclusions, self.constraints = dict(exclusions or {}), list(constraints)
         self.notes: dict[str, str] = {}
         """By the rule that made each."""
+        self.groups: int | None = None
 
     def objection(self, trial: Trial) -> str:
         """Why it cannot be picked: it is degenerate in most folds, or it was excluded."""
@@ -121,8 +122,8 @@ class Ranking:
         return found
 
 
-def readings(trial: Trial) -> Readings:
-    return Readings(trial.diagnostics, trial.structure)
+def readings(trial: Trial, prefix: str = "") -> Readings:
+    return Readings(trial.diagnostics, trial.structure, prefix)
 
 
 def ranked(trials: Sequence[Trial]) -> list[Trial]:

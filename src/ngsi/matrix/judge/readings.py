@@ -19,10 +19,13 @@ class Unmeasured(Exception):  # noqa: N818
 class Readings:
     """The diagnostics of a candidate or of the table. Only those that a rule reads are ever measured."""
 
-    def __init__(self, diagnostics: Diagnostics, structure: Structure | None = None) -> None:
-        self._diagnostics, self._structure = diagnostics, structure
+    def __init__(
+        self, diagnostics: Diagnostics, structure: Structure | None = None, prefix: str = ""
+    ) -> None:
+        self._diagnostics, self._structure, self._prefix = diagnostics, structure, prefix
 
     def __getitem__(self, name: str) -> Any:
+        name = self._prefix + name
         if name not in self._diagnostics:
             raise Unmeasured(Want(name, self._structure))
         return self._diagnostics[name]

@@ -23,6 +23,8 @@ class Trial:
     diagnostics: Diagnostics = field(default_factory=dict)
     failure: str = ""
     seconds: float = 0.0
+    shaped: Trial | None = None
+    """The same structure with the table's groups, of any shape, in place of its round clusters."""
     _gains: dict[tuple[Trial, int], Gain] = field(default_factory=dict, repr=False)
 
     @property

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.rules.registry import parse
 
-SCORE, FULL_SCORE = "score", "full score"
-"""Wants that are no diagnostics: a structure scored until it falls far behind, or on every fold."""
+SCORE, FULL_SCORE, SHAPED_SCORE = "score", "full score", "shaped score"
+"""Wants that are no diagnostics: a structure scored until it falls far behind; on every fold; and with as
+many groups of any shape as the verdict says."""
 
 
 class Want(NamedTuple):
@@ -36,6 +37,8 @@ class Verdict:
     constraints: tuple[str, ...] = ()
     """The names of those that the pick was held to. Only structures that meet them are worth fitting."""
     notes: tuple[str, ...] = ()
+    groups: int | None = None
+    """How many groups of any shape the pick is fitted with. None leaves its clusters, if any, round."""
     level: str = ""
     """How sure the pick is. This and what follows are empty until the final fit has been graded."""
     reasons: tuple[Reason, ...] = ()
@@ -51,6 +54,7 @@ class Verdict:
             "exclusions": {str(structure): why for structure, why in self.exclusions.items()},
             "constraints": list(self.constraints),
             "notes": list(self.notes),
+            "groups": self.groups,
             "level": self.level,
             "reasons": [[kind, other and str(other), dict(figures)] for kind, other, figures in self.reasons],
             "too_small": self.too_small,
@@ -64,6 +68,7 @@ class Verdict:
             {parse(structure): why for structure, why in state["exclusions"].items()},
             tuple(state["constraints"]),
             tuple(state["notes"]),
+            state["groups"],
             state["level"],
             tuple(Reason(kind, other and parse(other), figures) for kind, other, figures in state["reasons"]),
             state["too_small"],

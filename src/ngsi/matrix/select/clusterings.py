@@ -11,53 +11,40 @@ from ngsi.errors import InputError
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.lazy import row_blocks
-from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.matrix.fit.whole import fit_whole
 from ngsi.matrix.grammar.structure import G, Structure
-from ngsi.matrix.groups.finder import GroupFinder, Groups
-from ngsi.matrix.judge.constraints import PLAIN_CLUSTERINGS, clusters_rows
-from ngsi.matrix.judge.separation import MANY_GROUPS
+from ngsi.matrix.groups.finder import GroupFinder
+from ngsi.matrix.judge.constraints import CLUSTERS, PLAIN_CLUSTERINGS, clusters_rows
+from ngsi.matrix.judge.shapes import NO_GROUPS
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.rules.registry import LOW_RANK, ordered_axes
-from ngsi.matrix.select.discovery import Findings, compare
-from ngsi.matrix.select.questions import clusters_are_real, groups_stand_apart
+from ngsi.matrix.select.discovery import Findings, compare, final_fit
 
 MOST_FROM_SEARCH = 2
 SKETCH_WIDTH = 50
 
 
-def row_clustering(prepared: Prepared, k: int | None, clustered: bool) -> tuple[Array, str]:
-    """Probabilities for each prepared row, and a warning that is empty if the evidence is good.
+def row_clustering(prepared: Prepared, k: int | None, seed: int, clustered: bool) -> tuple[Array, str]:
+    """Probabilities for each prepared row from a fit of ``MG+G``, and a warning if the evidence is weak.
 
     ``clustered`` says that the search has found clusters already.
     """
     if _is_one(k, prepared.values.shape[0], "rows"):
         return np.ones((prepared.values.shape[0], 1)), ""
-    finder = GroupFinder(prepared)
-    with one_thread(), np.errstate(all="ignore"):
-        apart = groups_stand_apart(finder)
-        groups = finder.separated if apart else finder.coarse
-        if k is None and (many := _many_clusters(finder, groups)) is not None:
-            return many, ""
-        memberships = finder.memberships(groups if k is None or k == groups.count else finder.exactly(k))
-    doubt = "" if apart or clustered else _weak("rows", "no groups stand apart")
-    return _filled(memberships, prepared, "rows", k, doubt)
-
-
-def _many_clusters(finder: GroupFinder, groups: Groups) -> Array | None:
-    """Round clusters, if they are real and explain far more variance than the finder's few groups."""
-    prepared = finder.prepared
-    fit = fit_whole(prepared.values, PLAIN_CLUSTERINGS[0], **prepared.setting)
-    own = fit.summary.rows.memberships
-    assert own is not None
-    if own.shape[1] <= MANY_GROUPS or not clusters_are_real(finder, own):
-        return None
-    cloud = finder.cloud(finder.rows)
-    few, many = (
-        ((shares.T @ cloud.points) ** 2).sum(axis=1) @ (1 / (shares.sum(axis=0) + 1e-9))
-        for shares in (groups.memberships(cloud), own[finder.rows])
+    finder, sizes = GroupFinder(prepared), None if k is None else {"row_clusters": k}
+    findings = compare(
+        prepared.values,
+        [CLUSTERS],
+        seed=seed,
+        sizes=sizes,
+        finder=finder,
+        must_divide=True,
+        **prepared.setting,
     )
-    return own if few < policy.ENOUGH_OF_THE_GAIN * many else None
+    memberships = final_fit(finder, findings, seed, sizes).summary.rows.memberships
+    assert memberships is not None
+    weak = not clustered and NO_GROUPS in findings.verdict.notes
+    return _filled(memberships, prepared, "rows", k, _weak("rows", NO_GROUPS) if weak else "")
 
 
 def column_clustering(

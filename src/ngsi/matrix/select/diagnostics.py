@@ -12,6 +12,7 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.mixture import Cloud
+from ngsi.matrix.fit.engine import Engine
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.groups.diagnostics import ClusterDiagnostics, FeatureDiagnostics
 from ngsi.matrix.groups.finder import GroupFinder
@@ -78,11 +79,13 @@ class TableDiagnostics:
 
 
 class CandidateDiagnostics:
-    """Of a structure's fit to the first fold, which stands for all."""
+    """Of a structure's fit by one engine, whose block has these prepared rows."""
 
-    def __init__(self, problem: Problem, finder: GroupFinder | None, structure: Structure) -> None:
-        self._problem, self._finder, self._structure = problem, finder, structure
-        self._engine = problem.engine(0)[0]
+    def __init__(
+        self, problem: Problem, engine: Engine, rows: Array, finder: GroupFinder | None, structure: Structure
+    ) -> None:
+        self._problem, self._engine, self._finder, self._structure = problem, engine, finder, structure
+        self._fitted_rows = rows
 
     def measure(self, name: str) -> Diagnostic:
         if hasattr(type(self), name):
@@ -101,8 +104,7 @@ class CandidateDiagnostics:
     @cached_property
     def _rows(self) -> dict[str, object]:
         assert self._finder is not None
-        folds = self._problem.folds
-        cloud = partial(self._finder.cloud, folds.rows[folds.row_folds != 0])
+        cloud = partial(self._finder.cloud, self._fitted_rows)
         kinds = {"memberships": ClusterDiagnostics, "features": FeatureDiagnostics}
         return {role: kinds[role](cloud, part) for role, part in self._parts(False).items() if role in kinds}
 

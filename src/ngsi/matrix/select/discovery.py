@@ -16,6 +16,7 @@ from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES, Array, Matrix
 from ngsi.matrix.algebra.lazy import DENSE
 from ngsi.matrix.algebra.stacks import one_thread, threads
 from ngsi.matrix.fit.engine import Engine
+from ngsi.matrix.fit.whole import Fit, fit_whole
 from ngsi.matrix.grammar.structure import G, Structure
 from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.guide.guider import AXES, MatrixGuider, load_guider
@@ -46,7 +47,7 @@ class Findings:
     cold_start: bool = False
     """Whether the pick was scored from a cold start, which its final fit must then get too."""
     engine: Engine | None = None
-    """One that has begun the final fit, if there was a core to spare."""
+    """One that has begun the final fit, for the Judge or on a spare core."""
 
     @property
     def picked(self) -> Structure:
@@ -114,6 +115,7 @@ def search(
         if guider is None and depth > 1:
             workers.tasks_ahead = policy.BEAM * 2 * len(PRODUCTIONS)
         ahead = None if guider is None else workers.look_ahead()
+        trials.whole = ahead.whole if ahead else None
         if ahead and finder:
             ahead.start(lambda: finder.projection)
 
@@ -138,6 +140,9 @@ def search(
         except KeyboardInterrupt:
             workers.stopped = True
         verdict = trials.judged()
+        if verdict.wants:
+            # The search was stopped before any shapes had been scored.
+            verdict = replace(verdict, groups=None, wants=())
         notes += verdict.notes
         notes += _sampling_notes(trials, values)
         if order == "auto":
@@ -149,8 +154,7 @@ def search(
         notes += [LOST_WORKER] * workers.lost_one
         if workers.stopped:
             notes.append("The search was stopped early, so this is the best structure so far.")
-        begun = ahead.whole if ahead and not workers.stopped else None
-        return replace(_findings(trials, verdict, notes), engine=begun)
+        return _findings(trials, verdict, notes)
 
 
 def _settle(trials: Trials, grow: Callable[[], None]) -> None:
@@ -160,12 +164,14 @@ def _settle(trials: Trials, grow: Callable[[], None]) -> None:
     while not trials.workers.stopped:
         verdict = trials.judged()
         # Under a new constraint the pick may grow, and there is no use in measuring it before it has.
-        if verdict.pick not in grown and not (verdict.wants and met.issuperset(verdict.constraints)):
+        waits = verdict.wants and met.issuperset(verdict.constraints)
+        is_shaped = verdict.groups is not None and not verdict.wants
+        if verdict.pick not in grown and not (waits or is_shaped):
             grow()
             grown |= {verdict.pick, trials.pick().structure}
             met.update(verdict.constraints)
         elif verdict.wants:
-            trials.supply(verdict.wants)
+            trials.supply(verdict)
         else:
             return
 
@@ -198,9 +204,17 @@ def compare(
     steps: Array | None = None,
     observation: Observation | None = None,
     positions: Array | None = None,
+    finder: GroupFinder | None = None,
+    must_divide: bool = False,
 ) -> Findings:
-    """Score given structures beside ``G``. The pick is the simplest of them that the others do not beat."""
-    with open_trials(values, steps, seed, sizes, observation=observation, positions=positions) as trials:
+    """Score given structures beside ``G``. The pick is the simplest of them that the others do not beat.
+
+    With a ``finder`` its clusters of rows may get shapes, and with ``must_divide`` even if none stand apart.
+    """
+    with open_trials(
+        values, steps, seed, sizes, observation=observation, positions=positions, finder=finder
+    ) as trials:
+        trials.statistics["must_divide"] = must_divide
         given = [
             trials.root if structure == G else Trial(structure, trials.root, 1) for structure in structures
         ]
@@ -209,13 +223,43 @@ def compare(
             raise InputError(f"{given[0].structure} cannot be fitted to this matrix: {given[0].failure}.")
         for trial in given:
             trial.diagnostics["given"] = True
-        return _findings(trials, trials.judged(), _sampling_notes(trials, values))
+        while (verdict := trials.judged()).wants:
+            trials.supply(verdict)
+        return _findings(trials, verdict, _sampling_notes(trials, values))
 
 
 def _findings(trials: Trials, verdict: Verdict, notes: list[str]) -> Findings:
     complete, cold_start = not trials.workers.stopped, trials.engine.starts_afresh(verdict.pick)
-    candidates = trials.candidates(trials.all[verdict.pick])
-    return Findings(candidates, verdict, trials.statistics, notes, complete, cold_start)
+    begun = trials.whole if complete else None
+    return Findings(
+        trials.candidates(verdict), verdict, trials.statistics, notes, complete, cold_start, begun
+    )
+
+
+def final_fit(
+    finder: GroupFinder,
+    findings: Findings,
+    seed: int,
+    sizes: Mapping[str, int] | None,
+    hurry: bool = False,
+    n_threads: int = 1,
+) -> Fit:
+    """The model that earned the pick's score, fitted to all of the finder's table."""
+    prepared, groups = finder.prepared, findings.verdict.groups
+    with one_thread(), np.errstate(all="ignore"):
+        start = None if groups is None else finder.start(groups)
+    return fit_whole(
+        prepared.values,
+        findings.picked,
+        seed=seed,
+        sizes=sizes,
+        **prepared.setting,
+        hurry=hurry,
+        n_threads=n_threads,
+        afresh=findings.cold_start,
+        engine=findings.engine,
+        start=start,
+    )
 
 
 def _sampling_notes(trials: Trials, values: Matrix) -> list[str]:

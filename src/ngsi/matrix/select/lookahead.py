@@ -14,7 +14,6 @@ from functools import partial
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES
-from ngsi.matrix.fit.engine import Engine
 from ngsi.matrix.grammar.structure import Structure, head
 from ngsi.matrix.rules.registry import has_factors
 from ngsi.matrix.select.tasks import Problem
@@ -24,10 +23,8 @@ FEWEST_CELLS = 150_000
 
 class Lookahead:
     def __init__(self, problem: Problem, threads: int) -> None:
-        first, *self._later = (problem.engine(index)[0] for index in range(problem.folds.count))
-        self.whole = Engine(
-            problem.folds.block, problem.seed, problem.sizes, starts_afresh=first.starts_afresh
-        )
+        self._later = [problem.engine(index)[0] for index in range(1, problem.folds.count)]
+        self.whole = problem.whole_engine()
         self._pool = ThreadPoolExecutor(threads)
         self._guesses: list[Future[None]] = []
         for engine in (*self._later, self.whole):

@@ -17,6 +17,11 @@ from ngsi.matrix.select.discovery import Findings, search
 from ngsi.matrix.select.processes import LOST_WORKER, end_processes, in_parallel, uses_local_processes
 
 
+def _search_elsewhere(values: Matrix, **options: Any) -> Findings:
+    """An engine cannot be sent back."""
+    return replace(search(values, n_jobs=1, **options), engine=None)
+
+
 def searches(
     values: Matrix,
     seeds: Sequence[int],
@@ -52,7 +57,7 @@ def searches(
             # Only the first run that made a pick can be the one that is fitted.
             found.append(replace(own, engine=None) if own.picked in [x.picked for x in found] else own)
         if goes_on():
-            calls = [delayed(search)(values, seed=seed, n_jobs=1, **options) for seed in seeds[len(found) :]]
+            calls = [delayed(_search_elsewhere)(values, seed=seed, **options) for seed in seeds[len(found) :]]
             with in_parallel(calls, n_jobs, lambda: losses.append(LOST_WORKER)) as answers:
                 while goes_on():
                     announce()

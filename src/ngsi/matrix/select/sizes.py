@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from ngsi.matrix.grammar.structure import Structure
+from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.judge.comparison import FoldScore, gain, mean_score
 from ngsi.matrix.judge.ranking import CLEAR_AMONG_EQUALS
 from ngsi.matrix.judge.trial import Trial
@@ -41,22 +43,36 @@ def values_to_try(prepared: Prepared, structure: Structure, sizes: Mapping[str, 
 
 
 def score_sizes(
-    prepared: Prepared, structure: Structure, sizes: Mapping[str, int], seed: int
+    prepared: Prepared,
+    structure: Structure,
+    sizes: Mapping[str, int],
+    seed: int,
+    shaped: bool,
+    given: Mapping[str, int] | None,
 ) -> list[SizeScore]:
-    """One size is varied at a time, on the folds of the search."""
+    """One size is varied at a time, on the folds of the search. That was held to the ``given`` sizes."""
     tried = values_to_try(prepared, structure, sizes)
     fitted = {name: sizes[name] for name in tried}
 
-    def scored(fixed: Mapping[str, int]) -> list[FoldScore]:
-        with open_trials(prepared.values, seed=seed, sizes=fixed, **prepared.setting) as trials:
-            trial = Trial(structure, trials.root, 1)
-            trials.run([trial], to_the_end=True)
+    finder = GroupFinder(prepared)
+
+    @cache
+    def scored(name: str | None, value: int) -> list[FoldScore]:
+        fixed = fitted if name is None else fitted | {name: value}
+        # The number of groups leaves the factors beneath them as the search fitted them.
+        held = given if shaped and name == "row_clusters" else fixed
+        with open_trials(prepared.values, seed=seed, sizes=held, finder=finder, **prepared.setting) as trials:
+            if shaped:
+                trial = trials.with_shapes(structure, fixed["row_clusters"])
+            else:
+                trials.run([trial := Trial(structure, trials.root, 1)], to_the_end=True)
             return trial.scores if trial.usable else []
 
-    own = scored(fitted) if tried else []
     found = []
-    for name, values in tried.items() if own else ():
-        scores = {value: own if value == fitted[name] else scored(fitted | {name: value}) for value in values}
+    for name, values in tried.items():
+        if not (own := scored(name, fitted[name]) if shaped else scored(None, 0)):
+            continue
+        scores = {value: own if value == fitted[name] else scored(name, value) for value in values}
         gaps = {value: (gain(other, own), gain(own, other)) for value, other in scores.items() if other}
         others = [ahead for value, (ahead, _) in gaps.items() if value != fitted[name]]
         closest = min(others, key=lambda ahead: abs(ahead.value)).stderr if others else np.nan

@@ -13,8 +13,10 @@ import numpy as np
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES
 from ngsi.matrix.fit.engine import Engine
+from ngsi.matrix.fit.shaped import Shaped, Start, fit_shaped
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.judge.comparison import FoldScore
+from ngsi.matrix.model import Model
 from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.rules.moves import is_redundant
 from ngsi.matrix.select.folds import Fold, Folds
@@ -43,6 +45,10 @@ class Problem:
         most = ANY_RANK if self.sizes else affordable_rank(fold.training, policy.TRIAL_WORK)
         return Engine(fold.training, self.seed, self.sizes, most, like.starts_afresh if like else None), fold
 
+    def whole_engine(self) -> Engine:
+        """A new one for every row of the block, which makes the same fits as the final fit's would."""
+        return Engine(self.folds.block, self.seed, self.sizes, starts_afresh=self.engine(0)[0].starts_afresh)
+
     @staticmethod
     def forget() -> None:
         _local.token, _local.engines = None, {}
@@ -66,11 +72,12 @@ def score_fold(problem: Problem, structure: Structure, index: int) -> FoldResult
     return score_with(*problem.engine(index), structure)
 
 
-def score_with(engine: Engine, fold: Fold, structure: Structure) -> FoldResult:
+def score_with(engine: Engine, fold: Fold, structure: Structure, start: Start | None = None) -> FoldResult:
+    """With a ``start`` for the fold's training rows, the structure's clusters get shapes."""
     started = time.perf_counter()
     try:
         with np.errstate(all="ignore"):
-            model = engine.fit(structure)
+            model = engine.fit(structure) if start is None else fit_shaped(engine, structure, start)
             score = FoldScore(
                 np.zeros(0) if fold.new_rows is None else model.score_rows(fold.new_rows),
                 np.zeros(0) if fold.new_columns is None else model.score_columns(fold.new_columns),
@@ -82,5 +89,11 @@ def score_with(engine: Engine, fold: Fold, structure: Structure) -> FoldResult:
         return FoldResult(None, str(error) or type(error).__name__, time.perf_counter() - started)
     finally:
         engine.slim()
-    sizes = model.left.sizes("row") | model.right.sizes("column") if isinstance(model, Factorisation) else {}
-    return FoldResult(score, remark, time.perf_counter() - started, sizes, engine.starts_afresh(structure))
+    cold_start = start is None and engine.starts_afresh(structure)
+    return FoldResult(score, remark, time.perf_counter() - started, _sizes(model), cold_start)
+
+
+def _sizes(model: Model) -> dict[str, int]:
+    if isinstance(model, Factorisation):
+        return model.left.sizes("row") | model.right.sizes("column")
+    return model.sizes if isinstance(model, Shaped) else {}

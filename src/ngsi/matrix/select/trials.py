@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import product
+
+import numpy as np
 
 from ngsi.matrix import policy
 from ngsi.matrix.fit.engine import Engine
@@ -14,10 +17,10 @@ from ngsi.matrix.judge.constraints import CONSTRAINTS
 from ngsi.matrix.judge.judge import Judge
 from ngsi.matrix.judge.ranking import Ranking
 from ngsi.matrix.judge.trial import Trial
-from ngsi.matrix.judge.verdict import FULL_SCORE, SCORE, Verdict, Want
+from ngsi.matrix.judge.verdict import FULL_SCORE, SCORE, SHAPED_SCORE, Verdict
 from ngsi.matrix.outcome import Candidate, Diagnostics
 from ngsi.matrix.select.diagnostics import CandidateDiagnostics, TableDiagnostics, measured
-from ngsi.matrix.select.tasks import FoldResult, score_fold
+from ngsi.matrix.select.tasks import FoldResult, score_fold, score_with
 from ngsi.matrix.select.workers import Task, Workers
 
 
@@ -53,10 +56,13 @@ class Trials:
             "folds": folds.count,
             "holds_out_columns": folds.held_out[1],
             "tests_groups": finder is not None,
+            "clusters_asked": int(self.problem.sizes.get("row_clusters", 0)),
+            "must_divide": False,
             "complete": True,
         }
         self._ranking = Ranking(self.all, self.statistics)
-        self._measures: dict[Structure, CandidateDiagnostics] = {}
+        self._measures: dict[tuple[Structure, bool], CandidateDiagnostics] = {}
+        self.whole: Engine | None = None
         # G is cheap, and with it there is an answer however soon the search is stopped.
         for index in range(self.folds):
             record(self.root, score_fold(workers.problem, G, index))
@@ -83,18 +89,47 @@ class Trials:
         self._ranking = Ranking(self.all, self.statistics, verdict.exclusions, verdict.constraints)
         return verdict
 
-    def supply(self, wants: Sequence[Want]) -> None:
-        self.finish([structure for name, structure in wants if structure and name == FULL_SCORE])
-        for name, structure in wants:
+    def supply(self, verdict: Verdict) -> None:
+        """Measure or score what it wants."""
+        self.finish([structure for name, structure in verdict.wants if structure and name == FULL_SCORE])
+        for name, structure in verdict.wants:
             if structure is None:
                 self.statistics[name] = measured(name, TableDiagnostics(self.problem), self.finder)
             elif name == SCORE:
                 self.tried(structure)
+            elif name == SHAPED_SCORE:
+                assert verdict.groups is not None
+                shaped = self.with_shapes(structure, verdict.groups)
+                self.all.setdefault(structure, self._untried(structure)).shaped = shaped
             elif name != FULL_SCORE:
-                own = CandidateDiagnostics(self.problem, self.finder, structure)
-                self.all[structure].diagnostics[name] = self._measures.setdefault(structure, own).measure(
-                    name
-                )
+                own = self._diagnostics(structure, name.startswith("whole_"))
+                self.all[structure].diagnostics[name] = own.measure(name.removeprefix("whole_"))
+
+    def _diagnostics(self, structure: Structure, whole: bool) -> CandidateDiagnostics:
+        """Of its fit to the first fold, or to the whole block, from which the final fit then goes on."""
+        if (structure, whole) not in self._measures:
+            folds, engine = self.problem.folds, self.engine
+            if whole:
+                engine = self.whole = self.whole or self.problem.whole_engine()
+            rows = folds.rows if whole else folds.rows[folds.row_folds != 0]
+            self._measures[structure, whole] = CandidateDiagnostics(
+                self.problem, engine, rows, self.finder, structure
+            )
+        return self._measures[structure, whole]
+
+    def with_shapes(self, structure: Structure, groups: int) -> Trial:
+        """Scored on every fold. Each is fitted to its training rows, from where the finder puts those."""
+        assert self.finder is not None
+        known, folds = self.all.get(structure) or self._untried(structure), self.problem.folds
+        trial = Trial(structure, known.parent, known.level, known.probability)
+        with np.errstate(all="ignore"):
+            start = self.finder.start(groups).of_rows(folds.rows)
+        if start.joins.shape[1] < groups:
+            trial.failure = f"the rows do not fill {groups} groups"
+        for index in range(0 if trial.failure else self.folds):
+            training = start.of_rows(np.flatnonzero(folds.row_folds != index))
+            record(trial, score_with(*self.problem.engine(index), structure, training), self.root)
+        return trial
 
     def run(self, trials: Sequence[Trial], to_the_end: bool = False) -> None:
         """Score a fold at a time, and give up on those that fall far behind."""
@@ -171,13 +206,22 @@ class Trials:
     def finished(self) -> list[Trial]:
         return list(filter(self.ranking.is_finished, self.all.values()))
 
-    def candidates(self, picked: Trial) -> list[Candidate]:
+    def candidates(self, verdict: Verdict) -> list[Candidate]:
+        """Where the pick has shapes, every structure that was scored with them is listed so."""
+        listed = dict(self.all)
+        for structure, trial in self.all.items():
+            if verdict.groups and trial.shaped and trial.shaped.usable:
+                listed[structure] = replace(
+                    trial.shaped, diagnostics=trial.diagnostics | trial.shaped.diagnostics
+                )
         return [
-            self._candidate(trial, picked) for trial in self.all.values() if trial.scores or trial.failure
+            self._candidate(trial, listed[verdict.pick], trial.parent and listed[trial.parent.structure])
+            for trial in listed.values()
+            if trial.scores or trial.failure
         ]
 
-    def _candidate(self, trial: Trial, picked: Trial) -> Candidate:
-        nan, parent = float("nan"), trial.parent
+    def _candidate(self, trial: Trial, picked: Trial, parent: Trial | None) -> Candidate:
+        nan = float("nan")
         found = Candidate(
             trial.structure,
             parent.structure if parent else None,

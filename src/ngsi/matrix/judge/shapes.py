@@ -1,0 +1,91 @@
+"""Where round clusters only tile the groups, a fit that gives each group a shape takes their place."""
+
+from __future__ import annotations
+
+from ngsi.matrix.algebra.mixture import MOST_DIMENSIONS
+from ngsi.matrix.grammar.structure import G, Product, Structure
+from ngsi.matrix.judge import separation
+from ngsi.matrix.judge.constraints import CLUSTERS, clusters_rows
+from ngsi.matrix.judge.ranking import CLEAR_AMONG_EQUALS, Ranking, readings
+from ngsi.matrix.judge.readings import Unmeasured
+from ngsi.matrix.judge.trial import Trial
+from ngsi.matrix.judge.verdict import SHAPED_SCORE, Want
+from ngsi.matrix.rules.registry import has_factors
+
+TILES = "its round clusters only tile the groups of rows"
+NO_GROUPS = "no groups stand apart"
+"""The note on rows that must be divided all the same."""
+
+
+def shaped_form(structure: Structure) -> Structure:
+    """The nearest that can have shapes. They are inner noise, so ``M(GX+G)+G`` needs ``(MG+G)X+G``."""
+    left, right = structure.children
+    if isinstance(left, Product):
+        return Product(CLUSTERS, right)
+    if has_factors(right) and right.children[0] == G:
+        return Product(CLUSTERS, right.children[1])
+    return CLUSTERS
+
+
+def with_shapes(ranking: Ranking, picked: Trial) -> Trial:
+    """The pick, or the shaped fit that is to be reported instead."""
+    structure, table = picked.structure, ranking.table
+    if not (clusters_rows(structure) and has_factors(structure) and table["tests_groups"]):
+        return picked
+    forms = [shaped_form(structure)]
+    if picked.diagnostics.get("given"):
+        if forms != [structure] or table["clusters_asked"] == 1:
+            return picked
+        if table["clusters_asked"]:
+            if table["must_divide"] and not separation.groups_stand_apart(table):
+                ranking.notes["shapes"] = NO_GROUPS
+            return _of_a_given_size(ranking, picked)
+    # Factors that were fitted without the groups can miss the direction that parts them.
+    elif table["columns"] <= MOST_DIMENSIONS:
+        forms = list(dict.fromkeys([CLUSTERS, *forms]))
+    # The rows alone cannot show what was found with the help of the columns' groups.
+    if (clusters_rows(structure.T) and table["low_signal_to_noise"]) or _are_real(ranking, picked):
+        return picked
+    apart = separation.groups_stand_apart(table)
+    if not apart:
+        if not table["must_divide"]:
+            return picked
+        ranking.notes["shapes"] = NO_GROUPS
+    shaped = _scored(ranking, forms, table["separated_groups" if apart else "coarse_groups"])
+    if not shaped:
+        return picked
+    if not picked.diagnostics.get("given"):
+        ranking.impose("row groups")
+    kept = [trial.structure for trial in shaped]
+    ranking.exclusions = {s: why for s, why in ranking.exclusions.items() if s not in kept} | {
+        trial.structure: TILES
+        for trial in ranking.candidates.values()
+        if clusters_rows(trial.structure) and trial.structure not in kept and not ranking.objection(trial)
+    }
+    return ranking.pick(shaped)
+
+
+def _of_a_given_size(ranking: Ranking, picked: Trial) -> Trial:
+    """Neither can then gain by tiling, so the score decides, and round clusters win a near tie."""
+    for shaped in _scored(ranking, [picked.structure], ranking.table["clusters_asked"]):
+        if shaped.gain_over(picked).exceeds(CLEAR_AMONG_EQUALS):
+            return shaped
+    return picked
+
+
+def _are_real(ranking: Ranking, trial: Trial) -> bool:
+    """In the first fold, and among all the rows too, if more rows bring another number of them."""
+    fold, whole = readings(trial), readings(trial, "whole_")
+    if not separation.clusters_are_real(fold, ranking.table):
+        return False
+    same = len(whole["cluster_sizes"]) == len(fold["cluster_sizes"])
+    return same or separation.clusters_are_real(whole, ranking.table)
+
+
+def _scored(ranking: Ranking, structures: list[Structure], groups: int) -> list[Trial]:
+    """The shaped fits that succeeded."""
+    ranking.groups = groups
+    found = {s: s in ranking.candidates and ranking.candidates[s].shaped for s in structures}
+    if due := [structure for structure, trial in found.items() if not trial]:
+        raise Unmeasured(*(Want(SHAPED_SCORE, structure) for structure in due))
+    return [trial for trial in found.values() if trial and trial.usable]

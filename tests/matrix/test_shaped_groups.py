@@ -1,0 +1,58 @@
+"""The groups that are reported are those of the model that was scored."""
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_iris
+from sklearn.metrics import adjusted_rand_score
+
+import ngsi
+from ngsi.matrix.judge.shapes import shaped_form
+from ngsi.matrix.rules.registry import parse
+
+IRIS = load_iris()
+ORDER = np.random.default_rng(0).permutation(150)
+FLOWERS, SPECIES = IRIS.data[ORDER], IRIS.target[ORDER]
+
+
+@pytest.fixture(scope="module")
+def found():
+    return ngsi.discover(FLOWERS)
+
+
+def test_iris_has_three_clusters_and_so_has_the_fit_that_earned_its_score(found):
+    assert found.sizes["row_clusters"] == 3 and adjusted_rand_score(SPECIES, found.row_clusters) > 0.85
+    (picked,) = (c for c in found._record.candidates if c.structure == found.structure)
+    assert set(picked.diagnostics["row_clusters_by_fold"]) == {3}
+    assert len(found.components["cluster_centres"]) == 3
+
+
+def test_the_score_at_the_fitted_size_is_the_candidates_also_after_loading(found, tmp_path):
+    found.save(tmp_path / "iris.ngsi")
+    scores = ngsi.load(tmp_path / "iris.ngsi").size_scores.set_index(["size", "value"]).score
+    assert scores["row_clusters", 3] == pytest.approx(found.candidates.query("picked").score.item())
+    assert scores["row_clusters", 3] > scores["row_clusters", 1] + 0.3
+
+
+@pytest.mark.parametrize("k", [3, 4])
+def test_asking_for_a_number_of_clusters_is_fitting_that_many(found, k):
+    fitted = ngsi.fit(FLOWERS, "MG+G", sizes=k)
+    assert fitted.sizes == {"row_clusters": k} and np.array_equal(found.clusters(k=k), fitted.row_clusters)
+
+
+def test_clusters_of_a_pick_without_any_are_those_of_a_fit():
+    assert np.array_equal(ngsi.fit(FLOWERS, "GG+G").clusters(), ngsi.fit(FLOWERS, "MG+G").row_clusters)
+
+
+def test_many_round_clusters_of_a_given_number_stay_round():
+    rng, labels = np.random.default_rng(0), np.arange(200) % 25
+    values = rng.normal(size=(25, 20))[labels] + rng.normal(0, 0.4, (200, 20))
+    fitted = ngsi.fit(values, "MG+G", sizes=25)
+    assert fitted._record.verdict.groups is None and adjusted_rand_score(labels, fitted.row_clusters) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("text", "form"),
+    [("MG+G", "MG+G"), ("(MG+G)G+G", "(MG+G)G+G"), ("M(GM'+G)+G", "(MG+G)M'+G"), ("Ms(G)+G", "MG+G")],
+)
+def test_shapes_go_to_the_nearest_structure_that_can_have_them(text, form):
+    assert shaped_form(parse(text)) == parse(form)
