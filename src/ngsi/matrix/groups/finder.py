@@ -194,6 +194,10 @@ class GroupFinder:
         return len(self._components.groups(policy.DIP, policy.SURE_DIP))
 
     @property
+    def groups_at_sure_deep_dips(self) -> int:
+        return len(self._components.groups(policy.DEEP_DIP, policy.SURE_DIP))
+
+    @property
     def gain_of_sure_groups(self) -> float:
         """Of as many clusters as sure dips part."""
         return self.path.gain(self.groups_at_sure_dips)

@@ -140,7 +140,7 @@ def _doubt(
     ):
         return Reason("skipped", skipped[0])
     # Groups with shapes are as many in every fold, so only their dips can put the count in doubt.
-    if verdict.groups and (sure := table["groups_at_sure_dips"]) != verdict.groups:
+    if verdict.groups and (sure := table["groups_at_sure_deep_dips"]) != verdict.groups:
         return Reason("sure dips differ", figures={"count": sure})
     own = next((c.diagnostics for c in candidates if c.structure == pick), {})
     for size in (size for size in sizes if size.endswith("_clusters")):

@@ -24,8 +24,10 @@ class Readings:
     ) -> None:
         self._diagnostics, self._structure, self._prefix = diagnostics, structure, prefix
 
+    def require(self, name: str) -> None:
+        if self._prefix + name not in self._diagnostics:
+            raise Unmeasured(Want(self._prefix + name, self._structure))
+
     def __getitem__(self, name: str) -> Any:
-        name = self._prefix + name
-        if name not in self._diagnostics:
-            raise Unmeasured(Want(name, self._structure))
-        return self._diagnostics[name]
+        self.require(name)
+        return self._diagnostics[self._prefix + name]

@@ -55,6 +55,8 @@ def with_shapes(ranking: Ranking, picked: Trial) -> Trial:
     if not shaped:
         return picked
     if not picked.diagnostics.get("given"):
+        # The level of the verdict needs it, and once the search is over nothing can measure it.
+        table.require("groups_at_sure_deep_dips")
         ranking.impose("row groups")
     kept = [trial.structure for trial in shaped]
     ranking.exclusions = {s: why for s, why in ranking.exclusions.items() if s not in kept} | {
