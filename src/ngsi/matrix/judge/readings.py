@@ -19,10 +19,15 @@ class Unmeasured(Exception):  # noqa: N818
 class Readings:
     """The diagnostics of a candidate or of the table. Only those that a rule reads are ever measured."""
 
-    def __init__(self, diagnostics: Diagnostics, structure: Structure | None = None) -> None:
-        self._diagnostics, self._structure = diagnostics, structure
+    def __init__(
+        self, diagnostics: Diagnostics, structure: Structure | None = None, prefix: str = ""
+    ) -> None:
+        self._diagnostics, self._structure, self._prefix = diagnostics, structure, prefix
+
+    def require(self, name: str) -> None:
+        if self._prefix + name not in self._diagnostics:
+            raise Unmeasured(Want(self._prefix + name, self._structure))
 
     def __getitem__(self, name: str) -> Any:
-        if name not in self._diagnostics:
-            raise Unmeasured(Want(name, self._structure))
-        return self._diagnostics[name]
+        self.require(name)
+        return self._diagnostics[self._prefix + name]
