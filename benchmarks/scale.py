@@ -146,7 +146,7 @@ def file(options):
     """From a file of ten clusters to the summary that ``ngsi discover`` prints."""
 
     def run(path):
-        record = analyse(load_table(path))[0]
+        record = analyse(load_table(path))
         plain_summary(record)
         return record
 

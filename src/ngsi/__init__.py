@@ -13,12 +13,14 @@ if TYPE_CHECKING:
     from ngsi.estimator import StructureModel
     from ngsi.io.read import read_matrix, read_table
     from ngsi.layers import inspect_layers
+    from ngsi.model.model import Model
     from ngsi.result import Result
 
 __version__ = "0.1.0"
 
 __all__ = [
     "InputError",
+    "Model",
     "Result",
     "StructureModel",
     "discover",
@@ -31,6 +33,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Model": "ngsi.model.model",
     "Result": "ngsi.result",
     "StructureModel": "ngsi.estimator",
     "discover": "ngsi.api",

@@ -31,9 +31,9 @@ from ngsi.matrix.select.discovery import Findings, compare, final_fit
 from ngsi.matrix.select.processes import end_processes
 from ngsi.matrix.select.repeats import searches
 from ngsi.matrix.select.workers import local_cores
+from ngsi.model.coding import Coding, column_of, plan
 from ngsi.options import Options, checked_sizes
 from ngsi.progress import Progress, stage
-from ngsi.model.coding import Coding, column_of, plan
 from ngsi.record.forecasting import note_outages
 from ngsi.record.record import Record
 from ngsi.record.tables import count_missing
@@ -51,8 +51,8 @@ def analyse(
     timed: bool = True,
     borrowed: bool = True,
     **given: Any,
-) -> tuple[Record, Fit]:
-    """The record, and the engine's own fit, which applies to new rows. ``structure=`` skips the search.
+) -> Record:
+    """``structure=`` skips the search.
 
     Without ``timed`` no dates or seasons are used, since new rows would have neither. ``borrowed`` says
     that the caller may edit ``data`` while the record is in use.
@@ -141,10 +141,11 @@ def analyse(
         verdict=findings.verdict,
         statistics=findings.statistics,
         fingerprint=fingerprint,
+        row_model=whole.row_model() if whole.is_ready else None,
     )
     if timed:
         note_outages(record)
-    return record, whole
+    return record
 
 
 def _own_table(data: Any, drop: ColumnNames, missing: list[Any], uses_words: bool) -> Table:

@@ -18,9 +18,12 @@ from ngsi.matrix.observe.drawing import as_types
 from ngsi.matrix.prepare.types import TYPES
 from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.rules.simulation import Simulator
+from ngsi.model.model import Model
 from ngsi.options import number, one_of
-from ngsi.record.file import read_model
+from ngsi.record.record import Record
+from ngsi.record.released import opened
 from ngsi.result import FilePath, Result
+from ngsi.store.file import read
 
 
 def discover(
@@ -71,7 +74,7 @@ def discover(
     Raises:
         InputError: If the data or an option is unusable.
     """
-    record, _ = analyse(
+    record = analyse(
         data,
         seed=seed,
         depth=depth,
@@ -117,7 +120,7 @@ def fit(
     data. The other arguments are those of ``discover``.
     """
     given = str(parse(structure))
-    record, _ = analyse(
+    record = analyse(
         data,
         structure=given,
         sizes=sizes,
@@ -135,9 +138,12 @@ def fit(
     return Result(record)
 
 
-def load(path: FilePath) -> Result:
-    """Open a file that ``Result.save`` wrote. Nothing in the file is run as code."""
-    return Result(read_model(path))
+def load(path: FilePath) -> Any:
+    """The ``Result`` or the ``Model`` that was saved to a file. Nothing in the file is run as code."""
+    found = read(path, opened)
+    if not isinstance(found, Record | Model):
+        raise InputError(f"{path} is not a saved ngsi result or model.")
+    return Result(found) if isinstance(found, Record) else found
 
 
 @overload

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -19,18 +18,11 @@ from ngsi.analysis import analyse
 from ngsi.errors import InputError
 from ngsi.io.frames.convert import as_pandas, as_table
 from ngsi.io.frames.own_types import OwnTypes
-from ngsi.io.options import ReadOptions
 from ngsi.io.table import ColumnNames, Table
 from ngsi.io.wording import quoted
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.algebra.lazy import DENSE, row_blocks
-from ngsi.matrix.grammar.structure import Product, Structure
-from ngsi.matrix.observe.observation import Observation
-from ngsi.matrix.prepare.amendments import dense_copy
+from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.prepare.steps import MIN_COLUMNS, MIN_ROWS
-from ngsi.matrix.prepare.wild import WildScreen
-from ngsi.matrix.rules.registry import code_noun
-from ngsi.model.coding import column_of
 from ngsi.result import FilePath, Result
 
 
@@ -112,11 +104,22 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             aside = {at: X.iloc[:, at].reset_index(drop=True).copy() for at in words}
             values = numbers.to_numpy(float, na_value=np.nan)
             return Table(
-                values, X.index, numbers.columns, is_frame=True, has_header=True, input_columns=X.columns, set_aside=aside
+                values,
+                X.index,
+                numbers.columns,
+                is_frame=True,
+                has_header=True,
+                input_columns=X.columns,
+                set_aside=aside,
             ).checked()
         table = as_table(self._validated(X, ensure_min_samples=MIN_ROWS, ensure_min_features=MIN_COLUMNS))
         if isinstance(X, pd.DataFrame):
-            table.row_labels, table.column_labels, table.is_frame, table.has_header = X.index, X.columns, True, True
+            table.row_labels, table.column_labels, table.is_frame, table.has_header = (
+                X.index,
+                X.columns,
+                True,
+                True,
+            )
         return table
 
     def _fit_table(self, table: Table) -> None:
@@ -134,7 +137,7 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         if self._result is None:
             raise NoResult(
-                "result_ holds the training rows, so it is left out when a StructureModel is pickled or copied. "
+                "result_ holds the training rows, so a StructureModel that is pickled or copied lacks it. "
                 "Use model_, or keep the result with result_.save(path)."
             )
         return self._result

@@ -7,7 +7,7 @@ import os
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,10 +19,11 @@ from ngsi.matrix.prepare.scale import SCALES
 from ngsi.matrix.prepare.types import TYPES
 from ngsi.matrix.rules.registry import size_names
 from ngsi.matrix.select.discovery import ORDERS
+from ngsi.saved import Saved
 
 
 @dataclass
-class Options:
+class Options(Saved, saved_as="options"):
     """The options of ``discover`` and ``fit``, checked and reduced to plain JSON values."""
 
     seed: int = 0
@@ -77,6 +78,13 @@ class Options:
         self.time, self.unit = _one_name("time", self.time), _one_name("unit", self.unit)
         asked = self.categories
         self.categories = (bool(asked) or None) if isinstance(asked, bool | np.bool_) else _names(asked)
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        # The weights file that guided the search need not exist on this machine, so its name is not checked.
+        options = cls(**state | {"guider": None})
+        options.guider = state["guider"]
+        return options
 
     def check_dropped(self) -> None:
         """A dropped column has no say in the analysis."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
+from collections.abc import Hashable, Mapping
 from typing import Any, Generic, TypeVar, cast
 
 import pandas as pd
@@ -13,15 +14,16 @@ from ngsi.io.wording import listed
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.select.sizes import SizeScore
+from ngsi.model.model import Model
 from ngsi.options import one_of
-from ngsi.record import drawing, factors, forecasting, odd, sizes, tables
+from ngsi.record import factors, forecasting, odd, sizes, tables
 from ngsi.record.export import export
-from ngsi.record.file import write_model
 from ngsi.record.filling import imputed
 from ngsi.record.profile import profile
 from ngsi.record.record import Record
 from ngsi.report.grading import graded
 from ngsi.report.terminal import plain_summary
+from ngsi.store.file import write
 
 FilePath = str | os.PathLike[str]
 Value = TypeVar("Value")
@@ -69,6 +71,11 @@ class Result:
     def sizes(self) -> dict[str, int]:
         """The pick's rank and its numbers of clusters and features, as far as it has them."""
         return self._record.sizes
+
+    @property
+    def model(self) -> Model:
+        """The fit without the table, for new rows."""
+        return self._record.unedited().model
 
     @property
     def types(self) -> pd.Series:
@@ -148,9 +155,9 @@ class Result:
         """The ``n`` cells that are most surprising given the rest of their row, with what was expected."""
         return odd.odd_cells(self._record.unedited(), n)
 
-    def sample(self, n: int, seed: int = 0) -> Any:
-        """``n`` new rows from the fitted model, in the input's kind, units and types."""
-        return drawing.sample(self._record.unedited(), n, seed)
+    def sample(self, n: int, seed: int = 0, *, given: Mapping[Hashable, Any] | None = None) -> Any:
+        """``n`` new rows, in the input's kind, units and types. ``given`` fixes some of their columns."""
+        return self.model.sample(n, seed, given=given)
 
     def reconstruct(self) -> Any:
         """Each cell's expected value under the fit, in the input's units, type and labels."""
@@ -209,7 +216,7 @@ class Result:
     def save(self, path: FilePath) -> None:
         """Write the whole result, with the data but no dropped value, to a file that ``ngsi.load`` opens."""
         graded(self._record)
-        write_model(self._record.unedited(), path)
+        write(self._record.unedited(), path, inputs=self._record.table.paths)
 
     def __repr__(self) -> str:
         rows, columns = self._record.table.shape

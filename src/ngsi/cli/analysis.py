@@ -113,7 +113,7 @@ def analyse(table: Table, options: dict[str, Any]) -> Record:
         showing_progress(given.pop("quiet"), "Preparing the data") as progress,
         on_scheduler(given.pop("scheduler", None)),
     ):
-        record, _ = analysis.analyse(table, progress=progress, borrowed=False, **given)
+        record = analysis.analyse(table, progress=progress, borrowed=False, **given)
     for note in record.notes:
         tell(f"Note: {note}")
     return record

@@ -192,7 +192,7 @@ def _search(
     """The result, or why the matrix cannot be modelled, and its agreement with the classes."""
     chosen = {name: getattr(options, name) for name in ("seed", "depth", "guider", "repeats")}
     try:
-        record, _ = analyse(matrix, row_groups=samples, order="none", n_jobs=1, **chosen)
+        record = analyse(matrix, row_groups=samples, order="none", n_jobs=1, **chosen)
     except InputError as error:
         return str(error), math.nan
     result = Result(record)

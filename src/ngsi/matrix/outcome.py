@@ -10,6 +10,7 @@ import numpy as np
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.observe.observation import Observation
+from ngsi.saved import Saved
 
 Diagnostic: TypeAlias = Any
 """A finite number, or a list of them."""
@@ -22,7 +23,7 @@ def diagnostic(value: Array | float) -> Diagnostic:
 
 
 @dataclass
-class Candidate:
+class Candidate(Saved, saved_as="candidate"):
     """One structure that the search fitted."""
 
     structure: Structure
@@ -50,7 +51,7 @@ class Candidate:
 
 
 @dataclass
-class Side:
+class Side(Saved, saved_as="side"):
     """What a fit says about the rows, or about the columns. Arrays have a line for each of them."""
 
     kind: str
@@ -62,9 +63,14 @@ class Side:
     features: Array | None = None
     """Probabilities of the binary features, top-level or nested, (count, features)."""
 
+    @property
+    def parts(self) -> dict[str, Array]:
+        found = {"memberships": self.memberships, "features": self.features}
+        return {name: part for name, part in found.items() if part is not None}
+
 
 @dataclass
-class Summary:
+class Summary(Saved, saved_as="summary"):
     """A fit to a whole prepared matrix, in its units.
 
     The signal is ``dense_signal`` where there is one (a chain at the root), and otherwise
@@ -115,7 +121,7 @@ def transitions_key(axis: str) -> str:
 
 
 @dataclass
-class Guesses:
+class Guesses(Saved, saved_as="guesses"):
     """For each NaN cell, in the order of ``np.nonzero``."""
 
     mean: Array

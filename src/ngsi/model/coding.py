@@ -18,15 +18,18 @@ from ngsi.io.words.numbered import in_numbered_order
 from ngsi.io.words.scales import in_scale_order, true_answers
 from ngsi.io.words.spelling import levels_of, places_in, spelled
 from ngsi.matrix.algebra.arrays import Array, dense
+from ngsi.matrix.prepare.encoding import Encoding
 from ngsi.matrix.prepare.steps import MIN_COLUMNS
+from ngsi.matrix.prepare.types import TYPES
 from ngsi.options import Options
+from ngsi.saved import Saved
 
 MOST_LEVELS, MOST_ASKED_LEVELS = 30, 200
 FEWEST_ON_A_SCALE = 3
 
 
 @dataclass
-class Coded:
+class Coded(Saved, saved_as="coded column"):
     """One set-aside column and how it becomes numbers."""
 
     position: int
@@ -49,30 +52,33 @@ class Coded:
         found = places[:, None] == np.arange(self.width) if self.kind == "category" else places[:, None]
         return np.where(places[:, None] >= 0, found, np.nan)
 
-    def likeliest(self, table: Table, numbers: Array) -> pd.Series:
-        """The likeliest value for each line of numbers, written as the column writes it."""
-        return table.set_aside[self.position].iloc[self._examples(table, numbers)].reset_index(drop=True)
+    def examples(self, table: Table) -> pd.Series:
+        """Each of its values, written as the column writes it."""
+        return table.set_aside[self.position].iloc[self._example_rows(table)].reset_index(drop=True)
+
+    def places(self, numbers: Array) -> Array:
+        """The likeliest of its values for each line of numbers."""
+        chosen = np.nan_to_num(numbers, nan=-1)
+        places = chosen.argmax(axis=1) if self.kind == "category" else np.rint(chosen[:, 0]).astype(int)
+        return np.asarray(places.clip(0, len(self.levels) - 1))
 
     def words(self, table: Table, numbers: Array, where: Array | bool = True) -> pd.Series:
         """The column with the likeliest value in some rows."""
         rows = np.flatnonzero(where & ~np.isnan(numbers).all(axis=1))
         source = np.arange(table.shape[0])
-        source[rows] = self._examples(table, numbers[rows])
+        source[rows] = self._example_rows(table)[self.places(numbers[rows])]
         return table.set_aside[self.position].iloc[source].reset_index(drop=True)
 
-    def _examples(self, table: Table, numbers: Array) -> Array:
-        """For each line, a row that has its likeliest value in that value's commonest spelling."""
-        chosen = np.nan_to_num(numbers, nan=-1)
-        places = chosen.argmax(axis=1) if self.kind == "category" else np.rint(chosen[:, 0]).astype(int)
+    def _example_rows(self, table: Table) -> Array:
+        """For each value, a row that has it in its commonest spelling."""
         column = column_of(table, self.position)
         spellings = pd.factorize(column.astype(str))[0] + 1
         uses, own = np.bincount(spellings)[spellings], places_in(self.levels, column)
-        examples = np.array([np.argmax(uses * (own == place)) for place in range(len(self.levels))])
-        return examples[places.clip(0, len(examples) - 1)]
+        return np.array([np.argmax(uses * (own == place)) for place in range(len(self.levels))])
 
 
 @dataclass
-class Coding:
+class Coding(Saved, saved_as="coding"):
     words: list[Coded] = field(default_factory=list)
     covariates: list[Coded] = field(default_factory=list)
 
@@ -87,14 +93,31 @@ class Coding:
         """In the modelled words."""
         return sum(int(gaps_of(table, coded.position).sum()) for coded in self.words)
 
-    def modelled(self, table: Table) -> Table:
-        """The numeric matrix, followed by the numbers that stand for words."""
-        if not self.words:
-            return table
+    def labels(self, table: Table) -> pd.Index:
+        """Of the columns of ``modelled``."""
         labels = list(table.column_labels)
         for coded in self.words:
             name = table.all_columns[coded.position]
             labels += [f"{name}={level}" for level in coded.levels] if coded.kind == "category" else [name]
+        return pd.Index(labels, tupleize_cols=False) if self.words else table.column_labels
+
+    def types(self, table: Table, encoding: Encoding) -> pd.Series:
+        """The type of each modelled column of the input."""
+        kinds = {
+            int(at): TYPES[kind] for at, kind in zip(encoding.columns, encoding.types.kinds, strict=True)
+        }
+        kinds |= {at: "category" for choice in encoding.choices for at in choice.columns}
+        found = {int(position): kinds[at] for at, position in enumerate(table.data_positions) if at in kinds}
+        found |= {coded.position: coded.kind for coded, span in self.spans(table) if kinds.keys() & set(span)}
+        return pd.Series(
+            [found[at] for at in sorted(found)], table.all_columns[sorted(found)], dtype=object, name="type"
+        )
+
+    def modelled(self, table: Table) -> Table:
+        """The numeric matrix, followed by the numbers that stand for words."""
+        if not self.words:
+            return table
+        labels = self.labels(table)
         extra = [coded.numbers(column_of(table, coded.position)) for coded in self.words]
         shape = table.shape[0], len(labels)
         values = allocate(shape, float_type(shape, table.values.dtype))
@@ -103,7 +126,7 @@ class Coding:
         return Table(
             values,
             table.row_labels,
-            pd.Index(labels, tupleize_cols=False),
+            labels,
             source=table.source,
             is_frame=True,
             upper_limits=table.upper_limits,

@@ -66,7 +66,10 @@ class Distribution(Saved, saved_as="distribution"):
 
     def expected(self, known: Known) -> tuple[Array, Array]:
         """The mean and variance of the cells that are unknown or below a limit; NaN for the others."""
-        wanted, (mean, variance) = np.isnan(known.cells) | known.below, np.full((2, *known.cells.shape), np.nan)
+        wanted, (mean, variance) = (
+            np.isnan(known.cells) | known.below,
+            np.full((2, *known.cells.shape), np.nan),
+        )
         some = np.flatnonzero(wanted.any(axis=1))
         for rows, posterior in self.condition(known.take(some)):
             own = some[rows]
@@ -79,18 +82,26 @@ class Distribution(Saved, saved_as="distribution"):
         mean = np.empty(known.cells.shape)
         for rows, posterior in self.condition(known):
             every = np.ones(posterior.values.shape, bool)
-            mean[rows] = self._as_answers(posterior.denoised(partial(self.moments, every, np.inf * every))[0], every)
+            mean[rows] = self._as_answers(
+                posterior.denoised(partial(self.moments, every, np.inf * every))[0], every
+            )
         return mean
 
     def of_signal(self, signal: Array) -> Array:
         """The expected cells of rows whose signal is known."""
         every = np.ones(signal.shape, bool)
-        return self._as_answers(self.moments(every, np.inf * every, signal, 0 * signal, np.arange(len(signal)))[0], every)
+        return self._as_answers(
+            self.moments(every, np.inf * every, signal, 0 * signal, np.arange(len(signal)))[0], every
+        )
 
-    def moments(self, wanted: Array, limits: Array, mean: Array, variance: Array, rows: Array) -> tuple[Array, Array]:
-        """Of the ``wanted`` cells, below their ``limits``. A wholly wanted category gets its values' chances."""
+    def moments(
+        self, wanted: Array, limits: Array, mean: Array, variance: Array, rows: Array
+    ) -> tuple[Array, Array]:
+        """Of the ``wanted`` cells, below their ``limits``. A whole category gets its values' chances."""
         encoding, observation = self.encoding, self.row_model.observation
-        first, second = (np.array(x) for x in observation.each(lambda kind, *x: kind.moments(*x), mean, variance))
+        first, second = (
+            np.array(x) for x in observation.each(lambda kind, *x: kind.moments(*x), mean, variance)
+        )
         curved = np.isfinite(limits).any(axis=0) | (encoding.types.power != 1)
         curved[list(self.warps.knots)] = True
         spreads = np.sqrt(variance + observation.noise)
@@ -134,7 +145,9 @@ class Distribution(Saved, saved_as="distribution"):
             cells = self.row_model.draw(count, rng, design)
         else:
             cells = next(self.condition(given))[1].draw(count, rng)
-        for column in np.flatnonzero(self.encoding.is_curved | np.isin(np.arange(cells.shape[1]), list(self.warps.knots))):
+        for column in np.flatnonzero(
+            self.encoding.is_curved | np.isin(np.arange(cells.shape[1]), list(self.warps.knots))
+        ):
             cells[:, column] = self._linear(cells[:, column], column)
         return cells
 
@@ -147,9 +160,17 @@ class Distribution(Saved, saved_as="distribution"):
         drawn = self.row_model.draw_apart(min(MOST_DRAWS, DRAWN_CELLS // width), rng, known.design)
         # Rounded values are spread over their steps, or each step would become a knot.
         spread = known.cells + encoding.steps * rng.uniform(-0.5, 0.5, (count, width))
-        spread = np.where((known.cells <= encoding.cuts[:, 0]) | (known.cells >= encoding.cuts[:, 1]), np.nan, spread)
-        knots = {int(at): matching_knots(spread[:, at], drawn[:, at], *encoding.cuts[at]) for at in np.flatnonzero(free)}
-        warps, prices = Warps({at: own for at, own in knots.items() if own is not None}), np.full(width, np.inf)
+        spread = np.where(
+            (known.cells <= encoding.cuts[:, 0]) | (known.cells >= encoding.cuts[:, 1]), np.nan, spread
+        )
+        knots = {
+            int(at): matching_knots(spread[:, at], drawn[:, at], *encoding.cuts[at])
+            for at in np.flatnonzero(free)
+        }
+        warps, prices = (
+            Warps({at: own for at, own in knots.items() if own is not None}),
+            np.full(width, np.inf),
+        )
         for column, own in warps.knots.items():
             prices[column] = WARP_PRICE + KNOT_PRICE * own.shape[1]
         plain = self._fit_to(known)
@@ -163,5 +184,8 @@ class Distribution(Saved, saved_as="distribution"):
         columns = np.sum(slopes, axis=0, where=(known.cells > floor) & (known.cells < ceiling))
         whole = self.encoding.log_jacobian(np.where(known.below, np.nan, known.cells), slopes).sum()
         for _, posterior in self.condition(known):
-            columns, whole = columns + posterior.log_densities_from_the_rest().sum(axis=0), whole + posterior.log_density.sum()
+            columns, whole = (
+                columns + posterior.log_densities_from_the_rest().sum(axis=0),
+                whole + posterior.log_density.sum(),
+            )
         return columns, float(whole)

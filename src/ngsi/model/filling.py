@@ -83,7 +83,9 @@ class Fills:
         unknown = (cells >= limits) | (np.isnan(self.spreads[rows, columns]) & ~np.isnan(cells))
         self.spreads[rows[unknown], columns[unknown]] = usual[unknown] / np.sqrt(3)
         cells = np.where(cells >= limits, np.minimum(limits - usual, np.nextafter(limits, -np.inf)), cells)
-        self.values[rows, columns] = np.where(whole[columns], np.minimum(np.rint(cells), np.ceil(limits) - 1), cells)
+        self.values[rows, columns] = np.where(
+            whole[columns], np.minimum(np.rint(cells), np.ceil(limits) - 1), cells
+        )
 
 
 def filled(distribution: Distribution, rows: NewRows, hidden: Array, likeliest: bool) -> Fills:

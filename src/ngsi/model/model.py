@@ -70,7 +70,7 @@ class Model(Saved, saved_as="model"):
         return read.labelled(found, [f"cluster_{at}" for at in range(found.shape[1])])
 
     def impute(self, rows: Any, *, return_std: bool = False, values: str = "expected") -> Any:
-        """The rows with their gaps filled and all else untouched. The options are those of ``Result.impute``."""
+        """The rows with their gaps filled and all else untouched. See ``Result.impute`` for the options."""
         one_of("values", values, ("expected", "likeliest"))
         schema, read = self._schema, self._schema.read(rows)
         table = read.table
@@ -86,8 +86,12 @@ class Model(Saved, saved_as="model"):
         if not return_std:
             return answer
         spreads = schema.columns(fills.spreads, coded, spreads=True)
-        aside = {read.places[at]: pd.Series(own * gaps_of(table, read.places[at])) for at, own in spreads.items()}
-        return answer, replace(table, set_aside=table.set_aside | aside).like_input(fills.spreads[:, read.numeric] * ~kept)
+        aside = {
+            read.places[at]: pd.Series(own * gaps_of(table, read.places[at])) for at, own in spreads.items()
+        }
+        return answer, replace(table, set_aside=table.set_aside | aside).like_input(
+            fills.spreads[:, read.numeric] * ~kept
+        )
 
     def predict(self, rows: Any, columns: ColumnNames, *, return_std: bool = False) -> Any:
         """The expected values of some columns given the others, or their likeliest words.
@@ -100,10 +104,15 @@ class Model(Saved, saved_as="model"):
             raise InputError("columns must name at least one column to predict.")
         read = schema.read(rows, expected=[at for at in schema.used if at not in positions])
         with one_thread(), np.errstate(all="ignore"):
-            fills = filled(self._distribution, read, np.concatenate([schema.spans[at] for at in positions]), False)
+            fills = filled(
+                self._distribution, read, np.concatenate([schema.spans[at] for at in positions]), False
+            )
         mean, std = (
             read.labelled(pd.DataFrame(found), list(schema.blank.all_columns[list(found)]))
-            for found in (schema.columns(fills.values, positions), schema.columns(fills.spreads, positions, spreads=True))
+            for found in (
+                schema.columns(fills.values, positions),
+                schema.columns(fills.spreads, positions, spreads=True),
+            )
         )
         return (mean, std) if return_std else mean
 
@@ -163,6 +172,8 @@ class Model(Saved, saved_as="model"):
 
     def _decoded(self, codes: Array) -> Array:
         """The rows that shown codes stand for, at average covariates and depth."""
+        if not self._reading.names:
+            return codes
         signal = codes @ self._reading.loadings.T + self._reading.offsets
         return self._schema.encoding.restore(self._distribution.of_signal(signal))
 
@@ -177,7 +188,12 @@ def _with_words(column: pd.Series, words: pd.Series, gaps: Array) -> pd.Series:
     if not gaps.any():
         return column
     if isinstance(column.dtype, pd.CategoricalDtype):
-        column = column.cat.add_categories(pd.Index(words[gaps].astype(object).unique()).difference(column.cat.categories))
+        column = column.cat.add_categories(
+            pd.Index(words[gaps].astype(object).unique()).difference(column.cat.categories)
+        )
     mixed = column.astype(object).mask(gaps, words.astype(object))
-    keeps_type = isinstance(column.dtype, pd.CategoricalDtype | pd.StringDtype | pd.ArrowDtype) or column.dtype == object
+    keeps_type = (
+        isinstance(column.dtype, pd.CategoricalDtype | pd.StringDtype | pd.ArrowDtype)
+        or column.dtype == object
+    )
     return mixed.astype(column.dtype) if keeps_type else mixed.infer_objects()

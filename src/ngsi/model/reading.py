@@ -46,6 +46,13 @@ class Reading(Saved, saved_as="reading"):
         parts = {name: found[name] @ weights[:-1] + weights[-1] for name, weights in self.maps.items()}
         return parts | {"codes": parts[self.source]}
 
+    def reordered(self, order: Array) -> Reading:
+        """With the clusters in another order."""
+        loadings = self.loadings[:, order] if self.source == "memberships" else self.loadings
+        return replace(
+            self, maps=self.maps | {"memberships": self.maps["memberships"][:, order]}, loadings=loadings
+        )
+
     def side(self, side: Side, found: dict[str, Array]) -> Side:
         return replace(side, **self.shown(found))  # type: ignore[arg-type]
 

@@ -58,8 +58,8 @@ def _check_formulas(schema: Schema, fixed: Array) -> None:
     for column, sources, _, _ in schema.encoding.derived.formulas():
         if not np.isnan(fixed[column]) and np.isnan(fixed[sources]).any():
             raise InputError(
-                f"{listed(schema.labels[[column]])} is worked out from {listed(schema.labels[sources])}, so it "
-                "can be given only with all but one of those."
+                f"{listed(schema.labels[[column]])} is worked out from {listed(schema.labels[sources])}, so "
+                "it can be given only with all but one of those."
             )
 
 

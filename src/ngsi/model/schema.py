@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 from ngsi.errors import InputError
+from ngsi.io.frames.attributes import with_remembered_limits
 from ngsi.io.frames.convert import as_pandas, as_table
 from ngsi.io.frames.from_pandas import from_frame
-from ngsi.io.frames.attributes import with_remembered_limits
 from ngsi.io.frames.own_types import OwnTypes
 from ngsi.io.options import ReadOptions
 from ngsi.io.table import Table, UpperLimits
@@ -49,7 +49,9 @@ class Schema(Saved, saved_as="schema"):
     def spans(self) -> dict[int, Array]:
         """For each modelled column of the input, by position and in order, the numbers that stand for it."""
         found = {int(position): np.array([at]) for at, position in enumerate(self.blank.data_positions)}
-        return dict(sorted((found | {coded.position: span for coded, span in self.coding.spans(self.blank)}).items()))
+        return dict(
+            sorted((found | {coded.position: span for coded, span in self.coding.spans(self.blank)}).items())
+        )
 
     @property
     def used(self) -> list[int]:
@@ -63,7 +65,9 @@ class Schema(Saved, saved_as="schema"):
     def positions(self, names: Any, purpose: str, among: Mapping[int, Any] | list[int]) -> list[int]:
         known = {str(self.blank.all_columns[at]): at for at in among}
         for name in (name for name in names if str(name) not in known):
-            raise InputError(f"The model has no column {quoted(name)} to {purpose}. It has {listed(known, 12)}.")
+            raise InputError(
+                f"The model has no column {quoted(name)} to {purpose}. It has {listed(known, 12)}."
+            )
         return [known[str(name)] for name in names]
 
     def read(self, rows: Any, *, expected: list[int] | None = None) -> NewRows:
@@ -72,13 +76,19 @@ class Schema(Saved, saved_as="schema"):
         numbers = {places[at] for at in self.blank.data_positions.tolist() if at in places}
         table = table.setting_aside([at for at in table.data_positions.tolist() if at not in numbers])
         if words := sorted(numbers & table.set_aside.keys()):
-            raise InputError(f"{table.source}: the model needs numbers in {listed(table.all_columns[words])}.")
+            raise InputError(
+                f"{table.source}: the model needs numbers in {listed(table.all_columns[words])}."
+            )
         table = table.with_gaps(ReadOptions(missing=self.blank.missing).missing_numbers)
         found = NewRows(self, replace(table, missing=[*table.missing, *self.blank.missing]), places)
         if absent := [at for at in (self.used if expected is None else expected) if at not in places]:
-            _warn(f"The rows lack {listed(self.blank.all_columns[absent])}, which the model takes as unknown.")
+            _warn(
+                f"The rows lack {listed(self.blank.all_columns[absent])}, which the model takes as unknown."
+            )
         for coded in (*self.coding.words, *self.coding.covariates):
-            if coded.position in (self.used if expected is None else expected) and (unseen := found.unseen(coded)):
+            if coded.position in (self.used if expected is None else expected) and (
+                unseen := found.unseen(coded)
+            ):
                 name = quoted(self.blank.all_columns[coded.position])
                 _warn(f"The model has not seen {listed(unseen)} in {name}, and takes it as unknown.")
         return found
@@ -89,14 +99,20 @@ class Schema(Saved, saved_as="schema"):
         if not isinstance(frame, pd.DataFrame):
             table = frame if isinstance(frame, Table) else as_table(frame, missing=self._missing_words)
             return table, self._places(table.all_columns, table.has_header)
-        if len(frame.columns) and not set(map(str, self.blank.all_columns[self.used])).isdisjoint(frame.index.names):
+        if len(frame.columns) and not set(map(str, self.blank.all_columns[self.used])).isdisjoint(
+            frame.index.names
+        ):
             frame = frame.reset_index(allow_duplicates=True).set_axis(frame.index)
         places = self._places(frame.columns, not frame.columns.equals(pd.RangeIndex(frame.shape[1])))
         numbers = [places[at] for at in self.blank.data_positions.tolist() if at in places]
         options = ReadOptions(keep=frame.columns[numbers], missing=self._missing_words, allow_text_only=True)
         others = sorted(set(range(frame.shape[1])) - set(numbers))
-        table = with_remembered_limits(from_frame(_readable(frame, numbers), options, source="the rows", labels=others), frame)
-        return replace(table, frame_kind=kind, own_types=OwnTypes.of_frame(frame, table.data_positions)), places
+        table = with_remembered_limits(
+            from_frame(_readable(frame, numbers), options, source="the rows", labels=others), frame
+        )
+        return replace(
+            table, frame_kind=kind, own_types=OwnTypes.of_frame(frame, table.data_positions)
+        ), places
 
     @property
     def _missing_words(self) -> tuple[str, ...]:
@@ -152,7 +168,11 @@ class NewRows:
     def _coded(self, coded: Coded) -> Array:
         if coded.position not in self.places:
             return np.full((self.table.shape[0], coded.width), np.nan)
-        return coded.numbers(column_of(self.table, self.places[coded.position]))
+        column = column_of(self.table, self.places[coded.position])
+        # Booleans are read as numbers before they are known to be a category.
+        if set(coded.levels) <= {"0", "1"} and pd.api.types.infer_dtype(column) == "boolean":
+            column = column.astype("boolean").astype(float)
+        return coded.numbers(column)
 
     @cached_property
     def _words(self) -> Array:
@@ -183,7 +203,9 @@ class NewRows:
         found[:, self.numeric] = dense(self.table.values[rows])
         return self.schema.encoding.known(found)
 
-    def blocks(self, hidden: Array | None = None, *, settle: bool = True, wild_as_gaps: bool = True) -> Iterator[tuple[slice, Known]]:
+    def blocks(
+        self, hidden: Array | None = None, *, settle: bool = True, wild_as_gaps: bool = True
+    ) -> Iterator[tuple[slice, Known]]:
         """Without the ``hidden`` numbers. With ``settle``, the gaps that a formula settles are known."""
         schema, (rows, columns, limits) = self.schema, self.upper_limits
         for block in row_blocks(self.table, len(schema.floors)):
@@ -192,7 +214,9 @@ class NewRows:
             bounds[rows[own] - block.start, columns[own]] = limits[own]
             if hidden is not None:
                 numbers[:, hidden] = bounds[:, hidden] = np.nan
-            cells, below = schema.encoding.encode(schema.encoding.settled(numbers) if settle else numbers, bounds)
+            cells, below = schema.encoding.encode(
+                schema.encoding.settled(numbers) if settle else numbers, bounds
+            )
             if schema.screen is not None and wild_as_gaps:
                 cells = np.where(below, cells, schema.screen.masked(cells))
             yield block, Known(cells, self._design[block], below)

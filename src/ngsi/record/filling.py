@@ -7,13 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ngsi.io.table import UpperLimits
 from ngsi.limits import check_memory
-from ngsi.matrix.algebra.arrays import Array, dense
-from ngsi.matrix.prepare.closure import share_out
-from ngsi.matrix.prepare.prepared import Prepared
+from ngsi.matrix.algebra.arrays import dense
 from ngsi.matrix.prepare.sentinels import sentinel_mask
-from ngsi.matrix.prepare.types import zero_floors
+from ngsi.model.filling import Fills
 from ngsi.record.forecasting import outage_fills, outage_rows
 from ngsi.record.observed import non_detect_fills
 from ngsi.record.record import Record
@@ -28,46 +25,13 @@ def imputed(record: Record, return_std: bool, likeliest: bool) -> Any:
         answer = table.filled(table.values.copy(), {})
         return (answer, sparse.csr_array(table.shape)) if return_std else answer
     check_memory(8 * table.shape[0] * table.shape[1] * (2 + return_std), "The filled-in table")
-    # Sentinels are gaps until the end, so that no total or formula takes them for values.
-    filled = prepared.known(table.values)
-    gaps = np.isnan(filled)
-    floors = zero_floors(np.min(filled, axis=0, where=~gaps, initial=np.inf), len(gaps) - gaps.sum(axis=0))
-    whole = ((filled % 1 == 0) | gaps).all(axis=0)
-    spread = np.zeros(
-        table.shape if return_std or len(prepared.derived.columns) or prepared.choices else (0, 0)
-    )
-    censored = prepared.non_detects[:2]
-    gaps[censored] = False
-    for cells, guesses in ((censored, non_detect_fills(record)), (gaps, _guesses(record, *np.nonzero(gaps)))):
-        filled[cells] = guesses[0]
-        if spread.size:
-            spread[cells] = guesses[1]
-    np.maximum(filled, floors, out=filled, where=gaps)
-    for choice in prepared.choices:
-        own = gaps[:, choice.columns]
-        if own.any():
-            chances = choice.chances(filled)
-            filled[:, choice.columns] = np.where(own, chances, filled[:, choice.columns])
-            spread[:, choice.columns] = np.sqrt(chances * (1 - chances)) * own
-            choice.settle(filled, gaps)
-    if len(outage := outage_rows(record)):
-        filled[outage], own_spread = outage_fills(record, outage)
-        if spread.size:
-            spread[outage] = own_spread
-    if prepared.total is not None:
-        share_out(filled, gaps, prepared.total)
-    if likeliest:
-        _round(filled, gaps, whole, prepared)
-    if len(prepared.derived.columns):
-        prepared.derived.fill(filled, spread, gaps)
-        np.maximum(filled, floors, out=filled, where=gaps)
-    _keep_below(filled, spread, table.upper_limits, whole & likeliest)
+    fills = _fills(record, likeliest)
+    filled, spread = fills.values, fills.spreads
+    # Sentinels were gaps until now, so that no total or formula took them for values.
     if len(prepared.sentinels):
         given = dense(table.values)
         coded = sentinel_mask(given, prepared.sentinels)
-        filled[coded] = given[coded]
-        if return_std:
-            spread[coded] = 0
+        filled[coded], spread[coded] = given[coded], 0
     coding = record.coding
     whole_table = record.dropped.put_back(record.table) if record.dropped else record.table
     answer = (
@@ -75,47 +39,31 @@ def imputed(record: Record, return_std: bool, likeliest: bool) -> Any:
     )
     if not return_std:
         return answer
-    spread[np.isnan(filled)] = np.nan
-    if stays_sparse:
-        return answer, sparse.csr_array(spread)
-    return answer, coding.spreads_like_input(record.table, spread)
+    return answer, sparse.csr_array(spread) if stays_sparse else coding.spreads_like_input(
+        record.table, spread
+    )
 
 
-def _keep_below(filled: Array, spread: Array, upper_limits: UpperLimits, whole: Array) -> None:
-    """In a column that was not fitted as censored, a fill that reaches its limit becomes half of it."""
-    rows, columns, limits = upper_limits
-    cells, usual = filled[rows, columns], np.abs(limits) / 2
-    if spread.size:
-        unknown = (cells >= limits) | (np.isnan(spread[rows, columns]) & ~np.isnan(cells))
-        spread[rows[unknown], columns[unknown]] = usual[unknown] / np.sqrt(3)
-    cells = np.where(cells >= limits, np.minimum(limits - usual, np.nextafter(limits, -np.inf)), cells)
-    filled[rows, columns] = np.where(whole[columns], np.minimum(np.rint(cells), np.ceil(limits) - 1), cells)
-
-
-def _guesses(record: Record, rows: Array, columns: Array) -> tuple[Array, Array]:
-    prepared = record.prepared
-    means = np.where(prepared.row_index[rows] >= 0, prepared.constants[columns], np.nan)
-    spreads = np.full(len(rows), np.nan)
-    rows, columns = prepared.row_index[rows], prepared.column_index[columns]
-    fitted = (rows >= 0) & (columns >= 0)
-    if fitted.any():
+def _fills(record: Record, likeliest: bool) -> Fills:
+    prepared, table = record.prepared, record.modelled
+    fills = Fills.around(record.schema, prepared.known(table.values))
+    fills.values[prepared.row_index < 0] = prepared.known(
+        table.values[np.flatnonzero(prepared.row_index < 0)]
+    )
+    censored = prepared.non_detects[:2]
+    fills.gaps[censored] = False
+    fills.values[censored], fills.spreads[censored] = non_detect_fills(record)
+    rows, columns = np.nonzero(fills.gaps)
+    lines, columns = prepared.row_index[rows], prepared.column_index[columns]
+    if (fitted := (lines >= 0) & (columns >= 0)).any():
         # The guesses also cover wild cells, and a copied row's gaps only once.
-        rows, columns, guesses = rows[fitted], columns[fitted], record.guess_gaps()
-        at = np.searchsorted(
-            np.flatnonzero(np.isnan(dense(prepared.values))), rows * len(prepared.columns) + columns
+        guesses, places = record.guess_gaps(), (lines * len(prepared.columns) + columns)[fitted]
+        at = np.searchsorted(np.flatnonzero(np.isnan(dense(prepared.values))), places).clip(
+            max=len(guesses.mean) - 1
         )
-        at = at.clip(max=len(guesses.mean) - 1)
-        means[fitted] = prepared.to_units(guesses.mean[at], columns)
-        spreads[fitted] = prepared.spread_in_units(guesses.mean[at], guesses.variance[at], columns)
-    return means, spreads
-
-
-def _round(filled: Array, gaps: Array, whole: Array, prepared: Prepared) -> None:
-    """Move each fill to the nearest value that its column takes."""
-    scales, counted = np.flatnonzero(prepared.types.are("binary", "ordinal")), whole.copy()
-    counted[prepared.columns[scales]] = False
-    np.rint(filled, out=filled, where=gaps & counted)
-    for at in scales:
-        column, levels = prepared.columns[at], prepared.types.levels[at]
-        rows = gaps[:, column] & ~np.isnan(filled[:, column])
-        filled[rows, column] = levels[np.abs(filled[rows, column, None] - levels).argmin(axis=1)]
+        fills.guess(rows[fitted], columns[fitted], guesses.mean[at], guesses.variance[at])
+    fills.choose()
+    if len(outage := outage_rows(record)):
+        fills.values[outage], fills.spreads[outage] = outage_fills(record, outage)
+    fills.reconcile(table.upper_limits, likeliest)
+    return fills

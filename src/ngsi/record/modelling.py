@@ -10,12 +10,18 @@ import pandas as pd
 from ngsi.io.table import Table
 from ngsi.matrix.algebra.arrays import Array, dense, evenly
 from ngsi.matrix.algebra.lazy import DENSE, row_blocks
+from ngsi.matrix.fit.shaped import Start
+from ngsi.matrix.fit.whole import fit_whole
 from ngsi.matrix.generative.row_model import RowModel
+from ngsi.matrix.grammar.structure import Structure
+from ngsi.matrix.judge.constraints import clusters_rows
+from ngsi.matrix.judge.shapes import shaped_form
 from ngsi.matrix.outcome import Summary
 from ngsi.matrix.prepare.non_detects import least_limits
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.prepare.types import DISCRETE, zero_floors
 from ngsi.matrix.prepare.wild import WildScreen
+from ngsi.matrix.rules.registry import has_factors, ordered_axes, size_names
 from ngsi.matrix.series.season import waves
 from ngsi.model.coding import Coding
 from ngsi.model.distribution import Distribution, Known
@@ -25,7 +31,7 @@ from ngsi.saved import Saved
 
 MOST_DECIMALS = 6
 SAMPLED_CELLS, FEWEST_ROWS, MOST_ROWS = 100_000, 200, 2000
-SURVEYED_CELLS = 25_000_000
+SURVEYED_CELLS, PLACED_CELLS = 25_000_000, 500_000
 FEWEST_MEMBERS = 3.5
 """A cluster of fewer rows would draw near copies of them."""
 
@@ -45,7 +51,9 @@ def schema_of(table: Table, coding: Coding, modelled: Table, prepared: Prepared)
         lowest, counts = np.fmin(lowest, np.fmin.reduce(cells)), counts + (~np.isnan(cells)).sum(axis=0)
         for places in range(MOST_DECIMALS + 1):
             own = cells[:, decimals == places]
-            decimals[decimals == places] += (np.abs(own - own.round(places)) > 1e-12 * np.abs(own)).any(axis=0)
+            decimals[decimals == places] += (np.abs(own - own.round(places)) > 1e-12 * np.abs(own)).any(
+                axis=0
+            )
     return Schema(
         _blank(table, coding),
         coding,
@@ -126,10 +134,55 @@ def calibrated(prepared: Prepared, summary: Summary, row_model: RowModel) -> Cal
     most = int(np.clip(SAMPLED_CELLS // len(prepared.columns), FEWEST_ROWS, MOST_ROWS))
     rows = _with_every_group(summary, evenly(len(prepared.rows), max(most, 3 * summary.rows.codes.shape[1])))
     known = training_rows(prepared, rows)
-    distribution = distribution_of(prepared, row_model).calibrated(known, np.random.default_rng([0, *b"warps"]))
+    distribution = distribution_of(prepared, row_model).calibrated(
+        known, np.random.default_rng([0, *b"warps"])
+    )
     return Calibrated(distribution, Reading.matching(summary, rows, distribution.codes(known)))
 
 
 def _with_every_group(summary: Summary, rows: Array) -> Array:
     surest = [part.argmax(axis=0) for part in summary.rows.parts.values()]
     return np.unique(np.concatenate([rows, *surest]))
+
+
+def places_rows(prepared: Prepared, summary: Summary, row_model: RowModel) -> bool:
+    """Not in a series, whose rows inform each other, nor where there are too many codes to list them all."""
+    return (
+        bool(summary.rows.codes.shape[1])
+        and "row" not in ordered_axes(summary.structure)
+        and not row_model.prior.is_sampled
+        and np.prod(prepared.values.shape) <= PLACED_CELLS
+    )
+
+
+def with_rows_placed(prepared: Prepared, summary: Summary, found: Calibrated) -> tuple[Summary, Calibrated]:
+    codes = found.distribution.codes(training_rows(prepared, np.arange(len(prepared.rows))))
+    reading, columns = found.reading, summary.columns
+    if "memberships" in reading.maps:
+        reading = reading.reordered(
+            np.argsort(-reading.shown(codes)["memberships"].sum(axis=0), kind="stable")
+        )
+        columns = replace(columns, codes=reading.loadings)
+    return replace(summary, rows=reading.side(summary.rows, codes), columns=columns), replace(
+        found, reading=reading
+    )
+
+
+def refitted(prepared: Prepared, summary: Summary, seed: int) -> RowModel:
+    """For a fit that kept none. Clusters that are no mere centres start from the rows' own."""
+    start, (codes, memberships) = None, (summary.rows.codes, summary.rows.memberships)
+    if (
+        memberships is not None
+        and _can_have_shapes(summary.structure)
+        and not np.array_equal(codes, memberships)
+    ):
+        start = Start(memberships, np.eye(memberships.shape[1]))
+    sizes = {name: size for name, size in summary.sizes.items() if name in size_names(summary.structure)}
+    fit = fit_whole(
+        prepared.values, summary.structure, seed=seed, sizes=sizes, start=start, **prepared.setting
+    )
+    return fit.row_model()
+
+
+def _can_have_shapes(structure: Structure) -> bool:
+    return clusters_rows(structure) and has_factors(structure) and shaped_form(structure) == structure

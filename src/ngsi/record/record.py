@@ -20,24 +20,29 @@ from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.matrix.fit.below_limits import completed
 from ngsi.matrix.fit.imputation import fill, from_structure
 from ngsi.matrix.fit.whole import fit_whole
+from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.judge.verdict import Verdict
 from ngsi.matrix.outcome import Candidate, Diagnostics, Guesses, Summary
 from ngsi.matrix.prepare.prepared import Prepared
-from ngsi.matrix.prepare.types import TYPES
 from ngsi.matrix.rules.names import name as common_name
 from ngsi.matrix.select.clusterings import column_clustering, row_clustering
-from ngsi.options import Options, one_of
-from ngsi.record import tables
 from ngsi.model.coding import Coding
+from ngsi.model.model import Model
+from ngsi.model.schema import Schema
+from ngsi.options import Options, one_of
+from ngsi.record import modelling, tables
+from ngsi.record.modelling import Calibrated
 from ngsi.record.timeline import Timeline, read_timeline
+from ngsi.saved import Saved
 
 
 @dataclass(eq=False, repr=False)
-class Record:
+class Record(Saved, saved_as="result"):
     table: Table
     prepared: Prepared
-    summary: Summary
+    fitted: Summary
+    """The final fit. Answers read ``summary``."""
     candidates: list[Candidate]
     options: Options
     notes: list[str]
@@ -56,6 +61,49 @@ class Record:
     """What the Judge was told of the table."""
     fingerprint: Fingerprint | None = None
     """Of the table's numbers, where they may be the caller's own memory."""
+    row_model: RowModel | None = None
+    """The final fit's, for new rows. None where it is fitted on request: for a chain, or from an old file."""
+    calibrated: Calibrated | None = None
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"dropped": None, "fingerprint": None}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        record = cls(**state)
+        prepared = record.prepared = record.prepared.replay(record.modelled.values)
+        fitted_shape = len(record.fitted.rows.codes), len(record.fitted.columns.codes)
+        given_shape = len(prepared.row_index), len(prepared.constants)
+        if fitted_shape != prepared.values.shape or given_shape != record.modelled.shape:
+            raise ValueError("the fit does not match the data")
+        return record
+
+    @property
+    def summary(self) -> Summary:
+        """The final fit, with the rows placed by the very model that places new ones, where that can."""
+        if self.row_model is not None and modelling.places_rows(self.prepared, self.fitted, self.row_model):
+            self._calibrate()
+        return self.fitted
+
+    @cached_property
+    def schema(self) -> Schema:
+        return modelling.schema_of(self.table, self.coding, self.modelled, self.prepared)
+
+    @cached_property
+    def model(self) -> Model:
+        calibrated = self._calibrate()
+        return Model(self.structure, self.sizes, self.schema, calibrated.distribution, calibrated.reading)
+
+    def _calibrate(self) -> Calibrated:
+        if self.calibrated is None:
+            prepared, rows = self.prepared, self.row_model
+            with one_thread(), np.errstate(all="ignore"):
+                refitted = rows or modelling.refitted(prepared, self.fitted, self.options.seed)
+                calibrated = modelling.calibrated(prepared, self.fitted, refitted)
+                if rows is not None and modelling.places_rows(prepared, self.fitted, rows):
+                    self.fitted, calibrated = modelling.with_rows_placed(prepared, self.fitted, calibrated)
+            self.calibrated = calibrated
+        return self.calibrated
 
     def unedited(self) -> Self:
         """The record, for an answer that reads the data. InputError if that has changed since the fit."""
@@ -78,23 +126,11 @@ class Record:
 
     @property
     def types(self) -> pd.Series:
-        """The type of each modelled column of the input."""
-        prepared, table = self.prepared, self.table
-        kinds = {
-            int(at): TYPES[kind] for at, kind in zip(prepared.columns, prepared.types.kinds, strict=True)
-        }
-        kinds |= {at: "category" for choice in prepared.choices for at in choice.columns}
-        found = {int(position): kinds[at] for at, position in enumerate(table.data_positions) if at in kinds}
-        found |= {
-            coded.position: coded.kind for coded, span in self.coding.spans(table) if kinds.keys() & set(span)
-        }
-        return pd.Series(
-            [found[at] for at in sorted(found)], table.all_columns[sorted(found)], dtype=object, name="type"
-        )
+        return self.coding.types(self.table, self.prepared)
 
     @property
     def structure(self) -> Structure:
-        return self.summary.structure
+        return self.fitted.structure
 
     @property
     def name(self) -> str:
@@ -102,7 +138,7 @@ class Record:
 
     @property
     def sizes(self) -> dict[str, int]:
-        return {name: int(size) for name, size in self.summary.sizes.items()}
+        return {name: int(size) for name, size in self.fitted.sizes.items()}
 
     @property
     def n_missing(self) -> int:

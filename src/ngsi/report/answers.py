@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from ngsi.matrix.select.sizes import SizeScore
-from ngsi.record import odd, sizes
 from ngsi.model.coding import column_of
+from ngsi.record import odd, sizes
 from ngsi.record.profile import typical_values
 from ngsi.record.record import Record
 from ngsi.report.shell import ACCENT, MUTED, embed, new_figure

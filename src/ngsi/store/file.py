@@ -76,7 +76,9 @@ def read(path: PathLike, released: Callable[[Any, dict[str, Array]], Saved]) -> 
         found: Saved = (released if int(metadata["version"]) < FIRST_OF_STATES else decoded)(document, arrays)
         return found
     except UnknownClass as error:
-        raise InputError(f"{path} holds a {error}, which is unknown here. Import the code that defines it first.") from None
+        raise InputError(
+            f"{path} holds a {error}, which is unknown here. Import the code that defines it first."
+        ) from None
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
         raise InputError(f"{path} is damaged: {error!r}") from error
 

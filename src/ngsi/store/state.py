@@ -53,8 +53,12 @@ def encoded(value: Any, arrays: dict[str, Array]) -> Any:
             described, own = to_state(value)
             return {"table": [described, encoded(own, arrays)]}
         case Saved() if value.saved_as:
-            return {"object": [value.saved_as, {name: encoded(x, arrays) for name, x in value.state().items()}]}
-    raise TypeError(f"{type(value).__name__} cannot be saved: derive it from Saved, and give it a saved_as name.")
+            return {
+                "object": [value.saved_as, {name: encoded(x, arrays) for name, x in value.state().items()}]
+            }
+    raise TypeError(
+        f"{type(value).__name__} cannot be saved: derive it from Saved, and give it a saved_as name."
+    )
 
 
 def decoded(state: Any, arrays: Mapping[str, Array]) -> Any:

@@ -41,7 +41,6 @@ POLISHING_WORK = 1e10
 @dataclass
 class Fit:
     summary: Summary
-    floor: Array
     _model: Model | Factors | Callable[[], Model]
     """A structure without factors needs a model only for new rows, so that is fitted on demand."""
 
@@ -51,31 +50,17 @@ class Fit:
             self._model = self._model()
         return self._model
 
+    @property
+    def is_ready(self) -> bool:
+        """Whether ``row_model`` takes no further fit."""
+        return not (callable(self._model) and isinstance(self.summary.structure, Product))
+
     def row_model(self) -> RowModel:
         if isinstance(self.summary.structure, Product):
             return self.model.row_model()
         return RowModel.independent(
             self.summary.offsets, self.summary.observation or self.summary.noise_variance
         )
-
-    def _new(self, values: Array, observation: Observation | None) -> Cells:
-        return replace(Cells.of(values), rows=None, floor=self.floor, observation=observation)
-
-    def infer_rows(self, values: Array, observation: Observation | None = None) -> tuple[Array | None, Array]:
-        """The codes, if the structure has any, and the signal of new rows that have no place in the order."""
-        found = self.model.expect(self._new(values, observation))
-        if isinstance(self.model, Factors) and found.codes is not None:
-            return self.model.basis.codes(found.codes), found.signal
-        return None, np.array(found.signal)
-
-    def decode(self, codes: Array) -> Array:
-        if not isinstance(self.model, Factors):
-            return codes
-        basis, loadings = self.model.basis, self.model.loadings.mean
-        return codes @ basis.loadings(loadings).T + self.model.offsets + loadings @ basis.origin
-
-    def score_rows(self, values: Array, observation: Observation | None = None) -> Array:
-        return self.model.score_rows(self._new(values, observation))
 
 
 def fit_whole(
@@ -120,7 +105,7 @@ def fit_whole(
                     assert isinstance(model, Factorisation)
                     if model.block.shape == values.shape:
                         model = model if hurry else _polished(model)
-                        return Fit(model.summary(structure), tiles.floor, model)
+                        return Fit(model.summary(structure), model)
                 return _extended(model, structure, tiles, hurry)
             rule = rule_at(structure)
             own = partial(rule.summarise, inner=summarise) if isinstance(rule, CellRule) else independent
@@ -129,25 +114,25 @@ def fit_whole(
                 if observation is None
                 else _of_sightings(own, structure, tiles, observation)
             )
-            return Fit(summary, tiles.floor, partial(_fit_some_rows, structure, tiles, rows, seed, sizes))
+            return Fit(summary, partial(_fit_some_rows, structure, tiles, rows, seed, sizes))
     except NUMERICAL_FAILURES as error:
         raise InputError(f"{structure} cannot be fitted to this matrix: {error}.") from error
 
 
 def _extended(model: Factorisation, structure: Structure, tiles: Tiles, hurry: bool) -> Fit:
     if model.block.shape == tiles.values.shape:
-        return Fit(model.summary(structure), tiles.floor, model)
+        return Fit(model.summary(structure), model)
     if isinstance(model, TypedFactorisation):
         model, gaps = extend_typed(model, structure, tiles)
         summary = typed_summary(model.presented(structure), model.sites.observation)
-        return Fit(replace(summary, gap_variance=gaps), tiles.floor, model)
+        return Fit(replace(summary, gap_variance=gaps), model)
     factors, gaps = extend(model, structure, tiles, hurry)
-    return Fit(replace(factors.presented(structure), gap_variance=gaps), tiles.floor, factors)
+    return Fit(replace(factors.presented(structure), gap_variance=gaps), factors)
 
 
 def _with_shapes(shaped: Shaped, structure: Structure, tiles: Tiles, hurry: bool) -> Fit:
     if shaped.factors is None:
-        return Fit(as_clusters(structure, shaped.rows, *shaped.everywhere(tiles)), tiles.floor, shaped)
+        return Fit(as_clusters(structure, shaped.rows, *shaped.everywhere(tiles)), shaped)
     fit = _extended(shaped.factors, structure, tiles, hurry)
     assert isinstance(factors := fit.model, Factors)
     if not has_rank(structure):

@@ -91,7 +91,9 @@ class RowPosterior:
     def log_densities_from_the_rest(self) -> Array:
         """Of each known cell, given the other cells of its row."""
         logs, mean, variance = self._left_out
-        return np.where(np.isnan(self.values), 0, logsumexp(logs + self._log_densities(mean, variance), axis=0))
+        return np.where(
+            np.isnan(self.values), 0, logsumexp(logs + self._log_densities(mean, variance), axis=0)
+        )
 
     def _log_densities(self, mean: Array, variance: Array) -> Array:
         own = self._each(lambda kind, cells, latent: kind.log_density(cells, latent), mean, variance)

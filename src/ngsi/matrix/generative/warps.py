@@ -46,7 +46,10 @@ def matching_knots(given: Array, drawn: Array, floor: float, ceiling: float) -> 
     given, drawn = (x[(x > floor) & (x < ceiling)] for x in (given, drawn))
     if min(len(given), len(drawn)) < FEWEST_CELLS:
         return None
-    count, reach = int(np.clip(np.sqrt(len(given)) / 1.5, FEWEST_KNOTS, MOST_KNOTS)), -ndtri(TAIL_CELLS / len(given))
+    count, reach = (
+        int(np.clip(np.sqrt(len(given)) / 1.5, FEWEST_KNOTS, MOST_KNOTS)),
+        -ndtri(TAIL_CELLS / len(given)),
+    )
     scores, spacing = np.linspace(-reach, reach, count, retstep=True)
     # Each knot averages the quantiles around it, which smooths the map.
     shares = ndtr(scores[:, None] + spacing * np.linspace(-0.4, 0.4, 5))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ngsi.matrix.grammar.structure import Structure
-from ngsi.matrix.rules.registry import parse
+from ngsi.saved import Saved
 
 SCORE, FULL_SCORE, SHAPED_SCORE = "score", "full score", "shaped score"
 """Wants that are no diagnostics: a structure scored until it falls far behind; on every fold; and with as
@@ -30,7 +30,7 @@ class Reason(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Verdict(Saved, saved_as="verdict"):
     pick: Structure
     exclusions: Mapping[Structure, str] = field(default_factory=dict)
     """The candidates, degenerate ones aside, that cannot be picked whatever their scores, and why."""
@@ -48,29 +48,6 @@ class Verdict:
     wants: tuple[Want, ...] = ()
     """What the Judge must know to go on. Until there is nothing, the verdict is provisional."""
 
-    def state(self) -> dict[str, Any]:
-        return {
-            "pick": str(self.pick),
-            "exclusions": {str(structure): why for structure, why in self.exclusions.items()},
-            "constraints": list(self.constraints),
-            "notes": list(self.notes),
-            "groups": self.groups,
-            "level": self.level,
-            "reasons": [[kind, other and str(other), dict(figures)] for kind, other, figures in self.reasons],
-            "too_small": self.too_small,
-            "main_factors": self.main_factors,
-        }
-
     @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> Verdict:
-        return cls(
-            parse(state["pick"]),
-            {parse(structure): why for structure, why in state["exclusions"].items()},
-            tuple(state["constraints"]),
-            tuple(state["notes"]),
-            state["groups"],
-            state["level"],
-            tuple(Reason(kind, other and parse(other), figures) for kind, other, figures in state["reasons"]),
-            state["too_small"],
-            state["main_factors"],
-        )
+    def from_state(cls, state: dict[str, Any]) -> Verdict:
+        return cls(**state | {"reasons": tuple(Reason(*reason) for reason in state["reasons"])})

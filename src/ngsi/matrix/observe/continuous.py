@@ -41,6 +41,10 @@ class Continuous(Likelihood):
     def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
         return mean, variance + self.noise
 
+    def below(self, limits: Array) -> Likelihood:
+        ends = {"floor": np.full(len(self.noise), -np.inf), "ceiling": np.full(len(self.noise), np.inf)}
+        return DetectionLimits(**ends | vars(self) | {"limits": np.tile(limits, (len(self.noise), 1))})
+
     def draw(self, latent: Array, rng: np.random.Generator) -> Array:
         return latent + np.sqrt(self.noise) * rng.standard_normal(latent.shape)
 

@@ -86,7 +86,7 @@ class Likelihood(Saved, ABC):
         return wide.log_density(values, latent), wide.site(values, latent, np.zeros(1))
 
     def below(self, limits: Array) -> Likelihood | None:
-        """The same, but that a cell which holds one of these limits lay below it. None if it cannot say so."""
+        """The same, but that a cell which holds one of these limits lay below it. None if it cannot be."""
         return None
 
     def sighting(self, values: Array, mean: Array) -> Array:

@@ -14,6 +14,7 @@ from ngsi.io.files.scratch import allocate
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.lazy import Dense, row_blocks
 from ngsi.matrix.prepare.screening import sample_rows
+from ngsi.saved import Saved
 
 MOST_COLUMNS = 3000
 MISSING_OVERLAPS = 12
@@ -21,7 +22,7 @@ MISSING_OVERLAPS = 12
 
 
 @dataclass
-class Choice:
+class Choice(Saved, saved_as="choice"):
     columns: list[int]
     """Input columns, in the order of the questions."""
     complete: bool
@@ -100,12 +101,12 @@ def dummy_groups(values: Dense, free: Array) -> list[Array]:
     return groups
 
 
-def constant_total(values: Dense) -> float | None:
-    """What every complete row sums to, but for rounding, if the columns are shares of it."""
+def constant_total(values: Dense) -> tuple[float | None, float]:
+    """What the complete rows sum to, if the columns are shares of it, and their rounding error."""
     sample = sample_rows(values)
     sample = sample[~np.isnan(sample).any(axis=1)]
     if len(sample) < 8 or sample.shape[1] < 3 or sample.min() < 0 or sample.max() > 1e300:
-        return None
+        return None, 0.0
     totals = sample.sum(axis=1)
     total, wander = float(np.median(totals)), float(np.quantile(np.abs(totals - np.median(totals)), 0.95))
     if (
@@ -113,9 +114,10 @@ def constant_total(values: Dense) -> float | None:
         or wander > 0.025 * total
         or wander > 0.2 * total * np.sqrt((sample / total).var(axis=0).sum())
     ):
-        return None
+        return None, 0.0
     typed = float(f"{total:.2g}")
-    return typed if abs(typed - total) <= max(wander, 1e-9 * total) else total
+    total = typed if abs(typed - total) <= max(wander, 1e-9 * total) else total
+    return total, float(total * np.sqrt(np.mean((totals / total - 1) ** 2)))
 
 
 def share_out(filled: Array, gaps: Array, total: float) -> None:

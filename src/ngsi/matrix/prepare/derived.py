@@ -13,6 +13,7 @@ import numpy as np
 from ngsi.matrix.algebra.arrays import Array, evenly
 from ngsi.matrix.algebra.lazy import Dense, row_blocks
 from ngsi.matrix.prepare.screening import BLOCK_COLUMNS, sample_rows
+from ngsi.saved import Saved
 
 EXACT = 1e-4
 """The residual, as a share of a column's spread, that rounding in a file can explain."""
@@ -24,7 +25,7 @@ Relation = tuple[int, Array]
 
 
 @dataclass
-class Derived:
+class Derived(Saved, saved_as="derived columns"):
     """``input[:, columns] == input @ weights.T + intercepts``, with no weight on a derived column."""
 
     columns: Array = field(default_factory=lambda: np.empty(0, int))

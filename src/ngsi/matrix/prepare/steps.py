@@ -17,8 +17,9 @@ from ngsi.matrix.prepare import amendments, non_detects, screening, stored
 from ngsi.matrix.prepare.closure import Choice, constant_total, dummy_groups
 from ngsi.matrix.prepare.derived import Derived, derived_columns
 from ngsi.matrix.prepare.detection import check_declared, find_types
+from ngsi.matrix.prepare.encoding import check_log_domain
 from ngsi.matrix.prepare.marginal import marginal_fit
-from ngsi.matrix.prepare.prepared import Prepared, check_log_domain
+from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.prepare.reach import reach_of, widened
 from ngsi.matrix.prepare.row_scale import find_row_scale
 from ngsi.matrix.prepare.scale import choose_scale, choose_sparse_scale, one_short_grid, unit_scale
@@ -104,8 +105,8 @@ def _prepare_dense(work: Dense, request: Request) -> Prepared:
     choices = _choices(work, varying & (declared < 0) & (low == 0) & (high == 1), varying, request, notes)
     work = amendments.as_questions(work, choices)
     sticks = np.isin(np.arange(work.shape[1]), [column for choice in choices for column in choice.columns])
-    total = (
-        None
+    total, total_error = (
+        (None, 0.0)
         if choices or (declared == 0).any()
         else constant_total(work if varying.all() else sample_rows(work)[:, ~np.isnan(low)])
     )
@@ -185,22 +186,23 @@ def _prepare_dense(work: Dense, request: Request) -> Prepared:
         notes += scale_notes
     reach = reach_of(work, types, log_shift, limit)
     prepared = Prepared(
-        amendments.standardised(work, centre, divisor),
-        rows,
-        row_index,
-        columns,
-        centre,
-        divisor,
-        steps / divisor,
-        constants,
-        wild,
-        request.missing,
-        log_shift,
-        notes,
-        derived,
+        values=amendments.standardised(work, centre, divisor),
+        rows=rows,
+        row_index=row_index,
+        columns=columns,
+        centre=centre,
+        scale=divisor,
+        steps=steps / divisor,
+        constants=constants,
+        wild=wild,
+        missing=request.missing,
+        log_shift=log_shift,
+        notes=notes,
+        derived=derived,
         types=types,
         choices=choices,
         total=total,
+        total_error=total_error,
         positions=positions[rows],
         sentinels=sentinels,
         non_detects=censored,

@@ -8,6 +8,7 @@ import numpy as np
 
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.saved import Saved
 
 TYPES = ("continuous", "positive", "binary", "ordinal", "category", "count")
 DISCRETE = TYPES[2:]
@@ -18,7 +19,7 @@ WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
 
 
 @dataclass
-class ColumnTypes:
+class ColumnTypes(Saved, saved_as="column types"):
     """Each array has a line for each prepared column. Values are in the input's units."""
 
     kinds: Array

@@ -10,6 +10,7 @@ from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.lazy import BLOCK_CELLS, Dense, ends, short_blocks
 from ngsi.matrix.prepare.scale import factor_fit
 from ngsi.matrix.prepare.screening import column_profile, sample_rows
+from ngsi.saved import Saved
 
 SUSPECT, APPROACH = 3.0, 0.65
 NEAREST_ROWS, MOST_CHECKED = 4, 500
@@ -33,7 +34,7 @@ def wild_cells(matrix: Dense, median: Array, spread: Array) -> Array:
 
 
 @dataclass
-class WildScreen:
+class WildScreen(Saved, saved_as="wild screen"):
     """Finds wild cells in further rows, each on its own, by the standard of a matrix that is rid of them."""
 
     median: Array
@@ -43,9 +44,10 @@ class WildScreen:
     """Each column's largest distance in that matrix. What the fit took in is never wild."""
 
     @classmethod
-    def of(cls, matrix: Dense) -> WildScreen:
+    def of(cls, matrix: Dense, measured: Array) -> WildScreen:
+        """Only a cell of the ``measured`` columns can be wild."""
         median, spread, _ = column_profile(matrix)
-        spread = np.where(spread > 0, spread, np.inf)
+        spread = np.where((spread > 0) & np.isin(np.arange(len(spread)), measured), spread, np.inf)
         bulk = _bulk(matrix, median, spread)
         limit = _past_the_tail(bulk, _limit(bulk, len(matrix)))
         return cls(median, spread, limit, _distances(np.array(ends(matrix)), median, spread).max(axis=0))

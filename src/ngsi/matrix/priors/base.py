@@ -64,6 +64,10 @@ class Prior(Saved, ABC):
         """The prior of new rows, which keeps nothing of any training row."""
         return self
 
+    def without_rare(self, share: float) -> Prior:
+        """The same, but that no row is drawn from a component of a smaller share than this."""
+        return self
+
     def unordered(self) -> Prior:
         """The same for each row alone, with no tie between neighbours."""
         return self
@@ -155,3 +159,9 @@ def strata(size: int, count: int = SCENARIOS) -> Array:
 
 def under(index: int, components: dict[Path, Array]) -> dict[Path, Array]:
     return {(index, *path): values for path, values in components.items()}
+
+
+def without_rare(weights: Array, share: float) -> Array:
+    """A rare component keeps a trace of weight, so that a row which lies on it is still placed there."""
+    kept = np.where(weights < min(share, weights.max()), 1e-6 * weights, weights)
+    return np.asarray(kept / kept.sum())

@@ -42,6 +42,9 @@ class Nested(Prior, saved_as="nested"):
     def detached(self) -> Nested:
         return replace(self, source=self.source.detached(), mixing_prior=None)
 
+    def without_rare(self, share: float) -> Nested:
+        return replace(self, source=self.source.without_rare(share))
+
     def unordered(self) -> Nested:
         return replace(self, source=self.source.unordered())
 

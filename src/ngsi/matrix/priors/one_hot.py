@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, normalise, outer_rows
 from ngsi.matrix.algebra.evidence import Evidence, Posterior
 from ngsi.matrix.algebra.gaussians import Gaussians
-from ngsi.matrix.priors.base import Nearby, Prior
+from ngsi.matrix.priors.base import Nearby, Prior, without_rare
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,9 @@ class OneHot(Prior, saved_as="one hot"):
     def gaussians(self, nearby: Nearby = None) -> Gaussians:
         corners = np.eye(len(self.weights))
         return Gaussians.points(corners, self.weights, memberships=corners)
+
+    def without_rare(self, share: float) -> OneHot:
+        return replace(self, weights=without_rare(self.weights, share))
 
     def infer(self, evidence: Evidence) -> Posterior:
         quadratic = np.diagonal(evidence.precision, axis1=-2, axis2=-1)

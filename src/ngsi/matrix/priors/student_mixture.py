@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import gammainc
@@ -10,7 +10,7 @@ from scipy.special import gammainc
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.evidence import Posterior
 from ngsi.matrix.algebra.gaussians import Gaussians
-from ngsi.matrix.priors.base import Nearby, Prior
+from ngsi.matrix.priors.base import Nearby, Prior, without_rare
 
 _CUTS = np.array([0.0, 0.12, 0.6, np.inf])
 """A t is a Gaussian with a Gamma precision. That is binned, finely where it is low and makes the tails."""
@@ -36,6 +36,9 @@ class StudentMixture(Prior, saved_as="student mixture"):
             roots.reshape(-1, 1, *self.roots.shape[1:]),
             {"memberships": joins} if self.joins.shape[1] > 1 else {},
         )
+
+    def without_rare(self, share: float) -> StudentMixture:
+        return replace(self, weights=without_rare(self.weights, share))
 
     def parts(self, posterior: Posterior) -> dict[str, Array]:
         return {} if posterior.inner is None else {"memberships": posterior.inner.mean}

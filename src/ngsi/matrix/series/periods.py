@@ -21,6 +21,7 @@ from ngsi.matrix.algebra.arrays import Array, evenly, scatter
 from ngsi.matrix.algebra.autoregression import fit_each, slow_basis
 from ngsi.matrix.series.positions import ticks_at
 from ngsi.matrix.series.season import bridged, distinct, harmonics
+from ngsi.saved import Saved
 
 FEWEST_ROWS, MOST_ROWS, MOST_TICKS = 12, 50_000, 200_000
 MOST_COLUMNS, DIRECTIONS, CHAIN_ROWS = 200, 6, 2000
@@ -32,7 +33,7 @@ how many of its harmonics are there, and 84 cannot stand for 7 and 12."""
 
 
 @dataclass(frozen=True)
-class Periods:
+class Periods(Saved, saved_as="periods"):
     lengths: Array
     """In steps, the strongest first."""
     frequencies: Array

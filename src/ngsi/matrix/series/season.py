@@ -10,13 +10,14 @@ from ngsi.matrix.algebra.arrays import Array, evenly
 from ngsi.matrix.algebra.autoregression import fit_shared
 from ngsi.matrix.algebra.lazy import Dense
 from ngsi.matrix.series.positions import ticks_at
+from ngsi.saved import Saved
 
 MOST_ROWS = 20_000
 CHAIN_ROWS, CHAIN_COLUMNS = 2000, 12
 
 
 @dataclass(frozen=True)
-class Season:
+class Season(Saved, saved_as="season"):
     frequencies: Array
     """In cycles a step."""
     coefficients: Array

@@ -1,0 +1,208 @@
+"""From the input's numbers to the cells that are modelled, and back. Nothing here is of any one row."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ngsi.errors import InputError
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.lazy import Dense
+from ngsi.matrix.prepare import amendments
+from ngsi.matrix.prepare.closure import Choice
+from ngsi.matrix.prepare.derived import Derived
+from ngsi.matrix.prepare.detection import check_declared
+from ngsi.matrix.prepare.non_detects import JUST_UNDER
+from ngsi.matrix.prepare.screening import Places, first_cell
+from ngsi.matrix.prepare.types import DISCRETE, NODES, WEIGHTS, ColumnTypes, unwarp
+from ngsi.matrix.series.periods import Periods
+from ngsi.saved import Saved
+
+
+@dataclass(kw_only=True)
+class Encoding(Saved, saved_as="encoding"):
+    """A *prepared* cell is ``(input[:, columns] - centre) / scale``, after any logarithm or warp.
+
+    *Linear* units undo the warp, and so differ from the input's only by a shift and a factor.
+    """
+
+    columns: Array
+    """The input column behind each prepared column."""
+    centre: Array
+    scale: Array
+    steps: Array
+    """The spacing of each column's values where they lie on a grid, else 0; in prepared units."""
+    constants: Array
+    """For each input column, its one value if it is constant, else NaN."""
+    types: ColumnTypes
+    reach: Array
+    """How low and how high an expected value can be, in the input's units, (prepared columns, 2)."""
+    missing: float | None = None
+    log_shift: float | None = None
+    """None without a logarithm; 0 for ``log(x)``; ``c`` for ``log(1 + x / c)``."""
+    derived: Derived = field(default_factory=Derived)
+    choices: list[Choice] = field(default_factory=list)
+    total: float | None = None
+    """What the rows sum to, if they are shares."""
+    total_error: float = 0.0
+    """The standard deviation by which rounding makes a row miss that total."""
+    periods: Periods = field(default_factory=Periods.none)
+    sentinels: Array = field(default_factory=lambda: np.empty((0, 2)))
+    """An input column and a code for missing that was found in it, (count, 2). Such cells are not fitted."""
+
+    @property
+    def column_index(self) -> Array:
+        """The prepared column of each input column, or -1."""
+        index = np.full(len(self.constants), -1)
+        index[self.columns] = np.arange(len(self.columns))
+        return index
+
+    @property
+    def shared_column_index(self) -> Array:
+        """The same, but a copy takes its original's."""
+        index = self.column_index
+        for column, sources, _, _ in self.derived.formulas():
+            if len(sources) == 1:
+                index[column] = index[sources[0]]
+        return index
+
+    @property
+    def latent_units(self) -> tuple[Array, Array]:
+        """The centre and scale in which a signal is reported. That of a discrete column has no unit."""
+        discrete = self.types.are(*DISCRETE)
+        return np.where(discrete, 0, self.centre), np.where(discrete, 1, self.scale)
+
+    @property
+    def is_curved(self) -> Array:
+        """Which columns are fitted on a scale that squeezes their large values."""
+        return self.types.are("positive", "count") | (self.log_shift is not None)
+
+    @property
+    def zeros(self) -> Array:
+        """Where 0 lies in each column that is never negative, in prepared units; else minus infinity."""
+        zeros = (self.reach[:, 0] >= 0) & (self.types.power > 0) & (self.log_shift != 0)
+        return np.where(zeros, -self.centre / self.scale, -np.inf)
+
+    def known(self, rows: Any) -> Array:
+        """A dense copy of some rows of the input, with NaN for gaps and sentinels."""
+        values = amendments.dense_copy(rows, self.missing)
+        amendments.without_sentinels(values, self.sentinels)
+        return values
+
+    def encode(self, numbers: Array, bounds: Array) -> tuple[Array, Array]:
+        """Prepared cells for new rows, and which of them hold the bound that a gap is known to lie below."""
+        below, types = np.isnan(numbers) & ~np.isnan(bounds), self.types
+        values = np.where(below, bounds, numbers)
+        if self.log_shift is not None:
+            check_log_domain(values, Places(), zero_allowed=self.log_shift > 0, columns=self.columns)
+        for choice in self.choices:
+            choice.to_questions(values)
+        values, below, discrete = values[:, self.columns], below[:, self.columns], types.are(*DISCRETE)
+        values[below & discrete] = np.nan
+        below &= ~discrete
+        if types.declared.any():
+            declared = np.where(types.declared, types.kinds, -1)
+            check_declared(values, declared, Places(None, list(self.columns)), types.levels)
+        values = np.clip(values, *np.where(discrete[:, None], types.limits, types.censored).T)
+        return self.from_units(values) - JUST_UNDER * below, below
+
+    def settled(self, numbers: Array) -> Array:
+        """The rows with each gap filled that is the one unknown of a formula, or of their total."""
+        gaps, numbers = np.isnan(numbers), numbers.copy()
+        if len(self.derived.columns):
+            self.derived.fill(numbers, np.zeros(numbers.shape), gaps)
+        if self.total is not None:
+            gaps = np.isnan(numbers)
+            rows, columns = np.nonzero(gaps & (gaps.sum(axis=1, keepdims=True) == 1))
+            numbers[rows, columns] = np.maximum(self.total - np.nansum(numbers[rows], axis=1), 0)
+        return numbers
+
+    def from_units(self, values: Array, columns: Array | slice = slice(None)) -> Array:
+        """Cells of some prepared columns, from the input's units to prepared ones. It overwrites them."""
+        values = amendments.on_fitted_scale(values, self.types.take(columns), self.log_shift)
+        return np.asarray((values - self.centre[columns]) / self.scale[columns])
+
+    def to_linear(self, cells: Array, columns: Array | slice = slice(None)) -> Array:
+        """Cells of some prepared columns with their warp undone, in place."""
+        if len(own := np.flatnonzero(self.types.power[columns] != 1)):
+            centre, scale, power = (x[columns][own] for x in (self.centre, self.scale, self.types.power))
+            cells[..., own] = unwarp(cells[..., own] * scale + centre, power) / unwarp(centre, power)
+        return cells
+
+    @cached_property
+    def _linear(self) -> tuple[Array, Array]:
+        centre, scale, own = self.centre.copy(), self.scale.copy(), self.types.warped
+        centre[own], scale[own] = 0, unwarp(self.centre[own], self.types.power[own])
+        return centre, scale
+
+    @cached_property
+    def linear_reach(self) -> Array:
+        """``reach`` in linear units, (2, prepared columns)."""
+        ends, (centre, scale) = self.reach.T.copy(), self._linear
+        if self.log_shift is not None:
+            with np.errstate(divide="ignore"):
+                amendments.take_log(self.log_shift, np.maximum(ends, 0, out=ends))
+        return np.asarray((ends - centre) / scale)
+
+    def to_units(self, signal: Array, columns: Array | slice = slice(None)) -> Array:
+        """Values in linear units, of the given prepared columns, in the input's units and range."""
+        centre, scale = self._linear
+        values = np.clip(signal * scale[columns] + centre[columns], *self.types.limits[columns].T)
+        if self.log_shift is None:
+            return values
+        with np.errstate(over="ignore"):
+            return np.asarray(self.log_shift * np.expm1(values) if self.log_shift else np.exp(values))
+
+    def spread_in_units(self, signal: Array, variance: Array, columns: Array) -> Array:
+        """The root mean square error, in the input's units, of cells filled with ``to_units(signal)``."""
+        spread: Array = np.sqrt(variance) * self._linear[1][columns]
+        if self.log_shift is not None:
+            room = (self.linear_reach[1, columns] - signal) * self.scale[columns]
+            squares = sum(
+                weight * np.expm1(np.minimum(node * spread, room.clip(0, 300))) ** 2
+                for node, weight in zip(NODES, WEIGHTS, strict=True)
+            )
+            spread = (self.to_units(signal, columns) + self.log_shift) * np.sqrt(squares)
+        # A value from 0 to some top cannot deviate by more than half of that.
+        return np.minimum(spread, np.where(self.is_curved, self.reach[:, 1] / 2, np.inf)[columns])
+
+    def restore(self, signal: Array) -> Array:
+        """Rows in linear units as rows of the input, with the columns that were set aside put back."""
+        restored = np.tile(self.constants, (len(signal), 1))
+        restored[:, self.columns] = self.to_units(signal)
+        for choice in self.choices:
+            restored[:, choice.columns] = choice.chances(restored)
+        self.derived.restore(restored)
+        if self.total is not None:
+            restored *= self.total / np.nansum(restored, axis=1, keepdims=True)
+        return restored
+
+    def log_jacobian(self, prepared_rows: Array, log_slopes: Array) -> Array:
+        """What turns each row's log density into one in the input's units, after a further map's slopes."""
+        slope = log_slopes - np.log(self.latent_units[1])
+        if self.log_shift is not None:
+            slope = slope - (prepared_rows * self.scale + self.centre) - np.log(self.log_shift or 1.0)
+        if len(own := self.types.warped):
+            slope[:, own] += self.types.log_slopes(prepared_rows[:, own] * self.scale[own] + self.centre[own])
+        # A cell on a floor or a ceiling has a probability, which has no unit.
+        floor, ceiling = self.cuts.T
+        return np.sum(slope, axis=1, where=(prepared_rows > floor) & (prepared_rows < ceiling))
+
+    @property
+    def cuts(self) -> Array:
+        """The floors and ceilings in prepared units, (columns, 2)."""
+        given = self.types.censored.T
+        cuts = (self.types.warp(np.where(np.isfinite(given), given, np.nan)) - self.centre) / self.scale
+        return np.where(np.isfinite(given), cuts, given).T
+
+
+def check_log_domain(work: Dense, places: Places, *, zero_allowed: bool, columns: Array) -> None:
+    used = np.isin(np.arange(work.shape[1]), columns)
+    if place := first_cell(work, lambda cells: (cells < 0 if zero_allowed else cells <= 0) & used):
+        raise InputError(
+            f"Cannot take the logarithm of {work[place[0] : place[0] + 1][0, place[1]]:g} at "
+            f"{places.cell(*place)}. If that value stands for a gap, name it with the missing option."
+        )
