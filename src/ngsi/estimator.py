@@ -96,7 +96,7 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _table_of(self, X: Any) -> Table:
         frame, kind = as_pandas(X) or (X, None)
         table = self._numbers_and_words(frame)
-        own = OwnTypes.of_frame(frame, table.data_positions) if table.is_frame else OwnTypes.of_array(X)
+        own = OwnTypes.of_frame(frame, table) if table.is_frame else OwnTypes.of_array(X)
         return replace(table, own_types=own, frame_kind=kind)
 
     def _numbers_and_words(self, X: Any) -> Table:

@@ -30,12 +30,11 @@ def command(file: str, output: str, std: str | None, values: str, **options: Any
     back as it was, and a note before the search says what OUT cannot hold. OUT ends in .csv, .tsv,
     .txt, .npy, .xlsx or .parquet. Text keeps the separator of FILE, unless that name asks for another.
     """
-    import numpy as np
     import pandas as pd
 
     from ngsi.io.roles.dropped import withheld
-    from ngsi.io.table import is_sparse
     from ngsi.io.write import check_copy, check_output, write_table
+    from ngsi.record.filling import count_unfilled
     from ngsi.result import Result
 
     outputs = [output] if std is None else [output, std]
@@ -51,17 +50,14 @@ def command(file: str, output: str, std: str | None, values: str, **options: Any
     answers = (
         [result.impute(values=values)] if std is None else list(result.impute(return_std=True, values=values))
     )
-    for at, (answer, path) in enumerate(zip(answers, outputs, strict=True)):
+    left = count_unfilled(record, answers[0])
+    for own, answer, path in zip(copied, answers, outputs, strict=True):
         if options["transpose"]:
-            answers[at] = (answer.to_numpy() if isinstance(answer, pd.DataFrame) else answer).T
+            answer = (answer.to_numpy() if isinstance(answer, pd.DataFrame) else answer).T
         elif table.set_aside and not table.is_frame:
-            answers[at] = answer[:, table.data_positions]
-        write_table(copied[at], answers[at], path)
+            answer = answer[:, table.data_positions]
+        write_table(own, answer, path)
 
-    filled = answers[0]
-    if isinstance(filled, pd.DataFrame):
-        filled = filled.iloc[:, table.data_positions].to_numpy(float)
-    left = int(np.isnan(filled.data if is_sparse(filled) else filled).sum())
     gaps = record.n_missing
     tell(f"Filled {gaps - left:,} of {counted(gaps, 'gap')}. Structure: {result.structure} ({result.name}).")
     if left:

@@ -56,6 +56,8 @@ def load_table(path: PathLike, **overrides: Any) -> Table:
     table.paths += source.own_paths()
     table.missing = options.missing_spellings
     table.dropped = [str(name) for name in as_names(options.drop)]
+    if set(map(str, table.not_labels(table.dropped))) - set(map(str, table.all_columns)):
+        table.dropped.append("")  # a column with no name is dropped as "column 1", and stays nameless
     if options.long:
         table = widened(table, options.long)
     elif advice := long_format_advice(table):

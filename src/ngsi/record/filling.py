@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from ngsi.io.table import UpperLimits
@@ -90,6 +92,17 @@ def _keep_below(filled: Array, spread: Array, upper_limits: UpperLimits, whole: 
         spread[rows[unknown], columns[unknown]] = usual[unknown] / np.sqrt(3)
     cells = np.where(cells >= limits, np.minimum(limits - usual, np.nextafter(limits, -np.inf)), cells)
     filled[rows, columns] = np.where(whole[columns], np.minimum(np.rint(cells), np.ceil(limits) - 1), cells)
+
+
+def count_unfilled(record: Record, filled: Any) -> int:
+    """The gaps, among numbers and modelled words, that ``imputed`` left in an array or a pandas frame."""
+    table = record.table
+    if sparse.issparse(filled):
+        return int(np.isnan(filled.data).sum())
+    frame = pd.DataFrame(filled, copy=False).reset_index(drop=True)
+    words = {coded.position: frame.iloc[:, coded.position] for coded in record.coding.words}
+    in_words = record.coding.count_gaps(replace(table, set_aside=words))
+    return int(frame.iloc[:, table.data_positions].isna().to_numpy().sum()) + in_words
 
 
 def _guesses(record: Record, rows: Array, columns: Array) -> tuple[Array, Array]:

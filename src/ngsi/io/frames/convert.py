@@ -77,4 +77,4 @@ def _table_of_frame(frame: pd.DataFrame, drop: ColumnNames, missing: Any) -> Tab
     table = with_remembered_limits(from_frame(frame, options, source=_SOURCE, labels=annotations), frame)
     if annotations:
         table.notes.append(f"Set aside, as in the file: {listed(frame.columns[annotations])}.")
-    return with_remarks(replace(table, own_types=OwnTypes.of_frame(frame, table.data_positions)))
+    return with_remarks(replace(table, own_types=OwnTypes.of_frame(frame, table)))

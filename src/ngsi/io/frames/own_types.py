@@ -32,22 +32,25 @@ class OwnTypes:
         dtype = getattr(data, "dtype", None)
         if not isinstance(dtype, np.dtype) or dtype.kind not in "biuf" or dtype == np.float64:
             return cls()
-        if hasattr(data, "tocsr"):  # a sparse matrix
-            return cls() if _exceeds_floats(data.tocsr().data) else cls(dtype)
-        cells = np.asarray(data)
-        long = np.flatnonzero(_exceeds_floats(cells)).tolist()
+        is_sparse = hasattr(data, "tocsr")
+        cells = data.tocsr() if is_sparse else np.asarray(data)
+        long = _reach_long(cells).tolist() if dtype.kind in "iu" and dtype.itemsize == 8 else []
+        if is_sparse:
+            return cls() if long else cls(dtype)
+        long = list(range(cells.shape[1])) if dtype.itemsize > 8 else long
         return cls(dtype, cells={at: pd.Series(cells[:, at], copy=True) for at in long})
 
     @classmethod
-    def of_frame(cls, frame: pd.DataFrame, positions: NDArray[np.intp]) -> Self:
+    def of_frame(cls, frame: pd.DataFrame, table: "Table") -> Self:
+        """`table` is what was read from `frame`."""
         own, dtypes = cls(), frame.dtypes.tolist()
-        for at in (at for at in positions.tolist() if dtypes[at] != np.float64):
+        may_be_long = any(_numpy_type(dtype) in (np.int64, np.uint64) for dtype in set(dtypes))
+        long = set(table.data_positions[_reach_long(table.values)].tolist()) if may_be_long else set()
+        for at in (at for at in table.data_positions.tolist() if dtypes[at] != np.float64):
             plain = _numpy_type(dtypes[at])
             if plain.kind in "biuf":
                 own.dtypes.setdefault(dtypes[at], []).append(at)
-            if plain.kind not in "biuf" or (
-                plain.itemsize >= 8 and _exceeds_floats(frame.iloc[:, at].dropna().to_numpy(plain))
-            ):
+            if plain.kind not in "biuf" or plain.itemsize > 8 or (plain.kind in "iu" and at in long):
                 own.cells[at] = frame.iloc[:, at].reset_index(drop=True).copy()
         return own
 
@@ -101,13 +104,13 @@ def _numpy_type(dtype: Any) -> np.dtype[Any]:
     return plain if isinstance(plain, np.dtype) else np.dtype(object)
 
 
-def _exceeds_floats(cells: NDArray[Any]) -> Any:
-    """For each column, whether float64 might round it."""
-    if cells.dtype.kind in "iu" and cells.dtype.itemsize == 8:
-        return (cells.max(axis=0, initial=0) > LARGEST_EXACT) | (
-            cells.min(axis=0, initial=0) < -LARGEST_EXACT
-        )
-    return np.full(cells.shape[1:], cells.dtype.itemsize > 8)
+def _reach_long(values: Any) -> NDArray[np.intp]:
+    """The columns of a dense or CSR matrix with numbers so large that a float may round them."""
+    if not isinstance(values, np.ndarray):
+        return np.unique(values.indices[(values.data >= LARGEST_EXACT) | (values.data <= -LARGEST_EXACT)])
+    return np.flatnonzero(
+        (np.fmax.reduce(values) >= LARGEST_EXACT) | (np.fmin.reduce(values) <= -LARGEST_EXACT)
+    )
 
 
 def _nearest(numbers: Floats, dtype: np.dtype[Any]) -> Floats:
