@@ -25,7 +25,7 @@ def with_gap(cells):
 
 
 def fitted_and_loaded(data, folder, **options):
-    found = ngsi.fit(data, "GG+G", sizes=1, **options)
+    found = ngsi.fit(data, "G", **options)
     found.save(folder / "m.ngsi")
     return found, ngsi.load(folder / "m.ngsi")
 
@@ -44,6 +44,7 @@ def arrow_table():
             "price": pa.array(with_gap(cents), pa.decimal128(10, 2)),
             "mood": pa.DictionaryArray.from_arrays(codes, LEVELS, ordered=True),
             "seen": [datetime.date(2024, 1, 1)] * ROWS,
+            "place": [{"floor": 1, "rooms": [2, 3]}] * ROWS,
         }
     )
 
@@ -109,7 +110,7 @@ def test_the_index_that_an_arrow_table_stores_labels_its_rows(name, tmp_path):
 def test_the_estimator_finds_columns_by_name_in_any_frame(make):
     columns = dict(zip("abc", MEASURED.T, strict=True)) | {"age": WHOLE[::-1], "mood": WORDS}
     options = {"covariates": ["age"], "categories": ["mood"], "types": {"a": "continuous"}}
-    model = ngsi.StructureModel("GG+G", sizes=1, **options)
+    model = ngsi.StructureModel("G", **options)
     expected = model.fit_transform(pd.DataFrame(columns))
     np.testing.assert_allclose(model.fit_transform(make(columns)), expected)
     assert type(model.result_.impute()) is type(make(columns))

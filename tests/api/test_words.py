@@ -17,7 +17,7 @@ SCALE = ["Strongly disagree", "Disagree", "Neutral", "Agree", "Strongly agree"]
 
 def fitted(words, **options):
     frame = NUMBERS.assign(word=np.take(words, LATENT[:, 3].argsort().argsort() * len(words) // 90))
-    return frame, ngsi.fit(frame, "GG+G", sizes=1, categories="word", **options)
+    return frame, ngsi.fit(frame, "G", categories="word", **options)
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ import ngsi
 from ngsi.cli import main
 
 ROWS = 30
-FIT = ("--structure", "GG+G", "--size", "1", "-q")
+FIT = ("--structure", "G", "-q")
 # Exact in single precision, and far from any other number that an output could hold.
 SECRET_NUMBERS = 7654321 + 2 * (np.arange(ROWS) % 2)
 SECRET_NUMBER = re.compile(r"(?<![\d.])(7,?654,?32[13]|7\.654\d*e\+06)")

@@ -84,7 +84,7 @@ class FrameKind:
             return nw.new_series(name, column.to_numpy(), backend=backend)
         cells = column.astype(object).where(column.notna(), None).tolist()  # a gap is a null, not NaN
         if own is not None:
-            with suppress(TypeError, ValueError, ArithmeticError, NotImplementedError):
+            with suppress(TypeError, ValueError, ArithmeticError, NotImplementedError, *_errors_of(backend)):
                 if (typed := _in_type_of(own, column, cells)).to_list() == cells:
                     return typed
         return nw.new_series(name, cells, nw.Float64() if column.dtype.kind == "f" else None, backend=backend)
@@ -122,6 +122,11 @@ def _pandas_column(series: Any) -> pd.Series:
     if dtype == nw.Categorical:
         return cells.astype("category")
     return cells.infer_objects() if dtype in (nw.Datetime, nw.Duration, nw.String) else cells
+
+
+def _errors_of(backend: Any) -> list[type[Exception]]:
+    """Those of Arrow derive from Python's own, and those of Polars do not."""
+    return [backend.to_native_namespace().exceptions.PolarsError] if backend.is_polars() else []
 
 
 def _in_type_of(own: Any, column: pd.Series, cells: list[Any]) -> Any:

@@ -38,6 +38,7 @@ _SCALAR_READERS: dict[str, Callable[[Any], Any]] = {
     "float": float,
     "tuple": lambda items: tuple(map(_decode_scalar, items)),
     "list": lambda items: list(map(_decode_scalar, items)),
+    "dict": lambda pairs: dict(map(_decode_scalar, pairs)),
     "bytes": bytes.fromhex,
     "decimal": decimal.Decimal,
     "timestamp": pd.Timestamp,
@@ -206,6 +207,8 @@ def _encode_scalar(item: Any) -> Any:
         case tuple() | list():
             kind = "tuple" if isinstance(item, tuple) else "list"
             return {"type": kind, "value": list(map(_encode_scalar, item))}
+        case dict():
+            return {"type": "dict", "value": list(map(_encode_scalar, item.items()))}
         case bytes():
             return {"type": "bytes", "value": item.hex()}
         case decimal.Decimal():
