@@ -44,7 +44,7 @@ def arrow_table():
             "price": pa.array(with_gap(cents), pa.decimal128(10, 2)),
             "mood": pa.DictionaryArray.from_arrays(codes, LEVELS, ordered=True),
             "seen": [datetime.date(2024, 1, 1)] * ROWS,
-            "place": [{"floor": 1, "rooms": [2, 3]}] * ROWS,
+            "place": [{"floor": 1, "room": "b"}] * ROWS,
         }
     )
 
