@@ -12,6 +12,7 @@ import pandas as pd
 
 from ngsi.errors import InputError
 from ngsi.io.table import ColumnNames, as_names
+from ngsi.io.wording import counted
 from ngsi.limits import check_memory
 from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.algebra.stacks import one_thread
@@ -134,7 +135,8 @@ class Model(Saved, saved_as="model"):
         write(self, path, inputs=self._schema.blank.paths)
 
     def __repr__(self) -> str:
-        return f"<ngsi.Model {self.structure} ({common_name(self.structure)}), {len(self._schema.spans)} columns>"
+        columns = counted(len(self._schema.spans), "column")
+        return f"<ngsi.Model {self.structure} ({common_name(self.structure)}), {columns}>"
 
     @property
     def _code_names(self) -> list[Any]:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from ngsi.limits import check_memory
@@ -42,6 +44,17 @@ def imputed(record: Record, return_std: bool, likeliest: bool) -> Any:
     return answer, sparse.csr_array(spread) if stays_sparse else coding.spreads_like_input(
         record.table, spread
     )
+
+
+def count_unfilled(record: Record, filled: Any) -> int:
+    """The gaps, among numbers and modelled words, that ``imputed`` left in an array or a pandas frame."""
+    table = record.table
+    if sparse.issparse(filled):
+        return int(np.isnan(filled.data).sum())
+    frame = pd.DataFrame(filled, copy=False).reset_index(drop=True)
+    words = {coded.position: frame.iloc[:, coded.position] for coded in record.coding.words}
+    in_words = record.coding.count_gaps(replace(table, set_aside=words))
+    return int(frame.iloc[:, table.data_positions].isna().to_numpy().sum()) + in_words
 
 
 def _fills(record: Record, likeliest: bool) -> Fills:
