@@ -13,6 +13,7 @@ from scipy import io, sparse
 
 from ngsi import InputError, limits
 from ngsi.io.frames.convert import as_table
+from ngsi.io.grid import body, plain_lines
 from ngsi.io.read import load_table
 
 ZEROS = np.zeros((2000, 500))
@@ -117,7 +118,11 @@ def test_headers_that_claim_too_much(side, complaint, tmp_path):
             load_table(path)
 
 
-def test_text_is_read_into_one_matrix(tmp_path):
+def test_text_is_read_into_one_matrix(tmp_path, monkeypatch):
+    # Chunks are to be a small part of these files, as they are of a large one.
+    monkeypatch.setattr(body, "_LEAST_CHUNK_ROWS", 500)
+    monkeypatch.setattr(body, "_LEAST_CHUNK_CELLS", 0)
+    monkeypatch.setattr(plain_lines, "BLOCK_BYTES", 2**16)
     row = ",".join(f"{x:.12f}" for x in np.random.default_rng(0).normal(size=40))
     for n_rows in (1000, 6000):
         (tmp_path / f"{n_rows}.csv").write_text(f"x,{row}\n" * n_rows)

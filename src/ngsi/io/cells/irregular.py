@@ -7,6 +7,7 @@ from statistics import multimode
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from ngsi.io.cells.numbers import NumberReader
@@ -35,22 +36,37 @@ class IrregularCells:
 
     def read(self, cell: str, row: int, column: int) -> float:
         """The cell's number, and NaN for anything else."""
-        if (number := self.reader.read_plain(cell)) is not None:
-            return number
+        number = self.reader.read_plain(cell)
+        return self._read_irregular(cell, [row], column) if number is None else number
+
+    def read_column(self, cells: pd.Series, first_row: int, column: int) -> NDArray[np.float64]:
+        """The same for consecutive cells, of which some may be numbers already. A spelling is read once."""
+        codes, distinct = pd.factorize(cells, use_na_sentinel=False)
+        read, spellings = self.reader.read_plain, distinct.tolist()
+        readings = [cell if isinstance(cell, float) else read(str(cell)) for cell in spellings]
+        is_irregular = np.array([reading is None for reading in readings])
+        rows_of: dict[int, list[int]] = defaultdict(list)
+        for row in np.flatnonzero(is_irregular[codes]).tolist():
+            rows_of[codes[row]].append(first_row + row)
+        for code, rows in rows_of.items():
+            readings[code] = self._read_irregular(spellings[code], rows, column)
+        return np.asarray(np.array(readings, np.float64)[codes])
+
+    def _read_irregular(self, cell: str, rows: list[int], column: int) -> float:
         if self.reader.is_non_detect(cell):
-            self._non_detects[column][row] = cell.strip()
+            self._non_detects[column] |= dict.fromkeys(rows, cell.strip())
         elif (limit := self.reader.read_limit(cell)) is not None:
-            self._limits[column][row] = limit
+            self._limits[column] |= dict.fromkeys(rows, limit)
         elif (number := self.reader.read_flagged(cell)) is not None:
-            self.n_flagged[column] += not math.isnan(number)
+            self.n_flagged[column] += 0 if math.isnan(number) else len(rows)
             self._first_flagged.setdefault(column, cell.strip())
             return number
         else:
-            self.add_word(cell, row, column)
+            self.add_word(cell, rows[0], column, len(rows))
         return math.nan
 
-    def add_word(self, word: str, row: int, column: int) -> None:
-        self.n_words[column] += 1
+    def add_word(self, word: str, row: int, column: int, count: int = 1) -> None:
+        self.n_words[column] += count
         if len(self.words[column]) <= MOST_WORDS:
             self.words[column].setdefault(word.strip(), row)
 

@@ -1,136 +1,110 @@
 """CSV, TSV and whitespace-separated text, read as a stream so that only the numbers are held in memory."""
 
-import io
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import chain, islice
-from typing import TextIO
+from functools import partial
+from itertools import chain, filterfalse, islice
+from typing import IO, AnyStr
 
-import ftfy
+import chardet
 import numpy as np
 
 from ngsi.errors import InputError
-from ngsi.io.files.source import BLOCK_BYTES, Source
+from ngsi.io.files.source import Source
 from ngsi.io.grid.assemble import read_grid
 from ngsi.io.grid.decimal_mark import choose_decimal, find_list_columns
 from ngsi.io.grid.delimiter import choose_delimiter, split_lines
-from ngsi.io.grid.records import SAMPLE_CHARACTERS, SAMPLE_ROWS, Block, Grid, is_blank
+from ngsi.io.grid.plain_lines import runs_and_records
+from ngsi.io.grid.records import SAMPLE_CHARACTERS, SAMPLE_ROWS, Grid, Record, Run, is_blank
 from ngsi.io.options import ReadOptions
 from ngsi.io.table import Table
 from ngsi.limits import MAX_AXIS_LENGTH, MAX_LINE_BYTES, check_memory
 
-_EXCEL_HINT = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
+# A table has too few words to tell code pages apart, so any other needs --encoding.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252")
+# Small enough to stay in the processor's cache.
+_SCAN = 2**17
+_EXCEL_HINT = re.compile(r'\ufeff?"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19]")
-_FIRST_BLOCK = 2**14
-_LARGEST_BLOCK = 2**22
-_SCRATCH_BYTES = 30 * 2**20
-
-
-@dataclass
-class _Survey:
-    most_lines: int = 1
-    has_comma: bool = False
-    #: The first block with a byte outside ASCII: all that can tell encodings apart.
-    telling_bytes: bytes = b""
 
 
 def read(source: Source, options: ReadOptions) -> Table:
-    if source.size > _SCRATCH_BYTES:
-        # Once it has freed a buffer this large, glibc keeps the scratch memory of one block for the next,
-        # rather than having the system clear fresh pages for each.
-        np.empty(_SCRATCH_BYTES, np.uint8)
-    survey = _survey(source)
-    encoding = options.encoding or ftfy.guess_bytes(survey.telling_bytes)[1]
-
-    with _opened(source, encoding) as handle:
-        hint = _EXCEL_HINT.fullmatch(handle.readline())
-    skipped = max(options.skip_rows or 0, 1 if hint else 0)
-    with _opened(source, encoding) as handle:
-        sample = _sample(islice(handle, skipped, None), source.name)
-    delimiter = options.delimiter or (hint[1] if hint else choose_delimiter(sample))
-
-    def blocks() -> Iterator[Block]:
-        with _opened(source, encoding) as handle:
-            yield from _blocks(handle, skipped, delimiter, source)
-
-    grid = Grid(source.name, blocks, survey.most_lines, options.decimal or ".", [], delimiter)
-    top = list(islice((record for record in grid.records() if not is_blank(record.cells)), len(sample)))
-    grid.list_columns = find_list_columns(top, delimiter, options.decimal)
-    if options.decimal is None:
-        # Whole numbers at the top say nothing, so look further down if a decimal comma may be there.
-        records = grid.records() if survey.has_comma and delimiter != "," else top
-        grid.decimal, grid.notes = choose_decimal(records, delimiter, source.name, grid.list_columns)
-    return read_grid(grid, options)
-
-
-@contextmanager
-def _opened(source: Source, encoding: str) -> Iterator[TextIO]:
+    n_lines = _count_lines(source)
+    encoding = options.encoding or _encoding(source)
     try:
-        with source.path.open(encoding=encoding) as handle:
-            if handle.read(1) != "\ufeff":
-                handle.seek(0)
-            yield handle
+        return read_grid(_grid(source, encoding, n_lines, options), options)
     except UnicodeError as error:
         raise InputError(
             f"{source.name} is truncated, or is not {encoding} text. Name its encoding with --encoding"
         ) from error
 
 
-def _blocks(handle: TextIO, skipped: int, delimiter: str, source: Source) -> Iterator[Block]:
-    """Whole lines, a few at first for the sake of the guesses, and never a large share of the file."""
-    line = 1 + sum(1 for _ in islice(handle, skipped))
-    size, largest = _FIRST_BLOCK, min(max(source.size // 32, _FIRST_BLOCK), _LARGEST_BLOCK)
-
-    def more() -> Iterator[str]:
-        nonlocal line
-        while following := handle.readline():
-            line += 1
-            yield following
-
-    while text := handle.read(size) + handle.readline():
-        data = text.encode(errors="replace")
-        first, line, size = line, line + _count(data, "\n"), min(2 * size, largest)
-        yield Block(first, data, split_lines(_lines(text), delimiter, source.name, first, more()))
+def _encoding(source: Source) -> str:
+    """Judged by the first block that is not plain ASCII, however late it comes."""
+    with source.path.open("rb") as file:
+        block = next(filterfalse(bytes.isascii, _blocks(file)), b"")
+    encoding = chardet.detect(block, max_bytes=len(block) + 1, include_encodings=_ENCODINGS)["encoding"]
+    if encoding is None:
+        raise _not_text(source.name)
+    return encoding
 
 
-def _lines(text: str) -> Iterator[str]:
-    yield from io.StringIO(text)  # in a generator, so that a block that is read in bulk is never copied
+def _blocks(file: IO[AnyStr]) -> Iterator[AnyStr]:
+    while block := file.read(_SCAN):
+        yield block + file.readline(_SCAN)
 
 
-def _count(data: bytes, character: str) -> int:
-    """Several times as fast as `bytes.count`."""
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
+def _grid(source: Source, encoding: str, n_lines: int, options: ReadOptions) -> Grid:
+    opened = partial(source.path.open, encoding=encoding)
+    with opened() as file:
+        hint = _EXCEL_HINT.fullmatch(file.readline())
+    skipped = max(options.skip_rows or 0, 1 if hint else 0)
+    with opened() as file:
+        sample = _sample(islice(file, skipped, None), source.name)
+    delimiter = options.delimiter or (hint[1] if hint else choose_delimiter(sample))
+
+    def records() -> Iterator[Record]:
+        with opened() as file:
+            yield from split_lines(islice(file, skipped, None), delimiter, source.name, skipped + 1)
+
+    def records_with_commas() -> Iterator[Record]:
+        """Whole numbers at the top say nothing, so the rest is looked at if a decimal comma may be there."""
+        yield from top
+        with opened() as file:
+            if delimiter != "," and any("," in block for block in _blocks(file)):
+                yield from (record for record in records() if top and record.line > top[-1].line)
+
+    def body(first_line: int, width: int, first_name: str) -> Iterator[Run | Record]:
+        with opened() as file:
+            yield from runs_and_records(file, delimiter, source.name, first_line, width, first_name)
+
+    top = list(islice((record for record in records() if not is_blank(record.cells)), len(sample)))
+    lists = find_list_columns(top, delimiter, options.decimal)
+    decimal, notes = (
+        (options.decimal, [])
+        if options.decimal
+        else choose_decimal(records_with_commas(), delimiter, source.name, lists)
+    )
+    # pandas parts cells at a single byte only.
+    runs = body if delimiter.isascii() else None
+    return Grid(source.name, records, n_lines, decimal, notes, delimiter, list_columns=lists, runs=runs)
 
 
-def _count_lone_returns(data: bytes) -> int:
-    characters = np.frombuffer(data + b" ", np.uint8)
-    return int(np.count_nonzero(characters[1:][characters[:-1] == ord("\r")] != ord("\n")))
-
-
-def _survey(source: Source) -> _Survey:
-    """One quick pass over the bytes, which bounds what parsing will allocate."""
+def _count_lines(source: Source) -> int:
+    """About how many rows there can be, so that too large a file is refused before it is parsed."""
     check_memory(source.size, source.name)
-    survey = _Survey()
-    unbroken = 0
-    with source.path.open("rb") as handle:
-        while block := handle.read(BLOCK_BYTES):
-            if not survey.telling_bytes and not block.isascii():
-                # Finish the last character: up to a line end, and an even length for UTF-16.
-                block += handle.readline(BLOCK_BYTES)
-                survey.telling_bytes = block.removesuffix(b"\n") if len(block) % 2 else block
-            breaks = _count(block, "\n")
-            if b"\r" in block:
-                breaks += _count_lone_returns(block)
-            survey.most_lines += breaks
-            survey.has_comma = survey.has_comma or b"," in block
-            unbroken = 0 if breaks else unbroken + len(block)
+    n_lines, unbroken = 1, 0
+    with source.path.open("rb") as file:
+        while block := file.read(_SCAN):
+            characters = np.frombuffer(block, np.uint8)
+            ends = [int(np.count_nonzero(characters == end)) for end in b"\r\n" if end in block]
+            n_lines += max(ends, default=0)
+            unbroken = 0 if ends else unbroken + len(block)
             if unbroken > MAX_LINE_BYTES:
                 raise InputError(f"{source.name} is too large: a line is over {MAX_LINE_BYTES >> 20} MB long")
-            if survey.most_lines > 2 * MAX_AXIS_LENGTH:
+            if n_lines > 2 * MAX_AXIS_LENGTH:
                 raise InputError(f"{source.name} is too large: the limit is {MAX_AXIS_LENGTH:,} rows")
-    return survey
+    return n_lines
 
 
 def _sample(lines: Iterator[str], name: str) -> list[str]:
@@ -146,8 +120,12 @@ def _sample(lines: Iterator[str], name: str) -> list[str]:
         raise InputError(f"{name} is empty: it has no lines to read")
     start = "".join(islice(chain.from_iterable(sample), 4096))
     if len(_CONTROL_CHARACTER.findall(start)) > len(start) / 16:
-        raise InputError(
-            f"{name} is not text, nor any other supported format. If it is UTF-16 without a byte-order "
-            "mark, use --encoding utf-16-le"
-        )
+        raise _not_text(name)
     return sample
+
+
+def _not_text(name: str) -> InputError:
+    return InputError(
+        f"{name} is not text, nor any other supported format. If it is UTF-16 without a byte-order "
+        "mark, use --encoding utf-16-le"
+    )

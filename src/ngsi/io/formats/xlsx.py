@@ -15,7 +15,7 @@ from ngsi.io.files.source import Source, open_archive
 from ngsi.io.formats.xlsx_parts import Details, Parts
 from ngsi.io.grid.assemble import read_grid
 from ngsi.io.grid.decimal_mark import choose_decimal, find_list_columns
-from ngsi.io.grid.records import SAMPLE_ROWS, Block, Grid, Record
+from ngsi.io.grid.records import SAMPLE_ROWS, Grid, Record
 from ngsi.io.options import ReadOptions, choose_one
 from ngsi.io.table import Table
 from ngsi.io.wording import counted, listed, quoted
@@ -195,7 +195,7 @@ def _grid_of(sheet: _Sheet, source: str, options: ReadOptions) -> Grid:
     decimal, notes = (options.decimal, []) if options.decimal else choose_decimal(texts, None, source, lists)
     return Grid(
         source,
-        lambda: iter([Block(0, None, records(decimal))]),
+        lambda: records(decimal),
         len(rows),
         decimal,
         notes,

@@ -10,16 +10,15 @@ from ngsi.errors import InputError
 from ngsi.io.cells.numbers import NumberReader, whole_numbers, without_formula_guard
 from ngsi.io.cells.option_lists import option_list_note
 from ngsi.io.cells.original import Original
-from ngsi.io.grid.body import Body, BodyReader
+from ngsi.io.grid.body import Body
 from ngsi.io.grid.layout import Layout, find_layout
 from ngsi.io.grid.records import Grid
+from ngsi.io.grid.rows import Rows
 from ngsi.io.grid.words import find_text_columns, refuse_infinity
 from ngsi.io.options import ReadOptions
 from ngsi.io.roles.assignment import Roles, assign_roles
 from ngsi.io.table import Table, locate_columns
 from ngsi.io.wording import counted, listed
-
-_CELLS_PER_MOVE = 2**18
 
 
 def read_grid(grid: Grid, options: ReadOptions) -> Table:
@@ -43,25 +42,26 @@ def read_grid(grid: Grid, options: ReadOptions) -> Table:
         - (kept if grid.decimal == "," else set())
     )
 
-    def read_body(unread: set[int], spelled: set[int]) -> Body:
-        return BodyReader(grid, layout, reader, options, unread=unread, spelled=spelled).read()
-
-    unread = layout.text_columns | dropped | forced
-    body = read_body(unread, unread | layout.likely_labels)
-    if not len(body.values):
-        raise InputError(f"{grid.source} has no rows of data")
-    text, mixed, doubts = find_text_columns(
-        body, grid, layout, labels, unread - dropped - forced - lists, options
+    texts = layout.text_columns | dropped | forced
+    unread = texts | layout.blank_columns
+    body = Body(
+        lambda: Rows(grid, layout, reader, texts, options.pad_rows),
+        unread=unread,
+        spelled=layout.likely_labels,
     )
-    body.values[:, sorted(text)] = np.nan
-    refuse_infinity(body, grid, labels)
-
-    spacing = {column for column in body.blank_columns - dropped - forced if not _name_of(layout, column)}
+    if not body.n_rows:
+        raise InputError(f"{grid.source} has no rows of data")
+    spacing = body.blank_among(
+        {at for at in range(layout.width) if not _name_of(layout, at)} - dropped - forced
+    )
+    text, mixed, doubts = find_text_columns(
+        body, grid, layout, labels, unread - dropped - forced - lists - spacing, options
+    )
     numeric = sorted(set(range(layout.width)) - text - lists - dropped - forced - spacing)
     roles = assign_roles(
         labels,
-        {column: body.values[:, column] for column in numeric},
-        lambda column: body.spelled.get(column, body.values[:, column]),
+        {column: body.numbers[column] for column in numeric},
+        lambda column: body.spelled([column])[column],
         source=grid.source,
         named=layout.names is not None,
         dropped=dropped,
@@ -77,17 +77,17 @@ def read_grid(grid: Grid, options: ReadOptions) -> Table:
         *doubts,
         *body.irregular.notes(roles.data),
         *layout.notes,
-        *body.notes,
+        *body.rows.notes,
         *grid.notes,
     ]
-    upper_limits = body.irregular.upper_limits(roles.data, body.values.T.__getitem__)
-    if not not_data <= body.spelled.keys():
-        del body  # the top of the file hid a text column, and two matrices need not be held at once
-        body = read_body(not_data, not_data)
+    upper_limits = body.irregular.upper_limits(roles.data, body.numbers.__getitem__)
+    values = body.matrix(roles.data)
+    spelled = body.spelled(not_data | spacing)
     if options.row_labels is None and not keys:
         candidates = sorted(not_data - dropped - lists - mixed)
-        label_columns = _choose_label_columns(body, layout, roles, candidates, text)
-    table = _table(body, layout, labels, roles, label_columns, spacing, grid.source)
+        label_columns = _choose_label_columns(spelled, layout, roles, candidates, text)
+    table = _table(values, spelled, layout, labels, roles, label_columns, spacing, grid.source)
+    table.blank_rows = body.rows.blank_rows
     table.delimiter, table.decimal, table.upper_limits = grid.delimiter, grid.decimal, upper_limits
     table.notes += notes
     if lists:
@@ -97,7 +97,11 @@ def read_grid(grid: Grid, options: ReadOptions) -> Table:
         table.notes.append(f"Set aside as labels: {listed(labels[sorted(unexplained)])}.")
     if options.keep_original:
         table.original = _original(body, grid, layout, spacing)
-    return table.checked()
+    try:
+        return table.checked()
+    except InputError:
+        refuse_infinity(values, roles.data, body, grid, labels)  # which can name the line
+        raise
 
 
 def _name_of(layout: Layout, column: int) -> str:
@@ -113,7 +117,7 @@ def _column_labels(layout: Layout) -> pd.Index:
 
 
 def _choose_label_columns(
-    body: Body, layout: Layout, roles: Roles, candidates: list[int], text: set[int]
+    spelled: dict[int, pd.Series], layout: Layout, roles: Roles, candidates: list[int], text: set[int]
 ) -> list[int]:
     """The first column that tells all rows apart, or else the keys of a panel, or else the first column."""
     if candidates == [layout.first_column]:
@@ -123,15 +127,16 @@ def _choose_label_columns(
         sorted(candidates, key=lambda column: column not in text) if layout.unnamed_labels else candidates
     )
     for column in ranked:
-        if len(set(body.spelled[column])) == len(body.values):
+        if spelled[column].is_unique:
             return [column]
-    if roles.panel_keys and all(column in body.spelled for column in roles.panel_keys):
+    if roles.panel_keys and all(column in spelled for column in roles.panel_keys):
         return roles.panel_keys
     return [layout.first_column] if layout.first_column in candidates else []
 
 
 def _table(
-    body: Body,
+    values: NDArray[np.float64],
+    spelled: dict[int, pd.Series],
     layout: Layout,
     labels: pd.Index,
     roles: Roles,
@@ -139,17 +144,16 @@ def _table(
     spacing: Collection[int],
     source: str,
 ) -> Table:
-    n_rows = len(body.values)
     used = [column for column in range(layout.width) if column not in spacing]
     leads = label_columns == used[:1] and len(used) > 1
     columns = range(used[0] + leads, used[-1] + 1)
     data = set(roles.data)
-    aside = {at - columns[0]: _typed(body.spelled.get(at, [""] * n_rows)) for at in columns if at not in data}
+    aside = {at - columns[0]: _typed(spelled[at]) for at in columns if at not in data}
     notes = []
-    rows = pd.RangeIndex(n_rows)
+    rows = pd.RangeIndex(len(values))
     if label_columns:
         levels = [
-            pd.Index(_typed(body.spelled[at]), name=without_formula_guard(_name_of(layout, at)) or None)
+            pd.Index(_typed(spelled[at]), name=without_formula_guard(_name_of(layout, at)) or None)
             for at in label_columns
         ]
         rows = levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
@@ -163,7 +167,7 @@ def _table(
         else pd.Index([label if at in data or layout.names[at] else "" for at, label in enumerate(labels)])
     )
     return Table(
-        _keep_columns(body.values, roles.data),
+        values,
         rows,
         labels[roles.data],
         notes=notes,
@@ -173,43 +177,31 @@ def _table(
         set_aside=aside,
         has_header=layout.names is not None,
         has_row_labels=leads,
-        blank_rows=body.blank_rows,
     )
 
 
 def _original(body: Body, grid: Grid, layout: Layout, spacing: Collection[int]) -> Original:
     used = [column for column in range(layout.width) if column not in spacing]
     left, right = used[0], used[-1] + 1
-    header, cells = [row.cells for row in layout.header_rows], body.cells
-    if grid.typed_cells is not None:
+    if grid.typed_cells is None:
+        header, cells = [row.cells for row in layout.header_rows], body.every_cell()
+    else:
         header = [grid.typed_cells(row.line) for row in layout.header_rows]
-        cells = np.array([grid.typed_cells(line) for line in body.lines.tolist()], dtype=object)
-    assert cells is not None
+        cells = np.array([grid.typed_cells(line) for line in body.rows.lines], dtype=object)
     titles = [f"{counted(layout.n_titles, grid.line_word)} above the table"] if layout.n_titles else []
     return Original(
         list(cells.T[left:right]),
         [row[left:right] for row in header],
-        titles + body.left_out,
+        titles + body.rows.left_out,
         left,
-        body.lines.tolist(),
+        body.rows.lines,
     )
 
 
-def _typed(cells: list[str]) -> pd.Series:
+def _typed(cells: pd.Series) -> pd.Series:
     """Whole numbers where that loses nothing of their spelling, and otherwise text."""
-    stripped = list(map(str.strip, cells))
-    if (numbers := whole_numbers(stripped)) is not None:
+    text = cells.str.strip().rename(None)
+    may_be_whole = not text[0] or whole_numbers([text[0]])
+    if may_be_whole and (numbers := whole_numbers(text.tolist())) is not None:
         return pd.Series(numbers, dtype=object).convert_dtypes() if None in numbers else pd.Series(numbers)
-    return pd.Series(list(map(without_formula_guard, stripped)) if "'" in "".join(stripped) else stripped)
-
-
-def _keep_columns(values: NDArray[np.float64], columns: list[int]) -> NDArray[np.float64]:
-    """values[:, columns], packed into the same memory so that a large matrix never exists twice."""
-    if len(columns) == values.shape[1]:
-        return values
-    packed = values.reshape(-1)[: len(values) * len(columns)].reshape(len(values), len(columns))
-    step = max(1, _CELLS_PER_MOVE // values.shape[1])
-    positions = np.array(columns, dtype=np.intp)
-    for start in range(0, len(values), step):
-        packed[start : start + step] = values[start : start + step].take(positions, axis=1)
-    return packed
+    return text.map(without_formula_guard) if text.str.startswith("'").any() else text

@@ -20,21 +20,18 @@ _EVEN_BY_DESIGN = 4
 _TRIAL_CHARACTERS = 1000
 
 
-def split_lines(
-    lines: Iterable[str], delimiter: str, source: str, first: int = 1, more: Iterable[str] = ()
-) -> Iterator[Record]:
-    """The cells of each record. A quoted cell may run over several lines, and on into `more`."""
+def split_lines(lines: Iterable[str], delimiter: str, source: str, first: int) -> Iterator[Record]:
+    """The cells of each record. A quoted cell may run over several lines."""
     numbered = enumerate(lines, start=first)
 
     def continued(number: int, line: str) -> Iterator[str]:
         yield line
         for _, following in numbered:
             yield following
-        for following in more:  # noqa: UP028 (`yield from` would close `more` along with this generator)
-            yield following
         raise InputError(f"{source}: line {number} opens a quote that is never closed. Is it truncated?")
 
     for number, line in numbered:
+        line = line.removeprefix("\ufeff")  # files that were joined have one before each header
         if delimiter == WHITESPACE:
             cells = _split_on_spaces(line)
         elif '"' not in line or (line.startswith(COMMENT_MARKS) and line.count('"') % 2):

@@ -13,7 +13,7 @@ from ngsi.io.options import WHITESPACE, ReadOptions
 from ngsi.io.wording import counted
 
 _RULE = re.compile(r"[-=:+–—\s]*")
-_LEADING_MARK = re.compile(r"^(#+|//)\s+(?=\S)")
+_LEADING_MARK = re.compile(r"^(#+|//)\s+(?=\S)(?!of\s)")  # "# of children" is a name
 _CORNER_NAME = re.compile(r"(?i)(\w+[ _.])?(name|id|label)s?|sample|gene|country|date|time|index|subject")
 _DATE = re.compile(
     r"(?i)\d{4}[-/.:_ ]?[qmw]\d|\d{4}[-/]\d\d?|\d\d?[-/. ](\d\d?|[a-z]{3,9})[-/. ]\d\d|[a-z]{3,9}[- ]\d{4}"

@@ -10,7 +10,7 @@ from ngsi.io.cells.numbers import NumberReader, are_codes
 from ngsi.io.grid.header import Header, count_code_rows, find_header
 from ngsi.io.grid.names import header_cells, name_columns
 from ngsi.io.grid.records import Grid, Record, is_blank, used_width
-from ngsi.io.grid.sample import Sample, take_sample
+from ngsi.io.grid.sample import Sample, is_labelled_row, take_sample
 from ngsi.io.options import ReadOptions
 from ngsi.io.roles.identifiers import find_identifiers
 from ngsi.io.roles.panel import names_period
@@ -40,6 +40,10 @@ class Layout:
     unnamed_labels: set[int] = field(default_factory=set)
     #: Numeric columns that may turn out to be labels, so that their spelling is worth keeping.
     likely_labels: set[int] = field(default_factory=set)
+    #: Columns with no name and nothing in them at the top, which may be mere spacing.
+    blank_columns: set[int] = field(default_factory=set)
+    #: How gaps are spelled at the top.
+    gaps: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
 
 
@@ -50,12 +54,19 @@ def find_layout(grid: Grid, reader: NumberReader, options: ReadOptions) -> Layou
         raise InputError(
             f"{grid.source} has too few rows: its only one is {quoted(grid.text_of(sample.records[0]))}"
         )
+    text = {*np.flatnonzero(sample.is_text).tolist(), *grid.list_columns}
+    header = find_header(sample, grid, options)
+    # Above a header, a full row that opens with a mark is metadata. Anywhere else it is data.
+    for row in np.flatnonzero(sample.comment).tolist():
+        if header.main is None or row > header.main:
+            sample.comment[row] = not is_labelled_row(
+                sample.records[row].cells, sample.width, text, grid, reader
+            )
     header = find_header(sample, grid, options)
     if header.start >= len(sample.records):
         raise InputError(f"{grid.source} has a header but no rows of data")
     body = [sample.records[row].cells for row in sample.body]
     numeric = [at for at in np.flatnonzero(sample.is_numeric).tolist() if at < sample.width]
-    text = {*np.flatnonzero(sample.is_text).tolist(), *grid.list_columns}
     layout = Layout(
         width=sample.width,
         least_width=sample.used_width,
@@ -71,6 +82,11 @@ def find_layout(grid: Grid, reader: NumberReader, options: ReadOptions) -> Layou
             layout.notes.append("Found no header. If the first row names the columns, use --header.")
     else:
         _read_header(layout, sample, header, header.main, grid, options)
+    unnamed = (at for at in range(layout.width) if not (layout.names and layout.names[at]))
+    layout.blank_columns = {at for at in unnamed if not any(cells[at].strip() for cells in body)}
+    gaps = np.argwhere(sample.filled & ~sample.word & ~sample.number).tolist()
+    spellings = {sample.records[row].cells[at] for row, at in gaps}
+    layout.gaps = {cell for cell in spellings if reader.read_plain(cell) is not None}
     names = [layout.names[at] if layout.names else None for at in numeric]
     verdicts = find_identifiers(list(names), [sample.values[sample.body, at] for at in numeric])
     layout.likely_labels = {numeric[at] for at in verdicts} | layout.code_columns

@@ -21,19 +21,20 @@ class Record(NamedTuple):
         return self.line + 1 + "".join(self.cells).count("\n")
 
 
-class Block(NamedTuple):
-    """Consecutive records. Whoever can read their UTF-8 `data` in one go need not ask for `records`."""
+class Run(NamedTuple):
+    """Consecutive lines, each of which is plainly one full row of the table."""
 
-    first_line: int
-    data: bytes | None
-    records: Iterator[Record]
+    line: int
+    n_lines: int
+    #: In UTF-8.
+    text: bytes
 
 
 @dataclass
 class Grid:
     source: str
     #: Starts again from the top at each call.
-    blocks: Callable[[], Iterator[Block]]
+    records: Callable[[], Iterator[Record]]
     most_rows: int
     decimal: str
     notes: list[str]
@@ -44,9 +45,8 @@ class Grid:
     list_columns: set[int] = field(default_factory=set)
     #: A worksheet's cells on a given line, with their types.
     typed_cells: Callable[[int], list[Any]] | None = None
-
-    def records(self) -> Iterator[Record]:
-        return (record for block in self.blocks() for record in block.records)
+    #: A text file from a given line on, for a table of a given width and first name in its header.
+    runs: Callable[[int, int, str], Iterator[Run | Record]] | None = None
 
     def adjoin(self, upper: Record, lower: Record) -> bool:
         """Whether no blank line lies between two records."""

@@ -1,6 +1,7 @@
 """The top of a grid, with each cell classed as a number, a word or a gap."""
 
 from collections import Counter
+from collections.abc import Collection
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +35,17 @@ def take_sample(grid: Grid, reader: NumberReader, options: ReadOptions) -> "Samp
     if end - start >= _LEAST_TABLE_ROWS and sample.lengths[start] != sample.width and sample.body[0] >= end:
         return Sample(records[:end], grid, reader, options)
     return sample
+
+
+def is_labelled_row(
+    cells: list[str], width: int, texts: Collection[int], grid: Grid, reader: NumberReader
+) -> bool:
+    """Whether a line that opens as a comment does is a full row, with a label such as "% fat"."""
+    is_bare_mark = grid.delimiter == WHITESPACE and cells[0] in COMMENT_MARKS
+    if 0 not in texts or len(cells) != width or is_bare_mark or is_blank(cells[1:]):
+        return False
+    others = [cell for at, cell in enumerate(cells) if at not in texts]
+    return sum(map(reader.is_number, others)) >= [*map(reader.read, others)].count(None)
 
 
 class Sample:

@@ -16,21 +16,18 @@ class TableBreaks:
         self._grid, self._layout, self._reader = grid, layout, reader
         header = [cell.strip() for cell in layout.main_header]
         self._header = header[: used_width(header)]
-        self._numbers = self._numbers_in(layout.main_header)
         # A row of data may well equal a header such as 1,2,3.
-        self._is_telling = None in map(reader.read, header) or are_years(self._numbers, np.zeros(1))
+        self._is_telling = None in map(reader.read, header) or are_years(
+            self._numbers_in(header), np.zeros(1)
+        )
+        #: How a repeat of the header starts, if one can be told from data.
+        self.first_name = next(filter(None, header), "") if self._is_telling else ""
 
     def repeats_header(self, record: Record) -> bool:
         cells, header = record.cells, self._header
         if not self._is_telling or len(cells) < len(header) or cells[len(header) - 1].strip() != header[-1]:
             return False
-        return [cell.strip().lstrip("\ufeff") for cell in cells[: used_width(cells)]] == header
-
-    def may_repeat_header(self, values: NDArray[np.float64]) -> NDArray[np.bool_]:
-        """A quick test of parsed rows, which lets through all that repeat a header of numbers."""
-        for column in np.flatnonzero(~np.isnan(self._numbers))[-1:]:
-            return np.asarray(values[:, column] == self._numbers[column])
-        return np.zeros(len(values), dtype=bool)
+        return [cell.strip() for cell in cells[: used_width(cells)]] == header
 
     def heads_table(self, record: Record) -> bool:
         """Whether a record that stands after a blank line or a title has names, and numbers under them."""

@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ngsi.errors import InputError
 from ngsi.io.cells.irregular import MOST_WORDS
@@ -24,11 +25,12 @@ def find_text_columns(
     The `unparsed` columns looked like text at the top, and may yet be mostly numbers further down.
     """
     irregular, first = body.irregular, layout.first_column
-    for column in unparsed:
-        _parse(body, column)
+    for column, cells in body.spelled(unparsed).items():
+        _parse(body, column, cells)
     n_words = +irregular.n_words
     n_numbers = {
-        at: int(np.count_nonzero(~np.isnan(body.values[:, at]))) for at in {*n_words, *irregular.n_flagged}
+        at: int(np.count_nonzero(~np.isnan(body.numbers.get(at, []))))
+        for at in {*n_words, *irregular.n_flagged}
     }
     text = {column for column, words in n_words.items() if words >= n_numbers[column]}
     # Numbers with the other decimal mark are not text, unless they lead the row, as section numbers do.
@@ -46,14 +48,15 @@ def find_text_columns(
     return text | faulty | irregular.columns_with_units(n_numbers), faulty, notes[:3]
 
 
-def _parse(body: Body, column: int) -> None:
-    cells, irregular = body.spelled[column], body.irregular
-    rows = range(0, len(cells), max(1, len(cells) // SAMPLE_ROWS))
-    readings = [irregular.reader.read(cells[row]) for row in rows]
+def _parse(body: Body, column: int, cells: pd.Series) -> None:
+    irregular, step = body.irregular, max(1, len(cells) // SAMPLE_ROWS)
+    readings = list(map(irregular.reader.read, cells[::step]))
     # A column in which words abound, and no number is seen from top to bottom, need not be read in full.
-    if 2 * readings.count(None) < len(rows) or np.isfinite(np.array(readings, dtype=float)).any():
-        rows = range(len(cells))
-    body.values[rows, column] = [irregular.read(cells[row], row, column) for row in rows]
+    if 2 * readings.count(None) < len(readings) or np.isfinite(np.array(readings, dtype=float)).any():
+        body.numbers[column] = irregular.read_column(cells, 0, column)
+    else:
+        row = step * readings.index(None)
+        irregular.add_word(cells[row], row, column)
 
 
 def _has_other_mark(word: str, grid: Grid) -> bool:
@@ -73,7 +76,7 @@ def _word_among_numbers(
         remedies = [f"Most numbers have {grid.decimal!r} as the decimal mark. Correct it"]
     elif len(words) <= MOST_WORDS and all(word.isprintable() and len(word) <= 40 for word in words):
         remedies.append("call it missing with " + _flags("--missing", words))
-    if len(faulty) <= MOST_WORDS and len(faulty | text | body.blank_columns) + 1 < layout.width:
+    if len(faulty) <= MOST_WORDS and len(faulty | text | layout.blank_columns) + 1 < layout.width:
         remedies.append("use " + _flags("--drop", labels[sorted(faulty)]))
     advice = ", or ".join(remedies)
     if row == 0 and layout.names is None:
@@ -91,15 +94,16 @@ def _flags(flag: str, values: Collection[object]) -> str:
     return " ".join(f"{flag} {shlex.quote(str(value))}" for value in values)
 
 
-def refuse_infinity(body: Body, grid: Grid, labels: pd.Index) -> None:
-    if np.isinf([np.fmax.reduce(body.values, axis=None), np.fmin.reduce(body.values, axis=None)]).any():
-        row, column = divmod(int(np.isinf(body.values).argmax()), body.values.shape[1])
-        place = _place(body, grid, labels, row, column)
+def refuse_infinity(
+    values: NDArray[np.float64], columns: list[int], body: Body, grid: Grid, labels: pd.Index
+) -> None:
+    if np.isinf(values).any():
+        row, at = divmod(int(np.isinf(values).argmax()), values.shape[1])
+        place = _place(body, grid, labels, row, columns[at])
         raise InputError(f"{place} is infinite. Replace infinities with numbers, or leave those cells empty")
 
 
 def _place(body: Body, grid: Grid, labels: pd.Index, row: int, column: int) -> str:
     name = "" if isinstance(labels, pd.RangeIndex) else f" ({quoted(labels[column])})"
-    return (
-        f"{grid.place(body.lines[row])} (data row {row + 1}), column {column + 1 + grid.columns_before}{name}"
-    )
+    line = body.rows.lines[row]
+    return f"{grid.place(line)} (data row {row + 1}), column {column + 1 + grid.columns_before}{name}"

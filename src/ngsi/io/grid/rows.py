@@ -1,0 +1,250 @@
+"""Tell the rows of a table from what lies among and under them: remarks, totals and further tables."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterator, Mapping
+from itertools import dropwhile
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ngsi.errors import InputError
+from ngsi.io.cells.numbers import NumberReader
+from ngsi.io.files.source import BLOCK_BYTES
+from ngsi.io.grid.layout import Layout
+from ngsi.io.grid.records import COMMENT_MARKS, Grid, Record, Run, is_blank
+from ngsi.io.grid.sample import is_labelled_row
+from ngsi.io.grid.second_table import TableBreaks
+from ngsi.io.options import WHITESPACE
+from ngsi.io.wording import counted, quoted
+
+_FOOTNOTE = re.compile(
+    r"(?i)\s*([#%*†©`]|//|(data )?(sources?|notes?)\b|(last updated|generated|exported)\b)"
+)
+_SUMMARY = re.compile(r"(?i)\s*((grand |column )?totals?|sum|summe|gesamt|all|mean|average):?\s*")
+
+
+class Rows:
+    """One pass over a grid. The `unread` columns are not expected to hold numbers."""
+
+    def __init__(
+        self, grid: Grid, layout: Layout, reader: NumberReader, unread: Collection[int], pad_rows: bool
+    ) -> None:
+        self.grid, self.layout, self.reader = grid, layout, reader
+        self.unread, self.pad_rows = unread, pad_rows
+        self.breaks = TableBreaks(grid, layout, reader)
+        #: What parts the cells in `text`.
+        self.delimiter = grid.delimiter if grid.delimiter and grid.runs else ","
+        self.n_rows = 0
+        #: For each row of bare separators, how many rows of data lie above it.
+        self.blank_rows: list[int] = []
+        self.notes: list[str] = []
+        #: What was skipped among and under the rows.
+        self.left_out: list[str] = []
+        self.remarks: list[Record] = []
+        self.repeated_headers: list[Record] = []
+        # The last row waits, as it may turn out to be a row of totals, or the title of another table.
+        self.previous: Record | None = None
+        # A footer if nothing follows, and otherwise a fault.
+        self.held: list[Record] = []
+        self._lines: list[range] = []
+        self._added = io.StringIO()
+        self._writer = csv.writer(self._added, delimiter=self.delimiter, quoting=csv.QUOTE_ALL)
+
+    @property
+    def lines(self) -> list[int]:
+        """The line on which each row starts."""
+        return [line for lines in self._lines for line in lines]
+
+    def text(self, with_summary: bool = False) -> Iterator[bytes]:
+        """The rows as CSV, each with one cell for each column, short of a last one that is called a total."""
+        grid, layout = self.grid, self.layout
+        pieces: Iterator[Run | Record] = (
+            grid.runs(layout.first_line, layout.width, self.breaks.first_name)
+            if grid.runs
+            else dropwhile(lambda record: record.line < layout.first_line, grid.records())
+        )
+        for piece in pieces:
+            if isinstance(piece, Run):
+                self._add_waiting()
+                self._lines.append(range(piece.line, piece.line + piece.n_lines))
+                self.n_rows += piece.n_lines
+                yield from self._flushed()
+                yield piece.text
+            elif not self._take(piece):
+                break
+            elif self._added.tell() > BLOCK_BYTES:
+                yield from self._flushed()
+        if self.previous is not None and (with_summary or not _SUMMARY.fullmatch(_label(self.previous))):
+            self._add(self.previous, last=not self.held)
+            self.previous = None
+        yield from self._flushed()
+
+    def last_unless_summary(self, columns: Mapping[int, NDArray[np.float64]]) -> Iterator[bytes]:
+        """What `text` kept back, unless it does sum up these columns. The notes are then complete."""
+        if self.previous is not None and not self._is_summary(self.previous, columns):
+            self._add(self.previous, last=not self.held)
+        self._note_skipped(self.remarks + self.held)
+        return self._flushed()
+
+    def _flushed(self) -> Iterator[bytes]:
+        if text := self._added.getvalue():
+            self._added.seek(0)
+            self._added.truncate()
+            yield text.encode(errors="replace")
+
+    def _take(self, record: Record) -> bool:
+        """Deal with one record, and say whether the table goes on."""
+        if is_blank(record.cells):
+            if len(record.cells) > 1:
+                self.blank_rows.append(self.n_rows + (self.previous is not None))
+        elif self.previous is not None and self._starts_second_table(record, self.previous):
+            return False
+        elif self.breaks.repeats_header(record):
+            self.repeated_headers.append(record)
+        elif self._is_remark(record, self.previous):
+            self.remarks.append(record)
+        elif self.previous is not None and self._may_be_footer(record.cells):
+            self.held.append(record)
+        else:
+            self._add_waiting()
+            self.previous = record
+        return True
+
+    def _add_waiting(self) -> None:
+        for row in filter(None, (self.previous, *self.held)):
+            self._add(row)
+        self.previous, self.held = None, []
+
+    def _starts_second_table(self, record: Record, previous: Record) -> bool:
+        if record.line == previous.line + 1 and not self.breaks.repeats_header(record):
+            return False
+        between = [row for row in (*self.remarks[-5:], *self.held) if row.line > previous.line]
+        titled = self.breaks.repeats_header(record) and sum(map(bool, map(str.strip, previous.cells))) == 1
+        # In a file with a blank line after every row, a blank line parts nothing.
+        parted = not self.grid.adjoin(previous, record) and self._is_single_spaced(previous)
+        if not (titled or (parted and self.breaks.heads_table(record))):
+            return False
+        if titled and not between:
+            between, self.previous = [previous], None
+        start = min(
+            (row.line for row in between if not _FOOTNOTE.match(self.grid.text_of(row))), default=record.line
+        )
+        self.remarks, self.held = (
+            [row for row in rows if row.line < start] for rows in (self.remarks, self.held)
+        )
+        word = self.grid.line_word
+        self.notes.append(
+            f"Read the first table only. A second table starts at {word} {start}, with its header on {word} "
+            f"{record.line}: to read that one, use --skip-rows {start - 1}."
+        )
+        self.left_out.append(f"the second table, from {word} {start}")
+        return True
+
+    def _is_single_spaced(self, previous: Record) -> bool:
+        return previous.line - self.layout.first_line < 1.5 * self.n_rows
+
+    def _is_remark(self, record: Record, previous: Record | None) -> bool:
+        """Whether this is a comment, or a lone phrase that is plainly not the label of an empty row."""
+        cells, first = record.cells, self.layout.first_column
+        opening = cells[0].lstrip()
+        if opening.startswith(COMMENT_MARKS) and self.reader.read(opening) is None:
+            return not is_labelled_row(cells, self.layout.width, self.unread, self.grid, self.reader)
+        if len(cells) > first + 1 and cells[first + 1] and cells[-1]:
+            return False
+        phrases = [cell for cell in cells if cell.strip()]
+        if len(phrases) != 1 or self.reader.read(phrases[0]) is not None:
+            return False
+        set_apart = (
+            previous is not None and self._is_single_spaced(previous) and record.line > previous.line + 1
+        )
+        return set_apart or bool(_FOOTNOTE.match(phrases[0]))
+
+    def _may_be_footer(self, cells: list[str]) -> bool:
+        if len(cells) == self.layout.width and cells[-1].strip():
+            return False
+        if not self._fits(cells):
+            readings = [self.reader.read(cell) for cell in cells if cell.strip()]
+            parsed = [self.reader.read(cell) for at, cell in enumerate(cells) if at not in self.unread]
+            numbers = sum(reading is not None and not np.isnan(reading) for reading in parsed)
+            return parsed.count(None) > numbers or (not numbers and None in readings and len(readings) == 1)
+        first = self.layout.first_column
+        return (
+            first not in self.unread
+            and is_blank(cells[first + 1 :])
+            and self.reader.read(cells[first]) is None
+        )
+
+    def _fits(self, cells: list[str]) -> bool:
+        return len(cells) >= self.layout.least_width and is_blank(cells[self.layout.width :])
+
+    def _add(self, record: Record, last: bool = False) -> None:
+        cells = self._fitted(record, last)
+        if "\0" in "".join(cells):  # pandas would cut the cell short there
+            raise InputError(f"{self.grid.place(record.line)} holds a NUL character, so it may be damaged")
+        self._writer.writerow(cells)
+        self._lines.append(range(record.line, record.line + 1))
+        self.n_rows += 1
+
+    def _fitted(self, record: Record, last: bool) -> list[str]:
+        cells, width = record.cells, self.layout.width
+        if len(cells) == width:
+            return cells
+        if self._fits(cells) or (self.pad_rows and len(cells) < width):
+            return (cells + [""] * (width - len(cells)))[:width]
+        if len(cells) > width:
+            advice = "A label may hold an unquoted separator, or --delimiter may be needed"
+        elif any(self.reader.read(cell) is None for at, cell in enumerate(cells) if at not in self.unread):
+            advice = "If it is a remark, delete it or put # before it"
+        elif last:
+            advice = "The file looks truncated. To take the absent cells as missing, use --pad-rows"
+        elif self.grid.delimiter == WHITESPACE:
+            advice = "With spaces as separators, a missing cell must be written out, as NA"
+        else:
+            advice = "If its last cells are simply missing, use --pad-rows"
+        raise InputError(
+            f"{self.grid.place(record.line)} has {counted(len(cells), 'field')}, "
+            f"but the table has {width}. {advice}"
+        )
+
+    def _is_summary(self, record: Record, columns: Mapping[int, NDArray[np.float64]]) -> bool:
+        """Whether a row that is called a total or a mean really is one."""
+        if not self._fits(record.cells) or self.n_rows < 2:
+            return False
+        cells = enumerate(record.cells)
+        given = [at for at, cell in cells if at in columns and self.reader.is_number(cell)][:50]
+        if not given:
+            return False
+        claimed = np.array([self.reader.read(record.cells[at]) for at in given])
+        above = np.ma.masked_invalid(np.column_stack([columns[at] for at in given]))
+        slack = 0.01 * np.abs(above).mean(axis=0)
+        matches = (np.abs(claimed - above.sum(axis=0)) <= slack + 0.005 * np.abs(claimed)) | (
+            np.abs(claimed - above.mean(axis=0)) <= slack
+        )
+        if not matches.count() or matches.mean() < 0.5:
+            return False
+        self.notes.append(f"Skipped the last row, {quoted(_label(record))}, which sums up the others.")
+        self.left_out.append(f"the row {quoted(_label(record))}")
+        return True
+
+    def _note_skipped(self, remarks: list[Record]) -> None:
+        self.blank_rows = [above for above in self.blank_rows if above < self.n_rows]
+        if remarks:
+            self.notes.append(
+                f"Skipped {counted(len(remarks), 'comment or footnote line')}, from {self.grid.line_word} "
+                f"{remarks[0].line}: {quoted(self.grid.text_of(remarks[0]))}."
+            )
+            self.left_out.append(counted(len(remarks), "comment or footnote line"))
+        if repeats := self.repeated_headers:
+            self.notes.append(
+                f"Skipped {counted(len(repeats), 'repeat')} of the header, from {self.grid.line_word} "
+                f"{repeats[0].line}, and read on."
+            )
+            self.left_out.append(f"{counted(len(repeats), 'repeat')} of the header")
+        if self.blank_rows:
+            self.notes.append(f"Skipped {counted(len(self.blank_rows), 'blank row')} inside the table.")
+
+
+def _label(record: Record) -> str:
+    return next(filter(str.strip, record.cells))
