@@ -95,6 +95,8 @@ def test_genotypes_are_modelled_and_drawn_as_three():
         "18-24 years; 25-64 years; 65 years and over",
         "1 child; 2 children; 3 children",
         "1st; 2nd; 3rd",
+        "3 tsp; 2 tbsp; 1 cup",
+        "1 sad; 2 flat; 10 glad",
         "-1 against; 0 neutral; 1 for",
     ],
 )
@@ -107,7 +109,7 @@ def test_numbered_words_are_in_their_true_order(order):
     [
         "1 kg; 2 weeks; 3 km",
         "1 per day; 2 per week; 3 per month",
-        "1 cup; 2 tbsp; 30 drops",
+        "1 crate; 2 boxes; 30 bottles",
         "7 days; 1 week; 2 days",
     ],
 )

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ngsi.io.table import UpperLimits
+from ngsi.io.table import UpperLimits, is_sparse
 from ngsi.limits import check_memory
 from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.prepare.closure import share_out
@@ -97,7 +97,7 @@ def _keep_below(filled: Array, spread: Array, upper_limits: UpperLimits, whole: 
 def count_unfilled(record: Record, filled: Any) -> int:
     """The gaps, among numbers and modelled words, that ``imputed`` left in an array or a pandas frame."""
     table = record.table
-    if sparse.issparse(filled):
+    if is_sparse(filled):
         return int(np.isnan(filled.data).sum())
     frame = pd.DataFrame(filled, copy=False).reset_index(drop=True)
     words = {coded.position: frame.iloc[:, coded.position] for coded in record.coding.words}

@@ -10,6 +10,7 @@ _UPPER_END = re.compile(rf"(?P<unit>[^\W\d]*) ?(?:-|–|to) ?<?{_NUMBER}")
 _OPEN_END = re.compile(
     r"\+|\b(?:or|and) (?:more|less|fewer|over|under|above|below|older|younger|longer|up)\b"
 )
+_LONGEST_SCALE = 10
 _YEAR = 365.25 * 86400
 _TIME = {
     "ms millisecond": 1e-3,
@@ -34,7 +35,8 @@ _UNITS = [
         | {"oz ounce": 28.35, "lb pound": 453.6},
         {"nm": 1e-9, "μm um": 1e-6, "mm": 1e-3, "cm": 1e-2, "m metre meter": 1, "km": 1e3}
         | {"in inch inches": 0.0254, "ft foot feet": 0.3048, "yd yard": 0.9144, "mi mile": 1609},
-        {"μl ul": 1e-6, "ml": 1e-3, "cl": 1e-2, "dl": 0.1, "l litre liter": 1, "gal gallon": 3.785},
+        {"μl ul": 1e-6, "ml": 1e-3, "cl": 1e-2, "dl": 0.1, "l litre liter": 1, "gal gallon": 3.785}
+        | {"tsp teaspoon": 0.005, "tbsp tablespoon": 0.015, "cup": 0.24, "pint": 0.5},
         {"byte": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12},
         {"hz": 1, "khz": 1e3, "mhz": 1e6, "ghz": 1e9},
         {"": 1, "k thousand": 1e3, "m mn million": 1e6, "b bn billion": 1e9},
@@ -71,7 +73,7 @@ def _unit(rest: str) -> str:
 
 
 def _are_codes(numbers: np.ndarray, labels: list[str]) -> bool:
-    """Codes go up in even steps, of which a few may be unused, and what follows them is no unit."""
+    """Codes go up in even steps, of which some may be unused, and what follows them is no unit."""
     for label in labels:
         # A mark ends the code, as in "2) 3 days". Without one, "2 times a week" is an amount.
         first, *others = label.split() or [""]
@@ -79,6 +81,6 @@ def _are_codes(numbers: np.ndarray, labels: list[str]) -> bool:
         if first in _UNIT_NAMES or is_rate or first.lstrip("x/") in _UNIT_NAMES:
             return False
     steps = np.diff(np.unique(numbers))
-    return bool(
-        len(steps) and not np.any(steps % steps.min()) and steps.sum() <= 4 * len(steps) * steps.min()
-    )
+    if not len(steps) or np.any(steps % steps.min()):
+        return False
+    return bool(steps.sum() / steps.min() <= max(_LONGEST_SCALE, 2 * len(steps)))
