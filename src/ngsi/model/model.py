@@ -23,6 +23,7 @@ from ngsi.model import sampling
 from ngsi.model.coding import gaps_of
 from ngsi.model.distribution import Distribution
 from ngsi.model.filling import filled
+from ngsi.model.odd import row_surprises
 from ngsi.model.reading import Reading
 from ngsi.model.schema import NewRows, Schema
 from ngsi.options import one_of
@@ -125,6 +126,12 @@ class Model(Saved, saved_as="model"):
         read = self._schema.read(rows)
         return read.series(self._log_densities(read), "log_density")
 
+    def odd_rows(self, rows: Any) -> pd.Series:
+        """Each row's surprise in nats, by its label, the most surprising first. An empty row has NaN."""
+        read = self._schema.read(rows)
+        found = pd.Series(self._surprises(read), read.table.row_labels, name="surprise")
+        return found.sort_values(ascending=False, kind="stable")
+
     def sample(self, n: int, seed: int = 0, *, given: Mapping[Hashable, Any] | None = None) -> Any:
         """``n`` new rows, in the input's kind, units and types. ``given`` fixes some of their columns."""
         with one_thread(), np.errstate(all="ignore"):
@@ -183,6 +190,11 @@ class Model(Saved, saved_as="model"):
         with one_thread(), np.errstate(all="ignore"):
             blocks = read.blocks(settle=False, wild_as_gaps=False)
             return np.concatenate([self._distribution.log_density(known) for _, known in blocks])
+
+    def _surprises(self, read: NewRows) -> Array:
+        with one_thread(), np.errstate(all="ignore"):
+            blocks = read.blocks(settle=False, wild_as_gaps=False)
+            return np.concatenate([row_surprises(self._distribution, known) for _, known in blocks])
 
 
 def _with_words(column: pd.Series, words: pd.Series, gaps: Array) -> pd.Series:
