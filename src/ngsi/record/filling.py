@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ngsi.io.table import is_sparse
 from ngsi.limits import check_memory
 from ngsi.matrix.algebra.arrays import dense
 from ngsi.matrix.prepare.sentinels import sentinel_mask
@@ -49,7 +50,7 @@ def imputed(record: Record, return_std: bool, likeliest: bool) -> Any:
 def count_unfilled(record: Record, filled: Any) -> int:
     """The gaps, among numbers and modelled words, that ``imputed`` left in an array or a pandas frame."""
     table = record.table
-    if sparse.issparse(filled):
+    if is_sparse(filled):
         return int(np.isnan(filled.data).sum())
     frame = pd.DataFrame(filled, copy=False).reset_index(drop=True)
     words = {coded.position: frame.iloc[:, coded.position] for coded in record.coding.words}
