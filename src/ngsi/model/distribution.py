@@ -76,6 +76,10 @@ class Distribution(Saved, saved_as="distribution"):
             limits = np.where(known.below[own], self.warps.forward(known.cells[own])[0], np.inf)
             mean[own], variance[own] = posterior.expected(partial(self.moments, wanted[own], limits))
             mean[own] = self._as_answers(mean[own], wanted[own])
+        if self.encoding.total is not None:
+            gaps, cells = np.isnan(known.cells), self.encoding.to_linear(known.cells.copy())
+            found = self.encoding.given_total(np.where(wanted, mean, cells), np.where(gaps, variance, 0))
+            mean[gaps], variance[gaps] = (part[gaps] for part in found)
         return np.where(wanted, mean, np.nan), np.where(wanted, variance, np.nan)
 
     def denoised(self, known: Known) -> Array:
@@ -110,7 +114,8 @@ class Distribution(Saved, saved_as="distribution"):
             centre, spread, limit = mean[own, column], spreads[own, column], limits[rows[own], column]
             scores = np.broadcast_to(NODES[:, None], (len(NODES), len(centre)))
             if np.isfinite(limit).any():
-                scores = ndtri_exp(log_ndtr(scores) + log_ndtr((limit - centre) / spread))
+                floor = np.where(np.isfinite(limit), encoding.zeros[column], -np.inf)
+                scores = _between(scores, (floor - centre) / spread, (limit - centre) / spread)
             cells = self._linear(centre + spread * scores, column)
             first[own, column] = average = WEIGHTS @ cells
             second[own, column] = WEIGHTS @ (cells - average) ** 2
@@ -189,3 +194,11 @@ class Distribution(Saved, saved_as="distribution"):
                 whole + posterior.log_density.sum(),
             )
         return columns, float(whole)
+
+
+def _between(scores: Array, low: Array, high: Array) -> Array:
+    """The values of a standard normal, cut off at both ends, that have these normal scores."""
+    # Logarithms keep their precision in the lower tail, so an interval in the upper one is mirrored.
+    side = np.where(low > 0, -1, 1)
+    chance = np.logaddexp(log_ndtr(-scores) + log_ndtr(side * low), log_ndtr(scores) + log_ndtr(side * high))
+    return np.asarray(side * ndtri_exp(np.minimum(chance, -1e-300)))

@@ -8,9 +8,12 @@ import numpy as np
 
 from ngsi.io.table import UpperLimits
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.prepare.closure import share_out
+from ngsi.matrix.prepare.closure import round_shares, share_out
 from ngsi.model.distribution import Distribution
 from ngsi.model.schema import NewRows, Schema
+
+ROUNDING_ERRORS = 3
+"""By how many of its usual errors a filled row may miss its total."""
 
 
 @dataclass
@@ -41,22 +44,26 @@ class Fills:
     def choose(self) -> None:
         """Give each category its likeliest value."""
         values, gaps = self.values, self.gaps
-        np.maximum(values, self.schema.floors, out=values, where=gaps)
-        for choice in self.schema.encoding.choices:
-            if (own := gaps[:, choice.columns]).any():
-                chances = choice.chances(values)
-                values[:, choice.columns] = np.where(own, chances, values[:, choice.columns])
-                self.spreads[:, choice.columns] = np.sqrt(chances * (1 - chances)) * own
-                choice.settle(values, gaps)
+        np.clip(values, self.schema.floors, self.schema.ceilings, out=values, where=gaps)
+        choices = [choice for choice in self.schema.encoding.choices if gaps[:, choice.columns].any()]
+        for choice in choices:
+            own, chances = gaps[:, choice.columns], choice.chances(values)
+            values[:, choice.columns] = np.where(own, chances, values[:, choice.columns])
+            self.spreads[:, choice.columns] = np.sqrt(chances * (1 - chances)) * own
+        for choice in choices:
+            choice.settle(values, gaps)
 
     def reconcile(self, upper_limits: UpperLimits, likeliest: bool) -> None:
         encoding, values, gaps = self.schema.encoding, self.values, self.gaps
         censored = upper_limits.rows, upper_limits.columns
         gaps[censored] &= encoding.column_index[upper_limits.columns] < 0
         if encoding.total is not None:
-            share_out(values, gaps, encoding.total)
-            lone = gaps & (gaps.sum(axis=1, keepdims=True) == 1) & (encoding.column_index >= 0)
-            self.spreads[lone] = encoding.total_error
+            free = gaps & (encoding.column_index >= 0)
+            share_out(values, free, encoding.total, ROUNDING_ERRORS * encoding.total_error)
+            lone = free & (free.sum(axis=1, keepdims=True) == 1)
+            self.spreads[lone] = np.minimum(self.spreads[lone], encoding.total_error)
+            if likeliest:
+                round_shares(values, free, np.where(self.schema.decimals == 0, 0, np.nan))
         if likeliest:
             self._round()
         if len(encoding.derived.columns):

@@ -12,7 +12,7 @@ from ngsi.errors import InputError, whole_number
 from ngsi.io.wording import listed
 from ngsi.limits import check_memory
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.prepare.closure import share_out
+from ngsi.matrix.prepare.closure import round_shares, share_out
 from ngsi.matrix.prepare.types import DISCRETE
 from ngsi.matrix.series.season import waves
 from ngsi.model.distribution import Distribution
@@ -72,13 +72,15 @@ def _as_written(schema: Schema, linear: Array, fixed: Array, rng: np.random.Gene
     columns = np.nonzero(below)[1]
     too_low = values[below] <= encoding.reach[encoding.column_index[columns], 0]
     undetected = np.where(too_low, schema.limits[columns] * rng.uniform(1e-3, 1, len(columns)), values[below])
-    np.maximum(values, schema.floors, out=values)
+    np.clip(values, schema.floors, schema.ceilings, out=values)
     measured = encoding.columns[~encoding.types.are(*DISCRETE)]
     for column in measured[~np.isnan(schema.decimals[measured])] if encoding.total is None else ():
         values[:, column] = values[:, column].round(int(schema.decimals[column]))
     values[below] = undetected
     values[:, ~free] = fixed[0, ~free]
     if encoding.total is not None:
-        share_out(values, np.tile(free & (encoding.column_index >= 0), (len(values), 1)), encoding.total)
+        drawn = free & (encoding.column_index >= 0) & ~below
+        share_out(values, drawn, encoding.total)
+        round_shares(values, drawn, schema.decimals)
     encoding.derived.restore(values)
     return values

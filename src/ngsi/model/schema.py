@@ -39,7 +39,8 @@ class Schema(Saved, saved_as="schema"):
     encoding: Encoding
     screen: WildScreen | None
     floors: Array
-    """The least that each of the modelled numbers can be."""
+    ceilings: Array
+    """The least and the most that each of the modelled numbers can be."""
     decimals: Array
     """The decimals to which each was written; NaN if there were many."""
     limits: Array

@@ -29,7 +29,7 @@ from ngsi.model.reading import Reading
 from ngsi.model.schema import Schema
 from ngsi.saved import Saved
 
-MOST_DECIMALS = 6
+MOST_DECIMALS, MOST_LEVELS = 6, 20
 SAMPLED_CELLS, FEWEST_ROWS, MOST_ROWS = 100_000, 200, 2000
 SURVEYED_CELLS, PLACED_CELLS = 25_000_000, 500_000
 FEWEST_MEMBERS = 3.5
@@ -46,23 +46,30 @@ def schema_of(table: Table, coding: Coding, modelled: Table, prepared: Prepared)
     width = modelled.shape[1]
     rows = evenly(modelled.shape[0], max(SURVEYED_CELLS // width, FEWEST_ROWS))
     lowest, counts, decimals = np.full(width, np.inf), np.zeros(width), np.zeros(width)
+    highest = -lowest
     for block in row_blocks(rows, width):
         cells = prepared.known(modelled.values[rows[block]])
         lowest, counts = np.fmin(lowest, np.fmin.reduce(cells)), counts + (~np.isnan(cells)).sum(axis=0)
+        highest = np.fmax(highest, np.fmax.reduce(cells))
         for places in range(MOST_DECIMALS + 1):
             own = cells[:, decimals == places]
             decimals[decimals == places] += (np.abs(own - own.round(places)) > 1e-12 * np.abs(own)).any(
                 axis=0
             )
+    limits, steps = least_limits(prepared.non_detects, width), np.zeros(width)
+    steps[prepared.columns] = prepared.steps * prepared.scale * ~prepared.is_curved
+    # A vote or a rating cannot lie beyond the ends of its scale.
+    on_scale = (highest / 2 - lowest / 2 < MOST_LEVELS / 2 * steps) & np.isinf(limits)
     return Schema(
         _blank(table, coding),
         coding,
         {coded.position: coded.examples(table) for coded in coding.words},
         prepared.encoding,
         _screen(prepared),
-        zero_floors(np.minimum(lowest, _lowest_reach(prepared)), counts),
+        np.where(on_scale, lowest, zero_floors(np.minimum(lowest, _lowest_reach(prepared)), counts)),
+        np.where(on_scale, highest, np.inf),
         np.where(decimals > MOST_DECIMALS, np.nan, decimals),
-        least_limits(prepared.non_detects, width),
+        limits,
     )
 
 

@@ -69,7 +69,7 @@ def as_questions(work: Dense, choices: Sequence[Choice]) -> Dense:
 
 
 def _ask(choices: Sequence[Choice], cells: Array, *_: Lines) -> None:
-    for choice in choices:
+    for choice in reversed(choices):
         choice.to_questions(cells)
 
 

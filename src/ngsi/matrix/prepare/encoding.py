@@ -12,7 +12,7 @@ from ngsi.errors import InputError
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.lazy import Dense
 from ngsi.matrix.prepare import amendments
-from ngsi.matrix.prepare.closure import Choice
+from ngsi.matrix.prepare.closure import Choice, given_sum
 from ngsi.matrix.prepare.derived import Derived
 from ngsi.matrix.prepare.detection import check_declared
 from ngsi.matrix.prepare.non_detects import JUST_UNDER
@@ -98,8 +98,7 @@ class Encoding(Saved, saved_as="encoding"):
         values = np.where(below, bounds, numbers)
         if self.log_shift is not None:
             check_log_domain(values, Places(), zero_allowed=self.log_shift > 0, columns=self.columns)
-        for choice in self.choices:
-            choice.to_questions(values)
+        amendments.as_questions(values, self.choices)
         values, below, discrete = values[:, self.columns], below[:, self.columns], types.are(*DISCRETE)
         values[below & discrete] = np.nan
         below &= ~discrete
@@ -110,15 +109,22 @@ class Encoding(Saved, saved_as="encoding"):
         return self.from_units(values) - JUST_UNDER * below, below
 
     def settled(self, numbers: Array) -> Array:
-        """The rows with each gap filled that is the one unknown of a formula, or of their total."""
+        """The rows with each gap filled that is the one unknown of a formula."""
         gaps, numbers = np.isnan(numbers), numbers.copy()
         if len(self.derived.columns):
             self.derived.fill(numbers, np.zeros(numbers.shape), gaps)
-        if self.total is not None:
-            gaps = np.isnan(numbers)
-            rows, columns = np.nonzero(gaps & (gaps.sum(axis=1, keepdims=True) == 1))
-            numbers[rows, columns] = np.maximum(self.total - np.nansum(numbers[rows], axis=1), 0)
         return numbers
+
+    def given_total(self, mean: Array, variance: Array) -> tuple[Array, Array]:
+        """The moments of whole rows, in linear units, once they are known to have the total."""
+        if self.total is None:
+            return mean, variance
+        # As shares of 1, whose squares are finite in any unit.
+        centre, scale = (x / self.total for x in self._linear)
+        left = np.full(len(mean), 1 - np.nansum(self.constants) / self.total)
+        shares, spreads = mean * scale + centre, variance * scale**2
+        shares, spreads = given_sum(shares, spreads, left, self.total_error / self.total)
+        return (shares - centre) / scale, spreads / scale**2
 
     def from_units(self, values: Array, columns: Array | slice = slice(None)) -> Array:
         """Cells of some prepared columns, from the input's units to prepared ones. It overwrites them."""

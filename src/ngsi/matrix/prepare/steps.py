@@ -14,7 +14,7 @@ from ngsi.io.table import UpperLimits
 from ngsi.matrix.algebra.arrays import Array, Sparse
 from ngsi.matrix.algebra.lazy import Dense, ends, gaps_by_row, part
 from ngsi.matrix.prepare import amendments, non_detects, screening, stored
-from ngsi.matrix.prepare.closure import Choice, constant_total, dummy_groups
+from ngsi.matrix.prepare.closure import Choice, constant_total, dummy_groups, nested
 from ngsi.matrix.prepare.derived import Derived, derived_columns
 from ngsi.matrix.prepare.detection import check_declared, find_types
 from ngsi.matrix.prepare.encoding import check_log_domain
@@ -102,7 +102,7 @@ def _prepare_dense(work: Dense, request: Request) -> Prepared:
     low[scarce] = high[scarce] = halves
     columns, constants = _varying_columns(low, high, places, notes)
     varying = np.isin(np.arange(work.shape[1]), columns)
-    choices = _choices(work, varying & (declared < 0) & (low == 0) & (high == 1), varying, request, notes)
+    choices = _choices(work, varying & (low == 0) & (high == 1), varying, request, notes)
     work = amendments.as_questions(work, choices)
     sticks = np.isin(np.arange(work.shape[1]), [column for choice in choices for column in choice.columns])
     total, total_error = (
@@ -237,18 +237,22 @@ def _has_cells(work: Dense) -> Array:
     return gaps_by_row(work) < work.shape[1] if work.shape[1] else np.zeros(len(work), bool)
 
 
-def _choices(work: Dense, free: Array, varying: Array, request: Request, notes: list[str]) -> list[Choice]:
-    """The categories, given or found."""
+def _choices(work: Dense, flags: Array, varying: Array, request: Request, notes: list[str]) -> list[Choice]:
+    """The categories, given or found. The ``flags`` lie from 0 to 1."""
+    declared = request.kinds(len(flags))
     for group in request.categories:
-        free[group] = False
-    found = dummy_groups(work, free)
+        flags[group] = False
+    found = dummy_groups(work, flags & (declared < 0))
     notes += [
         f"Modelled {request.places.columns(group)} as one category, since they are 0/1 dummies of "
         "which no row has two."
         for group in found
     ]
     groups = [group[varying[group]] for group in (*request.categories, *found)]
-    return [Choice.of(work, group) for group in groups if len(group)]
+    for group in found:
+        flags[group] = False
+    flags = np.flatnonzero(flags & np.isin(declared, (-1, TYPES.index("binary"))))
+    return nested(work, [Choice.of(work, group) for group in groups if len(group)], flags)
 
 
 def _wild_cells(work: Dense, types: ColumnTypes, median: Array, spread: Array, steps: Array) -> Array:
