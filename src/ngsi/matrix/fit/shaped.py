@@ -27,7 +27,7 @@ from ngsi.matrix.outcome import Side, Summary
 from ngsi.matrix.priors.student_mixture import StudentMixture
 from ngsi.matrix.rules.registry import LOW_RANK, group_rule
 
-STEPS = 2
+STEPS = 1
 """Of EM. The start has converged on a scale of its own, and this only moves it to the model's."""
 LEAST_SHARE = 0.05
 """Of a direction's noise, what a component keeps as its own spread."""

@@ -10,8 +10,9 @@ from ngsi.matrix.algebra.arrays import Array, dense, variances_along
 from ngsi.matrix.fit.extension import gathered, kept, widened
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.models.tiles import SHORTEST_RUN, GapValues, Tiles, cut
-from ngsi.matrix.models.typed import TypedFactorisation, typed_columns, typed_rows
+from ngsi.matrix.models.typed import MOST_ROUNDS, TypedFactorisation, typed_columns, typed_rows
 from ngsi.matrix.observe.cells import Cells
+from ngsi.matrix.priors.student_mixture import StudentMixture
 from ngsi.matrix.rules.registry import ordered_axes
 
 TILE_CELLS = 120_000
@@ -57,6 +58,8 @@ def _all_rows(
     assert tiles.observation is not None
     gaps = GapValues(tiles) if len(columns) == len(tiles.columns) and tiles.gaps_by_row.any() else None
     runs = cut(tiles.rows, max(TILE_CELLS // len(columns), SHORTEST_RUN if ordered else 8))
+    # Shapes are tight, so a code that has not settled falls into the wrong one.
+    rounds = MOST_ROUNDS if isinstance(model.left, StudentMixture) else ROUNDS
     fitted = model.sites.observation.for_rows(tiles.observation if near is None else near.sites.observation)
     found, exposures = [], []
     for run in runs:
@@ -64,7 +67,7 @@ def _all_rows(
         own, start = np.searchsorted(rows, run), None if near is None else near.codes.take(rows)
         data = replace(Cells.of(dense(tiles.cells(rows, columns))), rows=rows)
         sites, _, codes = typed_rows(
-            model, data, fitted.in_rows(rows), model.left.fitted, 1 if start else ROUNDS, start
+            model, data, fitted.in_rows(rows), model.left.fitted, 1 if start else rounds, start
         )
         codes = codes.take(own)
         if gaps is not None and data.weights is not None:
