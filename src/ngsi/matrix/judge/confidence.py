@@ -29,6 +29,9 @@ brings, and no more elaborate structure ahead by this many standard errors: anot
 WITHIN_REACH = 0.06
 """Nor may two standard errors put such a structure ahead by this share of the gain, as other folds could."""
 
+FEW_PATTERNS = 1.5
+"""With up to this many patterns for each feature and the offset, a cluster for each could do as well."""
+
 FEWEST_LINES, PLAIN_CORRELATION = 30, 0.4
 """A table is too small to judge if it has fewer rows, and fewer columns, to hold out; or if a factor that
 gave every pair of columns this correlation would go unnoticed."""
@@ -131,12 +134,11 @@ def _doubt(
     pick = verdict.pick
     if table["leaves_no_noise"]:
         return Reason("no noise")
-    # Features stand out from clusters, with one for each pattern, only by having far fewer parameters.
     features = sizes.get("column_features" if by_column(pick) else "row_features")
     if (
         features
         and (skipped := _skipped(pick, candidates))
-        and table["fitted_patterns"] <= 2 * (features + 1)
+        and table["fitted_patterns"] <= FEW_PATTERNS * (features + 1)
     ):
         return Reason("skipped", skipped[0])
     # Groups with shapes are as many in every fold, so only their dips can put the count in doubt.

@@ -50,7 +50,10 @@ def _hold_to_groups(ranking: Ranking, trial: Trial) -> None:
     if not claim.can_be_tested() or claim.stands():
         return
     if claim.misses_groups():
-        plain = ranking.scored_in_full(*(s for s in PLAIN_CLUSTERINGS if s.depth <= ranking.table["depth"]))
+        forms = [structure for structure in PLAIN_CLUSTERINGS if structure.depth <= ranking.table["depth"]]
+        # Clusterings that fell behind another clustering stay behind it.
+        is_clustering = claim.kind == "clusters"
+        plain = [trial, *map(ranking.scored, forms)] if is_clustering else ranking.scored_in_full(*forms)
         if any(map(ranking.is_sound, plain)):
             ranking.impose("row groups" if claim.is_wide else "row groups in few columns")
     elif claim.kind and not claim.has_blurred_clusters():
