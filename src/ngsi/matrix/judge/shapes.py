@@ -39,7 +39,9 @@ def with_shapes(ranking: Ranking, picked: Trial) -> Trial:
         if table["clusters_asked"]:
             if table["must_divide"] and not separation.groups_stand_apart(table):
                 ranking.notes["shapes"] = NO_GROUPS
-            return _of_a_given_size(ranking, picked)
+            # Neither can then gain by tiling, so the score decides.
+            shaped = _scored(ranking, forms, table["clusters_asked"])
+            return shaped[0] if _any_leads(shaped, picked) else picked
     # Factors that were fitted without the groups can miss the direction that parts them.
     elif table["columns"] <= MOST_DIMENSIONS:
         forms = list(dict.fromkeys([CLUSTERS, *forms]))
@@ -51,8 +53,10 @@ def with_shapes(ranking: Ranking, picked: Trial) -> Trial:
         if not table["must_divide"]:
             return picked
         ranking.notes["shapes"] = NO_GROUPS
-    shaped = _scored(ranking, forms, table["separated_groups" if apart else "coarse_groups"])
-    if not shaped:
+    count = table["separated_groups" if apart else "coarse_groups"]
+    shaped = _scored(ranking, forms, count)
+    # As many round clusters as there are groups tile nothing, however much they overlap.
+    if not shaped or (not _any_leads(shaped, picked) and _always_has(picked, count)):
         return picked
     if not picked.diagnostics.get("given"):
         # The level of the verdict needs it, and once the search is over nothing can measure it.
@@ -67,12 +71,13 @@ def with_shapes(ranking: Ranking, picked: Trial) -> Trial:
     return ranking.pick(shaped)
 
 
-def _of_a_given_size(ranking: Ranking, picked: Trial) -> Trial:
-    """Neither can then gain by tiling, so the score decides, and round clusters win a near tie."""
-    for shaped in _scored(ranking, [picked.structure], ranking.table["clusters_asked"]):
-        if shaped.gain_over(picked).exceeds(CLEAR_AMONG_EQUALS):
-            return shaped
-    return picked
+def _any_leads(shaped: list[Trial], picked: Trial) -> bool:
+    """Round clusters win a near tie."""
+    return any(trial.gain_over(picked).exceeds(CLEAR_AMONG_EQUALS) for trial in shaped)
+
+
+def _always_has(trial: Trial, count: int) -> bool:
+    return all(len(readings(trial, prefix)["cluster_sizes"]) == count for prefix in ("", "whole_"))
 
 
 def _are_real(ranking: Ranking, trial: Trial) -> bool:
