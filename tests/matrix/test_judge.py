@@ -45,7 +45,7 @@ def test_an_exclusion_lasts_only_as_long_as_its_grounds():
     judge, plain = Judge(), [trial("G", 0), trial("GG+G", 5)]
     tiles = [*plain, trial("MG+G", 6, **TILES)]
     first = judge(tiles, TABLE)
-    real = TILES | {"groups_at_sure_deep_dips": 5, "gap_density": 0.01}
+    real = TILES | {"groups_at_sure_deep_dips": 5, "gap_density": 0.01, "whole_cluster_sizes": [100] * 5}
     second = judge([*plain, trial("MG+G", 6, **real)], TABLE)
     assert str(second.pick) == "MG+G" and not second.exclusions and not second.wants
     assert judge(tiles, TABLE) == first != second
