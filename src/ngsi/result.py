@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
+from collections.abc import Hashable, Mapping
 from typing import Any, Generic, TypeVar, cast
 
 import pandas as pd
@@ -13,15 +14,16 @@ from ngsi.io.wording import listed
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.select.sizes import SizeScore
+from ngsi.model.model import Model
 from ngsi.options import one_of
-from ngsi.record import drawing, factors, forecasting, odd, sizes, tables
+from ngsi.record import factors, forecasting, odd, sizes, tables
 from ngsi.record.export import export
-from ngsi.record.file import write_model
 from ngsi.record.filling import imputed
 from ngsi.record.profile import profile
 from ngsi.record.record import Record
 from ngsi.report.grading import graded
 from ngsi.report.terminal import plain_summary
+from ngsi.store.file import write
 
 FilePath = str | os.PathLike[str]
 Value = TypeVar("Value")
@@ -71,6 +73,11 @@ class Result:
         return self._record.sizes
 
     @property
+    def model(self) -> Model:
+        """The fit without the table, for new rows."""
+        return self._record.unedited().model
+
+    @property
     def types(self) -> pd.Series:
         """How each modelled column was taken: continuous, positive, binary, ordinal, category or count."""
         return self._record.types
@@ -88,7 +95,7 @@ class Result:
     @property
     def size_scores(self) -> pd.DataFrame:
         """The pick's held-out score at other sizes. They are fitted on the first request."""
-        return pd.DataFrame(sizes.size_scores(self._record), columns=SizeScore._fields)
+        return pd.DataFrame(sizes.size_scores(self._record.unedited()), columns=SizeScore._fields)
 
     @property
     def stability(self) -> pd.DataFrame | None:
@@ -128,7 +135,9 @@ class Result:
         """A row for each cluster of ``clusters()``: its size, and its typical value in every column."""
         memberships = self._record.memberships("rows", None)
         return profile(
-            self._record, tables.labels(memberships, self._record.index("rows")), memberships.shape[1]
+            self._record.unedited(),
+            tables.labels(memberships, self._record.index("rows")),
+            memberships.shape[1],
         )
 
     def loadings(self, k: int | None = None, rotation: str | None = "oblimin") -> pd.DataFrame:
@@ -136,19 +145,19 @@ class Result:
 
         ``rotation`` is "oblimin", "varimax" or None. Fits factors if the pick has none, or not that many.
         """
-        return factors.loadings(self._record, k, rotation)
+        return factors.loadings(self._record.unedited(), k, rotation)
 
     def odd_rows(self) -> pd.Series:
         """The surprise of each row in nats, by its label, the most surprising first."""
-        return odd.odd_rows(self._record)
+        return odd.odd_rows(self._record.unedited())
 
     def odd_cells(self, n: int = 100) -> pd.DataFrame:
         """The ``n`` cells that are most surprising given the rest of their row, with what was expected."""
-        return odd.odd_cells(self._record, n)
+        return odd.odd_cells(self._record.unedited(), n)
 
-    def sample(self, n: int, seed: int = 0) -> Any:
-        """``n`` new rows from the fitted model, in the input's kind, units and types."""
-        return drawing.sample(self._record, n, seed)
+    def sample(self, n: int, seed: int = 0, *, given: Mapping[Hashable, Any] | None = None) -> Any:
+        """``n`` new rows, in the input's kind, units and types. ``given`` fixes some of their columns."""
+        return self.model.sample(n, seed, given=given)
 
     def reconstruct(self) -> Any:
         """Each cell's expected value under the fit, in the input's units, type and labels."""
@@ -172,7 +181,7 @@ class Result:
                 UserWarning,
                 stacklevel=2,
             )
-        return imputed(self._record, return_std, values == "likeliest")
+        return imputed(self._record.unedited(), return_std, values == "likeliest")
 
     def forecast(self, steps: int, return_std: bool = False) -> Any:
         """The rows to come, in the input's kind and units, indexed by date, and in a panel by unit and date.
@@ -180,7 +189,7 @@ class Result:
         With ``return_std``, returns a pair whose second part holds the standard deviations. Where the rows
         have no order, every step is each column's distribution, and a warning says so.
         """
-        found = forecasting.forecast_of(self._record, steps)
+        found = forecasting.forecast_of(self._record.unedited(), steps)
         if found.remark:
             warnings.warn(found.remark, UserWarning, stacklevel=2)
         mean, std = (
@@ -190,11 +199,11 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as values that strict JSON can hold."""
-        return self._record.to_dict()
+        return self._record.unedited().to_dict()
 
     def export(self, folder: FilePath) -> None:
         """Write the components, the candidates and the answers to ``folder``, as a CSV file each."""
-        for note in export(self._record, folder):
+        for note in export(self._record.unedited(), folder):
             warnings.warn(note, UserWarning, stacklevel=2)
 
     def report(self, path: FilePath) -> None:
@@ -202,12 +211,12 @@ class Result:
         from ngsi.report.page import write_report
 
         check_writable(path, inputs=self._record.table.paths)
-        write_report(self._record, path)
+        write_report(self._record.unedited(), path)
 
     def save(self, path: FilePath) -> None:
         """Write the whole result, with the data but no dropped value, to a file that ``ngsi.load`` opens."""
         graded(self._record)
-        write_model(self._record, path)
+        write(self._record.unedited(), path, inputs=self._record.table.paths)
 
     def __repr__(self) -> str:
         rows, columns = self._record.table.shape
@@ -215,9 +224,9 @@ class Result:
         return f"<ngsi.Result {self.structure} ({self.name}), {rows} x {columns}{state}>"
 
     def __str__(self) -> str:
-        return plain_summary(self._record)
+        return plain_summary(self._record.unedited())
 
     def _repr_html_(self) -> str:
         from ngsi.report.page import notebook_html
 
-        return notebook_html(self._record)
+        return notebook_html(self._record.unedited())

@@ -12,9 +12,11 @@ from ngsi.errors import InputError, whole_number
 from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.explain.surprise import Judgement, Reference, Scores
+from ngsi.matrix.prepare.amendments import dense_copy
+from ngsi.matrix.prepare.types import DISCRETE
 from ngsi.matrix.rules.registry import ordered_axes
 from ngsi.matrix.series.positions import units_at
-from ngsi.record.coding import column_of
+from ngsi.model.coding import column_of
 from ngsi.record.memory import remembered
 from ngsi.record.record import Record
 from ngsi.record.window import Window, some_rows
@@ -66,7 +68,7 @@ def odd_cells(record: Record, n: int, most_rows: int | None = None) -> pd.DataFr
             values, expected = values.astype(object), expected.astype(object)
             column = column_of(table, coded.position)
             values[own] = column.iloc[origin[own]].to_numpy(object)
-            expected[own] = coded.spelled_as(column, guesses[np.ix_(at[own], span)]).to_numpy(object)
+            expected[own] = coded.likeliest(table, guesses[np.ix_(at[own], span)]).to_numpy(object)
     return pd.DataFrame(
         {
             "row": table.row_labels.to_flat_index()[origin],
@@ -118,10 +120,12 @@ def _judged(record: Record, rows: Array) -> tuple[Window, Judgement]:
     prepared = record.prepared
     window = Window(prepared, record.summary, rows)
     loudness = np.ones(len(rows)) if prepared.row_divisors is None else prepared.row_divisors[rows]
-    if (wild := np.isin(rows, prepared.row_index[prepared.wild[:, 0]])).any():
-        given = prepared.transform(record.modelled.values[prepared.rows[rows[wild]]])
-        given = (given - prepared.season_of(rows[wild])) / loudness[wild, None]
-        window.values[wild] = given.clip(-1e50, 1e50)
+    if len(prepared.wild) or len(prepared.sentinels):
+        # The measurements that the fit left out are judged too.
+        given = dense_copy(record.modelled.values[prepared.rows[rows]], prepared.missing)[:, prepared.columns]
+        given = (prepared.from_units(given) - prepared.season_of(rows)) / loudness[:, None]
+        left_out = np.isnan(window.values) & ~prepared.types.are(*DISCRETE)
+        window.values[left_out] = given[left_out].clip(-1e50, 1e50)
     scores, level = _less_neighbours(record, window)
     judged = _reference(record).judge(scores, rows, _groups(record)[rows], loudness)
     return window, judged._replace(mean=judged.mean + level)
@@ -156,5 +160,6 @@ def _less_neighbours(record: Record, window: Window) -> tuple[Scores, Any]:
 def _expected(record: Record, rows: Array) -> Array:
     """Each cell's expected value given the rest of its row, in the input's units and columns."""
     window, judged = _judged(record, rows)
-    cells = sum(window.linear(window.from_normal_scores(judged.mean + node * judged.std)) for node in _NODES)
+    quantiles = (window.linear(window.from_normal_scores(judged.mean + node * judged.std)) for node in _NODES)
+    cells = sum(own.clip(*record.prepared.linear_reach) for own in quantiles)
     return record.prepared.restore(np.asarray(cells) / len(_NODES))

@@ -42,6 +42,12 @@ class Nested(Prior, saved_as="nested"):
     def detached(self) -> Nested:
         return replace(self, source=self.source.detached(), mixing_prior=None)
 
+    def without_rare(self, share: float) -> Nested:
+        return replace(self, source=self.source.without_rare(share))
+
+    def unordered(self) -> Nested:
+        return replace(self, source=self.source.unordered())
+
     def in_sequence(self, memberships: Array) -> Array:
         return self.source.in_sequence(memberships)
 
