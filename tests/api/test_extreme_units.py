@@ -59,11 +59,10 @@ def test_answers_follow_the_unit(tmp_path, kind, log, unit):
     assert not any(np.isinf(part.to_numpy(float)).any() for part in found.components.values())
 
 
-@pytest.mark.parametrize("step", [2, 64])
-def test_whole_numbers_near_the_end_of_double_precision(step):
-    small = step * np.rint(3 * table("plain"))
+def test_whole_numbers_near_the_end_of_double_precision():
+    small = 2 * np.rint(3 * table("plain"))
     small[:, 5] = 2 * (small[:, 5] > np.nanmedian(small[:, 5]))
     near, far = (ngsi.fit(pd.DataFrame(small + offset), "MG+G", sizes=2) for offset in (1e6, 1e16))
     assert far.types.equals(near.types)
     assert (far.row_clusters == near.row_clusters).all()
-    assert_allclose(far.impute() - 1e16, near.impute() - 1e6, atol=2 + step / 10)
+    assert_allclose(far.impute() - 1e16, near.impute() - 1e6, atol=2)

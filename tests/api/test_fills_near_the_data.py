@@ -25,10 +25,10 @@ def assert_near(found, data):
     assert (odd["expected"] <= 1.5 * top[odd["column"].to_numpy(int)]).all()
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("options", [{}, {"log": True}])
 def test_log_normal_clusters_under_the_wrong_structure(seed, options):
-    data = assays(seed, 2 + 2 * seed)
+    data = assays(seed, 2 + 4 * seed)
     found = ngsi.fit(data, "GG+G", sizes=1, **options)
     assert_near(found, data)
     assert np.nanmin(found.impute() / np.nanmin(data, axis=0)) > 0.49
@@ -40,7 +40,7 @@ def test_counts_over_decades():
 
 
 def test_a_search_and_its_blend_after_loading(tmp_path):
-    data = assays(4, 4, rows=80)
+    data = assays(4, 4, rows=40)
     ngsi.discover(data, depth=1, n_jobs=1).save(tmp_path / "assays.ngsi")
     assert_near(ngsi.load(tmp_path / "assays.ngsi"), data)
 

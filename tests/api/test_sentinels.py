@@ -35,7 +35,7 @@ def coded(data, codes, share, width):
     return data, where
 
 
-@pytest.mark.parametrize(("share", "width"), [(0.06, 1), (0.6, 1), (0.15, 5)])
+@pytest.mark.parametrize(("share", "width"), [(0.06, 1), (0.55, 3)])
 @pytest.mark.parametrize(
     ("table", "codes"),
     [

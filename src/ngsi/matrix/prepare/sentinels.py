@@ -108,7 +108,7 @@ def _columns_to_examine(sample: Array) -> Iterator[int]:
         median = ordered[(~np.isnan(ordered)).sum(axis=0) // 2, np.arange(ordered.shape[1])]
         wide = gaps > 1.5 * np.min(gaps, axis=0, where=gaps > 0, initial=np.inf)
         wide &= 3 * gaps >= np.minimum(np.abs(ordered[1:] - median), np.abs(ordered[:-1] - median))
-        possible = marked.any(axis=0) & (wide.any(axis=0) | (ordered[0] < 0))
+        possible = marked.any(axis=0) & (rank[-1] > 1) & (wide.any(axis=0) | (ordered[0] < 0))
         yield from (block.start + np.flatnonzero(possible)).tolist()
 
 
