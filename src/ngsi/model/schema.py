@@ -110,9 +110,7 @@ class Schema(Saved, saved_as="schema"):
         table = with_remembered_limits(
             from_frame(_readable(frame, numbers), options, source="the rows", labels=others), frame
         )
-        return replace(
-            table, frame_kind=kind, own_types=OwnTypes.of_frame(frame, table.data_positions)
-        ), places
+        return replace(table, frame_kind=kind, own_types=OwnTypes.of_frame(frame, table)), places
 
     @property
     def _missing_words(self) -> tuple[str, ...]:
