@@ -58,8 +58,8 @@ def whole_tables(part: str, folder: Path | None) -> dict[str, Callable[[], np.nd
     found = {entry[1]: partial(from_r, *entry[:2], *entry[3:]) for entry in labelled.DEVELOPMENT}
     found |= {name: lambda name=name: labelled.from_scikit_learn(name)[0] for name in ("iris", "wine")}
     for name, (frame, _) in labelled.from_folder(folder / "groups") if folder else ():
-        if frame.select_dtypes("number").shape == frame.shape:
-            found[name] = frame.copy
+        if (numbers := frame.select_dtypes("number")).shape[1] > 1:
+            found[name] = numbers.copy
     return found
 
 
@@ -123,12 +123,12 @@ def baselines(truth: np.ndarray, seed: int) -> tuple[float, float]:
 
 
 def ours(truth: np.ndarray, seed: int) -> tuple[str, float, float, float]:
-    """The pick, the RMSE of impute() and of the pick's signal alone, and the 90% intervals' coverage."""
+    """The pick, the RMSE of impute() and of the pick's own fills, and the 90% intervals' coverage."""
     given, hidden = hide(truth, seed)
     found = ngsi.discover(given, seed=seed)
     filled, spread = found.impute(return_std=True)
     covered = np.abs(filled - truth) <= stats.norm.ppf(0.95) * spread
-    alone = rmse(found.reconstruct(), truth, hidden)
+    alone = rmse(found.impute(refine=False), truth, hidden)
     return str(found.structure), rmse(filled, truth, hidden), alone, float(covered[hidden].mean())
 
 

@@ -164,13 +164,15 @@ class Result:
         record = self._record
         return record.coding.like_input(record.table, tables.signal(record.prepared, record.summary))
 
-    def impute(self, *, return_std: bool = False, values: str = "expected") -> Any:
+    def impute(self, *, return_std: bool = False, values: str = "expected", refine: bool = True) -> Any:
         """The input with its gaps filled and its observed cells untouched, in its own types if they can be.
 
         A wholly empty column stays NaN, and so does such a row, unless it has neighbours in time.
         With ``return_std``, returns a pair whose second part
         has the same form and holds each filled cell's standard deviation, and 0 for observed cells.
         ``values="likeliest"`` gives whole numbers and scale points, where the column has only those.
+        After a search, ``refine`` blends the model's fills with those of similar rows, regressions and trees,
+        if a trial on hidden cells clearly favours that. Without it they are the model's own.
         """
         one_of("values", values, ("expected", "likeliest"))
         if self._record.table.dropped and self._record.dropped is None:
@@ -181,7 +183,7 @@ class Result:
                 UserWarning,
                 stacklevel=2,
             )
-        return imputed(self._record.unedited(), return_std, values == "likeliest")
+        return imputed(self._record.unedited(), return_std, values == "likeliest", refine)
 
     def forecast(self, steps: int, return_std: bool = False) -> Any:
         """The rows to come, in the input's kind and units, indexed by date, and in a panel by unit and date.

@@ -40,7 +40,7 @@ def test_a_poor_structure_is_overruled_even_if_the_gaps_came_from_the_same_seed(
         values = np.where(more, np.nan, prepared.values)
         return imputation.from_structure(prepared, fit_whole(values, G).summary, np.isnan(values))
 
-    guesses = imputation.fill(prepared, prepared.values, no_structure(hidden), no_structure, seed=0)
+    guesses = imputation.refined(prepared, prepared.values, no_structure(hidden), no_structure, seed=0)
     assert np.std(prepared.to_units(guesses.mean, np.nonzero(hidden)[1]) - truth[hidden]) < 0.15
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_ndtr, ndtri_exp
+from scipy.special import log_ndtr, ndtr, ndtri_exp
 
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.generative.posterior import RowPosterior
@@ -82,6 +82,12 @@ class Distribution(Saved, saved_as="distribution"):
             mean[gaps], variance[gaps] = (part[gaps] for part in found)
         return np.where(wanted, mean, np.nan), np.where(wanted, variance, np.nan)
 
+    def completed(self, known: Known) -> tuple[Array, Array]:
+        """The same, but that a known cell has its own value, and no variance."""
+        (mean, variance), measured = self.expected(known), ~np.isnan(known.cells) & ~known.below
+        mean[measured], variance[measured] = self.encoding.to_linear(known.cells.copy())[measured], 0
+        return mean, variance
+
     def denoised(self, known: Known) -> Array:
         mean = np.empty(known.cells.shape)
         for rows, posterior in self.condition(known):
@@ -112,18 +118,37 @@ class Distribution(Saved, saved_as="distribution"):
         for column in np.flatnonzero(curved & wanted.any(axis=0) & ~encoding.types.are(*DISCRETE)):
             own = wanted[rows, column]
             centre, spread, limit = mean[own, column], spreads[own, column], limits[rows[own], column]
-            scores = np.broadcast_to(NODES[:, None], (len(NODES), len(centre)))
-            if np.isfinite(limit).any():
-                floor = np.where(np.isfinite(limit), encoding.zeros[column], -np.inf)
-                scores = _between(scores, (floor - centre) / spread, (limit - centre) / spread)
-            cells = self._linear(centre + spread * scores, column)
-            first[own, column] = average = WEIGHTS @ cells
-            second[own, column] = WEIGHTS @ (cells - average) ** 2
+            first[own, column], second[own, column] = self._integrated(column, centre, spread, limit)
         # Questions are independent only within a component, so their product is taken before the average.
         for questions in self._questions():
             own = np.ix_(wanted[:, questions].all(axis=1)[rows], questions)
             first[own] *= np.cumprod(np.column_stack([np.ones(len(own[0])), 1 - first[own][:, :-1]]), axis=1)
         return first, second
+
+    def _integrated(self, column: int, centre: Array, spread: Array, limit: Array) -> tuple[Array, Array]:
+        """The linear moments of a measured column's Gaussians, each cut off at its limit if it has one."""
+        scores, weights = np.repeat([NODES, WEIGHTS], len(centre)).reshape(2, len(NODES), -1)
+        (floor, ceiling), below = self._cuts[column], np.isfinite(limit)
+        if below.any() or self.encoding.types.is_cut[column]:
+            # The masses on a floor and a ceiling are points of their own: nodes would step over their edges.
+            lowest = max(floor, self.encoding.zeros[column])
+            ends = (np.where(below, [lowest + 0 * centre, limit], [[floor], [ceiling]]) - centre) / spread
+            masses = ndtr(ends * [[1], [-1]]) * ~below
+            scores = np.vstack([_between(scores, *ends), np.where(masses > 0, ends + [[-1], [1]], 0)])
+            weights = np.vstack([weights * (1 - masses.sum(axis=0)), masses])
+        cells = self._linear(centre + spread * scores, column)
+        mean = (weights * cells).sum(axis=0)
+        return mean, (weights * (cells - mean) ** 2).sum(axis=0)
+
+    @cached_property
+    def _cuts(self) -> Array:
+        """The floors and ceilings on the fit's scale."""
+        return self.warps.forward(self.encoding.cuts.T)[0].T
+
+    def warped(self, warps: Warps) -> Distribution:
+        """With these warps, which may move a floor or a ceiling to where it has its own share of the cells."""
+        found = replace(self, warps=warps)
+        return replace(found, row_model=self.row_model.with_cuts(found._cuts))  # noqa: SLF001
 
     def _questions(self) -> list[Array]:
         asked = (self.encoding.column_index[choice.asked] for choice in self.encoding.choices)
@@ -162,12 +187,12 @@ class Distribution(Saved, saved_as="distribution"):
         free = ~encoding.types.are(*DISCRETE) & ~known.below.any(axis=0) & (encoding.total is None)
         if not free.any():
             return self
-        drawn = self.row_model.draw_apart(min(MOST_DRAWS, DRAWN_CELLS // width), rng, known.design)
+        uncut = self.row_model.with_cuts(np.tile([-np.inf, np.inf], (width, 1)))
+        drawn = uncut.draw_apart(min(MOST_DRAWS, DRAWN_CELLS // width), rng, known.design)
         # Rounded values are spread over their steps, or each step would become a knot.
         spread = known.cells + encoding.steps * rng.uniform(-0.5, 0.5, (count, width))
-        spread = np.where(
-            (known.cells <= encoding.cuts[:, 0]) | (known.cells >= encoding.cuts[:, 1]), np.nan, spread
-        )
+        inside = (known.cells > encoding.cuts[:, 0]) & (known.cells < encoding.cuts[:, 1])
+        spread = np.where(inside, spread, known.cells)
         knots = {
             int(at): matching_knots(spread[:, at], drawn[:, at], *encoding.cuts[at])
             for at in np.flatnonzero(free)
@@ -177,10 +202,10 @@ class Distribution(Saved, saved_as="distribution"):
             np.full(width, np.inf),
         )
         for column, own in warps.knots.items():
-            prices[column] = WARP_PRICE + KNOT_PRICE * own.shape[1]
+            # One Gaussian seldom suits both the mass on a floor and the values above it.
+            prices[column] = 0 if encoding.types.is_cut[column] else WARP_PRICE + KNOT_PRICE * own.shape[1]
         plain = self._fit_to(known)
-        warped = replace(self, warps=warps)
-        warped = replace(self, warps=warps.only(warped._fit_to(known)[0] - plain[0] > prices))  # noqa: SLF001
+        warped = self.warped(warps.only(self.warped(warps)._fit_to(known)[0] - plain[0] > prices))  # noqa: SLF001
         return warped if warped.warps.knots and warped.log_density(known).sum() > plain[1] else self
 
     def _fit_to(self, known: Known) -> tuple[Array, float]:

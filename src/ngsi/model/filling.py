@@ -101,10 +101,8 @@ def filled(distribution: Distribution, rows: NewRows, hidden: Array, likeliest: 
     numbers[:, hidden] = np.nan
     fills = Fills.around(rows.schema, numbers)
     for block, known in rows.blocks(hidden):
-        mean, variance = distribution.expected(known)
         # A gap that a formula settled is known by now, and will be filled by that formula.
-        settled = np.isnan(mean) & fills.gaps[block][:, encoding.columns]
-        mean[settled], variance[settled] = encoding.to_linear(known.cells.copy())[settled], 0
+        mean, variance = distribution.completed(known)
         own = np.nonzero(fills.gaps[block][:, encoding.columns])
         fills.guess(own[0] + block.start, own[1], mean[own], variance[own])
     fills.choose()

@@ -21,6 +21,7 @@ from ngsi.matrix.prepare.non_detects import least_limits
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.prepare.types import DISCRETE, zero_floors
 from ngsi.matrix.prepare.wild import WildScreen
+from ngsi.matrix.priors.student_mixture import StudentMixture
 from ngsi.matrix.rules.registry import has_factors, ordered_axes, size_names
 from ngsi.matrix.series.season import waves
 from ngsi.model.coding import Coding
@@ -114,13 +115,11 @@ def _screen(prepared: Prepared) -> WildScreen | None:
 
 def training_rows(prepared: Prepared, rows: Array) -> Known:
     """Some prepared rows as a model sees them: with their seasons and their own scales left in."""
-    cells, design = np.array(dense(prepared.values[rows])), np.zeros((len(rows), 0))
+    cells, design = np.array(dense(prepared.values[rows])), _covariates(prepared)[rows]
     if prepared.row_divisors is not None:
         cells *= prepared.row_divisors[rows, None]
-    if prepared.observation is not None:
-        design = prepared.observation.design[rows]
-    elif prepared.season is not None and prepared.positions is not None:
-        design = waves(prepared.season.frequencies, prepared.positions[rows])
+    if len(prepared.periods.frequencies):
+        design = np.hstack([design, _waves(prepared, rows)[:, :-1]])
         cells += prepared.season_of(rows)
     below, (lines, columns, _) = np.zeros(cells.shape, bool), prepared.censored_cells()
     places = pd.Index(rows).get_indexer(lines)
@@ -128,10 +127,40 @@ def training_rows(prepared: Prepared, rows: Array) -> Known:
     return Known(cells, design, below)
 
 
+def _waves(prepared: Prepared, rows: Array) -> Array:
+    """Those of the periods at some rows, and a constant."""
+    positions = rows if prepared.positions is None else prepared.positions[rows]
+    return np.column_stack([waves(prepared.periods.frequencies, positions), np.ones(len(rows))])
+
+
+def _seasonal_design(prepared: Prepared) -> Array:
+    """Typed cells have their season as their last covariates. The weights that give those from the waves."""
+    rows = np.random.default_rng(0).integers(len(prepared.rows), size=MOST_ROWS)
+    own = _waves(prepared, rows)
+    count = int((own.std(axis=0) > 1e-3).sum())
+    if prepared.observation is not None and 0 < count <= prepared.observation.design.shape[1]:
+        design = prepared.observation.design[rows, -count:]
+        weights = np.linalg.lstsq(own, design, rcond=1e-6)[0]
+        if np.allclose(own @ weights, design, atol=1e-3):
+            return weights
+    return np.zeros((own.shape[1], 0))
+
+
+def _covariates(prepared: Prepared) -> Array:
+    if prepared.observation is None:
+        return np.zeros((len(prepared.rows), 0))
+    design = prepared.observation.design
+    return design[:, : design.shape[1] - _seasonal_design(prepared).shape[1]]
+
+
 def distribution_of(prepared: Prepared, row_model: RowModel) -> Distribution:
     """The fit, with what the preparation took out of the cells put back."""
-    if prepared.season is not None:
-        row_model = row_model.with_season(prepared.season.coefficients)
+    if len(prepared.periods.frequencies):
+        covariates = _covariates(prepared)
+        effects = _seasonal_design(prepared) @ row_model.observation.effects[covariates.shape[1] :]
+        if prepared.season is not None:
+            effects[:-1] = prepared.season.coefficients
+        row_model = row_model.with_season(covariates, effects)
     prior = row_model.prior.without_rare(FEWEST_MEMBERS / len(prepared.rows))
     return Distribution(prepared.encoding, replace(row_model, prior=prior, row_scale=prepared.row_scale))
 
@@ -175,10 +204,12 @@ def with_rows_placed(prepared: Prepared, summary: Summary, found: Calibrated) ->
     )
 
 
-def refitted(prepared: Prepared, summary: Summary, seed: int) -> RowModel:
-    """For a fit that kept none. Clusters that are no mere centres start from the rows' own."""
+def refitted(prepared: Prepared, summary: Summary, seed: int, like: Distribution | None = None) -> RowModel:
+    """The summary's model, fitted again. Clusters with shapes start from those of ``like``, or the rows'."""
     start, (codes, memberships) = None, (summary.rows.codes, summary.rows.memberships)
-    if (
+    if like is not None:
+        start = _components(prepared, like)
+    elif (
         memberships is not None
         and _can_have_shapes(summary.structure)
         and not np.array_equal(codes, memberships)
@@ -189,6 +220,15 @@ def refitted(prepared: Prepared, summary: Summary, seed: int) -> RowModel:
         prepared.values, summary.structure, seed=seed, sizes=sizes, start=start, **prepared.setting
     )
     return fit.row_model()
+
+
+def _components(prepared: Prepared, fitted: Distribution) -> Start | None:
+    """The rows' places among the components of shaped clusters, if the fit has such."""
+    if not isinstance(prior := fitted.row_model.prior, StudentMixture):
+        return None
+    apart = replace(fitted.row_model, prior=replace(prior, joins=np.eye(len(prior.joins))))
+    found = replace(fitted, row_model=apart).codes(training_rows(prepared, np.arange(len(prepared.rows))))
+    return Start(found.get("memberships", np.ones((len(prepared.rows), 1))), prior.joins)
 
 
 def _can_have_shapes(structure: Structure) -> bool:

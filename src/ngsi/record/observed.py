@@ -5,15 +5,23 @@ from __future__ import annotations
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.fit.below_limits import BelowLimits
+from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.record.memory import remembered
+from ngsi.record.modelling import training_rows
 from ngsi.record.record import Record
 
 
 @remembered
-def non_detect_fills(record: Record) -> tuple[Array, Array]:
-    """The mean and standard deviation of each of ``prepared.non_detects``, in the input's units."""
-    return BelowLimits.of(record.prepared, record.summary).moments()
+def non_detect_moments(record: Record) -> tuple[Array, Array]:
+    """The model's mean and variance for each of ``prepared.non_detects``, in linear units."""
+    prepared = record.prepared
+    rows, columns, _ = prepared.censored_cells()
+    (lines, line_of), found = np.unique(rows, return_inverse=True), np.empty((2, len(rows)))
+    for block in row_blocks(lines, 4 * len(prepared.columns)) if len(rows) else ():
+        own = (line_of >= block.start) & (line_of < block.stop)
+        moments = np.array(record.distribution.expected(training_rows(prepared, lines[block])))
+        found[:, own] = moments[:, line_of[own] - block.start, columns[own]]
+    return found[0], found[1]
 
 
 def observed_values(record: Record, rows: slice = slice(None)) -> Array:
@@ -21,7 +29,8 @@ def observed_values(record: Record, rows: slice = slice(None)) -> Array:
     prepared = record.prepared
     values, first = prepared.known(record.modelled.values[rows]), rows.start or 0
     wild = prepared.wild[:, 0], prepared.wild[:, 1], np.full(len(prepared.wild), np.nan)
-    for lines, columns, cells in (wild, (*prepared.non_detects[:2], non_detect_fills(record)[0])):
+    fills = prepared.to_units(non_detect_moments(record)[0], prepared.censored_cells()[1])
+    for lines, columns, cells in (wild, (*prepared.non_detects[:2], fills)):
         own = (lines >= first) & (lines < first + len(values))
         values[lines[own] - first, columns[own]] = cells[own]
     return values

@@ -15,11 +15,8 @@ from ngsi.errors import whole_number
 from ngsi.io.frames.fingerprint import Fingerprint
 from ngsi.io.roles.dropped import Dropped
 from ngsi.io.table import Table
-from ngsi.matrix.algebra.arrays import Array, dense
+from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.stacks import one_thread
-from ngsi.matrix.fit.below_limits import completed
-from ngsi.matrix.fit.imputation import fill, from_structure
-from ngsi.matrix.fit.whole import fit_whole
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.judge.verdict import Verdict
@@ -28,6 +25,7 @@ from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.rules.names import name as common_name
 from ngsi.matrix.select.clusterings import column_clustering, row_clustering
 from ngsi.model.coding import Coding
+from ngsi.model.distribution import Distribution
 from ngsi.model.model import Model
 from ngsi.model.schema import Schema
 from ngsi.options import Options, one_of
@@ -51,7 +49,7 @@ class Record(Saved, saved_as="result"):
     picks: list[tuple[int, Structure]] = field(default_factory=list)
     """Each seed with its pick, where the search was repeated."""
     clusterings: dict[tuple[str, int | None], tuple[Array, str]] = field(default_factory=dict)
-    """Memberships and their warning, by axis and count. These and the guesses are fitted on request."""
+    """Memberships and their warning, by axis and count. These and the refined guesses are fitted on request."""
     guesses: Guesses | None = None
     coding: Coding = field(default_factory=Coding)
     dropped: Dropped | None = None
@@ -93,6 +91,10 @@ class Record(Saved, saved_as="result"):
     def model(self) -> Model:
         calibrated = self._calibrate()
         return Model(self.structure, self.sizes, self.schema, calibrated.distribution, calibrated.reading)
+
+    @property
+    def distribution(self) -> Distribution:
+        return self._calibrate().distribution
 
     def _calibrate(self) -> Calibrated:
         if self.calibrated is None:
@@ -168,24 +170,6 @@ class Record(Saved, saved_as="result"):
             "complete": self.complete,
             "seconds": self.seconds,
         }
-
-    def guess_gaps(self) -> Guesses:
-        prepared, seed = self.prepared, self.options.seed
-        values = dense(prepared.values)
-
-        def without(hidden: Array) -> Guesses:
-            thinned = np.where(hidden, np.nan, values)
-            fit = fit_whole(thinned, self.structure, seed=seed, sizes=self.options.sizes, **prepared.setting)
-            return from_structure(prepared, fit.summary, np.isnan(thinned))
-
-        if self.guesses is None:
-            # Whoever fixed the structure wants its own answer, and whoever cut the search short wants it now.
-            blend = self.options.structure is None and self.complete
-            with one_thread():
-                own = from_structure(prepared, self.summary, np.isnan(values))
-                cells = completed(prepared, self.summary, self.modelled.values, seed)
-                self.guesses = fill(prepared, cells, own, without if blend else None, seed)
-        return self.guesses
 
     def index(self, axis: str) -> Array:
         return self.prepared.row_index if axis == "rows" else self.prepared.shared_column_index

@@ -3,7 +3,7 @@
 A structure is picked for predicting whole rows and columns, which is not quite the same as predicting one
 cell from the rest of its row: a spectrum is best filled from its neighbouring wavelengths, whatever it holds
 as a whole. So some observed cells are hidden in a trial, and local predictors get a say in the answer if
-they clearly help there. The same trial calibrates the standard deviations.
+they clearly help there. The same trial corrects the standard deviations, if they are clearly off.
 """
 
 from __future__ import annotations
@@ -23,12 +23,14 @@ from ngsi.matrix.prepare.prepared import Prepared
 MOST_CELLS, MOST_COLUMNS = 1_000_000, 2000
 """Past this size a trial would cost more than the search did, and the structure alone fills the gaps."""
 TRIAL_SHARE, TRIAL_CELLS, MOST_TRIALS, FEWEST_TRIAL_CELLS = 0.05, 1500, 6, 100
-MOST_LEVELS = 20
 BORROWED_CELLS = 60
+CLEARLY = 2.5
+"""In standard errors."""
+COVERAGE, REACH = 0.9, 1.6449
 
 
 def from_structure(prepared: Prepared, summary: Summary, gaps: Array) -> Guesses:
-    """In linear units."""
+    """From the fit's own signal, which in a series has been smoothed. In linear units."""
     doubts, done, parts = summary.variance_of_gaps(gaps), 0, []
     noise = summary.noise_variance * (summary.observation is None)
     for block in row_blocks(gaps):
@@ -40,23 +42,18 @@ def from_structure(prepared: Prepared, summary: Summary, gaps: Array) -> Guesses
     return Guesses(*(np.concatenate(part) for part in zip(*parts, strict=True)))
 
 
-def fill(
-    prepared: Prepared, values: Array, own: Guesses, refit: Callable[[Array], Guesses] | None, seed: int
+def refined(
+    prepared: Prepared, values: Array, own: Guesses, refit: Callable[[Array], Guesses], seed: int
 ) -> Guesses:
     """``own`` is the structure's guess at ``values``. ``refit`` repeats it with more cells hidden."""
     steps, gaps = prepared.steps * (prepared.types.power == 1), np.isnan(values)
-    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    # A vote or a rating cannot lie beyond the ends of its scale.
-    bounded = (high - low < MOST_LEVELS * steps) & ~prepared.types.are("count")
-    ends = np.where(bounded, [low, high], prepared.linear_reach)
-    if refit and values.size <= MOST_CELLS and values.shape[1] <= MOST_COLUMNS:
-        # A stream of its own: gaps that were planted with the same seed would be the very cells it draws.
-        turns = np.random.default_rng([seed, *b"trial"]).random(gaps.shape) // TRIAL_SHARE
-        for choice in prepared.choices:
-            questions = prepared.column_index[choice.asked]
-            turns[:, questions] = turns[:, questions[:1]]
-        own = _blended(values, steps, own, refit, _trial_cells(gaps, turns))
-    return Guesses(own.mean.clip(*ends[:, np.nonzero(gaps)[1]]), own.variance)
+    # A stream of its own: gaps that were planted with the same seed would be the very cells it draws.
+    turns = np.random.default_rng([seed, *b"trial"]).random(gaps.shape) // TRIAL_SHARE
+    for questions in (prepared.column_index[choice.asked] for choice in prepared.choices if choice.asked):
+        turns[:, questions] = turns[:, questions[:1]]
+    # A non-detect has no true value to be tried against.
+    turns[prepared.censored_cells()[:2]] = -1
+    return _blended(values, steps, own, refit, _trial_cells(gaps, turns))
 
 
 def _blended(
@@ -109,7 +106,7 @@ def _blend(errors: Array) -> Array:
     weights = _least_squares(errors @ errors.T)
     # Absolute errors too, because a few large squares can hide a real gain.
     gains = [np.abs(errors[0]) ** power - np.abs(weights @ errors) ** power for power in (1, 2)]
-    return weights if any(g.mean() > 2.5 * g.std() / np.sqrt(len(g)) for g in gains) else alone
+    return weights if any(g.mean() > CLEARLY * g.std() / np.sqrt(len(g)) for g in gains) else alone
 
 
 def _least_squares(products: Array) -> Array:
@@ -122,4 +119,6 @@ def _least_squares(products: Array) -> Array:
 
 def _stretch(squared_scores: Array) -> float:
     """The factor on the variances with which the 90% intervals would have covered 90% of the trial cells."""
-    return float(np.quantile(squared_scores, 0.9) / 1.6449**2)
+    missed = abs(np.mean(squared_scores < REACH**2) - COVERAGE)
+    is_off = missed > CLEARLY * np.sqrt(COVERAGE * (1 - COVERAGE) / len(squared_scores))
+    return float(np.quantile(squared_scores, COVERAGE) / REACH**2) if is_off else 1.0

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.autoregression import stationary_run
@@ -23,6 +24,7 @@ from ngsi.matrix.algebra.gaussians import Gaussians
 from ngsi.matrix.generative.posterior import Case, RowPosterior, observed
 from ngsi.matrix.generative.propagation import gram, propagate
 from ngsi.matrix.generative.row_scale import GRID, RowScale
+from ngsi.matrix.observe.continuous import Censored
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.priors.base import SCENARIOS, Prior
 from ngsi.matrix.priors.gaussian import Gaussian
@@ -135,10 +137,29 @@ class RowModel(Saved, saved_as="row model"):
                 groups.append((own[~some], kind.take(np.flatnonzero(~some))))
         return replace(self, observation=replace(self.observation, groups=tuple(groups))), cells
 
-    def with_season(self, effects: Array) -> RowModel:
-        """Of Gaussian cells, which were fitted without their season."""
-        root = np.eye(len(effects)) / np.sqrt(2)
-        return replace(self, observation=replace(self.observation, effects=effects), design_root=root)
+    def with_cuts(self, cuts: Array) -> RowModel:
+        """With other floors and ceilings, (columns, 2), in the columns that have such."""
+        groups = tuple(
+            (
+                own,
+                replace(kind, floor=cuts[own, 0], ceiling=cuts[own, 1])
+                if isinstance(kind, Censored)
+                else kind,
+            )
+            for own, kind in self.observation.groups
+        )
+        return replace(self, observation=replace(self.observation, groups=groups))
+
+    def with_season(self, covariates: Array, effects: Array) -> RowModel:
+        """With these first covariates, and then waves that have these effects and, last, a constant one."""
+        own = self.observation
+        own = replace(
+            own,
+            effects=np.vstack([own.effects[: covariates.shape[1]], effects[:-1]]),
+            offsets=own.offsets + effects[-1],
+        )
+        root = block_diag(design_root(covariates), np.eye(len(effects) - 1) / np.sqrt(2))
+        return replace(self, observation=own, design_root=root)
 
     def _design(self, design: Array | None, count: int) -> Array:
         return np.full((count, len(self.design_root)), np.nan) if design is None else design

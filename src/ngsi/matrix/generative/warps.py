@@ -14,7 +14,7 @@ from scipy.special import ndtr, ndtri
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.saved import Saved
 
-FEWEST_CELLS, FEWEST_KNOTS, MOST_KNOTS = 20, 4, 24
+FEWEST_CELLS, FEWEST_KNOTS, MOST_KNOTS = 12, 4, 24
 TAIL_CELLS = 4
 """The cells beyond the last knot, so that no one row sets a knot or a tail."""
 STEEPEST = 25.0
@@ -42,8 +42,10 @@ class Warps(Saved, saved_as="warps"):
 
 
 def matching_knots(given: Array, drawn: Array, floor: float, ceiling: float) -> Array | None:
-    """From a column's values and the fit's draws. A floor and a ceiling, with their masses, stay put."""
-    given, drawn = (x[(x > floor) & (x < ceiling)] for x in (given, drawn))
+    """From a column's values and the fit's draws. A floor and a ceiling go where they keep their masses."""
+    given = given[~np.isnan(given)]
+    low, high = np.quantile(drawn, [np.mean(given <= floor), np.mean(given < ceiling)])
+    given, drawn = given[(given > floor) & (given < ceiling)], drawn[(drawn > low) & (drawn < high)]
     if min(len(given), len(drawn)) < FEWEST_CELLS:
         return None
     count, reach = (
@@ -59,7 +61,9 @@ def matching_knots(given: Array, drawn: Array, floor: float, ceiling: float) -> 
     least = np.diff(fitted) * np.ptp(own) / np.ptp(fitted) / STEEPEST
     widened = np.concatenate([[0], np.maximum(np.diff(own), least).cumsum()])
     knots = np.array([own[0] + widened * np.ptp(own) / widened[-1], fitted])
-    ends = [np.full((2, int(np.isfinite(end))), end) for end in (floor, ceiling)]
+    ends = [
+        np.array(pair)[:, None][:, : int(np.isfinite(pair[0]))] for pair in ((floor, low), (ceiling, high))
+    ]
     # Beyond a floor or a ceiling, the slope of the piece next to it goes on; the likelihood cuts that off.
     return np.hstack([ends[0], knots, ends[1]])
 

@@ -135,7 +135,10 @@ class Encoding(Saved, saved_as="encoding"):
         """Cells of some prepared columns with their warp undone, in place."""
         if len(own := np.flatnonzero(self.types.power[columns] != 1)):
             centre, scale, power = (x[columns][own] for x in (self.centre, self.scale, self.types.power))
-            cells[..., own] = unwarp(cells[..., own] * scale + centre, power) / unwarp(centre, power)
+            values = unwarp(cells[..., own] * scale + centre, power)
+            # Under a logarithm, a small value stands for the zeros.
+            zero = np.where(self.types.censored[:, 0] == 0, (1 + 1e-9) * self.types.least, 0)[columns][own]
+            cells[..., own] = np.where(values <= zero, 0, values) / unwarp(centre, power)
         return cells
 
     @cached_property

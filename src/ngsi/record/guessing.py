@@ -1,0 +1,89 @@
+"""Guesses for the gaps of a result's prepared matrix, in linear units: its model's, and their refinement."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ngsi.matrix.algebra.arrays import Array, dense
+from ngsi.matrix.algebra.lazy import row_blocks
+from ngsi.matrix.algebra.stacks import one_thread
+from ngsi.matrix.fit.imputation import MOST_CELLS, MOST_COLUMNS, from_structure, refined
+from ngsi.matrix.fit.whole import fit_whole
+from ngsi.matrix.outcome import Guesses, Summary
+from ngsi.matrix.prepare.prepared import Prepared
+from ngsi.matrix.rules.registry import ordered_axes
+from ngsi.model.distribution import Distribution
+from ngsi.record import modelling
+from ngsi.record.memory import remembered
+from ngsi.record.observed import non_detect_moments
+from ngsi.record.record import Record
+
+
+@remembered
+def own_guesses(record: Record) -> Guesses:
+    if _is_smoothed(record):
+        return _from_smoother(record, record.summary, np.isnan(dense(record.prepared.values)))
+    source = record.modelled.values if len(record.prepared.derived.columns) else None
+    return _from_model(record.prepared, record.distribution, source)
+
+
+def refined_guesses(record: Record) -> Guesses:
+    """Kept in the record, since the trial costs more than the search did."""
+    prepared, (rows, columns) = record.prepared, record.prepared.values.shape
+    # Whoever fixed the structure wants its own answer, and whoever cut the search short wants it now.
+    wanted = record.options.structure is None and record.complete
+    if record.guesses is None and wanted and rows * columns <= MOST_CELLS and columns <= MOST_COLUMNS:
+        own, refit = own_guesses(record), partial(_with_more_hidden, record)
+        with one_thread(), np.errstate(all="ignore"):
+            record.guesses = refined(prepared, _linear_cells(record), own, refit, record.options.seed)
+    return record.guesses or own_guesses(record)
+
+
+def _is_smoothed(record: Record) -> bool:
+    """The model takes each row alone, and so would miss what the neighbours in a series say."""
+    return record.row_model is None or "row" in ordered_axes(record.structure)
+
+
+def _with_more_hidden(record: Record, hidden: Array) -> Guesses:
+    """From the picked model, fitted without those cells."""
+    prepared, seed = record.prepared, record.options.seed
+    values = np.where(hidden, np.nan, dense(prepared.values))
+    if _is_smoothed(record):
+        fit = fit_whole(values, record.structure, seed=seed, **prepared.setting)
+        return _from_smoother(record, fit.summary, np.isnan(values))
+    thinned = replace(prepared, values=values)
+    rows = modelling.refitted(thinned, record.fitted, seed, record.distribution)
+    return _from_model(thinned, modelling.distribution_of(thinned, rows).warped(record.distribution.warps))
+
+
+def _from_model(prepared: Prepared, distribution: Distribution, source: Array | None = None) -> Guesses:
+    """With the input as ``source``, a gap that a formula settles is known, and informs the others."""
+    parts = []
+    for block in row_blocks(prepared.rows, 4 * len(prepared.columns)):
+        known = modelling.training_rows(prepared, np.arange(len(prepared.rows))[block])
+        gaps = np.isnan(known.cells)
+        if source is not None:
+            numbers = prepared.known(source[prepared.rows[block]])
+            settled = np.where(np.isnan(numbers), prepared.settled(numbers), np.nan)
+            known.cells[gaps] = prepared.encode(settled, np.nan * settled)[0][gaps]
+        parts.append([part[gaps] for part in distribution.completed(known)])
+    return Guesses(*(np.concatenate(part) for part in zip(*parts, strict=True)))
+
+
+def _from_smoother(record: Record, summary: Summary, gaps: Array) -> Guesses:
+    guesses = from_structure(record.prepared, summary, gaps)
+    if record.prepared.total is None:
+        return guesses
+    mean, variance = _linear_cells(record), np.zeros(gaps.shape)
+    mean[gaps], variance[gaps] = guesses.mean, guesses.variance
+    return Guesses(*(part[gaps] for part in record.prepared.given_total(mean, variance)))
+
+
+def _linear_cells(record: Record) -> Array:
+    """The prepared matrix, with each non-detect at its fill."""
+    cells = np.array(record.prepared.linear_values(record.modelled.values))
+    cells[record.prepared.censored_cells()[:2]] = non_detect_moments(record)[0]
+    return cells
