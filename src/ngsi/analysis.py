@@ -168,7 +168,7 @@ def _prepare(
             scale=options.scale,
             places=Places(modelled.row_labels, modelled.column_labels),
             declared=declared,
-            categories=[span for coded, span in coding.spans(table) if coded.kind == "category"],
+            categories=[span for coded, span in coding.spans(table) if coded.has_dummies],
             design=coding.design(partial(column_of, table)),
             positions=line.positions if line and line.is_given else None,
             cycles=line.clock.cycles if line else None,
@@ -193,7 +193,9 @@ def _unordered_axes(
 ) -> dict[str, str]:
     """The axes whose order is no sign of dynamics, each with a note if it needs one."""
     names, found = coding.modelled(table).column_labels, {}
-    if not names_are_ordered(names[prepared.columns], bool(prepared.types.are("ordinal", "category").all())):
+    if not names_are_ordered(
+        names[prepared.columns], bool(prepared.types.where(lambda kind: kind.is_item).all())
+    ):
         found["column"] = ""
     dated = (line is not None and line.is_given) or prepared.season is not None
     if not dated and (how := why_sorted(prepared, names, table.row_labels, aside_frame(table))):

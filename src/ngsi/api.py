@@ -13,9 +13,9 @@ from ngsi.errors import InputError, whole_number
 from ngsi.io.table import ColumnNames, as_names
 from ngsi.limits import check_size
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.columns.base import TYPES
+from ngsi.matrix.columns.simulation import as_types
 from ngsi.matrix.grammar.structure import Structure
-from ngsi.matrix.observe.drawing import as_types
-from ngsi.matrix.prepare.types import TYPES
 from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.rules.simulation import Simulator
 from ngsi.model.model import Model
@@ -205,6 +205,5 @@ def simulate(
     for kind in kinds:
         one_of("A type", kind, TYPES)
     values = simulator.draw(parsed, (rows, columns), float(noise))
-    if set(kinds) != {"continuous"}:
-        values = as_types(values, [kinds[column % len(kinds)] for column in range(columns)], simulator.rng)
+    values = as_types(values, [kinds[column % len(kinds)] for column in range(columns)], simulator.rng)
     return (values, simulator.planted(parsed)) if return_components else values

@@ -14,9 +14,9 @@ import numpy as np
 from ngsi.errors import InputError, whole_number
 from ngsi.io.table import as_names
 from ngsi.io.wording import listed
+from ngsi.matrix.columns.base import TYPES
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.prepare.scale import SCALES
-from ngsi.matrix.prepare.types import TYPES
 from ngsi.matrix.rules.registry import size_names
 from ngsi.matrix.select.discovery import ORDERS
 from ngsi.saved import Saved
@@ -117,7 +117,7 @@ def _types(types: Any, log: bool) -> str | dict[str, str]:
     kinds = {str(name): kind for name, kind in types.items()} if by_column else {"": types}
     for kind in kinds.values():
         one_of("Each of types", kind, ("auto", *TYPES))
-        if log and kind not in ("auto", "continuous"):
+        if log and kind != "auto" and not TYPES[kind].is_plain:
             raise InputError(f"log=True models every column as continuous, so none can be of type {kind}.")
     return kinds if by_column else str(types)
 

@@ -6,6 +6,10 @@ from dataclasses import fields
 from typing import Any, ClassVar, Self
 
 
+class UnknownClass(Exception):
+    """A rule or a column type from outside the package, which has not been registered."""
+
+
 class Saved:
     """``class Ring(Prior, saved_as="ring")`` is all that the saved format needs to know of a class.
 

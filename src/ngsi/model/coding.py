@@ -18,9 +18,13 @@ from ngsi.io.words.numbered import in_numbered_order
 from ngsi.io.words.scales import in_scale_order, true_answers
 from ngsi.io.words.spelling import levels_of, places_in, spelled
 from ngsi.matrix.algebra.arrays import Array, dense
+from ngsi.matrix.columns.base import TYPES
+from ngsi.matrix.columns.binary import BINARY
+from ngsi.matrix.columns.category import CATEGORY
+from ngsi.matrix.columns.continuous import CONTINUOUS
+from ngsi.matrix.columns.ordinal import ORDINAL
 from ngsi.matrix.prepare.encoding import Encoding
 from ngsi.matrix.prepare.steps import MIN_COLUMNS
-from ngsi.matrix.prepare.types import TYPES
 from ngsi.options import Options
 from ngsi.saved import Saved
 
@@ -41,15 +45,19 @@ class Coded(Saved, saved_as="coded column"):
     scale: float = 1.0
 
     @property
+    def has_dummies(self) -> bool:
+        return TYPES[self.kind].has_dummies
+
+    @property
     def width(self) -> int:
-        return len(self.levels) if self.kind == "category" else 1
+        return len(self.levels) if self.has_dummies else 1
 
     def numbers(self, column: pd.Series) -> Array:
         """A column for a scale, and dummies for a category. An unknown word is a gap."""
-        if self.kind == "continuous":
+        if TYPES[self.kind].is_measured:
             return _as_numbers(column)[:, None]
         places = places_in(self.levels, column)
-        found = places[:, None] == np.arange(self.width) if self.kind == "category" else places[:, None]
+        found = places[:, None] == np.arange(self.width) if self.has_dummies else places[:, None]
         return np.where(places[:, None] >= 0, found, np.nan)
 
     def examples(self, table: Table) -> pd.Series:
@@ -59,7 +67,7 @@ class Coded(Saved, saved_as="coded column"):
     def places(self, numbers: Array) -> Array:
         """The likeliest of its values for each line of numbers."""
         chosen = np.nan_to_num(numbers, nan=-1)
-        places = chosen.argmax(axis=1) if self.kind == "category" else np.rint(chosen[:, 0]).astype(int)
+        places = chosen.argmax(axis=1) if self.has_dummies else np.rint(chosen[:, 0]).astype(int)
         return np.asarray(places.clip(0, len(self.levels) - 1))
 
     def words(self, table: Table, numbers: Array, where: Array | bool = True) -> pd.Series:
@@ -98,15 +106,13 @@ class Coding(Saved, saved_as="coding"):
         labels = list(table.column_labels)
         for coded in self.words:
             name = table.all_columns[coded.position]
-            labels += [f"{name}={level}" for level in coded.levels] if coded.kind == "category" else [name]
+            labels += [f"{name}={level}" for level in coded.levels] if coded.has_dummies else [name]
         return pd.Index(labels, tupleize_cols=False) if self.words else table.column_labels
 
     def types(self, table: Table, encoding: Encoding) -> pd.Series:
         """The type of each modelled column of the input."""
-        kinds = {
-            int(at): TYPES[kind] for at, kind in zip(encoding.columns, encoding.types.kinds, strict=True)
-        }
-        kinds |= {at: "category" for choice in encoding.choices for at in choice.columns}
+        kinds = {int(column): encoding.types[at].name for at, column in enumerate(encoding.columns)}
+        kinds |= {at: CATEGORY.name for choice in encoding.choices for at in choice.columns}
         found = {int(position): kinds[at] for at, position in enumerate(table.data_positions) if at in kinds}
         found |= {coded.position: coded.kind for coded, span in self.spans(table) if kinds.keys() & set(span)}
         return pd.Series(
@@ -180,7 +186,7 @@ def plan(table: Table, options: Options, keys: Sequence[int] = ()) -> tuple[Tabl
         declared = dict.fromkeys(table.data_positions.tolist(), options.types)
     covariates = located(options.covariates, "use as a covariate")
     named = [] if options.categories is True else located(options.categories, "model as a category")
-    named += [at for at, kind in declared.items() if kind == "category" or at in table.set_aside]
+    named += [at for at, kind in declared.items() if TYPES[kind].has_dummies or at in table.set_aside]
     dropped = table.dropped_positions
     if isinstance(options.types, str):
         named = [at for at in named if at not in covariates and at not in keys]
@@ -207,7 +213,7 @@ def plan(table: Table, options: Options, keys: Sequence[int] = ()) -> tuple[Tabl
     kinds = {
         column: declared[at] for column, at in enumerate(table.data_positions.tolist()) if at in declared
     }
-    kinds |= {int(span[0]): coded.kind for coded, span in coding.spans(table) if coded.kind != "category"}
+    kinds |= {int(span[0]): coded.kind for coded, span in coding.spans(table) if not coded.has_dummies}
     return replace(table, notes=_notes(table, coding, fit)), coding, kinds
 
 
@@ -308,16 +314,17 @@ def _words(table: Table, position: int, declared: str | None) -> Coded:
     column, name = column_of(table, position), quoted(table.all_columns[position])
     levels = _levels(table, position, "a category")
     ordered = _scale(column, levels)
-    if declared == "category" or (
+    kind = None if declared is None else TYPES[declared]
+    if (kind and kind.has_dummies) or (
         declared is None and len(levels) > 2 and (ordered is None or pd.api.types.is_numeric_dtype(column))
     ):
-        return Coded(position, "category", levels)
-    if declared == "ordinal" and ordered is None and len(levels) > 2:
+        return Coded(position, CATEGORY.name, levels)
+    if kind is ORDINAL and ordered is None and len(levels) > 2:
         raise InputError(
             f"The words of column {name} have no known order. Begin each with its number, as in "
             "'1 poor', or pass an ordered pandas Categorical."
         )
-    if declared not in (None, "ordinal") and not (declared == "binary" and len(levels) <= 2):
+    if kind and kind is not ORDINAL and len(levels) > kind.most_levels:
         text = spelled(column)
         row = int((text == text.value_counts().index[-1]).to_numpy(bool, na_value=False).argmax())
         raise InputError(
@@ -325,7 +332,7 @@ def _words(table: Table, position: int, declared: str | None) -> Coded:
             f"{name} contradicts the declared type {declared}."
         )
     levels = ordered or levels
-    return Coded(position, declared or ("binary" if len(levels) <= 2 else "ordinal"), levels)
+    return Coded(position, declared or (BINARY if len(levels) <= 2 else ORDINAL).name, levels)
 
 
 def _scale(column: pd.Series, levels: list[str]) -> list[str] | None:
@@ -359,8 +366,10 @@ def _covariate(table: Table, position: int) -> Coded:
             raise InputError(
                 f"The covariate {quoted(table.all_columns[position])} is empty or has an infinite value."
             )
-        return Coded(position, "continuous", [], [float(np.nanmean(values))], float(np.nanstd(values)) or 1.0)
-    coded = Coded(position, "category", _levels(table, position, "a covariate"))
+        return Coded(
+            position, CONTINUOUS.name, [], [float(np.nanmean(values))], float(np.nanstd(values)) or 1.0
+        )
+    coded = Coded(position, CATEGORY.name, _levels(table, position, "a covariate"))
     if len(coded.levels) > len(column) / 2:
         raise InputError(
             f"The covariate {quoted(table.all_columns[position])} has nearly a value for each row, "

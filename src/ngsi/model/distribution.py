@@ -14,8 +14,8 @@ from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.generative.posterior import RowPosterior
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.generative.warps import Warps, matching_knots
+from ngsi.matrix.observe.likelihood import NODES, WEIGHTS
 from ngsi.matrix.prepare.encoding import Encoding
-from ngsi.matrix.prepare.types import DISCRETE, NODES, WEIGHTS
 from ngsi.saved import Saved
 
 MOST_DRAWS, DRAWN_CELLS = 6000, 2_000_000
@@ -105,7 +105,7 @@ class Distribution(Saved, saved_as="distribution"):
         curved = np.isfinite(limits).any(axis=0) | (encoding.types.power != 1)
         curved[list(self.warps.knots)] = True
         spreads = np.sqrt(variance + observation.noise)
-        for column in np.flatnonzero(curved & wanted.any(axis=0) & ~encoding.types.are(*DISCRETE)):
+        for column in np.flatnonzero(curved & wanted.any(axis=0) & encoding.types.is_measured):
             own = wanted[rows, column]
             centre, spread, limit = mean[own, column], spreads[own, column], limits[rows[own], column]
             scores = np.broadcast_to(NODES[:, None], (len(NODES), len(centre)))
@@ -154,7 +154,7 @@ class Distribution(Saved, saved_as="distribution"):
     def calibrated(self, known: Known, rng: np.random.Generator) -> Distribution:
         """With a warp for each measured column that the other columns then predict clearly better."""
         encoding, (count, width) = self.encoding, known.cells.shape
-        free = ~encoding.types.are(*DISCRETE) & ~known.below.any(axis=0) & (encoding.total is None)
+        free = encoding.types.is_measured & ~known.below.any(axis=0) & (encoding.total is None)
         if not free.any():
             return self
         drawn = self.row_model.draw_apart(min(MOST_DRAWS, DRAWN_CELLS // width), rng, known.design)

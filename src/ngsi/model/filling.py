@@ -68,7 +68,7 @@ class Fills:
     def _round(self) -> None:
         """Move each fill to the nearest value that its column takes."""
         encoding, values, gaps = self.schema.encoding, self.values, self.gaps
-        scales, counted = np.flatnonzero(encoding.types.are("binary", "ordinal")), self.schema.decimals == 0
+        scales, counted = np.flatnonzero(encoding.types.is_scale), self.schema.decimals == 0
         counted[encoding.columns[scales]] = False
         np.rint(values, out=values, where=gaps & counted)
         for at in scales:

@@ -13,7 +13,6 @@ from ngsi.io.wording import listed
 from ngsi.limits import check_memory
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.prepare.closure import share_out
-from ngsi.matrix.prepare.types import DISCRETE
 from ngsi.matrix.series.season import waves
 from ngsi.model.distribution import Distribution
 from ngsi.model.schema import NewRows, Schema
@@ -73,7 +72,7 @@ def _as_written(schema: Schema, linear: Array, fixed: Array, rng: np.random.Gene
     too_low = values[below] <= encoding.reach[encoding.column_index[columns], 0]
     undetected = np.where(too_low, schema.limits[columns] * rng.uniform(1e-3, 1, len(columns)), values[below])
     np.maximum(values, schema.floors, out=values)
-    measured = encoding.columns[~encoding.types.are(*DISCRETE)]
+    measured = encoding.columns[~encoding.types.is_discrete]
     for column in measured[~np.isnan(schema.decimals[measured])] if encoding.total is None else ():
         values[:, column] = values[:, column].round(int(schema.decimals[column]))
     values[below] = undetected

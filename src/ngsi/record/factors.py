@@ -84,6 +84,6 @@ def _unrotated(record: Record, k: int) -> Array:
         ).summary
     precision = Window(prepared, summary, some_rows(rows, COUNTED_CELLS // columns)).precisions().mean(axis=0)
     # A count's noise is its sampling as well as its dispersion.
-    noise = np.where(prepared.types.are("count"), 1 / np.maximum(precision, 1e-12), summary.noise_variance)
+    noise = np.where(prepared.types.has_log_link, 1 / np.maximum(precision, 1e-12), summary.noise_variance)
     found = standardised(summary.rows.codes, summary.columns.codes, precision, noise)[:, :k]
     return np.pad(found, ((0, 0), (0, k - found.shape[1])))

@@ -15,8 +15,8 @@ from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.lazy import DENSE
 from ngsi.matrix.algebra.stacks import one_thread
+from ngsi.matrix.columns.survey import zero_floors
 from ngsi.matrix.prepare.steps import EMPTY_ROWS_STAY
-from ngsi.matrix.prepare.types import zero_floors
 from ngsi.matrix.rules.registry import ordered_axes
 from ngsi.matrix.series.forecast import History, forecast
 from ngsi.matrix.series.magnitudes import magnitudes
@@ -154,9 +154,10 @@ def _made_to_fit(record: Record, mean: Array, std: Array) -> tuple[Array, Array]
     for choice in prepared.choices:
         total = mean[:, choice.columns].sum(axis=1, keepdims=True)
         mean[:, choice.columns] /= np.maximum(total, 1e-12 if choice.complete else 1)
-    binary = prepared.columns[prepared.types.are("binary")]
+    two_valued = prepared.types.where(lambda kind: kind.most_levels == 2)
+    binary = prepared.columns[two_valued]
     ends = np.tile([0.0, 1.0], (mean.shape[1], 1))
-    ends[binary] = prepared.types.limits[prepared.types.are("binary")]
+    ends[binary] = prepared.types.limits[two_valued]
     two = [*binary, *(at for choice in prepared.choices for at in choice.columns)]
     above, below = mean[:, two] - ends[two, 0], ends[two, 1] - mean[:, two]
     std[:, two] = np.sqrt(above.clip(0)) * np.sqrt(below.clip(0))

@@ -10,6 +10,7 @@ import pandas as pd
 from ngsi.io.table import Table
 from ngsi.matrix.algebra.arrays import Array, dense, evenly
 from ngsi.matrix.algebra.lazy import DENSE, row_blocks
+from ngsi.matrix.columns.survey import zero_floors
 from ngsi.matrix.fit.shaped import Start
 from ngsi.matrix.fit.whole import fit_whole
 from ngsi.matrix.generative.row_model import RowModel
@@ -19,7 +20,6 @@ from ngsi.matrix.judge.shapes import shaped_form
 from ngsi.matrix.outcome import Summary
 from ngsi.matrix.prepare.non_detects import least_limits
 from ngsi.matrix.prepare.prepared import Prepared
-from ngsi.matrix.prepare.types import DISCRETE, zero_floors
 from ngsi.matrix.prepare.wild import WildScreen
 from ngsi.matrix.rules.registry import has_factors, ordered_axes, size_names
 from ngsi.matrix.series.season import waves
@@ -98,7 +98,7 @@ def _blank(table: Table, coding: Coding) -> Table:
 
 
 def _screen(prepared: Prepared) -> WildScreen | None:
-    measured = np.flatnonzero(~prepared.types.are(*DISCRETE) & ~prepared.types.is_cut)
+    measured = np.flatnonzero(prepared.types.is_measured & ~prepared.types.is_cut)
     if not isinstance(prepared.values, DENSE) or len(measured) < 2:
         return None
     rows = evenly(len(prepared.rows), max(SURVEYED_CELLS // len(prepared.columns), FEWEST_ROWS))

@@ -13,7 +13,6 @@ from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.explain.surprise import Judgement, Reference, Scores
 from ngsi.matrix.prepare.amendments import dense_copy
-from ngsi.matrix.prepare.types import DISCRETE
 from ngsi.matrix.rules.registry import ordered_axes
 from ngsi.matrix.series.positions import units_at
 from ngsi.model.coding import column_of
@@ -124,7 +123,7 @@ def _judged(record: Record, rows: Array) -> tuple[Window, Judgement]:
         # The measurements that the fit left out are judged too.
         given = dense_copy(record.modelled.values[prepared.rows[rows]], prepared.missing)[:, prepared.columns]
         given = (prepared.from_units(given) - prepared.season_of(rows)) / loudness[:, None]
-        left_out = np.isnan(window.values) & ~prepared.types.are(*DISCRETE)
+        left_out = np.isnan(window.values) & prepared.types.is_measured
         window.values[left_out] = given[left_out].clip(-1e50, 1e50)
     scores, level = _less_neighbours(record, window)
     judged = _reference(record).judge(scores, rows, _groups(record)[rows], loudness)

@@ -46,7 +46,7 @@ def _numbers(record: Record, labels: Array, total: int) -> Array:
     if sparse.issparse(prepared.values):
         sums, counts = (values.T @ members.T).T, members.sum(axis=1, keepdims=True)
         return np.asarray(sums / np.where(counts > 0, counts, np.nan))
-    skewed, parts = prepared.columns[prepared.types.are("positive")], []
+    skewed, parts = prepared.columns[prepared.types.is_measured & prepared.types.is_curved], []
     for block in row_blocks(values):
         cells = observed_values(record, block)[:, : values.shape[1]]
         seen = ~np.isnan(cells)

@@ -9,13 +9,17 @@ from scipy import sparse
 
 from ngsi.io.saved.table import from_state
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.columns.types import ColumnTypes
 from ngsi.matrix.generative.row_scale import RowScale
-from ngsi.matrix.observe.observation import LIKELIHOODS, Observation
+from ngsi.matrix.observe.continuous import Censored, Continuous, DetectionLimits
+from ngsi.matrix.observe.counts import NegativeBinomial
+from ngsi.matrix.observe.likelihood import Likelihood
+from ngsi.matrix.observe.observation import Observation
+from ngsi.matrix.observe.probit import Probit
 from ngsi.matrix.outcome import Candidate, Guesses, Side, Summary
 from ngsi.matrix.prepare.closure import Choice
 from ngsi.matrix.prepare.derived import Derived
 from ngsi.matrix.prepare.prepared import Prepared
-from ngsi.matrix.prepare.types import ColumnTypes
 from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.series.periods import Periods
 from ngsi.matrix.series.season import Season
@@ -24,7 +28,12 @@ from ngsi.options import Options
 from ngsi.record.record import Record
 from ngsi.record.saved_drops import without_dropped
 
+_TYPES = ("continuous", "positive", "binary", "ordinal", "category", "count")
+"""Format 2 holds indices into these."""
 _OBSERVATION = ("offsets", "effects", "exposed", "design", "exposure")
+_LIKELIHOODS: dict[str, type[Likelihood]] = {
+    kind.name: kind for kind in (Continuous, Censored, DetectionLimits, Probit, NegativeBinomial)
+}
 _FIGURES = ("probability", "score", "gain", "stderr", "seconds", "lead", "lead_stderr")
 
 
@@ -40,7 +49,7 @@ def opened(document: dict[str, Any], arrays: dict[str, Array]) -> Record:
     # Version 1 has no types, choices, total or coding: every column is continuous.
     preparation = document["preparation"]
     coding = Coding(*([Coded(**coded) for coded in own] for own in document.get("coding", ())))
-    width = len(arrays["preparation.columns"])
+    width, types = len(arrays["preparation.columns"]), group("types")
     prepared = Prepared(
         values=sparse.csr_array((1, 1)) if preparation["sparse"] else np.empty((0, 0)),
         reach=np.tile([-np.inf, np.inf], (width, 1)),
@@ -49,7 +58,7 @@ def opened(document: dict[str, Any], arrays: dict[str, Array]) -> Record:
         log_shift=preparation["log_shift"],
         notes=[note for note in preparation["notes"] if note in notes or not table.dropped],
         derived=Derived(**group("derived")),
-        types=ColumnTypes(**group("types")) if group("types") else ColumnTypes.continuous(width),
+        types=ColumnTypes.from_state({"legend": _TYPES, **types}) if types else ColumnTypes.of(width),
         observation=_decode_observation(group("marginal")),
         choices=[Choice(*choice) for choice in preparation.get("choices", ())],
         total=preparation.get("total"),
@@ -96,7 +105,8 @@ def _decode_observation(arrays: dict[str, Array]) -> Observation | None:
         groups.setdefault(group, {})[name] = arrays[key]
     return Observation(
         tuple(
-            (own.pop("columns"), LIKELIHOODS[group.partition("/")[2]](**own)) for group, own in groups.items()
+            (own.pop("columns"), _LIKELIHOODS[group.partition("/")[2]](**own))
+            for group, own in groups.items()
         ),
         exposure_spread=float(arrays["exposure_spread"][0]),
         **{name: arrays[name] for name in _OBSERVATION},

@@ -5,19 +5,11 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ngsi.io.wording import listed
-from ngsi.matrix.prepare.types import TYPES
+from ngsi.matrix.columns.base import TYPES
 from ngsi.record.record import Record
 from ngsi.report.text import printable
 
 MOST_LISTED = 40
-MEANINGS = {
-    "continuous": "a measurement",
-    "positive": "a skewed measurement above 0",
-    "binary": "one of two values",
-    "ordinal": "a point on a short scale",
-    "category": "one of several unordered values",
-    "count": "a whole number from 0 up",
-}
 
 
 class TypeGroup(NamedTuple):
@@ -30,9 +22,11 @@ class TypeGroup(NamedTuple):
 def groups(record: Record) -> list[TypeGroup]:
     """The modelled columns by type, the commonest type first."""
     types = record.types
-    meanings = dict(MEANINGS)
-    if higher := sorted({coded.levels[-1] for coded in record.coding.words if coded.kind == "binary"}):
-        meanings["binary"] += f"; of two words, the higher is {printable(listed(higher), 80)}"
+    meanings = {name: kind.meaning for name, kind in TYPES.items()}
+    for name, kind in TYPES.items():
+        higher = sorted({coded.levels[-1] for coded in record.coding.words if coded.kind == name})
+        if higher and kind.is_scale and kind.most_levels == 2:
+            meanings[name] += f"; of two words, the higher is {printable(listed(higher), 80)}"
     found = [
         TypeGroup(kind, meanings[kind], [printable(name, 40) for name in own[:MOST_LISTED]], len(own))
         for kind in TYPES

@@ -20,8 +20,8 @@ from ngsi.errors import InputError
 from ngsi.io.files.atomic import PathLike, atomic_path, check_writable
 from ngsi.limits import check_memory
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.saved import Saved
-from ngsi.store.state import UnknownClass, decoded, encoded
+from ngsi.saved import Saved, UnknownClass
+from ngsi.store.state import decoded, encoded
 
 FORMAT, VERSION = "ngsi-result", 3
 FIRST_OF_STATES = 3
@@ -77,7 +77,7 @@ def read(path: PathLike, released: Callable[[Any, dict[str, Array]], Saved]) -> 
         return found
     except UnknownClass as error:
         raise InputError(
-            f"{path} holds a {error}, which is unknown here. Import the code that defines it first."
+            f"{path} holds a {error}, which is unknown here. Run the code that registers it first."
         ) from None
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
         raise InputError(f"{path} is damaged: {error!r}") from error

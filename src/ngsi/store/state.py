@@ -12,17 +12,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ngsi.errors import InputError
 from ngsi.io.saved.labels import decode_index, decode_series, encode_column
 from ngsi.io.saved.table import from_state, to_state
 from ngsi.io.table import Table
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.rules.registry import parse
-from ngsi.saved import Saved
-
-
-class UnknownClass(Exception):
-    """A rule or a column type from outside the package, which has not been imported."""
+from ngsi.saved import Saved, UnknownClass
 
 
 def encoded(value: Any, arrays: dict[str, Array]) -> Any:
@@ -81,7 +78,10 @@ def decoded(state: Any, arrays: Mapping[str, Array]) -> Any:
         case "series":
             return decode_series(content)
         case "structure":
-            return parse(content)
+            try:
+                return parse(content)
+            except InputError:
+                raise UnknownClass(f"rule in {content!r}") from None
         case "table":
             return from_state(content[0], decoded(content[1], arrays))
         case "object":

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.columns.simulation import as_types
 from ngsi.matrix.grammar.structure import G, Path, Product, Scaled, Structure, is_special
 from ngsi.matrix.guide.guider import place_of
 from ngsi.matrix.observe.cells import Cells
-from ngsi.matrix.observe.drawing import as_types
 from ngsi.matrix.prepare.steps import prepare
 from ngsi.matrix.rules.base import GroupRule
 from ngsi.matrix.rules.moves import is_redundant, open_leaves

@@ -47,7 +47,7 @@ def fill(
     steps, gaps = prepared.steps * (prepared.types.power == 1), np.isnan(values)
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
     # A vote or a rating cannot lie beyond the ends of its scale.
-    bounded = (high - low < MOST_LEVELS * steps) & ~prepared.types.are("count")
+    bounded = (high - low < MOST_LEVELS * steps) & ~prepared.types.has_log_link
     ends = np.where(bounded, [low, high], prepared.linear_reach)
     if refit and values.size <= MOST_CELLS and values.shape[1] <= MOST_COLUMNS:
         # A stream of its own: gaps that were planted with the same seed would be the very cells it draws.

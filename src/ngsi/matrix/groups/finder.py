@@ -135,7 +135,7 @@ class GroupFinder:
 
     @cached_property
     def _pieces(self) -> Array | None:
-        if self.prepared.types.are("binary", "ordinal", "category", "count").any():
+        if self.prepared.types.is_discrete.any():
             return None
         memberships = self._finest.memberships(self._sample)
         return pieces_of_a_manifold(self._sample.points, memberships, self.projection.rank)
@@ -162,7 +162,7 @@ class GroupFinder:
     @property
     def answer_share(self) -> float:
         """Of the columns, those that hold answers on a few levels."""
-        return float(self.prepared.types.are("binary", "ordinal", "category").mean())
+        return float(self.prepared.types.where(lambda kind: kind.most_levels > 0).mean())
 
     @property
     def low_signal_to_noise(self) -> bool:

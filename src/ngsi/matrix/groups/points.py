@@ -10,9 +10,9 @@ from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.mixture import MOST_DIMENSIONS, Cloud
 from ngsi.matrix.algebra.spectrum import both_sides, gram_spectrum, is_faint, visible_rank
+from ngsi.matrix.columns.types import unwarp
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.prepare.prepared import Prepared
-from ngsi.matrix.prepare.types import unwarp
 
 FEWEST, MOST = 10, 48
 """The components kept of a table that is too wide to keep whole."""
@@ -26,7 +26,7 @@ def eased_cells(prepared: Prepared, columns: Array, values: Array, observation: 
     cells, warped = values[:, columns], prepared.types.power[columns] < GENTLEST_POWER
     if observation is not None:
         observation = observation.take(slice(None), columns)
-        if observation.exposed.all() and prepared.types.are("count").all():
+        if observation.exposed.all() and prepared.types.has_log_link.all():
             shifts = observation.latent(np.zeros(len(columns)))[0]
             return np.log1p(cells * np.exp(-shifts))
         # Shares have no level of their own to take out, and its estimate would follow the rarest part.

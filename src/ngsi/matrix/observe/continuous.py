@@ -45,9 +45,6 @@ class Continuous(Likelihood):
         ends = {"floor": np.full(len(self.noise), -np.inf), "ceiling": np.full(len(self.noise), np.inf)}
         return DetectionLimits(**ends | vars(self) | {"limits": np.tile(limits, (len(self.noise), 1))})
 
-    def draw(self, latent: Array, rng: np.random.Generator) -> Array:
-        return latent + np.sqrt(self.noise) * rng.standard_normal(latent.shape)
-
 
 @dataclass(frozen=True)
 class Censored(Continuous):
@@ -88,9 +85,6 @@ class Censored(Continuous):
         second = low**2 * below + high**2 * above + 1 - below - above + low * at_low - high * at_high
         expected = np.clip(mean + spread * first, self.floor, self.ceiling)
         return expected, spread**2 * np.maximum(second - first**2, 0)
-
-    def draw(self, latent: Array, rng: np.random.Generator) -> Array:
-        return np.clip(super().draw(latent, rng), self.floor, self.ceiling)
 
 
 @dataclass(frozen=True)

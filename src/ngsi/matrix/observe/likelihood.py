@@ -15,6 +15,10 @@ import numpy as np
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.saved import Saved
 
+NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(20)
+WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
+"""With the nodes, they average over a standard Gaussian."""
+
 _NODES = np.sqrt(3) * np.array([-1.0, 0.0, 1.0])[:, None, None]
 """Gauss-Hermite's three points, whose weights are 1/6, 2/3 and 1/6."""
 
@@ -38,7 +42,7 @@ class Likelihood(Saved, ABC):
     """Whether a cell is its latent value plus Gaussian noise."""
 
     def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(saved_as=f"likelihood {cls.name}" * ("name" in vars(cls)), **options)
+        super().__init_subclass__(saved_as=f"likelihood {cls.name}" if "name" in vars(cls) else "", **options)
 
     def take(self, columns: Array) -> Self:
         return replace(self, **{name: values[columns] for name, values in vars(self).items()})
@@ -55,12 +59,15 @@ class Likelihood(Saved, ABC):
     def at_scores(self, scores: Array, latent: Array) -> Array:
         """The cells that have these normal scores: the inverse of ``quantiles``."""
 
-    @abstractmethod
     def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
         """The mean and variance of a cell whose latent value is ``N(mean, variance)``."""
+        wide, latent = self.widened(mean, variance)
+        cells = np.array([wide.at_scores(np.full(latent.shape, node), latent) for node in NODES])
+        first = np.tensordot(WEIGHTS, cells, 1)
+        return first, np.tensordot(WEIGHTS, (cells - first) ** 2, 1)
 
-    @abstractmethod
-    def draw(self, latent: Array, rng: np.random.Generator) -> Array: ...
+    def draw(self, latent: Array, rng: np.random.Generator) -> Array:
+        return self.at_scores(rng.standard_normal(latent.shape), latent)
 
     def expected_log_density(self, values: Array, mean: Array, variance: Array) -> Array:
         below, middle, above = self.log_density(values, mean + _NODES * np.sqrt(variance))

@@ -13,15 +13,9 @@ from typing import Any
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.observe.continuous import Censored, Continuous, DetectionLimits
-from ngsi.matrix.observe.counts import NegativeBinomial
+from ngsi.matrix.observe.continuous import Continuous
 from ngsi.matrix.observe.likelihood import Likelihood
-from ngsi.matrix.observe.probit import Probit
 from ngsi.saved import Saved
-
-LIKELIHOODS: dict[str, type[Likelihood]] = {
-    kind.name: kind for kind in (Continuous, Censored, DetectionLimits, Probit, NegativeBinomial)
-}
 
 
 @dataclass(frozen=True)

@@ -79,9 +79,6 @@ class Probit(Likelihood):
         first = dot_rows(chances, self.levels).clip(self.levels[:, 0], self.levels[:, -1])
         return first, dot_rows(chances, (self.levels - first[..., None]) ** 2)
 
-    def draw(self, latent: Array, rng: np.random.Generator) -> Array:
-        return self.at_scores(rng.standard_normal(latent.shape), latent)
-
     def at_scores(self, scores: Array, latent: Array) -> Array:
         noisy = latent + np.sqrt(self.noise) * scores
         return self.levels[np.arange(len(self.levels)), (noisy[..., None] > self.cuts).sum(axis=-1)]

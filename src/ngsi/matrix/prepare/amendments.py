@@ -12,9 +12,9 @@ from scipy import sparse
 from ngsi import limits
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.lazy import Dense, Lazy, Lines, amended, part, row_blocks
+from ngsi.matrix.columns.types import ColumnTypes, warp
 from ngsi.matrix.prepare.closure import Choice
 from ngsi.matrix.prepare.sentinels import sentinel_mask
-from ngsi.matrix.prepare.types import ColumnTypes, warp
 from ngsi.matrix.series.season import Season
 
 

@@ -11,13 +11,14 @@ import numpy as np
 from ngsi.errors import InputError
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.lazy import Dense
+from ngsi.matrix.columns.types import ColumnTypes, unwarp
+from ngsi.matrix.observe.likelihood import NODES, WEIGHTS
 from ngsi.matrix.prepare import amendments
 from ngsi.matrix.prepare.closure import Choice
 from ngsi.matrix.prepare.derived import Derived
 from ngsi.matrix.prepare.detection import check_declared
 from ngsi.matrix.prepare.non_detects import JUST_UNDER
 from ngsi.matrix.prepare.screening import Places, first_cell
-from ngsi.matrix.prepare.types import DISCRETE, NODES, WEIGHTS, ColumnTypes, unwarp
 from ngsi.matrix.series.periods import Periods
 from ngsi.saved import Saved
 
@@ -71,14 +72,14 @@ class Encoding(Saved, saved_as="encoding"):
 
     @property
     def latent_units(self) -> tuple[Array, Array]:
-        """The centre and scale in which a signal is reported. That of a discrete column has no unit."""
-        discrete = self.types.are(*DISCRETE)
-        return np.where(discrete, 0, self.centre), np.where(discrete, 1, self.scale)
+        """The centre and scale in which a signal is reported. Only that of a measurement has a unit."""
+        measured = self.types.is_measured
+        return np.where(measured, self.centre, 0), np.where(measured, self.scale, 1)
 
     @property
     def is_curved(self) -> Array:
         """Which columns are fitted on a scale that squeezes their large values."""
-        return self.types.are("positive", "count") | (self.log_shift is not None)
+        return self.types.is_curved | (self.log_shift is not None)
 
     @property
     def zeros(self) -> Array:
@@ -100,13 +101,12 @@ class Encoding(Saved, saved_as="encoding"):
             check_log_domain(values, Places(), zero_allowed=self.log_shift > 0, columns=self.columns)
         for choice in self.choices:
             choice.to_questions(values)
-        values, below, discrete = values[:, self.columns], below[:, self.columns], types.are(*DISCRETE)
-        values[below & discrete] = np.nan
-        below &= ~discrete
+        values, below, measured = values[:, self.columns], below[:, self.columns], types.is_measured
+        values[below & ~measured] = np.nan
+        below &= measured
         if types.declared.any():
-            declared = np.where(types.declared, types.kinds, -1)
-            check_declared(values, declared, Places(None, list(self.columns)), types.levels)
-        values = np.clip(values, *np.where(discrete[:, None], types.limits, types.censored).T)
+            check_declared(values, types, Places(None, list(self.columns)), fitted=True)
+        values = np.clip(values, *np.where(measured[:, None], types.censored, types.limits).T)
         return self.from_units(values) - JUST_UNDER * below, below
 
     def settled(self, numbers: Array) -> Array:

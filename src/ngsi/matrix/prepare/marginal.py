@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, Matrix, dense, evenly
 from ngsi.matrix.algebra.lazy import DENSE, row_blocks
+from ngsi.matrix.columns.base import Margins
+from ngsi.matrix.columns.count import FEWEST_COUNTS
+from ngsi.matrix.columns.types import ColumnTypes
 from ngsi.matrix.observe.cells import Cells
-from ngsi.matrix.observe.continuous import Censored, Continuous, DetectionLimits
-from ngsi.matrix.observe.counts import NegativeBinomial
 from ngsi.matrix.observe.likelihood import Likelihood
 from ngsi.matrix.observe.observation import Observation
-from ngsi.matrix.observe.probit import Probit
 from ngsi.matrix.observe.sites import FREE_EXPOSURE, without_structure
-from ngsi.matrix.prepare.detection import FEWEST_COUNTS
-from ngsi.matrix.prepare.types import DISCRETE, ColumnTypes
 
 ROUNDS = 12
 MOST_CELLS = 1_000_000
@@ -28,29 +26,13 @@ def marginal_fit(
 ) -> Observation:
     """Levels, floors and ceilings (``cuts``) and detection ``limits`` are in the units of ``values``."""
     count, width = values.shape
-    counts = types.are("count")
+    counts = types.has_log_link
     exposed = (counts * (counts.sum() >= max(FEWEST_COUNTS, 0.8 * width)) | shares) * 1.0
     offsets, exposure = _levels(values, counts, exposed)
-    ones, rounding = np.ones(width), steps**2 / 12
     rows = evenly(count, max(MOST_CELLS // width, 400))
     sample = dense(values[rows])
-    probit = types.are("binary", "ordinal", "category")
-    two = types.levels[:, 1] == types.levels[:, -1]
-    limited = np.isfinite(limits[:, 0])
-    measured = ~types.are(*DISCRETE) & ~limited
-    groups: list[tuple[Array, Callable[[Array], Likelihood]]] = [
-        (probit & two, lambda own: Probit.of(sample[:, own], types.levels[own, :2])),
-        (probit & ~two, lambda own: Probit.of(sample[:, own], types.levels[own])),
-        (counts, lambda own: NegativeBinomial(0.5 * ones[own])),
-        (
-            limited,
-            lambda own: DetectionLimits(ones[own], rounding[own], cuts[own, 0], cuts[own, 1], limits[own]),
-        ),
-        (measured & types.is_cut, lambda own: Censored(ones[own], rounding[own], *cuts[own].T)),
-        (measured & ~types.is_cut, lambda own: Continuous(ones[own], rounding[own])),
-    ]
     start = Observation(
-        tuple((np.flatnonzero(own), make(own)) for own, make in groups if own.any()),
+        tuple(_likelihoods(types, Margins(sample.T, types.levels, cuts, limits, steps**2 / 12))),
         offsets,
         np.zeros((design.shape[1], width)),
         exposed,
@@ -63,14 +45,15 @@ def marginal_fit(
     return fitted if len(rows) == count else fitted.for_rows(start)
 
 
-def first_exposure(values: Matrix, observation: Observation) -> Array:
-    """A first guess for new rows."""
-    counts = np.zeros(values.shape[1], bool)
-    for columns, kind in observation.groups:
-        counts[columns] = isinstance(kind, NegativeBinomial)
-    return np.column_stack(
-        [_exposure(values, counts, observation.exposed, observation.offsets), np.full(values.shape[0], 0.01)]
-    )
+def _likelihoods(types: ColumnTypes, margins: Margins) -> Iterator[tuple[Array, Likelihood]]:
+    """One for each variant of each family. Seeded draws follow their order: levels first, Gaussians last."""
+    families = {kind.family: kind for kind in types.legend}
+    for kind in sorted(families.values(), key=lambda kind: (kind.is_measured, not kind.most_levels)):
+        columns = np.flatnonzero(np.array([own.family for own in types.legend])[types.kinds] == kind.family)
+        variants = kind.variants(margins.take(columns))
+        for variant in np.unique(variants):
+            own = columns[variants == variant]
+            yield own, kind.likelihood(margins.take(own))
 
 
 def _levels(values: Matrix, counts: Array, exposed: Array) -> tuple[Array, Array]:

@@ -10,8 +10,8 @@ import numpy as np
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.lazy import Dense, ends
+from ngsi.matrix.columns.types import ColumnTypes, unwarp
 from ngsi.matrix.prepare.screening import sample_rows
-from ngsi.matrix.prepare.types import ColumnTypes, unwarp
 
 MARGIN = 0.5
 """As a share of the column's range, at either end."""
@@ -35,7 +35,7 @@ def reach_of(work: Dense, types: ColumnTypes, log_shift: float | None, limit: Ar
     reach[logged, 0] = np.maximum(reach[:, 0], (1 - MARGIN) * low)[logged]
     # A few values say little of a range, and a straight line does not run away.
     few = (~np.isnan(sample_rows(work))).sum(axis=0) < policy.ENOUGH_TO_SHOW_A_FLOOR
-    reach[few & ~logged & ~types.are("count")] = -np.inf, np.inf
+    reach[few & ~logged & ~types.has_log_link] = -np.inf, np.inf
     # Nothing was seen of how low the non-detects go.
     limited = np.isfinite(limit)
     reach[limited, 0] = np.where((low >= 0) & (limit > 0), 0, -np.inf)[limited]

@@ -14,10 +14,10 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, Sparse
 from ngsi.matrix.algebra.lazy import Dense, ends, part, short_blocks
+from ngsi.matrix.columns.types import ColumnTypes
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.prepare.screening import column_blocks, sample_rows
 from ngsi.matrix.prepare.stored import sparse_ends, stored_runs
-from ngsi.matrix.prepare.types import DISCRETE, ColumnTypes
 from ngsi.matrix.starts.spectrum import Spectrum, decompose
 
 SCALES = ("auto", "columns", "global", "none")
@@ -48,8 +48,8 @@ def unit_scale(matrix: Dense, median: Array, types: ColumnTypes, common: bool) -
     """Beside other types, a measurement gets the spread of their latent values. Shares keep one unit."""
     centre, spread = _moments(matrix, median)
     # The levels of a scale stay as they are, unless their squares would overflow or lose their differences.
-    extreme = types.are("binary", "ordinal") & ((np.abs(centre) > 1e6) | (spread > 1e6) | (spread < 1e-4))
-    measured = ~types.are(*DISCRETE) | extreme
+    extreme = types.is_scale & ((np.abs(centre) > 1e6) | (spread > 1e6) | (spread < 1e-4))
+    measured = types.is_measured | extreme
     return np.where(measured, centre, 0), np.where(measured & (not common), spread, 1)
 
 

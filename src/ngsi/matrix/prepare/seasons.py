@@ -21,7 +21,7 @@ def find_seasons(prepared: Prepared, cycles: Sequence[float], dated: bool, typed
     assert positions is not None and isinstance(values, DENSE)
     some, recent = evenly(values.shape[1], MOST_COLUMNS), positions[-MOST_ROWS:]
     sample = values[-MOST_ROWS:, some]
-    counts = prepared.types.are("count")[some]
+    counts = prepared.types.has_log_link[some]
     sample[:, counts] = np.log1p(sample[:, counts])
     prepared.periods = periods = find_periods(sample, recent, cycles)
     design = np.zeros((len(values), 0))

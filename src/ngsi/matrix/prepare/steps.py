@@ -13,6 +13,8 @@ from ngsi.errors import InputError
 from ngsi.io.table import UpperLimits
 from ngsi.matrix.algebra.arrays import Array, Sparse
 from ngsi.matrix.algebra.lazy import Dense, ends, gaps_by_row, part
+from ngsi.matrix.columns.count import COUNT
+from ngsi.matrix.columns.types import ColumnTypes
 from ngsi.matrix.prepare import amendments, non_detects, screening, stored
 from ngsi.matrix.prepare.closure import Choice, constant_total, dummy_groups
 from ngsi.matrix.prepare.derived import Derived, derived_columns
@@ -26,7 +28,6 @@ from ngsi.matrix.prepare.scale import choose_scale, choose_sparse_scale, one_sho
 from ngsi.matrix.prepare.screening import Places, sample_rows
 from ngsi.matrix.prepare.seasons import find_seasons
 from ngsi.matrix.prepare.sentinels import find_sentinels, sentinel_note
-from ngsi.matrix.prepare.types import DISCRETE, TYPES, ColumnTypes
 from ngsi.matrix.prepare.wild import wild_cells
 
 MIN_ROWS, MIN_COLUMNS = 4, 2
@@ -55,11 +56,11 @@ class Request:
     upper_limits: UpperLimits = field(default_factory=UpperLimits.of)
     """The gaps that lie below a detection limit."""
 
-    def kinds(self, width: int) -> Array:
-        """Each input column's declared index into ``TYPES``, or -1."""
-        kinds = np.full(width, 0 if self.log else -1)
-        kinds[list(self.declared)] = [TYPES.index(kind) for kind in self.declared.values()]
-        return kinds
+    def types(self, width: int) -> ColumnTypes:
+        """Of the input's columns, as far as they are declared. A logarithm declares them all."""
+        types = ColumnTypes.of(width, self.declared)
+        types.declared |= self.log
+        return types
 
     def design_of(self, rows: Array) -> Array:
         return np.zeros((len(rows), 0)) if self.design is None else self.design[rows]
@@ -87,11 +88,11 @@ def prepare(values: Any, **options: Any) -> Prepared:
 
 
 def _prepare_dense(work: Dense, request: Request) -> Prepared:
-    log, places, declared = request.log, request.places, request.kinds(work.shape[1])
+    log, places, asked = request.log, request.places, request.types(work.shape[1])
     low, high = ends(work)
     if np.isinf([low, high]).any() and (place := screening.first_cell(work, np.isinf)):
         raise InputError(f"The data has an infinite value at {places.cell(*place)}.")
-    check_declared(work, declared, places)
+    check_declared(work, asked, places)
     notes: list[str] = []
     if len(sentinels := find_sentinels(work, low, high)):
         notes.append(sentinel_note(sentinels, places))
@@ -102,12 +103,12 @@ def _prepare_dense(work: Dense, request: Request) -> Prepared:
     low[scarce] = high[scarce] = halves
     columns, constants = _varying_columns(low, high, places, notes)
     varying = np.isin(np.arange(work.shape[1]), columns)
-    choices = _choices(work, varying & (declared < 0) & (low == 0) & (high == 1), varying, request, notes)
+    choices = _choices(work, varying & ~asked.declared & (low == 0) & (high == 1), varying, request, notes)
     work = amendments.as_questions(work, choices)
     sticks = np.isin(np.arange(work.shape[1]), [column for choice in choices for column in choice.columns])
     total, total_error = (
         (None, 0.0)
-        if choices or (declared == 0).any()
+        if choices or (asked.declared & asked.is_plain).any()
         else constant_total(work if varying.all() else sample_rows(work)[:, ~np.isnan(low)])
     )
     if total is not None:
@@ -132,7 +133,7 @@ def _prepare_dense(work: Dense, request: Request) -> Prepared:
         log_shift = _log_shift(screening.sample_rows(work), low[columns].min() == 0, notes)
         work = amendments.logged(work, log_shift)
 
-    censored = _censored(request, declared, columns[~sticks[columns]])
+    censored = _censored(request, asked, columns[~sticks[columns]])
     seen = _has_cells(work) | in_constants
     seen[censored.rows] = True
     if not seen.all():
@@ -162,11 +163,13 @@ def _prepare_dense(work: Dense, request: Request) -> Prepared:
     limited = np.searchsorted(columns, censored.columns)
     undetected = non_detects.undetected_shares(work, limited)
     limit = non_detects.least_limits(censored, len(constants))[columns]
-    types = find_types(work, steps, declared[columns], sticks[columns], total is not None, undetected, limit)
+    types = find_types(
+        work, steps, asked.take(columns), sticks[columns], total is not None, undetected, limit
+    )
     work = amendments.warped(work, types)
     if len(own := types.warped):
         median[own], spread[own], steps[own] = screening.column_profile(part(work, columns=own))
-    typed = (types.are(*DISCRETE) | types.is_cut | (undetected > 0)).any()
+    typed = (~types.is_measured | types.is_cut | (undetected > 0)).any()
     typed |= request.design is not None or total is not None
     wild = _wild_cells(work, types, median, spread, steps)
     work = amendments.without_cells(work, wild[:, 0], wild[:, 1])
@@ -224,12 +227,11 @@ def _prepare_dense(work: Dense, request: Request) -> Prepared:
     return prepared.divided()
 
 
-def _censored(request: Request, declared: Array, measured: Array) -> UpperLimits:
+def _censored(request: Request, asked: ColumnTypes, measured: Array) -> UpperLimits:
     """The non-detects that their columns' likelihoods can hold."""
     _, columns, limits = request.upper_limits
-    kinds = declared[columns]
-    logged = request.log | (kinds == TYPES.index("positive"))
-    possible = np.isin(columns, measured) & (kinds <= TYPES.index("positive")) & ~(logged & (limits <= 0))
+    logged = request.log | asked.is_curved[columns]
+    possible = np.isin(columns, measured) & asked.is_measured[columns] & ~(logged & (limits <= 0))
     return non_detects.only(request.upper_limits, possible)
 
 
@@ -252,7 +254,7 @@ def _choices(work: Dense, free: Array, varying: Array, request: Request, notes: 
 
 
 def _wild_cells(work: Dense, types: ColumnTypes, median: Array, spread: Array, steps: Array) -> Array:
-    own = np.flatnonzero(~types.are(*DISCRETE) & ~types.is_cut)
+    own = np.flatnonzero(types.is_measured & ~types.is_cut)
     measured = part(work, columns=own)
     if len(own) < MIN_COLUMNS or one_short_grid(measured, steps[own]):
         return np.empty((0, 2), int)
@@ -276,9 +278,9 @@ def _observed(prepared: Prepared, design: Array) -> Prepared:
 
 
 def _prepare_sparse(matrix: Sparse, request: Request) -> Prepared:
-    log, places, declared = request.log, request.places, request.kinds(matrix.shape[1])
-    asks_counts = bool((declared == TYPES.index("count")).all())
-    if not (asks_counts or (declared <= 0).all()):
+    log, places, asked = request.log, request.places, request.types(matrix.shape[1])
+    asks_counts = bool(asked.are(COUNT).all())
+    if not (asks_counts or asked.is_plain.all()):
         raise InputError("The columns of a large sparse matrix must all be continuous or all be counts.")
     _check_stored(matrix, log, asks_counts, places)
     notes: list[str] = []
@@ -286,7 +288,7 @@ def _prepare_sparse(matrix: Sparse, request: Request) -> Prepared:
     columns, constants = _varying_columns(low, high, places, notes)
     varying = np.isnan(constants)
     whole = all(screening.whole_numbers(cells[varying[own]]) for cells, own in stored.stored_runs(matrix))
-    counts = asks_counts or (whole and low.min() >= 0 and (declared < 0).all())
+    counts = asks_counts or (whole and low.min() >= 0 and not asked.declared.any())
     # Counts are modelled as they stand, and so need no copy.
     if not (counts and varying.all()):
         matrix = stored.copy_of_columns(matrix, columns)
@@ -294,9 +296,9 @@ def _prepare_sparse(matrix: Sparse, request: Request) -> Prepared:
     if log:
         log_shift = _log_shift(matrix.data[:: 1 + matrix.nnz // 100_000], True, notes)
         amendments.take_log(log_shift, matrix.data)
-    types, divisor = ColumnTypes.continuous(len(columns)), np.ones(len(columns))
+    types, divisor = ColumnTypes.of(len(columns)), np.ones(len(columns))
     if counts:
-        types.assign(np.arange(len(columns)), "count")
+        types.assign(np.arange(len(columns)), COUNT)
         types.limits[:, 0], types.declared[:] = 0, asks_counts
     elif request.design is not None:
         raise InputError("Covariates would make this large sparse matrix dense. Pass a dense array.")

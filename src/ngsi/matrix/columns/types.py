@@ -2,28 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
-from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.saved import Saved
-
-TYPES = ("continuous", "positive", "binary", "ordinal", "category", "count")
-DISCRETE = TYPES[2:]
-
-NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(20)
-WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
-"""With the nodes, they average over a standard Gaussian."""
+from ngsi.matrix.columns.base import TYPES, ColumnType
+from ngsi.matrix.columns.continuous import CONTINUOUS
+from ngsi.matrix.observe.likelihood import NODES, WEIGHTS
+from ngsi.saved import Saved, UnknownClass
 
 
 @dataclass
 class ColumnTypes(Saved, saved_as="column types"):
     """Each array has a line for each prepared column. Values are in the input's units."""
 
+    legend: tuple[ColumnType, ...]
     kinds: Array
-    """Indices into ``TYPES``."""
+    """Indices into the legend."""
     declared: Array
     power: Array
     """A positive column is modelled as ``x ** power``, or as ``log(x)`` where that is 0. Others have 1."""
@@ -37,26 +35,68 @@ class ColumnTypes(Saved, saved_as="column types"):
     """The values of a binary or ordinal column in order, with the last repeated to fill the line."""
 
     @classmethod
-    def continuous(cls, count: int) -> ColumnTypes:
-        ends = np.tile([-np.inf, np.inf], (count, 1))
+    def of(cls, count: int, declared: Mapping[int, str] | None = None) -> ColumnTypes:
+        """Continuous, but for the columns that are declared to be of another type."""
+        legend, ends = tuple(TYPES.values()), np.tile([-np.inf, np.inf], (count, 1))
+        places = {name: at for at, name in enumerate(TYPES)}
+        kinds, given = np.full(count, places[CONTINUOUS.name]), np.zeros(count, bool)
+        for column, name in (declared or {}).items():
+            kinds[column], given[column] = places[name], True
         return cls(
-            np.zeros(count, int),
-            np.zeros(count, bool),
-            np.ones(count),
-            ends,
-            ends.copy(),
-            np.zeros(count),
-            np.zeros((count, 2)),
+            legend, kinds, given, np.ones(count), ends, ends.copy(), np.zeros(count), np.zeros((count, 2))
         )
 
+    def state(self) -> dict[str, Any]:
+        """The legend holds the names of the types in use, so that a file needs no other to be known."""
+        used, kinds = np.unique(self.kinds, return_inverse=True)
+        return super().state() | {"legend": [self.legend[at].name for at in used], "kinds": kinds}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        if unknown := [name for name in state["legend"] if name not in TYPES]:
+            raise UnknownClass(f"column type {unknown[0]!r}")
+        return cls(**state | {"legend": tuple(TYPES[name] for name in state["legend"])})
+
+    def __getitem__(self, column: int) -> ColumnType:
+        return self.legend[int(self.kinds[column])]
+
     def take(self, columns: Array | slice) -> ColumnTypes:
-        return ColumnTypes(**{name: own[columns] for name, own in vars(self).items()})
+        by_column = {name: own[columns] for name, own in vars(self).items() if name != "legend"}
+        return ColumnTypes(self.legend, **by_column)
 
-    def are(self, *names: str) -> Array:
-        return np.isin(self.kinds, [TYPES.index(name) for name in names])
+    def where(self, test: Callable[[ColumnType], bool]) -> Array:
+        """The columns whose type passes the test."""
+        return np.array([test(kind) for kind in self.legend], bool)[self.kinds]
 
-    def assign(self, columns: Array | int, name: str) -> None:
-        self.kinds[columns] = TYPES.index(name)
+    def are(self, kind: ColumnType) -> Array:
+        return self.where(lambda own: own.name == kind.name)
+
+    def assign(self, columns: Array | int, kind: ColumnType) -> None:
+        self.kinds[columns] = self.legend.index(kind)
+
+    @property
+    def is_plain(self) -> Array:
+        return self.where(lambda kind: kind.is_plain)
+
+    @property
+    def is_measured(self) -> Array:
+        return self.where(lambda kind: kind.is_measured)
+
+    @property
+    def is_discrete(self) -> Array:
+        return self.where(lambda kind: kind.is_discrete)
+
+    @property
+    def is_curved(self) -> Array:
+        return self.where(lambda kind: kind.is_curved)
+
+    @property
+    def is_scale(self) -> Array:
+        return self.where(lambda kind: kind.is_scale)
+
+    @property
+    def has_log_link(self) -> Array:
+        return self.where(lambda kind: kind.has_log_link)
 
     @property
     def is_cut(self) -> Array:
@@ -110,11 +150,3 @@ def unwarp(warped: Array, power: Array) -> Array:
             np.exp(np.minimum(warped, 700)),
             np.maximum(warped, 0) ** (1 / np.where(power, power, 1)),
         )
-
-
-def zero_floors(lowest: Array, seen: Array) -> Array:
-    """0 for a column that is never negative, unless it has so few values that this may be luck; else -inf."""
-    never_negative = ~(lowest < 0)
-    return np.where(
-        never_negative & (never_negative.all() | (seen >= policy.ENOUGH_TO_SHOW_A_FLOOR)), 0, -np.inf
-    )

@@ -1,0 +1,113 @@
+"""A skewed measurement, which is Gaussian as ``log(x)`` or as a root of ``x``."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.special import ndtri
+
+from ngsi.matrix.algebra.arrays import Array, evenly
+from ngsi.matrix.algebra.lazy import Dense, part, row_blocks
+from ngsi.matrix.columns.base import Latent
+from ngsi.matrix.columns.continuous import ContinuousType
+from ngsi.matrix.columns.survey import FEWEST_VALUES, Survey
+from ngsi.matrix.columns.types import ColumnTypes, warp
+
+POWERS = (0.0, 0.25, 0.5)
+JOINT_COLUMNS = 60
+CLEAR_OF_ZERO = 2.0
+"""In standard deviations. A Gaussian that lies nearer to 0 would make many non-detects negative."""
+
+
+class PositiveType(ContinuousType):
+    name, meaning, is_curved = "positive", "a skewed measurement above 0", True
+
+    @property
+    def holds(self) -> str:
+        return "only numbers above 0"
+
+    def refuses(self, cells: Array) -> Array:
+        return cells <= 0
+
+    def fit(self, types: ColumnTypes, survey: Survey) -> None:
+        """It takes over the measurements that a warp straightens, which shows only between their piles."""
+        super().fit(types, survey)
+        own, low, free = survey.statistics, survey.lowest, types.is_plain & survey.free
+        if survey.shares and not types.has_log_link.any():
+            types.power[free | types.are(self)] = 0
+        else:
+            enough = own.seen >= 2 * FEWEST_VALUES * (1 - survey.undetected)
+            # Over a range that is narrow for its level any warp is a straight line, and only loses digits.
+            wide = own.low < (1 - 1e-6) * survey.high
+            _choose_powers(types, survey, free & (low >= 0) & enough & wide, types.are(self))
+        types.assign(types.power != 1, self)
+        logged, from_zero = types.power == 0, (types.power == 0) & (low <= 0)
+        types.least[logged] = low[logged] / 2
+        if from_zero.any():
+            types.least[from_zero] = _least_positive(part(survey.values, columns=from_zero)) / 2
+        types.censored[logged & (low == 0), 0] = 0
+
+    def simulate(self, latent: Latent, rng: np.random.Generator) -> Array:
+        return np.exp(0.8 * latent.scores + rng.normal())
+
+
+POSITIVE = PositiveType()
+
+
+def _least_positive(values: Dense) -> Array:
+    blocks = (values[block] for block in row_blocks(values))
+    return np.min([np.min(cells, axis=0, where=cells > 0, initial=np.inf) for cells in blocks], axis=0)
+
+
+def _choose_powers(types: ColumnTypes, survey: Survey, free: Array, asked: Array) -> None:
+    """The warp that best straightens a normal probability plot, if the columns together agree."""
+    columns = np.flatnonzero(free | asked)
+    if not len(columns):
+        return
+    own, ordered = survey.statistics, survey.ordered
+    count = own.seen[columns]
+    start = own.at_low[columns] * np.isfinite(types.censored[columns, 0]) / count
+    end = 1 - own.at_high[columns] * np.isfinite(types.censored[columns, 1]) / count
+    # Quantiles short of the very ends, so that one wild cell asks for no logarithm.
+    shares = start + (end - start) * np.linspace(0.015, 0.985, 60)[:, None]
+    points = ordered[np.minimum(shares * count, count - 1).astype(int), columns] / own.high[columns]
+    points = np.maximum(points, np.min(points, axis=0, where=points > 0, initial=1) / 2)
+    hidden = survey.undetected[columns]
+    normal = ndtri(hidden + (1 - hidden) * shares)
+    plain, *misfits = (_misfit(warp(points, power), normal) for power in (1.0, *POWERS))
+    luck = 1 / (count * (end - start)).clip(1)
+    # The logarithm is what people expect, so another power must be clearly better.
+    handicapped = np.array(misfits) + np.array(POWERS, bool)[:, None] * (0.015 + 2 * luck)
+    best, least = np.array(POWERS)[handicapped.argmin(axis=0)], handicapped.min(axis=0)
+    alone = np.where((plain - least > 0.012 + 3 * luck) & (least < 0.7 * plain), best, 1.0)
+    # No grouping skews a column this much, if a warp then makes it normal.
+    beyond_doubt = (plain > 0.3) & (least < plain / 4)
+    exact = ~types.is_cut[columns] & (own.low[columns] > 0) & ~beyond_doubt & (hidden == 0)
+    if exact.sum() >= 2 and (alone[exact] != 1).any():
+        choices = [np.ones(exact.sum()), alone[exact], np.zeros(exact.sum())]
+        fits = [_joint_fit(survey.sample[:, columns[exact]], powers) for powers in choices]
+        alone[exact] = choices[int(np.argmax(np.array(fits) + [0.01, 0, 0.003]))]
+    slope = points.std(axis=0) / normal.std(axis=0)
+    spills = points.mean(axis=0) < slope * (normal.mean(axis=0) + CLEAR_OF_ZERO)
+    # Non-detects are filled from the lower tail, which even a mild skew changes.
+    needed = asked[columns] | ((hidden > 0) & (spills | (least < plain)))
+    types.power[columns] = np.where(needed & (alone == 1), best, alone)
+
+
+def _misfit(points: Array, normal: Array) -> Array:
+    points, normal = points - points.mean(axis=0), normal - normal.mean(axis=0)
+    lengths = (points**2).sum(axis=0) * (normal**2).sum(axis=0)
+    return 1 - (points * normal).sum(axis=0) ** 2 / (lengths + 1e-300)
+
+
+def _joint_fit(sample: Array, powers: Array) -> float:
+    """The log density of a cell under one Gaussian for the warped columns. Groups skew a column by itself,
+    but not what the other columns leave of it."""
+    some = evenly(len(powers), min(JOINT_COLUMNS, len(sample) // 4))
+    values, powers = sample[:, some], powers[some]
+    values = np.clip(values, *np.nanquantile(values, [0.002, 0.998], axis=0)) / np.nanmedian(values, axis=0)
+    warped = warp(values, powers)
+    spread = np.nanstd(warped, axis=0) + 1e-12
+    scores = np.nan_to_num((warped - np.nanmean(warped, axis=0)) / spread)
+    slopes = (powers - 1) * np.nanmean(np.log(values), axis=0) + np.log(np.where(powers, powers, 1) / spread)
+    volume = np.linalg.slogdet(scores.T @ scores / len(scores) + 1e-3 * np.eye(len(some)))[1]
+    return float(slopes.mean() - 0.5 * volume / len(some))
