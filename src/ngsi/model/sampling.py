@@ -14,7 +14,6 @@ from ngsi.limits import check_memory
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.prepare.closure import share_out
 from ngsi.matrix.prepare.types import DISCRETE
-from ngsi.matrix.series.season import waves
 from ngsi.model.distribution import Distribution
 from ngsi.model.schema import NewRows, Schema
 
@@ -36,9 +35,8 @@ def sample(
     else:
         # A run of new rows goes through the seasons, and has covariates like any.
         design = np.full((n, len(distribution.row_model.design_root)), np.nan)
-        if len(frequencies := schema.encoding.periods.frequencies):
-            seasons = waves(frequencies, np.arange(n, dtype=float))
-            design[:, -seasons.shape[1] :] = seasons
+        seasons = schema.seasons(np.arange(n, dtype=float))
+        design[:, design.shape[1] - seasons.shape[1] :] = seasons
         linear = distribution.draw(n, rng, design)
     numbers = _as_written(schema, linear, fixed, rng)
     return schema.blank.drawn(schema.columns(numbers, list(schema.spans)))

@@ -24,6 +24,7 @@ from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.prepare.encoding import Encoding
 from ngsi.matrix.prepare.wild import WildScreen
+from ngsi.matrix.series.season import waves
 from ngsi.model.coding import Coded, Coding, column_of, gaps_of
 from ngsi.model.distribution import Known
 from ngsi.saved import Saved
@@ -36,6 +37,8 @@ class Schema(Saved, saved_as="schema"):
     coding: Coding
     words: dict[int, pd.Series]
     """By position, each value of a modelled column of words, as the input wrote it."""
+    wave_terms: Array
+    """What the fit made of the periods' waves, and then a line of constants: (waves + 1, terms)."""
     encoding: Encoding
     screen: WildScreen | None
     floors: Array
@@ -61,6 +64,12 @@ class Schema(Saved, saved_as="schema"):
     def labels(self) -> pd.Index:
         """Of the modelled numbers: a category has one for each value."""
         return self.coding.labels(self.blank)
+
+    def seasons(self, positions: Array) -> Array:
+        """The last columns of the design, at these places in time."""
+        return np.asarray(
+            waves(self.encoding.periods.frequencies, positions) @ self.wave_terms[:-1] + self.wave_terms[-1]
+        )
 
     def positions(self, names: Any, purpose: str, among: Mapping[int, Any] | list[int]) -> list[int]:
         known = {str(self.blank.all_columns[at]): at for at in among}
@@ -180,7 +189,7 @@ class NewRows:
     def _design(self) -> Array:
         parts = [(self._coded(coded) - coded.centre) / coded.scale for coded in self.schema.coding.covariates]
         # New rows have no place in time, so their season is unknown.
-        seasons = np.full((self.table.shape[0], 2 * len(self.schema.encoding.periods.frequencies)), np.nan)
+        seasons = np.full((self.table.shape[0], self.schema.wave_terms.shape[1]), np.nan)
         return np.hstack([*parts, seasons])
 
     def unseen(self, coded: Coded) -> list[Any]:

@@ -58,12 +58,25 @@ def schema_of(table: Table, coding: Coding, modelled: Table, prepared: Prepared)
         _blank(table, coding),
         coding,
         {coded.position: coded.examples(table) for coded in coding.words},
+        _wave_terms(prepared, sum(coded.width for coded in coding.covariates)),
         prepared.encoding,
         _screen(prepared),
         zero_floors(np.minimum(lowest, _lowest_reach(prepared)), counts),
         np.where(decimals > MOST_DECIMALS, np.nan, decimals),
         least_limits(prepared.non_detects, width),
     )
+
+
+def _wave_terms(prepared: Prepared, covariates: int) -> Array:
+    """A typed fit standardises its waves and leaves out the flat ones; some periods are not fitted at all."""
+    frequencies = prepared.periods.frequencies
+    if prepared.season is not None:
+        return np.eye(2 * len(frequencies) + 1)[:, :-1]
+    if prepared.observation is None or prepared.positions is None:
+        return np.zeros((2 * len(frequencies) + 1, 0))
+    rows = evenly(len(prepared.rows), 10 * MOST_ROWS)
+    own = np.column_stack([waves(frequencies, prepared.positions[rows]), np.ones(len(rows))])
+    return np.asarray(np.linalg.lstsq(own, prepared.observation.design[rows, covariates:], rcond=1e-6)[0])
 
 
 def _lowest_reach(prepared: Prepared) -> Array:
