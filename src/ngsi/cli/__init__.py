@@ -10,7 +10,8 @@ from ngsi.cli.groups import MainGroup
 @click.group(
     cls=MainGroup,
     modules={
-        name: f"ngsi.cli.{name}" for name in ("discover", "impute", "forecast", "simulate", "parse", "train")
+        name: f"ngsi.cli.{name}"
+        for name in ("discover", "apply", "sample", "impute", "forecast", "simulate", "parse", "train")
     },
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Start with: ngsi discover table.csv --report report.html",

@@ -28,12 +28,19 @@ class _RememberingCommand(click.Command):
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @click.option("--report", metavar="OUT.html", help="Write a self-contained HTML report.")
 @click.option("--save", metavar="OUT.ngsi", help="Save the whole result, for ngsi.load.")
+@click.option("--save-model", metavar="OUT.ngsi", help="Save the model without the rows, for ngsi apply.")
 @click.option(
     "--export", metavar="FOLDER", help="Write components, labels, loadings and odd rows as CSV files."
 )
 @analysis_options
 def command(
-    file: str, as_json: bool, report: str | None, save: str | None, export: str | None, **options: Any
+    file: str,
+    as_json: bool,
+    report: str | None,
+    save: str | None,
+    save_model: str | None,
+    export: str | None,
+    **options: Any,
 ) -> None:
     """Find the structure of the table in FILE.
 
@@ -47,11 +54,11 @@ def command(
 
     table = read_from_options(file, options)
     # A mistake in an output's name should not cost a whole search.
-    refuse_shared_paths(report, save, export)
-    for output in (report, save):
+    refuse_shared_paths(report, save, save_model, export)
+    for output in (report, save, save_model):
         if output == "-":
             raise InputError(
-                "--report and --save need a file name, since the result goes to standard output."
+                "--report, --save and --save-model need a file name, as the result goes to standard output."
             )
         if output is not None:
             check_writable(output, inputs=table.paths)
@@ -67,6 +74,9 @@ def command(
     if save is not None:
         result.save(save)
         tell(f"Saved the result to {save}")
+    if save_model is not None:
+        result.model.save(save_model)
+        tell(f"Saved the model to {save_model}")
     if export is not None:
         for note in write_tables(record, export):
             tell(f"Note: {note}")

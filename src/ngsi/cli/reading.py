@@ -12,6 +12,7 @@ from ngsi.progress import stage
 
 if TYPE_CHECKING:
     from ngsi.io.table import Table
+    from ngsi.model.model import Model
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -52,6 +53,11 @@ def reader_options(command: Command) -> Command:
     return command
 
 
+def popped_overrides(options: dict[str, Any]) -> dict[str, Any]:
+    """The reader's own options, which leave `options`."""
+    return {keyword: options.pop(keyword) for keyword in _OPTIONS if keyword in options}
+
+
 def read_from_options(path: str, options: dict[str, Any], *, to_copy: bool = False) -> "Table":
     """Read `path`, popping the reader's own options from `options`.
 
@@ -65,7 +71,7 @@ def read_from_options(path: str, options: dict[str, Any], *, to_copy: bool = Fal
     from ngsi.io.roles.aside import with_labels_as_columns
     from ngsi.io.roles.long_format import is_only_keys_and_values, long_format_advice
 
-    overrides = {keyword: options.pop(keyword) for keyword in _OPTIONS if keyword in options}
+    overrides = popped_overrides(options)
     shared = {keyword: options.get(keyword) for keyword in ("missing", "drop")}
     quiet = options.get("quiet", False) or path == "-"
     with showing_progress(quiet, "Reading") as progress, stage("Reading", progress):
@@ -77,6 +83,16 @@ def read_from_options(path: str, options: dict[str, Any], *, to_copy: bool = Fal
     if overrides["row_labels"] is None and not options.get("transpose") and _labels_are_data(table, options):
         return with_labels_as_columns(table, pd.RangeIndex(table.shape[0]))
     return table
+
+
+def read_model(path: str) -> "Model":
+    """That of a saved model, or of a saved result."""
+    from ngsi.api import load
+    from ngsi.model.model import Model
+
+    found = load(path)
+    model: Model = found if isinstance(found, Model) else found.model
+    return model
 
 
 def _labels_are_data(table: "Table", options: dict[str, Any]) -> bool:

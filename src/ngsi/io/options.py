@@ -54,6 +54,8 @@ class ReadOptions:
     allow_text_only: bool = False
     #: Take a column that has words among its numbers as text, rather than refusing the file.
     allow_mixed_columns: bool = False
+    #: Names that the header is known to have, which settle where it is, however few rows lie under it.
+    known_names: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         self.keep, self.drop = as_names(self.keep), as_names(self.drop)

@@ -2,7 +2,8 @@
 
 import importlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,7 @@ import pandas as pd
 
 from ngsi.errors import InputError
 from ngsi.io.files.atomic import PathLike
-from ngsi.io.files.source import detect_format, open_source
+from ngsi.io.files.source import Source, detect_format, open_source
 from ngsi.io.frames.attributes import remember
 from ngsi.io.options import ReadOptions
 from ngsi.io.roles.aside import aside_frame, doubtful_dates, typed, with_labels_as_columns
@@ -31,9 +32,17 @@ def load_table(path: PathLike, **overrides: Any) -> Table:
 
     A number given as `missing` is left in place, for the analysis to treat as it does in any other data.
     """
+    options = ReadOptions(**overrides)
+    with opened(path, options) as (source, file_format):
+        table = read_source(source, file_format, options)
+    return finished(table, options)
+
+
+@contextmanager
+def opened(path: PathLike, options: ReadOptions) -> Iterator[tuple[Source, str]]:
+    """The file and its format. Any failure inside the block becomes an InputError that names the file."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"expected the path of a file, not {type(path).__name__}")
-    options = ReadOptions(**overrides)
     name = "standard input" if str(path) == "-" else str(path)
     described = "file"
     try:
@@ -41,7 +50,7 @@ def load_table(path: PathLike, **overrides: Any) -> Table:
             file_format = options.format or detect_format(source)
             options.check_apply_to(file_format, name)
             described = f"{file_format} file"
-            table: Table = importlib.import_module(f"ngsi.io.formats.{file_format}").read(source, options)
+            yield source, file_format
     except InputError:
         raise
     except MemoryError as error:
@@ -53,7 +62,16 @@ def load_table(path: PathLike, **overrides: Any) -> Table:
         raise InputError(
             f"cannot read {name}: it is truncated, damaged or not a valid {described} ({error})"
         ) from error
+
+
+def read_source(source: Source, file_format: str, options: ReadOptions) -> Table:
+    table: Table = importlib.import_module(f"ngsi.io.formats.{file_format}").read(source, options)
     table.paths += source.own_paths()
+    return table
+
+
+def finished(table: Table, options: ReadOptions) -> Table:
+    """With what the options ask of a table of any format."""
     table.missing = options.missing_spellings
     table.dropped = [str(name) for name in as_names(options.drop)]
     if set(map(str, table.not_labels(table.dropped))) - set(map(str, table.all_columns)):

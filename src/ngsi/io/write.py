@@ -13,7 +13,7 @@ from ngsi.errors import InputError
 from ngsi.io.files.atomic import PathLike, atomic_path, check_writable
 from ngsi.io.table import Table
 from ngsi.io.writers import text
-from ngsi.io.writers.copy import Copy, copy_of_frame, copy_of_table
+from ngsi.io.writers.copy import Copy, copy_of_frame, copy_of_table, joined
 
 _BINARY_FORMATS = (".npy", ".xlsx", ".parquet")
 
@@ -27,12 +27,15 @@ def check_output(path: PathLike, *, inputs: Iterable[PathLike] = ()) -> None:
 
 def check_copy(table: Table, path: PathLike) -> list[str]:
     """Notes on what a copy of `table` at `path` cannot keep as it is. InputError if there can be no copy."""
-    copy = copy_of_table(table)
+    return _losses(copy_of_table(table), path)
+
+
+def _losses(copy: Copy, path: PathLike) -> list[str]:
     writer, extension = _writer_of(path, copy)
     with _naming(path):
         losses = writer.check(copy)
-    if table.original is not None and table.original.left_out and not _is_own_workbook(copy, extension):
-        losses.append(f"leaves out {'; '.join(table.original.left_out)}")
+    if copy.original is not None and copy.original.left_out and not _is_own_workbook(copy, extension):
+        losses.append(f"leaves out {'; '.join(copy.original.left_out)}")
     return [f"{'The output' if str(path) == '-' else path} {loss}." for loss in losses]
 
 
@@ -55,9 +58,31 @@ def write_frame(
     _write(copy, path)
 
 
+def write_pieces(copies: Iterator[Copy], path: PathLike) -> list[str]:
+    """Write runs of rows as one table, and give notes on what it cannot keep as it is.
+
+    Text and Parquet are written as the rows come.
+    """
+    notes: dict[str, None] = {}
+
+    def checked(copy: Copy) -> Copy:
+        notes.update(dict.fromkeys(_losses(copy, path)))
+        return copy
+
+    writer, extension = _writer_of(path)
+    if str(path) == "-":
+        text.print_out(map(checked, copies))
+    elif hasattr(writer, "write_all"):
+        with atomic_path(path) as temporary:
+            writer.write_all(map(checked, copies), temporary, extension)
+    else:
+        _write(checked(joined(list(copies))), path)
+    return list(notes)
+
+
 def _write(copy: Copy, path: PathLike) -> None:
     if str(path) == "-":
-        text.print_out(copy)
+        text.print_out([copy])
         return
     writer, extension = _writer_of(path, copy)
     with atomic_path(path) as temporary, _naming(path):
@@ -74,7 +99,10 @@ def _naming(path: PathLike) -> Iterator[None]:
 
 
 def _is_own_workbook(copy: Copy | None, extension: str) -> bool:
-    return extension == ".xlsx" and bool(copy and copy.original and copy.original.workbook)
+    """A sheet without a header has no row for the names of added columns."""
+    if extension != ".xlsx" or copy is None or copy.original is None:
+        return False
+    return copy.original.workbook is not None and bool(copy.original.header_lines or not copy.n_added)
 
 
 def _writer_of(path: PathLike, copy: Copy | None = None) -> tuple[ModuleType, str]:

@@ -107,12 +107,12 @@ class Schema(Saved, saved_as="schema"):
         frame, kind = as_pandas(rows) or (rows, None)
         if not isinstance(frame, pd.DataFrame):
             table = frame if isinstance(frame, Table) else as_table(frame, missing=self._missing_words)
-            return table, self._places(table.all_columns, table.has_header)
+            return table, self.places(table.all_columns, table.has_header)
         if len(frame.columns) and not set(map(str, self.blank.all_columns[self.used])).isdisjoint(
             frame.index.names
         ):
             frame = frame.reset_index(allow_duplicates=True).set_axis(frame.index)
-        places = self._places(frame.columns, not frame.columns.equals(pd.RangeIndex(frame.shape[1])))
+        places = self.places(frame.columns, not frame.columns.equals(pd.RangeIndex(frame.shape[1])))
         numbers = [places[at] for at in self.blank.data_positions.tolist() if at in places]
         options = ReadOptions(keep=frame.columns[numbers], missing=self._missing_words, allow_text_only=True)
         others = sorted(set(range(frame.shape[1])) - set(numbers))
@@ -125,7 +125,7 @@ class Schema(Saved, saved_as="schema"):
     def _missing_words(self) -> tuple[str, ...]:
         return ReadOptions(missing=self.blank.missing).missing_words
 
-    def _places(self, columns: pd.Index, named: bool) -> dict[int, int]:
+    def places(self, columns: pd.Index, named: bool) -> dict[int, int]:
         """By name where both have names, and otherwise by position."""
         blank = self.blank
         if named and blank.has_header:
@@ -179,7 +179,12 @@ class NewRows:
         # Booleans are read as numbers before they are known to be a category.
         if set(coded.levels) <= {"0", "1"} and pd.api.types.infer_dtype(column) == "boolean":
             column = column.astype("boolean").astype(float)
-        return coded.numbers(column)
+        found = coded.numbers(column)
+        if coded.kind == "continuous":
+            return found
+        # Among a few rows, a word that the model knows may pass for a gap or a number: NA, or 1.10.
+        written = coded.numbers(self.table.set_aside[self.places[coded.position]])
+        return np.where(np.isnan(written), found, written)
 
     @cached_property
     def _words(self) -> Array:

@@ -78,6 +78,10 @@ class IrregularCells:
         flagged = {column for column, count in self.n_flagged.items() if count and not self.n_words[column]}
         return flagged if all(self.n_flagged[at] == n_numbers[at] for at in flagged) else set()
 
+    def limits_in(self, column: int, unstated: float) -> dict[int, float]:
+        """By row. "ND" and its like get the `unstated` limit."""
+        return dict.fromkeys(self._non_detects.get(column, {}), unstated) | self._limits.get(column, {})
+
     def upper_limits(self, data: Sequence[int], numbers_of: Callable[[int], NDArray[Any]]) -> UpperLimits:
         """The limits in the `data` columns, which are counted anew from 0.
 

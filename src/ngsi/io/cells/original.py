@@ -45,6 +45,7 @@ class Original:
     first_column: int = 0
     #: The line, or the row of the sheet, on which each row starts.
     lines: list[int] = field(default_factory=list)
+    header_lines: list[int] = field(default_factory=list)
     #: The Arrow table of a Parquet file, whose types only Arrow can hold.
     arrow: Any = None
     workbook: Workbook | None = None

@@ -38,6 +38,7 @@ _FORMAT_OF_SIGNATURE = {
     b"\x89hdf": "h5ad",
 }
 _FORMAT_OF_EXTENSION = {f".{name}": name for name in ("xlsx", "npy", "npz", "mat", "mtx", "parquet", "h5ad")}
+_SAVED = re.compile(rb'\{"__metadata__":\{[^}]*"ngsi-result"')
 _UNSUPPORTED = {
     b"\xd0\xcf\x11\xe0": "an .xls or password-protected workbook. Save it as plain .xlsx or CSV",
     b"\x80\x04\x95": "a Python pickle, which is never loaded. Save it as .npy or CSV",
@@ -152,6 +153,11 @@ def detect_format(source: Source) -> str:
     for signature, advice in _UNSUPPORTED.items():
         if head.startswith(signature):
             raise InputError(f"{source.name} is {advice}")
+    if _SAVED.match(source.head(2**10), 8):
+        raise InputError(
+            f"{source.name} is a saved ngsi model or result, not a table. Use it on new rows with "
+            "ngsi apply MODEL FILE, or open it with ngsi.load"
+        )
     return _FORMAT_OF_EXTENSION.get(Path(source.name).suffix.lower(), "text")
 
 

@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -28,12 +30,7 @@ _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def read(source: Source, options: ReadOptions) -> Table:
-    try:
-        import pyarrow
-    except ImportError as error:
-        raise InputError(f"reading {source.name} needs pyarrow: pip install 'ngsi[parquet]'") from error
-
-    paths = parts_of(source.path) if source.path.is_dir() else [source.path]
+    paths = _paths(source)
     headers = [_header(path, source.name) for path in paths]
     shape = sum(header.num_rows for header in headers), max(header.num_columns for header in headers)
     tiled = is_large(shape) and not options.keep_original
@@ -41,18 +38,61 @@ def read(source: Source, options: ReadOptions) -> Table:
     check_size(shape, source=source.name, tiled=tiled)
     check_size((shape[0], shape[1] - len(numbers.columns)), source=source.name)
     arrow = _joined(source, paths, numbers)
-    # By default, whole numbers beside a null would become floats.
-    nullable = {
-        column.type: pd.api.types.pandas_dtype(str(column.type).replace("u", "U").replace("i", "I"))
-        for column in arrow.columns
-        if column.null_count and pyarrow.types.is_integer(column.type)
-    }
-    frame = numbers.put_back(arrow.to_pandas(types_mapper=nullable.get))
+    frame = numbers.put_back(_frame(arrow))
     arrow = arrow if options.keep_original else None
     table = _labelled(frame, source.name, options)
     if table.original is not None:
         table.original.arrow = arrow
     return table
+
+
+def pieces(source: Source, height: Callable[[int], int]) -> Iterator[tuple[Any, pd.DataFrame, bool]]:
+    """Runs of rows in Arrow and in pandas, and whether they have labels. `height` follows from the width."""
+    paths, names = _paths(source), None
+    import pyarrow
+
+    for path in paths:
+        with _opened(path) as file:
+            schema = file.schema_arrow
+            stored = (schema.pandas_metadata or {}).get("index_columns", [])
+            labels = _range(stored, file.metadata.num_rows) if len(paths) == 1 else None
+            labelled = labels is not None or any(name in schema.names for name in stored)
+            for batch in _batches(file, height(len(schema)), path, source.name):
+                part = _with_keys(pyarrow.Table.from_batches([batch], schema), path, source, ())
+                _check_columns(part, names := names or part.column_names, path, source)
+                frame = _frame(part := part if part.column_names == names else part.select(names))
+                if labels is not None:
+                    frame.index, labels = labels[: len(part)], labels[len(part) :]
+                yield part, frame, labelled
+
+
+def _range(stored: list[Any], count: int) -> pd.RangeIndex | None:
+    """Labels that pandas only described, unless they merely count the rows."""
+    for own in (own for own in stored if isinstance(own, dict)):
+        labels = pd.RangeIndex(own["start"], own["stop"], own["step"], name=own["name"])
+        if len(labels) == count and (labels.name is not None or not labels.equals(pd.RangeIndex(count))):
+            return labels
+    return None
+
+
+def _paths(source: Source) -> list[Path]:
+    try:
+        import pyarrow  # noqa: F401
+    except ImportError as error:
+        raise InputError(f"reading {source.name} needs pyarrow: pip install 'ngsi[parquet]'") from error
+    return parts_of(source.path) if source.path.is_dir() else [source.path]
+
+
+def _frame(arrow: Any) -> pd.DataFrame:
+    from pyarrow.types import is_integer
+
+    # By default, whole numbers beside a null would become floats.
+    nullable = {
+        column.type: pd.api.types.pandas_dtype(str(column.type).replace("u", "U").replace("i", "I"))
+        for column in arrow.columns
+        if column.null_count and is_integer(column.type)
+    }
+    return arrow.to_pandas(types_mapper=nullable.get)
 
 
 class _Numbers:
@@ -120,43 +160,60 @@ def _header(path: Path, name: str) -> Any:
     return header
 
 
-def _file(path: Path, name: str, numbers: _Numbers) -> Any:
-    import pyarrow
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     from pyarrow import parquet
 
-    size = path.stat().st_size
-    # A scanner of pyarrow.dataset would decode the whole file ahead of these batches, past every check.
+    # A scanner of pyarrow.dataset would decode the whole file ahead of the batches, past every check.
     with path.open("rb") as handle:
         # Nanoseconds, the default for Spark's timestamps, wrap around outside the years 1677 to 2262.
-        file = parquet.ParquetFile(
+        yield parquet.ParquetFile(
             handle, coerce_int96_timestamp_unit="us", buffer_size=_READ_BYTES, pre_buffer=False
         )
-        # Repeated values are stored once, so the true size shows only while decoding.
-        batches, expanded = [], 0
-        for batch in file.iter_batches(_ROWS_PER_BATCH):
-            expanded += batch.nbytes
-            check_expansion(expanded, size, name)
-            batches.append(numbers.take_from(batch))
+
+
+def _batches(file: Any, height: int, path: Path, name: str) -> Iterator[Any]:
+    # Repeated values are stored once, so the true size shows only while decoding.
+    size, expanded = path.stat().st_size, 0
+    for batch in file.iter_batches(height):
+        expanded += batch.nbytes
+        check_expansion(expanded, size, name)
+        yield batch
+
+
+def _file(path: Path, name: str, numbers: _Numbers) -> Any:
+    import pyarrow
+
+    with _opened(path) as file:
+        batches = [numbers.take_from(batch) for batch in _batches(file, _ROWS_PER_BATCH, path, name)]
         schema = file.schema_arrow
-        others = pyarrow.schema([own for own in schema if own.name not in numbers.columns], schema.metadata)
-        return pyarrow.Table.from_batches(batches, others)
+    others = pyarrow.schema([own for own in schema if own.name not in numbers.columns], schema.metadata)
+    return pyarrow.Table.from_batches(batches, others)
 
 
 def _joined(source: Source, paths: list[Path], numbers: _Numbers) -> Any:
-    """The parts in order of name. A folder such as year=2020 holds a column that its files leave out."""
-    import pyarrow
-
+    """The parts in order of name."""
     parts: list[Any] = []
     for path in paths:
-        part = _file(path, source.name, numbers)
-        for key, value in re.findall(r"([^/=]+)=([^/]*)/", path.relative_to(source.path).as_posix()):
-            if key not in part.column_names and key not in numbers.columns:
-                cell = pyarrow.scalar(None if value == _NULL_PARTITION else unquote(value), pyarrow.string())
-                part = part.append_column(key, pyarrow.repeat(cell, len(part)))
-        if parts and set(part.column_names) != set(parts[0].column_names):
-            raise InputError(f"{source.name} holds different tables, such as {path.name}. Name one file")
-        parts.append(part)
+        parts.append(_with_keys(_file(path, source.name, numbers), path, source, numbers.columns))
+        _check_columns(parts[-1], parts[0].column_names, path, source)
     return parts[0] if len(parts) == 1 else described_anew(_stacked(parts, source.name), parts[0].schema)
+
+
+def _with_keys(part: Any, path: Path, source: Source, taken: Collection[str]) -> Any:
+    """A folder such as year=2020 holds a column that its files leave out."""
+    import pyarrow
+
+    for key, value in re.findall(r"([^/=]+)=([^/]*)/", path.relative_to(source.path).as_posix()):
+        if key not in part.column_names and key not in taken:
+            cell = pyarrow.scalar(None if value == _NULL_PARTITION else unquote(value), pyarrow.string())
+            part = part.append_column(key, pyarrow.repeat(cell, len(part)))
+    return part
+
+
+def _check_columns(part: Any, names: list[str], path: Path, source: Source) -> None:
+    if set(part.column_names) != set(names):
+        raise InputError(f"{source.name} holds different tables, such as {path.name}. Name one file")
 
 
 def _stacked(parts: list[Any], name: str) -> Any:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain, filterfalse, islice
 from typing import IO, AnyStr
@@ -29,10 +30,18 @@ _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19]")
 
 
 def read(source: Source, options: ReadOptions) -> Table:
-    n_lines = _count_lines(source)
+    check_memory(source.size, source.name)
+    with open_grid(source, options, whole=True) as grid:
+        return read_grid(grid, options)
+
+
+@contextmanager
+def open_grid(source: Source, options: ReadOptions, *, whole: bool) -> Iterator[Grid]:
+    """Unless the `whole` file is to be held at once, it may have any number of rows."""
+    n_lines = _count_lines(source, 2 * MAX_AXIS_LENGTH if whole else np.inf)
     encoding = options.encoding or _encoding(source)
     try:
-        return read_grid(_grid(source, encoding, n_lines, options), options)
+        yield _grid(source, encoding, n_lines if whole else 1, options)
     except UnicodeError as error:
         raise InputError(
             f"{source.name} is truncated, or is not {encoding} text. Name its encoding with --encoding"
@@ -90,9 +99,8 @@ def _grid(source: Source, encoding: str, n_lines: int, options: ReadOptions) -> 
     return Grid(source.name, records, n_lines, decimal, notes, delimiter, list_columns=lists, runs=runs)
 
 
-def _count_lines(source: Source) -> int:
+def _count_lines(source: Source, most: float) -> int:
     """About how many rows there can be, so that too large a file is refused before it is parsed."""
-    check_memory(source.size, source.name)
     n_lines, unbroken = 1, 0
     with source.path.open("rb") as file:
         while block := file.read(_SCAN):
@@ -102,7 +110,7 @@ def _count_lines(source: Source) -> int:
             unbroken = 0 if ends else unbroken + len(block)
             if unbroken > MAX_LINE_BYTES:
                 raise InputError(f"{source.name} is too large: a line is over {MAX_LINE_BYTES >> 20} MB long")
-            if n_lines > 2 * MAX_AXIS_LENGTH:
+            if n_lines > most:
                 raise InputError(f"{source.name} is too large: the limit is {MAX_AXIS_LENGTH:,} rows")
     return n_lines
 

@@ -24,7 +24,7 @@ from ngsi.io.wording import counted, listed
 def read_grid(grid: Grid, options: ReadOptions) -> Table:
     reader = NumberReader(grid.decimal, options.missing_words)
     layout = find_layout(grid, reader, options)
-    labels, first = _column_labels(layout), layout.first_column
+    labels, first = column_labels(layout), layout.first_column
     dropped = set(locate_columns(labels, options.drop, grid.source, "drop"))
     kept = set(locate_columns(labels, options.keep, grid.source, "keep"))
     keys = set(locate_columns(labels, options.key_columns, grid.source, "make it wide by"))
@@ -108,7 +108,7 @@ def _name_of(layout: Layout, column: int) -> str:
     return layout.names[column] if layout.names else ""
 
 
-def _column_labels(layout: Layout) -> pd.Index:
+def column_labels(layout: Layout) -> pd.Index:
     if layout.names is None:
         return pd.RangeIndex(-layout.first_column, layout.width - layout.first_column)
     return pd.Index(
@@ -195,6 +195,7 @@ def _original(body: Body, grid: Grid, layout: Layout, spacing: Collection[int]) 
         titles + body.rows.left_out,
         left,
         body.rows.lines,
+        [row.line for row in layout.header_rows],
     )
 
 

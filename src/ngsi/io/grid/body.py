@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ngsi.io.cells.irregular import IrregularCells
-from ngsi.io.grid.rows import Rows
+from ngsi.io.grid.rows import Rows, sums_of
 from ngsi.io.options import WHITESPACE
 
 # Before version 3.1, pandas misses the nearest float unless it is asked not to.
@@ -91,13 +91,15 @@ class Body:
             "decimal": rows.reader.decimal,
             **_EXACT,
         }
-        yield from _chunks(rows, rows.text(), **options)
-        yield from _chunks(rows, rows.last_unless_summary(self._numbers()), **options)
+        yield from chunks_of(rows, rows.text(), **options)
+        numbers = self._numbers()
+        last = rows.last_unless_summary(lambda at: sums_of(numbers.get(at, np.empty(0))))
+        yield from chunks_of(rows, last, **options)
 
     def _spellings(self, columns: list[int] | None, dtype: type = str) -> Iterator[pd.DataFrame]:
         rows = self._find_rows()
         text = rows.text(with_summary=True)
-        return _chunks(rows, text, usecols=columns, dtype=dtype, na_filter=False, nrows=self.n_rows)
+        return chunks_of(rows, text, usecols=columns, dtype=dtype, na_filter=False, nrows=self.n_rows)
 
     def _add(self, chunk: pd.DataFrame) -> None:
         """Put a chunk's numbers into the matrix. Our reader gets the columns that pandas could not take."""
@@ -111,7 +113,7 @@ class Body:
             target[:] = cells.to_numpy() if is_read else self.irregular.read_column(cells, start, column)
 
 
-def _chunks(rows: Rows, text: Iterator[bytes], **options: Any) -> Iterator[pd.DataFrame]:
+def chunks_of(rows: Rows, text: Iterator[bytes], height: int = 0, **options: Any) -> Iterator[pd.DataFrame]:
     with (
         warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning),
         pd.read_csv(
@@ -121,7 +123,7 @@ def _chunks(rows: Rows, text: Iterator[bytes], **options: Any) -> Iterator[pd.Da
             index_col=False,
             keep_default_na=False,
             skip_blank_lines=False,
-            chunksize=max(_LEAST_CHUNK_ROWS, _LEAST_CHUNK_CELLS // rows.layout.width),
+            chunksize=height or max(_LEAST_CHUNK_ROWS, _LEAST_CHUNK_CELLS // rows.layout.width),
             **options,
         ) as chunks,
     ):

@@ -1,6 +1,7 @@
 """Find the rows that name a table's columns, and the first row of data under them."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,6 +35,19 @@ class Header:
 
 
 def find_header(sample: Sample, grid: Grid, options: ReadOptions) -> Header:
+    known = set(options.known_names if options.header is not False else ())
+    counts = [len(known.intersection(map(str.strip, cells))) for _, cells in sample.records if known]
+    if not any(counts) or (max(counts) < 2 and not counts[0]):
+        return _guessed_header(sample, grid, options)
+    named = counts.index(max(counts))
+    with suppress(InputError):
+        guess = _guessed_header(sample, grid, options)
+        if guess.main is not None and guess.top <= named < guess.start < len(sample.records):
+            return guess
+    return Header(named + 1, named, named)
+
+
+def _guessed_header(sample: Sample, grid: Grid, options: ReadOptions) -> Header:
     top = int((~sample.comment).argmax())
     if options.skip_rows is not None and options.header is not None:
         return Header(1, 0) if options.header else Header(0)

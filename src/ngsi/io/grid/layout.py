@@ -50,7 +50,7 @@ class Layout:
 def find_layout(grid: Grid, reader: NumberReader, options: ReadOptions) -> Layout:
     sample = take_sample(grid, reader, options)
     check_size((grid.most_rows, sample.width), source=grid.source)
-    if len(sample.records) == 1:
+    if len(sample.records) == 1 and options.header is not False:
         raise InputError(
             f"{grid.source} has too few rows: its only one is {quoted(grid.text_of(sample.records[0]))}"
         )

@@ -3,8 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator, Mapping
-from itertools import dropwhile
+from collections.abc import Callable, Collection, Iterator
+from itertools import dropwhile, islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,6 +57,12 @@ class Rows:
         """The line on which each row starts."""
         return [line for lines in self._lines for line in lines]
 
+    def take_lines(self, count: int) -> list[int]:
+        """The first of `lines`, which are then forgotten."""
+        lines = self.lines
+        self._lines = [range(line, line + 1) for line in lines[count:]]
+        return lines[:count]
+
     def text(self, with_summary: bool = False) -> Iterator[bytes]:
         """The rows as CSV, each with one cell for each column, short of a last one that is called a total."""
         grid, layout = self.grid, self.layout
@@ -81,9 +87,9 @@ class Rows:
             self.previous = None
         yield from self._flushed()
 
-    def last_unless_summary(self, columns: Mapping[int, NDArray[np.float64]]) -> Iterator[bytes]:
-        """What `text` kept back, unless it does sum up these columns. The notes are then complete."""
-        if self.previous is not None and not self._is_summary(self.previous, columns):
+    def last_unless_summary(self, sums: Callable[[int], NDArray[np.float64]]) -> Iterator[bytes]:
+        """What `text` kept back, unless it sums up the columns with these `sums_of`. The notes then end."""
+        if self.previous is not None and not self._is_summary(self.previous, sums):
             self._add(self.previous, last=not self.held)
         self._note_skipped(self.remarks + self.held)
         return self._flushed()
@@ -208,21 +214,21 @@ class Rows:
             f"but the table has {width}. {advice}"
         )
 
-    def _is_summary(self, record: Record, columns: Mapping[int, NDArray[np.float64]]) -> bool:
+    def _is_summary(self, record: Record, sums: Callable[[int], NDArray[np.float64]]) -> bool:
         """Whether a row that is called a total or a mean really is one."""
         if not self._fits(record.cells) or self.n_rows < 2:
             return False
-        cells = enumerate(record.cells)
-        given = [at for at, cell in cells if at in columns and self.reader.is_number(cell)][:50]
+        numbers = (at for at, cell in enumerate(record.cells) if self.reader.is_number(cell))
+        given = dict(islice(((at, own) for at in numbers if (own := sums(at))[0]), 50))
         if not given:
             return False
         claimed = np.array([self.reader.read(record.cells[at]) for at in given])
-        above = np.ma.masked_invalid(np.column_stack([columns[at] for at in given]))
-        slack = 0.01 * np.abs(above).mean(axis=0)
-        matches = (np.abs(claimed - above.sum(axis=0)) <= slack + 0.005 * np.abs(claimed)) | (
-            np.abs(claimed - above.mean(axis=0)) <= slack
+        count, total, size = np.array(list(given.values())).T
+        slack = 0.01 * size / count
+        matches = (np.abs(claimed - total) <= slack + 0.005 * np.abs(claimed)) | (
+            np.abs(claimed - total / count) <= slack
         )
-        if not matches.count() or matches.mean() < 0.5:
+        if matches.mean() < 0.5:
             return False
         self.notes.append(f"Skipped the last row, {quoted(_label(record))}, which sums up the others.")
         self.left_out.append(f"the row {quoted(_label(record))}")
@@ -244,6 +250,12 @@ class Rows:
             self.left_out.append(f"{counted(len(repeats), 'repeat')} of the header")
         if self.blank_rows:
             self.notes.append(f"Skipped {counted(len(self.blank_rows), 'blank row')} inside the table.")
+
+
+def sums_of(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
+    """How many are finite, their sum and that of their sizes. Those of a column's parts add up."""
+    finite = numbers[np.isfinite(numbers)]
+    return np.array([len(finite), finite.sum(), np.abs(finite).sum()])
 
 
 def _label(record: Record) -> str:

@@ -1,6 +1,6 @@
 """A table on its way to a file: the input's own cells, and the fills that replace some of them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -67,18 +67,47 @@ class Copy:
     #: The separator and the decimal mark of the input, if it was a text file.
     delimiter: str | None = None
     decimal: str = "."
+    original: Original | None = None
+    #: As in `Table`.
+    blank_rows: list[int] = field(default_factory=list)
+    #: How many of the last columns the input does not have.
+    n_added: int = 0
 
     @property
     def n_rows(self) -> int:
         return len(self.columns[0].cells)
 
-    @property
-    def original(self) -> Original | None:
-        return self.table.original if self.table else None
+    def with_columns(self, added: dict[str, NDArray[Any]]) -> "Copy":
+        """With further columns. Their names join the header's most varied row, or else start a header."""
+        header = self.header or [[column.name for column in self.columns]]
+        main = max(header, key=lambda row: len(set(map(str, row))))
+        columns = [
+            Column(name, cells, cells.astype(np.float64) if cells.dtype.kind in "if" else None)
+            for name, cells in added.items()
+        ]
+        return replace(
+            self,
+            columns=self.columns + columns,
+            header=[[*row, *(added if row is main else [None] * len(added))] for row in header],
+            n_added=len(added),
+        )
 
-    @property
-    def blank_rows(self) -> list[int]:
-        return self.table.blank_rows if self.table else []
+
+def joined(copies: list[Copy]) -> Copy:
+    """Consecutive runs of the rows of one table, none of which has fills."""
+    if len(copies) == 1:
+        return copies[0]
+    columns = []
+    for parts in zip(*(copy.columns for copy in copies), strict=True):
+        numbers = [part.numbers for part in parts if part.numbers is not None]
+        alike = len({part.cells.dtype for part in parts}) == 1
+        cells = np.concatenate([part.cells if alike else part.cells.astype(object) for part in parts])
+        columns.append(
+            Column(parts[0].name, cells, np.concatenate(numbers) if len(numbers) == len(parts) else None)
+        )
+    starts = np.cumsum([0, *(copy.n_rows for copy in copies)]).tolist()
+    blanks = [start + row for start, copy in zip(starts, copies, strict=False) for row in copy.blank_rows]
+    return replace(copies[0], columns=columns, blank_rows=blanks, original=None)
 
 
 def copy_of_frame(frame: pd.DataFrame, *, header: bool, index: bool) -> Copy:
@@ -99,6 +128,7 @@ def copy_of_table(table: Table, filled: Any = None) -> Copy:
     frame = table.full_frame(table.values)
     copy = copy_of_frame(frame, header=table.has_header, index=table.has_row_labels)
     copy.table, copy.delimiter, copy.decimal = table, table.delimiter, table.decimal
+    copy.original, copy.blank_rows = table.original, table.blank_rows
     if filled is not None and not isinstance(filled, pd.DataFrame):
         filled = table.full_frame(filled)
     answers = [] if filled is None else columns_of(filled, index=table.has_row_labels)

@@ -37,6 +37,6 @@ def write(copy: Copy, target: Path, extension: str) -> None:
 
 
 def _held(copy: Copy) -> list[Column]:
-    if copy.table is not None and copy.table.is_frame:
+    if copy.n_added or (copy.table is not None and copy.table.is_frame):
         return [column for column in copy.columns if column.numbers is not None]
     return [column for column in copy.columns[copy.n_labels :] if column.cells.dtype.kind in "biuf"]

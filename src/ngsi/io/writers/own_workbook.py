@@ -7,10 +7,11 @@ by file, and only the XML that a fill bears on is edited.
 import io
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from ngsi.io.cells.original import Workbook
+from ngsi.io.cells.original import Place, Workbook
 from ngsi.io.wording import counted, listed
 from ngsi.io.writers.copy import Copy
 from ngsi.io.writers.workbook_xml import Part, Sheet, Styles
@@ -23,6 +24,8 @@ def check(copy: Copy) -> list[str]:
     workbook, lines = _own(copy)
     with zipfile.ZipFile(io.BytesIO(workbook.archive)) as archive:
         check_memory(_TREE_BYTES_PER_BYTE * archive.getinfo(workbook.member).file_size, "the sheet")
+    if copy.n_added:
+        return []
     gaps = {
         (lines[row], at)
         for at, column in enumerate(copy.columns, workbook.left)
@@ -60,6 +63,11 @@ def write(copy: Copy, target: Path, extension: str) -> None:
             for at, column in enumerate(copy.columns, workbook.left)
             for row, fill in zip(column.filled.tolist(), column.fills.tolist(), strict=True)
         }
+        if copy.n_added:
+            fills |= _added_cells(copy)
+            sheet = opened(workbook.member)
+            for extent in sheet.find("dimension"):  # which is optional, and would hide the new columns
+                sheet.root.remove(extent)
         if fills:
             styles = Styles(opened("xl/styles.xml")) if "xl/styles.xml" in members else None
             Sheet(opened(workbook.member), styles).fill(fills, lines)
@@ -74,6 +82,18 @@ def write(copy: Copy, target: Path, extension: str) -> None:
                 root[:] = [entry for entry in root if "calcChain" not in " ".join(entry.attrib.values())]
         for member, content in files.items():
             written.writestr(given.getinfo(member), bytes(parts[member]) if member in parts else content)
+
+
+def _added_cells(copy: Copy) -> dict[Place, Any]:
+    assert copy.original is not None
+    (workbook, lines), header_lines = _own(copy), copy.original.header_lines
+    cells = {}
+    for at in range(len(copy.columns) - copy.n_added, len(copy.columns)):
+        own = [*(row[at] for row in copy.header), *copy.columns[at].typed(copy.decimal)]
+        for line, cell in zip([*header_lines, *lines], own, strict=True):
+            if cell is not None:
+                cells[line, workbook.left + at] = cell
+    return cells
 
 
 def _own(copy: Copy) -> tuple[Workbook, list[int]]:

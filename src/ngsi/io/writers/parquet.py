@@ -1,6 +1,8 @@
 """Parquet files, through the `parquet` extra."""
 
+import tempfile
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -48,9 +50,46 @@ def check(copy: Copy) -> list[str]:
 
 
 def write(copy: Copy, target: Path, extension: str) -> None:
-    arrow = _own_arrow(copy)
     with target.open("wb") as file:
-        parquet.write_table(_built(copy) if arrow is None else _with_fills(arrow, copy), file)
+        parquet.write_table(_as_arrow(copy), file)
+
+
+def write_all(copies: Iterable[Copy], target: Path, extension: str) -> None:
+    """A column's type is known only after its last row, so the runs of rows wait in a temporary file."""
+    schemas = []
+    with tempfile.TemporaryFile(dir=target.parent) as waiting, target.open("wb") as file:
+        for arrow in map(_as_arrow, copies):
+            schemas.append(arrow.schema)
+            with pyarrow.ipc.new_stream(waiting, arrow.schema) as stream:
+                stream.write_table(arrow)
+        fields = [_common_field(own) for own in zip(*schemas, strict=True)]
+        schema = described_anew(pyarrow.schema(fields, schemas[0].metadata).empty_table(), schemas[0]).schema
+        waiting.seek(0)
+        with parquet.ParquetWriter(file, schema) as writer:
+            for _ in schemas:
+                arrow = pyarrow.ipc.open_stream(waiting).read_all()
+                cast = [own.cast(to.type, safe=False) for own, to in zip(arrow.columns, fields, strict=True)]
+                writer.write_table(pyarrow.Table.from_arrays(cast, schema=schema))
+
+
+def _common_field(fields: Sequence[Any]) -> Any:
+    """Text, if no other type holds them all."""
+    try:
+        return pyarrow.unify_schemas([pyarrow.schema([own]) for own in fields], promote_options="permissive")[
+            0
+        ]
+    except (pyarrow.ArrowTypeError, pyarrow.ArrowInvalid):
+        return pyarrow.field(fields[0].name, pyarrow.string())
+
+
+def _as_arrow(copy: Copy) -> Any:
+    if (arrow := _own_arrow(copy)) is None:
+        return _built(copy)
+    own = len(copy.columns) - copy.n_added
+    arrow = _with_fills(arrow, copy.columns[:own])
+    for column in copy.columns[own:]:
+        arrow = arrow.append_column(column.name, pyarrow.array(column.cells, from_pandas=True))
+    return arrow
 
 
 def _own_arrow(copy: Copy) -> Any:
@@ -99,14 +138,14 @@ def _has_one_type(cells: list[Any]) -> bool:
     return len(kinds) < 2 or kinds == {int, float}
 
 
-def _with_fills(arrow: Any, copy: Copy) -> Any:
+def _with_fills(arrow: Any, columns: list[Column]) -> Any:
     """The input's own table, in which only the columns with fills are touched."""
     before = arrow.schema
     index = (before.pandas_metadata or {}).get("index_columns", [])
     # In the copy, the stored index comes first. A range is only described, and has no field.
     fields = [at for at, name in enumerate(arrow.column_names) if name not in index]
     levels = [arrow.column_names.index(name) if isinstance(name, str) else None for name in index]
-    for column, at in zip(reversed(copy.columns), reversed(levels + fields), strict=False):
+    for column, at in zip(reversed(columns), reversed(levels + fields), strict=False):
         if len(column.filled):
             cells = _filled(arrow.column(at), column)
             arrow = arrow.set_column(at, arrow.field(at).with_type(cells.type), cells)

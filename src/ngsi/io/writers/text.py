@@ -8,8 +8,9 @@ import io
 import lzma
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -42,16 +43,20 @@ def check(copy: Copy) -> list[str]:
 
 
 def write(copy: Copy, target: Path, extension: str) -> None:
+    write_all([copy], target, extension)
+
+
+def write_all(copies: Iterable[Copy], target: Path, extension: str) -> None:
     with COMPRESSORS.get(target.suffix.lower(), open)(target, "wb") as file:
-        for block in _blocks(copy, extension):
+        for block in _all_blocks(copies, extension):
             file.write(block.encode())
 
 
-def print_out(copy: Copy) -> None:
+def print_out(copies: Iterable[Copy]) -> None:
     """As bytes where possible, so that the output is UTF-8 like a file's, whatever the locale."""
     binary = getattr(sys.stdout, "buffer", None)
     try:
-        for block in _blocks(copy, ""):
+        for block in _all_blocks(copies, ""):
             if sys.stdout.isatty():
                 block = for_a_terminal(block)
             if binary is None:
@@ -77,6 +82,11 @@ def _dialect(copy: Copy, extension: str) -> tuple[str, str]:
         if delimiter in _ALLOWED_DELIMITERS.get(extension, delimiter):
             return delimiter, "." if delimiter == "," else copy.decimal
     return DELIMITERS[extension], "."
+
+
+def _all_blocks(copies: Iterable[Copy], extension: str) -> Iterator[str]:
+    for at, copy in enumerate(copies):
+        yield from _blocks(replace(copy, header=[]) if at else copy, extension)
 
 
 def _blocks(copy: Copy, extension: str) -> Iterator[str]:

@@ -1,0 +1,110 @@
+"""A model's answers for the rows of a file, as further columns of that file."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain, count
+from typing import Any
+
+import pandas as pd
+
+from ngsi.errors import InputError
+from ngsi.io.cells.original import cells_of
+from ngsi.io.files.atomic import PathLike
+from ngsi.io.options import ReadOptions
+from ngsi.io.pieces import Piece, read_pieces
+from ngsi.io.table import Table
+from ngsi.io.wording import quoted
+from ngsi.io.write import check_output, write_pieces
+from ngsi.io.writers.copy import Copy, joined
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.rules.registry import ordered_axes
+from ngsi.model.model import Model
+from ngsi.model.written import PieceReader, given_values
+
+# ruff: noqa: SLF001
+# These are the command line's doors to a Model, which has no public name for its parts.
+
+
+@dataclass
+class Applied:
+    n_rows: int = 0
+    columns: list[str] = field(default_factory=list)
+    """The names of those that were added."""
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def apply_to_file(
+    model: Model,
+    path: PathLike,
+    output: PathLike,
+    options: ReadOptions,
+    *,
+    predict: Sequence[str] = (),
+    drop: Collection[str] = (),
+    transpose: bool = False,
+) -> Applied:
+    """The columns in ``drop`` are copied, but the model does not see them."""
+    schema, done, predict = model._schema, Applied(), list(dict.fromkeys(predict))
+    targets = schema.positions(predict, "predict", schema.spans)
+    reader = PieceReader(schema, options, drop)
+    pieces = read_pieces(path, reader.options, done.notes, transpose=transpose)
+    first = next(pieces)
+    check_output(output, inputs=first.paths)
+    pieces = chain([first], pieces)
+    if _has_clusters(model) and "row" in ordered_axes(model.structure):
+        pieces = iter([_as_one(list(pieces))])
+
+    def scored(piece: Piece) -> Copy:
+        table = reader.table(piece)
+        try:
+            answers = _answers(model, table, predict)
+        except InputError as error:
+            raise InputError(f"{piece.place(0)} onward: {error}") from error
+        done.n_rows += piece.copy.n_rows
+        done.columns = done.columns or _free_names(answers, piece.copy, done.notes)
+        return piece.copy.with_columns(dict(zip(done.columns, answers.values(), strict=True)))
+
+    losses = write_pieces(map(scored, pieces), output)
+    return replace(done, notes=done.notes + losses, warnings=reader.doubts(targets))
+
+
+def given_to(model: Model, texts: Iterable[str]) -> dict[Hashable, Any]:
+    return given_values(model._schema, texts)
+
+
+def _has_clusters(model: Model) -> bool:
+    return "memberships" in model._reading.maps
+
+
+def _as_one(pieces: list[Piece]) -> Piece:
+    """A regime is judged by the rows on both sides, however far, so their file cannot be cut."""
+    return replace(pieces[0], copy=joined([piece.copy for piece in pieces]))
+
+
+def _answers(model: Model, table: Table, predict: list[str]) -> dict[str, Array]:
+    found: dict[str, pd.Series] = {}
+    if _has_clusters(model):
+        chances = model.memberships(table).to_numpy()
+        found["cluster"] = pd.Series(chances.argmax(axis=1))
+        found["cluster_probability"] = pd.Series(chances.max(axis=1))
+    if model._reading.names and model._reading.source != "memberships":
+        found |= model.transform(table).items()
+    found["surprise"] = model.odd_rows(table).sort_index()
+    if predict:
+        found |= {f"predicted_{name}": own for name, own in model.predict(table, predict).items()}
+    return {name: cells_of(column) for name, column in found.items()}
+
+
+def _free_names(wanted: Iterable[str], copy: Copy, notes: list[str]) -> list[str]:
+    """Spreadsheets and databases take names that differ only in case for the same."""
+    taken, names = {column.name.strip().casefold() for column in copy.columns}, []
+    for name in wanted:
+        others = chain([name, f"{name}_new"], (f"{name}_new{number}" for number in count(2)))
+        names.append(next(own for own in others if own.casefold() not in taken))
+        taken.add(names[-1].casefold())
+        if names[-1] != name:
+            notes.append(f"The file has a column {quoted(name)}, so the model's is {quoted(names[-1])}.")
+    return names
