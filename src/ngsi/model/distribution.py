@@ -14,8 +14,8 @@ from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.generative.posterior import RowPosterior
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.generative.warps import Warps, matching_knots
+from ngsi.matrix.observe.likelihood import NODES, WEIGHTS
 from ngsi.matrix.prepare.encoding import Encoding
-from ngsi.matrix.prepare.types import DISCRETE, NODES, WEIGHTS
 from ngsi.saved import Saved
 
 MOST_DRAWS, DRAWN_CELLS = 6000, 2_000_000
@@ -115,7 +115,7 @@ class Distribution(Saved, saved_as="distribution"):
         curved = np.isfinite(limits).any(axis=0) | (encoding.types.power != 1)
         curved[list(self.warps.knots)] = True
         spreads = np.sqrt(variance + observation.noise)
-        for column in np.flatnonzero(curved & wanted.any(axis=0) & ~encoding.types.are(*DISCRETE)):
+        for column in np.flatnonzero(curved & wanted.any(axis=0) & encoding.types.is_measured):
             own = wanted[rows, column]
             centre, spread, limit = mean[own, column], spreads[own, column], limits[rows[own], column]
             first[own, column], second[own, column] = self._integrated(column, centre, spread, limit)
@@ -146,7 +146,7 @@ class Distribution(Saved, saved_as="distribution"):
         return self.warps.forward(self.encoding.cuts.T)[0].T
 
     def warped(self, warps: Warps) -> Distribution:
-        """With these warps, which may move a floor or a ceiling to where it has its own share of the cells."""
+        """With these warps, which may move a floor or a ceiling to where it has its share of cells."""
         found = replace(self, warps=warps)
         return replace(found, row_model=self.row_model.with_cuts(found._cuts))  # noqa: SLF001
 
@@ -184,7 +184,7 @@ class Distribution(Saved, saved_as="distribution"):
     def calibrated(self, known: Known, rng: np.random.Generator) -> Distribution:
         """With a warp for each measured column that the other columns then predict clearly better."""
         encoding, (count, width) = self.encoding, known.cells.shape
-        free = ~encoding.types.are(*DISCRETE) & ~known.below.any(axis=0) & (encoding.total is None)
+        free = encoding.types.is_measured & ~known.below.any(axis=0) & (encoding.total is None)
         if not free.any():
             return self
         uncut = self.row_model.with_cuts(np.tile([-np.inf, np.inf], (width, 1)))

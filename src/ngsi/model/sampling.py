@@ -13,8 +13,6 @@ from ngsi.io.wording import listed
 from ngsi.limits import check_memory
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.prepare.closure import round_shares, share_out
-from ngsi.matrix.prepare.types import DISCRETE
-from ngsi.matrix.series.season import waves
 from ngsi.model.distribution import Distribution
 from ngsi.model.schema import NewRows, Schema
 
@@ -36,9 +34,8 @@ def sample(
     else:
         # A run of new rows goes through the seasons, and has covariates like any.
         design = np.full((n, len(distribution.row_model.design_root)), np.nan)
-        if len(frequencies := schema.encoding.periods.frequencies):
-            seasons = waves(frequencies, np.arange(n, dtype=float))
-            design[:, -seasons.shape[1] :] = seasons
+        seasons = schema.seasons(np.arange(n, dtype=float))
+        design[:, design.shape[1] - seasons.shape[1] :] = seasons
         linear = distribution.draw(n, rng, design)
     numbers = _as_written(schema, linear, fixed, rng)
     return schema.blank.drawn(schema.columns(numbers, list(schema.spans)))
@@ -73,7 +70,7 @@ def _as_written(schema: Schema, linear: Array, fixed: Array, rng: np.random.Gene
     too_low = values[below] <= encoding.reach[encoding.column_index[columns], 0]
     undetected = np.where(too_low, schema.limits[columns] * rng.uniform(1e-3, 1, len(columns)), values[below])
     np.clip(values, schema.floors, schema.ceilings, out=values)
-    measured = encoding.columns[~encoding.types.are(*DISCRETE)]
+    measured = encoding.columns[~encoding.types.is_discrete]
     for column in measured[~np.isnan(schema.decimals[measured])] if encoding.total is None else ():
         values[:, column] = values[:, column].round(int(schema.decimals[column]))
     values[below] = undetected

@@ -10,6 +10,7 @@ import pandas as pd
 from ngsi.io.table import Table
 from ngsi.matrix.algebra.arrays import Array, dense, evenly
 from ngsi.matrix.algebra.lazy import DENSE, row_blocks
+from ngsi.matrix.columns.survey import zero_floors
 from ngsi.matrix.fit.shaped import Start
 from ngsi.matrix.fit.whole import fit_whole
 from ngsi.matrix.generative.row_model import RowModel
@@ -19,7 +20,6 @@ from ngsi.matrix.judge.shapes import shaped_form
 from ngsi.matrix.outcome import Summary
 from ngsi.matrix.prepare.non_detects import least_limits
 from ngsi.matrix.prepare.prepared import Prepared
-from ngsi.matrix.prepare.types import DISCRETE, zero_floors
 from ngsi.matrix.prepare.wild import WildScreen
 from ngsi.matrix.priors.student_mixture import StudentMixture
 from ngsi.matrix.rules.registry import has_factors, ordered_axes, size_names
@@ -65,6 +65,7 @@ def schema_of(table: Table, coding: Coding, modelled: Table, prepared: Prepared)
         _blank(table, coding),
         coding,
         {coded.position: coded.examples(table) for coded in coding.words},
+        _wave_terms(prepared, sum(coded.width for coded in coding.covariates)),
         prepared.encoding,
         _screen(prepared),
         np.where(on_scale, lowest, zero_floors(np.minimum(lowest, _lowest_reach(prepared)), counts)),
@@ -72,6 +73,18 @@ def schema_of(table: Table, coding: Coding, modelled: Table, prepared: Prepared)
         np.where(decimals > MOST_DECIMALS, np.nan, decimals),
         limits,
     )
+
+
+def _wave_terms(prepared: Prepared, covariates: int) -> Array:
+    """A typed fit standardises its waves and leaves out the flat ones; some periods are not fitted at all."""
+    frequencies = prepared.periods.frequencies
+    if prepared.season is not None:
+        return np.eye(2 * len(frequencies) + 1)[:, :-1]
+    if prepared.observation is None or prepared.positions is None:
+        return np.zeros((2 * len(frequencies) + 1, 0))
+    rows = evenly(len(prepared.rows), 10 * MOST_ROWS)
+    own = np.column_stack([waves(frequencies, prepared.positions[rows]), np.ones(len(rows))])
+    return np.asarray(np.linalg.lstsq(own, prepared.observation.design[rows, covariates:], rcond=1e-6)[0])
 
 
 def _lowest_reach(prepared: Prepared) -> Array:
@@ -106,7 +119,7 @@ def _blank(table: Table, coding: Coding) -> Table:
 
 
 def _screen(prepared: Prepared) -> WildScreen | None:
-    measured = np.flatnonzero(~prepared.types.are(*DISCRETE) & ~prepared.types.is_cut)
+    measured = np.flatnonzero(prepared.types.is_measured & ~prepared.types.is_cut)
     if not isinstance(prepared.values, DENSE) or len(measured) < 2:
         return None
     rows = evenly(len(prepared.rows), max(SURVEYED_CELLS // len(prepared.columns), FEWEST_ROWS))
@@ -115,11 +128,13 @@ def _screen(prepared: Prepared) -> WildScreen | None:
 
 def training_rows(prepared: Prepared, rows: Array) -> Known:
     """Some prepared rows as a model sees them: with their seasons and their own scales left in."""
-    cells, design = np.array(dense(prepared.values[rows])), _covariates(prepared)[rows]
+    cells, design = np.array(dense(prepared.values[rows])), np.zeros((len(rows), 0))
     if prepared.row_divisors is not None:
         cells *= prepared.row_divisors[rows, None]
-    if len(prepared.periods.frequencies):
-        design = np.hstack([design, _waves(prepared, rows)[:, :-1]])
+    if prepared.observation is not None:
+        design = prepared.observation.design[rows]
+    elif prepared.season is not None and prepared.positions is not None:
+        design = waves(prepared.season.frequencies, prepared.positions[rows])
         cells += prepared.season_of(rows)
     below, (lines, columns, _) = np.zeros(cells.shape, bool), prepared.censored_cells()
     places = pd.Index(rows).get_indexer(lines)
@@ -127,40 +142,10 @@ def training_rows(prepared: Prepared, rows: Array) -> Known:
     return Known(cells, design, below)
 
 
-def _waves(prepared: Prepared, rows: Array) -> Array:
-    """Those of the periods at some rows, and a constant."""
-    positions = rows if prepared.positions is None else prepared.positions[rows]
-    return np.column_stack([waves(prepared.periods.frequencies, positions), np.ones(len(rows))])
-
-
-def _seasonal_design(prepared: Prepared) -> Array:
-    """Typed cells have their season as their last covariates. The weights that give those from the waves."""
-    rows = np.random.default_rng(0).integers(len(prepared.rows), size=MOST_ROWS)
-    own = _waves(prepared, rows)
-    count = int((own.std(axis=0) > 1e-3).sum())
-    if prepared.observation is not None and 0 < count <= prepared.observation.design.shape[1]:
-        design = prepared.observation.design[rows, -count:]
-        weights = np.linalg.lstsq(own, design, rcond=1e-6)[0]
-        if np.allclose(own @ weights, design, atol=1e-3):
-            return weights
-    return np.zeros((own.shape[1], 0))
-
-
-def _covariates(prepared: Prepared) -> Array:
-    if prepared.observation is None:
-        return np.zeros((len(prepared.rows), 0))
-    design = prepared.observation.design
-    return design[:, : design.shape[1] - _seasonal_design(prepared).shape[1]]
-
-
 def distribution_of(prepared: Prepared, row_model: RowModel) -> Distribution:
     """The fit, with what the preparation took out of the cells put back."""
-    if len(prepared.periods.frequencies):
-        covariates = _covariates(prepared)
-        effects = _seasonal_design(prepared) @ row_model.observation.effects[covariates.shape[1] :]
-        if prepared.season is not None:
-            effects[:-1] = prepared.season.coefficients
-        row_model = row_model.with_season(covariates, effects)
+    if prepared.season is not None:
+        row_model = row_model.with_season(prepared.season.coefficients)
     prior = row_model.prior.without_rare(FEWEST_MEMBERS / len(prepared.rows))
     return Distribution(prepared.encoding, replace(row_model, prior=prior, row_scale=prepared.row_scale))
 

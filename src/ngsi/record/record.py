@@ -49,7 +49,7 @@ class Record(Saved, saved_as="result"):
     picks: list[tuple[int, Structure]] = field(default_factory=list)
     """Each seed with its pick, where the search was repeated."""
     clusterings: dict[tuple[str, int | None], tuple[Array, str]] = field(default_factory=dict)
-    """Memberships and their warning, by axis and count. These and the refined guesses are fitted on request."""
+    """Memberships and their warning, by axis and count. These and the guesses are fitted on request."""
     guesses: Guesses | None = None
     coding: Coding = field(default_factory=Coding)
     dropped: Dropped | None = None

@@ -15,7 +15,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.autoregression import stationary_run
@@ -139,27 +138,16 @@ class RowModel(Saved, saved_as="row model"):
 
     def with_cuts(self, cuts: Array) -> RowModel:
         """With other floors and ceilings, (columns, 2), in the columns that have such."""
-        groups = tuple(
-            (
-                own,
-                replace(kind, floor=cuts[own, 0], ceiling=cuts[own, 1])
-                if isinstance(kind, Censored)
-                else kind,
-            )
-            for own, kind in self.observation.groups
-        )
-        return replace(self, observation=replace(self.observation, groups=groups))
+        groups = list(self.observation.groups)
+        for at, (own, kind) in enumerate(groups):
+            if isinstance(kind, Censored):
+                groups[at] = own, replace(kind, floor=cuts[own, 0], ceiling=cuts[own, 1])
+        return replace(self, observation=replace(self.observation, groups=tuple(groups)))
 
-    def with_season(self, covariates: Array, effects: Array) -> RowModel:
-        """With these first covariates, and then waves that have these effects and, last, a constant one."""
-        own = self.observation
-        own = replace(
-            own,
-            effects=np.vstack([own.effects[: covariates.shape[1]], effects[:-1]]),
-            offsets=own.offsets + effects[-1],
-        )
-        root = block_diag(design_root(covariates), np.eye(len(effects) - 1) / np.sqrt(2))
-        return replace(self, observation=own, design_root=root)
+    def with_season(self, effects: Array) -> RowModel:
+        """Of Gaussian cells, which were fitted without their season."""
+        root = np.eye(len(effects)) / np.sqrt(2)
+        return replace(self, observation=replace(self.observation, effects=effects), design_root=root)
 
     def _design(self, design: Array | None, count: int) -> Array:
         return np.full((count, len(self.design_root)), np.nan) if design is None else design

@@ -61,11 +61,9 @@ def matching_knots(given: Array, drawn: Array, floor: float, ceiling: float) -> 
     least = np.diff(fitted) * np.ptp(own) / np.ptp(fitted) / STEEPEST
     widened = np.concatenate([[0], np.maximum(np.diff(own), least).cumsum()])
     knots = np.array([own[0] + widened * np.ptp(own) / widened[-1], fitted])
-    ends = [
-        np.array(pair)[:, None][:, : int(np.isfinite(pair[0]))] for pair in ((floor, low), (ceiling, high))
-    ]
+    knots = np.column_stack([(floor, low), knots, (ceiling, high)])
     # Beyond a floor or a ceiling, the slope of the piece next to it goes on; the likelihood cuts that off.
-    return np.hstack([ends[0], knots, ends[1]])
+    return knots[:, np.isfinite(knots[0])]
 
 
 def _along(values: Array, starts: Array, ends: Array) -> tuple[Array, Array]:

@@ -85,7 +85,7 @@ class Choice(Saved, saved_as="choice"):
 
 
 def nested(values: Dense, choices: list[Choice], flags: Array) -> list[Choice]:
-    """Each choice split by the finest other one, or 0/1 column of the ``flags``, that its value determines."""
+    """Each choice split by the finest other one, or 0/1 column of the ``flags``, that it determines."""
     whole = sorted((choice for choice in choices if choice.complete), key=lambda choice: len(choice.columns))
     if not whole or len(whole) + len(flags) < 2:
         return choices
