@@ -175,8 +175,8 @@ ENOUGH_TO_SHOW_A_FLOOR = 20
 
 # Odd rows and cells
 
-OUTLYING, ODD_CELL = 2.75, 3.5
-"""Normal scores past which a row is left out of the reference, and a cell out of its row's predictions."""
+OUTLYING = 2.75
+"""The normal score past which a row is left out of the fit of what is usual."""
 
 MOST_OUTLYING, SMALL_GROUP = 0.2, 0.35
 """Clusters are clumps of odd rows if together they hold at most the first share of the rows, and each has

@@ -23,7 +23,7 @@ from ngsi.model import sampling
 from ngsi.model.coding import gaps_of
 from ngsi.model.distribution import Distribution
 from ngsi.model.filling import filled
-from ngsi.model.odd import row_surprises
+from ngsi.model.odd import Usual
 from ngsi.model.reading import Reading
 from ngsi.model.schema import NewRows, Schema
 from ngsi.options import one_of
@@ -49,6 +49,7 @@ class Model(Saved, saved_as="model"):
     _schema: Schema
     _distribution: Distribution
     _reading: Reading
+    _usual: Usual
 
     @property
     def types(self) -> pd.Series:
@@ -194,7 +195,8 @@ class Model(Saved, saved_as="model"):
     def _surprises(self, read: NewRows) -> Array:
         with one_thread(), np.errstate(all="ignore"):
             blocks = read.blocks(settle=False, wild_as_gaps=False)
-            return np.concatenate([row_surprises(self._distribution, known) for _, known in blocks])
+            usual = self._usual
+            return np.concatenate([usual.surprises(usual.scale.scored(known)) for _, known in blocks])
 
 
 def _with_words(column: pd.Series, words: pd.Series, gaps: Array) -> pd.Series:

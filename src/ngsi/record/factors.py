@@ -28,7 +28,7 @@ def measure_eigenvalues(record: Record) -> Diagnostics:
     rows, columns = record.prepared.values.shape
     kept = evenly(columns, max(COUNTED_SHORT_SIDE, COUNTED_CELLS // rows))
     lines = some_rows(rows, COUNTED_CELLS // len(kept))
-    scores = Window(record.prepared, record.summary, lines, kept).normal_scores().middle
+    scores = Window(record.prepared, record.summary, lines, kept).normal_scores()
     return eigenvalues(scores, np.random.default_rng([0, *b"parallel"]))
 
 

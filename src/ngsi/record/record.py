@@ -27,11 +27,13 @@ from ngsi.matrix.select.clusterings import column_clustering, row_clustering
 from ngsi.model.coding import Coding
 from ngsi.model.distribution import Distribution
 from ngsi.model.model import Model
+from ngsi.model.odd import Usual
 from ngsi.model.schema import Schema
 from ngsi.options import Options, one_of
 from ngsi.record import modelling, tables
 from ngsi.record.modelling import Calibrated
 from ngsi.record.timeline import Timeline, read_timeline
+from ngsi.record.usual import usual_of
 from ngsi.saved import Saved
 
 
@@ -88,9 +90,15 @@ class Record(Saved, saved_as="result"):
         return modelling.schema_of(self.table, self.coding, self.modelled, self.prepared)
 
     @cached_property
+    def usual(self) -> Usual:
+        return usual_of(self.prepared, self.summary)
+
+    @cached_property
     def model(self) -> Model:
         calibrated = self._calibrate()
-        return Model(self.structure, self.sizes, self.schema, calibrated.distribution, calibrated.reading)
+        return Model(
+            self.structure, self.sizes, self.schema, calibrated.distribution, calibrated.reading, self.usual
+        )
 
     @property
     def distribution(self) -> Distribution:

@@ -6,17 +6,16 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.algebra.lazy import DENSE
-from ngsi.matrix.explain.surprise import Scores
+from ngsi.matrix.generative.posterior import observed
 from ngsi.matrix.observe.observation import Observation
+from ngsi.matrix.observe.scores import Scores
 from ngsi.matrix.outcome import Summary
 from ngsi.matrix.prepare.prepared import Prepared
 
 FEWEST_SAMPLED_ROWS = 300
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(4)
 
 
 class Window:
@@ -98,27 +97,13 @@ class Window:
     def from_residuals(self, residuals: Array) -> Array:
         if (observation := self.summary.observation) is None:
             return self.signal + self.noise_std * residuals
-        return _at_scores(observation, residuals, self.signal)
+        return observed(observation, observation.latent(self.signal)[0], residuals)
 
-    def normal_scores(self) -> Scores:
+    def normal_scores(self) -> Array:
         """The cells as Gaussians would show them, with only covariates and levels taken out."""
-        values, gaps = self.values, np.where(np.isnan(self.values), np.nan, 0)
         if (margins := self.prepared.observation) is None:
-            return Scores(values, values, values, gaps + np.minimum(self.prepared.steps**2 / 12, 0.01))
-        cells, latent = np.nan_to_num(values), margins.latent(margins.offsets)[0]
-        ends = [
-            margins.each(lambda kind, *x: kind.quantiles(*x), cells, latent, np.full(cells.shape, end)) + gaps
-            for end in (0.0, 1.0)
-        ]
-        low, high = np.minimum(*ends), np.maximum(*ends)
-        below, width = ndtr(low), ndtr(high) - ndtr(low)
-        inside = np.array([ndtri(below + width * (node + 1) / 2).clip(low, high) for node in _NODES])
-        middle = np.average(inside, axis=0, weights=_WEIGHTS)
-        return Scores(low, high, middle, np.average((inside - middle) ** 2, axis=0, weights=_WEIGHTS))
-
-    def from_normal_scores(self, scores: Array) -> Array:
-        margins = self.prepared.observation
-        return scores if margins is None else _at_scores(margins, scores, margins.offsets)
+            return self.values
+        return Scores.under(margins, self.values, margins.latent(margins.offsets)[0]).middle
 
     def precisions(self) -> Array:
         """How much each cell says of its signal; 0 for a gap."""
@@ -157,10 +142,6 @@ class Window:
                 cells[:, column] = np.where(left == 0, 0, cells[:, column] * left)
                 left = left - cells[:, column]
         return cells
-
-
-def _at_scores(observation: Observation, scores: Array, signal: Array) -> Array:
-    return observation.each(lambda kind, *x: kind.at_scores(*x), scores, observation.latent(signal)[0])
 
 
 def some_rows(count: int, most: int) -> Array:

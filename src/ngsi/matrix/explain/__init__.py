@@ -1,1 +1,1 @@
-"""The mathematics behind what people ask of a fit: main factors, surprises and new rows."""
+"""The mathematics behind what people ask of a fit: main factors and their rotation."""

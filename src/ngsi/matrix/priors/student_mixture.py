@@ -40,6 +40,10 @@ class StudentMixture(Prior, saved_as="student mixture"):
     def without_rare(self, share: float) -> StudentMixture:
         return replace(self, weights=without_rare(self.weights, share))
 
+    def only(self, component: int) -> StudentMixture:
+        own = [component]
+        return StudentMixture(np.ones(1), self.centres[own], self.roots[own], self.degrees, np.ones((1, 1)))
+
     def parts(self, posterior: Posterior) -> dict[str, Array]:
         return {} if posterior.inner is None else {"memberships": posterior.inner.mean}
 

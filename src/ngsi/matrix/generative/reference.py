@@ -1,0 +1,152 @@
+"""How far rows and cells lie from a row model of what is usual.
+
+A surprise is ``-log P(as far out or further)``, in nats. A row's distance is taken twice: as the model has
+it, which shows a row that breaks the ties between columns, and with the model blurred by the columns'
+variances, which shows one that keeps the ties but lies far along them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import log_ndtr, ndtr
+
+from ngsi.matrix import policy
+from ngsi.matrix.algebra.arrays import Array, dot_rows
+from ngsi.matrix.generative.posterior import RowPosterior
+from ngsi.matrix.generative.row_model import RowModel
+from ngsi.matrix.priors.student_mixture import StudentMixture
+from ngsi.saved import Saved
+
+ODD_CELL, MOST_LEFT_OUT = 3.5, 4
+"""The normal score past which a cell is left out of its row's predictions, and the rounds of that."""
+MAD, UPPER = 1.4826, 1.5
+
+
+@dataclass(frozen=True)
+class Reference(Saved, saved_as="reference"):
+    """Its methods take normal scores, and a ``design`` that is NaN for an unknown covariate and else 0."""
+
+    row_model: RowModel
+    """Of Gaussian cells, with a Gaussian component for each group."""
+    blur: Array
+    major: Array
+    """The groups that are too large to be clumps of odd rows."""
+    clump: float
+    """The surprise of belonging to any other."""
+    centres: Array
+    spreads: Array
+    """Of the two distances' cube roots, and of the two combined."""
+
+    def surprises(self, scores: Array, design: Array, loudness: Array) -> Array:
+        """Of each row; NaN if it is empty. ``loudness`` is what it was divided by."""
+        own, major = self.groups(scores, design)
+        far = self.standardised(self.distances(scores, design, major, loudness), scores)
+        found = -log_ndtr(-far)
+        if (minor := own != major).any():
+            within = self.distances(scores[minor], design[minor], own[minor], loudness[minor])
+            # A clump's distance counts once, where a lone row's counts squared.
+            shared = self.clump + np.abs(far[minor]) - log_ndtr(-self.standardised(within, scores[minor]))
+            found[minor] = np.minimum(found[minor], shared)
+        return found
+
+    def groups(self, scores: Array, design: Array) -> tuple[Array, Array]:
+        """Each row's likeliest group, and its likeliest major one."""
+        logs = np.zeros((len(self.major), len(scores)))
+        for rows, posterior in self.row_model.blocks(scores, design) if len(logs) > 1 else ():
+            logs[:, rows] = posterior.cases[0].found.posterior.log_weights
+        return logs.argmax(axis=0), np.flatnonzero(self.major)[logs[self.major].argmax(axis=0)]
+
+    def distances(self, scores: Array, design: Array, groups: Array, loudness: Array) -> Array:
+        """Squared and per known cell, sharp and blurred, (2, rows). A sparse group lies further from all."""
+        found = np.empty((2, len(scores)))
+        for view, (models, _) in enumerate(self._views):
+            for rows, posterior, centre in _conditioned(models, scores, design, groups):
+                fit = posterior.cases[0].found.posterior.means[0] @ posterior.loadings.T
+                errors = np.nan_to_num(posterior.values - posterior.observation.offsets - fit)
+                apart = np.nan_to_num(posterior.values - centre)
+                found[view, rows] = dot_rows(errors / posterior.observation.noise, apart)
+        sparsity = np.array([own[groups] for _, own in self._views])
+        return np.asarray(np.maximum(found, 0) * loudness**2 / (~np.isnan(scores)).sum(axis=1) + sparsity)
+
+    def standardised(self, distances: Array, scores: Array) -> Array:
+        """Nearly standard normal in usual rows, as a chi-square's cube root is (Wilson and Hilferty)."""
+        combined = _combined(distances, scores, self.centres[:2], self.spreads[:2])
+        return np.asarray((combined - self.centres[2]) / self.spreads[2])
+
+    def calibrated(self, distances: Array, scores: Array) -> Reference:
+        """To these rows, of which most must be usual. Far ones widen even a median, so it is taken twice."""
+        found, usual = self, np.ones(len(scores), bool)
+        # Ties among the rows must not make a spread far smaller than that of a chi-square.
+        least = 0.5 * np.sqrt(2 / (9 * scores.shape[1]))
+        for again in (False, True):
+            roots = np.cbrt(distances[:, usual])
+            centres = np.median(roots, axis=1)
+            spreads = np.maximum(MAD * np.median(np.abs(roots.T - centres), axis=0), least * centres + 1e-3)
+            combined = _combined(distances, scores, centres, spreads)[usual]
+            centre, upper = np.quantile(combined, [0.5, ndtr(UPPER)])
+            # It is the upper tail that has to be right, and that is often the longer one.
+            spread = max(MAD * np.median(np.abs(combined - centre)), again * (upper - centre) / UPPER, 0.5)
+            found = replace(self, centres=np.append(centres, centre), spreads=np.append(spreads, spread))
+            usual = found.standardised(distances, scores) < policy.OUTLYING
+        return found
+
+    def from_the_rest(self, scores: Array, design: Array) -> tuple[Array, Array]:
+        """Each cell's mean and standard deviation given the rest of its row, less that row's odd cells."""
+        mean, std = np.empty((2, *scores.shape))
+        left_out, own = np.zeros(scores.shape, bool), np.arange(len(scores))
+        for turn in range(MOST_LEFT_OUT + 1):
+            rest = np.where(left_out[own], np.nan, scores[own])
+            groups = self.groups(rest, design[own])[0]
+            for rows, posterior, _ in _conditioned(self._views[0][0], rest, design[own], groups):
+                signal, variance = posterior.cases[0].found.cavities(posterior.loadings)
+                mean[own[rows]] = signal[0] + posterior.observation.offsets
+                std[own[rows]] = np.sqrt(variance[0] + posterior.observation.noise)
+            # One odd cell makes the rest of its row look odd too, so only the worst goes. In the last round
+            # all go, since one cell cannot have caused so many.
+            errors = np.nan_to_num(np.abs(rest - mean[own]) / std[own])
+            worst = (errors == errors.max(axis=1, keepdims=True)) | (turn == MOST_LEFT_OUT - 1)
+            odd = (errors > ODD_CELL) & worst
+            left_out[own] |= odd
+            if not len(own := own[odd.any(axis=1)]):
+                break
+        return mean, std
+
+    @cached_property
+    def _views(self) -> list[tuple[list[RowModel], Array]]:
+        """Sharp and blurred: each group's own model, and per cell, twice the log of how sparse it is."""
+        prior, observation, found = self.row_model.prior, self.row_model.observation, []
+        assert isinstance(prior, StudentMixture)
+        for blur in (0, self.blur):
+            whole = replace(self.row_model, observation=observation.with_noise(observation.noise + blur))
+            models = [replace(whole, prior=prior.only(group)) for group in range(len(self.major))]
+            design = np.zeros((1, len(observation.effects)))
+            peaks = [own.condition(_centre(own)[None], design).log_density[0] for own in models]
+            heights = np.array(peaks) + np.log(prior.weights)
+            found.append((models, 2 * (heights[self.major].max() - heights) * self.major / len(self.blur)))
+        return found
+
+
+def _combined(distances: Array, scores: Array, centres: Array, spreads: Array) -> Array:
+    """A soft maximum, since a row that is far in either way is odd. With gaps, distances vary more."""
+    sharp, blurred = ((np.cbrt(distances).T - centres) / spreads).T * np.sqrt(
+        (~np.isnan(scores)).mean(axis=1)
+    )
+    return np.asarray(np.logaddexp(sharp, blurred))
+
+
+def _centre(model: RowModel) -> Array:
+    return np.asarray(model.loadings @ model.prior.moments()[0] + model.observation.offsets)
+
+
+def _conditioned(
+    models: list[RowModel], scores: Array, design: Array, groups: Array
+) -> Iterator[tuple[Array, RowPosterior, Array]]:
+    """Blocks of rows, each with its posterior under its own group's model, and that group's centre."""
+    for group in np.unique(groups):
+        own = np.flatnonzero(groups == group)
+        for rows, posterior in models[group].blocks(scores[own], design[own]):
+            yield own[rows], posterior, _centre(models[group])

@@ -1,0 +1,68 @@
+"""Cells as Gaussians would show them: each one's place in its own column's distribution."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.observe.observation import Observation
+
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(4)
+
+
+class Scores(NamedTuple):
+    """Normal scores. A discrete or censored cell is only known to lie between two bounds. NaN is a gap."""
+
+    low: Array
+    high: Array
+    middle: Array
+    variance: Array
+    """Between the bounds."""
+
+    @classmethod
+    def exact(cls, cells: Array) -> Scores:
+        return cls(cells, cells, cells, 0 * cells)
+
+    @classmethod
+    def between(cls, low: Array, high: Array) -> Scores:
+        below, width = ndtr(low), ndtr(high) - ndtr(low)
+        inside = np.array([ndtri(below + width * (node + 1) / 2).clip(low, high) for node in _NODES])
+        middle = np.average(inside, axis=0, weights=_WEIGHTS)
+        return cls(low, high, middle, np.average((inside - middle) ** 2, axis=0, weights=_WEIGHTS))
+
+    @classmethod
+    def under(cls, margins: Observation, cells: Array, latent: Array) -> Scores:
+        known, gaps = np.nan_to_num(cells), np.where(np.isnan(cells), np.nan, 0)
+        ends = [
+            margins.each(lambda kind, *x: kind.quantiles(*x), known, latent, np.full(cells.shape, end)) + gaps
+            for end in (0.0, 1.0)
+        ]
+        return cls.between(np.minimum(*ends), np.maximum(*ends))
+
+    def less(self, level: Array | float) -> Scores:
+        return Scores(self.low - level, self.high - level, self.middle - level, self.variance)
+
+    def calibration(self, mean: Array, std: Array) -> tuple[Array, Array]:
+        """The factors on each column's predicted means and deviations under which its cells are likeliest.
+
+        A discrete cell's middle varies less than its latent value, and trimming narrows every column.
+        """
+        low, high = self.low - 0.01 * std, self.high + 0.01 * std
+
+        def chances(centre: Array, spread: Array) -> Array:
+            return np.asarray(ndtr((high - centre) / spread) - ndtr((low - centre) / spread))
+
+        known = 1 - np.minimum(np.nan_to_num(self.variance).mean(axis=0), 0.7)
+        # The share of a wide density keeps the odd cells themselves from deciding.
+        wide = 0.01 * chances(mean, 5 * std) + 1e-12
+        choices = [
+            (known**-power, np.full(len(known), widening))
+            for power in ((0, 0.75, 1.5) if known.min() < 0.95 else (0,))
+            for widening in 1.22 ** np.arange(-5 if power else -2, 4)
+        ]
+        fits = [np.nansum(np.log(chances(a * mean, b * std) + wide), axis=0) for a, b in choices]
+        stretch, widening = np.array(choices)[np.argmax(fits, axis=0), :, np.arange(len(known))].T
+        return stretch, widening
