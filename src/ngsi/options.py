@@ -17,7 +17,7 @@ from ngsi.io.wording import listed
 from ngsi.matrix.columns.base import TYPES
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.prepare.scale import SCALES
-from ngsi.matrix.rules.registry import size_names
+from ngsi.matrix.rules.registry import size_axes
 from ngsi.matrix.select.discovery import ORDERS
 from ngsi.saved import Saved
 
@@ -147,7 +147,8 @@ def checked_sizes(sizes: Any, structure: Structure, shape: tuple[int, int]) -> d
     """``sizes`` as a dict. A plain number fixes the outermost size."""
     if sizes is None:
         return None
-    names = size_names(structure)
+    axes = size_axes(structure)
+    names = list(axes)
     if not isinstance(sizes, Mapping):
         if not names:
             raise InputError(f"{structure} has no size to fix, so sizes must be None.")
@@ -157,7 +158,7 @@ def checked_sizes(sizes: Any, structure: Structure, shape: tuple[int, int]) -> d
         if name not in names:
             known = ", ".join(map(repr, names)) or "none"
             raise InputError(f"{structure} has no size called {name!r}. Its sizes are: {known}.")
-        most = min(shape) if name == "rank" else columns if name.startswith("column") else rows
+        most = {"row": rows, "column": columns}.get(axes[name], min(shape))
         if whole_number(name, size) > most:
             raise InputError(
                 f"{name}={size} is too large for {rows} rows and {columns} columns of usable data."

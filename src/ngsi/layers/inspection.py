@@ -17,6 +17,7 @@ from ngsi.analysis import analyse
 from ngsi.errors import InputError, whole_number
 from ngsi.layers.table import LayerTable, tabulate
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.extensions import with_extensions
 from ngsi.matrix.prepare.steps import MIN_COLUMNS, MIN_ROWS
 from ngsi.options import Options, one_of
 from ngsi.result import FilePath, Result
@@ -181,7 +182,7 @@ def _search_all(
         for name, (matrix, _) in matrices.items()
     }
     distinct = {keys[name]: pair for name, pair in matrices.items()}
-    tasks = (joblib.delayed(_search)(*pair, classes, options) for pair in distinct.values())
+    tasks = (joblib.delayed(with_extensions(_search))(*pair, classes, options) for pair in distinct.values())
     outcomes = dict(zip(distinct, joblib.Parallel(n_jobs=options.n_jobs)(tasks), strict=True))
     return {name: outcomes[key] for name, key in keys.items()}
 

@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.outcome import Side, Summary
-from ngsi.matrix.rules.registry import code_noun
+from ngsi.matrix.rules.registry import code_noun, code_part
 from ngsi.saved import Saved
 
 
@@ -32,7 +32,7 @@ class Reading(Saved, saved_as="reading"):
         for name, shown in side.parts.items():
             if name in found:
                 maps[name] = np.vstack([_pairing(found[name], shown[rows]), np.zeros(shown.shape[1])])
-        source = next((name for name in maps if code_noun(side.kind) != "factor"), "codes")
+        source = next((name for name in maps if name == code_part(side.kind)), "codes")
         if source == "codes":
             design = np.column_stack([found["codes"], np.ones(len(rows))])
             maps["codes"] = np.linalg.lstsq(design, side.codes[rows], rcond=1e-9)[0]

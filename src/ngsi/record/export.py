@@ -15,6 +15,7 @@ from ngsi.errors import InputError
 from ngsi.io.files.atomic import PathLike, atomic_path, check_apart, check_writable
 from ngsi.io.wording import listed
 from ngsi.io.write import write_frame
+from ngsi.matrix.rules.registry import group_rules
 from ngsi.matrix.select.sizes import SizeScore
 from ngsi.record import factors, odd, sizes, tables
 from ngsi.record.profile import profile
@@ -82,7 +83,10 @@ def _naming(folder: PathLike) -> Iterator[None]:
 
 
 def _table_files(folder: Path) -> list[str]:
-    return sorted(path.name for path in folder.glob("*.csv") if _TABLE_FILE.fullmatch(path.name))
+    codes = {f"{axis}_{rule.noun}s" for rule in group_rules() if not rule.part for axis in ("row", "column")}
+    return sorted(
+        path.name for path in folder.glob("*.csv") if _TABLE_FILE.fullmatch(path.name) or path.stem in codes
+    )
 
 
 def _exported(folder: Path) -> list[str]:

@@ -15,12 +15,12 @@ from ngsi.matrix.fit.shaped import Start
 from ngsi.matrix.fit.whole import fit_whole
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import Structure
-from ngsi.matrix.judge.constraints import clusters_rows
 from ngsi.matrix.judge.shapes import shaped_form
 from ngsi.matrix.outcome import Summary
 from ngsi.matrix.prepare.non_detects import least_limits
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.prepare.wild import WildScreen
+from ngsi.matrix.rules.grouping import clusters_rows
 from ngsi.matrix.rules.registry import has_factors, ordered_axes, size_names
 from ngsi.matrix.series.season import waves
 from ngsi.model.coding import Coding

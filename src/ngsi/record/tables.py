@@ -14,7 +14,7 @@ from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.outcome import Side, Summary
 from ngsi.matrix.prepare.amendments import gap_mask
 from ngsi.matrix.prepare.prepared import Prepared
-from ngsi.matrix.rules.registry import code_noun
+from ngsi.matrix.rules.registry import code_noun, code_part
 
 AVERAGED_CELLS = 20_000_000
 
@@ -126,9 +126,7 @@ def _side_tables(
     axis: str, side: Side, codes: Array, index: Array, lines: pd.Index
 ) -> dict[str, pd.DataFrame]:
     found = {}
-    if codes.shape[1] and (
-        code_noun(side.kind) == "factor" or (side.memberships is None and side.features is None)
-    ):
+    if codes.shape[1] and code_part(side.kind) not in side.parts:
         found[f"{axis}_{code_noun(side.kind)}s"] = labelled(codes, index, lines, code_noun(side.kind))
     if side.memberships is not None:
         found[f"{axis}_clusters"] = pd.DataFrame({"cluster": labels(side.memberships, index)}, lines)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ngsi.matrix.rules.registry import sizes_of
 from ngsi.matrix.select.sizes import SizeScore
 from ngsi.model.coding import column_of
 from ngsi.record import odd, sizes
@@ -136,7 +137,7 @@ def size_sentence(noun: str, scores: list[SizeScore], fitted: int) -> str:
             f"{', '.join(level[:-1])} and {level[-1]} are level: held-out data cannot tell them apart."
         )
     if not best.level and best.score > own.score:
-        tiles = best.value > fitted and noun.endswith("clusters")
+        tiles = best.value > fitted and own.size in sizes_of("memberships", "row", "column")
         why = "as further clusters can follow the shape of a group" if tiles else "so take the number loosely"
         parts.append(f"{best.value} predicts better than {fitted}, {why}.")
     return f"{noun.capitalize()}: {' '.join(parts) or f'{fitted} is clearly the best of those tried.'}"

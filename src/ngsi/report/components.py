@@ -11,8 +11,8 @@ import numpy as np
 from ngsi.io.wording import counted
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.rules.base import GroupRule
-from ngsi.matrix.rules.registry import RULES, traits
+from ngsi.matrix.rules.base import Figure, GroupRule
+from ngsi.matrix.rules.registry import RULES, code_noun, traits
 from ngsi.record.factors import main_factors, pattern
 from ngsi.report import plots
 from ngsi.report.answers import Grid, cluster_profile
@@ -61,11 +61,10 @@ class Section:
 
 def sections(view: View) -> list[Section]:
     """The section that each rule of the structure names, for each axis where the fit has that part."""
-    figures = dict.fromkeys(
-        trait.rule.figure for trait in traits(view.summary.structure) if not trait.in_scale
-    )
-    figures |= dict.fromkeys(["factors"] * view.shows_factors)
-    ordered = sorted(figures, key=list(SECTIONS).index)
+    figures = {trait.rule.figure for trait in traits(view.summary.structure) if not trait.in_scale}
+    ordered = [
+        figure for figure in SECTIONS if figure in figures or (figure == "factors" and view.shows_factors)
+    ]
     found = (SECTIONS[figure](view, axis) for axis in (view.rows, view.columns) for figure in ordered)
     return sorted(filter(None, found), key=lambda section: section.title == "Factors")
 
@@ -105,7 +104,7 @@ def _clusters(view: View, axis: Axis) -> Section | None:
 def _cluster_noun(view: View, axis: Axis) -> str:
     """What the rule behind the memberships calls its groups."""
     rules = (t.rule for t in traits(view.summary.structure) if t.axis == axis.noun and not t.in_scale)
-    return next((r.noun for r in rules if isinstance(r, GroupRule) and r.figure == "clusters"), "cluster")
+    return next((r.noun for r in rules if isinstance(r, GroupRule) and r.part == "memberships"), "cluster")
 
 
 def _features(view: View, axis: Axis) -> Section | None:
@@ -151,7 +150,8 @@ def _trajectories(view: View, axis: Axis) -> Section | None:
 def _factors(view: View, axis: Axis) -> Section | None:
     if not view.shows_factors:
         return None
-    of_rows, of_columns = (RULES[own.side.kind].names_the_factors for own in (view.rows, view.columns))
+    rules = RULES[view.rows.side.kind], RULES[view.columns.side.kind]
+    of_rows, of_columns = (rule.names_the_factors or rule is view.groups for rule in rules)
     if axis is not (view.columns if of_columns and not of_rows else view.rows):
         return None
     if not (of_rows or of_columns):
@@ -159,21 +159,21 @@ def _factors(view: View, axis: Axis) -> Section | None:
     other, codes, shares = view.other(axis), axis.side.codes, component_shares(view)
     strongest = np.argsort(-shares, kind="stable")[:MOST_CARDS]
     loadings = other.side.codes[:, strongest] * codes[:, strongest].std(axis=0)
-    cards = []
+    cards, noun = [], code_noun(axis.side.kind)
     for factor, loading in zip(strongest, loadings.T, strict=True):
-        card = Card(f"Factor {factor}", f"{shares[factor]:.1%} of variance", _bars(other, loading))
+        card = Card(f"{noun.title()} {factor}", f"{shares[factor]:.1%} of variance", _bars(other, loading))
         card.lists = _ends(axis, codes[:, factor])
         cards.append(card)
     explanation = (
-        f"{counted(len(shares), 'factor')}, strongest first. The bars are the top loadings: how far a "
-        f"{other.noun} moves when the factor rises by one standard deviation. A factor's sign is arbitrary."
+        f"{counted(len(shares), noun)}, strongest first. The bars are the top loadings: how far a "
+        f"{other.noun} moves when the {noun} rises by one standard deviation. A {noun}'s sign is arbitrary."
     )
     pictures = [plots.loadings(other, loadings, strongest)]
-    if RULES[axis.side.kind].figure == "magnitudes":
+    if RULES[axis.side.kind].has_heavy_tails:
         pictures.append(plots.code_distribution(axis))
     elif axis.side.memberships is None:
         pictures.append(plots.scatter(view, axis, None))
-    return Section("Factors", explanation, pictures, cards, len(shares) - len(cards))
+    return Section(f"{noun.title()}s", explanation, pictures, cards, len(shares) - len(cards))
 
 
 def _main_factors(view: View) -> Section:
@@ -254,7 +254,7 @@ def _bars(axis: Axis, values: Array) -> list[Bar]:
     ]
 
 
-SECTIONS: dict[str, Callable[[View, Axis], Section | None]] = {
+SECTIONS: dict[Figure, Callable[[View, Axis], Section | None]] = {
     "trajectories": _trajectories,
     "clusters": _clusters,
     "features": _features,

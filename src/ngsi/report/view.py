@@ -118,9 +118,7 @@ class View:
 
     @property
     def shows_factors(self) -> bool:
-        return has_factors(self.summary.structure) and (
-            self.groups is None or self.groups.figure == "factors"
-        )
+        return has_factors(self.summary.structure) and not (self.groups and self.groups.part)
 
     def other(self, axis: Axis) -> Axis:
         return self.columns if axis is self.rows else self.rows

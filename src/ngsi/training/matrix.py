@@ -12,6 +12,7 @@ from safetensors.numpy import save
 
 from ngsi.io.files.atomic import atomic_path
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.extensions import with_extensions
 from ngsi.matrix.guide.statistics import STATISTICS_VERSION
 from ngsi.training.devices import usable_device
 from ngsi.training.matrix_examples import classes, examples
@@ -33,7 +34,7 @@ def train_matrix_guider(
 ) -> None:
     place = usable_device(device)
     drawn = []
-    tasks = (delayed(examples)(seed, index) for index in range(matrices))
+    tasks = (delayed(with_extensions(examples))(seed, index) for index in range(matrices))
     for own in Parallel(n_jobs=n_jobs, return_as="generator")(tasks):
         drawn.append(own)
         if len(drawn) % max(matrices // 20, 1) == 0:

@@ -24,7 +24,9 @@ from ngsi.matrix.models.tiles import Tiles
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.outcome import Side, Summary
+from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.student_mixture import StudentMixture
+from ngsi.matrix.rules.grouping import CLUSTERING, ROW_CLUSTERS
 from ngsi.matrix.rules.registry import LOW_RANK, group_rule
 
 STEPS = 1
@@ -194,11 +196,11 @@ def as_clusters(
         noise = observation.noise
     return Summary(
         structure,
-        Side("clusters", memberships, memberships),
-        Side("factors", signal.T),
+        Side(CLUSTERING.name, memberships, memberships),
+        Side(Prior.kind, signal.T),
         offsets,
         noise,
-        {"row_clusters": memberships.shape[1]},
+        {ROW_CLUSTERS: memberships.shape[1]},
         observation=observation,
         noise_root=within / np.sqrt(rows.observation.noise + variance)[:, None],
     )

@@ -15,15 +15,14 @@ from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.evidence import Posterior
 from ngsi.matrix.algebra.spectrum import both_sides, gram_spectrum, noise_edge, visible_rank
-from ngsi.matrix.grammar.structure import Structure
+from ngsi.matrix.grammar.structure import G, Product, Structure
 from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.priors.gaussian import Gaussian
 from ngsi.matrix.rules.expansion import Expander
-from ngsi.matrix.rules.registry import ordered_axes, parse
+from ngsi.matrix.rules.registry import RULES, ordered_axes
 from ngsi.matrix.starts.spectrum import Spectrum
 
-CHAINED = {"row": parse("(CG+G)G+G"), "column": parse("G(GC'+G)+G")}
 BANDS = (8, 4, 2)
 """The lowest eighth, quarter and half of the frequencies are tried."""
 MOST_SIGNALS = 20
@@ -40,7 +39,7 @@ class SlowSignals:
 
     @staticmethod
     def covers(structure: Structure) -> bool:
-        return structure in CHAINED.values()
+        return structure in _smooth_factors() or structure.T in _smooth_factors()
 
     def helps(self, structure: Structure) -> bool:
         spectrum = self.spectrum
@@ -51,7 +50,12 @@ class SlowSignals:
 
     def beyond(self, picked: Structure) -> list[Structure]:
         """Each line's own drift can pass for signals that they share, if noise hides those."""
-        return [chained for axis, chained in CHAINED.items() if axis in ordered_axes(picked)]
+        return [
+            form
+            for down in _smooth_factors()
+            for form in (down, down.T)
+            if ordered_axes(form) <= ordered_axes(picked)
+        ]
 
     def fit(self, structure: Structure) -> Factorisation:
         side, filled = _side_of(structure), self.spectrum.filled
@@ -68,7 +72,7 @@ class SlowSignals:
             (model.right, model.column_evidence()) if side else (model.left, model.row_evidence())
         )
         assert isinstance(plain, Gaussian)
-        chain = self.expanders[side].expand(CHAINED["row"].children[0], plain, evidence)
+        chain = self.expanders[side].expand((structure.T if side else structure).children[0], plain, evidence)
         return (replace(model, right=chain) if side else replace(model, left=chain)).swept(SWEEPS)
 
     def _visible(self, side: int) -> tuple[int, Array]:
@@ -81,8 +85,13 @@ class SlowSignals:
         return self._codes[side]
 
 
+def _smooth_factors() -> list[Structure]:
+    """The structures whose factors change slowly down the rows."""
+    return [Product(rule.form, G) for rule in RULES.values() if rule.is_smooth]
+
+
 def _side_of(structure: Structure) -> int:
-    return int(structure == CHAINED["column"])
+    return int(structure not in _smooth_factors())
 
 
 def _slow_directions(series: Array) -> tuple[int, Array]:

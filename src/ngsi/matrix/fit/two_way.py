@@ -20,7 +20,7 @@ from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.nested import Nested
 from ngsi.matrix.rules.base import GroupRule
-from ngsi.matrix.rules.registry import LOW_RANK, RULES, by_column, group_rule, has_factors, ordered_axes
+from ngsi.matrix.rules.registry import LOW_RANK, by_column, group_rule, group_rules, has_factors, ordered_axes
 from ngsi.matrix.starts.faint import hidden_evidence
 from ngsi.matrix.starts.spectrum import Spectrum
 from ngsi.matrix.starts.two_way import sample_both_ways, settle
@@ -77,8 +77,8 @@ class TwoWay:
         # The inner noise of the pick's groups may stand for more groups, of either kind.
         hinted = self.helps(picked) or (head(picked) == LOW_RANK and any(map(_rule_of, _factors(picked))))
         found: list[Structure] = []
-        for rule in RULES.values():
-            if isinstance(rule, GroupRule):
+        for rule in group_rules():
+            if rule.part:
                 added, linked = Product(rule.form, rule.form.T), Product(rule.letter, rule.form.T)
                 found += [added, linked] if self.helps(added) else [linked] * hinted
         return found

@@ -15,7 +15,7 @@ from ngsi.matrix.judge.verdict import Reason, Verdict
 from ngsi.matrix.outcome import Candidate
 from ngsi.matrix.rules.moves import complexity, restatements
 from ngsi.matrix.rules.names import name
-from ngsi.matrix.rules.registry import LOW_RANK, PRODUCTIONS, by_column, has_factors, ordered_axes
+from ngsi.matrix.rules.registry import LOW_RANK, PRODUCTIONS, by_column, has_factors, ordered_axes, sizes_of
 
 STRONG, FAIR, CLOSE, TOO_LITTLE = "Strong evidence", "Fair evidence", "Close call", "Too little data to tell"
 
@@ -134,7 +134,9 @@ def _doubt(
     pick = verdict.pick
     if table["leaves_no_noise"]:
         return Reason("no noise")
-    features = sizes.get("column_features" if by_column(pick) else "row_features")
+    features = sum(
+        sizes.get(size, 0) for size in sizes_of("features", "column" if by_column(pick) else "row")
+    )
     if (
         features
         and (skipped := _skipped(pick, candidates))
@@ -145,7 +147,7 @@ def _doubt(
     if verdict.groups and (sure := table["groups_at_sure_deep_dips"]) != verdict.groups:
         return Reason("sure dips differ", figures={"count": sure})
     own = next((c.diagnostics for c in candidates if c.structure == pick), {})
-    for size in (size for size in sizes if size.endswith("_clusters")):
+    for size in (size for size in sizes if size in sizes_of("memberships", "row", "column")):
         counts = own.get(f"{size}_by_fold")
         if not counts:
             return Reason("count unchecked", figures={"size": size})

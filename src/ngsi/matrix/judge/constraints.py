@@ -6,10 +6,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ngsi.matrix.grammar.structure import Structure
-from ngsi.matrix.rules.moves import row_source
-from ngsi.matrix.rules.registry import group_rule, ordered_axes, parse
-
-CLUSTERS, CLUSTERED_FACTORS = PLAIN_CLUSTERINGS = parse("MG+G"), parse("(MG+G)G+G")
+from ngsi.matrix.rules.grouping import clusters_rows, leaves_rows_whole
+from ngsi.matrix.rules.registry import ordered_axes
 
 TILING_TOLERANCE = 0.08
 """The share of the gain over ``G`` by which fits differ where round clusters tile the groups of a narrow
@@ -23,14 +21,6 @@ class Constraint(NamedTuple):
     tolerance: float = 0.0
     """The share of its gain by which a longer structure must then lead."""
     spares_cold_starts: bool = False
-
-
-def clusters_rows(structure: Structure) -> bool:
-    return row_source(structure) == row_source(CLUSTERS) and "row" not in ordered_axes(structure)
-
-
-def leaves_rows_whole(structure: Structure) -> bool:
-    return group_rule(row_source(structure)) is None or "row" in ordered_axes(structure)
 
 
 _GROUPED = Constraint(clusters_rows, "it misses the groups of rows that stand apart")

@@ -8,15 +8,15 @@ from __future__ import annotations
 from ngsi.matrix import policy
 from ngsi.matrix.grammar.structure import Structure, head
 from ngsi.matrix.judge import separation
-from ngsi.matrix.judge.constraints import (
+from ngsi.matrix.judge.ranking import CLEAR, Ranking, readings
+from ngsi.matrix.judge.trial import Trial
+from ngsi.matrix.rules.grouping import (
     CLUSTERED_FACTORS,
     CLUSTERS,
     PLAIN_CLUSTERINGS,
     clusters_rows,
     leaves_rows_whole,
 )
-from ngsi.matrix.judge.ranking import CLEAR, Ranking, readings
-from ngsi.matrix.judge.trial import Trial
 from ngsi.matrix.rules.moves import row_source
 from ngsi.matrix.rules.registry import LOW_RANK, group_rule, has_factors, ordered_axes
 
@@ -105,7 +105,7 @@ class _RowClaim:
         if self.kind == "features":
             return self._features_are_real()
         # A chain, or codes of another kind, claim no groups and tile nothing.
-        return bool(ordered_axes(self.structure)) or not leaves_rows_whole(self.structure)
+        return bool(ordered_axes(self.structure)) or group_rule(row_source(self.structure)) is not None
 
     def misses_groups(self) -> bool:
         # The gain of a few clusters is far quicker to measure than the dips.

@@ -5,11 +5,11 @@ from __future__ import annotations
 from ngsi.matrix.algebra.mixture import MOST_DIMENSIONS
 from ngsi.matrix.grammar.structure import G, Product, Structure
 from ngsi.matrix.judge import separation
-from ngsi.matrix.judge.constraints import CLUSTERS, clusters_rows
 from ngsi.matrix.judge.ranking import CLEAR_AMONG_EQUALS, Ranking, readings
 from ngsi.matrix.judge.readings import Unmeasured
 from ngsi.matrix.judge.trial import Trial
 from ngsi.matrix.judge.verdict import SHAPED_SCORE, Want
+from ngsi.matrix.rules.grouping import CLUSTERS, clusters_rows
 from ngsi.matrix.rules.registry import has_factors
 
 TILES = "its round clusters only tile the groups of rows"

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, Shape
 from ngsi.matrix.algebra.evidence import Evidence, Observations
-from ngsi.matrix.grammar.structure import Path, Structure
+from ngsi.matrix.grammar.structure import G, Leaf, Path, Product, Structure
 from ngsi.matrix.model import Model
 from ngsi.matrix.models.smoothing import independent
 from ngsi.matrix.models.tiles import Tiles
@@ -22,6 +22,11 @@ from ngsi.matrix.priors.gaussian import Form, Gaussian
 from ngsi.matrix.starts.residual import Residual
 from ngsi.matrix.starts.spectrum import Spectrum
 from ngsi.matrix.starts.two_way import Redraw
+
+Part = Literal["memberships", "features"]
+"""What codes can be: one group for each line, or any number of them."""
+Figure = Literal["trajectories", "clusters", "features", "magnitudes", "factors"]
+"""The kinds of section that the report can draw."""
 
 
 class Trait(NamedTuple):
@@ -87,19 +92,29 @@ class Rule(ABC):
 
     name: str
     """Saved files hold it, so it never changes."""
-    form: Structure
-    """What a ``G`` becomes."""
-    claims: int
+    claims = 2
     """How much more it claims than Gaussian factors do. Fewer claims win a near tie."""
-    figure: str
-    """The section of the report that shows it: a key of ``report.components.SECTIONS``."""
     common_names: Sequence[tuple[str, str, str]] = ()
     """Each is a name, that of the transpose, and the equivalent forms that go by it."""
     needs_order = False
+    """Whether it ties each line to its neighbours."""
+    is_smooth = False
+    """Whether its lines change slowly, so that they can be sought among the lowest frequencies."""
+    has_heavy_tails = False
     names_the_factors = False
     """Whether its sentence, said of a factor, makes one about low rank needless."""
     least_probability = policy.POSSIBLE
     """What the guider must give it below the root, if it is to be tried."""
+
+    @property
+    @abstractmethod
+    def form(self) -> Structure:
+        """What a ``G`` becomes."""
+
+    @property
+    def figure(self) -> Figure | None:
+        """The section of the report that shows it."""
+        return "trajectories" if self.needs_order else "magnitudes" if self.has_heavy_tails else None
 
     @abstractmethod
     def draw(self, drawing: Drawing, node: Structure, shape: Shape, path: Path) -> Array:
@@ -127,9 +142,9 @@ class Rule(ABC):
         """A few words for a name."""
         return f"{trait.axis} {self.name}"
 
-    @abstractmethod
     def clause(self, trait: Trait, sizes: Mapping[str, int], factored: bool) -> str:
         """Its meaning. ``factored`` says whether the structure has continuous factors."""
+        return f"the {trait.line}s follow the rule {self.name!r}"
 
 
 class CellRule(Rule):
@@ -151,6 +166,16 @@ class FactorRule(Rule):
 
     loadings_form: Form = "full"
     """The covariance that the ``G`` beside it may have."""
+    noun = "factor"
+    """What one of its codes is called."""
+    part: Part | None = None
+    """What its codes are, if they divide the lines. The Judge then tests that the groups stand apart."""
+    has_size = True
+    """Whether the number of its codes is a choice, which a user may fix."""
+
+    @property
+    def figure(self) -> Figure:
+        return "factors" if self.part is None else "clusters" if self.part == "memberships" else "features"
 
     @abstractmethod
     def start(self, growing: Growing, spectrum: Spectrum, by_column: bool) -> tuple[Prior, Array]:
@@ -180,11 +205,11 @@ class FactorRule(Rule):
 
 
 class GroupRule(FactorRule):
-    """``XG+G``, where the letter ``X`` gives each row a discrete code."""
+    """``XG+G``, where the letter ``X`` gives each row a code that means something as it stands."""
 
-    least_size = 1
-    noun: str
-    """What one of its groups is called."""
+    symbol: str
+    """Its letter."""
+    least_size, noun = 1, "code"
     redraw: Redraw | None = None
     """A Gibbs step over its codes, if it has one. Groups on both axes can then be found together."""
     find_buried: Callable[[Array, Array], tuple[Prior, Array]] | None = None
@@ -192,14 +217,18 @@ class GroupRule(FactorRule):
 
     @property
     def letter(self) -> Structure:
-        return self.form.children[0]
+        return Leaf(self.symbol)
 
-    @abstractmethod
-    def draw_codes(self, drawing: Drawing, rows: int, size: int) -> Array: ...
+    @property
+    def form(self) -> Structure:
+        return Product(self.letter, G)
+
+    def draw_codes(self, drawing: Drawing, rows: int, size: int) -> Array:
+        return self.blank(size).draw(rows, drawing.rng)[0]
 
     def shown(self, codes: Array) -> Array:
         """Planted codes, as ``simulate`` returns them."""
-        return codes
+        return codes.argmax(axis=1) if self.part == "memberships" else codes
 
     @abstractmethod
     def find(

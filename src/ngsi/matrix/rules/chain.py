@@ -26,8 +26,8 @@ _DIRECTIONS = {"row": "down the rows", "column": "across the columns", "hidden":
 
 
 class ChainRule(CellRule):
-    name, form, claims, figure = "chain", Product(Leaf("C"), G), 2, "trajectories"
-    needs_order = names_the_factors = True
+    name, form, claims = "chain", Product(Leaf("C"), G), 2
+    needs_order = is_smooth = names_the_factors = True
     common_names = (
         ("random walk", "random walk across columns", "CG+G"),
         ("linear dynamical system", "linear dynamical system across columns", "(CG+G)G+G C(GG+G)+G"),

@@ -10,7 +10,6 @@ from scipy.spatial.distance import pdist
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.spectrum import is_faint
-from ngsi.matrix.grammar.structure import G, Leaf, Product
 from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.one_hot import OneHot
 from ngsi.matrix.rules.base import Drawing, GroupRule, Growing, Trait, several
@@ -20,8 +19,6 @@ from ngsi.matrix.starts.faint import faint_clusters
 from ngsi.matrix.starts.residual import Residual
 from ngsi.matrix.starts.spectrum import Spectrum
 
-M = Leaf("M")
-
 
 def _buried(cells: Array, points: Array) -> tuple[Prior, Array]:
     memberships = faint_clusters(cells, points)
@@ -29,7 +26,7 @@ def _buried(cells: Array, points: Array) -> tuple[Prior, Array]:
 
 
 class ClusterRule(GroupRule):
-    name, form, claims, figure = "clusters", Product(M, G), 2, "clusters"
+    name, symbol, claims, part = "clusters", "M", 2, "memberships"
     loadings_form, least_size, noun = "round", 2, "cluster"
     redraw, find_buried = staticmethod(redraw_clusters), staticmethod(_buried)
     common_names = (
@@ -43,9 +40,6 @@ class ClusterRule(GroupRule):
         rng, concentration = drawing.rng, drawing.concentration
         weights = None if concentration is None else rng.dirichlet(np.full(size, concentration))
         return np.eye(size)[rng.choice(size, rows, p=weights)]
-
-    def shown(self, codes: Array) -> Array:
-        return codes.argmax(axis=1)
 
     def find(
         self, growing: Growing, points: Array, rank: int, residual: Residual, anchored: bool = False

@@ -8,7 +8,6 @@ import numpy as np
 
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.grammar.structure import G, Leaf, Product
 from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.binary import Binary
 from ngsi.matrix.rules.base import Drawing, GroupRule, Growing, Trait, several
@@ -18,7 +17,7 @@ from ngsi.matrix.starts.residual import Residual
 
 
 class FeatureRule(GroupRule):
-    name, form, claims, figure = "features", Product(Leaf("B"), G), 3, "features"
+    name, symbol, claims, part = "features", "B", 3, "features"
     loadings_form, noun = "diagonal", "feature"
     redraw = staticmethod(redraw_features)
     # They take several times as long to fit as other moves.

@@ -15,7 +15,7 @@ from ngsi.matrix.starts.spectrum import Spectrum
 
 
 class LowRankRule(FactorRule):
-    name, form, claims, figure = "factors", Product(G, G), 0, "factors"
+    name, form, claims = "factors", Product(G, G), 0
     common_names = (("low rank", "low rank", "GG+G"),)
 
     def size_name(self, axis: str) -> str:

@@ -14,13 +14,12 @@ from ngsi.matrix.grammar.structure import (
     is_special,
     is_turned,
 )
-from ngsi.matrix.rules.base import GroupRule
 from ngsi.matrix.rules.registry import (
     LOW_RANK,
     PRODUCTIONS,
-    RULES,
     by_column,
     group_rule,
+    group_rules,
     has_factors,
     rule_at,
     traits,
@@ -58,7 +57,7 @@ def _replacements(structure: Structure, path: Path, node: Structure) -> Iterator
         yield moved
     elif own := group_rule(node):
         yield head(node)
-        others = (rule.letter for rule in RULES.values() if isinstance(rule, GroupRule) and rule is not own)
+        others = (rule.letter for rule in group_rules() if rule is not own)
         yield from (letter.T if is_turned(node) else letter for letter in others)
     elif path and node == head(node) and isinstance(parent := structure.at(path[:-1]), Product):
         # Growing alone cannot reach co-clustering from GG+G, so nested groups may shed their noise.
@@ -83,10 +82,10 @@ def _regrouped_inward(structure: Structure) -> Structure | None:
 def restatements(structure: Structure, sizes: Mapping[str, int]) -> list[Structure]:
     """The structures with another letter that says the same at its least size, if this one's is the least."""
     own = group_rule(row_source(structure))
-    if own is None or own.needs_order or sizes.get(own.size_name("row")) != own.least_size:
+    if not (own and own.part) or own.needs_order or sizes.get(own.size_name("row")) != own.least_size:
         return []
     path = next(at for at, node in structure.walk() if node == own.letter and not any(at))
-    others = (rule for rule in RULES.values() if isinstance(rule, GroupRule) and not rule.needs_order)
+    others = (rule for rule in group_rules() if rule.part and not rule.needs_order)
     return [structure.replace(path, rule.letter) for rule in others if rule is not own]
 
 

@@ -10,7 +10,6 @@ from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, dot_rows
 from ngsi.matrix.algebra.autoregression import lag_correlations
 from ngsi.matrix.algebra.markov import transitions_from
-from ngsi.matrix.grammar.structure import G, Leaf, Product
 from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.markov import Markov, regimes_of
 from ngsi.matrix.rules.base import Drawing, GroupRule, Growing, Trait, several
@@ -20,7 +19,7 @@ from ngsi.matrix.starts.spectrum import Spectrum
 
 
 class RegimeRule(GroupRule):
-    name, form, claims, figure = "regimes", Product(Leaf("H"), G), 3, "clusters"
+    name, symbol, claims, part = "regimes", "H", 3, "memberships"
     loadings_form, least_size, noun = "round", 2, "regime"
     needs_order = True
     common_names = (
@@ -42,9 +41,6 @@ class RegimeRule(GroupRule):
             dealt = rng.permutation(size).tolist()
             order += dealt[::-1] if order[-1:] == dealt[:1] else dealt
         return np.eye(size)[np.array(order)[visits]]
-
-    def shown(self, codes: Array) -> Array:
-        return codes.argmax(axis=1)
 
     def evident(self, values: Array) -> bool:
         """Loud rows come in spells. The guider's statistics see levels, and would miss that."""

@@ -8,7 +8,7 @@ from ngsi.errors import InputError
 from ngsi.matrix.grammar.reader import Reader
 from ngsi.matrix.grammar.structure import G, Leaf, Product, Scaled, Structure, head, is_special
 from ngsi.matrix.priors.gaussian import Form
-from ngsi.matrix.rules.base import FactorRule, GroupRule, Rule, Trait
+from ngsi.matrix.rules.base import FactorRule, GroupRule, Part, Rule, Trait
 
 RULES: dict[str, Rule] = {}
 PRODUCTIONS: dict[Structure, Rule] = {}
@@ -20,7 +20,19 @@ LOW_RANK = Product(G, G)
 def register(rule: Rule) -> None:
     if rule.name in RULES or rule.form in PRODUCTIONS:
         raise ValueError(f"A rule with the name {rule.name!r} or the form {rule.form} is already registered.")
+    if any(not (leaf.isupper() and len(leaf) == 1) or leaf in "GS" for leaf in _letters(rule)):
+        raise ValueError(f"The letter of the rule {rule.name!r} must be one capital other than G and S.")
     RULES[rule.name] = PRODUCTIONS[rule.form] = PRODUCTIONS[rule.form.T] = rule
+
+
+def unregister(rule: Rule) -> None:
+    del RULES[rule.name]
+    for form in {rule.form, rule.form.T}:
+        del PRODUCTIONS[form]
+
+
+def _letters(rule: Rule) -> list[str]:
+    return [str(leaf) for leaf in rule.form.children if is_special(leaf)]
 
 
 def parse(text: str | Structure) -> Structure:
@@ -29,8 +41,7 @@ def parse(text: str | Structure) -> Structure:
         return text
     if not isinstance(text, str):
         raise InputError(f"A structure is text such as 'MG+G', not {type(text).__name__}.")
-    letters = [str(leaf) for rule in RULES.values() for leaf in rule.form.children if is_special(leaf)]
-    return Reader(text, letters).read()
+    return Reader(text, [letter for rule in RULES.values() for letter in _letters(rule)]).read()
 
 
 def rule_at(node: Structure) -> Rule | None:
@@ -88,18 +99,37 @@ def ordered_axes(structure: Structure) -> set[str]:
     return {trait.axis for trait in traits(structure) if trait.rule.needs_order}
 
 
+def size_axes(structure: Structure) -> dict[str, str]:
+    """The sizes that a user may fix in this structure, outermost first, and the axis of each."""
+    return {
+        trait.rule.size_name(trait.axis): trait.axis
+        for trait in traits(structure)
+        if not trait.in_scale
+        and trait.axis != "hidden"
+        and isinstance(trait.rule, GroupRule if trait.nested else FactorRule)
+        and trait.rule.has_size
+    }
+
+
 def size_names(structure: Structure) -> list[str]:
-    """The sizes that a user may fix in this structure, outermost first."""
-    found = [trait for trait in traits(structure) if not trait.in_scale and trait.axis != "hidden"]
-    return list(
-        dict.fromkeys(
-            trait.rule.size_name(trait.axis)
-            for trait in found
-            if isinstance(trait.rule, GroupRule if trait.nested else FactorRule)
-        )
-    )
+    return list(size_axes(structure))
+
+
+def sizes_of(part: Part, *axes: str) -> list[str]:
+    """The names under which any rule counts such groups, of unordered lines, along these axes."""
+    rules = (rule for rule in group_rules() if rule.part == part and not rule.needs_order)
+    return [rule.size_name(axis) for rule in rules for axis in axes]
+
+
+def group_rules() -> list[GroupRule]:
+    return [rule for rule in RULES.values() if isinstance(rule, GroupRule)]
 
 
 def code_noun(kind: str) -> str:
     """What one of the codes of a ``Side`` is called."""
-    return rule.noun if isinstance(rule := RULES.get(kind), GroupRule) else "factor"
+    return rule.noun if isinstance(rule := RULES.get(kind), FactorRule) else FactorRule.noun
+
+
+def code_part(kind: str) -> Part | None:
+    """The part that the codes of a ``Side`` are, if they are one."""
+    return rule.part if isinstance(rule := RULES.get(kind), FactorRule) else None

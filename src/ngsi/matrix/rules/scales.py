@@ -22,8 +22,8 @@ from ngsi.matrix.rules.base import CellRule, Drawing, Growing, Trait, several
 
 
 class ScaleRule(CellRule):
-    name, form, claims, figure = "sparse", Scaled(G), 1, "magnitudes"
-    names_the_factors = True
+    name, form, claims = "sparse", Scaled(G), 1
+    has_heavy_tails = names_the_factors = True
     common_names = (
         ("heavy tails only", "heavy tails only", "s(G)"),
         ("sparse coding", "column sparse coding", "s(G)G+G"),

@@ -14,10 +14,16 @@ from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.fit.whole import fit_whole
 from ngsi.matrix.grammar.structure import G, Structure
 from ngsi.matrix.groups.finder import GroupFinder
-from ngsi.matrix.judge.constraints import CLUSTERS, PLAIN_CLUSTERINGS, clusters_rows
 from ngsi.matrix.judge.shapes import NO_GROUPS
 from ngsi.matrix.prepare.prepared import Prepared
-from ngsi.matrix.rules.registry import LOW_RANK, ordered_axes
+from ngsi.matrix.rules.grouping import (
+    CLUSTERS,
+    COLUMN_CLUSTERS,
+    PLAIN_CLUSTERINGS,
+    ROW_CLUSTERS,
+    clusters_rows,
+)
+from ngsi.matrix.rules.registry import LOW_RANK, ordered_axes, size_names
 from ngsi.matrix.select.discovery import Findings, compare, final_fit
 
 MOST_FROM_SEARCH = 2
@@ -31,7 +37,7 @@ def row_clustering(prepared: Prepared, k: int | None, seed: int, clustered: bool
     """
     if _is_one(k, prepared.values.shape[0], "rows"):
         return np.ones((prepared.values.shape[0], 1)), ""
-    finder, sizes = GroupFinder(prepared), None if k is None else {"row_clusters": k}
+    finder, sizes = GroupFinder(prepared), None if k is None else {ROW_CLUSTERS: k}
     findings = compare(
         prepared.values,
         [CLUSTERS],
@@ -62,9 +68,10 @@ def column_clustering(
         return memberships
 
     # A chain would beat the baseline by its order alone, and so pass for evidence of clusters.
-    found = [s for s in fitted if clusters_rows(s.T) and not ordered_axes(s)][:MOST_FROM_SEARCH]
+    found = [s for s in fitted if clusters_rows(s.T) and not ordered_axes(s)]
+    found = [s for s in found if COLUMN_CLUSTERS in size_names(s)][:MOST_FROM_SEARCH]
     clusterings = list(dict.fromkeys([*(plain.T for plain in PLAIN_CLUSTERINGS), *found]))
-    sizes = None if k is None else {"column_clusters": k}
+    sizes = None if k is None else {COLUMN_CLUSTERS: k}
     findings = compare(prepared.values, [*clusterings, LOW_RANK], sizes=sizes, **common)
     scores = {c.structure: c.score for c in findings.candidates if math.isfinite(c.score)}
     best = findings.picked
@@ -73,7 +80,7 @@ def column_clustering(
     memberships = fit(sizes)
     # So many clusters may only be tiling curved data, which predicts well.
     if k is None and memberships.shape[1] > 2 * math.sqrt(count):
-        fewer = {"column_clusters": math.isqrt(count)}
+        fewer = {COLUMN_CLUSTERS: math.isqrt(count)}
         coarse = compare(prepared.values, [best], sizes=fewer, **common)
         if _gain_over_noise(coarse, best) > policy.ENOUGH_OF_THE_GAIN * _gain_over_noise(findings, best):
             memberships = fit(fewer)

@@ -20,6 +20,8 @@ from joblib import Parallel, effective_n_jobs
 from joblib.externals.loky import ProcessPoolExecutor
 from joblib.parallel import get_active_backend
 
+from ngsi.matrix.extensions import with_extensions
+
 LOST_WORKER = "A worker process was killed, perhaps for lack of memory. The search went on without it."
 IDLE_SECONDS = 300
 
@@ -74,6 +76,7 @@ def in_parallel(
     calls: Sequence[Any], n_jobs: int | None, on_loss: Callable[[], None]
 ) -> Iterator[Iterator[Any]]:
     """The answers in order. Calls that are still running when the block ends are cancelled."""
+    calls = [(with_extensions(function), given, named) for function, given, named in calls]
     if uses_local_processes():
         with closing(_local_answers(calls, effective_n_jobs(n_jobs), on_loss)) as answers:
             yield answers

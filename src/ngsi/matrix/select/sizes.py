@@ -14,7 +14,8 @@ from ngsi.matrix.judge.comparison import FoldScore, gain, mean_score
 from ngsi.matrix.judge.ranking import CLEAR_AMONG_EQUALS
 from ngsi.matrix.judge.trial import Trial
 from ngsi.matrix.prepare.prepared import Prepared
-from ngsi.matrix.rules.registry import size_names
+from ngsi.matrix.rules.grouping import ROW_CLUSTERS
+from ngsi.matrix.rules.registry import size_axes
 from ngsi.matrix.select.discovery import open_trials
 
 
@@ -32,11 +33,9 @@ def values_to_try(prepared: Prepared, structure: Structure, sizes: Mapping[str, 
     """For each size: the fitted value, its neighbours, and a few far from it."""
     rows, columns = prepared.values.shape
     found = {}
-    for name in size_names(structure):
+    for name, axis in size_axes(structure).items():
         if own := sizes.get(name):
-            most = {"row": rows // 2, "regimes": rows // 2, "column": columns}.get(
-                name.partition("_")[0], min(rows // 2, columns - 1)
-            )
+            most = {"row": rows // 2, "column": columns}.get(axis, min(rows // 2, columns - 1))
             near = {own // 4, own // 2, own - 2, own - 1, own + 1, own + 2, own + max(own // 2, 3)}
             found[name] = sorted({own} | {value for value in near if 1 <= value <= most})
     return found
@@ -60,10 +59,10 @@ def score_sizes(
     def scored(name: str | None, value: int) -> list[FoldScore]:
         fixed = fitted if name is None else fitted | {name: value}
         # The number of groups leaves the factors beneath them as the search fitted them.
-        held = given if shaped and name == "row_clusters" else fixed
+        held = given if shaped and name == ROW_CLUSTERS else fixed
         with open_trials(prepared.values, seed=seed, sizes=held, finder=finder, **prepared.setting) as trials:
             if shaped:
-                trial = trials.with_shapes(structure, fixed["row_clusters"])
+                trial = trials.with_shapes(structure, fixed[ROW_CLUSTERS])
             else:
                 trials.run([trial := Trial(structure, trials.root, 1)], to_the_end=True)
             return trial.scores if trial.usable else []

@@ -19,6 +19,7 @@ from ngsi.matrix.judge.ranking import Ranking
 from ngsi.matrix.judge.trial import Trial
 from ngsi.matrix.judge.verdict import FULL_SCORE, SCORE, SHAPED_SCORE, Verdict
 from ngsi.matrix.outcome import Candidate, Diagnostics
+from ngsi.matrix.rules.grouping import ROW_CLUSTERS
 from ngsi.matrix.select.diagnostics import CandidateDiagnostics, TableDiagnostics, measured
 from ngsi.matrix.select.tasks import FoldResult, score_fold, score_with
 from ngsi.matrix.select.workers import Task, Workers
@@ -56,7 +57,7 @@ class Trials:
             "folds": folds.count,
             "holds_out_columns": folds.held_out[1],
             "tests_groups": finder is not None,
-            "clusters_asked": int(self.problem.sizes.get("row_clusters", 0)),
+            "clusters_asked": int(self.problem.sizes.get(ROW_CLUSTERS, 0)),
             "must_divide": False,
             "complete": True,
         }
