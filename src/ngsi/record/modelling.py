@@ -20,7 +20,6 @@ from ngsi.matrix.outcome import Summary
 from ngsi.matrix.prepare.non_detects import least_limits
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.prepare.wild import WildScreen
-from ngsi.matrix.priors.student_mixture import StudentMixture
 from ngsi.matrix.rules.grouping import clusters_rows
 from ngsi.matrix.rules.registry import has_factors, ordered_axes, size_names
 from ngsi.matrix.series.season import waves
@@ -209,11 +208,12 @@ def refitted(prepared: Prepared, summary: Summary, seed: int, like: Distribution
 
 def _components(prepared: Prepared, fitted: Distribution) -> Start | None:
     """The rows' places among the components of shaped clusters, if the fit has such."""
-    if not isinstance(prior := fitted.row_model.prior, StudentMixture):
+    if (ungrouped := fitted.row_model.prior.ungrouped()) is None:
         return None
-    apart = replace(fitted.row_model, prior=replace(prior, joins=np.eye(len(prior.joins))))
+    prior, joins = ungrouped
+    apart = replace(fitted.row_model, prior=prior)
     found = replace(fitted, row_model=apart).codes(training_rows(prepared, np.arange(len(prepared.rows))))
-    return Start(found.get("memberships", np.ones((len(prepared.rows), 1))), prior.joins)
+    return Start(found.get("memberships", np.ones((len(prepared.rows), 1))), joins)
 
 
 def _can_have_shapes(structure: Structure) -> bool:

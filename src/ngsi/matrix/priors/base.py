@@ -68,6 +68,10 @@ class Prior(Saved, ABC):
         """The same, but that no row is drawn from a component of a smaller share than this."""
         return self
 
+    def ungrouped(self) -> tuple[Prior, Array] | None:
+        """If its groups join several components: the same with each one apart, and the joins."""
+        return None
+
     def unordered(self) -> Prior:
         """The same for each row alone, with no tie between neighbours."""
         return self

@@ -40,6 +40,9 @@ class StudentMixture(Prior, saved_as="student mixture"):
     def without_rare(self, share: float) -> StudentMixture:
         return replace(self, weights=without_rare(self.weights, share))
 
+    def ungrouped(self) -> tuple[Prior, Array]:
+        return replace(self, joins=np.eye(len(self.joins))), self.joins
+
     def parts(self, posterior: Posterior) -> dict[str, Array]:
         return {} if posterior.inner is None else {"memberships": posterior.inner.mean}
 
