@@ -16,7 +16,7 @@ from ngsi.matrix.fit.growth import grow, improved, spectrum_of
 from ngsi.matrix.fit.slow import SlowSignals
 from ngsi.matrix.fit.two_way import TwoWay
 from ngsi.matrix.grammar.structure import G, Leaf, Structure, head
-from ngsi.matrix.model import Model
+from ngsi.matrix.models.base import BlockFit
 from ngsi.matrix.models.copula import Copula, TypedIndependent
 from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.models.independent import Independent
@@ -64,7 +64,7 @@ def fit_model(
     seed: int = 0,
     sizes: Mapping[str, int] | None = None,
     most_rank: int = ANY_RANK,
-) -> Model:
+) -> BlockFit:
     return Engine(block, seed, sizes, most_rank).fit(structure)
 
 
@@ -82,7 +82,7 @@ class Engine:
         """``starts_afresh`` lets one block choose the fresh starts for all, so that they fit alike."""
         self.block, self.seed, self.sizes, self.most_rank = block, seed, dict(sizes or {}), most_rank
         self._told = starts_afresh
-        self._fits: dict[Structure, Model] = {}
+        self._fits: dict[Structure, BlockFit] = {}
         self._expansions: dict[Expansion, Prior] = {}
         # Before Python 3.12, a cached_property would make all engines wait for each other.
         self._spectrum: Spectrum | None = None
@@ -128,7 +128,7 @@ class Engine:
         assert isinstance(model, TypedIndependent)
         return model
 
-    def fit(self, structure: Structure) -> Model:
+    def fit(self, structure: Structure) -> BlockFit:
         with self._lock:
             if structure not in self._fits:
                 self._fits[structure] = self._build(structure)
@@ -170,7 +170,7 @@ class Engine:
             elif isinstance(key, Structure) and isinstance(part, Factorisation):
                 self._fits.setdefault(key, part.holding(self.block))
 
-    def _build(self, structure: Structure) -> Model:
+    def _build(self, structure: Structure) -> BlockFit:
         rule, typed = rule_at(structure), self.block.observation is not None
         if isinstance(rule, CellRule):
             inner = partial(fit_model, seed=self.seed, sizes=self.sizes, most_rank=self.most_rank)

@@ -18,7 +18,7 @@ from ngsi.matrix.algebra.mixture import DEGREES, MOST_DIMENSIONS, Cloud, fit_mix
 from ngsi.matrix.fit.engine import Engine
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import G, Path, Product, Structure
-from ngsi.matrix.model import Expectation, Model
+from ngsi.matrix.models.base import BlockFit, Expectation
 from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.models.tiles import Tiles
 from ngsi.matrix.observe.cells import Cells
@@ -119,7 +119,7 @@ def _mixture(points: Array, rounding: Array, noise: Array, start: Start) -> Stud
     return StudentMixture(counts / counts.sum(), centres, roots, DEGREES, start.joins)
 
 
-class Shaped(Model):
+class Shaped(BlockFit):
     def __init__(self, engine: Engine, rows: RowModel, factors: Factorisation | None = None) -> None:
         self.engine, self.rows, self.factors = engine, rows, factors
 
@@ -150,7 +150,7 @@ class Shaped(Model):
         return self._of(block)[0] if self.factors is None else self.factors.score_rows(block)
 
     @cached_property
-    def _for_columns(self) -> Model:
+    def _for_columns(self) -> BlockFit:
         """Columns are held out of so narrow a table only if it has even fewer rows."""
         return self.factors or self.engine.fit(LOW_RANK)
 

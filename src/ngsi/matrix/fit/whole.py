@@ -18,7 +18,7 @@ from ngsi.matrix.fit.shaped import Shaped, Starts, as_clusters, fit_shaped, has_
 from ngsi.matrix.fit.typed_extension import extend_typed
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import Product, Structure
-from ngsi.matrix.model import Model
+from ngsi.matrix.models.base import BlockFit
 from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.models.factors import Factors
 from ngsi.matrix.models.smoothing import codeless, independent
@@ -41,11 +41,11 @@ POLISHING_WORK = 1e10
 @dataclass
 class Fit:
     summary: Summary
-    _model: Model | Factors | Callable[[], Model]
+    _model: BlockFit | Factors | Callable[[], BlockFit]
     """A structure without factors needs a model only for new rows, so that is fitted on demand."""
 
     @property
-    def model(self) -> Model | Factors:
+    def model(self) -> BlockFit | Factors:
         if callable(self._model):
             self._model = self._model()
         return self._model
@@ -180,6 +180,6 @@ def _polished(model: Factorisation) -> Factorisation:
 
 def _fit_some_rows(
     structure: Structure, tiles: Tiles, rows: Array, seed: int, sizes: Mapping[str, int] | None
-) -> Model:
+) -> BlockFit:
     with np.errstate(all="ignore"):
         return fit_model(structure, tiles.block(rows, tiles.columns), seed, sizes)

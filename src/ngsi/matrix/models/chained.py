@@ -23,7 +23,7 @@ from ngsi.matrix.algebra.autoregression import (
 )
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import G, Path, Product, Structure
-from ngsi.matrix.model import Expectation, Model
+from ngsi.matrix.models.base import BlockFit, Expectation
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.priors.base import under
 from ngsi.matrix.priors.chain import Drift
@@ -47,12 +47,12 @@ def shared_chain(
     return fit_shared(*centred((stretch, some)), positions[stretch], offsets)
 
 
-class _Chained(Model):
+class _Chained(BlockFit):
     axis: str
     child: int
 
     def __init__(
-        self, block: Cells, fit: Callable[[Structure, Cells], Model], steps: Structure, factored: bool
+        self, block: Cells, fit: Callable[[Structure, Cells], BlockFit], steps: Structure, factored: bool
     ) -> None:
         self.block, self.fit, self.fit_surprises, self.factored = block, fit, partial(fit, steps), factored
         values, weights, positions = self._series(block, block.centred())
@@ -130,11 +130,11 @@ class _Chained(Model):
         raise NotImplementedError
 
     @cached_property
-    def series_model(self) -> Model:
+    def series_model(self) -> BlockFit:
         return self.fit_surprises(self._one_step(self.block)[0])
 
     @cached_property
-    def section_model(self) -> Model:
+    def section_model(self) -> BlockFit:
         mean, spread = self._predicted(Autoregression.bridge)
         return self.fit_surprises(self._surprises(self.block, (self.block.centred() - mean) / spread))
 

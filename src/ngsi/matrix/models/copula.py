@@ -15,7 +15,7 @@ import numpy as np
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import Path, Structure
-from ngsi.matrix.model import Expectation, Model
+from ngsi.matrix.models.base import BlockFit, Expectation
 from ngsi.matrix.models.independent import Independent
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.observe.sites import Sites, without_structure
@@ -31,7 +31,7 @@ def normal_scores(block: Cells) -> Cells:
     )
 
 
-class TypedIndependent(Model):
+class TypedIndependent(BlockFit):
     def __init__(self, block: Cells) -> None:
         assert block.observation is not None
         self.block, self.sites = block, without_structure(block, block.observation, "both", ROUNDS)
@@ -64,8 +64,8 @@ class TypedIndependent(Model):
         return {(): self.scores.centred()}
 
 
-class Copula(Model):
-    def __init__(self, margins: TypedIndependent, fit: Callable[[Cells], Model]) -> None:
+class Copula(BlockFit):
+    def __init__(self, margins: TypedIndependent, fit: Callable[[Cells], BlockFit]) -> None:
         self.margins, self.plain, self.inner = margins, Independent(margins.scores), fit(margins.scores)
 
     def score_rows(self, block: Cells) -> Array:

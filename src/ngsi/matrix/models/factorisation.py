@@ -14,7 +14,7 @@ from ngsi.matrix.algebra.arrays import Array, dot_rows
 from ngsi.matrix.algebra.evidence import Blur, Evidence, Posterior
 from ngsi.matrix.algebra.noise import NoisePrior
 from ngsi.matrix.grammar.structure import Path, Structure
-from ngsi.matrix.model import Model
+from ngsi.matrix.models.base import BlockFit
 from ngsi.matrix.models.factors import Factors
 from ngsi.matrix.models.regression import Regression
 from ngsi.matrix.observe.cells import Cells
@@ -27,7 +27,7 @@ ROUGH = 12.0
 
 
 @dataclass(frozen=True)
-class Factorisation(Factors, Model):
+class Factorisation(Factors, BlockFit):
     block: Cells
     noise_prior: NoisePrior
     regression: Regression

@@ -12,7 +12,7 @@ from ngsi.matrix.algebra.evidence import Evidence, Posterior
 from ngsi.matrix.algebra.stacks import masked_moments
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import Structure
-from ngsi.matrix.model import Expectation
+from ngsi.matrix.models.base import Expectation
 from ngsi.matrix.models.independent import gaussian_rows
 from ngsi.matrix.models.presentation import Basis, present
 from ngsi.matrix.observe.cells import Cells

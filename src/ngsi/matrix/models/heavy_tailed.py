@@ -10,7 +10,7 @@ import numpy as np
 from ngsi.matrix.algebra.arrays import LOG_2PI, Array, evenly, normalise
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import Path, Structure
-from ngsi.matrix.model import Expectation, Model
+from ngsi.matrix.models.base import BlockFit, Expectation
 from ngsi.matrix.observe.cells import NOISE_FLOOR, Cells
 from ngsi.matrix.priors.base import under
 from ngsi.matrix.priors.scale_mixture import unshrink
@@ -44,8 +44,8 @@ class LogNormalScales:
         return self.look_up(np.log(squares) - 2 * centres, self.log_density)[0] - centres
 
 
-class HeavyTailed(Model):
-    def __init__(self, block: Cells, fit_log_scales: Callable[[Cells], Model] | None) -> None:
+class HeavyTailed(BlockFit):
+    def __init__(self, block: Cells, fit_log_scales: Callable[[Cells], BlockFit] | None) -> None:
         self.block, self.fit_log_scales = block, fit_log_scales
         rows, columns = block.shape
         sample = self.sample = block.take(
@@ -94,7 +94,7 @@ class HeavyTailed(Model):
         return Cells(values, sample.weights, sample.rows, sample.columns, floor)
 
     @cached_property
-    def dependence(self) -> Model | None:
+    def dependence(self) -> BlockFit | None:
         return None if self.fit_log_scales is None else self.fit_log_scales(self.log_scales)
 
     def _rest(self, explained: Array) -> LogNormalScales:
@@ -103,7 +103,9 @@ class HeavyTailed(Model):
     def score_rows(self, block: Cells) -> Array:
         model = self.dependence
         shifts, log_weights, explained = (
-            Model.scenarios(self, None, 0) if model is None else model.scenarios(block.rows, block.shape[0])
+            BlockFit.scenarios(self, None, 0)
+            if model is None
+            else model.scenarios(block.rows, block.shape[0])
         )
         scales, squares = self._rest(explained), (block.values - self.offsets) ** 2 + self.blur
         scores = [

@@ -8,11 +8,11 @@ from ngsi.matrix.algebra.arrays import LOG_2PI, Array
 from ngsi.matrix.algebra.noise import NoisePrior
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import Path, Structure
-from ngsi.matrix.model import Expectation, Model
+from ngsi.matrix.models.base import BlockFit, Expectation
 from ngsi.matrix.observe.cells import Cells
 
 
-class Independent(Model):
+class Independent(BlockFit):
     def __init__(self, block: Cells) -> None:
         self.block = block
         freedom = np.maximum(block.counts - 1, 0)

@@ -16,7 +16,7 @@ from ngsi.matrix.algebra.evidence import Evidence, Posterior
 from ngsi.matrix.algebra.noise import MAX_SHAPE, NoisePrior
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import Structure
-from ngsi.matrix.model import Expectation
+from ngsi.matrix.models.base import Expectation
 from ngsi.matrix.models.factorisation import ROUGH, Factorisation
 from ngsi.matrix.models.factors import Factors
 from ngsi.matrix.models.regression import Regression

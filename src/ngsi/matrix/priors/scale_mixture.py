@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Protocol
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from ngsi.matrix.algebra.evidence import Evidence, Posterior
 from ngsi.matrix.algebra.gaussians import Gaussians
 from ngsi.matrix.algebra.stacks import each
 from ngsi.matrix.grammar.structure import G, Path, Structure
-from ngsi.matrix.model import Model
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.priors.base import SCENARIOS, Nearby, Prior, strata, under
 from ngsi.matrix.priors.sparse_inference import by_coordinate, coupling_cost, jointly, prior_weights
@@ -25,6 +25,14 @@ CHUNK_CELLS = 1_000_000
 SAMPLED_CELLS = 40_000
 COUPLING_PER_COORDINATE = 0.12
 """Past this many nats lost to correlated loadings, the joint bound is the tighter one."""
+
+
+class LogScaleFit(Protocol):
+    """What the prior needs of a ``BlockFit`` of its log-scales."""
+
+    def scenarios(self, positions: Array | None, count: int) -> tuple[Array, Array, Array]: ...
+
+    def components(self, structure: Structure) -> dict[Path, Array]: ...
 
 
 @dataclass(frozen=True)
@@ -46,7 +54,7 @@ class ScaleMixture(Prior, saved_as="scale mixture"):
     likelihood: Array | None = None
     """What each training cell says about its level of the grid, (size, rows, LEVELS)."""
     log_scale_structure: Structure = G
-    fit_model: Callable[[Structure, Cells], Model] | None = None
+    fit_model: Callable[[Structure, Cells], LogScaleFit] | None = None
     settled: tuple[Array, Array, Array] | None = None
     """The scenarios' centres, spreads and log weights, in place of the four above."""
 
@@ -61,7 +69,7 @@ class ScaleMixture(Prior, saved_as="scale mixture"):
         return cls(mixing, origin, grid, sizes.mean(axis=0), sizes.var(axis=0) + 0.1)
 
     @cached_property
-    def dependence(self) -> Model | None:
+    def dependence(self) -> LogScaleFit | None:
         if self.fit_model is None or self.log_scales is None:
             return None
         return self.fit_model(self.log_scale_structure, self.log_scales)

@@ -12,7 +12,7 @@ from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, Shape
 from ngsi.matrix.algebra.evidence import Evidence, Observations
 from ngsi.matrix.grammar.structure import Path, Structure
-from ngsi.matrix.model import Model
+from ngsi.matrix.models.base import BlockFit
 from ngsi.matrix.models.smoothing import independent
 from ngsi.matrix.models.tiles import Tiles
 from ngsi.matrix.observe.cells import Cells
@@ -72,7 +72,7 @@ class Growing(Protocol):
     def size_of(self, rule: FactorRule) -> int | None:
         """The size that the user fixed."""
 
-    def fit(self, structure: Structure, cells: Cells) -> Model: ...
+    def fit(self, structure: Structure, cells: Cells) -> BlockFit: ...
 
     def expand(self, node: Structure, parent: Gaussian, evidence: Evidence) -> Prior: ...
 
@@ -136,7 +136,7 @@ class CellRule(Rule):
     """A rule that ties cells together directly. Its one child has the shape of the data."""
 
     @abstractmethod
-    def fit(self, cells: Cells, node: Structure, fit: Callable[[Structure, Cells], Model]) -> Model:
+    def fit(self, cells: Cells, node: Structure, fit: Callable[[Structure, Cells], BlockFit]) -> BlockFit:
         """The model of a block, with this rule at the root."""
 
     def summarise(

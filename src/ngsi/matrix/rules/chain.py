@@ -10,7 +10,7 @@ from ngsi.matrix.algebra.arrays import Array, Shape, scatter
 from ngsi.matrix.algebra.autoregression import fit_each, slow_basis
 from ngsi.matrix.algebra.evidence import Evidence, Observations
 from ngsi.matrix.grammar.structure import G, Leaf, Path, Product, Structure
-from ngsi.matrix.model import Model
+from ngsi.matrix.models.base import BlockFit
 from ngsi.matrix.models.chained import AlongColumns, DownRows
 from ngsi.matrix.models.smoothing import smoothed
 from ngsi.matrix.models.tiles import Tiles
@@ -42,7 +42,7 @@ class ChainRule(CellRule):
             steps.swapaxes(0, axis)[0] /= np.sqrt(1 - drawing.persistence**2)
         return np.asarray(lfilter([1.0], [1.0, -drawing.persistence], steps, axis=axis))
 
-    def fit(self, cells: Cells, node: Structure, fit: Callable[[Structure, Cells], Model]) -> Model:
+    def fit(self, cells: Cells, node: Structure, fit: Callable[[Structure, Cells], BlockFit]) -> BlockFit:
         kind, steps = (AlongColumns, node.children[0]) if by_column(node) else (DownRows, node.children[1])
         return kind(cells, fit, steps, has_factors(steps))
 

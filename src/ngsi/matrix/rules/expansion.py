@@ -12,7 +12,7 @@ from ngsi.matrix.algebra.arrays import Array, scatter
 from ngsi.matrix.algebra.evidence import Blur, Evidence, Observations, Posterior
 from ngsi.matrix.algebra.spectrum import visible_rank
 from ngsi.matrix.grammar.structure import G, Structure
-from ngsi.matrix.model import Model
+from ngsi.matrix.models.base import BlockFit
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.gaussian import Gaussian
@@ -29,7 +29,7 @@ class Expander:
     seed: int
     axis: str
     sizes: Mapping[str, int]
-    fit_model: Callable[[Structure, Cells, int], Model]
+    fit_model: Callable[[Structure, Cells, int], BlockFit]
     plain_cells: bool = True
     leftover: Callable[[], tuple[Array, int]] | None = None
 
@@ -40,7 +40,7 @@ class Expander:
     def size_of(self, rule: FactorRule) -> int | None:
         return self.sizes.get(rule.size_name(self.axis))
 
-    def fit(self, structure: Structure, cells: Cells) -> Model:
+    def fit(self, structure: Structure, cells: Cells) -> BlockFit:
         return self.fit_model(structure, cells, self.seed)
 
     def expand(self, node: Structure, parent: Gaussian, evidence: Evidence) -> Prior:

@@ -12,7 +12,7 @@ from ngsi.matrix.algebra.arrays import Array, Shape, evenly
 from ngsi.matrix.algebra.evidence import Evidence, Observations
 from ngsi.matrix.algebra.sources import sparse_unmixing
 from ngsi.matrix.grammar.structure import G, Path, Scaled, Structure
-from ngsi.matrix.model import Model
+from ngsi.matrix.models.base import BlockFit
 from ngsi.matrix.models.heavy_tailed import HeavyTailed
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.priors.base import Prior
@@ -35,7 +35,7 @@ class ScaleRule(CellRule):
         log_scales = np.clip(drawing.node(node.children[0], shape, (*path, 0), 1.0), -30, 30)
         return np.exp(log_scales) * drawing.rng.standard_normal(shape)
 
-    def fit(self, cells: Cells, node: Structure, fit: Callable[[Structure, Cells], Model]) -> Model:
+    def fit(self, cells: Cells, node: Structure, fit: Callable[[Structure, Cells], BlockFit]) -> BlockFit:
         return HeavyTailed(cells, None if node == self.form else partial(fit, node.children[0]))
 
     def prior(

@@ -16,7 +16,7 @@ from ngsi.matrix.fit.engine import Engine
 from ngsi.matrix.fit.shaped import Shaped, Start, fit_shaped
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.judge.comparison import FoldScore
-from ngsi.matrix.model import Model
+from ngsi.matrix.models.base import BlockFit
 from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.rules.moves import is_redundant
 from ngsi.matrix.select.folds import Fold, Folds
@@ -93,7 +93,7 @@ def score_with(engine: Engine, fold: Fold, structure: Structure, start: Start | 
     return FoldResult(score, remark, time.perf_counter() - started, _sizes(model), cold_start)
 
 
-def _sizes(model: Model) -> dict[str, int]:
+def _sizes(model: BlockFit) -> dict[str, int]:
     if isinstance(model, Factorisation):
         return model.left.sizes("row") | model.right.sizes("column")
     return model.sizes if isinstance(model, Shaped) else {}

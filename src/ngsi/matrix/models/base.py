@@ -1,19 +1,16 @@
-"""What every model of a whole block can do."""
+"""What every fit of a whole block can do."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import Path, Structure
 from ngsi.matrix.observe.cells import Cells
-
-if TYPE_CHECKING:
-    from ngsi.matrix.generative.row_model import RowModel
 
 
 @dataclass(frozen=True)
@@ -26,7 +23,7 @@ class Expectation:
     """Of a cell that was not observed, noise included. It broadcasts against ``signal``."""
 
 
-class Model(ABC):
+class BlockFit(ABC):
     """A structure fitted to a training block."""
 
     @abstractmethod
