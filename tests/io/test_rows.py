@@ -113,7 +113,7 @@ def test_a_faulty_line_is_named_under_cells_of_several_lines(line, complaint, pi
 
 def test_text_keeps_its_spelling_where_it_looks_like_numbers_or_gaps(pieces, saved):
     kinds = (
-        ["Na", "NA", "K", "null", "", "Ca", "two\nlines", 'a "b", c', "Mg"] * 3
+        ["Na", "NA", "K", "null", "", "Ca", "two\nlines", 'a "b", c', "M\0g"] * 3
         + ["01", "1.50"] * 6
         + ["True"]
     )
@@ -157,3 +157,12 @@ def test_a_column_that_only_a_second_table_uses_is_spacing(saved):
     first = [[*row, ""] for row in [HEADER, *labelled()]]
     second = [["name", "d", "e", "f", "g"], *([*row, 1.5] for row in labelled())]
     np.testing.assert_array_equal(read_matrix(saved(text_of([*first, [], *second]))), NUMBERS)
+
+
+def test_a_long_column_of_numbers_then_marks(saved):
+    """pandas guesses types for so many cells at a time, and then gives numbers and text in one column."""
+    lines = [f"x{row},{row % 7}.5,{row % 5}" + ",0" * 125 for row in range(4200)]
+    lines[4100:] = [f"0{row},<0.5,ND" + ",0" * 125 for row in range(4100, 4200)]
+    table = load_table(saved("n," + ",".join(f"v{at}" for at in range(127)) + "\n" + "\n".join(lines)))
+    np.testing.assert_array_equal(table.values[:4100, :2], [[row % 7 + 0.5, row % 5] for row in range(4100)])
+    assert table.row_labels[-1] == "04199" and table.n_missing == len(table.upper_limits.rows) == 200

@@ -238,7 +238,7 @@ def test_standard_input_and_zip(saved, monkeypatch):
         (inserted(PLAIN, 4, '"x,1,2,3,4\n'), "line 5 opens a quote"),
         (inserted(PLAIN, 4, "x,1,oops,3,4\n"), r"line 5 \(data row 4\), column 3 \('beta'\) holds 'oops'"),
         (inserted(PLAIN, 1, "x,1,2,3,oops\n"), r"line 2 .* holds 'oops'"),
-        (PLAIN + "x,1\x002,2,3,4\n", "line 14 holds a NUL"),
+        (PLAIN + "x,1\x002,2,3,4\n", "line 14 .* among numbers"),
         (table_text(";", with_comma) + "x;1.5;2;3;4\n", "line 14 .* holds '1.5'"),
         (PLAIN + "x,1_2,2,3,4\n", "holds '1_2'"),
         (BARE + "oops,2,3,4\n", "line 13 .* holds 'oops'"),

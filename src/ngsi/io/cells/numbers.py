@@ -5,6 +5,10 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
 from ngsi.io.cells.option_lists import lists_options
 
 MISSING_WORDS = frozenset(
@@ -42,6 +46,7 @@ _PATTERNS = {
     for decimal, (grouped, fraction) in _SPELLINGS.items()
 }
 _PLAIN = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
+_COUNTING = re.compile(r"(?:0|[1-9][0-9]{0,14})")
 
 
 class NumberReader:
@@ -117,6 +122,14 @@ def whole_numbers(cells: list[str]) -> list[int | None] | None:
     if not given or min(given) < -(2**63) or max(given) >= (2**63 if min(given) < 0 else 2**64):
         return None
     return numbers if list(map(str, given)) == list(filter(None, cells)) else None
+
+
+def counting_numbers(cells: pd.Series) -> NDArray[np.int64] | None:
+    """A quick way with the commonest IDs: text that is all short whole numbers, with no sign or padding."""
+    is_counting = isinstance(cells.iloc[0], str) and _COUNTING.fullmatch(cells.iloc[0])
+    if not (is_counting and cells.str.fullmatch(_COUNTING.pattern, na=False).all()):
+        return None
+    return np.fromstring(" ".join(cells.tolist()), np.int64, sep=" ")
 
 
 def exact_numbers(cells: list[str], decimal: str) -> list[Any] | None:

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ngsi.errors import InputError
-from ngsi.io.cells.numbers import NumberReader, whole_numbers, without_formula_guard
+from ngsi.io.cells.numbers import NumberReader, counting_numbers, whole_numbers, without_formula_guard
 from ngsi.io.cells.option_lists import option_list_note
 from ngsi.io.cells.original import Original
 from ngsi.io.grid.body import Body
@@ -201,6 +201,8 @@ def _original(body: Body, grid: Grid, layout: Layout, spacing: Collection[int]) 
 def _typed(cells: pd.Series) -> pd.Series:
     """Whole numbers where that loses nothing of their spelling, and otherwise text."""
     text = cells.str.strip().rename(None)
+    if (counts := counting_numbers(text)) is not None:
+        return pd.Series(counts)
     may_be_whole = not text[0] or whole_numbers([text[0]])
     if may_be_whole and (numbers := whole_numbers(text.tolist())) is not None:
         return pd.Series(numbers, dtype=object).convert_dtypes() if None in numbers else pd.Series(numbers)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Collection, Iterator
+from itertools import chain, repeat
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ngsi.io.cells.irregular import IrregularCells
-from ngsi.io.grid.rows import Rows
+from ngsi.io.grid.rows import FOR_NUL, Rows
 from ngsi.io.options import WHITESPACE
 
 # Before version 3.1, pandas misses the nearest float unless it is asked not to.
@@ -104,25 +105,35 @@ class Body:
         start, self.n_rows = self.n_rows, self.n_rows + len(chunk)
         if self.n_rows > self._values.shape[1]:  # lines that end in several ways are undercounted
             self._values = np.pad(self._values, [(0, 0), (0, self.n_rows)])
-        columns = dict(chunk.items())
-        for target, column in zip(self._values[:, start : self.n_rows], self._parsed, strict=True):
-            cells = columns[column]
+        parsed = set(self._parsed)
+        columns = ((column, cells) for column, cells in chunk.items() if column in parsed)
+        for target, (column, cells) in zip(self._values[:, start : self.n_rows], columns, strict=True):
             is_read = cells.dtype.kind in "biuf"
             target[:] = cells.to_numpy() if is_read else self.irregular.read_column(cells, start, column)
 
 
 def _chunks(rows: Rows, text: Iterator[bytes], **options: Any) -> Iterator[pd.DataFrame]:
-    with (
-        warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning),
-        pd.read_csv(
-            SimpleNamespace(read=lambda size: next(text, b""), __iter__=None),
-            sep=r"\s+" if rows.delimiter == WHITESPACE else rows.delimiter,
-            names=range(rows.layout.width),
-            index_col=False,
-            keep_default_na=False,
-            skip_blank_lines=False,
-            chunksize=max(_LEAST_CHUNK_ROWS, _LEAST_CHUNK_CELLS // rows.layout.width),
-            **options,
-        ) as chunks,
-    ):
-        yield from filter(len, chunks)
+    if (first := next(text, None)) is None:
+        return
+    pieces = chain([first], text)
+
+    def with_nul(chunk: pd.DataFrame) -> pd.DataFrame:
+        return chunk.replace(FOR_NUL, "\0", regex=True) if rows.has_nul else chunk
+
+    with pd.read_csv(
+        SimpleNamespace(read=lambda size: next(pieces, b""), __iter__=None),
+        sep=r"\s+" if rows.delimiter == WHITESPACE else rows.delimiter,
+        names=range(rows.layout.width),
+        index_col=False,
+        keep_default_na=False,
+        skip_blank_lines=False,
+        chunksize=max(_LEAST_CHUNK_ROWS, _LEAST_CHUNK_CELLS // rows.layout.width),
+        **options,
+    ) as reader:
+        yield from map(with_nul, map(_quietly, repeat(reader)))
+
+
+def _quietly(reader: Iterator[pd.DataFrame]) -> pd.DataFrame:
+    """The next chunk, or StopIteration. A column of both numbers and words is no cause for a warning."""
+    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+        return next(reader)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable
-from itertools import dropwhile
+from itertools import dropwhile, islice
 
 from ngsi.errors import InputError
 from ngsi.io.cells.numbers import MISSING_WORDS, NumberReader
@@ -12,6 +12,7 @@ from ngsi.io.wording import quoted
 
 _DECISIVE_LEAD = 300
 _MOST_DOUBTFUL = 50_000
+_MOST_VOTES_PER_ROW = 2000
 _MOST_LIST_COLUMNS = 2000
 
 
@@ -60,13 +61,15 @@ def choose_decimal(
             whole_cells.update(column for column, cell in enumerate(cells[:1000]) if cell.isdigit())
         if "," not in joined and "." not in joined:
             continue
-        for column, cell in enumerate(cells[:_MOST_DOUBTFUL]):
-            if ("," in cell or "." in cell) and column not in list_columns:
-                point, comma = with_point.is_number(cell), with_comma.is_number(cell)
-                if point and comma:
-                    doubtful.append((line, column, cell))
-                elif point or comma:
-                    votes["." if point else ","] += 1
+        marked = (
+            at for at, cell in enumerate(cells) if ("," in cell or "." in cell) and at not in list_columns
+        )
+        for column in islice(marked, _MOST_VOTES_PER_ROW):
+            point, comma = with_point.is_number(cells[column]), with_comma.is_number(cells[column])
+            if point and comma:
+                doubtful.append((line, column, cells[column]))
+            elif point or comma:
+                votes["." if point else ","] += 1
         # The first lines may be a header, whose numbers are often written by other rules.
         decided = count > 2 and abs(votes["."] - votes[","]) > _DECISIVE_LEAD
         if decided or len(doubtful) > _MOST_DOUBTFUL:

@@ -19,6 +19,8 @@ from ngsi.io.grid.second_table import TableBreaks
 from ngsi.io.options import WHITESPACE
 from ngsi.io.wording import counted, quoted
 
+#: pandas cuts a cell short at NUL, so it gets this instead, which Unicode keeps for internal use.
+FOR_NUL = "\uffff"
 _FOOTNOTE = re.compile(
     r"(?i)\s*([#%*†©`]|//|(data )?(sources?|notes?)\b|(last updated|generated|exported)\b)"
 )
@@ -37,6 +39,7 @@ class Rows:
         #: What parts the cells in `text`.
         self.delimiter = grid.delimiter if grid.delimiter and grid.runs else ","
         self.n_rows = 0
+        self.has_nul = False
         #: For each row of bare separators, how many rows of data lie above it.
         self.blank_rows: list[int] = []
         self.notes: list[str] = []
@@ -181,8 +184,10 @@ class Rows:
 
     def _add(self, record: Record, last: bool = False) -> None:
         cells = self._fitted(record, last)
-        if "\0" in "".join(cells):  # pandas would cut the cell short there
-            raise InputError(f"{self.grid.place(record.line)} holds a NUL character, so it may be damaged")
+        if "\0" in "".join(cells):
+            if any("\0" in cell for at, cell in enumerate(cells) if at not in self.unread):
+                raise InputError(f"{self.grid.place(record.line)} holds a NUL character among numbers")
+            cells, self.has_nul = [cell.replace("\0", FOR_NUL) for cell in cells], True
         self._writer.writerow(cells)
         self._lines.append(range(record.line, record.line + 1))
         self.n_rows += 1
