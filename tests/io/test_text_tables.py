@@ -231,7 +231,7 @@ def test_standard_input_and_zip(saved, monkeypatch):
         (bytes(range(256)) * 9, "not text"),
         (PLAIN[:-20], "line 13 has 3 fields.*truncated"),
         (BARE[: BARE.rindex("\n", 0, -1) + 3], "line 12 has 1 field.*truncated"),
-        (gzip.compress(PLAIN.encode())[:-30], "truncated"),
+        (gzip.compress(PLAIN.encode(), mtime=0)[:-30], "truncated"),
         (PLAIN.encode("utf-16")[:-1], "--encoding"),
         (inserted(PLAIN, 4, "x,1.5,2.5\n"), "line 5 has 3 fields.*--pad-rows"),
         (inserted(PLAIN, 4, "x,y,1.5,2.5,3.5,4.5\n"), "line 5 has 6 fields"),
