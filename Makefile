@@ -4,7 +4,10 @@ BIN := .venv/bin
 LOWEST ?= .venv-lowest
 EXTRAS ?= torch,dask,parquet,h5ad
 
-.PHONY: run test test-lowest lint
+# A worker takes a run of neighbouring tests, which share their fixtures, and helps the others when it is done.
+PYTEST := $(BIN)/python -m pytest -q -n auto --dist worksteal
+
+.PHONY: run test bench test-lowest lint
 
 run: .venv/installed
 	mkdir -p out
@@ -12,7 +15,12 @@ run: .venv/installed
 	$(BIN)/ngsi discover out/example.csv --report out/example.html
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest -q
+	$(PYTEST)
+
+# Accuracy, against benchmarks/recorded.json. DATA is a folder of real tables, ONLY selects measurements by
+# name as pytest's -k does, and RECORD=1 makes the figures that it measures the new record.
+bench: .venv/installed-dev
+	$(PYTEST) -m bench $(if $(DATA),--data="$(DATA)") $(if $(ONLY),-k "$(ONLY)") $(if $(RECORD),--record)
 
 # Every ">=" in pyproject.toml becomes "==". TESTS narrows the run, and EXTRAS the optional dependencies.
 test-lowest:

@@ -40,22 +40,29 @@ def planted(options):
     row("Right", f"{right}/{len(CASES) * len(options.seeds)}")
 
 
+NOISES = {
+    "Gaussian": ({"G"}, lambda rng, shape: rng.standard_normal(shape)),
+    "Student t": ({"G", "s(G)"}, lambda rng, shape: rng.standard_t(rng.uniform(1, 5), shape)),
+    "Laplace": ({"G", "s(G)"}, lambda rng, shape: rng.laplace(size=shape)),
+}
+
+
+def answers_to_noise(name, seeds):
+    """For each matrix of this noise: its shape, the pick, and whether that is right."""
+    (answers, sampler), rng = NOISES[name], np.random.default_rng(seeds[0])
+    for _ in range(10 * len(seeds) if name == "Gaussian" else 3 * len(seeds)):
+        shape = tuple(
+            np.exp(rng.uniform(np.log(4), np.log(rng.permutation([300, 2000])))).astype(int).tolist()
+        )
+        answer = found(sampler(rng, shape))
+        yield shape, answer, answer in answers
+
+
 def noise(options):
-    kinds = {
-        "Gaussian": ({"G"}, lambda rng, shape: rng.standard_normal(shape)),
-        "Student t": ({"G", "s(G)"}, lambda rng, shape: rng.standard_t(rng.uniform(1, 5), shape)),
-        "Laplace": ({"G", "s(G)"}, lambda rng, shape: rng.laplace(size=shape)),
-    }
-    for name, (answers, sampler) in kinds.items():
-        rng, wrong = np.random.default_rng(options.seeds[0]), []
-        draws = 10 * len(options.seeds) if name == "Gaussian" else 3 * len(options.seeds)
-        for _ in range(draws):
-            shape = tuple(
-                np.exp(rng.uniform(np.log(4), np.log(rng.permutation([300, 2000])))).astype(int).tolist()
-            )
-            if (answer := found(sampler(rng, shape))) not in answers:
-                wrong.append((shape, answer))
-        row(name, f"{draws - len(wrong)}/{draws}", wrong)
+    for name in NOISES:
+        drawn = list(answers_to_noise(name, options.seeds))
+        wrong = [(shape, answer) for shape, answer, is_right in drawn if not is_right]
+        row(name, f"{len(drawn) - len(wrong)}/{len(drawn)}", wrong)
 
 
 if __name__ == "__main__":

@@ -1,20 +1,72 @@
+import os
 from pathlib import Path
 
 import pytest
-from threadpoolctl import threadpool_limits
+
+from benchmarks.record import RECORD
+from benchmarks.scoreboard import Scoreboard
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
+# The tests' matrices are too small for threads to help, and each core has a worker already. The libraries
+# read these when they load, in this process and in those that it starts.
+os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"))
+
+
+def pytest_addoption(parser):
+    parser.addoption("--data", type=Path, help="the folder of real tables")
+    parser.addoption("--record", action="store_true", help="write the figures to benchmarks/recorded.json")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """xdist's own count is of the host's physical cores, whatever a container is allowed."""
+    from joblib import cpu_count
+
+    return min(cpu_count(), 8)
+
+
+def pytest_configure(config):
+    if (folder := config.getoption("data")) and not folder.is_dir():
+        raise pytest.UsageError(f"--data {folder} is not a folder")
+    config.pluginmanager.register(Scoreboard(RECORD, config.getoption("record")))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if (sweep := item.get_closest_marker("bench_but")) and item.callspec.id not in sweep.args:
+            item.add_marker("bench")
+
+
+@pytest.fixture(params=["brief", pytest.param("whole", marks=pytest.mark.bench)])
+def shortcuts(request, monkeypatch):
+    """Spares a test the costliest work behind fills and reports. ``make bench`` runs it again without this.
+
+    Forests get fewer trees, only one other size is scored, and figures are built but not rendered.
+    """
+    if request.param == "brief":
+        from ngsi.matrix.select import sizes
+
+        every_value = sizes.values_to_try
+
+        def two_values(*given):
+            return {name: [given[-1][name], given[-1][name] + 1] for name in every_value(*given)}
+
+        monkeypatch.setattr(sizes, "values_to_try", two_values)
+        monkeypatch.setattr("ngsi.matrix.fit.predictors.TREES", 4)
+        monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+
 
 @pytest.fixture(scope="session")
-def shared_data():
-    if not SHARED_DATA.is_dir():
+def shared_data(pytestconfig):
+    folder = pytestconfig.invocation_params.dir / (pytestconfig.getoption("data") or SHARED_DATA)
+    if not folder.is_dir():
         pytest.skip("the folder of real matrices is absent")
-    return SHARED_DATA
+    return folder
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _one_thread():
-    """The tests' matrices are too small for threads to help."""
-    with threadpool_limits(1):
-        yield
+@pytest.fixture
+def tmp_path(tmp_path_factory):
+    """pytest's own has the test's name in it, whose words an error that quotes the path would then match."""
+    return tmp_path_factory.mktemp("case")
