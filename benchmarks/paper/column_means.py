@@ -38,7 +38,7 @@ def draw(rng: np.random.Generator, labels: np.ndarray, view: View) -> torch.Tens
     return torch.from_numpy(canvases).permute(0, 3, 1, 2)
 
 
-def on_the_true_rule(view: View, steps: int, draws: int) -> list[float]:
+def trained(view: View, steps: int) -> torch.nn.Module:
     recipe = Recipe(width=8, steps=steps, sorted_copy=False)
     network, rng = _start_network(recipe).to(memory_format=torch.channels_last), np.random.default_rng(0)
     optimizers = make_optimizers(network, muon=True)
@@ -51,6 +51,10 @@ def on_the_true_rule(view: View, steps: int, draws: int) -> list[float]:
         for optimizer in optimizers:
             optimizer.param_groups[0]["lr"] = recipe.learning_rate_at(step)
             optimizer.step()
+    return network
+
+
+def on_the_true_rule(network: torch.nn.Module, view: View, draws: int) -> list[float]:
     rng = np.random.default_rng(FIRST_SEED)
     with torch.inference_mode():
         found = [network.eval()(draw(rng, np.full(draws, rule), view)).softmax(dim=1) for rule in RULES]
@@ -62,7 +66,10 @@ def main(arguments: list[str] | None = None) -> None:
     torch.set_num_threads(1)
     print_table(
         ["The CNN sees", *(f"`{CLASSES[rule]}`" for rule in RULES)],
-        ([name, *(f"{p:.2f}" for p in on_the_true_rule(view, steps, draws))] for name, view in VIEWS.items()),
+        (
+            [name, *(f"{p:.2f}" for p in on_the_true_rule(trained(view, steps), view, draws))]
+            for name, view in VIEWS.items()
+        ),
     )
 
 

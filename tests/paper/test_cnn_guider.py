@@ -51,6 +51,7 @@ def test_probabilities_do_not_depend_on_units_or_offsets(guider, shape):
     assert np.isfinite(guider.probabilities(np.zeros(shape))).all()
 
 
+@pytest.mark.bench
 def test_the_shipped_network_has_learned_the_rules(guider):
     right = [
         CLASSES[guider.probabilities(ngsi.simulate(rule, noise=0.3, seed=seed)).argmax()] == rule
@@ -60,6 +61,7 @@ def test_the_shipped_network_has_learned_the_rules(guider):
     assert np.mean(right) > 0.9
 
 
+@pytest.mark.bench
 @pytest.mark.parametrize("rule", ["GG+G", "MG+G", "BG+G"])
 def test_row_structures_are_told_apart_whatever_the_column_means(guider, rule):
     offsets = 5 * np.random.default_rng(0).standard_normal(200)

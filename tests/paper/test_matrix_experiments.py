@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from safetensors import safe_open
 
 import ngsi
 from benchmarks.paper import (
@@ -18,6 +19,7 @@ from benchmarks.paper import (
     table4,
 )
 from benchmarks.paper.gan_check import check_fit
+from ngsi.matrix.guide.cnn import SHIPPED_WEIGHTS
 
 PNG = b"\x89PNG"
 
@@ -27,6 +29,7 @@ def printed_rows(capsys):
     return {label: cells for label, *cells in (line[2:-2].split(" | ") for line in lines)}
 
 
+@pytest.mark.bench
 def test_table2_and_figure3_share_their_runs(capsys, tmp_path, monkeypatch):
     common = ["--small", "--runs", str(tmp_path / "runs.json")]
     table2.main(common)
@@ -41,17 +44,20 @@ def test_table2_and_figure3_share_their_runs(capsys, tmp_path, monkeypatch):
     assert (tmp_path / "figure.png").read_bytes().startswith(PNG)
 
 
+@pytest.mark.bench
 def test_table2_on_real_data(capsys, shared_data):
     table2.main(["--small", "--data", str(shared_data)])
     rows = printed_rows(capsys)
     assert len(rows["motion capture, depth 1"]) == len(rows["image patches, depth 1"]) == 6
 
 
+@pytest.mark.bench
 def test_table3(capsys):
     table3.main(["--small"])
     assert list(printed_rows(capsys)) == ["Search", *matrix_runs.SEARCHES]
 
 
+@pytest.mark.bench
 def test_figure4(capsys, tmp_path):
     figure4.main(["--small", "-o", str(tmp_path / "figure.png")])
     rows = printed_rows(capsys)
@@ -59,6 +65,7 @@ def test_figure4(capsys, tmp_path):
     assert (tmp_path / "figure.png").read_bytes().startswith(PNG)
 
 
+@pytest.mark.bench
 def test_table4(capsys):
     table4.main(["--small"])
     rows = printed_rows(capsys)
@@ -74,6 +81,7 @@ def test_table4(capsys):
     assert rows["noise"][0] == "`G`"
 
 
+@pytest.mark.bench
 def test_the_check_of_fit_passes_more_data_and_fails_a_gaussian_of_its_covariance():
     data, loadings = gan.draw_data(60_000, seed=0)
     real, more = data.numpy()[::2], data.numpy()[1::2]
@@ -90,17 +98,51 @@ def test_folding_the_centring_into_the_biases_keeps_the_output():
     torch.testing.assert_close(generator(noise), centred)
 
 
-def test_column_means(capsys):
+class ReadsViews(torch.nn.Module):
+    """Stands for a trained network. It says MG+G of sorted rows, BG+G of column means, and else GG+G."""
+
+    def forward(self, canvases):
+        cells = canvases[0, 0]
+        is_sorted, has_means = cells.norm(dim=1).diff().min() > -1e-4, cells.mean(dim=0).std() > 0.15
+        rule = "MG+G" if is_sorted else "BG+G" if has_means else "GG+G"
+        return 100.0 * torch.tensor([[label == rule for label in figure4.LABELS]])
+
+
+def test_column_means_scores_each_rule_under_each_view(capsys, monkeypatch):
+    monkeypatch.setattr(column_means, "trained", lambda view, steps: ReadsViews())
     column_means.main(["--small"])
-    rows = printed_rows(capsys)
-    assert list(rows)[1:] == list(column_means.VIEWS)
-    assert all(float(cell) == pytest.approx(1 / 9, abs=0.08) for cell in rows["Centred"])
+    assert printed_rows(capsys) == {
+        "The CNN sees": ["`GG+G`", "`MG+G`", "`BG+G`"],
+        "Centred": ["1.00", "0.00", "0.00"],
+        "Column means kept": ["1.00", "0.00", "1.00"],
+        "Centred, rows sorted by length": ["0.00", "1.00", "0.00"],
+    }
 
 
-def test_chain_remedy(capsys):
-    chain_remedy.main(["--small"])
-    on_chains, on_others, _ = printed_rows(capsys)["1 steps, chain weight 3"]
-    assert float(on_chains) == pytest.approx(1 / 9, abs=0.05) == float(on_others)
+@pytest.mark.bench
+def test_a_short_training_tells_sorted_rows_apart_and_not_centred_ones():
+    centred, in_order = (
+        np.mean(column_means.on_the_true_rule(column_means.trained(view, 100), view, 10))
+        for view in map(column_means.VIEWS.get, ("Centred", "Centred, rows sorted by length"))
+    )
+    # Guessing among the three rules gives a third.
+    assert centred == pytest.approx(1 / 3, abs=0.08) and in_order > 2 / 3
+
+
+def test_chain_remedy_trains_with_more_chains_and_scores_them_apart(capsys, monkeypatch, tmp_path):
+    chains = np.isin(figure4.LABELS, ["CG+G", "GC'+G"])
+    confusion = np.diag(np.where(chains, 0.9, 0.4))
+    monkeypatch.setattr(chain_remedy, "probabilities", lambda *_, **__: confusion[None, :, None])
+    chain_remedy.main(["--small", "--folder", str(tmp_path)])
+    assert printed_rows(capsys)["1 steps, chain weight 3"][:2] == ["0.90", "0.40"]
+    with safe_open(next(tmp_path.iterdir()), "pt") as file:
+        assert "--chain-weight 3" in file.metadata()["command"]
+
+
+@pytest.mark.bench
+def test_the_shipped_cnn_needs_no_chain_remedy():
+    on_chains, on_others, right = chain_remedy.measure(SHIPPED_WEIGHTS, 2)
+    assert float(on_chains) > 0.9 and float(on_others) > 0.9 and right == "2 of 2"
 
 
 def test_the_critic_loss_matches_its_closed_form_for_a_linear_critic():
@@ -111,6 +153,7 @@ def test_the_critic_loss_matches_its_closed_form_for_a_linear_critic():
     assert gan.critic_loss(critic, real, fake).item() == pytest.approx(expected.item(), abs=1e-5)
 
 
+@pytest.mark.bench
 def test_mat2seq_learns():
     _, losses = mat2seq.train(steps=4, seed=0)
     assert np.isfinite(losses).all() and losses[-1] < losses[0]
