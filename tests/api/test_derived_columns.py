@@ -68,6 +68,7 @@ def test_a_near_copy_a_shared_sentinel_and_matching_votes_stay():
     assert [len(prepare(table).derived.columns) for table in (near, coded, votes)] == [0, 0, 0]
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_every_output_holds_the_derived_columns(tmp_path):
     x = clusters()
     truth = np.c_[x, x.sum(axis=1), 1.8 * x[:, 0] + 32]
@@ -90,6 +91,7 @@ def test_every_output_holds_the_derived_columns(tmp_path):
     assert "derived column" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_a_copy_shares_its_originals_loadings_and_cluster(tmp_path):
     x = ngsi.simulate("GM'+G", shape=(60, 20), size=3, noise=0.1)
     data = np.c_[x, 2 * x[:, 4]]
@@ -100,6 +102,7 @@ def test_a_copy_shares_its_originals_loadings_and_cluster(tmp_path):
     found.report(tmp_path / "report.html")
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_a_total_that_skips_gaps_does_not_fill_them_with_zero():
     x = clusters() + 50
     x[:10, 3] = np.nan

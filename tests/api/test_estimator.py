@@ -11,8 +11,10 @@ from sklearn.utils.estimator_checks import check_estimator
 import ngsi
 
 
-def test_the_scikit_learn_checks_pass_with_no_exemption():
-    outcomes = check_estimator(ngsi.StructureModel(), on_skip=None, on_fail=None)
+@pytest.mark.bench_but("given")
+@pytest.mark.parametrize("options", [{"structure": "GG+G"}, {}], ids=["given", "searched"])
+def test_the_scikit_learn_checks_pass_with_no_exemption(options):
+    outcomes = check_estimator(ngsi.StructureModel(**options), on_skip=None, on_fail=None)
     failed = {o["check_name"]: o["exception"] for o in outcomes if o["status"] not in ("passed", "skipped")}
     assert len(outcomes) > 30 and failed == {}
 
@@ -60,6 +62,7 @@ def test_without_a_row_code_transform_gives_whole_rows(structure):
     rows = model.transform(frame)
     assert list(model.get_feature_names_out()) == list("abcdef")
     assert_allclose(rows, frame.fillna(100), atol=6)
+    assert np.corrcoef(rows[:, 3:].ravel(), frame.to_numpy()[:, 3:].ravel())[0, 1] > 0.5
     assert_array_equal(model.inverse_transform(rows), rows)
 
 

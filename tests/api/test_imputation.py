@@ -12,12 +12,14 @@ from ngsi.matrix.grammar.structure import G
 from ngsi.matrix.prepare.steps import prepare
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_the_structure_alone_fills_its_own_kind_of_data():
     given, hidden = benchmark.hide(ngsi.simulate("GG+G", shape=(120, 30), size=3), seed=0)
     found = ngsi.discover(given, depth=1)
     assert_allclose(found.impute()[hidden], found.reconstruct()[hidden])
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_local_predictors_step_in_where_the_structure_is_poor_and_are_saved(tmp_path):
     rng = np.random.default_rng(0)
     truth = np.sin(rng.uniform(-2, 2, (300, 2)) @ rng.normal(0, 3, (2, 16)) + rng.uniform(0, 6, 16))
@@ -30,6 +32,7 @@ def test_local_predictors_step_in_where_the_structure_is_poor_and_are_saved(tmp_
     assert_array_equal(ngsi.load(tmp_path / "model.ngsi")._record.guesses.mean, found._record.guesses.mean)
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_a_poor_structure_is_overruled_even_if_the_gaps_came_from_the_same_seed():
     truth = ngsi.simulate("GG+G", shape=(500, 50), size=2, noise=0.01, seed=1)
     given, hidden = benchmark.hide(truth, seed=0)
@@ -44,6 +47,7 @@ def test_a_poor_structure_is_overruled_even_if_the_gaps_came_from_the_same_seed(
     assert np.std(prepared.to_units(guesses.mean, np.nonzero(hidden)[1]) - truth[hidden]) < 0.15
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_ratings_are_filled_within_their_scale():
     ratings = np.clip(np.rint(3 * ngsi.simulate("GG+G", shape=(100, 20), size=1, noise=0.05) + 3), 1, 5)
     found = ngsi.fit(benchmark.hide(ratings, seed=0)[0], "GG+G", sizes=1, types="continuous")
@@ -64,12 +68,14 @@ def test_the_ridge_and_its_leave_one_out_error_match_scikit_learn(monkeypatch):
     assert error == pytest.approx(np.mean((left_out - outputs) ** 2))
 
 
+@pytest.mark.bench
 def test_a_real_table_is_filled_about_as_well_as_by_scikit_learn():
     truth = benchmark.standardised(load_wine().data)
     _, error, _, coverage = benchmark.ours(truth, seed=3)
     assert error < 1.1 * min(benchmark.baselines(truth, seed=3)) and 0.8 < coverage < 0.97
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_a_never_negative_column_gets_no_negative_fill_unless_it_has_few_values():
     truth = ngsi.simulate("GG+G", shape=(150, 12), size=1, noise=0.01)
     given, hidden = benchmark.hide(np.c_[np.exp(truth[:, :6]), truth[:, 6:]], seed=0)

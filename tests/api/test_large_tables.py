@@ -106,6 +106,8 @@ def test_a_wrong_cell_is_named_in_whichever_tile_it_lies(value, options, complai
         ngsi.discover(values, **options)
 
 
+@pytest.mark.bench_but("brief-MG+G-continuous")
+@pytest.mark.usefixtures("shortcuts")
 @pytest.mark.filterwarnings("ignore:The evidence for clusters")
 @pytest.mark.parametrize(("structure", "types"), [("MG+G", "continuous"), ("CG+G", ["ordinal", "count"])])
 def test_every_answer_is_the_same(structure, types, monkeypatch, tmp_path):
@@ -171,6 +173,8 @@ def test_a_large_file_is_the_same_table_and_lies_on_disk(name, tmp_path, monkeyp
     assert isinstance(owner, np.memmap)
 
 
+@pytest.mark.bench_but("brief-a.npy")
+@pytest.mark.usefixtures("shortcuts")
 @pytest.mark.parametrize("name", ["a.npy", "mixed.parquet"])
 def test_a_large_file_that_fits_in_memory_can_be_filled(name, tmp_path, monkeypatch):
     WRITERS[name](tmp_path / name, with_gaps(drawn()).astype(np.float32))

@@ -97,7 +97,7 @@ def test_noise_has_no_main_factor_and_bad_requests_are_refused():
 def test_size_scores_peak_at_the_planted_size():
     found = ngsi.fit(ngsi.simulate("MG+G", shape=(120, 20), size=4, noise=0.3), "MG+G")
     scores = found.size_scores.set_index("value")
-    assert set(scores["size"]) == {"row_clusters"} and (scores["stderr"] >= 0).all()
+    assert set(scores["size"]) == {"row_clusters"} and (scores["stderr"] > 0).all()
     assert scores.loc[4, "score"] == pytest.approx(found.candidates["score"][0], abs=0.05)
     assert scores.loc[4, "score"] > scores.loc[3, "score"] + 2 * scores.loc[3, "stderr"]
     assert scores.loc[4, "level"] and not scores.loc[:3, "level"].any()

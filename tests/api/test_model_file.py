@@ -9,6 +9,7 @@ from safetensors.numpy import load_file, save_file
 from scipy import sparse
 
 import ngsi
+from ngsi.record.file import VERSION
 
 FIXTURE = Path(__file__).parent / "version1.ngsi"
 
@@ -40,6 +41,7 @@ def test_the_version_1_file_still_opens():
     assert old.components["cluster_centres"].shape == (3, 9)
 
 
+@pytest.mark.usefixtures("shortcuts")
 @pytest.mark.parametrize("structure", ["G", "(MG+G)G+G", "CG+G", "GB'+G"])
 def test_everything_is_restored(structure, tmp_path):
     saved = ngsi.fit(example_table(), structure, missing=-999, log=True)
@@ -76,6 +78,7 @@ def test_a_loaded_sparse_result_can_still_fit_clusters(tmp_path):
         lambda good: b"",
         lambda good: good[: len(good) // 2],
         lambda good: good[:-5] + b"wrong",
+        lambda good: good.replace(np.float64(1e4).tobytes(), np.float64(2e4).tobytes()),
         lambda good: good.replace(b"fit.offsets", b"fit.offsetz"),
         lambda good: b"a,b\n1,2\n3,4\n",
         lambda good: pickle.dumps({"structure": "G"}),
@@ -88,7 +91,11 @@ def test_a_damaged_file_is_refused(damage, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("metadata", "message"), [({"format": "ngsi-result", "version": "2"}, "newer"), (None, "not a saved")]
+    ("metadata", "message"),
+    [
+        ({"format": "ngsi-result", "version": str(VERSION + 1)}, "saved by a newer ngsi"),
+        (None, "not a saved"),
+    ],
 )
 def test_a_newer_or_foreign_file_is_refused(metadata, message, tmp_path):
     save_file(load_file(FIXTURE), tmp_path / "other.ngsi", metadata)
@@ -101,3 +108,18 @@ def test_missing_places_are_named(tmp_path):
         ngsi.load(tmp_path / "absent.ngsi")
     with pytest.raises(ngsi.InputError, match="does not exist"):
         ngsi.load(FIXTURE).save(tmp_path / "absent" / "model.ngsi")
+
+
+def test_a_result_that_was_cut_short_still_says_so(tmp_path):
+    ngsi.discover(example_table(), time_limit=0).save(tmp_path / "model.ngsi")
+    assert not ngsi.load(tmp_path / "model.ngsi").complete
+
+
+def test_the_scales_of_loud_rows_are_restored(tmp_path):
+    loudness = np.sqrt(3 / np.random.default_rng(0).chisquare(3, (300, 1)))
+    saved = ngsi.fit(loudness * ngsi.simulate("GG+G", shape=(300, 12), size=2, noise=0.3), "GG+G")
+    assert saved._record.prepared.row_scale is not None
+    saved.save(tmp_path / "model.ngsi")
+    loaded = ngsi.load(tmp_path / "model.ngsi")
+    assert_allclose(loaded._record.prepared.values, saved._record.prepared.values)
+    assert_allclose(loaded.reconstruct(), saved.reconstruct())

@@ -115,6 +115,7 @@ def test_an_odd_word_is_given_as_a_word():
     ]
 
 
+@pytest.mark.bench
 @pytest.mark.parametrize(
     ("kind", "structure"),
     [
@@ -133,6 +134,7 @@ def test_a_forest_cannot_tell_drawn_rows_from_real_ones(kind, structure):
         assert set(drawn[name]) <= set(frame[name])
 
 
+@pytest.mark.bench_but("MG+G", "CG+G", "GM'+G", "G")
 @pytest.mark.parametrize("structure", ["MG+G", "BG+G", "s(G)G+G", "CG+G", "(CG+G)G+G", "HG+G", "GM'+G", "G"])
 def test_drawn_rows_are_new_and_have_the_structure(structure):
     data = ngsi.simulate(structure, shape=(200, 30), size=3, noise=0.3)
@@ -174,7 +176,7 @@ def test_a_released_file_answers_too(path):
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         assert found.profile()["size"].sum() == (found.clusters() >= 0).sum()
         assert found.loadings().abs().max(axis=None) > 0
-    assert len(found.odd_rows()) == rows and found.odd_cells(5)["surprise"].gt(1).all()
+    assert len(found.odd_rows()) == rows and found.odd_cells(5)["surprise"].gt(1).sum() == 5
     assert found.sample(9).shape[0] == 9
 
 

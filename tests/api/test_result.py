@@ -66,6 +66,7 @@ def test_components_are_labelled_and_in_the_input_units(found, untidy):
     assert parts["column_noise"].noise_std.median() == pytest.approx(50 * 0.1**0.5, rel=0.15)
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_impute_keeps_the_table_and_fills_what_it_can(found, untidy, planted):
     filled, spread = found.impute(return_std=True)
     pd.testing.assert_frame_equal(filled.where(untidy.notna()), untidy, check_exact=True)

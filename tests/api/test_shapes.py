@@ -10,6 +10,7 @@ from benchmarks import everyday, everyday_shapes
 from benchmarks.planted import Case
 
 
+@pytest.mark.bench_but("student_noise", "long_and_parallel", "sorted_by_column")
 @pytest.mark.parametrize("kind", everyday_shapes.KINDS, ids=lambda kind: kind.__name__)
 def test_each_everyday_shape_gets_its_planted_answer(kind):
     planted = everyday.draw(kind, 0)
@@ -41,6 +42,7 @@ def test_the_estimator_places_new_rows_in_the_reported_groups():
     assert adjusted_rand_score(planted.labels[200:], codes.argmax(axis=1)) > 0.9
 
 
+@pytest.mark.bench
 def test_the_groups_depend_neither_on_the_seed_nor_on_the_order():
     flowers, species = load_iris(return_X_y=True)
     order = np.random.default_rng(0).permutation(len(flowers))
@@ -49,6 +51,7 @@ def test_the_groups_depend_neither_on_the_seed_nor_on_the_order():
     assert adjusted_rand_score(species, first) > 0.85
 
 
+@pytest.mark.bench
 def test_clusters_whose_centres_have_low_rank_are_not_called_factors():
     assert str(ngsi.discover(Case("low-rank centres", (200, 200), 12).draw(1)).structure) == "M(GG+G)+G"
 

@@ -28,6 +28,7 @@ def words():
     return planted.frame.mask(np.random.default_rng(0).random(planted.values.shape) < 0.05), planted
 
 
+@pytest.mark.bench_but("mixed", "concentrations", "depth_alone", "yes_or_no")
 @pytest.mark.parametrize("kind", everyday.PARTS["types"], ids=lambda kind: kind.__name__)
 def test_each_everyday_kind_gets_its_planted_answer(kind):
     planted = everyday.draw(kind, 1)
@@ -56,6 +57,7 @@ def test_a_value_that_contradicts_its_declared_type_is_named(kind, value):
         ngsi.discover(frame, types={"b": kind})
 
 
+@pytest.mark.usefixtures("shortcuts")
 @pytest.mark.parametrize("structure", ["G", "s(G)", "CG+G", "GC'+G", "GG+G", "MG+G", "GB'+G", "(CG+G)G+G"])
 def test_outputs_lie_within_their_columns_under_any_structure_and_survive_saving(mixed, structure, tmp_path):
     found = ngsi.fit(mixed, structure)
@@ -72,20 +74,25 @@ def test_outputs_lie_within_their_columns_under_any_structure_and_survive_saving
             <= values[:, 2].max()
             <= 5
         )
-        assert_allclose(table.mean(), mixed.mean(), atol=0.3 * mixed.std().max(), rtol=0.3)
+        assert ((table.mean() - mixed.mean()).abs() < 0.3 * mixed.std()).all()
     assert_array_equal(spread > 0, mixed.isna())
-    assert (found.impute(values="likeliest").iloc[:, 1:4] % 1 == 0).all(axis=None)
+    likeliest = found.impute(values="likeliest").iloc[:, 1:4]
+    assert (likeliest % 1 == 0).all(axis=None) and (likeliest - filled.iloc[:, 1:4]).abs().max(
+        axis=None
+    ) <= 0.5
     found.save(tmp_path / "saved.ngsi")
     loaded = ngsi.load(tmp_path / "saved.ngsi")
     pd.testing.assert_frame_equal(loaded.reconstruct(), found.reconstruct())
     pd.testing.assert_series_equal(loaded.types, found.types)
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_marks_are_not_filled_above_their_ceiling():
     marks = np.minimum(80 + 18 * ngsi.simulate("GG+G", shape=(200, 8), size=1, noise=0.2), 100).round()
     assert ngsi.fit(with_gaps(marks), "GG+G").impute().max() <= 100
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_words_are_modelled_when_there_is_nothing_else_and_filled_with_words(words, tmp_path):
     given, planted = words
     found = ngsi.fit(given, "MG+G")
@@ -114,6 +121,7 @@ def test_text_is_set_aside_with_a_note_until_it_is_asked_for(mixed):
     assert ngsi.fit(frame, "G", categories="pet").types.index[-2:].tolist() == [mixed.columns[-1], "pet"]
 
 
+@pytest.mark.usefixtures("shortcuts")
 @pytest.mark.parametrize("drop_first", [False, True])
 def test_dummies_are_one_category_and_no_structure(drop_first):
     rng = np.random.default_rng(0)
@@ -125,6 +133,7 @@ def test_dummies_are_one_category_and_no_structure(drop_first):
     assert set(found.impute().iloc[:, 4:].sum(axis=1)) <= ({0, 1} if drop_first else {1})
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_shares_are_not_factors_and_keep_their_total():
     amounts = np.random.default_rng(0).lognormal(0, 0.5, (150, 6))
     found = ngsi.discover(with_gaps((100 * amounts / amounts.sum(axis=1, keepdims=True)).round(1), 0.04))
@@ -132,6 +141,7 @@ def test_shares_are_not_factors_and_keep_their_total():
     assert_allclose(found.impute().sum(axis=1), 100, atol=0.31)
 
 
+@pytest.mark.bench_but("continuous")
 @pytest.mark.parametrize("kind", ["continuous", "count"])
 def test_a_batch_and_a_trend_are_kept_out_of_the_clusters(kind):
     rng = np.random.default_rng(0)

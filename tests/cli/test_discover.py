@@ -39,9 +39,10 @@ def test_json_from_standard_input_is_strict_and_agrees_with_python(run, shops):
     assert [c["score"] for c in found["candidates"]] == pytest.approx(
         [c["score"] for c in expected["candidates"]]
     )
-    assert all(line.startswith("Note: ") for line in outcome.stderr.splitlines())
+    assert {line.split()[0] for line in outcome.stderr.splitlines()} == {"Note:"}
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_one_run_writes_the_report_the_model_and_the_components(run, shops):
     args = ["discover", "shops.csv", "--structure", "mg + g", "--size", "3", "--drop", "item_a"]
     args += ["--report", "my report.html", "--save", "model.ngsi", "--export", "parts"]

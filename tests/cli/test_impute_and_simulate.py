@@ -7,6 +7,7 @@ import pytest
 import ngsi
 
 
+@pytest.mark.usefixtures("shortcuts")
 @pytest.mark.parametrize(
     "options",
     [
@@ -73,6 +74,7 @@ def test_simulate_refuses_bad_input(run, tmp_path, args, cause):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_impute_takes_several_codes_and_changes_nothing_else(run, shops, tmp_path):
     table = shops.assign(year_built=np.arange(45) % 7 + 2001, ticked=["1,3", "2", "1,2"] * 15).astype(str)
     table.iloc[[2, 9, 30], 0] = ["998", "999", "<85"]

@@ -17,6 +17,7 @@ def bending(width, activation):
     return nn.Sequential(nn.Linear(width, 16), activation(), nn.Linear(16, 16))
 
 
+@pytest.mark.bench
 @pytest.mark.parametrize(("width", "activation"), [(1, nn.Tanh), (2, nn.ReLU)])
 def test_a_bent_continuum_has_no_clusters(width, activation):
     table = ngsi.inspect_layers(bending(width, activation), 6 * torch.rand(300, width) - 3, layers="2")
@@ -31,6 +32,7 @@ def test_groups_on_a_bent_line_are_counted_once_each():
     assert table.agreement[0] > 0.95
 
 
+@pytest.mark.bench
 def test_ten_classes_of_varying_confidence_are_ten_clusters():
     labels = torch.arange(500) % 10
     logits = (4 + torch.randn(500, 1).clamp(-1.5, 1.5)) * torch.eye(10)[labels] + 0.2 * torch.randn(500, 10)

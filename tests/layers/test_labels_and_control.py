@@ -55,6 +55,7 @@ def test_the_rows_of_one_sample_are_held_out_together():
     assert (folds == folds[:, :1]).all() and set(folds[:, 0]) == {0, 1, 2, 3}
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_a_layer_that_separates_the_classes_agrees_with_them_and_its_control_does_not(tmp_path):
     rng = np.random.default_rng(0)
     labels = rng.integers(3, size=150)

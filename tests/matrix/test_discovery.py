@@ -44,11 +44,23 @@ PLANTED = [
 ]
 
 
+@pytest.mark.bench_but(
+    "low rank, 100 x 60, size 3",
+    "clustering, transposed, 50 x 120, size 4",
+    "binary features, 150 x 60, size 4",
+    "random walk, transposed, 30 x 120, size -",
+    "sparse coding, 300 x 50, size 4",
+    "co-clustering, 100 x 120, size 5",
+    "clustered factors, 250 x 60, size 6",
+    "clustered series, 150 x 80, size 4",
+    "linear dynamical system, 200 x 60, size 4",
+)
 @pytest.mark.parametrize("case", PLANTED, ids=str)
 def test_a_planted_structure_is_found(case):
     assert str(ngsi.discover(case.draw(7)).structure) in case.answers
 
 
+@pytest.mark.bench_but("shape1", "shape3")
 @pytest.mark.parametrize("shape", [(4, 50), (12, 12), (300, 3), (60, 80)])
 def test_noise_has_no_structure(shape):
     rng = np.random.default_rng(0)
@@ -61,6 +73,7 @@ def test_independent_ratings_are_not_clusters_or_features(levels, shape):
     assert str(ngsi.discover(np.random.default_rng(0).integers(levels, size=shape)).structure) == "G"
 
 
+@pytest.mark.bench
 def test_exhaustive_search_agrees_and_fits_more():
     values = Case("clustering", (80, 30), 3).draw(1)
     guided, exhaustive = (ngsi.discover(values, guider=guider, depth=2) for guider in ("default", None))
@@ -157,6 +170,7 @@ def test_training_is_seeded_and_writes_a_usable_guider(tmp_path):
         load_guider(paths[0])
 
 
+@pytest.mark.bench
 def test_motion_capture_is_a_chain_of_low_rank(shared_data):
     found = ngsi.discover(ngsi.read_matrix(shared_data / "mocap" / "mocap_200_noisy.csv"))
     assert "row" in ordered_axes(found.structure) and "rank" in found.sizes
@@ -202,6 +216,7 @@ def test_better_siblings_of_the_pick_do_not_crowd_out_a_root_chain(monkeypatch):
         assert chain in domain.select([factors, chain], [SimpleNamespace(state=trial) for trial in grown])
 
 
+@pytest.mark.bench
 @pytest.mark.parametrize("seed", range(3))
 def test_unequal_noise_adds_no_factors(seed):
     rng = np.random.default_rng(seed)
@@ -209,6 +224,7 @@ def test_unequal_noise_adds_no_factors(seed):
     assert ngsi.discover(signal + rng.normal(size=(500, 20)) * rng.uniform(0.5, 1.5, 20)).sizes == {"rank": 3}
 
 
+@pytest.mark.bench
 @pytest.mark.parametrize("share", [0, 0.2])
 def test_factors_get_their_planted_rank_in_any_shape(share):
     cases = [ranks.draw(seed) for seed in range(40)]
@@ -216,6 +232,7 @@ def test_factors_get_their_planted_rank_in_any_shape(share):
     assert sum(own.sizes["rank"] != case.rank for own, case in zip(found, cases, strict=True)) <= 2
 
 
+@pytest.mark.bench
 def test_nine_tests_have_three_factors_and_noise_in_every_column(shared_data):
     scores = ngsi.read_matrix(shared_data / "scales" / "nine_tests.csv")
     found = ngsi.fit(scores, "GG+G")

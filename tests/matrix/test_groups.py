@@ -62,6 +62,7 @@ def test_message_passing_finds_clusters_that_lie_at_the_edge_of_the_noise():
     assert adjusted_rand_score(labels, found.argmax(axis=1)) > adjusted_rand_score(labels, peer) + 0.2
 
 
+@pytest.mark.bench
 def test_a_noiseless_bent_line_holds_no_groups():
     rng = np.random.default_rng(0)
     values = np.tanh(3 * np.outer(rng.uniform(-1, 1, 400), rng.normal(size=40)) + 2 * rng.normal(size=40))
@@ -100,6 +101,7 @@ def moving_bump(along, width, columns, noise, rng):
     return bumps @ rng.normal(size=(20, columns)) / 2 + rng.normal(0, noise, (len(along), columns))
 
 
+@pytest.mark.bench
 def test_a_curve_through_many_columns_is_not_cut_up():
     rng = np.random.default_rng(0)
     assert "row_clusters" not in ngsi.discover(moving_bump(rng.random(200), 0.08, 60, 0.05, rng)).sizes

@@ -106,3 +106,12 @@ def test_a_new_rows_bound_lies_just_under_its_integral(kind):
     gap = logsumexp(joint.sum(axis=2), axis=0, b=WEIGHTS[:, None]) - model.score_rows(block)
     # The gap is the divergence of a Gaussian from a posterior with a skew of a few tenths: skew**2 / 12.
     assert -0.003 < gap.mean() < 0.02
+
+
+@pytest.mark.parametrize("name", ["binary", "ordinal", "count"])
+def test_the_value_at_a_cells_own_normal_score_is_that_cell(name):
+    likelihood, rng = CASES[name][0], np.random.default_rng(0)
+    latent = rng.normal(0.3, 0.6, (500, 1))
+    values = likelihood.draw(latent, rng)
+    scores = likelihood.quantiles(values, latent, rng.uniform(0.01, 0.99, values.shape))
+    assert_allclose(likelihood.at_scores(scores, latent), values)

@@ -21,6 +21,7 @@ def planted(name, noise, shape=(200, 200)):
     return values, draws.codes
 
 
+@pytest.mark.bench
 @pytest.mark.parametrize(("name", "noise"), [("co-clustering", 8), ("BCTF", 2.5)])
 def test_clusters_on_both_axes_bring_each_other_out(name, noise, tmp_path):
     values, codes = planted(name, noise)
@@ -32,6 +33,7 @@ def test_clusters_on_both_axes_bring_each_other_out(name, noise, tmp_path):
     np.testing.assert_array_equal(ngsi.load(tmp_path / "loud.ngsi").impute(), found.impute())
 
 
+@pytest.mark.bench
 @pytest.mark.parametrize("formula", ["B(GB'+G)+G", "(BG+G)B'+G"])
 def test_more_features_are_found_than_the_spectrum_shows(formula):
     values, (rows, _) = planted("binary matrix factorisation", 3)
@@ -42,6 +44,7 @@ def test_more_features_are_found_than_the_spectrum_shows(formula):
     assert (matches > 0.7).sum() > engine.spectrum.rank
 
 
+@pytest.mark.bench
 def test_loud_factors_get_no_groups():
     assert str(ngsi.discover(draw("low rank", 1, noise=3)).structure) == "GG+G"
 
@@ -78,6 +81,7 @@ def test_gibbs_draws_follow_the_enumerated_posterior():
     np.testing.assert_allclose(drawn.mean(axis=1), chances(states, states.sum(axis=1) * log_odds), atol=0.015)
 
 
+@pytest.mark.bench
 def test_loud_sparse_codes_are_not_called_dependent():
     picks = [str(ngsi.discover(draw("sparse coding", seed, noise=7)).structure) for seed in range(4)]
     assert picks == ["s(G)G+G"] * 4
@@ -96,6 +100,7 @@ def test_no_group_is_left_empty():
     assert min(side.memberships.sum(axis=0).min() for side in (summary.rows, summary.columns)) > 0.5
 
 
+@pytest.mark.bench
 @pytest.mark.parametrize("turned", [False, True])
 def test_slow_signals_are_found_under_the_noise(turned):
     values = planted("linear dynamical system", 10)[0]
@@ -104,5 +109,6 @@ def test_slow_signals_are_found_under_the_noise(turned):
     assert 5 <= found.sizes["rank"] <= 10
 
 
+@pytest.mark.bench
 def test_loud_drifts_of_each_column_share_no_signals():
     assert str(ngsi.discover(draw("random walk", 1, noise=10)).structure) == "CG+G"

@@ -11,6 +11,7 @@ from ngsi.matrix.algebra.autoregression import Autoregression
 from ngsi.matrix.algebra.evidence import Blur, Evidence
 from ngsi.matrix.algebra.stacks import inverse_roots
 from ngsi.matrix.priors.binary import Binary
+from ngsi.matrix.priors.chain import Chain, Track
 from ngsi.matrix.priors.gaussian import Gaussian
 from ngsi.matrix.priors.nested import Nested
 from ngsi.matrix.priors.one_hot import OneHot
@@ -193,3 +194,49 @@ def test_inverse_roots_give_the_covariance_and_the_determinant(size):
     roots, log_determinants = inverse_roots(precisions)
     np.testing.assert_allclose(roots.transpose(0, 2, 1) @ roots @ precisions, [np.eye(size)] * 3, atol=1e-7)
     np.testing.assert_allclose(log_determinants, np.linalg.slogdet(precisions)[1])
+
+
+def sightings(codes, noise, rng):
+    seen = codes + np.sqrt(noise) * rng.normal(size=codes.shape)
+    return Evidence(seen / noise, np.eye(codes.shape[1]) / noise)
+
+
+@pytest.mark.parametrize(
+    ("prior", "draw"),
+    [
+        (OneHot(np.full(3, 1 / 3)), lambda rng: rng.multinomial(1, [0.1, 0.2, 0.7], 5000)),
+        (Binary(np.full(3, 0.3)), lambda rng: rng.random((5000, 3)) < [0.1, 0.4, 0.7]),
+        (
+            Gaussian(np.zeros(3), np.eye(3), "full"),
+            lambda rng: rng.normal([1, 0, -1], [0.4, 0.5, 0.6], (5000, 3)),
+        ),
+    ],
+    ids=["clusters", "features", "factors"],
+)
+def test_a_prior_learns_the_moments_of_codes_that_it_sees_through_noise(prior, draw):
+    rng = np.random.default_rng(9)
+    codes = draw(rng) * 1.0
+    evidence = sightings(codes, 0.2, rng)
+    for _ in range(20):
+        prior, _ = prior.learn(evidence)
+    mean, spread = prior.moments()
+    # The noise gives the mean a standard error of 0.006, and a variance one of 0.009 at most.
+    np.testing.assert_allclose(mean, codes.mean(axis=0), atol=0.03)
+    np.testing.assert_allclose(spread, np.cov(codes.T), atol=0.04)
+
+
+def test_a_row_of_a_chain_is_gaussian_around_its_prediction_and_wider_far_from_its_neighbours():
+    rng = np.random.default_rng(10)
+    seen = Blur(sightings(rng.normal(size=(6, 3)), 0.5, rng), np.eye(3)).observations(np.zeros(3))
+    track = Track(seen, POSITIONS * 1.0, np.eye(3), Autoregression(np.full(3, 0.8), np.full(3, 0.5)))
+    surprise = Gaussian(np.zeros(3), covariance(rng, 3), "full")
+    evidence, precisions = some_evidence(rng, 3, "per row")
+    evidence = Evidence(evidence.linear, evidence.precision, None, np.array([2.0, 6, 11, 30]))
+    found = Chain(track, surprise, 0.0).infer(evidence)
+    expected, stretch = track.predict(evidence.positions, ROWS)
+    assert (np.diff(stretch) > 0).all()
+    for row in range(ROWS):
+        spread = stretch[row] ** 2 * surprise.covariance
+        exact = mixture_posterior(evidence.linear[row], precisions[row], [0.0], [expected[row]], [spread])
+        for own, other in zip((found.log_evidence, found.mean, found.covariance), exact, strict=True):
+            np.testing.assert_allclose(own[row], other, atol=1e-7)

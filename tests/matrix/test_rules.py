@@ -77,6 +77,7 @@ def check_end_to_end(result, folder):
     np.testing.assert_array_equal(loaded.reconstruct(), result.reconstruct())
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_a_rule_from_outside_is_simulated_discovered_reported_saved_and_loaded(with_ring, tmp_path):
     values = ngsi.simulate("RG+G", shape=(300, 30), size=2, noise=0.3)
     result = ngsi.discover(values)
@@ -95,16 +96,24 @@ def test_a_name_or_form_cannot_be_registered_twice(with_ring):
         registry.register(RingRule())
 
 
+@pytest.mark.usefixtures("shortcuts")
 @pytest.mark.parametrize("form", registry.PRODUCTIONS, ids=str)
 def test_every_production_keeps_the_contract(form, tmp_path):
     rule = registry.PRODUCTIONS[form]
     assert registry.parse(str(form)) == form and registry.rule_at(form) is rule and rule.figure in SECTIONS
     assert form in {move.result for move in moves(G)}
-    values = ngsi.simulate(form, shape=(90, 60), size=3, noise=0.3)
-    result = ngsi.discover(values, depth=1, guider=None)
-    assert result.structure == form
+    result = ngsi.fit(ngsi.simulate(form, shape=(90, 60), size=3, noise=0.3), form)
     assert result.sizes == dict.fromkeys(registry.size_names(form), 3)
     check_end_to_end(result, tmp_path)
+
     noise = np.random.default_rng(0).normal(size=(90, 60))
     scores = ngsi.fit(noise, form).candidates.set_index("structure")
     assert scores.gain[str(form)] < 3 * scores.stderr[str(form)]
+
+
+@pytest.mark.bench_but("BG+G", "HG+G")
+@pytest.mark.parametrize("form", registry.PRODUCTIONS, ids=str)
+def test_every_production_wins_an_exhaustive_search_of_its_own_data(form):
+    result = ngsi.discover(ngsi.simulate(form, shape=(90, 60), size=3, noise=0.3), depth=1, guider=None)
+    assert result.structure == form
+    assert result.sizes == dict.fromkeys(registry.size_names(form), 3)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.integrate import quad
 from scipy.special import logsumexp
-from scipy.stats import gamma, norm
+from scipy.stats import gamma, norm, t
 
 from ngsi.matrix.algebra.noise import NoisePrior
 from ngsi.matrix.fit.engine import fit_model
@@ -15,9 +15,11 @@ from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.observe.sample import sample
 from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.rules.simulation import Simulator
-from ngsi.matrix.select.comparison import FoldScore, gain
+from ngsi.matrix.select.comparison import FoldScore, Gain, gain, mean_score
+from ngsi.matrix.select.discovery import open_trials
 from ngsi.matrix.select.folds import Folds
 from ngsi.matrix.select.tasks import Problem, score_fold
+from ngsi.matrix.select.trials import Trial
 
 STRUCTURES = [
     *("G", "s(G)", "s(GG+G)", "GG+G", "MG+G", "GM'+G", "BG+G", "GB'+G", "CG+G", "GC'+G", "C(GG+G)+G"),
@@ -159,3 +161,37 @@ def test_a_short_axis_is_not_held_out_and_a_sample_keeps_its_order():
     rows, columns = sample(np.broadcast_to(0.0, (50_000, 30)), 0)
     assert len(rows) == 2000 and len(columns) == 30
     assert np.diff(rows).min() > 0 and (np.diff(rows) == 1).mean() > 0.9
+
+
+def test_each_stretch_of_neighbouring_rows_is_dealt_among_all_the_folds():
+    folds = Folds.of(Cells.of(np.zeros((200, 5))), 0)
+    assert (np.sort(folds.row_folds.reshape(50, 4)) == np.arange(4)).all()
+
+
+@pytest.mark.parametrize("units", [10, 30, 1000])
+def test_a_gain_must_pass_students_quantile(units):
+    quantile = t.ppf(norm.cdf(2), units - 1)
+    # At 10 units the series is cut off 2% short of the quantile.
+    assert Gain(1.01 * quantile, 1, units).exceeds(2) and not Gain(0.97 * quantile, 1, units).exceeds(2)
+
+
+def test_a_hedged_density_is_still_a_density():
+    grid = np.linspace(-30, 30, 2001)
+    own, plain = (FoldScore(*[norm.logpdf(grid, scale=scale)] * 2) for scale in (0.5, 3))
+    hedged = own.hedged(plain)
+    for logs in (hedged.rows, hedged.columns):
+        assert np.trapezoid(np.exp(logs), grid) == pytest.approx(1, abs=1e-9) and logs.min() > -100
+
+
+def test_the_score_is_the_mean_over_every_held_out_row_and_column():
+    folds = [FoldScore(np.array([1.0, 2.0]), np.array([9.0])), FoldScore(np.array([4.0]), np.zeros(0))]
+    assert mean_score(folds) == 4
+
+
+def test_a_score_on_some_folds_keeps_its_distance_from_the_picks_on_those():
+    def scored(text, *levels):
+        return Trial(parse(text), scores=[FoldScore(np.full(5, level), np.zeros(0)) for level in levels])
+
+    with open_trials(planted("G", (120, 5)), None, 0) as trials:
+        picked, dropped = scored("GG+G", -10.0, -20.0, -20.0, -30.0), scored("MG+G", -13.0)
+        assert trials.folds == 4 and trials._candidate(dropped, picked).score == pytest.approx(-23)

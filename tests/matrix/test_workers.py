@@ -22,7 +22,8 @@ from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.select import discovery, workers
 from ngsi.matrix.select.repeats import searches
 
-VALUES = Case("co-clustering", (80, 70), 4).draw(0)
+VALUES = Case("co-clustering", (60, 50), 3, 0.3).draw(0)
+SMALL = Case("low rank", (60, 30), 2, 0.3).draw(0)
 
 
 def outcome(findings):
@@ -83,6 +84,7 @@ def test_a_stopped_search_leaves_the_callers_own_workers_alone(monkeypatch):
     get_reusable_executor().shutdown(kill_workers=True)
 
 
+@pytest.mark.bench_but("threading")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("backend", ["threading", "multiprocessing"])
 def test_other_backends_give_the_same_answer(backend, expected, monkeypatch):
@@ -129,16 +131,16 @@ def test_threads_and_pieces_leave_a_fit_as_it_is(monkeypatch):
 
 
 def test_repeated_searches_spread_by_seed_and_an_interrupt_ends_them(monkeypatch):
-    alone = [outcome(found) for found in searches(VALUES, range(3), 1, None)]
+    alone = [outcome(found) for found in searches(SMALL, range(3), 1, None)]
     monkeypatch.setattr(workers, "WORTH_PROCESSES", 0)
-    assert [outcome(found) for found in searches(VALUES, range(3), 2, None)] == alone
+    assert [outcome(found) for found in searches(SMALL, range(3), 2, None)] == alone
 
     def interrupt(message):
         if message == "Search 3 of 4":
             assert fitting_processes()
             raise KeyboardInterrupt
 
-    assert [found.complete for found in searches(VALUES, range(4), 2, interrupt)] == [True, True, False]
+    assert [found.complete for found in searches(SMALL, range(4), 2, interrupt)] == [True, True, False]
     assert not fitting_processes()
 
 
@@ -147,9 +149,10 @@ def test_an_interrupt_between_searches_keeps_those_that_finished():
         if message == "Search 2 of 3":
             raise KeyboardInterrupt
 
-    assert [found.complete for found in searches(VALUES, range(3), 1, interrupt)] == [True, False]
+    assert [found.complete for found in searches(SMALL, range(3), 1, interrupt)] == [True, False]
 
 
+@pytest.mark.bench
 def test_dask_gives_the_same_answer_when_a_worker_dies(expected):
     distributed = pytest.importorskip("distributed")
     options = {"n_workers": 3, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
@@ -168,6 +171,7 @@ def test_dask_gives_the_same_answer_when_a_worker_dies(expected):
         assert killed
 
 
+@pytest.mark.bench
 def test_dask_gives_the_same_answer_on_typed_columns_read_by_tiles(monkeypatch):
     distributed = pytest.importorskip("distributed")
     values = ngsi.simulate("MG+G", shape=(620, 12), size=3, types=["binary", "ordinal", "count", "positive"])
@@ -188,6 +192,7 @@ def test_dask_gives_the_same_answer_on_typed_columns_read_by_tiles(monkeypatch):
     np.testing.assert_array_equal(spread.reconstruct(), alone.reconstruct())
 
 
+@pytest.mark.bench_but("linear dynamical system")
 @pytest.mark.parametrize("model", ["co-clustering", "linear dynamical system"])
 def test_a_core_that_fits_ahead_changes_nothing(model, monkeypatch):
     values = with_gaps(Case(model, (150, 90), 4).draw(0))

@@ -33,6 +33,7 @@ def test_iterative_deepening_finds_the_derivation_or_runs_out_of_time(while_pars
         assert iterative_deepening(grammar, program.sentence.words, -1) is None
 
 
+@pytest.mark.bench
 def test_figure_6_is_drawn(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(figure6, "figure6_grid", lambda *given: {(11, 19): figure6_grid(*given)[11, 19]})
     figure6.main(f"--steps 1 --training-programs 20 --programs 1 --cap 0 --out {tmp_path}".split())
@@ -40,8 +41,9 @@ def test_figure_6_is_drawn(tmp_path, capsys, monkeypatch):
     assert (tmp_path / "figure6.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.bench
 def test_the_network_earns_its_place_in_the_ablation(capsys):
     parsing.ablation(Random(0), 1, long=100)
     rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines()[1:]]
     (right, tries), *others = [(float(row[1].rstrip("%")), float(row[2])) for row in rows]
-    assert right > 95 and all(other[0] < 20 and other[1] > tries for other in others)
+    assert right > 95 and others and all(other[0] < 20 and other[1] > tries for other in others)

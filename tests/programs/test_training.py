@@ -41,6 +41,7 @@ def test_the_curriculum_grows_three_times():
     assert longest[5::10] == [5, 9, 15, 15, 15, 15, 15, 15, 15] * 3
 
 
+@pytest.mark.bench
 def test_a_trained_guider_parses_json_unaided():
     parser, reference, random = Parser.train(JSON, steps=450), lark.Lark(JSON, parser="lalr"), Random(0)
     for _ in range(20):
@@ -48,6 +49,7 @@ def test_a_trained_guider_parses_json_unaided():
         assert parser.parse(text, search=False) == reference.parse(text)
 
 
+@pytest.mark.bench_but("3")
 @pytest.mark.parametrize("n_operators", [3, 7])
 def test_any_precedence_is_learned_from_short_examples(n_operators, tmp_path):
     random = Random(n_operators)
@@ -75,6 +77,7 @@ MEANINGS = {
 }
 
 
+@pytest.mark.bench_but("nearest if")
 @pytest.mark.parametrize(("ambiguous", "meant"), MEANINGS.values(), ids=MEANINGS)
 def test_other_ambiguities_are_learned(ambiguous, meant):
     grammar, reference, random = Grammar(meant + DIGITS), lark.Lark(meant + DIGITS, parser="lalr"), Random(0)

@@ -111,9 +111,13 @@ def test_a_text_may_have_more_than_50_000_tokens(while_parser):
     assert while_parser.parse("x=1" + "+1" * 30_000).meta.end_column == 60_004
 
 
-def test_bad_arguments_are_refused(while_parser):
+@pytest.mark.bench
+def test_a_text_of_more_than_a_million_tokens_is_refused(while_parser):
     with pytest.raises(InputError, match="the limit is 1,000,000 tokens"):
         while_parser.parse("x=1" + "+1" * (MAX_TOKENS // 2))
+
+
+def test_bad_arguments_are_refused(while_parser):
     with pytest.raises(InputError, match="must be a str, not bytes"):
         while_parser.parse(b"x = 1")
     with pytest.raises(InputError, match="choose from: while"):

@@ -26,6 +26,7 @@ def table():
     return pd.DataFrame(values, columns=list("abcdefghijkl"))
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_results(table, tmp_path):
     found = ngsi.discover(table, seed=1, drop="l", repeats=2, **DATA, **SEARCH)
     assert isinstance(found, ngsi.Result) and isinstance(ngsi.__version__, str)
@@ -67,6 +68,7 @@ def test_the_reader(tmp_path):
     np.testing.assert_array_equal(found.loc[["x", "y"], ["a", "b"]], [[1.5, np.nan], [2.5, 3]])
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_the_commands(tmp_path, monkeypatch):
     def run(line):
         done = CliRunner().invoke(main, shlex.split(line))
@@ -104,6 +106,7 @@ def test_parsers(tmp_path):
     assert len(trained.parse("1 + 2").children) == 2
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_layers(tmp_path):
     torch = pytest.importorskip("torch")
     model, inputs = torch.nn.Sequential(torch.nn.Linear(2, 12)), torch.randn(40, 2)

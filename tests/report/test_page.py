@@ -72,6 +72,7 @@ def test_the_page_is_whole_and_self_contained_and_labels_stay_text(planted, cand
     assert all(label in page.text and label in page.figure_text for label in labels[:-1])
 
 
+@pytest.mark.usefixtures("shortcuts")
 @pytest.mark.parametrize(
     ("text", "shape", "titles"),
     [
@@ -100,10 +101,13 @@ def test_cards_name_the_true_members_when_rows_are_set_aside_or_copied(planted):
         return pd.DataFrame(data, [f"r{row}" for row in range(40)])
 
     (section,) = components.sections(View(planted("MG+G", change=damage)._record))
+    assert len(section.cards) == 3
     for cluster, card in enumerate(section.cards):
         expected = {f"r{row}" for row in np.flatnonzero(truth == cluster) if row != 1}
         assert {*card.lists["Members"], *card.folded} == expected
-        assert "column 3" not in [bar.label for bar in card.bars]
+        assert card.bars and {bar.label for bar in card.bars} <= {
+            f"column {at}" for at in range(12) if at != 3
+        }
 
 
 def test_the_heat_map_groups_clusters_and_keeps_the_order_of_a_chain(planted):
@@ -143,6 +147,7 @@ def test_the_model_check_notices_ratings(planted):
     assert "only a few values" in model_check.checks(View(result._record))[-1].concern
 
 
+@pytest.mark.bench
 def test_a_long_table_gives_a_small_page(planted):
     html = report_html(planted("(MG+G)G+G", shape=(100_000, 6))._record)
     assert len(html) < 600_000

@@ -46,10 +46,12 @@ def test_ignored_factors_of_ratings_fail_the_check():
     assert "move together" in "".join(check.concern for check in model_check.checks(View(found._record)))
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_words_are_shown_as_their_values_and_chances():
     frame = everyday.draw(everyday.words, 1).frame.iloc[:200, :6]
     found = ngsi.fit(frame, "MG+G", sizes=3)
     view = View(found._record)
+    assert len(view.sample.columns) >= frame.shape[1]
     for at, label in enumerate(view.columns.names(view.sample.columns)):
         name, _, word = label.partition("=")
         assert (
@@ -59,6 +61,7 @@ def test_words_are_shown_as_their_values_and_chances():
     assert "category" in str(found) and "<dd>200 × 6</dd>" in report_html(found._record)
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_the_share_of_covariates_is_told_apart():
     rng = np.random.default_rng(0)
     batch = rng.integers(2, size=200)
@@ -69,6 +72,7 @@ def test_the_share_of_covariates_is_told_apart():
     assert float(re.search(r"known effects would account for ([\d.]+)%", html)[1]) == pytest.approx(50, abs=5)
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_the_summary_and_the_page_give_the_types():
     found = fitted("mixed")[1]
     html = report_html(found._record)

@@ -133,28 +133,28 @@ def test_dated_rows_that_only_cluster_are_clusters(make):
     assert found.sizes == {"row_clusters": 3} and not found.periods
 
 
-@pytest.fixture
-def inputs(shared_data):
-    return shared_data.parent / "inputs"
-
-
-def test_the_file_with_shuffled_dates(inputs):
-    found = ngsi.discover(ngsi.read_matrix(inputs / "dates_shuffled.csv"))
+def test_a_file_with_shuffled_dates(make, tmp_path):
+    frame = make.named(make.drifting(110, 6).round(1), "D").sample(frac=1, random_state=0)
+    frame.to_csv(tmp_path / "days.csv")
+    found = ngsi.discover(ngsi.read_matrix(tmp_path / "days.csv"))
     filled = found.impute()
     assert str(found.structure) == "CG+G" and "'date' is out of order" in notes(found)
-    assert (
-        filled.shape == (110, 6) and str(filled.index[0])[:10] == "2023-01-06" and filled.iloc[0, 0] == 17.1
-    )
+    assert pd.to_datetime(filled.index).equals(frame.index) and np.array_equal(filled, frame)
 
 
-def test_the_file_with_a_panel(inputs):
-    found = ngsi.discover(ngsi.read_table(inputs / "country_year_panel.csv"))
+def test_a_file_with_a_panel(make, tmp_path):
+    values = np.outer(make.rng.normal(size=120), make.rng.uniform(1, 2, 6)) + make.rng.normal(size=(120, 6))
+    keys = pd.MultiIndex.from_product([list("ABCDEFGHIJKL"), range(2010, 2020)], names=["country", "year"])
+    make.named(values).set_index(keys).to_csv(tmp_path / "panel.csv")
+    found = ngsi.discover(ngsi.read_table(tmp_path / "panel.csv"))
     assert (str(found.structure), found.sizes) == ("GG+G", {"rank": 1})
     assert len(found.types) == 6 and "Set aside 'year'" in notes(found)
 
 
-def test_the_file_with_an_outage(inputs):
-    found = ngsi.discover(ngsi.read_matrix(inputs / "sensor_outage.csv"))
+def test_a_file_with_an_outage(make, tmp_path):
+    frame, out = make.named(20 + 5 * make.drifting(110, 5, 0.99, 0.05), "h"), [31, 75]
+    frame.mask(np.isin(np.arange(110), out)[:, None].repeat(5, axis=1)).to_csv(tmp_path / "sensors.csv")
+    found = ngsi.discover(ngsi.read_matrix(tmp_path / "sensors.csv"))
     filled = found.impute()
     assert filled.shape == (110, 5) and filled.notna().all(axis=None) and "neighbours in time" in notes(found)
-    assert np.allclose(filled["sensor1"][["2024-03-02 07:00", "2024-03-04 03:00"]], [30.8, 15.9], atol=1.5)
+    assert np.allclose(filled.iloc[out], frame.iloc[out], atol=1.5)

@@ -23,7 +23,10 @@ def test_growth_in_proportion_goes_on_and_units_do_not_matter(make):
     values = truth[:60] * np.exp(0.01 * make.rng.normal(size=(60, 2)))
     ahead = ngsi.fit(values, "CG+G").forecast(10)
     assert isinstance(ahead, np.ndarray) and np.allclose(ahead, truth[60:], rtol=0.04)
-    assert np.allclose(ngsi.fit(values * [1e-4, 1e5], "CG+G").forecast(10), ahead * [1e-4, 1e5], rtol=1e-3)
+    mean, std = ngsi.fit(values * [1e-4, 1e5], "CG+G").forecast(10, return_std=True)
+    assert np.allclose(mean, ahead * [1e-4, 1e5], rtol=1e-3)
+    # The noise is a hundredth of each value.
+    assert ((std / mean > 0.005) & (std / mean < 0.05)).all()
 
 
 def test_a_dozen_years_show_a_trend_whatever_is_picked(make):
@@ -31,6 +34,7 @@ def test_a_dozen_years_show_a_trend_whatever_is_picked(make):
     assert np.allclose(ngsi.discover(frame[:12], depth=1).forecast(1), frame[12:], atol=1)
 
 
+@pytest.mark.bench_but("reverting")
 @pytest.mark.parametrize("kind", ["walks", "reverting", "counts"])
 def test_intervals_cover_nine_in_ten(make, kind):
     """With 400 series, the share at one horizon has a standard error of 0.015."""
@@ -56,6 +60,7 @@ def typed(make):
     return pd.DataFrame(columns, pd.date_range("2023", periods=140, name="date"))
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_every_type_is_forecast_and_filled_within_its_range(typed):
     gappy = typed.copy()
     gappy.iloc[[30, 31]] = np.nan
@@ -67,6 +72,8 @@ def test_every_type_is_forecast_and_filled_within_its_range(typed):
         assert (rows[["sales", "visits"]] >= 0).all(axis=None) and set(rows["sky"]) <= set(typed["sky"])
         assert rows["open"].between(0, 1).all() and rows["rating"].between(1, 4).all()
     assert found.periods == [7] and (std >= 0).all(axis=None) and mean["rating"].std() > 0.2
+    assert (std[["level", "sales", "visits", "rating"]] > 0).all(axis=None)
+    assert np.allclose(std["open"] ** 2, mean["open"] * (1 - mean["open"]))
 
 
 def test_without_an_order_the_forecast_is_each_columns_distribution(make):
@@ -85,10 +92,12 @@ def test_a_polars_panel_gets_its_units_and_dates_as_columns(make):
 
 @pytest.mark.parametrize("steps", [0, -1, 2.5, "3", 10**12])
 def test_bad_steps_are_refused(make, steps):
-    with pytest.raises(ngsi.InputError):
-        ngsi.fit(make.drifting(30), "CG+G").forecast(steps)
+    found = ngsi.fit(make.drifting(30), "G")
+    with pytest.raises(ngsi.InputError, match="steps"):
+        found.forecast(steps)
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_an_outage_is_filled_from_both_sides_and_is_least_sure_in_its_middle(make):
     frame = make.named(make.drifting(140, noise=0.1) + 2 * make.season(140, 7), "D")
     gappy, out = frame.copy(), [0, 60, 61, 62, 63, 64, 139]
@@ -98,8 +107,11 @@ def test_an_outage_is_filled_from_both_sides_and_is_least_sure_in_its_middle(mak
     assert any("neighbours in time" in note for note in found.notes)
     assert np.abs(filled - frame).iloc[out].mean(axis=None) < 0.5
     assert (np.abs(filled - frame) <= 4 * std).all(axis=None) and (std.iloc[62] > std.iloc[60]).all()
+    # The 28 errors come in runs, so their size is known only to within half of itself.
+    assert 0.5 < np.sqrt(((filled - frame) / std).iloc[out].pow(2).mean(axis=None)) < 1.5
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_an_empty_row_of_a_table_with_no_order_stays_empty(make):
     values = make.rng.normal(size=(60, 4))
     values[7] = np.nan
@@ -122,6 +134,7 @@ def cases(make, typed):
     }
 
 
+@pytest.mark.usefixtures("shortcuts")
 @pytest.mark.parametrize("case", ["regimes", "steps", "zone", "quarters", "panel", "typed"])
 def test_a_saved_series_gives_the_same_answers(cases, case, tmp_path):
     frame, structure, options = cases[case]
@@ -143,6 +156,7 @@ def test_a_saved_series_gives_the_same_answers(cases, case, tmp_path):
         pd.testing.assert_frame_equal(loaded, own)
 
 
+@pytest.mark.usefixtures("shortcuts")
 @pytest.mark.parametrize("case", ["zone", "quarters"])
 def test_the_hidden_trajectory_of_either_chain_is_exported(cases, case, tmp_path):
     frame, structure, _ = cases[case]
@@ -154,6 +168,7 @@ def test_the_hidden_trajectory_of_either_chain_is_exported(cases, case, tmp_path
     assert abs(np.corrcoef(hidden["factor_0"], frame[frame.std().idxmax()])[0, 1]) > 0.9
 
 
+@pytest.mark.usefixtures("shortcuts")
 @pytest.mark.parametrize(
     ("case", "phrases"),
     [
@@ -171,6 +186,7 @@ def test_the_report_shows_the_series(cases, case, phrases, tmp_path):
     assert [phrase for phrase in phrases if phrase not in page] == []
 
 
+@pytest.mark.usefixtures("shortcuts")
 def test_the_report_of_a_long_seasonal_chain_shows_some_of_its_columns(make, tmp_path):
     found = ngsi.fit(make.named(make.drifting(450, 6) + make.season(450, 7, 6), "D"), "CG+G")
     found.report(tmp_path / "page.html")

@@ -19,6 +19,7 @@ def test_regimes_whose_levels_overlap_are_found_with_their_chain(make):
     assert np.allclose(found.components["transitions"], moves / moves.sum(axis=1, keepdims=True), atol=0.03)
 
 
+@pytest.mark.bench
 def test_regimes_may_differ_in_spread_alone_and_the_forecast_knows_which_it_is_in(make):
     path = np.append(make.regimes(280, 2), np.zeros(20, int))
     for last, (low, high) in ((path, (0.8, 1.7)), (1 - path, (2.4, 3.8))):
@@ -27,6 +28,7 @@ def test_regimes_may_differ_in_spread_alone_and_the_forecast_knows_which_it_is_i
         assert low < found.forecast(1, return_std=True)[1].mean(axis=None) < high
 
 
+@pytest.mark.bench
 def test_outliers_get_no_regime_of_their_own(make):
     path = make.regimes(400, 2)
     noise = make.rng.normal(size=(400, 4)) / np.sqrt(make.rng.chisquare(3, size=(400, 1)) / 3)
@@ -34,6 +36,7 @@ def test_outliers_get_no_regime_of_their_own(make):
     assert found.sizes == {"regimes": 2} and adjusted_rand_score(path, found.row_clusters) > 0.85
 
 
+@pytest.mark.bench_but("drift")
 @pytest.mark.parametrize("kind", ["drift", "spread"])
 def test_the_regimes_of_a_chains_steps_are_reported(make, kind):
     path, steps = make.regimes(300, 2)[:, None], make.rng.normal(size=(300, 6))
@@ -84,6 +87,7 @@ def test_a_week_of_hours_holds_a_day_but_a_day_holds_nothing_more(make):
     assert find_periods(days + weekends, hours, [24.0, 168.0]).lengths.tolist() == [24, 168]
 
 
+@pytest.mark.bench
 def test_walks_and_noise_have_no_period_even_where_the_calendar_suggests_one(make):
     noise = make.rng.normal(size=(50, 200, 4))
     tables = [*noise[:15], *noise[15:].cumsum(axis=1)]
