@@ -11,8 +11,8 @@ PYTEST := $(BIN)/python -m pytest -q -n auto --dist worksteal
 
 run: .venv/installed
 	mkdir -p out
-	$(BIN)/ngsi simulate "M(GM'+G)+G" -o out/example.csv
-	$(BIN)/ngsi discover out/example.csv --report out/example.html
+	$(BIN)/python examples/wines.py out/wines.csv
+	$(BIN)/ngsi discover out/wines.csv --report out/wines.html
 
 test: .venv/installed-dev
 	$(PYTEST)

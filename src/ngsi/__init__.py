@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ngsi.layers import inspect_layers
     from ngsi.result import Result
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "InputError",

@@ -328,3 +328,11 @@ def test_notes_account_for_everything_left_out(saved):
         "'Source: us'",
     ):
         assert phrase in notes
+
+
+def test_a_code_page_is_named_in_a_note_unless_it_was_asked_for(saved):
+    text = "city,a,b\nZürich,1,2\nGenève,3,5\n"
+    assert any("--encoding" in note for note in load_table(saved(text.encode("cp1252"))).notes)
+    for content, options in ((text.encode(), {}), (text.encode("mac-roman"), {"encoding": "mac-roman"})):
+        table = load_table(saved(content), **options)
+        assert table.row_labels[0] == "Zürich" and not any("--encoding" in note for note in table.notes)

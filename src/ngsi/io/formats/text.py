@@ -32,11 +32,16 @@ def read(source: Source, options: ReadOptions) -> Table:
     n_lines = _count_lines(source)
     encoding = options.encoding or _encoding(source)
     try:
-        return read_grid(_grid(source, encoding, n_lines, options), options)
+        table = read_grid(_grid(source, encoding, n_lines, options), options)
     except UnicodeError as error:
         raise InputError(
             f"{source.name} is truncated, or is not {encoding} text. Name its encoding with --encoding"
         ) from error
+    if options.encoding is None and not encoding.lower().startswith(("utf", "ascii")):
+        table.notes.append(
+            f"Read the text as {encoding}. If letters look wrong, name another with --encoding."
+        )
+    return table
 
 
 def _encoding(source: Source) -> str:
