@@ -231,14 +231,14 @@ def test_standard_input_and_zip(saved, monkeypatch):
         (bytes(range(256)) * 9, "not text"),
         (PLAIN[:-20], "line 13 has 3 fields.*truncated"),
         (BARE[: BARE.rindex("\n", 0, -1) + 3], "line 12 has 1 field.*truncated"),
-        (gzip.compress(PLAIN.encode())[:-30], "truncated"),
+        (gzip.compress(PLAIN.encode(), mtime=0)[:-30], "truncated"),
         (PLAIN.encode("utf-16")[:-1], "--encoding"),
         (inserted(PLAIN, 4, "x,1.5,2.5\n"), "line 5 has 3 fields.*--pad-rows"),
         (inserted(PLAIN, 4, "x,y,1.5,2.5,3.5,4.5\n"), "line 5 has 6 fields"),
         (inserted(PLAIN, 4, '"x,1,2,3,4\n'), "line 5 opens a quote"),
         (inserted(PLAIN, 4, "x,1,oops,3,4\n"), r"line 5 \(data row 4\), column 3 \('beta'\) holds 'oops'"),
         (inserted(PLAIN, 1, "x,1,2,3,oops\n"), r"line 2 .* holds 'oops'"),
-        (PLAIN + "x,1\x002,2,3,4\n", "line 14 holds a NUL"),
+        (PLAIN + "x,1\x002,2,3,4\n", "line 14 .* among numbers"),
         (table_text(";", with_comma) + "x;1.5;2;3;4\n", "line 14 .* holds '1.5'"),
         (PLAIN + "x,1_2,2,3,4\n", "holds '1_2'"),
         (BARE + "oops,2,3,4\n", "line 13 .* holds 'oops'"),
@@ -328,3 +328,11 @@ def test_notes_account_for_everything_left_out(saved):
         "'Source: us'",
     ):
         assert phrase in notes
+
+
+def test_a_code_page_is_named_in_a_note_unless_it_was_asked_for(saved):
+    text = "city,a,b\nZürich,1,2\nGenève,3,5\n"
+    assert any("--encoding" in note for note in load_table(saved(text.encode("cp1252"))).notes)
+    for content, options in ((text.encode(), {}), (text.encode("mac-roman"), {"encoding": "mac-roman"})):
+        table = load_table(saved(content), **options)
+        assert table.row_labels[0] == "Zürich" and not any("--encoding" in note for note in table.notes)

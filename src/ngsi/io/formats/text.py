@@ -41,7 +41,12 @@ def open_grid(source: Source, options: ReadOptions, *, whole: bool) -> Iterator[
     n_lines = _count_lines(source, 2 * MAX_AXIS_LENGTH if whole else np.inf)
     encoding = options.encoding or _encoding(source)
     try:
-        yield _grid(source, encoding, n_lines if whole else 1, options)
+        grid = _grid(source, encoding, n_lines if whole else 1, options)
+        if options.encoding is None and not encoding.lower().startswith(("utf", "ascii")):
+            grid.notes.append(
+                f"Read the text as {encoding}. If letters look wrong, name another with --encoding."
+            )
+        yield grid
     except UnicodeError as error:
         raise InputError(
             f"{source.name} is truncated, or is not {encoding} text. Name its encoding with --encoding"
