@@ -6,9 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from joblib import delayed
+from scipy.cluster.hierarchy import fcluster, ward
 
 import ngsi
 from ngsi.extend import Gaussians, GroupRule, Prior, register, unregister
+from ngsi.matrix.grammar.structure import G
+from ngsi.matrix.guide.guider import advise, load_guider
+from ngsi.matrix.rules.registry import PRODUCTIONS
 from ngsi.matrix.select.processes import end_processes, in_parallel
 
 ANGLES = np.linspace(0, 2 * np.pi, 60, endpoint=False)
@@ -76,6 +80,44 @@ def test_it_is_simulated_found_drawn_from_reported_saved_and_loaded(ring, saved_
 def test_it_loses_where_the_rows_fill_the_plane(ring):
     found = ngsi.discover(ngsi.simulate("GG+G", shape=(200, 16), size=2, noise=0.05), depth=1)
     assert str(found.structure) == "GG+G" and "RG+G" in set(found.candidates.structure)
+
+
+def test_weights_that_predate_it_still_advise_on_it(ring):
+    advice = advise(load_guider("default"), G, {(): np.random.default_rng(0).normal(size=(30, 8))})[()]
+    assert advice[ring.form] > 0 and advice.keys() == {*PRODUCTIONS, G}
+
+
+@dataclass(frozen=True)
+class EvenTeams(Prior, saved_as="even teams"):
+    size: int
+    kind, discrete = "teams", True
+
+    def gaussians(self, nearby=None):
+        corners = np.eye(self.size)
+        return Gaussians.points(corners, np.full(self.size, 1 / self.size), memberships=corners)
+
+
+class TeamRule(GroupRule):
+    name, symbol, noun, part, claims, least_size = "teams", "E", "team", "memberships", 1, 2
+
+    def blank(self, size):
+        return EvenTeams(size)
+
+    def find(self, growing, points, rank, residual, anchored=False):
+        size = growing.size_of(self) or rank + 1
+        return EvenTeams(size), np.eye(size)[fcluster(ward(points), size, "maxclust") - 1]
+
+
+def test_codes_that_are_memberships_give_the_clusters_of_the_result_and_its_model():
+    register(TeamRule())
+    try:
+        values, planted = ngsi.simulate("EG+G", shape=(90, 14), size=3, noise=0.1, return_components=True)
+        found = ngsi.discover(values, depth=1)
+        assert str(found.structure) == "EG+G" and found.sizes == {"row_teams": 3}
+        assert len(set(zip(found.row_clusters, planted["row_teams"], strict=True))) == 3
+        np.testing.assert_array_equal(found.model.clusters(values), found.row_clusters)
+    finally:
+        unregister(TeamRule())
 
 
 def test_a_worker_has_it_for_as_long_as_it_is_registered(ring, monkeypatch):

@@ -49,12 +49,16 @@ class Coded(Saved, saved_as="coded column"):
         return TYPES[self.kind].has_dummies
 
     @property
+    def is_measured(self) -> bool:
+        return TYPES[self.kind].is_measured
+
+    @property
     def width(self) -> int:
         return len(self.levels) if self.has_dummies else 1
 
     def numbers(self, column: pd.Series) -> Array:
         """A column for a scale, and dummies for a category. An unknown word is a gap."""
-        if TYPES[self.kind].is_measured:
+        if self.is_measured:
             return _as_numbers(column)[:, None]
         places = places_in(self.levels, column)
         found = places[:, None] == np.arange(self.width) if self.has_dummies else places[:, None]

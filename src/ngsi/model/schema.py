@@ -181,7 +181,7 @@ class NewRows:
         if set(coded.levels) <= {"0", "1"} and pd.api.types.infer_dtype(column) == "boolean":
             column = column.astype("boolean").astype(float)
         found = coded.numbers(column)
-        if coded.kind == "continuous":
+        if coded.is_measured:
             return found
         # Among a few rows, a word that the model knows may pass for a gap or a number: NA, or 1.10.
         written = coded.numbers(self.table.set_aside[self.places[coded.position]])

@@ -112,7 +112,7 @@ class PieceReader:
         return {position: at for position, at in places.items() if at not in dropped}
 
     def _words(self, coded: Coded, column: Column, reader: NumberReader, piece: Piece) -> pd.Series:
-        if coded.kind == "continuous":
+        if coded.is_measured:
             return _covariate(column, reader, piece)
         codes, distinct = pd.factorize(pd.Series(column.cells.astype(object), dtype=object))
         places = places_among(coded.levels, pd.Series(distinct, dtype=object), reader)
@@ -224,7 +224,7 @@ def given_values(schema: Schema, texts: Iterable[str]) -> dict[Hashable, Any]:
 
 def _given_value(name: str, text: str, coded: Coded | None) -> Any:
     point, comma = NumberReader("."), NumberReader(",")
-    if coded is not None and coded.kind != "continuous":
+    if coded is not None and not coded.is_measured:
         place = max(places_among(coded.levels, pd.Series([text]), reader)[0] for reader in (point, comma))
         if place < 0:
             raise InputError(

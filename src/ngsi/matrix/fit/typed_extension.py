@@ -12,7 +12,6 @@ from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.models.tiles import SHORTEST_RUN, GapValues, Tiles, cut
 from ngsi.matrix.models.typed import MOST_ROUNDS, TypedFactorisation, typed_columns, typed_rows
 from ngsi.matrix.observe.cells import Cells
-from ngsi.matrix.priors.student_mixture import StudentMixture
 from ngsi.matrix.rules.registry import ordered_axes
 
 TILE_CELLS = 120_000
@@ -59,7 +58,7 @@ def _all_rows(
     gaps = GapValues(tiles) if len(columns) == len(tiles.columns) and tiles.gaps_by_row.any() else None
     runs = cut(tiles.rows, max(TILE_CELLS // len(columns), SHORTEST_RUN if ordered else 8))
     # Shapes are tight, so a code that has not settled falls into the wrong one.
-    rounds = MOST_ROUNDS if isinstance(model.left, StudentMixture) else ROUNDS
+    rounds = MOST_ROUNDS if model.left.ungrouped() else ROUNDS
     fitted = model.sites.observation.for_rows(tiles.observation if near is None else near.sites.observation)
     found, exposures = [], []
     for run in runs:

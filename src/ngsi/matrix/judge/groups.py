@@ -52,11 +52,11 @@ def _hold_to_groups(ranking: Ranking, trial: Trial) -> None:
     if claim.misses_groups():
         forms = [structure for structure in PLAIN_CLUSTERINGS if structure.depth <= ranking.table["depth"]]
         # Clusterings that fell behind another clustering stay behind it.
-        is_clustering = claim.kind == "clusters"
+        is_clustering = claim.part == "memberships"
         plain = [trial, *map(ranking.scored, forms)] if is_clustering else ranking.scored_in_full(*forms)
         if any(map(ranking.is_sound, plain)):
             ranking.impose("row groups" if claim.is_wide else "row groups in few columns")
-    elif claim.kind and not claim.has_blurred_clusters():
+    elif claim.part and not claim.has_blurred_clusters():
         ranking.scored_in_full(LOW_RANK)
         ranking.impose("no row groups")
 
@@ -84,10 +84,10 @@ class _RowClaim:
         self.is_wide = self.table["columns"] >= policy.NARROW
 
     @property
-    def kind(self) -> str:
+    def part(self) -> str:
         if leaves_rows_whole(self.structure):
             return ""
-        return "clusters" if self.own["cluster_sizes"] else "features" if self.own["features"] else ""
+        return "memberships" if self.own["cluster_sizes"] else "features" if self.own["features"] else ""
 
     def can_be_tested(self) -> bool:
         ranking, structure = self.ranking, self.structure
@@ -100,21 +100,21 @@ class _RowClaim:
         return not (self.own["cold_start"] or (not self.table["typed"] and self.table["below_detection"]))
 
     def stands(self) -> bool:
-        if self.kind == "clusters":
+        if self.part == "memberships":
             return separation.clusters_are_real(self.own, self.table)
-        if self.kind == "features":
+        if self.part == "features":
             return self._features_are_real()
         # A chain, or codes of another kind, claim no groups and tile nothing.
         return bool(ordered_axes(self.structure)) or group_rule(row_source(self.structure)) is not None
 
     def misses_groups(self) -> bool:
         # The gain of a few clusters is far quicker to measure than the dips.
-        hopeful = self.kind or self.table["gain_of_three_clusters"] > 0
+        hopeful = self.part or self.table["gain_of_three_clusters"] > 0
         return (hopeful and separation.groups_stand_apart(self.table)) or self._classes_do_as_well()
 
     def has_blurred_clusters(self) -> bool:
         """Whether noise alone may be what fills the dips between them."""
-        if self.kind != "clusters" or not self._each_has_a_direction(len(self.own["cluster_sizes"])):
+        if self.part != "memberships" or not self._each_has_a_direction(len(self.own["cluster_sizes"])):
             return False
         return _is_at_the_root(self.structure) or separation.clusters_are_blurred(self.own)
 

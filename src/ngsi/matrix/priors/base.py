@@ -123,7 +123,7 @@ class Prior(Saved, ABC):
 
     def parts(self, posterior: Posterior) -> dict[str, Array]:
         """The "memberships" or "features" of each row, at or below this node."""
-        return {}
+        return {} if posterior.inner is None else dict.fromkeys(self.gaussians().parts, posterior.inner.mean)
 
     def sizes(self, axis: str) -> dict[str, int]:
         """The numbers of groups at or below this node, under the names that a result gives them."""

@@ -8,7 +8,6 @@ import numpy as np
 from scipy.special import gammainc
 
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.algebra.evidence import Posterior
 from ngsi.matrix.algebra.gaussians import Gaussians
 from ngsi.matrix.priors.base import Nearby, Prior, without_rare
 
@@ -42,9 +41,6 @@ class StudentMixture(Prior, saved_as="student mixture"):
 
     def ungrouped(self) -> tuple[Prior, Array]:
         return replace(self, joins=np.eye(len(self.joins))), self.joins
-
-    def parts(self, posterior: Posterior) -> dict[str, Array]:
-        return {} if posterior.inner is None else {"memberships": posterior.inner.mean}
 
     def sizes(self, axis: str) -> dict[str, int]:
         return {f"{axis}_clusters": self.joins.shape[1]}
