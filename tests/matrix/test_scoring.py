@@ -194,4 +194,4 @@ def test_a_score_on_some_folds_keeps_its_distance_from_the_picks_on_those():
 
     with open_trials(planted("G", (120, 5)), None, 0) as trials:
         picked, dropped = scored("GG+G", -10.0, -20.0, -20.0, -30.0), scored("MG+G", -13.0)
-        assert trials.folds == 4 and trials._candidate(dropped, picked).score == pytest.approx(-23)
+        assert trials.folds == 4 and trials._candidate(dropped, picked, None).score == pytest.approx(-23)

@@ -1,6 +1,8 @@
 """Writes the files that stand for what users saved. Run it once with a release, into a new folder.
 
-python tests/released/make_fixtures.py tests/released/FOLDER
+python tests/released/make_fixtures.py tests/released/FOLDER [NAME ...]
+
+With names it writes only those results, and the parser.
 """
 
 import json
@@ -64,6 +66,12 @@ def results_of_version_2():
     yield "regimes", ngsi.fit(series, "HG+G", sizes=2)
     panel = table("CG+G").assign(site=["north", "south"] * 12, day=days[:12].repeat(2))
     yield "panel", ngsi.fit(panel, "CG+G", time="day", unit="site")
+    rng, groups = np.random.default_rng(0), np.arange(120) % 2
+    long = np.outer(rng.uniform(-6, 6, 120), [1, 1, 0]) + np.outer(groups, [3, -3, 2])
+    long = pd.DataFrame(rng.permutation(long + rng.normal(0, 0.3, long.shape)).round(3), columns=list("abc"))
+    yield "long_groups", ngsi.fit(long, "MG+G")
+    loud = table("GG+G") * np.exp(rng.normal(size=(24, 1)))
+    yield "searched", ngsi.discover(loud.round(3))
 
 
 def numbers(found):
@@ -88,13 +96,15 @@ if __name__ == "__main__":
     expected = {}
     later = results_of_version_2() if hasattr(ngsi, "read_table") else ()
     for name, found in (*results(), *later):
-        expected[name] = numbers(found)
-        found.save(folder / f"{name}.ngsi")
+        if name in (sys.argv[2:] or [name]):
+            expected[name] = numbers(found)
+            found.save(folder / f"{name}.ngsi")
     parser = Parser.train(SUMS, steps=20)
     parser.save(folder / "sums.parser")
     (folder / "expected.json").write_text(
         json.dumps({"results": expected, "tree": parser.parse(TEXT).pretty()})
     )
-    for kind, options in (("matrix", "--matrices 60 --steps 200"), ("cnn", "--width 1 --steps 2")):
+    guiders = ("matrix", "--matrices 60 --steps 200"), ("cnn", "--width 1 --steps 2")
+    for kind, options in () if sys.argv[2:] else guiders:
         command = [sys.executable, "-m", "ngsi", "train", kind, "-o", f"{kind}.safetensors", *options.split()]
         subprocess.run(command, cwd=folder, check=True)

@@ -66,3 +66,14 @@ def test_weights_still_guide_a_search(kind):
     found = ngsi.discover(values, guider=FOLDERS[0] / f"{kind}.safetensors", depth=1)
     assert str(found.structure) == "GG+G"
     assert 0 < found.candidates.set_index("structure").probability["GG+G"] < 1
+
+
+@pytest.mark.bench_but("version1/co_clusters", "version2/types", "version2-final/long_groups")
+@pytest.mark.parametrize("path", RESULTS, ids=named)
+def test_a_result_fits_its_model_on_request_and_keeps_its_own_answers(path):
+    found, expected = ngsi.load(path), EXPECTED[path.parent]["results"][path.stem]
+    rows = found.impute()
+    assert np.isfinite(np.asarray(found.model.score_samples(rows))).all()
+    assert found.to_dict()["row_clusters"] == expected["findings"]["row_clusters"]
+    if found.row_clusters is not None:
+        assert np.mean(found.model.clusters(rows) == found.row_clusters) > 0.9
