@@ -32,12 +32,12 @@ from ngsi.matrix.select.processes import end_processes
 from ngsi.matrix.select.repeats import searches
 from ngsi.matrix.select.workers import local_cores
 from ngsi.model.coding import Coding, column_of, plan
+from ngsi.model.timeline import Timeline, read_timeline
 from ngsi.options import Options, checked_sizes
 from ngsi.progress import Progress, stage
 from ngsi.record.forecasting import note_outages
 from ngsi.record.record import Record
 from ngsi.record.tables import count_missing
-from ngsi.record.timeline import Timeline, read_timeline
 
 MOST_CELLS_COPIED = 4_000_000
 

@@ -189,13 +189,7 @@ class Result:
         With ``return_std``, returns a pair whose second part holds the standard deviations. Where the rows
         have no order, every step is each column's distribution, and a warning says so.
         """
-        found = forecasting.forecast_of(self._record.unedited(), steps)
-        if found.remark:
-            warnings.warn(found.remark, UserWarning, stacklevel=2)
-        mean, std = (
-            forecasting.like_input(self._record, x) for x in forecasting.as_frames(self._record, found)
-        )
-        return (mean, std) if return_std else mean
+        return forecasting.forecast_of(self._record.unedited(), steps).like(self._record.table, return_std)
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as values that strict JSON can hold."""

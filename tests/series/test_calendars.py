@@ -13,8 +13,8 @@ from ngsi.cli import main
 from ngsi.io.frames.convert import as_table
 from ngsi.io.saved.labels import decode_index, encode_column
 from ngsi.io.times import calendars
+from ngsi.model.timeline import read_timeline
 from ngsi.options import Options
-from ngsi.record.timeline import read_timeline
 
 BERLIN = "Europe/Berlin"
 AHEAD = 9

@@ -32,7 +32,7 @@ def command(file: str, steps: int, output: str, std: str | None, **options: Any)
     import pandas as pd
 
     from ngsi.io.write import check_output, write_frame
-    from ngsi.record.forecasting import as_frames, forecast_of
+    from ngsi.record.forecasting import forecast_of
 
     outputs = [output] if std is None else [output, std]
     refuse_shared_paths(*outputs)
@@ -45,7 +45,7 @@ def command(file: str, steps: int, output: str, std: str | None, **options: Any)
     if found.remark:
         tell(f"Note: {found.remark}")
     labelled = table.has_row_labels or record.timeline.is_given
-    for frame, path in zip(as_frames(record, found), outputs, strict=False):
+    for frame, path in zip(found.frames(), outputs, strict=False):
         # Few formats know quarters, and all can hold them as they were written.
         frame = frame.rename(index=lambda label: str(label) if isinstance(label, pd.Period) else label)
         write_frame(frame, path, header=table.has_header, index=labelled, like=table)
@@ -54,9 +54,9 @@ def command(file: str, steps: int, output: str, std: str | None, **options: Any)
 
 def _check_reach(table: Table, steps: int, options: dict[str, Any]) -> None:
     """A refusal need not wait for the search."""
+    from ngsi.model.forecasting import check_reach
+    from ngsi.model.timeline import read_timeline
     from ngsi.options import Options
-    from ngsi.record.forecasting import check_reach
-    from ngsi.record.timeline import read_timeline
 
     table = table.transposed() if options["transpose"] else table
     asked = Options(time=options["time"], unit=options["unit"], drop=list(options["drop"]))

@@ -23,6 +23,7 @@ from ngsi.model import sampling
 from ngsi.model.coding import gaps_of
 from ngsi.model.distribution import Distribution
 from ngsi.model.filling import filled
+from ngsi.model.forecasting import Dynamics
 from ngsi.model.odd import row_surprises
 from ngsi.model.reading import Reading
 from ngsi.model.schema import NewRows, Schema
@@ -49,6 +50,7 @@ class Model(Saved, saved_as="model"):
     _schema: Schema
     _distribution: Distribution
     _reading: Reading
+    _dynamics: Dynamics
 
     @property
     def types(self) -> pd.Series:
@@ -136,6 +138,18 @@ class Model(Saved, saved_as="model"):
         """``n`` new rows, in the input's kind, units and types. ``given`` fixes some of their columns."""
         with one_thread(), np.errstate(all="ignore"):
             return sampling.sample(self._schema, self._distribution, n, seed, given)
+
+    def forecast(self, steps: int, history: Any = None, *, return_std: bool = False) -> Any:
+        """The rows to come, as ``Result.forecast`` gives them: from where the fit ended, or from newer rows.
+
+        ``history`` may be just the rows since the fit, or the whole series. A panel always needs one.
+        """
+        if history is None:
+            return self._dynamics.from_the_end(self._schema, steps).like(self._schema.blank, return_std)
+        read = self._schema.read(history, expected=list(self._schema.spans))
+        has_regimes = self._dynamics.transitions is not None and "memberships" in self._reading.maps
+        found = self._dynamics.from_history(read, self._memberships(read) if has_regimes else None, steps)
+        return found.like(read.table, return_std)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model alone to a file that ``ngsi.load`` opens."""

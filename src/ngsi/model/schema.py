@@ -27,6 +27,7 @@ from ngsi.matrix.prepare.wild import WildScreen
 from ngsi.matrix.series.season import waves
 from ngsi.model.coding import Coded, Coding, column_of, gaps_of
 from ngsi.model.distribution import Known
+from ngsi.model.timing import Timing
 from ngsi.saved import Saved
 
 
@@ -47,6 +48,7 @@ class Schema(Saved, saved_as="schema"):
     """The decimals to which each was written; NaN if there were many."""
     limits: Array
     """The lowest detection limit of each, or infinity."""
+    timing: Timing
 
     @cached_property
     def spans(self) -> dict[int, Array]:
@@ -193,8 +195,9 @@ class NewRows:
     @cached_property
     def _design(self) -> Array:
         parts = [(self._coded(coded) - coded.centre) / coded.scale for coded in self.schema.coding.covariates]
-        # New rows have no place in time, so their season is unknown.
-        seasons = np.full((self.table.shape[0], self.schema.wave_terms.shape[1]), np.nan)
+        seasons = np.empty((self.table.shape[0], 0))
+        if self.schema.wave_terms.shape[1]:
+            seasons = self.schema.seasons(self.schema.timing.ticks(self.table))
         return np.hstack([*parts, seasons])
 
     def unseen(self, coded: Coded) -> list[Any]:

@@ -65,8 +65,12 @@ class PieceReader:
         aside = dict.fromkeys(blank.set_aside, pd.Series(np.full(count, np.nan)))
         for position in columns.keys() & self._coded.keys():
             aside[position] = self._words(self._coded[position], columns[position], reader, piece)
+        times = self._times(piece)
+        aside |= {len(blank.all_columns) + at: _as_text(column) for at, column in enumerate(times)}
+        names = pd.Index([*blank.all_columns, *(column.name for column in times)], tupleize_cols=False)
         table = replace(
             blank,
+            input_columns=names,
             values=values,
             row_labels=pd.RangeIndex(count),
             set_aside=aside,
@@ -111,6 +115,17 @@ class PieceReader:
         self._absent = [position for position in schema.used if position not in places]
         return {position: at for position, at in places.items() if at not in dropped}
 
+    def _times(self, piece: Piece) -> list[Column]:
+        """The columns that date the rows, where that tells their season. An index was written first."""
+        timing, columns = self.schema.timing, piece.copy.columns
+        if not (self.schema.wave_terms.shape[1] and len(timing.time) and self.schema.blank.has_header):
+            return []
+        own = (
+            [column for column in columns if column.name in timing.columns] if timing.columns else columns[:1]
+        )
+        used = {str(name) for name in self.schema.blank.all_columns[self.schema.used]}
+        return [column for column in own if column.name not in {*used, *self.dropped}]
+
     def _words(self, coded: Coded, column: Column, reader: NumberReader, piece: Piece) -> pd.Series:
         if coded.kind == "continuous":
             return _covariate(column, reader, piece)
@@ -122,6 +137,10 @@ class PieceReader:
             if len(self._unseen[coded.position]) <= MOST_UNSEEN:
                 self._unseen[coded.position][word] = None
         return pd.Series(pd.Categorical.from_codes(np.append(places, -1)[codes], coded.levels))
+
+
+def _as_text(column: Column) -> pd.Series:
+    return spelled(pd.Series(column.cells.astype(object), dtype=object))
 
 
 def _is_margin(column: Column, header: list[list[Any]]) -> bool:
@@ -190,7 +209,7 @@ def _covariate(column: Column, reader: NumberReader, piece: Piece) -> pd.Series:
     try:
         return pd.Series(_numbers(column, reader, piece)[0])
     except InputError:
-        cells = spelled(pd.Series(column.cells.astype(object), dtype=object))
+        cells = _as_text(column)
         readings = date_readings(cells.mask(cells.isin(gap_words(cells.dropna().unique(), ()))))
         if len(readings) > 1:
             raise InputError(

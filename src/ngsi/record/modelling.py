@@ -27,6 +27,8 @@ from ngsi.model.coding import Coding
 from ngsi.model.distribution import Distribution, Known
 from ngsi.model.reading import Reading
 from ngsi.model.schema import Schema
+from ngsi.model.timeline import Timeline
+from ngsi.model.timing import Timing
 from ngsi.saved import Saved
 
 MOST_DECIMALS = 6
@@ -42,7 +44,7 @@ class Calibrated(Saved, saved_as="calibrated"):
     reading: Reading
 
 
-def schema_of(table: Table, coding: Coding, modelled: Table, prepared: Prepared) -> Schema:
+def schema_of(table: Table, coding: Coding, modelled: Table, prepared: Prepared, line: Timeline) -> Schema:
     width = modelled.shape[1]
     rows = evenly(modelled.shape[0], max(SURVEYED_CELLS // width, FEWEST_ROWS))
     lowest, counts, decimals = np.full(width, np.inf), np.zeros(width), np.zeros(width)
@@ -64,6 +66,7 @@ def schema_of(table: Table, coding: Coding, modelled: Table, prepared: Prepared)
         zero_floors(np.minimum(lowest, _lowest_reach(prepared)), counts),
         np.where(decimals > MOST_DECIMALS, np.nan, decimals),
         least_limits(prepared.non_detects, width),
+        Timing.of(line, table),
     )
 
 

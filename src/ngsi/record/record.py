@@ -30,10 +30,10 @@ from ngsi.matrix.select.clusterings import column_clustering, row_clustering
 from ngsi.model.coding import Coding
 from ngsi.model.model import Model
 from ngsi.model.schema import Schema
+from ngsi.model.timeline import Timeline, read_timeline
 from ngsi.options import Options, one_of
 from ngsi.record import modelling, tables
 from ngsi.record.modelling import Calibrated
-from ngsi.record.timeline import Timeline, read_timeline
 from ngsi.saved import Saved
 
 
@@ -87,12 +87,16 @@ class Record(Saved, saved_as="result"):
 
     @cached_property
     def schema(self) -> Schema:
-        return modelling.schema_of(self.table, self.coding, self.modelled, self.prepared)
+        return modelling.schema_of(self.table, self.coding, self.modelled, self.prepared, self.timeline)
 
     @cached_property
     def model(self) -> Model:
-        calibrated = self._calibrate()
-        return Model(self.structure, self.sizes, self.schema, calibrated.distribution, calibrated.reading)
+        from ngsi.record.forecasting import model_dynamics  # which reads a record
+
+        calibrated, dynamics = self._calibrate(), model_dynamics(self)
+        return Model(
+            self.structure, self.sizes, self.schema, calibrated.distribution, calibrated.reading, dynamics
+        )
 
     def _calibrate(self) -> Calibrated:
         if self.calibrated is None:

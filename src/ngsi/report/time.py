@@ -15,7 +15,7 @@ from ngsi.matrix.series.blend import NORMAL_QUANTILE
 from ngsi.matrix.series.magnitudes import magnitudes
 from ngsi.matrix.series.positions import ticks_at, units_at
 from ngsi.matrix.series.season import fit_season
-from ngsi.record.forecasting import forecast_of, has_order, steps_left
+from ngsi.record.forecasting import forecast_of, has_order
 from ngsi.record.observed import observed_values
 from ngsi.record.record import Record
 from ngsi.report.components import Section
@@ -40,7 +40,7 @@ def sections(record: Record) -> list[Section]:
     series = _Series(record)
     pictures = [series.whole(), *(series.shape(n) for n in record.prepared.periods.lengths[:MOST_SHAPES])]
     few = len(record.timeline.units[1]) * record.modelled.shape[1] <= MOST_FORECAST_SERIES
-    if few and series.horizon <= steps_left(record.timeline):
+    if few and series.horizon <= record.timeline.steps_left:
         pictures.append(series.fan())
     return [Section("Time", " ".join(series.sentences()), pictures)]
 

@@ -1,13 +1,15 @@
 """What a series counts in: months, days, opening hours, seconds, or the rule of its pandas frequency."""
 
 import warnings
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, NamedTuple
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+
+from ngsi.saved import Saved
 
 Counts = NDArray[Any]
 
@@ -18,16 +20,21 @@ _TIMES_TO_SHOW_CLOSURES = 15
 _CLOSED_BY_CHANCE = 0.01
 
 
-class Calendar(NamedTuple):
-    counts: Counts
-    """The times as numbers. They are whole, so that a short step stays exact over a long span."""
-    labels: Callable[[Counts], pd.Index]
-    """The way back."""
+@dataclass(frozen=True, kw_only=True)
+class Calendar(Saved, ABC):
     seconds: float = 0.0
     """The mean length of one count."""
     unit: str = ""
     """Its name, unless it is a fixed length of time."""
     own_cycles: tuple[float, ...] = ()
+
+    @abstractmethod
+    def counts(self, times: Any) -> Counts:
+        """The times as numbers. They are whole, so that a short step stays exact over a long span."""
+
+    @abstractmethod
+    def labels(self, counts: Counts) -> pd.Index:
+        """The way back."""
 
     @property
     def cycles(self) -> tuple[float, ...]:
@@ -43,6 +50,126 @@ class Calendar(NamedTuple):
         return f"{step:.6g} {unit}{'s' * int(step != 1)}" if unit else ""
 
 
+@dataclass(frozen=True)
+class _Numbers(Calendar, saved_as="calendar of numbers"):
+    decimals: int | None = None
+    """None if they are whole."""
+
+    def counts(self, times: Any) -> Counts:
+        return np.asarray(times.to_numpy(np.int64 if self.decimals is None and _are_whole(times) else float))
+
+    def labels(self, counts: Counts) -> pd.Index:
+        return pd.Index(counts if self.decimals is None else counts.round(self.decimals))
+
+
+@dataclass(frozen=True)
+class _Periods(Calendar, saved_as="calendar of periods"):
+    empty: pd.PeriodIndex
+
+    def counts(self, times: Any) -> Counts:
+        return np.asarray(times.asi8)
+
+    def labels(self, counts: Counts) -> pd.Index:
+        return pd.PeriodIndex.from_ordinals(counts, freq=self.empty.freq)
+
+
+@dataclass(frozen=True)
+class _Instants(Calendar, saved_as="calendar of instants"):
+    """The true time, in which a change of clocks is neither a gap nor a repeat."""
+
+    empty: Any
+
+    def counts(self, times: Any) -> Counts:
+        return np.asarray(times.as_unit(self.empty.unit).asi8)
+
+    def labels(self, counts: Counts) -> pd.Index:
+        return pd.Index(pd.array(counts, self.empty.dtype))
+
+
+@dataclass(frozen=True)
+class _Months(Calendar, saved_as="calendar of months"):
+    day: int
+    time_of_day: pd.TimedeltaIndex
+
+    def counts(self, times: Any) -> Counts:
+        return np.asarray(times.to_period("M").asi8)
+
+    def labels(self, counts: Counts) -> pd.Index:
+        firsts = pd.DatetimeIndex(counts.astype("datetime64[M]")).as_unit(self.time_of_day.unit)
+        days = np.minimum(self.day, firsts.days_in_month.to_numpy()) - 1
+        return firsts + days.astype("m8[D]") + self.time_of_day[0]
+
+
+@dataclass(frozen=True)
+class _Timetable(Calendar, saved_as="timetable"):
+    """Only the times of the week or the day that are open."""
+
+    plain: Calendar
+    slots: Counts
+    cycle: int
+
+    def counts(self, times: Any) -> Counts:
+        return _slots_before(self.plain.counts(times), self.slots, self.cycle)
+
+    def labels(self, counts: Counts) -> pd.Index:
+        turns, slots = np.divmod(counts, len(self.slots))
+        return self.plain.labels(turns * self.cycle + self.slots[slots])
+
+
+@dataclass(frozen=True)
+class _Wall(Calendar, saved_as="wall calendar"):
+    """What the clock on the wall shows, in the zone of ``empty``."""
+
+    shown: Calendar
+    empty: pd.DatetimeIndex
+    time_of_day: pd.TimedeltaIndex | None
+    """That of every date, in a daily series."""
+
+    def counts(self, times: Any) -> Counts:
+        wall = times.tz_localize(None)
+        if self.time_of_day is not None:
+            wall = (wall - self.time_of_day[0]).round("D") + self.time_of_day[0]
+        return self.shown.counts(wall)
+
+    def labels(self, counts: Counts) -> pd.Index:
+        wall = self.shown.labels(counts)
+        return wall.tz_localize(self.empty.tz, np.ones(len(counts), bool), "shift_forward")
+
+
+@dataclass(frozen=True)
+class _Rule(Calendar, saved_as="calendar by rule"):
+    """The dates go on as ``pandas.date_range`` has them, such as on each month's last working day."""
+
+    last: pd.DatetimeIndex
+    """One date, with the rule as its frequency."""
+    last_count: int
+    even: Calendar | None = None
+    """One in which the dates lie ``step`` apart. Without it, they are merely numbered."""
+    step: int = 1
+
+    def counts(self, times: Any) -> Counts:
+        if self.even is not None:
+            return self.even.counts(times)
+        spans = (self.last[0] - times.min(), times.max() - self.last[0])
+        back, ahead = (max(int(1.1 * span.total_seconds() / self.seconds), 0) + 3 for span in spans)
+        return np.asarray(self._dates(back, ahead).get_indexer(times, "nearest") - back + self.last_count)
+
+    def labels(self, counts: Counts) -> pd.Index:
+        at = (counts - self.last_count) // self.step
+        back = max(-at.min(), 0)
+        return self._dates(back, max(at.max(), 0))[at + back]
+
+    def _dates(self, back: int, ahead: int) -> pd.DatetimeIndex:
+        # A file cannot hold every rule, and a step of the mean length is the nearest to one that is lost.
+        rule = self.last.freq or pd.Timedelta(seconds=round(self.seconds * self.step))
+        before = _date_range(rule, self.last.unit, end=self.last[0], periods=back + 1)
+        return before[:-1].append(_date_range(rule, self.last.unit, start=self.last[0], periods=ahead + 1))
+
+
+def _date_range(rule: Any, unit: Any, **ends: Any) -> pd.DatetimeIndex:
+    return pd.date_range(**ends, freq=rule, unit=unit, ambiguous=True, nonexistent="shift_forward")
+
+
 def calendar_of(times: pd.Index, frequency: Any = None) -> Calendar:
     """``times`` has no gaps. ``frequency`` is that of the index from which they come."""
     if isinstance(times, pd.PeriodIndex):
@@ -51,15 +178,7 @@ def calendar_of(times: pd.Index, frequency: Any = None) -> Calendar:
         return _of_numbers(times)
     # Nanoseconds end in 2262, so they are kept only where they are needed.
     exact = times.as_unit("us") if (times.as_unit("us") == times).all() else times
-    found = _of_dates(exact, frequency) if isinstance(exact, pd.DatetimeIndex) else _of_instants(exact)
-
-    def labels(counts: Counts) -> pd.Index:
-        named = found.labels(counts)
-        with suppress(pd.errors.OutOfBoundsDatetime, pd.errors.OutOfBoundsTimedelta):
-            return named.as_unit(times.unit)
-        return named
-
-    return found._replace(labels=labels)
+    return _of_dates(exact, frequency) if isinstance(exact, pd.DatetimeIndex) else _of_instants(exact)
 
 
 def is_more_regular(wall: pd.Index, instants: pd.Index) -> bool:
@@ -69,27 +188,24 @@ def is_more_regular(wall: pd.Index, instants: pd.Index) -> bool:
     )
 
 
-def _of_numbers(times: pd.Index) -> Calendar:
+def _are_whole(times: pd.Index) -> bool:
     numbers = times.to_numpy(float)
-    if (numbers % 1 == 0).all() and np.abs(numbers).max() < 2**62:
-        return Calendar(times.to_numpy(np.int64), pd.Index)
-    decimals = 10 - int(np.log10(np.ptp(numbers) or 1))
-    return Calendar(numbers, lambda counts: pd.Index(counts.round(decimals)))
+    return bool((numbers % 1 == 0).all() and np.abs(numbers).max() < 2**62)
+
+
+def _of_numbers(times: pd.Index) -> Calendar:
+    return _Numbers(None if _are_whole(times) else 10 - int(np.log10(np.ptp(times.to_numpy(float)) or 1)))
 
 
 def _of_periods(periods: pd.PeriodIndex) -> Calendar:
     one = pd.Period("2000", periods.freq)
     length = ((one + 1).start_time - one.start_time) / np.timedelta64(periods.freq.n, "s")
     unit, seconds = _PERIODS.get(periods.freq.rule_code[0], ("", length))
-    return Calendar(
-        periods.asi8, lambda at: pd.PeriodIndex.from_ordinals(at, freq=periods.freq), seconds, unit
-    )
+    return _Periods(periods[:0], seconds=seconds, unit=unit)
 
 
 def _of_instants(times: Any) -> Calendar:
-    """The true time, in which a change of clocks is neither a gap nor a repeat."""
-    seconds = np.timedelta64(1, times.unit) / np.timedelta64(1, "s")
-    return Calendar(times.asi8, lambda counts: pd.Index(pd.array(counts, times.dtype)), seconds)
+    return _Instants(times[:0], seconds=np.timedelta64(1, times.unit) / np.timedelta64(1, "s"))
 
 
 def _of_dates(dates: pd.DatetimeIndex, frequency: Any) -> Calendar:
@@ -103,22 +219,21 @@ def _of_dates(dates: pd.DatetimeIndex, frequency: Any) -> Calendar:
         with warnings.catch_warnings(action="ignore"):
             frequency = pd.infer_freq(days.unique().sort_values())
     wall = days + time_of_day if daily else wall
-    found = (_of_months(days, time_of_day) if daily else None) or _of_timetable(wall)
+    usual = pd.TimedeltaIndex([time_of_day]).as_unit(dates.unit)
+    found = (_of_months(days, usual) if daily else None) or _of_timetable(wall)
     if found is None and not daily and not is_more_regular(wall, dates):
         found = _of_instants(dates)
     else:
-        found = _in_zone(found or _of_instants(wall), dates.tz)
+        found = found or _of_instants(wall)
+        found = _Wall(found, dates[:0], usual if daily else None, **_measures(found))
     return found if frequency is None else _by_rule(dates, pd.tseries.frequencies.to_offset(frequency), found)
 
 
-def _in_zone(wall: Calendar, zone: Any) -> Calendar:
-    def labels(counts: Counts) -> pd.Index:
-        return wall.labels(counts).tz_localize(zone, np.ones(len(counts), bool), "shift_forward")
-
-    return wall._replace(labels=labels)
+def _measures(calendar: Calendar) -> dict[str, Any]:
+    return {"seconds": calendar.seconds, "unit": calendar.unit, "own_cycles": calendar.own_cycles}
 
 
-def _of_months(days: pd.DatetimeIndex, time_of_day: pd.Timedelta) -> Calendar | None:
+def _of_months(days: pd.DatetimeIndex, time_of_day: pd.TimedeltaIndex) -> Calendar | None:
     months, distinct = days.to_period("M"), days.unique().sort_values()
     if len(distinct) > months.nunique() or distinct.diff().min() < pd.Timedelta(days=25):
         return None
@@ -126,17 +241,7 @@ def _of_months(days: pd.DatetimeIndex, time_of_day: pd.Timedelta) -> Calendar | 
     day = 31 if days.day.min() >= 26 and days.day.nunique() > 1 else int(np.median(days.day))
     if day < 31 and np.ptp(days.day) > 4:
         return None
-
-    def labels(counts: Counts) -> pd.Index:
-        firsts = pd.DatetimeIndex(counts.astype("datetime64[M]")).as_unit(days.unit)
-        return (
-            firsts
-            + np.minimum(day, firsts.days_in_month.to_numpy()).astype("m8[D]")
-            - np.timedelta64(1, "D")
-            + time_of_day
-        )
-
-    return Calendar(months.asi8, labels, YEAR / 12, "month")
+    return _Months(day, time_of_day, seconds=YEAR / 12, unit="month")
 
 
 def _of_timetable(wall: pd.DatetimeIndex) -> Calendar | None:
@@ -151,12 +256,13 @@ def _of_timetable(wall: pd.DatetimeIndex) -> Calendar | None:
     slots = np.unique(distinct % cycle)
     per_day = len(slots) / len(np.unique(slots // day))
     working = per_day == 1 and set(wall.day_of_week) == set(range(5))
-    return Calendar(
-        _slots_before(plain.counts, slots, cycle),
-        lambda counts: plain.labels(counts // len(slots) * cycle + slots[counts % len(slots)]),
-        cycle * plain.seconds / len(slots),
-        "working day" if working else "open day" if per_day == 1 else "daily time slot",
-        tuple(dict.fromkeys([per_day, len(slots)] if per_day % 1 == 0 else [len(slots)])),
+    return _Timetable(
+        plain,
+        slots,
+        cycle,
+        seconds=cycle * plain.seconds / len(slots),
+        unit="working day" if working else "open day" if per_day == 1 else "daily time slot",
+        own_cycles=tuple(dict.fromkeys([per_day, len(slots)] if per_day % 1 == 0 else [len(slots)])),
     )
 
 
@@ -175,24 +281,11 @@ def _has_closures(distinct: Counts, cycle: int) -> bool:
 
 
 def _by_rule(dates: pd.DatetimeIndex, rule: Any, found: Calendar) -> Calendar:
-    """The dates go on as ``pandas.date_range`` has them, such as on each month's last working day."""
-    distinct, steps = dates.unique().sort_values(), np.unique(np.diff(np.unique(found.counts)))
-    if len(steps) > 1:
-        seconds = (distinct[-1] - distinct[0]).total_seconds() / (len(distinct) - 1)
-        yearly = (round(YEAR / seconds),)
-        found = Calendar(distinct.get_indexer(dates), found.labels, seconds, f"{rule.freqstr!r} date", yearly)
-    first, step = found.counts.min(), steps[0] if len(steps) == 1 else 1
-
-    def labels(counts: Counts) -> pd.Index:
-        at = np.maximum(counts - first, 0) // step
-        later = pd.date_range(
-            distinct[-1],
-            periods=max(at.max() + 2 - len(distinct), 1),
-            freq=rule if rule.n > 0 else -rule,
-            unit=dates.unit,
-            ambiguous=True,
-            nonexistent="shift_forward",
-        )
-        return distinct.append(later[1:])[at]
-
-    return found._replace(labels=labels)
+    counts = np.unique(found.counts(dates))
+    steps, distinct = np.unique(np.diff(counts)), dates.unique().sort_values()
+    last = _date_range(rule if rule.n > 0 else -rule, dates.unit, start=distinct[-1], periods=1)
+    if len(steps) <= 1:
+        return _Rule(last, int(counts[-1]), found, int(steps[0]) if len(steps) else 1, **_measures(found))
+    seconds = (distinct[-1] - distinct[0]).total_seconds() / (len(distinct) - 1)
+    yearly = (round(YEAR / seconds),)
+    return _Rule(last, len(distinct) - 1, seconds=seconds, unit=f"{rule.freqstr!r} date", own_cycles=yearly)

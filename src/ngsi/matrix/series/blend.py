@@ -7,13 +7,16 @@ one side: from many origins in the series itself, over several horizons.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, normalise
 from ngsi.matrix.series import smoothers
+from ngsi.matrix.series.forecaster import Bank, Forecaster
+from ngsi.saved import Saved
 
 MOST_ORIGINS, BEST_OF_A_FAMILY = 60, 4
 WORKING_CELLS = 300_000
@@ -31,8 +34,6 @@ class Trial:
     series: Array
     period: int
     """The length of the season that may change, or 1."""
-    horizon: int
-    """How far the true forecast must reach."""
     breadth: int
     """The number of series, or more. The more there are, the fewer origins each needs."""
 
@@ -64,30 +65,55 @@ class Trial:
         return 0.5 ** (np.arange(count)[::-1] / max(count / 2, 30))
 
 
-@dataclass(frozen=True)
-class Forecaster:
+class Tried(NamedTuple):
     past: Array
-    """(past origins, reach, units, columns)"""
-    future: Array
-    """(horizon, units, columns)"""
-    growth: Array
-    """How the variance of its errors should grow with the horizon; it broadcasts against ``future``."""
+    """What it made of the past, (past origins, reach, units, columns)."""
+    forecaster: Forecaster
 
 
 @dataclass(frozen=True)
-class Mood:
-    """The variance that the regimes lead one to expect, over the usual one. Shaped as in ``Forecaster``."""
+class Blend(Forecaster, saved_as="blend of forecasters"):
+    members: list[Forecaster]
+    weights: Array
+    """(members, columns)"""
 
-    past: Array
-    future: Array
+    def ahead(self, horizon: int) -> tuple[Array, Array]:
+        means, growths = zip(*(member.ahead(horizon) for member in self.members), strict=True)
+        return _mixed(self.weights, means), _mixed(self.weights, growths)
 
-    def accumulated(self) -> Mood:
-        """That of a series, from that of its steps."""
-        return Mood(*(x.cumsum(axis=-3) / np.ones(x.shape).cumsum(axis=-3) for x in (self.past, self.future)))
+    def after(self, series: Array, skipped: int) -> Blend:
+        return replace(self, members=[member.after(series, skipped) for member in self.members])
 
 
-def smoothed(trial: Trial) -> tuple[list[Forecaster], Array]:
-    """A forecaster for each family of smoothers, and each column's best mean absolute one-step error."""
+def _mixed(weights: Array, parts: Sequence[Array]) -> Array:
+    return np.asarray(sum(weight * part for weight, part in zip(weights, parts, strict=True)))
+
+
+@dataclass(frozen=True)
+class ErrorScale(Saved, saved_as="scale of forecast errors"):
+    """What past errors say of a forecaster's variances: their size, and their pace with the horizon."""
+
+    size: Array
+    """(units, columns)"""
+    slopes: Array
+    reach: int
+
+    def variances(self, horizon: int) -> Array:
+        """To be multiplied by the forecaster's own growth."""
+        return np.asarray((self.size * _pace(self.slopes, self.reach, horizon)) ** 2)
+
+
+def _lags(reach: int, horizon: int) -> Array:
+    lags = np.log(np.arange(1, max(horizon, reach) + 1))
+    return np.asarray(np.minimum(lags, lags[reach - 1] + 1) - lags[:reach].mean())[:horizon]
+
+
+def _pace(slopes: Array, reach: int, horizon: int) -> Array:
+    return np.asarray(np.exp(_lags(reach, horizon)[:, None, None] * slopes))
+
+
+def smoothed(trial: Trial) -> tuple[list[tuple[Array, Bank]], Array]:
+    """Each family of smoothers, as in ``Tried``, and each column's best mean absolute one-step error."""
     series, period = trial.series, trial.period
     every = smoothers.all_settings(period > 1)
     losses = _losses(trial, every)
@@ -104,18 +130,18 @@ def smoothed(trial: Trial) -> tuple[list[Forecaster], Array]:
     chosen = np.concatenate([np.argsort(-own, axis=0, kind="stable")[:BEST_OF_A_FAMILY] for own in families])
     settings, scores = every.take(chosen), np.take_along_axis(fit, chosen, 0)
     _, states, seasons = smoothers.run(series, settings, period, trial.recency, trial.origins)
-    horizon, found = max(trial.horizon, trial.reach), []
+    counts, change, found = (~np.isnan(series)).sum(axis=0), smoothers.typical_change(series), []
     for start in range(0, len(chosen), BEST_OF_A_FAMILY):
         own = slice(start, start + BEST_OF_A_FAMILY)
         part, weights = (
             smoothers.Settings(*(x[own] for x in settings)),
             normalise(scores[own].T)[0].T[:, None],
         )
+        last = states[-1, :, own].copy(), seasons[-1, :, own].copy()
         found.append(
-            Forecaster(
+            (
                 smoothers.ahead(states[:-1, :, own], seasons[:-1, :, own], part, weights, trial.reach),
-                smoothers.ahead(states[-1:, :, own], seasons[-1:, :, own], part, weights, horizon)[0],
-                (smoothers.growth(part, period, len(series), horizon) * weights).sum(axis=1),
+                Bank(np.array(part), weights, *last, counts, change, len(series)),
             )
         )
     return found, losses.sum(axis=1).min(axis=0) / total
@@ -133,9 +159,9 @@ def _losses(trial: Trial, settings: smoothers.Settings) -> Array:
     return np.concatenate(parts, axis=2).reshape(-1, *shape)
 
 
-def blend(trial: Trial, members: Sequence[Forecaster]) -> Forecaster:
+def blend(trial: Trial, members: Sequence[tuple[Array, Forecaster]]) -> Tried:
     """Weights fall with a member's past errors, the faster the more independent trials there were."""
-    errors = np.abs(np.array([member.past for member in members]) - trial.truth)
+    errors = np.abs(np.array([past for past, _ in members]) - trial.truth)
     seen = ~np.isnan(trial.truth) * trial.recency[trial.origins[:-1], None, None, None]
     errors = np.nan_to_num(errors) * seen
     # Every horizon and every unit counts alike, whatever the size of its errors.
@@ -145,19 +171,16 @@ def blend(trial: Trial, members: Sequence[Forecaster]) -> Forecaster:
     losses = (1 - POOLING) * losses + POOLING * losses.mean(axis=1, keepdims=True)
     trials = np.sqrt(np.ptp(trial.origins) * trial.series.shape[1] / np.sqrt(trial.reach))
     weights = normalise(-TRUST * 2 * trials * losses.T)[0].T
-
-    def mixed(parts: list[Array]) -> Array:
-        return np.asarray(sum(weight * part for weight, part in zip(weights, parts, strict=True)))
-
-    return Forecaster(*(mixed([getattr(m, name) for m in members]) for name in ("past", "future", "growth")))
+    pasts, forecasters = zip(*members, strict=True)
+    return Tried(_mixed(weights, pasts), Blend(list(forecasters), weights))
 
 
-def variances(trial: Trial, found: Forecaster, mood: Mood) -> Array:
-    """Those with which 90% intervals would have covered 90% of the past, (horizon, units, columns).
+def error_scale(trial: Trial, found: Tried, ratios: Array | float) -> ErrorScale:
+    """That with which 90% intervals would have covered 90% of the past.
 
-    The smoothers give the growth with the horizon, and past errors correct both its size and its pace.
+    ``ratios`` are the variances that the regimes led one to expect, over the usual ones.
     """
-    errors = np.abs(found.past - trial.truth) / np.sqrt(found.growth[: trial.reach] * mood.past)
+    errors = np.abs(found.past - trial.truth) / np.sqrt(found.forecaster.ahead(trial.reach)[1] * ratios)
     weights = ~np.isnan(errors) * trial.recency[trial.origins[:-1], None, None, None] ** 2
     errors = np.nan_to_num(errors)
 
@@ -170,18 +193,17 @@ def variances(trial: Trial, found: Forecaster, mood: Mood) -> Array:
     fallback = np.nan_to_num(smoothers.typical_change(trial.series), posinf=1.0).mean(axis=0)
     size = mean((0, 1), mean((0, 1, 2), fallback, 1e-3), 0.3) + 1e-100
     errors = errors / size
-    lags = np.log(np.arange(1, len(found.future) + 1))
-    lags = np.minimum(lags, lags[trial.reach - 1] + 1) - lags[: trial.reach].mean()
-    by_horizon = np.log(mean((0, 2), 1.0, 2.0))[0, :, 0]
-    slopes = lags[: trial.reach] @ by_horizon / (lags[: trial.reach] @ lags[: trial.reach] + 0.2)
-    pace = np.exp(lags[:, None, None] * np.clip((2 * slopes + slopes.mean()) / 3, -0.1, 0.5))
-    errors, trials = errors / pace[: trial.reach], weights[:, 0].sum(axis=(0, 1)) / np.sqrt(trial.reach)
+    lags = _lags(trial.reach, trial.reach)
+    slopes = lags @ np.log(mean((0, 2), 1.0, 2.0))[0, :, 0] / (lags @ lags + 0.2)
+    slopes = np.clip((2 * slopes + slopes.mean()) / 3, -0.1, 0.5)
+    errors = errors / _pace(slopes, trial.reach, trial.reach)
+    trials = weights[:, 0].sum(axis=(0, 1)) / np.sqrt(trial.reach)
     own = _quantiles(errors.reshape(-1, errors.shape[3]), weights.reshape(-1, errors.shape[3]))
     # For a Gaussian the quantile is 2.06 mean absolute errors.
     tail = (trials * own + 10 * (own.mean() + 2.06) / 2) / (trials + 10)
     # A scale that was estimated from few errors, by a forecaster that was chosen on them, is too small.
     widening = 1.03 + 1.5 / (trials + 2)
-    return np.asarray(found.growth * mood.future * (size[0] * pace * tail * widening / NORMAL_QUANTILE) ** 2)
+    return ErrorScale(size[0, 0] * tail * widening / NORMAL_QUANTILE, slopes, trial.reach)
 
 
 def _quantiles(errors: Array, weights: Array) -> Array:

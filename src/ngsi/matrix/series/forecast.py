@@ -8,12 +8,15 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.series import blend, structured
-from ngsi.matrix.series.blend import Forecaster, Mood, Trial
+from ngsi.matrix.series import blend
+from ngsi.matrix.series.blend import ErrorScale, Trial, Tried
+from ngsi.matrix.series.forecaster import Forecaster
 from ngsi.matrix.series.magnitudes import magnitudes
 from ngsi.matrix.series.periods import Periods
 from ngsi.matrix.series.positions import STRIDE, ticks_at, units_at
-from ngsi.matrix.series.season import distinct, fit_season, harmonics
+from ngsi.matrix.series.season import Season, distinct, fit_season, harmonics
+from ngsi.matrix.series.structured import Regimes, through_regimes, through_signals
+from ngsi.saved import Saved
 
 WINDOW, LEAST_WINDOW, WINDOW_CELLS = 1500, 100, 400_000
 """Smoothers forget, so only the last steps are run through: fewer where there are very many series."""
@@ -41,8 +44,65 @@ class History:
     """Whether the regimes set how the series moves, rather than where it lies."""
 
 
-def forecast(history: History, steps: int) -> tuple[Array, Array]:
-    """(steps, units, columns) twice. A column that grows in proportion is forecast by its logarithm."""
+@dataclass(frozen=True)
+class Outlook(Saved, saved_as="outlook"):
+    """The forecasters at their last states. Its size grows with the series, but not with their rows."""
+
+    ends: Array
+    sizes: Array
+    centre: Array
+    spread: Array
+    logs: Array
+    """The columns that grow in proportion, and so are forecast by their logarithm."""
+    season: Season
+    waits: Array
+    """For how many steps each series has been empty. It is forecast from that much further back."""
+    forecaster: Forecaster
+    regimes: Regimes | None
+    errors: ErrorScale
+    optimism: float
+
+    def ahead(self, steps: int) -> tuple[Array, Array]:
+        """The means and the standard deviations, (steps, units, columns)."""
+        horizon = steps + int(self.waits.max())
+        mean, variance = self.forecaster.ahead(horizon)
+        variance = variance * self.errors.variances(horizon) * self.optimism
+        if self.regimes is not None:
+            variance = variance * self.regimes.from_origins(self.regimes.chances[None], horizon)[1][0]
+        variance = np.take_along_axis(variance, np.arange(steps)[:, None, None] + self.waits, 0)
+        future = self.ends + np.arange(1, steps + 1)[:, None]
+        # The waves of all the steps to come might not fit in memory at once.
+        parts = np.array_split(future.ravel(), future.size * len(self.season.frequencies) // WINDOW_CELLS + 1)
+        mean = mean[:steps] + np.concatenate([self.season.at(part) for part in parts]).reshape(
+            *future.shape, -1
+        )
+        grown = np.exp(np.minimum(mean, 700 - np.log(np.maximum(self.sizes, 1))))
+        # In a skewed forecast, 1.645 of these reach the upper end of the interval as nearly as the lower.
+        relative = np.sinh(blend.NORMAL_QUANTILE * np.sqrt(np.minimum(variance, 4))) / blend.NORMAL_QUANTILE
+        std = np.where(self.logs, grown * relative, np.sqrt(variance) * self.spread)
+        return np.where(self.logs, grown, mean * self.spread + self.centre) * self.sizes, std * self.sizes
+
+    def after(self, values: Array, ticks: Array) -> Outlook:
+        """With the states of one unit moved on through further rows. Nothing is fitted again."""
+        steps, following = np.rint(ticks).astype(int), int(np.rint(self.ends[0])) + 1
+        first = max(min(steps.min(), following), steps.max() - WINDOW + 1)
+        values, own = values / self.sizes, steps >= first
+        values = np.where(
+            self.logs, np.log(np.where(values > 0, values, np.nan)), (values - self.centre) / self.spread
+        )
+        places = steps[own] - first, np.zeros(own.sum(), int)
+        series = _laid_out((values - self.season.at(ticks))[own], places, (steps.max() - first + 1, 1))
+        waits = np.where(np.isnan(series).all(axis=0), self.waits + len(series), _waits(series))
+        return replace(
+            self,
+            ends=ticks.max(keepdims=True),
+            waits=np.minimum(waits, LONGEST_GAP),
+            forecaster=self.forecaster.after(series, first - following),
+            regimes=self.regimes and self.regimes.after(series, first - following),
+        )
+
+
+def fit_outlook(history: History) -> Outlook:
     grid = _Grid(history)
     values, width = history.values[grid.rows], history.values.shape[1]
     sizes = magnitudes(values)
@@ -51,14 +111,13 @@ def forecast(history: History, steps: int) -> tuple[Array, Array]:
     with np.errstate(invalid="ignore"):
         low = np.fmin.reduce(values)
         positive = np.flatnonzero((low > 0) & (np.fmax.reduce(values) > LOG_RANGE * low))
-    both = np.hstack([(values - centre) / spread, np.log(values[:, positive])])
-    future = history.ends + np.arange(1, steps + 1)[:, None]
-    both, seasons = _without_season(both, history, grid, future)
-    series = grid.laid_out(both)
-    # A unit whose last rows are empty is forecast from further back.
-    waits = np.minimum((~np.isnan(series[::-1])).argmax(axis=0), LONGEST_GAP)
-    trial = Trial(series, grid.period, steps + int(waits.max()), series[0].size)
-    members, losses = blend.smoothed(trial)
+    both, positions = np.hstack([(values - centre) / spread, np.log(values[:, positive])]), history.positions
+    season = Season(grid.frequencies, np.zeros((0, both.shape[1])))
+    if len(grid.frequencies):
+        season = fit_season(both, positions[grid.rows], grid.frequencies)
+    series = grid.laid_out(both - season.at(positions[grid.rows]))
+    trial = Trial(series, grid.period, series[0].size)
+    banks, losses = blend.smoothed(trial)
     own = np.arange(width)
     typical = np.exp(
         np.nansum(np.log(values[:, positive]) * grid.recency(trial), axis=0)
@@ -67,28 +126,42 @@ def forecast(history: History, steps: int) -> tuple[Array, Array]:
     logged = losses[width:] * typical < losses[positive] * spread[positive]
     own[positive[logged]] = width + np.flatnonzero(logged)
     trial = replace(trial, series=series[:, :, own])
-    members = [Forecaster(m.past[..., own], m.future[..., own], m.growth[..., own]) for m in members]
-    members, mood = [blend.blend(trial, members)], Mood(np.ones(1), np.ones(1))
+    members = [blend.blend(trial, [(past[..., own], bank.of_columns(own)) for past, bank in banks])]
     if history.rank and width > 2:
-        members.append(structured.through_signals(trial, history.rank, losses[own] + 1e-9))
+        members.append(through_signals(trial, history.rank, losses[own] + 1e-9))
+    regimes, ratios = None, np.ones(1)
     if history.memberships is not None and history.transitions is not None:
         memberships = grid.laid_out(history.memberships[grid.rows])
-        if history.regimes_of_steps:
-            changes = replace(trial, series=np.diff(trial.series, axis=0, prepend=np.nan))
-            mood = structured.through_regimes(changes, memberships, history.transitions)[1].accumulated()
-        else:
-            member, mood = structured.through_regimes(trial, memberships, history.transitions)
-            members.append(member)
+        regimes, past, ratios = through_regimes(
+            trial, memberships, history.transitions, history.regimes_of_steps
+        )
+        members += [] if regimes.of_steps else [Tried(past, regimes)]
     found = blend.blend(trial, members)
-    variance = blend.variances(trial, found, mood) * grid.optimism
-    variance = np.take_along_axis(variance, np.arange(steps)[:, None, None] + waits[:, own], 0)
-    mean = found.future[:steps] + seasons[..., own]
-    logs, safe = own >= width, np.minimum(variance, 4)
-    grown = np.exp(np.minimum(mean, 700 - np.log(np.maximum(sizes, 1))))
-    # In a skewed forecast, 1.645 of these reach the upper end of the interval as nearly as the lower.
-    relative = np.sinh(blend.NORMAL_QUANTILE * np.sqrt(safe)) / blend.NORMAL_QUANTILE
-    std = np.where(logs, grown * relative, np.sqrt(variance) * spread)
-    return np.where(logs, grown, mean * spread + centre) * sizes, std * sizes
+    return Outlook(
+        history.ends,
+        sizes,
+        centre,
+        spread,
+        own >= width,
+        season.of_columns(own),
+        np.minimum(_waits(trial.series), LONGEST_GAP),
+        found.forecaster,
+        regimes,
+        blend.error_scale(trial, found, ratios),
+        grid.optimism,
+    )
+
+
+def _waits(series: Array) -> Array:
+    return np.asarray((~np.isnan(series[::-1])).argmax(axis=0))
+
+
+def _laid_out(values: Array, places: tuple[Array, Array], shape: tuple[int, int]) -> Array:
+    """Rows that fall on one step are averaged."""
+    sums, counts = np.zeros((2, *shape, values.shape[1]))
+    np.add.at(sums, places, np.nan_to_num(values))
+    np.add.at(counts, places, ~np.isnan(values))
+    return np.where(counts > 0, sums / np.maximum(counts, 1), np.nan)
 
 
 def _location(values: Array) -> tuple[Array, Array]:
@@ -124,23 +197,7 @@ class _Grid:
         """The season was fitted to the very rows on which the errors are measured."""
 
     def laid_out(self, values: Array) -> Array:
-        """Rows that fall on one step are averaged."""
-        sums, counts = np.zeros((2, *self.shape, values.shape[1]))
-        np.add.at(sums, self.places, np.nan_to_num(values))
-        np.add.at(counts, self.places, ~np.isnan(values))
-        return np.where(counts > 0, sums / np.maximum(counts, 1), np.nan)
+        return _laid_out(values, self.places, self.shape)
 
     def recency(self, trial: Trial) -> Array:
         return np.asarray(trial.recency[self.places[0], None])
-
-
-def _without_season(values: Array, history: History, grid: _Grid, future: Array) -> tuple[Array, Array]:
-    """The values less their fixed season, and that season at the future positions."""
-    if not len(grid.frequencies):
-        return values, np.zeros((*future.shape, values.shape[1]))
-    positions = history.positions[grid.rows]
-    season = fit_season(values, positions, grid.frequencies)
-    # The waves of all the steps to come might not fit in memory at once.
-    parts = np.array_split(future.ravel(), future.size * len(grid.frequencies) // WINDOW_CELLS + 1)
-    ahead = np.concatenate([season.at(part) for part in parts])
-    return values - season.at(positions), ahead.reshape(*future.shape, -1)

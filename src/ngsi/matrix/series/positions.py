@@ -27,7 +27,9 @@ def positions_of(ticks: Array, units: Array) -> Array:
 
 
 def ticks_at(positions: Array) -> Array:
-    return positions % STRIDE
+    """A time before the first has a negative one."""
+    ticks = positions % STRIDE
+    return np.where(ticks > 1.5 * MOST_TICKS, ticks - STRIDE, ticks)
 
 
 def units_at(positions: Array) -> Array:

@@ -60,19 +60,33 @@ class Run(NamedTuple):
     """At each origin the season of the steps to come, (origins, period, smoothers, units, columns)."""
 
 
-def run(series: Array, settings: Settings, period: int, weights: Array, origins: Array) -> Run:
+class Start(NamedTuple):
+    """Where an earlier run ended."""
+
+    states: Array
+    seasons: Array
+    """As at one origin of a ``Run``."""
+    counts: Array
+    """How many steps each series has had observed."""
+    typical_change: Array
+
+
+def run(
+    series: Array, settings: Settings, period: int, weights: Array, origins: Array, start: Start | None = None
+) -> Run:
     """``weights`` has a line for each step. An origin is the last step that a forecast has seen."""
-    seen = ~np.isnan(series)
-    values, counts = np.where(seen, series, 0), np.cumsum(seen, axis=0)
-    first = np.take_along_axis(values, seen.argmax(axis=0)[None], 0)[0]
-    means = np.where(counts > 0, np.cumsum(values, axis=0) / np.maximum(counts, 1), first)
-    shape = np.broadcast_shapes(settings.gain.shape, series.shape[1:])
-    level, slope, season = np.zeros(shape) + first, np.zeros(shape), np.zeros((period, *shape))
-    losses, reach = np.zeros(shape), settings.reach * typical_change(series)
+    seen, start = ~np.isnan(series), start or _cold_start(series, settings, period)
+    values, counts = np.where(seen, series, 0), start.counts + np.cumsum(seen, axis=0)
+    (mean, level, slope), season = start.states.copy(), start.seasons.copy()
+    shape, mean = level.shape, mean[0]
+    means = np.where(
+        counts > 0, (start.counts * mean + np.cumsum(values, axis=0)) / np.maximum(counts, 1), mean
+    )
+    losses, reach = np.zeros(shape), settings.reach * start.typical_change
     drifts, learns_slope = settings.family == 2, settings.family >= 2
     season_gain = settings.season_gain * (1 - 0.8 * settings.gain)
     steady = settings.gain, settings.gain * settings.slope_gain
-    wanted, states, seasons, mean = set(origins.tolist()), [], [], first
+    wanted, states, seasons = set(origins.tolist()), [], []
     for step, (value, known, count) in enumerate(zip(values, seen, counts, strict=True)):
         slope = settings.damping * slope
         level = mean + settings.keep * (level - mean) + slope
@@ -90,6 +104,15 @@ def run(series: Array, settings: Settings, period: int, weights: Array, origins:
             states.append([np.broadcast_to(mean, shape), level, slope.copy()])
             seasons.append(np.roll(season, -(step + 1), axis=0))
     return Run(losses, np.array(states), np.array(seasons))
+
+
+def _cold_start(series: Array, settings: Settings, period: int) -> Start:
+    first = np.nan_to_num(np.take_along_axis(series, np.isnan(series).argmin(axis=0)[None], 0)[0])
+    states = np.zeros((3, *np.broadcast_shapes(settings.gain.shape, first.shape)))
+    states[:2] = first
+    return Start(
+        states, np.zeros((period, *states.shape[1:])), np.zeros(first.shape, int), typical_change(series)
+    )
 
 
 def typical_change(series: Array) -> Array:

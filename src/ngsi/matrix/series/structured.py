@@ -2,69 +2,139 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, normalise
 from ngsi.matrix.algebra.markov import stationary
-from ngsi.matrix.series.blend import Forecaster, Mood, Trial, blend, smoothed
+from ngsi.matrix.series.blend import Trial, Tried, blend, smoothed
+from ngsi.matrix.series.forecaster import Forecaster
 
 MOST_SIGNALS = 8
 
 
-def through_signals(trial: Trial, rank: int, noise: Array) -> Forecaster:
-    """Forecast the leading signals, which stand far above the noise, apart from what each column has left."""
+@dataclass(frozen=True)
+class Signals(Forecaster, saved_as="forecaster of signals"):
+    """The leading signals stand far above the noise, so they are forecast apart from each column's rest."""
+
+    of_parts: Forecaster
+    centre: Array
+    noise: Array
+    directions: Array
+    errors: Array
+    """The mean squared one-step error of each part."""
+
+    @property
+    def back(self) -> Array:
+        return np.asarray(np.vstack([self.directions, np.eye(len(self.noise))]) * self.noise)
+
+    def ahead(self, horizon: int) -> tuple[Array, Array]:
+        (mean, growth), back = self.of_parts.ahead(horizon), self.back
+        shares = self.errors[:, None] * back**2 + 1e-100
+        return mean @ back + self.centre, growth @ shares / shares.sum(axis=0)
+
+    def after(self, series: Array, skipped: int) -> Signals:
+        parts = _parts((series - self.centre) / self.noise, self.directions)
+        return replace(self, of_parts=self.of_parts.after(parts, skipped))
+
+
+def through_signals(trial: Trial, rank: int, noise: Array) -> Tried:
     series = trial.series
-    seen, rank = ~np.isnan(series), min(rank, MOST_SIGNALS, series.shape[2] - 1)
-    centre = np.nansum(series, axis=0) / np.maximum(seen.sum(axis=0), 1)
-    white = np.nan_to_num((series - centre) / noise)
-    flat = white.reshape(-1, series.shape[2])
-    directions = np.linalg.svd(flat[-2000:], full_matrices=False)[2][:rank]
+    centre = np.nansum(series, axis=0) / np.maximum((~np.isnan(series)).sum(axis=0), 1)
+    white = (series - centre) / noise
+    flat = np.nan_to_num(white.reshape(-1, series.shape[2])[-2000:])
+    directions = np.linalg.svd(flat, full_matrices=False)[2][: min(rank, MOST_SIGNALS, series.shape[2] - 1)]
+    parts = replace(trial, series=_parts(white, directions))
+    past, of_parts = blend(parts, smoothed(parts)[0])
+    errors = (np.nan_to_num(past - parts.truth)[:, 0] ** 2).mean(axis=(0, 1))
+    found = Signals(of_parts, centre, noise, directions, errors)
+    return Tried(past @ found.back + centre, found)
+
+
+def _parts(white: Array, directions: Array) -> Array:
+    """The signals, and then what each column has left."""
+    seen, white = ~np.isnan(white), np.nan_to_num(white)
     for _ in range(10 * (not seen.all())):
         white = np.where(seen, white, white @ directions.T @ directions)
     signals = np.where(seen.mean(axis=2, keepdims=True) >= 0.5, white @ directions.T, np.nan)
-    parts = replace(
-        trial, series=np.concatenate([signals, np.where(seen, white - signals @ directions, np.nan)], 2)
-    )
-    found, back = blend(parts, smoothed(parts)[0]), np.vstack([directions, np.eye(len(noise))]) * noise
-    errors = np.nan_to_num(found.past - parts.truth)[:, 0]
-    shares = (errors**2).mean(axis=(0, 1))[:, None] * back**2 + 1e-100
-    return Forecaster(
-        found.past @ back + centre, found.future @ back + centre, found.growth @ shares / shares.sum(axis=0)
-    )
+    return np.concatenate([signals, np.where(seen, white - signals @ directions, np.nan)], 2)
 
 
-def through_regimes(trial: Trial, memberships: Array, transitions: Array) -> tuple[Forecaster, Mood]:
-    """``E[row t + h] = filtered[t] @ transitions ** h @ centres``; and the variances that go with it.
+@dataclass(frozen=True)
+class Regimes(Forecaster, saved_as="forecaster of regimes"):
+    """``E[row t + h] = chances[t] @ transitions ** h @ centres``; and the variances that go with it."""
+
+    transitions: Array
+    centres: Array
+    spreads: Array
+    of_steps: bool
+    """Whether they set how the series moves, rather than where it lies. Then only the ratios are of use."""
+    chances: Array
+    """After the last step, (units, regimes)."""
+
+    def ahead(self, horizon: int) -> tuple[Array, Array]:
+        usual = self._usual(powers := self._powers(horizon))
+        return self.chances @ powers @ self.centres, (usual / usual[0])[:, None]
+
+    def after(self, series: Array, skipped: int) -> Regimes:
+        start = self if skipped == 0 else replace(self, chances=stationary(self.transitions))
+        return replace(self, chances=start.filtered(series)[-1])
+
+    def filtered(self, series: Array) -> Array:
+        values = _changes(series) if self.of_steps else series
+        seen = ~np.isnan(values)[:, :, None]
+        squares = (np.nan_to_num(values)[:, :, None] - self.centres) ** 2 * seen
+        found, chances = [], self.chances
+        for likelihood in normalise(
+            -0.5 * (squares / self.spreads + seen * np.log(self.spreads)).sum(axis=3)
+        )[0]:
+            chances = chances @ self.transitions * likelihood
+            found.append(chances := chances / chances.sum(axis=1, keepdims=True))
+        return np.array(found)
+
+    def from_origins(self, chances: Array, horizon: int) -> tuple[Array, Array]:
+        """The means, and the variances over the usual ones: (origins, horizon, units, columns)."""
+        powers = self._powers(horizon)
+        later = chances[:, None] @ powers
+        ratios = self._variance(later) / self._usual(powers)[:, None]
+        if self.of_steps:
+            ratios = ratios.cumsum(axis=1) / np.arange(1, horizon + 1)[:, None, None]
+        return later @ self.centres, ratios
+
+    def _powers(self, horizon: int) -> Array:
+        powers = [self.transitions]
+        while len(powers) < horizon:
+            powers.append(powers[-1] @ self.transitions)
+        return np.array(powers)
+
+    def _variance(self, chances: Array) -> Array:
+        return np.asarray(chances @ (self.spreads + self.centres**2) - (chances @ self.centres) ** 2)
+
+    def _usual(self, powers: Array) -> Array:
+        usual = stationary(self.transitions)
+        foreseen = usual @ (powers @ self.centres - usual @ self.centres) ** 2
+        return np.asarray(self._variance(usual @ powers) - foreseen)
+
+
+def through_regimes(
+    trial: Trial, memberships: Array, transitions: Array, of_steps: bool
+) -> tuple[Regimes, Array, Array]:
+    """With what they made of the past: the means, and the variances over the usual ones.
 
     ``memberships`` (steps, units, regimes) saw both sides, so they only give each regime's mean and spread.
     """
-    seen, values = ~np.isnan(trial.series), np.nan_to_num(trial.series)
-    memberships = np.nan_to_num(memberships)
+    series = _changes(trial.series) if of_steps else trial.series
+    seen, values, memberships = ~np.isnan(series), np.nan_to_num(series), np.nan_to_num(memberships)
     counts = np.einsum("tuk,tuc->kc", memberships, seen) + 1e-9
     centres = np.einsum("tuk,tuc->kc", memberships, values) / counts
-    squares = (values[:, :, None] - centres) ** 2 * seen[:, :, None]
-    sums = np.einsum("tuk,tukc->kc", memberships, squares)
+    sums = np.einsum("tuk,tukc->kc", memberships, (values[:, :, None] - centres) ** 2 * seen[:, :, None])
     spreads = (sums + 2 * sums.sum(axis=0) / counts.sum(axis=0)) / (counts + 2) + 1e-100
-    likelihoods = normalise(-0.5 * (squares / spreads + seen[:, :, None] * np.log(spreads)).sum(axis=3))[0]
-    filtered, chances = [], stationary(transitions)
-    for likelihood in likelihoods:
-        chances = chances @ transitions * likelihood
-        filtered.append(chances := chances / chances.sum(axis=1, keepdims=True))
-    powers = [transitions]
-    while len(powers) < max(trial.horizon, trial.reach):
-        powers.append(powers[-1] @ transitions)
-    past = np.einsum("ouk,hkj->ohuj", np.array(filtered)[trial.origins[:-1]], powers[: trial.reach])
-    future = np.einsum("uk,hkj->huj", filtered[-1], powers)
+    found = Regimes(transitions, centres, spreads, of_steps, stationary(transitions))
+    filtered = found.filtered(trial.series)
+    past = found.from_origins(filtered[trial.origins[:-1]], trial.reach)
+    return replace(found, chances=filtered[-1].copy()), *past
 
-    def variance(chances: Array) -> Array:
-        return np.asarray(chances @ (spreads + centres**2) - (chances @ centres) ** 2)
 
-    usual = variance(np.einsum("k,hkj->hj", stationary(transitions), powers)) - np.einsum(
-        "k,hkc->hc",
-        stationary(transitions),
-        (np.array(powers) @ centres - stationary(transitions) @ centres) ** 2,
-    )
-    found = Forecaster(past @ centres, future @ centres, (usual / usual[0])[:, None])
-    return found, Mood(variance(past) / usual[: trial.reach, None], variance(future) / usual[:, None])
+def _changes(series: Array) -> Array:
+    return np.diff(series, axis=0, prepend=np.nan)

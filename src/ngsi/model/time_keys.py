@@ -41,6 +41,8 @@ class Key:
     """Among the input's columns."""
     frequency: Any = None
     """That of a pandas index."""
+    written: pd.Series | None = None
+    """The cells before they were read as dates or numbers."""
 
     def __str__(self) -> str:
         return "the index" if self.name is None else quoted(self.name)
@@ -53,9 +55,10 @@ def keys_of(table: Table) -> Iterator[Key]:
         frequency = labels.freq if isinstance(labels, pd.DatetimeIndex) else None
         for level, name in enumerate(labels.names):
             if name is None or name not in aside:
-                yield Key(name, _typed(pd.Series(labels.get_level_values(level)), table), (), frequency)
+                written = pd.Series(labels.get_level_values(level))
+                yield Key(name, _typed(written, table), (), frequency, written)
     for at, column in sorted(table.set_aside.items()):
-        yield Key(table.all_columns[at], _typed(column, table), (at,))
+        yield Key(table.all_columns[at], _typed(column, table), (at,), None, column)
 
 
 def _typed(column: pd.Series, table: Table) -> pd.Series:

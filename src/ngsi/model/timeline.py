@@ -16,9 +16,9 @@ from ngsi.io.times.clock import Clock, clock_of
 from ngsi.io.times.strays import stray_times
 from ngsi.io.wording import counted, listed, quoted
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.series.positions import MOST_TICKS, positions_of
+from ngsi.matrix.series.positions import MOST_TICKS, positions_of, units_at
+from ngsi.model.time_keys import Key, asked_time, data_key, found_time, keys_of, named_key
 from ngsi.options import Options
-from ngsi.record.time_keys import Key, asked_time, data_key, found_time, keys_of, named_key
 
 MOST_UNIT_CANDIDATES, MOST_KEYED_COLUMNS = 6, 30
 
@@ -43,6 +43,23 @@ class Timeline:
     @cached_property
     def positions(self) -> Array:
         return positions_of(self.clock.ticks, self.units[0])
+
+    @cached_property
+    def placed(self) -> Array:
+        """The rows that have a time and a unit, in the order of their positions."""
+        placed = np.flatnonzero(~np.isnan(self.clock.ticks) & (self.units[0] >= 0))
+        return np.asarray(placed[np.argsort(self.positions[placed])])
+
+    @cached_property
+    def ends(self) -> Array:
+        """The last position of each unit that has one."""
+        positions = self.positions[self.placed]
+        return np.asarray(positions[np.diff(units_at(positions), append=-1) != 0])
+
+    @property
+    def steps_left(self) -> float:
+        """Later ones have no label."""
+        return float(self.clock.last_tick - np.nanmax(self.clock.ticks))
 
     @property
     def is_given(self) -> bool:
@@ -69,15 +86,13 @@ def read_timeline(table: Table, options: Options) -> Timeline:
         if unit is not None and unit.name == time.name:
             raise InputError(f"{time} cannot be both the time and the unit.")
     if time is not None:
-        stray = stray_times(time.cells)
-        clock = _clock_without(time, stray)
+        stray = strays(time, None)
+        clock = clock_without(time, stray)
         others = [key for key in keys if not _is_part_of(key, time)]
         unit = unit or _found_unit(table, others, time, clock.ticks, options)
         if unit is not None and stray.any():
-            # A unit whose times all lie elsewhere was measured then.
-            by_unit = pd.Series(stray).groupby(pd.factorize(unit.cells)[0])
-            stray &= ~(by_unit.transform("all") & (by_unit.transform("size") > 1)).to_numpy()
-            clock = _clock_without(time, stray)
+            stray = strays(time, unit)
+            clock = clock_without(time, stray)
         line = Timeline(clock, time, unit, notes)
         repeats = int(_slots(clock.ticks, line.units[0]).dropna().duplicated().sum())
         if options.time is not None or 2 * repeats <= len(clock.ticks):
@@ -91,12 +106,22 @@ def read_timeline(table: Table, options: Options) -> Timeline:
         unit = unit if options.unit is not None else None
     if time is None and unit is None:
         notes += _unused_keys(table)
-    return Timeline(_counting_clock(table, unit), None, unit, notes + _panel_note(unit))
+    return Timeline(counting_clock(table, unit), None, unit, notes + _panel_note(unit))
 
 
-def _clock_without(time: Key, stray: Array) -> Clock:
+def strays(time: Key, unit: Key | None) -> Array:
+    """A unit whose times all lie elsewhere was measured then."""
+    stray = stray_times(time.cells)
+    if unit is not None and stray.any():
+        by_unit = pd.Series(stray).groupby(pd.factorize(unit.cells)[0])
+        stray &= ~(by_unit.transform("all") & (by_unit.transform("size") > 1)).to_numpy()
+    return stray
+
+
+def clock_without(time: Key, stray: Array, like: Clock | None = None) -> Clock:
     """Masking would make floats of whole numbers, which rounds long ones."""
-    clock = clock_of(time.cells[~stray], MOST_TICKS, time.frequency)
+    times = time.cells[~stray]
+    clock = like.for_times(times, MOST_TICKS) if like else clock_of(times, MOST_TICKS, time.frequency)
     ticks = np.full(len(stray), np.nan)
     ticks[~stray] = clock.ticks
     return replace(clock, ticks=ticks)
@@ -150,7 +175,7 @@ def _unused_keys(table: Table) -> list[str]:
     return []
 
 
-def _counting_clock(table: Table, unit: Key | None) -> Clock:
+def counting_clock(table: Table, unit: Key | None) -> Clock:
     """Rows in their given order. Whole-number labels with even steps go on as they were."""
     labels, rows = table.row_labels, np.arange(table.shape[0])
     if unit is not None:
