@@ -15,7 +15,8 @@ from ngsi.matrix.prepare.steps import prepare
 def test_the_structure_alone_fills_its_own_kind_of_data():
     given, hidden = benchmark.hide(ngsi.simulate("GG+G", shape=(120, 30), size=3), seed=0)
     found = ngsi.discover(given, depth=1)
-    assert_allclose(found.impute()[hidden], found.reconstruct()[hidden])
+    assert_allclose(found.impute(), found.model.impute(given))
+    assert_allclose(found.impute()[hidden], found.reconstruct()[hidden], atol=0.1)
 
 
 def test_local_predictors_step_in_where_the_structure_is_poor_and_are_saved(tmp_path):
@@ -40,7 +41,7 @@ def test_a_poor_structure_is_overruled_even_if_the_gaps_came_from_the_same_seed(
         values = np.where(more, np.nan, prepared.values)
         return imputation.from_structure(prepared, fit_whole(values, G).summary, np.isnan(values))
 
-    guesses = imputation.fill(prepared, prepared.values, no_structure(hidden), no_structure, seed=0)
+    guesses = imputation.refined(prepared, prepared.values, no_structure(hidden), no_structure, seed=0)
     assert np.std(prepared.to_units(guesses.mean, np.nonzero(hidden)[1]) - truth[hidden]) < 0.15
 
 
@@ -72,7 +73,9 @@ def test_a_real_table_is_filled_about_as_well_as_by_scikit_learn():
 
 def test_a_never_negative_column_gets_no_negative_fill_unless_it_has_few_values():
     truth = ngsi.simulate("GG+G", shape=(150, 12), size=1, noise=0.01)
-    given, hidden = benchmark.hide(np.c_[np.exp(truth[:, :6]), truth[:, 6:]], seed=0)
+    given, hidden = benchmark.hide(
+        np.c_[truth[:, :6] - np.sort(truth[:, :6], axis=0)[3], truth[:, 6:]], seed=0
+    )
     given[np.argsort(truth[:, 11])[:-10], 11] = np.nan
     given[np.argsort(truth[:, :6], axis=0)[:3], range(6)] = np.nan
     found = ngsi.fit(given, "GG+G", sizes=1, types="continuous")

@@ -23,6 +23,7 @@ from ngsi.matrix.algebra.gaussians import Gaussians
 from ngsi.matrix.generative.posterior import Case, RowPosterior, observed
 from ngsi.matrix.generative.propagation import gram, propagate
 from ngsi.matrix.generative.row_scale import GRID, RowScale
+from ngsi.matrix.observe.continuous import Censored
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.priors.base import SCENARIOS, Prior
 from ngsi.matrix.priors.gaussian import Gaussian
@@ -134,6 +135,14 @@ class RowModel(Saved, saved_as="row model"):
             if not some.all():
                 groups.append((own[~some], kind.take(np.flatnonzero(~some))))
         return replace(self, observation=replace(self.observation, groups=tuple(groups))), cells
+
+    def with_cuts(self, cuts: Array) -> RowModel:
+        """With other floors and ceilings, (columns, 2), in the columns that have such."""
+        groups = list(self.observation.groups)
+        for at, (own, kind) in enumerate(groups):
+            if isinstance(kind, Censored):
+                groups[at] = own, replace(kind, floor=cuts[own, 0], ceiling=cuts[own, 1])
+        return replace(self, observation=replace(self.observation, groups=tuple(groups)))
 
     def with_season(self, effects: Array) -> RowModel:
         """Of Gaussian cells, which were fitted without their season."""
