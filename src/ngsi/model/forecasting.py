@@ -171,7 +171,8 @@ def made_to_fit(schema: Schema, mean: Array, std: Array) -> tuple[Array, Array]:
     """Keep to each column's range, and to the sums and formulas that tie the columns together."""
     encoding = schema.encoding
     mean[:, encoding.columns] = mean[:, encoding.columns].clip(*encoding.types.limits.T)
-    np.maximum(mean, schema.floors, out=mean)
+    # A trend may leave the range that was seen, but what was never negative stays so.
+    np.maximum(mean, np.where(schema.floors >= 0, 0, -np.inf), out=mean)
     unused = np.setdiff1d(
         np.flatnonzero(encoding.column_index < 0),
         [*encoding.derived.columns, *(at for choice in encoding.choices for at in choice.columns)],
