@@ -35,6 +35,14 @@ def test_a_result_says_what_it_said(path, saved_again, tmp_path):
         np.testing.assert_allclose(*(np.array(x, float) for x in (now["tables"][role], cells)), atol=1e-6)
 
 
+@pytest.mark.bench_but(
+    "brief-version1/co_clusters",
+    "brief-version1/logarithm",
+    "brief-version1/sparse_input",
+    "brief-version2/panel",
+    "brief-version2/types",
+)
+@pytest.mark.usefixtures("shortcuts")
 @pytest.mark.parametrize("path", RESULTS, ids=named)
 def test_a_result_can_still_be_reported_and_clustered_anew(path, tmp_path):
     found = ngsi.load(path)
@@ -58,3 +66,14 @@ def test_weights_still_guide_a_search(kind):
     found = ngsi.discover(values, guider=FOLDERS[0] / f"{kind}.safetensors", depth=1)
     assert str(found.structure) == "GG+G"
     assert 0 < found.candidates.set_index("structure").probability["GG+G"] < 1
+
+
+@pytest.mark.bench_but("version1/co_clusters", "version2/types", "version2-final/long_groups")
+@pytest.mark.parametrize("path", RESULTS, ids=named)
+def test_a_result_fits_its_model_on_request_and_keeps_its_own_answers(path):
+    found, expected = ngsi.load(path), EXPECTED[path.parent]["results"][path.stem]
+    rows = found.impute()
+    assert np.isfinite(np.asarray(found.model.score_samples(rows))).all()
+    assert found.to_dict()["row_clusters"] == expected["findings"]["row_clusters"]
+    if found.row_clusters is not None:
+        assert np.mean(found.model.clusters(rows) == found.row_clusters) > 0.9

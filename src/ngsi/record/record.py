@@ -29,10 +29,10 @@ from ngsi.model.distribution import Distribution
 from ngsi.model.model import Model
 from ngsi.model.odd import Usual
 from ngsi.model.schema import Schema
+from ngsi.model.timeline import Timeline, read_timeline
 from ngsi.options import Options, one_of
 from ngsi.record import modelling, tables
 from ngsi.record.modelling import Calibrated
-from ngsi.record.timeline import Timeline, read_timeline
 from ngsi.record.usual import usual_of
 from ngsi.saved import Saved
 
@@ -87,7 +87,7 @@ class Record(Saved, saved_as="result"):
 
     @cached_property
     def schema(self) -> Schema:
-        return modelling.schema_of(self.table, self.coding, self.modelled, self.prepared)
+        return modelling.schema_of(self.table, self.coding, self.modelled, self.prepared, self.timeline)
 
     @cached_property
     def usual(self) -> Usual:
@@ -95,10 +95,11 @@ class Record(Saved, saved_as="result"):
 
     @cached_property
     def model(self) -> Model:
-        calibrated = self._calibrate()
-        return Model(
-            self.structure, self.sizes, self.schema, calibrated.distribution, calibrated.reading, self.usual
-        )
+        from ngsi.record.forecasting import model_dynamics  # which reads a record
+
+        calibrated, dynamics = self._calibrate(), model_dynamics(self)
+        parts = calibrated.distribution, calibrated.reading, dynamics, self.usual
+        return Model(self.structure, self.sizes, self.schema, *parts)
 
     @property
     def distribution(self) -> Distribution:
