@@ -127,8 +127,9 @@ def _scored(
     found = scale.scored(known)
     if chained_axis(record.summary) != "row":
         return found
-    near = (training_rows(prepared, _neighbours(prepared, rows, shift)) for shift in NEIGHBOURS)
-    return found.less_median([scale.scored(own).scores.middle for own in near])
+    near, places = np.unique([_neighbours(prepared, rows, shift) for shift in NEIGHBOURS], return_inverse=True)
+    scores = scale.scored(training_rows(prepared, near)).scores.middle
+    return found.less_median(list(scores[places.reshape(len(NEIGHBOURS), -1)]))
 
 
 def _neighbours(prepared: Prepared, rows: Array, shift: int) -> Array:
