@@ -101,7 +101,7 @@ def test_a_new_rows_bound_lies_just_under_its_integral(kind):
     model = fit_model(parse("GG+G"), block, sizes={"rank": 1})
     mean, covariance = model.left.moments()
     signals = (mean + np.sqrt(covariance[0]) * NODES)[:, None] * model.loadings.mean[:, 0] + model.offsets
-    likelihood = model.sites.observation.groups[0][1]
+    likelihood = model.emission.likelihoods.groups[0][1]
     joint = likelihood.log_density(block.values, np.broadcast_to(signals[:, None], (60, *block.shape)))
     gap = logsumexp(joint.sum(axis=2), axis=0, b=WEIGHTS[:, None]) - model.score_rows(block)
     # The gap is the divergence of a Gaussian from a posterior with a skew of a few tenths: skew**2 / 12.

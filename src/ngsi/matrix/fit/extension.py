@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from functools import reduce
-from typing import Any
 
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.algebra.evidence import Evidence, Posterior
-from ngsi.matrix.algebra.lazy import as_slice
+from ngsi.matrix.algebra.evidence import Posterior
 from ngsi.matrix.grammar.structure import Structure
+from ngsi.matrix.models.emission import Lines
 from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.models.factors import Factors
 from ngsi.matrix.models.tiles import TILE_CELLS, GapValues, Tiles
-from ngsi.matrix.priors.base import Prior
-from ngsi.matrix.priors.gaussian import Gaussian
 from ngsi.matrix.rules.registry import ordered_axes
 
 OVERLAP = 100
@@ -26,123 +22,122 @@ OVERLAP = 100
 KEPT_COVARIANCES = 4 * TILE_CELLS
 """Past this many numbers, the rows' covariances are kept only as their mean."""
 
+VISITED_CELLS = 75_000_000
+"""A likelihood must visit a sparse matrix's zeros too, so past this many, rows go by the fullest columns."""
+
 
 def extend(
     sampled: Factorisation, structure: Structure, tiles: Tiles, hurry: bool
 ) -> tuple[Factors, Array | None]:
-    """The factors of the whole matrix, and the variance of each gap."""
-    rows, ordered = tiles.rows_of(sampled.block), ordered_axes(structure)
-    factors: Factors = sampled
-    if sampled.block.shape[1] < len(tiles.columns):
-        factors = _fit_columns(factors, tiles, rows, "column" in ordered)
-    if not hurry:
-        factors, gaps = _fit_rows(factors, tiles, "row" in ordered, len(rows) == len(tiles.rows))
-        factors = _fit_columns(factors, tiles, tiles.rows, "column" in ordered)
-        if len(rows) == len(tiles.rows):
-            return factors, gaps
-    return _fit_rows(factors, tiles, "row" in ordered, True)
+    """The factors of the whole matrix, and the variance of each gap.
+
+    With constant sites a pass is cheap, and EM gets a full iteration. Other sites cost so much that each
+    cell is visited once.
+    """
+    passes, factors = _Passes(tiles, ordered_axes(structure)), sampled.factors()
+    rows, columns = tiles.rows_of(sampled.block), sampled.block.columns
+    whole = factors if len(columns) == len(tiles.columns) else passes.columns(factors, rows)
+    if whole.emission.has_constant_sites:
+        if not hurry:
+            whole, gaps = passes.rows(whole, tiles.columns, last=len(rows) == len(tiles.rows))
+            whole = passes.columns(whole, tiles.rows)
+            if len(rows) == len(tiles.rows):
+                return whole, gaps
+        return passes.rows(whole, tiles.columns)
+    # The sampled columns bring each row near its answer, so that one visit to the rest is enough.
+    near, gaps = passes.rows(factors, columns)
+    if whole is factors:
+        return near, gaps
+    most = len(tiles.columns) if tiles.dense else max(VISITED_CELLS // len(tiles.rows), len(columns))
+    return passes.rows(whole, np.sort(np.argsort(-whole.offsets, kind="stable")[:most]), near)
 
 
-def _fit_rows(factors: Factors, tiles: Tiles, ordered: bool, last: bool) -> tuple[Factors, Array | None]:
-    size, gappy = factors.codes.mean.shape[1], tiles.gaps_by_row > 0
-    gaps = GapValues(tiles) if last and gappy.any() else None
-    runs = tiles.runs(tiles.rows, len(tiles.columns), size)
-    if len(runs) > 1 and not ordered:
-        # Complete rows share one precision, which is many times quicker.
-        runs = [
-            run for own in (~gappy, gappy) for run in tiles.runs(tiles.rows[own], len(tiles.columns), size)
-        ]
-    each = bool(gappy.any()) and len(tiles.rows) * size**2 <= KEPT_COVARIANCES
-    left, found, centre = factors.left, [], factors.codes.mean.mean(axis=0)
-    for run in runs:
-        rows = widened(run, len(tiles.rows), ordered)
-        pieces = tiles.pieces(tiles.columns, len(rows), size)
-        evidence = reduce(
-            _added, (factors.evidence(tiles.block(rows, some), as_slice(some), centre) for some in pieces)
-        )
-        left, codes = _inferred(factors.left, evidence, len(runs) == 1)
-        codes = codes.take(np.searchsorted(rows, run)) if ordered else codes
-        if gaps is not None and gappy[run].any():
-            for some in pieces:
-                gaps.put(run, np.isnan(tiles.cells(run, some)), factors.cell_variance(codes, some))
-        found.append(kept(codes, each))
-    return _plain(factors, left=left, codes=gathered(found, runs)), None if gaps is None else gaps.values
+class _Passes:
+    """Over all the lines of one axis, a run at a time."""
+
+    def __init__(self, tiles: Tiles, ordered: Collection[str]) -> None:
+        self.tiles, self.ordered = tiles, ordered
+
+    def rows(
+        self, factors: Factors, columns: Array, near: Factors | None = None, last: bool = True
+    ) -> tuple[Factors, Array | None]:
+        """From these columns. Only the ``last`` pass over all of them gives the variances of the gaps."""
+        tiles, ordered, gappy = self.tiles, "row" in self.ordered, self.tiles.gaps_by_row > 0
+        own = factors if len(columns) == len(factors.offsets) else factors.in_columns(columns)
+        gaps = GapValues(tiles) if last and len(columns) == len(tiles.columns) and gappy.any() else None
+
+        def fit(run: Array) -> Lines:
+            rows = _widened(run, len(tiles.rows), ordered)
+            found = _within(own.emission.fit_rows(own, tiles, rows, columns, near), rows, run)
+            if gaps is not None and gappy[run].any():
+                for some in tiles.pieces(columns, len(rows), own.size):
+                    gaps.put(run, np.isnan(tiles.cells(run, some)), own.cell_variance(found.posterior, some))
+            return found
+
+        runs = own.emission.row_runs(tiles, len(columns), own.size, ordered)
+        left, codes, parameters = self._joined(fit, runs, own)
+        emission = factors.emission.with_rows(tiles, parameters)
+        return replace(
+            factors, left=left, codes=codes, emission=emission
+        ), None if gaps is None else gaps.values
+
+    def columns(self, factors: Factors, rows: Array) -> Factors:
+        """From these rows, whose codes the factors hold."""
+        tiles, ordered, emission = self.tiles, "column" in self.ordered, factors.emission
+
+        def fit(run: Array) -> Lines:
+            columns = _widened(run, len(tiles.columns), ordered)
+            return _within(emission.fit_columns(factors, tiles, rows, columns), columns, run)
+
+        runs = emission.column_runs(tiles, len(rows), factors.size, ordered)
+        right, loadings, parameters = self._joined(fit, runs, factors)
+        emission = emission.with_columns(tiles, parameters[:, 1:])
+        return replace(factors, right=right, loadings=loadings, offsets=parameters[:, 0], emission=emission)
+
+    def _joined(self, fit: Callable[[Array], Lines], runs: Sequence[Array], factors: Factors) -> Lines:
+        # Only a full iteration of EM needs each line's own covariance.
+        each = factors.emission.has_constant_sites and bool(self.tiles.gaps_by_row.any())
+        each = each and sum(map(len, runs)) * factors.size**2 <= KEPT_COVARIANCES
+        parts = [found._replace(posterior=_kept(found.posterior, each)) for found in map(fit, runs)]
+        posterior = _gathered([part.posterior for part in parts], runs)
+        return Lines(parts[0].prior, posterior, _placed([part.parameters for part in parts], runs))
 
 
-def _fit_columns(factors: Factors, tiles: Tiles, rows: Array, ordered: bool) -> Factors:
-    size = factors.codes.mean.shape[1]
-    runs = tiles.runs(tiles.columns, len(rows), size)
-    if len(factors.noise) == len(tiles.columns) <= 2 * len(runs[0]):
-        runs = [tiles.columns]
-    each = bool(tiles.gaps_by_row.any()) and len(tiles.columns) * size**2 <= KEPT_COVARIANCES
-    right, found, numbers = factors.right, [], []
-    for run in runs:
-        columns = widened(run, len(tiles.columns), ordered)
-        regression = tiles.regression(rows, columns, factors.codes)
-        if len(factors.noise) == len(tiles.columns):
-            noise = factors.noise[columns]
-        else:
-            # New columns get their noise levels from plain Gaussian loadings before they meet the real prior.
-            noise = np.maximum(regression.spreads / np.maximum(regression.counts, 1), regression.floor)
-            plain = Gaussian(*factors.right.moments(), "full")
-            for _ in range(2):
-                noise = regression.noise(plain.infer(regression.evidence(noise)), noise)[1]
-        right, loadings = _inferred(factors.right, regression.evidence(noise), len(runs) == 1)
-        own = np.searchsorted(columns, run)
-        numbers.append(
-            np.array([regression.offsets(loadings), *regression.noise(loadings, noise)[1:]])[:, own]
-        )
-        found.append(kept(loadings.take(own) if ordered else loadings, each))
-    offsets, noise, predictive = np.concatenate(numbers, axis=1)
-    loadings = gathered(found, runs)
-    return _plain(
-        factors, right=right, loadings=loadings, offsets=offsets, noise=noise, predictive_noise=predictive
-    )
+def _widened(run: Array, count: int, ordered: bool) -> Array:
+    return np.arange(max(run[0] - OVERLAP, 0), min(run[-1] + 1 + OVERLAP, count)) if ordered else run
 
 
-def kept(posterior: Posterior, each: bool) -> Posterior:
+def _within(found: Lines, lines: Array, run: Array) -> Lines:
+    """Without the neighbours that widened the run."""
+    if len(lines) == len(run):
+        return found
+    own = np.searchsorted(lines, run)
+    return Lines(found.prior, found.posterior.take(own), found.parameters[own])
+
+
+def _kept(posterior: Posterior, each: bool) -> Posterior:
     count, size = posterior.mean.shape
     slim = posterior.slim(not each)
     return replace(slim, covariance=np.broadcast_to(slim.covariance, (count if each else 1, size, size)))
 
 
-def _plain(factors: Factors, **changes: Any) -> Factors:
-    """Changed factors, without the sample that a ``Factorisation`` holds."""
-    return Factors(**{name: getattr(factors, name) for name in Factors.__dataclass_fields__} | changes)
+def _placed(arrays: Sequence[Array], runs: Sequence[Array]) -> Array:
+    whole = np.empty((sum(map(len, runs)), *arrays[0].shape[1:]))
+    for run, array in zip(runs, arrays, strict=True):
+        whole[run] = array
+    return whole
 
 
-def _inferred(prior: Prior, evidence: Evidence, whole_axis: bool) -> tuple[Prior, Posterior]:
-    return prior.learn(evidence) if whole_axis else (prior, prior.fitted(evidence))
-
-
-def widened(run: Array, count: int, ordered: bool) -> Array:
-    return np.arange(max(run[0] - OVERLAP, 0), min(run[-1] + 1 + OVERLAP, count)) if ordered else run
-
-
-def _added(first: Evidence, second: Evidence) -> Evidence:
-    if first.totals is not None and second.totals is not None:
-        first = replace(first, totals=first.totals + second.totals)
-    return replace(first, linear=first.linear + second.linear, precision=first.precision + second.precision)
-
-
-def gathered(parts: Sequence[Posterior], runs: Sequence[Array]) -> Posterior:
-    count = sum(map(len, runs))
-
-    def placed(arrays: Sequence[Array]) -> Array:
-        whole = np.empty((count, *arrays[0].shape[1:]))
-        for run, array in zip(runs, arrays, strict=True):
-            whole[run] = array
-        return whole
-
+def _gathered(parts: Sequence[Posterior], runs: Sequence[Array]) -> Posterior:
     covariances = [part.covariance for part in parts]
-    if sum(map(len, covariances)) == count:
-        covariance = placed(covariances)
+    if sum(map(len, covariances)) == sum(map(len, runs)):
+        covariance = _placed(covariances, runs)
     else:
         covariance = np.average(covariances, axis=0, weights=[len(run) for run in runs])
     inner = [part.inner for part in parts if part.inner is not None]
     return Posterior(
-        placed([part.mean for part in parts]),
+        _placed([part.mean for part in parts], runs),
         covariance,
-        placed([part.log_evidence for part in parts]),
-        gathered(inner, runs) if inner else None,
+        _placed([part.log_evidence for part in parts], runs),
+        _gathered(inner, runs) if inner else None,
     )

@@ -14,11 +14,9 @@ from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, square_root, variances_along
 from ngsi.matrix.algebra.evidence import Blur, Posterior
 from ngsi.matrix.algebra.spectrum import both_sides, gram_spectrum, noise_edge
-from ngsi.matrix.models.copula import TypedIndependent
 from ngsi.matrix.models.factorisation import Factorisation
-from ngsi.matrix.models.typed import TypedFactorisation
+from ngsi.matrix.models.independent import Independent
 from ngsi.matrix.observe.cells import Cells
-from ngsi.matrix.observe.sites import Sites
 from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.gaussian import Gaussian
 from ngsi.matrix.starts.spectrum import Spectrum
@@ -29,23 +27,23 @@ CLIP = 4.0
 """One rare event has a huge standardised residual, and two that coincide would pass for a factor."""
 
 
-def grow(margins: TypedIndependent, rank: int | None = None) -> TypedFactorisation:
+def grow(margins: Independent, rank: int | None = None) -> Factorisation:
     """As many factors as each gain more than the best factor of noise would, unless ``rank`` is given."""
     rows, columns = margins.block.shape
     edge = float(noise_edge(max(rows - 1, 1), columns)) / rows
     worth = rows / 2 * (edge - 1 - np.log(edge))
     most = rank or min(MOST_FACTORS, max(columns // 2, 1), max(rows // 4, 1))
-    model: TypedFactorisation | None = None
+    model: Factorisation | None = None
     score = start = float(margins.score_rows(margins.block).sum())
     for _ in range(most if rank else MOST_ROUNDS):
-        size = 0 if model is None else model.codes.mean.shape[1]
-        strengths, directions = _residual_spectrum(margins.sites, model)
+        size = 0 if model is None else model.size
+        strengths, directions = _residual_spectrum(margins, model)
         if model is not None and (size >= most or (not rank and strengths[0] < policy.NEAR_THE_EDGE * edge)):
             break
         # What strong factors leave while they are unfitted passes for weak ones.
         clear = (strengths > edge) & (strengths - 1 > (strengths[0] - 1) / 2.5)
         for count in sorted({min(max(int(clear.sum()), 1), most - size), 1}, reverse=True):
-            trial = _widened(margins.sites, model, directions[:, :count])
+            trial = _widened(margins, model, directions[:, :count])
             reached, needed = trial.training_score(), count * (worth + policy.FACTOR_SHARE * (score - start))
             if model is not None and not model.settled and 1 < (reached - score) / needed < 4:
                 # The lead may come from the further sweeps alone.
@@ -60,11 +58,11 @@ def grow(margins: TypedIndependent, rank: int | None = None) -> TypedFactorisati
     return model if model.settled else model.swept(SWEEPS)
 
 
-def _residual_spectrum(start: Sites, model: TypedFactorisation | None) -> tuple[Array, Array]:
+def _residual_spectrum(margins: Independent, model: Factorisation | None) -> tuple[Array, Array]:
     """The variances, and row directions, of the slopes once rows and columns are brought to unit noise."""
-    cells = start.cells if model is None else model.block
+    cells = margins.emission.cells if model is None else model.block
     assert cells.weights is not None
-    signal, free = start.point, np.ones(cells.shape[1])
+    signal, free = margins.offsets, np.ones(cells.shape[1])
     if model is not None:
         codes, loadings = model.left.infer(model.row_evidence()), model.loadings.mean
         signal = codes.mean @ loadings.T + model.offsets
@@ -87,7 +85,7 @@ def _row_shares(cells: Cells) -> Array:
     return np.maximum(shares / shares.mean(), 0.02)
 
 
-def _widened(start: Sites, model: TypedFactorisation | None, further: Array) -> TypedFactorisation:
+def _widened(margins: Independent, model: Factorisation | None, further: Array) -> Factorisation:
     codes, doubt = further, np.zeros((1, further.shape[1], further.shape[1]))
     if model is not None:
         mean, covariance = model.left.moments()
@@ -96,27 +94,24 @@ def _widened(start: Sites, model: TypedFactorisation | None, further: Array) -> 
         doubt = np.pad(whiten.T @ model.codes.covariance @ whiten, ((0, 0), *[(0, further.shape[1])] * 2))
     standard = Gaussian(np.zeros(codes.shape[1]), np.eye(codes.shape[1]), "full")
     first = Posterior(codes, doubt, np.zeros(len(codes)))
-    return TypedFactorisation.around(
-        start if model is None else model.sites.afresh(), standard, standard, first, True
-    ).swept(SWEEPS)
+    emission = margins.emission if model is None else model.emission.restarted()
+    return Factorisation.start(emission, standard, standard, first, True).swept(SWEEPS)
 
 
 def improved(
-    model: TypedFactorisation,
+    model: Factorisation,
     start: Callable[[Prior, Array], Factorisation],
     again: tuple[Prior, Array] | None,
     fewer: Callable[[Prior, Array, Array], tuple[Prior, Array] | None] | None,
-) -> TypedFactorisation:
+) -> Factorisation:
     """The best of a fit of groups, a fit from the start ``again``, and those with ever ``fewer`` groups.
 
     The first start took a likelihood's cells for Gaussian, and may have tiled their shape with extra groups.
     """
 
-    def better(other: tuple[Prior, Array] | None) -> TypedFactorisation | None:
-        trial = other and start(*other)
-        if isinstance(trial, TypedFactorisation) and trial.marginal_score() > model.marginal_score():
-            return trial
-        return None
+    def better(other: tuple[Prior, Array] | None) -> Factorisation | None:
+        trial = None if other is None else start(*other)
+        return trial if trial and trial.marginal_score() > model.marginal_score() else None
 
     model = better(again) or model
     while fewer:
@@ -127,7 +122,7 @@ def improved(
     return model
 
 
-def spectrum_of(model: TypedFactorisation) -> Spectrum:
+def spectrum_of(model: Factorisation) -> Spectrum:
     """The fitted factors in the form from which the other rules start."""
     mean, covariance = model.left.moments()
     seen = Blur(model.row_evidence(), covariance).observations(mean).whitened()

@@ -17,6 +17,7 @@ from ngsi.matrix.algebra.evidence import Posterior
 from ngsi.matrix.algebra.spectrum import both_sides, gram_spectrum, noise_edge, visible_rank
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.models.factorisation import Factorisation
+from ngsi.matrix.models.gaussian_emission import GaussianEmission
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.priors.gaussian import Gaussian
 from ngsi.matrix.rules.expansion import Expander
@@ -61,9 +62,8 @@ class SlowSignals:
             Gaussian.around(part, "full", 1e-9 * np.eye(part.shape[1])) for part in (codes, loadings)
         )
         # A sweep before the chain is in place would turn the codes back toward the loudest directions.
-        model = Factorisation.start(
-            self.block, left, right, Posterior.known(codes), self.spectrum.noise, count > 0
-        )
+        emission = GaussianEmission.around(self.block, self.spectrum.noise)
+        model = Factorisation.start(emission, left, right, Posterior.known(codes), count > 0)
         plain, evidence = (
             (model.right, model.column_evidence()) if side else (model.left, model.row_evidence())
         )

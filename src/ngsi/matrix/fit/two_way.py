@@ -5,6 +5,7 @@ A structure that grows from a simpler fit has only that fit's directions, so her
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -16,10 +17,12 @@ from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.evidence import Posterior
 from ngsi.matrix.grammar.structure import G, Product, Structure, head
 from ngsi.matrix.models.factorisation import Factorisation
+from ngsi.matrix.models.gaussian_emission import GaussianEmission
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.nested import Nested
 from ngsi.matrix.rules.base import GroupRule
+from ngsi.matrix.rules.expansion import Expander
 from ngsi.matrix.rules.registry import LOW_RANK, RULES, by_column, group_rule, has_factors, ordered_axes
 from ngsi.matrix.starts.faint import hidden_evidence
 from ngsi.matrix.starts.spectrum import Spectrum
@@ -41,8 +44,9 @@ TRACE = 1e-3
 class TwoWay:
     """For a block of Gaussian cells."""
 
-    def __init__(self, block: Cells, spectrum: Spectrum, seed: int) -> None:
-        self.block, self.spectrum, self.seed = block, spectrum, seed
+    def __init__(self, block: Cells, spectrum: Spectrum, expanders: Sequence[Expander]) -> None:
+        self.emission, self.spectrum = GaussianEmission.around(block, spectrum.noise), spectrum
+        self.seed = expanders[0].seed
         self._linked: dict[tuple[GroupRule, GroupRule], tuple[Codes, Codes]] = {}
 
     @cached_property
@@ -136,9 +140,7 @@ class TwoWay:
             left, codes = Nested(left, links_from, np.zeros(size), noise), codes @ links
         else:
             right = Nested(right, links_from, np.zeros(size), noise)
-        model = Factorisation.start(
-            self.block, left, right, Posterior.known(codes), self.spectrum.noise, True
-        )
+        model = Factorisation.start(self.emission, left, right, Posterior.known(codes), True)
         return model.swept(LINKED_SWEEPS)
 
     def _added(self, rows: Codes, columns: Codes) -> Factorisation:
@@ -174,7 +176,7 @@ class TwoWay:
             covariance=doubt,
             inner=Posterior.known(memberships),
         )
-        model = Factorisation.start(self.block, left, right, codes, self.spectrum.noise, True)
+        model = Factorisation.start(self.emission, left, right, codes, True)
         return replace(model, movement=0.0)
 
 

@@ -9,21 +9,19 @@ from functools import partial
 import numpy as np
 
 from ngsi.errors import InputError
-from ngsi.io.files.scratch import allocate
 from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES, Array, Matrix
 from ngsi.matrix.algebra.stacks import one_thread, threads
 from ngsi.matrix.fit.engine import Engine, fit_model
 from ngsi.matrix.fit.extension import extend
 from ngsi.matrix.fit.shaped import Shaped, Starts, as_clusters, fit_shaped, has_rank
-from ngsi.matrix.fit.typed_extension import extend_typed
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import Product, Structure
 from ngsi.matrix.models.base import BlockFit
 from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.models.factors import Factors
-from ngsi.matrix.models.smoothing import codeless, independent
+from ngsi.matrix.models.independent import emission_for
+from ngsi.matrix.models.smoothing import independent
 from ngsi.matrix.models.tiles import Tiles
-from ngsi.matrix.models.typed import TypedFactorisation, typed_summary
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.observe.sample import sample
@@ -33,7 +31,6 @@ from ngsi.matrix.rules.registry import has_factors, rule_at
 from ngsi.matrix.starts.spectrum import sweep_work
 
 POLISHING_SWEEPS = 60
-SITE_WORK = 3000
 POLISHING_WORK = 1e10
 """Where EM is slow to settle, as with gaps, the final fit sweeps on, for about this many multiplications."""
 
@@ -109,11 +106,7 @@ def fit_whole(
                 return _extended(model, structure, tiles, hurry)
             rule = rule_at(structure)
             own = partial(rule.summarise, inner=summarise) if isinstance(rule, CellRule) else independent
-            summary = (
-                own(structure, tiles)
-                if observation is None
-                else _of_sightings(own, structure, tiles, observation)
-            )
+            summary = emission_for(observation).summarised(own, structure, tiles)
             return Fit(summary, partial(_fit_some_rows, structure, tiles, rows, seed, sizes))
     except NUMERICAL_FAILURES as error:
         raise InputError(f"{structure} cannot be fitted to this matrix: {error}.") from error
@@ -122,10 +115,6 @@ def fit_whole(
 def _extended(model: Factorisation, structure: Structure, tiles: Tiles, hurry: bool) -> Fit:
     if model.block.shape == tiles.values.shape:
         return Fit(model.summary(structure), model)
-    if isinstance(model, TypedFactorisation):
-        model, gaps = extend_typed(model, structure, tiles)
-        summary = typed_summary(model.presented(structure), model.sites.observation)
-        return Fit(replace(summary, gap_variance=gaps), model)
     factors, gaps = extend(model, structure, tiles, hurry)
     return Fit(replace(factors.presented(structure), gap_variance=gaps), factors)
 
@@ -140,41 +129,10 @@ def _with_shapes(shaped: Shaped, structure: Structure, tiles: Tiles, hurry: bool
     return fit
 
 
-def _of_sightings(
-    summarise: Callable[[Structure, Tiles], Summary],
-    structure: Structure,
-    tiles: Tiles,
-    observation: Observation,
-) -> Summary:
-    """A typed table without factors. A chain smooths what each cell alone shows of its latent value."""
-    if not isinstance(structure, Product):
-        return typed_summary(
-            codeless(structure, tiles.values.shape, observation.offsets, observation.noise), observation
-        )
-    if not tiles.dense:
-        return summarise(structure, tiles)
-    sightings = allocate(tiles.values.shape)
-    for rows in tiles.pieces(tiles.rows, len(tiles.columns), 1):
-        sightings[rows] = observation.take(rows, tiles.columns).sightings(tiles.cells(rows, tiles.columns))
-    seen = Tiles(sightings, None, positions=tiles.positions)
-    summary = summarise(structure, seen)
-    # The smoothed signal holds what was noise under G, and the variance of a gap holds the rest.
-    spread = np.maximum(seen.margins.spreads / seen.margins.counts, 1e-12)
-    left = observation.noise * summary.noise_variance / spread
-    noise = np.clip(left, 1e-3 * observation.noise, observation.noise)
-    if summary.gap_variance is not None:
-        for gaps, columns in seen.gap_columns():
-            summary.gap_variance[gaps] = (summary.gap_variance[gaps] - summary.noise_variance[columns]).clip(
-                0
-            )
-    return typed_summary(summary, observation.with_noise(noise))
-
-
 def _polished(model: Factorisation) -> Factorisation:
-    if model.settled and (model.block.weights is None or isinstance(model, TypedFactorisation)):
+    if model.settled and not model.emission.settles_slowly:
         return model
-    work = sweep_work(model.block.shape, model.codes.mean.shape[1])
-    work += SITE_WORK * model.block.values.size * isinstance(model, TypedFactorisation)
+    work = sweep_work(model.block.shape, model.size) + model.emission.cell_work * model.block.values.size
     return model.swept(int(np.clip(POLISHING_WORK / work, 1, POLISHING_SWEEPS)))
 
 

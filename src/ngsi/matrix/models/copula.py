@@ -1,4 +1,4 @@
-"""``G``, ``s(·)`` and root chains, for cells that have a likelihood.
+"""``s(·)`` and root chains, for cells that have a likelihood.
 
 Under ``G`` each cell has a standard normal score ``z``, drawn within its step if it is discrete. Another
 model ``m`` of those scores then gives the bound ``log p(y) >= log p_G(y) + log m(z) - log G(z)``.
@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -18,73 +17,34 @@ from ngsi.matrix.grammar.structure import Path, Structure
 from ngsi.matrix.models.base import BlockFit, Expectation
 from ngsi.matrix.models.independent import Independent
 from ngsi.matrix.observe.cells import Cells
-from ngsi.matrix.observe.sites import Sites, without_structure
-
-ROUNDS = 5
-
-
-def normal_scores(block: Cells) -> Cells:
-    assert block.observation is not None
-    scores = block.observation.quantiles(block.values, block.observation.offsets)
-    return Cells(
-        block.masked(scores), block.weights, block.rows, block.columns, np.full(block.shape[1], 1e-4)
-    )
-
-
-class TypedIndependent(BlockFit):
-    def __init__(self, block: Cells) -> None:
-        assert block.observation is not None
-        self.block, self.sites = block, without_structure(block, block.observation, "both", ROUNDS)
-        self.observation = replace(self.sites.observation, offsets=self.sites.point[0])
-
-    @cached_property
-    def scores(self) -> Cells:
-        return normal_scores(self.block)
-
-    def score_rows(self, block: Cells) -> Array:
-        assert block.observation is not None
-        observation = self.observation.for_rows(block.observation)
-        for _ in range(3 * bool(observation.exposed.any())):
-            observation = Sites.of(block, observation, observation.offsets, np.zeros(1), "rows").observation
-        sites = Sites(block, observation, observation.offsets, block, np.zeros(1))
-        return sites.log_densities(sites.point, np.zeros(1)).sum(axis=1) - observation.exposure_cost()
-
-    def score_columns(self, block: Cells) -> Array:
-        assert block.observation is not None
-        sites = without_structure(block, block.observation.for_rows(self.observation), "columns", ROUNDS)
-        return sites.log_densities(sites.point, np.zeros(1)).sum(axis=0)
-
-    def expect(self, block: Cells) -> Expectation:
-        return Expectation(None, np.broadcast_to(self.observation.offsets, block.shape), np.zeros(1))
-
-    def row_model(self) -> RowModel:
-        return RowModel.independent(self.observation.offsets, self.observation)
-
-    def components(self, structure: Structure) -> dict[Path, Array]:
-        return {(): self.scores.centred()}
+from ngsi.matrix.observe.observation import Observation
 
 
 class Copula(BlockFit):
-    def __init__(self, margins: TypedIndependent, fit: Callable[[Cells], BlockFit]) -> None:
-        self.margins, self.plain, self.inner = margins, Independent(margins.scores), fit(margins.scores)
+    def __init__(self, margins: Independent, fit: Callable[[Cells], BlockFit]) -> None:
+        scores, likelihoods = margins.normal_scores, margins.emission.likelihoods
+        assert isinstance(likelihoods, Observation)
+        self.margins, self.plain, self.inner = margins, Independent(scores), fit(scores)
+        self.observation = replace(likelihoods, offsets=margins.offsets)
 
     def score_rows(self, block: Cells) -> Array:
-        scores = normal_scores(block)
+        scores = self.margins.emission.normal_scores(block)
         return self.margins.score_rows(block) + self.inner.score_rows(scores) - self.plain.score_rows(scores)
 
     def score_columns(self, block: Cells) -> Array:
-        scores = normal_scores(block)
+        scores = self.margins.emission.normal_scores(block)
         gain = self.inner.score_columns(scores) - self.plain.score_columns(scores)
         return self.margins.score_columns(block) + gain
 
     def expect(self, block: Cells) -> Expectation:
-        observation = self.margins.observation
-        departures = np.sqrt(observation.noise) * self.inner.expect(normal_scores(block)).signal
+        observation = self.observation
+        scores = self.margins.emission.normal_scores(block)
+        departures = np.sqrt(observation.noise) * self.inner.expect(scores).signal
         return Expectation(None, observation.offsets + departures, np.zeros(1))
 
     def row_model(self) -> RowModel:
         """What the model of the scores explains moves from each likelihood's noise into its latent value."""
-        inner, margins = self.inner.row_model(), self.margins.observation
+        inner, margins = self.inner.row_model(), self.observation
         share, whole = (
             inner.observation.noise.clip(max=1),
             margins.by_column(lambda kind: kind.latent_variance),

@@ -1,35 +1,35 @@
 """``XY+G`` at the root, by variational EM. Only this level touches the data, twice a sweep.
 
-With ``cell[i, j] ~ N(u[i] @ v[j] + offset[j], noise[j] / weight[i, j])``, a sweep updates ``q(u)`` given
+With ``site[i, j] ~ N(u[i] @ v[j] + offset[j], noise[j] / weight[i, j])``, a sweep updates ``q(u)`` given
 ``q(v)``, then ``q(v)`` and the noise given ``q(u)``.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from ngsi.matrix.algebra.arrays import Array, dot_rows
+from ngsi.matrix.algebra.arrays import Array, variances_along
 from ngsi.matrix.algebra.evidence import Blur, Evidence, Posterior
-from ngsi.matrix.algebra.noise import NoisePrior
 from ngsi.matrix.grammar.structure import Path, Structure
 from ngsi.matrix.models.base import BlockFit
+from ngsi.matrix.models.emission import Emission
 from ngsi.matrix.models.factors import Factors
 from ngsi.matrix.models.regression import Regression
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.outcome import Summary
 from ngsi.matrix.priors.base import Prior, under
 
-SETTLED_NOISE = 1.5e-3
+NO_CELLS = Cells.of(np.zeros((0, 0)))
+
 ROUGH = 12.0
 """A final fit that still moves this many times more than a settled one is said not to have converged."""
 
 
 @dataclass(frozen=True)
 class Factorisation(Factors, BlockFit):
-    block: Cells
-    noise_prior: NoisePrior
     regression: Regression
     visible: bool
     movement: float = np.inf
@@ -39,82 +39,84 @@ class Factorisation(Factors, BlockFit):
     def settled(self) -> bool:
         return self.movement < 1
 
+    @property
+    def block(self) -> Cells:
+        """The sites of the training cells."""
+        return self.emission.cells
+
     @classmethod
     def start(
-        cls, block: Cells, left: Prior, right: Prior, codes: Posterior, noise: Array, visible: bool
+        cls, emission: Emission, left: Prior, right: Prior, codes: Posterior, visible: bool
     ) -> Factorisation:
         """Fit the columns to given row codes: the second half of a sweep."""
-        regression = Regression.of(block, codes.mean, codes.covariance)
-        right, loadings = right.learn(regression.evidence(noise))
-        prior, *noises = regression.noise(loadings, noise)
-        offsets = regression.offsets(loadings)
-        return cls(
-            left, right, codes, loadings, offsets, noises[0], noises[1], block, prior, regression, visible
-        )
+        regression = emission.regression(codes)
+        right, loadings = right.learn(regression.evidence(emission.noise))
+        offsets, emission = regression.offsets(loadings), emission.learned(regression, loadings)
+        return cls(left, right, codes, loadings, offsets, emission, regression, visible)
 
     def holding(self, block: Cells) -> Factorisation:
         """The same fit, with its cells left out for a journey or put back after one."""
-        return replace(self, block=block)
+        return replace(self, emission=self.emission.holding(block))
+
+    def factors(self) -> Factors:
+        """Without the sums over the training cells."""
+        emission = self.emission.holding(NO_CELLS)
+        return Factors(self.left, self.right, self.codes, self.loadings, self.offsets, emission)
+
+    def slim(self) -> Factorisation:
+        """Without each line's own covariance, unless its sites are taken about those."""
+        if not self.emission.has_constant_sites or len(self.codes.covariance) == 1:
+            return self
+        return replace(self, codes=self.codes.slim(), loadings=self.loadings.slim(False))
 
     def row_evidence(self) -> Evidence:
         return self.evidence(self.block, centre=self.regression.code_means)
 
     def column_evidence(self) -> Evidence:
-        return self.regression.evidence(self.noise)
+        return self.regression.evidence(self.emission.noise)
 
     def leftover(self) -> tuple[Array, int]:
         """Each row's sum of squares about the signal in units of the noise, and its degrees of freedom."""
         errors = self.block.masked(self.block.values - self.offsets - self.codes.mean @ self.loadings.mean.T)
-        width = len(self.noise)
+        width = len(self.offsets)
         seen = np.maximum(self.block.row_sums(np.ones(width)), 1) / width
-        return errors**2 @ (1 / self.noise) / seen, max(width - self.codes.mean.shape[1], 0)
+        return errors**2 @ (1 / self.emission.noise) / seen, max(width - self.size, 0)
 
     def swept(self, most: int) -> Factorisation:
-        """Sweep until the noise settles."""
+        """Sweep until the noise and the sites settle."""
         model = self
         for _ in range(most):
             left, codes = model.left.learn(model.row_evidence())
-            before = model.noise
-            model = self.start(self.block, left, model.right, codes, before, self.visible)
-            model = replace(
-                model, movement=float(np.abs(np.log(model.noise / before)).mean()) / SETTLED_NOISE
-            )
+            emission = model.emission.moved(partial(model._training_latent, codes), "both")
+            model = self.start(emission, left, model.right, codes, self.visible)
+            model = replace(model, movement=model.emission.movement)
             if model.settled:
                 break
         return model
 
-    def score_columns(self, block: Cells) -> Array:
-        if (levels := self.left.row_noise(self.codes)) is None:
-            return self._score_columns(block)
-        # Precisions with a mean of 1 in each column leave its count, and so its degrees of freedom, alone.
-        seen = block.masked(np.ones(block.shape))
-        precisions = 1 / levels[:, None] * block.counts / np.maximum(1 / levels @ seen, 1e-12)
-        log_jacobian = 0.5 * (seen * np.log(np.maximum(precisions, 1e-300))).sum(axis=0)
-        return self._score_columns(replace(block, weights=seen * precisions)) + log_jacobian
+    def _training_latent(self, codes: Posterior) -> tuple[Array, Array]:
+        signal, variance = self.latent(codes)
+        centred = codes.mean - codes.mean.mean(axis=0)
+        return signal, variance + variances_along(self.loadings.covariance, centred).T
 
-    def _score_columns(self, block: Cells) -> Array:
-        size = self.codes.mean.shape[1]
-        regression = Regression.of(block, self.codes.mean, np.zeros((1, size, size)))
-        # Doubt about the row codes is noise as far as a new column is concerned.
-        loadings = self.loadings.mean
-        prior = self.noise_prior.raised(
-            dot_rows(loadings @ self.codes.covariance.mean(axis=0), loadings), self.noise
-        )
-        freedom = np.maximum(block.counts - 1, 0)
-        mean, covariance = self.right.moments()
-        noise = np.full(block.shape[1], prior.typical)
-        for _ in range(3):
-            guess = Blur(regression.evidence(noise), covariance).given(mean)
-            noise = prior.variances(np.add(*regression.squares(guess, noise)), freedom, block.floor)
-        explained = self.right.infer(regression.evidence(noise)).log_evidence
-        return explained - 0.5 * block.spreads / noise + prior.log_factor(noise, freedom)
+    def training_score(self) -> float:
+        """Of the training rows, with the loadings at their means."""
+        evidence = self.evidence(self.block)
+        return float(self.emission.row_scores(self, evidence, self.left.infer(evidence)).sum())
+
+    def marginal_score(self) -> float:
+        """The same, less what the loadings and the prior's weights cost."""
+        evidence = self.column_evidence()
+        loadings = self.right.infer(evidence)
+        cost = evidence.divergence(loadings).sum() + 0.5 * (evidence.stacked() * loadings.covariance).sum()
+        return self.training_score() - float(cost + self.size * np.log(self.block.shape[0]))
 
     def summary(self, structure: Structure) -> Summary:
         summary = replace(self.presented(structure), converged=self.movement < ROUGH)
-        if self.block.weights is None:
+        if (seen := self.emission.data.weights) is None:
             return summary
-        variances = np.broadcast_to(self.cell_variance(self.codes), self.block.shape)
-        return replace(summary, gap_variance=variances[self.block.weights == 0])
+        variances = np.broadcast_to(self.cell_variance(self.codes), seen.shape)
+        return replace(summary, gap_variance=variances[seen == 0])
 
     def components(self, structure: Structure) -> dict[Path, Array]:
         found = under(0, self.left.components(self._seen(self.left, self.row_evidence()), self.codes))

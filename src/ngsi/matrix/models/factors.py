@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
-from ngsi.matrix.algebra.arrays import Array, variances_along
+from ngsi.matrix.algebra.arrays import Array, dot_rows, variances_along
 from ngsi.matrix.algebra.evidence import Evidence, Posterior
 from ngsi.matrix.algebra.stacks import masked_moments
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.models.base import Expectation
-from ngsi.matrix.models.independent import gaussian_rows
+from ngsi.matrix.models.emission import MOST_ROUNDS, SETTLED_LINES, Emission, Rows
 from ngsi.matrix.models.presentation import Basis, present
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.outcome import Summary
@@ -24,24 +25,42 @@ _ALL = slice(None)
 
 @dataclass(frozen=True)
 class Factors:
-    """Cells are ``codes @ loadings.T + offsets`` plus noise whose variance differs by column."""
+    """The latent values ``codes @ loadings.T + offsets``, and how the cells arise from them."""
 
     left: Prior
     right: Prior
     codes: Posterior
     loadings: Posterior
     offsets: Array
-    noise: Array
-    predictive_noise: Array
-    """The noise, plus what doubt about the loadings and offsets adds for a new row."""
+    emission: Emission
+
+    @property
+    def size(self) -> int:
+        return int(self.codes.mean.shape[1])
+
+    @cached_property
+    def centre(self) -> Array:
+        return np.asarray(self.codes.mean.mean(axis=0))
+
+    def in_columns(self, columns: Array) -> Factors:
+        loadings, emission = self.loadings.take(columns), self.emission.in_columns(columns)
+        return replace(self, loadings=loadings, offsets=self.offsets[columns], emission=emission)
+
+    def latent(self, codes: Posterior | None) -> tuple[Array, Array]:
+        """The mean and variance of each cell's signal, in rows with these codes or else under the prior."""
+        loadings = self.loadings.mean
+        if codes is not None:
+            return codes.mean @ loadings.T + self.offsets, variances_along(codes.covariance, loadings)
+        mean, covariance = self.left.moments()
+        return loadings @ mean + self.offsets, dot_rows(loadings @ covariance, loadings)
 
     def evidence(self, block: Cells, columns: Array | slice = _ALL, centre: Array | None = None) -> Evidence:
-        """What cells in these columns say about their rows' codes.
+        """What sites in these columns say about their rows' codes.
 
         Training rows give the ``centre`` of the codes, for all columns or for each. The loadings were fitted
         to these same cells, and without the doubt about them, weak codes would swell.
         """
-        noise = (self.predictive_noise if centre is None else self.noise)[columns]
+        noise = (self.emission.predictive_noise if centre is None else self.emission.noise)[columns]
         plain = self._evidence(block, columns, centre, noise)
         return self.left.with_noise(plain, block, self.offsets[columns], self.loadings.mean[columns], noise)
 
@@ -63,31 +82,53 @@ class Factors:
         precision = masked_moments(block.weights, loadings / np.sqrt(noise)[:, None], own)
         return Evidence(linear + block.weights @ pull, precision, None, block.rows)
 
-    def infer_rows(self, block: Cells) -> Posterior:
-        return self.left.infer(self.evidence(block))
+    def rows(
+        self,
+        block: Cells,
+        infer: Callable[[Evidence], Posterior],
+        rounds: int = MOST_ROUNDS,
+        near: Posterior | None = None,
+    ) -> Rows:
+        """The codes of rows, by sites that start from an earlier posterior, or else from the prior."""
+        emission = self.emission.of_rows(block, partial(self.latent, near))
+        for done in range(1, rounds + 1):
+            evidence = self.evidence(emission.cells)
+            codes = infer(evidence)
+            if done == rounds or emission.movement < SETTLED_LINES:
+                break
+            emission = emission.moved(partial(self.latent, codes), "rows")
+        return Rows(emission, evidence, codes)
 
     def score_rows(self, block: Cells) -> Array:
-        return gaussian_rows(block, self.offsets, self.predictive_noise) + self.infer_rows(block).log_evidence
+        emission, evidence, codes = self.rows(block, self.left.infer)
+        return emission.row_scores(self, evidence, codes)
+
+    def score_columns(self, block: Cells) -> Array:
+        return self.emission.column_scores(self, block)
 
     def expect(self, block: Cells) -> Expectation:
-        codes = self.infer_rows(block)
-        signal = codes.mean @ self.loadings.mean.T + self.offsets
-        return Expectation(codes.mean, signal, self.cell_variance(codes))
+        codes = self.rows(block, self.left.infer).codes
+        signal, variance = self.latent(codes)
+        return Expectation(codes.mean, signal, variance + self.emission.gap_noise)
 
     def cell_variance(self, codes: Posterior, columns: Array | slice = _ALL) -> Array:
-        return variances_along(codes.covariance, self.loadings.mean[columns]) + self.predictive_noise[columns]
+        noise = self.emission.gap_noise[columns]
+        return variances_along(codes.covariance, self.loadings.mean[columns]) + noise
 
     def row_model(self) -> RowModel:
         if (whole := self.left.of_cells(self.loadings.mean, self.offsets)) is not None:
-            return RowModel.of(whole, np.eye(len(self.noise)), 0 * self.offsets, 1e-4 * self.noise)
-        return RowModel.of(self.left, self.loadings.mean, self.offsets, self.predictive_noise)
+            noise = self.emission.noise
+            return RowModel.of(whole, np.eye(len(noise)), 0 * self.offsets, 1e-4 * noise)
+        return RowModel.of(self.left, self.loadings.mean, self.offsets, self.emission.likelihoods)
 
     @cached_property
     def basis(self) -> Basis:
         return Basis.of(
-            self.left, self.right, self.codes.mean, self.loadings.mean / np.sqrt(self.noise.mean())
+            self.left, self.right, self.codes.mean, self.loadings.mean / np.sqrt(self.emission.noise.mean())
         )
 
     def presented(self, structure: Structure) -> Summary:
         sides = (self.left, self.codes), (self.right, self.loadings)
-        return present(structure, self.basis, *sides, self.offsets, self.noise)
+        return self.emission.reported(
+            present(structure, self.basis, *sides, self.offsets, self.emission.noise)
+        )

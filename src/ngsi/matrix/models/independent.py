@@ -1,44 +1,47 @@
-"""``G`` at the root: ``cell[i, j] ~ N(offset[j], noise[j])``, all independent."""
+"""``G`` at the root: each column has an offset and a noise of its own, and all cells are independent."""
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
-from ngsi.matrix.algebra.arrays import LOG_2PI, Array
-from ngsi.matrix.algebra.noise import NoisePrior
+from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import Path, Structure
 from ngsi.matrix.models.base import BlockFit, Expectation
+from ngsi.matrix.models.emission import Emission
+from ngsi.matrix.models.gaussian_emission import GaussianEmission
+from ngsi.matrix.models.typed_emission import TypedEmission
 from ngsi.matrix.observe.cells import Cells
+from ngsi.matrix.observe.observation import Observation
+
+
+def emission_for(observation: Observation | None) -> type[Emission]:
+    """The one place that asks whether cells are Gaussian as they stand."""
+    return GaussianEmission if observation is None else TypedEmission
 
 
 class Independent(BlockFit):
     def __init__(self, block: Cells) -> None:
         self.block = block
-        freedom = np.maximum(block.counts - 1, 0)
-        self.noise_prior = NoisePrior.estimate(block.spreads, freedom, block.floor)
-        self.noise = self.noise_prior.variances(block.spreads, freedom, block.floor)
-        self.predictive_noise = self.noise * (1 + 1 / np.maximum(block.counts, 1))
+        self.emission, self.offsets = emission_for(block.observation).without_structure(block)
+
+    @cached_property
+    def normal_scores(self) -> Cells:
+        return self.emission.normal_scores(self.block)
 
     def score_rows(self, block: Cells) -> Array:
-        return gaussian_rows(block, self.block.means, self.predictive_noise)
+        return self.emission.independent_row_scores(block, self.offsets)
 
     def score_columns(self, block: Cells) -> Array:
-        freedom = np.maximum(block.counts - 1, 0)
-        variances = self.noise_prior.variances(block.spreads, freedom, block.floor)
-        return self.noise_prior.log_factor(variances, freedom) - 0.5 * block.spreads / variances
+        return self.emission.independent_column_scores(block)
 
     def expect(self, block: Cells) -> Expectation:
-        return Expectation(None, np.broadcast_to(self.block.means, block.shape), self.predictive_noise)
+        return Expectation(None, np.broadcast_to(self.offsets, block.shape), self.emission.gap_noise)
 
     def row_model(self) -> RowModel:
-        return RowModel.independent(self.block.means, self.predictive_noise)
+        return RowModel.independent(self.offsets, self.emission.likelihoods)
 
     def components(self, structure: Structure) -> dict[Path, Array]:
-        return {(): self.block.centred()}
-
-
-def gaussian_rows(block: Cells, offsets: Array, variances: Array) -> Array:
-    """The log density of each row's observed cells under independent Gaussians."""
-    squares = block.masked((block.values - offsets) ** 2) @ (1 / variances)
-    return -0.5 * (squares + block.row_sums(np.log(variances) + LOG_2PI))
+        return {(): self.normal_scores.centred()}

@@ -67,10 +67,6 @@ class Sites:
         cells = Cells(data.masked(values), site.precision, data.rows, data.columns, data.floor)
         return cls(data, observation, np.broadcast_to(signal, data.shape), cells, variance)
 
-    def afresh(self) -> Sites:
-        """For another fit to start from."""
-        return replace(self, step=None, pace=1.0)
-
     def moved(self, signal: Array, variance: Array, learning: Learning) -> Sites:
         step = np.clip(signal - self.point, -REACH, REACH)
         if self.pace < 1:
@@ -126,6 +122,11 @@ def _with_effects(observation: Observation, site: Site) -> tuple[Observation, Si
     return moved, site._replace(slope=site.slope - site.precision * (observation.design @ step))
 
 
+def anchored(means: Array, counts: Array, observation: Observation) -> Array:
+    """The weighted means of some sites, drawn toward the first guesses of the offsets."""
+    return (counts * means + ANCHOR * observation.offsets) / (counts + ANCHOR)
+
+
 def without_structure(data: Cells, observation: Observation, learning: Learning, rounds: int) -> Sites:
     """The fit of ``G``: each column's offset, and all that the observation learns."""
     nothing = np.zeros(1)
@@ -133,8 +134,7 @@ def without_structure(data: Cells, observation: Observation, learning: Learning,
     for _ in range(rounds):
         offsets = sites.point[0]
         if learning != "rows":
-            cells = sites.cells
-            offsets = (cells.counts * cells.means + ANCHOR * observation.offsets) / (cells.counts + ANCHOR)
+            offsets = anchored(sites.cells.means, sites.cells.counts, observation)
         sites = sites.moved(offsets, nothing, learning)
         if sites.movement < SETTLED:
             break

@@ -18,8 +18,8 @@ from ngsi.matrix.groups.diagnostics import ClusterDiagnostics, FeatureDiagnostic
 from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.judge.comparison import gain
 from ngsi.matrix.judge.margins import baseline_of
-from ngsi.matrix.models.copula import normal_scores
 from ngsi.matrix.models.factorisation import Factorisation
+from ngsi.matrix.models.independent import emission_for
 from ngsi.matrix.observe.continuous import Continuous
 from ngsi.matrix.outcome import Diagnostic, diagnostic
 from ngsi.matrix.select.tasks import Problem, score_with
@@ -54,7 +54,7 @@ class TableDiagnostics:
     @property
     def spiky_share(self) -> float:
         """Of the columns, those in which most cells hold one value that no likelihood accounts for."""
-        block = self._block if self._block.observation is None else normal_scores(self._block)
+        block = emission_for(self._block.observation).normal_scores(self._block)
         cells = block.centred()
         squares = cells * cells
         kurtosis = block.counts * (squares * squares).sum(axis=0) / (squares.sum(axis=0) ** 2 + 1e-300)

@@ -186,7 +186,7 @@ def _weak_factors(trials: Trials) -> Trial | None:
 def _leap(trials: Trials, depth: int) -> bool:
     """Try what noise hides from every single step toward it, and say whether the pick changed."""
     picked, engine = trials.pick(), trials.engine
-    if depth < 2 or engine.block.observation is not None:
+    if depth < 2:
         return False
     with np.errstate(all="ignore"), suppress(*NUMERICAL_FAILURES):
         for structure in [leap for start in engine.fresh_starts for leap in start.beyond(picked.structure)]:
