@@ -24,7 +24,6 @@ from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.observe.sites import SETTLED, Learning, Sites, anchored, without_structure
 from ngsi.matrix.outcome import Summary
-from ngsi.matrix.priors.student_mixture import StudentMixture
 
 MARGIN_ROUNDS, TILE_ROUNDS = 5, 3
 TILE_CELLS = 120_000
@@ -174,7 +173,7 @@ class TypedEmission(Emission):
         self, factors: Factors, tiles: Tiles, rows: Array, columns: Array, near: Factors | None
     ) -> Lines:
         # Shapes are tight, so a code that has not settled falls into the wrong one.
-        rounds = MOST_ROUNDS if isinstance(factors.left, StudentMixture) else TILE_ROUNDS
+        rounds = MOST_ROUNDS if factors.left.ungrouped() else TILE_ROUNDS
         observation, start = _observation(tiles), None
         if near is not None:
             assert isinstance(near.emission, TypedEmission)
