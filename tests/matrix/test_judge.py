@@ -11,7 +11,7 @@ from ngsi.matrix.fit.engine import Engine
 from ngsi.matrix.judge.comparison import FoldScore
 from ngsi.matrix.judge.judge import Judge
 from ngsi.matrix.judge.trial import Trial
-from ngsi.matrix.judge.verdict import FULL_SCORE, Verdict, Want
+from ngsi.matrix.judge.verdict import FULL_SCORE, Want
 from ngsi.matrix.rules.registry import parse
 
 TABLE = {
@@ -69,11 +69,12 @@ def test_the_verdict_is_saved_as_plain_values_and_printed_without_a_fit(tmp_path
     found.save(tmp_path / "found.ngsi")
     record = found._record
     assert record.verdict.level == "Strong evidence"
-    assert Verdict.from_state(json.loads(json.dumps(record.verdict.state()))) == record.verdict
+    assert json.loads(json.dumps(record.statistics, allow_nan=False)) == record.statistics
     old = ngsi.load(Path(__file__).parents[1] / "released" / "version1" / "co_clusters.ngsi")
     assert old._record.verdict is None and old._record.candidates and str(old) and old._record.verdict.level
     monkeypatch.setattr(Judge, "grade", lambda *_: pytest.fail("judged again"))
     loaded = ngsi.load(tmp_path / "found.ngsi")
     assert str(loaded) == str(found) and loaded._record.statistics == record.statistics
+    assert loaded._record.verdict == record.verdict
     picked = next(c for c in loaded._record.candidates if c.structure == found.structure)
     assert set(picked.diagnostics["row_clusters_by_fold"]) == {3} and picked.diagnostics["gap_density"] < 0.1

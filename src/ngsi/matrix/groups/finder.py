@@ -15,7 +15,7 @@ from ngsi.matrix.fit.shaped import Start
 from ngsi.matrix.groups.components import Components, Group
 from ngsi.matrix.groups.dip import dip
 from ngsi.matrix.groups.manifold import pieces_of_a_manifold
-from ngsi.matrix.groups.path import MOST_CLUSTERS, ModelPath
+from ngsi.matrix.groups.path import ModelPath
 from ngsi.matrix.groups.points import Projection, eased_cells
 from ngsi.matrix.observe.sample import sample
 from ngsi.matrix.prepare.prepared import Prepared
@@ -126,9 +126,14 @@ class GroupFinder:
         return grouped(plain) if agrees and plain.size == joined.count else joined
 
     @cached_property
+    def _likeliest(self) -> Partition:
+        """Of the mixtures that were fitted on the way to the elbow."""
+        return max([self._elbow, *self.path.fits.values()], key=lambda fit: fit.evidence)
+
+    @cached_property
     def _finest(self) -> Groups:
         """Of ten equal groups, the last few each add too little of the whole gain to pass the elbow."""
-        coarse, finest = self._coarse, max(self.path.fits.values(), key=lambda fit: fit.evidence)
+        coarse, finest = self._coarse, self._likeliest
         components = Components(self.path.cloud, finest.labels)
         sure = components.groups(policy.DEEP_DIP, policy.SURE_DIP, coarse.count + 1)
         return grouped(finest, sure) if len(sure) > coarse.count else coarse
@@ -198,14 +203,18 @@ class GroupFinder:
         return len(self._components.groups(policy.DEEP_DIP, policy.SURE_DIP))
 
     @property
+    def likeliest_components(self) -> int:
+        return self._likeliest.size
+
+    @property
     def gain_of_sure_groups(self) -> float:
         """Of as many clusters as sure dips part."""
         return self.path.gain(self.groups_at_sure_dips)
 
     @property
     def mixture_gain(self) -> float:
-        """Of the best mixture on the way to the elbow, or just past it."""
-        return self.path.gain(self._elbow.size + MOST_CLUSTERS)
+        """Of the likeliest mixture, over a single cluster."""
+        return self._likeliest.evidence - self.path.fits[1].evidence
 
     @property
     def gap_density(self) -> float:

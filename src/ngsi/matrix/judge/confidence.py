@@ -39,6 +39,9 @@ gave every pair of columns this correlation would go unnoticed."""
 STABLE_SHARE = 2 / 3
 """A pick that fewer of the seeds agree on is called unstable."""
 
+OTHER_COUNTS = {"groups_at_sure_deep_dips": "dips differ", "likeliest_components": "components differ"}
+"""The diagnostics that also count groups with shapes, and the reason that is given if one disagrees."""
+
 
 def is_too_small(table: Readings) -> bool:
     """Whether one factor, under which every pair of columns is plainly correlated, would go unnoticed.
@@ -141,9 +144,10 @@ def _doubt(
         and table["fitted_patterns"] <= FEW_PATTERNS * (features + 1)
     ):
         return Reason("skipped", skipped[0])
-    # Groups with shapes are as many in every fold, so only their dips can put the count in doubt.
-    if verdict.groups and (sure := table["groups_at_sure_deep_dips"]) != verdict.groups:
-        return Reason("sure dips differ", figures={"count": sure})
+    # Groups with shapes are as many in every fold, so only other ways to count them can cast doubt.
+    for diagnostic, kind in OTHER_COUNTS.items() if verdict.groups else ():
+        if table[diagnostic] != verdict.groups:
+            return Reason(kind, figures={"count": table[diagnostic]})
     own = next((c.diagnostics for c in candidates if c.structure == pick), {})
     for size in (size for size in sizes if size.endswith("_clusters")):
         counts = own.get(f"{size}_by_fold")

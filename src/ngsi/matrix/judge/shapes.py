@@ -5,6 +5,7 @@ from __future__ import annotations
 from ngsi.matrix.algebra.mixture import MOST_DIMENSIONS
 from ngsi.matrix.grammar.structure import G, Product, Structure
 from ngsi.matrix.judge import separation
+from ngsi.matrix.judge.confidence import OTHER_COUNTS
 from ngsi.matrix.judge.constraints import CLUSTERS, clusters_rows
 from ngsi.matrix.judge.ranking import CLEAR_AMONG_EQUALS, Ranking, readings
 from ngsi.matrix.judge.readings import Unmeasured
@@ -32,35 +33,32 @@ def with_shapes(ranking: Ranking, picked: Trial) -> Trial:
     structure, table = picked.structure, ranking.table
     if not (clusters_rows(structure) and has_factors(structure) and table["tests_groups"]):
         return picked
-    forms = [shaped_form(structure)]
-    if picked.diagnostics.get("given"):
-        if forms != [structure] or table["clusters_asked"] == 1:
-            return picked
-        if table["clusters_asked"]:
-            if table["must_divide"] and not separation.groups_stand_apart(table):
-                ranking.notes["shapes"] = NO_GROUPS
-            # Neither can then gain by tiling, so the score decides.
-            shaped = _scored(ranking, forms, table["clusters_asked"])
-            return shaped[0] if _any_leads(shaped, picked) else picked
-    # Factors that were fitted without the groups can miss the direction that parts them.
-    elif table["columns"] <= MOST_DIMENSIONS:
-        forms = list(dict.fromkeys([CLUSTERS, *forms]))
+    given, forms = picked.diagnostics.get("given"), [shaped_form(structure)]
+    if given and (forms != [structure] or table["clusters_asked"] == 1):
+        return picked
+    if table["must_divide"] and not _has_groups(ranking, picked):
+        ranking.notes["shapes"] = NO_GROUPS
+    if table["clusters_asked"]:
+        # Neither can then gain by tiling, so the score decides.
+        shaped = _scored(ranking, forms, table["clusters_asked"])
+        return shaped[0] if _any_leads(shaped, picked) else picked
     # The rows alone cannot show what was found with the help of the columns' groups.
     if (clusters_rows(structure.T) and table["low_signal_to_noise"]) or _are_real(ranking, picked):
         return picked
-    apart = separation.groups_stand_apart(table)
-    if not apart:
-        if not table["must_divide"]:
-            return picked
-        ranking.notes["shapes"] = NO_GROUPS
+    if not ((apart := separation.groups_stand_apart(table)) or table["must_divide"]):
+        return picked
+    # Factors that were fitted without the groups can miss the direction that parts them.
+    if not given and table["columns"] <= MOST_DIMENSIONS:
+        forms = list(dict.fromkeys([CLUSTERS, *forms]))
     count = table["separated_groups" if apart else "coarse_groups"]
     shaped = _scored(ranking, forms, count)
     # As many round clusters as there are groups tile nothing, however much they overlap.
     if not shaped or (not _any_leads(shaped, picked) and _always_has(picked, count)):
         return picked
-    if not picked.diagnostics.get("given"):
-        # The level of the verdict needs it, and once the search is over nothing can measure it.
-        table.require("groups_at_sure_deep_dips")
+    if not given:
+        # The level of the verdict needs them, and once the search is over nothing can measure them.
+        for name in OTHER_COUNTS:
+            table.require(name)
         ranking.impose("row groups")
     kept = [trial.structure for trial in shaped]
     ranking.exclusions = {s: why for s, why in ranking.exclusions.items() if s not in kept} | {
@@ -69,6 +67,12 @@ def with_shapes(ranking: Ranking, picked: Trial) -> Trial:
         if clusters_rows(trial.structure) and trial.structure not in kept and not ranking.objection(trial)
     }
     return ranking.pick(shaped)
+
+
+def _has_groups(ranking: Ranking, trial: Trial) -> bool:
+    """The table's own mixture misses only those that are many and small."""
+    many = len(readings(trial)["cluster_sizes"]) > separation.MANY_GROUPS
+    return separation.groups_stand_apart(ranking.table) or (many and _are_real(ranking, trial))
 
 
 def _any_leads(shaped: list[Trial], picked: Trial) -> bool:
