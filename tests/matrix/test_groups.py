@@ -30,7 +30,7 @@ def are_distinct_and_blurred(points, labels):
     """What the Judge makes of many clusters."""
     own = ClusterDiagnostics(lambda: exact(points), np.eye(int(labels.max()) + 1)[labels.astype(int)])
     numbers = {name: measured(name, own) for name in ("cluster_sizes", "neighbour_purity", "spacing")}
-    return separation.clusters_are_real(numbers, {"answer_share": 0}), separation.clusters_are_blurred(
+    return separation.clusters_are_real(numbers, {"answer_share": 0}), separation.clusters_only_overlap(
         numbers
     )
 

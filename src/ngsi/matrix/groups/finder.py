@@ -171,7 +171,7 @@ class GroupFinder:
 
     @property
     def low_signal_to_noise(self) -> bool:
-        return bool(self.projection.is_blurred)
+        return bool(self.projection.low_signal_to_noise)
 
     @property
     def coarse_groups(self) -> int:

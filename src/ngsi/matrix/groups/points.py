@@ -47,7 +47,7 @@ class Projection:
     components: Array
     """Scaled so that ``components @ components.T`` keeps what of a row is signal."""
     grain: Array
-    is_blurred: bool
+    low_signal_to_noise: bool
     """Whether noise may hide many of the table's directions."""
 
     @classmethod
@@ -67,8 +67,8 @@ class Projection:
             if width <= MOST_DIMENSIONS
             else axes[:, : min(max(rank, FEWEST), max(count // 4, 2))]
         )
-        blurred = is_faint(squares[0] / noise * max(count, width), count, width, policy.BLURRED)
-        return cls(centre, scale, axes, components, (axes.T * (grain / scale**2)) @ axes, blurred)
+        noisy = is_faint(squares[0] / noise * max(count, width), count, width, policy.BLURRED)
+        return cls(centre, scale, axes, components, (axes.T * (grain / scale**2)) @ axes, noisy)
 
     @property
     def rank(self) -> int:

@@ -56,7 +56,7 @@ def _hold_to_groups(ranking: Ranking, trial: Trial) -> None:
         plain = [trial, *map(ranking.scored, forms)] if is_clustering else ranking.scored_in_full(*forms)
         if any(map(ranking.is_sound, plain)):
             ranking.impose("row groups" if claim.is_wide else "row groups in few columns")
-    elif claim.kind and not claim.has_blurred_clusters():
+    elif claim.kind and not claim.has_overlapping_clusters():
         ranking.scored_in_full(LOW_RANK)
         ranking.impose("no row groups")
 
@@ -112,11 +112,11 @@ class _RowClaim:
         hopeful = self.kind or self.table["gain_of_three_clusters"] > 0
         return (hopeful and separation.groups_stand_apart(self.table)) or self._classes_do_as_well()
 
-    def has_blurred_clusters(self) -> bool:
+    def has_overlapping_clusters(self) -> bool:
         """Whether noise alone may be what fills the dips between them."""
         if self.kind != "clusters" or not self._each_has_a_direction(len(self.own["cluster_sizes"])):
             return False
-        return _is_at_the_root(self.structure) or separation.clusters_are_blurred(self.own)
+        return _is_at_the_root(self.structure) or separation.clusters_only_overlap(self.own)
 
     def _each_has_a_direction(self, size: int) -> bool:
         """Whether a wide table has about a direction for each of so many groups. Tiles need several each."""

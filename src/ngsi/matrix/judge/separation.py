@@ -94,7 +94,7 @@ def _are_pure(own: Readings) -> bool:
     return bool(min(pure.mean(), by_rows) >= policy.MOSTLY)
 
 
-def clusters_are_blurred(own: Readings) -> bool:
+def clusters_only_overlap(own: Readings) -> bool:
     """Whether most clusters dip toward every other, however slightly, or if many, are fairly pure."""
     occupied = np.count_nonzero(own["cluster_sizes"])
     if occupied > MANY_GROUPS:
