@@ -24,6 +24,7 @@ from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.prepare.encoding import Encoding
 from ngsi.matrix.prepare.wild import WildScreen
+from ngsi.matrix.series.season import waves
 from ngsi.model.coding import Coded, Coding, column_of, gaps_of
 from ngsi.model.distribution import Known
 from ngsi.saved import Saved
@@ -36,6 +37,8 @@ class Schema(Saved, saved_as="schema"):
     coding: Coding
     words: dict[int, pd.Series]
     """By position, each value of a modelled column of words, as the input wrote it."""
+    wave_terms: Array
+    """What the fit made of the periods' waves, and then a line of constants: (waves + 1, terms)."""
     encoding: Encoding
     screen: WildScreen | None
     floors: Array
@@ -61,6 +64,12 @@ class Schema(Saved, saved_as="schema"):
     def labels(self) -> pd.Index:
         """Of the modelled numbers: a category has one for each value."""
         return self.coding.labels(self.blank)
+
+    def seasons(self, positions: Array) -> Array:
+        """The last columns of the design, at these places in time."""
+        return np.asarray(
+            waves(self.encoding.periods.frequencies, positions) @ self.wave_terms[:-1] + self.wave_terms[-1]
+        )
 
     def positions(self, names: Any, purpose: str, among: Mapping[int, Any] | list[int]) -> list[int]:
         known = {str(self.blank.all_columns[at]): at for at in among}
@@ -98,12 +107,12 @@ class Schema(Saved, saved_as="schema"):
         frame, kind = as_pandas(rows) or (rows, None)
         if not isinstance(frame, pd.DataFrame):
             table = frame if isinstance(frame, Table) else as_table(frame, missing=self._missing_words)
-            return table, self._places(table.all_columns, table.has_header)
+            return table, self.places(table.all_columns, table.has_header)
         if len(frame.columns) and not set(map(str, self.blank.all_columns[self.used])).isdisjoint(
             frame.index.names
         ):
             frame = frame.reset_index(allow_duplicates=True).set_axis(frame.index)
-        places = self._places(frame.columns, not frame.columns.equals(pd.RangeIndex(frame.shape[1])))
+        places = self.places(frame.columns, not frame.columns.equals(pd.RangeIndex(frame.shape[1])))
         numbers = [places[at] for at in self.blank.data_positions.tolist() if at in places]
         options = ReadOptions(keep=frame.columns[numbers], missing=self._missing_words, allow_text_only=True)
         others = sorted(set(range(frame.shape[1])) - set(numbers))
@@ -116,7 +125,7 @@ class Schema(Saved, saved_as="schema"):
     def _missing_words(self) -> tuple[str, ...]:
         return ReadOptions(missing=self.blank.missing).missing_words
 
-    def _places(self, columns: pd.Index, named: bool) -> dict[int, int]:
+    def places(self, columns: pd.Index, named: bool) -> dict[int, int]:
         """By name where both have names, and otherwise by position."""
         blank = self.blank
         if named and blank.has_header:
@@ -170,7 +179,12 @@ class NewRows:
         # Booleans are read as numbers before they are known to be a category.
         if set(coded.levels) <= {"0", "1"} and pd.api.types.infer_dtype(column) == "boolean":
             column = column.astype("boolean").astype(float)
-        return coded.numbers(column)
+        found = coded.numbers(column)
+        if coded.kind == "continuous":
+            return found
+        # Among a few rows, a word that the model knows may pass for a gap or a number: NA, or 1.10.
+        written = coded.numbers(self.table.set_aside[self.places[coded.position]])
+        return np.where(np.isnan(written), found, written)
 
     @cached_property
     def _words(self) -> Array:
@@ -180,7 +194,7 @@ class NewRows:
     def _design(self) -> Array:
         parts = [(self._coded(coded) - coded.centre) / coded.scale for coded in self.schema.coding.covariates]
         # New rows have no place in time, so their season is unknown.
-        seasons = np.full((self.table.shape[0], 2 * len(self.schema.encoding.periods.frequencies)), np.nan)
+        seasons = np.full((self.table.shape[0], self.schema.wave_terms.shape[1]), np.nan)
         return np.hstack([*parts, seasons])
 
     def unseen(self, coded: Coded) -> list[Any]:

@@ -10,6 +10,7 @@ import pandas as pd
 from ngsi.io.table import Table
 from ngsi.matrix.algebra.arrays import Array, dense, evenly
 from ngsi.matrix.algebra.lazy import DENSE, row_blocks
+from ngsi.matrix.columns.survey import zero_floors
 from ngsi.matrix.fit.shaped import Start
 from ngsi.matrix.fit.whole import fit_whole
 from ngsi.matrix.generative.row_model import RowModel
@@ -19,7 +20,6 @@ from ngsi.matrix.judge.shapes import shaped_form
 from ngsi.matrix.outcome import Summary
 from ngsi.matrix.prepare.non_detects import least_limits
 from ngsi.matrix.prepare.prepared import Prepared
-from ngsi.matrix.prepare.types import DISCRETE, zero_floors
 from ngsi.matrix.prepare.wild import WildScreen
 from ngsi.matrix.rules.registry import has_factors, ordered_axes, size_names
 from ngsi.matrix.series.season import waves
@@ -58,12 +58,25 @@ def schema_of(table: Table, coding: Coding, modelled: Table, prepared: Prepared)
         _blank(table, coding),
         coding,
         {coded.position: coded.examples(table) for coded in coding.words},
+        _wave_terms(prepared, sum(coded.width for coded in coding.covariates)),
         prepared.encoding,
         _screen(prepared),
         zero_floors(np.minimum(lowest, _lowest_reach(prepared)), counts),
         np.where(decimals > MOST_DECIMALS, np.nan, decimals),
         least_limits(prepared.non_detects, width),
     )
+
+
+def _wave_terms(prepared: Prepared, covariates: int) -> Array:
+    """A typed fit standardises its waves and leaves out the flat ones; some periods are not fitted at all."""
+    frequencies = prepared.periods.frequencies
+    if prepared.season is not None:
+        return np.eye(2 * len(frequencies) + 1)[:, :-1]
+    if prepared.observation is None or prepared.positions is None:
+        return np.zeros((2 * len(frequencies) + 1, 0))
+    rows = evenly(len(prepared.rows), 10 * MOST_ROWS)
+    own = np.column_stack([waves(frequencies, prepared.positions[rows]), np.ones(len(rows))])
+    return np.asarray(np.linalg.lstsq(own, prepared.observation.design[rows, covariates:], rcond=1e-6)[0])
 
 
 def _lowest_reach(prepared: Prepared) -> Array:
@@ -98,7 +111,7 @@ def _blank(table: Table, coding: Coding) -> Table:
 
 
 def _screen(prepared: Prepared) -> WildScreen | None:
-    measured = np.flatnonzero(~prepared.types.are(*DISCRETE) & ~prepared.types.is_cut)
+    measured = np.flatnonzero(prepared.types.is_measured & ~prepared.types.is_cut)
     if not isinstance(prepared.values, DENSE) or len(measured) < 2:
         return None
     rows = evenly(len(prepared.rows), max(SURVEYED_CELLS // len(prepared.columns), FEWEST_ROWS))
