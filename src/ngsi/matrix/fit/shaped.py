@@ -27,8 +27,9 @@ from ngsi.matrix.outcome import Side, Summary
 from ngsi.matrix.priors.student_mixture import StudentMixture
 from ngsi.matrix.rules.registry import LOW_RANK, group_rule
 
-STEPS = 1
-"""Of EM. The start has converged on a scale of its own, and this only moves it to the model's."""
+FACTOR_STEPS, COLUMN_STEPS = 1, 2
+"""Of EM. The start has converged on a scale of its own, and this only moves it to the model's. Columns may
+have been warped since, which takes one more."""
 LEAST_SHARE = 0.05
 """Of a direction's noise, what a component keeps as its own spread."""
 LATENT_ROUNDS, FILLING_ROUNDS = 8, 3
@@ -59,7 +60,9 @@ def fit_shaped(engine: Engine, structure: Structure, start: Start) -> Shaped:
     seen = Blur(factors.row_evidence(), covariance).observations(mean)
     whiten, colour = seen.whitening()
     turn = np.linalg.eigh(scatter(seen.values @ whiten))[1][:, ::-1]
-    found = _mixture((seen.values - mean) @ whiten @ turn, np.zeros(len(turn)), np.ones(len(turn)), start)
+    found = _mixture(
+        (seen.values - mean) @ whiten @ turn, np.zeros(len(turn)), np.ones(len(turn)), start, FACTOR_STEPS
+    )
     back = turn.T @ colour
     prior = replace(found, centres=found.centres @ back + mean, roots=back.T @ found.roots)
     factors = replace(factors, left=prior, codes=prior.infer(factors.row_evidence()))
@@ -84,7 +87,7 @@ def _in_every_column(block: Cells, start: Start) -> RowModel:
         mean = memberships @ (memberships.T @ (points * seen) / (memberships.T @ seen + 1e-9))
         variance = ((points - mean) ** 2 * seen).sum(axis=0) / np.maximum(block.counts, 1) + spread
     points, lost = _filled(points, seen == 0, memberships)
-    prior = _mixture(points, spread + lost, sharp.noise, start)
+    prior = _mixture(points, spread + lost, sharp.noise, start, COLUMN_STEPS)
     return RowModel.of(prior, np.eye(width), np.zeros(width), sharp)
 
 
@@ -102,11 +105,11 @@ def _filled(points: Array, gaps: Array, memberships: Array) -> tuple[Array, Arra
     return np.where(gaps, memberships @ centres + errors, points), lost
 
 
-def _mixture(points: Array, rounding: Array, noise: Array, start: Start) -> StudentMixture:
+def _mixture(points: Array, rounding: Array, noise: Array, start: Start, steps: int) -> StudentMixture:
     """The prior of what the points show through this noise. Only their leading dimensions get shapes."""
     memberships, width = start.memberships + 1e-9, points.shape[1]
     size = min(width, MOST_DIMENSIONS)
-    found = fit_mixture(Cloud(points[:, :size], np.diag(rounding[:size])), memberships, STEPS)
+    found = fit_mixture(Cloud(points[:, :size], np.diag(rounding[:size])), memberships, steps)
     counts = found.memberships.sum(axis=0) + 1
     centres = found.memberships.T @ points / counts[:, None]
     centres[:, :size] = found.mixture.centres
