@@ -21,6 +21,7 @@ from ngsi.matrix.outcome import Summary
 from ngsi.matrix.prepare.non_detects import least_limits
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.prepare.wild import WildScreen
+from ngsi.matrix.priors.student_mixture import StudentMixture
 from ngsi.matrix.rules.registry import has_factors, ordered_axes, size_names
 from ngsi.matrix.series.season import waves
 from ngsi.model.coding import Coding
@@ -29,7 +30,7 @@ from ngsi.model.reading import Reading
 from ngsi.model.schema import Schema
 from ngsi.saved import Saved
 
-MOST_DECIMALS = 6
+MOST_DECIMALS, MOST_LEVELS = 6, 20
 SAMPLED_CELLS, FEWEST_ROWS, MOST_ROWS = 100_000, 200, 2000
 SURVEYED_CELLS, PLACED_CELLS = 25_000_000, 500_000
 FEWEST_MEMBERS = 3.5
@@ -46,14 +47,20 @@ def schema_of(table: Table, coding: Coding, modelled: Table, prepared: Prepared)
     width = modelled.shape[1]
     rows = evenly(modelled.shape[0], max(SURVEYED_CELLS // width, FEWEST_ROWS))
     lowest, counts, decimals = np.full(width, np.inf), np.zeros(width), np.zeros(width)
+    highest = -lowest
     for block in row_blocks(rows, width):
         cells = prepared.known(modelled.values[rows[block]])
         lowest, counts = np.fmin(lowest, np.fmin.reduce(cells)), counts + (~np.isnan(cells)).sum(axis=0)
+        highest = np.fmax(highest, np.fmax.reduce(cells))
         for places in range(MOST_DECIMALS + 1):
             own = cells[:, decimals == places]
             decimals[decimals == places] += (np.abs(own - own.round(places)) > 1e-12 * np.abs(own)).any(
                 axis=0
             )
+    limits, steps = least_limits(prepared.non_detects, width), np.zeros(width)
+    steps[prepared.columns] = prepared.steps * prepared.scale * ~prepared.is_curved
+    # A vote or a rating cannot lie beyond the ends of its scale.
+    on_scale = (highest / 2 - lowest / 2 < MOST_LEVELS / 2 * steps) & np.isinf(limits)
     return Schema(
         _blank(table, coding),
         coding,
@@ -61,9 +68,10 @@ def schema_of(table: Table, coding: Coding, modelled: Table, prepared: Prepared)
         _wave_terms(prepared, sum(coded.width for coded in coding.covariates)),
         prepared.encoding,
         _screen(prepared),
-        zero_floors(np.minimum(lowest, _lowest_reach(prepared)), counts),
+        np.where(on_scale, lowest, zero_floors(np.minimum(lowest, _lowest_reach(prepared)), counts)),
+        np.where(on_scale, highest, np.inf),
         np.where(decimals > MOST_DECIMALS, np.nan, decimals),
-        least_limits(prepared.non_detects, width),
+        limits,
     )
 
 
@@ -181,10 +189,12 @@ def with_rows_placed(prepared: Prepared, summary: Summary, found: Calibrated) ->
     )
 
 
-def refitted(prepared: Prepared, summary: Summary, seed: int) -> RowModel:
-    """For a fit that kept none. Clusters that are no mere centres start from the rows' own."""
+def refitted(prepared: Prepared, summary: Summary, seed: int, like: Distribution | None = None) -> RowModel:
+    """The summary's model, fitted again. Clusters with shapes start from those of ``like``, or the rows'."""
     start, (codes, memberships) = None, (summary.rows.codes, summary.rows.memberships)
-    if (
+    if like is not None:
+        start = _components(prepared, like)
+    elif (
         memberships is not None
         and _can_have_shapes(summary.structure)
         and not np.array_equal(codes, memberships)
@@ -195,6 +205,15 @@ def refitted(prepared: Prepared, summary: Summary, seed: int) -> RowModel:
         prepared.values, summary.structure, seed=seed, sizes=sizes, start=start, **prepared.setting
     )
     return fit.row_model()
+
+
+def _components(prepared: Prepared, fitted: Distribution) -> Start | None:
+    """The rows' places among the components of shaped clusters, if the fit has such."""
+    if not isinstance(prior := fitted.row_model.prior, StudentMixture):
+        return None
+    apart = replace(fitted.row_model, prior=replace(prior, joins=np.eye(len(prior.joins))))
+    found = replace(fitted, row_model=apart).codes(training_rows(prepared, np.arange(len(prepared.rows))))
+    return Start(found.get("memberships", np.ones((len(prepared.rows), 1))), prior.joins)
 
 
 def _can_have_shapes(structure: Structure) -> bool:
