@@ -152,7 +152,7 @@ def test_a_time_limit_still_gives_a_usable_result(planted):
 
 
 def test_ctrl_c_in_the_final_fit_still_gives_a_result(planted, monkeypatch):
-    from ngsi import analysis as fitting
+    from ngsi.matrix.select import discovery as fitting
 
     original = fitting.fit_whole
 

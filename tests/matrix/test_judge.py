@@ -18,7 +18,7 @@ TABLE = {
     **{"rows": 400, "columns": 40, "training_columns": 30, "typed": False, "holds_out_columns": True},
     **{"folds": 2, "depth": 3, "complete": True, "tests_groups": True, "order_in_doubt": False},
     **{"spiky_share": 0.0, "answer_share": 0.0, "below_detection": False, "rank": 1, "groups_at_dips": 1},
-    "gain_of_three_clusters": -5.0,
+    **{"gain_of_three_clusters": -5.0, "must_divide": False, "clusters_asked": 0},
 }
 TILES = {"cluster_sizes": [80] * 5, "groups_at_sure_deep_dips": 1, "groups_at_deep_dips": 1}
 

@@ -32,7 +32,7 @@ _SENTENCES = {
     "no noise": "But it leaves no noise, so the model check cannot vouch for it.",
     "skipped": "But {label} which the search skipped, could do as well with so few patterns.",
     "count differs": "But the number of {size} is not firm: without some held-out rows it was {count}.",
-    "dips differ": "But the number of row clusters is not firm: deep dips in density part {count}.",
+    "dips differ": "But the number of row clusters is not firm: counting only deep dips, it is {count}.",
     "components differ": "But the number of row clusters is not firm: the likeliest mixture has {count}.",
     "count unchecked": "But nothing shows that other rows would give the same number of {size}.",
 }
