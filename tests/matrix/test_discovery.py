@@ -14,12 +14,12 @@ from benchmarks.paper.algorithm1 import follow_guider
 from benchmarks.planted import Case
 from benchmarks.suite import with_gaps
 from ngsi.matrix.fit.whole import fit_whole
+from ngsi.matrix.grammar.structure import Leaf
 from ngsi.matrix.guide.guider import load_guider
 from ngsi.matrix.judge.ranking import ranked
 from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.observe import sample
 from ngsi.matrix.rules import scales
-from ngsi.matrix.rules.clusters import M
 from ngsi.matrix.rules.moves import row_source
 from ngsi.matrix.rules.registry import ordered_axes, parse
 from ngsi.matrix.select import discovery
@@ -178,7 +178,9 @@ def test_motion_capture_is_a_chain_of_low_rank(shared_data):
 
 
 def test_clusters_by_features_keeps_its_clusters():
-    assert row_source(ngsi.discover(Case("clusters by features", (150, 120), 6).draw(3)).structure) == M
+    assert row_source(ngsi.discover(Case("clusters by features", (150, 120), 6).draw(3)).structure) == Leaf(
+        "M"
+    )
 
 
 def test_features_are_found_when_they_outnumber_the_visible_dimensions():

@@ -15,7 +15,7 @@ from ngsi.matrix.judge.verdict import Reason, Verdict
 from ngsi.matrix.outcome import Candidate
 from ngsi.matrix.rules.moves import complexity, restatements
 from ngsi.matrix.rules.names import name
-from ngsi.matrix.rules.registry import LOW_RANK, PRODUCTIONS, by_column, has_factors, ordered_axes
+from ngsi.matrix.rules.registry import LOW_RANK, PRODUCTIONS, by_column, has_factors, ordered_axes, sizes_of
 
 STRONG, FAIR, CLOSE, TOO_LITTLE = "Strong evidence", "Fair evidence", "Close call", "Too little data to tell"
 
@@ -137,7 +137,9 @@ def _doubt(
     pick = verdict.pick
     if table["leaves_no_noise"]:
         return Reason("no noise")
-    features = sizes.get("column_features" if by_column(pick) else "row_features")
+    features = sum(
+        sizes.get(size, 0) for size in sizes_of("features", "column" if by_column(pick) else "row")
+    )
     if (
         features
         and (skipped := _skipped(pick, candidates))
@@ -149,7 +151,7 @@ def _doubt(
         if table[diagnostic] != verdict.groups:
             return Reason(kind, figures={"count": table[diagnostic]})
     own = next((c.diagnostics for c in candidates if c.structure == pick), {})
-    for size in (size for size in sizes if size.endswith("_clusters")):
+    for size in (size for size in sizes if size in sizes_of("memberships", "row", "column")):
         counts = own.get(f"{size}_by_fold")
         if not counts:
             return Reason("count unchecked", figures={"size": size})
