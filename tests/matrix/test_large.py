@@ -80,7 +80,7 @@ def test_tiles_give_the_fit_of_the_whole(model, formula, transposed, share, monk
     if share:
         ratios = tiled.variance_of_gaps(gaps) / whole.variance_of_gaps(gaps)
         assert np.abs(np.log(ratios)).mean() < 0.15
-    assert np.isfinite(fit.score_rows(values[:3])).all()
+    assert np.isfinite(fit.row_model().condition(values[:3]).log_density).all()
 
 
 def test_gap_values_follow_the_order_of_nonzero():
