@@ -5,10 +5,8 @@ import ngsi
 
 
 @pytest.fixture
-def saved_and_reported(tmp_path, monkeypatch):
+def saved_and_reported(tmp_path, shortcuts):
     """Checks that a result and its model come back from their files, and returns the result's page."""
-    # The figures are built but not rendered.
-    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
 
     def check(found, rows):
         found.save(tmp_path / "result.ngsi")

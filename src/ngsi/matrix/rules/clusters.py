@@ -26,7 +26,8 @@ def _buried(cells: Array, points: Array) -> tuple[Prior, Array]:
 
 
 class ClusterRule(GroupRule):
-    name, symbol, claims, part = "clusters", "M", 2, "memberships"
+    name, symbol, claims = "clusters", "M", 2
+    part = "memberships"
     loadings_form, least_size, noun = "round", 2, "cluster"
     redraw, find_buried = staticmethod(redraw_clusters), staticmethod(_buried)
     common_names = (

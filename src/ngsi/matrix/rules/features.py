@@ -17,7 +17,8 @@ from ngsi.matrix.starts.residual import Residual
 
 
 class FeatureRule(GroupRule):
-    name, symbol, claims, part = "features", "B", 3, "features"
+    name, symbol, claims = "features", "B", 3
+    part = "features"
     loadings_form, noun = "diagonal", "feature"
     redraw = staticmethod(redraw_features)
     # They take several times as long to fit as other moves.

@@ -19,7 +19,8 @@ from ngsi.matrix.starts.spectrum import Spectrum
 
 
 class RegimeRule(GroupRule):
-    name, symbol, claims, part = "regimes", "H", 3, "memberships"
+    name, symbol, claims = "regimes", "H", 3
+    part = "memberships"
     loadings_form, least_size, noun = "round", 2, "regime"
     needs_order = True
     common_names = (
