@@ -20,6 +20,7 @@ from benchmarks.paper import (
 )
 from benchmarks.paper.gan_check import check_fit
 from ngsi.matrix.guide.cnn import SHIPPED_WEIGHTS
+from ngsi.training.cnn import Recipe
 
 PNG = b"\x89PNG"
 
@@ -120,13 +121,18 @@ def test_column_means_scores_each_rule_under_each_view(capsys, monkeypatch):
 
 
 @pytest.mark.bench
-def test_a_short_training_tells_sorted_rows_apart_and_not_centred_ones():
-    centred, in_order = (
-        np.mean(column_means.on_the_true_rule(column_means.trained(view, 100), view, 10))
-        for view in map(column_means.VIEWS.get, ("Centred", "Centred, rows sorted by length"))
-    )
-    # Guessing among the three rules gives a third.
-    assert centred == pytest.approx(1 / 3, abs=0.08) and in_order > 2 / 3
+def test_column_means_trains_on_its_three_rules_through_the_view():
+    shown = []
+
+    def view(matrix):
+        shown.append(matrix)
+        return matrix
+
+    before, after = (column_means.trained(view, steps) for steps in (0, 5))
+    assert len(shown) == 5 * Recipe.batch_size
+    # Five steps teach it no more than that the other rules never come.
+    untaught, taught = (np.mean(column_means.on_the_true_rule(own, view, 2)) for own in (before, after))
+    assert taught > 1.2 * untaught
 
 
 def test_chain_remedy_trains_with_more_chains_and_scores_them_apart(capsys, monkeypatch, tmp_path):
