@@ -6,14 +6,15 @@ import pytest
 from scipy import io, sparse
 
 import ngsi
+from ngsi.io.cells.numbers import exact_numbers
 from ngsi.io.read import load_table
 
 
 @pytest.fixture
 def read(tmp_path):
-    def read(text, reader=ngsi.read_matrix, **options):
+    def read(text, **options):
         (tmp_path / "table.csv").write_text(text, encoding="utf-8")
-        return reader(tmp_path / "table.csv", **options)
+        return ngsi.read_matrix(tmp_path / "table.csv", **options)
 
     return read
 
@@ -39,9 +40,9 @@ def test_a_ledgers_minus_may_follow_its_number(read):
     assert read("a,b\n1.5,12.50-\n2.5,(3.25)\n0.5,4.75\n")["b"].tolist() == [-12.5, -3.25, 4.75]
 
 
-def test_codes_that_are_equal_as_numbers_stay_apart_as_labels(read):
-    found = read("item,a,b\n1.1,2.5,3\n1.10,4.5,1\n1.2,0.5,7\n", ngsi.read_table, row_labels="item")
-    assert found.reset_index()["item"].tolist() == ["1.1", "1.10", "1.2"]
+def test_codes_that_are_equal_as_numbers_stay_text():
+    assert exact_numbers(["1.1", "1.20", ""], ".") == [1.1, 1.2, None]
+    assert exact_numbers(["1.1", "1.10", ""], ".") is None
 
 
 def test_an_answer_whose_name_ends_in_id_is_data():

@@ -23,10 +23,10 @@ def test_growth_in_proportion_goes_on_and_units_do_not_matter(make):
     values = truth[:60] * np.exp(0.01 * make.rng.normal(size=(60, 2)))
     ahead = ngsi.fit(values, "CG+G").forecast(10)
     assert isinstance(ahead, np.ndarray) and np.allclose(ahead, truth[60:], rtol=0.04)
-    mean, std = ngsi.fit(values * [1e-4, 1e5], "CG+G").forecast(10, return_std=True)
-    assert np.allclose(mean, ahead * [1e-4, 1e5], rtol=1e-3)
-    # The noise is a hundredth of each value.
-    assert ((std / mean > 0.005) & (std / mean < 0.05)).all()
+    mean, std = ngsi.fit(values * [1e-4, 1e5], "CG+G").forecast(60, return_std=True)
+    assert np.allclose(mean[:10], ahead * [1e-4, 1e5], rtol=1e-3)
+    # The noise is a hundredth of each value, and the doubt grows faster than the value does.
+    assert np.allclose(std[0] / mean[0], 0.01, rtol=0.5) and (np.diff(std / mean, axis=0) > 0).all()
 
 
 def test_a_dozen_years_show_a_trend_whatever_is_picked(make):
