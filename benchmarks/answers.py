@@ -188,9 +188,7 @@ def main():
     parts = {"factors": factors, "odd": odd, "sample": sample, "verdict": verdicts}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
-    parser.add_argument(
-        "--data", type=Path, help="the folder of real tables; odd can do without"
-    )
+    parser.add_argument("--data", type=Path, help="the folder of real tables; odd can do without")
     parser.add_argument("--first-seed", type=int, default=7000)
     parser.add_argument("--count", type=int, default=5)
     options = parser.parse_args()

@@ -57,7 +57,7 @@ def odd_cells(record: Record, n: int, most_rows: int | None = None) -> pd.DataFr
             values, expected = values.astype(object), expected.astype(object)
             column = column_of(table, coded.position)
             values[own] = column.iloc[origin[own]].to_numpy(object)
-            expected[own] = coded.likeliest(table, guesses[np.ix_(at[own], span)]).to_numpy(object)
+            expected[own] = coded.examples(table).to_numpy(object)[coded.places(guesses[at[own]][:, span])]
     return pd.DataFrame(
         {
             "row": table.row_labels.to_flat_index()[origin],
@@ -127,7 +127,9 @@ def _scored(
     found = scale.scored(known)
     if chained_axis(record.summary) != "row":
         return found
-    near, places = np.unique([_neighbours(prepared, rows, shift) for shift in NEIGHBOURS], return_inverse=True)
+    near, places = np.unique(
+        [_neighbours(prepared, rows, shift) for shift in NEIGHBOURS], return_inverse=True
+    )
     scores = scale.scored(training_rows(prepared, near)).scores.middle
     return found.less_median(list(scores[places.reshape(len(NEIGHBOURS), -1)]))
 

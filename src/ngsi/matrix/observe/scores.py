@@ -56,13 +56,14 @@ class Scores(NamedTuple):
             return np.asarray(ndtr((high - centre) / spread) - ndtr((low - centre) / spread))
 
         known = 1 - np.minimum(np.nan_to_num(self.variance).mean(axis=0), 0.7)
-        # The share of a wide density keeps the odd cells themselves from deciding.
+        # The odd cells must not decide, so a wide density has a share, and each column's worst has no say.
         wide = 0.01 * chances(mean, 5 * std) + 1e-12
         choices = [
             (known**-power, np.full(len(known), widening))
             for power in ((0, 0.75, 1.5) if known.min() < 0.95 else (0,))
             for widening in 1.22 ** np.arange(-5 if power else -2, 4)
         ]
-        fits = [np.nansum(np.log(chances(a * mean, b * std) + wide), axis=0) for a, b in choices]
+        logs = (np.nan_to_num(np.log(chances(a * mean, b * std) + wide)) for a, b in choices)
+        fits = [own.sum(axis=0) - own.min(axis=0) for own in logs]
         stretch, widening = np.array(choices)[np.argmax(fits, axis=0), :, np.arange(len(known))].T
         return stretch, widening
