@@ -10,6 +10,7 @@ import numpy as np
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.matrix.fit.trimmed import fit_reference, large_groups
+from ngsi.matrix.observe.cells import noise_floor
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.outcome import Summary
 from ngsi.matrix.prepare.prepared import Prepared
@@ -63,6 +64,7 @@ def usual_of(
         sample = scale.scored(known) if scored is None else scored(scale, rows)
         _, _, scores, variances = sample.scores
         rounding = np.nan_to_num(variances).mean(axis=0)
+        rounding += prepared.types.is_measured * noise_floor(prepared.values, None)
         rounding += prepared.types.is_measured * np.minimum(prepared.steps**2 / 12, MOST_ROUNDING)
         some = ~np.isnan(scores).all(axis=1)
         reference = fit_reference(scores[some], rounding, labels[rows[some]], np.bincount(labels), rank)
