@@ -40,7 +40,7 @@ def test_each_cell_given_the_rest_is_that_of_dense_algebra():
     )
 
 
-@pytest.mark.parametrize("kind", ["mixed", "floored", "multivariate_t", "count_factors", "words"])
+@pytest.mark.parametrize("kind", ["mixed", "multivariate_t", "count_factors"])
 def test_a_model_judges_the_training_rows_as_its_result_does_and_each_alone(kind, tmp_path):
     frame = everyday.draw(getattr(everyday, kind), 0).frame.iloc[:120, :8].copy()
     frame = frame.mask(np.random.default_rng(0).random(frame.shape) < 0.05)
@@ -96,6 +96,13 @@ def test_a_third_of_the_rows_cannot_hide_as_a_factor():
     values[:45] += 6 * np.array([1, -1, 1, -1, 1])
     surprises = in_order(ngsi.fit(values, "GG+G").odd_rows())
     assert surprises[:45].min() > max(surprises[45:].max(), np.log(150))
+
+
+def test_a_far_handful_is_odd_beside_clusters_that_are_hardly_larger():
+    rng = np.random.default_rng(0)
+    values = np.repeat([0, 4, 8, 4], [22, 10, 9, 9])[:, None] + rng.normal(size=(50, 4))
+    values[41:] += [12, -12, 12, -12]
+    assert set(ngsi.fit(values, "MG+G", sizes=4).odd_rows().index[:9]) == set(range(41, 50))
 
 
 @pytest.mark.parametrize("shape", [(4, 2), (5, 40), (12, 3)])

@@ -182,5 +182,8 @@ MOST_OUTLYING, SMALL_GROUP = 0.2, 0.35
 """Clusters are clumps of odd rows if together they hold at most the first share of the rows, and each has
 less than the second share of the largest cluster's."""
 
+HANDFUL = 2.0
+"""Times the root of the rows. A cluster of fewer is a clump too, if it lies far from all the other rows."""
+
 CLUMP_SURPRISE = 3.0
 """What puts the rows of such a clump above every usual row, yet below those that are like no other."""

@@ -33,15 +33,16 @@ def fit_reference(scores: Array, rounding: Array, labels: Array, sizes: Array, r
 
     ``rounding`` is the variance that each column's scores lack, and ``rank`` is the size of the pick's code.
     """
+    design, ones = np.zeros((len(scores), 0)), np.ones(len(scores))
     sampled = np.bincount(labels, minlength=len(sizes))
     fitted = sampled >= min(FEWEST_IN_A_GROUP, sampled.max())
     major = fitted & large_groups(np.where(fitted, sizes, 0))
+    major &= ~_far_handfuls(scores, rounding, labels, sizes, major, rank)
     kept = np.zeros(len(scores), bool)
     for group in np.flatnonzero(fitted):
         own = labels == group
         kept[own] = _central(scores[own], rounding, rank) if major[group] else True
     clump = max(np.log(sizes.sum()), policy.OUTLYING**2 / 2 + 2) + policy.CLUMP_SURPRISE
-    design, ones = np.zeros((len(scores), 0)), np.ones(len(scores))
     for _ in range(ROUNDS):
         present = np.unique(labels[kept])
         found = _fitted(scores[kept], rounding, labels[kept, None] == present, major[present], clump)
@@ -54,6 +55,20 @@ def fit_reference(scores: Array, rounding: Array, labels: Array, sizes: Array, r
         kept = np.where(major[labels], usual, fitted[labels])
         kept &= np.bincount(labels, kept)[labels] >= min(FEWEST_IN_A_GROUP, np.bincount(labels, kept).max())
     return found
+
+
+def _far_handfuls(
+    scores: Array, rounding: Array, labels: Array, sizes: Array, major: Array, rank: int
+) -> Array:
+    """Clusters that tile the usual rows may be hardly larger than a clump. Then its distance tells."""
+    total, found = sizes.sum(), np.zeros(len(sizes), bool)
+    most = min(policy.MOST_OUTLYING * total, policy.HANDFUL * np.sqrt(total), sizes.max() / 2)
+    if len(few := np.flatnonzero(major & (sizes <= most))):
+        as_one = fit_reference(scores, rounding, 0 * labels, np.array([total]), rank)
+        distances = as_one.distances(scores, np.zeros((len(scores), 0)), 0 * labels, np.ones(len(scores)))
+        far = as_one.standardised(distances, scores)
+        found[few] = [np.median(far[labels == group]) > policy.OUTLYING for group in few]
+    return found & (sizes[found].sum() <= policy.MOST_OUTLYING * total)
 
 
 def _fitted(scores: Array, rounding: Array, members: Array, major: Array, clump: float) -> Reference:
