@@ -10,7 +10,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import gammaln
 
 from ngsi.matrix.algebra.arrays import Array, normalise
 
@@ -42,16 +41,6 @@ def transitions_from(moves: Array) -> Array:
     """The posterior mean under a weak prior that favours staying."""
     counts = moves + np.eye(len(moves)) + 0.5 / len(moves)
     return counts / counts.sum(axis=1, keepdims=True)
-
-
-def student_deviances(squares: Array, dimensions: Array | int, degrees: float) -> Array:
-    """What stands for a Gaussian row's sum of squares in ``-2 log p``, if the row is a multivariate t."""
-    if np.isinf(degrees):
-        return squares
-    constant = 2 * (gammaln(degrees / 2) - gammaln((degrees + dimensions) / 2)) + dimensions * np.log(
-        degrees / 2
-    )
-    return np.asarray((degrees + dimensions) * np.log1p(np.maximum(squares, 0) / degrees) + constant)
 
 
 def gaps_between(positions: Array) -> Array:

@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from ngsi.matrix.algebra.arrays import Array, dot_rows, normalise, outer_rows
+from ngsi.matrix.algebra.student import student_kernel, student_weights
 
 DEGREES = 6.0
 """Of freedom. Tails this heavy keep stray points from founding clusters, and cost Gaussian ones little."""
@@ -57,15 +58,14 @@ class Mixture:
 
     def memberships(self, distances: Array) -> tuple[Array, Array]:
         """Also each point's log density, up to a constant."""
-        power = (DEGREES + self.centres.shape[1]) / 2
-        return normalise(self.log_heights - power * np.log1p(distances / DEGREES))
+        return normalise(self.log_heights - student_kernel(distances, self.centres.shape[1], DEGREES) / 2)
 
 
 @dataclass(frozen=True)
 class Partition:
     mixture: Mixture
     memberships: Array
-    trust: Array
+    t_weights: Array
     """How much each point counts in each cluster's scatter: little, if it lies far out."""
     evidence: float
 
@@ -79,29 +79,29 @@ class Partition:
 
 
 def fit_mixture(
-    cloud: Cloud, memberships: Array, steps: int, trust: Array | None = None, own_shapes: bool = True
+    cloud: Cloud, memberships: Array, steps: int, t_weights: Array | None = None, own_shapes: bool = True
 ) -> Partition:
     """EM from these memberships."""
-    trust = np.ones(memberships.shape) if trust is None else trust
+    t_weights = np.ones(memberships.shape) if t_weights is None else t_weights
     for _ in range(steps):
-        mixture, cost = _estimate(cloud, memberships, trust, own_shapes)
+        mixture, cost = _estimate(cloud, memberships, t_weights, own_shapes)
         distances, before = mixture.distances(cloud), memberships
         memberships, log_densities = mixture.memberships(distances)
-        trust = (DEGREES + cloud.points.shape[1]) / (DEGREES + distances)
+        t_weights = student_weights(distances, cloud.points.shape[1], DEGREES)
         if np.abs(memberships - before).sum() < SETTLED * len(memberships):
             break
-    return Partition(mixture, memberships, trust, float(log_densities.sum() - cost))
+    return Partition(mixture, memberships, t_weights, float(log_densities.sum() - cost))
 
 
-def _estimate(cloud: Cloud, memberships: Array, trust: Array, own_shapes: bool) -> tuple[Mixture, float]:
+def _estimate(cloud: Cloud, memberships: Array, t_weights: Array, own_shapes: bool) -> tuple[Mixture, float]:
     """The mixture that fits weighted points, and the Occam factor of its parameters in nats."""
     total, size = cloud.points.shape
-    counts, weights = memberships.sum(axis=0) + 1e-9, memberships * trust
+    counts, weights = memberships.sum(axis=0) + 1e-9, memberships * t_weights
     masses = weights.sum(axis=0) + 1e-9
     centres = weights.T @ cloud.points / masses[:, None]
     scatters = (weights.T @ cloud.squares).reshape(-1, size, size)
     scatters += masses[:, None, None] * (cloud.grain - outer_rows(centres))
-    # Dividing by the mean trust has the same fixed point as plain EM, and reaches it sooner.
+    # Dividing by the mean t weight has the same fixed point as plain EM, and reaches it sooner.
     scatters *= (counts / masses)[:, None, None]
     tied = scatters.sum(axis=0) / max(total - len(counts), 1)
     # With few points for each dimension, the smallest variances would be chance.

@@ -78,7 +78,7 @@ class ModelPath:
             return
         self._tried.add(key)
         shared = fit_mixture(self.cloud, start, SHARED_STEPS, own_shapes=False)
-        found = fit_mixture(self.cloud, shared.memberships, OWN_STEPS, shared.trust)
+        found = fit_mixture(self.cloud, shared.memberships, OWN_STEPS, shared.t_weights)
         known = self.fits.get(found.size)
         if len(np.unique(found.labels)) == found.size and (known is None or found.evidence > known.evidence):
             self.fits[found.size] = found

@@ -18,11 +18,12 @@ from ngsi.matrix.algebra.markov import (
     gaps_between,
     smoothed_chances,
     stationary,
-    student_deviances,
     transitions_from,
 )
+from ngsi.matrix.algebra.student import student_deviances
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.priors.base import Nearby, Prior
+from ngsi.matrix.priors.one_hot import OneHot, categorical
 from ngsi.matrix.priors.student_mixture import StudentMixture, student_scales
 
 
@@ -44,9 +45,13 @@ class Markov(Prior, saved_as="markov"):
 
     kind, discrete = "regimes", True
 
+    @property
+    def _alone(self) -> OneHot:
+        """The prior of a row without neighbours."""
+        return OneHot(stationary(self.transitions))
+
     def gaussians(self, nearby: Nearby = None) -> Gaussians:
-        corners = np.eye(len(self.transitions))
-        found = Gaussians.points(corners, stationary(self.transitions), memberships=corners)
+        found = self._alone.gaussians()
         return found if self.loudness is None else replace(found, noise_scales=self.loudness[:, None])
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -81,14 +86,14 @@ class Markov(Prior, saved_as="markov"):
             known[np.searchsorted(grid, self.seen[1])] = self.seen[0]
             bridged = forward_backward(known, self.transitions, gaps_between(grid)).bridged
             expected = bridged[np.searchsorted(grid, evidence.positions)]
-        return _posterior(evidence, *normalise(self._log_likelihoods(evidence) + np.log(expected)))
+        return categorical(evidence, *normalise(self._log_likelihoods(evidence) + np.log(expected)))
 
     def learn(self, evidence: Evidence) -> tuple[Markov, Posterior]:
         assert evidence.positions is not None
         seen = self._log_likelihoods(evidence), evidence.positions
         found = forward_backward(seen[0], self.transitions, gaps_between(seen[1]))
         learnt = replace(self, transitions=transitions_from(found.moves), seen=seen)
-        return learnt, _posterior(evidence, found.smoothed, found.log_evidence)
+        return learnt, categorical(evidence, found.smoothed, found.log_evidence)
 
     @property
     def scales_noise(self) -> bool:
@@ -125,8 +130,7 @@ class Markov(Prior, saved_as="markov"):
         return None if self.loudness is None else posterior.mean @ self.loudness
 
     def moments(self) -> tuple[Array, Array]:
-        weights = stationary(self.transitions)
-        return weights, np.diag(weights) - np.outer(weights, weights)
+        return self._alone.moments()
 
     def parts(self, posterior: Posterior) -> dict[str, Array]:
         return {"memberships": posterior.mean}
@@ -155,7 +159,7 @@ class Markov(Prior, saved_as="markov"):
         return ""
 
     def scenarios(self) -> tuple[Array, Array]:
-        return np.eye(len(self.transitions)), np.log(stationary(self.transitions))
+        return self._alone.scenarios()
 
 
 @dataclass(frozen=True)
@@ -179,11 +183,6 @@ class ShapedRegimes(StudentMixture, saved_as="shaped regimes"):
 def regimes_of(axis: str) -> str:
     """The name of the size. Time runs down the rows, so they go without saying."""
     return "regimes" if axis == "row" else f"{axis}_regimes"
-
-
-def _posterior(evidence: Evidence, chances: Array, log_evidence: Array) -> Posterior:
-    covariances = chances[:, :, None] * np.eye(evidence.size) - outer_rows(chances)
-    return Posterior(chances, evidence.pooled(covariances), log_evidence)
 
 
 def _deviances(errors: Array, weights: Array | None, covariance: Array, degrees: float) -> Array:

@@ -36,13 +36,7 @@ class OneHot(Prior, saved_as="one hot"):
         quadratic = np.diagonal(evidence.precision, axis1=-2, axis2=-1)
         if evidence.scale is not None:
             quadratic = quadratic * evidence.scale[:, None]
-        mean, log_evidence = normalise(evidence.linear - 0.5 * quadratic + np.log(self.weights))
-        if evidence.per_row:
-            covariance = mean[:, :, None] * np.eye(evidence.size) - outer_rows(mean)
-        else:
-            shared = mean * evidence.shares()[:, None]
-            covariance = (np.diag(shared.sum(axis=0)) - shared.T @ mean)[None]
-        return Posterior(mean, covariance, log_evidence)
+        return categorical(evidence, *normalise(evidence.linear - 0.5 * quadratic + np.log(self.weights)))
 
     def learn(self, evidence: Evidence) -> tuple[OneHot, Posterior]:
         posterior = self.infer(evidence)
@@ -59,3 +53,13 @@ class OneHot(Prior, saved_as="one hot"):
 
     def scenarios(self) -> tuple[Array, Array]:
         return np.eye(len(self.weights)), np.log(self.weights)
+
+
+def categorical(evidence: Evidence, chances: Array, log_evidence: Array) -> Posterior:
+    """The moments of one-hot codes that have these chances."""
+    if evidence.per_row:
+        covariance = chances[:, :, None] * np.eye(evidence.size) - outer_rows(chances)
+    else:
+        shared = chances * evidence.shares()[:, None]
+        covariance = (np.diag(shared.sum(axis=0)) - shared.T @ chances)[None]
+    return Posterior(chances, covariance, log_evidence)

@@ -18,7 +18,8 @@ from scipy.ndimage import uniform_filter1d
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, dot_rows, evenly, outer_rows, scatter
 from ngsi.matrix.algebra.autoregression import NO_ORDER, fit_each, lag_correlations, slow_basis
-from ngsi.matrix.algebra.markov import forward_backward, student_deviances, transitions_from
+from ngsi.matrix.algebra.markov import forward_backward, transitions_from
+from ngsi.matrix.algebra.student import student_deviances, student_weights
 
 TREE_POINTS = 400
 WINDOW = 7
@@ -172,7 +173,7 @@ def _refine(sequence: Sequence, memberships: Array, steps: int) -> Regimes:
         transitions = transitions_from(moves)
         found = forward_backward(-0.5 * deviances, transitions, sequence.gaps)
         memberships, moves, fit = found.smoothed, found.moves, float(found.log_evidence.sum())
-        weights = memberships * (1 + dimensions / degrees) / (1 + squares / degrees)
+        weights = memberships * student_weights(squares, dimensions, degrees)
         # Weights with a mean of 1 lead to the same fit in far fewer steps (Kent, Tyler and Vardi 1994).
         weights *= (memberships.sum(axis=0) + 1e-9) / (weights.sum(axis=0) + 1e-9)
         if abs(fit - before) < 0.2:

@@ -1,0 +1,30 @@
+"""The multivariate Student t, from squared Mahalanobis distances. Clusters and regimes both emit it.
+
+Infinite ``degrees`` of freedom give the Gaussian.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.special import gammaln
+
+from ngsi.matrix.algebra.arrays import Array
+
+
+def student_deviances(squares: Array, dimensions: Array | int, degrees: float) -> Array:
+    """What stands for a Gaussian row's sum of squares in ``-2 log p``."""
+    if np.isinf(degrees):
+        return squares
+    gammas = 2 * (gammaln(degrees / 2) - gammaln((degrees + dimensions) / 2))
+    constant = gammas + dimensions * np.log(degrees / 2)
+    return np.asarray(student_kernel(np.maximum(squares, 0), dimensions, degrees) + constant)
+
+
+def student_kernel(squares: Array, dimensions: Array | int, degrees: float) -> Array:
+    """The same less its value at the centre, for finite degrees."""
+    return np.asarray((degrees + dimensions) * np.log1p(squares / degrees))
+
+
+def student_weights(squares: Array, dimensions: int, degrees: float) -> Array:
+    """How much each point counts in EM's next centre and scatter: little, if it lies far out."""
+    return (1 + dimensions / degrees) / (1 + squares / degrees)
