@@ -81,7 +81,7 @@ def from_the_truth(trials, name, seed, together):
         )
 
     with (
-        patch.object(Engine, "starts_afresh", lambda _, structure: together and TwoWay.covers(structure)),
+        patch.object(Engine, "starts_cold", lambda _, structure: together and TwoWay.covers(structure)),
         patch.object(TwoWay, "fit", both_ways),
         patch.object(ClusterRule, "find", groups(OneHot)),
         patch.object(FeatureRule, "find", groups(Binary)),

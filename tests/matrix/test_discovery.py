@@ -116,8 +116,10 @@ def test_a_bug_in_a_fit_is_not_passed_off_as_a_failed_candidate(monkeypatch):
 def test_a_fit_that_does_not_converge_says_so(monkeypatch):
     values = with_gaps(Case("low rank", (60, 30), 4).draw(0), 0.4)
     assert "converged" not in " ".join(ngsi.fit(values, "GG+G").notes)
-    swept = Factorisation.swept
-    monkeypatch.setattr(Factorisation, "swept", lambda model, most: replace(swept(model, 1), movement=100.0))
+    iterated = Factorisation.iterated
+    monkeypatch.setattr(
+        Factorisation, "iterated", lambda model, most: replace(iterated(model, 1), movement=100.0)
+    )
     assert "not converged" in " ".join(ngsi.fit(values, "GG+G").notes)
 
 

@@ -19,7 +19,7 @@ from ngsi.matrix.judge.verdict import SCORE, Want
 from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.select.diagnostics import measured
 from ngsi.matrix.select.discovery import open_trials
-from ngsi.matrix.starts.faint import faint_clusters
+from ngsi.matrix.starts.message_passing import weak_clusters
 
 
 def exact(points):
@@ -68,7 +68,7 @@ def test_message_passing_finds_clusters_that_lie_at_the_edge_of_the_noise():
     cells -= cells.mean(axis=0)
     left, values, _ = np.linalg.svd(cells)
     points = left[:, :7] * values[:7]
-    found = faint_clusters(cells, points)
+    found = weak_clusters(cells, points)
     peer = fcluster(linkage(points, "ward"), 8, "maxclust")
     assert abs(found.shape[1] - 8) <= 2
     assert adjusted_rand_score(labels, found.argmax(axis=1)) > adjusted_rand_score(labels, peer) + 0.2

@@ -16,7 +16,7 @@ from ngsi.matrix.models.regression import Regression
 from ngsi.matrix.observe import sample
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.rules.registry import parse
-from ngsi.matrix.starts.spectrum import sweep_work
+from ngsi.matrix.starts.spectrum import iteration_work
 
 
 def with_gaps(values, share):
@@ -134,7 +134,7 @@ def test_a_column_that_the_sample_misses_adds_no_factors_and_is_still_fitted(mon
 def test_a_search_with_gaps_sees_only_the_strong_factors_and_the_final_fit_all(monkeypatch):
     values = with_gaps(ngsi.simulate("GG+G", shape=(200, 60), size=12, noise=0.1), 0.1)
     whole = ngsi.discover(values, depth=1)
-    monkeypatch.setattr(policy, "TRIAL_WORK", sweep_work((150, 45), 8))
+    monkeypatch.setattr(policy, "TRIAL_WORK", iteration_work((150, 45), 8))
     found = ngsi.discover(values, depth=1)
     assert (str(found.structure), found.sizes) == ("GG+G", {"rank": 12})
     assert found.candidates.score.max() < whole.candidates.score.max()

@@ -12,7 +12,7 @@ from ngsi.matrix.fit.whole import fit_whole
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.starts.annealing import redraw_clusters, redraw_features
-from ngsi.matrix.starts.faint import hidden_evidence
+from ngsi.matrix.starts.message_passing import hidden_evidence
 
 
 def planted(name, noise, shape=(200, 200)):
@@ -89,14 +89,14 @@ def test_loud_sparse_codes_are_not_called_dependent():
 
 def test_a_hurried_fit_covers_the_gaps():
     values = with_gaps(planted("BCTF", 2.5)[0], 0.01)
-    summary = fit_whole(values, parse("(MG+G)(GM'+G)+G"), hurry=True, afresh=True).summary
+    summary = fit_whole(values, parse("(MG+G)(GM'+G)+G"), hurry=True, cold_start=True).summary
     assert summary.gap_variance.shape == (np.isnan(values).sum(),)
 
 
 def test_no_group_is_left_empty():
     values = np.random.default_rng(0).normal(size=(60, 60))
     values[0] += 3
-    summary = fit_whole(values, parse("(MG+G)M'+G"), afresh=True).summary
+    summary = fit_whole(values, parse("(MG+G)M'+G"), cold_start=True).summary
     assert min(side.memberships.sum(axis=0).min() for side in (summary.rows, summary.columns)) > 0.5
 
 

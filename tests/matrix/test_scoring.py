@@ -135,7 +135,7 @@ def test_sweeps_do_not_lower_the_training_likelihood_with_correlated_loadings(te
     model, scores = fit_model(parse(text), block), []
     for _ in range(15):
         scores.append(model.score_rows(block).mean())
-        model = model.swept(1)
+        model = model.iterated(1)
     assert np.diff(scores).min() > -0.01
 
 

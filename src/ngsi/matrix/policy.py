@@ -34,18 +34,18 @@ NOISE_EDGE = 2.5
 LEAST_FACTOR = 1.3
 """A factor's variance over the noise's. With many rows, less would be significant, yet predict nothing."""
 
-FAINT, FAINT_SIDE = 2.0, 50
-"""A table this long both ways is faint if no component has this many times the variance that noise reaches.
+NEAR_DETECTION, DETECTION_SIDE = 2.0, 50
+"""A table this long both ways is near detection if no component has this many times noise's top variance.
 Groups there show no dips and have hidden directions, and no shape is clear enough to be tiled."""
 
-BLURRED = 7.0
+LOW_SNR = 7.0
 """Up to this many times, the leading components show, but those of the same groups may still lie hidden."""
 
 SOME_HIDDEN = 1.0
 """Standard errors by which groups cut from the visible components must tell about the rest of the table."""
 
-FAINT_SHARE = 0.02
-"""The share of the gain that each faint cluster must add. Starts of one size differ by as much."""
+WEAK_CLUSTER_SHARE = 0.02
+"""The share of the gain that each weak cluster must add. Starts of one size differ by as much."""
 
 NEAR_THE_EDGE = 0.93
 """A further factor of typed cells is tried from this share of the noise's edge, as their residuals dim it."""

@@ -141,7 +141,7 @@ class Window:
     def sightings(self) -> Array:
         """The cells on the scale of the signal, free of covariates and of the rows' own levels."""
         margins = self.prepared.observation
-        return self.values if margins is None else margins.sightings(self.values)
+        return self.values if margins is None else margins.pseudo_observations(self.values)
 
     @cached_property
     def questions(self) -> list[Array]:

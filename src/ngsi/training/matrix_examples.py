@@ -87,7 +87,7 @@ def _best_of_all(engine: Engine, fold: Fold) -> Structure:
             model = engine.fit(grown)
             scores[grown] = model.score_rows(fold.new_rows)
             lead = scores[grown] - scores[parent]
-            clear = lead.mean() > 2 * lead.std() / np.sqrt(len(lead)) and not model.weakness()
+            clear = lead.mean() > 2 * lead.std() / np.sqrt(len(lead)) and not model.degeneracy()
             best = grown if clear and scores[grown].mean() > scores[best].mean() else best
     return best
 

@@ -32,10 +32,10 @@ class Cloud:
     """Points, and the covariance of the jitter that would undo their rounding."""
 
     points: Array
-    grain: Array
+    rounding: Array
 
     def leading(self, size: int) -> Cloud:
-        return Cloud(self.points[:, :size], self.grain[:size, :size])
+        return Cloud(self.points[:, :size], self.rounding[:size, :size])
 
     @cached_property
     def squares(self) -> Array:
@@ -53,7 +53,7 @@ class Mixture:
         """Squared, and averaged over the jitter; (points, clusters)."""
         flat = self.precisions.reshape(len(self.centres), -1)
         pulls = (self.precisions @ self.centres[..., None])[..., 0]
-        constant = dot_rows(pulls, self.centres) + flat @ cloud.grain.ravel()
+        constant = dot_rows(pulls, self.centres) + flat @ cloud.rounding.ravel()
         return np.maximum(cloud.squares @ flat.T - 2 * cloud.points @ pulls.T + constant, 0)
 
     def memberships(self, distances: Array) -> tuple[Array, Array]:
@@ -100,7 +100,7 @@ def _estimate(cloud: Cloud, memberships: Array, t_weights: Array, own_shapes: bo
     masses = weights.sum(axis=0) + 1e-9
     centres = weights.T @ cloud.points / masses[:, None]
     scatters = (weights.T @ cloud.squares).reshape(-1, size, size)
-    scatters += masses[:, None, None] * (cloud.grain - outer_rows(centres))
+    scatters += masses[:, None, None] * (cloud.rounding - outer_rows(centres))
     # Dividing by the mean t weight has the same fixed point as plain EM, and reaches it sooner.
     scatters *= (counts / masses)[:, None, None]
     tied = scatters.sum(axis=0) / max(total - len(counts), 1)

@@ -28,10 +28,10 @@ def both_sides(cells: Array, vectors: Array, values: Array) -> tuple[Array, Arra
     return vectors, cells.T @ vectors / values
 
 
-def is_faint(square: float, rows: int, columns: int, limit: float = policy.FAINT) -> bool:
+def is_near_detection(square: float, rows: int, columns: int, limit: float = policy.NEAR_DETECTION) -> bool:
     """Whether a leading component, in a table that is large both ways, is not far above unit noise."""
     edge = float(noise_edge(rows, columns))
-    return min(rows, columns) >= policy.FAINT_SIDE and edge < square < limit * edge
+    return min(rows, columns) >= policy.DETECTION_SIDE and edge < square < limit * edge
 
 
 def visible_rank(squares: Array, rows: int, columns: int, cells: float = np.inf) -> int:

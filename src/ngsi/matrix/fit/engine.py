@@ -21,7 +21,7 @@ from ngsi.matrix.rules.moves import unrefined
 from ngsi.matrix.rules.registry import PRODUCTIONS, has_factors, rule_at
 from ngsi.matrix.starts.spectrum import ANY_RANK, Spectrum
 
-NESTED_SWEEPS = 4
+NESTED_ITERATIONS = 4
 MANY_FACTORS = 40
 """So many factors are visible only at low noise, where a new prior hardly moves them."""
 
@@ -50,18 +50,18 @@ class Engine:
         seed: int,
         sizes: Mapping[str, int] | None = None,
         most_rank: int = ANY_RANK,
-        starts_afresh: Callable[[Structure], bool] | None = None,
+        starts_cold: Callable[[Structure], bool] | None = None,
     ) -> None:
-        """``starts_afresh`` lets one block choose the fresh starts for all, so that they fit alike."""
+        """``starts_cold`` lets one block choose the cold starts for all, so that they fit alike."""
         self.block, self.seed, self.sizes, self.most_rank = block, seed, dict(sizes or {}), most_rank
-        self._told = starts_afresh
+        self._told = starts_cold
         self._plain_cells = emission_for(block.observation).has_constant_sites
         self._first = FromSpectrum() if self._plain_cells else FromGrowth()
         self._fits: dict[Structure, BlockFit] = {}
         self._expansions: dict[Expansion, Prior] = {}
         # Before Python 3.12, a cached_property would make all engines wait for each other.
         self._spectrum: Spectrum | None = None
-        self._fresh_starts: tuple[ColdStart, ...] = ()
+        self._cold_starts: tuple[ColdStart, ...] = ()
         self._lock = threading.RLock()
 
     @property
@@ -71,22 +71,22 @@ class Engine:
             return self._spectrum
 
     @property
-    def fresh_starts(self) -> tuple[ColdStart, ...]:
+    def cold_starts(self) -> tuple[ColdStart, ...]:
         with self._lock:
-            self._fresh_starts = self._fresh_starts or tuple(
+            self._cold_starts = self._cold_starts or tuple(
                 kind(self.block, self.spectrum, [self.expander(0), self.expander(1)])
                 for kind in self._first.cold_starts
             )
-            return self._fresh_starts
+            return self._cold_starts
 
-    def _fresh_start(self, structure: Structure) -> ColdStart:
-        return next(start for start in self.fresh_starts if start.covers(structure))
+    def _cold_start(self, structure: Structure) -> ColdStart:
+        return next(start for start in self.cold_starts if start.covers(structure))
 
-    def starts_afresh(self, structure: Structure) -> bool:
-        """Whether it gets a fresh start. Those choose their own sizes."""
+    def starts_cold(self, structure: Structure) -> bool:
+        """Whether it gets a cold start. Those choose their own sizes."""
         if self.sizes or not any(kind.covers(structure) for kind in self._first.cold_starts):
             return False
-        return self._told(structure) if self._told else self._fresh_start(structure).helps(structure)
+        return self._told(structure) if self._told else self._cold_start(structure).helps(structure)
 
     def fit(self, structure: Structure) -> BlockFit:
         with self._lock:
@@ -144,7 +144,7 @@ class Engine:
         return Expander(self.seed, ("row", "column")[side], self.sizes, fit_model, self._plain_cells)
 
     def _nested(self, structure: Structure) -> Factorisation:
-        """Both sides grow from the same base and get the same sweeps, so no gain is mere convergence."""
+        """Both sides grow from the same base and get the same iterations, so no gain is only convergence."""
         nodes = structure.children[0], structure.children[1].T
         if plain := unrefined(structure):
             side, parent = plain[0], self.factorisation(plain[1])
@@ -153,12 +153,12 @@ class Engine:
                 self.expander(side), nodes[side], priors[side]
             )
             return replace(parent, left=priors[0], right=priors[1])
-        if self.starts_afresh(structure):
-            return self._fresh_start(structure).fit(structure)
+        if self.starts_cold(structure):
+            return self._cold_start(structure).fit(structure)
         base = head(structure)
         left, right = (self._expansion(base, side, node) for side, node in enumerate(nodes))
         model = replace(self.factorisation(base), left=left, right=right)
-        return model.swept(NESTED_SWEEPS if model.size <= MANY_FACTORS else NESTED_SWEEPS // 2)
+        return model.iterated(NESTED_ITERATIONS if model.size <= MANY_FACTORS else NESTED_ITERATIONS // 2)
 
     def _expansion(self, base: Structure, side: int, node: Structure) -> Prior:
         model = self.factorisation(base)

@@ -98,7 +98,7 @@ class FromSpectrum:
         left, right, codes = (other, own, partners) if turned else (own, other, values)
         return Factorisation.start(
             self._emission(fits), left, right, Posterior.known(codes), self._is_visible(spectrum, rule)
-        ).swept(self.iterations)
+        ).iterated(self.iterations)
 
 
 class FromGrowth(FromSpectrum):

@@ -21,7 +21,7 @@ from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.gaussian import Gaussian
 from ngsi.matrix.starts.spectrum import Spectrum
 
-SWEEPS, MOST_ROUNDS = 6, 12
+ITERATIONS, MOST_ROUNDS = 6, 12
 MOST_FACTORS = 40
 CLIP = 4.0
 """One rare event has a huge standardised residual, and two that coincide would pass for a factor."""
@@ -46,16 +46,16 @@ def grow(margins: Independent, rank: int | None = None) -> Factorisation:
             trial = _widened(margins, model, directions[:, :count])
             reached, needed = trial.training_score(), count * (worth + policy.FACTOR_SHARE * (score - start))
             if model is not None and not model.settled and 1 < (reached - score) / needed < 4:
-                # The lead may come from the further sweeps alone.
-                model = model.swept(3 * SWEEPS)
+                # The lead may come from the further iterations alone.
+                model = model.iterated(3 * ITERATIONS)
                 score = model.training_score()
             if reached > score + needed or rank:
                 model, score = trial, reached
                 break
         else:
-            return replace(trial, visible=False) if model is None else model.swept(SWEEPS)
+            return replace(trial, visible=False) if model is None else model.iterated(ITERATIONS)
     assert model is not None
-    return model if model.settled else model.swept(SWEEPS)
+    return model if model.settled else model.iterated(ITERATIONS)
 
 
 def _residual_spectrum(margins: Independent, model: Factorisation | None) -> tuple[Array, Array]:
@@ -86,16 +86,18 @@ def _row_shares(cells: Cells) -> Array:
 
 
 def _widened(margins: Independent, model: Factorisation | None, further: Array) -> Factorisation:
-    codes, doubt = further, np.zeros((1, further.shape[1], further.shape[1]))
+    codes, code_covariance = further, np.zeros((1, further.shape[1], further.shape[1]))
     if model is not None:
         mean, covariance = model.left.moments()
         whiten = np.linalg.inv(square_root(covariance)).T
         codes = np.column_stack([(model.codes.mean - mean) @ whiten, further])
-        doubt = np.pad(whiten.T @ model.codes.covariance @ whiten, ((0, 0), *[(0, further.shape[1])] * 2))
+        code_covariance = np.pad(
+            whiten.T @ model.codes.covariance @ whiten, ((0, 0), *[(0, further.shape[1])] * 2)
+        )
     standard = Gaussian(np.zeros(codes.shape[1]), np.eye(codes.shape[1]), "full")
-    first = Posterior(codes, doubt, np.zeros(len(codes)))
+    first = Posterior(codes, code_covariance, np.zeros(len(codes)))
     emission = margins.emission if model is None else model.emission.restarted()
-    return Factorisation.start(emission, standard, standard, first, True).swept(SWEEPS)
+    return Factorisation.start(emission, standard, standard, first, True).iterated(ITERATIONS)
 
 
 def improved(

@@ -27,8 +27,8 @@ from ngsi.matrix.starts.spectrum import Spectrum
 BANDS = (8, 4, 2)
 """The lowest eighth, quarter and half of the frequencies are tried."""
 MOST_SIGNALS = 20
-"""More that are all faint are what a drift of each series alone looks like, and are slow to fit."""
-SWEEPS = 4
+"""More that are all weak are what a drift of each series alone looks like, and are slow to fit."""
+ITERATIONS = 4
 
 
 class SlowSignals:
@@ -45,7 +45,7 @@ class SlowSignals:
     def helps(self, structure: Structure) -> bool:
         spectrum = self.spectrum
         # Unlike groups, they may show where the whole spectrum has nothing at all.
-        if min(self.block.shape) < policy.FAINT_SIDE or spectrum.prominence >= policy.BLURRED:
+        if min(self.block.shape) < policy.DETECTION_SIDE or spectrum.prominence >= policy.LOW_SNR:
             return False
         return max(spectrum.rank, 1) <= self._visible(_side_of(structure))[0] <= MOST_SIGNALS
 
@@ -65,7 +65,7 @@ class SlowSignals:
         left, right = (
             Gaussian.around(part, "full", 1e-9 * np.eye(part.shape[1])) for part in (codes, loadings)
         )
-        # A sweep before the chain is in place would turn the codes back toward the loudest directions.
+        # EM before the chain is in place would turn the codes back toward the strongest directions.
         emission = GaussianEmission.around(self.block, self.spectrum.noise)
         model = Factorisation.start(emission, left, right, Posterior.known(codes), count > 0)
         plain, evidence = (
@@ -73,7 +73,7 @@ class SlowSignals:
         )
         assert isinstance(plain, Gaussian)
         chain = self.expanders[side].expand((structure.T if side else structure).children[0], plain, evidence)
-        return (replace(model, right=chain) if side else replace(model, left=chain)).swept(SWEEPS)
+        return (replace(model, right=chain) if side else replace(model, left=chain)).iterated(ITERATIONS)
 
     def _visible(self, side: int) -> tuple[int, Array]:
         """How many signals show in the best band of this axis, and the rows' codes for at least one."""

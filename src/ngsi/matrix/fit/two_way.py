@@ -1,6 +1,6 @@
 """Starts for groups whose directions lie partly under the noise.
 
-A structure that grows from a simpler fit has only that fit's directions, so here both factors start afresh.
+A structure that grows from a simpler fit has only that fit's directions, so here both factors start cold.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from ngsi.matrix.priors.nested import Nested
 from ngsi.matrix.rules.base import GroupRule
 from ngsi.matrix.rules.expansion import Expander
 from ngsi.matrix.rules.registry import LOW_RANK, by_column, group_rule, group_rules, has_factors, ordered_axes
-from ngsi.matrix.starts.faint import hidden_evidence
+from ngsi.matrix.starts.message_passing import hidden_evidence
 from ngsi.matrix.starts.spectrum import Spectrum
 from ngsi.matrix.starts.two_way import sample_both_ways, settle
 
@@ -36,7 +36,7 @@ FIRST_HEAT, LEAST_HEAT = 0.38, 1.15
 """It starts from this share of the noise that would just hide the strongest direction."""
 FEW_STEPS, MANY_STEPS, PROMISING = 120, 1200, 0.75
 """A brief run must explain this share of the visible signal to earn a long one."""
-LINKED_SWEEPS = 4
+LINKED_ITERATIONS = 4
 TRACE = 1e-3
 """The share of a variance that stands for none."""
 
@@ -69,7 +69,7 @@ class TwoWay:
 
     def helps(self, structure: Structure) -> bool:
         """Whether noise may hide the structure's groups, and its rules can look under that."""
-        if (rules := _rules_of(structure)) is None or not self.spectrum.is_blurred:
+        if (rules := _rules_of(structure)) is None or not self.spectrum.has_low_snr:
             return False
         if head(structure) == LOW_RANK:
             return all(rule.find_buried for rule in rules) and self._hides_directions
@@ -94,7 +94,7 @@ class TwoWay:
             pairs = zip(rules, self._sides, strict=True)
             return self._added(*(rule.find_buried(*side) for rule, side in pairs if rule.find_buried))
         model = self._through_links(*self._linked_groups(*rules), by_column(structure))
-        # Sweeps can empty a group that seemed to pay.
+        # EM can empty a group that seemed to pay.
         sides = (model.left, model.codes), (model.right, model.loadings)
         codes = [part for prior, posterior in sides for part in prior.parts(posterior).values()]
         if all(part.sum(axis=0).min() >= 1 for part in codes):
@@ -141,12 +141,12 @@ class TwoWay:
         else:
             right = Nested(right, links_from, np.zeros(size), noise)
         model = Factorisation.start(self.emission, left, right, Posterior.known(codes), True)
-        return model.swept(LINKED_SWEEPS)
+        return model.iterated(LINKED_ITERATIONS)
 
     def _added(self, rows: Codes, columns: Codes) -> Factorisation:
         """``cells = U A' + B V'`` with one-hot ``U`` and ``V``: codes ``[U, B]`` and loadings ``[A, V]``.
 
-        It counts as settled at once: in directions this faint, sweeps fit each row to its own noise.
+        It counts as settled at once: in directions this weak, EM fits each row to its own noise.
         """
         cells, noise = self.spectrum.filled, float(self.spectrum.noise.mean())
         (row_prior, memberships), (column_prior, across) = rows, columns
@@ -170,10 +170,10 @@ class TwoWay:
             np.zeros(first + second),
             np.diag(np.r_[column_spread, TRACE * across.var(axis=0)]),
         )
-        doubt = np.diag(np.pad(row_spread * (1 - kept), (first, 0)))[None]
+        code_covariance = np.diag(np.pad(row_spread * (1 - kept), (first, 0)))[None]
         codes = replace(
             Posterior.known(np.hstack([down, own_rows * kept])),
-            covariance=doubt,
+            covariance=code_covariance,
             inner=Posterior.known(memberships),
         )
         model = Factorisation.start(self.emission, left, right, codes, True)

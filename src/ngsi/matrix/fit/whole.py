@@ -28,11 +28,11 @@ from ngsi.matrix.observe.sample import sample
 from ngsi.matrix.outcome import Summary
 from ngsi.matrix.rules.base import CellRule
 from ngsi.matrix.rules.registry import has_factors, rule_at
-from ngsi.matrix.starts.spectrum import sweep_work
+from ngsi.matrix.starts.spectrum import iteration_work
 
-POLISHING_SWEEPS = 60
+POLISHING_ITERATIONS = 60
 POLISHING_WORK = 1e10
-"""Where EM is slow to settle, as with gaps, the final fit sweeps on, for about this many multiplications."""
+"""Where EM is slow to settle, as with gaps, the final fit goes on, for about this many multiplications."""
 
 
 @dataclass
@@ -71,22 +71,22 @@ def fit_whole(
     positions: Array | None = None,
     hurry: bool = False,
     n_threads: int = 1,
-    afresh: bool | None = None,
+    cold_start: bool | None = None,
     engine: Engine | None = None,
     start: Starts | None = None,
 ) -> Fit:
-    """Fit a structure. A large matrix gets its sizes and a start from a sample, then full sweeps.
+    """Fit a structure. A large matrix gets its sizes and a start from a sample, then passes over all of it.
 
-    ``afresh`` settles whether it gets a fresh start, and ``engine`` may hold earlier fits to the sample.
+    ``cold_start`` settles whether it gets a cold start, and ``engine`` may hold earlier fits to the sample.
     With a ``start``, the structure's clusters of rows get shapes.
     """
 
-    def summarise(surprises: Array, inner: Structure) -> Summary:
-        return fit_whole(surprises, inner, seed=seed, sizes=sizes, positions=positions, hurry=hurry).summary
+    def summarise(innovations: Array, inner: Structure) -> Summary:
+        return fit_whole(innovations, inner, seed=seed, sizes=sizes, positions=positions, hurry=hurry).summary
 
     def new_engine() -> Engine:
         block = Cells.sampled(values, steps, rows, columns, observation).placed(positions)
-        return Engine(block, seed, sizes, starts_afresh=None if afresh is None else lambda _: afresh)
+        return Engine(block, seed, sizes, starts_cold=None if cold_start is None else lambda _: cold_start)
 
     rows, columns = sample(values, seed, observation)
     tiles = Tiles(values, steps, observation, positions)
@@ -132,8 +132,8 @@ def _with_shapes(shaped: Shaped, structure: Structure, tiles: Tiles, hurry: bool
 def _polished(model: Factorisation) -> Factorisation:
     if model.settled and not model.emission.settles_slowly:
         return model
-    work = sweep_work(model.block.shape, model.size) + model.emission.cell_work * model.block.values.size
-    return model.swept(int(np.clip(POLISHING_WORK / work, 1, POLISHING_SWEEPS)))
+    work = iteration_work(model.block.shape, model.size) + model.emission.cell_work * model.block.values.size
+    return model.iterated(int(np.clip(POLISHING_WORK / work, 1, POLISHING_ITERATIONS)))
 
 
 def _fit_some_rows(

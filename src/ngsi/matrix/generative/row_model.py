@@ -25,7 +25,7 @@ from ngsi.matrix.generative.propagation import gram, propagate
 from ngsi.matrix.generative.row_scale import GRID, RowScale
 from ngsi.matrix.observe.continuous import Censored
 from ngsi.matrix.observe.observation import Observation
-from ngsi.matrix.priors.base import SCENARIOS, Prior
+from ngsi.matrix.priors.base import QUADRATURE_NODES, Prior
 from ngsi.matrix.priors.gaussian import Gaussian
 from ngsi.saved import Saved
 
@@ -88,7 +88,7 @@ class RowModel(Saved, saved_as="row model"):
         """The same a few rows at a time. Complete rows go apart, since they share most of their algebra."""
         design = self._design(design, len(values))
         listed, size = self.prior.gaussians(), self._loadings(np.isnan(design)).shape[1]
-        components = max(len(listed.log_weights), SCENARIOS * self.prior.is_sampled)
+        components = max(len(listed.log_weights), QUADRATURE_NODES * self.prior.is_sampled)
         components *= 1 if self.row_scale is None else len(GRID)
         whole = ~np.isnan(values).any(axis=1) & ~np.isnan(design).any(axis=1)
         is_plain = all(kind.has_constant_sites for _, kind in self.observation.groups)

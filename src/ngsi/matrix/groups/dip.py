@@ -30,7 +30,7 @@ def dip(cloud: Cloud, first: Array, second: Array) -> Dip:
     if min(first.sum(), second.sum()) < 2:
         return Dip(1.0, 0.0)
     both = first | second
-    places, blur = _discriminant(cloud.points[both], second[both], cloud.grain)
+    places, blur = _discriminant(cloud.points[both], second[both], cloud.rounding)
     return _dip(places, second[both], blur)
 
 
@@ -52,7 +52,7 @@ def _dip(places: Array, upper: Array, blur: float) -> Dip:
     return Dip(float(counts[deepest] / peaks[deepest]), float(errors[deepest]))
 
 
-def _discriminant(points: Array, upper: Array, grain: Array) -> tuple[Array, float]:
+def _discriminant(points: Array, upper: Array, rounding: Array) -> tuple[Array, float]:
     """Each point's place on Fisher's line fitted without it, or any cut of a wide cloud would look deep."""
     count, size = points.shape
     design, target = np.column_stack([points - points.mean(axis=0), np.ones(count)]), upper * 1.0
@@ -61,10 +61,10 @@ def _discriminant(points: Array, upper: Array, grain: Array) -> tuple[Array, flo
     typical = _median(lengths) + 1e-12
     weights = 2 / (1 + np.maximum(lengths / typical, 1))
     ridge = np.zeros((size + 1, size + 1))
-    ridge[:size, :size] = count * grain + (0.01 * typical / size + 1e-9) * np.eye(size)
+    ridge[:size, :size] = count * rounding + (0.01 * typical / size + 1e-9) * np.eye(size)
     pulls = np.linalg.solve((design.T * weights) @ design + ridge, design.T * weights)
     line, leverage = pulls @ target, np.minimum(dot_rows(design, pulls.T), 0.99)
-    return (design @ line - leverage * target) / (1 - leverage), float(line[:-1] @ grain @ line[:-1])
+    return (design @ line - leverage * target) / (1 - leverage), float(line[:-1] @ rounding @ line[:-1])
 
 
 def _median(values: Array) -> float:

@@ -231,7 +231,7 @@ class GroupFinder:
         cloud = self._sample
         axis = np.linalg.eigh(scatter(cloud.points))[1][:, -1:]
         # A total of several answers has finer steps than any of them.
-        line = Cloud(cloud.points @ axis, axis.T @ cloud.grain @ axis / 4)
+        line = Cloud(cloud.points @ axis, axis.T @ cloud.rounding @ axis / 4)
         upper = line.points[:, 0] > line.points.mean()
         return 1 + dip(line, ~upper, upper).reaches(policy.DIP, policy.SOME_DIP)
 

@@ -106,14 +106,14 @@ def _k_means(points: Array, labels: Array) -> Array:
 
 def _split(cloud: Cloud, labels: Array) -> Array:
     """With the cluster that gains most by it cut in two."""
-    cuts = [_best_cut(cloud.points[labels == cluster], cloud.grain) for cluster in range(labels.max() + 1)]
+    cuts = [_best_cut(cloud.points[labels == cluster], cloud.rounding) for cluster in range(labels.max() + 1)]
     chosen = int(np.argmax([gain for gain, _ in cuts]))
     split = labels.copy()
     split[np.flatnonzero(labels == chosen)[cuts[chosen][1]]] = len(cuts)
     return split
 
 
-def _best_cut(points: Array, grain: Array) -> tuple[float, Array]:
+def _best_cut(points: Array, rounding: Array) -> tuple[float, Array]:
     """The gain of a cut across one line, and the points beyond it.
 
     Long parallel clusters part along no principal axis, so the flattest and most skewed lines are tried too.
@@ -122,7 +122,7 @@ def _best_cut(points: Array, grain: Array) -> tuple[float, Array]:
     if count < 2 * FEWEST_MEMBERS:
         return -np.inf, np.zeros(count, bool)
     points = points - points.mean(axis=0)
-    axes, whiten = _whitening(scatter(points) + grain)
+    axes, whiten = _whitening(scatter(points) + rounding)
     lines = np.column_stack([axes[:, -3:], np.eye(size)])
     if count > 5 * size:
         white = points @ whiten
@@ -133,7 +133,7 @@ def _best_cut(points: Array, grain: Array) -> tuple[float, Array]:
     places = points @ lines
     ordered, below = np.sort(places, axis=0), np.arange(FEWEST_MEMBERS, count - FEWEST_MEMBERS + 1)
     between = ordered.cumsum(axis=0)[below - 1] ** 2 / (below * (count - below))[:, None]
-    total = (places**2).mean(axis=0) + (grain @ lines * lines).sum(axis=0) + 1e-12
+    total = (places**2).mean(axis=0) + (rounding @ lines * lines).sum(axis=0) + 1e-12
     price = CUT_PRICE * (entr(below / count) + entr(1 - below / count))
     gains = -0.5 * np.log(np.maximum(1 - between / total, 1e-3)) - price[:, None]
     at, line = np.unravel_index(gains.argmax(), gains.shape)

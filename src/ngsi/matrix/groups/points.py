@@ -9,7 +9,7 @@ import numpy as np
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.mixture import MOST_DIMENSIONS, Cloud
-from ngsi.matrix.algebra.spectrum import both_sides, gram_spectrum, is_faint, visible_rank
+from ngsi.matrix.algebra.spectrum import both_sides, gram_spectrum, is_near_detection, visible_rank
 from ngsi.matrix.columns.types import unwarp
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.prepare.prepared import Prepared
@@ -30,7 +30,7 @@ def eased_cells(prepared: Prepared, columns: Array, values: Array, observation: 
             shifts = observation.latent(np.zeros(len(columns)))[0]
             return np.log1p(cells * np.exp(-shifts))
         # Shares have no level of their own to take out, and its estimate would follow the rarest part.
-        cells = replace(observation, exposed=observation.exposed * ~warped).sightings(cells)
+        cells = replace(observation, exposed=observation.exposed * ~warped).pseudo_observations(cells)
     own = columns[warped]
     given = unwarp(cells[:, warped] * prepared.scale[own] + prepared.centre[own], prepared.types.power[own])
     cells[:, warped] = (given / unwarp(prepared.centre[own], prepared.types.power[own])) ** GENTLEST_POWER
@@ -46,7 +46,7 @@ class Projection:
     axes: Array
     components: Array
     """Scaled so that ``components @ components.T`` keeps what of a row is signal."""
-    grain: Array
+    rounding: Array
     low_signal_to_noise: bool
     """Whether noise may hide many of the table's directions."""
 
@@ -55,9 +55,9 @@ class Projection:
         """``cells`` have NaN for gaps."""
         (count, width), seen = cells.shape, np.maximum((~np.isnan(cells)).sum(axis=0), 1)
         centre = np.nansum(cells, axis=0) / seen
-        centred, grain = np.nan_to_num(cells - centre), _grain(cells)
+        centred, rounding = np.nan_to_num(cells - centre), _rounding(cells)
         # Half a step is added to the spread, or a rare level would lie far from everything.
-        scale = np.sqrt((centred**2).sum(axis=0) / seen + 3 * grain + 1e-12)
+        scale = np.sqrt((centred**2).sum(axis=0) / seen + 3 * rounding + 1e-12)
         squares, axes = _principal_axes(centred / scale)
         rank = int(np.clip(visible_rank(squares, count - 1, width), 1, axes.shape[1]))
         noise = squares[rank:].sum() / max(min(count - 1, width) - rank, 1)
@@ -67,8 +67,8 @@ class Projection:
             if width <= MOST_DIMENSIONS
             else axes[:, : min(max(rank, FEWEST), max(count // 4, 2))]
         )
-        noisy = is_faint(squares[0] / noise * max(count, width), count, width, policy.BLURRED)
-        return cls(centre, scale, axes, components, (axes.T * (grain / scale**2)) @ axes, noisy)
+        noisy = is_near_detection(squares[0] / noise * max(count, width), count, width, policy.LOW_SNR)
+        return cls(centre, scale, axes, components, (axes.T * (rounding / scale**2)) @ axes, noisy)
 
     @property
     def rank(self) -> int:
@@ -79,7 +79,7 @@ class Projection:
         standard.put(gaps, 0)
         for _ in range(FILLING_ROUNDS * bool(len(gaps))):
             standard.put(gaps, (standard @ self.components @ self.components.T).take(gaps))
-        return Cloud(standard @ self.axes, self.grain)
+        return Cloud(standard @ self.axes, self.rounding)
 
 
 def _principal_axes(rows: Array) -> tuple[Array, Array]:
@@ -88,11 +88,11 @@ def _principal_axes(rows: Array) -> tuple[Array, Array]:
     return squares, both_sides(rows.T, vectors[:, :MOST], np.sqrt(squares[:MOST]))[0]
 
 
-def _grain(cells: Array) -> Array:
+def _rounding(cells: Array) -> Array:
     """The variance that spreads each column's tied values evenly up to their neighbours."""
-    grain = np.zeros(cells.shape[1])
+    rounding = np.zeros(cells.shape[1])
     for column, values in enumerate(cells.T):
         levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
         if 1 < len(levels) < counts.sum():
-            grain[column] = (counts - 1) @ np.gradient(levels) ** 2 / (12 * counts.sum())
-    return grain
+            rounding[column] = (counts - 1) @ np.gradient(levels) ** 2 / (12 * counts.sum())
+    return rounding

@@ -49,14 +49,14 @@ class BlockFit(ABC):
     def row_model(self) -> RowModel:
         """The distribution of a new row, which keeps nothing of the block."""
 
-    def weakness(self) -> str:
+    def degeneracy(self) -> str:
         """Why some production of the structure adds nothing, if the fit shows that."""
         return ""
 
-    def scenarios(self, positions: Array | None, count: int) -> tuple[Array, Array, Array]:
+    def quadrature_nodes(self, positions: Array | None, count: int) -> tuple[Array, Array, Array]:
         """Likely departures of new rows from the column means, for use as log-scales.
 
-        Returns the departures (count or 1, scenarios, columns), their log weights, and the variance that
+        Returns the departures (count or 1, nodes, columns), their log weights, and the variance that
         they explain in each column.
         """
         return np.zeros((1, 1, 1)), np.zeros(1), np.zeros(1)

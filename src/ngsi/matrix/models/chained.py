@@ -1,4 +1,4 @@
-"""``CX+G`` and ``XC'+G`` at the root: neighbours predict each cell, and ``X`` models the surprises.
+"""``CX+G`` and ``XC'+G`` at the root: neighbours predict each cell, and ``X`` models the innovations.
 
 Filtering is a change of variables, so each density is that of ``X`` times a Jacobian. A new series is
 scored by its one-step errors. A new cross-section is scored by its errors given both sides.
@@ -54,7 +54,7 @@ class _Chained(BlockFit):
     def __init__(
         self, block: Cells, fit: Callable[[Structure, Cells], BlockFit], steps: Structure, factored: bool
     ) -> None:
-        self.block, self.fit, self.fit_surprises, self.factored = block, fit, partial(fit, steps), factored
+        self.block, self.fit, self.fit_innovations, self.factored = block, fit, partial(fit, steps), factored
         values, weights, positions = self._series(block, block.centred())
 
         def centred(index: tuple[slice, Array]) -> tuple[Array, Array]:
@@ -123,7 +123,7 @@ class _Chained(BlockFit):
             mean /= 2
         return self._turn(mean), self._turn(np.sqrt(variance + self.chain.noise))
 
-    def _surprises(self, block: Cells, values: Array) -> Cells:
+    def _innovations(self, block: Cells, values: Array) -> Cells:
         return replace(block.holding(values), floor=block.floor / (1 + self.chain.noise))
 
     def _one_step(self, block: Cells) -> tuple[Cells, Array]:
@@ -131,17 +131,17 @@ class _Chained(BlockFit):
 
     @cached_property
     def series_model(self) -> BlockFit:
-        return self.fit_surprises(self._one_step(self.block)[0])
+        return self.fit_innovations(self._one_step(self.block)[0])
 
     @cached_property
     def section_model(self) -> BlockFit:
         mean, spread = self._predicted(Autoregression.bridge)
-        return self.fit_surprises(self._surprises(self.block, (self.block.centred() - mean) / spread))
+        return self.fit_innovations(self._innovations(self.block, (self.block.centred() - mean) / spread))
 
     def _expected(self, block: Cells, mean: Array, spread: Array) -> Expectation:
         """The posterior of new rows, given what their neighbours predict and the size of its error."""
         errors = block.values - self.block.means - mean
-        inner = self.section_model.expect(self._surprises(block, errors / spread))
+        inner = self.section_model.expect(self._innovations(block, errors / spread))
         own = block.masked((1 - self.chain.noise / spread**2) * (errors - spread * inner.signal))
         signal = self.block.means + mean + spread * inner.signal + own
         return Expectation(None, signal, inner.variance * spread**2)
@@ -149,15 +149,15 @@ class _Chained(BlockFit):
     def row_model(self) -> RowModel:
         """A row without its neighbours has the factors that the levels show."""
         factors = self.fit(Product(G, G), self.block)
-        return (self.fit(G, self.block) if factors.weakness() else factors).row_model()
+        return (self.fit(G, self.block) if factors.degeneracy() else factors).row_model()
 
     def components(self, structure: Structure) -> dict[Path, Array]:
         return under(self.child, self.series_model.components(structure.children[self.child]))
 
-    def weakness(self) -> str:
+    def degeneracy(self) -> str:
         if self.advantage < policy.ORDER_EVIDENCE:
             return NO_ORDER
-        return self.series_model.weakness().replace(NO_ORDER, "its steps show no further order")
+        return self.series_model.degeneracy().replace(NO_ORDER, "its steps show no further order")
 
 
 class DownRows(_Chained):
@@ -170,22 +170,22 @@ class DownRows(_Chained):
             weights = (block.weights * (np.cumsum(block.weights, axis=0) > 1))[1:]
         assert block.rows is not None
         shorter = replace(block, weights=weights, rows=block.rows[1:])
-        return self._surprises(shorter, errors[1:]), log_jacobian
+        return self._innovations(shorter, errors[1:]), log_jacobian
 
     def score_rows(self, block: Cells) -> Array:
         mean, spread = self._interpolated(block.rows, block.shape[0])
-        surprises = self._surprises(block, (block.values - self.block.means - mean) / spread)
+        innovations = self._innovations(block, (block.values - self.block.means - mean) / spread)
         log_spread = block.masked(np.broadcast_to(np.log(spread), block.shape))
-        return self.section_model.score_rows(surprises) - log_spread.sum(axis=1)
+        return self.section_model.score_rows(innovations) - log_spread.sum(axis=1)
 
     def score_columns(self, block: Cells) -> Array:
-        surprises, log_jacobian = self._one_step(block)
-        # The model of the surprises ignores their mean, so that last coordinate needs a density of its own.
+        innovations, log_jacobian = self._one_step(block)
+        # The model of the innovations ignores their mean, so that last coordinate needs a density of its own.
         variance = (
-            surprises.spreads + np.median(self.block.spreads) / self.block.shape[0] * 1e-3 + 1e-12
-        ) / (np.maximum(surprises.counts - 1, 1))
-        drift = -0.5 * (surprises.counts * surprises.means**2 / variance + np.log(variance) + LOG_2PI)
-        return self.series_model.score_columns(surprises) + log_jacobian + drift * (surprises.counts > 0)
+            innovations.spreads + np.median(self.block.spreads) / self.block.shape[0] * 1e-3 + 1e-12
+        ) / (np.maximum(innovations.counts - 1, 1))
+        drift = -0.5 * (innovations.counts * innovations.means**2 / variance + np.log(variance) + LOG_2PI)
+        return self.series_model.score_columns(innovations) + log_jacobian + drift * (innovations.counts > 0)
 
     def expect(self, block: Cells) -> Expectation:
         return self._expected(block, *self._interpolated(block.rows, block.shape[0]))
@@ -197,7 +197,7 @@ class DownRows(_Chained):
         prior = Drift.like(codes, *found.prior.moments()) if codes.shape[1] else found.prior
         return replace(found, prior=prior, noise_persistence=persistence)
 
-    def scenarios(self, positions: Array | None, count: int) -> tuple[Array, Array, Array]:
+    def quadrature_nodes(self, positions: Array | None, count: int) -> tuple[Array, Array, Array]:
         explained = self._predicted(Autoregression.bridge)[0].var(axis=0)
         return (
             self._interpolated(positions, count)[0][:, None],
@@ -211,7 +211,7 @@ class AlongColumns(_Chained):
 
     def _one_step(self, block: Cells) -> tuple[Cells, Array]:
         errors, log_jacobian = self.chain.innovations(*self._series(block, block.values - self.block.means))
-        return self._surprises(block, errors.T), log_jacobian
+        return self._innovations(block, errors.T), log_jacobian
 
     def row_model(self) -> RowModel:
         """A row is a linear function of its one-step errors."""
@@ -233,14 +233,14 @@ class AlongColumns(_Chained):
         )
 
     def score_rows(self, block: Cells) -> Array:
-        surprises, log_jacobian = self._one_step(block)
-        return self.series_model.score_rows(surprises) + log_jacobian
+        innovations, log_jacobian = self._one_step(block)
+        return self.series_model.score_rows(innovations) + log_jacobian
 
     def score_columns(self, block: Cells) -> Array:
         mean, spread = self._interpolated(block.columns, block.shape[1])
         # One spread for a whole column keeps its offset a constant, which the contrasts then remove.
         spread = spread.mean(axis=0)
-        scores = self.section_model.score_columns(self._surprises(block, (block.values - mean) / spread))
+        scores = self.section_model.score_columns(self._innovations(block, (block.values - mean) / spread))
         return scores - np.maximum(block.counts - 1, 0) * np.log(spread)
 
     def expect(self, block: Cells) -> Expectation:

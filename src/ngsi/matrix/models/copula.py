@@ -61,5 +61,5 @@ class Copula(BlockFit):
     def components(self, structure: Structure) -> dict[Path, Array]:
         return self.inner.components(structure)
 
-    def weakness(self) -> str:
-        return self.inner.weakness()
+    def degeneracy(self) -> str:
+        return self.inner.degeneracy()

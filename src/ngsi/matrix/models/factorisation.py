@@ -1,7 +1,7 @@
-"""``XY+G`` at the root, by variational EM. Only this level touches the data, twice a sweep.
+"""``XY+G`` at the root, by variational EM. Only this level touches the data, twice an iteration.
 
-With ``site[i, j] ~ N(u[i] @ v[j] + offset[j], noise[j] / weight[i, j])``, a sweep updates ``q(u)`` given
-``q(v)``, then ``q(v)`` and the noise given ``q(u)``.
+With ``site[i, j] ~ N(u[i] @ v[j] + offset[j], noise[j] / weight[i, j])``, an iteration updates ``q(u)``
+given ``q(v)``, then ``q(v)`` and the noise given ``q(u)``.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ class Factorisation(Factors, BlockFit):
     regression: Regression
     visible: bool
     movement: float = np.inf
-    """How much its last sweep changed it, against the change at which sweeping stops."""
+    """How much its last iteration changed it, against the change at which EM stops."""
 
     @property
     def settled(self) -> bool:
@@ -48,7 +48,7 @@ class Factorisation(Factors, BlockFit):
     def start(
         cls, emission: Emission, left: Prior, right: Prior, codes: Posterior, visible: bool
     ) -> Factorisation:
-        """Fit the columns to given row codes: the second half of a sweep."""
+        """Fit the columns to given row codes: the second half of an iteration."""
         regression = emission.regression(codes)
         right, loadings = right.learn(regression.evidence(emission.noise))
         offsets, emission = regression.offsets(loadings), emission.learned(regression, loadings)
@@ -82,8 +82,8 @@ class Factorisation(Factors, BlockFit):
         seen = np.maximum(self.block.row_sums(np.ones(width)), 1) / width
         return errors**2 @ (1 / self.emission.noise) / seen, max(width - self.size, 0)
 
-    def swept(self, most: int) -> Factorisation:
-        """Sweep until the noise and the sites settle."""
+    def iterated(self, most: int) -> Factorisation:
+        """After EM, until the noise and the sites settle."""
         model = self
         for _ in range(most):
             left, codes = model.left.learn(model.row_evidence())
@@ -137,14 +137,14 @@ class Factorisation(Factors, BlockFit):
             return 0.0
         return float(np.mean(np.linalg.eigvals(evidence().stacked().mean(axis=0) @ noise).real > 0.5))
 
-    def weakness(self) -> str:
+    def degeneracy(self) -> str:
         return (
-            self.left.weakness()
-            or self.right.weakness()
+            self.left.degeneracy()
+            or self.right.degeneracy()
             or ("" if self.visible else "no factor stands above the noise")
         )
 
-    def scenarios(self, positions: Array | None, count: int) -> tuple[Array, Array, Array]:
-        codes, log_weights = self.left.scenarios()
+    def quadrature_nodes(self, positions: Array | None, count: int) -> tuple[Array, Array, Array]:
+        codes, log_weights = self.left.quadrature_nodes()
         shifts = (codes - np.exp(log_weights) @ codes) @ self.loadings.mean.T
         return shifts[None], log_weights, np.exp(log_weights) @ shifts**2

@@ -58,26 +58,30 @@ class Factors:
         """What sites in these columns say about their rows' codes.
 
         Training rows give the ``centre`` of the codes, for all columns or for each. The loadings were fitted
-        to these same cells, and without the doubt about them, weak codes would swell.
+        to these same cells, and without their posterior variance, weak codes would swell.
         """
         noise = (self.emission.predictive_noise if centre is None else self.emission.noise)[columns]
         plain = self._evidence(block, columns, centre, noise)
         return self.left.with_noise(plain, block, self.offsets[columns], self.loadings.mean[columns], noise)
 
     def _evidence(self, block: Cells, columns: Array | slice, centre: Array | None, noise: Array) -> Evidence:
-        loadings, doubt = self.loadings.mean[columns], self.loadings.covariance
+        loadings, covariance = self.loadings.mean[columns], self.loadings.covariance
         weighted = loadings / noise[:, None]
         linear, pull = block.weighted @ weighted, -self.offsets[columns, None] * weighted
-        doubt = doubt[columns] if len(doubt) > 1 else doubt
+        covariance = covariance[columns] if len(covariance) > 1 else covariance
         if block.weights is None:
             precision, pull = loadings.T @ weighted, pull.sum(axis=0)
             if centre is not None:
-                extra = np.tensordot(1 / noise, doubt, 1) if len(doubt) > 1 else doubt[0] * (1 / noise).sum()
+                extra = (
+                    np.tensordot(1 / noise, covariance, 1)
+                    if len(covariance) > 1
+                    else covariance[0] * (1 / noise).sum()
+                )
                 precision, pull = precision + extra, pull + extra @ centre
             return Evidence(linear + pull, precision, None, block.rows)
         own = None
         if centre is not None:
-            own = doubt / noise[:, None, None]
+            own = covariance / noise[:, None, None]
             pull += (own @ centre[..., None])[..., 0]
         precision = masked_moments(block.weights, loadings / np.sqrt(noise)[:, None], own)
         return Evidence(linear + block.weights @ pull, precision, None, block.rows)

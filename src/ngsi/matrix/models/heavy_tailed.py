@@ -55,7 +55,7 @@ class HeavyTailed(BlockFit):
         self.offsets = _medians(sample)
         # Rounded data repeat their commonest value exactly, and must not earn an endless density for it.
         self.blur = sample.floor + 1e-4 * np.median(sample.spreads / counts)
-        doubt = np.median(sample.spreads / counts) / counts / 4
+        offset_variance = np.median(sample.spreads / counts) / counts / 4
         logs = 0.5 * np.log((sample.values - self.offsets) ** 2 + self.blur)
         # For standard normal x, log|x| has mean -0.635 and variance 1.234.
         self.centres = sample.masked(logs).sum(axis=0) / counts + 0.635
@@ -64,7 +64,7 @@ class HeavyTailed(BlockFit):
         )
         for _ in range(4):
             scales = LogNormalScales(self.spread)
-            squares = (sample.values - self.offsets) ** 2 + self.blur + doubt
+            squares = (sample.values - self.offsets) ** 2 + self.blur + offset_variance
             precision, first, second = scales.look_up(
                 np.log(squares) - 2 * self.centres,
                 scales.precision,
@@ -73,7 +73,7 @@ class HeavyTailed(BlockFit):
             )
             total = sample.masked(precision).sum(axis=0) + 1e-9
             self.offsets = sample.masked(precision * sample.values).sum(axis=0) / total
-            doubt = np.exp(2 * self.centres) / np.maximum(total, 1)
+            offset_variance = np.exp(2 * self.centres) / np.maximum(total, 1)
             self.expected = sample.masked(first)
             own = self.centres + self.expected.sum(axis=0) / counts * (self.spread + 0.6) / (
                 self.spread + 0.1
@@ -103,9 +103,9 @@ class HeavyTailed(BlockFit):
     def score_rows(self, block: Cells) -> Array:
         model = self.dependence
         shifts, log_weights, explained = (
-            BlockFit.scenarios(self, None, 0)
+            BlockFit.quadrature_nodes(self, None, 0)
             if model is None
-            else model.scenarios(block.rows, block.shape[0])
+            else model.quadrature_nodes(block.rows, block.shape[0])
         )
         scales, squares = self._rest(explained), (block.values - self.offsets) ** 2 + self.blur
         scores = [
@@ -121,10 +121,10 @@ class HeavyTailed(BlockFit):
             shifts = self.dependence.expect(self.log_scales).signal.mean(axis=1, keepdims=True)
         scales, counts = self._rest(shifts.var()), np.maximum(block.counts, 1)
         offsets, blur = _medians(block), block.floor + np.median(self.blur - self.sample.floor)
-        centres, doubt = np.full(len(counts), self.level), np.exp(2 * self.level) / counts
-        level_doubt = 1 / (1 / self.level_spread + 2 * counts)
+        centres, offset_variance = np.full(len(counts), self.level), np.exp(2 * self.level) / counts
+        level_variance = 1 / (1 / self.level_spread + 2 * counts)
         for step in range(6):
-            squares = ((block.values - offsets) ** 2 + blur + doubt) * np.exp(2 * level_doubt)
+            squares = ((block.values - offsets) ** 2 + blur + offset_variance) * np.exp(2 * level_variance)
             if step == 5:
                 break
             precision, first = scales.look_up(
@@ -132,7 +132,7 @@ class HeavyTailed(BlockFit):
             )
             precision = block.masked(precision * np.exp(-2 * (centres + shifts)))
             total = precision.sum(axis=0) + 1e-9
-            offsets, doubt = (precision * block.values).sum(axis=0) / total, 1 / total
+            offsets, offset_variance = (precision * block.values).sum(axis=0) / total, 1 / total
             information = counts / (self.spread + 0.6)
             slope = (
                 block.masked(first).sum(axis=0) / self.spread
@@ -142,9 +142,9 @@ class HeavyTailed(BlockFit):
             centres = centres + (slope - (centres - self.level) / self.level_spread) / (
                 information + 1 / self.level_spread
             )
-        ratio = level_doubt / self.level_spread
+        ratio = level_variance / self.level_spread
         level_cost = 0.5 * (ratio + (centres - self.level) ** 2 / self.level_spread - 1 - np.log(ratio))
-        offset_entropy = 0.5 * (np.log(doubt * counts) + LOG_2PI + 1)
+        offset_entropy = 0.5 * (np.log(offset_variance * counts) + LOG_2PI + 1)
         bound = (
             block.masked(scales.density(squares, centres + shifts)).sum(axis=0) + offset_entropy - level_cost
         )
@@ -166,8 +166,8 @@ class HeavyTailed(BlockFit):
             return {(0,): self.log_scales.values}
         return under(0, self.dependence.components(structure.children[0]))
 
-    def weakness(self) -> str:
-        return "" if self.dependence is None else self.dependence.weakness()
+    def degeneracy(self) -> str:
+        return "" if self.dependence is None else self.dependence.degeneracy()
 
 
 def _medians(block: Cells) -> Array:

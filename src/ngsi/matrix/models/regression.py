@@ -1,4 +1,4 @@
-"""Each column regressed on the row codes: the half of a sweep that finds loadings and noise levels.
+"""Each column regressed on the row codes: the half of an EM iteration that finds loadings and noise levels.
 
 About the means, ``cross[j] = sum_i w[i, j] y[i, j] u[i]`` and ``gram[j] = sum_i w[i, j] E[u u']``.
 """
@@ -73,21 +73,21 @@ class Regression:
         return self.means - dot_rows(loadings.mean, self.code_means)
 
     def squares(self, loadings: Posterior, noise: Array) -> tuple[Array, Array]:
-        """Each column's residual sum of squares at the mean loadings, and what their doubt adds to it."""
+        """Each column's residual sum of squares at the mean loadings, and what their variance adds."""
         if self.gram.ndim == 2:
             fitted = loadings.mean @ self.gram
-            doubt = float((loadings.covariance[0] * self.gram).sum()) * noise * np.mean(1 / noise)
+            added = float((loadings.covariance[0] * self.gram).sum()) * noise * np.mean(1 / noise)
         else:
             fitted = (self.gram @ loadings.mean[..., None])[..., 0]
-            doubt = np.einsum("...jk,...jk->...", loadings.covariance, self.gram)
-        return np.maximum(self.spreads + dot_rows(loadings.mean, fitted - 2 * self.cross), 0), doubt
+            added = np.einsum("...jk,...jk->...", loadings.covariance, self.gram)
+        return np.maximum(self.spreads + dot_rows(loadings.mean, fitted - 2 * self.cross), 0), added
 
     def noise(self, loadings: Posterior, before: Array) -> tuple[NoisePrior, Array, Array]:
-        """The prior of the noise, its variances, and those plus what doubt adds for a new row."""
-        squares, doubt = self.squares(loadings, before)
+        """The noise's prior, its variances, and those plus what the loadings' variance adds for a new row."""
+        squares, added = self.squares(loadings, before)
         freedom = np.maximum(self.counts - 1, 0)
         # Loadings use up degrees of freedom, so a column tells less about its noise than its length suggests.
-        left_over = np.maximum(freedom - doubt / before, 0.05 * freedom)
+        left_over = np.maximum(freedom - added / before, 0.05 * freedom)
         prior = NoisePrior.estimate(squares, left_over, self.floor)
         variances = prior.variances(squares, left_over, self.floor)
-        return prior, variances, variances * (1 + (1 + doubt / before) / np.maximum(left_over, 1))
+        return prior, variances, variances * (1 + (1 + added / before) / np.maximum(left_over, 1))

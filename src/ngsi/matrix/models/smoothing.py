@@ -21,7 +21,7 @@ from ngsi.matrix.priors.markov import regimes_of
 
 SERIES_CELLS = 400_000
 LONGEST_RUN, OVERLAP = 20_000, 500
-"""Longer series are smoothed in runs. Even under the loudest noise, a chain forgets within the overlap."""
+"""Longer series are smoothed in runs. Even under the strongest noise, a chain forgets within the overlap."""
 
 
 def independent(structure: Structure, tiles: Tiles) -> Summary:
@@ -57,7 +57,7 @@ class _Series(NamedTuple):
 def smoothed(
     structure: Structure, down: bool, tiles: Tiles, summarise: Callable[[Array, Structure], Summary]
 ) -> Summary:
-    """A root chain. The one array that it needs holds the surprises first, and in the end the signal."""
+    """A root chain. The one array that it needs holds the innovations first, and in the end the signal."""
     if not tiles.dense:
         raise InputError(
             f"{structure} would make this large sparse matrix dense. Pass a dense array to fit it."
@@ -99,20 +99,20 @@ def smoothed(
                     turn(np.sqrt(variance + chain.noise)),
                 )
 
-    def of_surprises(found: Iterator[_Series]) -> Summary:
+    def of_innovations(found: Iterator[_Series]) -> Summary:
         for piece in found:
             signal[piece.place] = np.where(piece.gaps, np.nan, piece.errors / piece.spread)
         return summarise(signal, steps)
 
     along, across = ("row", "column") if down else ("column", "row")
     signal, gaps = allocate(tiles.values.shape), GapValues(tiles)
-    inner, chained = of_surprises(pieces()) if isinstance(steps, Product) else None, transitions_key(along)
-    # A lasting drift cancels out of a surprise that saw both sides, so regimes are read from the steps.
-    switching = of_surprises(pieces(chain.forecast)) if inner and chained in inner.extras else None
+    inner, chained = of_innovations(pieces()) if isinstance(steps, Product) else None, transitions_key(along)
+    # A lasting drift cancels out of an innovation that saw both sides, so regimes are read from the steps.
+    switching = of_innovations(pieces(chain.forecast)) if inner and chained in inner.extras else None
     squares = np.zeros(len(means))
     for piece in pieces():
         common = 0.0 if inner is None else piece.spread * inner.signal(*piece.place)
-        # An observed cell keeps the share of its own surprise that is not white noise.
+        # An observed cell keeps the share of its own innovation that is not white noise.
         own = (1 - chain.noise / piece.spread**2) * (piece.errors - common) * ~piece.gaps
         signal[piece.place] = piece.expected + common + own
         squares[piece.place[1]] += ((piece.errors / piece.spread) ** 2).sum(axis=0)

@@ -89,7 +89,9 @@ class TypedEmission(Emission):
             return summarise(structure, tiles)
         latent = allocate(tiles.values.shape)
         for rows in tiles.pieces(tiles.rows, len(tiles.columns), 1):
-            latent[rows] = observation.take(rows, tiles.columns).sightings(tiles.cells(rows, tiles.columns))
+            latent[rows] = observation.take(rows, tiles.columns).pseudo_observations(
+                tiles.cells(rows, tiles.columns)
+            )
         seen = Tiles(latent, None, positions=tiles.positions)
         summary = summarise(structure, seen)
         # The smoothed signal holds what was noise under G, and the variance of a gap holds the rest.

@@ -64,7 +64,7 @@ class NegativeBinomial(Likelihood):
         log_density = log_total.reshape(values.shape) + 0.5 * np.log(width / variance)
         return log_density, Site(moved / variance, (1 - left / variance) / variance)
 
-    def sighting(self, values: Array, mean: Array) -> Array:
+    def pseudo_observation(self, values: Array, mean: Array) -> Array:
         return mean + np.log1p(self.noise * values) - np.log1p(self.noise * _rate(mean))
 
     def learned(self, values: Array, seen: Array, mean: Array, variance: Array, site: Site) -> Self:

@@ -96,7 +96,7 @@ class Likelihood(Saved, ABC):
         """The same, but that a cell which holds one of these limits lay below it. None if it cannot be."""
         return None
 
-    def sighting(self, values: Array, mean: Array) -> Array:
+    def pseudo_observation(self, values: Array, mean: Array) -> Array:
         """The latent value with its noise, as far as the cell alone shows it."""
         return mean + self.noise * self.site(values, mean, np.zeros(1)).slope
 

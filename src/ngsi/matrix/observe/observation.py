@@ -119,10 +119,10 @@ class Observation(Saved, saved_as="observation"):
     def draw(self, signal: Array, rng: np.random.Generator) -> Array:
         return self.each(lambda kind, latent: kind.draw(latent, rng), self.latent(signal)[0])
 
-    def sightings(self, values: Array) -> Array:
+    def pseudo_observations(self, values: Array) -> Array:
         """What each cell alone shows of its signal and noise together; NaN for a gap."""
         latent = self.latent(self.offsets)[0]
-        found = self.each(lambda kind, *x: kind.sighting(*x), np.nan_to_num(values), latent)
+        found = self.each(lambda kind, *x: kind.pseudo_observation(*x), np.nan_to_num(values), latent)
         return np.where(np.isnan(values), np.nan, found - latent + self.offsets)
 
     def quantiles(self, values: Array, signal: Array) -> Array:

@@ -104,7 +104,7 @@ def _sampled(prepared: Prepared) -> tuple[Array, Array, Array, Array]:
     rows = runs_of(len(prepared.rows), MOST_ROWS, np.random.default_rng(0))
     values = cast(Dense, prepared.values)[np.ix_(rows, some)]
     if prepared.observation is not None:
-        values = prepared.observation.take(rows, some).sightings(values)
+        values = prepared.observation.take(rows, some).pseudo_observations(values)
     return rows, some, _standardised(values), ~np.isnan(values)
 
 

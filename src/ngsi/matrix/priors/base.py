@@ -16,7 +16,7 @@ from ngsi.matrix.grammar.structure import Path
 from ngsi.matrix.observe.cells import Cells
 from ngsi.saved import Saved
 
-SCENARIOS = 32
+QUADRATURE_NODES = 32
 
 Nearby = Callable[[], Evidence] | None
 """Gives rough evidence about the rows at hand, if a prior asks for it."""
@@ -141,21 +141,21 @@ class Prior(Saved, ABC):
         """The covariance that it adds to the node below, if there is one."""
         return None
 
-    def weakness(self) -> str:
+    def degeneracy(self) -> str:
         """Why the node adds nothing to a plain ``G``, if the fit shows that."""
         return ""
 
-    def scenarios(self) -> tuple[Array, Array]:
+    def quadrature_nodes(self) -> tuple[Array, Array]:
         """A few rows and their log weights that together stand for the prior."""
         mean, covariance = self.moments()
         if len(mean) == 1:
             nodes, weights = np.polynomial.hermite_e.hermegauss(15)
             return mean + nodes[:, None] * np.sqrt(covariance[0]), np.log(weights / weights.sum())
         rows = mean + ndtri(strata(len(mean))) @ square_root(covariance).T
-        return rows, np.full(SCENARIOS, -np.log(SCENARIOS))
+        return rows, np.full(QUADRATURE_NODES, -np.log(QUADRATURE_NODES))
 
 
-def strata(size: int, count: int = SCENARIOS) -> Array:
+def strata(size: int, count: int = QUADRATURE_NODES) -> Array:
     """A fixed Latin hypercube in the unit cube."""
     levels = np.tile((np.arange(count) + 0.5) / count, (size, 1))
     return np.random.default_rng(0).permuted(levels, axis=1).T

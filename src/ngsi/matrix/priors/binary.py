@@ -10,7 +10,7 @@ import numpy as np
 from ngsi.matrix.algebra.arrays import Array, dot_rows, normalise, outer_rows
 from ngsi.matrix.algebra.evidence import Evidence, Posterior
 from ngsi.matrix.algebra.gaussians import Gaussians
-from ngsi.matrix.priors.base import SCENARIOS, Nearby, Prior, strata
+from ngsi.matrix.priors.base import QUADRATURE_NODES, Nearby, Prior, strata
 
 ENUMERATED = 6
 """Up to this many features, every state is summed."""
@@ -43,7 +43,7 @@ class Binary(Prior, saved_as="binary"):
         if nearby is None:
             return Gaussians.single(*self.moments())
         # Each row's likeliest states, and one Gaussian for the rest, which matter where few cells are known.
-        states = _likeliest_states(nearby(), log_odds, SCENARIOS)[0]
+        states = _likeliest_states(nearby(), log_odds, QUADRATURE_NODES)[0]
         weights = np.exp(states @ log_odds + np.log1p(-self.rates).sum())
         rest, weighted = np.maximum(1 - weights.sum(axis=1), 1e-9), states * weights[..., None]
         mean = ((self.rates - weighted.sum(axis=1)) / rest[:, None]).clip(0, 1)
@@ -100,8 +100,10 @@ class Binary(Prior, saved_as="binary"):
     def parts(self, posterior: Posterior) -> dict[str, Array]:
         return {"features": posterior.mean}
 
-    def scenarios(self) -> tuple[Array, Array]:
-        return (strata(len(self.rates)) < self.rates).astype(float), np.full(SCENARIOS, -np.log(SCENARIOS))
+    def quadrature_nodes(self) -> tuple[Array, Array]:
+        return (strata(len(self.rates)) < self.rates).astype(float), np.full(
+            QUADRATURE_NODES, -np.log(QUADRATURE_NODES)
+        )
 
 
 @cache

@@ -116,8 +116,8 @@ class Chain(Prior):
     def own_basis(self) -> Array:
         return self.track.basis
 
-    def weakness(self) -> str:
-        return NO_ORDER if self.advantage < policy.ORDER_EVIDENCE else self.surprise.weakness()
+    def degeneracy(self) -> str:
+        return NO_ORDER if self.advantage < policy.ORDER_EVIDENCE else self.surprise.degeneracy()
 
 
 def _restore(inner: Posterior, evidence: Evidence, expected: Array, stretch: Array, base: Array) -> Posterior:

@@ -30,9 +30,9 @@ from ngsi.matrix.priors.student_mixture import StudentMixture, student_scales
 @dataclass(frozen=True)
 class Markov(Prior, saved_as="markov"):
     transitions: Array
-    doubt: str = ""
+    unsupported: str = ""
     """Why these regimes were not supported when they were found."""
-    loudness: Array | None = None
+    variance_ratios: Array | None = None
     """Each regime's noise variance over the pooled one. None where they share it."""
     covariances: Array | None = None
     """In a narrow table, each regime's whole covariance, which then stands in for the noise."""
@@ -52,12 +52,18 @@ class Markov(Prior, saved_as="markov"):
 
     def gaussians(self, nearby: Nearby = None) -> Gaussians:
         found = self._alone.gaussians()
-        return found if self.loudness is None else replace(found, noise_scales=self.loudness[:, None])
+        return (
+            found
+            if self.variance_ratios is None
+            else replace(found, noise_scales=self.variance_ratios[:, None])
+        )
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         regimes = draw_path(self.transitions, count, rng)
-        loudness = np.ones(len(self.transitions)) if self.loudness is None else self.loudness
-        return np.eye(len(self.transitions))[regimes], loudness[regimes]
+        variance_ratios = (
+            np.ones(len(self.transitions)) if self.variance_ratios is None else self.variance_ratios
+        )
+        return np.eye(len(self.transitions))[regimes], variance_ratios[regimes]
 
     def detached(self) -> Markov:
         return replace(self, seen=None)
@@ -68,7 +74,7 @@ class Markov(Prior, saved_as="markov"):
     def of_cells(self, loadings: Array, offsets: Array) -> Prior | None:
         if self.covariances is None:
             return None
-        sizes = np.ones(1) if self.loudness is None else np.sqrt(self.loudness)
+        sizes = np.ones(1) if self.variance_ratios is None else np.sqrt(self.variance_ratios)
         roots = np.linalg.cholesky(self.covariances) * sizes[:, None, None]
         centres = loadings.T + offsets if self.centres is None else self.centres
         shares, corners = stationary(self.transitions), np.eye(len(roots))
@@ -97,7 +103,7 @@ class Markov(Prior, saved_as="markov"):
 
     @property
     def scales_noise(self) -> bool:
-        return self.loudness is not None
+        return self.variance_ratios is not None
 
     def with_noise(
         self, evidence: Evidence, block: Cells, offsets: Array, loadings: Array, noise: Array
@@ -118,16 +124,16 @@ class Markov(Prior, saved_as="markov"):
 
     def _log_likelihoods(self, evidence: Evidence) -> Array:
         plain = evidence.at(np.eye(evidence.size))
-        if self.loudness is None or evidence.totals is None:
+        if self.variance_ratios is None or evidence.totals is None:
             return plain
         squares, counts = evidence.totals[:, :1] - 2 * plain, evidence.totals[:, 1:]
-        own = student_deviances(squares / self.loudness, counts, self.degrees) + counts * np.log(
-            self.loudness
+        own = student_deviances(squares / self.variance_ratios, counts, self.degrees) + counts * np.log(
+            self.variance_ratios
         )
         return np.asarray(plain + 0.5 * (squares - own))
 
     def row_noise(self, posterior: Posterior) -> Array | None:
-        return None if self.loudness is None else posterior.mean @ self.loudness
+        return None if self.variance_ratios is None else posterior.mean @ self.variance_ratios
 
     def moments(self) -> tuple[Array, Array]:
         return self._alone.moments()
@@ -141,9 +147,9 @@ class Markov(Prior, saved_as="markov"):
     def extras(self, turn: Array) -> dict[str, Array]:
         return {"transitions": self.transitions}
 
-    def weakness(self) -> str:
-        if self.doubt or self.seen is None:
-            return self.doubt
+    def degeneracy(self) -> str:
+        if self.unsupported or self.seen is None:
+            return self.unsupported
         (log_likelihoods, positions), size = self.seen, len(self.transitions)
         gaps = gaps_between(positions)
         found = forward_backward(log_likelihoods, self.transitions, gaps)
@@ -158,8 +164,8 @@ class Markov(Prior, saved_as="markov"):
             return "the states come once each, in a block, which makes them clusters"
         return ""
 
-    def scenarios(self) -> tuple[Array, Array]:
-        return self._alone.scenarios()
+    def quadrature_nodes(self) -> tuple[Array, Array]:
+        return self._alone.quadrature_nodes()
 
 
 @dataclass(frozen=True)

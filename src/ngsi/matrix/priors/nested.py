@@ -139,5 +139,5 @@ class Nested(Prior, saved_as="nested"):
     def own_noise(self) -> Array:
         return self.noise
 
-    def weakness(self) -> str:
-        return self.source.weakness() or (self.mixing_prior.weakness() if self.mixing_prior else "")
+    def degeneracy(self) -> str:
+        return self.source.degeneracy() or (self.mixing_prior.degeneracy() if self.mixing_prior else "")

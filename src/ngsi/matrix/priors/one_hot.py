@@ -48,10 +48,10 @@ class OneHot(Prior, saved_as="one hot"):
     def parts(self, posterior: Posterior) -> dict[str, Array]:
         return {"memberships": posterior.mean}
 
-    def weakness(self) -> str:
+    def degeneracy(self) -> str:
         return "" if self.supported else "one cluster fits as well as several"
 
-    def scenarios(self) -> tuple[Array, Array]:
+    def quadrature_nodes(self) -> tuple[Array, Array]:
         return np.eye(len(self.weights)), np.log(self.weights)
 
 

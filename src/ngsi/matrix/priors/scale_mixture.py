@@ -15,7 +15,7 @@ from ngsi.matrix.algebra.gaussians import Gaussians
 from ngsi.matrix.algebra.stacks import each
 from ngsi.matrix.grammar.structure import G, Path, Structure
 from ngsi.matrix.observe.cells import Cells
-from ngsi.matrix.priors.base import SCENARIOS, Nearby, Prior, strata, under
+from ngsi.matrix.priors.base import QUADRATURE_NODES, Nearby, Prior, strata, under
 from ngsi.matrix.priors.sparse_inference import by_coordinate, coupling_cost, jointly, prior_weights
 
 LEVELS = 24
@@ -30,7 +30,7 @@ COUPLING_PER_COORDINATE = 0.12
 class LogScaleFit(Protocol):
     """What the prior needs of a ``BlockFit`` of its log-scales."""
 
-    def scenarios(self, positions: Array | None, count: int) -> tuple[Array, Array, Array]: ...
+    def quadrature_nodes(self, positions: Array | None, count: int) -> tuple[Array, Array, Array]: ...
 
     def components(self, structure: Structure) -> dict[Path, Array]: ...
 
@@ -50,13 +50,13 @@ class ScaleMixture(Prior, saved_as="scale mixture"):
     centres: Array
     spreads: Array
     log_scales: Cells | None = None
-    """Noisy sightings of ``z`` in the training rows."""
+    """Pseudo-observations of ``z`` in the training rows."""
     likelihood: Array | None = None
     """What each training cell says about its level of the grid, (size, rows, LEVELS)."""
     log_scale_structure: Structure = G
     fit_model: Callable[[Structure, Cells], LogScaleFit] | None = None
     settled: tuple[Array, Array, Array] | None = None
-    """The scenarios' centres, spreads and log weights, in place of the four above."""
+    """The nodes' centres, spreads and log weights, in place of the four above."""
 
     kind = "sparse"
 
@@ -82,8 +82,8 @@ class ScaleMixture(Prior, saved_as="scale mixture"):
 
     @property
     def _unordered(self) -> tuple[Array, Array, Array]:
-        """The scenarios of a row that has no neighbours."""
-        if self.dependence is not None and len(self.dependence.scenarios(None, 1)[1]) > 1:
+        """The nodes of a row that has no neighbours."""
+        if self.dependence is not None and len(self.dependence.quadrature_nodes(None, 1)[1]) > 1:
             return self._calibrated
         return self.settled or self._independent
 
@@ -110,7 +110,7 @@ class ScaleMixture(Prior, saved_as="scale mixture"):
         proposal = likelihood * prior + 1e-300
         # A little of the prior keeps the weights bounded where the rough posterior is too sure.
         proposal = proposal / proposal.sum(axis=2, keepdims=True) * (1 - 0.3 / size) + prior * 0.3 / size
-        count = int(np.clip(SAMPLED_CELLS // size**2, 4, SCENARIOS))
+        count = int(np.clip(SAMPLED_CELLS // size**2, 4, QUADRATURE_NODES))
         levels = (proposal.cumsum(axis=2)[..., :-1] < strata(size, count)[:, None, :, None]).sum(axis=3)
         coordinates = np.arange(size)
         proposed = np.log(proposal[np.arange(evidence.count)[:, None], coordinates, levels]).sum(axis=2)
@@ -120,8 +120,8 @@ class ScaleMixture(Prior, saved_as="scale mixture"):
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         centres, spreads, log_weights = self._unordered
-        scenarios = rng.choice(len(log_weights), count, p=normalise(log_weights)[0])
-        below = np.exp(self._log_weights(centres[0], spreads)).cumsum(axis=2)[scenarios, :, :-1]
+        nodes = rng.choice(len(log_weights), count, p=normalise(log_weights)[0])
+        below = np.exp(self._log_weights(centres[0], spreads)).cumsum(axis=2)[nodes, :, :-1]
         levels = (below < rng.random((count, len(self.grid), 1))).sum(axis=2)
         codes = np.exp(self.grid[np.arange(len(self.grid)), levels]) * rng.standard_normal(levels.shape)
         return codes @ self.mixing + self.origin, np.ones(count)
@@ -129,7 +129,7 @@ class ScaleMixture(Prior, saved_as="scale mixture"):
     def infer(self, evidence: Evidence) -> Posterior:
         if self.dependence is None:
             return self._posterior(evidence, *self._unordered)[0]
-        shifts, log_weights, explained = self.dependence.scenarios(evidence.positions, evidence.count)
+        shifts, log_weights, explained = self.dependence.quadrature_nodes(evidence.positions, evidence.count)
         if len(log_weights) > 1:
             return self._posterior(evidence, *self._calibrated)[0]
         spreads = np.maximum(self.spreads - explained, 0.15 * self.spreads)
@@ -137,7 +137,7 @@ class ScaleMixture(Prior, saved_as="scale mixture"):
 
     @cached_property
     def _independent(self) -> tuple[Array, Array, Array]:
-        """One scenario, after as many steps of EM as dependent scales get, lest they win by those alone."""
+        """One node, after as many steps of EM as dependent scales get, lest they win by those alone."""
         centres, spreads = self.centres, self.spreads
         if self.likelihood is not None:
             centres, spreads, _ = self._margins(self.likelihood, 2 * CALIBRATION_STEPS)
@@ -145,12 +145,12 @@ class ScaleMixture(Prior, saved_as="scale mixture"):
 
     @cached_property
     def _calibrated(self) -> tuple[Array, Array, Array]:
-        """The scenarios' centres, spreads and log weights, once EM has rescaled each coordinate's shifts.
+        """The nodes' centres, spreads and log weights, once EM has rescaled each coordinate's shifts.
 
-        The model of the log-scales saw only linearised sightings, which understate a large scale.
+        The model of the log-scales saw only pseudo-observations, which understate a large scale.
         """
         assert self.dependence is not None and self.likelihood is not None
-        shifts, log_weights, explained = self.dependence.scenarios(None, 1)
+        shifts, log_weights, explained = self.dependence.quadrature_nodes(None, 1)
         shifts = shifts[0].T / np.sqrt(explained + 1e-12)[:, None]
         centres, spreads, _ = self._margins(self.likelihood, CALIBRATION_STEPS)
         slopes = np.sqrt(np.clip(explained / self.spreads, 0.05, 0.8) * spreads)
@@ -174,7 +174,7 @@ class ScaleMixture(Prior, saved_as="scale mixture"):
     def _posterior(
         self, evidence: Evidence, centres: Array, spreads: Array, log_weights: Array, thorough: bool = True
     ) -> tuple[Posterior, Array]:
-        """The posterior over scenarios, and the likelihood of each level for a sample of the rows."""
+        """The posterior over nodes, and the likelihood of each level for a sample of the rows."""
         shifted, base = evidence.shifted(self.origin)
         codes, variances = shifted.through(self.mixing), np.exp(2 * self.grid)
         coupled = (
@@ -214,9 +214,9 @@ class ScaleMixture(Prior, saved_as="scale mixture"):
         positions = (
             None if evidence.positions is None else evidence.positions[:: -(-evidence.count // LEARNING_ROWS)]
         )
-        sightings = replace(Cells.of(unshrink(expected.T, spreads)), rows=positions)
+        observed = replace(Cells.of(unshrink(expected.T, spreads)), rows=positions)
         return replace(
-            self, centres=centres, spreads=spreads, log_scales=sightings, likelihood=likelihood
+            self, centres=centres, spreads=spreads, log_scales=observed, likelihood=likelihood
         ), posterior
 
     def _margins(self, likelihood: Array, steps: int) -> tuple[Array, Array, Array]:

@@ -1,7 +1,7 @@
 """Two lower bounds on the evidence of coordinates that are mixtures of zero-mean Gaussians.
 
-Both take the variances of each coordinate's levels (size, levels), their log prior in each scenario
-(count or 1, scenarios, size, levels) and the scenarios' log weights.
+Both take the variances of each coordinate's levels (size, levels), their log prior in each node
+(count or 1, nodes, size, levels) and the nodes' log weights.
 """
 
 from __future__ import annotations
@@ -170,7 +170,7 @@ class _Levels:
 
 
 def _over_levels(cells: Array, prior: Array) -> Array:
-    """Sum over levels, for each coordinate, row and scenario."""
+    """Sum over levels, for each coordinate, row and node."""
     if len(prior) == 1:
         return cells @ prior[0].transpose(1, 2, 0)
     return dot_rows(cells[:, :, None], prior.transpose(2, 0, 1, 3))

@@ -9,19 +9,19 @@ from scipy.spatial.distance import pdist
 
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.algebra.spectrum import is_faint
+from ngsi.matrix.algebra.spectrum import is_near_detection
 from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.one_hot import OneHot
 from ngsi.matrix.rules.base import Drawing, GroupRule, Growing, Trait, several
 from ngsi.matrix.starts.annealing import redraw_clusters
 from ngsi.matrix.starts.clusters import find_clusters
-from ngsi.matrix.starts.faint import faint_clusters
+from ngsi.matrix.starts.message_passing import weak_clusters
 from ngsi.matrix.starts.residual import Residual
 from ngsi.matrix.starts.spectrum import Spectrum
 
 
 def _buried(cells: Array, points: Array) -> tuple[Prior, Array]:
-    memberships = faint_clusters(cells, points)
+    memberships = weak_clusters(cells, points)
     return OneHot.around(memberships), memberships
 
 
@@ -51,12 +51,12 @@ class ClusterRule(GroupRule):
     def evident(self, values: Array) -> bool:
         """Faint clusters show in no statistic until they have been fitted."""
         short = values if len(values) < values.shape[1] else values.T
-        if len(short) < policy.FAINT_SIDE:
+        if len(short) < policy.DETECTION_SIDE:
             return False
-        return is_faint(np.linalg.eigvalsh(short @ short.T)[-1] / values.var(), *values.shape)
+        return is_near_detection(np.linalg.eigvalsh(short @ short.T)[-1] / values.var(), *values.shape)
 
     def start(self, growing: Growing, spectrum: Spectrum, by_column: bool) -> tuple[Prior, Array]:
-        if by_column or not (growing.plain_cells and spectrum.is_faint) or growing.size_of(self):
+        if by_column or not (growing.plain_cells and spectrum.is_near_detection) or growing.size_of(self):
             return super().start(growing, spectrum, by_column)
         return _buried(spectrum.white, spectrum.left * spectrum.values)
 
@@ -68,7 +68,7 @@ class ClusterRule(GroupRule):
         pair = np.argmin(pdist(effects, "sqeuclidean") / (1 / counts[first] + 1 / counts[second]))
         merged = np.delete(codes, second[pair], axis=1)
         merged[:, first[pair]] += codes[:, second[pair]]
-        return OneHot.around(merged, not prior.weakness()), merged
+        return OneHot.around(merged, not prior.degeneracy()), merged
 
     def restart(self, prior: Prior, codes: Array, signal: Array) -> tuple[Prior, Array] | None:
         """A row that gives one answer throughout is sighted far out, and draws a cluster to itself."""
@@ -78,7 +78,7 @@ class ClusterRule(GroupRule):
         other = find_clusters(points, Residual(False), codes.shape[1])[0]
         if (codes.T @ other).max(axis=1).sum() > 0.9 * len(codes):
             return None
-        return OneHot.around(other, not prior.weakness()), other
+        return OneHot.around(other, not prior.degeneracy()), other
 
     def blank(self, size: int) -> Prior:
         return OneHot(np.full(size, 1 / size))

@@ -58,19 +58,21 @@ class RegimeRule(GroupRule):
         cells = spectrum.filled / unit
         points, unseen = (cells, 0) if narrow else spectrum.points(False)
         rest = np.maximum(dot_rows(cells, cells) - dot_rows(points, points), 0) * (unseen > 0)
-        found, doubt = find_regimes(Sequence(points, rest, unseen, True), growing.size_of(self))
+        found, unsupported = find_regimes(Sequence(points, rest, unseen, True), growing.size_of(self))
         covariances = found.covariances * np.outer(unit, unit) if narrow else None
         centres = found.centres * unit + spectrum.means if narrow and np.isfinite(found.degrees) else None
         return Markov(
-            found.transitions, doubt, found.loudness, covariances, found.degrees, centres
+            found.transitions, unsupported, found.variance_ratios, covariances, found.degrees, centres
         ), found.memberships
 
     def find(
         self, growing: Growing, points: Array, rank: int, residual: Residual, anchored: bool = False
     ) -> tuple[Prior, Array]:
         rest, unseen = growing.leftover() if growing.leftover else (np.zeros(len(points)), 0)
-        found, doubt = find_regimes(Sequence(points, rest, unseen, unseen > 0), growing.size_of(self))
-        return Markov(found.transitions, doubt, found.loudness, None, found.degrees), found.memberships
+        found, unsupported = find_regimes(Sequence(points, rest, unseen, unseen > 0), growing.size_of(self))
+        return Markov(
+            found.transitions, unsupported, found.variance_ratios, None, found.degrees
+        ), found.memberships
 
     def blank(self, size: int) -> Prior:
         return Markov(transitions_from(np.eye(size) * policy.SHORTEST_REGIME))

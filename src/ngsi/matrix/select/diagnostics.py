@@ -49,7 +49,7 @@ class TableDiagnostics:
     @property
     def below_detection(self) -> bool:
         """Whether even the strongest of them barely does."""
-        return self._engine.spectrum.is_faint
+        return self._engine.spectrum.is_near_detection
 
     @property
     def spiky_share(self) -> float:

@@ -189,8 +189,8 @@ def _leap(trials: Trials, depth: int) -> bool:
     if depth < 2:
         return False
     with np.errstate(all="ignore"), suppress(*NUMERICAL_FAILURES):
-        for structure in [leap for start in engine.fresh_starts for leap in start.beyond(picked.structure)]:
-            if structure.depth <= depth and engine.starts_afresh(structure):
+        for structure in [leap for start in engine.cold_starts for leap in start.beyond(picked.structure)]:
+            if structure.depth <= depth and engine.starts_cold(structure):
                 trials.tried(structure)
     return trials.pick() is not picked
 
@@ -229,7 +229,7 @@ def compare(
 
 
 def _findings(trials: Trials, verdict: Verdict, notes: list[str]) -> Findings:
-    complete, cold_start = not trials.workers.stopped, trials.engine.starts_afresh(verdict.pick)
+    complete, cold_start = not trials.workers.stopped, trials.engine.starts_cold(verdict.pick)
     begun = trials.whole if complete else None
     return Findings(
         trials.candidates(verdict), verdict, trials.statistics, notes, complete, cold_start, begun
@@ -256,7 +256,7 @@ def final_fit(
         **prepared.setting,
         hurry=hurry,
         n_threads=n_threads,
-        afresh=findings.cold_start,
+        cold_start=findings.cold_start,
         engine=findings.engine,
         start=start,
     )

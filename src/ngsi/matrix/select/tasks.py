@@ -43,11 +43,11 @@ class Problem:
     def new_engine(self, index: int, like: Engine | None = None) -> tuple[Engine, Fold]:
         fold = self.folds.fold(index)
         most = ANY_RANK if self.sizes else affordable_rank(fold.training, policy.TRIAL_WORK)
-        return Engine(fold.training, self.seed, self.sizes, most, like.starts_afresh if like else None), fold
+        return Engine(fold.training, self.seed, self.sizes, most, like.starts_cold if like else None), fold
 
     def whole_engine(self) -> Engine:
         """A new one for every row of the block, which makes the same fits as the final fit's would."""
-        return Engine(self.folds.block, self.seed, self.sizes, starts_afresh=self.engine(0)[0].starts_afresh)
+        return Engine(self.folds.block, self.seed, self.sizes, starts_cold=self.engine(0)[0].starts_cold)
 
     @staticmethod
     def forget() -> None:
@@ -82,14 +82,16 @@ def score_with(engine: Engine, fold: Fold, structure: Structure, start: Start | 
                 np.zeros(0) if fold.new_rows is None else model.score_rows(fold.new_rows),
                 np.zeros(0) if fold.new_columns is None else model.score_columns(fold.new_columns),
             )
-            remark = "a simpler structure is the same model" if is_redundant(structure) else model.weakness()
+            remark = (
+                "a simpler structure is the same model" if is_redundant(structure) else model.degeneracy()
+            )
         if not (np.isfinite(score.rows).all() and np.isfinite(score.columns).all()):
             raise FloatingPointError("a held-out density is not finite")
     except NUMERICAL_FAILURES as error:
         return FoldResult(None, str(error) or type(error).__name__, time.perf_counter() - started)
     finally:
         engine.slim()
-    cold_start = start is None and engine.starts_afresh(structure)
+    cold_start = start is None and engine.starts_cold(structure)
     return FoldResult(score, remark, time.perf_counter() - started, _sizes(model), cold_start)
 
 

@@ -189,7 +189,7 @@ class Trials:
         if structure in ranking.exclusions or (known is not None and len(known.scores) == self.folds):
             return False
         return all(
-            own.allows(structure) or (own.spares_cold_starts and self.engine.starts_afresh(structure))
+            own.allows(structure) or (own.spares_cold_starts and self.engine.starts_cold(structure))
             for own in map(CONSTRAINTS.__getitem__, ranking.constraints)
         )
 

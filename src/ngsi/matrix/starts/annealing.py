@@ -46,5 +46,5 @@ def redraw_clusters(states: Array, linear: Array, coupling: Array, rng: np.rando
     """One-hot codes, (size, count). Their weights are half even, so that spare clusters stay in play."""
     size, count = states.shape
     bias = np.log(states.sum(axis=1) + count / size) - 0.5 * coupling.diagonal()
-    luck = np.log(rng.standard_exponential(states.shape, np.float32) + np.float32(1e-30))
-    return np.eye(size)[:, (linear + bias[:, None] - luck).argmax(axis=0)]
+    gumbel = -np.log(rng.standard_exponential(states.shape, np.float32) + np.float32(1e-30))
+    return np.eye(size)[:, (linear + bias[:, None] + gumbel).argmax(axis=0)]

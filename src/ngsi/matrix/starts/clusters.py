@@ -72,9 +72,9 @@ def _best_cut(
     if size is not None:
         attempt(most)
         return tried[most]
-    ladder = [count for count in np.unique(np.round(2 * 1.6 ** np.arange(14)).astype(int)) if count < most]
+    coarse = [count for count in np.unique(np.round(2 * 1.6 ** np.arange(14)).astype(int)) if count < most]
     best = 2
-    for step, count in enumerate([*ladder, most]):
+    for step, count in enumerate([*coarse, most]):
         if attempt(count) > attempt(best):
             best = count
         elif count > 2.2 * best and step > 3:

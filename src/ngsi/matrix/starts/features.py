@@ -116,8 +116,8 @@ def _overgrown(
 def least_useful(on: Array, effects: Array) -> Array:
     """The three features whose loss the others would best make up for. ``effects`` have unit noise."""
     centred = on - on.mean(axis=0)
-    doubt = np.diagonal(np.linalg.inv(centred.T @ centred + 1e-3 * np.eye(len(effects))))
-    return np.argsort((effects**2).sum(axis=1) / doubt)[:3]
+    variances = np.diagonal(np.linalg.inv(centred.T @ centred + 1e-3 * np.eye(len(effects))))
+    return np.argsort((effects**2).sum(axis=1) / variances)[:3]
 
 
 def _climb(points: Array, best: Features, residual: Residual, size: int | None) -> Features:
@@ -184,12 +184,12 @@ def _rates(on: Array) -> Array:
 
 
 def _regress(
-    points: Array, on: Array, doubt: Array | float, residual: Residual
+    points: Array, on: Array, code_covariance: Array | float, residual: Residual
 ) -> tuple[Array, Array, float]:
     count, size = on.shape
     centred, moved = on - on.mean(axis=0), points - points.mean(axis=0)
     cross = centred.T @ moved
-    effects = np.linalg.solve(centred.T @ centred + count * doubt + 1e-3 * np.eye(size), cross)
+    effects = np.linalg.solve(centred.T @ centred + count * code_covariance + 1e-3 * np.eye(size), cross)
     return effects, *residual.whitening((moved.T @ moved - effects.T @ cross) / max(count - size - 1, 1))
 
 
@@ -210,15 +210,15 @@ def _promise(points: Array, on: Array, residual: Residual) -> float:
 
 
 def _refine(points: Array, on: Array, residual: Residual, steps: int) -> Features:
-    doubt: Array | float = 0.0
+    code_covariance: Array | float = 0.0
     for _ in range(steps):
-        effects, whitening, log_scale = _regress(points, on, doubt, residual)
+        effects, whitening, log_scale = _regress(points, on, code_covariance, residual)
         origin = points.mean(axis=0) - on.mean(axis=0) @ effects
         white, white_effects = (points - origin) @ whitening, effects @ whitening
         evidence = Evidence(white @ white_effects.T, white_effects @ white_effects.T)
         posterior = Binary(_rates(on)).infer_within(evidence, SEARCH_BEAM)
         change = np.abs(posterior.mean - on).sum()
-        on, doubt = posterior.mean, posterior.covariance[0]
+        on, code_covariance = posterior.mean, posterior.covariance[0]
         if change < 1:
             break
     fit = posterior.log_evidence.sum() - 0.5 * (white**2).sum() + len(points) * log_scale

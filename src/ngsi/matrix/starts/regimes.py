@@ -43,7 +43,7 @@ class Sequence:
     def gaps(self) -> Array:
         return np.ones(len(self.points) - 1, int)
 
-    def loudness(self, errors: Array) -> Array:
+    def log_squares(self, errors: Array) -> Array:
         """The log of each point's sum of squares, once the errors are whitened."""
         variances, axes = np.linalg.eigh(scatter(errors))
         white = errors @ axes / np.sqrt(np.maximum(variances, 1e-6 * variances[-1] + 1e-12))
@@ -56,7 +56,7 @@ class Regimes:
     transitions: Array
     centres: Array
     covariances: Array
-    loudness: Array | None
+    variance_ratios: Array | None
     degrees: float
     log_likelihood: float
     cost: float
@@ -79,9 +79,9 @@ def find_regimes(sequence: Sequence, size: int | None) -> tuple[Regimes, str]:
     if size is None and not _seems_ordered(sequence):
         return _refine(sequence, np.eye(2)[np.arange(count) % 2], 1), NO_ORDER
     single = _refine(sequence, np.ones((count, 1)), 10)
-    guesses, best, latest = _Guesses(sequence), single, single
+    starts, best, latest = _Starts(sequence), single, single
     for tried in range(2, (size or min(policy.MOST_REGIMES, max(count // 8, 2))) + 1):
-        rough = [_refine(sequence, labels, 3) for labels in guesses.of(tried, latest)]
+        rough = [_refine(sequence, labels, 3) for labels in starts.of(tried, latest)]
         latest = _refine(sequence, max(rough, key=lambda found: found.evidence).memberships, 20)
         if size or best is single or _improves(sequence, latest, best):
             best = latest
@@ -94,10 +94,10 @@ def find_regimes(sequence: Sequence, size: int | None) -> tuple[Regimes, str]:
 
 
 def _seems_ordered(sequence: Sequence) -> bool:
-    """Whether neighbours are alike in level or in loudness. It is quick, and spares most tables the rest."""
+    """Whether neighbours are alike in level or in spread. It is quick, and spares most tables the rest."""
     points = sequence.points - sequence.points.mean(axis=0)
     leading = points @ np.linalg.eigh(scatter(points))[1][:, -3:]
-    series = np.column_stack([points, leading, sequence.loudness(points)])
+    series = np.column_stack([points, leading, sequence.log_squares(points)])
     return bool(lag_correlations(series, 3).max() * np.sqrt(3 * len(points)) > policy.HINT_OF_ORDER)
 
 
@@ -112,12 +112,12 @@ def _improves(sequence: Sequence, more: Regimes, fewer: Regimes) -> bool:
 
 
 def _drift_gain(points: Array) -> float:
-    """What chains gain over white noise, as a rival to regimes."""
+    """What chains gain over white noise, as an alternative to regimes."""
     signals = (points - points.mean(axis=0)) @ slow_basis(points)[:, : policy.NARROW]
     return fit_each(signals, np.ones((len(points), 1)), np.arange(len(points)))[1]
 
 
-class _Guesses:
+class _Starts:
     """First memberships: by level, and by splitting a regime of the last fit by its level or its spread."""
 
     def __init__(self, sequence: Sequence) -> None:
@@ -136,7 +136,7 @@ class _Guesses:
         white = errors @ axes / np.sqrt(np.maximum(variances, 1e-9))
         yield _split(last.memberships, uniform_filter1d(white, WINDOW, axis=0))
         if self.sequence.spreads_may_differ:
-            overall = self.sequence.loudness(errors)[:, None]
+            overall = self.sequence.log_squares(errors)[:, None]
             yield _split(last.memberships, uniform_filter1d(overall, WINDOW, axis=0))
             yield _split(last.memberships, uniform_filter1d(np.abs(errors), 2 * WINDOW + 1, axis=0))
 
@@ -163,7 +163,7 @@ def _refine(sequence: Sequence, memberships: Array, steps: int) -> Regimes:
         counts = memberships.sum(axis=0) + 1e-9
         centres = weights.T @ sequence.points / (weights.sum(axis=0)[:, None] + 1e-9)
         errors = sequence.points - centres[:, None]
-        covariances, rest, loudness, parameters = _shapes(sequence, errors, weights, counts)
+        covariances, rest, variance_ratios, parameters = _shapes(sequence, errors, weights, counts)
         roots = np.linalg.cholesky(covariances)
         white = errors @ np.linalg.inv(roots).transpose(0, 2, 1)
         volumes = 2 * np.log(roots.diagonal(axis1=1, axis2=2)).sum(axis=1) + sequence.unseen * np.log(rest)
@@ -181,7 +181,9 @@ def _refine(sequence: Sequence, memberships: Array, steps: int) -> Regimes:
         before = fit
     # A transition that never happens is not estimated, and a rare one only from its few occurrences.
     cost = 0.5 * (width * np.log1p(counts).sum() + parameters * np.log(count)) + np.log1p(moves).sum() / 2
-    return Regimes(memberships, transitions, centres, covariances, loudness, degrees, fit, float(cost + size))
+    return Regimes(
+        memberships, transitions, centres, covariances, variance_ratios, degrees, fit, float(cost + size)
+    )
 
 
 def _tails(squares: Array, dimensions: int, memberships: Array) -> float:
@@ -197,7 +199,7 @@ def _tails(squares: Array, dimensions: int, memberships: Array) -> float:
 def _shapes(
     sequence: Sequence, errors: Array, memberships: Array, counts: Array
 ) -> tuple[Array, Array, Array | None, int]:
-    """Each regime's covariance, its variance in the unseen dimensions, its loudness, and their parameters."""
+    """Each regime's covariance, variance in unseen dimensions and variance ratio, and their parameters."""
     (size, count, width), unseen = errors.shape, sequence.unseen
     sums = (errors * memberships.T[:, :, None]).transpose(0, 2, 1) @ errors
     squares, rest = sums.diagonal(axis1=1, axis2=2), memberships.T @ sequence.rest
@@ -206,14 +208,14 @@ def _shapes(
     rows = counts + PRIOR_ROWS
     correlations = _correlations(sums.sum(axis=0) / np.sqrt(np.outer(pooled, pooled)) / count, count)[0]
     shared = np.linalg.inv(correlations * np.sqrt(np.outer(pooled, pooled)))
-    loudness = (
+    variance_ratios = (
         ((sums * shared).sum(axis=(1, 2)) + rest / pooled_rest) / (width + unseen) + PRIOR_ROWS
     ) / rows
-    scaled = loudness[:, None] * pooled
+    scaled = variance_ratios[:, None] * pooled
     options = [(np.tile(pooled, (size, 1)), np.ones(size), 0)]
     if sequence.spreads_may_differ and size > 1:
         own = (squares + PRIOR_ROWS * scaled) / rows[:, None]
-        options += [(scaled, loudness, size - 1), (own, loudness, (size - 1) * width)]
+        options += [(scaled, variance_ratios, size - 1), (own, variance_ratios, (size - 1) * width)]
     found = []
     for variances, levels, parameters in options:
         products = np.sqrt(outer_rows(variances))

@@ -41,6 +41,6 @@ class Residual:
         strengths = counts * (float(shares @ dot_rows(vectors, vectors)) / (size + self.unseen) + 1e-9)
         each = np.log1p(strengths)
         # Unseen dimensions cannot be overfitted, and cost nothing once the other axis has groups too. So a
-        # large group pays half for them. A lone point pays extra, or any loud one would get its own group.
+        # large group pays half for them. A lone point pays extra, or any outlier would get its own group.
         unseen = np.minimum(each, np.maximum(each / 2, 1.3)) + 0.6 / np.maximum(counts, 1) ** 2
         return 0.5 * float((size * (each + 1) + self.unseen * unseen).sum())

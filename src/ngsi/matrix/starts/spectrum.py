@@ -13,7 +13,7 @@ from ngsi.matrix.algebra.noise import NoisePrior
 from ngsi.matrix.algebra.spectrum import (
     both_sides,
     gram_spectrum,
-    is_faint,
+    is_near_detection,
     noise_edge,
     supported_rank,
     visible_rank,
@@ -23,18 +23,18 @@ from ngsi.matrix.observe.cells import Cells
 MOST_ROUNDS, ANY_RANK = 16, 10**6
 
 GAPPY_WORK = 1.5e10
-"""The most that one sweep over a block with gaps may cost. It binds only past about 100 factors."""
+"""The most that one EM iteration on a block with gaps may cost. It binds only past about 100 factors."""
 
 
 def affordable_rank(block: Cells, work: float) -> int:
-    """The most factors whose sweep costs no more than this. Without gaps, any number is cheap."""
+    """The most factors whose EM iteration costs no more than this. Without gaps, any number is cheap."""
     if block.weights is None:
         return ANY_RANK
-    return int((sweep_work(block.shape, np.arange(1, min(block.shape) + 1)) <= work).sum())
+    return int((iteration_work(block.shape, np.arange(1, min(block.shape) + 1)) <= work).sum())
 
 
-def sweep_work(shape: tuple[int, int], rank: Array | int) -> Any:
-    """Roughly the multiplications in a sweep, when gaps give each row and column its own precision."""
+def iteration_work(shape: tuple[int, int], rank: Array | int) -> Any:
+    """Roughly the multiplications in an EM iteration, if gaps give each row and column its own precision."""
     rows, columns = shape
     return rank**2 * (rows * columns + 4.0 * rank * (rows + columns))
 
@@ -55,14 +55,14 @@ class Spectrum:
     """What the centring took away."""
 
     @property
-    def is_faint(self) -> bool:
+    def is_near_detection(self) -> bool:
         """Whether even the strongest component barely stands out, so that others must lie hidden."""
-        return is_faint(self.values[0] ** 2, *self.filled.shape)
+        return is_near_detection(self.values[0] ** 2, *self.filled.shape)
 
     @property
-    def is_blurred(self) -> bool:
+    def has_low_snr(self) -> bool:
         """Whether the strongest component is weak enough for its fellows to lie hidden."""
-        return is_faint(self.values[0] ** 2, len(self.filled), len(self.noise), policy.BLURRED)
+        return is_near_detection(self.values[0] ** 2, len(self.filled), len(self.noise), policy.LOW_SNR)
 
     @property
     def prominence(self) -> float:

@@ -54,17 +54,17 @@ class Settled(NamedTuple):
 def settle(prior: Prior, codes: Array, points: Array) -> Settled:
     """A little variational EM on centred points with unit noise, and its bound less the cost of the rates."""
     (count, width), size = points.shape, codes.shape[1]
-    doubt, spread = np.zeros((size, size)), 10.0
+    code_covariance, spread = np.zeros((size, size)), 10.0
     for _ in range(2):
         shares = codes.mean(axis=0)
         centred = codes - shares
         for _ in range(2):
-            covariance = np.linalg.inv(centred.T @ centred + count * doubt + np.eye(size) / spread)
+            covariance = np.linalg.inv(centred.T @ centred + count * code_covariance + np.eye(size) / spread)
             effects = covariance @ centred.T @ points
             spread = float(np.mean(effects**2) + covariance.diagonal().mean())
         coupling = effects @ effects.T + width * covariance
         prior, posterior = prior.learn(Evidence(points @ effects.T + coupling @ shares, coupling))
-        codes, doubt = posterior.mean, posterior.covariance[0]
+        codes, code_covariance = posterior.mean, posterior.covariance[0]
     fit = posterior.log_evidence.sum() - 0.5 * count * shares @ coupling @ shares
     cost = width * (size * np.log(spread) - np.linalg.slogdet(covariance)[1]) + size * np.log(count)
     return Settled(prior, codes, effects, float(fit - cost / 2))

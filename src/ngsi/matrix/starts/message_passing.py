@@ -20,7 +20,7 @@ STEPS, SETTLED = 25, 0.01
 SIZES = (3, 5, 7, 10, 14, 20)
 
 
-def faint_clusters(cells: Array, points: Array) -> Array:
+def weak_clusters(cells: Array, points: Array) -> Array:
     """Memberships for centred cells with unit noise, from cuts of Ward's tree over leading ``points``."""
     tree = linkage(points, "ward")
 
@@ -28,7 +28,7 @@ def faint_clusters(cells: Array, points: Array) -> Array:
     def attempt(size: int) -> tuple[Array, float]:
         labels = fcluster(tree, size, "maxclust")[:, None]
         memberships, gain = _pass_messages(cells, (labels == np.arange(1, size + 1)) / 2 + 0.5 / size)
-        return memberships, gain - size * policy.FAINT_SHARE * abs(gain)
+        return memberships, gain - size * policy.WEAK_CLUSTER_SHARE * abs(gain)
 
     best = 2
     for size in SIZES:
@@ -62,12 +62,17 @@ def hidden_evidence(cells: Array, points: Array) -> float:
 def _pass_messages(cells: Array, memberships: Array) -> tuple[Array, float]:
     """Better memberships for centred cells with unit noise, and the gain of each row given all the others."""
     width, size = cells.shape[1], memberships.shape[1]
-    centres, doubt, spread, gains = np.zeros((width, size)), np.zeros((size, size)), 0.1, np.zeros(1)
+    centres, code_covariance, spread, gains = (
+        np.zeros((width, size)),
+        np.zeros((size, size)),
+        0.1,
+        np.zeros(1),
+    )
     for _ in range(STEPS):
         shares = memberships.mean(axis=0)
         codes = memberships - shares
         covariance = np.linalg.inv(codes.T @ codes + np.eye(size) / spread)
-        centres = (cells.T @ codes - centres @ doubt) @ covariance
+        centres = (cells.T @ codes - centres @ code_covariance) @ covariance
         centres -= (centres @ shares)[:, None]
         pulls = cells @ centres - width * codes @ covariance
         log_weights = np.log((shares + 1 / size) / 2)
@@ -75,6 +80,6 @@ def _pass_messages(cells: Array, memberships: Array) -> tuple[Array, float]:
         memberships, gains = normalise(pulls - 0.5 * dot_rows(centres.T, centres.T) + log_weights)
         if np.abs(memberships - before).mean() * size < SETTLED:
             break
-        doubt = np.diag(memberships.sum(axis=0)) - memberships.T @ memberships
+        code_covariance = np.diag(memberships.sum(axis=0)) - memberships.T @ memberships
         spread = float(np.mean(centres**2) + covariance.diagonal().mean())
     return memberships, float(gains.sum())

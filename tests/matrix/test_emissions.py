@@ -1,0 +1,44 @@
+"""Gaussian cells are the likelihood whose sites are constant, so the fast case must match the general one."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import ngsi
+from ngsi.matrix.fit import whole
+from ngsi.matrix.fit.engine import fit_model
+from ngsi.matrix.models.typed_emission import TypedEmission
+from ngsi.matrix.observe.cells import Cells
+from ngsi.matrix.observe.observation import Observation
+from ngsi.matrix.observe.sites import Sites
+from ngsi.matrix.prepare.steps import prepare
+from ngsi.matrix.priors.chain import Chain
+from ngsi.matrix.rules.registry import parse
+
+
+@pytest.mark.parametrize("share", [0, 0.2])
+@pytest.mark.parametrize("text", ["GG+G", "(MG+G)G+G"])
+def test_sites_of_a_gaussian_likelihood_give_the_fast_paths_answers(text, share):
+    values = np.array(ngsi.simulate(text, shape=(60, 12), size=3, noise=0.5, seed=1))
+    values[np.random.default_rng(0).random(values.shape) < share] = np.nan
+    fast = fit_model(parse(text), Cells.of(values)).factors()
+    noise = fast.emission.predictive_noise
+    observation = Observation.gaussian(fast.offsets, noise).for_average_rows(len(values))
+    block = Cells.of(values, None, observation)
+    sites = Sites.of(block, observation, fast.offsets, np.zeros(1), "rows")
+    general = replace(fast, emission=TypedEmission.of(sites))
+    np.testing.assert_allclose(general.score_rows(block), fast.score_rows(block), atol=1e-7)
+    found, expected = general.expect(block), fast.expect(block)
+    np.testing.assert_allclose(found.signal, expected.signal, atol=1e-8)
+    np.testing.assert_allclose(found.variance + noise, np.broadcast_to(expected.variance, block.shape))
+
+
+@pytest.mark.parametrize("kind", ["continuous", "count"])
+def test_a_chain_beyond_the_sample_sees_the_rows_places_in_time(kind, monkeypatch):
+    prepared = prepare(ngsi.simulate("(CG+G)G+G", shape=(120, 12), size=2, types=kind, seed=3))
+    positions, seen, learn = 3 * np.arange(120), [], Chain.learn
+    monkeypatch.setattr(whole, "sample", lambda *_: (np.arange(80), np.arange(12)))
+    monkeypatch.setattr(Chain, "learn", lambda prior, rows: seen.append(rows.positions) or learn(prior, rows))
+    whole.fit_whole(prepared.values, parse("(CG+G)G+G"), **prepared.setting | {"positions": positions})
+    np.testing.assert_array_equal(seen[-1], positions)
