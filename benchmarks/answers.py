@@ -14,9 +14,10 @@ from sklearn.covariance import MinCovDet
 from sklearn.ensemble import IsolationForest, RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.neighbors import NearestNeighbors
 
 import ngsi
-from benchmarks import everyday
+from benchmarks import everyday, outliers
 from benchmarks.accuracy import row
 from ngsi.report.verdict import verdict
 
@@ -88,7 +89,34 @@ def contaminated(kind, rng):
     return values, odd
 
 
-def odd(_, seeds):
+def peers_aucs(values, is_odd):
+    scores = (values - values.mean(axis=0)) / values.std(axis=0)
+    forest = -IsolationForest(random_state=0).fit(scores).score_samples(scores)
+    fifth = NearestNeighbors(n_neighbors=5).fit(scores).kneighbors()[0][:, -1]
+    return roc_auc_score(is_odd, forest), roc_auc_score(is_odd, fifth)
+
+
+def recorded_outliers(folder):
+    for name, frame, is_odd in outliers.masked():
+        first = ngsi.discover(frame).odd_rows().index[: is_odd.sum()]
+        row(name, f"{is_odd[first].sum()} of its {is_odd.sum()} outliers come first")
+    for part, held_back in (("Development", False), ("Held back", True)):
+        areas = []
+        for name, values, is_odd in outliers.tables(folder, held_back):
+            own = roc_auc_score(is_odd, ngsi.discover(values).odd_rows().sort_index())
+            areas.append([own, *peers_aucs(values, is_odd)])
+            row(name, *(f"{area:.3f}" for area in areas[-1]))
+        means = zip(("ngsi", "IsolationForest", "fifth neighbour"), np.mean(areas, axis=0), strict=True)
+        row(f"{part}, {len(areas)} tables", *(f"{name} {area:.3f}" for name, area in means))
+
+
+def odd(folder, seeds):
+    planted_outliers(seeds)
+    if folder is not None:
+        recorded_outliers(folder)
+
+
+def planted_outliers(seeds):
     for kind in ("clump", "scattered", "cells"):
         shares = []
         for seed in seeds:
@@ -160,7 +188,7 @@ def main():
     parts = {"factors": factors, "odd": odd, "sample": sample, "verdict": verdicts}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
-    parser.add_argument("--data", type=Path, help="the folder of real tables; odd needs none")
+    parser.add_argument("--data", type=Path, help="the folder of real tables; odd can do without")
     parser.add_argument("--first-seed", type=int, default=7000)
     parser.add_argument("--count", type=int, default=5)
     options = parser.parse_args()

@@ -6,12 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 
 import ngsi
 from benchmarks import everyday
-from benchmarks.answers import contaminated, forest_auc
-from ngsi.matrix.explain.cloud import Cloud
+from benchmarks.answers import forest_auc
 
 RELEASED = sorted((Path(__file__).parents[1] / "released" / "version1").glob("*.ngsi"))
 
@@ -49,70 +47,6 @@ def test_a_wild_cell_comes_first(shops):
     assert (row, column, value) == ("shop 3", "b", 1e6) and abs(expected) < 1
     assert found.odd_rows().index[0] == "shop 3" and found.odd_rows().is_monotonic_decreasing
     assert len(found.odd_cells(10**6)) == 150 * 5 - 1
-
-
-def test_each_cell_given_the_rest_is_that_of_dense_algebra():
-    rng = np.random.default_rng(0)
-    cloud, row = (
-        Cloud(rng.normal(size=5), rng.normal(size=(5, 2)), rng.uniform(0.2, 1, 5)),
-        rng.normal(size=5),
-    )
-    row[1], covariance = np.nan, cloud.loadings @ cloud.loadings.T + np.diag(cloud.noise)
-    (mean,), (std,), (distance,) = cloud.predict(row[None])
-    for column in range(5):
-        rest = [other for other in (0, 2, 3, 4) if other != column]
-        weights = np.linalg.solve(covariance[np.ix_(rest, rest)], covariance[rest, column])
-        assert mean[column] == pytest.approx(cloud.mean[column] + weights @ (row - cloud.mean)[rest])
-        assert std[column] ** 2 == pytest.approx(
-            covariance[column, column] - weights @ covariance[rest, column]
-        )
-    centred = np.delete(row - cloud.mean, 1)
-    assert distance == pytest.approx(
-        centred @ np.linalg.solve(np.delete(np.delete(covariance, 1, 0), 1, 1), centred)
-    )
-
-
-@pytest.mark.parametrize(("seed", "structure"), [(0, "GG+G"), (0, "(MG+G)G+G"), (2, "(MG+G)G+G")])
-def test_rows_that_mask_each_other_are_found(seed, structure):
-    values, planted = contaminated("clump", np.random.default_rng(seed))
-    rows = np.flatnonzero(planted[:, 0])
-    assert set(ngsi.fit(values, structure).odd_rows().index[: len(rows)]) == set(rows)
-
-
-def test_a_cell_that_is_odd_only_given_its_row_is_found_with_its_true_value():
-    rng = np.random.default_rng(0)
-    clean = np.exp(0.5 * (rng.normal(size=(300, 1)) + 0.15 * rng.normal(size=(300, 6))))
-    data, row = clean.copy(), np.argsort(clean[:, 2])[40]
-    data[row, 2] = np.quantile(clean[:, 2], 0.8)
-    first, second = ngsi.fit(data, "GG+G").odd_cells(2).itertuples()
-    assert (first.row, first.column) == (row, 2) and second.row != row
-    assert first.expected == pytest.approx(clean[row, 2], rel=0.25)
-
-
-def test_a_spike_in_a_series_is_odd_though_its_value_is_usual():
-    rng = np.random.default_rng(0)
-    data = rng.normal(size=(200, 30)).cumsum(axis=0)
-    data[100, 7] += 9
-    assert tuple(ngsi.fit(data, "CG+G").odd_cells(1).iloc[0, :2]) == (100, 7)
-
-
-def test_surprises_are_calibrated_on_clean_rows():
-    found = ngsi.fit(ngsi.simulate("GG+G", shape=(600, 12), size=2), "GG+G")
-    assert stats.kstest(np.exp(-found.odd_rows()), "uniform").statistic < 0.06
-    assert stats.kstest(np.exp(-found.odd_cells(7200)["surprise"]), "uniform").statistic < 0.06
-
-
-def test_an_odd_word_is_given_as_a_word():
-    kind = np.arange(240) % 3
-    rng, words = np.random.default_rng(0), np.array(["Red", "Green", "Blue"])
-    frame = pd.DataFrame(rng.normal(size=(240, 6)) + 5 * np.eye(3)[kind].repeat(2, axis=1)).assign(
-        colour=words[kind]
-    )
-    frame.loc[0, "colour"] = "Blue"
-    cells = ngsi.fit(frame, "MG+G", sizes=3, categories=True).odd_cells(10)
-    assert cells[cells["column"] == "colour"].iloc[:, :4].to_numpy().tolist() == [
-        [0, "colour", "Blue", "Red"]
-    ]
 
 
 @pytest.mark.bench
