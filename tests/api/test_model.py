@@ -196,3 +196,23 @@ def test_a_pickled_estimator_holds_no_rows():
     assert np.array_equal((copy := pickle.loads(content)).transform(values), fitted.transform(values))
     with pytest.raises(ngsi.InputError, match="training rows"):
         _ = copy.result_
+
+
+def test_a_model_keeps_nothing_else_that_came_with_the_rows(old, tmp_path):
+    old.to_csv(path := tmp_path / "private-folder.csv")
+    frame = ngsi.read_table(path)
+    frame["region"] = pd.Categorical(frame["region"], ["north", "south", "west", "filtered-out"])
+    frame.attrs["owner"] = "someone"
+    model = ngsi.fit(frame, "GG+G", sizes=1, categories="region").model
+    assert not any(word in pickle.dumps(model) for word in (b"private-folder", b"filtered-out", b"someone"))
+    with pytest.raises(ngsi.InputError):
+        model.save(path)
+
+
+def test_a_cluster_of_one_row_neither_holds_that_row_nor_draws_it():
+    values = ngsi.simulate("MG+G", shape=(120, 30), size=3, noise=0.3)
+    values[0] = np.random.default_rng(0).choice([-3.0, 3.0], 30)
+    found = ngsi.fit(values, "MG+G", sizes=4, types="continuous")
+    assert np.bincount(found.row_clusters)[3] == 1 and found.model.clusters(values[0]) == 3
+    assert np.abs(found.model._decoded(np.eye(4)[3:]) - values[0]).mean() > 0.25
+    assert np.abs(found.sample(2000) - values[0]).mean(axis=1).min() > 1.5

@@ -66,7 +66,9 @@ class Coded(Saved, saved_as="coded column"):
 
     def examples(self, table: Table) -> pd.Series:
         """Each of its values, written as the column writes it."""
-        return table.set_aside[self.position].iloc[self._example_rows(table)].reset_index(drop=True)
+        # A new Series, since a part of the column would bring its frame's attrs along.
+        found = pd.Series(table.set_aside[self.position].array.take(self._example_rows(table)))
+        return found.cat.remove_unused_categories() if isinstance(found.dtype, pd.CategoricalDtype) else found
 
     def places(self, numbers: Array) -> Array:
         """The likeliest of its values for each line of numbers."""

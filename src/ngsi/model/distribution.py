@@ -40,6 +40,8 @@ class Distribution(Saved, saved_as="distribution"):
     encoding: Encoding
     row_model: RowModel
     warps: Warps = field(default_factory=Warps)
+    least_share: float = 0.0
+    """No row is drawn from a smaller cluster, since it would be a near copy of the few that are there."""
 
     def condition(self, known: Known) -> Iterator[tuple[Array, RowPosterior]]:
         """The one primitive: blocks of rows, each with its posterior."""
@@ -171,10 +173,11 @@ class Distribution(Saved, saved_as="distribution"):
 
     def draw(self, count: int, rng: np.random.Generator, design: Array, given: Known | None = None) -> Array:
         """A run of rows with these covariates, or else completions of the one row that is ``given``."""
+        common = replace(self.row_model, prior=self.row_model.prior.without_rare(self.least_share))
         if given is None:
-            cells = self.row_model.draw(count, rng, design)
+            cells = common.draw(count, rng, design)
         else:
-            cells = next(self.condition(given))[1].draw(count, rng)
+            cells = next(replace(self, row_model=common).condition(given))[1].draw(count, rng)
         for column in np.flatnonzero(
             self.encoding.is_curved | np.isin(np.arange(cells.shape[1]), list(self.warps.knots))
         ):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -52,6 +52,19 @@ class Model(Saved, saved_as="model"):
     _reading: Reading
     _dynamics: Dynamics
     _usual: Usual
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        model = cls(**state)
+        schema, distribution = model._schema, model._distribution
+        parts = (
+            len(schema.encoding.columns),
+            len(distribution.row_model.loadings),
+            len(model._reading.loadings),
+        )
+        if len(set(parts)) > 1 or len(schema.floors) != len(schema.labels):
+            raise ValueError("the parts of the model do not match")
+        return model
 
     @property
     def types(self) -> pd.Series:

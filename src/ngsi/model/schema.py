@@ -51,6 +51,10 @@ class Schema(Saved, saved_as="schema"):
     """The lowest detection limit of each, or infinity."""
     timing: Timing
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The input's path only keeps a save from landing on it, and stays on this machine."""
+        return self.state() | {"blank": replace(self.blank, paths=[])}
+
     @cached_property
     def spans(self) -> dict[int, Array]:
         """For each modelled column of the input, by position and in order, the numbers that stand for it."""

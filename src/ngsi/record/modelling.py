@@ -35,7 +35,7 @@ MOST_DECIMALS, MOST_LEVELS = 6, 20
 SAMPLED_CELLS, FEWEST_ROWS, MOST_ROWS = 100_000, 200, 2000
 SURVEYED_CELLS, PLACED_CELLS = 25_000_000, 500_000
 FEWEST_MEMBERS = 3.5
-"""A cluster of fewer rows would draw near copies of them."""
+"""A cluster of fewer rows would give them away. Its prior weight counts one row more than it has."""
 
 
 @dataclass(frozen=True)
@@ -148,8 +148,11 @@ def distribution_of(prepared: Prepared, row_model: RowModel) -> Distribution:
     """The fit, with what the preparation took out of the cells put back."""
     if prepared.season is not None:
         row_model = row_model.with_season(prepared.season.coefficients)
-    prior = row_model.prior.without_rare(FEWEST_MEMBERS / len(prepared.rows))
-    return Distribution(prepared.encoding, replace(row_model, prior=prior, row_scale=prepared.row_scale))
+    share = FEWEST_MEMBERS / len(prepared.rows)
+    row_model = row_model.with_rare_centres_moved(share)
+    return Distribution(
+        prepared.encoding, replace(row_model, row_scale=prepared.row_scale), least_share=share
+    )
 
 
 def calibrated(prepared: Prepared, summary: Summary, row_model: RowModel) -> Calibrated:
@@ -160,7 +163,12 @@ def calibrated(prepared: Prepared, summary: Summary, row_model: RowModel) -> Cal
     distribution = distribution_of(prepared, row_model).calibrated(
         known, np.random.default_rng([0, *b"warps"])
     )
-    return Calibrated(distribution, Reading.matching(summary, rows, distribution.codes(known)))
+    reading = Reading.matching(summary, rows, distribution.codes(known))
+    if reading.source == "memberships":
+        moved = distribution.row_model.loadings - row_model.loadings
+        if moved.any():
+            reading = replace(reading, loadings=reading.loadings + moved @ reading.maps["memberships"][:-1])
+    return Calibrated(distribution, reading)
 
 
 def _with_every_group(summary: Summary, rows: Array) -> Array:
@@ -182,10 +190,10 @@ def with_rows_placed(prepared: Prepared, summary: Summary, found: Calibrated) ->
     codes = found.distribution.codes(training_rows(prepared, np.arange(len(prepared.rows))))
     reading, columns = found.reading, summary.columns
     if "memberships" in reading.maps:
-        reading = reading.reordered(
-            np.argsort(-reading.shown(codes)["memberships"].sum(axis=0), kind="stable")
-        )
-        columns = replace(columns, codes=reading.loadings)
+        order = np.argsort(-reading.shown(codes)["memberships"].sum(axis=0), kind="stable")
+        reading = reading.reordered(order)
+        if reading.source == "memberships":
+            columns = replace(columns, codes=columns.codes[:, order])
     return replace(summary, rows=reading.side(summary.rows, codes), columns=columns), replace(
         found, reading=reading
     )

@@ -144,6 +144,20 @@ class RowModel(Saved, saved_as="row model"):
                 groups[at] = own, replace(kind, floor=cuts[own, 0], ceiling=cuts[own, 1])
         return replace(self, observation=replace(self.observation, groups=tuple(groups)))
 
+    def with_rare_centres_moved(self, share: float) -> RowModel:
+        """The centre of a cluster of one row is that row, so it gives way to a point drawn around it."""
+        listed = self.prior.gaussians()
+        if listed.roots.shape[-1] or "memberships" not in listed.parts:
+            return self
+        if not (rare := self.prior.moments()[0] < share).any():
+            return self
+        # Seeded by what it hides, since a known seed would let anyone take the step back.
+        rng = np.random.default_rng(np.abs(1e3 * self.loadings[:, rare]).astype(np.uint32).ravel())
+        spread = np.sqrt(self.observation.by_column(lambda kind: kind.latent_variance))[:, None]
+        return replace(
+            self, loadings=self.loadings + rare * spread * rng.standard_normal(self.loadings.shape)
+        )
+
     def with_season(self, effects: Array) -> RowModel:
         """Of Gaussian cells, which were fitted without their season."""
         root = np.eye(len(effects)) / np.sqrt(2)

@@ -166,6 +166,6 @@ def under(index: int, components: dict[Path, Array]) -> dict[Path, Array]:
 
 
 def without_rare(weights: Array, share: float) -> Array:
-    """A rare component keeps a trace of weight, so that a row which lies on it is still placed there."""
+    """A rare component keeps a trace of weight, for draws given values that only it can explain."""
     kept = np.where(weights < min(share, weights.max()), 1e-6 * weights, weights)
     return np.asarray(kept / kept.sum())
