@@ -240,6 +240,8 @@ def test_a_full_temporary_folder_is_named(monkeypatch):
 def test_long_passes_show_their_progress(monkeypatch):
     by_tiles(monkeypatch)
     monkeypatch.setattr(progress, "SECONDS_BETWEEN_REPORTS", 0)
+    # The final fit reads the table again only if the search saw just a sample of it.
+    monkeypatch.setattr("ngsi.matrix.observe.sample.SAMPLE_SIDE", 200)
     messages = []
     analyse(drawn(), structure="MG+G", progress=messages.append)
     assert messages[:2] == ["Preparing the data: pass 1, 0%", "Preparing the data: pass 1, 6%"]

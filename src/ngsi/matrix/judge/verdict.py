@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from ngsi.matrix.grammar.structure import Structure
@@ -50,4 +50,5 @@ class Verdict(Saved, saved_as="verdict"):
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Verdict:
-        return cls(**state | {"reasons": tuple(Reason(*reason) for reason in state["reasons"])})
+        verdict = cls(**state)
+        return replace(verdict, reasons=tuple(Reason(*reason) for reason in verdict.reasons))
