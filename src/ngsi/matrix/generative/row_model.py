@@ -25,7 +25,7 @@ from ngsi.matrix.generative.propagation import gram, propagate
 from ngsi.matrix.generative.row_scale import GRID, RowScale
 from ngsi.matrix.observe.continuous import Censored
 from ngsi.matrix.observe.observation import Observation
-from ngsi.matrix.priors.base import SCENARIOS, Prior
+from ngsi.matrix.priors.base import QUADRATURE_NODES, Prior
 from ngsi.matrix.priors.gaussian import Gaussian
 from ngsi.saved import Saved
 
@@ -88,7 +88,7 @@ class RowModel(Saved, saved_as="row model"):
         """The same a few rows at a time. Complete rows go apart, since they share most of their algebra."""
         design = self._design(design, len(values))
         listed, size = self.prior.gaussians(), self._loadings(np.isnan(design)).shape[1]
-        components = max(len(listed.log_weights), SCENARIOS * self.prior.is_sampled)
+        components = max(len(listed.log_weights), QUADRATURE_NODES * self.prior.is_sampled)
         components *= 1 if self.row_scale is None else len(GRID)
         whole = ~np.isnan(values).any(axis=1) & ~np.isnan(design).any(axis=1)
         is_plain = all(kind.has_constant_sites for _, kind in self.observation.groups)
@@ -143,6 +143,20 @@ class RowModel(Saved, saved_as="row model"):
             if isinstance(kind, Censored):
                 groups[at] = own, replace(kind, floor=cuts[own, 0], ceiling=cuts[own, 1])
         return replace(self, observation=replace(self.observation, groups=tuple(groups)))
+
+    def with_rare_centres_moved(self, share: float) -> RowModel:
+        """The centre of a cluster of one row is that row, so it gives way to a point drawn around it."""
+        listed = self.prior.gaussians()
+        if listed.roots.shape[-1] or "memberships" not in listed.parts:
+            return self
+        if not (rare := self.prior.moments()[0] < share).any():
+            return self
+        # Seeded by what it hides, since a known seed would let anyone take the step back.
+        rng = np.random.default_rng(np.abs(1e3 * self.loadings[:, rare]).astype(np.uint32).ravel())
+        spread = np.sqrt(self.observation.by_column(lambda kind: kind.latent_variance))[:, None]
+        return replace(
+            self, loadings=self.loadings + rare * spread * rng.standard_normal(self.loadings.shape)
+        )
 
     def with_season(self, effects: Array) -> RowModel:
         """Of Gaussian cells, which were fitted without their season."""
