@@ -84,7 +84,7 @@ def test_a_lazy_preparation_is_the_eager_one(name, monkeypatch):
     assert tiled.notes == eager.notes
     np.testing.assert_array_equal(tiled.types.kinds, eager.types.kinds)
     rows, columns = np.array([300, 17, 2, 3]), np.array([6, 2, eager.values.shape[1] - 1])
-    for own in (tiled.values, tiled.replay(values, keep_sparse=False).values):
+    for own in (tiled.values, tiled.replay(values).values):
         for index in (slice(None), rows, np.ix_(rows, columns), (slice(-50, None), columns), (rows, 2)):
             np.testing.assert_allclose(own[index], eager.values[index], atol=1e-8)
 

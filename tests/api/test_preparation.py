@@ -179,7 +179,7 @@ def test_a_large_sparse_matrix_stays_sparse(log):
     assert_allclose(
         prepared.to_units(prepared.values[:50].toarray()), matrix[:50, prepared.columns].toarray()
     )
-    assert (prepared.replay(matrix, keep_sparse=True).values != prepared.values).nnz == 0
+    assert (prepared.replay(matrix).values != prepared.values).nnz == 0
 
 
 def test_a_large_matrix_is_copied_once():

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ngsi.io.table import Table
 from ngsi.matrix.algebra.arrays import Array, dense, evenly
-from ngsi.matrix.algebra.lazy import DENSE, row_blocks
+from ngsi.matrix.algebra.lazy import DENSE, Lazy, row_blocks
 from ngsi.matrix.columns.survey import zero_floors
 from ngsi.matrix.fit.shaped import Start
 from ngsi.matrix.fit.whole import fit_whole
@@ -183,6 +183,7 @@ def places_rows(prepared: Prepared, summary: Summary, row_model: RowModel) -> bo
         and "row" not in ordered_axes(summary.structure)
         and not row_model.prior.is_sampled
         and np.prod(prepared.values.shape) <= PLACED_CELLS
+        and not isinstance(prepared.values, Lazy)
     )
 
 
