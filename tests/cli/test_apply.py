@@ -121,7 +121,7 @@ def test_codes_for_gaps_and_non_detects_are_read_as_in_the_fit(run, saved):
 
 
 def test_the_dialect_stays_and_a_clash_loses_nothing(run, saved, new):
-    rows = new.assign(cluster="=1+1")
+    rows = new.assign(cluster="=1+1").rename(columns={"age": "AGE"})
     text = rows.to_csv(sep=";", decimal=",", index=False)
     outcome = run("apply", saved, "-", stdin=f"Our customers\n\n{text}")
     scored = read(outcome.stdout, sep=";", decimal=",")

@@ -31,7 +31,7 @@ def run_pipeline(run, line):
     return outcome
 
 
-@pytest.mark.parametrize("name", ["discover", "impute", "forecast", "simulate"])
+@pytest.mark.parametrize("name", ["discover", "apply", "sample", "impute", "forecast", "simulate"])
 def test_the_reference_has_every_option(name):
     reference = set(re.findall(r"`(--?[a-z-]+)", (DOCS / "cli.md").read_text(encoding="utf-8")))
     options = [p for p in main.get_command(click.Context(main), name).params if isinstance(p, click.Option)]
@@ -109,7 +109,7 @@ def test_a_pages_examples_run_and_print_what_it_quotes(page, run, capsys):
     follow(page, run, capsys)
 
 
-@pytest.mark.parametrize("name", ["groups.md", "factors.md", "types.md", "time.md"])
+@pytest.mark.parametrize("name", ["groups.md", "factors.md", "types.md", "time.md", "new-rows.md"])
 def test_a_task_page_quotes_output(name):
     assert DOCS / name in PAGES and "text" in dict(blocks(DOCS / name))
 

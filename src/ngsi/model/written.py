@@ -102,9 +102,13 @@ class PieceReader:
         names = pd.Index([column.name for column in copy.columns])
         dropped = locate_columns(names, self.dropped, piece.source, "drop")
         if copy.header and schema.blank.has_header:
-            # A file's names lose the blanks around them, which those of a frame keep.
-            own = {str(name).strip(): str(name) for name in schema.blank.all_columns[schema.used]}
-            places = schema.places(pd.Index([own.get(name.strip(), name) for name in names]), named=True)
+            own = list(map(str, schema.blank.all_columns[schema.used]))
+            # Exports change the case of names, and a file's lose the blanks around them.
+            absent = {name.strip().casefold(): name for name in set(own).difference(names)}
+            respelled = {
+                name: absent.get(name.strip().casefold(), name) for name in set(names).difference(own)
+            }
+            places = schema.places(pd.Index([respelled.get(name, name) for name in names]), named=True)
         else:
             kept = [at for at, column in enumerate(copy.columns) if not _is_margin(column, copy.header)]
             if len(kept) not in (len(schema.used), len(schema.blank.all_columns)) and (
@@ -153,7 +157,8 @@ def places_among(levels: list[str], cells: pd.Series, reader: NumberReader) -> A
     """Each cell's place among the levels, or -1: as it is written, or else as the number or date it is."""
 
     def as_number(cell: Any) -> Any:
-        return reader.read_plain(str(cell))
+        number = reader.read_plain(str(cell))
+        return _with_other_mark(reader).read_plain(str(cell)) if number is None else number
 
     def as_date(cell: Any) -> Any:
         readings = date_readings(pd.Series([str(cell)]))
@@ -185,7 +190,7 @@ def _numbers(
         numbers[rows] = irregular.read_column(pd.Series(cells, dtype=object), 0, 0) if cells else []
         if irregular.n_words[0]:
             word, row = irregular.first_word(0)
-            is_number = NumberReader("," if reader.decimal == "." else ".").is_number(word)
+            is_number = _with_other_mark(reader).is_number(word)
             advice = "see --decimal" if is_number else f"call it missing with --missing {shlex.quote(word)}"
             raise InputError(
                 f"{piece.place(rows[row])}, column {quoted(column.name)} holds {quoted(word)}, where the "
@@ -198,6 +203,10 @@ def _numbers(
             "Replace infinities with numbers, or leave those cells empty"
         )
     return numbers, limits
+
+
+def _with_other_mark(reader: NumberReader) -> NumberReader:
+    return NumberReader("," if reader.decimal == "." else ".")
 
 
 def _in_marks(cell: Any, reader: NumberReader) -> str:
@@ -244,8 +253,7 @@ def given_values(schema: Schema, texts: Iterable[str]) -> dict[Hashable, Any]:
 def _given_value(name: str, text: str, coded: Coded | None) -> Any:
     point, comma = NumberReader("."), NumberReader(",")
     if coded is not None and not coded.is_measured:
-        place = max(places_among(coded.levels, pd.Series([text]), reader)[0] for reader in (point, comma))
-        if place < 0:
+        if (place := places_among(coded.levels, pd.Series([text]), point)[0]) < 0:
             raise InputError(
                 f"The model has not seen {quoted(text)} in {quoted(name)}. It has {listed(coded.levels, 12)}"
             )

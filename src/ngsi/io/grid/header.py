@@ -35,8 +35,10 @@ class Header:
 
 
 def find_header(sample: Sample, grid: Grid, options: ReadOptions) -> Header:
-    known = set(options.known_names if options.header is not False else ())
-    counts = [len(known.intersection(map(str.strip, cells))) for _, cells in sample.records if known]
+    known = {name.casefold() for name in options.known_names if options.header is not False}
+    counts = [
+        len(known & {cell.strip().casefold() for cell in cells}) for _, cells in sample.records if known
+    ]
     if not any(counts) or (max(counts) < 2 and not counts[0]):
         return _guessed_header(sample, grid, options)
     named = counts.index(max(counts))

@@ -50,7 +50,7 @@ class Layout:
 def find_layout(grid: Grid, reader: NumberReader, options: ReadOptions) -> Layout:
     sample = take_sample(grid, reader, options)
     check_size((grid.most_rows, sample.width), source=grid.source)
-    if len(sample.records) == 1 and options.header is not False:
+    if len(sample.records) == 1 and options.header is not False and not options.known_names:
         raise InputError(
             f"{grid.source} has too few rows: its only one is {quoted(grid.text_of(sample.records[0]))}"
         )
@@ -130,9 +130,10 @@ def _read_header(
     layout.first_column = min(first, next((at for at, name in enumerate(names) if name), first))
     layout.unnamed_labels = _unnamed_labels(sample, names)
     _note_skipped(layout, [sample.records[row] for row in range(start) if row not in accounted], grid)
-    if options.header is None and sample.is_all_text:
+    is_guessed = options.header is None and set(options.known_names).isdisjoint(names)
+    if is_guessed and sample.is_all_text:
         layout.notes.append("Took the first row as the header. If it is data, use --no-header.")
-    elif options.header is None and len(named.rows) == 1 and sample.n_numbers[main] > sample.n_words[main]:
+    elif is_guessed and len(named.rows) == 1 and sample.n_numbers[main] > sample.n_words[main]:
         layout.notes.append("Took the first row of numbers as the header. If it is data, use --no-header.")
 
 
