@@ -34,18 +34,18 @@ NOISE_EDGE = 2.5
 LEAST_FACTOR = 1.3
 """A factor's variance over the noise's. With many rows, less would be significant, yet predict nothing."""
 
-FAINT, FAINT_SIDE = 2.0, 50
-"""A table this long both ways is faint if no component has this many times the variance that noise reaches.
+NEAR_DETECTION, DETECTION_SIDE = 2.0, 50
+"""A table this long both ways is near detection if no component has this many times noise's top variance.
 Groups there show no dips and have hidden directions, and no shape is clear enough to be tiled."""
 
-BLURRED = 7.0
+LOW_SNR = 7.0
 """Up to this many times, the leading components show, but those of the same groups may still lie hidden."""
 
 SOME_HIDDEN = 1.0
 """Standard errors by which groups cut from the visible components must tell about the rest of the table."""
 
-FAINT_SHARE = 0.02
-"""The share of the gain that each faint cluster must add. Starts of one size differ by as much."""
+WEAK_CLUSTER_SHARE = 0.02
+"""The share of the gain that each weak cluster must add. Starts of one size differ by as much."""
 
 NEAR_THE_EDGE = 0.93
 """A further factor of typed cells is tried from this share of the noise's edge, as their residuals dim it."""
@@ -175,8 +175,8 @@ ENOUGH_TO_SHOW_A_FLOOR = 20
 
 # Odd rows and cells
 
-OUTLYING, ODD_CELL = 2.75, 3.5
-"""Normal scores past which a row is left out of the reference, and a cell out of its row's predictions."""
+OUTLYING = 2.75
+"""The normal score past which a row is left out of the fit of what is usual."""
 
 MOST_OUTLYING, SMALL_GROUP = 0.2, 0.35
 """Clusters are clumps of odd rows if together they hold at most the first share of the rows, and each has

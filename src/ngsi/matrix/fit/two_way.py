@@ -1,10 +1,11 @@
 """Starts for groups whose directions lie partly under the noise.
 
-A structure that grows from a simpler fit has only that fit's directions, so here both factors start afresh.
+A structure that grows from a simpler fit has only that fit's directions, so here both factors start cold.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -16,12 +17,14 @@ from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.evidence import Posterior
 from ngsi.matrix.grammar.structure import G, Product, Structure, head
 from ngsi.matrix.models.factorisation import Factorisation
+from ngsi.matrix.models.gaussian_emission import GaussianEmission
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.nested import Nested
 from ngsi.matrix.rules.base import GroupRule
+from ngsi.matrix.rules.expansion import Expander
 from ngsi.matrix.rules.registry import LOW_RANK, by_column, group_rule, group_rules, has_factors, ordered_axes
-from ngsi.matrix.starts.faint import hidden_evidence
+from ngsi.matrix.starts.message_passing import hidden_evidence
 from ngsi.matrix.starts.spectrum import Spectrum
 from ngsi.matrix.starts.two_way import sample_both_ways, settle
 
@@ -33,7 +36,7 @@ FIRST_HEAT, LEAST_HEAT = 0.38, 1.15
 """It starts from this share of the noise that would just hide the strongest direction."""
 FEW_STEPS, MANY_STEPS, PROMISING = 120, 1200, 0.75
 """A brief run must explain this share of the visible signal to earn a long one."""
-LINKED_SWEEPS = 4
+LINKED_ITERATIONS = 4
 TRACE = 1e-3
 """The share of a variance that stands for none."""
 
@@ -41,8 +44,9 @@ TRACE = 1e-3
 class TwoWay:
     """For a block of Gaussian cells."""
 
-    def __init__(self, block: Cells, spectrum: Spectrum, seed: int) -> None:
-        self.block, self.spectrum, self.seed = block, spectrum, seed
+    def __init__(self, block: Cells, spectrum: Spectrum, expanders: Sequence[Expander]) -> None:
+        self.emission, self.spectrum = GaussianEmission.around(block, spectrum.noise), spectrum
+        self.seed = expanders[0].seed
         self._linked: dict[tuple[GroupRule, GroupRule], tuple[Codes, Codes]] = {}
 
     @cached_property
@@ -65,7 +69,7 @@ class TwoWay:
 
     def helps(self, structure: Structure) -> bool:
         """Whether noise may hide the structure's groups, and its rules can look under that."""
-        if (rules := _rules_of(structure)) is None or not self.spectrum.is_blurred:
+        if (rules := _rules_of(structure)) is None or not self.spectrum.has_low_snr:
             return False
         if head(structure) == LOW_RANK:
             return all(rule.find_buried for rule in rules) and self._hides_directions
@@ -90,7 +94,7 @@ class TwoWay:
             pairs = zip(rules, self._sides, strict=True)
             return self._added(*(rule.find_buried(*side) for rule, side in pairs if rule.find_buried))
         model = self._through_links(*self._linked_groups(*rules), by_column(structure))
-        # Sweeps can empty a group that seemed to pay.
+        # EM can empty a group that seemed to pay.
         sides = (model.left, model.codes), (model.right, model.loadings)
         codes = [part for prior, posterior in sides for part in prior.parts(posterior).values()]
         if all(part.sum(axis=0).min() >= 1 for part in codes):
@@ -136,15 +140,13 @@ class TwoWay:
             left, codes = Nested(left, links_from, np.zeros(size), noise), codes @ links
         else:
             right = Nested(right, links_from, np.zeros(size), noise)
-        model = Factorisation.start(
-            self.block, left, right, Posterior.known(codes), self.spectrum.noise, True
-        )
-        return model.swept(LINKED_SWEEPS)
+        model = Factorisation.start(self.emission, left, right, Posterior.known(codes), True)
+        return model.iterated(LINKED_ITERATIONS)
 
     def _added(self, rows: Codes, columns: Codes) -> Factorisation:
         """``cells = U A' + B V'`` with one-hot ``U`` and ``V``: codes ``[U, B]`` and loadings ``[A, V]``.
 
-        It counts as settled at once: in directions this faint, sweeps fit each row to its own noise.
+        It counts as settled at once: in directions this weak, EM fits each row to its own noise.
         """
         cells, noise = self.spectrum.filled, float(self.spectrum.noise.mean())
         (row_prior, memberships), (column_prior, across) = rows, columns
@@ -168,13 +170,13 @@ class TwoWay:
             np.zeros(first + second),
             np.diag(np.r_[column_spread, TRACE * across.var(axis=0)]),
         )
-        doubt = np.diag(np.pad(row_spread * (1 - kept), (first, 0)))[None]
+        code_covariance = np.diag(np.pad(row_spread * (1 - kept), (first, 0)))[None]
         codes = replace(
             Posterior.known(np.hstack([down, own_rows * kept])),
-            covariance=doubt,
+            covariance=code_covariance,
             inner=Posterior.known(memberships),
         )
-        model = Factorisation.start(self.block, left, right, codes, self.spectrum.noise, True)
+        model = Factorisation.start(self.emission, left, right, codes, True)
         return replace(model, movement=0.0)
 
 
