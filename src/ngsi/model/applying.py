@@ -7,8 +7,6 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, count
 from typing import Any
 
-import pandas as pd
-
 from ngsi.errors import InputError
 from ngsi.io.cells.original import cells_of
 from ngsi.io.files.atomic import PathLike
@@ -54,7 +52,7 @@ def apply_to_file(
     first = next(pieces)
     check_output(output, inputs=first.paths)
     pieces = chain([first], pieces)
-    if _has_clusters(model) and "row" in ordered_axes(model.structure):
+    if "memberships" in model._reading.maps and "row" in ordered_axes(model.structure):
         pieces = iter([_as_one(list(pieces))])
 
     def scored(piece: Piece) -> Copy:
@@ -75,27 +73,23 @@ def given_to(model: Model, texts: Iterable[str]) -> dict[Hashable, Any]:
     return given_values(model._schema, texts)
 
 
-def _has_clusters(model: Model) -> bool:
-    return "memberships" in model._reading.maps
-
-
 def _as_one(pieces: list[Piece]) -> Piece:
     """A regime is judged by the rows on both sides, however far, so their file cannot be cut."""
     return replace(pieces[0], copy=joined([piece.copy for piece in pieces]))
 
 
 def _answers(model: Model, table: Table, predict: list[str]) -> dict[str, Array]:
-    found: dict[str, pd.Series] = {}
-    if _has_clusters(model):
-        chances = model.memberships(table).to_numpy()
-        found["cluster"] = pd.Series(chances.argmax(axis=1))
-        found["cluster_probability"] = pd.Series(chances.max(axis=1))
-    if model._reading.names and model._reading.source != "memberships":
-        found |= model.transform(table).items()
-    found["surprise"] = model.odd_rows(table).sort_index()
+    read, reading, found = model._schema.read(table), model._reading, {}
+    shown = model._shown(read) if reading.names else {}
+    if "memberships" in shown:
+        found["cluster"] = shown["memberships"].argmax(axis=1)
+        found["cluster_probability"] = shown["memberships"].max(axis=1)
+    if shown and reading.source != "memberships":
+        found |= zip(reading.names, shown["codes"].T, strict=True)
+    found["surprise"] = model._surprises(read)
     if predict:
-        found |= {f"predicted_{name}": own for name, own in model.predict(table, predict).items()}
-    return {name: cells_of(column) for name, column in found.items()}
+        found |= {f"predicted_{name}": cells_of(own) for name, own in model.predict(table, predict).items()}
+    return found
 
 
 def _free_names(wanted: Iterable[str], copy: Copy, notes: list[str]) -> list[str]:

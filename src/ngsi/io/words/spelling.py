@@ -24,6 +24,9 @@ def spelled(column: pd.Series) -> pd.Series:
             return f"{cell:.15g}"
         return " ".join(unicodedata.normalize("NFC", str(cell)).split())
 
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        each = spelled(pd.Series(column.cat.categories.astype(object))).reindex(column.cat.codes)
+        return each.set_axis(column.index).rename(column.name)
     text = column.astype(object).map(spell, na_action="ignore")
     return text.where(column.notna() & (text != ""))
 
