@@ -22,9 +22,11 @@ from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.fit.whole import Fit
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.groups.finder import GroupFinder
+from ngsi.matrix.judge.judge import Judge
+from ngsi.matrix.outcome import Diagnostics
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.prepare.screening import Places
-from ngsi.matrix.prepare.sorting import is_plain_series, names_are_ordered, why_sorted
+from ngsi.matrix.prepare.sorting import measure_order
 from ngsi.matrix.prepare.steps import MIN_COLUMNS, prepare
 from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.select.discovery import Findings, compare, final_fit
@@ -84,21 +86,22 @@ def analyse(
     picks: list[tuple[int, Structure]] = []
     finder = GroupFinder(prepared)
     if structure is None:
-        unordered = _unordered_axes(table, coding, prepared, line) if options.order == "auto" else {}
-        undated = not dated and prepared.season is None
-        doubts_order = undated and unordered.keys() == {"column"} and not is_plain_series(prepared)
+        order, sortings = _order(table, coding, prepared, line) if options.order == "auto" else ({}, {})
         findings, seed, picks = _repeated_search(
             prepared,
             options,
             progress,
-            unordered=set(unordered),
+            order_statistics=order,
             known=["row"] * dated,
-            doubts_order=doubts_order,
             deadline=deadline,
             finder=finder,
             row_groups=None if row_groups is None else row_groups[prepared.rows],
         )
-        findings.notes += filter(None, unordered.values())
+        if sorting := findings.verdict.unordered.get("row"):
+            findings.notes.append(
+                f"The rows are {sortings[sorting]}. That sorting explains their order, so no chain down the "
+                'rows was tried. If they are a series, pass order="rows" (--order rows).'
+            )
     else:
         seed, options.structure = options.seed, str(structure)
         options.sizes = checked_sizes(options.sizes, structure, prepared.values.shape)
@@ -188,22 +191,18 @@ def _sentinel_notes(table: Table, prepared: Prepared) -> list[str]:
     return [f"Took {prepared.missing:.15g} as missing, as asked: it fills {count:,} of the cells."]
 
 
-def _unordered_axes(
+def _order(
     table: Table, coding: Coding, prepared: Prepared, line: Timeline | None
-) -> dict[str, str]:
-    """The axes whose order is no sign of dynamics, each with a note if it needs one."""
-    names, found = coding.modelled(table).column_labels, {}
-    if not names_are_ordered(
-        names[prepared.columns], bool(prepared.types.where(lambda kind: kind.is_item).all())
-    ):
-        found["column"] = ""
-    dated = (line is not None and line.is_given) or prepared.season is not None
-    if not dated and (how := why_sorted(prepared, names, table.row_labels, aside_frame(table))):
-        found["row"] = (
-            f"The rows are {how}. That sorting explains their order, so no chain down the rows was tried. "
-            'If they are a series, pass order="rows" (--order rows).'
-        )
-    return found
+) -> tuple[Diagnostics, dict[str, str]]:
+    seasonal = prepared.season is not None
+    return measure_order(
+        prepared,
+        coding.modelled(table).column_labels,
+        table.row_labels,
+        aside_frame(table),
+        placed=seasonal or (line is not None and line.is_given),
+        dated=seasonal or (line is not None and line.time is not None),
+    )
 
 
 def _repeated_search(
@@ -230,12 +229,12 @@ def _repeated_search(
     if options.repeats == 1 or not runs:
         return findings, options.seed, []
     picks = [(seed, run.picked) for seed, run in runs.items()]
-    (winner, votes), *others = Counter(structure for _, structure in picks).most_common()
-    note = f"Stability: {winner} was picked with {votes} of {len(runs)} seeds"
-    note += "".join(f", {structure} with {count}" for structure, count in others) + "."
+    seed = Judge().among_seeds({seed: run.verdict for seed, run in runs.items()})
+    winner, votes = runs[seed].picked, Counter(structure for _, structure in picks)
+    note = f"Stability: {winner} was picked with {votes.pop(winner)} of {len(runs)} seeds"
+    note += "".join(f", {structure} with {count}" for structure, count in votes.most_common()) + "."
     if len(runs) < options.repeats:
         note += f" The other {options.repeats - len(runs)} searches were cut short."
-    seed = next(seed for seed, structure in picks if structure == winner)
     return replace(runs[seed], notes=[*runs[seed].notes, note], complete=findings.complete), seed, picks
 
 

@@ -11,15 +11,17 @@ from ngsi.matrix.fit.engine import Engine
 from ngsi.matrix.judge.comparison import FoldScore
 from ngsi.matrix.judge.judge import Judge
 from ngsi.matrix.judge.trial import Trial
-from ngsi.matrix.judge.verdict import FULL_SCORE, Want
+from ngsi.matrix.judge.verdict import FULL_SCORE, Verdict, Want
+from ngsi.matrix.outcome import Candidate
 from ngsi.matrix.rules.registry import parse
 
 TABLE = {
     **{"rows": 400, "columns": 40, "training_columns": 30, "typed": False, "holds_out_columns": True},
-    **{"folds": 2, "depth": 3, "complete": True, "tests_groups": True, "order_in_doubt": False},
+    **{"folds": 2, "depth": 3, "complete": True, "tests_groups": True, "tests_order": False},
     **{"spiky_share": 0.0, "answer_share": 0.0, "below_detection": False, "rank": 1, "groups_at_dips": 1},
     **{"gain_of_three_clusters": -5.0, "must_divide": False, "clusters_asked": 0},
 }
+UNDATED = {"tests_order": True, "columns_in_order": False, "dated": False, "leading_order": 0.4}
 TILES = {"cluster_sizes": [80] * 5, "groups_at_sure_deep_dips": 1, "groups_at_deep_dips": 1}
 
 
@@ -59,8 +61,40 @@ def test_an_alternative_that_was_dropped_is_wanted_in_full_before_it_can_win():
 @pytest.mark.parametrize(("chain_gain", "pick"), [(6, "GG+G"), (12, "(CG+G)G+G")])
 def test_undated_rows_are_a_series_only_if_the_chain_brings_most_of_the_gain(chain_gain, pick):
     candidates = [trial("G", 0), trial("GG+G", 5), trial("(CG+G)G+G", chain_gain)]
-    verdict = Judge()(candidates, TABLE | {"order_in_doubt": True})
+    verdict = Judge()(candidates, TABLE | UNDATED)
     assert str(verdict.pick) == pick and bool(verdict.notes) == (pick == "GG+G") and not verdict.wants
+
+
+@pytest.mark.parametrize(
+    ("left", "sorting"),
+    [
+        ({"order_left_by_column_3": 0.1}, "order_left_by_column_3"),
+        ({"order_left_by_column_3": 0.3}, None),
+        ({"order_left_by_column_3": 0.3, "order_left_by_label_0": 0.3}, "order_left_by_label_0"),
+    ],
+)
+def test_rows_hold_no_chain_if_a_sorting_leaves_little_of_their_order(left, sorting):
+    rows = {"row_order": 0.8, "row_order_tolerance": 0.05, "lexicographic": False, "named_rows": False}
+    verdict = Judge()([trial("G", 0), trial("GG+G", 5)], TABLE | UNDATED | rows | left)
+    assert verdict.unordered.get("row") == sorting and "column" in verdict.unordered
+
+
+def test_the_first_seed_with_the_commonest_pick_stands_for_all():
+    picks = {seed: Verdict(parse(text)) for seed, text in enumerate(["G", "MG+G", "GG+G", "MG+G", "GG+G"], 4)}
+    assert Judge().among_seeds(picks) == 5
+
+
+@pytest.mark.parametrize(("coarse_gain", "sizes"), [(3.5, {"column_clusters": 6}), (2.0, {})])
+def test_very_many_column_clusters_give_way_to_fewer_that_keep_the_gain(coarse_gain, sizes):
+    scores = {"G": 0.0, "GG+G": 5.0, "GM'+G": 4.0}
+    candidates = [
+        Candidate(parse(text), None, 1, 0.0, score, 0.0, 0.0, 0.0) for text, score in scores.items()
+    ]
+    measured = {"fitted_column_clusters": 20, "coarse_gain": coarse_gain}
+    picked, table = Verdict(parse("GG+G")), TABLE | {"column_clusters_asked": 0}
+    while (verdict := Judge().dividing_columns(picked, candidates, table)).wants:
+        candidates[-1].diagnostics |= {want.name: measured[want.name] for want in verdict.wants}
+    assert (str(verdict.pick), verdict.sizes) == ("GM'+G", sizes) and "no better" in verdict.notes[0]
 
 
 def test_the_verdict_is_saved_as_plain_values_and_printed_without_a_fit(tmp_path, monkeypatch):

@@ -10,10 +10,6 @@ from __future__ import annotations
 LEAST_ROW_SCALE = 0.17
 """The spread of the rows' log-scales from which they are divided out. It is a t with about 18 degrees."""
 
-ORDER_LEFT, MOST_ORDER_LEFT = 0.45, 0.2
-"""Sorting explains the order if it leaves at most this share, and this much, of the neighbours' correlation.
-Real records keep a little, from the batches in which they were made. A named group needs only the share."""
-
 BLOCKS_APART, ABRUPT = 1.3, 0.8
 """Runs of rows are stored groups if their means lie this many standard deviations apart, and this share of
 the difference comes at once. A drift reaches about half."""
@@ -21,10 +17,6 @@ the difference comes at once. A drift reaches about half."""
 ORDER_IN_BLOCKS = 0.12
 """The share of the order that stored groups may leave, along the directions that part them. Real tables leave
 under 0.08, and recurring regimes that were cut into a few runs leave far more."""
-
-PLAIN_SERIES = 0.75
-"""Undated rows of named measurements are plainly a series if neighbours correlate this much along the
-leading component. Tables kept by region or by batch reach less."""
 
 # Sizes
 
@@ -56,9 +48,6 @@ FACTOR_SHARE = 0.005
 FEW_CLUSTERS, PARSIMONY = 20, 0.008
 """Past a few clusters, each must add this share to the evidence. Any smooth cloud can be tiled with ever
 more clusters for ever smaller gains, and nobody can use those."""
-
-ENOUGH_OF_THE_GAIN = 0.8
-"""Very many clusters give way to fewer that keep this share of what they explain."""
 
 ORDER_EVIDENCE = 6.0
 """What a chain must gain over white noise on its own training data. Its two parameters gain less by luck."""

@@ -23,7 +23,7 @@ STRONG_ERRORS, FAIR_ERRORS = 5.0, 2.0
 """Standard errors over the closest alternative. They only choose the wording."""
 
 SAFE_SHARE, CATCHING_UP = 0.03, 1.0
-"""Strong evidence also needs a lead of this share of the gain over ``G``, which is more than a lucky start
+"""Strong evidence also needs a lead of this share of the gain over ``G``, which is more than another start
 brings, and no more elaborate structure ahead by this many standard errors: another seed could let it win."""
 
 WITHIN_REACH = 0.06
@@ -96,8 +96,8 @@ def level_of(
             level = FAIR
     if not table["complete"]:
         return "Provisional", reasons
-    if level == STRONG and (doubt := _doubt(verdict, sizes, candidates, table)):
-        return FAIR, [*reasons, doubt]
+    if level == STRONG and (caveat := _caveat(verdict, sizes, candidates, table)):
+        return FAIR, [*reasons, caveat]
     return level, reasons
 
 
@@ -118,7 +118,7 @@ def _whole_gain(others: list[Candidate]) -> float:
 
 
 def _is_beaten(other: Candidate, whole: float) -> bool:
-    """Standard errors cover the choice of rows. What a lucky start brings is a share of the whole gain."""
+    """Standard errors cover the choice of rows. What another start brings is a share of the whole gain."""
     # One that fell far enough behind to be dropped had too few folds to fall further.
     needed = policy.HOPELESS if other.was_dropped else STRONG_ERRORS
     return _standard_errors(other) >= needed and other.lead >= SAFE_SHARE * whole
@@ -130,7 +130,7 @@ def _could_win(other: Candidate, whole: float) -> bool:
     return ahead or FAIR_ERRORS * other.lead_stderr - other.lead > WITHIN_REACH * whole
 
 
-def _doubt(
+def _caveat(
     verdict: Verdict, sizes: Mapping[str, int], candidates: Sequence[Candidate], table: Readings
 ) -> Reason | None:
     """What keeps a clear winner from being strong evidence, if anything does."""
@@ -146,7 +146,7 @@ def _doubt(
         and table["fitted_patterns"] <= FEW_PATTERNS * (features + 1)
     ):
         return Reason("skipped", skipped[0])
-    # Groups with shapes are as many in every fold, so only other ways to count them can cast doubt.
+    # Groups with shapes are as many in every fold, so only other ways to count them can disagree.
     for diagnostic, kind in OTHER_COUNTS.items() if verdict.groups else ():
         if table[diagnostic] != verdict.groups:
             return Reason(kind, figures={"count": table[diagnostic]})

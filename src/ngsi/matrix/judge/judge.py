@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from ngsi.matrix.judge import confidence, factors, groups, margins, order, shapes
+from ngsi.matrix.judge import columns, confidence, factors, groups, margins, order, shapes
 from ngsi.matrix.judge.ranking import Ranking
 from ngsi.matrix.judge.readings import Readings, Unmeasured
 from ngsi.matrix.judge.trial import Trial
@@ -42,8 +43,27 @@ class Judge:
             tuple(ranking.constraints),
             tuple(ranking.notes.values()),
             count,
+            self.unordered(table_statistics),
             wants=wants,
         )
+
+    def unordered(self, table_statistics: Diagnostics) -> dict[str, str]:
+        """The verdict's ``unordered``, which needs no candidate, so that no such chain is ever fitted."""
+        return order.unordered(table_statistics)
+
+    def among_seeds(self, verdicts: Mapping[int, Verdict]) -> int:
+        """The first seed that made the commonest pick. Its verdict stands for all."""
+        votes = Counter(verdict.pick for verdict in verdicts.values())
+        return max(verdicts, key=lambda seed: votes[verdicts[seed].pick])
+
+    def dividing_columns(
+        self, verdict: Verdict, candidates: Sequence[Candidate], table_statistics: Diagnostics
+    ) -> Verdict:
+        """The verdict where the columns must be clustered. A note says if the evidence for that is weak."""
+        try:
+            return columns.divided(verdict.pick, candidates, Readings(table_statistics))
+        except Unmeasured as lack:
+            return replace(verdict, wants=lack.wants)
 
     def grade(
         self,

@@ -39,6 +39,7 @@ class Ranking:
         constraints: Iterable[str] = (),
     ) -> None:
         self.candidates, self.table, self.root = candidates, Readings(table), candidates[G]
+        self.statistics = table
         self.exclusions, self.constraints = dict(exclusions or {}), list(constraints)
         self.notes: dict[str, str] = {}
         """By the rule that made each."""

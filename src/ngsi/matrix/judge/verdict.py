@@ -39,6 +39,10 @@ class Verdict(Saved, saved_as="verdict"):
     notes: tuple[str, ...] = ()
     groups: int | None = None
     """How many groups of any shape the pick is fitted with. None leaves its clusters, if any, round."""
+    unordered: Mapping[str, str] = field(default_factory=dict)
+    """The axes that may hold no chain, each with the name of the diagnostic that rules it out."""
+    sizes: Mapping[str, int] = field(default_factory=dict)
+    """Any that the pick is held to, in place of those that its fit would choose."""
     level: str = ""
     """How sure the pick is. This and what follows are empty until the final fit has been graded."""
     reasons: tuple[Reason, ...] = ()

@@ -1,4 +1,4 @@
-"""Whether the order of the rows or columns is an accident, which a chain would otherwise explain.
+"""Measures how far the order of the rows or columns is an accident, which a chain would otherwise explain.
 
 A table that is sorted by a column, or stored group by group, explains its own order. What counts is whether
 any order is left once that is known.
@@ -20,6 +20,7 @@ from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, dot_rows, evenly
 from ngsi.matrix.algebra.lazy import DENSE, Dense
 from ngsi.matrix.observe.sample import runs_of
+from ngsi.matrix.outcome import Diagnostics, diagnostic
 from ngsi.matrix.prepare.prepared import Prepared
 
 MOST_COLUMNS, MOST_DIRECTIONS, MOST_BLOCKS = 60, 10, 25
@@ -53,49 +54,58 @@ def names_are_ordered(labels: pd.Index, answers: bool) -> bool:
     return not dates.hasnans and bool(dates.is_monotonic_increasing or dates.is_monotonic_decreasing)
 
 
-def why_sorted(prepared: Prepared, names: pd.Index, labels: pd.Index, aside: pd.DataFrame) -> str:
-    """How the rows were sorted, if that is all there is to their order; else empty."""
-    if not isinstance(prepared.values, DENSE) or len(prepared.rows) < FEWEST_ROWS:
-        return ""
-    rows, some, scores, seen = _sampled(prepared)
-    order, luck = _order(scores, seen), 2 / np.sqrt(len(scores) * min(len(some), 3))
-    if _is_lexicographic(prepared.values[np.ix_(rows, some)]):
-        return "sorted by one column after another"
-    if order > luck and _are_names(labels[prepared.rows[rows]]):
-        return "labelled by names, and stored with like beside like"
+def measure_order(
+    prepared: Prepared, names: pd.Index, labels: pd.Index, aside: pd.DataFrame, placed: bool, dated: bool
+) -> tuple[Diagnostics, dict[str, str]]:
+    """What the Judge is told of both axes' order, and the words for each diagnostic that is of a sorting.
 
-    def explained(residuals: Array, most: float = policy.MOST_ORDER_LEFT, kept: Array | slice = _ALL) -> bool:
-        return bool(_order(residuals, seen[:, kept]) < min(policy.ORDER_LEFT * max(order, 0), most) + luck)
+    Rows that are ``placed`` have given positions, which no sorting explains. ``dated`` ones are a series.
+    """
+    answers = bool(prepared.types.where(lambda kind: kind.is_item).all())
+    found: Diagnostics = {
+        "tests_order": True,
+        "columns_in_order": names_are_ordered(names[prepared.columns], answers),
+        "dated": dated,
+        "leading_order": 0.0,
+    }
+    if (placed and dated) or not isinstance(prepared.values, DENSE):
+        return found, {}
+    rows, some, scores, seen = _sampled(prepared)
+    leading = scores @ np.linalg.eigh(scores.T @ scores)[1][:, -1]
+    found["leading_order"] = diagnostic(leading[1:] @ leading[:-1] / (leading[1:] @ leading[1:] + 1e-300))
+    if placed or len(prepared.rows) < FEWEST_ROWS:
+        return found, {}
+    order, tolerance = _order(scores, seen), 2 / np.sqrt(len(scores) * min(len(some), 3))
+    found |= {
+        "row_order": diagnostic(order),
+        "row_order_tolerance": diagnostic(tolerance),
+        "lexicographic": _is_lexicographic(prepared.values[np.ix_(rows, some)]),
+        "named_rows": _are_names(labels[prepared.rows[rows]]),
+    }
+    words = {
+        "lexicographic": "sorted by one column after another",
+        "named_rows": "labelled by names, and stored with like beside like",
+    }
+
+    def note(name: str, how: str, residuals: Array, kept: Array | slice = _ALL) -> None:
+        found[name], words[name] = diagnostic(_order(residuals, seen[:, kept])), how
 
     keys = list(_sort_keys(prepared.values))
     # Several columns that only ever rise are trends.
     for column, runs in keys if len(keys) < 3 else ():
         own = np.unique(runs[rows], return_inverse=True)[1]
-        others = _within(scores[:, some != column], own)
-        if explained(_given_value(others, prepared.values[rows, column], own), kept=some != column):
-            return f"sorted by {str(names[prepared.columns[column]])!r}" + " within blocks" * bool(runs[-1])
-    for name, column in aside.items():
+        left = _given_value(_within(scores[:, some != column], own), prepared.values[rows, column], own)
+        how = f"sorted by {str(names[prepared.columns[column]])!r}" + " within blocks" * bool(runs[-1])
+        note(f"order_left_by_column_{column}", how, left, some != column)
+    for at, (name, column) in enumerate(aside.items()):
         groups = pd.factorize(column.iloc[prepared.rows[rows]], use_na_sentinel=False)[0]
         in_blocks = 0 < groups[-1] < len(groups) / 3 and (np.diff(groups) >= 0).all()
-        if (
-            in_blocks
-            and not pd.api.types.is_datetime64_any_dtype(column)
-            and explained(_within(scores, groups), 1.0)
-        ):
-            return f"stored in blocks of {str(name)!r}"
-    groups = _blocks(scores) if order > luck else None
-    if groups is not None and explained(_within(scores, groups)):
-        return f"stored in {groups[-1] + 1} blocks, each of which comes once"
-    return ""
-
-
-def is_plain_series(prepared: Prepared) -> bool:
-    """Whether neighbouring rows are very much alike along the leading component."""
-    if not isinstance(prepared.values, DENSE):
-        return False
-    scores = _sampled(prepared)[2]
-    leading = scores @ np.linalg.eigh(scores.T @ scores)[1][:, -1]
-    return bool(leading[1:] @ leading[:-1] > policy.PLAIN_SERIES * leading[1:] @ leading[1:])
+        if in_blocks and not pd.api.types.is_datetime64_any_dtype(column):
+            note(f"order_left_by_label_{at}", f"stored in blocks of {str(name)!r}", _within(scores, groups))
+    if order > tolerance and (groups := _blocks(scores)) is not None:
+        how = f"stored in {groups[-1] + 1} blocks, each of which comes once"
+        note("order_left_by_blocks", how, _within(scores, groups))
+    return found, words
 
 
 def _sampled(prepared: Prepared) -> tuple[Array, Array, Array, Array]:

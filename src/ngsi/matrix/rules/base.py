@@ -103,6 +103,8 @@ class Rule(ABC):
     has_heavy_tails = False
     names_the_factors = False
     """Whether its sentence, said of a factor, makes one about low rank needless."""
+    leads_on = False
+    """Whether it is quick to fit and most else grows from it, so that the search tries it more readily."""
     least_probability = policy.POSSIBLE
     """What the guider must give it below the root, if it is to be tried."""
 

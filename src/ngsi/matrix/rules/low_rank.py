@@ -16,6 +16,7 @@ from ngsi.matrix.starts.spectrum import Spectrum
 
 class LowRankRule(FactorRule):
     name, form, claims = "factors", Product(G, G), 0
+    leads_on = True
     common_names = (("low rank", "low rank", "GG+G"),)
 
     def size_name(self, axis: str) -> str:

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from ngsi.errors import InputError
-from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.fit.whole import fit_whole
 from ngsi.matrix.grammar.structure import G, Structure
 from ngsi.matrix.groups.finder import GroupFinder
+from ngsi.matrix.judge.columns import coarse_count
+from ngsi.matrix.judge.judge import Judge
 from ngsi.matrix.judge.shapes import NO_GROUPS
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.rules.grouping import (
@@ -24,7 +26,7 @@ from ngsi.matrix.rules.grouping import (
     clusters_rows,
 )
 from ngsi.matrix.rules.registry import LOW_RANK, ordered_axes, size_names
-from ngsi.matrix.select.discovery import Findings, compare, final_fit
+from ngsi.matrix.select.discovery import compare, final_fit
 
 MOST_FROM_SEARCH = 2
 SKETCH_WIDTH = 50
@@ -62,31 +64,40 @@ def column_clustering(
         return np.ones((count, 1)), ""
     common: dict[str, Any] = {"seed": seed, **prepared.setting}
 
-    def fit(sizes: dict[str, int] | None) -> Array:
-        memberships = fit_whole(prepared.values, best, sizes=sizes, **common).summary.columns.memberships
-        assert memberships is not None
-        return memberships
+    @cache
+    def fit(structure: Structure, size: int | None) -> Array:
+        whole = fit_whole(prepared.values, structure, sizes=_held_to(size), **common)
+        assert whole.summary.columns.memberships is not None
+        return whole.summary.columns.memberships
+
+    def coarse_gain(structure: Structure) -> float:
+        coarse = compare(prepared.values, [structure], sizes=_held_to(coarse_count(count)), **common)
+        scores = {candidate.structure: candidate.score for candidate in coarse.candidates}
+        return scores[structure] - scores[G]
 
     # A chain would beat the baseline by its order alone, and so pass for evidence of clusters.
     found = [s for s in fitted if clusters_rows(s.T) and not ordered_axes(s)]
     found = [s for s in found if COLUMN_CLUSTERS in size_names(s)][:MOST_FROM_SEARCH]
     clusterings = list(dict.fromkeys([*(plain.T for plain in PLAIN_CLUSTERINGS), *found]))
-    sizes = None if k is None else {COLUMN_CLUSTERS: k}
-    findings = compare(prepared.values, [*clusterings, LOW_RANK], sizes=sizes, **common)
-    scores = {c.structure: c.score for c in findings.candidates if math.isfinite(c.score)}
-    best = findings.picked
-    if best not in clusterings:
-        best = max(clusterings, key=lambda structure: scores.get(structure, -math.inf))
-    memberships = fit(sizes)
-    # So many clusters may only be tiling curved data, which predicts well.
-    if k is None and memberships.shape[1] > 2 * math.sqrt(count):
-        fewer = {COLUMN_CLUSTERS: math.isqrt(count)}
-        coarse = compare(prepared.values, [best], sizes=fewer, **common)
-        if _gain_over_noise(coarse, best) > policy.ENOUGH_OF_THE_GAIN * _gain_over_noise(findings, best):
-            memberships = fit(fewer)
-    sound = best == findings.picked and _gain_over_noise(findings, best) > 0 and memberships.shape[1] > 1
-    reason = f"{best} predicts held-out data no better than a structure without clusters"
-    return _filled(memberships, prepared, "columns", k, "" if sound else _weak("columns", reason))
+    findings = compare(prepared.values, [*clusterings, LOW_RANK], sizes=_held_to(k), **common)
+    measures: dict[str, Callable[[Structure], float]] = {
+        "fitted_column_clusters": lambda structure: fit(structure, k).shape[1],
+        "coarse_gain": coarse_gain,
+    }
+    diagnostics = {candidate.structure: candidate.diagnostics for candidate in findings.candidates}
+    table = findings.statistics | {"columns": count, "column_clusters_asked": k or 0}
+    while (verdict := Judge().dividing_columns(findings.verdict, findings.candidates, table)).wants:
+        for name, structure in verdict.wants:
+            assert structure is not None
+            diagnostics[structure][name] = measures[name](structure)
+    memberships = fit(verdict.pick, verdict.sizes.get(COLUMN_CLUSTERS, k))
+    return _filled(
+        memberships, prepared, "columns", k, "".join(_weak("columns", why) for why in verdict.notes)
+    )
+
+
+def _held_to(size: int | None) -> dict[str, int] | None:
+    return None if size is None else {COLUMN_CLUSTERS: size}
 
 
 def _is_one(k: int | None, count: int, axis: str) -> bool:
@@ -102,10 +113,10 @@ def _weak(axis: str, reason: str) -> str:
 
 
 def _filled(
-    memberships: Array, prepared: Prepared, axis: str, k: int | None, doubt: str
+    memberships: Array, prepared: Prepared, axis: str, k: int | None, warning: str
 ) -> tuple[Array, str]:
     if k is None or len(np.unique(memberships.argmax(axis=1))) == k:
-        return memberships, doubt
+        return memberships, warning
     return _with_no_empty_cluster(memberships, prepared, axis, k), (
         f"The evidence for {k} clusters of {axis} is weak: the fit used fewer, so some were split."
     )
@@ -155,8 +166,3 @@ def _points(values: Any, of_rows: bool) -> Array:
     if of_rows:
         return np.concatenate([filled(rows) @ sketch for rows in row_blocks(values)])
     return np.asarray(sum(filled(rows).T @ sketch[rows] for rows in row_blocks(values)))
-
-
-def _gain_over_noise(findings: Findings, structure: Structure) -> float:
-    scores = {candidate.structure: candidate.score for candidate in findings.candidates}
-    return scores[structure] - scores[G]

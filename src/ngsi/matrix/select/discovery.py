@@ -20,6 +20,7 @@ from ngsi.matrix.fit.whole import Fit, fit_whole
 from ngsi.matrix.grammar.structure import G, Structure
 from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.guide.guider import AXES, MatrixGuider, load_guider
+from ngsi.matrix.judge.judge import Judge
 from ngsi.matrix.judge.trial import Trial
 from ngsi.matrix.judge.verdict import Verdict
 from ngsi.matrix.observe.observation import Observation
@@ -82,9 +83,8 @@ def search(
     guider: str | os.PathLike[str] | MatrixGuider | None = "default",
     beam: int | None = None,
     order: str = "auto",
-    unordered: Collection[str] = (),
+    order_statistics: Diagnostics | None = None,
     known: Collection[str] = (),
-    doubts_order: bool = False,
     row_groups: Array | None = None,
     deadline: float | None = None,
     n_jobs: int | None = None,
@@ -96,19 +96,20 @@ def search(
 ) -> Findings:
     """Grow structures from ``G`` until none is clearly better, the deadline passes or Ctrl-C is pressed.
 
-    ``unordered`` axes get no chain, and those whose order is ``known`` no note that it may be an accident.
-    With ``doubts_order``, a chain down the rows must bring most of the gain.
+    From ``order_statistics`` the Judge may rule out chains. An axis whose order is ``known`` gets no note
+    that it may be an accident.
     """
     if isinstance(guider, str | os.PathLike):
         guider = load_guider(guider)
-    notes, chains = [], ORDERS[order] - set(unordered)
+    statistics = {"depth": int(depth), "tests_order": False} | (order_statistics or {})
+    notes, chains = [], ORDERS[order] - set(Judge().unordered(statistics))
     if chains and not isinstance(values, DENSE):
         chains = set()
         notes.append("Chains were not tried, because smoothing would make this sparse matrix dense.")
     with open_trials(
         values, steps, seed, None, n_jobs, deadline, progress, observation, row_groups, positions, finder
     ) as trials:
-        trials.statistics |= {"depth": int(depth), "order_in_doubt": bool(doubts_order)}
+        trials.statistics |= statistics
         # Exhaustive search means every successor, even a chain across hidden dimensions.
         ordered = chains | ({"hidden"} if guider is None and chains else set())
         workers = trials.workers

@@ -14,7 +14,7 @@ from ngsi.matrix.judge.ranking import ranked
 from ngsi.matrix.judge.trial import Trial
 from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.rules.moves import Move, is_redundant, moves, open_leaves
-from ngsi.matrix.rules.registry import LOW_RANK, PRODUCTIONS, by_column, has_factors, ordered_axes
+from ngsi.matrix.rules.registry import PRODUCTIONS, by_column, has_factors, ordered_axes
 from ngsi.matrix.select.tasks import Problem
 from ngsi.matrix.select.trials import Trials
 from ngsi.search import Domain, Option, Step
@@ -110,9 +110,8 @@ class MatrixDomain(Domain[Trial, Move]):
         possible = [
             option for option in options if policy.POSSIBLE <= (option.probability or 0) < policy.LIKELY
         ]
-        # Low rank is quick to fit and leads to most else, so it needs less of the guider's trust.
         if state is self.trials.root:
-            safe = [option for option in options if option.move.node == LOW_RANK]
+            safe = [option for option in options if _leads_on(option.move.node)]
             # Groups on both axes are reached from either side, so of a mirrored pair the rows go first.
             nodes = [option.move.node for option in likely]
             mirrored = [
@@ -124,7 +123,7 @@ class MatrixDomain(Domain[Trial, Move]):
             # Wherever order shows, the plain chain may win, or grow into the winner.
             safe += [option for option in possible if ordered_axes(option.move.node)]
             return [first + safe, mirrored + possible, options[len(likely) + len(possible) :][:2]]
-        likely += [option for option in possible if option.move.node == LOW_RANK]
+        likely += [option for option in possible if _leads_on(option.move.node)]
         if self.guider.reads_fits:
             possible = [
                 o
@@ -174,13 +173,17 @@ class MatrixDomain(Domain[Trial, Move]):
         if _is_alternative_chain(trial, picked):
             return explained > policy.BELIEVED_SECOND
         believed = trial.probability >= policy.LIKELY or (
-            trial.structure == LOW_RANK and bool(ordered_axes(picked.structure))
+            _leads_on(trial.structure) and bool(ordered_axes(picked.structure))
         )
         return (
             believed
             and trial.structure.depth >= picked.structure.depth
             and explained > policy.BELIEVED_SECOND
         )
+
+
+def _leads_on(node: Structure) -> bool:
+    return node in PRODUCTIONS and PRODUCTIONS[node].leads_on
 
 
 def _is_alternative_chain(trial: Trial, picked: Trial) -> bool:

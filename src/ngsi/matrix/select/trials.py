@@ -57,6 +57,7 @@ class Trials:
             "folds": folds.count,
             "holds_out_columns": folds.held_out[1],
             "tests_groups": finder is not None,
+            "tests_order": False,
             "clusters_asked": int(self.problem.sizes.get(ROW_CLUSTERS, 0)),
             "must_divide": False,
             "complete": True,
