@@ -22,10 +22,12 @@ from ngsi.matrix.prepare.prepared import Prepared
 
 MOST_CELLS, MOST_COLUMNS = 1_000_000, 2000
 """Past this size a trial would cost more than the search did, and the structure alone fills the gaps."""
-TRIAL_SHARE, TRIAL_CELLS, MOST_TRIALS, FEWEST_TRIAL_CELLS = 0.05, 1500, 6, 100
+TRIAL_SHARES, TRIAL_CELLS, MOST_TRIALS, FEWEST_TRIAL_CELLS = (0.05, 0.1), 1500, 6, 50
 BORROWED_CELLS = 60
-CLEARLY = 2.5
-"""In standard errors."""
+EVEN_CELLS = 50
+"""The pull toward equal weights. Weights that are fitted to few cells do worse than a plain average."""
+HELPS, MISCOVERS = 1.5, 2.5
+"""In standard errors: the gain that admits a blend, and the miss that corrects a model's own intervals."""
 COVERAGE, REACH = 0.9, 1.6449
 
 
@@ -47,13 +49,14 @@ def refined(
 ) -> Guesses:
     """``own`` is the structure's guess at ``values``. ``refit`` repeats it with more cells hidden."""
     steps, gaps = prepared.steps * (prepared.types.power == 1), np.isnan(values)
+    share = float(np.clip(TRIAL_CELLS / MOST_TRIALS / (~gaps).sum(), *TRIAL_SHARES))
     # A stream of its own: gaps that were planted with the same seed would be the very cells it draws.
-    turns = np.random.default_rng([seed, *b"trial"]).random(gaps.shape) // TRIAL_SHARE
+    turns = np.random.default_rng([seed, *b"trial"]).random(gaps.shape) // share
     for questions in (prepared.column_index[choice.asked] for choice in prepared.choices if choice.asked):
         turns[:, questions] = turns[:, questions[:1]]
     # A non-detect has no true value to be tried against.
     turns[prepared.censored_cells()[:2]] = -1
-    return _blended(values, steps, own, refit, _trial_cells(gaps, turns))
+    return _blended(values, steps, own, refit, _trial_cells(gaps, turns, share))
 
 
 def _blended(
@@ -67,27 +70,29 @@ def _blended(
         return own
     errors, variances, columns = (np.concatenate(parts, axis=-1) for parts in zip(*trials, strict=True))
     standard = errors / np.maximum(np.nanstd(values, axis=0), 1e-12)[columns]
-    weights = np.tile(_blend(standard), (values.shape[1], 1))
-    if weights[0, 0] < 1:
-        # Columns differ in what predicts them. Each is drawn toward the common blend as far as need be.
-        common = standard @ standard.T / len(columns)
-        for column in np.unique(columns):
-            mine = standard[:, columns == column]
-            weights[column] = _least_squares(
-                mine @ mine.T + BORROWED_CELLS * common * np.mean(mine**2) / np.mean(standard**2)
-            )
+    common = standard @ standard.T / len(columns)
+    blend = _least_squares(common)
+    common += EVEN_CELLS / len(columns) * (blend @ common @ blend) * np.eye(len(common))
+    if not _helps(_least_squares(common) @ standard, standard[0]):
+        scores = errors[0] ** 2 / variances[0]
+        return Guesses(own.mean, own.variance * (_stretch(scores) if _miscovers(scores) else 1))
+    # Columns differ in what predicts them. Each is drawn toward the common blend as far as need be.
+    weights = np.tile(_least_squares(common), (values.shape[1], 1))
+    for column in np.unique(columns):
+        mine = standard[:, columns == column]
+        weights[column] = _least_squares(
+            mine @ mine.T + BORROWED_CELLS * common * np.mean(mine**2) / np.mean(standard**2)
+        )
     stretch = _stretch(dot_rows(weights[columns], errors.T) ** 2 / dot_rows(weights[columns], variances.T))
-    if (weights[:, 0] == 1).all():
-        return Guesses(own.mean, stretch * own.variance)
     means, variances = all_predictors(values, steps, own)
     weights = weights[np.nonzero(np.isnan(values))[1]]
     return Guesses(dot_rows(weights, means.T), stretch * dot_rows(weights, variances.T))
 
 
-def _trial_cells(gaps: Array, turns: Array) -> list[Array]:
+def _trial_cells(gaps: Array, turns: Array, share: float) -> list[Array]:
     """Disjoint sets of observed cells, none of which leaves a row empty or a column with under three."""
     found = []
-    for trial in range(min(MOST_TRIALS, int(np.ceil(TRIAL_CELLS / (TRIAL_SHARE * (~gaps).sum()))))):
+    for trial in range(min(MOST_TRIALS, int(np.ceil(TRIAL_CELLS / (share * (~gaps).sum()))))):
         left = ~gaps & (turns != trial)
         found.append(~gaps & ~left & left.any(axis=1, keepdims=True) & (left.sum(axis=0) >= 3))
     return [hidden for hidden in found if hidden.any()]
@@ -100,13 +105,10 @@ def _trial(values: Array, steps: Array, hidden: Array, own: Guesses) -> tuple[Ar
     return means[:, wanted] - values[hidden], variances[:, wanted], np.nonzero(hidden)[1]
 
 
-def _blend(errors: Array) -> Array:
-    """Weights that sum to 1. The structure keeps all the weight unless the blend is clearly better."""
-    alone = np.eye(len(errors))[0]
-    weights = _least_squares(errors @ errors.T)
+def _helps(errors: Array, own_errors: Array) -> bool:
     # Absolute errors too, because a few large squares can hide a real gain.
-    gains = [np.abs(errors[0]) ** power - np.abs(weights @ errors) ** power for power in (1, 2)]
-    return weights if any(g.mean() > CLEARLY * g.std() / np.sqrt(len(g)) for g in gains) else alone
+    gains = [np.abs(own_errors) ** power - np.abs(errors) ** power for power in (1, 2)]
+    return any(gain.mean() > HELPS * gain.std() / np.sqrt(len(gain)) for gain in gains)
 
 
 def _least_squares(products: Array) -> Array:
@@ -119,6 +121,9 @@ def _least_squares(products: Array) -> Array:
 
 def _stretch(squared_scores: Array) -> float:
     """The factor on the variances with which the 90% intervals would have covered 90% of the trial cells."""
+    return float(np.quantile(squared_scores, COVERAGE) / REACH**2)
+
+
+def _miscovers(squared_scores: Array) -> bool:
     missed = abs(np.mean(squared_scores < REACH**2) - COVERAGE)
-    is_off = missed > CLEARLY * np.sqrt(COVERAGE * (1 - COVERAGE) / len(squared_scores))
-    return float(np.quantile(squared_scores, COVERAGE) / REACH**2) if is_off else 1.0
+    return bool(missed > MISCOVERS * np.sqrt(COVERAGE * (1 - COVERAGE) / len(squared_scores)))

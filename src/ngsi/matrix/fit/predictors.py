@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from ngsi.matrix.algebra.arrays import Array, evenly
 from ngsi.matrix.algebra.lazy import row_blocks
@@ -11,6 +12,7 @@ from ngsi.matrix.outcome import Guesses
 NEAR_COLUMNS, WIDE_COLUMNS, ROUNDS = 20, 60, 3
 NEIGHBOURS, MOST_DONORS = 8, 2000
 FOREST_COLUMNS, FOREST_ROWS, TREES = 80, 2000, 40
+KERNEL_ROWS, KERNEL_NOISES = 400, np.geomspace(1e-4, 10, 12)[:, None]
 RIDGES = np.geomspace(1e-8, 30, 18)
 
 
@@ -28,7 +30,7 @@ def all_predictors(values: Array, steps: Array, own: Guesses) -> tuple[Array, Ar
     if values.shape[1] <= FOREST_COLUMNS:
         first = values.copy()
         first[gaps] = (own.mean + guesses[1].mean + regressions[0].mean) / 3
-        guesses.append(_from_forests(first, gaps))
+        guesses += [_from_forests(first, gaps), _from_smooth_surfaces(first, gaps)]
     return np.array([g.mean for g in guesses]), np.array([g.variance for g in guesses]).clip(1e-12)
 
 
@@ -93,6 +95,34 @@ def _from_similar_rows(filled: Array, gaps: Array) -> Guesses:
             ((weights * (cells - mean[:, None]) ** 2).sum(axis=1) + 0.1 * fallback[1][column]) / (total + 0.1)
         )
     return Guesses(np.concatenate(means), np.concatenate(variances))
+
+
+def _from_smooth_surfaces(filled: Array, gaps: Array) -> Guesses:
+    """A Gaussian process for each column. It follows gentle curves with far fewer rows than trees need."""
+    centre, spread = filled.mean(axis=0), filled.std(axis=0).clip(1e-12)
+    scores, mean, variance = (filled - centre) / spread, np.zeros(filled.shape), np.zeros(filled.shape[1])
+    for column in np.flatnonzero(gaps.any(axis=0)):
+        inputs, missing = np.delete(scores, column, axis=1), np.flatnonzero(gaps[:, column])
+        known = np.flatnonzero(~gaps[:, column])[evenly(len(gaps) - len(missing), KERNEL_ROWS)]
+        own, outputs = inputs[known], scores[known, column]
+        # A column counts in the distances by its slope in a ridge regression, and a little in any case.
+        slopes = np.abs(np.linalg.solve(own.T @ own + 0.02 * len(own) * np.eye(own.shape[1]), outputs @ own))
+        inputs *= np.sqrt(slopes / (slopes.sum() + 1e-12) + 0.3 / len(slopes))
+        power, axes = np.linalg.eigh(_kernel(inputs[known], inputs[known]))
+        turned, powers = outputs @ axes, power + KERNEL_NOISES
+        costs = len(known) * np.log((turned**2 / powers).sum(axis=1) + 1e-12) + np.log(powers).sum(axis=1)
+        inverse = 1 / powers[costs.argmin()]
+        weights = axes @ (turned * inverse)
+        variance[column] = np.mean((weights / (axes**2 @ inverse)) ** 2)  # each row left out in turn
+        for block in row_blocks(missing, 4 * len(known)):
+            mean[missing[block], column] = _kernel(inputs[missing[block]], inputs[known]) @ weights
+    return Guesses((mean * spread + centre)[gaps], (variance * spread**2)[np.nonzero(gaps)[1]])
+
+
+def _kernel(first: Array, second: Array) -> Array:
+    """Matérn's of order 3/2, and a linear one."""
+    distance = 0.7 * cdist(first, second)
+    return np.asarray((1 + distance) * np.exp(-distance) + 0.3 * first @ second.T)
 
 
 def _from_forests(filled: Array, gaps: Array) -> Guesses:
