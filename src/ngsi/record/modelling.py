@@ -15,19 +15,20 @@ from ngsi.matrix.fit.shaped import Start
 from ngsi.matrix.fit.whole import fit_whole
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import Structure
-from ngsi.matrix.judge.constraints import clusters_rows
 from ngsi.matrix.judge.shapes import shaped_form
 from ngsi.matrix.outcome import Summary
 from ngsi.matrix.prepare.non_detects import least_limits
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.prepare.wild import WildScreen
-from ngsi.matrix.priors.student_mixture import StudentMixture
+from ngsi.matrix.rules.grouping import clusters_rows
 from ngsi.matrix.rules.registry import has_factors, ordered_axes, size_names
 from ngsi.matrix.series.season import waves
 from ngsi.model.coding import Coding
 from ngsi.model.distribution import Distribution, Known
 from ngsi.model.reading import Reading
 from ngsi.model.schema import Schema
+from ngsi.model.timeline import Timeline
+from ngsi.model.timing import Timing
 from ngsi.saved import Saved
 
 MOST_DECIMALS, MOST_LEVELS = 6, 20
@@ -43,7 +44,7 @@ class Calibrated(Saved, saved_as="calibrated"):
     reading: Reading
 
 
-def schema_of(table: Table, coding: Coding, modelled: Table, prepared: Prepared) -> Schema:
+def schema_of(table: Table, coding: Coding, modelled: Table, prepared: Prepared, line: Timeline) -> Schema:
     width = modelled.shape[1]
     rows = evenly(modelled.shape[0], max(SURVEYED_CELLS // width, FEWEST_ROWS))
     lowest, counts, decimals = np.full(width, np.inf), np.zeros(width), np.zeros(width)
@@ -72,6 +73,7 @@ def schema_of(table: Table, coding: Coding, modelled: Table, prepared: Prepared)
         np.where(on_scale, highest, np.inf),
         np.where(decimals > MOST_DECIMALS, np.nan, decimals),
         limits,
+        Timing.of(line, table),
     )
 
 
@@ -209,11 +211,12 @@ def refitted(prepared: Prepared, summary: Summary, seed: int, like: Distribution
 
 def _components(prepared: Prepared, fitted: Distribution) -> Start | None:
     """The rows' places among the components of shaped clusters, if the fit has such."""
-    if not isinstance(prior := fitted.row_model.prior, StudentMixture):
+    if (ungrouped := fitted.row_model.prior.ungrouped()) is None:
         return None
-    apart = replace(fitted.row_model, prior=replace(prior, joins=np.eye(len(prior.joins))))
+    prior, joins = ungrouped
+    apart = replace(fitted.row_model, prior=prior)
     found = replace(fitted, row_model=apart).codes(training_rows(prepared, np.arange(len(prepared.rows))))
-    return Start(found.get("memberships", np.ones((len(prepared.rows), 1))), prior.joins)
+    return Start(found.get("memberships", np.ones((len(prepared.rows), 1))), joins)
 
 
 def _can_have_shapes(structure: Structure) -> bool:

@@ -68,6 +68,10 @@ class Prior(Saved, ABC):
         """The same, but that no row is drawn from a component of a smaller share than this."""
         return self
 
+    def ungrouped(self) -> tuple[Prior, Array] | None:
+        """If its groups join several components: the same with each one apart, and the joins."""
+        return None
+
     def unordered(self) -> Prior:
         """The same for each row alone, with no tie between neighbours."""
         return self
@@ -119,7 +123,7 @@ class Prior(Saved, ABC):
 
     def parts(self, posterior: Posterior) -> dict[str, Array]:
         """The "memberships" or "features" of each row, at or below this node."""
-        return {}
+        return {} if posterior.inner is None else dict.fromkeys(self.gaussians().parts, posterior.inner.mean)
 
     def sizes(self, axis: str) -> dict[str, int]:
         """The numbers of groups at or below this node, under the names that a result gives them."""
