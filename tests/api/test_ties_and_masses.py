@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
 
 import ngsi
 from ngsi.matrix.prepare.closure import given_sum
@@ -83,6 +84,31 @@ def test_a_lone_gap_follows_from_the_total_as_far_as_rounding_allows():
     assert (filled - truth)[20:40, 4].std() < 0.3 * error
     # Of two gaps, each is known as well as the other.
     assert_allclose(std[40:60, 0], std[40:60, 1], rtol=0.1)
+
+
+def test_drawn_shares_are_like_the_real_ones_and_follow_a_given_one():
+    found = ngsi.fit(real := shares(), "G")
+    drawn = found.sample(3000)
+    assert_allclose(drawn.mean(axis=0), real.mean(axis=0), rtol=0.05)
+    assert_allclose(drawn.std(axis=0), real.std(axis=0), rtol=0.15)
+    drawn = found.sample(3000, given={0: 35})[:, 1:]
+    mean, std = found.model.predict([35, *[np.nan] * 4], [1, 2, 3, 4], return_std=True)
+    assert_allclose((drawn.mean(axis=0) - mean) / std, 0, atol=0.15)
+    assert_allclose(drawn.std(axis=0), std[0], rtol=0.15)
+
+
+@pytest.mark.parametrize("counts", [False, True])
+def test_a_drawn_series_has_its_season_and_persistence(counts):
+    rng, steps = np.random.default_rng(0), np.arange(360)
+    drift = lfilter([0.44], [1, -0.9], rng.normal(size=(360, 1)), axis=0) * np.ones(4)
+    latent = 0.6 * np.sin(np.pi * steps / 6)[:, None] + 0.4 * drift
+    values = rng.poisson(np.exp(2 + latent)) if counts else latent + rng.normal(0, 0.3, latent.shape)
+    frame = pd.DataFrame(values, pd.date_range("1990", periods=360, freq="MS"))
+    drawn = ngsi.fit(frame, "C(GG+G)+G").sample(3000)
+    for lag in (1, 3, 6, 12):
+        assert drawn.corrwith(drawn.shift(lag)).mean() == pytest.approx(
+            frame.corrwith(frame.shift(lag)).mean(), abs=0.12
+        )
 
 
 def test_amounts_given_their_sum_are_near_those_of_a_gaussian():

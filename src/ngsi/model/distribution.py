@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri_exp
 
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.generative.posterior import RowPosterior
+from ngsi.matrix.generative.posterior import Moments, RowPosterior
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.generative.warps import Warps, matching_knots
 from ngsi.matrix.observe.likelihood import NODES, WEIGHTS
@@ -19,6 +19,7 @@ from ngsi.matrix.prepare.encoding import Encoding
 from ngsi.saved import Saved
 
 MOST_DRAWS, DRAWN_CELLS = 6000, 2_000_000
+CLEAR_OF_ROUNDING, CANDIDATES = 10, 30
 KNOT_PRICE, WARP_PRICE = 1.0, 3.0
 """In nats. Luck gives a warp about half a nat for each knot."""
 
@@ -74,13 +75,30 @@ class Distribution(Saved, saved_as="distribution"):
         for rows, posterior in self.condition(known.take(some)):
             own = some[rows]
             limits = np.where(known.below[own], self.warps.forward(known.cells[own])[0], np.inf)
-            mean[own], variance[own] = posterior.expected(partial(self.moments, wanted[own], limits))
+            moments = partial(self.moments, wanted[own], limits)
+            mean[own], variance[own] = (
+                posterior.expected(moments)
+                if self.encoding.total is None
+                else self._given_total(posterior, moments, known.take(own))
+            )
             mean[own] = self._as_answers(mean[own], wanted[own])
-        if self.encoding.total is not None:
-            gaps, cells = np.isnan(known.cells), self.encoding.to_linear(known.cells.copy())
-            found = self.encoding.given_total(np.where(wanted, mean, cells), np.where(gaps, variance, 0))
-            mean[gaps], variance[gaps] = (part[gaps] for part in found)
         return np.where(wanted, mean, np.nan), np.where(wanted, variance, np.nan)
+
+    def _given_total(self, posterior: RowPosterior, moments: Moments, known: Known) -> tuple[Array, Array]:
+        """What the known shares leave of the total is one more observation of their row."""
+        encoding, gaps = self.encoding, np.isnan(known.cells)
+        mean, variance = posterior.expected(moments)
+        mean = np.where(gaps | known.below, mean, encoding.to_linear(known.cells.copy()))
+        left = encoding.remainders(np.where(gaps, np.nan, mean))
+        mean, variance_now = encoding.given_total(mean, variance * gaps)
+        variance = np.where(gaps, variance_now, variance)
+        # Several gaps move together, which counts unless the remainder is lost in the rounding.
+        joint = (gaps.sum(axis=1) > 1) & (left > CLEAR_OF_ROUNDING * encoding.total_error)
+        if joint.any() and not encoding.types.power.any():
+            sums, errors = np.where(joint, left, 1), np.where(joint, encoding.total_error / left, np.inf)
+            found = posterior.expected_given_sum(moments, encoding.centre, sums, errors)
+            mean[joint], variance[joint] = (part[joint] for part in found)
+        return mean, variance
 
     def completed(self, known: Known) -> tuple[Array, Array]:
         """The same, but that a known cell has its own value, and no variance."""
@@ -172,9 +190,22 @@ class Distribution(Saved, saved_as="distribution"):
     def draw(self, count: int, rng: np.random.Generator, design: Array, given: Known | None = None) -> Array:
         """A run of rows with these covariates, or else completions of the one row that is ``given``."""
         if given is None:
-            cells = self.row_model.draw(count, rng, design)
-        else:
-            cells = next(self.condition(given))[1].draw(count, rng)
+            model = self.row_model
+            # The level of a row of shares, which comes last, was left free. A new row's is set by the total.
+            model = model if self.encoding.total is None else replace(model, nuisance=model.nuisance[:, :-1])
+            return self._linear_rows(model.draw(count, rng, design))
+        posterior = next(self.condition(given))[1]
+        if self.encoding.total is None:
+            return self._linear_rows(posterior.draw(count, rng))
+        # A given share is a share of the total, so only completions that come near that total count.
+        found = []
+        for size in map(len, np.array_split(np.arange(count), CANDIDATES)):
+            cells = self._linear_rows(posterior.draw(max(size, CANDIDATES) * CANDIDATES, rng))
+            nearest = np.argsort(np.abs(self.encoding.remainders(cells)))[: len(cells) // CANDIDATES]
+            found.append(cells[rng.permutation(nearest)[:size]])
+        return np.concatenate(found)
+
+    def _linear_rows(self, cells: Array) -> Array:
         for column in np.flatnonzero(
             self.encoding.is_curved | np.isin(np.arange(cells.shape[1]), list(self.warps.knots))
         ):

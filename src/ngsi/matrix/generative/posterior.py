@@ -10,12 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_ndtr, logsumexp
 
-from ngsi.matrix.algebra.arrays import Array, normalise
+from ngsi.matrix.algebra.arrays import Array, dot_rows, normalise
 from ngsi.matrix.algebra.gaussians import averaged
 from ngsi.matrix.generative.propagation import Propagated
 from ngsi.matrix.observe.observation import Observation
 
-NEGLIGIBLE = 1e-7
+NEGLIGIBLE, FAR = 1e-7, 1e3
+LINEARISATIONS = 8
 
 Moments = Callable[[Array, Array, Array], tuple[Array, Array]]
 """From the mean and variance of latent values, and the row of each line, to those of cells in any units."""
@@ -83,6 +84,31 @@ class RowPosterior:
     def expected(self, moments: Moments) -> tuple[Array, Array]:
         """The mean and variance of the cells that are unknown, or known only to lie within some bounds."""
         return _mixed(moments, np.concatenate(self._normalised[0])[..., None], *self._stacked(True))
+
+    def expected_given_sum(
+        self, moments: Moments, logs: Array, sums: Array, errors: Array
+    ) -> tuple[Array, Array]:
+        """The same, where a gap is the log of an amount, less its column's ``logs``, and their sum was seen.
+
+        The log of the sum is nearly linear in the gaps, so it updates each component as a cell would.
+        ``errors`` are relative. A row whose error is infinite is left as it was.
+        """
+        (case,), gaps = self.cases, np.isnan(self.values)
+        mean, variance = self._stacked(True)
+        shared, whole = self.loadings @ case.found.posterior.roots, variance + self.observation.noise
+        own, point, left = whole - dot_rows(shared, shared), mean, whole
+        for _ in range(LINEARISATIONS):
+            # Each amount counts at its mean, but for the far tail of a wide log-normal.
+            amounts = np.where(gaps, point + logs + np.minimum(left, 2) / 2, -FAR)
+            level = logsumexp(amounts, axis=2)
+            shares = np.exp(amounts - level[..., None])
+            ties = (shared @ (shared.mT @ shares[..., None]))[..., 0] + own * shares
+            spread, miss = dot_rows(shares, ties), np.log(sums) - level - dot_rows(shares, mean - point)
+            spread = spread + errors**2 + ((dot_rows(shares, whole) - spread) / 2) ** 2
+            point, left = mean + ties * (miss / spread)[..., None], whole - ties**2 / spread[..., None]
+        evidence = np.where(np.isinf(errors), 0, -(miss**2 / spread + np.log(spread)) / 2)
+        chances = normalise((self._log_weights[0] + evidence).T)[0].T
+        return _mixed(moments, chances[..., None], point, np.maximum(left, 1e-12) - self.observation.noise)
 
     def denoised(self, moments: Moments) -> tuple[Array, Array]:
         """The same for each cell, were it observed afresh."""

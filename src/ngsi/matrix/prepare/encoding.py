@@ -115,6 +115,11 @@ class Encoding(Saved, saved_as="encoding"):
             self.derived.fill(numbers, np.zeros(numbers.shape), gaps)
         return numbers
 
+    def remainders(self, cells: Array) -> Array:
+        """What the known cells of some rows of shares, in linear units, leave of the total."""
+        known = np.nansum(self.to_units(cells), axis=1) + np.nansum(self.constants)
+        return np.asarray((self.total or 0.0) - known)
+
     def given_total(self, mean: Array, variance: Array) -> tuple[Array, Array]:
         """The moments of whole rows, in linear units, once they are known to have the total."""
         if self.total is None:

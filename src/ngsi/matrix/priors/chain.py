@@ -56,7 +56,9 @@ class Drift(Prior, saved_as="drift"):
         root = square_root(covariance)
         white = (run - run.mean(axis=0)) @ np.linalg.pinv(root).T
         turn = np.linalg.eigh(scatter(np.diff(white, axis=0)))[1]
-        return cls(mean, (root @ turn).T, lag_correlations(white @ turn, 1))
+        # What the run holds beyond these moments is noise, which weakens its correlations by as much.
+        seen, excess = lag_correlations(white @ turn, 1), np.maximum((white @ turn).var(axis=0), 1)
+        return cls(mean, (root @ turn).T, np.clip(seen * excess, seen, 1 - (1 - seen) / 4))
 
     def gaussians(self, nearby: Nearby = None) -> Gaussians:
         return Gaussians.single(self.mean, self.mixing.T @ self.mixing)
