@@ -11,14 +11,14 @@ from ngsi.matrix.fit.engine import Engine
 from ngsi.matrix.judge.comparison import FoldScore
 from ngsi.matrix.judge.judge import Judge
 from ngsi.matrix.judge.trial import Trial
-from ngsi.matrix.judge.verdict import FULL_SCORE, Verdict, Want
+from ngsi.matrix.judge.verdict import FULL_SCORE, Want
 from ngsi.matrix.rules.registry import parse
 
 TABLE = {
     **{"rows": 400, "columns": 40, "training_columns": 30, "typed": False, "holds_out_columns": True},
     **{"folds": 2, "depth": 3, "complete": True, "tests_groups": True, "order_in_doubt": False},
     **{"spiky_share": 0.0, "answer_share": 0.0, "below_detection": False, "rank": 1, "groups_at_dips": 1},
-    "gain_of_three_clusters": -5.0,
+    **{"gain_of_three_clusters": -5.0, "must_divide": False, "clusters_asked": 0},
 }
 TILES = {"cluster_sizes": [80] * 5, "groups_at_sure_deep_dips": 1, "groups_at_deep_dips": 1}
 
@@ -69,11 +69,12 @@ def test_the_verdict_is_saved_as_plain_values_and_printed_without_a_fit(tmp_path
     found.save(tmp_path / "found.ngsi")
     record = found._record
     assert record.verdict.level == "Strong evidence"
-    assert Verdict.from_state(json.loads(json.dumps(record.verdict.state()))) == record.verdict
+    assert json.loads(json.dumps(record.statistics, allow_nan=False)) == record.statistics
     old = ngsi.load(Path(__file__).parents[1] / "released" / "version1" / "co_clusters.ngsi")
     assert old._record.verdict is None and old._record.candidates and str(old) and old._record.verdict.level
     monkeypatch.setattr(Judge, "grade", lambda *_: pytest.fail("judged again"))
     loaded = ngsi.load(tmp_path / "found.ngsi")
     assert str(loaded) == str(found) and loaded._record.statistics == record.statistics
+    assert loaded._record.verdict == record.verdict
     picked = next(c for c in loaded._record.candidates if c.structure == found.structure)
     assert set(picked.diagnostics["row_clusters_by_fold"]) == {3} and picked.diagnostics["gap_density"] < 0.1
