@@ -85,15 +85,19 @@ class Copula(BlockFit):
     def row_model(self) -> RowModel:
         """What the model of the scores explains moves from each likelihood's noise into its latent value."""
         inner, margins = self.inner.row_model(), self.margins.observation
-        share, whole = (
-            inner.observation.noise.clip(max=1),
-            margins.by_column(lambda kind: kind.latent_variance),
-        )
+        whole = margins.by_column(lambda kind: kind.latent_variance)
+        levels = margins.offsets + 1e-3 * np.sqrt(whole) * [[-1], [1]]
+        means, variances = margins.each(lambda kind, *x: kind.moments(*x), levels, 0 * levels)
+        # The scores also hold the chance in a count or an answer, so they explain more of the latent value.
+        dilution = np.maximum(variances[0] / np.maximum((means[1] - means[0]) / 2e-3, 1e-6) ** 2, 1)
+        explained = (1 - inner.observation.noise).clip(1e-6)
+        dilution = np.minimum(dilution, 1 / explained)
+        share = 1 - explained * dilution
         left = margins.with_noise(
             np.maximum(margins.noise * share, margins.by_column(lambda kind: kind.least_noise))
         )
         offsets = 2 * margins.offsets - left.widened(margins.offsets, whole * (1 - share))[1]
-        spread = np.sqrt(whole)[:, None]
+        spread = np.sqrt(whole * dilution)[:, None]
         offsets += spread[:, 0] * inner.observation.offsets
         found = RowModel.of(inner.prior, spread * inner.loadings, offsets, left, spread * inner.nuisance)
         return replace(found, noise_persistence=inner.noise_persistence)
