@@ -37,6 +37,7 @@ class Sites:
     """The signal about which they were taken."""
     cells: Cells
     variance: Array
+    """Of the signal alone, to which each step adds the exposure's anew."""
     step: Array | None = None
     pace: float = 1.0
     """The share of each step that is taken."""
@@ -48,8 +49,8 @@ class Sites:
         cls, data: Cells, observation: Observation, signal: Array, variance: Array, learning: Learning
     ) -> Sites:
         """Sites, after one step for what belongs to the rows (exposures) or columns (effects and noise)."""
-        mean, variance = observation.latent(signal, variance)
-        slope, precision = observation.each(lambda kind, *x: kind.site(*x), data.values, mean, variance)
+        mean, spread = observation.latent(signal, variance)
+        slope, precision = observation.each(lambda kind, *x: kind.site(*x), data.values, mean, spread)
         site = Site(data.masked(slope), data.masked(np.maximum(precision, LEAST_PRECISION)))
         if learning != "rows":
             seen = np.broadcast_to(data.masked(np.ones(1)), data.shape)
@@ -57,7 +58,7 @@ class Sites:
             for own, kind in observation.groups:
                 at = own if len(own) < data.shape[1] else slice(None)
                 values, known, *moments, first, second = (
-                    x[:, at] for x in (data.values, seen, mean, variance, *site)
+                    x[:, at] for x in (data.values, seen, mean, spread, *site)
                 )
                 groups.append((own, kind.learned(values, known, moments[0], moments[1], Site(first, second))))
             observation, site = _with_effects(replace(observation, groups=tuple(groups)), site)
