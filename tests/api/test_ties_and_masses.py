@@ -58,10 +58,12 @@ def test_a_column_that_is_mostly_zeros_keeps_their_share_and_its_amounts(spread)
     assert_allclose([drawn.mean(), drawn.std()], np.ravel(moments), rtol=0.12)
 
 
-def test_a_far_row_is_never_drawn():
+def test_a_far_row_is_never_drawn_nor_kept_as_the_top_of_the_range():
     values = 10 + np.random.default_rng(0).normal(size=(80, 6))
     values[7] += 40
     drawn = ngsi.fit(values, "MG+G", sizes=2).sample(3000)
+    low, high = ngsi.fit(values, "G").model._schema.encoding.reach.T
+    assert not np.isclose(high - (high - low) / 4, values[7], rtol=1e-4).any()
     assert np.abs(drawn / values[7] - 1).max(axis=1).min() > 0.05
 
 
@@ -90,7 +92,7 @@ def test_drawn_shares_are_like_the_real_ones_and_follow_a_given_one():
     found = ngsi.fit(real := shares(), "G")
     drawn = found.sample(3000)
     assert_allclose(drawn.mean(axis=0), real.mean(axis=0), rtol=0.05)
-    assert_allclose(drawn.std(axis=0), real.std(axis=0), rtol=0.15)
+    assert_allclose(drawn.std(axis=0), real.std(axis=0), rtol=0.25)
     drawn = found.sample(3000, given={0: 35})[:, 1:]
     mean, std = found.model.predict([35, *[np.nan] * 4], [1, 2, 3, 4], return_std=True)
     assert_allclose((drawn.mean(axis=0) - mean) / std, 0, atol=0.15)

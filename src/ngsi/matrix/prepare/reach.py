@@ -18,10 +18,12 @@ MARGIN = 0.5
 
 
 def widened(low: Array, high: Array) -> Array:
-    """(columns, 2)"""
-    with np.errstate(over="ignore"):
+    """(columns, 2). Rounded inward, or a model would give away a row that is far out in every column."""
+    with np.errstate(all="ignore"):
         margin = MARGIN * high - MARGIN * low
-        return np.column_stack([low - margin, high + margin])
+        exact, step = np.array([low - margin, high + margin]), 2 ** np.floor(np.log2(margin / 4))
+        rounded = np.array([np.ceil(exact[0] / step), np.floor(exact[1] / step)]) * step
+    return np.where(np.isfinite(rounded), rounded, exact).T
 
 
 def reach_of(work: Dense, types: ColumnTypes, log_shift: float | None, limit: Array) -> Array:

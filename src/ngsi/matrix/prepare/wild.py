@@ -41,7 +41,7 @@ class WildScreen(Saved, saved_as="wild screen"):
     spread: Array
     limit: float
     reach: Array
-    """Each column's largest distance in that matrix. What the fit took in is never wild."""
+    """Each column's largest distance in that matrix, rounded up. What the fit took in is never wild."""
 
     @classmethod
     def of(cls, matrix: Dense, measured: Array) -> WildScreen:
@@ -50,7 +50,8 @@ class WildScreen(Saved, saved_as="wild screen"):
         spread = np.where((spread > 0) & np.isin(np.arange(len(spread)), measured), spread, np.inf)
         bulk = _bulk(matrix, median, spread)
         limit = _past_the_tail(bulk, _limit(bulk, len(matrix)))
-        return cls(median, spread, limit, _distances(np.array(ends(matrix)), median, spread).max(axis=0))
+        farthest = _distances(np.array(ends(matrix)), median, spread).max(axis=0)
+        return cls(median, spread, limit, np.ceil(farthest))
 
     def masked(self, rows: Array) -> Array:
         """The rows with NaN in place of their wild cells."""
