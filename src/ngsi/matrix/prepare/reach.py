@@ -18,17 +18,27 @@ MARGIN = 0.5
 
 
 def widened(low: Array, high: Array) -> Array:
-    """(columns, 2). Rounded inward, or a model would give away a row that is far out in every column."""
-    with np.errstate(all="ignore"):
+    """(columns, 2)"""
+    with np.errstate(over="ignore"):
         margin = MARGIN * high - MARGIN * low
-        exact, step = np.array([low - margin, high + margin]), 2 ** np.floor(np.log2(margin / 4))
-        rounded = np.array([np.ceil(exact[0] / step), np.floor(exact[1] / step)]) * step
-    return np.where(np.isfinite(rounded), rounded, exact).T
+        return np.column_stack([low - margin, high + margin])
+
+
+def _rounded_inward(seen: Array, sample: Array, logged: Array) -> Array:
+    """Exact ends would let a model give away a row that is far out in every column."""
+    with np.errstate(all="ignore"):
+        counts = (~np.isnan(sample)).sum(axis=0)
+        mean = np.nansum(sample / counts, axis=0)
+        step = np.minimum(np.nansum(np.abs(sample - mean) / counts, axis=0), np.where(logged, 1, np.inf)) / 8
+        rounded = mean + np.trunc((seen - mean) / step) * step
+    # An end of 0 or below must stay so, since it says what signs the column can have.
+    return np.where(np.isfinite(rounded) & (logged | (np.sign(rounded) == np.sign(seen))), rounded, seen)
 
 
 def reach_of(work: Dense, types: ColumnTypes, log_shift: float | None, limit: Array) -> Array:
     """In the input's units, from the cells after any warp and each column's least detection limit."""
-    own, seen = types.warped, np.array(ends(work))
+    own, sample = types.warped, sample_rows(work)
+    seen = _rounded_inward(np.array(ends(work)), sample, (types.power == 0) | (log_shift is not None))
     seen[:, own] = unwarp(seen[:, own], types.power[own])
     if log_shift is not None:
         seen = log_shift * np.expm1(seen) if log_shift else np.exp(seen)
@@ -36,7 +46,7 @@ def reach_of(work: Dense, types: ColumnTypes, log_shift: float | None, limit: Ar
     logged = (types.power != 1) | (log_shift is not None)
     reach[logged, 0] = np.maximum(reach[:, 0], (1 - MARGIN) * low)[logged]
     # A few values say little of a range, and a straight line does not run away.
-    few = (~np.isnan(sample_rows(work))).sum(axis=0) < policy.ENOUGH_TO_SHOW_A_FLOOR
+    few = (~np.isnan(sample)).sum(axis=0) < policy.ENOUGH_TO_SHOW_A_FLOOR
     reach[few & ~logged & ~types.has_log_link] = -np.inf, np.inf
     # Nothing was seen of how low the non-detects go.
     limited = np.isfinite(limit)
