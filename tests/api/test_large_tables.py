@@ -84,7 +84,7 @@ def test_a_lazy_preparation_is_the_eager_one(name, monkeypatch):
     assert tiled.notes == eager.notes
     np.testing.assert_array_equal(tiled.types.kinds, eager.types.kinds)
     rows, columns = np.array([300, 17, 2, 3]), np.array([6, 2, eager.values.shape[1] - 1])
-    for own in (tiled.values, tiled.replay(values, keep_sparse=False).values):
+    for own in (tiled.values, tiled.replay(values).values):
         for index in (slice(None), rows, np.ix_(rows, columns), (slice(-50, None), columns), (rows, 2)):
             np.testing.assert_allclose(own[index], eager.values[index], atol=1e-8)
 
@@ -240,6 +240,8 @@ def test_a_full_temporary_folder_is_named(monkeypatch):
 def test_long_passes_show_their_progress(monkeypatch):
     by_tiles(monkeypatch)
     monkeypatch.setattr(progress, "SECONDS_BETWEEN_REPORTS", 0)
+    # The final fit reads the table again only if the search saw just a sample of it.
+    monkeypatch.setattr("ngsi.matrix.observe.sample.SAMPLE_SIDE", 200)
     messages = []
     analyse(drawn(), structure="MG+G", progress=messages.append)
     assert messages[:2] == ["Preparing the data: pass 1, 0%", "Preparing the data: pass 1, 6%"]
