@@ -193,12 +193,10 @@ class Distribution(Saved, saved_as="distribution"):
         """A run of rows with these covariates, or else completions of the one row that is ``given``."""
         common = replace(self.row_model, prior=self.row_model.prior.without_rare(self.least_share))
         if given is None:
-<<<<<<< HEAD
-            model = self.row_model
             # The level of a row of shares, which comes last, was left free. A new row's is set by the total.
-            model = model if self.encoding.total is None else replace(model, nuisance=model.nuisance[:, :-1])
-            return self._linear_rows(model.draw(count, rng, design))
-        posterior = next(self.condition(given))[1]
+            nuisance = common.nuisance if self.encoding.total is None else common.nuisance[:, :-1]
+            return self._linear_rows(replace(common, nuisance=nuisance).draw(count, rng, design))
+        posterior = next(replace(self, row_model=common).condition(given))[1]
         if self.encoding.total is None:
             return self._linear_rows(posterior.draw(count, rng))
         # A given share is a share of the total, so only completions that come near that total count.
@@ -210,11 +208,6 @@ class Distribution(Saved, saved_as="distribution"):
         return np.concatenate(found)
 
     def _linear_rows(self, cells: Array) -> Array:
-=======
-            cells = common.draw(count, rng, design)
-        else:
-            cells = next(replace(self, row_model=common).condition(given))[1].draw(count, rng)
->>>>>>> next
         for column in np.flatnonzero(
             self.encoding.is_curved | np.isin(np.arange(cells.shape[1]), list(self.warps.knots))
         ):
