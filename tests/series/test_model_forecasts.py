@@ -82,9 +82,13 @@ def test_a_panel_needs_its_history_and_the_file_names_no_unit(make, tmp_path):
     model = reloaded(found.model, tmp_path)
     assert b"firm 1" not in (tmp_path / "model.ngsi").read_bytes()
     pd.testing.assert_frame_equal(model.forecast(2, panel), found.forecast(2))
-    newcomer = model.forecast(1, panel[38:40].assign(firm="new"))
+    newcomer = model.forecast(1, panel[34:40].assign(firm="new"))
     assert newcomer.index.tolist() == [("new", 2020)] and np.allclose(newcomer, panel.iloc[39, :4], atol=2)
-    for history, message in [(None, "history=rows"), (panel.drop(columns="firm"), "column 'firm'")]:
+    for history, message in [
+        (None, "history=rows"),
+        (panel.drop(columns="firm"), "column 'firm'"),
+        (panel[:3], "at least 4 rows"),
+    ]:
         with pytest.raises(ngsi.InputError, match=message):
             model.forecast(2, history)
 

@@ -24,6 +24,7 @@ from ngsi.saved import Saved
 
 FEWEST_ROWS, FEWEST_CYCLES = 48, 3
 """A shorter history is too little to choose smoothers and seasons by."""
+FEWEST_FOR_ERRORS = 4
 
 
 @dataclass(frozen=True)
@@ -151,6 +152,11 @@ class Dynamics(Saved, saved_as="dynamics"):
                 with one_thread(), np.errstate(all="ignore"):
                     moved = replace(self, outlook=self.outlook.after(values[line.placed], ticks))
                 return moved.forecast(schema, line, steps)
+        if np.bincount(line.units[0][line.placed]).max() < FEWEST_FOR_ERRORS:
+            raise InputError(
+                f"history needs at least {FEWEST_FOR_ERRORS} rows of a series, unless it follows the fit. "
+                "Fewer say nothing of a forecast's errors."
+            )
         found = self.fitted(values, line, memberships).forecast(schema, line, steps)
         empty = np.isnan(values[line.placed]).all(axis=0) & (schema.encoding.column_index >= 0)
         found.mean[:, empty] = found.std[:, empty] = np.nan
