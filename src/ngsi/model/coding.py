@@ -286,13 +286,13 @@ def column_of(table: Table, position: int) -> pd.Series:
 
 
 def gaps_of(table: Table, position: int) -> Array:
-    return spelled(column_of(table, position)).isna().to_numpy()
+    return np.asarray(spelled(column_of(table, position)).isna())
 
 
 def _as_numbers(column: pd.Series) -> Array:
     if pd.api.types.is_datetime64_any_dtype(column):
         column = (column - pd.Timestamp(0, tz=column.dt.tz)).dt.total_seconds()
-    return pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    return np.asarray(pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan))
 
 
 def _is_fit(column: pd.Series) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from ngsi.io.table import UpperLimits
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.prepare.closure import round_shares, share_out
+from ngsi.matrix.prepare.non_detects import only
 from ngsi.model.distribution import Distribution
 from ngsi.model.schema import NewRows, Schema
 
@@ -106,5 +107,5 @@ def filled(distribution: Distribution, rows: NewRows, hidden: Array, likeliest: 
         own = np.nonzero(fills.gaps[block][:, encoding.columns])
         fills.guess(own[0] + block.start, own[1], mean[own], variance[own])
     fills.choose()
-    fills.reconcile(UpperLimits(*(part[~np.isin(limits.columns, hidden)] for part in limits)), likeliest)
+    fills.reconcile(only(limits, ~np.isin(limits.columns, hidden)), likeliest)
     return fills

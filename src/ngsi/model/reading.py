@@ -63,4 +63,4 @@ def _pairing(own: Array, shown: Array) -> Array:
     partners = alike.argmax(axis=1)
     first, second = linear_sum_assignment(alike, maximize=True)
     partners[first] = second
-    return np.eye(shown.shape[1])[partners]
+    return np.asarray(np.eye(shown.shape[1])[partners])

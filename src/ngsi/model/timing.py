@@ -40,7 +40,7 @@ class Timing(Saved, saved_as="timing"):
         )
         positions = line.time.positions if line.time else ()
         columns = table.all_columns[list(positions)] if positions else time.dropna()
-        day_first = line.time and _day_first(line.time.written, line.time.cells)
+        day_first = _day_first(line.time.written, line.time.cells) if line.time else None
         return cls(line.clock.at_end(), time, unit, list(map(str, columns)), positions[:1], day_first)
 
     @property

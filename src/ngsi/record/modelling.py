@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -182,7 +183,7 @@ def places_rows(prepared: Prepared, summary: Summary, row_model: RowModel) -> bo
         bool(summary.rows.codes.shape[1])
         and "row" not in ordered_axes(summary.structure)
         and not row_model.prior.is_sampled
-        and np.prod(prepared.values.shape) <= PLACED_CELLS
+        and math.prod(prepared.values.shape) <= PLACED_CELLS
         and not isinstance(prepared.values, Lazy)
     )
 

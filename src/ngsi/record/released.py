@@ -119,5 +119,6 @@ def _decode_candidate(record: dict[str, Any]) -> Candidate:
         parent=None if record["parent"] is None else parse(record["parent"]),
         level=int(record["level"]),
         status=str(record["status"]),
+        diagnostics={},
         **{name: float(record[name]) for name in _FIGURES},
     )

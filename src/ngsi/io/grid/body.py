@@ -85,7 +85,7 @@ class Body:
         rows, layout = self.rows, self.rows.layout
         named = rows.reader.named_missing
         gaps = ["", *layout.gaps, *(form for word in named for form in (word, word.lower(), word.title()))]
-        options = {
+        options: dict[str, Any] = {
             "na_values": {column: gaps for column in self._parsed if column not in texts},
             # Left to itself, pandas keeps words as they are, and is quicker than if it is told to.
             "converters": dict.fromkeys(texts - layout.text_columns - layout.blank_columns, str),

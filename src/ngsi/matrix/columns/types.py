@@ -55,7 +55,7 @@ class ColumnTypes(Saved, saved_as="column types"):
     def from_state(cls, state: dict[str, Any]) -> Self:
         if unknown := [name for name in state["legend"] if name not in TYPES]:
             raise UnknownClass(f"column type {unknown[0]!r}")
-        return cls(**state | {"legend": tuple(TYPES[name] for name in state["legend"])})
+        return cls(**{**state, "legend": tuple(TYPES[name] for name in state["legend"])})
 
     def __getitem__(self, column: int) -> ColumnType:
         return self.legend[int(self.kinds[column])]

@@ -63,7 +63,7 @@ class Prepared(Encoding, saved_as="prepared"):
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         nothing = sparse.csr_array((1, 1)) if state["values"] else np.empty((0, 0))
-        return cls(**state | {"values": nothing, "non_detects": UpperLimits(*state["non_detects"])})
+        return cls(**{**state, "values": nothing, "non_detects": UpperLimits(*state["non_detects"])})
 
     @property
     def setting(self) -> Setting:
