@@ -19,9 +19,9 @@ from ngsi.options import one_of
 from ngsi.record import factors, forecasting, odd, sizes, tables
 from ngsi.record.export import export
 from ngsi.record.filling import imputed
+from ngsi.record.grading import graded
 from ngsi.record.profile import profile
 from ngsi.record.record import Record
-from ngsi.report.grading import graded
 from ngsi.report.terminal import plain_summary
 from ngsi.store.file import write
 

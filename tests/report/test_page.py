@@ -13,7 +13,8 @@ import pytest
 from scipy import sparse
 
 from ngsi.matrix.prepare import steps as preparation
-from ngsi.report import components, model_check, variance
+from ngsi.record.checks import checks
+from ngsi.report import components, variance
 from ngsi.report.heatmaps import HeatMaps
 from ngsi.report.page import report_html
 from ngsi.report.view import View
@@ -138,13 +139,13 @@ def test_variance_explained_is_that_of_the_reconstruction(planted):
 )
 def test_the_model_check_passes_a_true_model_and_names_what_a_false_one_misses(planted, text, extra, concern):
     result = planted(text, shape=(200, 40), change=lambda data: data + extra(np.random.default_rng(5)))
-    concerns = "".join(check.concern for check in model_check.checks(View(result._record)))
+    concerns = "".join(check.concern for check in checks(result._record))
     assert concern in concerns and bool(concerns) == bool(concern)
 
 
 def test_the_model_check_notices_ratings(planted):
     result = planted("GG+G", shape=(200, 40), change=lambda data: data.round().clip(-3, 3))
-    assert "only a few values" in model_check.checks(View(result._record))[-1].concern
+    assert "only a few values" in checks(result._record)[-1].concern
 
 
 @pytest.mark.bench
@@ -156,7 +157,7 @@ def test_a_long_table_gives_a_small_page(planted):
 
 def test_a_sparse_matrix_is_only_sampled(planted, monkeypatch):
     monkeypatch.setattr(preparation, "DENSIFY_CELLS", 0)
-    monkeypatch.setattr("ngsi.report.view.SAMPLE_CELLS", 30_000)
+    monkeypatch.setattr("ngsi.record.sample.SAMPLE_CELLS", 30_000)
     result = planted("GG+G", shape=(5_000, 300), change=lambda data: sparse.csr_array(data * (data > 1)))
     assert sparse.issparse(result._record.prepared.values)
     tracemalloc.start()

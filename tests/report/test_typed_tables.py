@@ -9,7 +9,8 @@ import pytest
 
 import ngsi
 from benchmarks import everyday
-from ngsi.report import model_check, variance
+from ngsi.record.checks import checks
+from ngsi.report import variance
 from ngsi.report.page import report_html
 from ngsi.report.view import View
 
@@ -36,14 +37,12 @@ def test_variance_explained_is_that_of_the_reconstruction(kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_true_model_passes_the_check(kind):
-    assert [
-        check.concern for check in model_check.checks(View(fitted(kind)[1]._record)) if check.concern
-    ] == []
+    assert [check.concern for check in checks(fitted(kind)[1]._record) if check.concern] == []
 
 
 def test_ignored_factors_of_ratings_fail_the_check():
     found = ngsi.fit(everyday.draw(everyday.bunched_ratings, 1).frame, "G")
-    assert "move together" in "".join(check.concern for check in model_check.checks(View(found._record)))
+    assert "move together" in "".join(check.concern for check in checks(found._record))
 
 
 @pytest.mark.usefixtures("shortcuts")

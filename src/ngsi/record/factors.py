@@ -71,6 +71,13 @@ def pattern(record: Record, k: int, rotation: str | None) -> tuple[Array, Array]
     return rotated(_unrotated(record, k), rotation)
 
 
+def pattern_scores(record: Record, pattern: Array) -> Array:
+    """Each prepared row's fitted signal, in terms of the factors that have these loadings."""
+    summary = record.summary
+    spread = np.sqrt((summary.columns.codes**2).sum(axis=1) + summary.noise_variance)[:, None]
+    return summary.rows.codes @ np.linalg.lstsq(pattern, summary.columns.codes / spread, rcond=None)[0].T
+
+
 @remembered
 def _unrotated(record: Record, k: int) -> Array:
     prepared, summary = record.prepared, record.summary

@@ -123,7 +123,7 @@ class Window:
             return self.signal + self.noise_std * rng.standard_normal(self.values.shape)
         return observation.draw(self.signal, rng)
 
-    def sightings(self) -> Array:
+    def pseudo_observations(self) -> Array:
         """The cells on the scale of the signal, free of covariates and of the rows' own levels."""
         margins = self.prepared.observation
         return self.values if margins is None else margins.pseudo_observations(self.values)

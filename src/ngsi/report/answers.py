@@ -22,7 +22,6 @@ MOST_CLUSTERS, MOST_MODELLED, MOST_ASIDE = 12, 20, 8
 MOST_ODD, EXAMINED_CELLS = 8, 2_000_000
 BY_CHANCE = 3.0
 """A surprise this far past the log of the number examined comes by chance in one table of twenty."""
-MOST_SECONDS_FOR_SIZES = 20.0
 
 
 class Grid(NamedTuple):
@@ -118,10 +117,9 @@ def _cell(value: Any) -> str:
 
 
 def size_pictures(record: Record) -> list[Picture] | None:
-    """None where the further fits would take long, or where the user wanted an answer at once."""
-    if record.sizes and (not record.complete or sizes.seconds_to_score(record) > MOST_SECONDS_FOR_SIZES):
+    if (found := sizes.quick_size_scores(record)) is None:
         return None
-    by_name = groupby(sizes.size_scores(record), key=lambda score: score.size)
+    by_name = groupby(found, key=lambda score: score.size)
     return [
         _size_picture(name.replace("_", " "), list(scores), record.sizes[name]) for name, scores in by_name
     ]

@@ -13,7 +13,7 @@ from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.rules.base import Figure, GroupRule
 from ngsi.matrix.rules.registry import RULES, code_noun, traits
-from ngsi.record.factors import main_factors, pattern
+from ngsi.record.factors import main_factors, pattern, pattern_scores
 from ngsi.report import plots
 from ngsi.report.answers import Grid, cluster_profile
 from ngsi.report.heatmaps import cluster_colour
@@ -88,10 +88,10 @@ def _clusters(view: View, axis: Axis) -> Section | None:
         card = _member_card(f"{noun.title()} {cluster}", axis, labels == cluster, shown[:, cluster])
         card.bars, card.colour = _bars(other, profile), cluster_colour(cluster)
         cards.append(card)
-    doubtful = int((memberships.max(axis=1) < 0.8).sum())
-    doubt = f", with {counted(doubtful, axis.noun)} in doubt (under 80% in any one)" if doubtful else ""
+    unsure = int((memberships.max(axis=1) < 0.8).sum())
+    caveat = f", with {counted(unsure, axis.noun)} in doubt (under 80% in any one)" if unsure else ""
     explanation = (
-        f"{counted(total, noun)}{doubt}. Members are listed surest first. The bars show the "
+        f"{counted(total, noun)}{caveat}. Members are listed surest first. The bars show the "
         f"{other.noun}s in which a {noun} differs most from the average."
     )
     pictures = [plots.scatter(view, axis, labels), plots.cluster_sizes(axis, labels, total)]
@@ -183,9 +183,7 @@ def _main_factors(view: View) -> Section:
     size, largest = loadings.shape[1], np.abs(loadings).max(axis=1)
     homes = np.where(largest >= policy.SALIENT, np.abs(loadings).argmax(axis=1), size)
     shares = np.diagonal(correlations @ loadings.T @ loadings) / len(loadings)
-    fitted = columns.side.codes
-    spread = np.sqrt((fitted**2).sum(axis=1) + view.summary.noise_variance)[:, None]
-    scores = view.rows.side.codes @ np.linalg.lstsq(loadings, fitted / spread, rcond=None)[0].T
+    scores = pattern_scores(view.record, loadings)
     cards = []
     for factor in range(min(size, MOST_CARDS)):
         card = _member_card(f"Factor {factor}", columns, homes == factor, largest, "Columns")

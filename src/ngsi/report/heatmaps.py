@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.record.sample import mean_square, spaced
 from ngsi.report.shell import INK, PALETTE, embed, new_figure
-from ngsi.report.view import Axis, Picture, View, leading_directions, mean_square, spaced
+from ngsi.report.view import Axis, Picture, View, leading_directions
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

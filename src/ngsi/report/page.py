@@ -11,6 +11,7 @@ from ngsi import __version__
 from ngsi.io.files.atomic import PathLike, atomic_path
 from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.options import Options
+from ngsi.record import checks
 from ngsi.record.factors import main_factors
 from ngsi.record.record import Record
 from ngsi.report import answers, column_types, components, evidence, model_check, shell, time, variance
@@ -57,8 +58,8 @@ def report_html(record: Record, command: str | None = None) -> str:
             type_groups=column_types.groups(record),
             variance_pictures=variance.pictures(view),
             extreme_columns=variance.extreme_columns(view),
-            follows_the_data=model_check.follows_the_data(record),
-            checks=model_check.checks(view),
+            follows_the_data=checks.follows_the_data(record),
+            checks=checks.checks(record),
             check_pictures=model_check.pictures(view, maps, data),
             oddities=answers.oddities(record),
             size_pictures=answers.size_pictures(record),
@@ -112,5 +113,5 @@ def _overview(record: Record) -> dict[str, Any]:
         "ranking": evidence.ranking(record, MOST_RANKED),
         "fitted": len(record.candidates),
         "name_of": partial(called, record),
-        "concerns": model_check.concerns(record),
+        "concerns": checks.concerns(record),
     }

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.record.sample import mean_square, spaced
 from ngsi.report.heatmaps import MOST_COLUMNS, MOST_ROWS, cluster_colour, colour_limit, mark_lines, paint
 from ngsi.report.shell import ACCENT, MUTED, embed, new_figure
 from ngsi.report.variance import component_shares
-from ngsi.report.view import Axis, Picture, View, leading_directions, mean_square, spaced
+from ngsi.report.view import Axis, Picture, View, leading_directions
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,12 +31,12 @@ def scatter(view: View, axis: Axis, clusters: Array | None) -> Picture:
     values: Array = (
         sample.latent
         if clusters is None
-        else np.where(np.isnan(sample.sightings), sample.latent, sample.sightings)
+        else np.where(np.isnan(sample.pseudo_observations), sample.latent, sample.pseudo_observations)
     )
     points = leading_directions((values if by_row else values.T)[kept], 2)
     if points[:, 1].std() < 1e-6 * points[:, 0].std():
         # One factor is a line, so the second direction must come from the data.
-        values = np.where(np.isnan(sample.sightings), sample.latent, sample.sightings)
+        values = np.where(np.isnan(sample.pseudo_observations), sample.latent, sample.pseudo_observations)
         points = leading_directions((values if by_row else values.T)[kept], 2)
     figure = new_figure()
     axes = figure.subplots()

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from ngsi.io.wording import counted
 from ngsi.matrix.outcome import Candidate
+from ngsi.record.checks import concerns
 from ngsi.record.record import Record
 from ngsi.report import column_types, evidence, model_check
 from ngsi.report.text import number, printable
@@ -26,9 +27,7 @@ def plain_summary(record: Record, *, notes: bool = True, emphasis: Callable[[str
     lines = [*map(emphasis, _wrapped(finding(record))), *_wrapped(" ".join([f"{level}.", *reasons]))]
     if not record.complete:
         lines.append(evidence.INCOMPLETE)
-    lines += _wrapped(
-        f"Model check: {' '.join(model_check.concerns(record)) or model_check.all_clear(record)}"
-    )
+    lines += _wrapped(f"Model check: {' '.join(concerns(record)) or model_check.all_clear(record)}")
     lines += _wrapped(column_types.sentence(record))
     lines += ["", emphasis(f"Pick: {record.structure}")]
 

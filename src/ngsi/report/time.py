@@ -14,15 +14,17 @@ from ngsi.matrix.algebra.lazy import DENSE
 from ngsi.matrix.series.blend import NORMAL_QUANTILE
 from ngsi.matrix.series.magnitudes import magnitudes
 from ngsi.matrix.series.positions import ticks_at, units_at
-from ngsi.matrix.series.season import fit_season
+from ngsi.matrix.series.season import Season
 from ngsi.record.forecasting import forecast_of, has_order
 from ngsi.record.observed import observed_values
 from ngsi.record.record import Record
+from ngsi.record.sample import spaced
+from ngsi.record.seasons import added_by, fitted_season
 from ngsi.report.components import Section
 from ngsi.report.heatmaps import cluster_colour
 from ngsi.report.shell import ACCENT, INK, embed, new_figure
 from ngsi.report.text import printable
-from ngsi.report.view import Picture, spaced
+from ngsi.report.view import Picture
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,7 +40,9 @@ def sections(record: Record) -> list[Section]:
     if not (held and has_order(record)):
         return []
     series = _Series(record)
-    pictures = [series.whole(), *(series.shape(n) for n in record.prepared.periods.lengths[:MOST_SHAPES])]
+    pictures = [series.whole()]
+    if (season := fitted_season(record)) is not None:
+        pictures += [series.shape(season, n) for n in record.prepared.periods.lengths[:MOST_SHAPES]]
     few = len(record.timeline.units[1]) * record.modelled.shape[1] <= MOST_FORECAST_SERIES
     if few and series.horizon <= record.timeline.steps_left:
         pictures.append(series.fan())
@@ -116,21 +120,18 @@ class _Series:
             embed(figure, "Line plots with regimes shaded"), "The shading is the likeliest regime."
         )
 
-    def shape(self, period: float) -> Picture:
-        season = fit_season(self.table, self.ticks, self.record.prepared.periods.frequencies).of_period(
-            period
-        )
+    def shape(self, season: Season, period: float) -> Picture:
+        ticks = np.floor(self.ticks[-1] - period) + np.arange(1, np.ceil(period) + 1)
+        shapes = added_by(self.record, season.of_period(period), ticks)
         steps = np.nan_to_num(pd.DataFrame(self.table).diff().std().to_numpy(), nan=np.inf) + 1e-300
-        strengths = np.linalg.norm(season.coefficients, axis=0) / steps
+        strengths = (shapes / self.sizes).std(axis=0) / steps
         strongest = np.argsort(-strengths, kind="stable")[:PANELS]
         strongest = np.sort(strongest[strengths[strongest] >= 0.1 * strengths.max()])
-        ticks = np.floor(self.ticks[-1] - period) + np.arange(1, np.ceil(period) + 1)
         figure, panels = self._panels(
             f"The season of {period:.5g} steps", self.record.prepared.columns[strongest]
         )
         times, marker = self._times(ticks), "o" if period <= 31 else ""
-        shapes = season.of_columns(strongest).at(ticks) * self.sizes[strongest]
-        for axes, column in zip(panels, shapes.T, strict=True):
+        for axes, column in zip(panels, shapes.T[strongest], strict=True):
             axes.plot(times, column, color=ACCENT, marker=marker, markersize=3, linewidth=1.1)
             axes.plot(times[[0, -1]], [0, 0], color="#b9c1cc", linewidth=0.6, zorder=0)
         if self.line.clock.step == "1 day" and period == 7:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.record.sample import mean_square
 from ngsi.report.heatmaps import MOST_NAMED, mark_lines
 from ngsi.report.shell import ACCENT, embed, new_figure
-from ngsi.report.view import Picture, View, mean_square
+from ngsi.report.view import Picture, View
 
 MOST_COMPONENTS = 20
 

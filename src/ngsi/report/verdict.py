@@ -9,8 +9,8 @@ from ngsi.matrix import policy
 from ngsi.matrix.grammar.structure import G, Structure
 from ngsi.matrix.judge.verdict import Reason
 from ngsi.matrix.rules.names import meaning, name
+from ngsi.record.grading import graded
 from ngsi.record.record import Record
-from ngsi.report.grading import graded
 from ngsi.report.text import number
 
 _SENTENCES = {

@@ -11,9 +11,9 @@ from ngsi.matrix.groups.diagnostics import common_patterns
 from ngsi.matrix.judge.judge import Judge
 from ngsi.matrix.judge.verdict import Verdict
 from ngsi.matrix.outcome import Diagnostics
+from ngsi.record.checks import leaves_no_noise
 from ngsi.record.factors import measure_eigenvalues
 from ngsi.record.record import Record
-from ngsi.report import model_check
 
 
 def graded(record: Record) -> Verdict:
@@ -51,5 +51,5 @@ def _patterns(record: Record) -> Diagnostics:
 _MEASURES: dict[str, Callable[[Record], Diagnostics]] = {
     "eigenvalues": measure_eigenvalues,
     "fitted_patterns": _patterns,
-    "leaves_no_noise": lambda record: {"leaves_no_noise": model_check.leaves_no_noise(record)},
+    "leaves_no_noise": lambda record: {"leaves_no_noise": leaves_no_noise(record)},
 }

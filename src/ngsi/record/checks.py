@@ -1,0 +1,127 @@
+"""The model check: where the data differ from data simulated from the fit."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ngsi.matrix import policy
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.prepare.sorting import names_are_ordered
+from ngsi.record.memory import remembered
+from ngsi.record.record import Record
+from ngsi.record.sample import Block, mean_square, sample_of
+
+FAR = 3.0
+"""Residuals beyond this many standard deviations count as large."""
+FEW_LEVELS = 10
+
+
+class Check(NamedTuple):
+    """One statistic of the real data and of the simulated."""
+
+    what: str
+    real: str
+    simulated: str
+    concern: str
+    """What the difference means; empty if there is none to speak of."""
+    is_empty: bool = False
+    """Whether it found that there is nothing to check."""
+
+
+@remembered
+def checks(record: Record) -> list[Check]:
+    sample = sample_of(record)
+    real, simulated = sample.residuals, sample.simulated_residuals
+    return [
+        _noise_left(sample, record.summary.dense_signal is not None),
+        _tails(real, simulated),
+        _pattern(real, simulated),
+        _neighbours("rows", sample.rows, real, simulated),
+        *[_neighbours("columns", sample.columns, real.T, simulated.T)]
+        * names_are_ordered(record.modelled.column_labels, False),
+        _levels(sample.data, sample.simulated),
+    ]
+
+
+def concerns(record: Record) -> list[str]:
+    return [check.concern for check in checks(record) if check.concern]
+
+
+def follows_the_data(record: Record) -> bool:
+    """Whether it is a chain that is seen exactly, and so has all of its noise in its steps."""
+    return record.summary.dense_signal is not None and checks(record)[0].is_empty
+
+
+def leaves_no_noise(record: Record) -> bool:
+    return bool(checks(record)[0].concern)
+
+
+def _noise_left(sample: Block, is_chain: bool) -> Check:
+    """Every other check looks for too much in the residuals, and so would pass a fit that copies the data."""
+    total = max(float(mean_square(sample.data)), 1e-300)
+    real, simulated = (
+        float(mean_square(cells - sample.signal) / total) for cells in (sample.data, sample.simulated)
+    )
+    concern = (
+        "The fit leaves next to no noise, so it cannot be checked. Either the table is exact, as computed "
+        "columns are, or the fit merely repeats it."
+    )
+    # A walk that is seen exactly has all of its noise in its steps.
+    empty = real < max(policy.NO_NOISE, policy.ABSORBED * simulated)
+    failed = empty and not is_chain
+    return Check(
+        "Variance left as noise", f"{real:.2%}", f"{simulated:.2%}", concern if failed else "", empty
+    )
+
+
+def _tails(real: Array, simulated: Array) -> Check:
+    seen = max(int((~np.isnan(real)).sum()), 1)
+    far, expected = (int((np.abs(cells) > FAR).sum()) for cells in (real, simulated))
+    # The constant keeps a handful of cells in a small table from raising the alarm.
+    heavy = far > 2 * expected + 5
+    concern = "The noise has heavier tails than the model, so some errors will be larger than it expects."
+    what = f"Residuals beyond {FAR:g} standard deviations"
+    return Check(what, f"{far / seen:.2%}", f"{expected / seen:.2%}", concern if heavy else "")
+
+
+def _pattern(real: Array, simulated: Array) -> Check:
+    # Clipping keeps one huge cell from passing for a pattern.
+    strength, expected = (
+        float(np.linalg.norm(np.clip(np.nan_to_num(cells), -FAR, FAR), 2) / np.sqrt(max(cells.shape)))
+        for cells in (real, simulated)
+    )
+    left_over = strength > policy.PATTERN_RATIO * expected + 2 / np.sqrt(max(real.shape))
+    concern = "Some columns still move together after the fit." if left_over else ""
+    return Check("Strongest pattern in the residuals", f"{strength:.2f}", f"{expected:.2f}", concern)
+
+
+def _levels(real: Array, simulated: Array) -> Check:
+    share, expected = (
+        float(np.mean((np.diff(np.sort(cells, axis=0), axis=0) > 0).sum(axis=0) < FEW_LEVELS))
+        for cells in (real, simulated)
+    )
+    concern = "Most columns take only a few values, as counts and ratings do, but the model is continuous."
+    coarse = share > expected + 0.5 and len(real) > 3 * FEW_LEVELS
+    what = f"Columns with at most {FEW_LEVELS} distinct values"
+    return Check(what, f"{share:.0%}", f"{expected:.0%}", concern if coarse else "")
+
+
+def _neighbours(axis: str, lines: Array, real: Array, simulated: Array) -> Check:
+    first = np.flatnonzero(np.diff(lines) == 1)
+    correlation, expected = (
+        float(np.nansum(cells[first] * cells[first + 1]))
+        / max(int((~np.isnan(cells[first] * cells[first + 1])).sum()), 1)
+        / (float(mean_square(cells)) or 1.0)
+        for cells in (real, simulated)
+    )
+    noticeable = correlation > policy.NOTICEABLE_CORRELATION + 3 / np.sqrt(real.size)
+    concern = (
+        f"Neighbouring {axis} are more alike than the model allows, as in a series or a sorted table."
+        if noticeable
+        else ""
+    )
+    return Check(
+        f"Residual correlation of neighbouring {axis}", f"{correlation:+z.2f}", f"{expected:+z.2f}", concern
+    )
