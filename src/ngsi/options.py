@@ -82,7 +82,7 @@ class Options(Saved, saved_as="options"):
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         # The weights file that guided the search need not exist on this machine, so its name is not checked.
-        options = cls(**{**state, "guider": None})
+        options = cls(**{name: value for name, value in state.items() if name != "guider"})
         options.guider = state["guider"]
         return options
 
