@@ -39,6 +39,20 @@ def test_asking_for_a_number_of_clusters_is_fitting_that_many(found, k):
     assert fitted.sizes == {"row_clusters": k} and np.array_equal(found.clusters(k=k), fitted.row_clusters)
 
 
+@pytest.mark.filterwarnings("ignore:The evidence for")
+@pytest.mark.parametrize(
+    ("structure", "shape", "k"), [("MG+G", (120, 40), 6), ("G", (50, 24), 12), ("G", (200, 4), 6)]
+)
+def test_more_clusters_than_the_rows_show_are_all_filled_by_one_model(structure, shape, k):
+    values = ngsi.simulate(structure, shape=shape, size=3, noise=0.5, seed=2)
+    fitted = ngsi.fit(values, "MG+G", sizes=k)
+    assert len(set(fitted.row_clusters)) == k
+    assert np.array_equal(ngsi.fit(values, "G").clusters(k=k), fitted.row_clusters)
+    assert np.array_equal(
+        np.argmax(np.asarray(fitted.model.memberships(values)), axis=1), fitted.row_clusters
+    )
+
+
 def test_clusters_of_a_pick_without_any_are_those_of_a_fit():
     assert np.array_equal(ngsi.fit(FLOWERS, "GG+G").clusters(), ngsi.fit(FLOWERS, "MG+G").row_clusters)
 

@@ -28,6 +28,7 @@ from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.student_mixture import StudentMixture
 from ngsi.matrix.rules.grouping import CLUSTERING, ROW_CLUSTERS
 from ngsi.matrix.rules.registry import LOW_RANK, group_rule
+from ngsi.matrix.starts.clusters import filled_labels
 
 FACTOR_STEPS, COLUMN_STEPS = 1, 2
 """Of EM. The start has converged on a scale of its own, and this only moves it to the model's. Columns may
@@ -47,6 +48,10 @@ class Start:
     """Of each row in each component."""
     joins: Array
     """1 where a component belongs to a group, (components, groups)."""
+    must_fill: int = 0
+    """How many groups must each be some row's likeliest, where the user fixed their number."""
+    even: bool = False
+    """Whether its components keep equal weights and one round shape, as those of k-means do."""
 
     def of_rows(self, rows: Array) -> Start:
         return replace(self, memberships=self.memberships[rows])
@@ -54,12 +59,24 @@ class Start:
 
 def fit_shaped(engine: Engine, structure: Structure, start: Start) -> Shaped:
     """``structure`` is ``MX+G`` or ``(MG+G)X+G``, and ``start`` is of the rows of the engine's block."""
+    shaped = _fitted(engine, structure, start)
+    if start.must_fill and len(np.unique(labels := shaped.labels(engine.block))) < start.must_fill:
+        # Free weights and shapes leave surplus components without rows. Even ones keep a region each.
+        shaped = _fitted(
+            engine, structure, replace(start, memberships=np.eye(labels.max() + 1)[labels], even=True)
+        )
+    return shaped
+
+
+def _fitted(engine: Engine, structure: Structure, start: Start) -> Shaped:
     if engine.block.shape[1] <= MOST_DIMENSIONS and not has_rank(structure):
         return Shaped(engine, _in_every_column(engine.block, start))
     factors = engine.fit(Product(G, structure.children[1]) if has_rank(structure) else LOW_RANK)
     assert isinstance(factors, Factorisation)
     mean, covariance = factors.left.moments()
-    seen = Blur(factors.row_evidence(), covariance).observations(mean)
+    # Even components must keep their rows when the model places those as it would new ones.
+    evidence = factors.evidence(engine.block) if start.even else factors.row_evidence()
+    seen = Blur(evidence, covariance).observations(mean)
     whiten, colour = seen.whitening()
     turn = np.linalg.eigh(scatter(seen.values @ whiten))[1][:, ::-1]
     found = _mixture(
@@ -109,6 +126,8 @@ def _filled(points: Array, gaps: Array, memberships: Array) -> tuple[Array, Arra
 
 def _mixture(points: Array, rounding: Array, noise: Array, start: Start, steps: int) -> StudentMixture:
     """The prior of what the points show through this noise. Only their leading dimensions get shapes."""
+    if start.even:
+        return _even_mixture(points, noise, start)
     memberships, width = start.memberships + 1e-9, points.shape[1]
     size = min(width, MOST_DIMENSIONS)
     found = fit_mixture(Cloud(points[:, :size], np.diag(rounding[:size])), memberships, steps)
@@ -122,6 +141,15 @@ def _mixture(points: Array, rounding: Array, noise: Array, start: Start, steps: 
     variances, axes = np.linalg.eigh(scales / np.outer(unit, unit))
     roots = unit[:, None] * axes * np.sqrt(np.maximum(variances - 1, LEAST_SHARE))[:, None]
     return StudentMixture(counts / counts.sum(), centres, roots, DEGREES, start.joins)
+
+
+def _even_mixture(points: Array, noise: Array, start: Start) -> StudentMixture:
+    labels = filled_labels(points, start.memberships.argmax(axis=1), start.must_fill)
+    members = np.eye(count := labels.max() + 1)[labels]
+    centres = members.T @ points / members.sum(axis=0)[:, None]
+    spread = max(np.mean((points - centres[labels]) ** 2), (1 + LEAST_SHARE) * noise.max())
+    roots = np.tile(np.diag(np.sqrt((spread - noise) * (DEGREES - 2) / DEGREES)), (count, 1, 1))
+    return StudentMixture(np.full(count, 1 / count), centres, roots, DEGREES, np.eye(count))
 
 
 class Shaped(BlockFit):
@@ -149,6 +177,9 @@ class Shaped(BlockFit):
             found[0][some], found[1][some] = posterior.log_density, posterior.codes()
             found[2][some] = posterior.parts().get("memberships", 1.0)
         return found[0], found[1], found[2]
+
+    def labels(self, block: Cells) -> Array:
+        return self._of(block)[2].argmax(axis=1)
 
     def score_rows(self, block: Cells) -> Array:
         """The factors' own bound where there are any, so that it compares with theirs."""

@@ -101,7 +101,7 @@ def fit_whole(
                     model = (engine or new_engine()).fit(structure)
                     assert isinstance(model, Factorisation)
                     if model.block.shape == values.shape:
-                        model = model if hurry else _polished(model)
+                        model = model if hurry else polished(model)
                         return Fit(model.summary(structure), model)
                 return _extended(model, structure, tiles, hurry)
             rule = rule_at(structure)
@@ -129,7 +129,7 @@ def _with_shapes(shaped: Shaped, structure: Structure, tiles: Tiles, hurry: bool
     return fit
 
 
-def _polished(model: Factorisation) -> Factorisation:
+def polished(model: Factorisation) -> Factorisation:
     if model.settled and not model.emission.settles_slowly:
         return model
     work = iteration_work(model.block.shape, model.size) + model.emission.cell_work * model.block.values.size

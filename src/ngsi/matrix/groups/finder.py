@@ -49,9 +49,10 @@ class Proposal:
 
     finder: GroupFinder
     groups: Groups
+    must_fill: int
 
     def of_rows(self, rows: Array) -> Start:
-        return Start(self.groups.components(self.finder.cloud(rows)), self.groups.joins)
+        return Start(self.groups.components(self.finder.cloud(rows)), self.groups.joins, self.must_fill)
 
 
 class GroupFinder:
@@ -155,12 +156,12 @@ class GroupFinder:
         order = np.argsort(-groups.memberships(self._sample).sum(axis=0) @ joining, kind="stable")
         return replace(groups, joins=groups.joins @ joining[:, order])
 
-    def start(self, count: int) -> Proposal:
-        """As near to ``count`` groups as a mixture can fill."""
+    def start(self, count: int, exact: bool = False) -> Proposal:
+        """As near to ``count`` groups as a mixture can fill. If ``exact``, the fit fills the rest."""
         if count not in self._proposals:
             own = [groups for groups in (self._separated, self._coarse) if groups.count == count]
             self._proposals[count] = own[0] if own else grouped(ModelPath(self.path.cloud).at(count))
-        return Proposal(self, self._proposals[count])
+        return Proposal(self, self._proposals[count], count if exact else 0)
 
     # Diagnostics of the table
 

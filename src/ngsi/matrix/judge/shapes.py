@@ -16,6 +16,8 @@ from ngsi.matrix.rules.registry import has_factors
 TILES = "its round clusters only tile the groups of rows"
 NO_GROUPS = "no groups stand apart"
 """The note on rows that must be divided all the same."""
+TOO_MANY = "a fit of that many round clusters leaves some empty"
+"""The note on rows that must be divided into more clusters than they show."""
 
 
 def shaped_form(structure: Structure) -> Structure:
@@ -39,9 +41,7 @@ def with_shapes(ranking: Ranking, picked: Trial) -> Trial:
     if table["must_divide"] and not _has_groups(ranking, picked):
         ranking.notes["shapes"] = NO_GROUPS
     if table["clusters_asked"]:
-        # Neither can then gain by tiling, so the score decides.
-        shaped = _scored(ranking, forms, table["clusters_asked"])
-        return shaped[0] if _any_leads(shaped, picked) else picked
+        return _with_as_many_as_asked(ranking, picked, forms)
     # The rows alone cannot show what was found with the help of the columns' groups.
     if (clusters_rows(structure.T) and table["low_signal_to_noise"]) or _are_real(ranking, picked):
         return picked
@@ -67,6 +67,15 @@ def with_shapes(ranking: Ranking, picked: Trial) -> Trial:
         if clusters_rows(trial.structure) and trial.structure not in kept and not ranking.objection(trial)
     }
     return ranking.pick(shaped)
+
+
+def _with_as_many_as_asked(ranking: Ranking, picked: Trial, forms: list[Structure]) -> Trial:
+    """Neither kind can then gain by tiling, so the score decides, unless the round clusters fall short."""
+    asked = ranking.table["clusters_asked"]
+    shaped = _scored(ranking, forms, asked)
+    if falls_short := readings(picked, "whole_")["filled_clusters"] < asked:
+        ranking.notes["count"] = TOO_MANY
+    return shaped[0] if shaped and (falls_short or _any_leads(shaped, picked)) else picked
 
 
 def _has_groups(ranking: Ranking, trial: Trial) -> bool:

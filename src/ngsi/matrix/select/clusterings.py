@@ -16,7 +16,7 @@ from ngsi.matrix.grammar.structure import G, Structure
 from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.judge.columns import coarse_count
 from ngsi.matrix.judge.judge import Judge
-from ngsi.matrix.judge.shapes import NO_GROUPS
+from ngsi.matrix.judge.shapes import NO_GROUPS, TOO_MANY
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.rules.grouping import (
     CLUSTERS,
@@ -27,6 +27,7 @@ from ngsi.matrix.rules.grouping import (
 )
 from ngsi.matrix.rules.registry import LOW_RANK, ordered_axes, size_names
 from ngsi.matrix.select.discovery import compare, final_fit
+from ngsi.matrix.starts.clusters import filled_labels
 
 MOST_FROM_SEARCH = 2
 SKETCH_WIDTH = 50
@@ -51,8 +52,10 @@ def row_clustering(prepared: Prepared, k: int | None, seed: int, clustered: bool
     )
     memberships = final_fit(finder, findings, seed, sizes).summary.rows.memberships
     assert memberships is not None
-    weak = not clustered and NO_GROUPS in findings.verdict.notes
-    return _filled(memberships, prepared, "rows", k, _weak("rows", NO_GROUPS) if weak else "")
+    notes = findings.verdict.notes
+    if TOO_MANY in notes or (k is not None and memberships.shape[1] < k):
+        return memberships, _too_many(k, "rows")
+    return memberships, _weak("rows", NO_GROUPS) if not clustered and NO_GROUPS in notes else ""
 
 
 def column_clustering(
@@ -91,9 +94,12 @@ def column_clustering(
             assert structure is not None
             diagnostics[structure][name] = measures[name](structure)
     memberships = fit(verdict.pick, verdict.sizes.get(COLUMN_CLUSTERS, k))
-    return _filled(
-        memberships, prepared, "columns", k, "".join(_weak("columns", why) for why in verdict.notes)
-    )
+    if k is not None and len(np.unique(labels := memberships.argmax(axis=1))) < k:
+        # Only rows have a mixture whose components can be kept even, so here k-means fills the empty ones.
+        labels = filled_labels(_column_points(prepared.values), labels, k)
+        order = np.argsort(-np.bincount(labels), kind="stable")
+        return np.equal.outer(labels, order).astype(float), _too_many(k, "columns")
+    return memberships, "".join(_weak("columns", why) for why in verdict.notes)
 
 
 def _held_to(size: int | None) -> dict[str, int] | None:
@@ -112,57 +118,20 @@ def _weak(axis: str, reason: str) -> str:
     )
 
 
-def _filled(
-    memberships: Array, prepared: Prepared, axis: str, k: int | None, warning: str
-) -> tuple[Array, str]:
-    if k is None or len(np.unique(memberships.argmax(axis=1))) == k:
-        return memberships, warning
-    return _with_no_empty_cluster(memberships, prepared, axis, k), (
-        f"The evidence for {k} clusters of {axis} is weak: the fit used fewer, so some were split."
+def _too_many(k: int | None, axis: str) -> str:
+    return f"The evidence for {k} clusters of {axis} is weak: {TOO_MANY}."
+
+
+def _column_points(values: Any) -> Array:
+    """Dense coordinates that roughly keep the distances between the columns. A gap counts as typical."""
+    count = values.shape[0]
+    sketch = (
+        np.eye(count)
+        if count <= SKETCH_WIDTH
+        else np.random.default_rng(0).normal(size=(count, SKETCH_WIDTH))
     )
-
-
-def _with_no_empty_cluster(memberships: Array, prepared: Prepared, axis: str, k: int) -> Array:
-    """``k`` clusters that are each some line's likeliest, as far as there are distinct lines to share out.
-
-    A fit leaves the clusters that it has no use for empty, so the most spread ones are split in their place.
-    """
-    used = np.unique(memberships.argmax(axis=1))
-    if len(used) >= k:
-        return memberships
-    points = _points(prepared.values, axis == "rows")
-    shares = memberships[:, used] / memberships[:, used].sum(axis=1, keepdims=True)
-    labels = shares.argmax(axis=1)
-
-    def scatter(cluster: int) -> float:
-        members = points[labels == cluster]
-        return float(len(members) * (members - members[0]).var(axis=0).sum())
-
-    scatters = [scatter(cluster) for cluster in range(len(used))]
-    rounding = 1e-24 * np.sum(points**2)
-    while len(scatters) < k and max(scatters) > rounding:
-        widest, new = int(np.argmax(scatters)), len(scatters)
-        inside = labels == widest
-        offsets = points - points[inside][0]
-        offsets -= offsets[inside].mean(axis=0)
-        beyond = offsets @ np.linalg.svd(offsets[inside], full_matrices=False)[2][0] > 0
-        shares = np.column_stack([shares, shares[:, widest] * beyond])
-        shares[beyond, widest] = 0
-        labels[inside & beyond] = new
-        scatters[widest] = scatter(widest)
-        scatters.append(scatter(new))
-    return shares[:, np.argsort(-np.bincount(labels), kind="stable")]
-
-
-def _points(values: Any, of_rows: bool) -> Array:
-    """Dense coordinates that roughly keep the distances between the lines. A gap counts as typical."""
-    width = values.shape[of_rows]
-    narrow = width <= SKETCH_WIDTH
-    sketch = np.eye(width) if narrow else np.random.default_rng(0).normal(size=(width, SKETCH_WIDTH))
 
     def filled(rows: slice) -> Any:
         return np.nan_to_num(cells) if isinstance(cells := values[rows], np.ndarray) else cells
 
-    if of_rows:
-        return np.concatenate([filled(rows) @ sketch for rows in row_blocks(values)])
     return np.asarray(sum(filled(rows).T @ sketch[rows] for rows in row_blocks(values)))

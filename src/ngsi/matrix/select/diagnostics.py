@@ -13,6 +13,7 @@ import numpy as np
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.mixture import Cloud
 from ngsi.matrix.fit.engine import Engine
+from ngsi.matrix.fit.whole import polished
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.groups.diagnostics import ClusterDiagnostics, FeatureDiagnostics
 from ngsi.matrix.groups.finder import GroupFinder
@@ -113,6 +114,12 @@ class CandidateDiagnostics:
         points = self._engine.spectrum.points(True)[0]
         cloud = Cloud(points, np.zeros((points.shape[1],) * 2))
         return ClusterDiagnostics(lambda: cloud, self._parts(True)["memberships"])
+
+    @property
+    def filled_clusters(self) -> int:
+        """Those that are some row's likeliest, once EM has gone on as it does in the final fit."""
+        model = polished(self._engine.factorisation(self._structure))
+        return len(np.unique(model.left.parts(model.codes)["memberships"].argmax(axis=1)))
 
     @property
     def shuffled_gain(self) -> float:

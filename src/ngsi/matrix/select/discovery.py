@@ -248,7 +248,9 @@ def final_fit(
     """The model that earned the pick's score, fitted to all of the finder's table."""
     prepared, groups = finder.prepared, findings.verdict.groups
     with one_thread(), np.errstate(all="ignore"):
-        start = None if groups is None else finder.start(groups)
+        start = (
+            None if groups is None else finder.start(groups, groups == findings.statistics["clusters_asked"])
+        )
     return fit_whole(
         prepared.values,
         findings.picked,

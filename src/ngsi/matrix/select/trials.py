@@ -125,8 +125,8 @@ class Trials:
         known, folds = self.all.get(structure) or self._untried(structure), self.problem.folds
         trial = Trial(structure, known.parent, known.level, known.probability)
         with np.errstate(all="ignore"):
-            start = self.finder.start(groups).of_rows(folds.rows)
-        if start.joins.shape[1] < groups:
+            start = self.finder.start(groups, groups == self.statistics["clusters_asked"]).of_rows(folds.rows)
+        if start.joins.shape[1] < groups and not start.must_fill:
             trial.failure = f"the rows do not fill {groups} groups"
         for index in range(0 if trial.failure else self.folds):
             training = start.of_rows(np.flatnonzero(folds.row_folds != index))

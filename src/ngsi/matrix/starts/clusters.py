@@ -15,6 +15,7 @@ from ngsi.matrix.starts.residual import Residual
 
 TREE_POINTS = 700
 """Ward's tree is quadratic, so it is built on at most this many points."""
+K_MEANS_STEPS = 30
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,40 @@ def _best_cut(
         moved = max([best, *near], key=attempt)
         stride, best = (stride if moved != best else stride // 2), moved
     return _refine(points, tried[best].memberships, residual, 6, prune=True)
+
+
+def filled_labels(points: Array, labels: Array, size: int) -> Array:
+    """K-means from these labels, with ``size`` clusters in use as far as there are distinct points."""
+    labels = _halved(points, labels, size)
+    for _ in range(K_MEANS_STEPS):
+        members = np.eye(labels.max() + 1)[labels]
+        centres = members.T @ points / members.sum(axis=0)[:, None]
+        nearest = (points @ centres.T - 0.5 * dot_rows(centres, centres)).argmax(axis=1)
+        if (nearest == labels).all():
+            break
+        labels = _halved(points, nearest, size)
+    return labels
+
+
+def _halved(points: Array, labels: Array, size: int) -> Array:
+    """With the most spread clusters cut in two until there are so many, or only equal points share one."""
+    labels, rounding = np.unique(labels, return_inverse=True)[1], 1e-24 * np.sum(points**2)
+
+    def offsets(cluster: int) -> Array:
+        own = points[labels == cluster]
+        own = own - own[0]
+        return np.asarray(own - own.mean(axis=0))
+
+    scatters = [np.sum(offsets(cluster) ** 2) for cluster in range(labels.max() + 1)]
+    while len(scatters) < size and max(scatters) > rounding:
+        widest, new = int(np.argmax(scatters)), len(scatters)
+        own = offsets(widest)
+        labels[np.flatnonzero(labels == widest)[own @ np.linalg.svd(own, full_matrices=False)[2][0] > 0]] = (
+            new
+        )
+        scatters[widest] = np.sum(offsets(widest) ** 2)
+        scatters.append(np.sum(offsets(new) ** 2))
+    return labels
 
 
 class _Ancestors:
