@@ -105,6 +105,16 @@ def test_a_far_handful_is_odd_beside_clusters_that_are_hardly_larger():
     assert set(ngsi.fit(values, "MG+G", sizes=4).odd_rows().index[:9]) == set(range(41, 50))
 
 
+def test_a_wild_cell_does_not_pass_for_a_loud_row():
+    rng = np.random.default_rng(0)
+    values = ngsi.simulate("GG+G", shape=(300, 12), size=2) * np.sqrt(4 / rng.chisquare(4, (300, 1)))
+    values[7, 3] = 1e7
+    found = ngsi.fit(values, "GG+G")
+    assert found._record.prepared.row_scale is not None
+    first = found.odd_cells(1).iloc[0]
+    assert (first.row, first.column) == (7, 3) and first.surprise > 1000 and found.odd_rows().index[0] == 7
+
+
 @pytest.mark.parametrize("shape", [(4, 2), (5, 40), (12, 3)])
 def test_a_tiny_table_has_finite_surprises(shape):
     found = ngsi.fit(np.random.default_rng(0).normal(size=shape), "G")

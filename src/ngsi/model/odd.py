@@ -78,10 +78,12 @@ class NormalScale(Saved, saved_as="normal scale"):
         units = np.array([np.nanmean(linear, axis=0), np.nanstd(linear, axis=0)])
         return replace(self, unwarped=own[plain], units=units[:, plain])
 
-    def scored(self, known: Known) -> Scored:
+    def scored(self, known: Known, loudness: Array | None = None) -> Scored:
+        """``loudness`` is each row's scale, if that is not to be read from these cells."""
         cells, margins = known.cells.clip(-FARTHEST, FARTHEST), self.margins
         latent = self._with_levels(cells, margins.offsets + np.nan_to_num(known.design) @ margins.effects)
-        loudness = np.ones(len(cells)) if self.row_scale is None else self.row_scale.of(cells - latent)
+        if loudness is None:
+            loudness = np.ones(len(cells)) if self.row_scale is None else self.row_scale.of(cells - latent)
         if all(kind.has_constant_sites for _, kind in margins.groups):
             scores = Scores.exact((cells - latent) / np.sqrt(margins.noise) / loudness[:, None])
         else:

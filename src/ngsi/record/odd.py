@@ -124,7 +124,9 @@ def _scored(
         given = dense_copy(source, prepared.missing) if restored == "all" else prepared.known(source)
         left_out = np.isnan(known.cells) & prepared.types.is_measured
         known.cells[left_out] = prepared.from_units(given[:, prepared.columns])[left_out]
-    found = scale.scored(known)
+    # A wild cell must not pass for a usual one in a loud row.
+    divisors = prepared.row_divisors if restored == "all" else None
+    found = scale.scored(known, None if divisors is None else divisors[rows])
     if chained_axis(record.summary) != "row":
         return found
     near, places = np.unique(

@@ -9,6 +9,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import log_ndtr
 
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, evenly
@@ -22,7 +23,7 @@ from ngsi.matrix.rules.registry import parse
 ROUNDS, DIRECTIONS, MOST_FACTORS, SPARE_DIMENSIONS = 2, 250, 30, 5
 CENTRAL = 0.65
 """The share of each group that the first fit sees. Nearly all the rest may be odd."""
-BLUR = 2.0
+BLUR = 5.0
 """In each column's variances."""
 FEWEST_IN_A_GROUP = 5
 """Fewer rows have no shape, and their centre would give them away."""
@@ -42,7 +43,7 @@ def fit_reference(scores: Array, rounding: Array, labels: Array, sizes: Array, r
     for group in np.flatnonzero(fitted):
         own = labels == group
         kept[own] = _central(scores[own], rounding, rank) if major[group] else True
-    clump = max(np.log(sizes.sum()), policy.OUTLYING**2 / 2 + 2) + policy.CLUMP_SURPRISE
+    clump = max(np.log(sizes.sum()), -log_ndtr(-policy.OUTLYING)) + policy.CLUMP_SURPRISE
     for _ in range(ROUNDS):
         present = np.unique(labels[kept])
         found = _fitted(scores[kept], rounding, labels[kept, None] == present, major[present], clump)
@@ -77,9 +78,8 @@ def _fitted(scores: Array, rounding: Array, members: Array, major: Array, clump:
     # A column that is constant in these rows is not known to be so in others.
     rounding = rounding + (variances < 1e-12) / len(scores)
     block, groups = Cells.of(scores, np.sqrt(12 * rounding)), np.eye(len(major))
-    model = fit_shaped(
-        Engine(block, 0, most_rank=MOST_FACTORS), parse("MG+G"), Start(members * 1.0, groups)
-    ).rows
+    engine = Engine(block, 0, most_rank=MOST_FACTORS)
+    model = fit_shaped(engine, parse("MG+G"), Start(members * 1.0, groups)).rows
     assert isinstance(model.prior, StudentMixture)
     model = replace(model, prior=replace(model.prior, degrees=np.inf))
     return Reference(model, BLUR * (variances + rounding), major, float(clump), np.zeros(3), np.ones(3))

@@ -23,6 +23,8 @@ from ngsi.saved import Saved
 
 ODD_CELL, MOST_LEFT_OUT = 3.5, 4
 """The normal score past which a cell is left out of its row's predictions, and the rounds of that."""
+HEAD_START = 1.0
+"""Of the sharp distance, in standard deviations, since the blurred one has the longer tail in usual rows."""
 MAD, UPPER = 1.4826, 1.5
 
 
@@ -135,7 +137,7 @@ def _combined(distances: Array, scores: Array, centres: Array, spreads: Array) -
     sharp, blurred = ((np.cbrt(distances).T - centres) / spreads).T * np.sqrt(
         (~np.isnan(scores)).mean(axis=1)
     )
-    return np.asarray(np.logaddexp(sharp, blurred))
+    return np.asarray(np.logaddexp(sharp + HEAD_START, blurred))
 
 
 def _centre(model: RowModel) -> Array:
