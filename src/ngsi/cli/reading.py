@@ -73,6 +73,7 @@ def read_from_options(path: str, options: dict[str, Any], *, to_copy: bool = Fal
 
     overrides = popped_overrides(options)
     shared = {keyword: options.get(keyword) for keyword in ("missing", "drop")}
+    shared["categories"] = "all" in options.get("categories", ()) or options.get("categories")
     quiet = options.get("quiet", False) or path == "-"
     with showing_progress(quiet, "Reading") as progress, stage("Reading", progress):
         table = load_table(path, keep_original=to_copy, allow_text_only=True, **shared, **overrides)

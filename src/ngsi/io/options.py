@@ -1,8 +1,12 @@
 """Overrides of the readers' guesses."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ngsi.errors import InputError
 from ngsi.io.table import ColumnNames, as_names
@@ -10,6 +14,7 @@ from ngsi.io.wording import listed, quoted
 
 FORMATS = ("text", "xlsx", "npy", "npz", "mat", "mtx", "parquet", "h5ad")
 WHITESPACE = " "
+_MOST_NUMBERED_LEVELS = 10
 _DELIMITER_NAMES = {
     "tab": "\t",
     "\\t": "\t",
@@ -54,6 +59,8 @@ class ReadOptions:
     allow_text_only: bool = False
     #: Take a column that has words among its numbers as text, rather than refusing the file.
     allow_mixed_columns: bool = False
+    #: The columns that will be modelled as categories, or True for all that are fit for it.
+    categories: ColumnNames | bool = None
     #: Names that the header is known to have, which settle where it is, however few rows lie under it.
     known_names: tuple[str, ...] = ()
 
@@ -116,6 +123,14 @@ class ReadOptions:
     def wants_no_row_labels(self) -> bool:
         return self.row_labels is False or self.row_labels == "none"
 
+    def allows_words_among(self, numbers: NDArray[np.float64], name: Hashable) -> bool:
+        """Whether a column such as 4, 6, rotary is text. A word among measurements is a slip."""
+        if isinstance(self.categories, bool):
+            is_category = self.categories and has_few_levels(numbers)
+        else:
+            is_category = str(name) in map(str, as_names(self.categories))
+        return self.allow_mixed_columns or is_category
+
     def check_apply_to(self, file_format: str, source: str) -> None:
         """Refuse an option that this format would silently ignore."""
         for option, formats in _FORMATS_OF_OPTION.items():
@@ -124,6 +139,11 @@ class ReadOptions:
                 raise InputError(
                     f"{source} is read as {file_format}; {flag} is only for {', '.join(formats)}"
                 )
+
+
+def has_few_levels(numbers: NDArray[np.float64]) -> bool:
+    given = numbers[~np.isnan(numbers)]
+    return len(np.unique(given)) <= min(_MOST_NUMBERED_LEVELS, len(given) / 3)
 
 
 def choose_one(choices: dict[str, str], select: str | None, source: str, noun: str) -> str:

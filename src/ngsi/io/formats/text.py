@@ -101,7 +101,17 @@ def _grid(source: Source, encoding: str, n_lines: int, options: ReadOptions) -> 
     )
     # pandas parts cells at a single byte only.
     runs = body if delimiter.isascii() else None
-    return Grid(source.name, records, n_lines, decimal, notes, delimiter, list_columns=lists, runs=runs)
+    return Grid(
+        source.name,
+        records,
+        n_lines,
+        decimal,
+        notes,
+        delimiter,
+        list_columns=lists,
+        runs=runs,
+        is_private=bool(options.drop),
+    )
 
 
 def _count_lines(source: Source, most: float) -> int:

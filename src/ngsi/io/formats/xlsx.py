@@ -202,6 +202,7 @@ def _grid_of(sheet: _Sheet, source: str, options: ReadOptions) -> Grid:
         line_word="sheet row",
         columns_before=sheet.left,
         list_columns=lists,
+        is_private=bool(options.drop),
         typed_cells=lambda line: list(map(_typed, sheet.rows[line])),
     )
 

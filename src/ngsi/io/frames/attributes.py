@@ -1,12 +1,17 @@
 """What the readers leave in `DataFrame.attrs`, so that a frame is analysed as its file would be."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ngsi.io.options import ReadOptions
-from ngsi.io.table import Table, UpperLimits, as_names
+from ngsi.io.table import Table, UpperLimits, as_names, is_sparse
+from ngsi.io.wording import listed
+
+_WITNESSES = 100
 
 
 def remember(frame: pd.DataFrame, table: Table, options: ReadOptions) -> pd.DataFrame:
@@ -21,8 +26,13 @@ def remember(frame: pd.DataFrame, table: Table, options: ReadOptions) -> pd.Data
     rows, columns, limits = table.upper_limits
     if len(limits):
         # By label, since attributes outlive a selection or a sorting of the rows.
-        labels = _spelled(frame.index)[rows], _spelled(table.column_labels)[columns]
-        frame.attrs["upper_limits"] = [labels[0].tolist(), labels[1].tolist(), limits.tolist()]
+        labels, names = _spelled(frame.index), _spelled(table.column_labels)
+        frame.attrs["upper_limits"] = [labels[rows].tolist(), names[columns].tolist(), limits.tolist()]
+        # They outlive arithmetic too, which a few detected values give away.
+        own, some = np.unique(columns), slice(None, None, 1 + len(frame) // _WITNESSES)
+        cells, labels = table.values[some][:, own], labels[some]
+        rows, at = np.nonzero(~np.isnan(cells))
+        frame.attrs["detected"] = [labels[rows].tolist(), names[own[at]].tolist(), cells[rows, at].tolist()]
     return frame
 
 
@@ -44,16 +54,31 @@ def remembered_paths(frame: pd.DataFrame) -> list[str]:
 
 
 def with_remembered_limits(table: Table, frame: pd.DataFrame) -> Table:
-    """The table with the detection limits of those cells that are still there, and still gaps."""
-    remembered = frame.attrs.get("upper_limits")
-    if not isinstance(remembered, list) or not isinstance(table.values, np.ndarray):
+    """The table with the detection limits of the cells that are still gaps, in columns that are as read."""
+    remembered, detected = frame.attrs.get("upper_limits"), frame.attrs.get("detected")
+    if not all(isinstance(own, list) for own in (remembered, detected)) or is_sparse(table.values):
         return table
-    rows = _spelled(table.row_labels).get_indexer(remembered[0])
-    columns = _spelled(table.column_labels).get_indexer(remembered[1])
-    found = (rows >= 0) & (columns >= 0)
-    found[found] = np.isnan(table.values[rows[found], columns[found]])
-    parts = zip(table.upper_limits, (rows, columns, np.array(remembered[2])), strict=True)
+    rows, columns, values = _located(table, detected)
+    changed = np.abs(table.values[rows, columns] - values) > 0.1 * np.abs(values)
+    edited = np.flatnonzero(2 * np.bincount(columns, changed) > np.bincount(columns))
+    if len(edited):
+        table.notes.append(
+            f"The values or the row labels of {listed(table.column_labels[edited])} changed after reading, so "
+            "the file's detection limits no longer apply, and non-detects are plain gaps. To keep the limits, "
+            "pass the frame as it was read; log=True takes logarithms."
+        )
+    rows, columns, limits = _located(table, remembered)
+    found = np.isnan(table.values[rows, columns]) & ~np.isin(columns, edited)
+    parts = zip(table.upper_limits, (rows, columns, limits), strict=True)
     return replace(table, upper_limits=UpperLimits.of(*(np.append(own, new[found]) for own, new in parts)))
+
+
+def _located(table: Table, cells: Any) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    """The rows, columns and numbers of those remembered cells that are still there."""
+    rows = _spelled(table.row_labels).get_indexer(cells[0])
+    columns = _spelled(table.column_labels).get_indexer(cells[1])
+    found = (rows >= 0) & (columns >= 0)
+    return rows[found], columns[found], np.array(cells[2], float)[found]
 
 
 def _spelled(labels: pd.Index) -> pd.Index:

@@ -15,7 +15,7 @@ from ngsi.io.cells.option_lists import lists_options, option_list_note
 from ngsi.io.cells.original import LARGEST_EXACT, Original, cells_of, columns_of
 from ngsi.io.files.scratch import allocate, float_type, runs_of_rows
 from ngsi.io.frames.arrays import REAL_KINDS, is_plain, object_floats, sparse_values
-from ngsi.io.options import ReadOptions
+from ngsi.io.options import ReadOptions, has_few_levels
 from ngsi.io.roles.assignment import assign_roles
 from ngsi.io.table import Table, as_names, locate_columns
 from ngsi.io.wording import listed, quoted
@@ -190,10 +190,11 @@ def _parsed(
         # Digits with leading zeros, such as postcodes, were kept as text on purpose.
         codes = any(isinstance(cell, str) and cell.isdigit() and cell[0] == "0" != cell for cell in cells)
         return None if codes or (not n_numbers and column.dtype != object) else floats
-    if irregular.n_words[at] >= n_numbers or options.allow_mixed_columns:
+    if irregular.n_words[at] >= n_numbers or options.allows_words_among(floats, column.name):
         return None
     word, row = irregular.first_word(at)
     raise InputError(
         f"{table.source}: {table.row_in_words(row)}, column {quoted(column.name)} "
         f"holds {quoted(word)} among numbers. Correct it, make it NaN, or drop the column"
+        + (". If its values are categories, name it in categories=" if has_few_levels(floats) else "")
     )

@@ -51,9 +51,7 @@ def find_layout(grid: Grid, reader: NumberReader, options: ReadOptions) -> Layou
     sample = take_sample(grid, reader, options)
     check_size((grid.most_rows, sample.width), source=grid.source)
     if len(sample.records) == 1 and options.header is not False:
-        raise InputError(
-            f"{grid.source} has too few rows: its only one is {quoted(grid.text_of(sample.records[0]))}"
-        )
+        raise InputError(f"{grid.source} has too few rows: its only one is {grid.cited(sample.records[0])}")
     text = {*np.flatnonzero(sample.is_text).tolist(), *grid.list_columns}
     header = find_header(sample, grid, options)
     # Above a header, a full row that opens with a mark is metadata. Anywhere else it is data.
@@ -114,9 +112,10 @@ def _read_header(
         if is_lone and len(rows) > 1 and (n_codes or (len(named.rows) > 1 and len(corners) == 1)):
             names[first], n_codes = cells[first].strip(), 1
         elif n_codes:
-            labels = sample.first_cells(np.arange(start, start + n_codes))
+            labels = listed(sample.first_cells(np.arange(start, start + n_codes)))
+            labels = counted(n_codes, grid.line_word) if grid.is_private else labels
             layout.notes.append(
-                f"Skipped {listed(labels)} under the header, as describing the columns. If that is data, use "
+                f"Skipped {labels} under the header, as describing the columns. If that is data, use "
                 f"--skip-rows {sample.records[main].line - 1} --header."
             )
         codes = range(start, min(start + n_codes, len(sample.records) - 1))
@@ -124,7 +123,7 @@ def _read_header(
         accounted.update(codes)
         layout.first_line = sample.records[start + len(codes)].line
     layout.names, layout.main_header = names, rows[main]
-    layout.header_rows = [Record(sample.records[row].line, cells) for row, cells in rows.items()]
+    layout.header_rows = [_as_written(sample.records[row], cells) for row, cells in rows.items()]
     layout.n_titles = sum(row not in rows for row in range(start))
     layout.least_width = max(layout.least_width, used_width(names))
     layout.first_column = min(first, next((at for at, name in enumerate(names) if name), first))
@@ -136,11 +135,17 @@ def _read_header(
         layout.notes.append("Took the first row of numbers as the header. If it is data, use --no-header.")
 
 
+def _as_written(record: Record, cells: list[str]) -> Record:
+    """The mark of "# sample" is no part of the name, but a written copy keeps it."""
+    is_cut = cells[0] and record.cells[0].endswith(cells[0])
+    return Record(record.line, [record.cells[0], *cells[1:]] if is_cut else cells)
+
+
 def _note_skipped(layout: Layout, above: list[Record], grid: Grid) -> None:
     if above:
         layout.notes.append(
             f"Skipped {counted(len(above), grid.line_word)} above the data, from "
-            f"{quoted(grid.text_of(above[0]))}. --skip-rows says where the table starts."
+            f"{grid.cited(above[0])}. --skip-rows says where the table starts."
         )
 
 

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from ngsi.io.wording import quoted
+
 # Guesses are made on the top left corner of a file, and checked against all of it while reading.
 SAMPLE_ROWS = 300
 SAMPLE_COLUMNS = 120
@@ -47,6 +49,8 @@ class Grid:
     typed_cells: Callable[[int], list[Any]] | None = None
     #: A text file from a given line on, for a table of a given width and first name in its header.
     runs: Callable[[int, int, str], Iterator[Run | Record]] | None = None
+    #: Whether a column is dropped. Any line, even one that is skipped, may then hold one of its values.
+    is_private: bool = False
 
     def adjoin(self, upper: Record, lower: Record) -> bool:
         """Whether no blank line lies between two records."""
@@ -57,6 +61,10 @@ class Grid:
 
     def text_of(self, record: Record) -> str:
         return (self.delimiter or " ").join(filter(None, record.cells))
+
+    def cited(self, record: Record) -> str:
+        """For a message."""
+        return f"{self.line_word} {record.line}" if self.is_private else quoted(self.text_of(record))
 
 
 def is_blank(cells: list[str]) -> bool:

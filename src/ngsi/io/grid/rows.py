@@ -242,9 +242,10 @@ class Rows:
     def _note_skipped(self, remarks: list[Record]) -> None:
         self.blank_rows = [above for above in self.blank_rows if above < self.n_rows]
         if remarks:
+            opening = "" if self.grid.is_private else f": {self.grid.cited(remarks[0])}"
             self.notes.append(
                 f"Skipped {counted(len(remarks), 'comment or footnote line')}, from {self.grid.line_word} "
-                f"{remarks[0].line}: {quoted(self.grid.text_of(remarks[0]))}."
+                f"{remarks[0].line}{opening}."
             )
             self.left_out.append(counted(len(remarks), "comment or footnote line"))
         if repeats := self.repeated_headers:

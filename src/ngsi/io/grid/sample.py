@@ -18,7 +18,6 @@ from ngsi.io.grid.records import (
     used_width,
 )
 from ngsi.io.options import WHITESPACE, ReadOptions
-from ngsi.io.wording import quoted
 
 _SAMPLE_CELLS = 1_000_000
 _LEAST_TABLE_ROWS = 3
@@ -138,8 +137,9 @@ def _first_records(grid: Grid) -> list[Record]:
 
 def _no_numbers(grid: Grid, records: list[Record]) -> InputError:
     if len(records) == 1:
-        return InputError(f"{grid.source} has no rows of numbers, only {quoted(grid.text_of(records[0]))}")
+        return InputError(f"{grid.source} has no rows of numbers, only {grid.cited(records[0])}")
+    reads = "" if grid.is_private else f"It reads {grid.cited(records[-1])}. "
     return InputError(
         f"{grid.place(records[-1].line)} and those above hold no numbers, so this is not a numeric table. "
-        f"It reads {quoted(grid.text_of(records[-1]))}. If there is a table, see --delimiter and --skip-rows"
+        f"{reads}If there is a table, see --delimiter and --skip-rows"
     )

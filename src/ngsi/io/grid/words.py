@@ -13,7 +13,7 @@ from ngsi.io.cells.numbers import NumberReader
 from ngsi.io.grid.body import Body
 from ngsi.io.grid.layout import Layout
 from ngsi.io.grid.records import SAMPLE_ROWS, Grid
-from ngsi.io.options import ReadOptions
+from ngsi.io.options import ReadOptions, has_few_levels
 from ngsi.io.wording import counted, quoted
 
 
@@ -36,8 +36,10 @@ def find_text_columns(
     # Numbers with the other decimal mark are not text, unless they lead the row, as section numbers do.
     misread = {at for at in text - {first} if _has_other_mark(irregular.first_word(at)[0], grid)}
     faulty = (n_words.keys() - text) | misread
-    if faulty and not options.allow_mixed_columns:
-        raise _word_among_numbers(body, grid, layout, labels, faulty, text)
+    if refused := {
+        at for at in faulty if not options.allows_words_among(body.numbers.get(at, np.empty(0)), labels[at])
+    }:
+        raise _word_among_numbers(body, grid, layout, labels, refused, text)
     notes = [
         f"Column {quoted(labels[at])} is text: beside {counted(n_numbers[at], 'number')} it has "
         f"{counted(n_words[at], 'word')}, such as {quoted(irregular.first_word(at)[0])}. If a word means "
@@ -79,6 +81,8 @@ def _word_among_numbers(
     if len(faulty) <= MOST_WORDS and len(faulty | text | layout.blank_columns) + 1 < layout.width:
         remedies.append("use " + _flags("--drop", labels[sorted(faulty)]))
     advice = ", or ".join(remedies)
+    if has_few_levels(body.numbers.get(column, np.empty(0))) and not _has_other_mark(word, grid):
+        advice += ". If its values are categories, use " + _flags("--categories", [labels[column]])
     if row == 0 and layout.names is None:
         advice += ". If this row names the columns, use --header"
     elif faulty == {layout.first_column}:

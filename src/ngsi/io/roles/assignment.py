@@ -13,6 +13,8 @@ from ngsi.io.roles.identifiers import Verdict, find_identifiers
 from ngsi.io.roles.panel import find_panel_keys
 from ngsi.io.wording import counted, listed
 
+_USUAL_IDS = 2
+
 
 @dataclass
 class Roles:
@@ -51,8 +53,9 @@ def assign_roles(
     every_name: list[Hashable] = labels.tolist() if named else [None] * len(labels)
     found = find_identifiers([every_name[at] for at in candidates], [numeric[at] for at in candidates])
     verdicts = {candidates[at]: verdict for at, verdict in found.items()}
-    # Where most of a table is codes by its spelling, they are its data.
-    if 2 * len(codes) <= len(candidates) or (allow_text_only and len(codes) <= max(len(text), 1)):
+    # Where most of a table is codes by its spelling, they are its data. But any table may have two IDs.
+    others = max(len(candidates) - len(codes), len(text) * allow_text_only)
+    if len(codes) <= (max(others, _USUAL_IDS) if others else allow_text_only):
         verdicts |= {at: Verdict.IDENTIFIER for at in codes if at not in dropped}
     identifiers = sorted(at for at in verdicts if verdicts[at] is Verdict.IDENTIFIER and at not in kept)
     data = {at: numeric[at] for at in candidates if at not in identifiers}

@@ -15,7 +15,7 @@ _IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uid|uuid)|id[\W_].*|(subject|sample|patient|user|row|record|case|customer)id"
     r"|date|datetime|timestamp|unnamed: 0(\.\d+)?)|.*[a-z](ID|Id)"
 )
-# Names that do when the column holds whole numbers, none of them twice.
+# Names that do when the column holds whole numbers, none of which comes back after another.
 _UNIT_NAME = re.compile(
     r"(?i:#|idx|level_0|row(\W?n(ames?|o|um))?"
     r"|(case|record|subject|sample|patient|participant|respondent)([\W_]?(n[or]|num|number|code))?)"
@@ -35,6 +35,7 @@ _TELLING_NAME = re.compile(
 _ROWS_FOR_COUNTER = 6
 _ROWS_FOR_SORTED = 15
 _ROWS_FOR_DISTINCT = 20
+_MOST_ANSWERS = 10
 
 
 class Verdict(Enum):
@@ -56,13 +57,14 @@ def judge_column(name: Hashable, column: NDArray[np.float64], *, leading: bool) 
     # A yes/no or rating item may be called "has_id"; identifiers take many values.
     is_yes_or_no = bool(np.isin(cells, (0, 1)).all())
     if is_named(_IDENTIFIER_NAME) and n_distinct > (
-        0 if leading and not is_yes_or_no else min(10, len(cells) / 2)
+        0 if leading and not is_yes_or_no else min(_MOST_ANSWERS, len(cells) / 2)
     ):
         return Verdict.IDENTIFIER
     # A few gaps, as empty rows leave, do not make a counter data.
     if len(cells) < max(3, 0.9 * len(column)):
         return Verdict.DATA
     distinct = n_distinct == len(cells)
+    unit_by_unit = n_distinct > _MOST_ANSWERS and n_distinct == 1 + np.count_nonzero(np.diff(cells))
     if is_named(_COUNTER_NAME) or is_named(_CLOCK_NAME):  # nor does a clock that was once wrong
         cells = cells[~stray_times(pd.Series(cells))]
     steps = np.diff(cells)
@@ -71,7 +73,7 @@ def judge_column(name: Hashable, column: NDArray[np.float64], *, leading: bool) 
     counts_rows = even and whole and steps[0] == 1 and (leading or (label is not None and cells[0] in (0, 1)))
     if (
         counts_rows
-        or (distinct and is_named(_UNIT_NAME))
+        or ((distinct or unit_by_unit) and is_named(_UNIT_NAME))
         or (distinct and is_named(_SERIAL_NAME) and (in_order or _look_issued(cells)))
         or (distinct and in_order and is_named(_COUNTER_NAME))
         or (leading and in_order and is_named(_CLOCK_NAME))

@@ -165,7 +165,9 @@ def _apart(outer: Array, counts: Array, rest: Array, uses: Array) -> list[_Suspe
         # The levels of a dose are round, repeated and ever further apart.
         far = gap > 10 * span and (len(rest) >= 4 or outer[0] < 0)
         plain = (len(rest) >= VARIED and cells > 2 * np.median(uses)) or far
-        evidence = np.inf if plain and cells < 2 * uses.sum() else 0.0
+        # What most cells hold is real, unless no measurement could be like it, as with the sea in a land map.
+        unlike = outer[0] < 0 <= rest.min() or gap > 1e6 * span
+        evidence = np.inf if plain and (unlike or cells < 2 * uses.sum()) else 0.0
     elif 0 < outer.max() < 9:
         evidence = 0.0  # a 7 or an 8 needs a 9 beside it, or other columns
     elif (signed and (piled or outer[0] <= -99)) or (abs(outer[0]) >= 999 and gap > 3 * span):
