@@ -66,7 +66,9 @@ class Coded(Saved, saved_as="coded column"):
 
     def examples(self, table: Table) -> pd.Series:
         """Each of its values, written as the column writes it."""
-        return table.set_aside[self.position].iloc[self._example_rows(table)].reset_index(drop=True)
+        # A new Series, since a part of the column would bring its frame's attrs along.
+        found = pd.Series(table.set_aside[self.position].array.take(self._example_rows(table)))
+        return found.cat.remove_unused_categories() if isinstance(found.dtype, pd.CategoricalDtype) else found
 
     def places(self, numbers: Array) -> Array:
         """The likeliest of its values for each line of numbers."""
@@ -284,13 +286,13 @@ def column_of(table: Table, position: int) -> pd.Series:
 
 
 def gaps_of(table: Table, position: int) -> Array:
-    return spelled(column_of(table, position)).isna().to_numpy()
+    return np.asarray(spelled(column_of(table, position)).isna())
 
 
 def _as_numbers(column: pd.Series) -> Array:
     if pd.api.types.is_datetime64_any_dtype(column):
         column = (column - pd.Timestamp(0, tz=column.dt.tz)).dt.total_seconds()
-    return pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    return np.asarray(pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan))
 
 
 def _is_fit(column: pd.Series) -> bool:

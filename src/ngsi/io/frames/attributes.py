@@ -63,8 +63,8 @@ def with_remembered_limits(table: Table, frame: pd.DataFrame) -> Table:
     edited = np.flatnonzero(2 * np.bincount(columns, changed) > np.bincount(columns))
     if len(edited):
         table.notes.append(
-            f"The values or the row labels of {listed(table.column_labels[edited])} changed after reading, so "
-            "the file's detection limits no longer apply, and non-detects are plain gaps. To keep the limits, "
+            f"The values or row labels of {listed(table.column_labels[edited])} changed after reading, so "
+            "the detection limits no longer apply, and non-detects are plain gaps. To keep the limits, "
             "pass the frame as it was read; log=True takes logarithms."
         )
     rows, columns, limits = _located(table, remembered)
