@@ -1,4 +1,4 @@
-"""Habits of real tables: stray lines, numbered categories, IDs, fill values and durations."""
+"""Habits of real tables: stray lines, numbered categories, IDs, fill values and limits."""
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,6 @@ from ngsi.cli import main
 from ngsi.io.frames.convert import as_table
 from ngsi.io.read import load_table
 from ngsi.matrix.prepare.sentinels import find_sentinels
-from ngsi.model.timeline import read_timeline
-from ngsi.options import Options
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(RNG.normal(20, 5, (60, 3)).round(2), columns=list("abc"))
@@ -90,9 +88,3 @@ def test_a_fill_value_may_hold_most_of_a_column(code):
     cells = FRAME.to_numpy(copy=True)
     cells[:45, 1] = code
     assert find_sentinels(cells, cells.min(axis=0), cells.max(axis=0)).tolist() == [[1, code]]
-
-
-def test_durations_order_the_rows_only_if_they_elapse():
-    lengths = pd.to_timedelta(np.random.default_rng(1).permutation(60), "min")
-    assert read_timeline(as_table(FRAME.assign(trip=lengths)), Options()).time is None
-    assert read_timeline(as_table(FRAME.assign(trip=lengths.sort_values())), Options()).time.name == "trip"

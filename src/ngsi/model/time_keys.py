@@ -107,7 +107,7 @@ def asked_time(key: Key, notes: list[str]) -> Key:
 
 def found_time(table: Table, keys: list[Key], unwanted: Collection[str], notes: list[str]) -> Key | None:
     """A date index, or the one date column, or else the one that counts years, days or visits."""
-    dated = [key for key in keys if _readings(key) and not _is_measured_duration(key)]
+    dated = [key for key in keys if _readings(key)]
     dated = [key for key in dated if not key.positions] or dated
     if len(dated) > 1:
         notes.append(
@@ -126,15 +126,6 @@ def found_time(table: Table, keys: list[Key], unwanted: Collection[str], notes: 
     counters = [key for key in keys if names_period(key.name) or _NUMBERED_DATES.fullmatch(str(key.name))]
     counters = [key for key in counters if _are_numbers(key) and key.cells.nunique() > 1]
     return counters[0] if len(counters) == 1 else None
-
-
-def _is_measured_duration(key: Key) -> bool:
-    """Time that has elapsed mostly runs one way down the rows. The length of each trip or call does not."""
-    if key.cells.dtype.kind != "m" or not key.positions:
-        return False
-    steps = np.diff(pd.TimedeltaIndex(key.cells.dropna()).total_seconds())
-    rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
-    return bool(3 * min(rises, falls) > rises + falls)
 
 
 def _are_numbers(key: Key) -> bool:
