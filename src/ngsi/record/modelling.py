@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 
 from ngsi.io.table import Table
 from ngsi.matrix.algebra.arrays import Array, dense, evenly
-from ngsi.matrix.algebra.lazy import DENSE, row_blocks
+from ngsi.matrix.algebra.lazy import DENSE, Lazy, row_blocks
 from ngsi.matrix.columns.survey import zero_floors
 from ngsi.matrix.fit.shaped import Start
 from ngsi.matrix.fit.whole import fit_whole
@@ -182,7 +183,8 @@ def places_rows(prepared: Prepared, summary: Summary, row_model: RowModel) -> bo
         bool(summary.rows.codes.shape[1])
         and "row" not in ordered_axes(summary.structure)
         and not row_model.prior.is_sampled
-        and np.prod(prepared.values.shape) <= PLACED_CELLS
+        and math.prod(prepared.values.shape) <= PLACED_CELLS
+        and not isinstance(prepared.values, Lazy)
     )
 
 
