@@ -115,6 +115,12 @@ def test_a_wild_cell_does_not_pass_for_a_loud_row():
     assert (first.row, first.column) == (7, 3) and first.surprise > 1000 and found.odd_rows().index[0] == 7
 
 
+def test_rows_in_many_tiny_clusters_are_not_all_odd():
+    rng = np.random.default_rng(0)
+    values = 5 * rng.normal(size=(10, 4)).repeat(3, axis=0) + rng.normal(size=(30, 4))
+    assert ngsi.fit(values, "MG+G", sizes=10).odd_rows().median() < 2
+
+
 @pytest.mark.parametrize("shape", [(4, 2), (5, 40), (12, 3)])
 def test_a_tiny_table_has_finite_surprises(shape):
     found = ngsi.fit(np.random.default_rng(0).normal(size=shape), "G")

@@ -37,6 +37,8 @@ def fit_reference(scores: Array, rounding: Array, labels: Array, sizes: Array, r
     design, ones = np.zeros((len(scores), 0)), np.ones(len(scores))
     sampled = np.bincount(labels, minlength=len(sizes))
     fitted = sampled >= min(FEWEST_IN_A_GROUP, sampled.max())
+    if sampled[sampled >= FEWEST_IN_A_GROUP].sum() < CENTRAL * len(scores) and len(sizes) > 1:
+        return fit_reference(scores, rounding, 0 * labels, sizes.sum(keepdims=True), rank)
     major = fitted & large_groups(np.where(fitted, sizes, 0))
     major &= ~_far_handfuls(scores, rounding, labels, sizes, major, rank)
     kept = np.zeros(len(scores), bool)
