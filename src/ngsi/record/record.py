@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -17,6 +17,7 @@ from ngsi.io.roles.dropped import Dropped
 from ngsi.io.table import Table
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.stacks import one_thread
+from ngsi.matrix.fit.whole import Fit
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.judge.verdict import Verdict
@@ -199,7 +200,11 @@ class Record(Saved, saved_as="result"):
             fitted = [candidate.structure for candidate in self.ranked() if not candidate.status]
             self.clusterings[axis, k] = (
                 row_clustering(
-                    self.prepared, k, self.options.seed, own is not None and self.options.structure is None
+                    self.prepared,
+                    k,
+                    self.options.seed,
+                    own is not None and self.options.structure is None,
+                    self._placed,
                 )
                 if axis == "rows"
                 else column_clustering(self.prepared, fitted, k, self.options.seed)
@@ -208,6 +213,10 @@ class Record(Saved, saved_as="result"):
         if doubt:
             warnings.warn(doubt, UserWarning, stacklevel=3)
         return memberships
+
+    def _placed(self, fit: Fit) -> Summary:
+        """Another fit of the table, as ``summary`` would give it."""
+        return replace(self, fitted=fit.summary, row_model=fit.row_model(), calibrated=None).summary
 
     def ranked(self) -> list[Candidate]:
         return sorted(self.candidates, key=lambda c: math.inf if math.isnan(c.score) else -c.score)

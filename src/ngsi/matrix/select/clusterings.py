@@ -11,12 +11,13 @@ import numpy as np
 from ngsi.errors import InputError
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.lazy import row_blocks
-from ngsi.matrix.fit.whole import fit_whole
+from ngsi.matrix.fit.whole import Fit, fit_whole
 from ngsi.matrix.grammar.structure import G, Structure
 from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.judge.columns import coarse_count
 from ngsi.matrix.judge.judge import Judge
 from ngsi.matrix.judge.shapes import NO_GROUPS, TOO_MANY
+from ngsi.matrix.outcome import Summary
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.rules.grouping import (
     CLUSTERS,
@@ -33,10 +34,13 @@ MOST_FROM_SEARCH = 2
 SKETCH_WIDTH = 50
 
 
-def row_clustering(prepared: Prepared, k: int | None, seed: int, clustered: bool) -> tuple[Array, str]:
+def row_clustering(
+    prepared: Prepared, k: int | None, seed: int, clustered: bool, placed: Callable[[Fit], Summary]
+) -> tuple[Array, str]:
     """Probabilities for each prepared row from a fit of ``MG+G``, and a warning if the evidence is weak.
 
-    ``clustered`` says that the search has found clusters already.
+    ``clustered`` says that the search has found clusters already. ``placed`` gives a fit's summary as a
+    result would show it.
     """
     if _is_one(k, prepared.values.shape[0], "rows"):
         return np.ones((prepared.values.shape[0], 1)), ""
@@ -50,10 +54,10 @@ def row_clustering(prepared: Prepared, k: int | None, seed: int, clustered: bool
         must_divide=True,
         **prepared.setting,
     )
-    memberships = final_fit(finder, findings, seed, sizes).summary.rows.memberships
+    memberships = placed(final_fit(finder, findings, seed, sizes)).rows.memberships
     assert memberships is not None
     notes = findings.verdict.notes
-    if TOO_MANY in notes or (k is not None and memberships.shape[1] < k):
+    if TOO_MANY in notes or (k is not None and len(np.unique(memberships.argmax(axis=1))) < k):
         return memberships, _too_many(k, "rows")
     return memberships, _weak("rows", NO_GROUPS) if not clustered and NO_GROUPS in notes else ""
 

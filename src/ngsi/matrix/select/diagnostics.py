@@ -119,7 +119,9 @@ class CandidateDiagnostics:
     def filled_clusters(self) -> int:
         """Those that are some row's likeliest, once EM has gone on as it does in the final fit."""
         model = polished(self._engine.factorisation(self._structure))
-        return len(np.unique(model.left.parts(model.codes)["memberships"].argmax(axis=1)))
+        as_new = model.left.infer(model.evidence(model.block))
+        shares = (model.left.parts(codes)["memberships"] for codes in (model.codes, as_new))
+        return min(len(np.unique(own.argmax(axis=1))) for own in shares)
 
     @property
     def shuffled_gain(self) -> float:
