@@ -27,7 +27,7 @@ from benchmarks.parsing_programs import (
 )
 from ngsi.programs import ParseError, Parser
 from ngsi.programs.decomposer import Decomposer
-from ngsi.programs.model import Model
+from ngsi.programs.model import TrainedParser
 from ngsi.programs.network import Network
 from ngsi.programs.sketch import Sketcher
 from ngsi.programs.spans import FirstChoices, RuleSearch, rule_guider
@@ -37,7 +37,7 @@ KEPT = Path("out/parsing")
 
 
 @cache
-def trained(language: str) -> Model:
+def trained(language: str) -> TrainedParser:
     """The model for a language, trained with default options on first use and kept under out/."""
     if language == "WHILE":
         return Parser.builtin("while")._model
@@ -50,7 +50,7 @@ def trained(language: str) -> Model:
     return Parser.load(path)._model
 
 
-def scrambled(model: Model, seed: int) -> Model:
+def scrambled(model: TrainedParser, seed: int) -> TrainedParser:
     """The same weights, each array shuffled."""
     random = np.random.default_rng(seed)
     weights = {

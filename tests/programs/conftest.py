@@ -4,7 +4,7 @@ import pytest
 from ngsi.programs import Parser
 from ngsi.programs.grammar import Grammar
 from ngsi.programs.landmarks import Landmarks
-from ngsi.programs.model import Model
+from ngsi.programs.model import TrainedParser
 from ngsi.programs.network import Network, weight_shapes
 from ngsi.programs.sentence import Vocabulary
 
@@ -24,6 +24,6 @@ def untrained():
         random = np.random.default_rng(0)
         shapes = weight_shapes(vocabulary.size, len(grammar.rules), width=4)
         weights = {name: random.standard_normal(shape, dtype=np.float32) for name, shape in shapes.items()}
-        return Parser(Model(vocabulary, Network(grammar, weights), None, {}))
+        return Parser(TrainedParser(vocabulary, Network(grammar, weights), None, {}))
 
     return make

@@ -61,7 +61,7 @@ def test_a_run_that_is_resumed_ends_where_one_run_does(make):
     settings = settings._replace(reach=settings.reach + np.inf)
     series[[3, 29, 30]] = np.nan
     whole = smoothers.run(series, settings, 4, np.ones(40), np.array([29, 39]))
-    start = smoothers.Start(whole.states[0], whole.seasons[0], np.full((1, 2), 28), np.ones((1, 2)))
+    start = smoothers.LastStates(whole.states[0], whole.seasons[0], np.full((1, 2), 28), np.ones((1, 2)))
     rest = smoothers.run(series[30:], settings, 4, np.ones(10), np.array([9]), start)
     assert np.allclose(rest.states[0], whole.states[1]) and np.allclose(rest.seasons[0], whole.seasons[1])
 

@@ -29,7 +29,7 @@ LANGUAGES = ("while",)
 
 
 @dataclass(frozen=True)
-class Model:
+class TrainedParser:
     vocabulary: Vocabulary
     network: Network
     preferences: Preferences | None  # None where training met no ambiguity
@@ -39,7 +39,7 @@ class Model:
     habits: Habits = field(default_factory=Habits)
 
 
-def builtin_model(language: str) -> Model:
+def builtin_model(language: str) -> TrainedParser:
     if language not in LANGUAGES:
         raise InputError(f"no built-in language {language!r}; choose from: {', '.join(LANGUAGES)}")
     with resources.as_file(
@@ -48,7 +48,7 @@ def builtin_model(language: str) -> Model:
         return load_model(path)
 
 
-def save_model(model: Model, path: str | os.PathLike[str]) -> None:
+def save_model(model: TrainedParser, path: str | os.PathLike[str]) -> None:
     grammar = model.vocabulary.grammar
     stored = {**model.network.weights, **model.habits.tables}
     arrays = {name: np.ascontiguousarray(array) for name, array in stored.items()}
@@ -71,7 +71,7 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
         temporary.write_bytes(save(arrays, metadata))
 
 
-def load_model(path: str | os.PathLike[str]) -> Model:
+def load_model(path: str | os.PathLike[str]) -> TrainedParser:
     file = Path(path).expanduser()
     if not file.is_file():
         raise InputError(
@@ -94,7 +94,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         ) from error
 
 
-def _restore(metadata: dict[str, str], arrays: dict[str, Any]) -> Model:
+def _restore(metadata: dict[str, str], arrays: dict[str, Any]) -> TrainedParser:
     grammar = Grammar(
         metadata["grammar"], metadata["start"], Imports(json.loads(metadata.get("imports", "{}")))
     )
@@ -114,7 +114,7 @@ def _restore(metadata: dict[str, str], arrays: dict[str, Any]) -> Model:
     habits = Habits({name: arrays.pop(name) for name in list(arrays) if name not in shapes})
     rulings = _rulings(json.loads(metadata["rulings"])) if "rulings" in metadata else None
     training = json.loads(metadata["training"])
-    return Model(vocabulary, Network(grammar, arrays), preferences, training, rulings, habits)
+    return TrainedParser(vocabulary, Network(grammar, arrays), preferences, training, rulings, habits)
 
 
 def _rulings(rows: list[Any]) -> Counter[Ruling]:

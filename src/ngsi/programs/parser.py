@@ -10,7 +10,7 @@ from typing import Any
 import lark
 
 from ngsi.errors import InputError, whole_number
-from ngsi.programs.model import Model, builtin_model, load_model, save_model
+from ngsi.programs.model import TrainedParser, builtin_model, load_model, save_model
 from ngsi.programs.reader import Reader
 from ngsi.programs.repair.domain import Deadline
 from ngsi.programs.repair.mender import Mender
@@ -20,8 +20,8 @@ from ngsi.programs.repair.results import Repair
 class Parser:
     """A grammar with a trained guider. Get one from `builtin`, `train` or `load`."""
 
-    def __init__(self, model: Model) -> None:
-        if not isinstance(model, Model):
+    def __init__(self, model: TrainedParser) -> None:
+        if not isinstance(model, TrainedParser):
             raise InputError(
                 "get a Parser from Parser.train(grammar), Parser.load(path) or Parser.builtin(name)"
             )

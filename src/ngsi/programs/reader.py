@@ -12,7 +12,7 @@ from ngsi.programs.conflicts import Referee
 from ngsi.programs.decomposer import Decomposer
 from ngsi.programs.errors import END_OF_INPUT, ParseError, error_at
 from ngsi.programs.lexer import check_text
-from ngsi.programs.model import Model
+from ngsi.programs.model import TrainedParser
 from ngsi.programs.scanner import Scanner
 from ngsi.programs.sentence import Derivation, Sentence, Span
 from ngsi.programs.shift_reduce import ShiftReduce
@@ -25,7 +25,7 @@ _MAX_CHART_TOKENS = 50_000
 
 
 class Reader:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: TrainedParser) -> None:
         self.model = model
         self.grammar = model.vocabulary.grammar
         self.scanner = Scanner(Automaton(self.grammar))

@@ -24,7 +24,7 @@ BY_CHANCE = 3.0
 """A surprise this far past the log of the number examined comes by chance in one table of twenty."""
 
 
-class Grid(NamedTuple):
+class ShownTable(NamedTuple):
     """A table of text, whose first ``labels`` columns are names."""
 
     caption: str
@@ -33,7 +33,7 @@ class Grid(NamedTuple):
     labels: int = 1
 
 
-def cluster_profile(record: Record) -> Grid | None:
+def cluster_profile(record: Record) -> ShownTable | None:
     labels, memberships = record.own_labels("rows"), record.summary.rows.memberships
     if labels is None or memberships is None:
         return None
@@ -59,7 +59,7 @@ def cluster_profile(record: Record) -> Grid | None:
     )
     if len(modelled) < table.shape[1] + len(words) or len(typical) < memberships.shape[1]:
         caption += " This is part of it, and profile() gives the whole."
-    return Grid(caption, ["", *(f"cluster {cluster}" for cluster in typical.index)], lines)
+    return ShownTable(caption, ["", *(f"cluster {cluster}" for cluster in typical.index)], lines)
 
 
 def _most_telling(record: Record, typical: pd.DataFrame) -> list[int]:
@@ -78,7 +78,7 @@ def _most_telling(record: Record, typical: pd.DataFrame) -> list[int]:
     return list(table.data_positions[ranked[ranked < table.shape[1]][:MOST_MODELLED]])
 
 
-def oddities(record: Record) -> list[Grid]:
+def oddities(record: Record) -> list[ShownTable]:
     count, width = record.prepared.values.shape
     most_rows = None if count * width <= EXAMINED_CELLS else max(EXAMINED_CELLS // width, 1)
     rows, cells = odd.odd_rows(record, most_rows).dropna(), odd.odd_cells(record, MOST_ODD, most_rows)
@@ -90,12 +90,12 @@ def oddities(record: Record) -> list[Grid]:
         return f"The most surprising {noun}{among}. Chance alone seldom passes {limit:.0f}{verdict}."
 
     return [
-        Grid(
+        ShownTable(
             caption("rows", len(rows), rows.max()),
             ["Row", "Surprise"],
             [[_cell(label), _surprise(value)] for label, value in rows.iloc[:MOST_ODD].items()],
         ),
-        Grid(
+        ShownTable(
             caption("cells, given the rest of their row", len(rows) * width, cells["surprise"].max()),
             ["Row", "Column", "Value", "Expected", "Surprise"],
             [[*map(_cell, line[:-1]), _surprise(line[-1])] for line in cells.itertuples(index=False)],

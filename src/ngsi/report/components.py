@@ -15,7 +15,7 @@ from ngsi.matrix.rules.base import Figure, GroupRule
 from ngsi.matrix.rules.registry import RULES, code_noun, traits
 from ngsi.record.factors import main_factors, pattern, pattern_scores
 from ngsi.report import plots
-from ngsi.report.answers import Grid, cluster_profile
+from ngsi.report.answers import ShownTable, cluster_profile
 from ngsi.report.heatmaps import cluster_colour
 from ngsi.report.variance import component_shares
 from ngsi.report.view import Axis, Picture, View
@@ -56,7 +56,7 @@ class Section:
     cards: list[Card] = field(default_factory=list)
     omitted: int = 0
     """How many smaller components have no card."""
-    table: Grid | None = None
+    table: ShownTable | None = None
 
 
 def sections(view: View) -> list[Section]:

@@ -177,6 +177,8 @@ class _Series:
         panels[0].set_title(title)
         if self._times(self.ticks[:1]).dtype.kind == "M":
             locator = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+            # A margin or a tick past the year 9999 is more than matplotlib can label.
+            panels[-1].set_xmargin(0)
             panels[-1].xaxis.set_major_locator(locator)
             panels[-1].xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
         return figure, panels

@@ -16,7 +16,7 @@ from ngsi.programs.grammar import Grammar
 from ngsi.programs.habits import Habits
 from ngsi.programs.imports import Imports
 from ngsi.programs.landmarks import Landmarks
-from ngsi.programs.model import Model
+from ngsi.programs.model import TrainedParser
 from ngsi.programs.network import Network
 from ngsi.programs.scanner import Scanner
 from ngsi.programs.sentence import Vocabulary
@@ -44,7 +44,7 @@ def train_model(
     folder: Path = Path(),
     device: str = "cpu",
     on_step: Callable[[int, float], None] | None = None,
-) -> Model:
+) -> TrainedParser:
     """`folder` is where the files that the grammar imports are looked for."""
     steps = whole_number("steps", DEFAULT_STEPS if steps is None else steps)
     if (seed := whole_number("seed", seed, least=0)) >= 2**63:
@@ -77,7 +77,7 @@ def train_model(
         "programs": len(programs),
         "tokens": [min(lengths), max(lengths)],
     }
-    return Model(vocabulary, Network(grammar, weights), preferences, record, teacher.rulings, habits)
+    return TrainedParser(vocabulary, Network(grammar, weights), preferences, record, teacher.rulings, habits)
 
 
 def _cases(vocabulary: Vocabulary, programs: Iterable[Program]) -> Iterator[Case]:

@@ -16,7 +16,7 @@ from ngsi.io.grid.assemble import read_grid
 from ngsi.io.grid.decimal_mark import choose_decimal, find_list_columns
 from ngsi.io.grid.delimiter import choose_delimiter, split_lines
 from ngsi.io.grid.plain_lines import runs_and_records
-from ngsi.io.grid.records import SAMPLE_CHARACTERS, SAMPLE_ROWS, Grid, Record, Run, is_blank
+from ngsi.io.grid.records import SAMPLE_CHARACTERS, SAMPLE_ROWS, Grid, Run, TextRecord, is_blank
 from ngsi.io.options import ReadOptions
 from ngsi.io.table import Table
 from ngsi.limits import MAX_AXIS_LENGTH, MAX_LINE_BYTES, check_memory
@@ -77,18 +77,18 @@ def _grid(source: Source, encoding: str, n_lines: int, options: ReadOptions) -> 
         sample = _sample(islice(file, skipped, None), source.name)
     delimiter = options.delimiter or (hint[1] if hint else choose_delimiter(sample))
 
-    def records() -> Iterator[Record]:
+    def records() -> Iterator[TextRecord]:
         with opened() as file:
             yield from split_lines(islice(file, skipped, None), delimiter, source.name, skipped + 1)
 
-    def records_with_commas() -> Iterator[Record]:
+    def records_with_commas() -> Iterator[TextRecord]:
         """Whole numbers at the top say nothing, so the rest is looked at if a decimal comma may be there."""
         yield from top
         with opened() as file:
             if delimiter != "," and any("," in block for block in _blocks(file)):
                 yield from (record for record in records() if top and record.line > top[-1].line)
 
-    def body(first_line: int, width: int, first_name: str) -> Iterator[Run | Record]:
+    def body(first_line: int, width: int, first_name: str) -> Iterator[Run | TextRecord]:
         with opened() as file:
             yield from runs_and_records(file, delimiter, source.name, first_line, width, first_name)
 

@@ -15,7 +15,7 @@ from ngsi.io.files.source import Source, open_archive
 from ngsi.io.formats.xlsx_parts import Details, Parts
 from ngsi.io.grid.assemble import read_grid
 from ngsi.io.grid.decimal_mark import choose_decimal, find_list_columns
-from ngsi.io.grid.records import SAMPLE_ROWS, Grid, Record
+from ngsi.io.grid.records import SAMPLE_ROWS, Grid, TextRecord
 from ngsi.io.options import ReadOptions, choose_one
 from ngsi.io.table import Table
 from ngsi.io.wording import counted, listed, quoted
@@ -186,12 +186,14 @@ def _spread_merged(sheet: _Sheet, table: Table) -> int:
 def _grid_of(sheet: _Sheet, source: str, options: ReadOptions) -> Grid:
     rows = [(number, row) for number, row in sheet.rows.items() if number > (options.skip_rows or 0)]
 
-    def records(decimal: str) -> Iterator[Record]:
-        return (Record(number, [_as_text(cell, decimal) for cell in row]) for number, row in rows)
+    def records(decimal: str) -> Iterator[TextRecord]:
+        return (TextRecord(number, [_as_text(cell, decimal) for cell in row]) for number, row in rows)
 
     lists = find_list_columns(list(islice(records("."), SAMPLE_ROWS)), None, options.decimal)
     # Only numbers that were stored as text can be in doubt.
-    texts = (Record(number, [cell if isinstance(cell, str) else "" for cell in row]) for number, row in rows)
+    texts = (
+        TextRecord(number, [cell if isinstance(cell, str) else "" for cell in row]) for number, row in rows
+    )
     decimal, notes = (options.decimal, []) if options.decimal else choose_decimal(texts, None, source, lists)
     return Grid(
         source,

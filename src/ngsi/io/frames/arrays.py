@@ -15,7 +15,7 @@ from ngsi.io.cells.irregular import IrregularCells
 from ngsi.io.cells.numbers import NumberReader
 from ngsi.io.cells.original import Original
 from ngsi.io.roles.assignment import suspicion_note
-from ngsi.io.roles.identifiers import Verdict, judge_column
+from ngsi.io.roles.identifiers import Role, judge_column
 from ngsi.io.table import Table
 from ngsi.io.wording import quoted
 from ngsi.limits import check_size, is_large
@@ -56,7 +56,7 @@ def from_matrix(
     # An array is taken as all data, so its first column can only earn a warning.
     if not sparse.issparse(values) and values.size and np.isfinite(first := values[:, 0].astype(float)).all():
         whole = np.array_equal(first, np.rint(first))
-        if whole and judge_column(None, first, leading=True) is not Verdict.DATA:
+        if whole and judge_column(None, first, leading=True) is not Role.DATA:
             table.notes.append(suspicion_note(table.column_labels[:1]))
     return table
 

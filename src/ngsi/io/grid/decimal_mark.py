@@ -7,7 +7,7 @@ from itertools import dropwhile, islice
 from ngsi.errors import InputError
 from ngsi.io.cells.numbers import MISSING_WORDS, NumberReader
 from ngsi.io.cells.option_lists import lists_options
-from ngsi.io.grid.records import COMMENT_MARKS, SAMPLE_ROWS, Record
+from ngsi.io.grid.records import COMMENT_MARKS, SAMPLE_ROWS, TextRecord
 from ngsi.io.wording import quoted
 
 _DECISIVE_LEAD = 300
@@ -16,7 +16,7 @@ _MOST_VOTES_PER_ROW = 2000
 _MOST_LIST_COLUMNS = 2000
 
 
-def find_list_columns(records: list[Record], delimiter: str | None, decimal: str | None) -> set[int]:
+def find_list_columns(records: list[TextRecord], delimiter: str | None, decimal: str | None) -> set[int]:
     """The columns whose commas part the options that were ticked, and so say nothing of the decimal mark."""
     if not records:
         return set()
@@ -43,7 +43,7 @@ def find_list_columns(records: list[Record], delimiter: str | None, decimal: str
 
 
 def choose_decimal(
-    records: Iterable[Record], delimiter: str | None, source: str, list_columns: Collection[int]
+    records: Iterable[TextRecord], delimiter: str | None, source: str, list_columns: Collection[int]
 ) -> tuple[str, list[str]]:
     """The decimal mark, and a note if it rests on convention alone.
 

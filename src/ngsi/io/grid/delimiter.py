@@ -8,7 +8,7 @@ from itertools import chain
 
 from ngsi.errors import InputError
 from ngsi.io.cells.numbers import NumberReader
-from ngsi.io.grid.records import COMMENT_MARKS, Record
+from ngsi.io.grid.records import COMMENT_MARKS, TextRecord
 from ngsi.io.options import WHITESPACE
 
 # Least likely inside a cell first: a comma may be a decimal mark, and a space part of a name.
@@ -20,7 +20,7 @@ _EVEN_BY_DESIGN = 4
 _TRIAL_CHARACTERS = 1000
 
 
-def split_lines(lines: Iterable[str], delimiter: str, source: str, first: int) -> Iterator[Record]:
+def split_lines(lines: Iterable[str], delimiter: str, source: str, first: int) -> Iterator[TextRecord]:
     """The cells of each record. A quoted cell may run over several lines."""
     numbered = enumerate(lines, start=first)
 
@@ -41,7 +41,7 @@ def split_lines(lines: Iterable[str], delimiter: str, source: str, first: int) -
                 cells = next(csv.reader(continued(number, line), delimiter=delimiter, skipinitialspace=True))
             except csv.Error as error:
                 raise InputError(f"{source}: line {number} opens a quote that is never closed") from error
-        yield Record(number, cells)
+        yield TextRecord(number, cells)
 
 
 def _split_on_spaces(line: str) -> list[str]:

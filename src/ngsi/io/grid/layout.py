@@ -9,7 +9,7 @@ from ngsi.errors import InputError
 from ngsi.io.cells.numbers import NumberReader, are_codes
 from ngsi.io.grid.header import Header, count_code_rows, find_header
 from ngsi.io.grid.names import header_cells, name_columns
-from ngsi.io.grid.records import Grid, Record, is_blank, used_width
+from ngsi.io.grid.records import Grid, TextRecord, is_blank, used_width
 from ngsi.io.grid.sample import Sample, is_labelled_row, take_sample
 from ngsi.io.options import ReadOptions
 from ngsi.io.roles.identifiers import find_identifiers
@@ -31,7 +31,7 @@ class Layout:
     code_columns: set[int]
     names: list[str] | None = None
     #: The rows of names, groups, units and codes, each with one cell per column.
-    header_rows: list[Record] = field(default_factory=list)
+    header_rows: list[TextRecord] = field(default_factory=list)
     #: The cells of the row that names the columns best.
     main_header: list[str] = field(default_factory=list)
     #: How many lines above the table belong neither to it nor to its header.
@@ -136,13 +136,13 @@ def _read_header(
         layout.notes.append("Took the first row of numbers as the header. If it is data, use --no-header.")
 
 
-def _as_written(record: Record, cells: list[str]) -> Record:
+def _as_written(record: TextRecord, cells: list[str]) -> TextRecord:
     """The mark of "# sample" is no part of the name, but a written copy keeps it."""
     is_cut = cells[0] and record.cells[0].endswith(cells[0])
-    return Record(record.line, [record.cells[0], *cells[1:]] if is_cut else cells)
+    return TextRecord(record.line, [record.cells[0], *cells[1:]] if is_cut else cells)
 
 
-def _note_skipped(layout: Layout, above: list[Record], grid: Grid) -> None:
+def _note_skipped(layout: Layout, above: list[TextRecord], grid: Grid) -> None:
     if above:
         layout.notes.append(
             f"Skipped {counted(len(above), grid.line_word)} above the data, from "

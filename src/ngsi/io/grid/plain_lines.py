@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ngsi.io.files.source import BLOCK_BYTES
 from ngsi.io.grid.delimiter import split_lines
-from ngsi.io.grid.records import COMMENT_MARKS, Record, Run
+from ngsi.io.grid.records import COMMENT_MARKS, Run, TextRecord
 from ngsi.io.options import WHITESPACE
 
 _LINE_END, _QUOTE, _SPACE, _TAB = b'\n" \t'
@@ -25,7 +25,7 @@ _LONGEST_EDGE = 32
 
 def runs_and_records(
     file: TextIO, delimiter: str, source: str, line: int, width: int, first_name: str
-) -> Iterator[Run | Record]:
+) -> Iterator[Run | TextRecord]:
     """The file from `line` on. The lines just before and after a run are plain too, but come as records."""
     next(islice(file, line - 1, line - 1), None)
     while data := (file.read(BLOCK_BYTES) + file.readline()).encode(errors="replace"):

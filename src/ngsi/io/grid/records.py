@@ -13,7 +13,7 @@ SAMPLE_CHARACTERS = 4_000_000
 COMMENT_MARKS = ("#", "%", "//", "```", "!")
 
 
-class Record(NamedTuple):
+class TextRecord(NamedTuple):
     line: int
     cells: list[str]
 
@@ -36,7 +36,7 @@ class Run(NamedTuple):
 class Grid:
     source: str
     #: Starts again from the top at each call.
-    records: Callable[[], Iterator[Record]]
+    records: Callable[[], Iterator[TextRecord]]
     most_rows: int
     decimal: str
     notes: list[str]
@@ -48,21 +48,21 @@ class Grid:
     #: A worksheet's cells on a given line, with their types.
     typed_cells: Callable[[int], list[Any]] | None = None
     #: A text file from a given line on, for a table of a given width and first name in its header.
-    runs: Callable[[int, int, str], Iterator[Run | Record]] | None = None
+    runs: Callable[[int, int, str], Iterator[Run | TextRecord]] | None = None
     #: Whether a column is dropped. Any line, even one that is skipped, may then hold one of its values.
     is_private: bool = False
 
-    def adjoin(self, upper: Record, lower: Record) -> bool:
+    def adjoin(self, upper: TextRecord, lower: TextRecord) -> bool:
         """Whether no blank line lies between two records."""
         return lower.line == (upper.line + 1 if self.delimiter is None else upper.next_line)
 
     def place(self, line: int) -> str:
         return f"{self.source}: {self.line_word} {line}"
 
-    def text_of(self, record: Record) -> str:
+    def text_of(self, record: TextRecord) -> str:
         return (self.delimiter or " ").join(filter(None, record.cells))
 
-    def cited(self, record: Record) -> str:
+    def cited(self, record: TextRecord) -> str:
         """For a message."""
         return f"{self.line_word} {record.line}" if self.is_private else quoted(self.text_of(record))
 

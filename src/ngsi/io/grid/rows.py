@@ -13,7 +13,7 @@ from ngsi.errors import InputError
 from ngsi.io.cells.numbers import NumberReader
 from ngsi.io.files.source import BLOCK_BYTES
 from ngsi.io.grid.layout import Layout
-from ngsi.io.grid.records import COMMENT_MARKS, Grid, Record, Run, is_blank
+from ngsi.io.grid.records import COMMENT_MARKS, Grid, Run, TextRecord, is_blank
 from ngsi.io.grid.sample import is_labelled_row
 from ngsi.io.grid.second_table import TableBreaks
 from ngsi.io.options import WHITESPACE
@@ -45,12 +45,12 @@ class Rows:
         self.notes: list[str] = []
         #: What was skipped among and under the rows.
         self.left_out: list[str] = []
-        self.remarks: list[Record] = []
-        self.repeated_headers: list[Record] = []
+        self.remarks: list[TextRecord] = []
+        self.repeated_headers: list[TextRecord] = []
         # The last row waits, as it may turn out to be a row of totals, or the title of another table.
-        self.previous: Record | None = None
+        self.previous: TextRecord | None = None
         # A footer if nothing follows, and otherwise a fault.
-        self.held: list[Record] = []
+        self.held: list[TextRecord] = []
         self._lines: list[range] = []
         self._added = io.StringIO()
         self._writer = csv.writer(self._added, delimiter=self.delimiter, quoting=csv.QUOTE_ALL)
@@ -69,7 +69,7 @@ class Rows:
     def text(self, with_summary: bool = False) -> Iterator[bytes]:
         """The rows as CSV, each with one cell for each column, short of a last one that is called a total."""
         grid, layout = self.grid, self.layout
-        pieces: Iterator[Run | Record] = (
+        pieces: Iterator[Run | TextRecord] = (
             grid.runs(layout.first_line, layout.width, self.breaks.first_name)
             if grid.runs
             else dropwhile(lambda record: record.line < layout.first_line, grid.records())
@@ -103,7 +103,7 @@ class Rows:
             self._added.truncate()
             yield text.encode(errors="replace")
 
-    def _take(self, record: Record) -> bool:
+    def _take(self, record: TextRecord) -> bool:
         """Deal with one record, and say whether the table goes on."""
         if is_blank(record.cells):
             if len(record.cells) > 1:
@@ -126,7 +126,7 @@ class Rows:
             self._add(row)
         self.previous, self.held = None, []
 
-    def _starts_second_table(self, record: Record, previous: Record) -> bool:
+    def _starts_second_table(self, record: TextRecord, previous: TextRecord) -> bool:
         if record.line == previous.line + 1 and not self.breaks.repeats_header(record):
             return False
         between = [row for row in (*self.remarks[-5:], *self.held) if row.line > previous.line]
@@ -151,10 +151,10 @@ class Rows:
         self.left_out.append(f"the second table, from {word} {start}")
         return True
 
-    def _is_single_spaced(self, previous: Record) -> bool:
+    def _is_single_spaced(self, previous: TextRecord) -> bool:
         return previous.line - self.layout.first_line < 1.5 * self.n_rows
 
-    def _is_remark(self, record: Record, previous: Record | None) -> bool:
+    def _is_remark(self, record: TextRecord, previous: TextRecord | None) -> bool:
         """Whether this is a comment, or a lone phrase that is plainly not the label of an empty row."""
         cells, first = record.cells, self.layout.first_column
         opening = cells[0].lstrip()
@@ -188,7 +188,7 @@ class Rows:
     def _fits(self, cells: list[str]) -> bool:
         return len(cells) >= self.layout.least_width and is_blank(cells[self.layout.width :])
 
-    def _add(self, record: Record, last: bool = False) -> None:
+    def _add(self, record: TextRecord, last: bool = False) -> None:
         cells = self._fitted(record, last)
         if "\0" in "".join(cells):
             if any("\0" in cell for at, cell in enumerate(cells) if at not in self.unread):
@@ -198,7 +198,7 @@ class Rows:
         self._lines.append(range(record.line, record.line + 1))
         self.n_rows += 1
 
-    def _fitted(self, record: Record, last: bool) -> list[str]:
+    def _fitted(self, record: TextRecord, last: bool) -> list[str]:
         cells, width = record.cells, self.layout.width
         if len(cells) == width:
             return cells
@@ -219,7 +219,7 @@ class Rows:
             f"but the table has {width}. {advice}"
         )
 
-    def _is_summary(self, record: Record, sums: Callable[[int], NDArray[np.float64]]) -> bool:
+    def _is_summary(self, record: TextRecord, sums: Callable[[int], NDArray[np.float64]]) -> bool:
         """Whether a row that is called a total or a mean really is one."""
         if not self._fits(record.cells) or self.n_rows < 2:
             return False
@@ -239,7 +239,7 @@ class Rows:
         self.left_out.append(f"the row {quoted(_label(record))}")
         return True
 
-    def _note_skipped(self, remarks: list[Record]) -> None:
+    def _note_skipped(self, remarks: list[TextRecord]) -> None:
         self.blank_rows = [above for above in self.blank_rows if above < self.n_rows]
         if remarks:
             opening = "" if self.grid.is_private else f": {self.grid.cited(remarks[0])}"
@@ -264,5 +264,5 @@ def sums_of(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.array([len(finite), finite.sum(), np.abs(finite).sum()])
 
 
-def _label(record: Record) -> str:
+def _label(record: TextRecord) -> str:
     return next(filter(str.strip, record.cells))

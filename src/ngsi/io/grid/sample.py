@@ -13,7 +13,7 @@ from ngsi.io.grid.records import (
     SAMPLE_COLUMNS,
     SAMPLE_ROWS,
     Grid,
-    Record,
+    TextRecord,
     is_blank,
     used_width,
 )
@@ -50,12 +50,14 @@ def is_labelled_row(
 class Sample:
     """Arrays have a row for each record that is not blank. `body` lists the rows that are surely data."""
 
-    def __init__(self, records: list[Record], grid: Grid, reader: NumberReader, options: ReadOptions) -> None:
+    def __init__(
+        self, records: list[TextRecord], grid: Grid, reader: NumberReader, options: ReadOptions
+    ) -> None:
         self.records = records
         if options.pad_rows:
             widest = max(len(cells) for _, cells in self.records)
             self.records = [
-                Record(line, cells + [""] * (widest - len(cells))) for line, cells in self.records
+                TextRecord(line, cells + [""] * (widest - len(cells))) for line, cells in self.records
             ]
         self.lengths = np.array([len(cells) for _, cells in self.records])
         self.values = np.full((len(self.records), min(SAMPLE_COLUMNS, self.lengths.max())), np.nan)
@@ -120,8 +122,8 @@ class Sample:
         return bool(self.is_text[self.first_column] or (distinct and np.all(column == np.rint(column))))
 
 
-def _first_records(grid: Grid) -> list[Record]:
-    records: list[Record] = []
+def _first_records(grid: Grid) -> list[TextRecord]:
+    records: list[TextRecord] = []
     size = 0
     for record in grid.records():
         if is_blank(record.cells):
@@ -135,7 +137,7 @@ def _first_records(grid: Grid) -> list[Record]:
     return records
 
 
-def _no_numbers(grid: Grid, records: list[Record]) -> InputError:
+def _no_numbers(grid: Grid, records: list[TextRecord]) -> InputError:
     if len(records) == 1:
         return InputError(f"{grid.source} has no rows of numbers, only {grid.cited(records[0])}")
     reads = "" if grid.is_private else f"It reads {grid.cited(records[-1])}. "

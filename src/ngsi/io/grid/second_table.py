@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from ngsi.io.cells.numbers import NumberReader
 from ngsi.io.grid.layout import Layout
 from ngsi.io.grid.numeric_header import are_years
-from ngsi.io.grid.records import COMMENT_MARKS, Grid, Record, is_blank, used_width
+from ngsi.io.grid.records import COMMENT_MARKS, Grid, TextRecord, is_blank, used_width
 
 
 class TableBreaks:
@@ -23,13 +23,13 @@ class TableBreaks:
         #: How a repeat of the header starts, if one can be told from data.
         self.first_name = next(filter(None, header), "") if self._is_telling else ""
 
-    def repeats_header(self, record: Record) -> bool:
+    def repeats_header(self, record: TextRecord) -> bool:
         cells, header = record.cells, self._header
         if not self._is_telling or len(cells) < len(header) or cells[len(header) - 1].strip() != header[-1]:
             return False
         return [cell.strip() for cell in cells[: used_width(cells)]] == header
 
-    def heads_table(self, record: Record) -> bool:
+    def heads_table(self, record: TextRecord) -> bool:
         """Whether a record that stands after a blank line or a title has names, and numbers under them."""
         if self.repeats_header(record):
             return True
@@ -48,7 +48,7 @@ class TableBreaks:
         below = self._numbers_under(record)
         return bool(np.isfinite(below).any()) and (same_corner or bool(worded) or are_years(numbers, below))
 
-    def _numbers_under(self, record: Record) -> NDArray[np.float64]:
+    def _numbers_under(self, record: TextRecord) -> NDArray[np.float64]:
         following = (
             cells for line, cells in self._grid.records() if line > record.line and not is_blank(cells)
         )

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ngsi.errors import InputError
-from ngsi.io.roles.identifiers import Verdict, find_identifiers
+from ngsi.io.roles.identifiers import Role, find_identifiers
 from ngsi.io.roles.panel import find_panel_keys
 from ngsi.io.wording import counted, listed
 
@@ -56,13 +56,13 @@ def assign_roles(
     # Where most of a table is codes by its spelling, they are its data. But any table may have two IDs.
     others = max(len(candidates) - len(codes), len(text) * allow_text_only)
     if len(codes) <= (max(others, _USUAL_IDS) if others else allow_text_only):
-        verdicts |= {at: Verdict.IDENTIFIER for at in codes if at not in dropped}
-    identifiers = sorted(at for at in verdicts if verdicts[at] is Verdict.IDENTIFIER and at not in kept)
+        verdicts |= {at: Role.IDENTIFIER for at in codes if at not in dropped}
+    identifiers = sorted(at for at in verdicts if verdicts[at] is Role.IDENTIFIER and at not in kept)
     data = {at: numeric[at] for at in candidates if at not in identifiers}
     labelling = [at for at in range(len(labels)) if at not in data and at not in dropped]
     keys = find_panel_keys(every_name, data, labelling, cells_of)
     numeric_keys = [at for at in keys if at in data and at not in kept]
-    suspects = [at for at in verdicts if verdicts[at] is Verdict.SUSPECT and at not in (*kept, *keys)]
+    suspects = [at for at in verdicts if verdicts[at] is Role.SUSPECT and at not in (*kept, *keys)]
 
     roles = Roles([at for at in data if at not in numeric_keys], identifiers, keys if numeric_keys else [])
     remedy = "name it with --keep" if from_file else "pass the numbers as an array"

@@ -38,13 +38,13 @@ _ROWS_FOR_DISTINCT = 20
 _MOST_ANSWERS = 10
 
 
-class Verdict(Enum):
+class Role(Enum):
     DATA = "data"
     SUSPECT = "suspect"
     IDENTIFIER = "identifier"
 
 
-def judge_column(name: Hashable, column: NDArray[np.float64], *, leading: bool) -> Verdict:
+def judge_column(name: Hashable, column: NDArray[np.float64], *, leading: bool) -> Role:
     """Judge one column. `name` is None without a header; `leading` means no data lies to its left."""
     label = name.strip() if isinstance(name, str) else None
 
@@ -59,10 +59,10 @@ def judge_column(name: Hashable, column: NDArray[np.float64], *, leading: bool) 
     if is_named(_IDENTIFIER_NAME) and n_distinct > (
         0 if leading and not is_yes_or_no else min(_MOST_ANSWERS, len(cells) / 2)
     ):
-        return Verdict.IDENTIFIER
+        return Role.IDENTIFIER
     # A few gaps, as empty rows leave, do not make a counter data.
     if len(cells) < max(3, 0.9 * len(column)):
-        return Verdict.DATA
+        return Role.DATA
     distinct = n_distinct == len(cells)
     unit_by_unit = n_distinct > _MOST_ANSWERS and n_distinct == 1 + np.count_nonzero(np.diff(cells))
     if is_named(_COUNTER_NAME) or is_named(_CLOCK_NAME):  # nor does a clock that was once wrong
@@ -78,10 +78,10 @@ def judge_column(name: Hashable, column: NDArray[np.float64], *, leading: bool) 
         or (distinct and in_order and is_named(_COUNTER_NAME))
         or (leading and in_order and is_named(_CLOCK_NAME))
     ):
-        return Verdict.IDENTIFIER
+        return Role.IDENTIFIER
     sorted_whole = distinct and in_order and len(cells) >= _ROWS_FOR_SORTED
     shuffled = distinct and len(cells) >= _ROWS_FOR_DISTINCT and _look_issued(cells)
-    return Verdict.SUSPECT if leading and (even or sorted_whole or shuffled) else Verdict.DATA
+    return Role.SUSPECT if leading and (even or sorted_whole or shuffled) else Role.DATA
 
 
 def _look_issued(cells: NDArray[np.float64]) -> bool:
@@ -93,9 +93,9 @@ def _look_issued(cells: NDArray[np.float64]) -> bool:
 
 def find_identifiers(
     names: list[Hashable], columns: list[NDArray[np.float64]] | NDArray[np.float64]
-) -> dict[int, Verdict]:
+) -> dict[int, Role]:
     """The verdict on each column, by position, that is not plain data."""
-    verdicts: dict[int, Verdict] = {}
+    verdicts: dict[int, Role] = {}
     leading = True
     for position, (name, column) in enumerate(zip(names, columns, strict=True)):
         named = isinstance(name, str) and _TELLING_NAME.fullmatch(name.strip())
@@ -104,8 +104,8 @@ def find_identifiers(
         if not (leading or named or (len(top) == 3 and top[1] - top[0] == 1 == top[2] - top[1])):
             continue
         verdict = judge_column(name, column.astype(float, copy=False), leading=leading)
-        if verdict is not Verdict.DATA:
+        if verdict is not Role.DATA:
             verdicts[position] = verdict
-        leading = leading and verdict is Verdict.IDENTIFIER
+        leading = leading and verdict is Role.IDENTIFIER
     # When everything looks like a counter, as in a toy table, the counters are the data.
     return verdicts if len(verdicts) < len(names) else {}

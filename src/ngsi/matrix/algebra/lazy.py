@@ -23,7 +23,7 @@ Step: TypeAlias = Callable[[NDArray[Any], Lines, Lines], None]
 """Changes, in place, the cells of some rows and columns. It must be picklable, as a fitted estimator is."""
 
 
-class Survey(NamedTuple):
+class Census(NamedTuple):
     low: NDArray[Any]
     high: NDArray[Any]
     gaps_by_row: NDArray[Any]
@@ -79,7 +79,7 @@ class Lazy:
         return np.asarray(self.toarray(), dtype)
 
     @cached_property
-    def survey(self) -> Survey:
+    def survey(self) -> Census:
         return _surveyed(self)
 
     @property
@@ -176,7 +176,7 @@ def _gaps_by_row(cells: NDArray[Any]) -> NDArray[Any]:
     return np.asarray(gaps.sum(axis=1)) if gaps.any() else np.zeros(len(cells), int)
 
 
-def _surveyed(matrix: Lazy) -> Survey:
+def _surveyed(matrix: Lazy) -> Census:
     """One pass answers what several steps ask."""
     low, high = np.full((2, matrix.shape[1]), np.nan)
     gaps = np.empty(len(matrix), int)
@@ -184,4 +184,4 @@ def _surveyed(matrix: Lazy) -> Survey:
         cells = matrix[block]
         low, high = np.fmin(low, np.fmin.reduce(cells)), np.fmax(high, np.fmax.reduce(cells))
         gaps[block] = _gaps_by_row(cells)
-    return Survey(low, high, gaps)
+    return Census(low, high, gaps)

@@ -22,7 +22,7 @@ Moments = Callable[[Array, Array, Array], tuple[Array, Array]]
 """From the mean and variance of latent values, and the row of each line, to those of cells in any units."""
 
 
-class Case(NamedTuple):
+class AtScale(NamedTuple):
     """The rows at one value of each one's own scale."""
 
     found: Propagated
@@ -38,7 +38,7 @@ class RowPosterior:
     size: int
     """How many of the loadings are those of the structure's code."""
     observation: Observation
-    cases: Sequence[Case]
+    cases: Sequence[AtScale]
 
     @cached_property
     def _log_weights(self) -> Array:

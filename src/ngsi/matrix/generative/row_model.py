@@ -20,7 +20,7 @@ from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.autoregression import stationary_run
 from ngsi.matrix.algebra.evidence import Evidence
 from ngsi.matrix.algebra.gaussians import Gaussians
-from ngsi.matrix.generative.posterior import Case, RowPosterior, observed
+from ngsi.matrix.generative.posterior import AtScale, RowPosterior, observed
 from ngsi.matrix.generative.propagation import gram, propagate
 from ngsi.matrix.generative.row_scale import GRID, RowScale
 from ngsi.matrix.observe.continuous import Censored
@@ -81,7 +81,7 @@ class RowModel(Saved, saved_as="row model"):
             cells, levels = values / scales, self.observation.offsets + shifts / scales
             found = propagate(*self._latent(cells, levels, unknown), levels, self.observation, cells)
             log_weight = log_weight - (~np.isnan(values)).sum(axis=1) * np.log(scales[:, 0])
-            cases.append(Case(found, log_weight, scales, levels))
+            cases.append(AtScale(found, log_weight, scales, levels))
         return RowPosterior(values, self._loadings(unknown), self.loadings.shape[1], self.observation, cases)
 
     def blocks(self, values: Array, design: Array | None = None) -> Iterator[tuple[Array, RowPosterior]]:

@@ -10,7 +10,7 @@ from ngsi.matrix.grammar.structure import Leaf, Product, Scaled, Structure, is_s
 MAX_NESTING = 50
 
 
-class Reader:
+class FormulaReader:
     def __init__(self, text: str, letters: Sequence[str]) -> None:
         self.text, self.letters = text, letters
         self.rest = "".join(text.split()).replace("ᵀ", "'").replace("’", "'").upper().replace("^T", "'")

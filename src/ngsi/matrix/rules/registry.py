@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ngsi.errors import InputError
-from ngsi.matrix.grammar.reader import Reader
+from ngsi.matrix.grammar.reader import FormulaReader
 from ngsi.matrix.grammar.structure import G, Leaf, Product, Scaled, Structure, head, is_special
 from ngsi.matrix.priors.gaussian import Form
 from ngsi.matrix.rules.base import FactorRule, GroupRule, Part, Rule, Trait
@@ -41,7 +41,7 @@ def parse(text: str | Structure) -> Structure:
         return text
     if not isinstance(text, str):
         raise InputError(f"A structure is text such as 'MG+G', not {type(text).__name__}.")
-    return Reader(text, [letter for rule in RULES.values() for letter in _letters(rule)]).read()
+    return FormulaReader(text, [letter for rule in RULES.values() for letter in _letters(rule)]).read()
 
 
 def rule_at(node: Structure) -> Rule | None:

@@ -28,7 +28,7 @@ QUANTILE, NORMAL_QUANTILE = 0.9, 1.6449
 
 
 @dataclass(frozen=True)
-class Trial:
+class Backtest:
     """Series (steps, units, columns), and where forecasts of them are checked."""
 
     series: Array
@@ -112,7 +112,7 @@ def _pace(slopes: Array, reach: int, horizon: int) -> Array:
     return np.asarray(np.exp(_lags(reach, horizon)[:, None, None] * slopes))
 
 
-def smoothed(trial: Trial) -> tuple[list[tuple[Array, Bank]], Array]:
+def smoothed(trial: Backtest) -> tuple[list[tuple[Array, Bank]], Array]:
     """Each family of smoothers, as in ``Tried``, and each column's best mean absolute one-step error."""
     series, period = trial.series, trial.period
     every = smoothers.all_settings(period > 1)
@@ -147,7 +147,7 @@ def smoothed(trial: Trial) -> tuple[list[tuple[Array, Bank]], Array]:
     return found, losses.sum(axis=1).min(axis=0) / total
 
 
-def _losses(trial: Trial, settings: smoothers.Settings) -> Array:
+def _losses(trial: Backtest, settings: smoothers.Settings) -> Array:
     """A few series at a time, since all the smoothers of all of them might not fit in memory."""
     steps, *shape = trial.series.shape
     flat = trial.series.reshape(steps, 1, -1)
@@ -159,7 +159,7 @@ def _losses(trial: Trial, settings: smoothers.Settings) -> Array:
     return np.concatenate(parts, axis=2).reshape(-1, *shape)
 
 
-def blend(trial: Trial, members: Sequence[tuple[Array, Forecaster]]) -> Tried:
+def blend(trial: Backtest, members: Sequence[tuple[Array, Forecaster]]) -> Tried:
     """Weights fall with a member's past errors, the faster the more independent trials there were."""
     errors = np.abs(np.array([past for past, _ in members]) - trial.truth)
     seen = ~np.isnan(trial.truth) * trial.recency[trial.origins[:-1], None, None, None]
@@ -175,7 +175,7 @@ def blend(trial: Trial, members: Sequence[tuple[Array, Forecaster]]) -> Tried:
     return Tried(_mixed(weights, pasts), Blend(list(forecasters), weights))
 
 
-def error_scale(trial: Trial, found: Tried, ratios: Array | float) -> ErrorScale:
+def error_scale(trial: Backtest, found: Tried, ratios: Array | float) -> ErrorScale:
     """That with which 90% intervals would have covered 90% of the past.
 
     ``ratios`` are the variances that the regimes led one to expect, over the usual ones.

@@ -9,13 +9,13 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.series import blend
-from ngsi.matrix.series.blend import ErrorScale, Trial, Tried
+from ngsi.matrix.series.blend import Backtest, ErrorScale, Tried
 from ngsi.matrix.series.forecaster import Forecaster
 from ngsi.matrix.series.magnitudes import magnitudes
 from ngsi.matrix.series.periods import Periods
 from ngsi.matrix.series.positions import STRIDE, ticks_at, units_at
 from ngsi.matrix.series.season import Season, distinct, fit_season, harmonics
-from ngsi.matrix.series.structured import Regimes, through_regimes, through_signals
+from ngsi.matrix.series.structured import RegimeForecaster, through_regimes, through_signals
 from ngsi.saved import Saved
 
 WINDOW, LEAST_WINDOW, WINDOW_CELLS = 1500, 100, 400_000
@@ -58,7 +58,7 @@ class Outlook(Saved, saved_as="outlook"):
     waits: Array
     """For how many steps each series has been empty. It is forecast from that much further back."""
     forecaster: Forecaster
-    regimes: Regimes | None
+    regimes: RegimeForecaster | None
     errors: ErrorScale
     optimism: float
 
@@ -116,7 +116,7 @@ def fit_outlook(history: History) -> Outlook:
     if len(grid.frequencies):
         season = fit_season(both, positions[grid.rows], grid.frequencies)
     series = grid.laid_out(both - season.at(positions[grid.rows]))
-    trial = Trial(series, grid.period, series[0].size)
+    trial = Backtest(series, grid.period, series[0].size)
     banks, losses = blend.smoothed(trial)
     own = np.arange(width)
     typical = np.exp(
@@ -199,5 +199,5 @@ class _Grid:
     def laid_out(self, values: Array) -> Array:
         return _laid_out(values, self.places, self.shape)
 
-    def recency(self, trial: Trial) -> Array:
+    def recency(self, trial: Backtest) -> Array:
         return np.asarray(trial.recency[self.places[0], None])

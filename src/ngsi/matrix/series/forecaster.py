@@ -48,7 +48,7 @@ class Bank(Forecaster, saved_as="bank of smoothers"):
         states, seasons = self.states.copy(), np.roll(self.seasons, -skipped, axis=0)
         # Steps that come again are met from where the level then was, or the seam would pass for a fall.
         states[1] += min(skipped, 0) * states[2]
-        start, steps = smoothers.Start(states, seasons, self.counts, self.typical_change), len(series)
+        start, steps = smoothers.LastStates(states, seasons, self.counts, self.typical_change), len(series)
         settings, last = smoothers.Settings(*self.settings), np.array([steps - 1])
         run = smoothers.run(series, settings, len(seasons), np.zeros(steps), last, start)
         counts = self.counts + (~np.isnan(series)).sum(axis=0)

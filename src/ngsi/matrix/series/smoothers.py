@@ -51,7 +51,7 @@ def all_settings(seasonal: bool) -> Settings:
     return Settings(*np.array(rows).T[:, :, None, None])
 
 
-class Run(NamedTuple):
+class SmootherRun(NamedTuple):
     losses: Array
     """The weighted sum of absolute one-step errors, (smoothers, units, columns)."""
     states: Array
@@ -60,20 +60,25 @@ class Run(NamedTuple):
     """At each origin the season of the steps to come, (origins, period, smoothers, units, columns)."""
 
 
-class Start(NamedTuple):
+class LastStates(NamedTuple):
     """Where an earlier run ended."""
 
     states: Array
     seasons: Array
-    """As at one origin of a ``Run``."""
+    """As at one origin of a ``SmootherRun``."""
     counts: Array
     """How many steps each series has had observed."""
     typical_change: Array
 
 
 def run(
-    series: Array, settings: Settings, period: int, weights: Array, origins: Array, start: Start | None = None
-) -> Run:
+    series: Array,
+    settings: Settings,
+    period: int,
+    weights: Array,
+    origins: Array,
+    start: LastStates | None = None,
+) -> SmootherRun:
     """``weights`` has a line for each step. An origin is the last step that a forecast has seen."""
     seen, start = ~np.isnan(series), start or _cold_start(series, settings, period)
     values, counts = np.where(seen, series, 0), start.counts + np.cumsum(seen, axis=0)
@@ -103,14 +108,14 @@ def run(
         if step in wanted:
             states.append([np.broadcast_to(mean, shape), level, slope.copy()])
             seasons.append(np.roll(season, -(step + 1), axis=0))
-    return Run(losses, np.array(states), np.array(seasons))
+    return SmootherRun(losses, np.array(states), np.array(seasons))
 
 
-def _cold_start(series: Array, settings: Settings, period: int) -> Start:
+def _cold_start(series: Array, settings: Settings, period: int) -> LastStates:
     first = np.nan_to_num(np.take_along_axis(series, np.isnan(series).argmin(axis=0)[None], 0)[0])
     states = np.zeros((3, *np.broadcast_shapes(settings.gain.shape, first.shape)))
     states[:2] = first
-    return Start(
+    return LastStates(
         states, np.zeros((period, *states.shape[1:])), np.zeros(first.shape, int), typical_change(series)
     )
 

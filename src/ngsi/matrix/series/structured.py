@@ -8,7 +8,7 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, normalise
 from ngsi.matrix.algebra.markov import stationary
-from ngsi.matrix.series.blend import Trial, Tried, blend, smoothed
+from ngsi.matrix.series.blend import Backtest, Tried, blend, smoothed
 from ngsi.matrix.series.forecaster import Forecaster
 
 MOST_SIGNALS = 8
@@ -39,7 +39,7 @@ class Signals(Forecaster, saved_as="forecaster of signals"):
         return replace(self, of_parts=self.of_parts.after(parts, skipped))
 
 
-def through_signals(trial: Trial, rank: int, noise: Array) -> Tried:
+def through_signals(trial: Backtest, rank: int, noise: Array) -> Tried:
     series = trial.series
     centre = np.nansum(series, axis=0) / np.maximum((~np.isnan(series)).sum(axis=0), 1)
     white = (series - centre) / noise
@@ -62,7 +62,7 @@ def _parts(white: Array, directions: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Regimes(Forecaster, saved_as="forecaster of regimes"):
+class RegimeForecaster(Forecaster, saved_as="forecaster of regimes"):
     """``E[row t + h] = chances[t] @ transitions ** h @ centres``; and the variances that go with it."""
 
     transitions: Array
@@ -77,7 +77,7 @@ class Regimes(Forecaster, saved_as="forecaster of regimes"):
         usual = self._usual(powers := self._powers(horizon))
         return self.chances @ powers @ self.centres, (usual / usual[0])[:, None]
 
-    def after(self, series: Array, skipped: int) -> Regimes:
+    def after(self, series: Array, skipped: int) -> RegimeForecaster:
         start = self if skipped == 0 else replace(self, chances=stationary(self.transitions))
         return replace(self, chances=start.filtered(series)[-1])
 
@@ -118,8 +118,8 @@ class Regimes(Forecaster, saved_as="forecaster of regimes"):
 
 
 def through_regimes(
-    trial: Trial, memberships: Array, transitions: Array, of_steps: bool
-) -> tuple[Regimes, Array, Array]:
+    trial: Backtest, memberships: Array, transitions: Array, of_steps: bool
+) -> tuple[RegimeForecaster, Array, Array]:
     """With what they made of the past: the means, and the variances over the usual ones.
 
     ``memberships`` (steps, units, regimes) saw both sides, so they only give each regime's mean and spread.
@@ -130,7 +130,7 @@ def through_regimes(
     centres = np.einsum("tuk,tuc->kc", memberships, values) / counts
     sums = np.einsum("tuk,tukc->kc", memberships, (values[:, :, None] - centres) ** 2 * seen[:, :, None])
     spreads = (sums + 2 * sums.sum(axis=0) / counts.sum(axis=0)) / (counts + 2) + 1e-100
-    found = Regimes(transitions, centres, spreads, of_steps, stationary(transitions))
+    found = RegimeForecaster(transitions, centres, spreads, of_steps, stationary(transitions))
     filtered = found.filtered(trial.series)
     past = found.from_origins(filtered[trial.origins[:-1]], trial.reach)
     return replace(found, chances=filtered[-1].copy()), *past

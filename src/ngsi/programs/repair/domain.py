@@ -14,7 +14,7 @@ from ngsi.programs.repair.brackets import Bracket
 from ngsi.programs.repair.drafts import Change, Draft, Fault, Variant, trace
 from ngsi.programs.repair.language import Language
 from ngsi.programs.repair.moves import Moves
-from ngsi.programs.repair.source import Source
+from ngsi.programs.repair.source import SourceText
 from ngsi.programs.stacks import Stack
 from ngsi.search import Domain, Option, Step
 
@@ -48,7 +48,7 @@ class RepairSearch(Domain[Draft, Change]):
     """
 
     def __init__(
-        self, language: Language, source: Source, empty: Stack, deadline: Deadline, n_wanted: int
+        self, language: Language, source: SourceText, empty: Stack, deadline: Deadline, n_wanted: int
     ) -> None:
         self._language = language
         self._source = source

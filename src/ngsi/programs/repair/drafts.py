@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ngsi.programs.lexer import culprit
 from ngsi.programs.repair.brackets import Bracket
-from ngsi.programs.repair.source import Source
+from ngsi.programs.repair.source import SourceText
 from ngsi.programs.stacks import Stack
 
 MAX_LOOK_BACK = 20_000  # tokens before an error at which its cause is sought
@@ -79,7 +79,7 @@ class Draft:
         return self.variants[0].changes
 
 
-def trace(source: Source, draft: Draft, empty: Stack) -> None:
+def trace(source: SourceText, draft: Draft, empty: Stack) -> None:
     """Fill in a draft's trail: its latest tokens, up to the one at fault. Only expanded drafts need it."""
     if not draft.trail:
         places: deque[Place] = deque(maxlen=MAX_LOOK_BACK)
@@ -92,7 +92,7 @@ def trace(source: Source, draft: Draft, empty: Stack) -> None:
 
 
 def _replay(
-    source: Source, places: deque[Place], stack: Stack, cursor: int, changes: Sequence[Change], done: int
+    source: SourceText, places: deque[Place], stack: Stack, cursor: int, changes: Sequence[Change], done: int
 ) -> None:
     while True:
         if done < len(changes) and (change := changes[done]).cursor == cursor:

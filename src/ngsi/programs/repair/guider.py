@@ -10,7 +10,7 @@ from ngsi.programs.lexer import END, JUNK, plain
 from ngsi.programs.repair.drafts import Change, Draft
 from ngsi.programs.repair.language import Language
 from ngsi.programs.repair.layout import Layout
-from ngsi.programs.repair.source import Source
+from ngsi.programs.repair.source import SourceText
 
 # A slip drops a token, adds one or writes the wrong one, each as often as the others.
 _SLIP = math.log(3)
@@ -26,7 +26,7 @@ class EditGuider:
     def __init__(
         self,
         language: Language,
-        source: Source,
+        source: SourceText,
         layout: Layout,
         habits: Habits,
         should_stop: Callable[[], bool],

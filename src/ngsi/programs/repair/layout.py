@@ -11,7 +11,7 @@ from functools import cached_property
 from ngsi.programs.lexer import END
 from ngsi.programs.repair.drafts import Change
 from ngsi.programs.repair.language import Language
-from ngsi.programs.repair.source import Source
+from ngsi.programs.repair.source import SourceText
 
 _MOST_LEVELS = 3  # larger jumps of indentation or nesting are counted together
 
@@ -39,7 +39,7 @@ class Gaps:
 
 
 class Layout:
-    def __init__(self, language: Language, source: Source) -> None:
+    def __init__(self, language: Language, source: SourceText) -> None:
         self._language = language
         self._source = source
         self._kinds = [kind for kind, _, _ in source.lexemes]

@@ -15,7 +15,7 @@ from ngsi.programs.repair.guider import EditGuider
 from ngsi.programs.repair.language import Language
 from ngsi.programs.repair.layout import Layout
 from ngsi.programs.repair.results import Edit
-from ngsi.programs.repair.source import Source
+from ngsi.programs.repair.source import SourceText
 from ngsi.programs.repair.writing import Writer
 from ngsi.programs.scanner import Scanner
 from ngsi.programs.stacks import Stacks
@@ -46,7 +46,7 @@ class Mender:
         stacks = Stacks(self._scanner.automaton)
         if self._is_valid(text, stacks):
             return []
-        language, source = self._language, Source(self._scanner.lexer, text)
+        language, source = self._language, SourceText(self._scanner.lexer, text)
         layout = Layout(language, source)
         domain = RepairSearch(language, source, stacks.empty, deadline, n)
         guider = None

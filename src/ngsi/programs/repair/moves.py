@@ -8,7 +8,7 @@ from ngsi.programs.lexer import END, JUNK
 from ngsi.programs.repair.brackets import Bracket
 from ngsi.programs.repair.drafts import Change, Draft, Place
 from ngsi.programs.repair.language import Language
-from ngsi.programs.repair.source import Source
+from ngsi.programs.repair.source import SourceText
 
 _JUST_BEFORE = 6  # tokens before an error that are always tried
 _NEARBY = 14  # and the places in all, once closed brackets are passed over
@@ -18,7 +18,7 @@ _BREAK = re.compile(r"(?<=\S)(?:[^\w ]|$)")
 
 
 class Moves:
-    def __init__(self, language: Language, source: Source) -> None:
+    def __init__(self, language: Language, source: SourceText) -> None:
         self._language = language
         self._source = source
 

@@ -9,7 +9,7 @@ from ngsi.programs.stacks import Stack
 _BLOCK = 32  # characters between the places at which two readings are compared
 
 
-class Source(dict[int, list[Match]]):
+class SourceText(dict[int, list[Match]]):
     """Maps a cursor, which is the end of a token, to what the next token can be.
 
     `lexemes` are the tokens as read with no context, ending with END. A run of junk is one token.
