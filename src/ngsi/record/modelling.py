@@ -10,7 +10,7 @@ import pandas as pd
 
 from ngsi.io.table import Table
 from ngsi.matrix.algebra.arrays import Array, dense, evenly
-from ngsi.matrix.algebra.lazy import DENSE, Lazy, row_blocks
+from ngsi.matrix.algebra.lazy import DENSE, row_blocks
 from ngsi.matrix.columns.survey import zero_floors
 from ngsi.matrix.fit.shaped import Start
 from ngsi.matrix.fit.whole import fit_whole
@@ -131,7 +131,9 @@ def _screen(prepared: Prepared) -> WildScreen | None:
 
 def training_rows(prepared: Prepared, rows: Array) -> Known:
     """Some prepared rows as a model sees them: with their seasons and their own scales left in."""
-    cells, design = np.array(dense(prepared.values[rows])), np.zeros((len(rows), 0))
+    blocks = row_blocks(rows, len(prepared.columns))
+    cells = np.concatenate([dense(prepared.values[rows[block]]) for block in blocks])
+    design = np.zeros((len(rows), 0))
     if prepared.row_divisors is not None:
         cells *= prepared.row_divisors[rows, None]
     if prepared.observation is not None:
@@ -184,7 +186,6 @@ def places_rows(prepared: Prepared, summary: Summary, row_model: RowModel) -> bo
         and "row" not in ordered_axes(summary.structure)
         and not row_model.prior.is_sampled
         and math.prod(prepared.values.shape) <= PLACED_CELLS
-        and not isinstance(prepared.values, Lazy)
     )
 
 
