@@ -79,6 +79,13 @@ def test_rows_hold_no_chain_if_a_sorting_leaves_little_of_their_order(left, sort
     assert verdict.unordered.get("row") == sorting and "column" in verdict.unordered
 
 
+@pytest.mark.parametrize(("advantage", "pick"), [(2.0, "GG+G"), (20.0, "(CG+G)G+G")])
+def test_a_chain_that_gains_little_on_its_own_rows_is_degenerate(advantage, pick):
+    chain = trial("(CG+G)G+G", 12)
+    chain.findings = [({"order_advantage": advantage}, "")] * 2
+    assert str(Judge()([trial("G", 0), trial("GG+G", 5), chain], TABLE).pick) == pick
+
+
 def test_the_first_seed_with_the_commonest_pick_stands_for_all():
     picks = {seed: Verdict(parse(text)) for seed, text in enumerate(["G", "MG+G", "GG+G", "MG+G", "GG+G"], 4)}
     assert Judge().among_seeds(picks) == 5

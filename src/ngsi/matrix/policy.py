@@ -50,7 +50,7 @@ FEW_CLUSTERS, PARSIMONY = 20, 0.008
 more clusters for ever smaller gains, and nobody can use those."""
 
 ORDER_EVIDENCE = 6.0
-"""What a chain must gain over white noise on its own training data. Its two parameters gain less by luck."""
+"""What a chain must gain over white noise on its own rows. Its two parameters gain less by chance."""
 
 NARROW = 24
 """An axis shorter than this is not held out, which would destroy the evidence for the other. Groups may
@@ -65,9 +65,9 @@ rows' loudness, from which it is put down to time."""
 FALSE_ORDER = 0.002
 """How often a dated table of independent rows may be forecast as a series, although its pick has no chain."""
 
-SHORTEST_REGIME, VISITS, MOST_REGIMES = 3, 1.5, 16
-"""Regimes last this many rows on average, and come this many times each. Briefer states are clusters in a
-designed order, and those that come once are clusters in a sorted one. Any more than the last tile a drift."""
+SHORTEST_REGIME, MOST_REGIMES = 3, 16
+"""Regimes last this many rows on average. Briefer states are clusters in a designed order, and any more than
+the last tile a drift."""
 
 PERIOD_EVIDENCE, FEWEST_CYCLES = 5.5, 3
 """The nats by which a period's spectral lines must surprise, beyond the log of the number of places where

@@ -12,6 +12,7 @@ from scipy.linalg.lapack import dpttrf, dpttrs, dtbtrs
 from ngsi.matrix.algebra.arrays import Array, scatter
 
 NO_ORDER = "neighbours are no more alike than any other pair"
+NO_FURTHER_ORDER = "its steps show no further order"
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from ngsi.matrix.grammar.structure import G, Structure, head
 from ngsi.matrix.judge.constraints import CONSTRAINTS
+from ngsi.matrix.judge.degeneracy import degeneracies
 from ngsi.matrix.judge.readings import Readings, Unmeasured
 from ngsi.matrix.judge.trial import Trial
 from ngsi.matrix.judge.verdict import FULL_SCORE, SCORE, Want
@@ -47,10 +48,8 @@ class Ranking:
 
     def objection(self, trial: Trial) -> str:
         """Why it cannot be picked: it is degenerate in most folds, or it was excluded."""
-        found = [why for why in trial.degeneracies if why]
-        return (
-            found[0] if 2 * len(found) > len(trial.degeneracies) else self.exclusions.get(trial.structure, "")
-        )
+        found = [why for why in degeneracies(trial) if why]
+        return found[0] if 2 * len(found) > len(trial.findings) else self.exclusions.get(trial.structure, "")
 
     def is_finished(self, trial: Trial) -> bool:
         return trial.usable and len(trial.scores) == self.table["folds"]

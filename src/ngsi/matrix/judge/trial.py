@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -18,8 +19,8 @@ class Trial:
     level: int = 0
     probability: float = float("nan")
     scores: list[FoldScore] = field(default_factory=list)
-    degeneracies: list[str] = field(default_factory=list)
-    """For each fold, why some production of its fit adds nothing; empty if all do."""
+    findings: list[tuple[Mapping[str, float], str]] = field(default_factory=list)
+    """For each fold, its fit's diagnostics, and what its starts failed to find, if anything."""
     diagnostics: Diagnostics = field(default_factory=dict)
     failure: str = ""
     seconds: float = 0.0

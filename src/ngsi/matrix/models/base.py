@@ -49,6 +49,10 @@ class BlockFit(ABC):
     def row_model(self) -> RowModel:
         """The distribution of a new row, which keeps nothing of the block."""
 
+    def diagnostics(self) -> dict[str, float]:
+        """Named numbers by which the Judge may find it degenerate. More is always better."""
+        return {}
+
     def degeneracy(self) -> str:
         """Why some production of the structure adds nothing, if the fit shows that."""
         return ""

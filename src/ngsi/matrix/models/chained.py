@@ -12,9 +12,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import LOG_2PI, Array, evenly
 from ngsi.matrix.algebra.autoregression import (
+    NO_FURTHER_ORDER,
     NO_ORDER,
     Autoregression,
     fit_each,
@@ -25,7 +25,7 @@ from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import G, Path, Product, Structure
 from ngsi.matrix.models.base import BlockFit, Expectation
 from ngsi.matrix.observe.cells import Cells
-from ngsi.matrix.priors.base import under
+from ngsi.matrix.priors.base import least_of, under
 from ngsi.matrix.priors.chain import Drift
 from ngsi.matrix.starts.spectrum import decompose
 
@@ -154,10 +154,13 @@ class _Chained(BlockFit):
     def components(self, structure: Structure) -> dict[Path, Array]:
         return under(self.child, self.series_model.components(structure.children[self.child]))
 
+    def diagnostics(self) -> dict[str, float]:
+        found = self.series_model.diagnostics()
+        steps = {"step_order_advantage": found.pop("order_advantage")} if "order_advantage" in found else {}
+        return least_of(found, steps, {"order_advantage": self.advantage})
+
     def degeneracy(self) -> str:
-        if self.advantage < policy.ORDER_EVIDENCE:
-            return NO_ORDER
-        return self.series_model.degeneracy().replace(NO_ORDER, "its steps show no further order")
+        return self.series_model.degeneracy().replace(NO_ORDER, NO_FURTHER_ORDER)
 
 
 class DownRows(_Chained):

@@ -65,5 +65,8 @@ class Copula(BlockFit):
     def components(self, structure: Structure) -> dict[Path, Array]:
         return self.inner.components(structure)
 
+    def diagnostics(self) -> dict[str, float]:
+        return self.inner.diagnostics()
+
     def degeneracy(self) -> str:
         return self.inner.degeneracy()

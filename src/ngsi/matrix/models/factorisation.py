@@ -20,7 +20,7 @@ from ngsi.matrix.models.factors import Factors
 from ngsi.matrix.models.regression import Regression
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.outcome import Summary
-from ngsi.matrix.priors.base import Prior, under
+from ngsi.matrix.priors.base import Prior, least_of, under
 
 NO_CELLS = Cells.of(np.zeros((0, 0)))
 
@@ -136,6 +136,9 @@ class Factorisation(Factors, BlockFit):
         if (noise := prior.own_noise()) is None:
             return 0.0
         return float(np.mean(np.linalg.eigvals(evidence().stacked().mean(axis=0) @ noise).real > 0.5))
+
+    def diagnostics(self) -> dict[str, float]:
+        return least_of(self.left.diagnostics(), self.right.diagnostics())
 
     def degeneracy(self) -> str:
         return (

@@ -166,6 +166,9 @@ class HeavyTailed(BlockFit):
             return {(0,): self.log_scales.values}
         return under(0, self.dependence.components(structure.children[0]))
 
+    def diagnostics(self) -> dict[str, float]:
+        return {} if self.dependence is None else self.dependence.diagnostics()
+
     def degeneracy(self) -> str:
         return "" if self.dependence is None else self.dependence.degeneracy()
 

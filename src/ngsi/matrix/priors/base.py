@@ -141,6 +141,10 @@ class Prior(Saved, ABC):
         """The covariance that it adds to the node below, if there is one."""
         return None
 
+    def diagnostics(self) -> dict[str, float]:
+        """Named numbers by which the Judge may find it degenerate. More is always better."""
+        return {}
+
     def degeneracy(self) -> str:
         """Why the node adds nothing to a plain ``G``, if the fit shows that."""
         return ""
@@ -153,6 +157,11 @@ class Prior(Saved, ABC):
             return mean + nodes[:, None] * np.sqrt(covariance[0]), np.log(weights / weights.sum())
         rows = mean + ndtri(strata(len(mean))) @ square_root(covariance).T
         return rows, np.full(QUADRATURE_NODES, -np.log(QUADRATURE_NODES))
+
+
+def least_of(*found: dict[str, float]) -> dict[str, float]:
+    """The diagnostics of several parts as one. Where they share a name, the weakest counts."""
+    return {name: min(each[name] for each in found if name in each) for own in found for name in own}
 
 
 def strata(size: int, count: int = QUADRATURE_NODES) -> Array:

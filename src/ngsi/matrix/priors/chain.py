@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, scatter, square_root
-from ngsi.matrix.algebra.autoregression import NO_ORDER, Autoregression, lag_correlations, stationary_run
+from ngsi.matrix.algebra.autoregression import Autoregression, lag_correlations, stationary_run
 from ngsi.matrix.algebra.evidence import Blur, Evidence, Observations, Posterior
 from ngsi.matrix.algebra.gaussians import Gaussians
 from ngsi.matrix.grammar.structure import Path
-from ngsi.matrix.priors.base import Nearby, Prior, under
+from ngsi.matrix.priors.base import Nearby, Prior, least_of, under
 
 
 @dataclass(frozen=True)
@@ -118,8 +117,11 @@ class Chain(Prior):
     def own_basis(self) -> Array:
         return self.track.basis
 
+    def diagnostics(self) -> dict[str, float]:
+        return least_of({"order_advantage": self.advantage}, self.surprise.diagnostics())
+
     def degeneracy(self) -> str:
-        return NO_ORDER if self.advantage < policy.ORDER_EVIDENCE else self.surprise.degeneracy()
+        return self.surprise.degeneracy()
 
 
 def _restore(inner: Posterior, evidence: Evidence, expected: Array, stretch: Array, base: Array) -> Posterior:

@@ -6,9 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, dot_rows, normalise, outer_rows
-from ngsi.matrix.algebra.autoregression import NO_ORDER
 from ngsi.matrix.algebra.evidence import Evidence, Posterior
 from ngsi.matrix.algebra.gaussians import Gaussians
 from ngsi.matrix.algebra.markov import (
@@ -148,21 +146,23 @@ class Markov(Prior, saved_as="markov"):
         return {"transitions": self.transitions}
 
     def degeneracy(self) -> str:
+        return self.unsupported
+
+    def diagnostics(self) -> dict[str, float]:
         if self.unsupported or self.seen is None:
-            return self.unsupported
+            return {}
         (log_likelihoods, positions), size = self.seen, len(self.transitions)
         gaps = gaps_between(positions)
         found = forward_backward(log_likelihoods, self.transitions, gaps)
         shares = found.smoothed.mean(axis=0) + 1e-12
         advantage = found.log_evidence.sum() - normalise(log_likelihoods + np.log(shares))[1].sum()
-        if advantage < policy.ORDER_EVIDENCE + size * (size - 1) / 2:
-            return NO_ORDER
-        if shares @ self.transitions.diagonal() < 1 - 1 / policy.SHORTEST_REGIME:
-            return "the states do not last"
         switches = (np.diff(found.smoothed.argmax(axis=1)) != 0) & (gaps <= 10 * NEAR)
-        if switches.sum() + 1 < policy.VISITS * size:
-            return "the states come once each, in a block, which makes them clusters"
-        return ""
+        return {
+            # The free transitions gain about half a nat each by chance.
+            "order_advantage": float(advantage - size * (size - 1) / 2),
+            "regime_persistence": float(shares @ self.transitions.diagonal()),
+            "visits_per_regime": float(switches.sum() + 1) / size,
+        }
 
     def quadrature_nodes(self) -> tuple[Array, Array]:
         return self._alone.quadrature_nodes()

@@ -11,7 +11,7 @@ from ngsi.matrix.algebra.evidence import Blur, Evidence, Observations, Posterior
 from ngsi.matrix.algebra.gaussians import Gaussians
 from ngsi.matrix.algebra.stacks import product
 from ngsi.matrix.grammar.structure import Path
-from ngsi.matrix.priors.base import Nearby, Prior, under
+from ngsi.matrix.priors.base import Nearby, Prior, least_of, under
 
 
 @dataclass(frozen=True)
@@ -138,6 +138,11 @@ class Nested(Prior, saved_as="nested"):
 
     def own_noise(self) -> Array:
         return self.noise
+
+    def diagnostics(self) -> dict[str, float]:
+        return least_of(
+            self.source.diagnostics(), self.mixing_prior.diagnostics() if self.mixing_prior else {}
+        )
 
     def degeneracy(self) -> str:
         return self.source.degeneracy() or (self.mixing_prior.degeneracy() if self.mixing_prior else "")

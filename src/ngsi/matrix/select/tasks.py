@@ -61,11 +61,12 @@ _local = threading.local()
 class FoldResult:
     score: FoldScore | None
     remark: str
-    """Why there is no score, or else why the fit is degenerate; empty if all is well."""
+    """Why there is no score, or else what the fit failed to find; empty if all is well."""
     seconds: float
     sizes: Mapping[str, int] = field(default_factory=dict)
     """The numbers of groups that this fold's fit found."""
     cold_start: bool = False
+    diagnostics: Mapping[str, float] = field(default_factory=dict)
 
 
 def score_fold(problem: Problem, structure: Structure, index: int) -> FoldResult:
@@ -85,6 +86,7 @@ def score_with(engine: Engine, fold: Fold, structure: Structure, start: Start | 
             remark = (
                 "a simpler structure is the same model" if is_redundant(structure) else model.degeneracy()
             )
+            found = model.diagnostics()
         if not (np.isfinite(score.rows).all() and np.isfinite(score.columns).all()):
             raise FloatingPointError("a held-out density is not finite")
     except NUMERICAL_FAILURES as error:
@@ -92,7 +94,7 @@ def score_with(engine: Engine, fold: Fold, structure: Structure, start: Start | 
     finally:
         engine.slim()
     cold_start = start is None and engine.starts_cold(structure)
-    return FoldResult(score, remark, time.perf_counter() - started, _sizes(model), cold_start)
+    return FoldResult(score, remark, time.perf_counter() - started, _sizes(model), cold_start, found)
 
 
 def _sizes(model: BlockFit) -> dict[str, int]:

@@ -14,11 +14,12 @@ from ngsi.matrix.grammar.structure import G, Structure, head
 from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.judge.comparison import mean_score
 from ngsi.matrix.judge.constraints import CONSTRAINTS
+from ngsi.matrix.judge.degeneracy import degeneracies
 from ngsi.matrix.judge.judge import Judge
 from ngsi.matrix.judge.ranking import Ranking
 from ngsi.matrix.judge.trial import Trial
 from ngsi.matrix.judge.verdict import FULL_SCORE, SCORE, SHAPED_SCORE, Verdict
-from ngsi.matrix.outcome import Candidate, Diagnostics
+from ngsi.matrix.outcome import Candidate, Diagnostics, diagnostic
 from ngsi.matrix.rules.grouping import ROW_CLUSTERS
 from ngsi.matrix.select.diagnostics import CandidateDiagnostics, TableDiagnostics, measured
 from ngsi.matrix.select.tasks import FoldResult, score_fold, score_with
@@ -33,7 +34,10 @@ def record(trial: Trial, result: FoldResult, fallback: Trial | None = None) -> N
     elif not trial.failure:
         own, fold = result.score, len(trial.scores)
         trial.scores.append(own if fallback is None else own.hedged(fallback.scores[fold]))
-        trial.degeneracies.append(result.remark)
+        trial.findings.append((result.diagnostics, result.remark))
+        for name in result.diagnostics:
+            values = [found[name] for found, _ in trial.findings if name in found]
+            trial.diagnostics[f"{name}_by_fold"] = diagnostic(np.array(values))
         trial.diagnostics["cold_start"] = result.cold_start
         for name, size in result.sizes.items():
             key = f"{name}_by_fold"
@@ -195,7 +199,7 @@ class Trials:
         )
 
     def _hopeless(self, trial: Trial, others: Sequence[Trial]) -> bool:
-        if len(trial.scores) > 1 and all(trial.degeneracies):
+        if len(trial.scores) > 1 and all(degeneracies(trial)):
             return True
         leader = max(others, key=lambda other: mean_score(other.scores[: len(trial.scores)]))
         lead, simpler = leader.gain_over(trial), self.pick()
