@@ -175,7 +175,8 @@ def main(arguments: list[str] | None = None) -> None:
             flush=True,
         )
     print(
-        f"\nRatio: geometric mean {stats.gmean(ratios):.2f}, worst {max(ratios):.2f}. "
+        f"\nRatio: mean {np.mean(ratios):.2f}, geometric mean {stats.gmean(ratios):.2f}, "
+        f"worst {max(ratios):.2f}. "
         f"Coverage: mean {np.mean(coverages):.1%}, from {min(coverages):.0%} to {max(coverages):.0%}."
     )
 
