@@ -90,5 +90,7 @@ def test_a_log_reveals_the_structure_of_skewed_data():
     found, plain = ngsi.discover(np.exp(2 * data), log=True, depth=1), ngsi.discover(data, depth=1)
     assert (str(found.structure), found.sizes) == ("GG+G", plain.sizes)
     low, high = np.exp(2 * data.min(axis=0)), np.exp(2 * data.max(axis=0))
-    expected = np.exp(2 * plain.reconstruct()).clip(low / 2, high + (high - low) / 2)
+    least, most = found._record.prepared.reach.T
+    assert ((low / 2 <= least) & (least < low) & (high < most) & (most <= high + (high - low) / 2)).all()
+    expected = np.exp(2 * plain.reconstruct()).clip(least, most)
     assert_allclose(found.reconstruct(), expected, rtol=1e-4)

@@ -1,7 +1,5 @@
 """A dropped column returns in the filled table, has no say in the analysis, and is in no other output."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -66,21 +64,6 @@ def test_a_loaded_result_says_that_it_lacks_the_values(tmp_path):
     with pytest.warns(UserWarning, match="lacks those of 'email'"):
         filled = ngsi.load(tmp_path / "m.ngsi").impute()
     assert filled["email"].isna().all() and filled[list("abcd")].notna().all(axis=None)
-
-
-def test_a_file_that_holds_dropped_values_gives_them_to_impute_alone(tmp_path):
-    frame = NUMBERS.assign(illness=["secret flu", "secret gout", "secret pox"] * 15)
-    frame.index = pd.Index(EMAILS, name="email")
-    frame.iloc[7, 0] = 1e6  # which a note names by its row
-    old = fitted(frame)
-    assert any("secret" in note for note in old.notes)
-    old._record.options = replace(old._record.options, drop=["email", "illness"])
-    old.save(tmp_path / "old.ngsi")
-    found = ngsi.load(tmp_path / "old.ngsi")
-    pd.testing.assert_frame_equal(found.impute(), old.impute())
-    found.save(tmp_path / "new.ngsi")
-    assert b"secret" not in (tmp_path / "new.ngsi").read_bytes()
-    assert "secret" not in str(found) + found.profile().to_csv() + found.odd_rows().to_csv()
 
 
 def test_only_what_recurs_and_is_common_is_typical():

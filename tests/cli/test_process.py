@@ -16,7 +16,7 @@ def test_help_lists_every_command_and_loads_no_heavy_library():
     command = [sys.executable, "-X", "importtime", "-m", "ngsi", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     listed = [line.split()[0] for line in done.stdout.split("Commands:\n")[1].split("\n\n")[0].splitlines()]
-    assert listed == ["discover", "impute", "forecast", "simulate", "parse", "train"]
+    assert listed == ["discover", "apply", "sample", "impute", "forecast", "simulate", "parse", "train"]
     loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "click" in loaded
     assert not loaded & {"numpy", "pandas", "sklearn", "scipy", "matplotlib", "torch", "lark", "rich"}

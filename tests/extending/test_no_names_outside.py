@@ -23,6 +23,8 @@ OF_THE_RULES = {
     "matrix/models/smoothing.py": "the chain's summary",
     "matrix/models/heavy_tailed.py": "the model of s(·)",
     "matrix/fit/shaped.py": "the fit of clusters with shapes",
+    "matrix/fit/trimmed.py": "usual rows are clusters with shapes, whatever the pick",
+    "matrix/generative/reference.py": "the same",
     "matrix/guide/cnn.py": "the outputs of the paper's network are fixed",
     "record/record.py": "documented keys of to_dict",
     "layers/table.py": "documented columns of the table of layers",

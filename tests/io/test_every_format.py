@@ -4,7 +4,6 @@ Filling changes no observed cell, label or type; and a dropped value is in no ou
 """
 
 import base64
-import json
 import re
 import warnings
 import zipfile
@@ -140,7 +139,8 @@ def text_of(path):
     if path.suffix == ".ngsi":
         arrays = load_file(path)
         document = arrays.pop("document").tobytes().decode()
-        schema = base64.b64decode(json.loads(document)["table"]["frame_schema"] or "")
+        schema = [base64.b64decode(own) for own in re.findall(r'"frame_schema": "(.*?)"', document)]
+        assert "frame_schema" in document
         return f"{document} {schema} {[array.tolist() for array in arrays.values()]}"
     if path.suffix == ".xlsx":
         with zipfile.ZipFile(path) as archive:

@@ -33,6 +33,13 @@ def table(structure, size=2):
     return frame
 
 
+def with_secrets():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(45, 4)).round(3), columns=list("abcd"))
+    frame.iloc[7, 0], frame.iloc[3, 2] = 1e6, np.nan  # a note names the first by its row
+    frame["illness"] = ["secret flu", "secret gout", "secret pox"] * 15
+    return frame.set_axis(pd.Index([f"secret{row}@example.org" for row in range(45)], name="email"))
+
+
 def results():
     for name, structure in {
         "noise": "G",
@@ -79,7 +86,7 @@ def numbers(found):
 
     def cells(table):
         frame = pd.DataFrame(table.toarray() if sparse.issparse(table) else table).select_dtypes("number")
-        return json.loads(frame.to_json(orient="values", double_precision=8))
+        return json.loads(frame.to_json(orient="values", date_format="iso", double_precision=8))
 
     filled, spread = found.impute(return_std=True)
     tables = {**found.components, "signal": found.reconstruct(), "filled": filled, "spread": spread}
@@ -99,6 +106,11 @@ if __name__ == "__main__":
         if name in (sys.argv[2:] or [name]):
             expected[name] = numbers(found)
             found.save(folder / f"{name}.ngsi")
+    if "dropped" in sys.argv[2:]:
+        frame = with_secrets()
+        ngsi.fit(frame.assign(email=frame.index), "MG+G", sizes=2, drop=["email", "illness"]).save(
+            folder / "dropped.ngsi"
+        )
     parser = Parser.train(SUMS, steps=20)
     parser.save(folder / "sums.parser")
     (folder / "expected.json").write_text(

@@ -5,11 +5,12 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import ngsi
 from ngsi.programs import Parser
-from tests.released.make_fixtures import TEXT, numbers
+from tests.released.make_fixtures import TEXT, numbers, with_secrets
 
 FOLDERS = sorted(Path(__file__).parent.glob("version*"))
 EXPECTED = {folder: json.loads((folder / "expected.json").read_text()) for folder in FOLDERS}
@@ -77,3 +78,13 @@ def test_a_result_fits_its_model_on_request_and_keeps_its_own_answers(path):
     assert found.to_dict()["row_clusters"] == expected["findings"]["row_clusters"]
     if found.row_clusters is not None:
         assert np.mean(found.model.clusters(rows) == found.row_clusters) > 0.9
+
+
+def test_a_file_that_holds_dropped_values_gives_them_to_impute_alone(tmp_path):
+    path, given = Path(__file__).parent / "version2-final" / "dropped.ngsi", with_secrets()
+    assert b"secret" in path.read_bytes()
+    found = ngsi.load(path)
+    pd.testing.assert_frame_equal(found.impute()[given.columns].mask(given.isna()), given)
+    found.save(tmp_path / "new.ngsi")
+    assert b"secret" not in (tmp_path / "new.ngsi").read_bytes()
+    assert "secret" not in str(found) + found.profile().to_csv() + found.odd_rows().to_csv()

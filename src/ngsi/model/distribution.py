@@ -138,10 +138,10 @@ class Distribution(Saved, saved_as="distribution"):
         for column in np.flatnonzero(curved & wanted.any(axis=0) & encoding.types.is_measured):
             own = wanted[rows, column]
             centre, spread, limit = mean[own, column], spreads[own, column], limits[rows[own], column]
-            first[own, column], second[own, column] = self._integrated(column, centre, spread, limit)
+            first[own, column], second[own, column] = self._integrated(int(column), centre, spread, limit)
         # Questions are independent only within a component, so their product is taken before the average.
         for questions in self._questions():
-            own = np.ix_(wanted[:, questions].all(axis=1)[rows], questions)
+            own = np.ix_(wanted[np.ix_(rows, questions)].all(axis=1), questions)
             first[own] *= np.cumprod(np.column_stack([np.ones(len(own[0])), 1 - first[own][:, :-1]]), axis=1)
         return first, second
 
@@ -211,7 +211,7 @@ class Distribution(Saved, saved_as="distribution"):
         for column in np.flatnonzero(
             self.encoding.is_curved | np.isin(np.arange(cells.shape[1]), list(self.warps.knots))
         ):
-            cells[:, column] = self._linear(cells[:, column], column)
+            cells[:, column] = self._linear(cells[:, column], int(column))
         return cells
 
     def calibrated(self, known: Known, rng: np.random.Generator) -> Distribution:

@@ -18,7 +18,7 @@ from ngsi.matrix.fit.shaped import Start, fit_shaped
 from ngsi.matrix.generative.reference import Reference
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.priors.student_mixture import StudentMixture
-from ngsi.matrix.rules.registry import parse
+from ngsi.matrix.rules.grouping import CLUSTERS
 
 ROUNDS, DIRECTIONS, MOST_FACTORS, SPARE_DIMENSIONS = 2, 250, 30, 5
 CENTRAL = 0.65
@@ -81,7 +81,7 @@ def _fitted(scores: Array, rounding: Array, members: Array, major: Array, clump:
     rounding = rounding + (variances < 1e-12) / len(scores)
     block, groups = Cells.of(scores, np.sqrt(12 * rounding)), np.eye(len(major))
     engine = Engine(block, 0, most_rank=MOST_FACTORS)
-    model = fit_shaped(engine, parse("MG+G"), Start(members * 1.0, groups)).rows
+    model = fit_shaped(engine, CLUSTERS, Start(members * 1.0, groups)).rows
     assert isinstance(model.prior, StudentMixture)
     model = replace(model, prior=replace(model.prior, degrees=np.inf))
     return Reference(model, BLUR * (variances + rounding), major, float(clump), np.zeros(3), np.ones(3))

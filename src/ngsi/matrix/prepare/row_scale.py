@@ -27,7 +27,7 @@ def find_row_scale(matrix: Dense) -> RowScale | None:
     if len(matrix) < FEWEST_ROWS or not FEWEST_COLUMNS <= matrix.shape[1] <= MOST_COLUMNS:
         return None
     sample = sample_rows(matrix)
-    sizes = np.nansum(np.abs(sample), axis=1) / (~np.isnan(sample)).sum(axis=1)
+    sizes = np.nansum(np.abs(sample), axis=1) / (~np.isnan(sample)).sum(axis=1).clip(1)
     scale, found = (sizes + 0.2 * np.median(sizes)) / (1.2 * np.median(sizes) + 1e-300), None
     if np.log(scale + 1e-9).std() < policy.LEAST_ROW_SCALE:
         return None
