@@ -58,7 +58,7 @@ def loud_rows():
 
 TABLES = {
     "gaps": (lambda: with_gaps(drawn()), {}, lambda p: np.isnan(p.values).any()),
-    "untidy": (untidy, {"missing": -999}, lambda p: len(p.wild) and len(p.derived.columns)),
+    "untidy": (untidy, {"missing": -999}, lambda p: len(p.outliers) and len(p.derived.columns)),
     "logarithm": (lambda: np.exp(drawn()), {"log": True}, lambda p: p.log_shift == 0),
     "typed": (
         lambda: with_gaps(drawn("GG+G", types=["binary", "ordinal", "count", "positive"])),

@@ -78,7 +78,7 @@ def test_a_typing_error_beyond_a_code_does_not_hide_it():
     data, _ = coded(TABLES["measurements"](), [999], 0.2, 1)
     data[0, 0] = 15123.4
     found = prepare(data)
-    assert found.sentinels.tolist() == [[0, 999]] and found.wild.tolist() == [[0, 0]]
+    assert found.sentinels.tolist() == [[0, 999]] and found.outliers.tolist() == [[0, 0]]
 
 
 REAL = {

@@ -121,7 +121,7 @@ def transitions_key(axis: str) -> str:
 
 
 @dataclass
-class Guesses(Saved, saved_as="guesses"):
+class PredictiveMoments(Saved, saved_as="predictive moments"):
     """For each NaN cell, in the order of ``np.nonzero``."""
 
     mean: Array

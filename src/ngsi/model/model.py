@@ -216,12 +216,12 @@ class Model(Saved, saved_as="model"):
 
     def _log_densities(self, read: NewRows) -> Array:
         with one_thread(), np.errstate(all="ignore"):
-            blocks = read.blocks(settle=False, wild_as_gaps=False)
+            blocks = read.blocks(settle=False, outliers_as_gaps=False)
             return np.concatenate([self._distribution.log_density(known) for _, known in blocks])
 
     def _surprises(self, read: NewRows) -> Array:
         with one_thread(), np.errstate(all="ignore"):
-            blocks = read.blocks(settle=False, wild_as_gaps=False)
+            blocks = read.blocks(settle=False, outliers_as_gaps=False)
             usual = self._usual
             return np.concatenate([usual.surprises(usual.scale.scored(known)) for _, known in blocks])
 

@@ -28,7 +28,7 @@ def sample(
     fixed = np.full((1, width), np.nan)
     if given:
         row = _given_row(schema, given)
-        fixed, known = schema.encoding.settled(row.numbers()), next(row.blocks(wild_as_gaps=False))[1]
+        fixed, known = schema.encoding.settled(row.numbers()), next(row.blocks(outliers_as_gaps=False))[1]
         _check_formulas(schema, fixed[0])
         linear = distribution.draw(n, rng, known.design, known)
     else:

@@ -23,7 +23,7 @@ from ngsi.io.wording import counted, listed, quoted
 from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.prepare.encoding import Encoding
-from ngsi.matrix.prepare.wild import WildScreen
+from ngsi.matrix.prepare.outliers import OutlierScreen
 from ngsi.matrix.series.season import waves
 from ngsi.model.coding import Coded, Coding, column_of, gaps_of
 from ngsi.model.distribution import Known
@@ -41,7 +41,7 @@ class Schema(Saved, saved_as="schema"):
     wave_terms: Array
     """What the fit made of the periods' waves, and then a line of constants: (waves + 1, terms)."""
     encoding: Encoding
-    screen: WildScreen | None
+    screen: OutlierScreen | None
     floors: Array
     ceilings: Array
     """The least and the most that each of the modelled numbers can be."""
@@ -224,7 +224,7 @@ class NewRows:
         return self.schema.encoding.known(found)
 
     def blocks(
-        self, hidden: Array | None = None, *, settle: bool = True, wild_as_gaps: bool = True
+        self, hidden: Array | None = None, *, settle: bool = True, outliers_as_gaps: bool = True
     ) -> Iterator[tuple[slice, Known]]:
         """Without the ``hidden`` numbers. With ``settle``, the gaps that a formula settles are known."""
         schema, (rows, columns, limits) = self.schema, self.upper_limits
@@ -237,7 +237,7 @@ class NewRows:
             cells, below = schema.encoding.encode(
                 schema.encoding.settled(numbers) if settle else numbers, bounds
             )
-            if schema.screen is not None and wild_as_gaps:
+            if schema.screen is not None and outliers_as_gaps:
                 cells = np.where(below, cells, schema.screen.masked(cells))
             yield block, Known(cells, self._design[block], below)
 

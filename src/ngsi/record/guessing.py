@@ -1,4 +1,4 @@
-"""Guesses for the gaps of a result's prepared matrix, in linear units: its model's, and their refinement."""
+"""Predictive moments for a result's gaps, in linear units: its model's, and their refinement."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.matrix.fit.imputation import MOST_CELLS, MOST_COLUMNS, from_structure, refined
 from ngsi.matrix.fit.whole import fit_whole
-from ngsi.matrix.outcome import Guesses, Summary
+from ngsi.matrix.outcome import PredictiveMoments, Summary
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.rules.registry import ordered_axes
 from ngsi.model.distribution import Distribution
@@ -23,14 +23,14 @@ from ngsi.record.record import Record
 
 
 @remembered
-def own_guesses(record: Record) -> Guesses:
+def own_guesses(record: Record) -> PredictiveMoments:
     if _is_smoothed(record):
         return _from_smoother(record, record.summary, np.isnan(dense(record.prepared.values)))
     source = record.modelled.values if len(record.prepared.derived.columns) else None
     return _from_model(record.prepared, record.distribution, source)
 
 
-def refined_guesses(record: Record) -> Guesses:
+def refined_guesses(record: Record) -> PredictiveMoments:
     """Kept in the record, since the trial costs more than the search did."""
     prepared, (rows, columns) = record.prepared, record.prepared.values.shape
     # Whoever fixed the structure wants its own answer, and whoever cut the search short wants it now.
@@ -47,7 +47,7 @@ def _is_smoothed(record: Record) -> bool:
     return record.row_model is None or "row" in ordered_axes(record.structure)
 
 
-def _with_more_hidden(record: Record, hidden: Array) -> Guesses:
+def _with_more_hidden(record: Record, hidden: Array) -> PredictiveMoments:
     """From the picked model, fitted without those cells."""
     prepared, seed = record.prepared, record.options.seed
     values = np.where(hidden, np.nan, dense(prepared.values))
@@ -59,7 +59,9 @@ def _with_more_hidden(record: Record, hidden: Array) -> Guesses:
     return _from_model(thinned, modelling.distribution_of(thinned, rows).warped(record.distribution.warps))
 
 
-def _from_model(prepared: Prepared, distribution: Distribution, source: Array | None = None) -> Guesses:
+def _from_model(
+    prepared: Prepared, distribution: Distribution, source: Array | None = None
+) -> PredictiveMoments:
     """With the input as ``source``, a gap that a formula settles is known, and informs the others."""
     parts = []
     for block in row_blocks(prepared.rows, 4 * len(prepared.columns)):
@@ -70,16 +72,16 @@ def _from_model(prepared: Prepared, distribution: Distribution, source: Array | 
             settled = np.where(np.isnan(numbers), prepared.settled(numbers), np.nan)
             known.cells[gaps] = prepared.encode(settled, np.nan * settled)[0][gaps]
         parts.append([part[gaps] for part in distribution.completed(known)])
-    return Guesses(*(np.concatenate(part) for part in zip(*parts, strict=True)))
+    return PredictiveMoments(*(np.concatenate(part) for part in zip(*parts, strict=True)))
 
 
-def _from_smoother(record: Record, summary: Summary, gaps: Array) -> Guesses:
+def _from_smoother(record: Record, summary: Summary, gaps: Array) -> PredictiveMoments:
     guesses = from_structure(record.prepared, summary, gaps)
     if record.prepared.total is None:
         return guesses
     mean, variance = _linear_cells(record), np.zeros(gaps.shape)
     mean[gaps], variance[gaps] = guesses.mean, guesses.variance
-    return Guesses(*(part[gaps] for part in record.prepared.given_total(mean, variance)))
+    return PredictiveMoments(*(part[gaps] for part in record.prepared.given_total(mean, variance)))
 
 
 def _linear_cells(record: Record) -> Array:

@@ -19,8 +19,8 @@ from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.judge.shapes import shaped_form
 from ngsi.matrix.outcome import Summary
 from ngsi.matrix.prepare.non_detects import least_limits
+from ngsi.matrix.prepare.outliers import OutlierScreen
 from ngsi.matrix.prepare.prepared import Prepared
-from ngsi.matrix.prepare.wild import WildScreen
 from ngsi.matrix.rules.grouping import clusters_rows
 from ngsi.matrix.rules.registry import has_factors, ordered_axes, size_names
 from ngsi.matrix.series.season import waves
@@ -121,12 +121,12 @@ def _blank(table: Table, coding: Coding) -> Table:
     )
 
 
-def _screen(prepared: Prepared) -> WildScreen | None:
+def _screen(prepared: Prepared) -> OutlierScreen | None:
     measured = np.flatnonzero(prepared.types.is_measured & ~prepared.types.is_cut)
     if not isinstance(prepared.values, DENSE) or len(measured) < 2:
         return None
     rows = evenly(len(prepared.rows), max(SURVEYED_CELLS // len(prepared.columns), FEWEST_ROWS))
-    return WildScreen.of(training_rows(prepared, rows).cells, measured)
+    return OutlierScreen.of(training_rows(prepared, rows).cells, measured)
 
 
 def training_rows(prepared: Prepared, rows: Array) -> Known:

@@ -28,9 +28,9 @@ def observed_values(record: Record, rows: slice = slice(None)) -> Array:
     """A run of rows of the modelled columns. Sentinels and wild cells are gaps; non-detects are filled."""
     prepared = record.prepared
     values, first = prepared.known(record.modelled.values[rows]), rows.start or 0
-    wild = prepared.wild[:, 0], prepared.wild[:, 1], np.full(len(prepared.wild), np.nan)
+    outliers = prepared.outliers[:, 0], prepared.outliers[:, 1], np.full(len(prepared.outliers), np.nan)
     fills = prepared.to_units(non_detect_moments(record)[0], prepared.censored_cells()[1])
-    for lines, columns, cells in (wild, (*prepared.non_detects[:2], fills)):
+    for lines, columns, cells in (outliers, (*prepared.non_detects[:2], fills)):
         own = (lines >= first) & (lines < first + len(values))
         values[lines[own] - first, columns[own]] = cells[own]
     return values

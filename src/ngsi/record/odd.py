@@ -74,7 +74,7 @@ def _examined(record: Record, most_rows: int | None) -> list[Array]:
     prepared = record.prepared
     count, width = prepared.values.shape
     lines = np.union1d(
-        some_rows(count, most_rows or count), prepared.row_index[prepared.wild[:, 0]][:most_rows]
+        some_rows(count, most_rows or count), prepared.row_index[prepared.outliers[:, 0]][:most_rows]
     )
     if len(lines) * width > MOST_CELLS:
         raise InputError(
@@ -88,7 +88,7 @@ def _of_rows(record: Record, most_rows: int | None) -> Array:
     """By prepared row, and NaN for one that was not examined."""
     found = np.full(len(record.prepared.rows), np.nan)
     for rows in _examined(record, most_rows):
-        found[rows] = _usual(record).surprises(_scored(record, _usual(record).scale, rows, "wild"))
+        found[rows] = _usual(record).surprises(_scored(record, _usual(record).scale, rows, "outliers"))
     return found
 
 
@@ -115,11 +115,11 @@ def _usual(record: Record) -> Usual:
 
 
 def _scored(
-    record: Record, scale: NormalScale, rows: Array, restored: Literal["", "wild", "all"] = ""
+    record: Record, scale: NormalScale, rows: Array, restored: Literal["", "outliers", "all"] = ""
 ) -> Scored:
     """``restored`` names the cells that the fit left out and that count here. "all" adds the sentinels."""
     prepared, known = record.prepared, training_rows(record.prepared, rows)
-    if restored and len(prepared.wild) + len(prepared.sentinels):
+    if restored and len(prepared.outliers) + len(prepared.sentinels):
         source = record.modelled.values[prepared.rows[rows]]
         given = dense_copy(source, prepared.missing) if restored == "all" else prepared.known(source)
         left_out = np.isnan(known.cells) & prepared.types.is_measured

@@ -21,7 +21,7 @@ from ngsi.matrix.fit.whole import Fit
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.judge.verdict import Verdict
-from ngsi.matrix.outcome import Candidate, Diagnostics, Guesses, Summary
+from ngsi.matrix.outcome import Candidate, Diagnostics, PredictiveMoments, Summary
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.rules.names import name as common_name
 from ngsi.matrix.select.clusterings import column_clustering, row_clustering
@@ -53,7 +53,7 @@ class Record(Saved, saved_as="result"):
     """Each seed with its pick, where the search was repeated."""
     clusterings: dict[tuple[str, int | None], tuple[Array, str]] = field(default_factory=dict)
     """Memberships and their warning, by axis and count. These and the guesses are fitted on request."""
-    guesses: Guesses | None = None
+    guesses: PredictiveMoments | None = None
     coding: Coding = field(default_factory=Coding)
     dropped: Dropped | None = None
     """The values that ``table`` lacks. They are for the filled table alone, and are not saved."""
@@ -209,9 +209,9 @@ class Record(Saved, saved_as="result"):
                 if axis == "rows"
                 else column_clustering(self.prepared, fitted, k, self.options.seed)
             )
-        memberships, doubt = self.clusterings[axis, k]
-        if doubt:
-            warnings.warn(doubt, UserWarning, stacklevel=3)
+        memberships, warning = self.clusterings[axis, k]
+        if warning:
+            warnings.warn(warning, UserWarning, stacklevel=3)
         return memberships
 
     def _placed(self, fit: Fit) -> Summary:

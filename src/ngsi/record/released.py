@@ -16,7 +16,7 @@ from ngsi.matrix.observe.counts import NegativeBinomial
 from ngsi.matrix.observe.likelihood import Likelihood
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.observe.probit import Probit
-from ngsi.matrix.outcome import Candidate, Guesses, Side, Summary
+from ngsi.matrix.outcome import Candidate, PredictiveMoments, Side, Summary
 from ngsi.matrix.prepare.closure import Choice
 from ngsi.matrix.prepare.derived import Derived
 from ngsi.matrix.prepare.prepared import Prepared
@@ -53,7 +53,7 @@ def opened(document: dict[str, Any], arrays: dict[str, Array]) -> Record:
     prepared = Prepared(
         values=sparse.csr_array((1, 1)) if preparation["sparse"] else np.empty((0, 0)),
         reach=np.tile([-np.inf, np.inf], (width, 1)),
-        **group("preparation"),
+        **{"outliers" if name == "wild" else name: own for name, own in group("preparation").items()},
         missing=options.missing,
         log_shift=preparation["log_shift"],
         notes=[note for note in preparation["notes"] if note in notes or not table.dropped],
@@ -86,11 +86,11 @@ def opened(document: dict[str, Any], arrays: dict[str, Array]) -> Record:
         "complete": bool(document["complete"]),
         "seconds": float(document["seconds"]),
         "coding": coding,
-        "guesses": Guesses(**group("guesses")) if group("guesses") else None,
+        "guesses": PredictiveMoments(**group("guesses")) if group("guesses") else None,
         "picks": [(seed, parse(structure)) for seed, structure in document["picks"]],
         "clusterings": {
-            (axis, k): (arrays[f"clusterings.{at}"], doubt)
-            for at, (axis, k, doubt) in enumerate(document["clusterings"])
+            (axis, k): (arrays[f"clusterings.{at}"], warning)
+            for at, (axis, k, warning) in enumerate(document["clusterings"])
         },
     }
     return Record.from_state(state)

@@ -1,4 +1,4 @@
-"""Guesses for the gaps of a prepared matrix.
+"""Predictive moments for the gaps of a prepared matrix.
 
 A structure is picked for predicting whole rows and columns, which is not quite the same as predicting one
 cell from the rest of its row: a spectrum is best filled from its neighbouring wavelengths, whatever it holds
@@ -17,7 +17,7 @@ from ngsi.errors import InputError
 from ngsi.matrix.algebra.arrays import Array, dot_rows, square_root
 from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.fit.predictors import all_predictors
-from ngsi.matrix.outcome import Guesses, Summary
+from ngsi.matrix.outcome import PredictiveMoments, Summary
 from ngsi.matrix.prepare.prepared import Prepared
 
 MOST_CELLS, MOST_COLUMNS = 1_000_000, 2000
@@ -31,22 +31,29 @@ HELPS, MISCOVERS = 1.5, 2.5
 COVERAGE, REACH = 0.9, 1.6449
 
 
-def from_structure(prepared: Prepared, summary: Summary, gaps: Array) -> Guesses:
+def from_structure(prepared: Prepared, summary: Summary, gaps: Array) -> PredictiveMoments:
     """From the fit's own signal, which in a series has been smoothed. In linear units."""
-    doubts, done, parts = summary.variance_of_gaps(gaps), 0, []
+    variances, done, parts = summary.variance_of_gaps(gaps), 0, []
     noise = summary.noise_variance * (summary.observation is None)
     for block in row_blocks(gaps):
-        own, doubt = gaps[block], np.zeros(gaps[block].shape)
-        doubt[own], done = doubts[done : done + own.sum()], done + own.sum()
+        own, variance = gaps[block], np.zeros(gaps[block].shape)
+        variance[own], done = variances[done : done + own.sum()], done + own.sum()
         parts.append(
-            [x[own] for x in prepared.moments(summary, summary.signal(block), (doubt - noise) * own, block)]
+            [
+                x[own]
+                for x in prepared.moments(summary, summary.signal(block), (variance - noise) * own, block)
+            ]
         )
-    return Guesses(*(np.concatenate(part) for part in zip(*parts, strict=True)))
+    return PredictiveMoments(*(np.concatenate(part) for part in zip(*parts, strict=True)))
 
 
 def refined(
-    prepared: Prepared, values: Array, own: Guesses, refit: Callable[[Array], Guesses], seed: int
-) -> Guesses:
+    prepared: Prepared,
+    values: Array,
+    own: PredictiveMoments,
+    refit: Callable[[Array], PredictiveMoments],
+    seed: int,
+) -> PredictiveMoments:
     """``own`` is the structure's guess at ``values``. ``refit`` repeats it with more cells hidden."""
     steps, gaps = prepared.steps * (prepared.types.power == 1), np.isnan(values)
     share = float(np.clip(TRIAL_CELLS / MOST_TRIALS / (~gaps).sum(), *TRIAL_SHARES))
@@ -60,8 +67,12 @@ def refined(
 
 
 def _blended(
-    values: Array, steps: Array, own: Guesses, refit: Callable[[Array], Guesses], hidden: list[Array]
-) -> Guesses:
+    values: Array,
+    steps: Array,
+    own: PredictiveMoments,
+    refit: Callable[[Array], PredictiveMoments],
+    hidden: list[Array],
+) -> PredictiveMoments:
     if sum(cells.sum() for cells in hidden) < FEWEST_TRIAL_CELLS:
         return own
     try:
@@ -75,7 +86,7 @@ def _blended(
     common += EVEN_CELLS / len(columns) * (blend @ common @ blend) * np.eye(len(common))
     if not _helps(_least_squares(common) @ standard, standard[0]):
         scores = errors[0] ** 2 / variances[0]
-        return Guesses(own.mean, own.variance * (_stretch(scores) if _miscovers(scores) else 1))
+        return PredictiveMoments(own.mean, own.variance * (_stretch(scores) if _miscovers(scores) else 1))
     # Columns differ in what predicts them. Each is drawn toward the common blend as far as need be.
     weights = np.tile(_least_squares(common), (values.shape[1], 1))
     for column in np.unique(columns):
@@ -86,7 +97,7 @@ def _blended(
     stretch = _stretch(dot_rows(weights[columns], errors.T) ** 2 / dot_rows(weights[columns], variances.T))
     means, variances = all_predictors(values, steps, own)
     weights = weights[np.nonzero(np.isnan(values))[1]]
-    return Guesses(dot_rows(weights, means.T), stretch * dot_rows(weights, variances.T))
+    return PredictiveMoments(dot_rows(weights, means.T), stretch * dot_rows(weights, variances.T))
 
 
 def _trial_cells(gaps: Array, turns: Array, share: float) -> list[Array]:
@@ -98,7 +109,7 @@ def _trial_cells(gaps: Array, turns: Array, share: float) -> list[Array]:
     return [hidden for hidden in found if hidden.any()]
 
 
-def _trial(values: Array, steps: Array, hidden: Array, own: Guesses) -> tuple[Array, Array, Array]:
+def _trial(values: Array, steps: Array, hidden: Array, own: PredictiveMoments) -> tuple[Array, Array, Array]:
     thinned = np.where(hidden, np.nan, values)
     wanted = hidden[np.isnan(thinned)]
     means, variances = all_predictors(thinned, steps, own)

@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 
 from ngsi.matrix.algebra.arrays import Array, evenly
 from ngsi.matrix.algebra.lazy import row_blocks
-from ngsi.matrix.outcome import Guesses
+from ngsi.matrix.outcome import PredictiveMoments
 
 NEAR_COLUMNS, WIDE_COLUMNS, ROUNDS = 20, 60, 3
 NEIGHBOURS, MOST_DONORS = 8, 2000
@@ -16,7 +16,7 @@ KERNEL_ROWS, KERNEL_NOISES = 400, np.geomspace(1e-4, 10, 12)[:, None]
 RIDGES = np.geomspace(1e-8, 30, 18)
 
 
-def all_predictors(values: Array, steps: Array, own: Guesses) -> tuple[Array, Array]:
+def all_predictors(values: Array, steps: Array, own: PredictiveMoments) -> tuple[Array, Array]:
     gaps = np.isnan(values)
     filled = values.copy()
     filled[gaps] = own.mean
@@ -34,7 +34,7 @@ def all_predictors(values: Array, steps: Array, own: Guesses) -> tuple[Array, Ar
     return np.array([g.mean for g in guesses]), np.array([g.variance for g in guesses]).clip(1e-12)
 
 
-def _from_related_columns(filled: Array, gaps: Array, steps: Array, places: Array) -> Guesses:
+def _from_related_columns(filled: Array, gaps: Array, steps: Array, places: Array) -> PredictiveMoments:
     """Ridge regressions of each column on others, chosen by their ``places`` in the order of correlation."""
     centre, spread = filled.mean(axis=0), filled.std(axis=0).clip(1e-12)
     scores = np.asfortranarray((filled - centre) / spread)
@@ -51,7 +51,7 @@ def _from_related_columns(filled: Array, gaps: Array, steps: Array, places: Arra
             guess, variance[column] = _ridge(inputs[~missing], known, inputs[missing], rounding[column])
             # One wild extrapolation would spread to the columns that come after.
             scores[missing, column] = guess.clip(known.min() - np.ptp(known), known.max() + np.ptp(known))
-    return Guesses((scores * spread + centre)[gaps], (variance * spread**2)[np.nonzero(gaps)[1]])
+    return PredictiveMoments((scores * spread + centre)[gaps], (variance * spread**2)[np.nonzero(gaps)[1]])
 
 
 def _ridge(inputs: Array, outputs: Array, queries: Array, rounding: float) -> tuple[Array, float]:
@@ -70,7 +70,7 @@ def _ridge(inputs: Array, outputs: Array, queries: Array, rounding: float) -> tu
     return (queries - middle) @ (axes @ slopes) + level, float(np.mean(left_out**2))
 
 
-def _from_similar_rows(filled: Array, gaps: Array) -> Guesses:
+def _from_similar_rows(filled: Array, gaps: Array) -> PredictiveMoments:
     """The mean of each gap's column over the nearest rows that have it."""
     donors = np.arange(0, len(filled), -(-len(filled) // MOST_DONORS))
     pool, known = filled[donors], ~gaps[donors]
@@ -94,10 +94,10 @@ def _from_similar_rows(filled: Array, gaps: Array) -> Guesses:
         variances.append(
             ((weights * (cells - mean[:, None]) ** 2).sum(axis=1) + 0.1 * fallback[1][column]) / (total + 0.1)
         )
-    return Guesses(np.concatenate(means), np.concatenate(variances))
+    return PredictiveMoments(np.concatenate(means), np.concatenate(variances))
 
 
-def _from_smooth_surfaces(filled: Array, gaps: Array) -> Guesses:
+def _from_smooth_surfaces(filled: Array, gaps: Array) -> PredictiveMoments:
     """A Gaussian process for each column. It follows gentle curves with far fewer rows than trees need."""
     centre, spread = filled.mean(axis=0), filled.std(axis=0).clip(1e-12)
     scores, mean, variance = (filled - centre) / spread, np.zeros(filled.shape), np.zeros(filled.shape[1])
@@ -116,7 +116,7 @@ def _from_smooth_surfaces(filled: Array, gaps: Array) -> Guesses:
         variance[column] = np.mean((weights / (axes**2 @ inverse)) ** 2)  # each row left out in turn
         for block in row_blocks(missing, 4 * len(known)):
             mean[missing[block], column] = _kernel(inputs[missing[block]], inputs[known]) @ weights
-    return Guesses((mean * spread + centre)[gaps], (variance * spread**2)[np.nonzero(gaps)[1]])
+    return PredictiveMoments((mean * spread + centre)[gaps], (variance * spread**2)[np.nonzero(gaps)[1]])
 
 
 def _kernel(first: Array, second: Array) -> Array:
@@ -125,7 +125,7 @@ def _kernel(first: Array, second: Array) -> Array:
     return np.asarray((1 + distance) * np.exp(-distance) + 0.3 * first @ second.T)
 
 
-def _from_forests(filled: Array, gaps: Array) -> Guesses:
+def _from_forests(filled: Array, gaps: Array) -> PredictiveMoments:
     """Randomised trees for each column, which follow thresholds and curves that no structure here has."""
     from sklearn.ensemble import ExtraTreesRegressor
 
@@ -141,4 +141,4 @@ def _from_forests(filled: Array, gaps: Array) -> Guesses:
         votes = np.array([tree.predict(inputs[missing], check_input=False) for tree in trees])
         filled[missing, column] = votes.mean(axis=0)
         variance[missing, column] = votes.var(axis=0) + 0.01 * filled[known, column].var()
-    return Guesses(filled[gaps], variance[gaps])
+    return PredictiveMoments(filled[gaps], variance[gaps])

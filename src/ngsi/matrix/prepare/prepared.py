@@ -38,7 +38,7 @@ class Prepared(Encoding, saved_as="prepared"):
     """The input row behind each prepared row."""
     row_index: Array
     """The prepared row that stands for each input row: -1 if set aside, and shared by exact copies."""
-    wild: Array
+    outliers: Array
     """The input row and column of each wild cell, (count, 2)."""
     notes: list[str] = field(default_factory=list)
     observation: Observation | None = None
@@ -80,8 +80,8 @@ class Prepared(Encoding, saved_as="prepared"):
         work = amendments.without_sentinels(amendments.working_copy(source, self.missing), self.sentinels)
         work = amendments.as_questions(work, self.choices)
         work = amendments.logged(amendments.kept(work, self.rows, self.columns), self.log_shift)
-        wild = self.row_index[self.wild[:, 0]], self.column_index[self.wild[:, 1]]
-        work = amendments.without_cells(amendments.warped(work, self.types), *wild)
+        outliers = self.row_index[self.outliers[:, 0]], self.column_index[self.outliers[:, 1]]
+        work = amendments.without_cells(amendments.warped(work, self.types), *outliers)
         values = amendments.standardised(work, self.centre, self.scale)
         return replace(self, values=values).with_limits().remove_season().divided()
 
@@ -134,7 +134,7 @@ class Prepared(Encoding, saved_as="prepared"):
         self,
         summary: Summary,
         signal: Array,
-        doubt: Array | float = 0.0,
+        signal_variance: Array | float = 0.0,
         rows: Array | slice | None = None,
     ) -> tuple[Array, Array]:
         """The mean and variance of cells in linear units, given their signal and its variance.
@@ -149,15 +149,15 @@ class Prepared(Encoding, saved_as="prepared"):
                 else 1.0
             )
             mean = latent = signal * factor + self.season_of(rows)
-            variance = spread = (doubt + summary.noise_variance) * factor**2
+            variance = spread = (signal_variance + summary.noise_variance) * factor**2
         else:
             if isinstance(rows, np.ndarray | slice):
                 observation = observation.in_rows(rows)
             else:
                 observation = observation.for_average_rows(len(signal))
             (mean, variance), (latent, spread) = (
-                observation.moments(signal, doubt),
-                observation.latent(signal, doubt),
+                observation.moments(signal, signal_variance),
+                observation.latent(signal, signal_variance),
             )
             spread = spread + observation.noise
         if len(own := self.types.warped):

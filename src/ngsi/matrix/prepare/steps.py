@@ -21,6 +21,7 @@ from ngsi.matrix.prepare.derived import Derived, derived_columns
 from ngsi.matrix.prepare.detection import check_declared, find_types
 from ngsi.matrix.prepare.encoding import check_log_domain
 from ngsi.matrix.prepare.marginal import marginal_fit
+from ngsi.matrix.prepare.outliers import cell_outliers
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.prepare.reach import reach_of, widened
 from ngsi.matrix.prepare.row_scale import find_row_scale
@@ -28,7 +29,6 @@ from ngsi.matrix.prepare.scale import choose_scale, choose_sparse_scale, one_sho
 from ngsi.matrix.prepare.screening import Places, sample_rows
 from ngsi.matrix.prepare.seasons import find_seasons
 from ngsi.matrix.prepare.sentinels import find_sentinels, sentinel_note
-from ngsi.matrix.prepare.wild import wild_cells
 
 MIN_ROWS, MIN_COLUMNS = 4, 2
 EMPTY_ROWS_STAY = "Nothing can be said of an empty row, so it stays missing in the outputs."
@@ -171,13 +171,13 @@ def _prepare_dense(work: Dense, request: Request) -> Prepared:
         median[own], spread[own], steps[own] = screening.column_profile(part(work, columns=own))
     typed = (~types.is_measured | types.is_cut | (undetected > 0)).any()
     typed |= request.design is not None or total is not None
-    wild = _wild_cells(work, types, median, spread, steps)
-    work = amendments.without_cells(work, wild[:, 0], wild[:, 1])
-    wild = np.column_stack([rows[wild[:, 0]], columns[wild[:, 1]]])
-    if len(wild):
+    outliers = _cell_outliers(work, types, median, spread, steps)
+    work = amendments.without_cells(work, outliers[:, 0], outliers[:, 1])
+    outliers = np.column_stack([rows[outliers[:, 0]], columns[outliers[:, 1]]])
+    if len(outliers):
         notes.append(
-            f"Left {places.cells(wild)} out of the fit. A wild cell lies far outside both its row and its "
-            "column; it keeps its value in the filled-in table."
+            f"Left {places.cells(outliers)} out of the fit. A wild cell lies far outside both its row and "
+            "its column; it keeps its value in the filled-in table."
         )
     if typed:
         centre, divisor = unit_scale(work, median, types, common=total is not None)
@@ -197,7 +197,7 @@ def _prepare_dense(work: Dense, request: Request) -> Prepared:
         scale=divisor,
         steps=steps / divisor,
         constants=constants,
-        wild=wild,
+        outliers=outliers,
         missing=request.missing,
         log_shift=log_shift,
         notes=notes,
@@ -257,13 +257,13 @@ def _choices(work: Dense, flags: Array, varying: Array, request: Request, notes:
     return nested(work, [Choice.of(work, group) for group in groups if len(group)], flags)
 
 
-def _wild_cells(work: Dense, types: ColumnTypes, median: Array, spread: Array, steps: Array) -> Array:
+def _cell_outliers(work: Dense, types: ColumnTypes, median: Array, spread: Array, steps: Array) -> Array:
     own = np.flatnonzero(types.is_measured & ~types.is_cut)
     measured = part(work, columns=own)
     if len(own) < MIN_COLUMNS or one_short_grid(measured, steps[own]):
         return np.empty((0, 2), int)
-    wild = wild_cells(measured, median[own], spread[own])
-    return np.column_stack([wild[:, 0], own[wild[:, 1]]])
+    outliers = cell_outliers(measured, median[own], spread[own])
+    return np.column_stack([outliers[:, 0], own[outliers[:, 1]]])
 
 
 def _observed(prepared: Prepared, design: Array) -> Prepared:
@@ -310,7 +310,7 @@ def _prepare_sparse(matrix: Sparse, request: Request) -> Prepared:
         divisor, scale_notes = choose_sparse_scale(matrix, whole, request.scale)
         stored.divide_columns(matrix, divisor)
         notes += scale_notes
-    rows, centre, wild = np.arange(matrix.shape[0]), np.zeros(len(columns)), np.empty((0, 2), int)
+    rows, centre, outliers = np.arange(matrix.shape[0]), np.zeros(len(columns)), np.empty((0, 2), int)
     prepared = Prepared(
         values=matrix,
         rows=rows,
@@ -320,7 +320,7 @@ def _prepare_sparse(matrix: Sparse, request: Request) -> Prepared:
         scale=divisor,
         steps=whole / divisor,
         constants=constants,
-        wild=wild,
+        outliers=outliers,
         missing=request.missing,
         log_shift=log_shift,
         notes=notes,

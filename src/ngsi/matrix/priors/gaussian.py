@@ -24,10 +24,10 @@ class Gaussian(Prior, saved_as="gaussian"):
     form: Form
 
     @classmethod
-    def around(cls, rows: Array, form: Form, doubt: Array | float = 0.0) -> Gaussian:
+    def around(cls, rows: Array, form: Form, posterior_covariance: Array | float = 0.0) -> Gaussian:
         """The Gaussian of this form that fits rows whose own covariance is ``doubt``."""
         count, size = rows.shape
-        covariance = scatter(rows) + doubt
+        covariance = scatter(rows) + posterior_covariance
         variances = np.diagonal(covariance)
         if form == "round":
             covariance = np.eye(size) * variances.mean()

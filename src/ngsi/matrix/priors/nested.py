@@ -79,11 +79,11 @@ class Nested(Prior, saved_as="nested"):
         """
         count, size = seen.values.shape
         shares = seen.weights / seen.weights.sum()
-        doubt = inner.covariance.mean(axis=0)
+        posterior_covariance = inner.covariance.mean(axis=0)
         centred = inner.mean - shares @ inner.mean
         mixing, mixing_prior = self.mixing, self.mixing_prior
         if not self.mixing_is_fixed:
-            gram = (centred.T * shares) @ centred + doubt
+            gram = (centred.T * shares) @ centred + posterior_covariance
             gram += np.eye(len(gram)) * (1e-6 * np.trace(gram) / len(gram) + 1e-12)
             cross = (centred.T * shares) @ seen.values
             if mixing_prior is None:
@@ -97,7 +97,7 @@ class Nested(Prior, saved_as="nested"):
         origin = shares @ (seen.values - inner.mean @ mixing)
         whiten, colour = seen.whitening()
         errors = (seen.values - origin - inner.mean @ mixing) @ whiten * seen.weights[:, None]
-        spread = errors.T @ errors / count + whiten.T @ mixing.T @ doubt @ mixing @ whiten
+        spread = errors.T @ errors / count + whiten.T @ mixing.T @ posterior_covariance @ mixing @ whiten
         spread *= count / max(count - (0 if self.mixing_is_fixed else len(mixing)), count / 2)
         current = whiten.T @ self.noise @ whiten + np.eye(size)
         variances, axes = np.linalg.eigh(current + (spread - current) / np.mean(seen.weights**2))

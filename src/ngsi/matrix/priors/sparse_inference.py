@@ -118,14 +118,14 @@ def jointly(
             inverse = np.broadcast_to(inverse, (len(assumed), size, size)).copy()
             np.einsum("...kk->...k", inverse)[...] += assumed
             roots, log_determinant = inverse_roots(inverse)
-            doubt = np.einsum("...jk,...jk->...k", roots, roots)
+            posterior_variance = np.einsum("...jk,...jk->...k", roots, roots)
         if own:
             mean = ((roots @ evidence.linear[..., None]).transpose(0, 2, 1) @ roots)[:, 0]
-            second = mean**2 + doubt
+            second = mean**2 + posterior_variance
         else:
             mean = _conjugate_gradients(evidence, precisions, roots[0].T @ roots[0], mean)
             # A coordinate's variance follows its own prior precision, with the others' held at the shared.
-            second = mean**2 + 1 / (np.maximum(1 / doubt - assumed, 0) + precisions)
+            second = mean**2 + 1 / (np.maximum(1 / posterior_variance - assumed, 0) + precisions)
         likelihood, log_total, precisions = levels.given(second)
     if evidence.per_row:
         covariance = roots.transpose(0, 2, 1) @ roots
@@ -136,7 +136,10 @@ def jointly(
         return Codes(mean, covariance, np.full(len(mean), -np.inf), likelihood)
     fit = dot_rows(mean, evidence.linear - 0.5 * evidence.times(mean))
     return Codes(
-        mean, covariance, fit + 0.5 * (dot_rows(assumed, doubt) - log_determinant) + log_total, likelihood
+        mean,
+        covariance,
+        fit + 0.5 * (dot_rows(assumed, posterior_variance) - log_determinant) + log_total,
+        likelihood,
     )
 
 

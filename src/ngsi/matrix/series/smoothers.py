@@ -147,5 +147,5 @@ def growth(settings: Settings, period: int, count: int, horizon: int) -> Array:
         settings.keep**steps + settings.slope_gain * np.cumsum(settings.damping**steps, axis=0)
     )
     response = response + settings.season_gain * (1 - 0.8 * settings.gain) * (steps % period == 0)
-    doubt = (settings.family == 2) * (settings.gain * steps) ** 2 / count
-    return np.asarray(1 + np.cumsum(response**2, axis=0) - response**2 + doubt)
+    state_variance = (settings.family == 2) * (settings.gain * steps) ** 2 / count
+    return np.asarray(1 + np.cumsum(response**2, axis=0) - response**2 + state_variance)

@@ -16,12 +16,12 @@ SUSPECT, APPROACH = 3.0, 0.65
 NEAREST_ROWS, MOST_CHECKED = 4, 500
 
 
-def wild_cells(matrix: Dense, median: Array, spread: Array) -> Array:
+def cell_outliers(matrix: Dense, median: Array, spread: Array) -> Array:
     """Their positions, (count, 2), given each column's median and robust spread."""
     spread = np.where(spread > 0, spread, np.inf)
-    wild = _far_cells(matrix, median, spread)
-    if not len(wild) or matrix.size > 2 * BLOCK_CELLS:
-        return wild
+    outliers = _far_cells(matrix, median, spread)
+    if not len(outliers) or matrix.size > 2 * BLOCK_CELLS:
+        return outliers
     # Whatever made those cells probably made milder ones too, which show once the signal is removed.
     with np.errstate(over="ignore"):
         scores = ((matrix[:] - median) / spread).clip(-1e50, 1e50)
@@ -29,12 +29,12 @@ def wild_cells(matrix: Dense, median: Array, spread: Array) -> Array:
     residual = scores - factor_fit(np.where(suspects, np.nan, scores))[1]
     middle, noise, _ = column_profile(residual)
     milder = _far_cells(residual, middle, np.maximum(noise, 1e-3), 0.8)
-    wild = np.unique(np.concatenate([wild, milder[suspects[milder[:, 0], milder[:, 1]]]]), axis=0)
-    return wild[~_shared_with_a_similar_row(scores, wild)]
+    outliers = np.unique(np.concatenate([outliers, milder[suspects[milder[:, 0], milder[:, 1]]]]), axis=0)
+    return outliers[~_shared_with_a_similar_row(scores, outliers)]
 
 
 @dataclass
-class WildScreen(Saved, saved_as="wild screen"):
+class OutlierScreen(Saved, saved_as="outlier screen"):
     """Finds wild cells in further rows, each on its own, by the standard of a matrix that is rid of them."""
 
     median: Array
@@ -44,7 +44,7 @@ class WildScreen(Saved, saved_as="wild screen"):
     """Each column's largest distance in that matrix, rounded up. What the fit took in is never wild."""
 
     @classmethod
-    def of(cls, matrix: Dense, measured: Array) -> WildScreen:
+    def of(cls, matrix: Dense, measured: Array) -> OutlierScreen:
         """Only a cell of the ``measured`` columns can be wild."""
         median, spread, _ = column_profile(matrix)
         spread = np.where((spread > 0) & np.isin(np.arange(len(spread)), measured), spread, np.inf)
@@ -56,21 +56,21 @@ class WildScreen(Saved, saved_as="wild screen"):
     def masked(self, rows: Array) -> Array:
         """The rows with NaN in place of their wild cells."""
         distance = _distances(rows, self.median, self.spread)
-        wild = (_within_rows(distance) > self.limit) & (APPROACH * distance > self.reach)
-        return np.where(wild, np.nan, rows)
+        outliers = (_within_rows(distance) > self.limit) & (APPROACH * distance > self.reach)
+        return np.where(outliers, np.nan, rows)
 
 
-def _shared_with_a_similar_row(scores: Array, wild: Array) -> Array:
+def _shared_with_a_similar_row(scores: Array, outliers: Array) -> Array:
     """Which far cells mark a small group: a row that is alike in all else has much the same value there.
 
     The very same value does not count, since that is what a sentinel looks like.
     """
     calm = np.nan_to_num(scores).clip(-SUSPECT, SUSPECT)
-    calm[wild[:, 0], wild[:, 1]] = 0
+    calm[outliers[:, 0], outliers[:, 1]] = 0
     lengths = (calm**2).sum(axis=1)
-    shared = np.zeros(len(wild), bool)
-    for at, (row, column) in enumerate(wild[:MOST_CHECKED]):
-        others = wild[wild[:, 1] == column, 0]
+    shared = np.zeros(len(outliers), bool)
+    for at, (row, column) in enumerate(outliers[:MOST_CHECKED]):
+        others = outliers[outliers[:, 1] == column, 0]
         apart = np.abs(scores[others, column] - scores[row, column])
         mates = others[(apart > 0) & (apart < 0.2 * abs(scores[row, column]))]
         if len(mates):
@@ -101,11 +101,11 @@ def _far_cells(matrix: Dense, median: Array, spread: Array, leniency: float = 1.
         found.append(np.column_stack([suspects[rows] + block.start, columns]))
         sizes.append(distance[rows, columns])
     size = np.concatenate(sizes)
-    wild = np.concatenate(found)[size > _past_the_tail(size, limit)]
+    outliers = np.concatenate(found)[size > _past_the_tail(size, limit)]
     # Many far cells in one column are a group of their own, and many in one row are a far row.
-    in_column, in_row = (np.bincount(wild[:, axis])[wild[:, axis]] for axis in (1, 0))
+    in_column, in_row = (np.bincount(outliers[:, axis])[outliers[:, axis]] for axis in (1, 0))
     few = (in_column <= max(3, 0.08 * len(matrix))) & (in_row <= max(2, 0.4 * matrix.shape[1]))
-    return np.asarray(wild[few])
+    return np.asarray(outliers[few])
 
 
 def _distances(rows: Array, median: Array, spread: Array) -> Array:
