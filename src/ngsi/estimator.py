@@ -153,7 +153,7 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         so there that is the row itself with its gaps filled. A wild cell counts as a gap.
         """
         rows = self._rows(X)
-        return np.asarray(self.model_.transform(rows), float)
+        return self.model_._transformed(self.model_._schema.read(rows), apart=True)
 
     def inverse_transform(self, X: Any) -> Array:
         """The rows that these codes stand for, in the input's units, at average covariates and depth.

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, count
 from typing import Any
 
+import numpy as np
+
 from ngsi.errors import InputError
 from ngsi.io.cells.original import cells_of
 from ngsi.io.files.atomic import PathLike
@@ -17,7 +19,6 @@ from ngsi.io.wording import quoted
 from ngsi.io.write import check_output, write_pieces
 from ngsi.io.writers.copy import Copy, joined
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.rules.registry import ordered_axes
 from ngsi.model.model import Model
 from ngsi.model.written import PieceReader, given_values
 
@@ -47,12 +48,12 @@ def apply_to_file(
     """The columns in ``drop`` are copied, but the model does not see them."""
     schema, done, predict = model._schema, Applied(), list(dict.fromkeys(predict))
     targets = schema.positions(predict, "predict", schema.spans)
-    reader = PieceReader(schema, options, drop)
+    reader = PieceReader(schema, options, drop, model._has_regimes)
     pieces = read_pieces(path, reader.options, done.notes, transpose=transpose)
     first = next(pieces)
     check_output(output, inputs=first.paths)
     pieces = chain([first], pieces)
-    if "memberships" in model._reading.maps and "row" in ordered_axes(model.structure):
+    if model._has_regimes:
         pieces = iter([_as_one(list(pieces))])
 
     def scored(piece: Piece) -> Copy:
@@ -82,8 +83,10 @@ def _answers(model: Model, table: Table, predict: list[str]) -> dict[str, Array]
     read, reading, found = model._schema.read(table), model._reading, {}
     shown = model._shown(read) if reading.names else {}
     if "memberships" in shown:
-        found["cluster"] = shown["memberships"].argmax(axis=1)
-        found["cluster_probability"] = shown["memberships"].max(axis=1)
+        found["cluster"] = model._labels(read, shown["memberships"])
+        found["cluster_probability"] = np.where(
+            found["cluster"] < 0, np.nan, shown["memberships"].max(axis=1)
+        )
     if shown and reading.source != "memberships":
         found |= zip(reading.names, shown["codes"].T, strict=True)
     found["surprise"] = model._surprises(read)

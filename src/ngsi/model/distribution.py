@@ -129,8 +129,10 @@ class Distribution(Saved, saved_as="distribution"):
     ) -> tuple[Array, Array]:
         """Of the ``wanted`` cells, below their ``limits``. A whole category gets its values' chances."""
         encoding, observation = self.encoding, self.row_model.observation
+        tops = np.where(wanted[rows], self._tops, np.inf)
         first, second = (
-            np.array(x) for x in observation.each(lambda kind, *x: kind.moments(*x), mean, variance)
+            np.array(x)
+            for x in observation.each(lambda kind, *x: kind.capped_moments(*x), mean, variance, tops)
         )
         curved = np.isfinite(limits).any(axis=0) | (encoding.types.power != 1)
         curved[list(self.warps.knots)] = True
@@ -186,8 +188,13 @@ class Distribution(Saved, saved_as="distribution"):
         encoding, own = self.encoding, np.array([column])
         cells = np.clip(self.warps.backward(cells, column), *encoding.cuts[column])
         cells = encoding.to_linear(cells[..., None].copy(), own)[..., 0]
-        # A wide log-normal owes its mean to values beyond any cell.
-        return np.minimum(cells, encoding.linear_reach[1, column]) if encoding.is_curved[column] else cells
+        return np.asarray(np.minimum(cells, self._tops[column]))
+
+    @cached_property
+    def _tops(self) -> Array:
+        """Where draws and moments stop. A wide log-normal would owe its mean to values beyond any cell."""
+        tops = np.where(self.encoding.is_curved, self.encoding.linear_reach[1], np.inf)
+        return np.where(self.encoding.types.is_discrete, np.floor(tops), tops)
 
     def draw(self, count: int, rng: np.random.Generator, design: Array, given: Known | None = None) -> Array:
         """A run of rows with these covariates, or else completions of the one row that is ``given``."""

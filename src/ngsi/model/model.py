@@ -19,6 +19,7 @@ from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.matrix.grammar.structure import Product, Structure
 from ngsi.matrix.prepare.sentinels import sentinel_mask
 from ngsi.matrix.rules.names import name as common_name
+from ngsi.matrix.rules.registry import ordered_axes
 from ngsi.model import sampling
 from ngsi.model.coding import gaps_of
 from ngsi.model.distribution import Distribution
@@ -77,12 +78,12 @@ class Model(Saved, saved_as="model"):
         return read.labelled(self._transformed(read), self._code_names)
 
     def clusters(self, rows: Any) -> Any:
-        """Each row's likeliest cluster, numbered as in the result's ``row_clusters``."""
+        """Each row's likeliest cluster, numbered as in the result's ``row_clusters``; -1 for an empty row."""
         read = self._schema.read(rows)
-        return read.series(self._memberships(read).argmax(axis=1), "cluster")
+        return read.series(self._labels(read, self._memberships(read)), "cluster")
 
     def memberships(self, rows: Any) -> Any:
-        """The probabilities behind ``clusters``. Under regimes, the rows are taken to follow each other."""
+        """The probabilities behind ``clusters``. A regime is judged by the unit's neighbouring times too."""
         read = self._schema.read(rows)
         found = self._memberships(read)
         return read.labelled(found, [f"cluster_{at}" for at in range(found.shape[1])])
@@ -177,25 +178,39 @@ class Model(Saved, saved_as="model"):
     def _code_names(self) -> list[Any]:
         return self._reading.names or list(self._schema.labels)
 
-    def _shown(self, read: NewRows) -> dict[str, Array]:
+    @property
+    def _has_regimes(self) -> bool:
+        return "memberships" in self._reading.maps and "row" in ordered_axes(self.structure)
+
+    def _labels(self, read: NewRows, memberships: Array) -> Array:
+        """The largest cluster is no label for a row of which nothing is known."""
+        return np.where(read.is_empty, -1, memberships.argmax(axis=1))
+
+    def _shown(self, read: NewRows, apart: bool = False) -> dict[str, Array]:
         with one_thread(), np.errstate(all="ignore"):
             blocks = [self._distribution.codes(known) for _, known in read.blocks()]
         found = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
-        if "memberships" in found:
-            found["memberships"] = self._distribution.row_model.prior.in_sequence(found["memberships"])
+        if self._has_regimes and not apart:
+            prior, positions = self._distribution.row_model.prior, self._schema.timing.positions(read.table)
+            found["memberships"] = prior.in_sequence(found["memberships"], positions)
         return self._reading.shown(found)
 
     def _memberships(self, read: NewRows) -> Array:
         if "memberships" not in self._reading.maps:
+            if self._dynamics.transitions is not None:
+                raise InputError(
+                    f"The regimes of {self.structure} are those of the steps between rows, which only its "
+                    'result has. For regimes of new rows, use ngsi.fit(data, "HG+G").'
+                )
             raise InputError(
                 f"This model, {self.structure}, puts no row in a cluster. To fit some, use "
                 'ngsi.fit(data, "MG+G"), with sizes=k for a given number (--structure "MG+G" --size k).'
             )
         return self._shown(read)["memberships"]
 
-    def _transformed(self, read: NewRows) -> Array:
+    def _transformed(self, read: NewRows, apart: bool = False) -> Array:
         if self._reading.names:
-            return self._shown(read)["codes"]
+            return self._shown(read, apart)["codes"]
         # Without a noise term, a row's signal is the row itself.
         with one_thread(), np.errstate(all="ignore"):
             encoding, parts = self._schema.encoding, []
@@ -216,14 +231,21 @@ class Model(Saved, saved_as="model"):
 
     def _log_densities(self, read: NewRows) -> Array:
         with one_thread(), np.errstate(all="ignore"):
-            blocks = read.blocks(settle=False, wild_as_gaps=False)
-            return np.concatenate([self._distribution.log_density(known) for _, known in blocks])
+            found = [
+                self._distribution.log_density(known)
+                + self._schema.encoding.overshoots(read.numbers(block))[1]
+                for block, known in read.blocks(settle=False, wild_as_gaps=False)
+            ]
+        return np.concatenate(found)
 
     def _surprises(self, read: NewRows) -> Array:
         with one_thread(), np.errstate(all="ignore"):
-            blocks = read.blocks(settle=False, wild_as_gaps=False)
-            usual = self._usual
-            return np.concatenate([usual.surprises(usual.scale.scored(known)) for _, known in blocks])
+            found = [
+                self._usual.surprises(self._usual.scale.scored(known))
+                + self._schema.encoding.overshoots(read.numbers(block))[0]
+                for block, known in read.blocks(settle=False, wild_as_gaps=False, however_far=True)
+            ]
+        return np.concatenate(found)
 
 
 def _with_words(column: pd.Series, words: pd.Series, gaps: Array) -> pd.Series:

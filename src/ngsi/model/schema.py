@@ -23,6 +23,7 @@ from ngsi.io.wording import counted, listed, quoted
 from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.prepare.encoding import Encoding
+from ngsi.matrix.prepare.screening import Places
 from ngsi.matrix.prepare.wild import WildScreen
 from ngsi.matrix.series.season import waves
 from ngsi.model.coding import Coded, Coding, column_of, gaps_of
@@ -67,7 +68,7 @@ class Schema(Saved, saved_as="schema"):
     def used(self) -> list[int]:
         return sorted({*self.spans, *(coded.position for coded in self.coding.covariates)})
 
-    @property
+    @cached_property
     def labels(self) -> pd.Index:
         """Of the modelled numbers: a category has one for each value."""
         return self.coding.labels(self.blank)
@@ -124,7 +125,7 @@ class Schema(Saved, saved_as="schema"):
         options = ReadOptions(keep=frame.columns[numbers], missing=self._missing_words, allow_text_only=True)
         others = sorted(set(range(frame.shape[1])) - set(numbers))
         table = with_remembered_limits(
-            from_frame(_readable(frame, numbers), options, source="the rows", labels=others), frame
+            from_frame(_readable(frame, numbers), options, source="the table", labels=others), frame
         )
         return replace(table, frame_kind=kind, own_types=OwnTypes.of_frame(frame, table)), places
 
@@ -212,6 +213,12 @@ class NewRows:
         return list(pd.unique(self.table.set_aside[at][unknown].astype(str)))
 
     @property
+    def is_empty(self) -> Array:
+        """For each row, whether none of its modelled cells is known."""
+        blocks = self.blocks(settle=False, wild_as_gaps=False)
+        return np.concatenate([np.isnan(known.cells).all(axis=1) for _, known in blocks])
+
+    @property
     def upper_limits(self) -> UpperLimits:
         rows, columns, limits = self.table.upper_limits
         return UpperLimits(rows, self.numeric[columns], limits)
@@ -224,7 +231,12 @@ class NewRows:
         return self.schema.encoding.known(found)
 
     def blocks(
-        self, hidden: Array | None = None, *, settle: bool = True, wild_as_gaps: bool = True
+        self,
+        hidden: Array | None = None,
+        *,
+        settle: bool = True,
+        wild_as_gaps: bool = True,
+        however_far: bool = False,
     ) -> Iterator[tuple[slice, Known]]:
         """Without the ``hidden`` numbers. With ``settle``, the gaps that a formula settles are known."""
         schema, (rows, columns, limits) = self.schema, self.upper_limits
@@ -234,8 +246,12 @@ class NewRows:
             bounds[rows[own] - block.start, columns[own]] = limits[own]
             if hidden is not None:
                 numbers[:, hidden] = bounds[:, hidden] = np.nan
+            places = Places(self.table.row_labels[block], list(schema.labels))
             cells, below = schema.encoding.encode(
-                schema.encoding.settled(numbers) if settle else numbers, bounds
+                schema.encoding.settled(numbers) if settle else numbers,
+                bounds,
+                places,
+                however_far=however_far,
             )
             if schema.screen is not None and wild_as_gaps:
                 cells = np.where(below, cells, schema.screen.masked(cells))

@@ -14,6 +14,7 @@ from ngsi.io.times.clock import Clock
 from ngsi.io.times.dates import time_readings
 from ngsi.io.wording import quoted
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.series.positions import positions_of
 from ngsi.model.time_keys import Key, asked_time, found_time, keys_of
 from ngsi.model.timeline import Timeline, clock_without, counting_clock, strays
 from ngsi.saved import Saved
@@ -55,6 +56,14 @@ class Timing(Saved, saved_as="timing"):
             if (time := self._time(table, [])) is not None:
                 return self.clock.ticks_of(time.cells)
         return np.full(table.shape[0], np.nan)
+
+    def positions(self, table: Table) -> Array:
+        """Those of new rows. Undated ones follow each other; a panel's stand alone without their unit."""
+        unit, ticks = _named(table, self.unit), self.ticks(table)
+        if len(self.unit) and unit is None:
+            return positions_of(ticks, np.full(len(ticks), -1))
+        line = Timeline(counting_clock(table, unit), None, unit)
+        return line.positions if np.isnan(ticks).all() else positions_of(ticks, line.units[0])
 
     def timeline(self, table: Table) -> Timeline:
         """That of a history, in the model's steps."""

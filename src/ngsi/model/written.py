@@ -36,8 +36,11 @@ MOST_UNSEEN = 6
 class PieceReader:
     """Gives each piece of a file the model's own columns, and gathers what the model could not use."""
 
-    def __init__(self, schema: Schema, options: ReadOptions, dropped: Collection[str]) -> None:
+    def __init__(
+        self, schema: Schema, options: ReadOptions, dropped: Collection[str], in_order: bool = False
+    ) -> None:
         self.schema, self.dropped = schema, dropped
+        self._timed = schema.blank.has_header and (in_order or schema.wave_terms.shape[1] > 0)
         names = [str(name).strip() for name in schema.blank.all_columns[schema.used]]
         self.options = replace(
             options,
@@ -120,13 +123,13 @@ class PieceReader:
         return {position: at for position, at in places.items() if at not in dropped}
 
     def _times(self, piece: Piece) -> list[Column]:
-        """The columns that date the rows, where that tells their season. An index was written first."""
+        """The columns of the time and the unit, where those count. An index was written first."""
         timing, columns = self.schema.timing, piece.copy.columns
-        if not (self.schema.wave_terms.shape[1] and len(timing.time) and self.schema.blank.has_header):
+        if not self._timed:
             return []
-        own = (
-            [column for column in columns if column.name in timing.columns] if timing.columns else columns[:1]
-        )
+        own = [column for column in columns if column.name in {*timing.columns, *map(str, timing.unit)}]
+        if len(timing.time) and not timing.columns:
+            own = [columns[0], *own]
         used = {str(name) for name in self.schema.blank.all_columns[self.schema.used]}
         return [column for column in own if column.name not in {*used, *self.dropped}]
 

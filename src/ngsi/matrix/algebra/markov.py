@@ -68,10 +68,12 @@ def forward_backward(log_likelihoods: Array, transitions: Array, gaps: Array) ->
     return Passage(_unit(bridged * likelihoods), bridged, log_evidence, moves)
 
 
-def smoothed_chances(chances: Array, transitions: Array) -> Array:
-    """The states of consecutive rows, from each row's own posterior under the stationary distribution."""
-    log_likelihoods = np.log(chances / stationary(transitions) + 1e-300)
-    return forward_backward(log_likelihoods, transitions, np.ones(len(chances) - 1, np.int64)).smoothed
+def smoothed_chances(chances: Array, transitions: Array, positions: Array) -> Array:
+    """The states of rows in any order, from each row's own posterior under the stationary distribution."""
+    order = np.argsort(positions)
+    log_likelihoods = np.log(chances[order] / stationary(transitions) + 1e-300)
+    found = forward_backward(log_likelihoods, transitions, gaps_between(positions[order]))
+    return np.asarray(found.smoothed[np.argsort(order)])
 
 
 def draw_path(transitions: Array, count: int, rng: np.random.Generator) -> Array:

@@ -10,10 +10,12 @@ import numpy as np
 from scipy.special import betainc, digamma, gammaln, ndtr, ndtri
 
 from ngsi.matrix.algebra.arrays import Array, normalise
-from ngsi.matrix.observe.likelihood import Likelihood, Site
+from ngsi.matrix.observe.likelihood import NODES, WEIGHTS, Likelihood, Site
 
 LEAST_DISPERSION, MOST_DISPERSION = 1e-4, 50.0
 NEWTON_STEPS, LONGEST_STEP = 5, 2.0
+CLEAR_SPREADS, CLEAR_TAILS = 3, 10
+"""A bound that lies so many standard deviations, and lengths of the tail, above the mean cuts nothing off."""
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
 
 
@@ -97,6 +99,27 @@ class NegativeBinomial(Likelihood):
     def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
         rate = _rate(mean, variance)
         return rate, rate + rate**2 * ((1 + self.noise) * np.exp(np.minimum(variance, 20)) - 1)
+
+    def capped_moments(self, mean: Array, variance: Array, top: Array) -> tuple[Array, Array]:
+        """A count's factorial moments below a bound are tails of negative binomials with larger shapes."""
+        mean, variance, top, noise = np.broadcast_arrays(mean, variance, top, self.noise)
+        first, second = self.moments(mean, variance)
+        own = first + CLEAR_SPREADS * np.sqrt(second) + CLEAR_TAILS * (second / (first + 1e-300) - 1) > top
+        rate, top, noise = (
+            _rate(mean[own] + NODES[:, None] * np.sqrt(variance[own].clip(0))),
+            top[own],
+            noise[own],
+        )
+        within, single, pairs = (
+            np.where(
+                top > less, betainc(1 / noise + less, np.maximum(top - less, 1), 1 / (1 + noise * rate)), 0
+            )
+            for less in range(3)
+        )
+        first[own] = WEIGHTS @ (rate * single + top * (1 - within))
+        squares = WEIGHTS @ (rate * single + rate**2 * (1 + noise) * pairs + top**2 * (1 - within))
+        second[own] = np.maximum(squares - first[own] ** 2, 0)
+        return first, second
 
     def draw(self, latent: Array, rng: np.random.Generator) -> Array:
         return rng.poisson(np.minimum(rng.gamma(1 / self.noise, self.noise * _rate(latent)), 1e15)) * 1.0

@@ -22,6 +22,10 @@ from ngsi.matrix.prepare.screening import Places, first_cell
 from ngsi.matrix.series.periods import Periods
 from ngsi.saved import Saved
 
+FARTHEST, SPREADS = 1e5, 8
+"""How many widths of its reach a new value may lie outside it, before rounding would swamp its row; and
+roughly how many standard deviations that reach spans."""
+
 
 @dataclass(kw_only=True)
 class Encoding(Saved, saved_as="encoding"):
@@ -93,20 +97,45 @@ class Encoding(Saved, saved_as="encoding"):
         amendments.without_sentinels(values, self.sentinels)
         return values
 
-    def encode(self, numbers: Array, bounds: Array) -> tuple[Array, Array]:
+    def encode(
+        self, numbers: Array, bounds: Array, places: Places | None = None, *, however_far: bool = False
+    ) -> tuple[Array, Array]:
         """Prepared cells for new rows, and which of them hold the bound that a gap is known to lie below."""
+        places = places or Places()
         below, types = np.isnan(numbers) & ~np.isnan(bounds), self.types
         values = np.where(below, bounds, numbers)
         if self.log_shift is not None:
-            check_log_domain(values, Places(), zero_allowed=self.log_shift > 0, columns=self.columns)
+            check_log_domain(values, places, zero_allowed=self.log_shift > 0, columns=self.columns)
         amendments.as_questions(values, self.choices)
         values, below, measured = values[:, self.columns], below[:, self.columns], types.is_measured
         values[below & ~measured] = np.nan
         below &= measured
         if types.declared.any():
-            check_declared(values, types, Places(None, list(self.columns)), fitted=True)
-        values = np.clip(values, *np.where(measured[:, None], types.censored, types.limits).T)
+            names = [places.column_labels[at] if places.column_labels else at for at in self.columns.tolist()]
+            check_declared(values, types, Places(places.row_labels, names), fitted=True)
+        values = np.clip(values if however_far else values.clip(*self._farthest), *self._ends)
         return self.from_units(values) - JUST_UNDER * below, below
+
+    @property
+    def _ends(self) -> Array:
+        """What a new value is moved within: a scale's ends, or a floor and a ceiling. (2, columns)."""
+        return np.where(self.types.is_measured[:, None], self.types.censored, self.types.limits).T
+
+    @property
+    def _farthest(self) -> Array:
+        with np.errstate(over="ignore"):
+            return np.asarray(self.reach.T + [[-FARTHEST], [FARTHEST]] * np.ptp(self.reach, axis=1))
+
+    def overshoots(self, numbers: Array) -> tuple[Array, Array]:
+        """What each row's values beyond their ends add to its surprise, and to its log density.
+
+        A cell on an end stands for all that lies beyond, which is spread out there as a half normal.
+        """
+        values, spreads = numbers[:, self.columns].clip(*self._farthest), np.ptp(self.reach / SPREADS, axis=1)
+        scores = np.nan_to_num((values - values.clip(*self._ends)) / spreads)
+        surprises = (scores**2).sum(axis=1) / 2
+        heights = np.where((scores != 0) & self.types.is_measured, np.log(np.sqrt(2 / np.pi) / spreads), 0)
+        return surprises, heights.sum(axis=1) - surprises
 
     def settled(self, numbers: Array) -> Array:
         """The rows with each gap filled that is the one unknown of a formula."""

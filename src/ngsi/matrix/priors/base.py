@@ -80,8 +80,8 @@ class Prior(Saved, ABC):
         """The prior of the cells themselves, if it has a noise of its own in place of the columns'."""
         return None
 
-    def in_sequence(self, memberships: Array) -> Array:
-        """The memberships of consecutive rows, from those of each row alone."""
+    def in_sequence(self, memberships: Array, positions: Array) -> Array:
+        """The memberships of rows at these places in time, from those of each row alone."""
         return memberships
 
     def fitted(self, evidence: Evidence) -> Posterior:

@@ -78,8 +78,8 @@ class Markov(Prior, saved_as="markov"):
         shares, corners = stationary(self.transitions), np.eye(len(roots))
         return ShapedRegimes(shares, centres, roots, self.degrees, corners, self.transitions)
 
-    def in_sequence(self, memberships: Array) -> Array:
-        return smoothed_chances(memberships, self.transitions)
+    def in_sequence(self, memberships: Array, positions: Array) -> Array:
+        return smoothed_chances(memberships, self.transitions, positions)
 
     def infer(self, evidence: Evidence) -> Posterior:
         """Each new row is predicted by the training rows on both sides of it."""
@@ -182,8 +182,8 @@ class ShapedRegimes(StudentMixture, saved_as="shaped regimes"):
         )
         return self.gaussians().draw_from(chosen, rng), np.ones(count)
 
-    def in_sequence(self, memberships: Array) -> Array:
-        return smoothed_chances(memberships, self.transitions)
+    def in_sequence(self, memberships: Array, positions: Array) -> Array:
+        return smoothed_chances(memberships, self.transitions, positions)
 
 
 def regimes_of(axis: str) -> str:

@@ -48,8 +48,8 @@ class Nested(Prior, saved_as="nested"):
     def unordered(self) -> Nested:
         return replace(self, source=self.source.unordered())
 
-    def in_sequence(self, memberships: Array) -> Array:
-        return self.source.in_sequence(memberships)
+    def in_sequence(self, memberships: Array, positions: Array) -> Array:
+        return self.source.in_sequence(memberships, positions)
 
     def infer(self, evidence: Evidence) -> Posterior:
         blur = Blur(evidence, self.noise)
