@@ -234,7 +234,7 @@ class Model(Saved, saved_as="model"):
             found = [
                 self._distribution.log_density(known)
                 + self._schema.encoding.overshoots(read.numbers(block))[1]
-                for block, known in read.blocks(settle=False, wild_as_gaps=False)
+                for block, known in read.blocks(settle=False, outliers_as_gaps=False)
             ]
         return np.concatenate(found)
 
@@ -243,7 +243,7 @@ class Model(Saved, saved_as="model"):
             found = [
                 self._usual.surprises(self._usual.scale.scored(known))
                 + self._schema.encoding.overshoots(read.numbers(block))[0]
-                for block, known in read.blocks(settle=False, wild_as_gaps=False, however_far=True)
+                for block, known in read.blocks(settle=False, outliers_as_gaps=False, however_far=True)
             ]
         return np.concatenate(found)
 

@@ -23,8 +23,8 @@ from ngsi.io.wording import counted, listed, quoted
 from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.prepare.encoding import Encoding
+from ngsi.matrix.prepare.outliers import OutlierScreen
 from ngsi.matrix.prepare.screening import Places
-from ngsi.matrix.prepare.wild import WildScreen
 from ngsi.matrix.series.season import waves
 from ngsi.model.coding import Coded, Coding, column_of, gaps_of
 from ngsi.model.distribution import Known
@@ -42,7 +42,7 @@ class Schema(Saved, saved_as="schema"):
     wave_terms: Array
     """What the fit made of the periods' waves, and then a line of constants: (waves + 1, terms)."""
     encoding: Encoding
-    screen: WildScreen | None
+    screen: OutlierScreen | None
     floors: Array
     ceilings: Array
     """The least and the most that each of the modelled numbers can be."""
@@ -215,7 +215,7 @@ class NewRows:
     @property
     def is_empty(self) -> Array:
         """For each row, whether none of its modelled cells is known."""
-        blocks = self.blocks(settle=False, wild_as_gaps=False)
+        blocks = self.blocks(settle=False, outliers_as_gaps=False)
         return np.concatenate([np.isnan(known.cells).all(axis=1) for _, known in blocks])
 
     @property
@@ -235,7 +235,7 @@ class NewRows:
         hidden: Array | None = None,
         *,
         settle: bool = True,
-        wild_as_gaps: bool = True,
+        outliers_as_gaps: bool = True,
         however_far: bool = False,
     ) -> Iterator[tuple[slice, Known]]:
         """Without the ``hidden`` numbers. With ``settle``, the gaps that a formula settles are known."""
@@ -253,7 +253,7 @@ class NewRows:
                 places,
                 however_far=however_far,
             )
-            if schema.screen is not None and wild_as_gaps:
+            if schema.screen is not None and outliers_as_gaps:
                 cells = np.where(below, cells, schema.screen.masked(cells))
             yield block, Known(cells, self._design[block], below)
 
