@@ -51,7 +51,10 @@ def test_an_empty_row_is_in_no_cluster(model, exams, tmp_path):
 def test_a_value_far_beyond_the_end_of_its_scale_is_odd(model, exams, column, end, typo):
     rows = exams.iloc[[1, 1]].assign(**{column: [end, typo]}).reset_index(drop=True)
     assert model.odd_rows(rows)[1] > model.odd_rows(exams).max()
-    assert np.diff(model.score_samples(rows)) < -20
+
+
+def test_a_value_far_above_a_ceiling_is_unlikely(model, exams):
+    assert np.diff(model.score_samples(exams.iloc[[1, 1]].assign(marks=[100, 1000]))) < -20
 
 
 def test_a_density_with_a_ceiling_sums_to_one_across_it(model, exams):

@@ -129,13 +129,14 @@ class Encoding(Saved, saved_as="encoding"):
     def overshoots(self, numbers: Array) -> tuple[Array, Array]:
         """What each row's values beyond their ends add to its surprise, and to its log density.
 
-        A cell on an end stands for all that lies beyond, which is spread out there as a half normal.
+        A floor or a ceiling stands for all that lies beyond, which is spread out there as a half normal. A
+        discrete value keeps the probability of its nearest level.
         """
         values, spreads = numbers[:, self.columns].clip(*self._farthest), np.ptp(self.reach / SPREADS, axis=1)
         scores = np.nan_to_num((values - values.clip(*self._ends)) / spreads)
-        surprises = (scores**2).sum(axis=1) / 2
-        heights = np.where((scores != 0) & self.types.is_measured, np.log(np.sqrt(2 / np.pi) / spreads), 0)
-        return surprises, heights.sum(axis=1) - surprises
+        surprises, spread_out = scores**2 / 2, (scores != 0) & self.types.is_measured
+        log_densities = np.log(np.sqrt(2 / np.pi) / spreads) - surprises
+        return surprises.sum(axis=1), log_densities.sum(axis=1, where=spread_out)
 
     def settled(self, numbers: Array) -> Array:
         """The rows with each gap filled that is the one unknown of a formula."""
