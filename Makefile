@@ -5,7 +5,8 @@ LOWEST ?= .venv-lowest
 EXTRAS ?= torch,dask,parquet,h5ad
 
 # A worker takes a run of neighbouring tests, which share their fixtures, and helps the others when it is done.
-PYTEST := $(BIN)/python -m pytest -q -n auto --dist worksteal
+# Bytecode is kept even where the environment says not to, or each process that a test starts would compile ngsi anew.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -q -n auto --dist worksteal
 
 .PHONY: run test bench test-lowest lint
 

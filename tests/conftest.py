@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -37,6 +38,11 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if (sweep := item.get_closest_marker("bench_but")) and item.callspec.id not in sweep.args:
             item.add_marker("bench")
+
+
+def pytest_collection_finish():
+    """Spares each garbage collection a walk through every imported module."""
+    gc.freeze()
 
 
 @pytest.fixture(params=["brief", pytest.param("whole", marks=pytest.mark.bench)])

@@ -33,6 +33,7 @@ DISGUISES = {
 }
 
 
+@pytest.mark.bench_but("MG+G-row_clusters-mixed units", "GG+G-rank-copied rows", "GG+G-rank-half precision")
 @pytest.mark.parametrize("disguise", DISGUISES)
 @pytest.mark.parametrize(("structure", "size_name"), [("GG+G", "rank"), ("MG+G", "row_clusters")])
 def test_a_disguise_does_not_change_what_is_found(disguise, structure, size_name):
@@ -41,6 +42,7 @@ def test_a_disguise_does_not_change_what_is_found(disguise, structure, size_name
     assert (str(found.structure), found.sizes[size_name]) == (structure, 4)
 
 
+@pytest.mark.bench_but("GG+G-shape4-0.05", "G-shape5-1")
 @pytest.mark.parametrize(
     ("structure", "shape", "noise"),
     [
@@ -59,6 +61,7 @@ def test_extreme_shapes_and_noise_free_data_get_finite_scores(structure, shape, 
     assert np.isfinite(found.reconstruct()).all()
 
 
+@pytest.mark.bench
 @pytest.mark.parametrize(
     "observe",
     [

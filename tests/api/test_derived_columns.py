@@ -47,6 +47,7 @@ def test_subtotals_and_differences_are_found_in_any_unit(unit):
     assert prepare(data[:, [*range(30), 32]]).derived.columns.tolist() == [30]
 
 
+@pytest.mark.bench_but("MG+G-shape13-3", "GG+G-shape10-3", "GG+G-shape6-10")
 @pytest.mark.parametrize(
     ("structure", "shape", "size"),
     [

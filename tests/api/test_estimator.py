@@ -11,7 +11,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import ngsi
 
 
-@pytest.mark.bench_but("given")
+@pytest.mark.bench
 @pytest.mark.parametrize("options", [{"structure": "GG+G"}, {}], ids=["given", "searched"])
 def test_the_scikit_learn_checks_pass_with_no_exemption(options):
     outcomes = check_estimator(ngsi.StructureModel(**options), on_skip=None, on_fail=None)

@@ -43,6 +43,7 @@ def plain_answers(kind, log):
     return answers(ngsi.fit(table(kind), "MG+G", sizes=2, log=log))
 
 
+@pytest.mark.bench_but("plain-False-1e-200", "shares-False-1e-200", "with a total-False-1e+200")
 @pytest.mark.parametrize("unit", [1e200, 1e-200])
 @pytest.mark.parametrize(
     ("kind", "log"),

@@ -25,6 +25,7 @@ def assert_near(found, data):
     assert (odd["expected"] <= 1.5 * top[odd["column"].to_numpy(int)]).all()
 
 
+@pytest.mark.bench_but("options1-0")
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("options", [{}, {"log": True}])
 def test_log_normal_clusters_under_the_wrong_structure(seed, options):
@@ -39,6 +40,7 @@ def test_counts_over_decades():
     assert_near(ngsi.fit(data, "GG+G", sizes=1, types="count"), data)
 
 
+@pytest.mark.bench
 def test_a_search_and_its_blend_after_loading(tmp_path):
     data = assays(4, 4, rows=40)
     ngsi.discover(data, depth=1, n_jobs=1).save(tmp_path / "assays.ngsi")

@@ -12,6 +12,7 @@ from ngsi.matrix.grammar.structure import G
 from ngsi.matrix.prepare.steps import prepare
 
 
+@pytest.mark.bench
 @pytest.mark.usefixtures("shortcuts")
 def test_the_structure_alone_fills_its_own_kind_of_data():
     given, hidden = benchmark.hide(ngsi.simulate("GG+G", shape=(120, 30), size=3), seed=0)
@@ -20,6 +21,7 @@ def test_the_structure_alone_fills_its_own_kind_of_data():
     assert_allclose(found.impute()[hidden], found.reconstruct()[hidden], atol=0.1)
 
 
+@pytest.mark.bench
 @pytest.mark.usefixtures("shortcuts")
 def test_local_predictors_step_in_where_the_structure_is_poor_and_are_saved(tmp_path):
     rng = np.random.default_rng(0)
@@ -33,6 +35,7 @@ def test_local_predictors_step_in_where_the_structure_is_poor_and_are_saved(tmp_
     assert_array_equal(ngsi.load(tmp_path / "model.ngsi")._record.guesses.mean, found._record.guesses.mean)
 
 
+@pytest.mark.bench
 @pytest.mark.usefixtures("shortcuts")
 def test_a_poor_structure_is_overruled_even_if_the_gaps_came_from_the_same_seed():
     truth = ngsi.simulate("GG+G", shape=(500, 50), size=2, noise=0.01, seed=1)

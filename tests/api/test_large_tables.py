@@ -197,6 +197,7 @@ def test_a_sparse_matrix_is_prepared_by_runs(monkeypatch):
     assert abs(prepare(values, log=True).values - expected.values).max() < 1e-10
 
 
+@pytest.mark.bench_but("GG+G-binary")
 @pytest.mark.parametrize(
     ("structure", "types"), [("MG+G", "continuous"), ("C(GG+G)+G", "continuous"), ("GG+G", "binary")]
 )

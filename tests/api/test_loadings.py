@@ -27,6 +27,7 @@ def matched(loadings):
     return values[:, np.abs(values[::4]).argmax(axis=1)]
 
 
+@pytest.mark.bench_but("units")
 @pytest.mark.parametrize(
     "observe",
     [

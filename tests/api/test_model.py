@@ -124,6 +124,7 @@ def test_a_saved_model_answers_alike_and_holds_no_row(found, old, new, tmp_path)
     assert not any(value.tobytes() in content for value in old["income"].to_numpy())
 
 
+@pytest.mark.bench
 def test_the_file_does_not_grow_with_the_rows(tmp_path):
     sizes = []
     for count in (500, 20_000):
@@ -138,6 +139,7 @@ def test_a_saved_result_has_the_same_model(found, new, tmp_path):
     pd.testing.assert_frame_equal(loaded.memberships(new[0]), found.model.memberships(new[0]))
 
 
+@pytest.mark.bench_but("s(G)", "MG+G", "M(GM'+G)+G")
 @pytest.mark.parametrize(
     "text",
     [

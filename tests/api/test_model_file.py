@@ -41,6 +41,7 @@ def test_the_version_1_file_still_opens():
     assert old.components["cluster_centres"].shape == (3, 9)
 
 
+@pytest.mark.bench_but("brief-CG+G")
 @pytest.mark.usefixtures("shortcuts")
 @pytest.mark.parametrize("structure", ["G", "(MG+G)G+G", "CG+G", "GB'+G"])
 def test_everything_is_restored(structure, tmp_path):
@@ -62,6 +63,7 @@ def test_everything_is_restored(structure, tmp_path):
         pd.testing.assert_frame_equal(before, after)
 
 
+@pytest.mark.bench
 def test_a_loaded_sparse_result_can_still_fit_clusters(tmp_path):
     data = sparse.csr_array(ngsi.simulate("MG+G", shape=(60, 20), size=3, noise=0.05).clip(0))
     saved = ngsi.fit(data, "GG+G")

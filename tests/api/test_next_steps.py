@@ -68,7 +68,7 @@ def test_a_forest_cannot_tell_drawn_rows_from_real_ones(kind, structure):
         assert set(drawn[name]) <= set(frame[name])
 
 
-@pytest.mark.bench_but("MG+G", "CG+G", "GM'+G", "G")
+@pytest.mark.bench_but("MG+G")
 @pytest.mark.parametrize("structure", ["MG+G", "BG+G", "s(G)G+G", "CG+G", "(CG+G)G+G", "HG+G", "GM'+G", "G"])
 def test_drawn_rows_are_new_and_have_the_structure(structure):
     data = ngsi.simulate(structure, shape=(200, 30), size=3, noise=0.3)
@@ -103,6 +103,7 @@ def test_a_loaded_result_gives_the_same_answers(shops, tmp_path):
         pd.testing.assert_frame_equal(ask(loaded), ask(found))
 
 
+@pytest.mark.bench_but("co_clusters", "total", "features")
 @pytest.mark.parametrize("path", RELEASED, ids=lambda path: path.stem)
 def test_a_released_file_answers_too(path):
     found = ngsi.load(path)

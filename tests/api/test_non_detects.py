@@ -29,6 +29,7 @@ def written(folder, truth, limits, gaps=slice(0), transpose=False):
     return as_table(table).transposed() if transpose else table
 
 
+@pytest.mark.bench_but("log-normal-shares3-False", "Gaussian-shares0-False")
 @pytest.mark.parametrize(
     ("shape", "shares", "log"),
     [

@@ -110,6 +110,7 @@ def test_clusters_are_fitted_on_request_along_either_axis(planted):
             assert adjusted_rand_score(factors.clusters(axis), planted[1]["row_clusters"]) == 1
 
 
+@pytest.mark.bench
 def test_clusters_stay_few_on_a_curve_but_many_real_ones_are_kept():
     rng = np.random.default_rng(0)
     curve = np.cos(np.outer(np.arange(144) % 36 / 36, rng.uniform(1, 8, 20)) + rng.uniform(0, 6, 20))
@@ -221,6 +222,7 @@ def test_a_bad_request_is_explained(planted, call, message):
         call(planted[0])
 
 
+@pytest.mark.bench_but("G-rows-4")
 @pytest.mark.filterwarnings("ignore:The evidence for")
 @pytest.mark.parametrize(
     ("structure", "axis", "k"), [("G", "rows", 4), ("MG+G", "rows", 7), ("G", "columns", 24)]

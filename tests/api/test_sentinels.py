@@ -109,6 +109,7 @@ def test_a_value_that_marks_a_group_is_no_code():
     assert not len(prepare(data).sentinels)
 
 
+@pytest.mark.bench_but("False")
 @pytest.mark.filterwarnings("ignore:The evidence for clusters")
 @pytest.mark.parametrize("log", [False, True])
 def test_every_answer_is_that_of_the_table_with_gaps(tmp_path, log):

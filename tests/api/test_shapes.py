@@ -10,7 +10,7 @@ from benchmarks import everyday, everyday_shapes
 from benchmarks.planted import Case
 
 
-@pytest.mark.bench_but("student_noise", "long_and_parallel", "sorted_by_column")
+@pytest.mark.bench_but("long_and_parallel")
 @pytest.mark.parametrize("kind", everyday_shapes.KINDS, ids=lambda kind: kind.__name__)
 def test_each_everyday_shape_gets_its_planted_answer(kind):
     planted = everyday.draw(kind, 0)

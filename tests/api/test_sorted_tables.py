@@ -46,6 +46,7 @@ def slightly_ordered(persistence):
     return pd.DataFrame(values, columns=list("hgfedcba"))
 
 
+@pytest.mark.bench
 def test_a_slight_order_needs_dates_and_a_plain_one_does_not():
     slight = slightly_ordered(0.55)
     found = ngsi.discover(slight)

@@ -28,7 +28,7 @@ def words():
     return planted.frame.mask(np.random.default_rng(0).random(planted.values.shape) < 0.05), planted
 
 
-@pytest.mark.bench_but("mixed", "concentrations", "depth_alone", "yes_or_no")
+@pytest.mark.bench_but("concentrations")
 @pytest.mark.parametrize("kind", everyday.PARTS["types"], ids=lambda kind: kind.__name__)
 def test_each_everyday_kind_gets_its_planted_answer(kind):
     planted = everyday.draw(kind, 1)
@@ -57,6 +57,7 @@ def test_a_value_that_contradicts_its_declared_type_is_named(kind, value):
         ngsi.discover(frame, types={"b": kind})
 
 
+@pytest.mark.bench_but("brief-CG+G", "brief-(CG+G)G+G")
 @pytest.mark.usefixtures("shortcuts")
 @pytest.mark.parametrize("structure", ["G", "s(G)", "CG+G", "GC'+G", "GG+G", "MG+G", "GB'+G", "(CG+G)G+G"])
 def test_outputs_lie_within_their_columns_under_any_structure_and_survive_saving(mixed, structure, tmp_path):
@@ -121,6 +122,7 @@ def test_text_is_set_aside_with_a_note_until_it_is_asked_for(mixed):
     assert ngsi.fit(frame, "G", categories="pet").types.index[-2:].tolist() == [mixed.columns[-1], "pet"]
 
 
+@pytest.mark.bench_but("brief-False")
 @pytest.mark.usefixtures("shortcuts")
 @pytest.mark.parametrize("drop_first", [False, True])
 def test_dummies_are_one_category_and_no_structure(drop_first):
@@ -141,7 +143,7 @@ def test_shares_are_not_factors_and_keep_their_total():
     assert_allclose(found.impute().sum(axis=1), 100, atol=0.31)
 
 
-@pytest.mark.bench_but("continuous")
+@pytest.mark.bench
 @pytest.mark.parametrize("kind", ["continuous", "count"])
 def test_a_batch_and_a_trend_are_kept_out_of_the_clusters(kind):
     rng = np.random.default_rng(0)
@@ -165,6 +167,7 @@ def test_a_batch_and_a_trend_are_kept_out_of_the_clusters(kind):
     assert adjusted_rand_score(labels[300:], model.transform(frame[300:]).argmax(axis=1)) > 0.9
 
 
+@pytest.mark.bench
 def test_large_sparse_counts_stay_sparse_and_every_row_is_clustered(monkeypatch):
     monkeypatch.setattr(steps, "DENSIFY_CELLS", 0)
     monkeypatch.setattr(sample, "TYPED_CELLS", 12_000)

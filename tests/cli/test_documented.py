@@ -96,6 +96,8 @@ def is_a_transcript(language, code):
     return language == "console" and any(not line.startswith("$ ") for line in code.splitlines())
 
 
+TRAINING = ("parsing.md",)
+"""The pages whose examples train a network, which ``make bench`` runs."""
 PAGES = [
     page
     for page in sorted(DOCS.glob("*.md"))
@@ -104,7 +106,11 @@ PAGES = [
 
 
 @pytest.mark.usefixtures("shortcuts")
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(page, marks=[pytest.mark.bench] * (page.name in TRAINING)) for page in PAGES],
+    ids=lambda page: page.name,
+)
 def test_a_pages_examples_run_and_print_what_it_quotes(page, run, capsys):
     follow(page, run, capsys)
 

@@ -28,6 +28,7 @@ def test_a_panels_forecast_is_printed_as_python_gives_it(run, sales):
         )
 
 
+@pytest.mark.bench_but("ahead.tsv")
 @pytest.mark.parametrize("name", ["ahead.tsv", "ahead.xlsx", "ahead.parquet", "ahead.npy"])
 def test_every_format_holds_the_forecast(run, sales, name):
     sales[:30].drop(columns="shop").to_csv("one.csv", index=False)

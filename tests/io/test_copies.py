@@ -264,6 +264,7 @@ def test_escape_codes_reach_a_pipe_but_not_a_terminal(terminal, label, tmp_path,
     assert screen.getvalue().splitlines()[1] == f"{label},1.5"
 
 
+@pytest.mark.bench_but("simulate G -o --standard output")
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
 @pytest.mark.parametrize(
     ("arguments", "place"),

@@ -41,6 +41,7 @@ def test_ten_classes_of_varying_confidence_are_ten_clusters():
     assert table.agreement[0] > 0.95
 
 
+@pytest.mark.bench
 @pytest.mark.parametrize("words", [6, 20])
 def test_the_words_of_a_small_vocabulary_are_clusters(words):
     table = ngsi.inspect_layers(nn.Sequential(nn.Embedding(words, 24)), torch.randint(words, (40, 10)))
@@ -53,6 +54,7 @@ def test_a_large_vocabulary_is_judged_by_its_distinct_rows_and_says_so():
     assert table.structure[0] == "G" and "Only 150 of its rows differ" in table.notes[0]
 
 
+@pytest.mark.bench
 def test_the_zeros_of_a_relu_are_no_structure():
     relu, noise = nn.Sequential(nn.ReLU()), torch.randn(300, 20)
     assert ngsi.inspect_layers(relu, noise).structure[0] == "G"

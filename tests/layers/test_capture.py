@@ -147,6 +147,7 @@ def test_any_seed_that_discover_takes():
     assert record_layers(nn.ReLU(), torch.randn(9, 4), None, max_rows=9, max_units=9, seed=2**70)
 
 
+@pytest.mark.bench
 def test_a_compiled_model_that_has_already_run_is_seen():
     class Net(nn.Module):
         def __init__(self):

@@ -39,6 +39,7 @@ def test_each_row_is_traced_to_its_sample_and_position(batches):
     np.testing.assert_array_equal(matrix, values.numpy()[origins["sample"], origins["position"]])
 
 
+@pytest.mark.bench_but("mean")
 @pytest.mark.parametrize("pool", ["mean", "first", "last"])
 def test_pooling_gives_a_row_for_each_sample_without_its_padding(batches, pool):
     values, mask, inputs = batches
@@ -55,6 +56,7 @@ def test_the_rows_of_one_sample_are_held_out_together():
     assert (folds == folds[:, :1]).all() and set(folds[:, 0]) == {0, 1, 2, 3}
 
 
+@pytest.mark.bench
 @pytest.mark.usefixtures("shortcuts")
 def test_a_layer_that_separates_the_classes_agrees_with_them_and_its_control_does_not(tmp_path):
     rng = np.random.default_rng(0)

@@ -46,14 +46,8 @@ PLANTED = [
 
 
 @pytest.mark.bench_but(
-    "low rank, 100 x 60, size 3",
-    "clustering, transposed, 50 x 120, size 4",
-    "binary features, 150 x 60, size 4",
-    "random walk, transposed, 30 x 120, size -",
-    "sparse coding, 300 x 50, size 4",
-    "co-clustering, 100 x 120, size 5",
-    "clustered factors, 250 x 60, size 6",
     "clustered series, 150 x 80, size 4",
+    "low rank, 100 x 60, size 3",
     "linear dynamical system, 200 x 60, size 4",
 )
 @pytest.mark.parametrize("case", PLANTED, ids=str)
@@ -61,7 +55,7 @@ def test_a_planted_structure_is_found(case):
     assert str(ngsi.discover(case.draw(7)).structure) in case.answers
 
 
-@pytest.mark.bench_but("shape1", "shape3")
+@pytest.mark.bench
 @pytest.mark.parametrize("shape", [(4, 50), (12, 12), (300, 3), (60, 80)])
 def test_noise_has_no_structure(shape):
     rng = np.random.default_rng(0)
@@ -158,6 +152,7 @@ def test_plain_algorithm_one_follows_the_guider():
     assert str(follow_guider(values, "default")) in ("(CG+G)G+G", "C(GG+G)+G")
 
 
+@pytest.mark.bench
 def test_training_is_seeded_and_writes_a_usable_guider(tmp_path):
     pytest.importorskip("torch")
     from ngsi.training.matrix import train_matrix_guider

@@ -92,7 +92,7 @@ def test_gap_values_follow_the_order_of_nonzero():
     np.testing.assert_array_equal(found.values, numbers[np.isnan(values)])
 
 
-@pytest.mark.bench_but("GG+G", "(CG+G)G+G")
+@pytest.mark.bench
 @pytest.mark.parametrize("formula", ["GG+G", "s(G)", "(CG+G)G+G", "C(GG+G)+G"])
 def test_no_step_copies_a_large_matrix_with_gaps(formula, monkeypatch):
     shrink_limits(monkeypatch, 10_000)

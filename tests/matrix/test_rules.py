@@ -19,6 +19,7 @@ def check_end_to_end(result, folder):
     np.testing.assert_array_equal(loaded.reconstruct(), result.reconstruct())
 
 
+@pytest.mark.bench_but("brief-GC'+G", "brief-BG+G", "brief-CG+G")
 @pytest.mark.usefixtures("shortcuts")
 @pytest.mark.parametrize("form", registry.PRODUCTIONS, ids=str)
 def test_every_production_keeps_the_contract(form, tmp_path):
@@ -34,7 +35,7 @@ def test_every_production_keeps_the_contract(form, tmp_path):
     assert scores.gain[str(form)] < 3 * scores.stderr[str(form)]
 
 
-@pytest.mark.bench_but("BG+G", "HG+G")
+@pytest.mark.bench
 @pytest.mark.parametrize("form", registry.PRODUCTIONS, ids=str)
 def test_every_production_wins_an_exhaustive_search_of_its_own_data(form):
     result = ngsi.discover(ngsi.simulate(form, shape=(90, 60), size=3, noise=0.3), depth=1, guider=None)

@@ -54,6 +54,7 @@ def test_a_new_rows_density_integrates_to_at_most_one(text):
     assert (0.98 if text.startswith("s(") else 1 - 1e-6) < total < 1 + 1e-6
 
 
+@pytest.mark.bench_but("(MG+G)G+G", "GM'+G", "CG+G")
 @pytest.mark.parametrize("text", STRUCTURES)
 def test_a_new_columns_density_integrates_to_at_most_one_whatever_its_offset(text):
     block = Cells.of(planted(text))

@@ -39,6 +39,7 @@ def test_asking_for_a_number_of_clusters_is_fitting_that_many(found, k):
     assert fitted.sizes == {"row_clusters": k} and np.array_equal(found.clusters(k=k), fitted.row_clusters)
 
 
+@pytest.mark.bench_but("MG+G-shape0-6")
 @pytest.mark.filterwarnings("ignore:The evidence for")
 @pytest.mark.parametrize(
     ("structure", "shape", "k"), [("MG+G", (120, 40), 6), ("G", (50, 24), 12), ("G", (200, 4), 6)]

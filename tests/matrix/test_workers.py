@@ -99,6 +99,7 @@ def gappy_codes():
     return np.where(np.random.default_rng(0).random(values.shape) < 0.1, np.nan, values)
 
 
+@pytest.mark.bench
 def test_processes_give_the_same_answer_with_gaps_and_nested_fits(monkeypatch):
     monkeypatch.setattr(workers, "WORTH_PROCESSES", -1)
     monkeypatch.setattr(workers, "WORTH_SENDING", 0)
@@ -130,6 +131,7 @@ def test_threads_and_pieces_leave_a_fit_as_it_is(monkeypatch):
     np.testing.assert_allclose(signal(1), whole, atol=1e-6)
 
 
+@pytest.mark.bench
 def test_repeated_searches_spread_by_seed_and_an_interrupt_ends_them(monkeypatch):
     alone = [outcome(found) for found in searches(SMALL, range(3), 1, None)]
     monkeypatch.setattr(workers, "WORTH_PROCESSES", 0)

@@ -135,6 +135,7 @@ def test_column_means_trains_on_its_three_rules_through_the_view():
     assert taught > 1.2 * untaught
 
 
+@pytest.mark.bench
 def test_chain_remedy_trains_with_more_chains_and_scores_them_apart(capsys, monkeypatch, tmp_path):
     chains = np.isin(figure4.LABELS, ["CG+G", "GC'+G"])
     confusion = np.diag(np.where(chains, 0.9, 0.4))

@@ -43,6 +43,7 @@ def assert_same_outcome(parser, reference, text):
         assert positions(tree) == positions(expected), text
 
 
+@pytest.mark.bench_but("JSON-nested", "script-chains", "script-statements")
 @pytest.mark.parametrize("style", STYLES)
 @pytest.mark.parametrize("language", LANGUAGES)
 def test_generated_and_damaged_programs(while_parser, untrained, language, style):

@@ -11,6 +11,7 @@ from benchmarks.parsing_programs import figure6_grid
 from ngsi.training.parser_data import sample_programs
 
 
+@pytest.mark.bench
 @pytest.mark.parametrize("kind", [Seq2Seq, Seq2Tree])
 def test_a_baseline_decodes_the_trees_that_it_was_taught(while_parser, kind, monkeypatch):
     monkeypatch.setattr(figure6_networks, "WIDTH", 32)

@@ -43,6 +43,7 @@ def test_edits_have_their_places_in_the_original(while_parser):
     assert repair.tree == while_parser.parse("x = 1 ; while y { y = 0 } ; x = 1")
 
 
+@pytest.mark.bench_but("JSON-nested", "WHILE-chains", "WHILE-nested")
 @pytest.mark.parametrize("style", STYLES)
 @pytest.mark.parametrize("language", LANGUAGES)
 def test_slips_are_mended_in_no_more_edits(untrained, language, style):
@@ -150,6 +151,7 @@ def test_the_collector_is_left_as_it_was(while_parser, is_enabled):
         gc.enable()
 
 
+@pytest.mark.bench
 def test_a_corpus_decides_between_equal_repairs(tmp_path):
     for operator in "+*":
         Parser.train(

@@ -49,7 +49,7 @@ def test_a_trained_guider_parses_json_unaided():
         assert parser.parse(text, search=False) == reference.parse(text)
 
 
-@pytest.mark.bench_but("3")
+@pytest.mark.bench
 @pytest.mark.parametrize("n_operators", [3, 7])
 def test_any_precedence_is_learned_from_short_examples(n_operators, tmp_path):
     random = Random(n_operators)

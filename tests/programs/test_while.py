@@ -51,6 +51,7 @@ def test_sampled_derivations_are_larks_and_at_most_nine_deep(while_parser):
         assert depth(tree) <= 9
 
 
+@pytest.mark.bench
 def test_the_guider_alone_parses_figure_6_and_scrambled_weights_do_not(while_parser):
     cases = []
     for (wanted_depth, length), texts in figure6_grid(10, seed=1).items():

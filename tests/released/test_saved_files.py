@@ -36,13 +36,7 @@ def test_a_result_says_what_it_said(path, saved_again, tmp_path):
         np.testing.assert_allclose(*(np.array(x, float) for x in (now["tables"][role], cells)), atol=1e-6)
 
 
-@pytest.mark.bench_but(
-    "brief-version1/co_clusters",
-    "brief-version1/logarithm",
-    "brief-version1/sparse_input",
-    "brief-version2/panel",
-    "brief-version2/types",
-)
+@pytest.mark.bench_but("brief-version1/sparse_input", "brief-version1/co_clusters")
 @pytest.mark.usefixtures("shortcuts")
 @pytest.mark.parametrize("path", RESULTS, ids=named)
 def test_a_result_can_still_be_reported_and_clustered_anew(path, tmp_path):

@@ -73,6 +73,7 @@ def test_the_page_is_whole_and_self_contained_and_labels_stay_text(planted, cand
     assert all(label in page.text and label in page.figure_text for label in labels[:-1])
 
 
+@pytest.mark.bench_but("brief-s(G)-shape1-titles1", "brief-GC'+G-shape2-titles2")
 @pytest.mark.usefixtures("shortcuts")
 @pytest.mark.parametrize(
     ("text", "shape", "titles"),

@@ -24,6 +24,7 @@ def fitted(kind):
     return frame, ngsi.fit(frame, "GG+G", sizes=planted.rank)
 
 
+@pytest.mark.bench_but("multivariate_t", "floored")
 @pytest.mark.parametrize("kind", KINDS)
 def test_variance_explained_is_that_of_the_reconstruction(kind):
     frame, found = fitted(kind)

@@ -16,6 +16,7 @@ def test_the_finding_comes_before_any_formula():
     assert "Model check: passed." in str(found)
 
 
+@pytest.mark.bench_but("shape1-True")
 @pytest.mark.parametrize(
     ("shape", "small"), [((8, 3), True), ((20, 12), True), ((40, 3), True), ((150, 8), False)]
 )

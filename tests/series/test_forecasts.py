@@ -134,6 +134,7 @@ def cases(make, typed):
     }
 
 
+@pytest.mark.bench_but("brief-zone", "brief-regimes")
 @pytest.mark.usefixtures("shortcuts")
 @pytest.mark.parametrize("case", ["regimes", "steps", "zone", "quarters", "panel", "typed"])
 def test_a_saved_series_gives_the_same_answers(cases, case, tmp_path):
@@ -156,6 +157,7 @@ def test_a_saved_series_gives_the_same_answers(cases, case, tmp_path):
         pd.testing.assert_frame_equal(loaded, own)
 
 
+@pytest.mark.bench_but("brief-zone")
 @pytest.mark.usefixtures("shortcuts")
 @pytest.mark.parametrize("case", ["zone", "quarters"])
 def test_the_hidden_trajectory_of_either_chain_is_exported(cases, case, tmp_path):
@@ -168,6 +170,7 @@ def test_the_hidden_trajectory_of_either_chain_is_exported(cases, case, tmp_path
     assert abs(np.corrcoef(hidden["factor_0"], frame[frame.std().idxmax()])[0, 1]) > 0.9
 
 
+@pytest.mark.bench_but("brief-panel-phrases1")
 @pytest.mark.usefixtures("shortcuts")
 @pytest.mark.parametrize(
     ("case", "phrases"),
@@ -186,6 +189,7 @@ def test_the_report_shows_the_series(cases, case, phrases, tmp_path):
     assert [phrase for phrase in phrases if phrase not in page] == []
 
 
+@pytest.mark.bench
 @pytest.mark.usefixtures("shortcuts")
 def test_the_report_of_a_long_seasonal_chain_shows_some_of_its_columns(make, tmp_path):
     found = ngsi.fit(make.named(make.drifting(450, 6) + make.season(450, 7, 6), "D"), "CG+G")

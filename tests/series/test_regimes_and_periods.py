@@ -36,7 +36,7 @@ def test_outliers_get_no_regime_of_their_own(make):
     assert found.sizes == {"regimes": 2} and adjusted_rand_score(path, found.row_clusters) > 0.85
 
 
-@pytest.mark.bench_but("drift")
+@pytest.mark.bench
 @pytest.mark.parametrize("kind", ["drift", "spread"])
 def test_the_regimes_of_a_chains_steps_are_reported(make, kind):
     path, steps = make.regimes(300, 2)[:, None], make.rng.normal(size=(300, 6))
@@ -47,6 +47,7 @@ def test_the_regimes_of_a_chains_steps_are_reported(make, kind):
     assert (np.diff(found.forecast(4, return_std=True)[1], axis=0) > 0).all()
 
 
+@pytest.mark.bench
 def test_undated_regimes_are_not_taken_for_stored_blocks(make):
     """Each half is mostly one regime, which is all that a few cuts can see."""
     path = np.concatenate([np.tile(np.repeat([own, 1 - own], [30, 10]), 4)[:-10] for own in (0, 1)])
