@@ -69,6 +69,7 @@ def test_a_near_copy_a_shared_sentinel_and_matching_votes_stay():
     assert [len(prepare(table).derived.columns) for table in (near, coded, votes)] == [0, 0, 0]
 
 
+@pytest.mark.bench
 @pytest.mark.usefixtures("shortcuts")
 def test_every_output_holds_the_derived_columns(tmp_path):
     x = clusters()

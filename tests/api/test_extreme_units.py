@@ -60,6 +60,7 @@ def test_answers_follow_the_unit(tmp_path, kind, log, unit):
     assert not any(np.isinf(part.to_numpy(float)).any() for part in found.components.values())
 
 
+@pytest.mark.bench
 def test_whole_numbers_near_the_end_of_double_precision():
     small = 2 * np.rint(3 * table("plain"))
     small[:, 5] = 2 * (small[:, 5] > np.nanmedian(small[:, 5]))

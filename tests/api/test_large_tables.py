@@ -106,7 +106,7 @@ def test_a_wrong_cell_is_named_in_whichever_tile_it_lies(value, options, complai
         ngsi.discover(values, **options)
 
 
-@pytest.mark.bench_but("brief-MG+G-continuous")
+@pytest.mark.bench
 @pytest.mark.usefixtures("shortcuts")
 @pytest.mark.filterwarnings("ignore:The evidence for clusters")
 @pytest.mark.parametrize(("structure", "types"), [("MG+G", "continuous"), ("CG+G", ["ordinal", "count"])])

@@ -26,6 +26,7 @@ def example_table():
     return frame
 
 
+@pytest.mark.bench
 def test_the_version_1_file_still_opens():
     """Never rewrite the fixture: it stands for the files that users have saved."""
     old, table = ngsi.load(FIXTURE), example_table()

@@ -93,6 +93,7 @@ def test_marks_are_not_filled_above_their_ceiling():
     assert ngsi.fit(with_gaps(marks), "GG+G").impute().max() <= 100
 
 
+@pytest.mark.bench
 @pytest.mark.usefixtures("shortcuts")
 def test_words_are_modelled_when_there_is_nothing_else_and_filled_with_words(words, tmp_path):
     given, planted = words
@@ -207,6 +208,7 @@ def test_several_codes_for_missing_are_noticed_and_taken():
     assert ngsi.fit(values, "G", missing=[98, 99]).to_dict()["missing"] == (values > 5).sum()
 
 
+@pytest.mark.bench
 def test_a_row_with_values_only_in_constant_columns_is_filled():
     values = np.column_stack([ngsi.simulate("GG+G", shape=(50, 5), size=1), np.ones(50)])
     values[7, :5] = np.nan

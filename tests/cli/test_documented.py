@@ -96,7 +96,7 @@ def is_a_transcript(language, code):
     return language == "console" and any(not line.startswith("$ ") for line in code.splitlines())
 
 
-TRAINING = ("parsing.md",)
+TRAINING = ("parsing.md", "repairs.md", "layers.md")
 """The pages whose examples train a network, which ``make bench`` runs."""
 PAGES = [
     page

@@ -47,6 +47,7 @@ def test_ctrl_c_prints_the_best_structure_so_far(tmp_path):
     assert (found["structure"], found["complete"]) == ("GG+G", False)
 
 
+@pytest.mark.bench
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGTERM")
 def test_workers_end_with_a_terminated_command(tmp_path):
     np.save(tmp_path / "data.npy", ngsi.simulate("GG+G", shape=(80, 40), size=3))

@@ -67,6 +67,7 @@ def test_it_runs_in_evaluation_mode_in_the_middle_of_a_training_step():
     assert torch.equal(model[0].weight.grad, expected)
 
 
+@pytest.mark.bench
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
 @pytest.mark.parametrize("wrap", [torch.jit.script, partial(torch.compile, backend="eager")])
 def test_a_scripted_or_compiled_part_gets_its_mode_back(wrap):

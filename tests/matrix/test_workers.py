@@ -56,6 +56,7 @@ def test_processes_give_the_same_answer_and_an_interrupt_ends_them(expected, mon
     assert not fitting_processes()
 
 
+@pytest.mark.bench
 def test_the_search_goes_on_when_a_process_is_killed(expected, monkeypatch):
     monkeypatch.setattr(workers, "WORTH_PROCESSES", -1)
     monkeypatch.setattr(workers, "WORTH_SENDING", 0)
@@ -69,6 +70,7 @@ def test_the_search_goes_on_when_a_process_is_killed(expected, monkeypatch):
     assert outcome(found) == expected and "killed" in " ".join(found.notes)
 
 
+@pytest.mark.bench
 def test_a_stopped_search_leaves_the_callers_own_workers_alone(monkeypatch):
     monkeypatch.setattr(workers, "WORTH_PROCESSES", -1)
     monkeypatch.setattr(workers, "WORTH_SENDING", 0)

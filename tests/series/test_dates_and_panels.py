@@ -11,6 +11,7 @@ def notes(found):
     return " ".join(found.notes)
 
 
+@pytest.mark.bench
 def test_the_order_of_the_input_changes_nothing_but_that_of_the_outputs(make):
     frame = make.named(make.drifting(80), "D")
     frame.iloc[5, 1] = np.nan
