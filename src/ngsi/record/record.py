@@ -82,7 +82,8 @@ class Record(Saved, saved_as="result"):
     @property
     def summary(self) -> Summary:
         """The final fit, with the rows placed by the very model that places new ones, where that can."""
-        if self.row_model is not None and modelling.places_rows(self.prepared, self.fitted, self.row_model):
+        rows = self.row_model
+        if self.calibrated is None and rows and modelling.places_rows(self.prepared, self.fitted, rows):
             self._calibrate()
         return self.fitted
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_ndtr, logsumexp
+from scipy.special import logsumexp
 
 from ngsi.matrix.algebra.arrays import Array, dot_rows, normalise
 from ngsi.matrix.algebra.gaussians import averaged
@@ -147,24 +147,6 @@ class RowPosterior:
         return self.observation.each(of_group, *(x.reshape(-1, mean.shape[2]) for x in parts)).reshape(
             mean.shape
         )
-
-    def expected_from_the_rest(self, moments: Moments) -> tuple[Array, Array]:
-        """The mean and variance of each cell given the other cells of its row."""
-        logs, mean, variance = self._left_out
-        return _mixed(moments, np.exp(logs), mean, variance)
-
-    def log_tails(self) -> Array:
-        """The log chance of a value as far out as each cell's, on its side, given the rest of its row."""
-        logs, mean, variance = self._left_out
-        ends = [
-            self._each(
-                lambda kind, y, f, end=end: kind.quantiles(y, f, np.full(y.shape, end)), mean, variance
-            )
-            for end in (0.0, 1.0)
-        ]
-        above = logsumexp(logs + log_ndtr(-np.minimum(*ends)), axis=0)
-        below = logsumexp(logs + log_ndtr(np.maximum(*ends)), axis=0)
-        return np.where(np.isnan(self.values), np.nan, np.minimum(above, below))
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """Completions of the first row."""
