@@ -92,7 +92,7 @@ def analyse(
             options,
             progress,
             order_statistics=order,
-            known=["row"] * dated,
+            known=["row"] * (dated or len(prepared.columns) == 1),
             deadline=deadline,
             finder=finder,
             row_groups=None if row_groups is None else row_groups[prepared.rows],
@@ -194,14 +194,15 @@ def _sentinel_notes(table: Table, prepared: Prepared) -> list[str]:
 def _order(
     table: Table, coding: Coding, prepared: Prepared, line: Timeline | None
 ) -> tuple[Diagnostics, dict[str, str]]:
-    seasonal = prepared.season is not None
+    # One column has nothing to tell but its order.
+    is_series = prepared.season is not None or len(prepared.columns) == 1
     return measure_order(
         prepared,
         coding.modelled(table).column_labels,
         table.row_labels,
         aside_frame(table),
-        placed=seasonal or (line is not None and line.is_given),
-        dated=seasonal or (line is not None and line.time is not None),
+        placed=is_series or (line is not None and line.is_given),
+        dated=is_series or (line is not None and line.time is not None),
     )
 
 

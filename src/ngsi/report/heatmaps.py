@@ -139,7 +139,7 @@ def _arranged(axis: Axis, lines: Array, signal: Array, has_signal: bool) -> Arra
         clusters = axis.side.memberships[lines].argmax(axis=1)
         order = np.lexsort((leading_directions(signal, 1)[:, 0].round(9), clusters))
         return Arrangement(lines[order], f"{subject} are grouped by cluster.", clusters[order])
-    if not has_signal:
+    if not has_signal or len(lines) == 1:
         return Arrangement(lines, f"{subject} keep their order.", None, True)
     return Arrangement(
         lines[_similar_together(signal)], f"{subject} are sorted to bring similar ones together."

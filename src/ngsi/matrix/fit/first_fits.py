@@ -126,7 +126,8 @@ class FromGrowth(FromSpectrum):
         return fits.factorisation(LOW_RANK).emission.restarted()
 
     def _is_visible(self, spectrum: Spectrum, rule: FactorRule) -> bool:
-        return spectrum.rank > 0
+        # A lone column shares nothing with another, so no factor could vouch for its groups.
+        return spectrum.rank > 0 or (len(spectrum.noise) == 1 and isinstance(rule, GroupRule))
 
 
 def _margins(fits: Fits) -> Independent:

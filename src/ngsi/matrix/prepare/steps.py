@@ -56,6 +56,11 @@ class Request:
     upper_limits: UpperLimits = field(default_factory=UpperLimits.of)
     """The gaps that lie below a detection limit."""
 
+    @property
+    def fewest_columns(self) -> int:
+        """One column can only be a series."""
+        return MIN_COLUMNS if self.cycles is None else 1
+
     def types(self, width: int) -> ColumnTypes:
         """Of the input's columns, as far as they are declared. A logarithm declares them all."""
         types = ColumnTypes.of(width, self.declared)
@@ -70,7 +75,7 @@ def prepare(values: Any, **options: Any) -> Prepared:
     """Set aside what cannot be modelled, find the types, then centre and scale, as a ``Request`` says."""
     request = Request(**options)
     missing = request.missing
-    _check_shape(values.shape[0], values.shape[1], "")
+    _check_shape(values.shape[0], values.shape[1], request.fewest_columns, "")
     if not isinstance(values, np.ndarray):
         matrix = sparse.csr_array(values, dtype=float)
         if not matrix.has_canonical_format:
@@ -101,14 +106,14 @@ def _prepare_dense(work: Dense, request: Request) -> Prepared:
     scarce, halves = non_detects.scarcely_detected(work, request.upper_limits, places, notes)
     low, high = low.copy(), high.copy()
     low[scarce] = high[scarce] = halves
-    columns, constants = _varying_columns(low, high, places, notes)
+    columns, constants = _varying_columns(low, high, request.fewest_columns, places, notes)
     varying = np.isin(np.arange(work.shape[1]), columns)
     choices = _choices(work, varying & (low == 0) & (high == 1), varying, request, notes)
     work = amendments.as_questions(work, choices)
     sticks = np.isin(np.arange(work.shape[1]), [column for choice in choices for column in choice.columns])
     total, total_error = (
         (None, 0.0)
-        if choices or (asked.declared & asked.is_plain).any()
+        if choices or len(columns) == 1 or (asked.declared & asked.is_plain).any()
         else constant_total(work if varying.all() else sample_rows(work)[:, ~np.isnan(low)])
     )
     if total is not None:
@@ -138,14 +143,14 @@ def _prepare_dense(work: Dense, request: Request) -> Prepared:
     seen[censored.rows] = True
     if not seen.all():
         notes.append(f"Set aside {places.rows(np.flatnonzero(~seen), 'empty')}. {EMPTY_ROWS_STAY}")
-    _check_shape(int(seen.sum()), len(columns), " that are not empty")
+    _check_shape(int(seen.sum()), len(columns), request.fewest_columns, " that are not empty")
     median, spread, steps = screening.column_profile(work)
     original = screening.original_rows(work, seen, spread, steps)
     # Rows in which nothing was detected are alike without being copies.
     apart = np.isin(np.arange(len(work)), censored.rows)
     original = np.where(apart | apart[original], np.arange(len(work)), original)
     positions = np.arange(len(work), dtype=float) if request.positions is None else request.positions
-    if request.positions is not None:
+    if request.positions is not None or len(columns) == 1:
         # Equal rows at different times are no copies.
         original = np.where(np.abs(positions[original] - positions) < 0.5, original, np.arange(len(work)))
     rows = np.flatnonzero(seen & (original == np.arange(len(work))))
@@ -213,7 +218,7 @@ def _prepare_dense(work: Dense, request: Request) -> Prepared:
     ).with_limits()
     design = request.design_of(rows)
     if request.cycles is not None:
-        dated = request.positions is not None
+        dated = request.positions is not None or len(columns) == 1
         design = np.hstack([design, find_seasons(prepared, request.cycles, dated, bool(typed))])
     if typed:
         return _observed(prepared, design)
@@ -289,7 +294,7 @@ def _prepare_sparse(matrix: Sparse, request: Request) -> Prepared:
     _check_stored(matrix, log, asks_counts, places)
     notes: list[str] = []
     low, high = stored.sparse_ends(matrix)
-    columns, constants = _varying_columns(low, high, places, notes)
+    columns, constants = _varying_columns(low, high, MIN_COLUMNS, places, notes)
     varying = np.isnan(constants)
     whole = all(screening.whole_numbers(cells[varying[own]]) for cells, own in stored.stored_runs(matrix))
     counts = asks_counts or (whole and low.min() >= 0 and not asked.declared.any())
@@ -348,16 +353,19 @@ def _check_stored(matrix: Sparse, log: bool, counts: bool, places: Places) -> No
     raise InputError(f"Cannot take the logarithm of {value:g} at {place}.")
 
 
-def _check_shape(rows: int, columns: int, which: str) -> None:
+def _check_shape(rows: int, columns: int, fewest: int, which: str) -> None:
     if rows < MIN_ROWS:
         raise InputError(f"Too few rows: at least {MIN_ROWS} are needed, and the data has {rows}{which}.")
-    if columns < MIN_COLUMNS:
+    if columns < fewest:
         raise InputError(
-            f"Too few columns: at least {MIN_COLUMNS} are needed, and the data has {columns}{which}."
+            f"Too few columns: a series needs 1 and any other table {MIN_COLUMNS}, and the data has "
+            f"{columns}{which}."
         )
 
 
-def _varying_columns(low: Array, high: Array, places: Places, notes: list[str]) -> tuple[Array, Array]:
+def _varying_columns(
+    low: Array, high: Array, fewest: int, places: Places, notes: list[str]
+) -> tuple[Array, Array]:
     empty = np.isnan(low)
     if empty.all():
         raise InputError("Every cell of the data is missing.")
@@ -374,7 +382,7 @@ def _varying_columns(low: Array, high: Array, places: Places, notes: list[str]) 
     if constant.any():
         notes.append(f"Set aside {places.columns(np.flatnonzero(constant), 'constant')}.")
     columns = np.flatnonzero(~empty & ~constant)
-    _check_shape(MIN_ROWS, len(columns), " that are neither constant nor empty")
+    _check_shape(MIN_ROWS, len(columns), fewest, " that are neither constant nor empty")
     return columns, np.where(constant, low, np.nan)
 
 

@@ -101,6 +101,9 @@ def search(
     """
     if isinstance(guider, str | os.PathLike):
         guider = load_guider(guider)
+    if values.shape[1] == 1:
+        # There are too few moves to need a guider, and none leads further.
+        guider, depth = None, 1
     statistics = {"depth": int(depth), "tests_order": False} | (order_statistics or {})
     notes, chains = [], ORDERS[order] - set(Judge().unordered(statistics))
     if chains and not isinstance(values, DENSE):

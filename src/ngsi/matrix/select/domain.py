@@ -59,6 +59,7 @@ class MatrixDomain(Domain[Trial, Move]):
             if move.result.depth <= self.depth
             and ordered_axes(move.result) <= self.ordered
             and self.trials.is_open(move.result)
+            and (self.trials.problem.folds.block.shape[1] > 1 or _suits_one_column(move.result))
         ]
 
     def key(self, state: Trial, move: Move) -> Structure:
@@ -180,6 +181,11 @@ class MatrixDomain(Domain[Trial, Move]):
             and trial.structure.depth >= picked.structure.depth
             and explained > policy.BELIEVED_SECOND
         )
+
+
+def _suits_one_column(structure: Structure) -> bool:
+    """With no other column to go by, all that can be found is how each row follows the last."""
+    return structure.depth == 1 and ordered_axes(structure) == {"row"}
 
 
 def _leads_on(node: Structure) -> bool:
