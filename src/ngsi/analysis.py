@@ -73,7 +73,7 @@ def analyse(
         raise InputError("Sizes can be fixed only together with a structure.")
     deadline = None if options.time_limit is None else started + options.time_limit
     with stage("Preparing the data", progress):
-        table, dropped = withheld(_own_table(data, drop, gaps, options.categories))
+        table, dropped = withheld(_own_table(data, drop, gaps, options))
         is_borrowed = borrowed and table.values.size > MOST_CELLS_COPIED
         if options.missing is not None:
             table = replace(table, missing=[*table.missing, f"{options.missing:.15g}"])
@@ -151,8 +151,11 @@ def analyse(
     return record
 
 
-def _own_table(data: Any, drop: ColumnNames, missing: list[Any], categories: ColumnNames | bool) -> Table:
-    table = as_table(data, drop=drop, missing=missing or None, categories=categories)
+def _own_table(data: Any, drop: ColumnNames, missing: list[Any], options: Options) -> Table:
+    is_keyed = options.time is not None or options.unit is not None
+    table = as_table(
+        data, drop=drop, missing=missing or None, categories=options.categories, is_keyed=is_keyed
+    )
     stored = None if isinstance(table.values, np.ndarray) else table.values.nnz
     check_size(table.shape, stored=stored, source=table.source, loaded=True, tiled=True)
     # A result must not change when the caller later edits the array. A large one gets a fingerprint instead.

@@ -149,7 +149,7 @@ def test_workbook_as_people_keep_it(tmp_path):
 @pytest.mark.parametrize(
     ("array", "complaint"),
     [
-        (np.zeros(5), "2 dimensions"),
+        (np.zeros(()), "2 dimensions"),
         (np.zeros((2, 2, 2)), "2 dimensions"),
         (np.zeros((0, 3)), "is empty"),
         (NUMBERS * 1j, "complex"),

@@ -106,7 +106,7 @@ def test_long_tables_are_made_wide(name, tmp_path):
         ("user,item,rating", [], True),
         ("user,item,rating", ["--types", "continuous"], False),
         ("heat,dose,yield", [], False),
-        ("subject,day,reaction", [], False),
+        ("subject,dose,reaction", [], False),
     ],
 )
 def test_commands_refuse_a_grid_of_numbers_only_if_its_keys_are_named_as_such(names, options, refused, saved):

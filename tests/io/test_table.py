@@ -139,7 +139,7 @@ def test_identifier_columns(name, column, fate):
     [
         (None, "not NoneType"),
         ("table.csv", "read_matrix"),
-        ([1, 2, 3], "2 dimensions"),
+        ([[[1, 2, 3]]], "2 dimensions"),
         ([[1, 2], [3]], "differ in length"),
         ([[1, "x"], [3, 4]], "row 1, column 2.*'x'"),
         (np.zeros((2, 2), dtype="datetime64[s]"), "not numeric"),

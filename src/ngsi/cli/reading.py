@@ -77,7 +77,7 @@ def read_from_options(path: str, options: dict[str, Any], *, to_copy: bool = Fal
     quiet = options.get("quiet", False) or path == "-"
     with showing_progress(quiet, "Reading") as progress, stage("Reading", progress):
         table = load_table(path, keep_original=to_copy, allow_text_only=True, **shared, **overrides)
-    is_meant = overrides["long"] or overrides["keep"] or any(map(options.get, _ROLES))
+    is_meant = overrides["long"] or overrides["keep"] or any(map(options.get, (*_ROLES, "time", "unit")))
     if not is_meant and is_only_keys_and_values(table) and (advice := long_format_advice(table)):
         as_it_is = f". To analyse it as it is, use --keep {shlex.quote(str(table.column_labels[-1]))}"
         raise InputError(advice + (as_it_is if table.shape[1] > 1 else ""))

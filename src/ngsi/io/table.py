@@ -52,6 +52,8 @@ class Table:
     source: str = "the data"
     #: Whether the input was a DataFrame or a table in a file, rather than a bare array.
     is_frame: bool = False
+    #: Whether it had one dimension, as a Series has. It is then the one column.
+    is_vector: bool = False
     #: Every column of the input in order, or None when that is just `column_labels`.
     input_columns: pd.Index | None = None
     #: The columns that are not data, on a default index, by their position in `input_columns`.
@@ -130,21 +132,23 @@ class Table:
         """The input in its own types, given `values` and some set-aside columns with their gaps filled."""
         whole = replace(self, set_aside=self.set_aside | words)
         if self.is_frame:
-            return self.in_input_library(self.own_types.filled_frame(whole.full_frame(values), self))
-        return self.own_types.filled_array(values if is_sparse(values) else whole.like_input(values), self)
+            return self.in_input_kind(self.own_types.filled_frame(whole.full_frame(values), self))
+        array = values if is_sparse(values) else whole.full_array(values)
+        return self.in_input_kind(self.own_types.filled_array(array, self))
 
     def drawn(self, columns: dict[int, Any]) -> Any:
         """New rows in the input's form and types, given some of its columns by position."""
         frame = pd.DataFrame(dict(sorted(columns.items())))
         if not self.is_frame:
-            return self.own_types.drawn_array(frame.to_numpy(float))
+            return self.in_input_kind(self.own_types.drawn_array(frame.to_numpy(float)))
         frame = self.own_types.drawn_frame(frame)
-        return self.in_input_library(frame.set_axis(self.all_columns[sorted(columns)], axis=1))
+        return self.in_input_kind(frame.set_axis(self.all_columns[sorted(columns)], axis=1))
 
     def like_input(self, values: Any) -> Any:
         """`values` in the input's form: an array or a frame, with the set-aside columns in place."""
-        if self.is_frame:
-            return self.in_input_library(self.full_frame(values))
+        return self.in_input_kind(self.full_frame(values) if self.is_frame else self.full_array(values))
+
+    def full_array(self, values: Any) -> NDArray[Any]:
         dense = _dense(values)
         if not self.set_aside:
             return dense
@@ -153,6 +157,14 @@ class Table:
         for position, column in self.set_aside.items():
             whole[:, position] = column
         return whole
+
+    def in_input_kind(self, answer: Any) -> Any:
+        """A DataFrame or an array of the input's columns, in its library and its number of dimensions."""
+        if not self.is_frame:
+            return answer[:, 0] if self.is_vector else answer
+        if self.is_vector:
+            return answer.iloc[:, 0].rename(answer.columns[0] if self.has_header else None)
+        return self.in_input_library(answer)
 
     def in_input_library(self, frame: pd.DataFrame) -> Any:
         """Any DataFrame as the kind of frame that the input was. Most libraries have no index."""
@@ -207,6 +219,7 @@ class Table:
             row_labels=self.column_labels,
             column_labels=self.row_labels,
             notes=[*self.notes, f"Transposed to {_described(self.shape[::-1])}."],
+            is_vector=False,
             input_columns=None,
             set_aside={},
             dropped=[],

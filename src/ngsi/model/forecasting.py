@@ -63,7 +63,7 @@ class Forecast:
     def _in_kind(self, table: Table, frame: pd.DataFrame) -> Any:
         if table.is_frame:
             dated = table.frame_kind is not None and self.line.is_given
-            return table.in_input_library(frame.reset_index(allow_duplicates=True) if dated else frame)
+            return table.in_input_kind(frame.reset_index(allow_duplicates=True) if dated else frame)
         if len(table.all_columns) != len(self.schema.blank.all_columns):
             return frame.to_numpy(float)
         whole = np.full((len(frame), len(table.all_columns)), np.nan)
@@ -71,7 +71,7 @@ class Forecast:
         for key, level in ((self.line.unit, 0), (self.line.time, -1)):
             if key is not None and key.positions:
                 whole[:, key.positions[0]] = frame.index.get_level_values(level).to_numpy(float)
-        return whole
+        return table.in_input_kind(whole)
 
 
 @dataclass(frozen=True)

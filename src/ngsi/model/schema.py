@@ -14,7 +14,7 @@ import pandas as pd
 
 from ngsi.errors import InputError
 from ngsi.io.frames.attributes import with_remembered_limits
-from ngsi.io.frames.convert import as_pandas, as_table
+from ngsi.io.frames.convert import as_column, as_pandas, as_table
 from ngsi.io.frames.from_pandas import from_frame
 from ngsi.io.frames.own_types import OwnTypes
 from ngsi.io.options import ReadOptions
@@ -89,7 +89,10 @@ class Schema(Saved, saved_as="schema"):
 
     def read(self, rows: Any, *, expected: list[int] | None = None) -> NewRows:
         """A warning names the ``expected`` columns that are absent: by default, all that the model uses."""
-        table, places = self._matched(_as_rows(rows))
+        # A vector is one row, unless the model has but one column.
+        column = as_column(rows) if len(self.used) == 1 else None
+        table, places = self._matched(_as_rows(rows) if column is None else column)
+        table = replace(table, is_vector=column is not None)
         numbers = {places[at] for at in self.blank.data_positions.tolist() if at in places}
         table = table.setting_aside([at for at in table.data_positions.tolist() if at not in numbers])
         if words := sorted(numbers & table.set_aside.keys()):

@@ -142,7 +142,7 @@ def _found_unit(table: Table, keys: list[Key], time: Key, ticks: Array, options:
         return None
     keys = [key for key in keys if not names_period(key.name)][:MOST_UNIT_CANDIDATES]
     measured = np.setdiff1d(table.data_positions, time.positions)
-    if table.is_frame and len(measured) > 2 and options.covariates is None:
+    if table.is_frame and len(measured) > 1 and options.covariates is None:
         first = data_key(table, int(measured[0]))
         # Numbers name units only if they fill most of the grid, which measurements would not do by chance.
         if first.cells.dtype.kind == "i" and first.cells.nunique() * times <= 1.5 * count:

@@ -111,6 +111,7 @@ def _blank(table: Table, coding: Coding) -> Table:
         pd.RangeIndex(0),
         names[table.data_positions],
         is_frame=table.is_frame,
+        is_vector=table.is_vector,
         input_columns=names,
         set_aside={at: pd.Series([], dtype=float) for at in table.set_aside},
         has_header=table.has_header,

@@ -1,6 +1,7 @@
 """NumPy's .npy files."""
 
 import math
+from dataclasses import replace
 from typing import IO, Any
 
 import numpy as np
@@ -37,6 +38,8 @@ def read_array(
     if dtype.hasobject:
         raise InputError(f"{name} holds pickled Python objects, which are never loaded. Save it as floats")
     is_records = dtype.names is not None and len(shape) == 1
+    is_vector = len(shape) == 1 and not is_records
+    shape += (1,) * is_vector
     if not is_records:
         check_matrix(shape, dtype, name, allowed="biufU")
     mapped = mappable and is_large(shape) and is_plain(dtype) and not options.keep_original
@@ -51,6 +54,5 @@ def read_array(
     )
     if is_records:
         return from_frame(pd.DataFrame(array), options, source=name, from_file=True)
-    return (
-        from_matrix(array, source=name, keep_original=options.keep_original).without(options.drop).checked()
-    )
+    table = from_matrix(array.reshape(shape), source=name, keep_original=options.keep_original)
+    return replace(table, is_vector=is_vector).without(options.drop).checked()

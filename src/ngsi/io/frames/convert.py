@@ -19,7 +19,7 @@ from ngsi.io.frames.attributes import (
 from ngsi.io.frames.from_pandas import from_frame
 from ngsi.io.frames.own_types import OwnTypes
 from ngsi.io.options import ReadOptions
-from ngsi.io.roles.long_format import long_format_advice
+from ngsi.io.roles.long_format import LONG_FORMAT, long_format_advice
 from ngsi.io.roles.remarks import with_remarks
 from ngsi.io.table import ColumnNames, Table
 from ngsi.io.wording import listed, quoted
@@ -31,16 +31,27 @@ _SOURCE = "the data"
 
 
 def as_table(
-    data: Any, *, drop: ColumnNames = None, missing: Any = None, categories: ColumnNames | bool = None
+    data: Any,
+    *,
+    drop: ColumnNames = None,
+    missing: Any = None,
+    categories: ColumnNames | bool = None,
+    is_keyed: bool = False,
 ) -> Table:
-    """An array, nested lists, a data frame, a sparse matrix or a Table, as a Table. `data` is not changed.
+    """An array, nested lists, a data frame, a Series, a sparse matrix or a Table. `data` is not changed.
 
     `missing` is a number or word that marks a gap, or several. A frame of text alone gives no numeric column.
-    One that looks long and has a single numeric column is refused, unless `categories` are asked for.
+    One that looks long and has a single numeric column is refused, unless `categories` are asked for or
+    the caller has named its time or its units (`is_keyed`).
     """
     options = ReadOptions(missing=missing, categories=categories, allow_text_only=True)
-    table = _table_of(data, drop, options)
-    if table.is_frame and not isinstance(data, Table) and (advice := long_format_advice(table)):
+    column = as_column(data)
+    table = _table_of(data if column is None else column, drop, options)
+    if column is not None:
+        table.is_vector = True
+    elif is_keyed:
+        table = replace(table, notes=[note for note in table.notes if LONG_FORMAT not in note])
+    elif not isinstance(data, Table) and (advice := long_format_advice(table)):
         if table.shape[1] == 1 and not categories:
             raise InputError(f"{advice}, or with DataFrame.pivot")
         table.notes.append(f"It seems that {advice}, or with DataFrame.pivot.")
@@ -60,6 +71,19 @@ def _table_of(data: Any, drop: ColumnNames, options: ReadOptions) -> Table:
     words = options.missing_words
     table = from_matrix(data, source=_SOURCE, missing_words=words, keep_single=True).without(drop).checked()
     return with_remarks(replace(table, own_types=OwnTypes.of_array(data)))
+
+
+def as_column(data: Any) -> Any:
+    """A Series or a vector as a table of one column. Anything else gives None."""
+    if isinstance(data, pd.Series):
+        return data.to_frame()
+    if isinstance(data, list | tuple | range):
+        return [[cell] for cell in data] if data and all(map(pd.api.types.is_scalar, data)) else None
+    if isinstance(data, Table) or sparse.issparse(data):
+        return None
+    # A lazy frame has no __array__, and asking for its shape would set it to work.
+    is_vector = hasattr(data, "__array__") and len(getattr(data, "shape", (0,))) == 1
+    return np.asanyarray(data)[:, None] if is_vector and np.ndim(data) == 1 else None
 
 
 def as_pandas(data: Any) -> "tuple[pd.DataFrame, FrameKind] | None":

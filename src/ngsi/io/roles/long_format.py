@@ -11,10 +11,13 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ngsi.errors import InputError
+from ngsi.io.roles.panel import names_period
 from ngsi.io.table import Table, UpperLimits, locate_columns
+from ngsi.io.times.dates import time_readings
 from ngsi.io.wording import counted, listed, quoted
 from ngsi.limits import check_size
 
+LONG_FORMAT = "is in long format"
 _MOST_KEY_CANDIDATES = 8
 # Measurements that would repeat a pair this often by chance, and hardly ever do, are keys.
 _CONVINCING_REPEATS = 10
@@ -26,7 +29,10 @@ _KEY_NAME = re.compile(
 
 
 def long_format_advice(table: Table) -> str | None:
-    """What to do about a table whose only numbers are one value for each pair of keys."""
+    """What to do about a table whose only numbers are one value for each pair of keys.
+
+    Where one of the keys is a time, the table is a panel, and stands as it is.
+    """
     if sparse.issparse(table.values) or not table.is_frame or not 0 < table.shape[1] <= 3:
         return None
     *numeric_keys, value = table.data_positions.tolist()
@@ -37,6 +43,8 @@ def long_format_advice(table: Table) -> str | None:
     present = [at for at, column in enumerate(columns) if str(column.name) not in table.dropped]
     measured = {at + shift for at in numeric_keys}
     candidates = [at for at in present if at != value + shift][:_MOST_KEY_CANDIDATES]
+    if any(_tells_time(columns[at]) for at in candidates if at not in measured and _can_key(columns[at])):
+        return None
     codes = {
         at: pd.factorize(columns[at], use_na_sentinel=False)[0] for at in candidates if _can_key(columns[at])
     }
@@ -46,7 +54,7 @@ def long_format_advice(table: Table) -> str | None:
         ):
             names = [str(columns[at].name) for at in (row, column, value + shift)]
             return (
-                f"{table.source} is in long format, with one {quoted(names[2])} for each "
+                f"{table.source} {LONG_FORMAT}, with one {quoted(names[2])} for each "
                 f"{quoted(names[0])} and {quoted(names[1])}. Make it wide with "
                 f"--long {shlex.quote(','.join(names))} (read_matrix(path, long={tuple(names)}) in Python)"
             )
@@ -60,6 +68,10 @@ def is_only_keys_and_values(table: Table) -> bool:
 
 def _can_key(column: pd.Series) -> bool:
     return column.name is not None and pd.api.types.is_hashable(column.iloc[0])
+
+
+def _tells_time(column: pd.Series) -> bool:
+    return (names_period(column.name) and column.dtype.kind in "iuf") or bool(time_readings(column))
 
 
 def _are_keys(first: NDArray[np.intp], second: NDArray[np.intp], *, doubted: bool) -> bool:

@@ -15,7 +15,7 @@ Codes = NDArray[np.intp]
 
 _PERIOD = (
     r"year|yr|fyear|jahr|ann[ée]e|a[ñn]o|anno|quarter|qtr|month|week|day|wave|period|round|visit|session|trial"
-    r"|time|timepoint"
+    r"|time|timepoint|ds"
 )
 _BARE_NAME = re.compile(rf"(?i){_PERIOD}|t")
 _PERIOD_NAME = re.compile(rf"(?i)(?!.*[\W_](per|a|each|every)[\W_])(.*[\W_])?({_PERIOD})|t")
@@ -23,8 +23,6 @@ _LEAST_ROWS = 6
 _MOST_UNIT_CANDIDATES, _MOST_PERIOD_CANDIDATES, _MOST_PERIODS = 4, 8, 3
 # Measurements that would share their values in this many pairs of rows by chance, and never do, are keys.
 _CONVINCING_REPEATS = 7
-# With its keys set aside, a table of one measurement could not be analysed at all.
-_LEAST_MEASURED = 2
 
 
 def find_panel_keys(
@@ -61,7 +59,7 @@ def find_panel_keys(
         # A quarter beside the month tells the time as well.
         coarser = [at for at in times if at in bare and _joined([moments, times[at]]).max() == moments.max()]
         keys = [*([] if unit is None else [unit]), *sorted({*own, *coarser})]
-        if is_shown and len(numeric.keys() - keys) >= _LEAST_MEASURED:
+        if is_shown and numeric.keys() - keys:
             return keys
     return []
 

@@ -25,15 +25,16 @@ def to_state(table: Table) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
 
     The JSON has the fields of the class under their own names, with labels and set-aside columns as
     `ngsi.io.saved.labels` describes them, `set_aside` as a list of [position, column], `upper_limits`
-    as three lists, and `frame_kind` as [library, lazy] or null; older files lack these two, `missing` and
-    `decimal`. Optional too are `frame_schema`, a Polars or Arrow frame's types as Arrow IPC in base64, and
-    `own_types`, in which an empty column stands for each type. The arrays are "values" for a dense matrix,
-    or "data", "indices" and "indptr" for CSR.
+    as three lists, and `frame_kind` as [library, lazy] or null; older files lack these two, `missing`,
+    `decimal` and `is_vector`. Optional too are `frame_schema`, a Polars or Arrow frame's types as Arrow IPC
+    in base64, and `own_types`, in which an empty column stands for each type. The arrays are "values" for a
+    dense matrix, or "data", "indices" and "indptr" for CSR.
     """
     state = {
         "source": table.source,
         "notes": list(table.notes),
         "is_frame": table.is_frame,
+        "is_vector": table.is_vector,
         "has_header": table.has_header,
         "has_row_labels": table.has_row_labels,
         "blank_rows": list(table.blank_rows),
@@ -73,6 +74,7 @@ def from_state(state: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> 
             notes=list(state["notes"]),
             source=state["source"],
             is_frame=state["is_frame"],
+            is_vector=bool(state.get("is_vector")),
             input_columns=state["input_columns"] and decode_index(state["input_columns"]),
             set_aside={position: decode_series(column) for position, column in state["set_aside"]},
             has_header=state["has_header"],
