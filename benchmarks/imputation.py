@@ -55,7 +55,9 @@ def whole_tables(part: str, folder: Path | None) -> dict[str, Callable[[], np.nd
 
     if part == "held-back":
         return {entry[1]: partial(from_r, *entry) for entry in HELD_BACK}
-    found = {entry[1]: partial(from_r, *entry[:2], *entry[3:]) for entry in labelled.DEVELOPMENT}
+    found = {
+        name.partition("/")[2]: lambda name=name: labelled.from_r(name)[0] for name in labelled.DEVELOPMENT
+    }
     found |= {name: lambda name=name: labelled.from_scikit_learn(name)[0] for name in ("iris", "wine")}
     for name, (frame, _) in labelled.from_folder(folder / "groups") if folder else ():
         if (numbers := frame.select_dtypes("number")).shape[1] > 1:

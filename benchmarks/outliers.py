@@ -7,12 +7,8 @@ from benchmarks import labelled
 
 MOST_ROWS, FEWEST_ROWS, FEWEST_OUTLIERS = 600, 60, 5
 FROM_R = [
-    *(entry for entry in labelled.DEVELOPMENT if entry[0] in ("palmerpenguins", "MASS", "dslabs", "heplots")),
-    ("MASS", "Pima.te", "type", "npreg", "age"),
-    ("ISLR", "College", "Private", "Apps", "Grad.Rate"),
-    ("ISLR", "Auto", "origin", "mpg", "year"),
-    ("modeldata", "cells", "class", "angle_ch_1", "fiber_width_ch_1"),
-    ("modeldata", "scat", "Species", "Length", "CN"),
+    *("palmerpenguins/penguins", "MASS/crabs", "MASS/fgl", "MASS/biopsy", "dslabs/olive", "heplots/Diabetes"),
+    *("MASS/Pima.te", "ISLR/College", "ISLR/Auto", "modeldata/scat"),
 ]
 # The rows, from 1, that the papers on these tables give as outliers.
 MASKED = {"hbk": range(1, 15), "bushfire": [*range(7, 12), *range(31, 39)]}
@@ -20,7 +16,8 @@ MASKED = {"hbk": range(1, 15), "bushfire": [*range(7, 12), *range(31, 39)]}
 
 def sources(data):
     found = dict(labelled.from_folder(data / "groups")) | dict(labelled.from_folder(data / "overlapping"))
-    found |= {entry[1]: labelled.from_r(*entry) for entry in FROM_R}
+    found |= {name.partition("/")[2]: labelled.from_r(name) for name in FROM_R}
+    found["cells"] = labelled.from_r("modeldata/cells", "angle_ch_1:fiber_width_ch_1", "class")
     found |= {name: labelled.from_scikit_learn(name) for name in ("iris", "wine", "breast_cancer", "digits")}
     return dict(sorted(found.items()))
 
