@@ -22,6 +22,7 @@ from ngsi.record.filling import imputed
 from ngsi.record.grading import graded
 from ngsi.record.profile import profile
 from ngsi.record.record import Record
+from ngsi.report.factor_table import FactorTable
 from ngsi.report.terminal import plain_summary
 from ngsi.store.file import write
 
@@ -105,7 +106,7 @@ class Result:
     @property
     def components(self) -> dict[str, pd.DataFrame]:
         """The parts of the fit as labelled tables, by role, such as "row_factors" or "cluster_centres"."""
-        return tables.components(self._record.modelled, self._record.prepared, self._record.summary)
+        return tables.components(self._record.modelled, self._record.prepared, factors.shown(self._record))
 
     @property
     def row_clusters(self) -> Array | None:
@@ -145,7 +146,20 @@ class Result:
 
         ``rotation`` is "oblimin", "varimax" or None. Fits factors if the pick has none, or not that many.
         """
-        return factors.loadings(self._record.unedited(), k, rotation)
+        record = self._record.unedited()
+        return FactorTable(record, factors.checked_count(record, k, rotation), rotation).loadings
+
+    def factors(self, k: int | None = None, rotation: str | None = "oblimin") -> FactorTable:
+        """The same factors, with all that a paper reports of them. Printing gives its table.
+
+        It has ``loadings``, ``stderr``, ``scores``, ``correlations``, ``communalities``, ``reliability`` and
+        ``fit``. The main factors are also the first of ``model.transform`` and of ``row_factors``.
+        """
+        record = self._record.unedited()
+        found = FactorTable(record, factors.checked_count(record, k, rotation), rotation)
+        for doubt in found.doubts():
+            warnings.warn(doubt, UserWarning, stacklevel=2)
+        return found
 
     def odd_rows(self) -> pd.Series:
         """The surprise of each row in nats, by its label, the most surprising first."""

@@ -95,6 +95,14 @@ def test_to_dict_is_strict_json(found, untidy):
 def test_export_writes_labelled_tables_that_hold_no_formula(found, tmp_path):
     found.export(tmp_path / "parts")
     answers = {"candidates", "loadings", "odd_cells", "odd_rows", "profile", "size_scores"}
+    answers |= {
+        "loading_stderr",
+        "factor_scores",
+        "factor_correlations",
+        "communalities",
+        "reliability",
+        "factor_fit",
+    }
     assert {path.stem for path in (tmp_path / "parts").glob("[!.]*")} == {*found.components, *answers}
     written = pd.read_csv(tmp_path / "parts" / "row_clusters.csv", index_col=0)
     assert written.index[0] == "'=r0"

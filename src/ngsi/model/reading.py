@@ -53,6 +53,13 @@ class Reading(Saved, saved_as="reading"):
             self, maps=self.maps | {"memberships": self.maps["memberships"][:, order]}, loadings=loadings
         )
 
+    def turned(self, axes: Array | None) -> Reading:
+        """With other axes for its codes: the new ones are the old times ``axes``."""
+        if axes is None:
+            return self
+        maps = self.maps | {"codes": self.maps["codes"] @ axes}
+        return replace(self, maps=maps, loadings=self.loadings @ np.linalg.inv(axes).T)
+
     def side(self, side: Side, found: dict[str, Array]) -> Side:
         return replace(side, **self.shown(found))  # type: ignore[arg-type]
 

@@ -20,12 +20,23 @@ from ngsi.matrix.select.sizes import SizeScore
 from ngsi.record import factors, odd, sizes, tables
 from ngsi.record.profile import profile
 from ngsi.record.record import Record
+from ngsi.record.solution import main_solution
 
 MOST_EXAMINED_CELLS = 100_000_000
 ODD_CELLS = 100
+_FACTOR_FILES = {
+    "loadings": "loadings",
+    "stderr": "loading_stderr",
+    "scores": "factor_scores",
+    "correlations": "factor_correlations",
+    "communalities": "communalities",
+    "reliability": "reliability",
+    "fit": "factor_fit",
+}
 _TABLE_FILE = re.compile(
     r"((row|column)_(factors|clusters|memberships|features|exposure|noise)|(column_)?cluster_centres"
-    r"|trajectories|(column_)?transitions|loadings|size_scores|profile|odd_rows|odd_cells|candidates)\.csv"
+    r"|trajectories|(column_)?transitions|size_scores|profile|odd_rows|odd_cells|candidates"
+    rf"|{'|'.join(_FACTOR_FILES.values())})\.csv"
 )
 _CHECKSUMS = ".ngsi.sha256"
 """Lists what was exported to a folder, as sha256sum would. Any other file there is the user's."""
@@ -41,7 +52,7 @@ def export(record: Record, folder: PathLike) -> list[str]:
         target.mkdir(parents=True, exist_ok=True)
         for name, frame in frames.items():
             path = target / f"{name}.csv"
-            write_frame(frame, path, index=name not in ("size_scores", "odd_cells"))
+            write_frame(frame, path, index=name not in ("size_scores", "odd_cells", "factor_fit"))
             others = [line for line in _exported(target) if not line.endswith(f" {path.name}")]
             with atomic_path(target / _CHECKSUMS) as temporary:
                 temporary.write_text("\n".join([*others, _checksum(path), ""]), encoding="utf-8")
@@ -100,14 +111,16 @@ def _checksum(path: Path) -> str:
 
 
 def _tables(record: Record) -> tuple[dict[str, pd.DataFrame], list[str]]:
-    frames, notes = tables.components(record.modelled, record.prepared, record.summary), []
+    frames, notes = tables.components(record.modelled, record.prepared, factors.shown(record)), []
     frames["candidates"] = pd.DataFrame(record.candidate_rows()).set_index("structure")
     if (labels := record.own_labels("rows")) is not None:
         frames["profile"] = profile(record, labels, frames["row_memberships"].shape[1])
     if not record.complete:
         return frames, ["The search was cut short, so the tables that take further fits were not written."]
-    if record.sizes and factors.main_factors(record):
-        frames["loadings"] = factors.loadings(record, None, "oblimin")
+    if solution := main_solution(record):
+        parts = solution.parts() | {"scores": solution.scores}
+        frames |= {_FACTOR_FILES[name]: frame for name, frame in parts.items()}
+        notes += solution.other_axes()
     if scores := sizes.size_scores(record):
         frames["size_scores"] = pd.DataFrame(scores, columns=SizeScore._fields)
     if math.prod(record.prepared.values.shape) <= MOST_EXAMINED_CELLS:

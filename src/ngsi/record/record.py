@@ -65,6 +65,8 @@ class Record(Saved, saved_as="result"):
     row_model: RowModel | None = None
     """The final fit's, for new rows. None where it is fitted on request: for a chain, or from an old file."""
     calibrated: Calibrated | None = None
+    keeps_its_axes: bool = False
+    """A file of format 1 or 2 shows its factors as it stored them, and not along the main ones."""
 
     def state(self) -> dict[str, Any]:
         return super().state() | {"dropped": None, "fingerprint": None}
@@ -97,10 +99,11 @@ class Record(Saved, saved_as="result"):
 
     @cached_property
     def model(self) -> Model:
+        from ngsi.record.factors import main_axes
         from ngsi.record.forecasting import model_dynamics  # which reads a record
 
         calibrated, dynamics = self._calibrate(), model_dynamics(self)
-        parts = calibrated.distribution, calibrated.reading, dynamics, self.usual
+        parts = calibrated.distribution, calibrated.reading.turned(main_axes(self)), dynamics, self.usual
         return Model(self.structure, self.sizes, self.schema, *parts)
 
     @property
@@ -158,6 +161,9 @@ class Record(Saved, saved_as="result"):
         return tables.count_missing(self.table, self.prepared) + self.coding.count_gaps(self.table)
 
     def to_dict(self) -> dict[str, Any]:
+        from ngsi.record.solution import main_solution  # which reads a record
+
+        solution = main_solution(self) if "rank" in self.sizes else None
         row_clusters, column_clusters = self.own_labels("rows"), self.own_labels("columns")
         return {
             "structure": str(self.structure),
@@ -176,6 +182,7 @@ class Record(Saved, saved_as="result"):
             ],
             "row_clusters": None if row_clusters is None else row_clusters.tolist(),
             "column_clusters": None if column_clusters is None else column_clusters.tolist(),
+            "factors": solution and solution.to_dict(),
             "stability": self.stability_rows() or None,
             "notes": list(self.notes),
             "complete": self.complete,

@@ -86,6 +86,7 @@ def opened(document: dict[str, Any], arrays: dict[str, Array]) -> Record:
         "complete": bool(document["complete"]),
         "seconds": float(document["seconds"]),
         "coding": coding,
+        "keeps_its_axes": True,
         "guesses": PredictiveMoments(**group("guesses")) if group("guesses") else None,
         "picks": [(seed, parse(structure)) for seed, structure in document["picks"]],
         "clusterings": {

@@ -11,17 +11,19 @@ import numpy as np
 from ngsi.io.wording import counted
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.explain.rotation import variance_shares
 from ngsi.matrix.rules.base import Figure, GroupRule
 from ngsi.matrix.rules.registry import RULES, code_noun, traits
-from ngsi.record.factors import main_factors, pattern, pattern_scores
+from ngsi.record import factors
 from ngsi.report import plots
 from ngsi.report.answers import ShownTable, cluster_profile
+from ngsi.report.factor_table import FactorTable, homes_of
 from ngsi.report.heatmaps import cluster_colour
 from ngsi.report.variance import component_shares
 from ngsi.report.view import Axis, Picture, View
 
 MOST_CLUSTERS, MOST_CARDS = 24, 8
-MOST_BARS = 6
+MOST_BARS, MOST_TABULATED = 6, 60
 RIDGE = 0.1
 MEMBERS_SHOWN, MEMBERS_LISTED = 10, 120
 
@@ -178,12 +180,14 @@ def _factors(view: View, axis: Axis) -> Section | None:
 
 def _main_factors(view: View) -> Section:
     """The data fix such factors only as a set, so they are shown in the rotation that is easiest to read."""
-    main, rank, columns = main_factors(view.record), view.rows.side.codes.shape[1], view.columns
-    loadings, correlations = pattern(view.record, max(main, 1), "oblimin")
-    size, largest = loadings.shape[1], np.abs(loadings).max(axis=1)
-    homes = np.where(largest >= policy.SALIENT, np.abs(loadings).argmax(axis=1), size)
-    shares = np.diagonal(correlations @ loadings.T @ loadings) / len(loadings)
-    scores = pattern_scores(view.record, loadings)
+    main, rank, columns = factors.main_factors(view.record), view.rows.side.codes.shape[1], view.columns
+    asked = view.record, (size := max(main, 1)), factors.USUAL_ROTATION
+    loadings, correlations = factors.pattern(*asked)
+    largest, homes = np.abs(loadings).max(axis=1), homes_of(loadings)
+    shares, scores = (
+        variance_shares(loadings, correlations),
+        factors.scores(*asked, np.arange(len(view.rows))),
+    )
     cards = []
     for factor in range(min(size, MOST_CARDS)):
         card = _member_card(f"Factor {factor}", columns, homes == factor, largest, "Columns")
@@ -214,7 +218,8 @@ def _main_factors(view: View) -> Section:
     pictures = [plots.loadings(columns, loadings[:, : len(cards)], np.arange(len(cards)), order)]
     if view.rows.side.memberships is None:
         pictures.append(plots.scatter(view, view.rows, None))
-    return Section("Factors", explanation, pictures, cards, size - len(cards))
+    table = FactorTable(*asked).shown(MOST_TABULATED)
+    return Section("Factors", explanation, pictures, cards, size - len(cards), table)
 
 
 def _ends(axis: Axis, scores: Array) -> dict[str, list[str]]:

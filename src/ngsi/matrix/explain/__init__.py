@@ -1,1 +1,1 @@
-"""The mathematics behind what people ask of a fit: main factors and their rotation."""
+"""The mathematics behind what people ask of factors: how many, their rotation, their errors and their fit."""

@@ -1,8 +1,9 @@
-"""The eigenvalues that tell main factors from weak ones, and their loadings on a standard scale."""
+"""The eigenvalues that tell main factors from weak ones, and the axes and scale on which they are shown."""
 
 from __future__ import annotations
 
 import numpy as np
+from scipy.linalg import null_space
 
 from ngsi.matrix.algebra.arrays import Array, scatter, square_root
 from ngsi.matrix.outcome import Diagnostics, diagnostic
@@ -34,15 +35,30 @@ def _eigenvalues(cells: Array) -> Array:
     return np.linalg.eigvalsh(gram)[::-1] / len(cells)
 
 
-def standardised(codes: Array, loadings: Array, precision: Array, noise: Array) -> Array:
+def standardised(codes: Array, loadings: Array, precision: Array, noise: Array) -> tuple[Array, Array]:
     """The correlation of each column's latent value with each of some uncorrelated factors, strongest first.
 
-    ``codes`` are posterior means, which vary less than the factors do. Along a direction where they have
-    the variance 1 and a row's cells have the precision ``j``, the factor's variance ``s`` solves
-    ``s - s / (1 + s j) = 1``.
+    Also the weights that give those factors from the centred ``codes``. Those are posterior means, which vary
+    less than the factors do. Along a direction where they have the variance 1 and a row's cells have the
+    precision ``j``, the factor's variance ``s`` solves ``s - s / (1 + s j) = 1``.
     """
-    loadings = loadings @ square_root(scatter(codes))
-    known, axes = np.linalg.eigh(loadings.T @ (precision[:, None] * loadings))
-    loadings = loadings @ axes * np.sqrt((1 + np.sqrt(1 + 4 / np.maximum(known, 1e-12))) / 2)
-    loadings /= np.sqrt((loadings**2).sum(axis=1) + noise)[:, None]
-    return loadings @ np.linalg.eigh(loadings.T @ loadings)[1][:, ::-1]
+    white = loadings @ square_root(scatter(codes))
+    known, axes = np.linalg.eigh(white.T @ (precision[:, None] * white))
+    white = white @ axes * np.sqrt((1 + np.sqrt(1 + 4 / np.maximum(known, 1e-12))) / 2)
+    spreads = np.sqrt((white**2).sum(axis=1) + noise)[:, None]
+    found = white / spreads @ principal_axes(white / spreads)
+    return found, np.linalg.lstsq(found, loadings / spreads, rcond=1e-9)[0].T
+
+
+def principal_axes(loadings: Array) -> Array:
+    """The rotation that makes the loadings' columns orthogonal, the longest first."""
+    return np.linalg.eigh(loadings.T @ loadings)[1][:, ::-1]
+
+
+def completed_axes(weights: Array, codes: Array, loadings: Array) -> Array:
+    """Some axes of the codes, and then the principal ones of all that is uncorrelated with those."""
+    root = square_root(scatter(codes))
+    rest = null_space(weights.T @ root)
+    rest = rest @ principal_axes(loadings @ root @ rest)
+    signs = np.where(((loadings @ root @ rest) ** 3).sum(axis=0) < 0, -1.0, 1.0)
+    return np.hstack([weights, np.linalg.pinv(root).T @ rest * signs])

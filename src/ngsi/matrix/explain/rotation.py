@@ -14,6 +14,7 @@ from ngsi.matrix.algebra.arrays import Array
 ROTATIONS = ("oblimin", "varimax")
 MOST_STEPS, TOLERANCE = 500, 1e-6
 RANDOM_STARTS, MOST_RESTARTED = 4, 10
+STEP = 1e-6
 
 
 def rotated(loadings: Array, rotation: str | None) -> tuple[Array, Array]:
@@ -33,18 +34,57 @@ def rotated(loadings: Array, rotation: str | None) -> tuple[Array, Array]:
             (_oblimin(pattern, turn) for turn in (np.eye(size), *turns)), key=lambda found: found[0]
         )
     pattern = pattern * lengths
-    order = np.argsort(-(pattern**2).sum(axis=0), kind="stable")
+    order = np.argsort(-variance_shares(pattern, correlations), kind="stable")
     signs = np.where((pattern**3).sum(axis=0) < 0, -1.0, 1.0)
     return (pattern * signs)[:, order], (correlations * np.outer(signs, signs))[np.ix_(order, order)]
 
 
+def variance_shares(pattern: Array, correlations: Array) -> Array:
+    """Each factor's share of the standardised variance. They add up to the mean communality."""
+    return (pattern @ correlations * pattern).mean(axis=0)
+
+
+def rotated_changes(loadings: Array, pattern: Array, rotation: str | None, changes: Array) -> Array:
+    """What each of some changes to the loadings does to their pattern, to first order.
+
+    The rotation moves too, just enough to stay at its optimum (Jennrich 1973).
+    """
+    turn, size = np.linalg.lstsq(loadings, pattern, rcond=None)[0], pattern.shape[1]
+
+    def slopes(of_loadings: Array | float, of_turn: Array | float) -> Array:
+        up, down = (
+            _conditions(loadings + step * of_loadings, turn + step * of_turn, rotation)
+            for step in (STEP, -STEP)
+        )
+        return (up - down).reshape(-1, size**2) / (2 * STEP)
+
+    by_turn = slopes(0.0, np.eye(size**2).reshape(-1, size, size))
+    turns = -slopes(changes, 0.0) @ np.linalg.pinv(by_turn)
+    return changes @ turn + loadings @ turns.reshape(-1, size, size)
+
+
+def _conditions(loadings: Array, turn: Array, rotation: str | None) -> Array:
+    """A square of numbers that stay as they are while ``loadings @ turn`` is the rotation's optimum."""
+    pattern, precision = loadings @ turn, turn.mT @ turn
+    if rotation is None:
+        return np.triu(precision) + np.tril(pattern.mT @ pattern, -1)
+    pattern = pattern / (np.linalg.norm(loadings, axis=-1, keepdims=True) + 1e-12)
+    if rotation == "varimax":
+        pull = pattern.mT @ (pattern**3 - pattern * (pattern**2).mean(axis=-2, keepdims=True))
+        return np.triu(precision) + np.tril(pull - pull.mT, -1)
+    pull = pattern.mT @ (pattern * ((pattern**2).sum(axis=-1, keepdims=True) - pattern**2))
+    return np.where(np.eye(turn.shape[-1]), np.linalg.pinv(precision), pull @ precision)
+
+
 def _varimax(loadings: Array) -> Array:
-    turn, reached = np.eye(loadings.shape[1]), 0.0
+    turn = np.eye(loadings.shape[1])
     for _ in range(MOST_STEPS):
         turned = loadings @ turn
-        left, values, right = np.linalg.svd(loadings.T @ (turned**3 - turned * (turned**2).mean(axis=0)))
-        turn, before, reached = left @ right, reached, values.sum()
-        if reached <= before * (1 + TOLERANCE**1.5):
+        pull = loadings.T @ (turned**3 - turned * (turned**2).mean(axis=0))
+        # Held back by the turn so far, since between two like factors a full step swings to and fro.
+        left, _, right = np.linalg.svd(pull + turn * np.linalg.norm(pull, 2))
+        turn, before = left @ right, turn
+        if np.abs(turn - before).max() < TOLERANCE / 100:
             break
     return loadings @ turn
 

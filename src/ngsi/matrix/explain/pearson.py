@@ -1,0 +1,105 @@
+"""Measurements: the likelihood of every observed cell, so gaps may depend on the cells that were seen."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ngsi.matrix.algebra.arrays import Array, dot_rows, scatter
+from ngsi.matrix.explain.correlations import Correlations
+from ngsi.matrix.explain.maximum import Estimate, likeliest, posterior_means
+
+MOST_ROUNDS, SETTLED = 200, 1e-3
+"""EM for the gaps stops when a round lowers chi-squared by less than this."""
+BLOCK_CELLS = 2_000_000
+
+
+class Moments(NamedTuple):
+    mean: Array
+    covariance: Array
+    deviance: float
+    """Minus twice the log-likelihood, less a constant, of the Gaussian under which they were expected."""
+
+
+class Pearson(Correlations):
+    test_name = "likelihood-ratio test"
+
+    def __init__(self, cells: Array) -> None:
+        super().__init__(cells)
+        self._centre, self._scale = np.nanmean(cells, axis=0), np.nanstd(cells, axis=0)
+        self._cells, gaps = (cells - self._centre) / self._scale, np.isnan(cells).sum(axis=1)
+        self._blocks = [
+            block
+            for count in np.unique(gaps[gaps > 0])
+            for rows in [np.flatnonzero(gaps == count)]
+            for block in np.array_split(rows, 1 + len(rows) * count**2 // BLOCK_CELLS)
+        ]
+        """Rows with equally many gaps."""
+        first = Moments(np.zeros(self.width), scatter(np.nan_to_num(self._cells)), np.inf)
+        self._saturated = self._settled(first, lambda covariance: covariance)
+        self.matrix = self._saturated.covariance
+
+    @property
+    def method(self) -> str:
+        return "full-information maximum likelihood" if self.has_gaps else "maximum likelihood"
+
+    def fitted(self, size: int) -> Estimate:
+        estimates: list[Estimate] = []
+
+        def fit(covariance: Array) -> Array:
+            estimates.append(likeliest(covariance, size, start=estimates.pop() if estimates else None))
+            return estimates[0].covariance
+
+        self._settled(self._saturated, fit)
+        return estimates[0]
+
+    def scores(self, estimate: Estimate, cells: Array) -> Array:
+        centred = (cells - self._centre) / self._scale - self._saturated.mean
+        return posterior_means(centred, estimate.loadings, estimate.noise)
+
+    def _gradients(self, estimate: Estimate) -> tuple[Array, Array]:
+        cells, covariance = self._cells[self.some_rows] - self._saturated.mean, estimate.covariance
+        seen = ~np.isnan(cells if self.has_gaps else cells[:1])
+        both = seen[:, :, None] & seen[:, None, :]
+        precisions = np.linalg.inv(np.where(both, covariance, np.eye(self.width))) * both
+        slopes = (precisions @ np.nan_to_num(cells)[..., None])[..., 0]
+        by_loading = (
+            slopes[..., None] * (slopes @ estimate.loadings)[:, None] - precisions @ estimate.loadings
+        )
+        by_noise = (slopes**2 - np.diagonal(precisions, axis1=1, axis2=2)) / 2
+        return precisions, np.hstack([by_loading.reshape(len(cells), -1), by_noise])
+
+    def _statistics(self, estimate: Estimate) -> tuple[float, float]:
+        fitted = self._settled(self._saturated, lambda _: estimate.covariance).deviance
+        independent = float((~np.isnan(self._cells)).sum())
+        return max(fitted - self._saturated.deviance, 0.0), independent - self._saturated.deviance
+
+    def _settled(self, moments: Moments, fit: Callable[[Array], Array]) -> Moments:
+        """EM over the gaps, for the model that ``fit`` makes of a complete table's covariance."""
+        before = np.inf
+        for _ in range(MOST_ROUNDS if self.has_gaps else 1):
+            moments = self._expected(moments.mean, fit(moments.covariance))
+            if before - moments.deviance < SETTLED:
+                break
+            before = moments.deviance
+        return moments
+
+    def _expected(self, mean: Array, covariance: Array) -> Moments:
+        """The table's moments, with each gap distributed as this Gaussian has it, given its row."""
+        precision, errors = np.linalg.inv(covariance), np.nan_to_num(self._cells - mean)
+        spread, volume = np.zeros(self.width**2), self.count * np.linalg.slogdet(covariance)[1]
+        for rows in self._blocks:
+            gaps = np.nonzero(np.isnan(self._cells[rows]))[1].reshape(len(rows), -1)
+            places = gaps[:, :, None] * self.width + gaps[:, None, :]
+            doubt = np.linalg.inv(precision.take(places))
+            pull = np.take_along_axis(errors[rows] @ precision, gaps, axis=1)
+            errors[rows[:, None], gaps] = -(doubt @ pull[..., None])[..., 0]
+            spread += np.bincount(places.ravel(), doubt.ravel(), len(spread))
+            volume -= np.linalg.slogdet(doubt)[1].sum()
+        return Moments(
+            mean + errors.mean(axis=0),
+            scatter(errors) + spread.reshape(covariance.shape) / self.count,
+            float(volume + dot_rows(errors @ precision, errors).sum()),
+        )

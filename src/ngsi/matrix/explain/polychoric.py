@@ -1,0 +1,100 @@
+"""The correlations of Gaussian values that were cut into levels, in two steps (Olsson 1979).
+
+Each column's cuts come from its own shares, and each pair's correlation is its table's likeliest.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.special import ndtr, ndtri, owens_t
+
+from ngsi.matrix.algebra.arrays import Array
+
+FAR, MOST_CORRELATED = 8.0, 0.999
+MOST_STEPS, TOLERANCE = 40, 1e-6
+
+
+def cuts_of(levels: Array, total: int) -> Array:
+    """With the two ends, (columns, total + 1). Levels count from 0, and a gap has the level ``total``."""
+    counts = np.array([np.bincount(own, minlength=total + 1)[:total] for own in levels.T])
+    shares = np.pad(counts.cumsum(axis=1) / counts.sum(axis=1, keepdims=True), ((0, 0), (1, 0)))
+    cuts = ndtri(shares).clip(-FAR, FAR)
+    # Owen's formula divides by the cuts.
+    return np.where(cuts == 0, 1e-9, cuts)
+
+
+def polychoric(levels: Array, cuts: Array) -> tuple[Array, Array]:
+    """For each pair of the upper triangle: its correlation, and a row's influence by its two levels."""
+    first, second = (cuts[own] for own in np.triu_indices(len(cuts), 1))
+    tables = _tables(levels, cuts.shape[1])
+    counts = _without_empty_corners(tables[:, :-1, :-1], first, second)
+    found = _likeliest(counts, first, second)
+    chances, slopes = _chances(first, second, found)
+    shares = counts / counts.sum(axis=(1, 2), keepdims=True)
+    influence = np.pad(slopes / counts.sum(axis=(1, 2), keepdims=True), ((0, 0), (0, 1), (0, 1)))
+    weighted = slopes * shares / chances
+    influence[:, :-1] -= _through_cuts(weighted, tables[:, :-1].sum(axis=(1, 2)), first, second, found)[
+        ..., None
+    ]
+    influence[:, :, :-1] -= _through_cuts(
+        weighted.swapaxes(1, 2), tables[:, :, :-1].sum(axis=(1, 2)), second, first, found
+    )[:, None]
+    return found, len(levels) * influence / (shares * slopes**2).sum(axis=(1, 2), keepdims=True)
+
+
+def _tables(levels: Array, side: int) -> Array:
+    found = []
+    for column in range(levels.shape[1] - 1):
+        later = levels[:, column + 1 :]
+        places = (np.arange(later.shape[1]) * side + levels[:, column, None]) * side + later
+        found.append(np.bincount(places.ravel(), minlength=later.shape[1] * side**2))
+    return np.concatenate(found).reshape(-1, side, side).astype(float)
+
+
+def _without_empty_corners(counts: Array, first: Array, second: Array) -> Array:
+    """One empty cell of four would mean a perfect correlation. It gets half a row, and the margins stay."""
+    empty, signs = counts[:, :2, :2] == 0, np.array([[1, -1], [-1, 1]])
+    mended = (first[:, 2] == FAR) & (second[:, 2] == FAR) & (empty.sum(axis=(1, 2)) == 1)
+    counts = counts.copy()
+    counts[mended, :2, :2] += (empty[mended] * signs).sum(axis=(1, 2), keepdims=True) * signs / 2
+    return counts
+
+
+def _likeliest(counts: Array, first: Array, second: Array) -> Array:
+    """By scoring, within an interval that is halved whenever a step would leave it."""
+    found, moving = np.zeros(len(counts)), np.arange(len(counts))
+    low, high = found - MOST_CORRELATED, found + MOST_CORRELATED
+    for _ in range(MOST_STEPS):
+        now, own = found[moving], counts[moving]
+        slopes = _chances(first[moving], second[moving], now)[1]
+        step = (own * slopes).sum(axis=(1, 2)) / ((own * slopes**2).sum(axis=(1, 2)) + 1e-12)
+        low[moving], high[moving] = (
+            np.where(step > 0, now, low[moving]),
+            np.where(step > 0, high[moving], now),
+        )
+        inside = (now + step >= low[moving]) & (now + step <= high[moving])
+        found[moving] = np.where(inside, now + step, (low + high)[moving] / 2)
+        if not len(moving := moving[np.abs(found[moving] - now) > TOLERANCE]):
+            break
+    return found
+
+
+def _chances(first: Array, second: Array, correlations: Array) -> tuple[Array, Array]:
+    """The probability of each pair of levels, and the slope of its logarithm by the correlation."""
+    x, y, r = first[:, :, None], second[:, None, :], correlations[:, None, None]
+    rest = np.sqrt(1 - r**2)
+    below = (ndtr(x) + ndtr(y) - (x * y < 0)) / 2
+    below -= owens_t(x, (y - r * x) / (x * rest)) + owens_t(y, (x - r * y) / (y * rest))
+    density = np.exp(-(x**2 - 2 * r * x * y + y**2) / (2 * rest**2)) / (2 * np.pi * rest)
+    chances, slopes = (np.diff(np.diff(own, axis=1), axis=2) for own in (below, density))
+    chances = np.maximum(chances, 1e-14)
+    return chances, slopes / chances
+
+
+def _through_cuts(slopes: Array, seen: Array, own: Array, other: Array, correlations: Array) -> Array:
+    """What a row at each level of a pair's first column takes from its score, by moving the cuts."""
+    inner, r = own[:, 1:-1, None], correlations[:, None, None]
+    at_cuts = np.diff(ndtr((other[:, None] - r * inner) / np.sqrt(1 - r**2)), axis=2)
+    jumps = -(at_cuts * np.diff(slopes, axis=1)).sum(axis=2, keepdims=True) * (inner < FAR)
+    is_below = np.arange(slopes.shape[1]) <= np.arange(inner.shape[1])[:, None]
+    return (jumps * (is_below - ndtr(inner))).sum(axis=1) / seen[:, None]
