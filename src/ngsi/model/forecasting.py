@@ -43,9 +43,7 @@ class Forecast:
     def frames(self) -> list[pd.DataFrame]:
         """The means and the spreads of the modelled columns. A column of words gets its likeliest."""
         line, positions = self.line, list(self.schema.spans)
-        index = line.clock.labels(self.ticks).rename(line.time.name if line.time else None)
-        if line.unit is not None:
-            index = pd.MultiIndex.from_arrays([line.units[1][self.units], index])
+        index = line.labels(self.units, self.ticks)
         parts = (
             self.schema.columns(self.mean, positions),
             self.schema.columns(self.std, positions, spreads=True),
@@ -55,8 +53,8 @@ class Forecast:
 
     def like(self, table: Table, return_std: bool) -> Any:
         """A kind of frame that has no index gets the dates as a column. An array keeps its width."""
-        if self.remark:
-            warnings.warn(self.remark, UserWarning, stacklevel=3)
+        for remark in filter(None, (self.remark, self.line.doubt)):
+            warnings.warn(remark, UserWarning, stacklevel=3)
         mean, std = (self._in_kind(table, frame) for frame in self.frames())
         return (mean, std) if return_std else mean
 
@@ -68,7 +66,7 @@ class Forecast:
             return frame.to_numpy(float)
         whole = np.full((len(frame), len(table.all_columns)), np.nan)
         whole[:, list(self.schema.spans)] = frame.to_numpy(float)
-        for key, level in ((self.line.unit, 0), (self.line.time, -1)):
+        for level, key in enumerate(self.line.levels):
             if key is not None and key.positions:
                 whole[:, key.positions[0]] = frame.index.get_level_values(level).to_numpy(float)
         return table.in_input_kind(whole)

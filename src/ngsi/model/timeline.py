@@ -31,6 +31,8 @@ class Timeline:
     time: Key | None = None
     unit: Key | None = None
     notes: list[str] = field(default_factory=list)
+    doubt: str = ""
+    """Why a column that looks like the time does not order the rows."""
 
     @cached_property
     def units(self) -> tuple[Array, pd.Index]:
@@ -65,6 +67,19 @@ class Timeline:
     def is_given(self) -> bool:
         """Whether the table says more of its order than that one row follows another."""
         return self.time is not None or self.unit is not None
+
+    @property
+    def levels(self) -> list[Key | None]:
+        """The key behind each level of ``labels``."""
+        return [*([self.unit] if self.unit else ()), self.time]
+
+    def labels(self, units: Array, ticks: Array) -> pd.Index:
+        """Those of rows at these ticks: by each key of the unit, and then by the time."""
+        times = self.clock.labels(ticks).rename(self.time.name if self.time else None)
+        if self.unit is None:
+            return times
+        names = self.units[1][units]
+        return pd.MultiIndex.from_arrays([*map(names.get_level_values, range(names.nlevels)), times])
 
     @property
     def columns(self) -> list[int]:
