@@ -8,7 +8,9 @@ from sklearn.metrics import adjusted_rand_score
 
 import ngsi
 from ngsi.matrix import policy
-from ngsi.matrix.algebra.mixture import DEGREES, Cloud, fit_mixture
+from ngsi.matrix.algebra.cloud import Cloud
+from ngsi.matrix.algebra.covariances import DEGREES
+from ngsi.matrix.algebra.mixture import fit_mixture
 from ngsi.matrix.groups.diagnostics import ClusterDiagnostics
 from ngsi.matrix.groups.dip import dip
 from ngsi.matrix.groups.finder import GroupFinder
@@ -22,13 +24,9 @@ from ngsi.matrix.select.discovery import open_trials
 from ngsi.matrix.starts.message_passing import weak_clusters
 
 
-def exact(points):
-    return Cloud(points, np.zeros((points.shape[1],) * 2))
-
-
 def are_distinct_and_blurred(points, labels):
     """What the Judge makes of many clusters."""
-    own = ClusterDiagnostics(lambda: exact(points), np.eye(int(labels.max()) + 1)[labels.astype(int)])
+    own = ClusterDiagnostics(lambda: Cloud.exact(points), np.eye(int(labels.max()) + 1)[labels.astype(int)])
     numbers = {name: measured(name, own) for name in ("cluster_sizes", "neighbour_purity", "spacing")}
     return separation.clusters_are_real(numbers, {"answer_share": 0}), separation.clusters_only_overlap(
         numbers
@@ -38,10 +36,10 @@ def are_distinct_and_blurred(points, labels):
 def test_memberships_are_those_of_student_t_densities():
     rng = np.random.default_rng(0)
     labels = np.arange(200) % 2
-    cloud = exact(rng.normal(size=(200, 3)) * (1 + labels[:, None]) + 3 * labels[:, None])
+    cloud = Cloud.exact(rng.normal(size=(200, 3)) * (1 + labels[:, None]) + 3 * labels[:, None])
     found = fit_mixture(cloud, np.eye(2)[labels], 10)
     mixture = found.mixture
-    weights = np.exp(mixture.log_heights) / np.sqrt(np.linalg.det(mixture.precisions))
+    weights = mixture.shares
     densities = weights * np.transpose(
         [
             multivariate_t(centre, np.linalg.inv(precision), DEGREES).pdf(cloud.points)
@@ -55,10 +53,10 @@ def test_memberships_are_those_of_student_t_densities():
 def test_a_gap_is_a_dip_and_a_cut_through_one_cloud_is_not():
     points = np.random.default_rng(0).normal(size=(400, 30))
     upper = points[:, 0] > 0
-    assert not dip(exact(points), ~upper, upper).reaches(policy.DIP, policy.SOME_DIP)
+    assert not dip(Cloud.exact(points), ~upper, upper).reaches(policy.DIP, policy.SOME_DIP)
     upper = np.arange(400) < 150
     points[upper, 0] += 6
-    assert dip(exact(points), ~upper, upper).reaches(separation.GAP, policy.SURE_DIP)
+    assert dip(Cloud.exact(points), ~upper, upper).reaches(separation.GAP, policy.SURE_DIP)
 
 
 def test_message_passing_finds_clusters_that_lie_at_the_edge_of_the_noise():

@@ -1,73 +1,81 @@
-"""A mixture of Student t clusters, each with its own spread and, as far as the points support it, shape.
+"""The one mixture: EM for Student t components, of which the Gaussian is a case.
 
-Cluster ``k`` has the scale matrix ``(scatter[k] + m * spread[k] * tied) / (count[k] + m)``. ``tied`` is the
-pooled one, drawn toward its diagonal, and ``m`` maximises the inverse Wishart evidence. So one family runs
-from clusters that differ only in spread to those that share nothing.
+Its options are a family of ``Covariances``, and whether the components follow each other as a Markov chain.
+Groups with shapes, first guesses of clusters and those of regimes are all fitted by it.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
-from scipy.special import gammaln
 
-from ngsi.matrix.algebra.arrays import Array, dot_rows, normalise, outer_rows
-from ngsi.matrix.algebra.student import student_kernel, student_weights
+from ngsi.matrix.algebra.arrays import Array, dot_rows, normalise
+from ngsi.matrix.algebra.cloud import Cloud, Components, Shapes
+from ngsi.matrix.algebra.covariances import PartlyPooled
+from ngsi.matrix.algebra.markov import forward_backward, transitions_from
+from ngsi.matrix.algebra.student import student_deviances, student_weights
 
-DEGREES = 6.0
-"""Of freedom. Tails this heavy keep stray points from founding clusters, and cost Gaussian ones little."""
-STRENGTHS = np.array([1.0, 3.0, 10.0, 30.0, 300.0])
-"""The choices of ``m``, for each dimension."""
-SPREAD_PRIOR = 3.0
-"""The points' worth of belief that a cluster has the common spread."""
-SETTLED = 2e-3
-MOST_DIMENSIONS = 16
-"""A shape costs their square, so a mixture sees only this many of a cloud's leading dimensions."""
+SETTLED, SETTLED_CHAIN = 2e-3, 0.2
+"""EM stops once this share of the memberships changes, or a chain's log-likelihood by so many nats."""
+
+OWN_SHAPES, ONE_SHAPE = PartlyPooled(), PartlyPooled(own_shapes=False)
 
 
-@dataclass(frozen=True)
-class Cloud:
-    """Points, and the covariance of the jitter that would undo their rounding."""
+class Covariances(Protocol):
+    """A family of them. ``algebra.covariances`` has two, and a ``Residual`` is a round or a tied one."""
 
-    points: Array
-    rounding: Array
+    @property
+    def degrees(self) -> Sequence[float]:
+        """Of freedom, among which BIC chooses."""
 
-    def leading(self, size: int) -> Cloud:
-        return Cloud(self.points[:, :size], self.rounding[:size, :size])
-
-    @cached_property
-    def squares(self) -> Array:
-        return outer_rows(self.points).reshape(len(self.points), -1)
+    def shapes(self, components: Components) -> Shapes: ...
 
 
 @dataclass(frozen=True)
 class Mixture:
+    shares: Array
     centres: Array
-    precisions: Array
-    log_heights: Array
-    """Each cluster's log weight, less half the log determinant of its scale matrix."""
+    shapes: Shapes
+    degrees: float
+
+    @property
+    def precisions(self) -> Array:
+        return self.shapes.precisions
 
     def distances(self, cloud: Cloud) -> Array:
-        """Squared, and averaged over the jitter; (points, clusters)."""
-        flat = self.precisions.reshape(len(self.centres), -1)
+        """Squared, and averaged over the jitter; (points, components)."""
         pulls = (self.precisions @ self.centres[..., None])[..., 0]
-        constant = dot_rows(pulls, self.centres) + flat @ cloud.rounding.ravel()
-        return np.maximum(cloud.squares @ flat.T - 2 * cloud.points @ pulls.T + constant, 0)
+        found = cloud.points @ (-2 * pulls.T)
+        found += cloud.quadratics(self.precisions)
+        found += dot_rows(pulls, self.centres) + (self.precisions * cloud.rounding).sum(axis=(1, 2))
+        if cloud.rest is not None:
+            found += cloud.rest[:, None] / self.shapes.unseen_variances
+        return np.maximum(found, 0, out=found)
 
-    def memberships(self, distances: Array) -> tuple[Array, Array]:
+    def log_likelihoods(self, distances: Array, unseen: int = 0, log_prior: Array | float = 0.0) -> Array:
+        """Of each point under each component, up to a constant."""
+        logs = -0.5 * student_deviances(distances, self.centres.shape[1] + unseen, self.degrees)
+        logs += log_prior - 0.5 * self.shapes.log_volumes
+        return logs
+
+    def memberships(self, distances: Array, unseen: int = 0) -> tuple[Array, Array]:
         """Also each point's log density, up to a constant."""
-        return normalise(self.log_heights - student_kernel(distances, self.centres.shape[1], DEGREES) / 2)
+        return normalise(self.log_likelihoods(distances, unseen, np.log(self.shares)))
 
 
 @dataclass(frozen=True)
 class Partition:
     mixture: Mixture
     memberships: Array
-    t_weights: Array
-    """How much each point counts in each cluster's scatter: little, if it lies far out."""
-    evidence: float
+    t_weights: Array | None
+    """How much each point counts in each component's scatter: little, if it lies far out."""
+    log_likelihood: float
+    moves: Array | None = None
+    """In a chain, the expected number of steps from each component to each."""
 
     @property
     def size(self) -> int:
@@ -77,63 +85,93 @@ class Partition:
     def labels(self) -> Array:
         return self.memberships.argmax(axis=1)
 
+    @property
+    def transitions(self) -> Array:
+        assert self.moves is not None
+        return transitions_from(self.moves)
+
+    @property
+    def cost(self) -> float:
+        # A transition that never happens is not estimated, and a rare one only from its few occurrences.
+        chain = 0 if self.moves is None else np.log1p(self.moves).sum() / 2 + self.size
+        return float(self.mixture.shapes.cost() + chain)
+
+    @cached_property
+    def evidence(self) -> float:
+        return self.log_likelihood - self.cost
+
 
 def fit_mixture(
-    cloud: Cloud, memberships: Array, steps: int, t_weights: Array | None = None, own_shapes: bool = True
+    cloud: Cloud,
+    memberships: Array,
+    steps: int,
+    t_weights: Array | None = None,
+    *,
+    covariances: Covariances = OWN_SHAPES,
+    ordered: bool = False,
+    prune: bool = False,
 ) -> Partition:
-    """EM from these memberships."""
-    t_weights = np.ones(memberships.shape) if t_weights is None else t_weights
+    """EM from these memberships, which may leave points out. ``prune`` drops the components that empty."""
+    moves, fit = memberships[:-1].T @ memberships[1:] if ordered else None, -np.inf
+    counts, most = _sums(memberships), SETTLED * len(memberships)
     for _ in range(steps):
-        mixture, cost = _estimate(cloud, memberships, t_weights, own_shapes)
-        distances, before = mixture.distances(cloud), memberships
-        memberships, log_densities = mixture.memberships(distances)
-        t_weights = student_weights(distances, cloud.points.shape[1], DEGREES)
-        if np.abs(memberships - before).sum() < SETTLED * len(memberships):
+        if prune and 2 <= (kept := counts >= 0.5).sum() < len(kept):
+            assert t_weights is None and moves is None
+            memberships, counts = memberships[:, kept], counts[kept]
+        components = Components(cloud, _weights(memberships, counts, t_weights), counts)
+        shapes = covariances.shapes(components)
+        mixture = Mixture(counts / counts.sum(), components.centres, shapes, covariances.degrees[0])
+        distances, before, earlier = mixture.distances(cloud), memberships, fit
+        if len(covariances.degrees) > 1:
+            mixture = replace(mixture, degrees=_tails(distances, cloud, memberships, covariances.degrees))
+        if moves is None:
+            memberships, log_densities = mixture.memberships(distances, cloud.unseen)
+        else:
+            logs, gaps = mixture.log_likelihoods(distances, cloud.unseen), np.ones(len(distances) - 1, int)
+            chain = forward_backward(logs, transitions_from(moves), gaps)
+            memberships, log_densities, moves = chain.smoothed, chain.log_evidence, chain.moves
+        is_gaussian, fit = np.isinf(mixture.degrees), float(log_densities.sum())
+        t_weights = None if is_gaussian else student_weights(distances, cloud.dimensions, mixture.degrees)
+        counts = _sums(memberships)
+        if ordered and abs(fit - earlier) < SETTLED_CHAIN:
             break
-    return Partition(mixture, memberships, t_weights, float(log_densities.sum() - cost))
+        # The counts are a quick test, and change by no more than the memberships.
+        if not ordered and _change(counts, components.counts) < most and _change(memberships, before) < most:
+            break
+    return Partition(mixture, memberships, t_weights, fit, moves)
 
 
-def _estimate(cloud: Cloud, memberships: Array, t_weights: Array, own_shapes: bool) -> tuple[Mixture, float]:
-    """The mixture that fits weighted points, and the Occam factor of its parameters in nats."""
-    total, size = cloud.points.shape
-    counts, weights = memberships.sum(axis=0) + 1e-9, memberships * t_weights
-    masses = weights.sum(axis=0) + 1e-9
-    centres = weights.T @ cloud.points / masses[:, None]
-    scatters = (weights.T @ cloud.squares).reshape(-1, size, size)
-    scatters += masses[:, None, None] * (cloud.rounding - outer_rows(centres))
-    # Dividing by the mean t weight has the same fixed point as plain EM, and reaches it sooner.
-    scatters *= (counts / masses)[:, None, None]
-    tied = scatters.sum(axis=0) / max(total - len(counts), 1)
-    # With few points for each dimension, the smallest variances would be chance.
-    tied += np.diag((size / (size + 2 * total)) ** 2 * np.diagonal(tied) + 1e-6)
-    root = np.linalg.cholesky(tied)
-    whiten = np.linalg.inv(root).T
-    precision, freedom = whiten @ whiten.T, np.maximum(counts - 1, 0)
-    traces = np.maximum(scatters.reshape(len(counts), -1) @ precision.ravel(), 0)
-    spreads = (traces / size + SPREAD_PRIOR) / (freedom + SPREAD_PRIOR)
-    log_heights = np.log(counts / total) - np.log(root.diagonal()).sum()
-    cost = 0.5 * size * (np.log1p(counts) + 1).sum() + len(counts) * np.log(total)
-    if not own_shapes:
-        return Mixture(
-            centres, precision / spreads[:, None, None], log_heights - size / 2 * np.log(spreads)
-        ), cost
-    sums, axes = np.linalg.eigh(whiten.T @ scatters @ whiten)
-    sums = np.maximum(sums, 0)
-    evidences = _wishart_evidence(sums / spreads[:, None], freedom, STRENGTHS * size)
-    strength = STRENGTHS[evidences.argmax()] * size
-    variances = (sums + strength * spreads[:, None]) / (freedom + strength)[:, None]
-    plugged = -0.5 * (freedom @ np.log(variances / spreads[:, None]).sum(axis=1) + (sums / variances).sum())
-    halves = whiten @ axes / np.sqrt(variances)[:, None, :]
-    log_heights -= 0.5 * np.log(variances).sum(axis=1)
-    return Mixture(centres, halves @ halves.transpose(0, 2, 1), log_heights), float(
-        cost + plugged - evidences.max()
-    )
+def _weights(memberships: Array, counts: Array, t_weights: Array | None) -> Array:
+    if t_weights is None:
+        return memberships
+    # Weights with a mean of 1 lead to the same fit in far fewer steps (Kent, Tyler and Vardi 1994).
+    weights = memberships * t_weights
+    weights *= counts / _sums(weights)
+    return weights
 
 
-def _wishart_evidence(sums: Array, counts: Array, strengths: Array) -> Array:
-    """For each strength, the log density of scatters with these eigenvalues, about a prior mean of I."""
-    size, strength = sums.shape[1], strengths[:, None, None]
-    before = (strength + size + 1 - np.arange(size)) / 2
-    shape, added = (strength + size + 1) / 2, counts[:, None] / 2
-    terms = gammaln(before + added) - gammaln(before) + shape * np.log(strength / 2)
-    return (terms - (shape + added) * np.log((strength + sums) / 2)).sum(axis=(1, 2))
+def _tails(distances: Array, cloud: Cloud, memberships: Array, choices: Sequence[float]) -> float:
+    """The degrees of freedom that BIC prefers."""
+
+    def criterion(degrees: float) -> float:
+        deviance = np.vdot(student_deviances(distances, cloud.dimensions, degrees), memberships)
+        return float(deviance + np.isfinite(degrees) * np.log(len(distances)))
+
+    return min(choices, key=criterion)
+
+
+def _sums(weights: Array) -> Array:
+    return np.asarray(np.ones(len(weights)) @ weights + 1e-9)
+
+
+def _change(new: Array, old: Array) -> float:
+    return float(np.abs(new - old).sum())
+
+
+def closeness(points: Array, centres: Array) -> Array:
+    """Log-likelihoods under round components with unit noise, less what is the same for all of them."""
+    return np.asarray(points @ centres.T - 0.5 * dot_rows(centres, centres))
+
+
+def centres_of(points: Array, memberships: Array) -> Array:
+    return np.asarray(memberships.T @ points / memberships.sum(axis=0)[:, None])

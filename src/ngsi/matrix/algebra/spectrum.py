@@ -78,3 +78,12 @@ def supported_rank(squares: Array, rows: int, columns: int) -> int:
             (np.where(kept, strengths + explained, strengths).sum(axis=1) + short * np.log(noise)).argmin()
         ].sum()
     )
+
+
+def low_rank_covariance(covariance: Array, count: int) -> tuple[Array, int]:
+    """That of standardised points under the factors that they support, and the number of its parameters."""
+    variances, axes = np.linalg.eigh(covariance)
+    variances, size = np.maximum(variances, 1e-3), len(variances)
+    rank = min(supported_rank(count * variances[::-1], max(count - 1, 1), size), size - 1)
+    variances[: size - rank] = max(variances[: size - rank].mean(), 0.0 if rank else 1.0)
+    return axes * variances @ axes.T, rank * size - rank * (rank - 1) // 2

@@ -17,12 +17,7 @@ def student_deviances(squares: Array, dimensions: Array | int, degrees: float) -
         return squares
     gammas = 2 * (gammaln(degrees / 2) - gammaln((degrees + dimensions) / 2))
     constant = gammas + dimensions * np.log(degrees / 2)
-    return np.asarray(student_kernel(np.maximum(squares, 0), dimensions, degrees) + constant)
-
-
-def student_kernel(squares: Array, dimensions: Array | int, degrees: float) -> Array:
-    """The same less its value at the centre, for finite degrees."""
-    return np.asarray((degrees + dimensions) * np.log1p(squares / degrees))
+    return np.asarray((degrees + dimensions) * np.log1p(np.maximum(squares, 0) / degrees) + constant)
 
 
 def student_weights(squares: Array, dimensions: int, degrees: float) -> Array:

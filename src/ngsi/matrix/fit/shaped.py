@@ -13,8 +13,10 @@ from typing import Protocol
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, dot_rows, scatter, square_root
+from ngsi.matrix.algebra.cloud import MOST_DIMENSIONS, Cloud
+from ngsi.matrix.algebra.covariances import DEGREES
 from ngsi.matrix.algebra.evidence import Blur, Posterior
-from ngsi.matrix.algebra.mixture import DEGREES, MOST_DIMENSIONS, Cloud, fit_mixture
+from ngsi.matrix.algebra.mixture import fit_mixture
 from ngsi.matrix.fit.engine import Engine
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import G, Path, Product, Structure

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
 
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.algebra.mixture import Cloud
+from ngsi.matrix.algebra.cloud import Cloud
 from ngsi.matrix.groups.dip import Dip, dip
 
 Group = tuple[int, ...]

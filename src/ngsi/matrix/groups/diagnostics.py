@@ -10,7 +10,7 @@ import numpy as np
 
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.algebra.mixture import Cloud
+from ngsi.matrix.algebra.cloud import Cloud
 from ngsi.matrix.groups.components import Components
 from ngsi.matrix.groups.dip import dip
 from ngsi.matrix.groups.purity import Neighbourhoods

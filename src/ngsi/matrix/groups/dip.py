@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, dot_rows
-from ngsi.matrix.algebra.mixture import Cloud
+from ngsi.matrix.algebra.cloud import Cloud
 
 BANDWIDTH = 0.4
 """In units of the two sets' own spread."""

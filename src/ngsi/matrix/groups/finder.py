@@ -9,8 +9,9 @@ import numpy as np
 
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, dense, evenly, scatter
+from ngsi.matrix.algebra.cloud import MOST_DIMENSIONS, Cloud
 from ngsi.matrix.algebra.lazy import row_blocks
-from ngsi.matrix.algebra.mixture import MOST_DIMENSIONS, Cloud, Mixture, Partition
+from ngsi.matrix.algebra.mixture import Mixture, Partition
 from ngsi.matrix.fit.shaped import Start
 from ngsi.matrix.groups.components import Components, Group
 from ngsi.matrix.groups.dip import dip

@@ -8,7 +8,8 @@ from scipy.special import entr
 
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, dot_rows, outer_rows, scatter
-from ngsi.matrix.algebra.mixture import Cloud, Partition, fit_mixture
+from ngsi.matrix.algebra.cloud import Cloud
+from ngsi.matrix.algebra.mixture import ONE_SHAPE, Partition, fit_mixture
 
 MOST_CLUSTERS = 20
 FEWEST_MEMBERS = 3
@@ -77,7 +78,7 @@ class ModelPath:
         if (key := start.argmax(axis=0)[start.argmax(axis=1)].tobytes()) in self._tried:
             return
         self._tried.add(key)
-        shared = fit_mixture(self.cloud, start, SHARED_STEPS, own_shapes=False)
+        shared = fit_mixture(self.cloud, start, SHARED_STEPS, covariances=ONE_SHAPE)
         found = fit_mixture(self.cloud, shared.memberships, OWN_STEPS, shared.t_weights)
         known = self.fits.get(found.size)
         if len(np.unique(found.labels)) == found.size and (known is None or found.evidence > known.evidence):

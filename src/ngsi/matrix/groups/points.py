@@ -8,7 +8,7 @@ import numpy as np
 
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.algebra.mixture import MOST_DIMENSIONS, Cloud
+from ngsi.matrix.algebra.cloud import MOST_DIMENSIONS, Cloud
 from ngsi.matrix.algebra.spectrum import both_sides, gram_spectrum, is_near_detection, visible_rank
 from ngsi.matrix.columns.types import unwarp
 from ngsi.matrix.observe.observation import Observation

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ngsi.matrix.algebra.mixture import MOST_DIMENSIONS
+from ngsi.matrix.algebra.cloud import MOST_DIMENSIONS
 from ngsi.matrix.grammar.structure import G, Product, Structure
 from ngsi.matrix.judge import separation
 from ngsi.matrix.judge.confidence import OTHER_COUNTS

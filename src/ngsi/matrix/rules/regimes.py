@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,12 +11,18 @@ from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, dot_rows
 from ngsi.matrix.algebra.autoregression import lag_correlations
 from ngsi.matrix.algebra.markov import transitions_from
+from ngsi.matrix.algebra.mixture import Partition
 from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.markov import Markov, regimes_of
 from ngsi.matrix.rules.base import Drawing, GroupRule, Growing, Trait, several
 from ngsi.matrix.starts.regimes import Sequence, find_regimes
 from ngsi.matrix.starts.residual import Residual
 from ngsi.matrix.starts.spectrum import Spectrum
+
+
+def _markov(found: Partition, unsupported: str) -> Markov:
+    mixture = found.mixture
+    return Markov(found.transitions, unsupported, mixture.shapes.variance_ratios, degrees=mixture.degrees)
 
 
 class RegimeRule(GroupRule):
@@ -59,20 +66,19 @@ class RegimeRule(GroupRule):
         points, unseen = (cells, 0) if narrow else spectrum.points(False)
         rest = np.maximum(dot_rows(cells, cells) - dot_rows(points, points), 0) * (unseen > 0)
         found, unsupported = find_regimes(Sequence(points, rest, unseen, True), growing.size_of(self))
-        covariances = found.covariances * np.outer(unit, unit) if narrow else None
-        centres = found.centres * unit + spectrum.means if narrow and np.isfinite(found.degrees) else None
-        return Markov(
-            found.transitions, unsupported, found.variance_ratios, covariances, found.degrees, centres
-        ), found.memberships
+        prior, mixture = _markov(found, unsupported), found.mixture
+        if narrow:
+            prior = replace(prior, covariances=np.linalg.inv(mixture.precisions) * np.outer(unit, unit))
+        if narrow and np.isfinite(mixture.degrees):
+            prior = replace(prior, centres=mixture.centres * unit + spectrum.means)
+        return prior, found.memberships
 
     def find(
         self, growing: Growing, points: Array, rank: int, residual: Residual, anchored: bool = False
     ) -> tuple[Prior, Array]:
         rest, unseen = growing.leftover() if growing.leftover else (np.zeros(len(points)), 0)
         found, unsupported = find_regimes(Sequence(points, rest, unseen, unseen > 0), growing.size_of(self))
-        return Markov(
-            found.transitions, unsupported, found.variance_ratios, None, found.degrees
-        ), found.memberships
+        return _markov(found, unsupported), found.memberships
 
     def blank(self, size: int) -> Prior:
         return Markov(transitions_from(np.eye(size) * policy.SHORTEST_REGIME))

@@ -11,7 +11,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.algebra.mixture import Cloud
+from ngsi.matrix.algebra.cloud import Cloud
 from ngsi.matrix.fit.engine import Engine
 from ngsi.matrix.fit.whole import polished
 from ngsi.matrix.grammar.structure import Structure

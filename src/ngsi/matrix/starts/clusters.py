@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import pdist
 
 from ngsi.matrix import policy
-from ngsi.matrix.algebra.arrays import Array, dot_rows, evenly, normalise
+from ngsi.matrix.algebra.arrays import Array, evenly, square_root
+from ngsi.matrix.algebra.cloud import Cloud
+from ngsi.matrix.algebra.mixture import Partition, centres_of, closeness, fit_mixture
 from ngsi.matrix.starts.residual import Residual
 
 TREE_POINTS = 700
@@ -18,15 +19,14 @@ TREE_POINTS = 700
 K_MEANS_STEPS = 30
 
 
-@dataclass(frozen=True)
-class Clustering:
-    memberships: Array
-    evidence: float
-    whitening: Array
-
-    @property
-    def size(self) -> int:
-        return int(self.memberships.shape[1])
+def ward_cut(tree: Array, count: int) -> Array:
+    """The memberships of so many clusters, by pointer jumping. SciPy's cuts take longer than their EM."""
+    leaves = len(tree) + 1
+    top, merges = np.arange(2 * leaves - 1), tree[: max(leaves - count, 0), :2].astype(int)
+    top[merges] = (leaves + np.arange(len(merges)))[:, None]
+    for _ in range(leaves.bit_length()):
+        top = top[top]
+    return np.eye(count)[np.unique(top[:leaves], return_inverse=True)[1]]
 
 
 def find_clusters(points: Array, residual: Residual, size: int | None) -> tuple[Array, bool]:
@@ -36,10 +36,10 @@ def find_clusters(points: Array, residual: Residual, size: int | None) -> tuple[
     """
     if len(points) < 2:
         return np.ones((len(points), 1)), False
-    points = points - points.mean(axis=0)
-    single = _refine(points, np.ones((len(points), 1)), residual, 1).evidence
+    cloud = Cloud.exact(points - points.mean(axis=0))
+    single = fit_mixture(cloud, np.ones((len(points), 1)), 1, covariances=residual).evidence
 
-    def merit(found: Clustering) -> float:
+    def merit(found: Partition) -> float:
         gain = found.evidence - single
         return (
             gain * float(np.exp(-policy.PARSIMONY * max(found.size - policy.FEW_CLUSTERS, 0)))
@@ -47,27 +47,27 @@ def find_clusters(points: Array, residual: Residual, size: int | None) -> tuple[
             else gain
         )
 
-    best = _best_cut(points, points, residual, size, merit)
+    best = _best_cut(cloud, cloud.points, residual, size, merit)
     if residual.full:
         # Distances mean most in the metric of the noise within clusters, which is only now known.
-        best = max(best, _best_cut(points, points @ best.whitening, residual, size, merit), key=merit)
+        white = cloud.points @ square_root(best.mixture.precisions[0])
+        best = max(best, _best_cut(cloud, white, residual, size, merit), key=merit)
     return best.memberships, best.size > 1 and best.evidence > single
 
 
 def _best_cut(
-    points: Array, metric: Array, residual: Residual, size: int | None, merit: Callable[[Clustering], float]
-) -> Clustering:
-    some = evenly(len(points), max(TREE_POINTS, size or 0))
+    cloud: Cloud, metric: Array, residual: Residual, size: int | None, merit: Callable[[Partition], float]
+) -> Partition:
+    some = evenly(len(metric), max(TREE_POINTS, size or 0))
     tree = linkage(pdist(metric[some]), "ward")
     most = min(len(some), size or max(2, len(some) // 2))
-    ancestors = _Ancestors(tree)
-    tried: dict[int, Clustering] = {}
+    tried: dict[int, Partition] = {}
 
     def attempt(count: int) -> float:
         if count not in tried:
-            memberships = np.zeros((len(points), count))
-            memberships[some, ancestors.labels(count)] = 1
-            tried[count] = _refine(points, memberships, residual, 4, prune=size is None)
+            memberships = np.zeros((len(metric), count))
+            memberships[some] = ward_cut(tree, count)
+            tried[count] = fit_mixture(cloud, memberships, 4, covariances=residual, prune=size is None)
         return merit(tried[count])
 
     if size is not None:
@@ -85,16 +85,14 @@ def _best_cut(
         near = [count for count in (best - stride, best + stride) if 2 <= count <= most]
         moved = max([best, *near], key=attempt)
         stride, best = (stride if moved != best else stride // 2), moved
-    return _refine(points, tried[best].memberships, residual, 6, prune=True)
+    return fit_mixture(cloud, tried[best].memberships, 6, covariances=residual, prune=True)
 
 
 def filled_labels(points: Array, labels: Array, size: int) -> Array:
     """K-means from these labels, with ``size`` clusters in use as far as there are distinct points."""
     labels = _halved(points, labels, size)
     for _ in range(K_MEANS_STEPS):
-        members = np.eye(labels.max() + 1)[labels]
-        centres = members.T @ points / members.sum(axis=0)[:, None]
-        nearest = (points @ centres.T - 0.5 * dot_rows(centres, centres)).argmax(axis=1)
+        nearest = closeness(points, centres_of(points, np.eye(labels.max() + 1)[labels])).argmax(axis=1)
         if (nearest == labels).all():
             break
         labels = _halved(points, nearest, size)
@@ -120,44 +118,3 @@ def _halved(points: Array, labels: Array, size: int) -> Array:
         scatters[widest] = np.sum(offsets(widest) ** 2)
         scatters.append(np.sum(offsets(new) ** 2))
     return labels
-
-
-class _Ancestors:
-    """Cuts a linkage tree by pointer jumping, which is far quicker than scipy's ``cut_tree``."""
-
-    def __init__(self, tree: Array) -> None:
-        self.leaves = len(tree) + 1
-        self.parents = np.arange(2 * self.leaves - 1)
-        self.parents[tree[:, :2].astype(int)] = (self.leaves + np.arange(len(tree)))[:, None]
-
-    def labels(self, count: int) -> Array:
-        top = np.where(self.parents < 2 * self.leaves - count, self.parents, np.arange(len(self.parents)))
-        for _ in range(self.leaves.bit_length()):
-            top = top[top]
-        return np.unique(top[: self.leaves], return_inverse=True)[1]
-
-
-def _refine(
-    points: Array, memberships: Array, residual: Residual, steps: int, prune: bool = False
-) -> Clustering:
-    used = points[memberships.any(axis=1)]
-    total = used.T @ used
-    for _ in range(steps):
-        counts = memberships.sum(axis=0)
-        if prune and counts.min() < 0.5 and (counts >= 0.5).sum() >= 2:
-            memberships, counts = memberships[:, counts >= 0.5], counts[counts >= 0.5]
-        counts = counts + 1e-9
-        sums = memberships.T @ points
-        centres = sums / counts[:, None]
-        freedom = max(counts.sum() - len(counts), 1)
-        whitening, log_scale = residual.whitening((total - centres.T @ sums) / freedom)
-        white, centres = points @ whitening, centres @ whitening
-        memberships, log_total = normalise(
-            white @ centres.T + (np.log(counts / counts.sum()) - 0.5 * dot_rows(centres, centres))
-        )
-        if len(used) < len(points):
-            used, total = points, points.T @ points
-    fit = log_total.sum() - 0.5 * (white**2).sum() + len(points) * log_scale
-    cost = residual.cost(centres, counts, np.full(len(counts), 1 / len(counts)))
-    cost += 0.5 * len(counts) * np.log(len(points))
-    return Clustering(memberships, float(fit - cost), whitening)

@@ -11,10 +11,12 @@ from __future__ import annotations
 from functools import cache
 
 import numpy as np
-from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.cluster.hierarchy import linkage
 
 from ngsi.matrix import policy
-from ngsi.matrix.algebra.arrays import Array, dot_rows, normalise
+from ngsi.matrix.algebra.arrays import Array, normalise
+from ngsi.matrix.algebra.mixture import centres_of, closeness
+from ngsi.matrix.starts.clusters import ward_cut
 
 STEPS, SETTLED = 25, 0.01
 SIZES = (3, 5, 7, 10, 14, 20)
@@ -26,8 +28,7 @@ def weak_clusters(cells: Array, points: Array) -> Array:
 
     @cache
     def attempt(size: int) -> tuple[Array, float]:
-        labels = fcluster(tree, size, "maxclust")[:, None]
-        memberships, gain = _pass_messages(cells, (labels == np.arange(1, size + 1)) / 2 + 0.5 / size)
+        memberships, gain = _pass_messages(cells, ward_cut(tree, size) / 2 + 0.5 / size)
         return memberships, gain - size * policy.WEAK_CLUSTER_SHARE * abs(gain)
 
     best = 2
@@ -49,10 +50,7 @@ def hidden_evidence(cells: Array, points: Array) -> float:
     rest = cells - visible @ np.linalg.lstsq(visible, cells, rcond=None)[0]
     level, errors = np.sum(rest**2) / (count - rank - 1), []
     for size in (rank + 2, 2 * rank + 2):
-        labels = fcluster(tree, size, "maxclust")
-        members = (labels[:, None] == np.arange(1, labels.max() + 1)) * 1.0
-        centres = members.T @ points / members.sum(axis=0)[:, None]
-        members = normalise(points @ centres.T - 0.5 * dot_rows(centres, centres))[0]
+        members = normalise(closeness(points, centres_of(points, ward_cut(tree, size))))[0]
         further = np.linalg.qr(np.column_stack([visible, members[:, 1:]]))[0][:, rank + 1 :]
         ratio = np.sum((further.T @ rest) ** 2) / max(further.shape[1], 1) / level
         errors.append((ratio - 1) * np.sqrt(further.shape[1] * cells.shape[1] / 2))
@@ -74,10 +72,10 @@ def _pass_messages(cells: Array, memberships: Array) -> tuple[Array, float]:
         covariance = np.linalg.inv(codes.T @ codes + np.eye(size) / spread)
         centres = (cells.T @ codes - centres @ code_covariance) @ covariance
         centres -= (centres @ shares)[:, None]
-        pulls = cells @ centres - width * codes @ covariance
+        echo = width * codes @ covariance
         log_weights = np.log((shares + 1 / size) / 2)
         before = memberships
-        memberships, gains = normalise(pulls - 0.5 * dot_rows(centres.T, centres.T) + log_weights)
+        memberships, gains = normalise(closeness(cells, centres.T) - echo + log_weights)
         if np.abs(memberships - before).mean() * size < SETTLED:
             break
         code_covariance = np.diag(memberships.sum(axis=0)) - memberships.T @ memberships

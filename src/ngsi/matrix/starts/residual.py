@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, dot_rows
+from ngsi.matrix.algebra.cloud import Components, Shapes
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,19 @@ class Residual:
     """Whether it has a full covariance of at least the unit noise, as inside a factor; else it is round."""
     unseen: int = 0
     """Further dimensions, holding only noise, in which every centre must be estimated too."""
+
+    degrees: ClassVar[Sequence[float]] = (np.inf,)
+
+    def shapes(self, components: Components) -> Shapes:
+        """As a mixture's covariance, which all of its components share."""
+        counts, size = components.counts, len(components.counts)
+        whitening, log_scale = self.whitening(components.pooled_scatter / max(counts.sum() - size, 1))
+
+        def cost() -> float:
+            centres = self.cost(components.centres @ whitening, counts, np.full(size, 1 / size))
+            return float(centres + 0.5 * size * np.log(len(components.weights)))
+
+        return Shapes((whitening @ whitening.T)[None], np.array([-2 * log_scale]), cost)
 
     def whitening(self, covariance: Array) -> tuple[Array, float]:
         """A map that makes the residual standard normal, and the rest of a point's log density."""

@@ -1,0 +1,98 @@
+"""Points, and the weighted moments from which a mixture's components are estimated."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ngsi.matrix.algebra.arrays import Array, dot_rows, outer_rows
+
+MOST_DIMENSIONS = 16
+"""A shape costs their square, so clusters get shapes in only this many of a cloud's leading dimensions."""
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """Points, and the covariance of the jitter that would undo their rounding."""
+
+    points: Array
+    rounding: Array
+    rest: Array | None = None
+    """Each point's sum of squares in ``unseen`` further dimensions, which hold only noise."""
+    unseen: int = 0
+
+    @classmethod
+    def exact(cls, points: Array, rest: Array | None = None, unseen: int = 0) -> Cloud:
+        return cls(points, np.zeros((points.shape[1],) * 2), rest, unseen)
+
+    @property
+    def dimensions(self) -> int:
+        return int(self.points.shape[1]) + self.unseen
+
+    def leading(self, size: int) -> Cloud:
+        return Cloud(self.points[:, :size], self.rounding[:size, :size])
+
+    @cached_property
+    def _squares(self) -> Array:
+        """With these, all components take one product. In many dimensions they would fill the memory."""
+        return outer_rows(self.points).reshape(len(self.points), -1)
+
+    def _has_squares(self, components: int) -> bool:
+        return components > 1 and self.points.shape[1] <= MOST_DIMENSIONS
+
+    def second_moments(self, weights: Array) -> Array:
+        """The sum of ``x x'`` under each column of weights, (components, size, size)."""
+        if self._has_squares(weights.shape[1]):
+            return (weights.T @ self._squares).reshape(-1, *self.rounding.shape)
+        return np.asarray((self.points.T * weights.T[:, None]) @ self.points)
+
+    def quadratics(self, precisions: Array) -> Array:
+        """``x' P x`` for each point and precision, (points, components)."""
+        if self._has_squares(len(precisions)):
+            return np.asarray(self._squares @ precisions.reshape(len(precisions), -1).T)
+        return dot_rows(self.points @ precisions, self.points).T
+
+
+@dataclass(frozen=True)
+class Components:
+    """What an E-step leaves for the M-step."""
+
+    cloud: Cloud
+    weights: Array
+    """Of each point in each component, (points, components)."""
+    counts: Array
+    """Their sums."""
+
+    @cached_property
+    def centres(self) -> Array:
+        return np.asarray(self.weights.T @ self.cloud.points / self.counts[:, None])
+
+    @property
+    def scatters(self) -> Array:
+        """Each one's sum of squares and products about its centre."""
+        own = self.counts[:, None, None] * (self.cloud.rounding - outer_rows(self.centres))
+        return np.asarray(self.cloud.second_moments(self.weights) + own)
+
+    @property
+    def pooled_scatter(self) -> Array:
+        """The sum of the ``scatters``, at the cost of one."""
+        total = self.cloud.second_moments(self.weights @ np.ones((len(self.counts), 1)))[0]
+        between = (self.centres.T * self.counts) @ self.centres
+        return np.asarray(total - between + self.counts.sum() * self.cloud.rounding)
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """The scale matrices of a mixture's components. One stands for all if they are tied."""
+
+    precisions: Array
+    log_volumes: Array
+    """Their log determinants, with the unseen dimensions."""
+    cost: Callable[[], float]
+    """The Occam factor of these and of the centres, in nats. Only the last step of EM needs it."""
+    unseen_variances: Array | float = 1.0
+    variance_ratios: Array | None = None
+    """Each one's variance over the pooled one, where a family tells that they differ."""
