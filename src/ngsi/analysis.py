@@ -34,7 +34,9 @@ from ngsi.matrix.select.processes import end_processes
 from ngsi.matrix.select.repeats import searches
 from ngsi.matrix.select.workers import local_cores
 from ngsi.model.coding import Coding, column_of, plan
-from ngsi.model.timeline import Timeline, read_timeline
+from ngsi.model.time_choice import read_timeline
+from ngsi.model.timeline import Timeline
+from ngsi.model.timing import KeyNames
 from ngsi.options import Options, checked_sizes
 from ngsi.progress import Progress, stage
 from ngsi.record.forecasting import note_outages
@@ -141,6 +143,7 @@ def analyse(
         picks=picks,
         coding=coding,
         dropped=dropped,
+        keys=KeyNames.of(line) if line else None,
         verdict=findings.verdict,
         statistics=findings.statistics,
         fingerprint=fingerprint,

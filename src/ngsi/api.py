@@ -39,7 +39,7 @@ def discover(
     categories: ColumnNames | bool = None,
     covariates: ColumnNames = None,
     time: Hashable | None = None,
-    unit: Hashable | None = None,
+    unit: ColumnNames = None,
     log: bool = False,
     scale: str = "auto",
     order: str = "auto",
@@ -62,7 +62,7 @@ def discover(
         categories: Text columns to model, by label, or True for all that hold a few repeated words.
         covariates: Columns, numeric or text, whose effect is fitted and kept out of the structure.
         time: The column of dates or times. By default a date index, or the one date column.
-        unit: The column that names each series of a panel. By default one that the dates call for.
+        unit: The column, or columns, that name each series of a panel. By default those that the dates need.
         log: Whether to model the logarithm of the data, with every column continuous.
         scale: "auto" decides whether the columns share a unit; or "columns", "global" or "none".
         order: Which axes may hold a chain: "auto", "rows", "columns", "both" or "none".
@@ -109,7 +109,7 @@ def fit(
     categories: ColumnNames | bool = None,
     covariates: ColumnNames = None,
     time: Hashable | None = None,
-    unit: Hashable | None = None,
+    unit: ColumnNames = None,
     log: bool = False,
     scale: str = "auto",
 ) -> Result:

@@ -42,7 +42,7 @@ class Options(Saved, saved_as="options"):
     categories: list[str] | bool | None = None
     covariates: list[str] | None = None
     time: str | None = None
-    unit: str | None = None
+    unit: str | list[str] | None = None
     structure: str | None = None
     """The structure that was given, where there was no search."""
     sizes: dict[str, int] | None = None
@@ -75,7 +75,9 @@ class Options(Saved, saved_as="options"):
         self.guider = _guider(self.guider)
         self.types = _types(self.types, self.log)
         self.covariates = _names(self.covariates)
-        self.time, self.unit = _one_name("time", self.time), _one_name("unit", self.unit)
+        self.time = _one_name("time", self.time)
+        units = list(dict.fromkeys(str(_one_name("Each unit", name)) for name in as_names(self.unit)))
+        self.unit = units[0] if len(units) == 1 else units or None
         asked = self.categories
         self.categories = (bool(asked) or None) if isinstance(asked, bool | np.bool_) else _names(asked)
 
@@ -90,12 +92,16 @@ class Options(Saved, saved_as="options"):
         """A dropped column has no say in the analysis."""
         roles: dict[str, Collection[str | None]] = {
             "the time": [self.time],
-            "the unit": [self.unit],
+            "the unit": self.units,
             "a covariate": self.covariates or [],
         }
         for role, names in roles.items():
             if clash := [name for name in self.drop or () if name in names]:
                 raise InputError(f"{listed(clash)} cannot be dropped and also be {role}.")
+
+    @property
+    def units(self) -> list[str]:
+        return as_names(self.unit)
 
     @property
     def uses_time(self) -> bool:

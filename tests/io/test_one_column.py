@@ -8,7 +8,7 @@ import pytest
 from ngsi.io.frames.convert import as_table
 from ngsi.io.read import load_table
 from ngsi.io.saved.table import from_state, to_state
-from ngsi.model.timeline import read_timeline
+from ngsi.model.time_choice import read_timeline
 from ngsi.options import Options
 
 VALUES = (100 + 5 * np.random.default_rng(0).normal(size=60).cumsum()).round(1)
@@ -40,3 +40,21 @@ def test_unit_time_and_one_value_are_a_panel(shops, name, times, tmp_path):
         assert (line.time.name, line.units[1].tolist()) == (name, shops)
         assert list(table.setting_aside(line.columns).column_labels) == ["sales"]
         assert "--long" not in " ".join(table.notes)
+
+
+@pytest.mark.parametrize(
+    ("name", "mark", "gap", "end"),
+    [
+        ("sales", ".", '""', "\n"),
+        ("Monthly sales", ".", "", "\r\n"),
+        ("sales", ",", "", "\n"),
+        ("a", ".", "NA", "\n\n"),
+    ],
+)
+def test_a_file_of_one_column_keeps_its_name_and_its_gaps(name, mark, gap, end, tmp_path):
+    values = np.where(np.isin(np.arange(60), [1, 30, 31]), np.nan, VALUES)
+    cells = [gap if np.isnan(value) else str(value).replace(".", mark) for value in values]
+    (tmp_path / "t.csv").write_text(end.join([name, *cells]) + 2 * end, newline="")
+    pd.testing.assert_frame_equal(
+        load_table(tmp_path / "t.csv").numeric_frame(), pd.DataFrame({name: values})
+    )

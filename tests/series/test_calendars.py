@@ -13,7 +13,7 @@ from ngsi.cli import main
 from ngsi.io.frames.convert import as_table
 from ngsi.io.saved.labels import decode_index, encode_column
 from ngsi.io.times import calendars
-from ngsi.model.timeline import read_timeline
+from ngsi.model.time_choice import read_timeline
 from ngsi.options import Options
 
 BERLIN = "Europe/Berlin"
@@ -56,6 +56,23 @@ def newest_first(times):
         (MONTHS, "%B %Y"),
         (MONTHS, "%m/%Y"),
         (QUARTERS, "%m/%d/%y"),
+        (pd.date_range("1951", periods=50, freq="QS"), "%m/%d/%y"),
+        (pd.date_range("1900", periods=130, freq="YS"), "%d-%b-%y"),
+        (pd.date_range("2024-01-01", periods=96, freq="h"), "%m/%d/%y %H:%M"),
+        (HOURS, "%Y-%m-%d %H:%M:%S CET"),
+        (HOURS, "%Y%m%d%H"),
+        (DAYS, "%d %b %y"),
+        (MONTHS, "%b %y"),
+        (MONTHS, "%y-%b"),
+        (QUARTERS[:70].to_period(), "Q%q-%y"),
+        (MONDAYS, "Week %V, %G"),
+        (pd.date_range("2020", periods=50, freq="SMS").delete(7), "%Y-%m-%d"),
+        (pd.date_range("2020", periods=50, freq="SME"), "%Y-%m-%d"),
+        (pd.date_range("2020", periods=50, freq="BMS").delete(7), "%Y-%m-%d"),
+        (pd.date_range("2020", periods=50, freq="LWOM-FRI"), "%Y-%m-%d"),
+        (MONTHS[~MONTHS.month.isin([7, 8])], "%Y-%m"),
+        (OFFICE[: 80 + AHEAD].delete(range(30)), "%Y-%m-%d %H:%M"),
+        (pd.bdate_range("2024", periods=70).union([pd.Timestamp("2024-01-13")]), "%Y-%m-%d"),
         (pd.date_range("2020", periods=70, freq="BME"), "%Y-%m-%d"),
         (pd.bdate_range("2025-02-04", periods=70, freq="C", weekmask="0111111"), "%Y-%m-%d"),
         (OFFICE, "%Y-%m-%d %H:%M"),
@@ -74,6 +91,14 @@ def test_text_goes_on_from_its_newest_row(times, spelling):
         (MONTHS.to_period(), {"Year": "%Y", "Month": "%b"}),
         (QUARTERS.to_period(), {"year": "%Y", "quarter": "Q%q"}),
         (MONDAYS, {"year": "%G", "week": "%V"}),
+        (MONDAYS - pd.Timedelta(weeks=52), {"year": "%Y", "week": "%V"}),
+        (MONDAYS, {"week": "%G%V"}),
+        (MONDAYS, {"week": "%G-%V"}),
+        (MONTHS.to_period(), {"Monat": "%m.%Y"}),
+        (MONTHS.to_period(), {"Year": "%Y", "Period": "M%m"}),
+        (DAYS, {"yr": "%Y", "doy": "%j"}),
+        (HOURS, {"Date": "%d/%m/%Y", "Time": "%I:%M %p"}),
+        (HOURS, {"date": "%Y-%m-%d", "time": "%H%M"}),
         (HOURS, {"date": "%Y-%m-%d", "hour": "%H"}),
         (HOURS, {"date": "%Y-%m-%d", "time": "%H:%M"}),
     ],
@@ -88,6 +113,29 @@ def test_a_date_may_be_split_over_columns(times, fields):
 def test_unix_seconds_and_serial_days_go_on_as_numbers(name, first, step):
     numbers = first + step * np.arange(50)
     assert following(timeline({name: newest_first(numbers)})) == numbers[-AHEAD:].tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "numbers"),
+    [
+        ("timestamp", MONTHS.as_unit("ms").asi8),
+        ("date", (pd.bdate_range("2024", periods=50) - pd.Timestamp("1899-12-30")).days.to_numpy()),
+        ("time", 1949 + np.arange(50) / 12),
+    ],
+)
+def test_numbered_dates_keep_to_their_calendar(name, numbers):
+    line = timeline({name: newest_first(numbers).round(3)})
+    assert following(line) == pytest.approx(numbers[-AHEAD:], abs=1e-6) and line.clock.cycles[0] in (5, 12)
+
+
+def test_a_column_may_be_partly_in_iso_form():
+    cells = [*DAYS[:30].strftime("%Y-%m-%d"), *DAYS[30:-AHEAD].strftime("%d/%m/%Y")]
+    assert following(timeline({"when": cells[::-1]})) == DAYS[-AHEAD:].tolist()
+
+
+def test_times_of_day_go_on_past_midnight():
+    line = timeline({"time": HOURS[20:30].strftime("%H:%M")})
+    assert following(line)[0] == pd.Timedelta(hours=30)
 
 
 def test_measurements_named_as_parts_of_a_date_stay_data():

@@ -78,7 +78,9 @@ def test_doubtful_dates_get_a_note(make):
     assert found.forecast(1).index[0] == pd.Timestamp("2023-03-13")
     assert "Dates repeat: 1 row" in notes(ngsi.fit(frame.assign(date=DAYS[[0, *range(11)]]), "CG+G"))
     assert "do not order the rows" in notes(ngsi.fit(frame.assign(date=DAYS[:3].repeat(4)), "CG+G"))
-    assert "none orders the rows" in notes(ngsi.fit(frame.assign(start=DAYS[:12], end=DAYS[3:15]), "CG+G"))
+    assert "none orders the rows" in notes(
+        ngsi.fit(frame.assign(start=DAYS[:12], end=DAYS[np.arange(12) * 5 % 12]), "CG+G")
+    )
     assert "no place in time" in notes(ngsi.fit(frame.assign(date=[pd.NaT, *DAYS[:11]]), "CG+G"))
 
 
@@ -94,7 +96,7 @@ def test_time_may_name_a_column_of_numbers(make):
         ({"time": "firm"}, "'firm 0' is not a date"),
         ({"time": "yaer"}, "yaer"),
         ({"time": "year", "unit": "year"}, "both the time and the unit"),
-        ({"unit": ["firm", "year"]}, "one column"),
+        ({"time": ["firm", "year"]}, "one column"),
     ],
 )
 def test_a_bad_time_or_unit_is_refused(make, options, message):

@@ -86,7 +86,7 @@ def test_a_panel_needs_its_history_and_the_file_names_no_unit(make, tmp_path):
     assert newcomer.index.tolist() == [("new", 2020)] and np.allclose(newcomer, panel.iloc[39, :4], atol=2)
     for history, message in [
         (None, "history=rows"),
-        (panel.drop(columns="firm"), "column 'firm'"),
+        (panel.drop(columns="firm"), "unit, in 'firm'"),
         (panel[:3], "at least 4 rows"),
     ]:
         with pytest.raises(ngsi.InputError, match=message):

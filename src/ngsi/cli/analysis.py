@@ -46,7 +46,9 @@ _OPTIONS = (
         help="Keep this column's effect out of the structure. May be repeated.",
     ),
     click.option("--time", metavar="COLUMN", help="The dates or times. By default the one date column."),
-    click.option("--unit", metavar="COLUMN", help="The column that names each series of a panel."),
+    click.option(
+        "--unit", multiple=True, metavar="COLUMN", help="Names each series of a panel. May be repeated."
+    ),
     click.option("--log", is_flag=True, help="Model the logarithm of the data, as continuous."),
     click.option("--transpose", is_flag=True, help="Swap rows and columns after reading."),
     click.option(

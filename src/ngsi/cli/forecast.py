@@ -55,7 +55,7 @@ def command(file: str, steps: int, output: str, std: str | None, **options: Any)
 def _check_reach(table: Table, steps: int, options: dict[str, Any]) -> None:
     """A refusal need not wait for the search."""
     from ngsi.model.forecasting import check_reach
-    from ngsi.model.timeline import read_timeline
+    from ngsi.model.time_choice import read_timeline
     from ngsi.options import Options
 
     table = table.transposed() if options["transpose"] else table

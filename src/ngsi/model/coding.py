@@ -12,6 +12,7 @@ import pandas as pd
 from ngsi.errors import InputError
 from ngsi.io.files.scratch import allocate, float_type, runs_of_rows
 from ngsi.io.roles.aside import typed
+from ngsi.io.roles.assignment import suspicion_note
 from ngsi.io.table import Table, locate_columns
 from ngsi.io.wording import counted, listed, quoted
 from ngsi.io.words.numbered import in_numbered_order
@@ -205,6 +206,8 @@ def plan(table: Table, options: Options, keys: Sequence[int] = ()) -> tuple[Tabl
             f"{listed(table.all_columns[clash])} cannot be modelled and also be dropped or be a covariate."
         )
     table = table.setting_aside([*covariates, *named, *keys])
+    outdated = [suspicion_note(table.all_columns[[at]]) for at in keys]
+    table = replace(table, notes=[note for note in table.notes if note not in outdated])
     fit = [
         at
         for at in sorted(table.set_aside)

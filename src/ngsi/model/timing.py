@@ -1,9 +1,9 @@
-"""What a model keeps of time: how its rows were dated, and the last date."""
+"""What a result and a model keep of time: which columns dated the rows, and the last date."""
 
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -11,94 +11,116 @@ import pandas as pd
 from ngsi.errors import InputError
 from ngsi.io.table import Table
 from ngsi.io.times.clock import Clock
-from ngsi.io.times.dates import time_readings
-from ngsi.io.wording import quoted
+from ngsi.io.wording import listed
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.series.positions import positions_of
-from ngsi.model.time_keys import Key, asked_time, found_time, keys_of
-from ngsi.model.timeline import Timeline, clock_without, counting_clock, strays
+from ngsi.model.time_keys import Key, Reference, as_dates, key_at, keys_of, unit_of
+from ngsi.model.time_parts import WHOLE, time_from
+from ngsi.model.timeline import Timeline, timeline_of
 from ngsi.saved import Saved
+
+
+@dataclass(frozen=True)
+class KeyNames(Saved, saved_as="keys"):
+    """The choice of a table's time and units. It is made once, and other rows are read by it."""
+
+    time: dict[str, Reference]
+    """By role, such as year and month."""
+    spelling: str
+    units: list[Reference]
+    doubt: str
+
+    @classmethod
+    def of(cls, line: Timeline) -> KeyNames:
+        parts = line.time.parts or {WHOLE: line.time} if line.time else {}
+        units = [key.reference for key in line.unit.sources] if line.unit else []
+        time = {role: key.reference for role, key in parts.items()}
+        return cls(time, line.time.spelling if line.time else "", units, line.doubt)
+
+    def timeline(self, table: Table) -> Timeline:
+        """That of the table on which the choice was made."""
+        line = timeline_of(table, self.time_in(table), self.unit_in(table))
+        line.doubt = self.doubt
+        return line
+
+    def time_in(self, table: Table) -> Key | None:
+        if not self.time:
+            return None
+        keys = list(keys_of(table))
+        parts = {role: key for role, name in self.time.items() if (key := key_at(table, keys, name))}
+        is_nameless = any(isinstance(name, int) for name in self.time.values())
+        if len(parts) == len(self.time) and not is_nameless:
+            return time_from(parts, self.spelling)
+        # Dates move between an index and a column, but others, such as birthdays, must not stand in.
+        name = " and ".join(map(str, self.time.values()))
+        stand_ins = [key for key in keys if is_nameless or key.name in (None, name)]
+        dated = [time for key in stand_ins if (time := as_dates(key, self.spelling))]
+        if len(parts) == len(self.time) and (len(parts) > 1 or len(dated) != 1):
+            return time_from(parts, self.spelling)
+        return dated[0] if len(dated) == 1 else None
+
+    def unit_in(self, table: Table) -> Key | None:
+        keys = list(keys_of(table)) if self.units else []
+        found = [key for name in self.units if (key := key_at(table, keys, name))]
+        return unit_of(found) if len(found) == len(self.units) else None
 
 
 @dataclass(frozen=True)
 class Timing(Saved, saved_as="timing"):
     clock: Clock
+    keys: KeyNames
     time: pd.Index
-    unit: pd.Index
-    """Each has its key's name, or is empty."""
-    columns: list[str]
-    """Those that the time was read from."""
+    """It has the time's name, or is empty."""
     position: tuple[int, ...]
-    """That of the first, if it is among the input's columns."""
-    day_first: bool | None
-    """How the dates were written, if they were text such as 31/01/2024."""
+    """That of the time's first part, if it is among the input's columns."""
 
     @classmethod
-    def of(cls, line: Timeline, table: Table) -> Timing:
-        time, unit = (
-            pd.Index([key.name] if key else [], dtype=object, tupleize_cols=False)
-            for key in (line.time, line.unit)
-        )
-        positions = line.time.positions if line.time else ()
-        columns = table.all_columns[list(positions)] if positions else time.dropna()
-        day_first = _day_first(line.time.written, line.time.cells) if line.time else None
-        return cls(line.clock.at_end(), time, unit, list(map(str, columns)), positions[:1], day_first)
+    def of(cls, line: Timeline) -> Timing:
+        time = pd.Index([line.time.name] if line.time else [], dtype=object, tupleize_cols=False)
+        return cls(line.clock.at_end(), KeyNames.of(line), time, line.time.positions[:1] if line.time else ())
+
+    @property
+    def unit(self) -> list[Reference]:
+        return self.keys.units
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that the time was read from."""
+        return [name for name in self.keys.time.values() if isinstance(name, str)]
 
     @property
     def end(self) -> Timeline:
         """That of one row at the last time."""
         times = pd.Series(self.clock.labels(self.clock.ticks))
-        return Timeline(self.clock, Key(self.time[0], times, self.position) if len(self.time) else None)
+        time = Key(self.time[0], times, self.position) if len(self.time) else None
+        return Timeline(self.clock, time, doubt=self.keys.doubt)
 
     def ticks(self, table: Table) -> Array:
         """Those of new rows, and NaN where they do not say."""
         with suppress(InputError):
-            if (time := self._time(table, [])) is not None:
+            if (time := self.keys.time_in(table)) is not None:
                 return self.clock.ticks_of(time.cells)
         return np.full(table.shape[0], np.nan)
 
     def positions(self, table: Table) -> Array:
         """Those of new rows. Undated ones follow each other; a panel's stand alone without their unit."""
-        unit, ticks = _named(table, self.unit), self.ticks(table)
-        if len(self.unit) and unit is None:
+        unit, ticks = self.keys.unit_in(table), self.ticks(table)
+        if self.unit and unit is None:
             return positions_of(ticks, np.full(len(ticks), -1))
-        line = Timeline(counting_clock(table, unit), None, unit)
+        line = timeline_of(table, None, unit)
         return line.positions if np.isnan(ticks).all() else positions_of(ticks, line.units[0])
 
     def timeline(self, table: Table) -> Timeline:
         """That of a history, in the model's steps."""
-        notes: list[str] = []
-        time, unit = self._time(table, notes), _named(table, self.unit)
-        if len(self.unit) and unit is None:
-            raise InputError(f"history needs the column {quoted(self.unit[0])}, which names each row's unit.")
-        if len(self.time) and time is None:
-            where = "its index" if self.time[0] is None else quoted(self.time[0])
-            raise InputError(f"history needs each row's time, in {where}.")
-        if time is None:
-            return Timeline(counting_clock(table, unit), None, unit)
-        return Timeline(clock_without(time, strays(time, unit), self.clock), time, unit, notes)
-
-    def _time(self, table: Table, notes: list[str]) -> Key | None:
-        if not len(self.time):
-            return None
-        if (key := _named(table, self.time)) is None:
-            found = found_time(table, list(keys_of(table)), (), notes)
-            # Another column of dates, such as birthdays, must not stand in.
-            names = {self.time[0], found and found.name}
-            return found if None in names or len(names) == 1 else None
-        readings = time_readings(key.cells)
-        alike = [dates for dates in readings if _day_first(key.written, dates) == self.day_first]
-        return replace(key, cells=alike[0]) if len(readings) > 1 and alike else asked_time(key, notes)
+        time, unit = self.keys.time_in(table), self.keys.unit_in(table)
+        if self.unit and unit is None:
+            raise InputError(f"history needs each row's unit, in {_where(self.unit)}.")
+        if len(self.time) and (time is None or not time.cells.count()):
+            raise InputError(f"history needs each row's time, in {_where(list(self.keys.time.values()))}.")
+        line = timeline_of(table, time, unit, self.clock)
+        line.notes = list(time.notes) if time else []
+        return line
 
 
-def _named(table: Table, names: pd.Index) -> Key | None:
-    wanted = [str(name) for name in names if name is not None]
-    return next((key for key in keys_of(table) if str(key.name) in wanted), None) if wanted else None
-
-
-def _day_first(written: pd.Series | None, dates: pd.Series) -> bool | None:
-    if written is None or dates.dtype.kind != "M" or pd.api.types.infer_dtype(written) != "string":
-        return None
-    first = written.astype(object).str.extract(r"^\D*(\d\d?)\D")[0].astype(float)
-    days, months = (int((first == part).sum()) for part in (dates.dt.day, dates.dt.month))
-    return None if days == months else days > months
+def _where(references: list[Reference]) -> str:
+    return listed(references) if all(isinstance(name, str) for name in references) else "its index"

@@ -74,7 +74,7 @@ def schema_of(table: Table, coding: Coding, modelled: Table, prepared: Prepared,
         np.where(on_scale, highest, np.inf),
         np.where(decimals > MOST_DECIMALS, np.nan, decimals),
         limits,
-        Timing.of(line, table),
+        Timing.of(line),
     )
 
 

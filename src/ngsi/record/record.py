@@ -30,7 +30,9 @@ from ngsi.model.distribution import Distribution
 from ngsi.model.model import Model
 from ngsi.model.odd import Usual
 from ngsi.model.schema import Schema
-from ngsi.model.timeline import Timeline, read_timeline
+from ngsi.model.time_choice import read_timeline
+from ngsi.model.timeline import Timeline
+from ngsi.model.timing import KeyNames
 from ngsi.options import Options, one_of
 from ngsi.record import modelling, tables
 from ngsi.record.modelling import Calibrated
@@ -65,6 +67,8 @@ class Record(Saved, saved_as="result"):
     row_model: RowModel | None = None
     """The final fit's, for new rows. None where it is fitted on request: for a chain, or from an old file."""
     calibrated: Calibrated | None = None
+    keys: KeyNames | None = None
+    """The time and the units that the fit went by. None if it looked for none."""
 
     def state(self) -> dict[str, Any]:
         return super().state() | {"dropped": None, "fingerprint": None}
@@ -131,7 +135,7 @@ class Record(Saved, saved_as="result"):
 
     @cached_property
     def timeline(self) -> Timeline:
-        return read_timeline(self.table, self.options)
+        return self.keys.timeline(self.table) if self.keys else read_timeline(self.table, self.options)
 
     @property
     def periods(self) -> list[float]:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from ngsi.io.saved.table import from_state
+from ngsi.io.table import Table
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.columns.types import ColumnTypes
 from ngsi.matrix.generative.row_scale import RowScale
@@ -24,6 +26,9 @@ from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.series.periods import Periods
 from ngsi.matrix.series.season import Season
 from ngsi.model.coding import Coded, Coding
+from ngsi.model.time_choice import read_timeline
+from ngsi.model.time_keys import keys_of
+from ngsi.model.timing import KeyNames
 from ngsi.options import Options
 from ngsi.record.record import Record
 from ngsi.record.saved_drops import without_dropped
@@ -86,6 +91,7 @@ def opened(document: dict[str, Any], arrays: dict[str, Array]) -> Record:
         "complete": bool(document["complete"]),
         "seconds": float(document["seconds"]),
         "coding": coding,
+        "keys": _keys(table, options, notes),
         "guesses": PredictiveMoments(**group("guesses")) if group("guesses") else None,
         "picks": [(seed, parse(structure)) for seed, structure in document["picks"]],
         "clusterings": {
@@ -94,6 +100,14 @@ def opened(document: dict[str, Any], arrays: dict[str, Array]) -> Record:
         },
     }
     return Record.from_state(state)
+
+
+def _keys(table: Table, options: Options, notes: list[str]) -> KeyNames | None:
+    """Only a note tells which column gave the time, and today's rules might not choose it."""
+    for key in keys_of(table):
+        if key.name is not None and any(note.startswith(f"Took the time from {key}") for note in notes):
+            return KeyNames.of(read_timeline(table, replace(options, time=str(key.name))))
+    return None
 
 
 def _decode_observation(arrays: dict[str, Array]) -> Observation | None:

@@ -15,7 +15,7 @@ def without_dropped(
 ) -> tuple[Table, Dropped | None, list[str]]:
     """The table and the notes with no dropped value, and those values if the file has any."""
     # Release 0.1.0 let a dropped column be the time or the unit, and its fit cannot do without them.
-    names = [name for name in options.drop or () if name not in (options.time, options.unit)]
+    names = [name for name in options.drop or () if name not in (options.time, *options.units)]
     table, dropped = withheld(replace(table, dropped=names))
     if dropped is None or dropped.is_empty:
         return table, None, list(notes)

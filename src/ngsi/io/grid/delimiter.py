@@ -7,7 +7,7 @@ from functools import cache
 from itertools import chain
 
 from ngsi.errors import InputError
-from ngsi.io.cells.numbers import NumberReader
+from ngsi.io.cells.numbers import MISSING_WORDS, NumberReader
 from ngsi.io.grid.records import COMMENT_MARKS, TextRecord
 from ngsi.io.options import WHITESPACE
 
@@ -64,6 +64,13 @@ def choose_delimiter(sample: list[str]) -> str:
 
     lines = [line for line in sample if not line.startswith(COMMENT_MARKS)] or sample
     lines = [line[:_TRIAL_CHARACTERS] for line in lines[:: -(-len(lines) // _TRIAL_LINES)]]
+    # One column of numbers has no separator, though its name may have spaces and its cells decimal commas.
+    name, *others = (line.strip().strip('"') for line in lines)
+    is_name = re.fullmatch(r"[^\W\d][^\t;|,]*", name) and len(others) >= _EVEN_BY_DESIGN
+    if is_name and all(
+        (is_number(cell) and " " not in cell) or cell.lower() in MISSING_WORDS for cell in others
+    ):
+        return ";" if any("," in cell for cell in others) else ","
     rows = {
         delimiter: [_trial_cells(line, delimiter) for line in lines]
         for delimiter in _CANDIDATES

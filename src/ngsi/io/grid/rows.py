@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Collection, Iterator
+from functools import cached_property
 from itertools import dropwhile, islice
 
 import numpy as np
@@ -13,7 +14,7 @@ from ngsi.errors import InputError
 from ngsi.io.cells.numbers import NumberReader
 from ngsi.io.files.source import BLOCK_BYTES
 from ngsi.io.grid.layout import Layout
-from ngsi.io.grid.records import COMMENT_MARKS, Grid, Run, TextRecord, is_blank
+from ngsi.io.grid.records import COMMENT_MARKS, SAMPLE_ROWS, Grid, Run, TextRecord, is_blank
 from ngsi.io.grid.sample import is_labelled_row
 from ngsi.io.grid.second_table import TableBreaks
 from ngsi.io.options import WHITESPACE
@@ -117,9 +118,30 @@ class Rows:
         elif self.previous is not None and self._may_be_footer(record.cells):
             self.held.append(record)
         else:
+            gaps = self._gaps_before(record)
             self._add_waiting()
+            for line in gaps:
+                self._add(TextRecord(line, [""]))
             self.previous = record
         return True
+
+    def _gaps_before(self, record: TextRecord) -> range:
+        """In a table of one column, an empty cell is a blank line. Without it, later rows would move up."""
+        if self.layout.width > 1 or self.previous is None or self.held or self._has_spacing:
+            return range(0)
+        above = max([self.previous, *self.remarks[-1:], *self.repeated_headers[-1:]])
+        return range(self.previous.next_line, record.line) if above is self.previous else range(0)
+
+    @cached_property
+    def _has_spacing(self) -> bool:
+        """Whether a blank line follows every row."""
+        rows = (
+            own.line
+            for own in self.grid.records()
+            if own.line >= self.layout.first_line and not is_blank(own.cells)
+        )
+        steps = np.diff(list(islice(rows, SAMPLE_ROWS)))
+        return bool(steps.min(initial=2) > 1)
 
     def _add_waiting(self) -> None:
         for row in filter(None, (self.previous, *self.held)):

@@ -64,6 +64,19 @@ def find_panel_keys(
     return []
 
 
+def are_keys(labels: list[Codes], times: Codes, *, doubted: bool) -> bool:
+    """Whether these name the units of a panel. `doubted` ones must also do so beyond chance."""
+    units = _joined(labels)
+    repeats = len(times) - _joined([units, times]).max() - 1
+    if 2 * (units.max() + 1) > len(times) or repeats > 0.01 * len(times):
+        return False
+    return (
+        not doubted
+        or _fills_grid([units, times])
+        or _chance_repeats([units, times]) >= _CONVINCING_REPEATS * (1 + repeats)
+    )
+
+
 def _codes(cells: Any) -> Codes:
     return np.asarray(pd.factorize(cells, use_na_sentinel=False)[0])
 

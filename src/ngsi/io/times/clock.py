@@ -102,8 +102,8 @@ class Clock(Saved, saved_as="clock"):
 
 def clock_of(times: pd.Series, most_ticks: float, frequency: Any = None) -> Clock:
     """``times`` are dates, periods, durations or numbers. At least one is not missing."""
-    given = pd.Index(times.dropna()).rename(None)
-    return _clock(times, given, calendar_of(given, frequency), None, most_ticks)
+    given = pd.Index(times.dropna())
+    return _clock(times, given.rename(None), calendar_of(given, frequency), None, most_ticks)
 
 
 def _clock(times: pd.Series, given: pd.Index, calendar: Calendar, step: Any, most_ticks: float) -> Clock:

@@ -1,4 +1,7 @@
-"""Read a column as dates, in each way that it can be read."""
+"""Read a column of text as dates, in each way that it can be read.
+
+A reading is named by its *spelling*, such as "dmY". A model keeps that, as a few new rows may not show it.
+"""
 
 import re
 import warnings
@@ -7,95 +10,145 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
+from ngsi.io.times.numbered import numbered_readings, periods_of
+from ngsi.io.times.readings import best_readings
+
 OFFSET = re.compile(r"(?<=:\d\d)(\.\d+)? ?((?:Z|UTC|GMT|[+-]\d[\d:]*)+)")
 _ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:.*)?)?")
 _NO_DATE = re.compile(r"\D*|\d*[-., ]?\d*")
 """pandas would take "today" for one, and numbers and codes such as 12.2020 for months."""
-_SHORT_YEARS = (
-    re.compile(r"^(?P<head>\d\d?([-/.])(\d\d?|[A-Za-z]{3})\2|[A-Za-z]{3}-)(?P<year>\d\d)(?= |$)"),
-    re.compile(r"^(?P<head>)(?P<year>\d\d)(?=[-/]\d\d[-/]\d\d( |$))"),
-)
-_NUMBERED = {
-    "Q": r"(?i)^(?=.*(?P<year>\d{4}))(?=.*Q(?P<part>\d))(?:\d{4}[-:. ]?Q\d|Q\d[-/ ]?\d{4})$",
-    "M": r"(?i)^(?P<year>\d{4})[-: ]?M(?P<part>\d\d?)$",
-    "W": r"(?i)^(?P<year>\d{4})[-: ]?W(?P<part>\d\d?)$",
+_PASSED_OVER = re.compile(r"(?<=:\d\d) (?!UTC|GMT)([A-Z]{3,5}|[A-Za-z]+/\w+)\b|(?<=-\d\d)/\d{4}-\d\d-\d\d$")
+"""The name of a zone, which may stand for several, and the end of a week's span."""
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]*"
+_SHORT_YEARS = {
+    "": re.compile(
+        rf"^(?P<head>\d\d?([-/.])\d\d?\2|(\d\d?[-/. ]?)?{_MONTH}[-/. ]?|Q\d[-/ ]|\dQ)'?(?P<year>\d\d)"
+        r"(?P<tail> \d\d?:.*|)$"
+    ),
+    "short ": re.compile(rf"^(?P<head>)(?P<year>\d\d)(?P<tail>[-/]\d\d[-/]\d\d( .*)?|-{_MONTH}|-?Q\d)$"),
 }
-_MONTHS = ("%b %Y", "%B %Y", "%Y %b", "%Y %B", "%m %Y", "%Y %m")
-"""pandas guesses no format without a day."""
-_SAMPLED, _MOST_UNREAD = 5, 0.1
+_YEAR = r"(?:FY ?)?(?P<year>\d{4})"
+_NUMBERED = [
+    (frequency, re.compile(f"(?i)^{layout}$"))
+    for frequency, mark in {"Q": "(?:Q|T|qtr|quarter)", "M": "M", "W": "(?:[CK]?W|wk|week)"}.items()
+    for layout in (
+        rf"{_YEAR}\W*{mark}\W?(?P<part>\d\d?)",
+        rf"{mark}\W?(?P<part>\d\d?)\W*{_YEAR}",
+        rf"(?P<part>\d){mark}\W?{_YEAR}",
+    )
+]
+_UNGUESSED = ("%b %Y", "%B %Y", "%b%Y", "%Y %b", "%Y %B", "%m %Y", "%Y %m", "%G W%V %u", "%a %b %d %X %z %Y")
+"""pandas guesses no format without a day, nor these two others."""
+_SAMPLED, _LAST_SHORT_YEAR = 5, 2049
 
 
 def date_readings(column: pd.Series) -> list[pd.Series]:
     """Each different way to read every cell as a date: 01/02/2024 has two, and most text has none."""
-    return [dates for dates in _readings(column) if dates.count() == column.count()]
+    readings = _likeliest(_with_full_years(column.dropna().astype(str), column))
+    return [dates for dates in readings if dates.count() == column.count()]
 
 
-def time_readings(column: pd.Series) -> list[pd.Series]:
+def time_readings(column: pd.Series, spelling: str = "") -> list[pd.Series]:
     """The same for a column of any type, in which a few cells may be no dates. 1959Q1 is a period."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(column.cat.categories.dtype if column.notna().all() else object)
     if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind in "mM":
         column = pd.Series((pd.DatetimeIndex if column.dtype.kind == "M" else pd.TimedeltaIndex)(column))
-    given = column.dropna()
-    if given.empty:
+    if not column.count():
         return []
     if column.dtype.kind in "mM" or isinstance(column.dtype, pd.PeriodDtype):
-        return [column]
+        return [column.rename("")]
     if column.dtype.kind in "iuf":
-        compact = _is_most(given.between(18000101, 22001231) & (given % 1 == 0), given)
-        days = given.astype(str).str.removesuffix(".0") if compact else None
-        return [] if days is None else _best([pd.to_datetime(days, format="%Y%m%d", errors="coerce")], column)
-    cells = given.astype(str).str.strip()
-    if _are_seasons(cells):
-        return _best([periods_of(cells.str[:4].astype(float), 1, "Y")], column)
-    for frequency, pattern in _NUMBERED.items():
-        if _sample(cells).str.match(pattern).any():
+        return numbered_readings(column, spelling)
+    cells = column.dropna().astype(str).str.strip()
+    if _are_years(cells, spelling == "Y"):
+        return best_readings([periods_of(cells.str.extract(r"(\d{4})")[0].astype(float), 1, "Y")], column)
+    if any(map(_PASSED_OVER.search, _sample(cells))):
+        cells = cells.str.replace(_PASSED_OVER, "", regex=True)
+    readings = [
+        dates.rename(f"{kind}{dates.name}")
+        for kind, pattern in _SHORT_YEARS.items()
+        if _sample(cells).str.match(pattern).mean() > 0.5
+        for dates in _of_text(_with_centuries(cells, pattern), column, spelling)
+        if not _takes_days_for_years(dates.dropna())
+    ] or _of_text(cells, column, spelling)
+    if not readings and _sample(cells).str.fullmatch(r"\d{4}\W\d\d|\d\d?\.\d{4}").all():
+        numbers = pd.to_numeric(cells.str.replace(r"\W", ".", regex=True), errors="coerce")
+        return best_readings(numbered_readings(numbers, spelling), column)
+    return [dates for dates in readings if dates.name == spelling] or _likeliest(readings)
+
+
+def times_of_day(column: pd.Series) -> pd.Series:
+    """Cells such as 9:30, 09.30.00 and 9:30 PM as durations, and NaT for all else."""
+    if column.dtype.kind == "m":
+        return column
+    parts = column.astype(str).str.extract(r"(?i)^(\d\d?)[:.](\d\d)(?:[:.](\d\d(?:\.\d+)?))? ?([ap]m)?$")
+    hours, minutes, seconds = (parts[at].astype(float) for at in range(3))
+    hours = hours.where(parts[3].isna(), hours % 12 + 12 * parts[3].isin(["pm", "PM"]))
+    return pd.to_timedelta((1e6 * (3600 * hours + 60 * minutes + seconds.fillna(0))).round(), "us")
+
+
+def _of_text(cells: pd.Series, column: pd.Series, spelling: str) -> list[pd.Series]:
+    sample = _sample(cells).tolist()
+    for frequency, pattern in _NUMBERED:
+        if any(map(pattern.match, sample)):
             parts = cells.str.extract(pattern).astype(float)
-            return _best([periods_of(parts["year"], parts["part"], frequency)], column)
-    if _sample(cells).str.match(_SHORT_YEARS[0]).mean() <= 0.5:
-        return _readings(column)
-    last, first = (
-        _readings(_with_centuries(cells, pattern).reindex(column.index)) for pattern in _SHORT_YEARS
-    )
-    # Days that are taken for years spread over decades.
-    if first and all(first[0].max() - first[0].min() < dates.max() - dates.min() for dates in last):
-        return first
-    return last
+            return best_readings([periods_of(parts["year"], parts["part"], frequency, spelling)], column)
+    return _with_full_years(cells, column)
 
 
-def periods_of(years: pd.Series, parts: pd.Series | int, frequency: str) -> pd.Series:
-    """Numbered quarters or months, or the Mondays of ISO weeks. NaT where there is no such thing."""
-    in_a_year = {"Y": 1, "Q": 4, "M": 12, "W": 53}[frequency]
-    fields = pd.DataFrame({"year": years, "part": parts})
-    exist = fields.year.isin(range(1, 10_000)) & fields.part.isin(range(1, in_a_year + 1))
-    fields = fields[exist].astype(int)
-    if frequency == "W":
-        weeks = fields.year.astype(str) + " " + fields.part.astype(str) + " 1"
-        return pd.to_datetime(weeks, format="%G %V %u", errors="coerce").reindex(years.index)
-    ordinals = (fields.year - 1970) * in_a_year + fields.part - 1
-    periods = pd.PeriodIndex.from_ordinals(ordinals, freq=frequency)
-    return pd.Series(periods, fields.index).reindex(years.index)
-
-
-def _readings(column: pd.Series) -> list[pd.Series]:
-    cells = column.dropna().astype(str)
-    if not _sample(cells).str.contains(r"\d{4}").any() or _are_seasons(cells):
+def _with_full_years(cells: pd.Series, column: pd.Series) -> list[pd.Series]:
+    if not _sample(cells).str.contains(r"\d{4}").any() or _are_years(cells):
         return []
-    cells, readings = cells.str.strip().str.replace(r" ?(UTC|GMT)$", "+00:00", regex=True), []
+    cells, iso = cells.str.strip().str.replace(r" ?(UTC|GMT)$", "+00:00", regex=True), None
+    if "," in cells.iloc[0]:
+        cells = cells.str.replace(r"(?<=:\d\d),(?=\d)", ".", regex=True)
     if _sample(cells).str.fullmatch(_ISO).any():
-        readings = _best([_parsed(cells[cells.str.fullmatch(_ISO)], "ISO8601")], column)
-    if not readings and (formats := _formats(_sample(cells))):
-        cells = _with_plain_separators(cells)
-        readings = _best([_parsed(cells, spelling) for spelling in formats], column)
+        is_iso = cells.str.fullmatch(_ISO)
+        iso = _parsed(cells[is_iso], "ISO8601").rename("Ymd")
+        if found := best_readings([iso], column):
+            return found
+        # A spreadsheet writes the dates that it understood in one way, and leaves the others as they were.
+        cells = cells if is_iso.all() else cells[~is_iso]
+    formats = _formats(_sample(cells))
+    cells = _with_plain_separators(cells) if formats else cells
+    readings = [_parsed(cells, own).rename("".join(re.findall("%([dmY])", own))) for own in formats]
+    if iso is not None and iso.count():
+        readings = [own.combine_first(iso) for own in readings if own.dt.tz == iso.dt.tz]
+    return best_readings(readings, column)
+
+
+def _likeliest(readings: list[pd.Series]) -> list[pd.Series]:
+    usual = [dates for dates in readings if not str(dates.name).startswith("short")]
+    # Days that are taken for years spread over decades.
+    if usual and len(usual) < len(readings):
+        span = min(_span(dates) for dates in usual)
+        readings = [dates for dates in readings[len(usual) :] if _span(dates) < span] or usual
+    if len(readings) < 2:
+        return readings
     # The first of each month for years on end is not twelve days of every January.
-    monthly = [dates for dates in readings if (dates.dropna().dt.day == 1).all() and dates.nunique() > 12]
+    days = [pd.DatetimeIndex(dates.dropna()).normalize().unique() for dates in readings]
+    monthly = [dates for dates, own in zip(readings, days, strict=True) if own.day.max() == 1 < len(own) / 12]
     return monthly or readings
+
+
+def _span(dates: pd.Series) -> pd.Timedelta:
+    return dates.max() - dates.min()
+
+
+def _takes_days_for_years(dates: pd.Series) -> bool:
+    """In Jan 30, Jan 31 and Feb 01, the number runs faster than the month."""
+    if dates.dtype.kind != "M" or (dates.dt.day > 1).any():
+        return False
+    months, years = (np.count_nonzero(np.diff(part)) for part in (dates.dt.month, dates.dt.year))
+    return bool(0 < 2 * months < years)
 
 
 def _with_plain_separators(cells: pd.Series) -> pd.Series:
     """Spaces between the parts of the day. Those of the clock and the offset stay."""
-    parts = cells.mask(cells.str.fullmatch(_NO_DATE), "").str.partition(":")
-    return parts[0].str.replace(r"[-/., ]+", " ", regex=True) + parts[1] + parts[2]
+    cells = cells.mask(cells.str.fullmatch(_NO_DATE), "").str.replace(r"(/\d{4}):", r"\1 ", regex=True)
+    parts = cells.str.partition(":")
+    return parts[0].str.replace("[-/.,_ 年月日]+", " ", regex=True).str.strip() + parts[1] + parts[2]
 
 
 def _parsed(cells: pd.Series, spelling: str) -> pd.Series:
@@ -109,47 +162,39 @@ def _parsed(cells: pd.Series, spelling: str) -> pd.Series:
 def _formats(sample: pd.Series) -> list[str]:
     plain = _with_plain_separators(sample)
     # pandas knows a clock of 12 hours only in the morning.
-    mornings = plain.str.replace(r"(?i)\d+(:\S+ ?)[AP]M", r"11\1AM", regex=True)
+    mornings = plain.str.replace(r"(?i)\d+((:\S+)? ?)[AP]M", r"11\1AM", regex=True)
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         guesses = [guess_datetime_format(cell, first) or "" for cell in mornings for first in (True, False)]
     # No country writes the day straight after the year, or dots with the month first.
     unused = ("%Y %d", "%m") if sample.str.match(r"\d+\.\d+\.").any() else "%Y %d"
     days = [f for f in dict.fromkeys(guesses) if "%Y" in f and "%d" in f and not f.startswith(unused)]
-    return days or [f for f in _MONTHS if pd.to_datetime(plain, format=f, errors="coerce").notna().any()]
-
-
-def _best(readings: list[pd.Series], column: pd.Series) -> list[pd.Series]:
-    """Those that read the most cells, if that is nearly all, and each only once."""
-    most, found = max((dates.count() for dates in readings), default=0), list[pd.Series]()
-    for dates in readings:
-        if dates.count() == most and _is_most(dates.notna(), column) and not any(map(dates.equals, found)):
-            found.append(dates)
-    return [dates.reindex(column.index) for dates in found]
-
-
-def _is_most(read: pd.Series, column: pd.Series) -> bool:
-    allowed = max(_MOST_UNREAD * column.count(), 1) if read.sum() > 2 else 0
-    return bool(column.count() - read.sum() <= allowed)
+    return days or [
+        f for f in _UNGUESSED if pd.to_datetime(plain, format=f, errors="coerce", utc=True).count()
+    ]
 
 
 def _sample(cells: pd.Series) -> pd.Series:
     return cells.iloc[np.linspace(0, len(cells) - 1, min(len(cells), _SAMPLED)).astype(int)]
 
 
-def _are_seasons(cells: pd.Series) -> bool:
-    """2000-01, 2001-02 and 2002-03 are years that begin in summer, and no months."""
-    if not all(part.str.fullmatch(r"\d{4}[-/]\d\d").all() for part in (_sample(cells), cells)):
+def _are_years(cells: pd.Series, expected: bool = False) -> bool:
+    """FY2001, and the seasons 2000-01 and 2001-02, are years that begin in summer, and no months."""
+    if not all(
+        part.str.fullmatch(r"\d{4}[-/–](\d\d){1,2}|FY ?\d{4}").all() for part in (_sample(cells), cells)
+    ):
         return False
-    follow = (cells.str[:4].astype(int) + 1) % 100 == cells.str[5:].astype(int)
-    return bool(follow.all() and cells.nunique() > 1)
+    spans = cells[~cells.str.startswith("FY")]
+    follow = (spans.str[:4].astype(int) + 1) % 100 == spans.str[-2:].astype(int)
+    return bool(follow.all() and (expected or cells.nunique() > 1))
 
 
 def _with_centuries(cells: pd.Series, pattern: re.Pattern[str]) -> pd.Series:
-    """Years of two digits are 1969 to 2068, unless a series runs from before 69 into it and beyond."""
-    years = np.unique(cells.str.extract(pattern)["year"].dropna().astype(int))
-    first = 69
-    while (years >= 69).any() and len(earlier := years[(first - 5 <= years) & (years < first)]):
-        first = int(earlier[0])
-    return cells.str.replace(
-        pattern, lambda m: f"{m['head']}{19 if int(m['year']) >= first else 20}{m['year']}", regex=True
-    )
+    """The years follow each other as the rows do, or else lie as close together as they can."""
+    parts = cells.str.extract(pattern).dropna(subset="year")
+    short = parts["year"].to_numpy(int)
+    years = np.unwrap(short, period=100)
+    if not (pd.Index(years).is_monotonic_increasing or pd.Index(years).is_monotonic_decreasing):
+        distinct = np.unique(short)
+        years = short + 100 * (short < distinct[np.diff(distinct, prepend=distinct[-1] - 100).argmax()])
+    years += (_LAST_SHORT_YEAR - years.max()) // 100 * 100
+    return (parts["head"] + pd.Series(years, parts.index).astype(str) + parts["tail"]).combine_first(cells)
