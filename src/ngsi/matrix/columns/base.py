@@ -107,6 +107,10 @@ class ColumnType(ABC):
         """The range that each column could hold if it were of this type, (columns, 2)."""
         return np.tile(np.array(self.bounds, float), (len(survey.free), 1))
 
+    def units(self, types: ColumnTypes, survey: Survey) -> Array:
+        """What each column would be divided by, if it were of this type and that is no measurement."""
+        return np.ones(len(survey.free))
+
     def variants(self, margins: Margins) -> Array:
         """A number for each column. Those that differ in it cannot share a likelihood."""
         return np.zeros(margins.width, int)

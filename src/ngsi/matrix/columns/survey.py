@@ -10,9 +10,10 @@ import numpy as np
 
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.algebra.lazy import Dense
 
 MOST_LEVELS, MOST_SHARED_LEVELS = 11, 21
+STRAYS = 0.01
+"""The share of a column at either end whose values do not count as levels. More rows bring more of them."""
 FEWEST_VALUES = 12
 """With fewer, a column's values say nothing of its type."""
 DEEPEST = 1e-6
@@ -24,13 +25,16 @@ class Statistics(NamedTuple):
 
     seen: Array
     distinct: Array
+    usual: Array
+    """The distinct values, but for the strays."""
     low: Array
     high: Array
     at_low: Array
     at_high: Array
     whole: Array
     mean: Array
-    dispersion: Array
+    variation: Array
+    """The standard deviation over the mean."""
     skew: Array
 
     @classmethod
@@ -44,16 +48,18 @@ class Statistics(NamedTuple):
         squares = centred * centred
         variance = squares.sum(axis=0) / count.clip(1) + 1e-300
         whole = ~(np.abs(ordered - np.rint(ordered)) > 0).any(axis=0) & (reach < 2**40)
+        rises, places = np.diff(ordered, axis=0) > 0, np.arange(1, len(ordered))[:, None]
         return cls(
             count,
-            1 + (np.diff(ordered, axis=0) > 0).sum(axis=0),
+            1 + rises.sum(axis=0),
+            1 + (rises & (places > STRAYS * count) & (places < (1 - STRAYS) * count)).sum(axis=0),
             low,
             high,
             (ordered == low).sum(axis=0),
             (ordered == high).sum(axis=0),
             whole,
             mean * reach,
-            variance / np.maximum(mean, 1e-9) * np.minimum(reach, 2**40),
+            np.sqrt(variance) / np.maximum(mean, 1e-9),
             (squares * centred).sum(axis=0) / count.clip(1) / np.maximum(variance**1.5, 1e-300),
         )
 
@@ -62,9 +68,8 @@ class Statistics(NamedTuple):
 class Survey:
     """Each array has an entry, or a column, for each column of the table."""
 
-    values: Dense
     sample: Array
-    """Some of its rows, with NaN for gaps."""
+    """Some of the rows, with NaN for gaps."""
     ordered: Array
     """The sample with each column sorted."""
     statistics: Statistics
@@ -98,10 +103,21 @@ class Survey:
     def floors(self) -> Array:
         return zero_floors(self.lowest, self.statistics.seen)
 
+    def quantile(self, share: float, skipped: Array | int = 0) -> Array:
+        """Of each column, but for some of its lowest cells."""
+        places = skipped + share * (self.statistics.seen - skipped - 1)
+        return np.asarray(self.ordered[places.astype(int), np.arange(len(places))])
+
+    def in_steps(self, values: Array) -> Array:
+        """A value for each column, free of its unit. NaN unless it is a whole number of steps from 0."""
+        with np.errstate(all="ignore"):
+            steps = values / self.steps
+            return np.where(np.abs(steps - np.rint(steps)) < 1e-3, np.rint(steps), np.nan)
+
     @cached_property
     def natural(self) -> Array:
-        """The telling columns of whole numbers from 0 up."""
-        return np.asarray(self.telling & self.statistics.whole & (self.statistics.low >= 0))
+        """The telling columns of whole numbers of steps from 0 up."""
+        return np.asarray(self.telling & (self.in_steps(self.statistics.low) >= 0))
 
     @cached_property
     def top_share(self) -> Array:
@@ -111,8 +127,7 @@ class Survey:
     def short(self) -> Array:
         """The telling columns that use a few values over and over."""
         own = self.statistics
-        gapped = own.whole & (own.distinct <= 7) & (self._points < 3 * MOST_LEVELS)
-        few = (own.distinct == 2) | (self._points <= MOST_LEVELS) | gapped
+        few = (own.distinct == 2) | ((own.usual <= MOST_LEVELS) & (self._points < 3 * MOST_LEVELS))
         return np.asarray(self.telling & self._tied & few)
 
     @cached_property
@@ -124,15 +139,16 @@ class Survey:
         own = self.statistics
         if not (graded := self.natural & (own.distinct > 2)).any():
             return None
-        tops, uses = np.unique(own.high[graded], return_counts=True)
-        sharing = graded & (own.high == tops[uses.argmax()])
+        high = self.in_steps(own.high)
+        tops, uses = np.unique(high[graded], return_counts=True)
+        sharing = graded & (high == tops[uses.argmax()])
         if not (
             uses.max() >= max(3, 0.6 * graded.sum())
             and np.median(own.at_high[sharing]) >= 3
             and np.median(self.top_share[sharing]) > 0.012
         ):
             return None
-        scale = self.natural & (own.high <= tops[uses.argmax()])
+        scale = self.natural & (high <= tops[uses.argmax()])
         return np.asarray(scale & self._tied & (self._points <= MOST_SHARED_LEVELS))
 
     @cached_property

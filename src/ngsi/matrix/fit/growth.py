@@ -23,6 +23,7 @@ from ngsi.matrix.starts.spectrum import Spectrum
 
 ITERATIONS, MOST_ROUNDS = 6, 12
 MOST_FACTORS = 40
+LEAST_RELIABILITY = 0.05
 CLIP = 4.0
 """One rare event has a huge standardised residual, and two that coincide would pass for a factor."""
 
@@ -43,13 +44,14 @@ def grow(margins: Independent, rank: int | None = None) -> Factorisation:
         # What strong factors leave while they are unfitted passes for weak ones.
         clear = (strengths > edge) & (strengths - 1 > (strengths[0] - 1) / 2.5)
         for count in sorted({min(max(int(clear.sum()), 1), most - size), 1}, reverse=True):
-            trial = _widened(margins, model, directions[:, :count])
+            trial = _widened(margins, model, directions[:, :count], strengths[:count])
             reached, needed = trial.training_score(), count * (worth + policy.FACTOR_SHARE * (score - start))
             if model is not None and not model.settled and 1 < (reached - score) / needed < 4:
                 # The lead may come from the further iterations alone.
                 model = model.iterated(3 * ITERATIONS)
                 score = model.training_score()
-            if reached > score + needed or rank:
+            # Loadings that are alike, as those of a test's items are, cost less than the best of noise does.
+            if reached > score + needed or rank or (trial.size == 1 and trial.marginal_score() > start):
                 model, score = trial, reached
                 break
         else:
@@ -85,9 +87,15 @@ def _row_shares(cells: Cells) -> Array:
     return np.maximum(shares / shares.mean(), 0.02)
 
 
-def _widened(margins: Independent, model: Factorisation | None, further: Array) -> Factorisation:
-    codes, code_covariance = further, np.zeros((1, further.shape[1], further.shape[1]))
-    if model is not None:
+def _widened(
+    margins: Independent, model: Factorisation | None, further: Array, strengths: Array
+) -> Factorisation:
+    if model is None:
+        # A weak component is mostly noise. Taken for known, it gives loadings that EM is slow to shrink.
+        columns = margins.block.shape[1]
+        reliability = ((1 - 1 / strengths) * columns / max(columns - 1, 1)).clip(LEAST_RELIABILITY, 1)
+        codes, code_covariance = further * np.sqrt(reliability), np.diag(1 - reliability)[None]
+    else:
         mean, covariance = model.left.moments()
         whiten = np.linalg.inv(square_root(covariance)).T
         codes = np.column_stack([(model.codes.mean - mean) @ whiten, further])

@@ -21,10 +21,11 @@ def find_types(
     shares: bool,
     undetected: Array,
     limit: Array,
-) -> ColumnTypes:
-    """Completes the declared ``types``, in place. ``sticks`` marks the columns of categories.
+) -> tuple[ColumnTypes, Array]:
+    """Completes the declared ``types``, in place, and gives each column's unit under its type.
 
-    ``undetected`` is each column's share of non-detects, which are gaps here, and ``limit`` its least.
+    ``sticks`` marks the columns of categories. ``undetected`` is each column's share of non-detects, which
+    are gaps here, and ``limit`` its least.
     """
     low, high = ends(values)
     sample = sample_rows(values)
@@ -36,17 +37,18 @@ def find_types(
     ordered = np.sort(sample, axis=0)
     blocks = [Statistics.of(ordered[:, block]) for block in column_blocks(values.shape[1])]
     statistics, free = Statistics(*map(np.concatenate, zip(*blocks, strict=True))), ~types.declared & ~sticks
-    survey = Survey(values, sample, ordered, statistics, low, high, steps, free, shares, undetected, limit)
+    survey = Survey(sample, ordered, statistics, low, high, steps, free, shares, undetected, limit)
     types.assign(sticks, CATEGORY)
     for kind in types.legend:
         types.assign(kind.detect(survey) & survey.telling, kind)
     for kind in types.legend:
         kind.fit(types, survey)
     _set_levels(types, values)
+    units = np.ones(len(steps))
     for kind in types.legend:
-        own = types.are(kind)
-        types.limits[own] = kind.limits(types, survey)[own]
-    return types
+        if (own := types.are(kind)).any():
+            types.limits[own], units[own] = kind.limits(types, survey)[own], kind.units(types, survey)[own]
+    return types, units
 
 
 def _set_levels(types: ColumnTypes, values: Dense) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from ngsi.matrix.algebra.arrays import Array, Matrix, dense, evenly
 from ngsi.matrix.algebra.lazy import DENSE, row_blocks
 from ngsi.matrix.columns.base import Margins
-from ngsi.matrix.columns.count import FEWEST_COUNTS
+from ngsi.matrix.columns.count import MOST_COLUMNS
 from ngsi.matrix.columns.types import ColumnTypes
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.observe.likelihood import Likelihood
@@ -19,6 +19,8 @@ from ngsi.matrix.observe.sites import FREE_EXPOSURE, without_structure
 
 ROUNDS = 12
 MOST_CELLS = 1_000_000
+FEWEST_FOR_DEPTH = 15
+"""What raises so many counts alike is the effort of sampling. Among fewer, it is their common factor."""
 
 
 def marginal_fit(
@@ -27,7 +29,7 @@ def marginal_fit(
     """Levels, floors and ceilings (``cuts``) and detection ``limits`` are in the units of ``values``."""
     count, width = values.shape
     counts = types.has_log_link
-    exposed = (counts * (counts.sum() >= max(FEWEST_COUNTS, 0.8 * width)) | shares) * 1.0
+    exposed = (counts * (counts.sum() >= max(FEWEST_FOR_DEPTH, MOST_COLUMNS * width)) | shares) * 1.0
     offsets, exposure = _levels(values, counts, exposed)
     rows = evenly(count, max(MOST_CELLS // width, 400))
     sample = dense(values[rows])

@@ -44,13 +44,15 @@ def choose_scale(matrix: Dense, median: Array, steps: Array, mode: str) -> tuple
     return centre, *_common_scale(spread, mode)
 
 
-def unit_scale(matrix: Dense, median: Array, types: ColumnTypes, common: bool) -> tuple[Array, Array]:
+def unit_scale(
+    matrix: Dense, median: Array, types: ColumnTypes, units: Array, common: bool
+) -> tuple[Array, Array]:
     """Beside other types, a measurement gets the spread of their latent values. Shares keep one unit."""
     centre, spread = _moments(matrix, median)
     # The levels of a scale stay as they are, unless their squares would overflow or lose their differences.
     extreme = types.is_scale & ((np.abs(centre) > 1e6) | (spread > 1e6) | (spread < 1e-4))
     measured = types.is_measured | extreme
-    return np.where(measured, centre, 0), np.where(measured & (not common), spread, 1)
+    return np.where(measured, centre, 0), np.where(measured & (not common), spread, units)
 
 
 def choose_sparse_scale(matrix: Sparse, whole: bool, mode: str) -> tuple[Array, list[str]]:

@@ -163,7 +163,7 @@ def _prepare_dense(work: Dense, request: Request) -> Prepared:
     limited = np.searchsorted(columns, censored.columns)
     undetected = non_detects.undetected_shares(work, limited)
     limit = non_detects.least_limits(censored, len(constants))[columns]
-    types = find_types(
+    types, units = find_types(
         work, steps, asked.take(columns), sticks[columns], total is not None, undetected, limit
     )
     work = amendments.warped(work, types)
@@ -180,7 +180,7 @@ def _prepare_dense(work: Dense, request: Request) -> Prepared:
             "its column; it keeps its value in the filled-in table."
         )
     if typed:
-        centre, divisor = unit_scale(work, median, types, common=total is not None)
+        centre, divisor = unit_scale(work, median, types, units, common=total is not None)
         if total is None:
             limits = amendments.on_fitted_scale(np.array([censored.limits]), types.take(limited), log_shift)
             centre, divisor = non_detects.with_the_undetected(centre, divisor, undetected, limited, limits[0])
