@@ -48,8 +48,8 @@ def test_long_whole_numbers_are_modelled_or_named():
     found = ngsi.fit(long, "G")
     assert list(found.types.index) == list("abc")
     pd.testing.assert_frame_equal(found.impute(), long)
-    with pytest.raises(ngsi.InputError, match="Set aside as an apparent ID or index column: 'a'"):
-        ngsi.fit(long[["a"]].assign(b=measured(40)["b"]), "G")
+    beside = as_table(long[["a"]].assign(b=measured(40)["b"]))
+    assert "Set aside as an apparent ID or index column: 'a'" in " ".join(beside.notes)
     with pytest.raises(ngsi.InputError, match="16th digit"):
         ngsi.fit(10**16 + (measured(40) > 0), "G")
 
