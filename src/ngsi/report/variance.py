@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.record.factors import shown
 from ngsi.record.sample import mean_square
 from ngsi.report.heatmaps import MOST_NAMED, mark_lines
 from ngsi.report.shell import ACCENT, embed, new_figure
@@ -27,8 +28,8 @@ def explained_without_structure(view: View) -> float:
 
 def component_shares(view: View) -> Array:
     """The variance of each top-level component on its own, as a share of the data's."""
-    sample = view.sample
-    rows, columns = view.rows.side.codes[sample.rows], view.columns.side.codes[sample.columns]
+    sample, summary = view.sample, shown(view.record)
+    rows, columns = summary.rows.codes[sample.rows], summary.columns.codes[sample.columns]
     own = np.asarray(rows.var(axis=0) * mean_square(columns, axis=0))
     if view.has_one_unit and view.prepared.row_scale is None:
         return own / (float(mean_square(sample.data)) or 1.0)

@@ -14,7 +14,6 @@ from ngsi.matrix.grammar.structure import Product
 from ngsi.matrix.outcome import Side
 from ngsi.matrix.rules.base import GroupRule
 from ngsi.matrix.rules.registry import group_rule, has_factors, ordered_axes
-from ngsi.record.factors import shown
 from ngsi.record.record import Record
 from ngsi.record.sample import Block, block_of, has_one_unit, sample_of
 from ngsi.report.text import printable
@@ -56,7 +55,7 @@ class Axis:
 
 class View:
     def __init__(self, record: Record) -> None:
-        table, prepared, summary = record.modelled, record.prepared, shown(record)
+        table, prepared, summary = record.modelled, record.prepared, record.summary
         chains = ordered_axes(summary.structure)
         self.record, self.summary = record, summary
         self.prepared = prepared
