@@ -95,6 +95,7 @@ def test_text_goes_on_from_its_newest_row(times, spelling):
         (MONDAYS, {"week": "%G%V"}),
         (MONDAYS, {"week": "%G-%V"}),
         (MONTHS.to_period(), {"Monat": "%m.%Y"}),
+        (MONTHS.to_period(), {"month": "%m/%y"}),
         (MONTHS.to_period(), {"Year": "%Y", "Period": "M%m"}),
         (DAYS, {"yr": "%Y", "doy": "%j"}),
         (HOURS, {"Date": "%d/%m/%Y", "Time": "%I:%M %p"}),

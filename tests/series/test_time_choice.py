@@ -69,7 +69,8 @@ def test_the_regular_dates_are_chosen_among_several():
         ({"date": [*DAYS[:40].astype(str), *["tbd"] * 20]}, "'tbd' is not a date"),
         ({"Datum": [f"Oktober {year}" for year in range(2000, 2020)]}, "'Oktober 2000' is not a date"),
         ({"date": DAYS.strftime("%b %d")}, "lack a year"),
-        ({"Month": DAYS.month, "Day": DAYS.day}, "no year"),
+        ({"date": DAYS.strftime("%m/%d")}, "is not a date"),
+        ({"Month": DAYS.month[::-1], "Day": DAYS.day[::-1]}, "no year"),
     ],
 )
 def test_a_time_that_cannot_be_read_is_named(columns, cause):
@@ -140,6 +141,13 @@ def test_a_forecast_is_labelled_by_every_key_and_the_choice_is_saved(shops, tmp_
     monkeypatch.delattr(time_choice, "_Chooser")
     pd.testing.assert_frame_equal(ngsi.load(tmp_path / "result.ngsi").forecast(1), ahead)
     pd.testing.assert_frame_equal(ngsi.load(tmp_path / "model.ngsi").forecast(1, history=shops), ahead)
+
+
+def test_months_come_to_polars_as_dates():
+    months = pd.period_range("2020-01", periods=20, freq="M")
+    frame = pl.DataFrame(measured({"year": months.year, "month": months.month}).to_dict("list"))
+    found = ngsi.fit(frame, "CG+G")
+    assert found.forecast(1)["year and month"].dt.to_string("%F").to_list() == ["2021-09-01"]
 
 
 def test_the_flag_may_be_repeated(shops, tmp_path, monkeypatch):

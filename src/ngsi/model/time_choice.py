@@ -7,12 +7,14 @@ from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from itertools import combinations
 
+import numpy as np
 import pandas as pd
 
 from ngsi.errors import InputError
 from ngsi.io.roles.panel import are_keys, names_period
 from ngsi.io.table import Table
 from ngsi.io.wording import listed
+from ngsi.matrix.algebra.arrays import Array
 from ngsi.model.time_evidence import agree, is_regular, neighbours_are_alike, turns
 from ngsi.model.time_keys import Key, as_dates, data_key, keys_of, named_key, unit_of, why_no_dates
 from ngsi.model.time_parts import WHOLE, clock_parts, date_parts, repeats_part, role_of, time_from
@@ -154,13 +156,12 @@ class _Chooser:
             key: own[dated]
             for key in (*self.keys, *numbers)
             if key.reference not in used and not _names_time(key.name) and not names_period(key.name)
-            if 0
-            < (own := pd.factorize(key.cells.astype(str), use_na_sentinel=False)[0]).max()
-            < len(own) // 2
+            if 0 < (own := _codes(key)).max() < len(own) // 2
         }
         candidates = list(codes)[:_MOST_UNIT_CANDIDATES]
         for keys in (own for size in range(1, _MOST_UNIT_KEYS + 1) for own in combinations(candidates, size)):
-            doubted = len(keys) > 1 or keys[0] in numbers
+            in_blocks = np.count_nonzero(np.diff(codes[keys[0]])) == len(np.unique(codes[keys[0]])) - 1
+            doubted = len(keys) > 1 or keys[0] in numbers or not in_blocks
             is_left = sum(key in numbers for key in keys) < max(len(measured), 1)
             if is_left and are_keys([codes[key] for key in keys], moments[dated], doubted=doubted):
                 return unit_of(keys)
@@ -193,7 +194,8 @@ class _Chooser:
         # In a series, the other columns of dates would run alongside.
         if not all(agree(line, own) for own in lines if 2 * len(own.clock.counts) > len(line.clock.counts)):
             return False
-        return 10 * turns(line) < len(line.placed) or (not is_data and neighbours_are_alike(line, self.table))
+        is_plain = not is_data and len(lines) == 1 and _names_time(line.time.name)
+        return 10 * turns(line) < len(line.placed) or (is_plain and neighbours_are_alike(line, self.table))
 
     def _objection_to_data(self, line: Timeline, time: Key) -> str | None:
         """Numbers that were read as a measurement need more than a name."""
@@ -213,7 +215,9 @@ class _Chooser:
             if key not in self.dated and not key.is_numeric and _looks_like_time(key):
                 yield _UNREAD.format(key, why_no_dates(key))
         month, day = (self.fields.get(role) for role in ("month", "day"))
-        if month in self.keys and day in self.keys and "year" not in self.fields:
+        if month not in self.keys or day not in self.keys or "year" in self.fields:
+            return
+        if month and day and not pd.MultiIndex.from_arrays([month.cells, day.cells]).is_monotonic_increasing:
             yield _UNREAD.format(f"{day} with {month}", "there is no year. Add a column 'year'.")
 
     def _finished(self, line: Timeline) -> Timeline:
@@ -237,6 +241,12 @@ def _counts_time(key: Key) -> bool:
     if key.name is None:  # years, newest first
         return bool(key.cells.is_monotonic_decreasing and key.cells.between(1500, 2100).all())
     return bool(_TIME_NAME.fullmatch(str(key.name).strip()) or names_period(key.name))
+
+
+def _codes(key: Key) -> Array:
+    """Objects, such as lists, may have no hash."""
+    cells = key.cells.astype(str) if key.cells.dtype == object else key.cells
+    return np.asarray(pd.factorize(cells, use_na_sentinel=False)[0])
 
 
 def _is_read(time: Key) -> bool:

@@ -107,7 +107,7 @@ def _sheet_with_table(workbook: CalamineWorkbook, parts: Parts, names: list[str]
         except InputError:  # it may be the one that is meant, so the user has to choose
             filled[name] = numeric[name] = "unreadable or too large"
             continue
-        if len(rows) > 1 and len(rows[0]) > 1:
+        if len(rows) > 1:
             filled[name] = f"{len(rows):,} x {len(rows[0]):,}"
             with_numbers = (row for row in rows if sum(isinstance(cell, int | float) for cell in row) > 1)
             if next(with_numbers, None) and next(with_numbers, None):

@@ -76,6 +76,8 @@ class FrameKind:
 
     def _series(self, column: pd.Series, backend: Any) -> Any:
         name, own = str(column.name), None
+        if isinstance(column.dtype, pd.PeriodDtype):  # only pandas has them
+            column = column.dt.to_timestamp()
         if self.frame is not None and column.dtype != np.float64 and name in self.frame.columns:
             own = self.frame.get_column(name)
             if len(own) == len(column) and _pandas_column(own).equals(column.reset_index(drop=True)):

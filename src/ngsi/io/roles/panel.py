@@ -66,6 +66,8 @@ def find_panel_keys(
 
 def are_keys(labels: list[Codes], times: Codes, *, doubted: bool) -> bool:
     """Whether these name the units of a panel. `doubted` ones must also do so beyond chance."""
+    if math.prod(int(codes.max()) + 1 for codes in (*labels, times)) < 0.99 * len(times):
+        return False
     units = _joined(labels)
     repeats = len(times) - _joined([units, times]).max() - 1
     if 2 * (units.max() + 1) > len(times) or repeats > 0.01 * len(times):

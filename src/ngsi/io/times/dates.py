@@ -27,6 +27,7 @@ _SHORT_YEARS = {
     ),
     "short ": re.compile(rf"^(?P<head>)(?P<year>\d\d)(?P<tail>[-/]\d\d[-/]\d\d( .*)?|-{_MONTH}|-?Q\d)$"),
 }
+_SHORT_MONTH = re.compile(r"^(?P<head>\d\d?/)(?P<year>\d\d)(?P<tail>)$")
 _YEAR = r"(?:FY ?)?(?P<year>\d{4})"
 _NUMBERED = [
     (frequency, re.compile(f"(?i)^{layout}$"))
@@ -72,9 +73,12 @@ def time_readings(column: pd.Series, spelling: str = "") -> list[pd.Series]:
         for dates in _of_text(_with_centuries(cells, pattern), column, spelling)
         if not _takes_days_for_years(dates.dropna())
     ] or _of_text(cells, column, spelling)
-    if not readings and _sample(cells).str.fullmatch(r"\d{4}\W\d\d|\d\d?\.\d{4}").all():
+    if not readings and _sample(cells).str.fullmatch(_SHORT_MONTH).all():
+        cells = _with_centuries(cells, _SHORT_MONTH)
+    if not readings and _sample(cells).str.fullmatch(r"\d{4}\W\d\d|\d\d?[./]\d{4}").all():
         numbers = pd.to_numeric(cells.str.replace(r"\W", ".", regex=True), errors="coerce")
-        return best_readings(numbered_readings(numbers, spelling), column)
+        readings = best_readings(numbered_readings(numbers.rename(column.name), spelling), column)
+        return [dates for dates in readings if not _takes_days_for_years(dates.dropna())]
     return [dates for dates in readings if dates.name == spelling] or _likeliest(readings)
 
 
@@ -138,7 +142,7 @@ def _span(dates: pd.Series) -> pd.Timedelta:
 
 def _takes_days_for_years(dates: pd.Series) -> bool:
     """In Jan 30, Jan 31 and Feb 01, the number runs faster than the month."""
-    if dates.dtype.kind != "M" or (dates.dt.day > 1).any():
+    if dates.dtype.kind == "M" and (dates.dt.day > 1).any():
         return False
     months, years = (np.count_nonzero(np.diff(part)) for part in (dates.dt.month, dates.dt.year))
     return bool(0 < 2 * months < years)

@@ -37,7 +37,7 @@ def numbered_readings(column: pd.Series, spelling: str = "") -> list[pd.Series]:
         return best_readings([dates.rename("Ymd")], column)
     for frequency, names in _NAMES.items():
         base = 10 if frequency == "Q" else 100
-        joined = numbers if is_whole else (numbers * base).round(6)
+        joined = numbers if is_whole else (numbers * base).round(1)
         is_named = frequency == spelling[:1] if spelling else names.fullmatch(str(column.name).strip())
         # Fractions of a year, such as 2024.25, do not come one after the other.
         is_numbered = is_whole or spelling or np.median(np.diff(np.unique(joined), prepend=0)) == 1
