@@ -20,6 +20,9 @@ from ngsi.matrix.priors.sparse_inference import by_coordinate, coupling_cost, jo
 
 LEVELS = 24
 CALIBRATION_STEPS = 20
+SLOPE_SPREAD = 0.4
+"""The prior deviation of a log-scale's slope on what the coordinates share. One cell says so little of its
+scale that unshrunk slopes lose much of their gain on new rows."""
 LEARNING_ROWS = 3000
 CHUNK_CELLS = 1_000_000
 SAMPLED_CELLS = 40_000
@@ -72,7 +75,14 @@ class ScaleMixture(Prior, saved_as="scale mixture"):
     def dependence(self) -> LogScaleFit | None:
         if self.fit_model is None or self.log_scales is None:
             return None
-        return self.fit_model(self.log_scale_structure, self.log_scales)
+        # A weak coordinate's pseudo-observations are the noisiest, and would otherwise pass for a factor.
+        standard = self.log_scales.values / self._units
+        return self.fit_model(self.log_scale_structure, replace(self.log_scales, values=standard))
+
+    @cached_property
+    def _units(self) -> Array:
+        assert self.log_scales is not None
+        return np.asarray(self.log_scales.values.std(axis=0) + 1e-9)
 
     def _log_weights(self, centres: Array, spreads: Array) -> Array:
         # A spread narrower than the grid would put all weight on one level.
@@ -132,8 +142,8 @@ class ScaleMixture(Prior, saved_as="scale mixture"):
         shifts, log_weights, explained = self.dependence.quadrature_nodes(evidence.positions, evidence.count)
         if len(log_weights) > 1:
             return self._posterior(evidence, *self._calibrated)[0]
-        spreads = np.maximum(self.spreads - explained, 0.15 * self.spreads)
-        return self._posterior(evidence, self.centres + shifts, spreads, log_weights)[0]
+        spreads = np.maximum(self.spreads - explained * self._units**2, 0.15 * self.spreads)
+        return self._posterior(evidence, self.centres + shifts * self._units, spreads, log_weights)[0]
 
     @cached_property
     def _independent(self) -> tuple[Array, Array, Array]:
@@ -153,7 +163,7 @@ class ScaleMixture(Prior, saved_as="scale mixture"):
         shifts, log_weights, explained = self.dependence.quadrature_nodes(None, 1)
         shifts = shifts[0].T / np.sqrt(explained + 1e-12)[:, None]
         centres, spreads, _ = self._margins(self.likelihood, CALIBRATION_STEPS)
-        slopes = np.sqrt(np.clip(explained / self.spreads, 0.05, 0.8) * spreads)
+        slopes = np.sqrt(np.clip(explained * self._units**2 / self.spreads, 0.05, 0.8) * spreads)
         spreads = spreads - slopes**2
         for _ in range(CALIBRATION_STEPS):
             prior = prior_weights(self._log_weights((centres[:, None] + slopes[:, None] * shifts).T, spreads))
@@ -164,7 +174,7 @@ class ScaleMixture(Prior, saved_as="scale mixture"):
             counts /= len(shares)
             usage, first = shares.mean(axis=0), dot_rows(counts, self.grid[:, None])
             moved = shifts - (shifts @ usage)[:, None]
-            slopes = dot_rows(first, moved) / (moved**2 @ usage + 1e-9)
+            slopes = dot_rows(first, moved) / (moved**2 @ usage + spreads / (SLOPE_SPREAD**2 * len(shares)))
             level = first.sum(axis=1)
             centres = level - slopes * (shifts @ usage)
             own = dot_rows(counts.sum(axis=1), self.grid**2) - level**2 - slopes * dot_rows(first, moved)
