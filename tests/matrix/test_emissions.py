@@ -29,10 +29,10 @@ def test_sites_of_a_gaussian_likelihood_give_the_fast_paths_answers(text, share)
     sites = Sites.of(block, observation, fast.offsets, np.zeros(1), "rows")
     general = replace(fast, emission=TypedEmission.of(sites))
     np.testing.assert_allclose(general.score_rows(block), fast.score_rows(block), atol=1e-7)
-    found, expected = general.expect(block), fast.expect(block)
-    np.testing.assert_allclose(found.signal, expected.signal, atol=1e-8)
+    found, expected = (own.latent(own.rows(block, own.left.infer).codes) for own in (general, fast))
+    np.testing.assert_allclose(found[0], expected[0], atol=1e-8)
     # Complete rows share a precision, and the fast case keeps only the mean of their covariances.
-    np.testing.assert_allclose(found.variance.mean(axis=0) + noise, expected.variance.mean(axis=0))
+    np.testing.assert_allclose(found[1].mean(axis=0), expected[1].mean(axis=0))
 
 
 @pytest.mark.parametrize("kind", ["continuous", "count"])

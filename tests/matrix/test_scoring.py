@@ -112,9 +112,9 @@ def test_held_out_cells_cannot_change_the_fit(text):
     for own in (folds, replace(folds, block=Cells.of(changed))):
         problem = Problem(own, 0, {})
         scores.append(score_fold(problem, structure, 0).score)
-        fitted.append(problem.engine(0)[0].fit(structure).expect(folds.fold(0).new_rows))
-    assert np.array_equal(fitted[0].signal, fitted[1].signal)
-    assert np.array_equal(fitted[0].variance, fitted[1].variance)
+        model, fold = problem.engine(0)[0].fit(structure), folds.fold(0)
+        fitted.append(np.r_[model.score_rows(fold.new_rows), model.score_columns(fold.new_columns)])
+    assert np.array_equal(*fitted)
     assert scores[0].rows.mean() > scores[1].rows.mean()
 
 

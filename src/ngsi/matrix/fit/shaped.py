@@ -20,7 +20,7 @@ from ngsi.matrix.algebra.mixture import fit_mixture
 from ngsi.matrix.fit.engine import Engine
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import G, Path, Product, Structure
-from ngsi.matrix.models.base import BlockFit, Expectation
+from ngsi.matrix.models.base import BlockFit
 from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.models.tiles import Tiles
 from ngsi.matrix.observe.cells import Cells
@@ -194,9 +194,6 @@ class Shaped(BlockFit):
 
     def score_columns(self, block: Cells) -> Array:
         return self._for_columns.score_columns(block)
-
-    def expect(self, block: Cells) -> Expectation:
-        return self._for_columns.expect(block)
 
     def components(self, structure: Structure) -> dict[Path, Array]:
         return {}

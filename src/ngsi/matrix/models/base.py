@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,16 +10,6 @@ from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import Path, Structure
 from ngsi.matrix.observe.cells import Cells
-
-
-@dataclass(frozen=True)
-class Expectation:
-    """What a model expects of the cells of some rows, given those that were observed."""
-
-    codes: Array | None
-    signal: Array
-    variance: Array
-    """Of a cell that was not observed, noise included. It broadcasts against ``signal``."""
 
 
 class BlockFit(ABC):
@@ -38,10 +27,6 @@ class BlockFit(ABC):
         """
 
     @abstractmethod
-    def expect(self, block: Cells) -> Expectation:
-        """The posterior for new rows."""
-
-    @abstractmethod
     def components(self, structure: Structure) -> dict[Path, Array]:
         """What a guider should see of each open ``G``."""
 
@@ -56,6 +41,10 @@ class BlockFit(ABC):
     def degeneracy(self) -> str:
         """Why some production of the structure adds nothing, if the fit shows that."""
         return ""
+
+    def row_levels(self) -> Array:
+        """How far the signal of each training row lies above the column means, for use as log-scales."""
+        return np.zeros(1)
 
     def quadrature_nodes(self, positions: Array | None, count: int) -> tuple[Array, Array, Array]:
         """Likely departures of new rows from the column means, for use as log-scales.

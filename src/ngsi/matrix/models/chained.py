@@ -23,7 +23,7 @@ from ngsi.matrix.algebra.autoregression import (
 )
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import G, Path, Product, Structure
-from ngsi.matrix.models.base import BlockFit, Expectation
+from ngsi.matrix.models.base import BlockFit
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.priors.base import least_of, under
 from ngsi.matrix.priors.chain import Drift
@@ -72,11 +72,6 @@ class _Chained(BlockFit):
         positions = block.rows if self.axis == "row" else block.columns
         assert positions is not None
         return values, weights, positions
-
-    def _bridged(self, block: Cells, values: Array) -> tuple[Array, Array]:
-        """Each cell's expectation given the rest of its series, and the size of its error."""
-        mean, variance = self.chain.bridge(*self._series(block, values))
-        return self._turn(mean), self._turn(np.sqrt(variance + self.chain.noise))
 
     def _interpolated(self, positions: Array | None, count: int) -> tuple[Array, Array]:
         return self._predicted(partial(Autoregression.interpolate, wanted=positions, count=count))
@@ -138,13 +133,10 @@ class _Chained(BlockFit):
         mean, spread = self._predicted(Autoregression.bridge)
         return self.fit_innovations(self._innovations(self.block, (self.block.centred() - mean) / spread))
 
-    def _expected(self, block: Cells, mean: Array, spread: Array) -> Expectation:
-        """The posterior of new rows, given what their neighbours predict and the size of its error."""
-        errors = block.values - self.block.means - mean
-        inner = self.section_model.expect(self._innovations(block, errors / spread))
-        own = block.masked((1 - self.chain.noise / spread**2) * (errors - spread * inner.signal))
-        signal = self.block.means + mean + spread * inner.signal + own
-        return Expectation(None, signal, inner.variance * spread**2)
+    def row_levels(self) -> Array:
+        mean, spread = self._predicted(Autoregression.bridge)
+        own = self.block.masked((1 - self.chain.noise / spread**2) * (self.block.centred() - mean))
+        return np.asarray((mean + own).mean(axis=1))
 
     def row_model(self) -> RowModel:
         """A row without its neighbours has the factors that the levels show."""
@@ -189,9 +181,6 @@ class DownRows(_Chained):
         ) / (np.maximum(innovations.counts - 1, 1))
         drift = -0.5 * (innovations.counts * innovations.means**2 / variance + np.log(variance) + LOG_2PI)
         return self.series_model.score_columns(innovations) + log_jacobian + drift * (innovations.counts > 0)
-
-    def expect(self, block: Cells) -> Expectation:
-        return self._expected(block, *self._interpolated(block.rows, block.shape[0]))
 
     def row_model(self) -> RowModel:
         found, cells = super().row_model(), self.block.centred()
@@ -245,6 +234,3 @@ class AlongColumns(_Chained):
         spread = spread.mean(axis=0)
         scores = self.section_model.score_columns(self._innovations(block, (block.values - mean) / spread))
         return scores - np.maximum(block.counts - 1, 0) * np.log(spread)
-
-    def expect(self, block: Cells) -> Expectation:
-        return self._expected(block, *self._bridged(block, block.masked(block.values - self.block.means)))

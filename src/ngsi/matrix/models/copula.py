@@ -14,7 +14,7 @@ import numpy as np
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import Path, Structure
-from ngsi.matrix.models.base import BlockFit, Expectation
+from ngsi.matrix.models.base import BlockFit
 from ngsi.matrix.models.independent import Independent
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.observe.observation import Observation
@@ -35,12 +35,6 @@ class Copula(BlockFit):
         scores = self.margins.emission.normal_scores(block)
         gain = self.inner.score_columns(scores) - self.plain.score_columns(scores)
         return self.margins.score_columns(block) + gain
-
-    def expect(self, block: Cells) -> Expectation:
-        observation = self.observation
-        scores = self.margins.emission.normal_scores(block)
-        departures = np.sqrt(observation.noise) * self.inner.expect(scores).signal
-        return Expectation(None, observation.offsets + departures, np.zeros(1))
 
     def row_model(self) -> RowModel:
         """What the model of the scores explains moves from each likelihood's noise into its latent value."""

@@ -147,6 +147,9 @@ class Factorisation(Factors, BlockFit):
             or ("" if self.visible else "no factor stands above the noise")
         )
 
+    def row_levels(self) -> Array:
+        return np.asarray((self.codes.mean - self.centre) @ self.loadings.mean.mean(axis=0))
+
     def quadrature_nodes(self, positions: Array | None, count: int) -> tuple[Array, Array, Array]:
         codes, log_weights = self.left.quadrature_nodes()
         shifts = (codes - np.exp(log_weights) @ codes) @ self.loadings.mean.T

@@ -13,7 +13,6 @@ from ngsi.matrix.algebra.evidence import Evidence, Posterior
 from ngsi.matrix.algebra.stacks import masked_moments
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import Structure
-from ngsi.matrix.models.base import Expectation
 from ngsi.matrix.models.emission import MOST_ROUNDS, SETTLED_LINES, Emission, Rows
 from ngsi.matrix.models.presentation import Basis, present
 from ngsi.matrix.observe.cells import Cells
@@ -109,11 +108,6 @@ class Factors:
 
     def score_columns(self, block: Cells) -> Array:
         return self.emission.column_scores(self, block)
-
-    def expect(self, block: Cells) -> Expectation:
-        codes = self.rows(block, self.left.infer).codes
-        signal, variance = self.latent(codes)
-        return Expectation(codes.mean, signal, variance + self.emission.gap_noise)
 
     def cell_variance(self, codes: Posterior, columns: Array | slice = _ALL) -> Array:
         noise = self.emission.gap_noise[columns]

@@ -10,7 +10,7 @@ import numpy as np
 from ngsi.matrix.algebra.arrays import LOG_2PI, Array, evenly, normalise
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import Path, Structure
-from ngsi.matrix.models.base import BlockFit, Expectation
+from ngsi.matrix.models.base import BlockFit
 from ngsi.matrix.observe.cells import NOISE_FLOOR, Cells
 from ngsi.matrix.priors.base import under
 from ngsi.matrix.priors.scale_mixture import unshrink
@@ -116,9 +116,7 @@ class HeavyTailed(BlockFit):
 
     def score_columns(self, block: Cells) -> Array:
         """A variational bound, with Gaussian posteriors for the column's offset and its mean log-scale."""
-        shifts = np.zeros((block.shape[0], 1))
-        if self.dependence is not None:
-            shifts = self.dependence.expect(self.log_scales).signal.mean(axis=1, keepdims=True)
+        shifts = (np.zeros(1) if self.dependence is None else self.dependence.row_levels())[:, None]
         scales, counts = self._rest(shifts.var()), np.maximum(block.counts, 1)
         offsets, blur = _medians(block), block.floor + np.median(self.blur - self.sample.floor)
         centres, offset_variance = np.full(len(counts), self.level), np.exp(2 * self.level) / counts
@@ -153,9 +151,6 @@ class HeavyTailed(BlockFit):
     @property
     def variance(self) -> Array:
         return np.maximum(self.block.spreads / np.maximum(self.block.counts - 1, 1), self.blur)
-
-    def expect(self, block: Cells) -> Expectation:
-        return Expectation(None, np.broadcast_to(self.offsets, block.shape), self.variance)
 
     def row_model(self) -> RowModel:
         """Its tails are left to each column's warp."""

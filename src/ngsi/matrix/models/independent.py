@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from functools import cached_property
 
-import numpy as np
-
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import Path, Structure
-from ngsi.matrix.models.base import BlockFit, Expectation
+from ngsi.matrix.models.base import BlockFit
 from ngsi.matrix.models.emission import Emission
 from ngsi.matrix.models.gaussian_emission import GaussianEmission
 from ngsi.matrix.models.typed_emission import TypedEmission
@@ -36,9 +34,6 @@ class Independent(BlockFit):
 
     def score_columns(self, block: Cells) -> Array:
         return self.emission.independent_column_scores(block)
-
-    def expect(self, block: Cells) -> Expectation:
-        return Expectation(None, np.broadcast_to(self.offsets, block.shape), self.emission.gap_noise)
 
     def row_model(self) -> RowModel:
         return RowModel.independent(self.offsets, self.emission.likelihoods)
