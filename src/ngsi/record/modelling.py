@@ -69,7 +69,7 @@ def schema_of(table: Table, coding: Coding, modelled: Table, prepared: Prepared,
         {coded.position: coded.examples(table) for coded in coding.words},
         _wave_terms(prepared, sum(coded.width for coded in coding.covariates)),
         prepared.encoding,
-        _screen(prepared),
+        None,
         np.where(on_scale, lowest, zero_floors(np.minimum(lowest, _lowest_reach(prepared)), counts)),
         np.where(on_scale, highest, np.inf),
         np.where(decimals > MOST_DECIMALS, np.nan, decimals),
@@ -122,7 +122,7 @@ def _blank(table: Table, coding: Coding) -> Table:
     )
 
 
-def _screen(prepared: Prepared) -> OutlierScreen | None:
+def screen_of(prepared: Prepared) -> OutlierScreen | None:
     measured = np.flatnonzero(prepared.types.is_measured & ~prepared.types.is_cut)
     if not isinstance(prepared.values, DENSE) or len(measured) < 2:
         return None
@@ -159,20 +159,25 @@ def distribution_of(prepared: Prepared, row_model: RowModel) -> Distribution:
     )
 
 
-def calibrated(prepared: Prepared, summary: Summary, row_model: RowModel) -> Calibrated:
-    """With the columns' warps, and read as the summary is."""
+def calibrated(
+    prepared: Prepared, summary: Summary, row_model: RowModel, place: bool
+) -> tuple[Summary, Calibrated]:
+    """With the columns' warps, and read as the summary is. With ``place`` it gives the summary's rows."""
     most = int(np.clip(SAMPLED_CELLS // len(prepared.columns), FEWEST_ROWS, MOST_ROWS))
     rows = _with_every_group(summary, evenly(len(prepared.rows), max(most, 3 * summary.rows.codes.shape[1])))
     known = training_rows(prepared, rows)
     distribution = distribution_of(prepared, row_model).calibrated(
         known, np.random.default_rng([0, *b"warps"])
     )
-    reading = Reading.matching(summary, rows, distribution.codes(known))
+    codes = distribution.codes(training_rows(prepared, np.arange(len(prepared.rows))) if place else known)
+    reading = Reading.matching(summary, rows, {name: codes[name][rows] for name in codes} if place else codes)
     if reading.source == "memberships":
         moved = distribution.row_model.loadings - row_model.loadings
         if moved.any():
             reading = replace(reading, loadings=reading.loadings + moved @ reading.maps["memberships"][:-1])
-    return Calibrated(distribution, reading)
+    if place:
+        summary, reading = _with_rows_placed(summary, reading, codes)
+    return summary, Calibrated(distribution, reading)
 
 
 def _with_every_group(summary: Summary, rows: Array) -> Array:
@@ -190,17 +195,14 @@ def places_rows(prepared: Prepared, summary: Summary, row_model: RowModel) -> bo
     )
 
 
-def with_rows_placed(prepared: Prepared, summary: Summary, found: Calibrated) -> tuple[Summary, Calibrated]:
-    codes = found.distribution.codes(training_rows(prepared, np.arange(len(prepared.rows))))
-    reading, columns = found.reading, summary.columns
+def _with_rows_placed(summary: Summary, reading: Reading, codes: dict[str, Array]) -> tuple[Summary, Reading]:
+    columns = summary.columns
     if "memberships" in reading.maps:
         order = np.argsort(-reading.shown(codes)["memberships"].sum(axis=0), kind="stable")
         reading = reading.reordered(order)
         if reading.source == "memberships":
             columns = replace(columns, codes=columns.codes[:, order])
-    return replace(summary, rows=reading.side(summary.rows, codes), columns=columns), replace(
-        found, reading=reading
-    )
+    return replace(summary, rows=reading.side(summary.rows, codes), columns=columns), reading
 
 
 def refitted(prepared: Prepared, summary: Summary, seed: int, like: Distribution | None = None) -> RowModel:

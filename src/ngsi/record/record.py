@@ -89,6 +89,7 @@ class Record(Saved, saved_as="result"):
 
     @cached_property
     def schema(self) -> Schema:
+        """Without the screen for cell outliers, which only the model needs, for new rows."""
         return modelling.schema_of(self.table, self.coding, self.modelled, self.prepared, self.timeline)
 
     @cached_property
@@ -101,7 +102,8 @@ class Record(Saved, saved_as="result"):
 
         calibrated, dynamics = self._calibrate(), model_dynamics(self)
         parts = calibrated.distribution, calibrated.reading, dynamics, self.usual
-        return Model(self.structure, self.sizes, self.schema, *parts)
+        schema = replace(self.schema, screen=modelling.screen_of(self.prepared))
+        return Model(self.structure, self.sizes, schema, *parts)
 
     @property
     def distribution(self) -> Distribution:
@@ -112,10 +114,8 @@ class Record(Saved, saved_as="result"):
             prepared, rows = self.prepared, self.row_model
             with one_thread(), np.errstate(all="ignore"):
                 refitted = rows or modelling.refitted(prepared, self.fitted, self.options.seed)
-                calibrated = modelling.calibrated(prepared, self.fitted, refitted)
-                if rows is not None and modelling.places_rows(prepared, self.fitted, rows):
-                    self.fitted, calibrated = modelling.with_rows_placed(prepared, self.fitted, calibrated)
-            self.calibrated = calibrated
+                place = rows is not None and modelling.places_rows(prepared, self.fitted, rows)
+                self.fitted, self.calibrated = modelling.calibrated(prepared, self.fitted, refitted, place)
         return self.calibrated
 
     def unedited(self) -> Self:
