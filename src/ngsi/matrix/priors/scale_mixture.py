@@ -20,9 +20,9 @@ from ngsi.matrix.priors.sparse_inference import by_coordinate, coupling_cost, jo
 
 LEVELS = 24
 CALIBRATION_STEPS = 20
-SLOPE_SPREAD = 0.4
+SLOPE_SPREAD = 0.7
 """The prior deviation of a log-scale's slope on what the coordinates share. One cell says so little of its
-scale that unshrunk slopes lose much of their gain on new rows."""
+scale that free slopes lose some of their gain on new rows. A much tighter one lets chance pass for a gain."""
 LEARNING_ROWS = 3000
 CHUNK_CELLS = 1_000_000
 SAMPLED_CELLS = 40_000
