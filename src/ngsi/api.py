@@ -61,7 +61,7 @@ def discover(
             "continuous", "positive", "binary", "ordinal", "category" and "count".
         categories: Text columns to model, by label, or True for all that hold a few repeated words.
         covariates: Columns, numeric or text, whose effect is fitted and kept out of the structure.
-        time: The column of dates or times. By default a date index, or the one date column.
+        time: The column of dates or times. By default dates that are regular or in order.
         unit: The column, or columns, that name each series of a panel. By default those that the dates need.
         log: Whether to model the logarithm of the data, with every column continuous.
         scale: "auto" decides whether the columns share a unit; or "columns", "global" or "none".

@@ -45,7 +45,7 @@ _OPTIONS = (
         metavar="COLUMN",
         help="Keep this column's effect out of the structure. May be repeated.",
     ),
-    click.option("--time", metavar="COLUMN", help="The dates or times. By default the one date column."),
+    click.option("--time", metavar="COLUMN", help="The dates or times. By default they are found."),
     click.option(
         "--unit", multiple=True, metavar="COLUMN", help="Names each series of a panel. May be repeated."
     ),

@@ -26,7 +26,7 @@ Reference = str | int
 """A column's name, or the number of a level of the row labels that has none."""
 
 _CLOCK_NAME = re.compile(r"(?i)time|timestamp|clock")
-_SAMPLED = 50
+_SAMPLED, _TRIED = 50, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,9 +151,9 @@ def read_time(key: Key, spelling: str = "") -> Key:
 
 
 def why_no_dates(key: Key) -> str:
-    given = key.cells.dropna().drop_duplicates()
-    some = given.iloc[:: max(len(given) // _SAMPLED, 1)]
-    odd = next((cell for cell in some if not time_readings(pd.Series([cell]))), None)
+    given = key.cells.dropna().astype(str).drop_duplicates()
+    unlike = given[~given.str.replace(r"\d+", "0", regex=True).duplicated()].iloc[:_TRIED]
+    odd = next((cell for cell in unlike if not time_readings(pd.Series([cell]))), None)
     cause = "it is empty" if given.empty else "its dates are not all written alike, or lack a year"
     cause = cause if odd is None else f"{quoted(odd)} is not a date"
     return f"{cause}. Use numbers, or dates such as 2024-01-31 or 1959Q1."
