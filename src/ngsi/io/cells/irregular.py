@@ -18,6 +18,8 @@ from ngsi.io.wording import counted, listed, quoted
 MOST_WORDS = 6
 # More different values than this at or below zero are measurements, such as logarithms.
 _MOST_CODES = 2
+# Programs write these for a gap, and people for 0.
+_GAP_OR_ZERO = frozenset({"none", "nil"})
 
 
 class IrregularCells:
@@ -30,6 +32,7 @@ class IrregularCells:
         self.words: dict[int, dict[str, int]] = defaultdict(dict)
         self.n_flagged: Counter[int] = Counter()
         self._first_flagged: dict[int, str] = {}
+        self._gaps_or_zeros: dict[int, Counter[str]] = defaultdict(Counter)
         # By column, and then by row.
         self._non_detects: dict[int, dict[int, str]] = defaultdict(dict)
         self._limits: dict[int, dict[int, float]] = defaultdict(dict)
@@ -37,6 +40,8 @@ class IrregularCells:
     def read(self, cell: str, row: int, column: int) -> float:
         """The cell's number, and NaN for anything else."""
         number = self.reader.read_plain(cell)
+        if number is not None and math.isnan(number) and self._may_be_zero(cell):
+            self._gaps_or_zeros[column][cell.strip()] += 1
         return self._read_irregular(cell, [row], column) if number is None else number
 
     def read_column(self, cells: pd.Series, first_row: int, column: int) -> NDArray[np.float64]:
@@ -47,12 +52,19 @@ class IrregularCells:
         read, spellings = self.reader.read_plain, distinct.tolist()
         readings = [cell if isinstance(cell, float) else read(str(cell)) for cell in spellings]
         is_irregular = np.array([reading is None for reading in readings])
+        for code, cell in enumerate(spellings):
+            if isinstance(cell, str) and self._may_be_zero(cell):
+                self._gaps_or_zeros[column][cell.strip()] += int((codes == code).sum())
         rows_of: dict[int, list[int]] = defaultdict(list)
         for row in np.flatnonzero(is_irregular[codes]).tolist():
             rows_of[codes[row]].append(first_row + row)
         for code, rows in rows_of.items():
             readings[code] = self._read_irregular(spellings[code], rows, column)
         return np.asarray(np.array(readings, np.float64)[codes])
+
+    def _may_be_zero(self, cell: str) -> bool:
+        word = cell.strip().lower()
+        return word in _GAP_OR_ZERO and word not in map(str.lower, self.reader.named_missing)
 
     def _read_irregular(self, cell: str, rows: list[int], column: int) -> float:
         if self.reader.is_non_detect(cell):
@@ -117,6 +129,13 @@ class IrregularCells:
                 f"Took {counted(len(marks), 'cell')} marked {listed(dict.fromkeys(marks))} as censored. Each "
                 "is filled below its column's stated limit, or else its least detected value. If the mark "
                 "means only that there is no value, name it with --missing."
+            )
+        if words := sum(
+            (self._gaps_or_zeros[at] for at in sorted(columns & self._gaps_or_zeros.keys())), Counter[str]()
+        ):
+            notes.append(
+                f"Took {counted(words.total(), 'cell')} marked {listed(words)} among numbers as missing. "
+                "If the word means zero, write 0 in its place."
             )
         if flagged := sorted(columns & self._first_flagged.keys()):
             notes.append(

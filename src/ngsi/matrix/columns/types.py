@@ -112,6 +112,14 @@ class ColumnTypes(Saved, saved_as="column types"):
             values[:, own] = warp(np.maximum(values[:, own], self.least[own]), self.power[own])
         return values
 
+    def warped_steps(self, warped: Array, steps: Array) -> Array:
+        """What the warp makes of each warped column's step, at the median of these cells above its floor."""
+        own = self.warped
+        above = warped > warp(np.maximum(self.censored[own, 0], self.least[own]), self.power[own])
+        middle = np.ma.median(np.ma.masked_array(warped, ~above), axis=0).filled(np.nan)
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(np.exp(np.log(steps) + self.log_slopes(middle)))
+
     def log_slopes(self, warped: Array) -> Array:
         """The log of the warp's derivative at each of the warped columns' values."""
         power = self.power[self.warped]

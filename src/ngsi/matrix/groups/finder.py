@@ -90,7 +90,7 @@ class GroupFinder:
 
     def _few_own_cells(self, rows: Array) -> Array:
         prepared = self.prepared
-        values, observation = dense(prepared.values[rows]), prepared.observation
+        values, observation = prepared.joined_rows(rows), prepared.observation
         if prepared.row_divisors is not None:
             values = values * prepared.row_divisors[rows, None]
         return eased_cells(

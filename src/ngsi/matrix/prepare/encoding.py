@@ -39,7 +39,8 @@ class Encoding(Saved, saved_as="encoding"):
     centre: Array
     scale: Array
     steps: Array
-    """The spacing of each column's values where they lie on a grid, else 0; in prepared units."""
+    """The step to which each column is rounded, else 0; in prepared units. Under a warp it is that of a
+    typical cell. Rounding adds a variance of ``steps**2 / 12``, which no noise can fall below."""
     constants: Array
     """For each input column, its one value if it is constant, else NaN."""
     types: ColumnTypes

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any, Self, TypedDict
 
 import numpy as np
@@ -15,6 +16,7 @@ from ngsi.matrix.generative.row_scale import RowScale
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.outcome import Summary
 from ngsi.matrix.prepare import amendments, stored
+from ngsi.matrix.prepare.blocks import Block, disjoint_blocks, paired
 from ngsi.matrix.prepare.encoding import Encoding
 from ngsi.matrix.prepare.non_detects import JUST_UNDER
 from ngsi.matrix.series.season import Season
@@ -68,6 +70,20 @@ class Prepared(Encoding, saved_as="prepared"):
     @property
     def setting(self) -> Setting:
         return Setting(steps=self.steps, observation=self.observation, positions=self.positions)
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        """Of prepared rows that share no observed column with the rest. Most tables have none."""
+        return disjoint_blocks(self.values) if isinstance(self.values, DENSE) else []
+
+    def joined_rows(self, rows: Array) -> Array:
+        """Dense cells of some rows, from which it cannot be told to which block a row belongs."""
+        cells = dense(self.values[rows])
+        return (
+            paired(cells, self.values, self.blocks)
+            if isinstance(self.values, DENSE) and self.blocks
+            else cells
+        )
 
     def replay(self, source: Any) -> Prepared:
         """This preparation with ``values`` worked out again from the input, which a saved file holds."""

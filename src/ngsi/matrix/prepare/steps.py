@@ -16,6 +16,7 @@ from ngsi.matrix.algebra.lazy import Dense, ends, gaps_by_row, part
 from ngsi.matrix.columns.count import COUNT
 from ngsi.matrix.columns.types import ColumnTypes
 from ngsi.matrix.prepare import amendments, non_detects, screening, stored
+from ngsi.matrix.prepare.blocks import blocks_note
 from ngsi.matrix.prepare.closure import Choice, constant_total, dummy_groups, nested
 from ngsi.matrix.prepare.derived import Derived, derived_columns
 from ngsi.matrix.prepare.detection import check_declared, find_types
@@ -173,7 +174,8 @@ def _prepare_dense(work: Dense, request: Request) -> Prepared:
     )
     work = amendments.warped(work, types)
     if len(own := types.warped):
-        median[own], spread[own], steps[own] = screening.column_profile(part(work, columns=own))
+        median[own], spread[own], _ = screening.column_profile(warped := part(work, columns=own))
+        steps[own] = types.warped_steps(sample_rows(warped), steps[own])
     typed = (~types.is_measured | types.is_cut | (undetected > 0)).any()
     typed |= request.design is not None or total is not None
     outliers = _cell_outliers(work, types, median, spread, steps)
@@ -216,6 +218,8 @@ def _prepare_dense(work: Dense, request: Request) -> Prepared:
         non_detects=censored,
         reach=reach,
     ).with_limits()
+    if prepared.blocks:
+        notes.append(blocks_note(prepared.blocks, rows, columns, places))
     design = request.design_of(rows)
     if request.cycles is not None:
         dated = request.positions is not None or len(columns) == 1
