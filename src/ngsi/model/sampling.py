@@ -70,7 +70,7 @@ def _as_written(schema: Schema, linear: Array, fixed: Array, rng: np.random.Gene
     too_low = values[below] <= encoding.reach[encoding.column_index[columns], 0]
     undetected = np.where(too_low, schema.limits[columns] * rng.uniform(1e-3, 1, len(columns)), values[below])
     np.clip(values, schema.floors, schema.ceilings, out=values)
-    measured = encoding.columns[~encoding.types.is_discrete]
+    measured = encoding.columns[~encoding.types.is_discrete | encoding.types.has_log_link]
     for column in measured[~np.isnan(schema.decimals[measured])] if encoding.total is None else ():
         values[:, column] = values[:, column].round(int(schema.decimals[column]))
     values[below] = undetected

@@ -19,7 +19,7 @@ MOST_WORDS = 6
 # More different values than this at or below zero are measurements, such as logarithms.
 _MOST_CODES = 2
 # Programs write these for a gap, and people for 0.
-_GAP_OR_ZERO = frozenset({"none", "nil"})
+GAP_OR_ZERO = frozenset({"none", "nil"})
 
 
 class IrregularCells:
@@ -52,19 +52,20 @@ class IrregularCells:
         read, spellings = self.reader.read_plain, distinct.tolist()
         readings = [cell if isinstance(cell, float) else read(str(cell)) for cell in spellings]
         is_irregular = np.array([reading is None for reading in readings])
-        for code, cell in enumerate(spellings):
-            if isinstance(cell, str) and self._may_be_zero(cell):
+        numbers = np.array(readings, np.float64)
+        for code in np.flatnonzero(np.isnan(numbers)):
+            if isinstance(cell := spellings[code], str) and self._may_be_zero(cell):
                 self._gaps_or_zeros[column][cell.strip()] += int((codes == code).sum())
         rows_of: dict[int, list[int]] = defaultdict(list)
         for row in np.flatnonzero(is_irregular[codes]).tolist():
             rows_of[codes[row]].append(first_row + row)
         for code, rows in rows_of.items():
-            readings[code] = self._read_irregular(spellings[code], rows, column)
-        return np.asarray(np.array(readings, np.float64)[codes])
+            numbers[code] = self._read_irregular(spellings[code], rows, column)
+        return np.asarray(numbers[codes])
 
     def _may_be_zero(self, cell: str) -> bool:
         word = cell.strip().lower()
-        return word in _GAP_OR_ZERO and word not in map(str.lower, self.reader.named_missing)
+        return word in GAP_OR_ZERO and word not in map(str.lower, self.reader.named_missing)
 
     def _read_irregular(self, cell: str, rows: list[int], column: int) -> float:
         if self.reader.is_non_detect(cell):

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ngsi.io.cells.irregular import IrregularCells
+from ngsi.io.cells.irregular import GAP_OR_ZERO, IrregularCells
 from ngsi.io.grid.rows import FOR_NUL, Rows, sums_of
 from ngsi.io.options import WHITESPACE
 
@@ -84,7 +84,9 @@ class Body:
     def _chunks_short_of_totals(self, texts: set[int]) -> Iterator[pd.DataFrame]:
         rows, layout = self.rows, self.rows.layout
         named = rows.reader.named_missing
-        gaps = ["", *layout.gaps, *(form for word in named for form in (word, word.lower(), word.title()))]
+        # Our reader keeps account of the words that may mean 0.
+        plain = (word for word in layout.gaps if word.strip().lower() not in GAP_OR_ZERO)
+        gaps = ["", *plain, *(form for word in named for form in (word, word.lower(), word.title()))]
         options: dict[str, Any] = {
             "na_values": {column: gaps for column in self._parsed if column not in texts},
             # Left to itself, pandas keeps words as they are, and is quicker than if it is told to.

@@ -25,7 +25,7 @@ MISSED_TWOS = 8
 
 
 class CountType(ColumnType):
-    name, meaning = "count", "a whole number from 0 up"
+    name, meaning = "count", "a whole number of steps from 0 up"
     is_discrete = is_curved = has_log_link = True
 
     @property
