@@ -64,6 +64,16 @@ def shortcuts(request, monkeypatch):
         monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
 
 
+@pytest.fixture(autouse=True)
+def usual_resamples(monkeypatch):
+    """Each profile and report of clusters refits them, so tests get one resample. This is the true number."""
+    from ngsi.record import stability
+
+    usual = stability.MOST_RESAMPLES
+    monkeypatch.setattr(stability, "MOST_RESAMPLES", 1)
+    return usual
+
+
 @pytest.fixture(scope="session")
 def shared_data(pytestconfig):
     folder = pytestconfig.invocation_params.dir / (pytestconfig.getoption("data") or SHARED_DATA)

@@ -22,6 +22,7 @@ from ngsi.record.filling import imputed
 from ngsi.record.grading import graded
 from ngsi.record.profile import profile
 from ngsi.record.record import Record
+from ngsi.record.stability import stabilities
 from ngsi.report.factor_table import FactorTable
 from ngsi.report.terminal import plain_summary
 from ngsi.store.file import write
@@ -132,13 +133,16 @@ class Result:
         labels = self._record.table.row_labels if axis == "rows" else self._record.modelled.column_labels
         return tables.labelled(memberships, self._record.index(axis), labels, "cluster")
 
-    def profile(self) -> pd.DataFrame:
-        """A row for each cluster of ``clusters()``: its size, and its typical value in every column."""
-        memberships = self._record.memberships("rows", None)
+    def profile(self, k: int | None = None) -> pd.DataFrame:
+        """A row for each cluster of ``clusters(k=k)``: its size, its stability and its typical values.
+
+        The stability is its mean Jaccard overlap with its best match in refits on resampled rows, which are
+        made on the first request. Under 0.75 a cluster is unstable. A commonest word has its share beside it.
+        """
+        record = self._record.unedited()
+        memberships = record.memberships("rows", k)
         return profile(
-            self._record.unedited(),
-            tables.labels(memberships, self._record.index("rows")),
-            memberships.shape[1],
+            record, tables.labels(memberships, record.index("rows")), stabilities(record, memberships)
         )
 
     def loadings(self, k: int | None = None, rotation: str | None = "oblimin") -> pd.DataFrame:

@@ -73,6 +73,6 @@ def test_only_what_recurs_and_is_common_is_typical():
     frame = NUMBERS.assign(
         remark=remarks, phone_id=pd.array(phones, "Int64"), town=["Ely"] * 20 + ["Ulm"] * 25
     )
-    found = profile(fitted(frame, covariates="phone_id")._record, labels, 3)
+    found = profile(fitted(frame, covariates="phone_id")._record, labels, np.ones(3))
     assert found[["remark", "phone_id"]].isna().all(axis=None)
     assert found["town"].fillna("").tolist() == ["Ely", "Ulm", ""]

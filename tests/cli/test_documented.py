@@ -111,7 +111,9 @@ PAGES = [
     [pytest.param(page, marks=[pytest.mark.bench] * (page.name in TRAINING)) for page in PAGES],
     ids=lambda page: page.name,
 )
-def test_a_pages_examples_run_and_print_what_it_quotes(page, run, capsys):
+def test_a_pages_examples_run_and_print_what_it_quotes(page, run, capsys, monkeypatch, usual_resamples):
+    if page.name == "groups.md":
+        monkeypatch.setattr("ngsi.record.stability.MOST_RESAMPLES", usual_resamples)
     follow(page, run, capsys)
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from ngsi.errors import InputError
@@ -18,9 +19,11 @@ from ngsi.io.write import write_frame
 from ngsi.matrix.rules.registry import group_rules
 from ngsi.matrix.select.sizes import SizeScore
 from ngsi.record import factors, odd, sizes, tables
+from ngsi.record.joining import joinable
 from ngsi.record.profile import profile
 from ngsi.record.record import Record
 from ngsi.record.solution import main_solution
+from ngsi.record.stability import stabilities
 
 MOST_EXAMINED_CELLS = 100_000_000
 ODD_CELLS = 100
@@ -46,6 +49,7 @@ def export(record: Record, folder: PathLike) -> list[str]:
     """Write each table to folder/NAME.csv, and return notes on what the folder lacks or has left over."""
     target = Path(folder).expanduser()
     frames, notes = _tables(record)
+    frames = joinable(record, frames)
     names = [f"{name}.csv" for name in frames]
     check_folder(folder, record.table.paths, names)
     with _naming(folder):
@@ -114,7 +118,12 @@ def _tables(record: Record) -> tuple[dict[str, pd.DataFrame], list[str]]:
     frames, notes = tables.components(record.modelled, record.prepared, factors.shown(record)), []
     frames["candidates"] = pd.DataFrame(record.candidate_rows()).set_index("structure")
     if (labels := record.own_labels("rows")) is not None:
-        frames["profile"] = profile(record, labels, frames["row_memberships"].shape[1])
+        memberships = record.summary.rows.memberships
+        assert memberships is not None
+        stable = (
+            stabilities(record, memberships) if record.complete else np.full(memberships.shape[1], np.nan)
+        )
+        frames["profile"] = profile(record, labels, stable)
     if not record.complete:
         return frames, ["The search was cut short, so the tables that take further fits were not written."]
     if solution := main_solution(record):

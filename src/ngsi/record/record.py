@@ -55,6 +55,8 @@ class Record(Saved, saved_as="result"):
     """Each seed with its pick, where the search was repeated."""
     clusterings: dict[tuple[str, int | None], tuple[Array, str]] = field(default_factory=dict)
     """Memberships and their warning, by axis and count. These and the guesses are fitted on request."""
+    stabilities: dict[tuple[bool, int], Array] = field(default_factory=dict)
+    """Of clusters of rows, by whether they are the pick's own and by their count."""
     guesses: PredictiveMoments | None = None
     coding: Coding = field(default_factory=Coding)
     dropped: Dropped | None = None
@@ -95,6 +97,7 @@ class Record(Saved, saved_as="result"):
 
     @cached_property
     def schema(self) -> Schema:
+        """Without the screen for cell outliers, which only the model needs, for new rows."""
         return modelling.schema_of(self.table, self.coding, self.modelled, self.prepared, self.timeline)
 
     @cached_property
@@ -108,7 +111,8 @@ class Record(Saved, saved_as="result"):
 
         calibrated, dynamics = self._calibrate(), model_dynamics(self)
         parts = calibrated.distribution, calibrated.reading.turned(main_axes(self)), dynamics, self.usual
-        return Model(self.structure, self.sizes, self.schema, *parts)
+        schema = replace(self.schema, screen=modelling.screen_of(self.prepared))
+        return Model(self.structure, self.sizes, schema, *parts)
 
     @property
     def distribution(self) -> Distribution:
@@ -119,10 +123,8 @@ class Record(Saved, saved_as="result"):
             prepared, rows = self.prepared, self.row_model
             with one_thread(), np.errstate(all="ignore"):
                 refitted = rows or modelling.refitted(prepared, self.fitted, self.options.seed)
-                calibrated = modelling.calibrated(prepared, self.fitted, refitted)
-                if rows is not None and modelling.places_rows(prepared, self.fitted, rows):
-                    self.fitted, calibrated = modelling.with_rows_placed(prepared, self.fitted, calibrated)
-            self.calibrated = calibrated
+                place = rows is not None and modelling.places_rows(prepared, self.fitted, rows)
+                self.fitted, self.calibrated = modelling.calibrated(prepared, self.fitted, refitted, place)
         return self.calibrated
 
     def unedited(self) -> Self:
@@ -222,6 +224,11 @@ class Record(Saved, saved_as="result"):
                 else column_clustering(self.prepared, fitted, k, self.options.seed)
             )
         memberships, warning = self.clusterings[axis, k]
+        if axis == "rows" and own is not None and self.options.sizes is None and own.shape[1] < (k or 0):
+            warning = warning or (
+                f"The evidence for {k} clusters of rows is weak: {own.shape[1]} were found, so some of these "
+                f"only cut up a group. profile(k={k}) gives the stability of each."
+            )
         if warning:
             warnings.warn(warning, UserWarning, stacklevel=3)
         return memberships
