@@ -196,3 +196,11 @@ def test_a_score_on_some_folds_keeps_its_distance_from_the_picks_on_those():
     with open_trials(planted("G", (120, 5)), None, 0) as trials:
         picked, dropped = scored("GG+G", -10.0, -20.0, -20.0, -30.0), scored("MG+G", -13.0)
         assert trials.folds == 4 and trials._candidate(dropped, picked, None).score == pytest.approx(-23)
+
+
+@pytest.mark.parametrize("text", ["s(GG+G)", "s(CG+G)"])
+def test_new_columns_gain_from_the_scales_that_rows_share(text):
+    scales = np.exp(np.sin(np.arange(80) / 5))[:, None]
+    fold = Folds.of(Cells.of(scales * np.random.default_rng(0).normal(size=(80, 40))), 0).fold(0)
+    own, plain = (fit_model(parse(x), fold.training).score_columns(fold.new_columns) for x in (text, "s(G)"))
+    assert (own - plain).mean() > 3
