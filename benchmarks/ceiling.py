@@ -1,4 +1,4 @@
-"""What loud data can still tell: the suite's true structure, started from its true components.
+"""What very noisy data can still tell: the suite's true structure, started from its true components.
 
 It counts as right if it then beats the search's own pick on the same folds, by the search's own test. Groups
 on both axes get two chances: grown from the simpler fit, and started together. The difference from the

@@ -150,7 +150,7 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """Each row's posterior code: its factor scores, memberships or features.
 
         Where the structure has no row code, gives the denoised row. ``G`` and ``s(...)`` have no noise term,
-        so there that is the row itself with its gaps filled. A wild cell counts as a gap.
+        so there that is the row itself with its gaps filled. A cell outlier counts as a gap.
         """
         rows = self._rows(X)
         return self.model_._transformed(self.model_._schema.read(rows), apart=True)
@@ -168,7 +168,7 @@ class StructureModel(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self.model_._decoded(codes)
 
     def score_samples(self, X: Any) -> Array:
-        """The log density of each row's observed cells, wild ones included, in the input's units.
+        """The log density of each row's observed cells, outliers included, in the input's units.
 
         A discrete cell, or one on a floor or a ceiling, counts with its probability.
         """

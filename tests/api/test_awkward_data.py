@@ -27,7 +27,7 @@ DISGUISES = {
     "mixed units": lambda data, rng: (data + rng.normal(0, 1e6, 40)) * 10.0 ** rng.uniform(-100, 100, 40),
     "half precision": lambda data, rng: (data + 300).astype(np.float16),
     "half missing": lambda data, rng: with_cells(data, np.nan, 0.5, rng),
-    "wild cells": lambda data, rng: with_cells(data, rng.normal(0, 500, SHAPE), 0.005, rng),
+    "cell outliers": lambda data, rng: with_cells(data, rng.normal(0, 500, SHAPE), 0.005, rng),
     "dead lines": with_dead_lines,
     "copied rows": lambda data, rng: np.vstack([data, data]),
 }
@@ -77,7 +77,7 @@ def test_clusters_show_through_discrete_data(observe):
     assert adjusted_rand_score(found.row_clusters, parts["row_clusters"]) > 0.9
 
 
-def test_a_sentinel_is_filled_in_and_a_wild_cell_is_kept():
+def test_a_sentinel_is_filled_in_and_a_cell_outlier_is_kept():
     data = ngsi.simulate("GG+G", shape=SHAPE, size=2, noise=0.01)
     coded = data.copy()
     coded[3, 3], coded[8, 1] = -999, 5000

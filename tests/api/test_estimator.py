@@ -72,7 +72,7 @@ def test_rows_are_unordered_by_default():
     assert ngsi.StructureModel(depth=1, order="rows").fit(walk).structure_ == "CG+G"
 
 
-def test_transform_ignores_a_wild_cell_row_by_row_and_the_score_flags_it():
+def test_transform_ignores_a_cell_outlier_row_by_row_and_the_score_flags_it():
     data = ngsi.simulate("GG+G", shape=(120, 20), size=3, noise=0.1, seed=11)
     data[[4, 110], [6, 2]] = 1e3
     model = ngsi.StructureModel("GG+G").fit(data[:100])

@@ -52,7 +52,7 @@ def seasonal():
     return drawn("CG+G") + 3 * np.outer(np.sin(np.arange(ROWS) * np.pi / 6), np.linspace(1, 2, COLUMNS))
 
 
-def loud_rows():
+def scaled_rows():
     return drawn("GG+G") / np.sqrt(np.random.default_rng(0).chisquare(3, (ROWS, 1)) / 3)
 
 
@@ -67,7 +67,7 @@ TABLES = {
     ),
     "dummies": (with_dummies, {}, lambda p: p.choices),
     "season": (seasonal, {"cycles": [12], "positions": np.arange(ROWS, 0.0, -1)}, lambda p: p.season),
-    "loud rows": (loud_rows, {}, lambda p: p.row_scale),
+    "scaled rows": (scaled_rows, {}, lambda p: p.row_scale),
     "bytes": (lambda: drawn(types="count").clip(0, 255).astype(np.uint8), {}, lambda p: p.observation),
 }
 

@@ -118,9 +118,9 @@ def test_a_result_that_was_cut_short_still_says_so(tmp_path):
     assert not ngsi.load(tmp_path / "model.ngsi").complete
 
 
-def test_the_scales_of_loud_rows_are_restored(tmp_path):
-    loudness = np.sqrt(3 / np.random.default_rng(0).chisquare(3, (300, 1)))
-    saved = ngsi.fit(loudness * ngsi.simulate("GG+G", shape=(300, 12), size=2, noise=0.3), "GG+G")
+def test_the_scales_of_rows_are_restored(tmp_path):
+    scales = np.sqrt(3 / np.random.default_rng(0).chisquare(3, (300, 1)))
+    saved = ngsi.fit(scales * ngsi.simulate("GG+G", shape=(300, 12), size=2, noise=0.3), "GG+G")
     assert saved._record.prepared.row_scale is not None
     saved.save(tmp_path / "model.ngsi")
     loaded = ngsi.load(tmp_path / "model.ngsi")

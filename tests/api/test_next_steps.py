@@ -41,7 +41,7 @@ def test_a_profile_has_sizes_means_and_the_set_aside_columns(shops):
     np.testing.assert_allclose(profile[list("abcde")], tame.groupby(found.row_clusters).mean())
 
 
-def test_a_wild_cell_comes_first(shops):
+def test_a_cell_outlier_comes_first(shops):
     _, found = shops
     row, column, value, expected, _ = found.odd_cells(1).iloc[0]
     assert (row, column, value) == ("shop 3", "b", 1e6) and abs(expected) < 1

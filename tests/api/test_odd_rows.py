@@ -52,7 +52,7 @@ def test_a_model_judges_the_training_rows_as_its_result_does_and_each_alone(kind
     pd.testing.assert_series_equal(model.odd_rows(some), own[own.index.isin(some.index)], rtol=1e-6)
 
 
-def test_they_agree_on_wild_cells_empty_rows_and_sparse_tables():
+def test_they_agree_on_cell_outliers_empty_rows_and_sparse_tables():
     values = ngsi.simulate("GG+G", shape=(100, 20), size=2)
     stored = sparse.csr_array(np.where(np.abs(values) > 1.5, values, 0))
     values[3, 1], values[5] = 1e9, np.nan
@@ -105,7 +105,7 @@ def test_a_far_handful_is_odd_beside_clusters_that_are_hardly_larger():
     assert set(ngsi.fit(values, "MG+G", sizes=4).odd_rows().index[:9]) == set(range(41, 50))
 
 
-def test_a_wild_cell_does_not_pass_for_a_loud_row():
+def test_a_cell_outlier_does_not_pass_for_a_row_of_high_variance():
     rng = np.random.default_rng(0)
     values = ngsi.simulate("GG+G", shape=(300, 12), size=2) * np.sqrt(4 / rng.chisquare(4, (300, 1)))
     values[7, 3] = 1e7

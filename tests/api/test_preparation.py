@@ -82,7 +82,7 @@ def test_constant_and_empty_lines_are_set_aside_and_named():
 
 
 @pytest.mark.parametrize("size", [30, 1e6, 1e250])
-def test_wild_cells_are_left_out_and_named(size):
+def test_cell_outliers_are_left_out_and_named(size):
     data = low_rank()
     clean = prepare(data)
     data[3, 4], data[50, 20] = size, -size
@@ -92,28 +92,28 @@ def test_wild_cells_are_left_out_and_named(size):
     assert has_note(prepared, "row 3, column 4")
 
 
-def test_milder_wild_cells_are_found_beside_gross_ones():
+def test_milder_cell_outliers_are_found_beside_gross_ones():
     data = simulate("s(G)G+G", shape=(150, 60), size=4, noise=0.05)
     calm_rows = np.argsort(data.std(axis=1))[:3]
     data[calm_rows, [1, 2, 3]] = 500, 5, -5
     assert set(map(tuple, prepare(data).outliers)) == set(zip(calm_rows, [1, 2, 3], strict=True))
 
 
-def test_a_far_value_that_similar_rows_share_is_not_wild():
+def test_a_far_value_that_similar_rows_share_is_not_outlying():
     data = low_rank(noise=0.05)
     data[1] = data[0] + np.random.default_rng(1).normal(0, 0.1, 40)
     data[[0, 1], 5], data[[2, 3], 9] = (40, 41), (40, 41)
     assert prepare(data).outliers.tolist() == [[2, 9], [3, 9]]
 
 
-def test_a_tail_that_emerges_from_gaussian_noise_is_not_wild_but_a_cell_past_it_is():
+def test_a_tail_that_emerges_from_gaussian_noise_is_not_outlying_but_a_cell_past_it_is():
     data = simulate("s(G)") + simulate("G", seed=1)
     assert len(prepare(data).outliers) == 0
     data[5, 5] = 1e4
     assert prepare(data).outliers.tolist() == [[5, 5]]
 
 
-def test_a_far_row_and_a_small_far_group_are_not_wild():
+def test_a_far_row_and_a_small_far_group_are_not_outlying():
     data = low_rank((200, 8))
     data[0] *= 100
     data[100:119, 3] += 100

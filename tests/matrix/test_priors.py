@@ -115,7 +115,7 @@ def test_nested(form, source):
     check(prior.infer(evidence), evidence, precisions, log_weights, centres, prior.noise)
 
 
-def test_sightings_are_exact_for_a_shared_precision():
+def test_pseudo_observations_are_exact_for_a_shared_precision():
     evidence, (precision, *_) = some_evidence(np.random.default_rng(5), 3, "shared")
     stacked = Evidence(evidence.linear, np.array([precision] * ROWS))
     for own in (evidence, stacked):
@@ -229,14 +229,14 @@ def test_a_row_of_a_chain_is_gaussian_around_its_prediction_and_wider_far_from_i
     rng = np.random.default_rng(10)
     seen = Blur(sightings(rng.normal(size=(6, 3)), 0.5, rng), np.eye(3)).observations(np.zeros(3))
     track = Track(seen, POSITIONS * 1.0, np.eye(3), Autoregression(np.full(3, 0.8), np.full(3, 0.5)))
-    surprise = Gaussian(np.zeros(3), covariance(rng, 3), "full")
+    innovations = Gaussian(np.zeros(3), covariance(rng, 3), "full")
     evidence, precisions = some_evidence(rng, 3, "per row")
     evidence = Evidence(evidence.linear, evidence.precision, None, np.array([2.0, 6, 11, 30]))
-    found = Chain(track, surprise, 0.0).infer(evidence)
+    found = Chain(track, innovations, 0.0).infer(evidence)
     expected, stretch = track.predict(evidence.positions, ROWS)
     assert (np.diff(stretch) > 0).all()
     for row in range(ROWS):
-        spread = stretch[row] ** 2 * surprise.covariance
+        spread = stretch[row] ** 2 * innovations.covariance
         exact = mixture_posterior(evidence.linear[row], precisions[row], [0.0], [expected[row]], [spread])
         for own, other in zip((found.log_evidence, found.mean, found.covariance), exact, strict=True):
             np.testing.assert_allclose(own[row], other, atol=1e-7)

@@ -29,8 +29,8 @@ def test_clusters_on_both_axes_bring_each_other_out(name, noise, tmp_path):
     assert str(found.structure) in SUITE[name].answers
     for axis, truth in zip(("rows", "columns"), codes, strict=True):
         assert adjusted_rand_score(truth.argmax(axis=1), found.clusters(axis)) > 0.75
-    found.save(tmp_path / "loud.ngsi")
-    np.testing.assert_array_equal(ngsi.load(tmp_path / "loud.ngsi").impute(), found.impute())
+    found.save(tmp_path / "noisy.ngsi")
+    np.testing.assert_array_equal(ngsi.load(tmp_path / "noisy.ngsi").impute(), found.impute())
 
 
 @pytest.mark.bench
@@ -45,7 +45,7 @@ def test_more_features_are_found_than_the_spectrum_shows(formula):
 
 
 @pytest.mark.bench
-def test_loud_factors_get_no_groups():
+def test_noisy_factors_get_no_groups():
     assert str(ngsi.discover(draw("low rank", 1, noise=3)).structure) == "GG+G"
 
 
@@ -82,7 +82,7 @@ def test_gibbs_draws_follow_the_enumerated_posterior():
 
 
 @pytest.mark.bench
-def test_loud_sparse_codes_are_not_called_dependent():
+def test_noisy_sparse_codes_are_not_called_dependent():
     picks = [str(ngsi.discover(draw("sparse coding", seed, noise=7)).structure) for seed in range(4)]
     assert picks == ["s(G)G+G"] * 4
 
@@ -110,5 +110,5 @@ def test_slow_signals_are_found_under_the_noise(turned):
 
 
 @pytest.mark.bench
-def test_loud_drifts_of_each_column_share_no_signals():
+def test_noisy_drifts_of_each_column_share_no_signals():
     assert str(ngsi.discover(draw("random walk", 1, noise=10)).structure) == "CG+G"

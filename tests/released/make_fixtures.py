@@ -77,8 +77,8 @@ def results_of_version_2():
     long = np.outer(rng.uniform(-6, 6, 120), [1, 1, 0]) + np.outer(groups, [3, -3, 2])
     long = pd.DataFrame(rng.permutation(long + rng.normal(0, 0.3, long.shape)).round(3), columns=list("abc"))
     yield "long_groups", ngsi.fit(long, "MG+G")
-    loud = table("GG+G") * np.exp(rng.normal(size=(24, 1)))
-    yield "searched", ngsi.discover(loud.round(3))
+    scaled = table("GG+G") * np.exp(rng.normal(size=(24, 1)))
+    yield "searched", ngsi.discover(scaled.round(3))
 
 
 def numbers(found):

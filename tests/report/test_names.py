@@ -49,7 +49,7 @@ def test_equivalent_forms_share_a_name(forms, expected):
             "the rows fall into 2 clusters, and the columns fall into 7 clusters",
         ),
         ("Gs(G)+G", {"rank": 4}, "each column draws strongly on only a few of 4 hidden patterns"),
-        ("s(MG+G)", {}, "groups of rows are loud and quiet in the same places"),
+        ("s(MG+G)", {}, "groups of rows vary most in the same places"),
     ],
 )
 def test_the_meaning_has_the_sizes_and_the_right_axis(text, sizes, words):

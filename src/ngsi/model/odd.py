@@ -32,7 +32,7 @@ class Scored(NamedTuple):
     scores: Scores
     design: Array
     """NaN for an unknown covariate, and else 0."""
-    loudness: Array
+    row_scales: Array
     """What each row was divided by. It counts for the row, and not for its cells."""
     latent: Array
     """What covariates, seasons and the row's own level give."""
@@ -78,14 +78,14 @@ class NormalScale(Saved, saved_as="normal scale"):
         units = np.array([np.nanmean(linear, axis=0), np.nanstd(linear, axis=0)])
         return replace(self, unwarped=own[plain], units=units[:, plain])
 
-    def scored(self, known: Known, loudness: Array | None = None) -> Scored:
-        """``loudness`` is each row's scale, if that is not to be read from these cells."""
+    def scored(self, known: Known, row_scales: Array | None = None) -> Scored:
+        """``row_scales`` is each row's scale, if that is not to be read from these cells."""
         cells, margins = known.cells.clip(-FARTHEST, FARTHEST), self.margins
         latent = self._with_levels(cells, margins.offsets + np.nan_to_num(known.design) @ margins.effects)
-        if loudness is None:
-            loudness = np.ones(len(cells)) if self.row_scale is None else self.row_scale.of(cells - latent)
+        if row_scales is None:
+            row_scales = np.ones(len(cells)) if self.row_scale is None else self.row_scale.of(cells - latent)
         if all(kind.has_constant_sites for _, kind in margins.groups):
-            scores = Scores.exact((cells - latent) / np.sqrt(margins.noise) / loudness[:, None])
+            scores = Scores.exact((cells - latent) / np.sqrt(margins.noise) / row_scales[:, None])
         else:
             scores = Scores.under(margins, cells, latent)
         if len(own := self.unwarped):
@@ -96,7 +96,7 @@ class NormalScale(Saved, saved_as="normal scale"):
         if known.below.any():
             low = np.where(known.below, np.minimum(scores.low, FAR_BELOW), scores.low)
             scores = Scores.between(low, scores.high)
-        found = Scored(scores, 0 * known.design, loudness, latent)
+        found = Scored(scores, 0 * known.design, row_scales, latent)
         if not self.chained:
             return found
         columns = np.arange(cells.shape[1])
@@ -106,7 +106,7 @@ class NormalScale(Saved, saved_as="normal scale"):
 
     def linear(self, rows: Scored, scores: Array) -> Array:
         """The cells that would have these scores in these rows, in linear units."""
-        scores = (scores + rows.level) * rows.loudness[:, None]
+        scores = (scores + rows.level) * rows.row_scales[:, None]
         cells = self.encoding.to_linear(observed(self.margins, rows.latent, scores))
         cells[:, self.unwarped] = self.units[0] + self.units[1] * scores[:, self.unwarped]
         return cells
@@ -152,7 +152,7 @@ class Usual(Saved, saved_as="usual"):
         return cls(scale, reference)
 
     def surprises(self, rows: Scored) -> Array:
-        return self.reference.surprises(rows.scores.middle, rows.design, rows.loudness)
+        return self.reference.surprises(rows.scores.middle, rows.design, rows.row_scales)
 
 
 def beside(places: Array, shift: int, count: int) -> Array:

@@ -11,7 +11,7 @@ from ngsi.programs.sentence import Vocabulary
 _NO_RULE = -1  # for accepting the text
 
 
-class Side(NamedTuple):
+class Contender(NamedTuple):
     """An action in a conflict: the rule that it ends or goes on with, and that rule's operator."""
 
     shifts: bool
@@ -24,8 +24,8 @@ class Ruling(NamedTuple):
 
     state: int
     terminal: int
-    winner: Side
-    loser: Side
+    winner: Contender
+    loser: Contender
 
 
 class Referee:
@@ -42,7 +42,7 @@ class Referee:
         self._automaton = automaton
         self._vocabulary = vocabulary
         self._rulings = rulings
-        self._anywhere: Counter[tuple[Side, Side]] = Counter()
+        self._anywhere: Counter[tuple[Contender, Contender]] = Counter()
         for ruling, count in rulings.items():
             self._anywhere[ruling.winner, ruling.loser] += count
         self._implied = _implied_by_precedence(
@@ -51,9 +51,9 @@ class Referee:
             if winner.shifts != loser.shifts and count > self._anywhere[loser, winner]
         )
         self._continued: dict[tuple[int, int], tuple[int, bool]] = {}
-        self._ranked: dict[tuple[int, int, tuple[Side, ...]], Sequence[int]] = {}
+        self._ranked: dict[tuple[int, int, tuple[Contender, ...]], Sequence[int]] = {}
 
-    def sides(self, state: int, terminal: int, word_at: Callable[[int], int]) -> tuple[Side, ...]:
+    def sides(self, state: int, terminal: int, word_at: Callable[[int], int]) -> tuple[Contender, ...]:
         """One for each action. `word_at(k)` begins the k-th symbol from the top; 0 is the next token."""
         landmarks = self._vocabulary.landmarks
         sides = []
@@ -65,7 +65,7 @@ class Referee:
                 rule, pivot = ~action, landmarks.pivots[~action]
                 word = NO_WORD if pivot is None else word_at(len(landmarks.slots[rule]) - pivot)
             is_operand = self._vocabulary.terminal_of.get(word) in landmarks.operands
-            sides.append(Side(action >= 0, rule, NO_WORD if is_operand else word))
+            sides.append(Contender(action >= 0, rule, NO_WORD if is_operand else word))
         return tuple(sides)
 
     def rank(self, state: int, terminal: int, word_at: Callable[[int], int]) -> Sequence[int]:
@@ -82,7 +82,7 @@ class Referee:
             self._ranked[conflict] = sorted(actions, key=defeats.__getitem__)
         return self._ranked[conflict]
 
-    def _margin(self, state: int, terminal: int, one: Side, other: Side) -> int:
+    def _margin(self, state: int, terminal: int, one: Contender, other: Contender) -> int:
         return (
             self._rulings[Ruling(state, terminal, one, other)]
             - self._rulings[Ruling(state, terminal, other, one)]
@@ -105,7 +105,7 @@ class Referee:
         return self._continued[state, terminal]
 
 
-def _implied_by_precedence(pairs: Iterable[tuple[Side, Side]]) -> set[tuple[Side, Side]]:
+def _implied_by_precedence(pairs: Iterable[tuple[Contender, Contender]]) -> set[tuple[Contender, Contender]]:
     """The (winner, loser) pairs that follow from these.
 
     A winner's level is at least its loser's. So along a chain of wins, either the level drops and the first
@@ -119,7 +119,7 @@ def _implied_by_precedence(pairs: Iterable[tuple[Side, Side]]) -> set[tuple[Side
         queue = list(beaten[first])
         reached = set(queue)
         for last, shifts in queue:
-            implied.add((Side(shifts, *first), Side(not shifts, *last)))
+            implied.add((Contender(shifts, *first), Contender(not shifts, *last)))
             further = {(kind, way) for kind, own in beaten[last] for way in (shifts, own)} - reached
             reached |= further
             queue += further

@@ -19,7 +19,7 @@ from ngsi.programs.positions import Builder, with_positions
 UNBOUNDED = 10**9
 
 
-class Rule(NamedTuple):
+class Production(NamedTuple):
     symbol: int
     parts: tuple[int, ...]
 
@@ -49,7 +49,9 @@ class Grammar:
         self.start = self.numbers[start]
         self.signatures = [_signature(rule) for rule in self.lark_rules]
         self.rules = [
-            Rule(self.numbers[rule.origin.name], tuple(self.numbers[part.name] for part in rule.expansion))
+            Production(
+                self.numbers[rule.origin.name], tuple(self.numbers[part.name] for part in rule.expansion)
+            )
             for rule in self.lark_rules
         ]
         places = {rule: place for place, rule in enumerate(lark_rules)}

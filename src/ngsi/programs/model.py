@@ -14,7 +14,7 @@ from safetensors.numpy import save
 
 from ngsi.errors import InputError
 from ngsi.io.files.atomic import atomic_path
-from ngsi.programs.conflicts import Ruling, Side
+from ngsi.programs.conflicts import Contender, Ruling
 from ngsi.programs.grammar import Grammar
 from ngsi.programs.habits import Habits
 from ngsi.programs.imports import Imports
@@ -120,7 +120,7 @@ def _restore(metadata: dict[str, str], arrays: dict[str, Any]) -> TrainedParser:
 def _rulings(rows: list[Any]) -> Counter[Ruling]:
     return Counter(
         {
-            Ruling(int(state), int(terminal), Side(*winner), Side(*loser)): int(count)
+            Ruling(int(state), int(terminal), Contender(*winner), Contender(*loser)): int(count)
             for (state, terminal, winner, loser), count in rows
         }
     )

@@ -10,7 +10,7 @@ from ngsi.programs.automaton import Automaton
 from ngsi.programs.conflicts import Referee, Ruling
 from ngsi.programs.lexer import END, MAX_TOKENS, Lexeme, Lexer, check_count
 from ngsi.programs.sentence import Vocabulary
-from ngsi.programs.stacks import Outlook, Stack, Stacks
+from ngsi.programs.stacks import Recogniser, Stack, Stacks
 
 
 class _Entry(NamedTuple):
@@ -131,18 +131,18 @@ class _Walk:
         self._automaton = automaton
         self._words = [*words, END]
         self._stacks = Stacks(automaton)
-        self._outlook = Outlook([vocabulary.terminal_of[word] for word in words])
+        self._recogniser = Recogniser([vocabulary.terminal_of[word] for word in words])
         self.bottom = _Entry(self._stacks.empty, 0, 0, None)
 
     def next_actions(self, entry: _Entry) -> tuple[int, Sequence[int]]:
-        terminal = self._outlook.terminals[entry.end]
+        terminal = self._recogniser.terminals[entry.end]
         return terminal, self._automaton.actions[entry.stack.state].get(terminal, ())
 
     def word_finder(self, entry: _Entry) -> Callable[[int], int]:
         return lambda depth: self._words[entry.down(depth - 1).start if depth else entry.end]
 
     def succeeds(self, entry: _Entry) -> bool:
-        return self._outlook.succeeds(entry.stack, entry.end)
+        return self._recogniser.succeeds(entry.stack, entry.end)
 
     def take(self, entry: _Entry, action: int) -> _Entry:
         if action >= 0:

@@ -159,7 +159,7 @@ class Stacks:
         return self._known.setdefault((state, frozenset(below)), Stack(self, state, tuple(below)))
 
 
-class Outlook:
+class Recogniser:
     """Tells whether a stack can read the rest of one sequence of terminals."""
 
     _STRIDE = 8  # between the positions at which answers are kept

@@ -25,7 +25,7 @@ def non_detect_moments(record: Record) -> tuple[Array, Array]:
 
 
 def observed_values(record: Record, rows: slice = slice(None)) -> Array:
-    """A run of rows of the modelled columns. Sentinels and wild cells are gaps; non-detects are filled."""
+    """A run of rows of the modelled columns. Sentinels and cell outliers are gaps; non-detects are filled."""
     prepared = record.prepared
     values, first = prepared.known(record.modelled.values[rows]), rows.start or 0
     outliers = prepared.outliers[:, 0], prepared.outliers[:, 1], np.full(len(prepared.outliers), np.nan)

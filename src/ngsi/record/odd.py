@@ -28,7 +28,7 @@ _NODES = ndtri((np.arange(20) + 0.5) / 20)
 
 
 def odd_rows(record: Record, most_rows: int | None = None) -> pd.Series:
-    """With ``most_rows``, only a sample of a longer table is examined, and the rows with wild cells."""
+    """With ``most_rows``, only a sample of a longer table is examined, and the rows with cell outliers."""
     index = record.prepared.row_index
     surprise = np.where(index >= 0, _of_rows(record, most_rows)[index], np.nan)
     labelled = pd.Series(surprise, record.table.row_labels, name="surprise")
@@ -124,7 +124,7 @@ def _scored(
         given = dense_copy(source, prepared.missing) if restored == "all" else prepared.known(source)
         left_out = np.isnan(known.cells) & prepared.types.is_measured
         known.cells[left_out] = prepared.from_units(given[:, prepared.columns])[left_out]
-    # A wild cell must not pass for a usual one in a loud row.
+    # A cell outlier must not pass for a usual one in a row of high variance.
     divisors = prepared.row_divisors if restored == "all" else None
     found = scale.scored(known, None if divisors is None else divisors[rows])
     if chained_axis(record.summary) != "row":

@@ -39,7 +39,7 @@ def typical_values(record: Record, labels: Array, total: int) -> pd.DataFrame:
 
 
 def _numbers(record: Record, labels: Array, total: int) -> Array:
-    """Means without wild cells and sentinels, and for skewed measurements medians."""
+    """Means without cell outliers and sentinels, and for skewed measurements medians."""
     values, prepared = record.table.values, record.prepared
     sums, counts = np.zeros((2, total, values.shape[1]))
     members = (labels == np.arange(total)[:, None]) * 1.0

@@ -87,7 +87,7 @@ class Autoregression:
 
 
 class _System:
-    """The tridiagonal precision of the ``z`` of each series, given its sightings, as ``L D L'``.
+    """The tridiagonal precision of the ``z`` of each series, given its observations, as ``L D L'``.
 
     Series with their own weights are laid end to end, with a link of 0 between them. So that this copies
     nothing, every array is in Fortran order.
@@ -149,7 +149,7 @@ class _System:
         return np.asarray(np.log(self._error_scale + (self.precision == 0)).sum(axis=0))
 
     def bridge(self, values: Array) -> tuple[Array, Array]:
-        """The posterior given every row, less each row's own sighting."""
+        """The posterior given every row, less each row's own observation."""
         flat, right = _flat(self.diagonal), self._right_side(values)
         total = (self.pivots + dpttrf(flat[::-1], self.link[::-1])[0][::-1] - flat).reshape(
             self.shape, order="F"

@@ -57,7 +57,7 @@ class Cloud:
 
 
 @dataclass(frozen=True)
-class Components:
+class WeightedPoints:
     """What an E-step leaves for the M-step."""
 
     cloud: Cloud

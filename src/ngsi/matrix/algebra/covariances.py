@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from ngsi.matrix.algebra.arrays import Array, outer_rows
-from ngsi.matrix.algebra.cloud import Components, Shapes
+from ngsi.matrix.algebra.cloud import Shapes, WeightedPoints
 from ngsi.matrix.algebra.spectrum import low_rank_covariance
 
 DEGREES = 6.0
@@ -35,9 +35,9 @@ class PartlyPooled:
     own_shapes: bool = True
     degrees: ClassVar[Sequence[float]] = (DEGREES,)
 
-    def shapes(self, components: Components) -> Shapes:
-        counts, scatters = components.counts, components.scatters
-        total, size = components.cloud.points.shape
+    def shapes(self, weighted: WeightedPoints) -> Shapes:
+        counts, scatters = weighted.counts, weighted.scatters
+        total, size = weighted.cloud.points.shape
         tied = scatters.sum(axis=0) / max(total - len(counts), 1)
         # With few points for each dimension, the smallest variances would be chance.
         tied += np.diag((size / (size + 2 * total)) ** 2 * np.diagonal(tied) + 1e-6)
@@ -89,11 +89,11 @@ class SharedCorrelations:
         """Without Student's tails, one component would be spent on the outliers."""
         return (np.inf, 12.0, 5.0, 2.0) if self.spreads_may_differ else (np.inf,)
 
-    def shapes(self, components: Components) -> Shapes:
-        cloud, counts, sums = components.cloud, components.counts, components.scatters
+    def shapes(self, weighted: WeightedPoints) -> Shapes:
+        cloud, counts, sums = weighted.cloud, weighted.counts, weighted.scatters
         (count, width), size, unseen = cloud.points.shape, len(counts), cloud.unseen
         squares = np.maximum(sums.diagonal(axis1=1, axis2=2), 0)
-        rest = np.zeros(size) if cloud.rest is None else cloud.rest @ components.weights
+        rest = np.zeros(size) if cloud.rest is None else cloud.rest @ weighted.weights
         pooled = squares.sum(axis=0) / max(count - size, 1) + 1e-3
         pooled_rest = rest.sum() / count / unseen + 1e-3 if unseen else 1.0
 

@@ -119,7 +119,7 @@ class Posterior:
 
     @classmethod
     def known(cls, values: Array) -> Posterior:
-        """First values, with no doubt about them."""
+        """First values, with no posterior variance."""
         count, size = values.shape
         return cls(values, np.zeros((1, size, size)), np.zeros(count))
 
@@ -136,7 +136,7 @@ class Posterior:
 
 @dataclass(frozen=True)
 class Observations:
-    """Evidence restated as noisy sightings of the rows. It is exact when all rows share a precision."""
+    """Evidence restated as pseudo-observations of the rows. It is exact when all rows share a precision."""
 
     values: Array
     weights: Array
@@ -241,7 +241,7 @@ class Blur:
         return Evidence(self._slope(origin) @ mixing.T, precision, None, evidence.positions, totals)
 
     def observations(self, centre: Array) -> Observations:
-        """Sightings of ``a``, from one Fisher scoring step about ``m = centre``."""
+        """Pseudo-observations of ``a``, from one Fisher scoring step about ``m = centre``."""
         evidence = self.evidence
         if evidence.per_row:
             precisions = self._passed_precisions(None)
@@ -285,7 +285,7 @@ def _posterior_covariances(evidence: Evidence, root: Array) -> tuple[Array, ...]
 def _inverse(precision: Array) -> Array:
     """An inverse in which a direction with no evidence, such as the sum of one-hot rows, is the weakest one.
 
-    Sightings are 0 along it. A huge noise there would be as true, but would ruin later algebra.
+    Pseudo-observations are 0 along it. A huge noise there would be as true, but would ruin later algebra.
     """
     strengths, axes = np.linalg.eigh(precision)
     real = strengths[strengths > 1e-9 * strengths[-1]]

@@ -14,7 +14,7 @@ from typing import Protocol
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, dot_rows, normalise
-from ngsi.matrix.algebra.cloud import Cloud, Components, Shapes
+from ngsi.matrix.algebra.cloud import Cloud, Shapes, WeightedPoints
 from ngsi.matrix.algebra.covariances import PartlyPooled
 from ngsi.matrix.algebra.markov import forward_backward, transitions_from
 from ngsi.matrix.algebra.student import student_deviances, student_weights
@@ -32,7 +32,7 @@ class Covariances(Protocol):
     def degrees(self) -> Sequence[float]:
         """Of freedom, among which BIC chooses."""
 
-    def shapes(self, components: Components) -> Shapes: ...
+    def shapes(self, weighted: WeightedPoints) -> Shapes: ...
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,8 @@ class Mixture:
 
     def distances(self, cloud: Cloud) -> Array:
         """Squared, and averaged over the jitter; (points, components)."""
-        pulls = (self.precisions @ self.centres[..., None])[..., 0]
+        tied = len(self.precisions) == 1
+        pulls = self.centres @ self.precisions[0] if tied else (self.centres[:, None] @ self.precisions)[:, 0]
         found = cloud.points @ (-2 * pulls.T)
         found += cloud.quadratics(self.precisions)
         found += dot_rows(pulls, self.centres) + (self.precisions * cloud.rounding).sum(axis=(1, 2))
@@ -118,9 +119,9 @@ def fit_mixture(
         if prune and 2 <= (kept := counts >= 0.5).sum() < len(kept):
             assert t_weights is None and moves is None
             memberships, counts = memberships[:, kept], counts[kept]
-        components = Components(cloud, _weights(memberships, counts, t_weights), counts)
-        shapes = covariances.shapes(components)
-        mixture = Mixture(counts / counts.sum(), components.centres, shapes, covariances.degrees[0])
+        weighted = WeightedPoints(cloud, _weights(memberships, counts, t_weights), counts)
+        shapes = covariances.shapes(weighted)
+        mixture = Mixture(counts / counts.sum(), weighted.centres, shapes, covariances.degrees[0])
         distances, before, earlier = mixture.distances(cloud), memberships, fit
         if len(covariances.degrees) > 1:
             mixture = replace(mixture, degrees=_tails(distances, cloud, memberships, covariances.degrees))
@@ -136,7 +137,7 @@ def fit_mixture(
         if ordered and abs(fit - earlier) < SETTLED_CHAIN:
             break
         # The counts are a quick test, and change by no more than the memberships.
-        if not ordered and _change(counts, components.counts) < most and _change(memberships, before) < most:
+        if not ordered and _change(counts, weighted.counts) < most and _change(memberships, before) < most:
             break
     return Partition(mixture, memberships, t_weights, fit, moves)
 

@@ -14,7 +14,7 @@ from ngsi.matrix.columns.types import ColumnTypes, warp
 POWERS = (0.0, 0.25, 0.5)
 JOINT_COLUMNS = 60
 TRIMMED, MOST_TRIMMED = 0.025, 0.1
-"""The share of a column that is left out at either end, so that one wild cell asks for no logarithm; and the
+"""The share of a column that is left out at either end, so that one outlier asks for no logarithm; and the
 most that this may take of the cells between its piles."""
 STRAIGHTER = 0.03
 """What a warp must take off the misfit of a probability plot. A skew of about 0.8 gives this much."""
@@ -77,11 +77,13 @@ def _choose_powers(types: ColumnTypes, survey: Survey, free: Array, asked: Array
     hidden = survey.undetected[columns]
     normal = ndtri(hidden + (1 - hidden) * shares)
     plain, *misfits = (_misfit(warp(points, power), normal) for power in (1.0, *POWERS))
-    luck = 1 / (count * (end - start)).clip(1)
+    tolerance = 1 / (count * (end - start)).clip(1)
     # The logarithm is what people expect, so another power must be clearly better.
-    handicapped = np.array(misfits) + np.array(POWERS, bool)[:, None] * (0.015 + 2 * luck)
+    handicapped = np.array(misfits) + np.array(POWERS, bool)[:, None] * (0.015 + 2 * tolerance)
     best, least = np.array(POWERS)[handicapped.argmin(axis=0)], handicapped.min(axis=0)
-    alone = np.where((plain - least > np.maximum(STRAIGHTER, 4 * luck)) & (least < 0.7 * plain), best, 1.0)
+    alone = np.where(
+        (plain - least > np.maximum(STRAIGHTER, 4 * tolerance)) & (least < 0.7 * plain), best, 1.0
+    )
     exact = ~types.is_cut[columns] & (own.low[columns] > 0) & (hidden == 0)
     if exact.sum() >= 2 and ((alone[exact] != 1).any() or (misfits[0] - plain)[exact].sum() < 0):
         # No grouping skews a column this much, if a warp then makes it normal.

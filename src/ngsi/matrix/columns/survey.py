@@ -164,7 +164,7 @@ class Survey:
 
 
 def zero_floors(lowest: Array, seen: Array) -> Array:
-    """0 for a column that is never negative, unless it has so few values that this may be luck; else -inf."""
+    """0 for a column that is never negative, unless it has too few values to tell; else -inf."""
     never_negative = ~(lowest < 0)
     return np.where(
         never_negative & (never_negative.all() | (seen >= policy.ENOUGH_TO_SHOW_A_FLOOR)), 0, -np.inf

@@ -43,13 +43,13 @@ class Reference(Saved, saved_as="reference"):
     spreads: Array
     """Of the two distances' cube roots, and of the two combined."""
 
-    def surprises(self, scores: Array, design: Array, loudness: Array) -> Array:
-        """Of each row; NaN if it is empty. ``loudness`` is what it was divided by."""
+    def surprises(self, scores: Array, design: Array, row_scales: Array) -> Array:
+        """Of each row; NaN if it is empty. ``row_scales`` is what it was divided by."""
         own, major = self.groups(scores, design)
-        far = self.standardised(self.distances(scores, design, major, loudness), scores)
+        far = self.standardised(self.distances(scores, design, major, row_scales), scores)
         found = -log_ndtr(-far)
         if (minor := own != major).any():
-            within = self.distances(scores[minor], design[minor], own[minor], loudness[minor])
+            within = self.distances(scores[minor], design[minor], own[minor], row_scales[minor])
             # A clump's distance counts once, where a lone row's counts squared.
             shared = self.clump + np.abs(far[minor]) - log_ndtr(-self.standardised(within, scores[minor]))
             found[minor] = np.minimum(found[minor], shared)
@@ -62,7 +62,7 @@ class Reference(Saved, saved_as="reference"):
             logs[:, rows] = posterior.cases[0].found.posterior.log_weights
         return logs.argmax(axis=0), np.flatnonzero(self.major)[logs[self.major].argmax(axis=0)]
 
-    def distances(self, scores: Array, design: Array, groups: Array, loudness: Array) -> Array:
+    def distances(self, scores: Array, design: Array, groups: Array, row_scales: Array) -> Array:
         """Squared and per known cell, sharp and blurred, (2, rows). A sparse group lies further from all."""
         found = np.empty((2, len(scores)))
         for view, (models, _) in enumerate(self._views):
@@ -72,7 +72,7 @@ class Reference(Saved, saved_as="reference"):
                 apart = np.nan_to_num(posterior.values - centre)
                 found[view, rows] = dot_rows(errors / posterior.observation.noise, apart)
         sparsity = np.array([own[groups] for _, own in self._views])
-        return np.asarray(np.maximum(found, 0) * loudness**2 / (~np.isnan(scores)).sum(axis=1) + sparsity)
+        return np.asarray(np.maximum(found, 0) * row_scales**2 / (~np.isnan(scores)).sum(axis=1) + sparsity)
 
     def standardised(self, distances: Array, scores: Array) -> Array:
         """Nearly standard normal in usual rows, as a chi-square's cube root is (Wilson and Hilferty)."""

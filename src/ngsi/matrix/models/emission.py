@@ -35,7 +35,7 @@ Latent = Callable[[], tuple[Array, Array]]
 Summarise = Callable[[Structure, Tiles], Summary]
 
 
-class Rows(NamedTuple):
+class RowFit(NamedTuple):
     emission: Emission
     evidence: Evidence
     codes: Posterior

@@ -13,7 +13,7 @@ from ngsi.matrix.algebra.evidence import Evidence, Posterior
 from ngsi.matrix.algebra.stacks import masked_moments
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import Structure
-from ngsi.matrix.models.emission import MOST_ROUNDS, SETTLED_LINES, Emission, Rows
+from ngsi.matrix.models.emission import MOST_ROUNDS, SETTLED_LINES, Emission, RowFit
 from ngsi.matrix.models.presentation import Basis, present
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.outcome import Summary
@@ -91,7 +91,7 @@ class Factors:
         infer: Callable[[Evidence], Posterior],
         rounds: int = MOST_ROUNDS,
         near: Posterior | None = None,
-    ) -> Rows:
+    ) -> RowFit:
         """The codes of rows, by sites that start from an earlier posterior, or else from the prior."""
         emission = self.emission.of_rows(block, partial(self.latent, near))
         for done in range(1, rounds + 1):
@@ -100,7 +100,7 @@ class Factors:
             if done == rounds or emission.movement < SETTLED_LINES:
                 break
             emission = emission.moved(partial(self.latent, codes), "rows")
-        return Rows(emission, evidence, codes)
+        return RowFit(emission, evidence, codes)
 
     def score_rows(self, block: Cells) -> Array:
         emission, evidence, codes = self.rows(block, self.left.infer)

@@ -76,7 +76,7 @@ class NegativeBinomial(Likelihood):
         by_shape = _where_counted(lambda y, r: digamma(y + r) - digamma(r), values, shape)
         by_shape += np.log(damping) + (rate - values) * self.noise * damping
         share = self.noise * site.precision
-        # Doubt about the latent value is misfit that the fit has absorbed.
+        # The latent value's posterior variance is misfit that the fit has absorbed.
         score = (0.5 * variance * site.precision * share - shape * by_shape * seen).sum(axis=0)
         information = 0.5 * (share * share).sum(axis=0) / (1 + 0.25 * self.noise) + 1e-9
         typical = np.average(np.log(self.noise), weights=np.minimum(information, 5))

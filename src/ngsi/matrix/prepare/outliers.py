@@ -1,4 +1,4 @@
-"""Wild cells: the few that are far outside both their row and their column, such as typing errors."""
+"""Cell outliers: the few that are far outside both their row and their column, such as typing errors."""
 
 from __future__ import annotations
 
@@ -35,17 +35,17 @@ def cell_outliers(matrix: Dense, median: Array, spread: Array) -> Array:
 
 @dataclass
 class OutlierScreen(Saved, saved_as="outlier screen"):
-    """Finds wild cells in further rows, each on its own, by the standard of a matrix that is rid of them."""
+    """Finds cell outliers in further rows, each on its own, by the standard of a matrix without any."""
 
     median: Array
     spread: Array
     limit: float
     reach: Array
-    """Each column's largest distance in that matrix, rounded up. What the fit took in is never wild."""
+    """Each column's largest distance in that matrix, rounded up. What the fit took in is never an outlier."""
 
     @classmethod
     def of(cls, matrix: Dense, measured: Array) -> OutlierScreen:
-        """Only a cell of the ``measured`` columns can be wild."""
+        """Only a cell of the ``measured`` columns can be an outlier."""
         median, spread, _ = column_profile(matrix)
         spread = np.where((spread > 0) & np.isin(np.arange(len(spread)), measured), spread, np.inf)
         bulk = _bulk(matrix, median, spread)
@@ -54,7 +54,7 @@ class OutlierScreen(Saved, saved_as="outlier screen"):
         return cls(median, spread, limit, np.ceil(farthest))
 
     def masked(self, rows: Array) -> Array:
-        """The rows with NaN in place of their wild cells."""
+        """The rows with NaN in place of their cell outliers."""
         distance = _distances(rows, self.median, self.spread)
         outliers = (_within_rows(distance) > self.limit) & (APPROACH * distance > self.reach)
         return np.where(outliers, np.nan, rows)

@@ -1,6 +1,6 @@
 """Finds whether rows have a scale of their own, as in a multivariate t.
 
-Loud rows would pass for further factors, so each row is divided by its likeliest scale.
+Rows of high variance would pass for further factors, so each row is divided by its likeliest scale.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ def find_row_scale(matrix: Dense) -> RowScale | None:
     scale, found = (sizes + 0.2 * np.median(sizes)) / (1.2 * np.median(sizes) + 1e-300), None
     if np.log(scale + 1e-9).std() < policy.LEAST_ROW_SCALE:
         return None
-    # Loudness that comes in spells is a finding about time, and is left for the structure.
+    # High variance that comes in spells is a finding about time, and is left for the structure.
     logs = np.log(np.nan_to_num(scale, nan=1.0) + 1e-9)[:, None]
     if lag_correlations(logs, 3)[0] * np.sqrt(3 * len(logs)) > policy.SPELLS:
         return None

@@ -177,8 +177,8 @@ def _share_if_units_differ(noise: _Noise, spread: Array) -> Array | None:
     # Dividing by a poor estimate would make heavy tails, so lean on the standard deviation as far as need be.
     middle = np.median(log_share)
     real_variance = max(float(np.var(log_share)) - sampling, 1e-6)
-    trust = np.sqrt(real_variance / (real_variance + error**2))
-    return np.asarray(np.exp(middle + np.maximum(trust * (log_share - middle), -2.3)))
+    shrinkage = np.sqrt(real_variance / (real_variance + error**2))
+    return np.asarray(np.exp(middle + np.maximum(shrinkage * (log_share - middle), -2.3)))
 
 
 def factor_fit(scores: Array) -> tuple[Spectrum, Array]:

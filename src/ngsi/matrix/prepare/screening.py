@@ -1,4 +1,4 @@
-"""Cheap looks at a dense matrix for wild cells, copied rows and grids.
+"""Cheap looks at a dense matrix for cell outliers, copied rows and grids.
 
 Squares are avoided until the units are known, since the values may be as large as 1e200. Statistics come
 from a sample of rows, and passes over the whole matrix go block by block to keep temporaries small.
@@ -41,7 +41,7 @@ class Places:
         return _listing(len(found), f"{kind} column", names, ", ")
 
     def cells(self, found: Array) -> str:
-        return _listing(len(found), "wild cell", [self.cell(*cell) for cell in found[:MOST_NAMED]], "; ")
+        return _listing(len(found), "cell outlier", [self.cell(*cell) for cell in found[:MOST_NAMED]], "; ")
 
 
 def _label(labels: Sequence[Any] | None, position: int) -> str:

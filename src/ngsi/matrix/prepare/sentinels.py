@@ -32,7 +32,7 @@ CUSTOMARY = np.union1d(_CODES, _SINGLES[_SINGLES % 10 != 0])
 OUTERMOST = 9
 """The distinct values at each end of a column that are looked at."""
 MOST_STRAYS = 2
-"""Wild cells may lie beyond a code."""
+"""Cell outliers may lie beyond a code."""
 REPEATED, VARIED = 5, 10
 """The cells that make any number a repeated one, and the distinct values among which a tie stands out."""
 BEYOND_CHANCE = 6.0

@@ -181,7 +181,7 @@ def _prepare_dense(work: Dense, request: Request) -> Prepared:
     outliers = np.column_stack([rows[outliers[:, 0]], columns[outliers[:, 1]]])
     if len(outliers):
         notes.append(
-            f"Left {places.cells(outliers)} out of the fit. A wild cell lies far outside both its row and "
+            f"Left {places.cells(outliers)} out of the fit. Such a cell lies far outside both its row and "
             "its column; it keeps its value in the filled-in table."
         )
     if typed:

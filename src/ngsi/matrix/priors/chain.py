@@ -1,4 +1,4 @@
-"""``CX+G`` inside a factor: each row is predicted from its neighbours, and ``X`` explains the surprise."""
+"""``CX+G`` inside a factor: each row is predicted from its neighbours, and ``X`` explains the innovations."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ngsi.matrix.priors.base import Nearby, Prior, least_of, under
 
 @dataclass(frozen=True)
 class Track:
-    """Sightings of a factor's rows, turned by ``basis`` into separate chains."""
+    """Pseudo-observations of a factor's rows, turned by ``basis`` into separate chains."""
 
     seen: Observations
     positions: Array
@@ -72,7 +72,7 @@ class Drift(Prior, saved_as="drift"):
 @dataclass(frozen=True)
 class Chain(Prior):
     track: Track
-    surprise: Prior
+    innovations: Prior
     advantage: float
     """The nats by which the chains beat white noise when they were found."""
 
@@ -87,7 +87,8 @@ class Chain(Prior):
     def infer(self, evidence: Evidence) -> Posterior:
         expected, stretch = self.track.predict(evidence.positions, evidence.count)
         residual, base = evidence.shifted(expected)
-        return _restore(self.surprise.infer(residual.stretched(stretch)), evidence, expected, stretch, base)
+        inner = self.innovations.infer(residual.stretched(stretch))
+        return _restore(inner, evidence, expected, stretch, base)
 
     def learn(self, evidence: Evidence) -> tuple[Chain, Posterior]:
         assert evidence.positions is not None
@@ -96,16 +97,16 @@ class Chain(Prior):
         track = replace(self.track, seen=seen, positions=evidence.positions)
         expected, stretch = track.predict()
         residual, base = evidence.shifted(expected)
-        surprise, inner = self.surprise.learn(residual.stretched(stretch))
-        return Chain(track, surprise, self.advantage), _restore(inner, evidence, expected, stretch, base)
+        innovations, inner = self.innovations.learn(residual.stretched(stretch))
+        return Chain(track, innovations, self.advantage), _restore(inner, evidence, expected, stretch, base)
 
     def moments(self) -> tuple[Array, Array]:
         values = self.track.seen.values
-        return values.mean(axis=0), scatter(values) + self.surprise.moments()[1] / len(values)
+        return values.mean(axis=0), scatter(values) + self.innovations.moments()[1] / len(values)
 
     def components(self, values: Array, posterior: Posterior) -> dict[Path, Array]:
         assert posterior.inner is not None
-        return under(1, self.surprise.components(posterior.inner.mean, posterior.inner))
+        return under(1, self.innovations.components(posterior.inner.mean, posterior.inner))
 
     def extras(self, turn: Array) -> dict[str, Array]:
         """The coefficient of the chain that lies nearest to each shown signal."""
@@ -118,10 +119,10 @@ class Chain(Prior):
         return self.track.basis
 
     def diagnostics(self) -> dict[str, float]:
-        return least_of({"order_advantage": self.advantage}, self.surprise.diagnostics())
+        return least_of({"order_advantage": self.advantage}, self.innovations.diagnostics())
 
     def degeneracy(self) -> str:
-        return self.surprise.degeneracy()
+        return self.innovations.degeneracy()
 
 
 def _restore(inner: Posterior, evidence: Evidence, expected: Array, stretch: Array, base: Array) -> Posterior:

@@ -25,7 +25,7 @@ class Gaussian(Prior, saved_as="gaussian"):
 
     @classmethod
     def around(cls, rows: Array, form: Form, posterior_covariance: Array | float = 0.0) -> Gaussian:
-        """The Gaussian of this form that fits rows whose own covariance is ``doubt``."""
+        """The Gaussian of this form that fits rows whose own covariance is ``posterior_covariance``."""
         count, size = rows.shape
         covariance = scatter(rows) + posterior_covariance
         variances = np.diagonal(covariance)

@@ -73,7 +73,7 @@ class Nested(Prior, saved_as="nested"):
         return Posterior(given.mean, given.covariance + spread, log_evidence, inner)
 
     def refitted(self, seen: Observations, inner: Posterior) -> Nested:
-        """New parameters by regression on the sightings.
+        """New parameters by regression on the pseudo-observations.
 
         Plain EM would treat the rows as missing data, and crawl whenever the inner noise is small.
         """

@@ -66,8 +66,8 @@ class ChainRule(CellRule):
         track = Track(seen, evidence.positions, basis, chains)
         expected, stretch = track.predict()
         residual = evidence.shifted(expected)[0].stretched(stretch)
-        surprise = _gaussian_within((seen.values - expected) / stretch[:, None], seen, parent.form)
-        return Chain(track, growing.expand(node.children[1], surprise, residual), advantage)
+        innovations = _gaussian_within((seen.values - expected) / stretch[:, None], seen, parent.form)
+        return Chain(track, growing.expand(node.children[1], innovations, residual), advantage)
 
     def clause(self, trait: Trait, sizes: Mapping[str, int], factored: bool) -> str:
         direction, rank = _DIRECTIONS[trait.axis], sizes.get("rank")
@@ -85,7 +85,7 @@ class ChainRule(CellRule):
 
 
 def _gaussian_within(values: Array, seen: Observations, form: Form) -> Gaussian:
-    """A Gaussian for values once the noise of the sightings is taken away."""
+    """A Gaussian for values once the noise of the pseudo-observations is taken away."""
     whiten, colour = seen.whitening()
     variances, axes = np.linalg.eigh(scatter(values @ whiten))
     kept = np.sqrt(np.maximum(1 - 1 / np.maximum(variances, 1e-9), 0.1))

@@ -49,7 +49,7 @@ class ClusterRule(GroupRule):
         return OneHot.around(memberships, supported), memberships
 
     def evident(self, values: Array) -> bool:
-        """Faint clusters show in no statistic until they have been fitted."""
+        """Clusters near the detection threshold show in no statistic until fitted."""
         short = values if len(values) < values.shape[1] else values.T
         if len(short) < policy.DETECTION_SIDE:
             return False
@@ -71,7 +71,7 @@ class ClusterRule(GroupRule):
         return OneHot.around(merged, not prior.degeneracy()), merged
 
     def restart(self, prior: Prior, codes: Array, signal: Array) -> tuple[Prior, Array] | None:
-        """A row that gives one answer throughout is sighted far out, and draws a cluster to itself."""
+        """A row that gives one answer throughout lies far out, and draws a cluster to itself."""
         points = signal - signal.mean(axis=0)
         if signal.shape[1] >= policy.NARROW or codes.shape[1] < 2:
             return None
@@ -85,5 +85,5 @@ class ClusterRule(GroupRule):
 
     def clause(self, trait: Trait, sizes: Mapping[str, int], factored: bool) -> str:
         if trait.in_scale:
-            return f"groups of {trait.line}s are loud and quiet in the same places"
+            return f"groups of {trait.line}s vary most in the same places"
         return f"the {trait.line}s fall into {several(sizes.get(self.size_name(trait.axis)), 'cluster')}"

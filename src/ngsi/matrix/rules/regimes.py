@@ -51,11 +51,11 @@ class RegimeRule(GroupRule):
         return np.eye(size)[np.array(order)[visits]]
 
     def evident(self, values: Array) -> bool:
-        """Loud rows come in spells. The guider's statistics see levels, and would miss that."""
-        # A drift has loud spells too, while it is far from its mean, but its steps have none.
+        """High variance comes in spells. The guider's statistics see levels, and would miss that."""
+        # A drift has such spells too, while it is far from its mean, but its steps have none.
         steps = values[1:] - lag_correlations(values, 1) * values[:-1]
-        loudness = np.log(dot_rows(steps, steps) + 1e-12)[:, None]
-        return bool(lag_correlations(loudness, 3)[0] * np.sqrt(3 * len(values)) > policy.SPELLS)
+        log_squares = np.log(dot_rows(steps, steps) + 1e-12)[:, None]
+        return bool(lag_correlations(log_squares, 3)[0] * np.sqrt(3 * len(values)) > policy.SPELLS)
 
     def start(self, growing: Growing, spectrum: Spectrum, by_column: bool) -> tuple[Prior, Array]:
         """Only the rows of Gaussian cells show their noise, so only there may regimes differ in spread."""
@@ -85,6 +85,6 @@ class RegimeRule(GroupRule):
 
     def clause(self, trait: Trait, sizes: Mapping[str, int], factored: bool) -> str:
         if trait.in_scale:
-            return f"the {trait.line}s switch between loud and quiet spells"
+            return f"the {trait.line}s switch between spells of high and low variance"
         regimes = several(sizes.get(self.size_name(trait.axis)), "recurring regime")
         return f"the {trait.line}s switch between {regimes}"

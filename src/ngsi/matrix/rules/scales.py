@@ -45,7 +45,7 @@ class ScaleRule(CellRule):
         return prior if node == self.form else self.refined(growing, node, prior)
 
     def unrefined(self, node: Structure) -> Structure | None:
-        # Dependent scales leave the dictionary alone, so the gain over s(G) is theirs and not luck.
+        # Dependent scales leave the dictionary alone, so the gain over s(G) is theirs and not chance.
         return None if node == self.form else self.form
 
     def refined(self, growing: Growing, node: Structure, prior: Prior) -> Prior:
@@ -64,7 +64,7 @@ class ScaleRule(CellRule):
         if trait.axis == "hidden":
             return "a few links between hidden dimensions are far stronger than the rest"
         if rank == 1:
-            return f"1 hidden pattern is strong in a few {trait.line}s and faint in the rest"
+            return f"1 hidden pattern is strong in a few {trait.line}s and weak in the rest"
         return f"each {trait.axis} draws strongly on only a few of {several(rank, 'hidden pattern')}"
 
 

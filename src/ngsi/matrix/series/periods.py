@@ -52,7 +52,7 @@ def find_periods(values: Array, positions: Array, natural: Sequence[float] = ())
     if len(np.unique(ticks)) < FEWEST_ROWS or ticks.max() > min(MOST_TICKS, 20 * len(ticks)):
         return Periods.none()
     signals = _signals(bridged(values, positions))
-    lines = _Lines(_surprises(signals, positions), ticks)
+    lines = _Lines(_innovations(signals, positions), ticks)
     found: list[tuple[float, float, Array]] = []
     while len(found) < MOST_PERIODS and (best := lines.best_period(natural)):
         period, own = best
@@ -79,7 +79,7 @@ def _signals(values: Array) -> Array:
     return values @ directions[:, strengths > 0.2]
 
 
-def _surprises(signals: Array, positions: Array) -> Array:
+def _innovations(signals: Array, positions: Array) -> Array:
     """One-step errors of uncorrelated signals, with outliers cut back."""
     variances, axes = np.linalg.eigh(scatter(signals))
     # Few rows cannot tell many directions apart.

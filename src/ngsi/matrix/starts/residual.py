@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, dot_rows
-from ngsi.matrix.algebra.cloud import Components, Shapes
+from ngsi.matrix.algebra.cloud import Shapes, WeightedPoints
 
 
 @dataclass(frozen=True)
@@ -23,14 +23,14 @@ class Residual:
 
     degrees: ClassVar[Sequence[float]] = (np.inf,)
 
-    def shapes(self, components: Components) -> Shapes:
+    def shapes(self, weighted: WeightedPoints) -> Shapes:
         """As a mixture's covariance, which all of its components share."""
-        counts, size = components.counts, len(components.counts)
-        whitening, log_scale = self.whitening(components.pooled_scatter / max(counts.sum() - size, 1))
+        counts, size = weighted.counts, len(weighted.counts)
+        whitening, log_scale = self.whitening(weighted.pooled_scatter / max(counts.sum() - size, 1))
 
         def cost() -> float:
-            centres = self.cost(components.centres @ whitening, counts, np.full(size, 1 / size))
-            return float(centres + 0.5 * size * np.log(len(components.weights)))
+            centres = self.cost(weighted.centres @ whitening, counts, np.full(size, 1 / size))
+            return float(centres + 0.5 * size * np.log(len(weighted.weights)))
 
         return Shapes((whitening @ whitening.T)[None], np.array([-2 * log_scale]), cost)
 

@@ -6,7 +6,7 @@ over two rules, such as `"function" NAME body` with `body: "(" ")" block "end"`.
 
 from typing import NamedTuple
 
-from ngsi.programs.grammar import UNBOUNDED, Grammar, Rule
+from ngsi.programs.grammar import UNBOUNDED, Grammar, Production
 
 _MIRRORS = {'")"': '"("', '"]"': '"["', '"}"': '"{"'}
 
@@ -37,7 +37,7 @@ def _openers(grammar: Grammar, closer: int, taken: set[int]) -> list[int]:
         rules = {rule for rule in grammar.rules if closing.intersection(rule.parts)}
         elsewhere = {part for rule in grammar.rules if rule not in rules for part in rule.parts}
         unopened = {rule for rule in rules if rule.symbol not in closing}
-        uses: dict[int, set[Rule]] = {}
+        uses: dict[int, set[Production]] = {}
         for rule in sorted(rules):
             for part in rule.parts:
                 if part < grammar.n_terminals and part not in elsewhere and part not in taken:
@@ -57,6 +57,6 @@ def _openers(grammar: Grammar, closer: int, taken: set[int]) -> list[int]:
     return []
 
 
-def _opens(rule: Rule, opener: int, closing: set[int]) -> bool:
+def _opens(rule: Production, opener: int, closing: set[int]) -> bool:
     marks = [part == opener for part in rule.parts if part == opener or part in closing]
     return marks[0] and 2 * sum(marks) == len(marks)

@@ -9,7 +9,7 @@ from ngsi.programs.habits import CONTEXT, EDGE, Habits, Word, fingerprint
 from ngsi.programs.lexer import END, JUNK, plain
 from ngsi.programs.repair.drafts import Change, Draft
 from ngsi.programs.repair.language import Language
-from ngsi.programs.repair.layout import Layout
+from ngsi.programs.repair.layout import SourceLayout
 from ngsi.programs.repair.source import SourceText
 
 # A slip drops a token, adds one or writes the wrong one, each as often as the others.
@@ -27,7 +27,7 @@ class EditGuider:
         self,
         language: Language,
         source: SourceText,
-        layout: Layout,
+        layout: SourceLayout,
         habits: Habits,
         should_stop: Callable[[], bool],
     ) -> None:

@@ -38,7 +38,7 @@ class Gaps:
         return math.log1p(1 / odds if has_trait else odds)
 
 
-class Layout:
+class SourceLayout:
     def __init__(self, language: Language, source: SourceText) -> None:
         self._language = language
         self._source = source

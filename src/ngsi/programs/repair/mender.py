@@ -13,7 +13,7 @@ from ngsi.programs.repair.domain import Deadline, RepairSearch
 from ngsi.programs.repair.drafts import Change
 from ngsi.programs.repair.guider import EditGuider
 from ngsi.programs.repair.language import Language
-from ngsi.programs.repair.layout import Layout
+from ngsi.programs.repair.layout import SourceLayout
 from ngsi.programs.repair.results import Edit
 from ngsi.programs.repair.source import SourceText
 from ngsi.programs.repair.writing import Writer
@@ -47,7 +47,7 @@ class Mender:
         if self._is_valid(text, stacks):
             return []
         language, source = self._language, SourceText(self._scanner.lexer, text)
-        layout = Layout(language, source)
+        layout = SourceLayout(language, source)
         domain = RepairSearch(language, source, stacks.empty, deadline, n)
         guider = None
         if self._habits is not None:

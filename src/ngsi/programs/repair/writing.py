@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ngsi.programs.repair.drafts import Change
 from ngsi.programs.repair.language import Language
-from ngsi.programs.repair.layout import Layout
+from ngsi.programs.repair.layout import SourceLayout
 from ngsi.programs.repair.source import SourceText
 
 _GLANCE = 80  # characters after a seam that could fuse with the token before it
@@ -22,7 +22,7 @@ class _Piece(NamedTuple):
 
 
 class Writer:
-    def __init__(self, language: Language, source: SourceText, layout: Layout) -> None:
+    def __init__(self, language: Language, source: SourceText, layout: SourceLayout) -> None:
         self._language = language
         self._source = source
         self._layout = layout
