@@ -38,9 +38,17 @@ def test_the_influence_on_a_tetrachoric_correlation_is_that_of_one_more_row():
         assert change * len(more) == pytest.approx([influence[0, *cell]], rel=0.02)
 
 
-def test_an_empty_corner_is_no_perfect_correlation():
-    levels = np.repeat([[0, 0], [1, 0], [1, 1]], [50, 47, 3], axis=0)
-    assert 0.2 < polychoric(levels, cuts_of(levels, 2))[0][0] < 0.6
+@pytest.mark.parametrize(
+    ("cells", "counts", "low", "high"),
+    [
+        ([[0, 0], [1, 0], [1, 1]], [50, 47, 3], 0.2, 0.6),
+        ([[0, 0], [1, 0], [0, 1]], [94, 3, 3], -0.3, 0),
+        ([[0, 0], [1, 0], [2, 0], [0, 1], [0, 2]], [60, 10, 10, 10, 10], -0.7, -0.3),
+    ],
+)
+def test_an_empty_corner_is_no_perfect_correlation(cells, counts, low, high):
+    levels = np.repeat(cells, counts, axis=0)
+    assert low < polychoric(levels, cuts_of(levels, levels.max() + 1))[0][0] < high
 
 
 @pytest.mark.parametrize("rotation", ["oblimin", "varimax", None])

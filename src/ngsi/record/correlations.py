@@ -40,7 +40,7 @@ def correlations(record: Record) -> Correlations | str:
             return found
     except NUMERICAL_FAILURES:
         pass
-    return "some columns follow exactly from the others"
+    return "some columns follow exactly from the others" + " where all are observed" * (not seen.all())
 
 
 def cells_of(prepared: Prepared, rows: Array) -> Array:

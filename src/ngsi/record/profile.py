@@ -34,7 +34,8 @@ def profile(record: Record, labels: Array, stabilities: Array) -> pd.DataFrame:
     for at in typical:
         columns.append((names[at], typical[at]))
         if at in shares:
-            columns.append((free(f"{names[at]} share"), shares[at]))
+            words = names[at] if isinstance(names[at], tuple) else [names[at]]
+            columns.append((free(" ".join(map(str, [*words, "share"]))), shares[at]))
     found = pd.DataFrame({at: values for at, (_, values) in enumerate(columns)})
     headings = pd.Index([name for name, _ in columns], tupleize_cols=False)
     return found.set_axis(headings, axis=1).rename_axis("cluster")

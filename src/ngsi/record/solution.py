@@ -208,7 +208,7 @@ class Solution:
                 return []
         return [
             f"row_factors and column_factors are the own factors of {record.structure}, on other axes "
-            'than the rotated ones. A new fit of "GG+G" has the rotated ones throughout.'
+            "than the rotated ones."
         ]
 
     def _named(self, columns: Array) -> str:

@@ -27,7 +27,7 @@ def polychoric(levels: Array, cuts: Array) -> tuple[Array, Array]:
     """For each pair of the upper triangle: its correlation, and a row's influence by its two levels."""
     first, second = (cuts[own] for own in np.triu_indices(len(cuts), 1))
     tables = _tables(levels, cuts.shape[1])
-    counts = _without_empty_corners(tables[:, :-1, :-1], first, second)
+    counts = _off_the_bounds(tables[:, :-1, :-1])
     found = _likeliest(counts, first, second)
     chances, slopes = _chances(first, second, found)
     shares = counts / counts.sum(axis=(1, 2), keepdims=True)
@@ -51,13 +51,18 @@ def _tables(levels: Array, side: int) -> Array:
     return np.concatenate(found).reshape(-1, side, side).astype(float)
 
 
-def _without_empty_corners(counts: Array, first: Array, second: Array) -> Array:
-    """One empty cell of four would mean a perfect correlation. It gets half a row, and the margins stay."""
-    empty, signs = counts[:, :2, :2] == 0, np.array([[1, -1], [-1, 1]])
-    mended = (first[:, 2] == FAR) & (second[:, 2] == FAR) & (empty.sum(axis=(1, 2)) == 1)
-    counts = counts.copy()
-    counts[mended, :2, :2] += (empty[mended] * signs).sum(axis=(1, 2), keepdims=True) * signs / 2
-    return counts
+def _off_the_bounds(counts: Array) -> Array:
+    """A table whose rows all stand in one order, as where one cell of four is empty, would give 1 or -1.
+
+    It moves toward independence by half a row, or by half the way if that is less. Its margins stay.
+    """
+    above = counts.cumsum(axis=1) - counts
+    left = above.cumsum(axis=2) - above
+    right = above.sum(axis=2, keepdims=True) - left - above
+    is_ordered = np.minimum(*((counts * side).sum(axis=(1, 2), keepdims=True) for side in (left, right))) == 0
+    margins = counts.sum(axis=2, keepdims=True) * counts.sum(axis=1, keepdims=True)
+    way = margins / counts.sum(axis=(1, 2), keepdims=True) - counts
+    return counts + is_ordered * way / np.maximum(np.abs(way).sum(axis=(1, 2), keepdims=True) / 2, 2)
 
 
 def _likeliest(counts: Array, first: Array, second: Array) -> Array:
