@@ -48,6 +48,7 @@ def test_unit_time_and_one_value_are_a_panel(shops, name, times, tmp_path):
         ("sales", ".", '""', "\n"),
         ("Monthly sales", ".", "", "\r\n"),
         ("sales", ",", "", "\n"),
+        ("sales", ".", "", ",\n"),
         ("a", ".", "NA", "\n\n"),
     ],
 )
@@ -58,3 +59,12 @@ def test_a_file_of_one_column_keeps_its_name_and_its_gaps(name, mark, gap, end, 
     pd.testing.assert_frame_equal(
         load_table(tmp_path / "t.csv").numeric_frame(), pd.DataFrame({name: values})
     )
+
+
+def test_the_sheet_with_a_series_is_told_from_one_with_notes(tmp_path):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as workbook:
+        pd.DataFrame({"Read me": ["Sales by month"], "By": ["us"]}).to_excel(
+            workbook, sheet_name="notes", index=False
+        )
+        pd.DataFrame({"sales": VALUES}).to_excel(workbook, sheet_name="data", index=False)
+    assert load_table(tmp_path / "t.xlsx").values[:, 0].tolist() == VALUES.tolist()

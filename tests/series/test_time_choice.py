@@ -143,6 +143,20 @@ def test_a_forecast_is_labelled_by_every_key_and_the_choice_is_saved(shops, tmp_
     pd.testing.assert_frame_equal(ngsi.load(tmp_path / "model.ngsi").forecast(1, history=shops), ahead)
 
 
+def test_a_slip_in_a_name_starts_no_series(shops):
+    typed = shops.assign(shop=shops.shop.mask(shops.index == 3, "North "))
+    assert timeline(typed).units[1].equals(timeline(shops).units[1])
+
+
+def test_a_minimum_beside_the_hour_is_no_minute():
+    hours, rng = pd.date_range("2024", periods=96, freq="h"), np.random.default_rng(0)
+    frame = measured({"date": hours.normalize(), "hour": hours.hour, "min": rng.integers(20, size=96)})
+    assert timeline(frame).columns == [0, 1]
+    times = pd.date_range("2024", periods=200, freq="15min")
+    logged = measured({"date": times.normalize(), "hour": times.hour, "min": times.minute})
+    assert timeline(logged).clock.step == "15 minutes"
+
+
 def test_months_come_to_polars_as_dates():
     months = pd.period_range("2020-01", periods=20, freq="M")
     frame = pl.DataFrame(measured({"year": months.year, "month": months.month}).to_dict("list"))

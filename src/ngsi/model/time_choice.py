@@ -38,6 +38,7 @@ _MOST_TIMES, _MOST_UNIT_CANDIDATES, _MOST_UNIT_KEYS, _MOST_NAMED = 6, 6, 3, 5000
 _FEWEST_TIMES = 5
 """With fewer, a column of numbers that is called time is as likely a factor of an experiment."""
 _SURVEYED_ROWS, _SURVEYED_COLUMNS = 2000, 30
+_MOST_REPEATS = 0.05
 _CYCLIC = ("quarter", "month", "week", "day")
 
 _RIVALS = "{} could each be the time, so none orders the rows. Choose one with time= (--time)."
@@ -128,14 +129,19 @@ class _Chooser:
         are_days |= time.is_numeric and role_of(time.name) == "day"
         if not (clock and are_days) or self._are_apart(time, clock):
             return time
-        return both if _is_read(both := time_from(parts | clock)) else time
+        # The fewest parts that will do, since a column "min" may well be a minimum.
+        for count in range(1, len(clock) + 1):
+            both = time_from(parts | dict(list(clock.items())[:count]))
+            is_written = not clock[next(iter(clock))].is_numeric
+            if _is_read(both) and (is_written or self._are_apart(both, clock)):
+                return both
+        return time
 
     def _are_apart(self, time: Key, without: dict[str, Key]) -> bool:
-        """Whether the time tells the rows apart, or those of each unit."""
-        return time.cells.dropna().is_unique or (
-            (unit := self.unit or self._found_unit(time, list(without.values()))) is not None
-            and not pd.DataFrame({"time": time.cells, "unit": unit.cells}).dropna().duplicated().any()
-        )
+        """Whether the time tells nearly all the rows apart, or those of each unit."""
+        unit = self.unit or self._found_unit(time, list(without.values()))
+        slots = pd.DataFrame({"time": time.cells, "unit": unit.cells if unit else 0}).dropna()
+        return bool(slots.duplicated().mean() <= _MOST_REPEATS)
 
     def _line(self, time: Key) -> Timeline:
         return timeline_of(self.table, time, self.unit or self._found_unit(time, []))
@@ -207,7 +213,9 @@ class _Chooser:
             return ""
         if line.unit is None:
             return "" if turns(line) else None
-        is_plain = (key in self.keys or _UNIT_NAME.fullmatch(str(key.name)) for key in line.unit.sources)
+        is_plain = (
+            key.written is not None or _UNIT_NAME.fullmatch(str(key.name)) for key in line.unit.sources
+        )
         return None if self.unit or all(is_plain) else _MODELLED.format(time, line.unit)
 
     def _unreadable(self) -> Iterator[str]:

@@ -134,11 +134,23 @@ def joined(parts: dict[str, Key], cells: pd.Series) -> Key:
 
 def unit_of(keys: Sequence[Key]) -> Key | None:
     """Several keys become one, which numbers their combinations. A row that lacks one has no unit."""
+    keys = [replace(key, cells=_without_slips(key.cells)) for key in keys]
     if len(keys) < 2:
         return keys[0] if keys else None
     codes = pd.DataFrame({at: pd.factorize(key.cells)[0] for at, key in enumerate(keys)})
     cells = codes.groupby(list(codes), sort=False).ngroup().where(codes.min(axis=1) >= 0)
     return joined({str(at): key for at, key in enumerate(keys)}, cells)
+
+
+def _without_slips(names: pd.Series) -> pd.Series:
+    """One row under "North " among many under "north" is no series of its own."""
+    if pd.api.types.infer_dtype(names) != "string":
+        return names
+    counts = names.value_counts()
+    plain = counts.index.str.normalize("NFKC").str.casefold().str.strip(" .")
+    usual = pd.Series(counts.index, counts.index).groupby(plain).transform("first")
+    slips = usual[(counts == 1) & (counts[usual].to_numpy() > 2)]
+    return names.mask(names.isin(slips.index), names.map(slips)) if len(slips) else names
 
 
 def read_time(key: Key, spelling: str = "") -> Key:

@@ -1,6 +1,7 @@
 """Excel workbooks."""
 
 import datetime
+import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -100,19 +101,21 @@ def _restore_midnights(rows: list[list[Any]]) -> None:
 def _sheet_with_table(workbook: CalamineWorkbook, parts: Parts, names: list[str], source: str) -> str:
     if len(names) == 1:
         return names[0]
-    filled, numeric = {}, {}
+    found: list[dict[str, str]] = [{}, {}, {}]
     for name in names:
         try:
             rows = list(_load(workbook, parts, name, source).rows.values())
         except InputError:  # it may be the one that is meant, so the user has to choose
-            filled[name] = numeric[name] = "unreadable or too large"
+            for own in found:
+                own[name] = "unreadable or too large"
             continue
-        if len(rows) > 1:
-            filled[name] = f"{len(rows):,} x {len(rows[0]):,}"
-            with_numbers = (row for row in rows if sum(isinstance(cell, int | float) for cell in row) > 1)
-            if next(with_numbers, None) and next(with_numbers, None):
-                numeric[name] = filled[name]
-    return choose_one(numeric or filled, None, source, "sheet")
+        if len(rows) < 2:
+            continue
+        counts = (sum(isinstance(cell, int | float) for cell in row) for row in rows)
+        # Two rows with several numbers make a table, and failing that two with one make a series.
+        richness = min(heapq.nlargest(2, counts)[-1], 2)
+        found[richness][name] = f"{len(rows):,} x {len(rows[0]):,}"
+    return choose_one(found[2] or found[1] or found[0], None, source, "sheet")
 
 
 def _table_of(sheet: _Sheet, details: Details, source: str, options: ReadOptions) -> Table:

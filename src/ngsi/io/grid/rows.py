@@ -52,6 +52,7 @@ class Rows:
         self.previous: TextRecord | None = None
         # A footer if nothing follows, and otherwise a fault.
         self.held: list[TextRecord] = []
+        self._is_one_column, self._n_gaps = layout.width - len(layout.blank_columns) == 1, 0
         self._lines: list[range] = []
         self._added = io.StringIO()
         self._writer = csv.writer(self._added, delimiter=self.delimiter, quoting=csv.QUOTE_ALL)
@@ -107,7 +108,7 @@ class Rows:
     def _take(self, record: TextRecord) -> bool:
         """Deal with one record, and say whether the table goes on."""
         if is_blank(record.cells):
-            if len(record.cells) > 1:
+            if len(record.cells) > 1 and not self._is_one_column:
                 self.blank_rows.append(self.n_rows + (self.previous is not None))
         elif self.previous is not None and self._starts_second_table(record, self.previous):
             return False
@@ -121,13 +122,14 @@ class Rows:
             gaps = self._gaps_before(record)
             self._add_waiting()
             for line in gaps:
-                self._add(TextRecord(line, [""]))
+                self._add(TextRecord(line, [""] * self.layout.width))
+            self._n_gaps += len(gaps)
             self.previous = record
         return True
 
     def _gaps_before(self, record: TextRecord) -> range:
         """In a table of one column, an empty cell is a blank line. Without it, later rows would move up."""
-        if self.layout.width > 1 or self.previous is None or self.held or self._has_spacing:
+        if not self._is_one_column or self.previous is None or self.held or self._has_spacing:
             return range(0)
         above = max([self.previous, *self.remarks[-1:], *self.repeated_headers[-1:]])
         return range(self.previous.next_line, record.line) if above is self.previous else range(0)
@@ -276,6 +278,8 @@ class Rows:
                 f"{repeats[0].line}, and read on."
             )
             self.left_out.append(f"{counted(len(repeats), 'repeat')} of the header")
+        if self._n_gaps:
+            self.notes.append(f"Took {counted(self._n_gaps, 'blank line')} in the one column as missing.")
         if self.blank_rows:
             self.notes.append(f"Skipped {counted(len(self.blank_rows), 'blank row')} inside the table.")
 
