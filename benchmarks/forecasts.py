@@ -58,6 +58,33 @@ TABLES = {
         "ggplot2/economics": "MS",
     },
 }
+# The last column of each. The sealed ones were listed before the method was developed, and run once after.
+SINGLE = {
+    "single": {
+        "YS": "AER/MotorCycles2 Ecdat/PE datasets/LakeHuron datasets/lh datasets/sunspot.year fpp2/ausair "
+        "fpp2/guinearice fpp2/maxtemp fpp2/oil",
+        "QS": "AER/ArgentinaCPI AER/UKNonDurables AER/USProdIndex AER/OrangeCounty Ecdat/Hstarts "
+        "datasets/presidents forecast/woolyrnq fpp2/euretail fpp2/qauselec fpp2/qgas",
+        "MS": "AER/DutchSales boot/manaus datasets/AirPassengers fpp2/auscafe fpp2/debitcards fpp2/elecequip "
+        "fpp2/usmelec fpp3/canadian_gas",
+        "W": "AER/DJFranses",
+        "B": "fpp2/goog",
+        "D": "fpp2/hyndsight",
+    },
+    "sealed": {
+        "YS": "datasets/Nile datasets/discoveries datasets/lynx datasets/nhtemp fpp2/livestock fpp2/marathon "
+        "fpp2/wmurders",
+        "QS": "datasets/JohnsonJohnson datasets/UKgas datasets/austres fpp2/ausbeer fpp2/austourists "
+        "fpp2/qcement",
+        "MS": "datasets/USAccDeaths datasets/co2 datasets/nottem forecast/wineind fpp2/a10 fpp2/h02 "
+        "fpp3/souvenirs",
+        "B": "datasets/BJsales datasets/WWWusage",
+    },
+}
+TABLES |= {
+    part: {name: frequency for frequency, names in own.items() for name in names.split()}
+    for part, own in SINGLE.items()
+}
 FILES = {"rail_stations": (7, 14), "us_macro": (4, 8), "occupancy": (1, 12)}
 
 
@@ -74,10 +101,13 @@ def tables(part, folder):
     for name, frequency in TABLES[part].items():
         frame = data(*name.split("/")).select_dtypes("number").iloc[-LONGEST:]
         frame = frame.drop(columns=["rownames", "Year", "Month", "Day", "law"], errors="ignore")
+        frame = frame.iloc[:, -1:] if part in SINGLE else frame
         frame = frame.interpolate(limit_area="inside").dropna()
         yield (
             name,
-            frame.set_index(pd.date_range("1900", periods=len(frame), freq=frequency)),
+            frame.set_index(
+                pd.date_range("1700" if frequency == "YS" else "1900", periods=len(frame), freq=frequency)
+            ),
             *CALENDAR[frequency],
         )
 
@@ -85,7 +115,7 @@ def tables(part, folder):
 def ets(series, period, horizon):
     from statsmodels.tsa.exponential_smoothing.ets import ETSModel
 
-    forms = [("add", None), ("add", "add"), ("mul", None), ("mul", "mul")]
+    forms = [("add", None), ("add", "add"), ("mul", None), ("mul", "add"), ("mul", "mul")]
     fits = [
         ETSModel(series, error, trend, damped, season, period if season else None).fit(disp=False)
         for (error, season), (trend, damped) in product(forms, [(None, False), ("add", False), ("add", True)])
