@@ -15,16 +15,23 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, normalise
 from ngsi.matrix.series import smoothers
+from ngsi.matrix.series.autoregressive import autoregressive
 from ngsi.matrix.series.forecaster import Bank, Forecaster
+from ngsi.matrix.series.predictive import KNOTS, NORMAL_QUANTILE, QUANTILE, shape_of
 from ngsi.saved import Saved
 
-MOST_ORIGINS, BEST_OF_A_FAMILY = 60, 4
+MOST_ORIGINS, BEST_OF_A_FAMILY = 300, 4
 WORKING_CELLS = 300_000
 TEMPER = 0.35
 """One-step errors are neither independent nor Laplace, so their likelihood counts for only this much."""
 TRUST, POOLING = 1.0, 0.35
 """How firmly past errors set the weights, and how much of a column's record is that of all the columns."""
-QUANTILE, NORMAL_QUANTILE = 0.9, 1.6449
+PRIOR_WEIGHTS = (0.3, 0.5, 1.0, 1.0, 0.5, 1.0)
+"""Of the families of smoothers, and the autoregressions of values and of changes. Those that revert to the
+mean do most harm where they are wrong."""
+MOST_REGRESSED_CELLS = 1_000_000
+GAUSSIAN_STEPS = 40
+"""The shape of the errors is drawn toward a Gaussian's as if by so many."""
 
 
 @dataclass(frozen=True)
@@ -45,8 +52,8 @@ class Backtest:
     def origins(self) -> Array:
         """Those of the past, and then the last step. An odd stride visits every phase of most seasons."""
         count = len(self.series)
-        most = int(np.clip(WORKING_CELLS // (self.breadth * self.reach), 8, 2 * MOST_ORIGINS))
-        span = min(count - 1 - min(max(count // 4, 2), count - 2), 5 * MOST_ORIGINS)
+        most = int(np.clip(WORKING_CELLS // (self.breadth * self.reach), 8, MOST_ORIGINS))
+        span = min(count - 1 - min(max(count // 4, 2), count - 2), MOST_ORIGINS)
         stride = next(s for s in range(max(span // most, 1), count + 2) if np.gcd(s, self.period) == 1)
         return np.append(np.arange(count - 2, count - 2 - span, -stride)[::-1], count - 1)
 
@@ -97,6 +104,8 @@ class ErrorScale(Saved, saved_as="scale of forecast errors"):
     """(units, columns)"""
     slopes: Array
     reach: int
+    shape: Array
+    """As in a ``Predictive``."""
 
     def variances(self, horizon: int) -> Array:
         """To be multiplied by the forecaster's own growth."""
@@ -112,8 +121,22 @@ def _pace(slopes: Array, reach: int, horizon: int) -> Array:
     return np.asarray(np.exp(_lags(reach, horizon)[:, None, None] * slopes))
 
 
-def smoothed(trial: Backtest) -> tuple[list[tuple[Array, Bank]], Array]:
-    """Each family of smoothers, as in ``Tried``, and each column's best mean absolute one-step error."""
+def from_own_past(trial: Backtest) -> tuple[Tried, Array]:
+    """The average of smoothers and autoregressions, and each column's best mean absolute one-step error."""
+    members, losses = _smoothed(trial)
+    for of_changes in (False, True) if trial.series.size <= MOST_REGRESSED_CELLS else ():
+        setting = trial.series, trial.period, trial.recency, trial.origins, trial.reach
+        members.append(Tried(*autoregressive(*setting, of_changes)))
+    return blend(trial, members, PRIOR_WEIGHTS[: len(members)]), losses
+
+
+def rough_losses(trial: Backtest) -> Array:
+    """In proportion to each column's one-step errors under the best of a few smoothers."""
+    return np.asarray(_losses(trial, smoothers.few_settings(trial.period > 1)).sum(axis=1).min(axis=0))
+
+
+def _smoothed(trial: Backtest) -> tuple[list[Tried], Array]:
+    """One for each family of smoothers."""
     series, period = trial.series, trial.period
     every = smoothers.all_settings(period > 1)
     losses = _losses(trial, every)
@@ -139,7 +162,7 @@ def smoothed(trial: Backtest) -> tuple[list[tuple[Array, Bank]], Array]:
         )
         last = states[-1, :, own].copy(), seasons[-1, :, own].copy()
         found.append(
-            (
+            Tried(
                 smoothers.ahead(states[:-1, :, own], seasons[:-1, :, own], part, weights, trial.reach),
                 Bank(np.array(part), weights, *last, counts, change, len(series)),
             )
@@ -159,28 +182,28 @@ def _losses(trial: Backtest, settings: smoothers.Settings) -> Array:
     return np.concatenate(parts, axis=2).reshape(-1, *shape)
 
 
-def blend(trial: Backtest, members: Sequence[tuple[Array, Forecaster]]) -> Tried:
+def blend(trial: Backtest, members: Sequence[Tried], prior: Sequence[float] = (1.0,)) -> Tried:
     """Weights fall with a member's past errors, the faster the more independent trials there were."""
     errors = np.abs(np.array([past for past, _ in members]) - trial.truth)
     seen = ~np.isnan(trial.truth) * trial.recency[trial.origins[:-1], None, None, None]
     errors = np.nan_to_num(errors) * seen
     # Every horizon and every unit counts alike, whatever the size of its errors.
-    errors /= errors.mean(axis=(0, 1), keepdims=True) + 1e-100
+    errors /= np.median(errors.mean(axis=1, keepdims=True), axis=0) + 1e-100
     losses = np.log(errors.mean(axis=(1, 2, 3)) + 1e-3)
     losses -= losses.min(axis=0)
     losses = (1 - POOLING) * losses + POOLING * losses.mean(axis=1, keepdims=True)
     trials = np.sqrt(np.ptp(trial.origins) * trial.series.shape[1] / np.sqrt(trial.reach))
-    weights = normalise(-TRUST * 2 * trials * losses.T)[0].T
+    weights = normalise(np.log(prior) - TRUST * 2 * trials * losses.T)[0].T
     pasts, forecasters = zip(*members, strict=True)
     return Tried(_mixed(weights, pasts), Blend(list(forecasters), weights))
 
 
-def error_scale(trial: Backtest, found: Tried, ratios: Array | float) -> ErrorScale:
+def error_scale(trial: Backtest, scores: Array) -> ErrorScale:
     """That with which 90% intervals would have covered 90% of the past.
 
-    ``ratios`` are the variances that the regimes led one to expect, over the usual ones.
+    ``scores`` are the past errors, over the growth that the forecaster and the regimes led one to expect.
     """
-    errors = np.abs(found.past - trial.truth) / np.sqrt(found.forecaster.ahead(trial.reach)[1] * ratios)
+    errors = np.abs(scores)
     weights = ~np.isnan(errors) * trial.recency[trial.origins[:-1], None, None, None] ** 2
     errors = np.nan_to_num(errors)
 
@@ -203,7 +226,18 @@ def error_scale(trial: Backtest, found: Tried, ratios: Array | float) -> ErrorSc
     tail = (trials * own + 10 * (own.mean() + 2.06) / 2) / (trials + 10)
     # A scale that was estimated from few errors, by a forecaster that was chosen on them, is too small.
     widening = 1.03 + 1.5 / (trials + 2)
-    return ErrorScale(size[0, 0] * tail * widening / NORMAL_QUANTILE, slopes, trial.reach)
+    spread = size[0, 0] * tail * widening / NORMAL_QUANTILE
+    return ErrorScale(spread, slopes, trial.reach, _shape(scores[:, 0]))
+
+
+def _shape(scores: Array) -> Array:
+    """Of one-step errors. Its 90% interval is as wide as a Gaussian's, since the spread was set by that."""
+    counts = np.maximum((~np.isnan(scores)).sum(axis=0), 1)
+    # That past forecasts ran high or low says little of the next.
+    centred = scores - np.nansum(scores, axis=0) / counts
+    centred /= np.sqrt(np.pi / 2) * np.nansum(np.abs(centred), axis=0) / counts + 1e-100
+    shape = shape_of(centred.reshape(-1, scores.shape[2]), GAUSSIAN_STEPS)
+    return np.asarray(2 * NORMAL_QUANTILE * shape / np.ptp(shape[np.abs(KNOTS) == NORMAL_QUANTILE], axis=0))
 
 
 def _quantiles(errors: Array, weights: Array) -> Array:

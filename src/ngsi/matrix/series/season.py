@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from ngsi.matrix.algebra.arrays import Array, evenly
 from ngsi.matrix.algebra.autoregression import fit_shared
 from ngsi.matrix.algebra.lazy import Dense
-from ngsi.matrix.series.positions import ticks_at
+from ngsi.matrix.series.positions import ticks_at, units_at
 from ngsi.saved import Saved
 
 MOST_ROWS = 20_000
@@ -60,12 +61,38 @@ def bridged(values: Array, positions: Array) -> Array:
 
 
 def fit_season(values: Dense, positions: Array, frequencies: Array) -> Season:
-    """Generalised least squares under a chain, so that a drift does not leak into the shape.
+    return fit_effects(values, positions, frequencies, np.zeros((len(positions), 0)))[0]
 
-    Each wave is then shrunk by the share of it that noise could account for.
+
+def fit_effects(values: Dense, positions: Array, frequencies: Array, design: Array) -> tuple[Season, Array]:
+    """The season and the covariates' effects, by generalised least squares under a chain.
+
+    The chain keeps a drift from leaking into them. Covariates count only as they change within a unit.
     """
-    values, positions = values[-MOST_ROWS:], positions[-MOST_ROWS:]
-    basis, ones = waves(frequencies, positions), np.ones((len(values), 1))
+    values, positions, design = values[-MOST_ROWS:], positions[-MOST_ROWS:], design[-MOST_ROWS:]
+    count, effects = 2 * len(frequencies), np.zeros((design.shape[1], values.shape[1]))
+    varying, seen = varies_in_time(design, positions), ~np.isnan(values).all(axis=1)
+    if not (count or varying.any()) or seen.sum() < 2:
+        return Season(frequencies, np.zeros((count, values.shape[1]))), effects
+    values, positions, design = values[seen], positions[seen], design[seen]
+    basis = waves(frequencies, positions)
+    if varying.any():
+        # A covariate that rises with time must not be credited with the series' own trend.
+        terms = np.column_stack([design[:, varying], ticks_at(positions) / (np.ptp(ticks_at(positions)) + 1)])
+        basis = np.hstack([basis, terms - pd.DataFrame(terms).groupby(units_at(positions)).transform("mean")])
+    coefficients, variances = _least_squares(values, positions, basis)
+    effects[varying] = coefficients[count:-1]
+    return Season(frequencies, _shrunk(coefficients[:count], variances[:count])), effects
+
+
+def varies_in_time(design: Array, positions: Array) -> Array:
+    """Which covariates change within some unit. The rows are in order."""
+    return np.asarray((np.diff(design, axis=0)[np.diff(units_at(positions)) == 0] != 0).any(axis=0))
+
+
+def _least_squares(values: Array, positions: Array, basis: Array) -> tuple[Array, Array]:
+    """The coefficients and their variances, (terms, columns)."""
+    ones = np.ones((len(values), 1))
     shape, plain = np.zeros(values.shape), np.linalg.pinv(basis - basis.mean(axis=0), 1e-6)
     for _ in range(3 if np.isnan(values).any() else 1):
         filled = bridged(values - shape, positions) + shape
@@ -77,10 +104,16 @@ def fit_season(values: Dense, positions: Array, frequencies: Array) -> Season:
     inverse = np.linalg.pinv(design.T @ design, 1e-9, hermitian=True)
     coefficients = inverse @ design.T @ targets
     noise = ((targets - design @ coefficients) ** 2).sum(axis=0) / max(len(values) - len(inverse), 1)
-    by_chance = inverse.diagonal().reshape(2, -1).sum(axis=0)[:, None] * noise
-    power = (coefficients**2).reshape(2, len(frequencies), -1).sum(axis=0)
+    return coefficients, np.outer(inverse.diagonal(), noise)
+
+
+def _shrunk(coefficients: Array, variances: Array) -> Array:
+    """Each wave loses the share of it that noise could account for."""
+    if not len(coefficients):
+        return coefficients
+    power, by_chance = (own.reshape(2, len(own) // 2, -1).sum(axis=0) for own in (coefficients**2, variances))
     ratios = power / (by_chance + 1e-300)
     # One wave of one column says little of its own size, so the other columns and waves have a say.
     typical = np.sqrt(np.median(ratios, axis=1, keepdims=True) * np.median(ratios, axis=0))
     kept = np.maximum(1 - 1 / np.maximum((ratios + typical) / 2, 1e-9), 0)
-    return Season(frequencies, coefficients * np.tile(kept, (2, 1)))
+    return np.asarray(coefficients * np.tile(kept, (2, 1)))

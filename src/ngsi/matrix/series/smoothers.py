@@ -51,6 +51,14 @@ def all_settings(seasonal: bool) -> Settings:
     return Settings(*np.array(rows).T[:, :, None, None])
 
 
+def few_settings(seasonal: bool) -> Settings:
+    """Enough to compare scales by."""
+    every = all_settings(seasonal)
+    kept = np.isinf(every.reach) & np.isin(every.season_gain, (0, 0.25)) & np.isin(every.keep, (0, 0.8, 1))
+    kept &= np.isin(every.gain, (0, 0.15, 0.5, 0.7, 1)) & np.isin(every.slope_gain, (0, 0.25))
+    return every.take(np.flatnonzero(kept)[:, None])
+
+
 class SmootherRun(NamedTuple):
     losses: Array
     """The weighted sum of absolute one-step errors, (smoothers, units, columns)."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, normalise
 from ngsi.matrix.algebra.markov import stationary
-from ngsi.matrix.series.blend import Backtest, Tried, blend, smoothed
+from ngsi.matrix.series.blend import Backtest, Tried, from_own_past
 from ngsi.matrix.series.forecaster import Forecaster
 
 MOST_SIGNALS = 8
@@ -46,7 +46,7 @@ def through_signals(trial: Backtest, rank: int, noise: Array) -> Tried:
     flat = np.nan_to_num(white.reshape(-1, series.shape[2])[-2000:])
     directions = np.linalg.svd(flat, full_matrices=False)[2][: min(rank, MOST_SIGNALS, series.shape[2] - 1)]
     parts = replace(trial, series=_parts(white, directions))
-    past, of_parts = blend(parts, smoothed(parts)[0])
+    past, of_parts = from_own_past(parts)[0]
     errors = (np.nan_to_num(past - parts.truth)[:, 0] ** 2).mean(axis=(0, 1))
     found = Signals(of_parts, centre, noise, directions, errors)
     return Tried(past @ found.back + centre, found)
