@@ -9,11 +9,13 @@ from typing import Any, Generic, TypeVar, cast
 
 import pandas as pd
 
+from ngsi.backtesting import ORIGINS, backtest
 from ngsi.io.files.atomic import check_writable
 from ngsi.io.wording import listed
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.select.sizes import SizeScore
+from ngsi.model.future import Question
 from ngsi.model.model import Model
 from ngsi.options import one_of
 from ngsi.record import factors, forecasting, odd, sizes, tables
@@ -185,13 +187,26 @@ class Result:
             )
         return imputed(self._record.unedited(), return_std, values == "likeliest", refine)
 
-    def forecast(self, steps: int, return_std: bool = False) -> Any:
+    def forecast(
+        self, steps: int, return_std: bool = False, *, level: float | None = None, future: Any = None
+    ) -> Any:
         """The rows to come, in the input's kind and units, indexed by date, and in a panel by unit and date.
 
-        With ``return_std``, returns a pair whose second part holds the standard deviations. Where the rows
-        have no order, every step is each column's distribution, and a warning says so.
+        With ``level``, such as 90, returns them and the lower and upper ends of that interval. With
+        ``return_std``, returns a pair whose second part holds the standard deviations. ``future`` has the
+        covariates' values for the steps to come. Where the rows have no order, every step is each column's
+        distribution, and a warning says so.
         """
-        return forecasting.forecast_of(self._record.unedited(), steps).like(self._record.table, return_std)
+        question = Question(steps, return_std, level, future)
+        return forecasting.forecast_of(self._record.unedited(), question).answer(self._record.table, question)
+
+    def backtest(self, steps: int, origins: int = ORIGINS) -> pd.DataFrame:
+        """How forecasts of the last rows would have done, by column: "mase", "naive_mase" and "coverage".
+
+        At each origin the analysis is done again on the earlier rows alone. "naive_mase" is the error of the
+        seasonal naive forecast, and "coverage" the share of the values within the 90% interval.
+        """
+        return backtest(self._record.unedited(), steps, origins)
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as values that strict JSON can hold."""

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ngsi.errors import InputError, whole_number
-from ngsi.io.table import Table
-from ngsi.io.wording import quoted
+from ngsi.errors import InputError
+from ngsi.io.wording import listed, quoted
 from ngsi.limits import check_forecast_size
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.matrix.series.forecast import History, Outlook, fit_outlook
 from ngsi.matrix.series.periods import Periods
 from ngsi.matrix.series.positions import units_at
+from ngsi.matrix.series.predictive import Margins
+from ngsi.model.forecast import Forecast
+from ngsi.model.future import Question, covariate_names, planned, read_future
 from ngsi.model.schema import NewRows, Schema
 from ngsi.model.timeline import Timeline
 from ngsi.saved import Saved
@@ -25,51 +26,10 @@ from ngsi.saved import Saved
 FEWEST_ROWS, FEWEST_CYCLES = 48, 3
 """A shorter history is too little to choose smoothers and seasons by."""
 FEWEST_FOR_ERRORS = 4
-
-
-@dataclass(frozen=True)
-class Forecast:
-    """Lines are steps within units, and columns are the modelled numbers."""
-
-    schema: Schema
-    line: Timeline
-    mean: Array
-    std: Array
-    units: Array
-    ticks: Array
-    remark: str
-    """Empty unless it is only each column's distribution."""
-
-    def frames(self) -> list[pd.DataFrame]:
-        """The means and the spreads of the modelled columns. A column of words gets its likeliest."""
-        line, positions = self.line, list(self.schema.spans)
-        index = line.labels(self.units, self.ticks)
-        parts = (
-            self.schema.columns(self.mean, positions),
-            self.schema.columns(self.std, positions, spreads=True),
-        )
-        names = self.schema.blank.all_columns[positions]
-        return [pd.DataFrame(part).set_axis(index).set_axis(names, axis=1) for part in parts]
-
-    def like(self, table: Table, return_std: bool) -> Any:
-        """A kind of frame that has no index gets the dates as a column. An array keeps its width."""
-        for remark in filter(None, (self.remark, self.line.doubt)):
-            warnings.warn(remark, UserWarning, stacklevel=3)
-        mean, std = (self._in_kind(table, frame) for frame in self.frames())
-        return (mean, std) if return_std else mean
-
-    def _in_kind(self, table: Table, frame: pd.DataFrame) -> Any:
-        if table.is_frame:
-            dated = table.frame_kind is not None and self.line.is_given
-            return table.in_input_kind(frame.reset_index(allow_duplicates=True) if dated else frame)
-        if len(table.all_columns) != len(self.schema.blank.all_columns):
-            return frame.to_numpy(float)
-        whole = np.full((len(frame), len(table.all_columns)), np.nan)
-        whole[:, list(self.schema.spans)] = frame.to_numpy(float)
-        for level, key in enumerate(self.line.levels):
-            if key is not None and key.positions:
-                whole[:, key.positions[0]] = frame.index.get_level_values(level).to_numpy(float)
-        return table.in_input_kind(whole)
+UNPLANNED = (
+    "This forecast needs the values to come of {}: give them as future= (--future). Without them it goes by "
+    "the series' own past alone."
+)
 
 
 @dataclass(frozen=True)
@@ -77,21 +37,26 @@ class Dynamics(Saved, saved_as="dynamics"):
     """What a fit found of how its rows go on."""
 
     periods: Periods
+    n_rows: int
     rank: int = 0
     transitions: Array | None = None
     regimes_of_steps: bool = False
+    margins: Margins | None = None
+    """Where the rows have no order."""
+    remark: str = ""
+    is_series: bool = True
+    """Whether the rows have an order or dates, without which nothing lies ahead of them."""
     outlook: Outlook | None = None
     """Where the fit ended. A model keeps none for a panel, as it would tell of each unit."""
-    moments: Array | None = None
-    """Where the rows have no order: each column's mean and standard deviation."""
-    remark: str = ""
+    informed: Outlook | None = None
+    """The same, for when the covariates to come are known."""
 
-    def fitted(self, values: Array, line: Timeline, memberships: Array | None) -> Dynamics:
-        """With the forecasters chosen on these rows, and at their end."""
-        history = History(
+    def history(self, values: Array, design: Array, line: Timeline, memberships: Array | None) -> History:
+        return History(
             values[line.placed],
             line.positions[line.placed],
             line.ends,
+            design[line.placed],
             self.periods,
             line.clock.cycles,
             self.rank,
@@ -99,45 +64,69 @@ class Dynamics(Saved, saved_as="dynamics"):
             self.transitions,
             self.regimes_of_steps,
         )
-        with one_thread(), np.errstate(all="ignore"):
-            return replace(self, outlook=fit_outlook(history))
 
-    def forecast(self, schema: Schema, line: Timeline, steps: int) -> Forecast:
+    def fitted(self, history: History, outlook: Outlook | None = None) -> Dynamics:
+        """With the forecasters chosen on these rows, and at their end. ``outlook`` is theirs, if at hand."""
+        with one_thread(), np.errstate(all="ignore"):
+            outlook = outlook or fit_outlook(history)[0]
+            if not history.design.shape[1]:
+                return replace(self, outlook=outlook)
+            if self.margins is not None or not outlook.effects.any():
+                return replace(self, outlook=outlook, informed=outlook)
+            blind = fit_outlook(replace(history, design=history.design[:, :0]))[0]
+        return replace(self, outlook=blind, informed=outlook)
+
+    def forecast(self, schema: Schema, line: Timeline, question: Question) -> Forecast:
         """``line`` is that of the rows at whose end the outlook stands."""
-        width, units = len(schema.floors), units_at(line.ends)
-        check_reach(line, steps := whole_number("steps", steps), width)
-        if self.outlook is not None:
-            with one_thread():
-                parts = list(self.outlook.ahead(steps))
-        else:
-            assert self.moments is not None
-            parts = [np.broadcast_to(moment, (steps, len(units), width)) for moment in self.moments]
-        mean, std = made_to_fit(schema, *(np.array(part.swapaxes(0, 1).reshape(-1, width)) for part in parts))
+        steps, units = int(question.steps), units_at(line.ends)
+        check_reach(line, steps, len(schema.floors))
         # Positions set the rows of one date a little apart, which the dates to come must not inherit.
         last = pd.Series(line.clock.ticks).groupby(line.units[0]).max().loc[units].to_numpy()
-        ticks = (last[:, None] + np.arange(1, steps + 1)).ravel()
-        return Forecast(schema, line, mean, std, units.repeat(steps), ticks, self.remark)
+        places = units.repeat(steps), (last[:, None] + np.arange(1, steps + 1)).ravel()
+        needed = np.zeros(0, bool) if self.informed is None else np.any(self.informed.effects, axis=1)
+        outlook, design, remarks = self.outlook, None, []
+        if question.future is None:
+            remarks = (
+                [UNPLANNED.format(listed(covariate_names(schema, needed)))] if needed.any() else [self.remark]
+            )
+        elif self.informed is None:
+            read_future(schema, question.future)
+            raise InputError(
+                "The rows have no order, so none lie ahead. model.predict answers for given covariates."
+            )
+        else:
+            design = (
+                planned(question, schema, line, *places, needed).reshape(len(units), steps, -1).swapaxes(0, 1)
+            )
+            outlook = self.informed
+        if design is None and self.margins is not None:
+            found = self.margins.ahead(steps, len(units))
+        else:
+            assert outlook is not None
+            with one_thread():
+                found = outlook.ahead(steps, design)
+        return Forecast(schema, line, found, *places, self.n_rows, remarks)
 
-    def from_the_end(self, schema: Schema, steps: int) -> Forecast:
+    def from_the_end(self, schema: Schema, question: Question) -> Forecast:
         if len(unit := schema.timing.unit):
             raise InputError(
                 f"A model keeps nothing of a panel's units. Give their rows, with {quoted(unit[0])}, as in "
                 "forecast(steps, history=rows)."
             )
-        return self.forecast(schema, schema.timing.end, steps)
+        return self.forecast(schema, schema.timing.end, question)
 
-    def from_history(self, read: NewRows, memberships: Array | None, steps: int) -> Forecast:
+    def from_history(self, read: NewRows, memberships: Array | None, question: Question) -> Forecast:
         """Rows that follow on, or are too few to stand alone, move the states. Others get their own."""
-        schema, values = read.schema, read.numbers()
+        schema, values, design = read.schema, read.numbers(), np.nan_to_num(read.covariates)
         line, (rows, columns, limits) = schema.timing.timeline(read.table), read.upper_limits
-        check_reach(line, whole_number("steps", steps), values.shape[1])
+        check_reach(line, question.steps, values.shape[1])
         if not len(line.placed):
             raise InputError("No row of history has both a time and a unit.")
         for note in line.notes:
             warnings.warn(note, UserWarning, stacklevel=3)
         values[rows, columns] = limits - np.abs(limits) / 2
-        if self.moments is not None:
-            return self.forecast(schema, line, steps)
+        if self.margins is not None and (question.future is None or not self.is_series):
+            return self.forecast(schema, line, question)
         if self.outlook is not None:
             end, count = schema.timing.clock, len(line.placed)
             is_short = count < max(FEWEST_ROWS, FEWEST_CYCLES * self.periods.lengths.max(initial=0))
@@ -147,18 +136,26 @@ class Dynamics(Saved, saved_as="dynamics"):
                 ticks = end.ticks[0] + np.arange(1, count + 1)
                 line = Timeline(replace(end, ticks=ticks))
             if ticks[0] > end.ticks[0] or (is_short and ticks[-1] >= end.ticks[0]):
-                with one_thread(), np.errstate(all="ignore"):
-                    moved = replace(self, outlook=self.outlook.after(values[line.placed], ticks))
-                return moved.forecast(schema, line, steps)
+                return self._after(values[line.placed], ticks, design[line.placed]).forecast(
+                    schema, line, question
+                )
         if np.bincount(line.units[0][line.placed]).max() < FEWEST_FOR_ERRORS:
             raise InputError(
                 f"history needs at least {FEWEST_FOR_ERRORS} rows of a series, unless it follows the fit. "
                 "Fewer say nothing of a forecast's errors."
             )
-        found = self.fitted(values, line, memberships).forecast(schema, line, steps)
-        empty = np.isnan(values[line.placed]).all(axis=0) & (schema.encoding.column_index >= 0)
-        found.mean[:, empty] = found.std[:, empty] = np.nan
-        return found
+        found = self.fitted(self.history(values, design, line, memberships)).forecast(schema, line, question)
+        return replace(
+            found, unknown=np.isnan(values[line.placed]).all(axis=0) & (schema.encoding.column_index >= 0)
+        )
+
+    def _after(self, values: Array, ticks: Array, design: Array) -> Dynamics:
+        with one_thread(), np.errstate(all="ignore"):
+            outlook, informed = (
+                own and own.after(values, ticks, design[:, : len(own.effects)])
+                for own in (self.outlook, self.informed)
+            )
+        return replace(self, outlook=outlook, informed=informed)
 
 
 def check_reach(line: Timeline, steps: int, width: int) -> None:
@@ -169,30 +166,3 @@ def check_reach(line: Timeline, steps: int, width: int) -> None:
             f"A forecast of {steps:,} steps goes past the last time that {line.time or 'the index'} can "
             f"hold. Ask for at most {int(line.steps_left):,}."
         )
-
-
-def made_to_fit(schema: Schema, mean: Array, std: Array) -> tuple[Array, Array]:
-    """Keep to each column's range, and to the sums and formulas that tie the columns together."""
-    encoding = schema.encoding
-    mean[:, encoding.columns] = mean[:, encoding.columns].clip(*encoding.types.limits.T)
-    # A trend may leave the range that was seen, but what was never negative stays so.
-    np.maximum(mean, np.where(schema.floors >= 0, 0, -np.inf), out=mean)
-    unused = np.setdiff1d(
-        np.flatnonzero(encoding.column_index < 0),
-        [*encoding.derived.columns, *(at for choice in encoding.choices for at in choice.columns)],
-    )
-    mean[:, unused], std[:, unused] = encoding.constants[unused], 0 * encoding.constants[unused]
-    for choice in encoding.choices:
-        total = mean[:, choice.columns].sum(axis=1, keepdims=True)
-        mean[:, choice.columns] /= np.maximum(total, 1e-12 if choice.complete else 1)
-    two_valued = encoding.types.where(lambda kind: kind.most_levels == 2)
-    binary = encoding.columns[two_valued]
-    ends = np.tile([0.0, 1.0], (mean.shape[1], 1))
-    ends[binary] = encoding.types.limits[two_valued]
-    two = [*binary, *(at for choice in encoding.choices for at in choice.columns)]
-    above, below = mean[:, two] - ends[two, 0], ends[two, 1] - mean[:, two]
-    std[:, two] = np.sqrt(above.clip(0)) * np.sqrt(below.clip(0))
-    encoding.derived.restore(mean)
-    if encoding.total is not None:
-        mean *= encoding.total / np.nansum(mean, axis=1, keepdims=True)
-    return mean, std

@@ -25,6 +25,7 @@ from ngsi.model.coding import gaps_of
 from ngsi.model.distribution import Distribution
 from ngsi.model.filling import filled
 from ngsi.model.forecasting import Dynamics
+from ngsi.model.future import Question
 from ngsi.model.odd import Usual
 from ngsi.model.reading import Reading
 from ngsi.model.schema import NewRows, Schema
@@ -154,17 +155,26 @@ class Model(Saved, saved_as="model"):
         with one_thread(), np.errstate(all="ignore"):
             return sampling.sample(self._schema, self._distribution, n, seed, given)
 
-    def forecast(self, steps: int, history: Any = None, *, return_std: bool = False) -> Any:
+    def forecast(
+        self,
+        steps: int,
+        history: Any = None,
+        *,
+        return_std: bool = False,
+        level: float | None = None,
+        future: Any = None,
+    ) -> Any:
         """The rows to come, as ``Result.forecast`` gives them: from where the fit ended, or from newer rows.
 
         ``history`` may be just the rows since the fit, or the whole series. A panel always needs one.
         """
+        schema, question = self._schema, Question(steps, return_std, level, future)
         if history is None:
-            return self._dynamics.from_the_end(self._schema, steps).like(self._schema.blank, return_std)
-        read = self._schema.read(history, expected=list(self._schema.spans))
+            return self._dynamics.from_the_end(schema, question).answer(schema.blank, question)
+        read = schema.read(history, expected=list(schema.spans) if future is None else None)
         has_regimes = self._dynamics.transitions is not None and "memberships" in self._reading.maps
-        found = self._dynamics.from_history(read, self._memberships(read) if has_regimes else None, steps)
-        return found.like(read.table, return_std)
+        found = self._dynamics.from_history(read, self._memberships(read) if has_regimes else None, question)
+        return found.answer(read.table, question)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model alone to a file that ``ngsi.load`` opens."""

@@ -202,12 +202,17 @@ class NewRows:
         return np.hstack([np.empty((self.table.shape[0], 0)), *map(self._coded, self.schema.coding.words)])
 
     @cached_property
-    def _design(self) -> Array:
+    def covariates(self) -> Array:
+        """As the fit coded them, with NaN for what is unknown."""
         parts = [(self._coded(coded) - coded.centre) / coded.scale for coded in self.schema.coding.covariates]
+        return np.hstack([np.empty((self.table.shape[0], 0)), *parts])
+
+    @cached_property
+    def _design(self) -> Array:
         seasons = np.empty((self.table.shape[0], 0))
         if self.schema.wave_terms.shape[1]:
             seasons = self.schema.seasons(self.schema.timing.ticks(self.table))
-        return np.hstack([*parts, seasons])
+        return np.hstack([self.covariates, seasons])
 
     def unseen(self, coded: Coded) -> list[Any]:
         if (at := self.places.get(coded.position)) is None:

@@ -11,10 +11,10 @@ from ngsi.io.wording import counted
 from ngsi.limits import stays_in_memory
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.lazy import DENSE
-from ngsi.matrix.series.blend import NORMAL_QUANTILE
 from ngsi.matrix.series.magnitudes import magnitudes
 from ngsi.matrix.series.positions import ticks_at, units_at
 from ngsi.matrix.series.season import Season
+from ngsi.model.future import Question
 from ngsi.record.forecasting import forecast_of, has_order
 from ngsi.record.observed import observed_values
 from ngsi.record.record import Record
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
 
 PANELS, MOST_POINTS, MOST_SHAPES = 4, 1500, 2
 MOST_FORECAST_SERIES = 2000
-HALF_QUANTILE = 0.6745
 
 
 def sections(record: Record) -> list[Section]:
@@ -141,19 +140,19 @@ class _Series:
 
     def fan(self) -> Picture:
         steps = self.horizon
-        found, recent = forecast_of(self.record, steps), slice(-4 * steps, None)
-        own, prepared = found.units == self.unit, self.record.prepared
+        found, recent = forecast_of(self.record, Question(steps)), slice(-4 * steps, None)
+        own, bands = found.units == self.unit, [found.bounds(level) for level in (50, 90)]
         figure, panels = self._panels("The forecast", self.columns)
         past, future = self._times(self.ticks[recent]), self._times(found.ticks[own])
         for axes, values, column in zip(panels, self.values[recent].T, self.columns, strict=True):
-            mean, std = found.mean[own, column], found.std[own, column]
             axes.plot(past, values, color=INK, linewidth=0.8)
-            axes.plot(future, mean, color=ACCENT, linewidth=1.2)
-            limits = prepared.types.limits[prepared.column_index[column]]
-            for reach in (HALF_QUANTILE * std, NORMAL_QUANTILE * std):
-                ends = np.clip([mean - reach, mean + reach], *limits)
-                axes.fill_between(future, ends[0], ends[1], color=ACCENT, alpha=0.18, linewidth=0)
-        caption = f"The next {counted(steps, 'step')}, with intervals of 50% and 90%."
+            axes.plot(future, found.moments[0][own, column], color=ACCENT, linewidth=1.2)
+            for lower, upper in bands:
+                ends = lower[own, column], upper[own, column]
+                axes.fill_between(future, *ends, color=ACCENT, alpha=0.18, linewidth=0)
+        caption = " ".join(
+            [f"The next {counted(steps, 'step')}, with intervals of 50% and 90%.", *found.remarks]
+        )
         return Picture(embed(figure, "Fan charts of the forecast"), caption)
 
     def _times(self, ticks: Array) -> Any:

@@ -106,7 +106,9 @@ def _ridge(centred: Array, lags: Array, penalties: Array, weights: Array, of_cha
     if not of_changes:
         squares = np.minimum(squares, squares + gram[:, 1, 1] - 2 * gram[:, 0, 1])
     noise = np.abs(squares) / np.maximum(weights.sum(axis=(0, 1)), 1e-9) + 1e-9 * gram[:, 0, 0] + 1e-100
-    return np.linalg.solve(gram[:, 1:, 1:] + noise[:, None, None] * np.diag(penalties), gram[:, 1:, :1])[..., 0].T
+    return np.linalg.solve(gram[:, 1:, 1:] + noise[:, None, None] * np.diag(penalties), gram[:, 1:, :1])[
+        ..., 0
+    ].T
 
 
 def _stable(coefficients: Array) -> Array:

@@ -17,7 +17,8 @@ from ngsi.matrix.algebra.arrays import Array, normalise
 from ngsi.matrix.series import smoothers
 from ngsi.matrix.series.autoregressive import autoregressive
 from ngsi.matrix.series.forecaster import Bank, Forecaster
-from ngsi.matrix.series.predictive import KNOTS, NORMAL_QUANTILE, QUANTILE, shape_of
+from ngsi.matrix.series.predictive import KNOTS, shape_of
+from ngsi.matrix.series.scales import NORMAL_QUANTILE, QUANTILE
 from ngsi.saved import Saved
 
 MOST_ORIGINS, BEST_OF_A_FAMILY = 300, 4

@@ -93,7 +93,9 @@ class Outlook(Saved, saved_as="outlook"):
         steps, following = np.rint(ticks).astype(int), int(np.rint(self.ends[0])) + 1
         first = max(min(steps.min(), following), steps.max() - WINDOW + 1)
         rest, own = self.scale.forward(values) - self.season.at(ticks) - design @ self.effects, steps >= first
-        series = _laid_out(rest[own], (steps[own] - first, np.zeros(own.sum(), int)), (steps.max() - first + 1, 1))
+        series = _laid_out(
+            rest[own], (steps[own] - first, np.zeros(own.sum(), int)), (steps.max() - first + 1, 1)
+        )
         waits = np.where(np.isnan(series).all(axis=0), self.waits + len(series), _waits(series))
         return replace(
             self,
@@ -138,19 +140,28 @@ def fit_outlook(history: History) -> tuple[Outlook, OneStep]:
 
 def _on_the_best_scale(history: History, grid: _Grid) -> tuple[Scale, Season, Array, Backtest]:
     """That on which each column's next step is best foreseen, and what its season and covariates leave."""
-    values, positions, design = (own[grid.rows] for own in (history.values, history.positions, history.design))
+    values, positions, design = (
+        own[grid.rows] for own in (history.values, history.positions, history.design)
+    )
     columns, powers = possible_powers(values)
     width, values = values.shape[1], values[:, columns]
     scale = Scale.of(values, powers)
     scores = scale.forward(values)
     season, effects = fit_effects(scores, positions, grid.frequencies, design)
-    trial = Backtest(grid.laid_out(scores - season.at(positions) - design @ effects), grid.period, grid.breadth)
+    trial = Backtest(
+        grid.laid_out(scores - season.at(positions) - design @ effects), grid.period, grid.breadth
+    )
     own = np.arange(width)
     if len(columns) > width:
         stretch = scale.log_stretch(values, trial.recency[grid.places[0], None])
         order = np.lexsort((np.log(blend.rough_losses(trial) + 1e-12) + stretch, columns))
         own = order[np.searchsorted(columns[order], own)]
-    return scale.of_columns(own), season.of_columns(own), effects[:, own], replace(trial, series=trial.series[:, :, own])
+    return (
+        scale.of_columns(own),
+        season.of_columns(own),
+        effects[:, own],
+        replace(trial, series=trial.series[:, :, own]),
+    )
 
 
 def _waits(series: Array) -> Array:

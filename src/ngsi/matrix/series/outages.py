@@ -3,32 +3,35 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.autoregression import fit_each
-from ngsi.matrix.series.magnitudes import magnitudes
-from ngsi.matrix.series.season import bridged, fit_season
+from ngsi.matrix.series.season import bridged, fit_effects
 
 CHAIN_ROWS = 5000
 
 
+class Occasions(NamedTuple):
+    positions: Array
+    design: Array
+    """The covariates at each, which may be none."""
+
+
 def across_outages(
-    values: Array, signal: Array, positions: Array, wanted: Array, frequencies: Array
+    values: Array, signal: Array, known: Occasions, missed: Occasions, frequencies: Array
 ) -> tuple[Array, Array]:
-    """Means and standard deviations at the wanted positions.
+    """Means and standard deviations on the missed occasions.
 
     The structure's ``signal`` has drawn on every column, so its ends are the best guide to the way between
     them. A chain for each column gives that way's shape, and how far the truth may stray from it.
     """
-    sizes = magnitudes(values)
-    values, signal = values / sizes, signal / sizes
-    shape: Array | float = 0.0
-    if len(frequencies):
-        season = fit_season(values, positions, frequencies)
-        values, signal = values - season.at(positions), signal - season.at(positions)
-        shape = season.at(wanted)
+    positions, wanted = known.positions, missed.positions
+    season, effects = fit_effects(values, positions, frequencies, known.design)
+    fixed, shape = (season.at(own.positions) + own.design @ effects for own in (known, missed))
+    values, signal = values - fixed, bridged(signal - fixed, positions)
     centre, weights = signal.mean(axis=0), ~np.isnan(values) * 1.0
     filled, ones = bridged(values, positions) - centre, np.ones((len(values), 1))
     recent = slice(-CHAIN_ROWS, None)
@@ -38,4 +41,4 @@ def across_outages(
     own, variance = chains.interpolate(filled, weights, positions, wanted, len(wanted))
     exact = replace(chains, noise=chains.noise / 4)
     shared = exact.interpolate(signal - centre, ones, positions, wanted, len(wanted))[0]
-    return ((own + shared) / 2 + centre + shape) * sizes, np.sqrt((variance + chains.noise) * scale) * sizes
+    return (own + shared) / 2 + centre + shape, np.sqrt((variance + chains.noise) * scale)

@@ -8,12 +8,13 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.series.scales import Scale
+from ngsi.matrix.series.scales import NORMAL_QUANTILE, Scale
+from ngsi.saved import Saved
 
-QUANTILE, NORMAL_QUANTILE = 0.9, 1.6449
 KNOTS = np.array([-2.3263, -NORMAL_QUANTILE, -1.15, -0.6745, 0, 0.6745, 1.15, NORMAL_QUANTILE, 2.3263])
 """The normal scores at which the shape of a distribution is kept."""
-WIDEST_LOG = 2.0
+GAUSSIAN_ROWS = 5
+"""A column's own shape is drawn toward a Gaussian's as if by so many."""
 
 
 @dataclass(frozen=True)
@@ -30,16 +31,13 @@ class Predictive:
 
     def expected(self, of_counts: Array) -> Array:
         """On a curved scale this is the median, but for counts, which must add up."""
-        scale, spread = self.scale, self._bounded * of_counts
+        scale, spread = self.scale, self.scale.bounded(self.spread) * of_counts
         above, below = scale.back(self.centre + spread), scale.back(self.centre - spread)
         return np.where(of_counts & (scale.powers != 1), above / 2 + below / 2, scale.back(self.centre))
 
     @property
     def std(self) -> Array:
-        """In a skewed forecast, 1.645 of these reach one end of the 90% interval as nearly as the other."""
-        scale, reach = self.scale, NORMAL_QUANTILE * self._bounded
-        curved = (scale.back(self.centre + reach) - scale.back(self.centre - reach)) / (2 * NORMAL_QUANTILE)
-        return np.where(scale.powers == 1, self.spread * scale.spread * scale.sizes, curved)
+        return self.scale.spreads(self.centre, self.spread)
 
     def quantile(self, share: float) -> Array:
         score = float(ndtri(share))
@@ -48,11 +46,9 @@ class Predictive:
         slope = (self.shape[at] - self.shape[at - 1]) / (KNOTS[at] - KNOTS[at - 1])
         inside = np.clip(score, KNOTS[0], KNOTS[-1])
         own = self.shape[at] + slope * (inside - KNOTS[at]) + np.maximum(slope, 1) * (score - inside)
-        return self.scale.back(self.centre + self._bounded * (score + self.shaped * (own - score)))
-
-    @property
-    def _bounded(self) -> Array:
-        return np.minimum(self.spread, np.where(self.scale.powers == 0, WIDEST_LOG / self.scale.spread, np.inf))
+        return self.scale.back(
+            self.centre + self.scale.bounded(self.spread) * (score + self.shaped * (own - score))
+        )
 
 
 def shape_of(scores: Array, worth: float) -> Array:
@@ -63,3 +59,25 @@ def shape_of(scores: Array, worth: float) -> Array:
     below, above = (np.take_along_axis(ordered, at(places).astype(int), 0) for at in (np.floor, np.ceil))
     own = np.nan_to_num(below + places % 1 * (above - below))
     return np.asarray((counts * own + worth * KNOTS[:, None]) / (counts + worth))
+
+
+@dataclass(frozen=True)
+class Margins(Saved, saved_as="margins of a forecast"):
+    """Each column's own distribution, which is every step's where the rows have no order."""
+
+    scale: Scale
+    std: Array
+    shape: Array
+
+    @classmethod
+    def of(cls, values: Array) -> Margins:
+        scale = Scale.of(values, np.ones(values.shape[1]))
+        scores, counts = scale.forward(values), (~np.isnan(values)).sum(axis=0)
+        std = np.sqrt(
+            np.nansum(scores**2, axis=0) / np.maximum(counts - 1, 1) * (1 + 1 / np.maximum(counts, 1))
+        )
+        return cls(scale, np.where(counts > 0, std, np.nan), shape_of(scores / (std + 1e-100), GAUSSIAN_ROWS))
+
+    def ahead(self, steps: int, units: int) -> Predictive:
+        std = np.broadcast_to(self.std, (steps, units, len(self.std)))
+        return Predictive(0 * std, std, self.shape, np.ones(1), self.scale)

@@ -11,6 +11,8 @@ from ngsi.matrix.series.magnitudes import magnitudes
 from ngsi.saved import Saved
 
 POWERS = (1.0, 0.5, 0.0)
+QUANTILE, NORMAL_QUANTILE = 0.9, 1.6449
+WIDEST_LOG = 2.0
 LEAST_RANGE = 1.15
 """Over a narrower range than this ratio, a curve is as good as a straight line."""
 FEW_VALUES, MOST_ZEROS = 7, 0.1
@@ -53,13 +55,25 @@ class Scale(Saved, saved_as="scale of a series"):
         curved[..., roots] = np.maximum(curved[..., roots], 0) ** (1 / self.powers[roots])
         return np.asarray(curved * self.sizes)
 
+    def bounded(self, spreads: Array) -> Array:
+        """A walk of logarithms soon has an upper end that means nothing."""
+        return np.minimum(spreads, np.where(self.powers == 0, WIDEST_LOG / self.spread, np.inf))
+
+    def spreads(self, scores: Array, spreads: Array) -> Array:
+        """In the values' units. On a curve, 1.645 of them reach either end of a 90% interval as nearly."""
+        reach = NORMAL_QUANTILE * self.bounded(spreads)
+        curved = (self.back(scores + reach) - self.back(scores - reach)) / (2 * NORMAL_QUANTILE)
+        return np.where(self.powers == 1, spreads * self.spread * self.sizes, curved)
+
     def log_stretch(self, values: Array, weights: Array) -> Array:
         """The mean log of how far a value moves with its score, which puts errors on any scale alike."""
         weights = weights * ~np.isnan(values)
         # At 0 a root is infinitely steep.
         logs = np.log(np.fmax(values / self.sizes, 1e-2 * (np.fmin.reduce(values) <= 0)))
         level = (logs * weights).sum(axis=0, where=weights > 0) / np.maximum(weights.sum(axis=0), 1e-100)
-        return np.asarray((1 - self.powers) * level + np.log(self.spread / np.where(self.powers, self.powers, 1)))
+        return np.asarray(
+            (1 - self.powers) * level + np.log(self.spread / np.where(self.powers, self.powers, 1))
+        )
 
 
 def possible_powers(values: Array) -> tuple[Array, Array]:
