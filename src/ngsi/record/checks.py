@@ -1,14 +1,20 @@
-"""The model check: where the data differ from data simulated from the fit."""
+"""The model check: where the data differ from what the fit would have them be."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+from scipy.special import ndtr
 
+from ngsi.io.wording import counted, quoted
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.prepare.sorting import names_are_ordered
+from ngsi.matrix.series import innovations
+from ngsi.matrix.series.innovations import Statistic
+from ngsi.record.forecasting import one_step
 from ngsi.record.memory import remembered
 from ngsi.record.record import Record
 from ngsi.record.sample import Block, mean_square, sample_of
@@ -16,10 +22,12 @@ from ngsi.record.sample import Block, mean_square, sample_of
 FAR = 3.0
 """Residuals beyond this many standard deviations count as large."""
 FEW_LEVELS = 10
+EXACT, FEWEST_ERRORS = 1e-6, 8
+"""Errors under the first, in units of the series' own spread, are rounding."""
 
 
 class Check(NamedTuple):
-    """One statistic of the real data and of the simulated."""
+    """One statistic of the real data, and of data simulated from the fit or else its expected value."""
 
     what: str
     real: str
@@ -32,15 +40,24 @@ class Check(NamedTuple):
 
 @remembered
 def checks(record: Record) -> list[Check]:
+    """A series is checked by its one-step errors too, and by those alone if a chain leaves no residuals."""
+    if (scores := one_step_scores(record)) is None:
+        return _of_residuals(record)
+    own = [] if follows_the_data(record) else _of_residuals(record)
+    return [*_of_one_step_errors(record, *scores), *own]
+
+
+@remembered
+def _of_residuals(record: Record) -> list[Check]:
     sample = sample_of(record)
     real, simulated = sample.residuals, sample.simulated_residuals
     return [
         _noise_left(sample, record.summary.dense_signal is not None),
         _tails(real, simulated),
-        _pattern(real, simulated),
+        *[_pattern(real, simulated)] * (real.shape[1] > 1),
         _neighbours("rows", sample.rows, real, simulated),
         *[_neighbours("columns", sample.columns, real.T, simulated.T)]
-        * names_are_ordered(record.modelled.column_labels, False),
+        * (real.shape[1] > 1 and names_are_ordered(record.modelled.column_labels, False)),
         _levels(sample.data, sample.simulated),
     ]
 
@@ -51,11 +68,66 @@ def concerns(record: Record) -> list[str]:
 
 def follows_the_data(record: Record) -> bool:
     """Whether it is a chain that is seen exactly, and so has all of its noise in its steps."""
-    return record.summary.dense_signal is not None and checks(record)[0].is_empty
+    return record.summary.dense_signal is not None and _of_residuals(record)[0].is_empty
 
 
 def leaves_no_noise(record: Record) -> bool:
-    return bool(checks(record)[0].concern)
+    return bool(_of_residuals(record)[0].concern)
+
+
+def one_step_scores(record: Record) -> tuple[Array, Array] | None:
+    """Some prepared columns with their standardised errors, (steps, units, columns), if there are enough."""
+    if (found := one_step(record)) is None:
+        return None
+    columns, (_, errors, scores) = found
+    telling = ((np.abs(errors) > EXACT).sum(axis=(0, 1)) >= FEWEST_ERRORS) & (len(errors) > 2)
+    return (columns[telling], innovations.standardised(scores[..., telling])) if telling.any() else None
+
+
+def _of_one_step_errors(record: Record, columns: Array, scores: Array) -> list[Check]:
+    prepared = record.prepared
+    names = record.modelled.column_labels[prepared.columns[columns]]
+
+    def concern(found: Statistic, names: pd.Index, words: str) -> str:
+        where = f" of {quoted(names[found.column])}" * (len(prepared.columns) > 1)
+        return f"The one-step errors{where} {words}." * found.fails
+
+    alike, bias = innovations.strongest_autocorrelation(scores), innovations.bias(scores)
+    found = [
+        Check(
+            "One-step errors: strongest autocorrelation",
+            f"{alike.value:+z.2f} at lag {alike.lag}",
+            "0",
+            concern(alike, names, f"are correlated {counted(alike.lag, 'step')} apart, so a pattern is left"),
+        ),
+        Check(
+            "One-step errors: mean, in standard deviations",
+            f"{bias.value:+z.2f}",
+            "0",
+            concern(bias, names, f"lean one way: forecasts run {'low' if bias.value > 0 else 'high'}"),
+        ),
+    ]
+    # A switch of regime, a count or a vote is not meant to make Gaussian errors of one size.
+    measured = (prepared.types.is_measured & ~prepared.types.is_cut)[columns]
+    if not measured.any() or record.summary.transitions("row") is not None:
+        return found
+    names, scores = names[measured], scores[..., measured]
+    spells, far = innovations.spells(scores), innovations.far_share(scores)
+    return [
+        *found,
+        Check(
+            "One-step errors: correlation of their size with the last few",
+            f"{spells.value:+z.2f}",
+            "0",
+            concern(spells, names, "change in size over time, so intervals are at times too narrow"),
+        ),
+        Check(
+            f"One-step errors beyond {innovations.FAR:g} standard deviations",
+            f"{far.value:.2%}",
+            f"{2 * ndtr(-innovations.FAR):.2%}",
+            concern(far, names, "have heavy tails, so some values will fall far outside their intervals"),
+        ),
+    ]
 
 
 def _noise_left(sample: Block, is_chain: bool) -> Check:

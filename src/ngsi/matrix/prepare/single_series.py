@@ -1,0 +1,69 @@
+"""A lone column has no other to show its scale or its wild cells. Its own past shows them."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.ndimage import median_filter
+
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.columns.continuous import CONTINUOUS
+from ngsi.matrix.columns.positive import POSITIVE
+from ngsi.matrix.columns.types import ColumnTypes
+from ngsi.matrix.series.scales import Scale, possible_powers
+
+FEWEST_STEPS, MOST_STEPS, LONGEST_LAG = 12, 5000, 60
+POWER_EVIDENCE = 4.0
+"""The nats by which another scale must steady the changes, to be preferred to that of the histogram."""
+WILD, BEYOND_THE_TAIL = 10.0, 4.0
+"""A spike lies this many robust deviations from its neighbours, and this many times as far as a twentieth
+of the cells do. So the peaks of a season, or of a series with heavy tails, are none."""
+
+
+def steady_the_swings(types: ColumnTypes, values: Array, positions: Array) -> None:
+    """Give it the warp under which its season and its noise do not grow with its level. In place."""
+    column = values[-MOST_STEPS:]
+    is_free = (types.are(CONTINUOUS) | types.are(POSITIVE)) & ~types.declared & ~types.is_cut
+    if not is_free[0] or np.nanmin(values) <= 0 or (~np.isnan(column)).sum() < FEWEST_STEPS:
+        return
+    powers = np.append(types.power, possible_powers(column)[1])
+    tried = np.repeat(column, len(powers), axis=1)
+    scale = Scale.of(tried, powers)
+    changes = _differences(scale.forward(tried), positions[-MOST_STEPS:], 1)
+    # Changes less those of a season before. At the right lag and on the right scale, only noise is left.
+    lags = range(2, min(len(column) // 3, LONGEST_LAG) + 1)
+    rests = [changes, *(_differences(changes, positions[-MOST_STEPS:], lag) for lag in lags)]
+    rests = [own[~np.isnan(own[:, 0])] for own in rests if (~np.isnan(own[:, 0])).sum() >= FEWEST_STEPS - 1]
+    if not rests:
+        return
+    sizes = np.min([np.abs(own - np.median(own, axis=0)).mean(axis=0) for own in rests], axis=0)
+    costs = len(rests[0]) * (np.log(sizes + 1e-9) + scale.log_stretch(tried, np.ones((len(tried), 1))))
+    costs[0] -= POWER_EVIDENCE
+    types.power[0] = power = powers[costs.argmin()]
+    types.least[0] = np.nanmin(values) / 2 * (power == 0)
+    types.assign(0, CONTINUOUS if power == 1 else POSITIVE)
+
+
+def spikes(values: Array, positions: Array) -> Array:
+    """The rows that leap far from the steps on both sides, and are back at once."""
+    rows = np.flatnonzero(~np.isnan(values[:, 0]))
+    if len(rows) < FEWEST_STEPS:
+        return rows[:0]
+    cells, gaps = Scale.of(values, np.ones(1)).forward(values)[rows, 0], np.diff(positions[rows])
+    changes = np.abs(np.diff(cells))[is_near := gaps <= 3 * np.median(gaps)]
+    typical = np.median(changes) / 0.954
+    # A spike makes two changes, so those of a twentieth of the cells are a tenth of the changes.
+    limit = max(WILD * typical, BEYOND_THE_TAIL * np.quantile(changes, 0.9))
+    far = np.abs(cells - median_filter(cells, 5, mode="nearest")) > limit
+    found = rows[far & np.r_[False, is_near[1:] & is_near[:-1], False]]
+    # A feast comes again after the same number of steps.
+    apart = np.diff(positions[found])
+    recurs = len(apart) > 1 and np.ptp(apart) <= 0.02 * apart.max()
+    return found[:0] if recurs or not typical or len(found) > max(2, len(rows) // 25) else found
+
+
+def _differences(values: Array, positions: Array, lag: int) -> Array:
+    """NaN where the row so many before is not so many steps before."""
+    found = np.full(values.shape, np.nan)
+    is_next = np.abs(positions[lag:] - positions[:-lag] - lag) < 0.5 * lag
+    found[lag:][is_next] = (values[lag:] - values[:-lag])[is_next]
+    return found

@@ -1,0 +1,31 @@
+"""Whether a series has a trend: a steady rise or fall, beyond what a wandering level would show by chance."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.autoregression import Autoregression
+from ngsi.matrix.series.positions import ticks_at
+
+CLEAR_TREND = 2.8
+"""In standard errors. About one walk in a hundred passes."""
+_WALK, _NOISES = np.array(1 - 1e-6), np.exp(np.arange(-5.0, 12))
+
+
+def trend(values: Array, positions: Array) -> float:
+    """The change at each step, or 0 if it is not clear. By least squares under a walk seen through noise."""
+    both, ones = np.column_stack([values, ticks_at(positions)]), np.ones((len(values), 1))
+    fits, freedom = [], max(len(values) - 2, 1)
+    for noise in _NOISES:
+        errors, log_jacobian = Autoregression(_WALK, np.array(noise)).contrasts(both, ones, positions)
+        squares = errors[:, 1] @ errors[:, 1] + 1e-100
+        slope = errors[:, 0] @ errors[:, 1] / squares
+        variance = ((errors[:, 0] - slope * errors[:, 1]) ** 2).sum() / freedom + 1e-100
+        fit = log_jacobian[0] - 0.5 * (freedom * np.log(variance) + np.log(squares))
+        fits.append((fit, slope, np.sqrt(variance / squares)))
+    likelihoods, slopes, stderrs = np.transpose(fits)
+    best = likelihoods.argmax()
+    # How freely the level wanders is itself in doubt, so the freest that fits nearly as well counts.
+    freest = np.argmax(likelihoods > likelihoods[best] - 0.5)
+    return float(slopes[best]) if abs(slopes[freest]) > CLEAR_TREND * stderrs[freest] else 0.0
