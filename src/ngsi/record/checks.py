@@ -71,6 +71,10 @@ def follows_the_data(record: Record) -> bool:
     return record.summary.dense_signal is not None and _of_residuals(record)[0].is_empty
 
 
+def is_unchecked(record: Record) -> bool:
+    return follows_the_data(record) and one_step_scores(record) is None
+
+
 def leaves_no_noise(record: Record) -> bool:
     return bool(_of_residuals(record)[0].concern)
 

@@ -134,10 +134,8 @@ def _trajectories(view: View, axis: Axis) -> Section | None:
         return None
     direction = "down the rows" if axis is view.rows else "across the columns"
     explanation = f"Neighbouring {axis.noun}s resemble each other, so their order carries information."
-    if axis is view.columns or not view.record.timeline.is_given:
+    if axis is view.columns or not (view.record.timeline.is_given or len(view.columns) == 1):
         explanation += " That may be time or position, but a table that was sorted by group looks the same."
-    elif view.record.timeline.unit is not None:
-        explanation += " The units are shown one after another."
     persistence = view.summary.extras.get(f"{axis.noun}_persistence")
     if persistence is not None and persistence.size:
         explanation += (

@@ -62,6 +62,10 @@ class HeatMaps:
             mark_lines(ruler, axis, arrangement.lines, arrangement.in_input_order)
             if arrangement.clusters is not None:
                 _mark_clusters(axes, arrangement.clusters, along_rows=axis is self.view.rows)
+        if self.view.units is not None and self.rows.in_input_order:
+            starts = np.flatnonzero(np.diff(self.view.units[self.rows.lines]))
+            for start in starts if len(starts) < MOST_DIVIDED else ():
+                axes.axhline(start + 0.5, color=INK, linewidth=0.5)
         return Picture(embed(figure, f"Heat map: {title}"), caption)
 
 

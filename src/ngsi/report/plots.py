@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.series.positions import ticks_at
 from ngsi.record.sample import mean_square, spaced
 from ngsi.report.heatmaps import MOST_COLUMNS, MOST_ROWS, cluster_colour, colour_limit, mark_lines, paint
 from ngsi.report.shell import ACCENT, MUTED, embed, new_figure
 from ngsi.report.variance import component_shares
-from ngsi.report.view import Axis, Picture, View, leading_directions
+from ngsi.report.view import MOST_UNITS, Axis, Picture, View, leading_directions
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -119,7 +120,7 @@ def loadings(axis: Axis, values: Array, factors: Array, order: Array | None = No
 
 def trajectories(view: View, axis: Axis) -> list[Picture]:
     """The strongest signals along a chain. A long chain is shown whole, and then close up."""
-    whole = spaced(len(axis), MOST_STEPS)
+    whole, is_panel = spaced(len(axis), MOST_STEPS), axis is view.rows and view.units is not None
     if view.summary.dense_signal is None:
         strongest = np.argsort(-component_shares(view), kind="stable")
     else:
@@ -127,6 +128,8 @@ def trajectories(view: View, axis: Axis) -> list[Picture]:
         lines = sample.columns if by_row else sample.rows
         strongest = lines[np.argsort(-mean_square(sample.signal, axis=0 if by_row else 1), kind="stable")]
     first, second = strongest[:TRACES_PER_FIGURE], strongest[TRACES_PER_FIGURE : 2 * TRACES_PER_FIGURE]
+    if is_panel:
+        return [_unit_traces(view, first)] if view.summary.dense_signal is None else []
     if len(whole) < len(axis):
         return [
             _traces(view, axis, whole, first, f"The strongest signals, at {len(whole)} points"),
@@ -136,6 +139,25 @@ def trajectories(view: View, axis: Axis) -> list[Picture]:
         ]
     groups = ((first, "The strongest signals"), (second, "The next strongest"))
     return [_traces(view, axis, whole, signals, title) for signals, title in groups if len(signals)]
+
+
+def _unit_traces(view: View, signals: Array) -> Picture:
+    units, positions = view.units, view.prepared.positions
+    assert units is not None and positions is not None
+    figure = new_figure(5.0, 1.2 + 0.65 * len(signals))
+    panels = figure.subplots(len(signals), sharex=True, squeeze=False)[:, 0]
+    longest = np.sort(np.argsort(-np.bincount(units), kind="stable")[:MOST_UNITS])
+    for axes, signal in zip(panels, signals, strict=True):
+        for place, unit in enumerate(longest):
+            rows = np.flatnonzero(units == unit)
+            rows = rows[spaced(len(rows), MOST_STEPS)]
+            path = view.rows.side.codes[rows, signal]
+            axes.plot(ticks_at(positions[rows]), path, color=cluster_colour(place), linewidth=0.9)
+        axes.set_ylabel(f"factor {signal}", rotation=0, ha="right", va="center")
+        axes.set_yticks([])
+    panels[0].set_title("The strongest signals")
+    panels[-1].set_xlabel("steps from the first time")
+    return Picture(embed(figure, "Line plots of each unit's signals"), "Each line is one unit.")
 
 
 def _traces(view: View, axis: Axis, lines: Array, signals: Array, title: str) -> Picture:

@@ -7,6 +7,7 @@ import numpy as np
 from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.grammar.structure import G
 from ngsi.matrix.rules.registry import ordered_axes
+from ngsi.matrix.series.season import fit_season
 from ngsi.matrix.series.trend import trend
 from ngsi.record.forecasting import has_order
 from ngsi.record.record import Record
@@ -27,7 +28,7 @@ def finding(record: Record) -> str:
         return f"No structure: {subject.lower()} looks like noise around a constant level."
     parts = [_level(record)]
     if record.periods:
-        grows = ", and grow with the level" * bool(record.prepared.is_curved[0])
+        grows = ", and grow with the level" * bool(record.prepared.is_curved[0] and record.structure != G)
         parts.append(f"Its seasons repeat every {' and every '.join(map(str, record.periods))} steps{grows}.")
     return f"{subject} {' '.join(parts)}"
 
@@ -38,6 +39,8 @@ def _level(record: Record) -> str:
     prepared = record.prepared
     assert prepared.positions is not None
     cells, positions = dense(prepared.values[-MOST_STEPS:]), prepared.positions[-MOST_STEPS:]
+    if prepared.season is None:
+        cells = cells - fit_season(cells, positions, prepared.periods.frequencies).at(positions)
     seen = ~np.isnan(cells[:, 0])
     if slope := trend(cells[seen, 0], positions[seen]):
         return f"has a trend: it {'rises' if slope > 0 else 'falls'} by about {_pace(record, slope, cells[seen])}."
@@ -53,7 +56,7 @@ def _pace(record: Record, slope: float, cells: Array) -> str:
     """In the input's units, at its middle value."""
     prepared, step = record.prepared, record.timeline.clock.step
     middle = np.median(cells) + slope * np.array([[-0.5], [0.5]])
-    ends = prepared.cells_to_units(middle)[:, 0]
+    ends = prepared.to_units(prepared.to_linear(middle))[:, 0]
     change = abs(ends[1] / ends[0] - 1) * 100 if prepared.types.power[0] == 0 else abs(ends[1] - ends[0])
     figure = f"{float(f'{change:.2g}'):,.12g}" + "%" * bool(prepared.types.power[0] == 0)
     return f"{figure} each {step.removeprefix('1 ') or 'step'}"

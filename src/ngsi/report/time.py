@@ -24,7 +24,7 @@ from ngsi.report.components import Section
 from ngsi.report.heatmaps import cluster_colour
 from ngsi.report.shell import ACCENT, INK, embed, new_figure
 from ngsi.report.text import printable
-from ngsi.report.view import Picture
+from ngsi.report.view import MOST_UNITS, Picture, spelled
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,7 +39,9 @@ def sections(record: Record) -> list[Section]:
     if not (held and has_order(record)):
         return []
     series = _Series(record)
-    pictures = [series.whole()]
+    pictures = [series.units()] if record.timeline.unit is not None else []
+    if not pictures or series.transitions is not None:
+        pictures.append(series.whole())
     if (season := fitted_season(record)) is not None:
         pictures += [series.shape(season, n) for n in record.prepared.periods.lengths[:MOST_SHAPES]]
     few = len(record.timeline.units[1]) * record.modelled.shape[1] <= MOST_FORECAST_SERIES
@@ -80,8 +82,8 @@ class _Series:
         step = f", in steps of {line.clock.step}" if line.clock.step else ""
         found = [f"The rows follow {line.time}{step}." if line.time else "The rows are taken in their order."]
         if line.unit is not None and self.unit < len(line.units[1]):
-            name = printable(str(line.units[1][self.unit]), 40)
-            found.append(f"The figures show {name}, one of {counted(len(line.units[1]), 'unit')}.")
+            name = printable(spelled(line.units[1][self.unit]), 40)
+            found.append(f"Figures of one series show {name}, one of {counted(len(line.units[1]), 'unit')}.")
         if self.is_cut:
             found.append("The figures begin after the last jump in time.")
         if record.periods:
@@ -91,6 +93,24 @@ class _Series:
             found.append(f"The regimes last {', '.join(stays[:-1])} and {stays[-1]} steps on average.")
         return found
 
+    def units(self) -> Picture:
+        """The longest units, each as a line of its own."""
+        line, values = self.line, observed_values(self.record)[:, self.columns]
+        codes = line.units[0][line.placed]
+        shown = np.sort(np.argsort(-np.bincount(codes), kind="stable")[: min(MOST_UNITS, len(line.ends))])
+        figure, panels = self._panels("The units", self.columns)
+        for place, unit in enumerate(shown):
+            rows = line.placed[codes == unit]
+            rows, name = rows[spaced(len(rows), MOST_POINTS)], printable(spelled(line.units[1][unit]), 18)
+            for axes, column in zip(panels, values[rows].T, strict=True):
+                (drawn,) = axes.plot(
+                    self._times(line.clock.ticks[rows]), column, color=cluster_colour(place), linewidth=0.9
+                )
+            drawn.set_label(f" {name}")
+        figure.legend(loc="outside lower center", ncols=4, fontsize=7.5)
+        some = f"{len(shown)} of the {len(line.ends):,} units" if len(shown) < len(line.ends) else "Each unit"
+        return Picture(embed(figure, "Line plots of the units"), f"{some}, in the columns' own units.")
+
     def whole(self) -> Picture:
         shown = spaced(len(self.rows), MOST_POINTS)
         figure, panels = self._panels("The series", self.columns)
@@ -98,7 +118,7 @@ class _Series:
         for axes, column in zip(panels, self.values[shown].T, strict=True):
             axes.plot(times, column, color=INK, linewidth=0.7)
         if self.transitions is None or memberships is None:
-            return Picture(embed(figure, "Line plots of the series"), "Some columns, in their own units.")
+            return Picture(embed(figure, "Line plots of the series"), "In the input's units.")
         regimes = memberships[self.rows[shown]].argmax(axis=1)
         for regime in np.unique(regimes):
             inside = regimes == regime
@@ -166,12 +186,12 @@ class _Series:
     def _panels(self, title: str, columns: Array) -> tuple[Figure, list[Axes]]:
         from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-        figure = new_figure(5.0, 1.0 + 0.8 * len(columns))
+        figure = new_figure(5.0, max(1.0 + 0.8 * len(columns), 2.7))
         panels = list(figure.subplots(len(columns), sharex=True, squeeze=False)[:, 0])
         labels = self.record.modelled.column_labels[columns]
         for axes, label in zip(panels, labels, strict=True):
             axes.set_ylabel(printable(str(label), 14), rotation=0, ha="right", va="center")
-            axes.locator_params(axis="y", nbins=3)
+            axes.locator_params(axis="y", nbins=3 if len(columns) > 1 else 6)
             axes.ticklabel_format(axis="y", useOffset=False)
         panels[0].set_title(title)
         if self._times(self.ticks[:1]).dtype.kind == "M":

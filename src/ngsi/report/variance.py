@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.record.forecasting import one_step
 from ngsi.record.sample import mean_square
 from ngsi.report.heatmaps import MOST_NAMED, mark_lines
 from ngsi.report.shell import ACCENT, embed, new_figure
@@ -17,6 +18,19 @@ def explained(view: View) -> float:
     """One less the residuals' share of the variance around the column means."""
     sample = view.sample
     return float(_share(mean_square(sample.data - sample.signal), mean_square(sample.data)))
+
+
+def foreseen(view: View) -> tuple[Array, Array] | None:
+    """The share of some columns' variance within units that is forecast a step ahead, and those columns.
+
+    It stands in for the share explained, which a chain or the units' own levels would make nearly all.
+    """
+    if (view.summary.dense_signal is None and view.units is None) or (found := one_step(view.record)) is None:
+        return None
+    columns, (values, errors, _) = found
+    values = np.where(np.isnan(errors), np.nan, values)
+    values -= np.nansum(values, axis=0) / np.maximum((~np.isnan(values)).sum(axis=0), 1)
+    return _share(*(mean_square(own.reshape(-1, len(columns)), axis=0) for own in (errors, values))), columns
 
 
 def explained_without_structure(view: View) -> float:
@@ -39,7 +53,7 @@ def component_shares(view: View) -> Array:
 
 
 def pictures(view: View) -> list[Picture]:
-    if not view.has_signal:
+    if not view.has_signal or len(view.columns) == 1:
         return []
     if not view.rows.side.codes.size or (view.groups and view.groups.part == "memberships"):
         return [_by_column(view)]
@@ -48,7 +62,7 @@ def pictures(view: View) -> list[Picture]:
 
 def extreme_columns(view: View) -> dict[str, list[str]]:
     """The columns that the fit explains best and worst, where the figure is too crowded to name them."""
-    if len(view.columns) <= MOST_NAMED or not view.has_signal:
+    if len(view.columns) <= MOST_NAMED or not view.has_signal or foreseen(view):
         return {}
     shares, lines = _ranked_columns(view)
     return {
@@ -66,9 +80,12 @@ def _share(residual: Array, total: Array) -> Array:
 
 def _ranked_columns(view: View) -> tuple[Array, Array]:
     sample = view.sample
-    shares = _share(mean_square(sample.data - sample.signal, axis=0), mean_square(sample.data, axis=0))
+    shares, columns = foreseen(view) or (
+        _share(mean_square(sample.data - sample.signal, axis=0), mean_square(sample.data, axis=0)),
+        sample.columns,
+    )
     order = np.argsort(-shares, kind="stable")
-    return shares[order], sample.columns[order]
+    return shares[order], columns[order]
 
 
 def _by_column(view: View) -> Picture:
@@ -80,7 +97,12 @@ def _by_column(view: View) -> Picture:
     else:
         axes.stairs(100 * shares, fill=True, color=ACCENT)
     mark_lines(axes.xaxis, view.columns, lines, in_input_order=False)
-    axes.set(title="By column", ylim=(0, 100), ylabel="% explained", xmargin=0.01)
+    axes.set(
+        title="By column",
+        ylim=(0, 100),
+        ylabel="% foreseen" if foreseen(view) else "% explained",
+        xmargin=0.01,
+    )
     return Picture(
         embed(figure, "Variance explained in each column"), "The best explained columns come first."
     )

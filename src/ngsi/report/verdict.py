@@ -11,6 +11,7 @@ from ngsi.matrix.judge.verdict import Reason
 from ngsi.matrix.rules.names import meaning, name
 from ngsi.record.grading import graded
 from ngsi.record.record import Record
+from ngsi.report import single_series
 from ngsi.report.text import number
 
 _SENTENCES = {
@@ -47,6 +48,8 @@ class Wording(NamedTuple):
 
 def finding(record: Record) -> str:
     """What the pick means, in words with no formula."""
+    if single_series.is_single_series(record):
+        return single_series.finding(record)
     if not record.periods:
         return _meaning(record)
     seasons = f"repeat every {' and every '.join(map(str, record.periods))} steps."

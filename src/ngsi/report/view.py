@@ -14,9 +14,13 @@ from ngsi.matrix.grammar.structure import Product
 from ngsi.matrix.outcome import Side
 from ngsi.matrix.rules.base import GroupRule
 from ngsi.matrix.rules.registry import group_rule, has_factors, ordered_axes
+from ngsi.matrix.series.positions import units_at
 from ngsi.record.record import Record
 from ngsi.record.sample import Block, block_of, has_one_unit, sample_of
 from ngsi.report.text import printable
+
+MOST_UNITS = 8
+"""Of a panel, in one figure."""
 
 
 class Picture(NamedTuple):
@@ -74,6 +78,12 @@ class View:
         )
         self.sample = sample_of(record)
         """The whole matrix if it is small. The report's statistics come from it."""
+
+    @property
+    def units(self) -> Array | None:
+        """In a panel, the unit of each row."""
+        positions = self.prepared.positions
+        return None if positions is None or self.record.timeline.unit is None else units_at(positions)
 
     @property
     def is_sampled(self) -> bool:

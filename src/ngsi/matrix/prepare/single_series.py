@@ -44,10 +44,10 @@ def steady_the_swings(types: ColumnTypes, values: Array, positions: Array) -> No
 
 
 def spikes(values: Array, positions: Array) -> Array:
-    """The rows that leap far from the steps on both sides, and are back at once."""
+    """The cells, (count, 2), that leap far from the steps on both sides and are back at once."""
     rows = np.flatnonzero(~np.isnan(values[:, 0]))
     if len(rows) < FEWEST_STEPS:
-        return rows[:0]
+        return np.empty((0, 2), int)
     cells, gaps = Scale.of(values, np.ones(1)).forward(values)[rows, 0], np.diff(positions[rows])
     changes = np.abs(np.diff(cells))[is_near := gaps <= 3 * np.median(gaps)]
     typical = np.median(changes) / 0.954
@@ -58,7 +58,8 @@ def spikes(values: Array, positions: Array) -> Array:
     # A feast comes again after the same number of steps.
     apart = np.diff(positions[found])
     recurs = len(apart) > 1 and np.ptp(apart) <= 0.02 * apart.max()
-    return found[:0] if recurs or not typical or len(found) > max(2, len(rows) // 25) else found
+    found = found[:0] if recurs or not typical or len(found) > max(2, len(rows) // 25) else found
+    return np.column_stack([found, 0 * found])
 
 
 def _differences(values: Array, positions: Array, lag: int) -> Array:

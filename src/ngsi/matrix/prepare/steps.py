@@ -15,7 +15,7 @@ from ngsi.matrix.algebra.arrays import Array, Sparse
 from ngsi.matrix.algebra.lazy import Dense, ends, gaps_by_row, part
 from ngsi.matrix.columns.count import COUNT
 from ngsi.matrix.columns.types import ColumnTypes
-from ngsi.matrix.prepare import amendments, non_detects, screening, stored
+from ngsi.matrix.prepare import amendments, non_detects, screening, single_series, stored
 from ngsi.matrix.prepare.closure import Choice, constant_total, dummy_groups, nested
 from ngsi.matrix.prepare.derived import Derived, derived_columns
 from ngsi.matrix.prepare.detection import check_declared, find_types
@@ -171,18 +171,24 @@ def _prepare_dense(work: Dense, request: Request) -> Prepared:
     types = find_types(
         work, steps, asked.take(columns), sticks[columns], total is not None, undetected, limit
     )
+    is_lone = len(columns) == 1 and isinstance(work, np.ndarray)
+    if is_lone and not (log or undetected.any()):
+        single_series.steady_the_swings(types, np.asarray(work), positions[rows])
     work = amendments.warped(work, types)
     if len(own := types.warped):
         median[own], spread[own], steps[own] = screening.column_profile(part(work, columns=own))
     typed = (~types.is_measured | types.is_cut | (undetected > 0)).any()
     typed |= request.design is not None or total is not None
     outliers = _cell_outliers(work, types, median, spread, steps)
+    # A covariate may be the cause of a spike.
+    if is_lone and not typed:
+        outliers = single_series.spikes(np.asarray(work), positions[rows])
     work = amendments.without_cells(work, outliers[:, 0], outliers[:, 1])
     outliers = np.column_stack([rows[outliers[:, 0]], columns[outliers[:, 1]]])
     if len(outliers):
         notes.append(
-            f"Left {places.cells(outliers)} out of the fit. A wild cell lies far outside both its row and "
-            "its column; it keeps its value in the filled-in table."
+            f"Left {places.cells(outliers)} out of the fit. A wild cell lies far "
+            f"{'from its neighbours in time' if is_lone else 'outside both its row and its column'}; it keeps its value in the filled-in table."
         )
     if typed:
         centre, divisor = unit_scale(work, median, types, common=total is not None)
