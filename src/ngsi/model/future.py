@@ -92,11 +92,10 @@ def planned(
     if (gaps := np.isnan(found) & needed).any() and not question.allows_gaps:
         rows, names = gaps.any(axis=1), covariate_names(schema, gaps.any(axis=0))
         unseen = [value for coded in schema.coding.covariates for value in read.unseen(coded)]
+        why = f" The fit has not seen {listed(unseen)}." if unseen else ""
         raise InputError(
-            f"future lacks {listed(names)} for {counted(int(rows.sum()), 'row')} of the {len(rows):,} to come, "
-            f"first for {quoted(line.labels(units, ticks)[rows.argmax()])}."
-            + f" The fit has not seen {listed(unseen)}."
-            * bool(unseen)
+            f"future lacks {listed(names)} for {rows.sum():,} of the {counted(len(rows), 'row')} to come, "
+            f"first for {quoted(line.labels(units, ticks)[rows.argmax()])}.{why}"
         )
     return np.asarray(np.nan_to_num(found))
 

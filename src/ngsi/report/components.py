@@ -130,11 +130,15 @@ def _features(view: View, axis: Axis) -> Section | None:
 
 
 def _trajectories(view: View, axis: Axis) -> Section | None:
-    if not axis.ordered:
+    # The section on time has drawn the values of a lone series, or of a panel's units, already.
+    is_drawn = axis is view.rows and (
+        len(view.columns) == 1 or (view.units is not None and not view.shows_factors)
+    )
+    if is_drawn or not axis.ordered:
         return None
     direction = "down the rows" if axis is view.rows else "across the columns"
     explanation = f"Neighbouring {axis.noun}s resemble each other, so their order carries information."
-    if axis is view.columns or not (view.record.timeline.is_given or len(view.columns) == 1):
+    if axis is view.columns or not view.record.timeline.is_given:
         explanation += " That may be time or position, but a table that was sorted by group looks the same."
     persistence = view.summary.extras.get(f"{axis.noun}_persistence")
     if persistence is not None and persistence.size:

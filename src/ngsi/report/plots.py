@@ -129,7 +129,7 @@ def trajectories(view: View, axis: Axis) -> list[Picture]:
         strongest = lines[np.argsort(-mean_square(sample.signal, axis=0 if by_row else 1), kind="stable")]
     first, second = strongest[:TRACES_PER_FIGURE], strongest[TRACES_PER_FIGURE : 2 * TRACES_PER_FIGURE]
     if is_panel:
-        return [_unit_traces(view, first)] if view.summary.dense_signal is None else []
+        return [_unit_traces(view, first)]
     if len(whole) < len(axis):
         return [
             _traces(view, axis, whole, first, f"The strongest signals, at {len(whole)} points"),

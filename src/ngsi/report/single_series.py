@@ -43,7 +43,8 @@ def _level(record: Record) -> str:
         cells = cells - fit_season(cells, positions, prepared.periods.frequencies).at(positions)
     seen = ~np.isnan(cells[:, 0])
     if slope := trend(cells[seen, 0], positions[seen]):
-        return f"has a trend: it {'rises' if slope > 0 else 'falls'} by about {_pace(record, slope, cells[seen])}."
+        way = "rises" if slope > 0 else "falls"
+        return f"has a trend: it {way} by about {_pace(record, slope, cells[seen])}."
     if record.structure == G:
         return "is noise around a steady level."
     persistence = record.summary.extras.get("row_persistence", np.ones(1))[0]

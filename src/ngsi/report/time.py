@@ -155,7 +155,11 @@ class _Series:
             axes.plot(times[[0, -1]], [0, 0], color="#b9c1cc", linewidth=0.6, zorder=0)
         if self.line.clock.step == "1 day" and period == 7:
             panels[-1].set_xticks(times, pd.DatetimeIndex(times).strftime("%a"))
-        caption = "What the season adds, over its last cycle, to the columns in which it is strongest."
+        caption = (
+            "What the season adds at an average level"
+            + ", where it is strongest" * (len(strengths) > 1)
+            + "."
+        )
         return Picture(embed(figure, "Line plots of the seasonal shape"), caption)
 
     def fan(self) -> Picture:

@@ -186,9 +186,10 @@ def _prepare_dense(work: Dense, request: Request) -> Prepared:
     work = amendments.without_cells(work, outliers[:, 0], outliers[:, 1])
     outliers = np.column_stack([rows[outliers[:, 0]], columns[outliers[:, 1]]])
     if len(outliers):
+        where = "from its neighbours in time" if is_lone else "outside both its row and its column"
         notes.append(
-            f"Left {places.cells(outliers)} out of the fit. A wild cell lies far "
-            f"{'from its neighbours in time' if is_lone else 'outside both its row and its column'}; it keeps its value in the filled-in table."
+            f"Left {places.cells(outliers)} out of the fit. A wild cell lies far {where}; it keeps its "
+            "value in the filled-in table."
         )
     if typed:
         centre, divisor = unit_scale(work, median, types, units, common=total is not None)
