@@ -30,7 +30,9 @@ from ngsi.model.distribution import Distribution
 from ngsi.model.model import Model
 from ngsi.model.odd import Usual
 from ngsi.model.schema import Schema
-from ngsi.model.timeline import Timeline, read_timeline
+from ngsi.model.time_choice import read_timeline
+from ngsi.model.timeline import Timeline
+from ngsi.model.timing import KeyNames
 from ngsi.options import Options, one_of
 from ngsi.record import modelling, tables
 from ngsi.record.modelling import Calibrated
@@ -65,6 +67,8 @@ class Record(Saved, saved_as="result"):
     row_model: RowModel | None = None
     """The final fit's, for new rows. None where it is fitted on request: for a chain, or from an old file."""
     calibrated: Calibrated | None = None
+    keys: KeyNames | None = None
+    """The time and the units that the fit went by. None if it looked for none."""
 
     def state(self) -> dict[str, Any]:
         return super().state() | {"dropped": None, "fingerprint": None}
@@ -89,6 +93,7 @@ class Record(Saved, saved_as="result"):
 
     @cached_property
     def schema(self) -> Schema:
+        """Without the screen for cell outliers, which only the model needs, for new rows."""
         return modelling.schema_of(self.table, self.coding, self.modelled, self.prepared, self.timeline)
 
     @cached_property
@@ -101,7 +106,8 @@ class Record(Saved, saved_as="result"):
 
         calibrated, dynamics = self._calibrate(), model_dynamics(self)
         parts = calibrated.distribution, calibrated.reading, dynamics, self.usual
-        return Model(self.structure, self.sizes, self.schema, *parts)
+        schema = replace(self.schema, screen=modelling.screen_of(self.prepared))
+        return Model(self.structure, self.sizes, schema, *parts)
 
     @property
     def distribution(self) -> Distribution:
@@ -112,10 +118,8 @@ class Record(Saved, saved_as="result"):
             prepared, rows = self.prepared, self.row_model
             with one_thread(), np.errstate(all="ignore"):
                 refitted = rows or modelling.refitted(prepared, self.fitted, self.options.seed)
-                calibrated = modelling.calibrated(prepared, self.fitted, refitted)
-                if rows is not None and modelling.places_rows(prepared, self.fitted, rows):
-                    self.fitted, calibrated = modelling.with_rows_placed(prepared, self.fitted, calibrated)
-            self.calibrated = calibrated
+                place = rows is not None and modelling.places_rows(prepared, self.fitted, rows)
+                self.fitted, self.calibrated = modelling.calibrated(prepared, self.fitted, refitted, place)
         return self.calibrated
 
     def unedited(self) -> Self:
@@ -131,7 +135,7 @@ class Record(Saved, saved_as="result"):
 
     @cached_property
     def timeline(self) -> Timeline:
-        return read_timeline(self.table, self.options)
+        return self.keys.timeline(self.table) if self.keys else read_timeline(self.table, self.options)
 
     @property
     def periods(self) -> list[float]:
