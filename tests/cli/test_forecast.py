@@ -49,3 +49,27 @@ def test_a_table_with_no_order_says_so(run, shops):
 def test_bad_options_leave_the_file_alone(run, sales, options):
     run("forecast", "sales.csv", *options, status=2)
     pd.testing.assert_frame_equal(pd.read_csv("sales.csv"), sales)
+
+
+def test_bounds_stand_beside_each_column_and_are_printed_with_few_digits(run, sales):
+    sales.assign(offer=np.arange(60) % 3).to_csv("sales.csv", index=False)
+    pd.DataFrame({"offer": [2, 0]}).to_csv("plan.csv", index=False)
+    options = "--steps", "2", "--structure", "CG+G", "--covariates", "offer"
+    printed = run("forecast", "sales.csv", *options, "--level", "80", "--future", "plan.csv").stdout
+    written = pd.read_csv(io.StringIO(printed), index_col=[0, 1])
+    found = ngsi.fit(pd.read_csv("sales.csv"), "CG+G", covariates="offer")
+    assert written.columns[:4].tolist() == ["tea", "tea_lower", "tea_upper", "coffee"]
+    assert np.allclose(
+        written, np.dstack(found.forecast(2, level=80, future=[2, 0])).reshape(4, 9), rtol=1e-4
+    )
+    assert max(map(len, printed.splitlines()[1].split(",")[2:])) <= 7
+    assert "--future" in run("forecast", "sales.csv", *options).stderr
+
+
+def test_a_backtest_is_printed_and_the_forecast_goes_to_its_file(run, sales):
+    outcome = run(
+        "forecast", "sales.csv", "--steps", "2", "--structure", "CG+G", "--backtest", "-o", "ahead.csv"
+    )
+    scores = pd.read_csv(io.StringIO(outcome.stdout), index_col=0)
+    assert np.allclose(scores, ngsi.fit(sales, "CG+G").backtest(2), atol=1e-3)
+    assert len(pd.read_csv("ahead.csv")) == 4

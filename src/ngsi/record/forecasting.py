@@ -156,10 +156,10 @@ def _margins(record: Record) -> Margins:
 
 
 def outage_rows(record: Record) -> Array:
-    """The wholly empty input rows that have neighbours in time to be filled from."""
+    """The wholly empty input rows that have neighbours in time to be filled from. In a lone column, all."""
     prepared = record.prepared
     empty = np.flatnonzero(prepared.row_index < 0)
-    if not len(empty) or prepared.positions is None or not has_order(record):
+    if not len(empty) or prepared.positions is None or not (len(prepared.columns) == 1 or has_order(record)):
         return empty[:0]
     units = units_at(record.timeline.positions)
     return empty[np.isin(units[empty], units[prepared.rows])]

@@ -60,4 +60,4 @@ def _pace(record: Record, slope: float, cells: Array) -> str:
     ends = prepared.to_units(prepared.to_linear(middle))[:, 0]
     change = abs(ends[1] / ends[0] - 1) * 100 if prepared.types.power[0] == 0 else abs(ends[1] - ends[0])
     figure = f"{float(f'{change:.2g}'):,.12g}" + "%" * bool(prepared.types.power[0] == 0)
-    return f"{figure} each {step.removeprefix('1 ') or 'step'}"
+    return f"{figure} every {step.removeprefix('1 ') or 'step'}"

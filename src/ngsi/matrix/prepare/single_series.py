@@ -9,9 +9,10 @@ from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.columns.continuous import CONTINUOUS
 from ngsi.matrix.columns.positive import POSITIVE
 from ngsi.matrix.columns.types import ColumnTypes
+from ngsi.matrix.series.positions import ticks_at
 from ngsi.matrix.series.scales import Scale, possible_powers
 
-FEWEST_STEPS, MOST_STEPS, LONGEST_LAG = 12, 5000, 60
+FEWEST_STEPS, MOST_STEPS, LONGEST_PERIOD = 12, 5000, 60
 POWER_EVIDENCE = 4.0
 """The nats by which another scale must steady the changes, to be preferred to that of the histogram."""
 WILD, BEYOND_THE_TAIL = 10.0, 4.0
@@ -28,15 +29,15 @@ def steady_the_swings(types: ColumnTypes, values: Array, positions: Array) -> No
     powers = np.append(types.power, possible_powers(column)[1])
     tried = np.repeat(column, len(powers), axis=1)
     scale = Scale.of(tried, powers)
-    changes = _differences(scale.forward(tried), positions[-MOST_STEPS:], 1)
-    # Changes less those of a season before. At the right lag and on the right scale, only noise is left.
-    lags = range(2, min(len(column) // 3, LONGEST_LAG) + 1)
-    rests = [changes, *(_differences(changes, positions[-MOST_STEPS:], lag) for lag in lags)]
-    rests = [own[~np.isnan(own[:, 0])] for own in rests if (~np.isnan(own[:, 0])).sum() >= FEWEST_STEPS - 1]
-    if not rests:
+    ticks = np.rint(ticks_at(positions[-MOST_STEPS:])).astype(int)
+    changes = np.diff(scale.forward(tried), axis=0)
+    kept = (np.diff(positions[-MOST_STEPS:]) < 1.5) & ~np.isnan(changes[:, 0])
+    if (count := int(kept.sum())) < FEWEST_STEPS - 1:
         return
-    sizes = np.min([np.abs(own - np.median(own, axis=0)).mean(axis=0) for own in rests], axis=0)
-    costs = len(rests[0]) * (np.log(sizes + 1e-9) + scale.log_stretch(tried, np.ones((len(tried), 1))))
+    # With the right period and on the right scale, a fixed season leaves only noise of the changes.
+    periods = range(1, min(count // 3, LONGEST_PERIOD) + 1)
+    sizes = np.min([_left_by_season(changes[kept], ticks[1:][kept] % period) for period in periods], axis=0)
+    costs = count * (np.log(sizes + 1e-9) + scale.log_stretch(tried, np.ones((len(tried), 1))))
     costs[0] -= POWER_EVIDENCE
     types.power[0] = power = powers[costs.argmin()]
     types.least[0] = np.nanmin(values) / 2 * (power == 0)
@@ -62,9 +63,8 @@ def spikes(values: Array, positions: Array) -> Array:
     return np.column_stack([found, 0 * found])
 
 
-def _differences(values: Array, positions: Array, lag: int) -> Array:
-    """NaN where the row so many before is not so many steps before."""
-    found = np.full(values.shape, np.nan)
-    is_next = np.abs(positions[lag:] - positions[:-lag] - lag) < 0.5 * lag
-    found[lag:][is_next] = (values[lag:] - values[:-lag])[is_next]
-    return found
+def _left_by_season(changes: Array, phases: Array) -> Array:
+    """The mean size of each change's distance from the mean of the others at its phase."""
+    counts = np.bincount(phases)[phases, None]
+    sums = np.column_stack([np.bincount(phases, column) for column in changes.T])[phases]
+    return np.asarray(np.abs(changes - (sums - changes) / np.maximum(counts - 1, 1)).mean(axis=0))

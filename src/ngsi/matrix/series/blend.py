@@ -27,9 +27,6 @@ TEMPER = 0.35
 """One-step errors are neither independent nor Laplace, so their likelihood counts for only this much."""
 TRUST, POOLING = 1.0, 0.35
 """How firmly past errors set the weights, and how much of a column's record is that of all the columns."""
-PRIOR_WEIGHTS = (0.3, 0.5, 1.0, 1.0, 0.5, 1.0)
-"""Of the families of smoothers, and the autoregressions of values and of changes. Those that revert to the
-mean do most harm where they are wrong."""
 MOST_REGRESSED_CELLS = 1_000_000
 GAUSSIAN_STEPS = 40
 """The shape of the errors is drawn toward a Gaussian's as if by so many."""
@@ -128,7 +125,7 @@ def from_own_past(trial: Backtest) -> tuple[Tried, Array]:
     for of_changes in (False, True) if trial.series.size <= MOST_REGRESSED_CELLS else ():
         setting = trial.series, trial.period, trial.recency, trial.origins, trial.reach
         members.append(Tried(*autoregressive(*setting, of_changes)))
-    return blend(trial, members, PRIOR_WEIGHTS[: len(members)]), losses
+    return blend(trial, members), losses
 
 
 def rough_losses(trial: Backtest) -> Array:
@@ -183,7 +180,7 @@ def _losses(trial: Backtest, settings: smoothers.Settings) -> Array:
     return np.concatenate(parts, axis=2).reshape(-1, *shape)
 
 
-def blend(trial: Backtest, members: Sequence[Tried], prior: Sequence[float] = (1.0,)) -> Tried:
+def blend(trial: Backtest, members: Sequence[Tried]) -> Tried:
     """Weights fall with a member's past errors, the faster the more independent trials there were."""
     errors = np.abs(np.array([past for past, _ in members]) - trial.truth)
     seen = ~np.isnan(trial.truth) * trial.recency[trial.origins[:-1], None, None, None]
@@ -194,7 +191,7 @@ def blend(trial: Backtest, members: Sequence[Tried], prior: Sequence[float] = (1
     losses -= losses.min(axis=0)
     losses = (1 - POOLING) * losses + POOLING * losses.mean(axis=1, keepdims=True)
     trials = np.sqrt(np.ptp(trial.origins) * trial.series.shape[1] / np.sqrt(trial.reach))
-    weights = normalise(np.log(prior) - TRUST * 2 * trials * losses.T)[0].T
+    weights = normalise(-TRUST * 2 * trials * losses.T)[0].T
     pasts, forecasters = zip(*members, strict=True)
     return Tried(_mixed(weights, pasts), Blend(list(forecasters), weights))
 
