@@ -190,7 +190,7 @@ def _prepare_dense(work: Dense, request: Request) -> Prepared:
     if len(outliers):
         where = "from its neighbours in time" if is_lone else "outside both its row and its column"
         notes.append(
-            f"Left {places.cells(outliers)} out of the fit. A wild cell lies far {where}; it keeps its "
+            f"Left {places.cells(outliers)} out of the fit. Such a cell lies far {where}; it keeps its "
             "value in the filled-in table."
         )
     if typed:
