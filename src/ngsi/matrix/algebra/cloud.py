@@ -36,6 +36,10 @@ class Cloud:
         return Cloud(self.points[:, :size], self.rounding[:size, :size])
 
     @cached_property
+    def gram(self) -> Array:
+        return np.asarray(self.points.T @ self.points)
+
+    @cached_property
     def _squares(self) -> Array:
         """With these, all components take one product. In many dimensions they would fill the memory."""
         return outer_rows(self.points).reshape(len(self.points), -1)
@@ -52,7 +56,7 @@ class Cloud:
     def quadratics(self, precisions: Array) -> Array:
         """``x' P x`` for each point and precision, (points, components)."""
         if self._has_squares(len(precisions)):
-            return np.asarray(self._squares @ precisions.reshape(len(precisions), -1).T)
+            return np.asarray(precisions.reshape(len(precisions), -1) @ self._squares.T).T
         return dot_rows(self.points @ precisions, self.points).T
 
 
@@ -79,7 +83,8 @@ class WeightedPoints:
     @property
     def pooled_scatter(self) -> Array:
         """The sum of the ``scatters``, at the cost of one."""
-        total = self.cloud.second_moments(self.weights @ np.ones((len(self.counts), 1)))[0]
+        each = self.weights @ np.ones((len(self.counts), 1))
+        total = self.cloud.gram if np.abs(each - 1).max() < 1e-12 else self.cloud.second_moments(each)[0]
         between = (self.centres.T * self.counts) @ self.centres
         return np.asarray(total - between + self.counts.sum() * self.cloud.rounding)
 

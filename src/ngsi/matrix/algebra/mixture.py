@@ -50,7 +50,8 @@ class Mixture:
         """Squared, and averaged over the jitter; (points, components)."""
         tied = len(self.precisions) == 1
         pulls = self.centres @ self.precisions[0] if tied else (self.centres[:, None] @ self.precisions)[:, 0]
-        found = cloud.points @ (-2 * pulls.T)
+        # Held a component at a time, since NumPy's loops over a short last axis are slow.
+        found = (-2 * pulls @ cloud.points.T).T
         found += cloud.quadratics(self.precisions)
         found += dot_rows(pulls, self.centres) + (self.precisions * cloud.rounding).sum(axis=(1, 2))
         if cloud.rest is not None:
