@@ -10,10 +10,10 @@ import pandas as pd
 
 from ngsi.matrix.rules.registry import sizes_of
 from ngsi.matrix.select.sizes import SizeScore
-from ngsi.model.coding import column_of
 from ngsi.record import odd, sizes
 from ngsi.record.profile import typical_values
 from ngsi.record.record import Record
+from ngsi.record.stability import STABLE, own_stabilities
 from ngsi.report.shell import ACCENT, MUTED, embed, new_figure
 from ngsi.report.text import printable
 from ngsi.report.view import Picture, spelled
@@ -37,29 +37,32 @@ def cluster_profile(record: Record) -> ShownTable | None:
     labels, memberships = record.own_labels("rows"), record.summary.rows.memberships
     if labels is None or memberships is None:
         return None
-    table, typical = record.table, typical_values(record, labels, memberships.shape[1])[:MOST_CLUSTERS]
+    typical, shares = typical_values(record, labels, memberships.shape[1])
+    table, typical = record.table, typical[:MOST_CLUSTERS]
     words = [coded.position for coded in record.coding.words]
     aside = [at for at in typical if at in table.set_aside and at not in words and typical[at].notna().any()]
     modelled = [*_most_telling(record, typical), *words[:MOST_MODELLED]]
     lines = [["rows", *(f"{np.sum(labels == cluster):,}" for cluster in typical.index)]]
+    stabilities, remark = own_stabilities(record, work_out=True), ""
+    if stabilities is not None and not np.isnan(stabilities).all():
+        lines.append(["stability", *map(_stability, stabilities[:MOST_CLUSTERS])])
+        remark = " Stability is a cluster's mean Jaccard overlap with its match in refits on resampled rows."
     for at in (*aside[:MOST_ASIDE], *sorted(modelled)):
         cells = [_cell(value) for value in typical[at]]
-        if at in table.set_aside and not pd.api.types.is_numeric_dtype(typical[at]):
-            column = column_of(table, at)
-            cells = [
-                f"{cell} ({(column[labels == cluster].dropna() == value).mean():.0%})"
-                if isinstance(value, str)
-                else cell
-                for cluster, (cell, value) in enumerate(zip(cells, typical[at], strict=True))
-            ]
+        if at in shares:
+            cells = [cell and f"{cell} ({share:.0%})" for cell, share in zip(cells, shares[at], strict=False)]
         lines.append([printable(spelled(table.all_columns[at]), 40) + " (set aside)" * (at in aside), *cells])
     caption = (
         "What is typical of each cluster, in the table's own units: the mean, or the median if "
-        "it is skewed or was set aside, or the commonest word if a fifth of the rows have it."
+        "it is skewed or was set aside, or the commonest word if a fifth of the rows have it." + remark
     )
     if len(modelled) < table.shape[1] + len(words) or len(typical) < memberships.shape[1]:
         caption += " This is part of it, and profile() gives the whole."
     return ShownTable(caption, ["", *(f"cluster {cluster}" for cluster in typical.index)], lines)
+
+
+def _stability(value: float) -> str:
+    return "" if np.isnan(value) else f"{value:.2f}" + " (unstable)" * bool(value < STABLE)
 
 
 def _most_telling(record: Record, typical: pd.DataFrame) -> list[int]:

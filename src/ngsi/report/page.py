@@ -14,6 +14,7 @@ from ngsi.options import Options
 from ngsi.record import checks
 from ngsi.record.factors import main_factors
 from ngsi.record.record import Record
+from ngsi.record.stability import instability, own_stabilities
 from ngsi.report import answers, column_types, components, evidence, model_check, shell, time, variance
 from ngsi.report.heatmaps import HeatMaps
 from ngsi.report.verdict import called, finding, verdict
@@ -34,6 +35,8 @@ def write_report(record: Record, path: PathLike, *, command: str | None = None) 
 def report_html(record: Record, command: str | None = None) -> str:
     with one_thread(), shell.drawing():
         view = View(record)
+        # First, so that the overview can warn of an unstable cluster.
+        own_stabilities(record, work_out=True)
         maps = HeatMaps(view)
         units = (
             "after the rescaling that the notes describe"
@@ -113,5 +116,6 @@ def _overview(record: Record) -> dict[str, Any]:
         "ranking": evidence.ranking(record, MOST_RANKED),
         "fitted": len(record.candidates),
         "name_of": partial(called, record),
+        "instability": instability(record),
         "concerns": checks.concerns(record),
     }

@@ -35,9 +35,14 @@ SKETCH_WIDTH = 50
 
 
 def row_clustering(
-    prepared: Prepared, k: int | None, seed: int, clustered: bool, placed: Callable[[Fit], Summary]
+    prepared: Prepared,
+    k: int | None,
+    seed: int,
+    clustered: bool,
+    placed: Callable[[Fit], Summary],
+    structure: Structure = CLUSTERS,
 ) -> tuple[Array, str]:
-    """Probabilities for each prepared row from a fit of ``MG+G``, and a warning if the evidence is weak.
+    """Probabilities for each prepared row from a fit of clusters, and a warning if the evidence is weak.
 
     ``clustered`` says that the search has found clusters already. ``placed`` gives a fit's summary as a
     result would show it.
@@ -47,7 +52,7 @@ def row_clustering(
     finder, sizes = GroupFinder(prepared), None if k is None else {ROW_CLUSTERS: k}
     findings = compare(
         prepared.values,
-        [CLUSTERS],
+        [structure],
         seed=seed,
         sizes=sizes,
         finder=finder,
