@@ -34,7 +34,7 @@ def answers(found):
         "draws": found.sample(20),
         "odd cells": odd[["value", "expected"]].to_numpy(float),
         "centres": parts["cluster_centres"].to_numpy(),
-        "profile": found.profile().iloc[:, 1:].to_numpy(float),
+        "profile": found.profile().iloc[:, 2:].to_numpy(float),
     }
 
 

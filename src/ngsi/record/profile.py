@@ -19,23 +19,46 @@ LEAST_SHARE = 0.2
 """Of a cluster's rows, its empty cells included. What fewer rows have says more of them than of it."""
 
 
-def profile(record: Record, labels: Array, total: int) -> pd.DataFrame:
-    """``labels`` has one of ``total`` clusters, or -1, for each row of the input."""
-    found = typical_values(record, labels, total)
-    found.columns = record.table.all_columns.to_flat_index()[found.columns]
-    heading = "cluster size" if "size" in found.columns else "size"
-    found.insert(0, heading, np.bincount(labels[labels >= 0], minlength=total), allow_duplicates=True)
-    return found.rename_axis("cluster")
+def profile(record: Record, labels: Array, stabilities: Array) -> pd.DataFrame:
+    """``labels`` has a cluster, or -1, for each row of the input."""
+    total, names = len(stabilities), record.table.all_columns.to_flat_index()
+    typical, shares = typical_values(record, labels, total)
+
+    def free(name: str) -> str:
+        return free(f"cluster {name}") if name in names else name
+
+    columns = [
+        (free("size"), np.bincount(labels[labels >= 0], minlength=total)),
+        (free("stability"), stabilities),
+    ]
+    for at in typical:
+        columns.append((names[at], typical[at]))
+        if at in shares:
+            columns.append((free(f"{names[at]} share"), shares[at]))
+    found = pd.DataFrame({at: values for at, (_, values) in enumerate(columns)})
+    headings = pd.Index([name for name, _ in columns], tupleize_cols=False)
+    return found.set_axis(headings, axis=1).rename_axis("cluster")
 
 
-def typical_values(record: Record, labels: Array, total: int) -> pd.DataFrame:
-    """A row for each cluster, under the positions of the input's columns that were not dropped."""
-    table = record.table
+def typical_values(record: Record, labels: Array, total: int) -> tuple[pd.DataFrame, dict[int, Array]]:
+    """A row for each cluster, under the positions of the input's columns that were not dropped.
+
+    Where that is the commonest value, also its share of the cluster's cells that are not empty.
+    """
+    table, coding, shares = record.table, record.coding, {}
     columns = dict(zip(table.data_positions.tolist(), _numbers(record, labels, total).T, strict=True))
+    categories = {coded.position for coded in (*coding.words, *coding.covariates) if coded.has_dummies}
     for position in table.set_aside.keys() - table.dropped_positions:
         column = column_of(table, position)
-        columns[position] = pd.Series([_typical(column[labels == cluster]) for cluster in range(total)])
-    return pd.DataFrame(dict(sorted(columns.items())))
+        parts = [column[labels == cluster] for cluster in range(total)]
+        if position not in categories and _has_a_median(column):
+            columns[position] = pd.Series([_median(part) for part in parts])
+            continue
+        modes, own = zip(*map(_mode, parts), strict=True)
+        columns[position] = pd.Series(modes)
+        if not np.isnan(own).all():
+            shares[position] = np.array(own)
+    return pd.DataFrame(dict(sorted(columns.items()))), shares
 
 
 def _numbers(record: Record, labels: Array, total: int) -> Array:
@@ -59,13 +82,18 @@ def _numbers(record: Record, labels: Array, total: int) -> Array:
     return np.asarray(typical)
 
 
-def _typical(column: pd.Series) -> Any:
-    """The median of numbers and dates, or the commonest word, if enough of the rows stand behind it."""
-    given, enough = column.dropna(), LEAST_SHARE * len(column)
-    is_number = pd.api.types.is_numeric_dtype(given) and not pd.api.types.is_bool_dtype(given)
-    if is_number or pd.api.types.is_datetime64_any_dtype(given):
-        return given.median() if len(given) >= max(enough, FEWEST_FOR_A_MEDIAN) else None
+def _has_a_median(column: pd.Series) -> bool:
+    is_number = pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
+    return bool(is_number or pd.api.types.is_datetime64_any_dtype(column))
+
+
+def _median(column: pd.Series) -> Any:
+    return column.median() if column.count() >= max(LEAST_SHARE * len(column), FEWEST_FOR_A_MEDIAN) else None
+
+
+def _mode(column: pd.Series) -> tuple[Any, float]:
+    given = column.dropna()
     counts = given.astype(str).value_counts()
-    if counts.empty or counts.iloc[0] < max(enough, FEWEST_ALIKE):
-        return None
-    return given[given.astype(str) == counts.index[0]].iloc[0]
+    if counts.empty or counts.iloc[0] < max(LEAST_SHARE * len(column), FEWEST_ALIKE):
+        return None, np.nan
+    return given[given.astype(str) == counts.index[0]].iloc[0], counts.iloc[0] / len(given)
