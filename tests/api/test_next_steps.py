@@ -32,7 +32,8 @@ def shops():
 def test_a_profile_has_sizes_means_and_the_set_aside_columns(shops):
     frame, found = shops
     profile = found.profile()
-    assert list(profile) == ["size", *frame] and profile["size"].tolist() == [90, 60]
+    assert list(profile) == ["size", "stability", *"abcde", "region", "region share", "opened"]
+    assert profile["size"].tolist() == [90, 60]
     assert profile["region"].tolist() == ["north", "south"] and profile["opened"].dt.year.tolist() == [
         2001,
         2020,
