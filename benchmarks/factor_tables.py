@@ -124,11 +124,11 @@ def peers(options):
 
 
 def stderr(options):
-    for name, observe in KINDS.items():
+    for name in options.kinds:
         loadings, errors, rejected = [], [], []
         for seed in range(options.first_seed, options.first_seed + options.count):
             rng = np.random.default_rng(seed)
-            own = ngsi.fit(observe(battery(rng, options.rows), rng), "G").factors(3)
+            own = ngsi.fit(KINDS[name](battery(rng, options.rows), rng), "G").factors(3)
             turn = turn_to(PATTERN, own.loadings)
             loadings.append(own.loadings.to_numpy() @ turn)
             errors.append(own.stderr.to_numpy() @ np.abs(turn))
@@ -164,6 +164,7 @@ def main():
     parser.add_argument("part", choices=parts)
     parser.add_argument("--data", type=Path, help="the folder of real tables, for peers")
     parser.add_argument("--rscript", default="Rscript", help="of an R that has lavaan, psych and GPArotation")
+    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS, help="of table, for stderr")
     parser.add_argument("--first-seed", type=int, default=7000)
     parser.add_argument("--count", type=int, default=200)
     parser.add_argument("--rows", type=int, default=500)
