@@ -102,16 +102,20 @@ class Schema(Saved, saved_as="schema"):
         table = table.with_gaps(ReadOptions(missing=self.blank.missing).missing_numbers)
         found = NewRows(self, replace(table, missing=[*table.missing, *self.blank.missing]), places)
         if absent := [at for at in (self.used if expected is None else expected) if at not in places]:
-            _warn(
-                f"The rows lack {listed(self.blank.all_columns[absent])}, which the model takes as unknown."
-            )
+            _warn(self.lack_of(absent))
         for coded in (*self.coding.words, *self.coding.covariates):
             if coded.position in (self.used if expected is None else expected) and (
                 unseen := found.unseen(coded)
             ):
-                name = quoted(self.blank.all_columns[coded.position])
-                _warn(f"The model has not seen {listed(unseen)} in {name}, and takes it as unknown.")
+                _warn(self.unseen_in(coded.position, listed(unseen)))
         return found
+
+    def lack_of(self, positions: list[int]) -> str:
+        return f"The rows lack {listed(self.blank.all_columns[positions])}, which the model takes as unknown."
+
+    def unseen_in(self, position: int, words: str) -> str:
+        name = quoted(self.blank.all_columns[position])
+        return f"The model has not seen {words} in {name}, and takes it as unknown."
 
     def _matched(self, rows: Any) -> tuple[Table, dict[int, int]]:
         """The rows, and the position there of each of the model's columns that they have."""

@@ -89,10 +89,10 @@ class PieceReader:
         """On the pieces so far. The columns at the ``unneeded`` positions may well be absent."""
         names, found = self.schema.blank.all_columns, []
         if absent := [at for at in self._absent if at not in unneeded]:
-            found.append(f"The rows lack {listed(names[absent])}, which the model takes as unknown.")
+            found.append(self.schema.lack_of(absent))
         for at, words in sorted(self._unseen.items()):
             shown = listed(list(words)[:MOST_UNSEEN], MOST_UNSEEN) + " and more" * (len(words) > MOST_UNSEEN)
-            found.append(f"The model has not seen {shown} in {quoted(names[at])}, and takes it as unknown.")
+            found.append(self.schema.unseen_in(at, shown))
         if self._unlimited:
             found.append(
                 f"The model knows no detection limit for {listed(names[sorted(self._unlimited)])}, so a mark "

@@ -39,7 +39,7 @@ def odd_cells(record: Record, n: int, most_rows: int | None = None) -> pd.DataFr
     n = whole_number("n", n)
     prepared, table, coding = record.prepared, record.table, record.coding
     rows, columns, surprise = _of_cells(record, max(2 * n, KEPT_CELLS), most_rows)
-    # All the questions of a category are one cell of the input.
+    # All the indicators of a category are one cell of the input.
     positions = np.concatenate(
         [table.data_positions, *(np.full(len(span), coded.position) for coded, span in coding.spans(table))]
     ).astype(int)

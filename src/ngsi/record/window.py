@@ -129,14 +129,14 @@ class Window:
         return self.values if margins is None else margins.pseudo_observations(self.values)
 
     @cached_property
-    def questions(self) -> list[Array]:
-        """For each category that lies wholly in the window, its yes-or-no questions in order."""
+    def indicators(self) -> list[Array]:
+        """For each category that lies wholly in the window, its stick-breaking indicators in order."""
         asked = (self.prepared.column_index[choice.asked] for choice in self.prepared.choices)
         return [own for own in asked if len(own) and (own >= 0).all()]
 
     def as_dummies(self, cells: Array) -> Array:
         """In place: a category's answers, or the chances of a yes, as its values, or their chances."""
-        for own in self.questions:
+        for own in self.indicators:
             left = np.ones(len(cells))
             for column in own:
                 cells[:, column] = np.where(left == 0, 0, cells[:, column] * left)
@@ -151,7 +151,7 @@ def some_rows(count: int, most: int) -> Array:
 
 
 def with_whole_categories(prepared: Prepared, columns: Array) -> Array:
-    """These prepared columns and the other questions of their categories, in increasing order."""
+    """These prepared columns and the other indicators of their categories, in increasing order."""
     index = prepared.column_index
     asked = (index[choice.asked] for choice in prepared.choices)
     return np.unique(np.concatenate([columns, *(own for own in asked if np.isin(own, columns).any())]))

@@ -35,13 +35,13 @@ class Prepared(Encoding, saved_as="prepared"):
     """An encoding with the rows that it was made for. Linear units undo their seasons and scales too."""
 
     values: Matrix
-    """A float64 array with NaN for gaps and wild cells, a lazy one if it is large, or a CSR matrix."""
+    """A float64 array with NaN for gaps and cell outliers, a lazy one if it is large, or a CSR matrix."""
     rows: Array
     """The input row behind each prepared row."""
     row_index: Array
     """The prepared row that stands for each input row: -1 if set aside, and shared by exact copies."""
     outliers: Array
-    """The input row and column of each wild cell, (count, 2)."""
+    """The input row and column of each cell outlier, (count, 2)."""
     notes: list[str] = field(default_factory=list)
     observation: Observation | None = None
     """The likelihoods under ``G``; None if every column is Gaussian as it stands."""
