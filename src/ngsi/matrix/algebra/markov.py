@@ -30,6 +30,8 @@ class Passage:
     """Of each row given those before it."""
     moves: Array
     """The expected number of steps from each state to each, (states, states)."""
+    pairs: Array
+    """The chances of the row before and of this one, (rows, states, states)."""
 
 
 def stationary(transitions: Array) -> Array:
@@ -49,23 +51,28 @@ def gaps_between(positions: Array) -> Array:
 
 
 def forward_backward(log_likelihoods: Array, transitions: Array, gaps: Array) -> Passage:
-    """The chain starts in its stationary distribution."""
-    likelihoods, log_total = normalise(log_likelihoods)
+    """The chain starts in its stationary distribution.
+
+    A row's likelihood may depend on the state before too, as (rows, states, states). It then has no ``bridged``.
+    """
+    count, size = len(log_likelihoods), len(transitions)
+    likelihoods, log_total = normalise(log_likelihoods.reshape(count, -1))
+    likelihoods = likelihoods.reshape(count, -1, size)
     lengths, which = np.unique(gaps, return_inverse=True)
     powers = [np.linalg.matrix_power(transitions, int(length)) for length in lengths]
     start = np.broadcast_to(stationary(transitions), transitions.shape)
     links = np.array([start, *powers])[np.r_[0, which + 1]]
-    steps = links * likelihoods[:, None, :]
+    steps = links * likelihoods
     before, after = _messages(steps)
-    predicted = (before[:, None, :] @ links)[:, 0]
-    bridged = _unit(predicted * after)
-    pairs = before[1:, :, None] * steps[1:] * after[1:, None, :]
-    near = (gaps <= NEAR) / pairs.sum(axis=(1, 2))
-    moves = np.tensordot(near, pairs, 1)
+    bridged, joint = _unit((before[:, None, :] @ links)[:, 0] * after), before[:, :, None] * steps
+    pairs = joint * after[:, None, :]
+    pairs /= np.einsum("nij->n", pairs)[:, None, None]
+    near = gaps <= NEAR
+    moves = np.tensordot(near, pairs[1:], 1)
     # Regimes last, so the further steps of a short gap are taken for stays.
-    moves += np.diag(np.tensordot(near * (gaps - 1), pairs, 1).sum(axis=1))
-    log_evidence = log_total + np.log((predicted * likelihoods).sum(axis=1))
-    return Passage(_unit(bridged * likelihoods), bridged, log_evidence, moves)
+    moves += np.diag(np.tensordot(near * (gaps - 1), pairs[1:], 1).sum(axis=1))
+    log_evidence = log_total + np.log(np.einsum("nij->n", joint))
+    return Passage(np.einsum("nij->nj", pairs), bridged, log_evidence, moves, pairs)
 
 
 def smoothed_chances(chances: Array, transitions: Array, positions: Array) -> Array:

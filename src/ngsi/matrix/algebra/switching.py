@@ -1,0 +1,108 @@
+"""Regimes whose noise is autocorrelated (Hamilton 1989).
+
+``x[t] - centre[s[t]] = persistence * (x[t-1] - centre[s[t-1]]) + e[t]``, where ``e`` is a Student t. A switch
+then shows as a jump of a known size, however far the noise has drifted. The likelihood is one of each pair
+of neighbouring states, so arrays by pair are (rows, earlier state, later state, ...).
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ngsi.matrix.algebra.arrays import Array, dot_rows
+from ngsi.matrix.algebra.markov import Passage, forward_backward, gaps_between, transitions_from
+from ngsi.matrix.algebra.student import student_deviances, student_weights
+from ngsi.saved import Saved
+
+DEGREES = (np.inf, 8.0, 3.0)
+MOST_PERSISTENCE, SETTLED = 0.9995, 0.3
+
+
+@dataclass(frozen=True)
+class Switching(Saved, saved_as="switching"):
+    centres: Array
+    """(regimes, columns)"""
+    persistence: Array
+    scatter: Array
+    """The scale matrix of one step's ``e``."""
+    degrees: float
+    transitions: Array
+
+    def passage(self, cells: Array, positions: Array) -> Passage:
+        return self._passage(self._errors(cells, positions), positions)[0]
+
+    def _errors(self, cells: Array, positions: Array) -> tuple[Array, Array, Array]:
+        """Each pair's ``e``; and for each cell what it keeps of the last, and its spread over one step's."""
+        carry = self.persistence ** np.append(np.inf, gaps_between(positions))[:, None]
+        spread = np.sqrt((1 - carry**2) / (1 - self.persistence**2))
+        rests = cells[:, None] - self.centres
+        errors = rests[:, None] - (np.roll(rests, 1, axis=0) * carry[:, None])[:, :, None]
+        return errors / spread[:, None, None], carry, spread
+
+    def _passage(self, errors: tuple[Array, Array, Array], positions: Array) -> tuple[Passage, Array]:
+        root = np.linalg.cholesky(self.scatter)
+        white = errors[0].reshape(-1, len(root)) @ np.linalg.inv(root).T
+        squares = dot_rows(white, white).reshape(errors[0].shape[:3])
+        volumes = np.log(errors[2]).sum(axis=1) + np.log(root.diagonal()).sum()
+        logs = -0.5 * student_deviances(squares, len(root), self.degrees) - volumes[:, None, None]
+        return forward_backward(logs, self.transitions, gaps_between(positions)), squares
+
+    def _improved(self, cells: Array, positions: Array, pairs: Array, weights: Array) -> Switching:
+        """The M-step, by least squares in each column. ``weights`` are the pairs' chances times the t's."""
+        errors, carry, spread = self._errors(cells, positions)
+        before, after, inverse = weights.sum(axis=2), weights.sum(axis=1), 1 / spread**2
+        changes = (cells - carry * np.roll(cells, 1, axis=0)) * inverse
+        across = np.einsum("tjk,tc->cjk", weights, carry * inverse)
+        own = inverse.T @ after + (carry**2 * inverse).T @ before + 1e-9
+        gram = own[:, :, None] * np.eye(own.shape[1]) - across - across.swapaxes(1, 2)
+        centres = np.linalg.solve(gram, (changes.T @ after - (carry * changes).T @ before)[..., None])[..., 0].T
+        rests, near = cells[:, None] - centres, (gaps_between(positions) == 1)[:, None]
+        earlier = rests[:-1] * near[:, None]
+        products = np.einsum("tjc,tjc->c", earlier, weights[1:] @ rests[1:])
+        persistence = products / (np.einsum("tj,tjc->c", before[1:], earlier**2) + 1e-12)
+        found = replace(self, centres=centres, persistence=persistence.clip(0, MOST_PERSISTENCE))
+        errors = found._errors(cells, positions)[0].reshape(-1, cells.shape[1])
+        # Weights with a mean of 1 lead to the same fit in far fewer steps (Kent, Tyler and Vardi 1994).
+        scatter = (errors.T * weights.ravel()) @ errors / weights.sum()
+        scatter += np.diag(scatter.diagonal() * len(scatter) / len(cells) / 4 + 1e-6 * cells.var(axis=0) + 1e-12)
+        return replace(found, scatter=scatter, transitions=transitions_from(pairs[1:].sum(axis=0)))
+
+
+@dataclass(frozen=True)
+class SwitchingFit:
+    model: Switching
+    memberships: Array
+    evidence: float
+    """By BIC, and up to the same constant as a mixture's."""
+
+
+def fit_switching(cells: Array, positions: Array, memberships: Array, steps: int) -> SwitchingFit:
+    """EM from these memberships. The cells have no gaps."""
+    (count, width), size = cells.shape, memberships.shape[1]
+    # Soft memberships would pair states that never follow each other.
+    labels = np.eye(size)[memberships.argmax(axis=1)]
+    pairs = weights = np.roll(labels, 1, axis=0)[:, :, None] * labels[:, None] + 1e-9
+    model = Switching(np.zeros((size, width)), np.full(width, 0.7), np.eye(width), np.inf, np.eye(size))
+    fit = -np.inf
+    for _ in range(steps):
+        model = model._improved(cells, positions, pairs, weights)
+        errors, earlier = model._errors(cells, positions), fit
+        found, squares = model._passage(errors, positions)
+        pairs, fit = found.pairs, float(found.log_evidence.sum())
+        if abs(fit - earlier) < SETTLED:
+            break
+        model = replace(model, degrees=_tails(squares, pairs, width))
+        weights = pairs * student_weights(squares, width, model.degrees)
+    terms = width * (width + 3) / 2 + np.isfinite(model.degrees)
+    cost = terms * np.log(count) + width * np.log1p(pairs.sum(axis=(0, 1))).sum() + np.log1p(found.moves).sum()
+    return SwitchingFit(model, found.smoothed, fit - cost / 2 - size)
+
+
+def _tails(squares: Array, pairs: Array, width: int) -> float:
+    def criterion(degrees: float) -> float:
+        deviance = np.vdot(student_deviances(squares, width, degrees), pairs)
+        return float(deviance + np.isfinite(degrees) * np.log(len(squares)))
+
+    return min(DEGREES, key=criterion)
