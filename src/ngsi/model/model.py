@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -202,8 +203,16 @@ class Model(Saved, saved_as="model"):
         found = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
         if self._has_regimes and not apart:
             prior, positions = self._distribution.row_model.prior, self._schema.timing.positions(read.table)
-            found["memberships"] = prior.in_sequence(found["memberships"], positions)
+            found["memberships"] = prior.in_sequence(
+                found["memberships"], positions, partial(self._rests, read)
+            )
         return self._reading.shown(found)
+
+    def _rests(self, read: NewRows, effects: Array | None) -> Array:
+        effects = self._distribution.row_model.observation.effects if effects is None else effects
+        return np.concatenate(
+            [known.cells - np.nan_to_num(known.design) @ effects for _, known in read.blocks()]
+        )
 
     def _memberships(self, read: NewRows) -> Array:
         if "memberships" not in self._reading.maps:

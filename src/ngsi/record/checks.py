@@ -55,7 +55,8 @@ def _of_residuals(record: Record) -> list[Check]:
         _noise_left(sample, record.summary.dense_signal is not None),
         _tails(real, simulated),
         *[_pattern(real, simulated)] * (real.shape[1] > 1),
-        _neighbours("rows", sample.rows, real, simulated),
+        *[_neighbours("rows", sample.rows, real, simulated)]
+        * ("row_noise_carry" not in record.summary.extras),
         *[_neighbours("columns", sample.columns, real.T, simulated.T)]
         * (real.shape[1] > 1 and names_are_ordered(record.modelled.column_labels, False)),
         _levels(sample.data, sample.simulated),

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, dense
+from ngsi.matrix.algebra.autoregression import Autoregression
 from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.matrix.fit.imputation import MOST_CELLS, MOST_COLUMNS, from_structure, refined
@@ -76,12 +77,28 @@ def _from_model(
 
 
 def _from_smoother(record: Record, summary: Summary, gaps: Array) -> PredictiveMoments:
-    guesses = from_structure(record.prepared, summary, gaps)
+    guesses = from_structure(record.prepared, _with_drift(record.prepared, summary, gaps), gaps)
     if record.prepared.total is None:
         return guesses
     mean, variance = _linear_cells(record), np.zeros(gaps.shape)
     mean[gaps], variance[gaps] = guesses.mean, guesses.variance
     return PredictiveMoments(*(part[gaps] for part in record.prepared.given_total(mean, variance)))
+
+
+def _with_drift(prepared: Prepared, summary: Summary, gaps: Array) -> Summary:
+    """Where the noise of regimes is autocorrelated, a gap's neighbours tell of that too."""
+    persistence = summary.extras.get("row_noise_carry")
+    if persistence is None or summary.observation is not None or prepared.positions is None:
+        return summary
+    signal = summary.signal()
+    rests = np.where(gaps, 0, dense(prepared.values) - signal)
+    drift, variance = Autoregression(persistence, np.array(1e-3)).bridge(
+        rests, ~gaps * 1.0, prepared.positions
+    )
+    variance *= ((rests - drift) ** 2 / variance).sum(axis=0, where=~gaps) / np.maximum(
+        (~gaps).sum(axis=0), 1
+    )
+    return replace(summary, dense_signal=signal + drift, gap_variance=variance[gaps])
 
 
 def _linear_cells(record: Record) -> Array:

@@ -24,7 +24,8 @@ from ngsi.matrix.judge.verdict import Verdict
 from ngsi.matrix.outcome import Candidate, Diagnostics, PredictiveMoments, Summary
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.rules.names import name as common_name
-from ngsi.matrix.select.clusterings import column_clustering, row_clustering
+from ngsi.matrix.rules.registry import ordered_axes
+from ngsi.matrix.select.clusterings import column_clustering, regime_clustering, row_clustering
 from ngsi.model.coding import Coding
 from ngsi.model.distribution import Distribution
 from ngsi.model.model import Model
@@ -212,7 +213,9 @@ class Record(Saved, saved_as="result"):
         if (axis, k) not in self.clusterings:
             self.unedited()
             fitted = [candidate.structure for candidate in self.ranked() if not candidate.status]
-            self.clusterings[axis, k] = (
+            is_chain = axis == "rows" and own is None and "row" in ordered_axes(self.structure)
+            regimes = regime_clustering(self.prepared, k, self.options.seed) if is_chain else None
+            self.clusterings[axis, k] = regimes or (
                 row_clustering(
                     self.prepared,
                     k,

@@ -214,6 +214,15 @@ def fit_each(values: Array, weights: Array, positions: Array) -> tuple[Autoregre
     return _at(points[scores.argmax(axis=0)].T), advantage + extra
 
 
+def bridged(values: Array, positions: Array) -> Array:
+    """Gaps filled along straight lines."""
+    filled = values.copy()
+    for column in filled.T if np.isnan(values).any() else ():
+        seen = ~np.isnan(column)
+        column[~seen] = np.interp(positions[~seen], positions[seen], column[seen]) if seen.any() else 0
+    return filled
+
+
 def slow_basis(values: Array) -> Array:
     """Slow feature analysis: signals that are uncorrelated, now and a step apart. The slowest is first."""
     ridge = 1e-6 * np.eye(values.shape[1])

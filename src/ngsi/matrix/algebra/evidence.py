@@ -31,6 +31,8 @@ class Evidence:
     totals: Array | None = None
     """Each row's sum of squares at ``a = 0`` in units of the noise, and its number of cells, (count, 2).
     Only a prior that scales the noise asks for them."""
+    data: Array | None = None
+    """The rows' cells, with NaN for gaps. Only a prior whose noise ties neighbours asks for them."""
 
     @property
     def count(self) -> int:

@@ -53,7 +53,7 @@ def gaps_between(positions: Array) -> Array:
 def forward_backward(log_likelihoods: Array, transitions: Array, gaps: Array) -> Passage:
     """The chain starts in its stationary distribution.
 
-    A row's likelihood may depend on the state before too, as (rows, states, states). It then has no ``bridged``.
+    Likelihoods may depend on the state before too, as (rows, states, states). ``bridged`` is then void.
     """
     count, size = len(log_likelihoods), len(transitions)
     likelihoods, log_total = normalise(log_likelihoods.reshape(count, -1))

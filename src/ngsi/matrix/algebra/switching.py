@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, dot_rows
+from ngsi.matrix.algebra.autoregression import Autoregression, bridged
 from ngsi.matrix.algebra.markov import Passage, forward_backward, gaps_between, transitions_from
 from ngsi.matrix.algebra.student import student_deviances, student_weights
 from ngsi.saved import Saved
@@ -29,11 +30,24 @@ class Switching(Saved, saved_as="switching"):
     """The scale matrix of one step's ``e``."""
     degrees: float
     transitions: Array
+    effects: Array | None = None
+    """Of the covariates on the cells as they stand, where a likelihood has its own on another scale."""
+
+    @property
+    def chain(self) -> Autoregression:
+        """That of the noise, in units of one step's."""
+        return Autoregression(self.persistence, np.array(1e-3))
 
     def passage(self, cells: Array, positions: Array) -> Passage:
-        return self._passage(self._errors(cells, positions), positions)[0]
+        """Of rows in order, which may have gaps."""
+        return self.passage_of(self.errors(bridged(cells, positions), positions), positions)[0]
 
-    def _errors(self, cells: Array, positions: Array) -> tuple[Array, Array, Array]:
+    def chances(self, cells: Array, positions: Array) -> Array:
+        """The regimes of rows in any order."""
+        order = np.argsort(positions)
+        return np.asarray(self.passage(cells[order], positions[order]).smoothed[np.argsort(order)])
+
+    def errors(self, cells: Array, positions: Array) -> tuple[Array, Array, Array]:
         """Each pair's ``e``; and for each cell what it keeps of the last, and its spread over one step's."""
         carry = self.persistence ** np.append(np.inf, gaps_between(positions))[:, None]
         spread = np.sqrt((1 - carry**2) / (1 - self.persistence**2))
@@ -41,7 +55,7 @@ class Switching(Saved, saved_as="switching"):
         errors = rests[:, None] - (np.roll(rests, 1, axis=0) * carry[:, None])[:, :, None]
         return errors / spread[:, None, None], carry, spread
 
-    def _passage(self, errors: tuple[Array, Array, Array], positions: Array) -> tuple[Passage, Array]:
+    def passage_of(self, errors: tuple[Array, Array, Array], positions: Array) -> tuple[Passage, Array]:
         root = np.linalg.cholesky(self.scatter)
         white = errors[0].reshape(-1, len(root)) @ np.linalg.inv(root).T
         squares = dot_rows(white, white).reshape(errors[0].shape[:3])
@@ -49,24 +63,28 @@ class Switching(Saved, saved_as="switching"):
         logs = -0.5 * student_deviances(squares, len(root), self.degrees) - volumes[:, None, None]
         return forward_backward(logs, self.transitions, gaps_between(positions)), squares
 
-    def _improved(self, cells: Array, positions: Array, pairs: Array, weights: Array) -> Switching:
+    def improved(self, cells: Array, positions: Array, pairs: Array, weights: Array) -> Switching:
         """The M-step, by least squares in each column. ``weights`` are the pairs' chances times the t's."""
-        errors, carry, spread = self._errors(cells, positions)
+        errors, carry, spread = self.errors(cells, positions)
         before, after, inverse = weights.sum(axis=2), weights.sum(axis=1), 1 / spread**2
         changes = (cells - carry * np.roll(cells, 1, axis=0)) * inverse
         across = np.einsum("tjk,tc->cjk", weights, carry * inverse)
         own = inverse.T @ after + (carry**2 * inverse).T @ before + 1e-9
         gram = own[:, :, None] * np.eye(own.shape[1]) - across - across.swapaxes(1, 2)
-        centres = np.linalg.solve(gram, (changes.T @ after - (carry * changes).T @ before)[..., None])[..., 0].T
+        centres = np.linalg.solve(gram, (changes.T @ after - (carry * changes).T @ before)[..., None])[
+            ..., 0
+        ].T
         rests, near = cells[:, None] - centres, (gaps_between(positions) == 1)[:, None]
         earlier = rests[:-1] * near[:, None]
         products = np.einsum("tjc,tjc->c", earlier, weights[1:] @ rests[1:])
         persistence = products / (np.einsum("tj,tjc->c", before[1:], earlier**2) + 1e-12)
         found = replace(self, centres=centres, persistence=persistence.clip(0, MOST_PERSISTENCE))
-        errors = found._errors(cells, positions)[0].reshape(-1, cells.shape[1])
+        errors = found.errors(cells, positions)[0].reshape(-1, cells.shape[1])
         # Weights with a mean of 1 lead to the same fit in far fewer steps (Kent, Tyler and Vardi 1994).
         scatter = (errors.T * weights.ravel()) @ errors / weights.sum()
-        scatter += np.diag(scatter.diagonal() * len(scatter) / len(cells) / 4 + 1e-6 * cells.var(axis=0) + 1e-12)
+        scatter += np.diag(
+            scatter.diagonal() * len(scatter) / len(cells) / 4 + 1e-6 * cells.var(axis=0) + 1e-12
+        )
         return replace(found, scatter=scatter, transitions=transitions_from(pairs[1:].sum(axis=0)))
 
 
@@ -76,6 +94,11 @@ class SwitchingFit:
     memberships: Array
     evidence: float
     """By BIC, and up to the same constant as a mixture's."""
+    cost: float
+
+    @property
+    def size(self) -> int:
+        return int(self.memberships.shape[1])
 
 
 def fit_switching(cells: Array, positions: Array, memberships: Array, steps: int) -> SwitchingFit:
@@ -87,17 +110,19 @@ def fit_switching(cells: Array, positions: Array, memberships: Array, steps: int
     model = Switching(np.zeros((size, width)), np.full(width, 0.7), np.eye(width), np.inf, np.eye(size))
     fit = -np.inf
     for _ in range(steps):
-        model = model._improved(cells, positions, pairs, weights)
-        errors, earlier = model._errors(cells, positions), fit
-        found, squares = model._passage(errors, positions)
+        model = model.improved(cells, positions, pairs, weights)
+        errors, earlier = model.errors(cells, positions), fit
+        found, squares = model.passage_of(errors, positions)
         pairs, fit = found.pairs, float(found.log_evidence.sum())
         if abs(fit - earlier) < SETTLED:
             break
         model = replace(model, degrees=_tails(squares, pairs, width))
         weights = pairs * student_weights(squares, width, model.degrees)
     terms = width * (width + 3) / 2 + np.isfinite(model.degrees)
-    cost = terms * np.log(count) + width * np.log1p(pairs.sum(axis=(0, 1))).sum() + np.log1p(found.moves).sum()
-    return SwitchingFit(model, found.smoothed, fit - cost / 2 - size)
+    cost = (
+        terms * np.log(count) + width * np.log1p(pairs.sum(axis=(0, 1))).sum() + np.log1p(found.moves).sum()
+    )
+    return SwitchingFit(model, found.smoothed, fit - cost / 2 - size, float(cost / 2 + size))
 
 
 def _tails(squares: Array, pairs: Array, width: int) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import ClassVar, Protocol
 
@@ -107,6 +108,9 @@ class FromGrowth(FromSpectrum):
     iterations, origins, cold_starts = 7, (LOW_RANK,), ()
 
     def spectrum(self, fits: Fits) -> Spectrum:
+        if fits.block.shape[1] == 1:
+            # A lone column has no factor to grow.
+            return replace(decompose(_margins(fits).normal_scores), data=fits.block)
         return spectrum_of(fits.factorisation(LOW_RANK))
 
     def of_cells(self, fits: Fits, fit: Callable[[Cells], BlockFit]) -> BlockFit:

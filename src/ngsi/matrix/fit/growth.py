@@ -140,5 +140,11 @@ def spectrum_of(model: Factorisation) -> Spectrum:
     signal = (model.codes.mean - model.codes.mean.mean(axis=0)) @ model.loadings.mean.T
     noise = len(signal) / (model.block.counts + 1e-9)
     return Spectrum(
-        left, values, np.full(len(noise), 1 / np.mean(1 / noise)), len(values) * model.visible, signal, 1.0
+        left,
+        values,
+        np.full(len(noise), 1 / np.mean(1 / noise)),
+        len(values) * model.visible,
+        signal,
+        1.0,
+        data=model.emission.data,
     )

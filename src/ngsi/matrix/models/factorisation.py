@@ -70,7 +70,8 @@ class Factorisation(Factors, BlockFit):
         return replace(self, codes=self.codes.slim(), loadings=self.loadings.slim(False))
 
     def row_evidence(self) -> Evidence:
-        return self.evidence(self.block, centre=self.regression.code_means)
+        evidence = self.evidence(self.block, centre=self.regression.code_means)
+        return self.left.with_data(evidence, self.emission.data)
 
     def column_evidence(self) -> Evidence:
         return self.regression.evidence(self.emission.noise)

@@ -95,7 +95,7 @@ class Factors:
         """The codes of rows, by sites that start from an earlier posterior, or else from the prior."""
         emission = self.emission.of_rows(block, partial(self.latent, near))
         for done in range(1, rounds + 1):
-            evidence = self.evidence(emission.cells)
+            evidence = self.left.with_data(self.evidence(emission.cells), block)
             codes = infer(evidence)
             if done == rounds or emission.movement < SETTLED_LINES:
                 break

@@ -143,6 +143,8 @@ class GaussianEmission(Emission):
             _added,
             (factors.evidence(tiles.block(rows, some), as_slice(some), factors.centre) for some in pieces),
         )
+        if len(pieces) == 1 and factors.left.discrete:
+            evidence = factors.left.with_data(evidence, tiles.block(rows, columns))
         return Lines(*_inferred(factors.left, evidence, len(tiles.rows)), np.zeros((len(rows), 0)))
 
     def fit_columns(self, factors: Factors, tiles: Tiles, rows: Array, columns: Array) -> Lines:

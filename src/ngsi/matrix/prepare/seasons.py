@@ -8,11 +8,11 @@ import numpy as np
 
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, evenly
-from ngsi.matrix.algebra.autoregression import lag_correlations
+from ngsi.matrix.algebra.autoregression import bridged, lag_correlations
 from ngsi.matrix.algebra.lazy import DENSE
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.series.periods import MOST_COLUMNS, MOST_ROWS, find_periods
-from ngsi.matrix.series.season import bridged, fit_season, waves
+from ngsi.matrix.series.season import fit_season, waves
 
 
 def find_seasons(prepared: Prepared, cycles: Sequence[float], dated: bool, typed: bool) -> Array:

@@ -20,6 +20,8 @@ QUADRATURE_NODES = 32
 
 Nearby = Callable[[], Evidence] | None
 """Gives rough evidence about the rows at hand, if a prior asks for it."""
+Rests = Callable[[Array | None], Array]
+"""Gives their cells less these effects of the covariates and seasons, or else less the fit's own."""
 
 
 class Prior(Saved, ABC):
@@ -80,8 +82,8 @@ class Prior(Saved, ABC):
         """The prior of the cells themselves, if it has a noise of its own in place of the columns'."""
         return None
 
-    def in_sequence(self, memberships: Array, positions: Array) -> Array:
-        """The memberships of rows at these places in time, from those of each row alone."""
+    def in_sequence(self, memberships: Array, positions: Array, cells: Rests) -> Array:
+        """The memberships of rows at these places in time, from each row's own or from their cells."""
         return memberships
 
     def fitted(self, evidence: Evidence) -> Posterior:
@@ -107,6 +109,10 @@ class Prior(Saved, ABC):
             evidence,
             totals=np.column_stack([block.masked(block.values - offsets) ** 2 @ (1 / noise), counts]),
         )
+
+    def with_data(self, evidence: Evidence, data: Cells) -> Evidence:
+        """The evidence, with whatever more it needs of the cells as they were observed."""
+        return evidence
 
     def row_noise(self, posterior: Posterior) -> Array | None:
         """Each row's noise variance over the pooled one, where that depends on its code."""

@@ -19,8 +19,9 @@ from ngsi.matrix.algebra.markov import (
     transitions_from,
 )
 from ngsi.matrix.algebra.student import student_deviances
+from ngsi.matrix.algebra.switching import Switching
 from ngsi.matrix.observe.cells import Cells
-from ngsi.matrix.priors.base import Nearby, Prior
+from ngsi.matrix.priors.base import Nearby, Prior, Rests
 from ngsi.matrix.priors.one_hot import OneHot, categorical
 from ngsi.matrix.priors.student_mixture import StudentMixture, student_scales
 
@@ -40,6 +41,10 @@ class Markov(Prior, saved_as="markov"):
     """Those that go with the covariances of a t. The loadings are means, which outliers pull away."""
     seen: tuple[Array, Array] | None = None
     """The training rows' log-likelihoods under each regime, and their positions."""
+    switching: Switching | None = None
+    """Where the noise is autocorrelated, the model of the cells that places the rows."""
+    rests: Array | None = None
+    """The training rows' noise under it, with NaN for gaps."""
 
     kind, discrete = "regimes", True
 
@@ -64,7 +69,7 @@ class Markov(Prior, saved_as="markov"):
         return np.eye(len(self.transitions))[regimes], variance_ratios[regimes]
 
     def detached(self) -> Markov:
-        return replace(self, seen=None)
+        return replace(self, seen=None, rests=None)
 
     def unordered(self) -> Markov:
         return replace(self, transitions=np.tile(stationary(self.transitions), (len(self.transitions), 1)))
@@ -76,10 +81,10 @@ class Markov(Prior, saved_as="markov"):
         roots = np.linalg.cholesky(self.covariances) * sizes[:, None, None]
         centres = loadings.T + offsets if self.centres is None else self.centres
         shares, corners = stationary(self.transitions), np.eye(len(roots))
-        return ShapedRegimes(shares, centres, roots, self.degrees, corners, self.transitions)
+        return ShapedRegimes(shares, centres, roots, self.degrees, corners, self.transitions, self.switching)
 
-    def in_sequence(self, memberships: Array, positions: Array) -> Array:
-        return smoothed_chances(memberships, self.transitions, positions)
+    def in_sequence(self, memberships: Array, positions: Array, cells: Rests) -> Array:
+        return _in_sequence(self, memberships, positions, cells)
 
     def infer(self, evidence: Evidence) -> Posterior:
         """Each new row is predicted by the training rows on both sides of it."""
@@ -94,6 +99,11 @@ class Markov(Prior, saved_as="markov"):
 
     def learn(self, evidence: Evidence) -> tuple[Markov, Posterior]:
         assert evidence.positions is not None
+        if self.switching is not None and evidence.data is not None:
+            found = self.switching.passage(evidence.data, evidence.positions)
+            seen = np.log(found.smoothed + 1e-12), evidence.positions
+            learnt = replace(self, seen=seen, rests=evidence.data - found.smoothed @ self.switching.centres)
+            return learnt, categorical(evidence, found.smoothed, found.log_evidence)
         seen = self._log_likelihoods(evidence), evidence.positions
         found = forward_backward(seen[0], self.transitions, gaps_between(seen[1]))
         learnt = replace(self, transitions=transitions_from(found.moves), seen=seen)
@@ -103,21 +113,31 @@ class Markov(Prior, saved_as="markov"):
     def scales_noise(self) -> bool:
         return self.variance_ratios is not None
 
+    def with_data(self, evidence: Evidence, data: Cells) -> Evidence:
+        if self.switching is None:
+            return evidence
+        return replace(evidence, data=rests_of(data, self.switching.effects))
+
     def with_noise(
         self, evidence: Evidence, block: Cells, offsets: Array, loadings: Array, noise: Array
     ) -> Evidence:
         if self.covariances is None or not isinstance(block.values, np.ndarray):
             return super().with_noise(evidence, block, offsets, loadings, noise)
-        change = np.empty_like(evidence.linear)
-        for regime, (centre, covariance) in enumerate(zip(loadings.T, self.covariances, strict=True)):
-            errors = block.masked(block.values - offsets - centre) / np.sqrt(noise)
-            robust = errors
-            if self.centres is not None:
-                robust = block.masked(block.values - self.centres[regime]) / np.sqrt(noise)
-            own = _deviances(
-                robust, block.weights, covariance / np.sqrt(np.outer(noise, noise)), self.degrees
-            )
-            change[:, regime] = 0.5 * (dot_rows(errors, errors) - own)
+        centres = loadings.T + offsets if self.centres is None else self.centres
+        covariances, degrees, drift, spread = self.covariances, self.degrees, 0.0, np.ones(1)
+        if (own := self.switching) and self.seen and self.rests is not None and block.rows is not None:
+            # A new row's noise is foreseen from that of the training rows on both sides.
+            known = np.nan_to_num(self.rests), ~np.isnan(self.rests) * 1.0, self.seen[1]
+            drift, variance = own.chain.interpolate(*known, block.rows, len(block.rows))
+            centres, degrees, spread = own.centres, own.degrees, np.sqrt(variance)
+            covariances = np.broadcast_to(own.scatter, covariances.shape)
+        change, unit = np.empty_like(evidence.linear), np.sqrt(noise)
+        volumes = 2 * block.masked(np.broadcast_to(np.log(spread), block.shape)).sum(axis=1)
+        for regime, (centre, covariance) in enumerate(zip(centres, covariances, strict=True)):
+            plain = block.masked(block.values - offsets - loadings[:, regime]) / unit
+            errors = block.masked(block.values - centre - drift) / (unit * spread)
+            deviances = _deviances(errors, block.weights, covariance / np.outer(unit, unit), degrees)
+            change[:, regime] = 0.5 * (dot_rows(plain, plain) - deviances - volumes)
         return replace(evidence, linear=evidence.linear + change)
 
     def _log_likelihoods(self, evidence: Evidence) -> Array:
@@ -143,7 +163,9 @@ class Markov(Prior, saved_as="markov"):
         return {regimes_of(axis): len(self.transitions)}
 
     def extras(self, turn: Array) -> dict[str, Array]:
-        return {"transitions": self.transitions}
+        if (own := self.switching) is None:
+            return {"transitions": self.transitions}
+        return {"transitions": self.transitions, "noise_carry": own.persistence}
 
     def degeneracy(self) -> str:
         return self.unsupported
@@ -171,6 +193,7 @@ class Markov(Prior, saved_as="markov"):
 @dataclass(frozen=True)
 class ShapedRegimes(StudentMixture, saved_as="shaped regimes"):
     transitions: Array
+    switching: Switching | None = None
 
     def unordered(self) -> StudentMixture:
         return StudentMixture(self.weights, self.centres, self.roots, self.degrees, self.joins)
@@ -182,8 +205,22 @@ class ShapedRegimes(StudentMixture, saved_as="shaped regimes"):
         )
         return self.gaussians().draw_from(chosen, rng), np.ones(count)
 
-    def in_sequence(self, memberships: Array, positions: Array) -> Array:
-        return smoothed_chances(memberships, self.transitions, positions)
+    def in_sequence(self, memberships: Array, positions: Array, cells: Rests) -> Array:
+        return _in_sequence(self, memberships, positions, cells)
+
+
+def rests_of(data: Cells, effects: Array | None) -> Array:
+    """The cells less these effects of their covariates, with NaN for gaps."""
+    values = data.values if data.weights is None else np.where(data.weights > 0, data.values, np.nan)
+    return (
+        values if effects is None or data.observation is None else values - data.observation.design @ effects
+    )
+
+
+def _in_sequence(prior: Markov | ShapedRegimes, memberships: Array, positions: Array, cells: Rests) -> Array:
+    if prior.switching is None:
+        return smoothed_chances(memberships, prior.transitions, positions)
+    return prior.switching.chances(cells(prior.switching.effects), positions)
 
 
 def regimes_of(axis: str) -> str:

@@ -8,16 +8,17 @@ from dataclasses import replace
 import numpy as np
 
 from ngsi.matrix import policy
-from ngsi.matrix.algebra.arrays import Array, dot_rows
-from ngsi.matrix.algebra.autoregression import lag_correlations
+from ngsi.matrix.algebra.arrays import Array, dot_rows, scatter
+from ngsi.matrix.algebra.autoregression import bridged, lag_correlations
 from ngsi.matrix.algebra.markov import transitions_from
-from ngsi.matrix.algebra.mixture import Partition
+from ngsi.matrix.algebra.mixture import Partition, centres_of
 from ngsi.matrix.priors.base import Prior
-from ngsi.matrix.priors.markov import Markov, regimes_of
+from ngsi.matrix.priors.markov import Markov, regimes_of, rests_of
 from ngsi.matrix.rules.base import Drawing, GroupRule, Growing, Trait, several
 from ngsi.matrix.starts.regimes import Sequence, find_regimes
 from ngsi.matrix.starts.residual import Residual
 from ngsi.matrix.starts.spectrum import Spectrum
+from ngsi.matrix.starts.switching import find_switching, jumps_to_and_fro
 
 
 def _markov(found: Partition, unsupported: str) -> Markov:
@@ -51,7 +52,9 @@ class RegimeRule(GroupRule):
         return np.eye(size)[np.array(order)[visits]]
 
     def evident(self, values: Array) -> bool:
-        """High variance comes in spells. The guider's statistics see levels, and would miss that."""
+        """Jumps, or spells of high variance. The guider's statistics see levels, and would miss those."""
+        if values.shape[1] < policy.NARROW and jumps_to_and_fro(values):
+            return True
         # A drift has such spells too, while it is far from its mean, but its steps have none.
         steps = values[1:] - lag_correlations(values, 1) * values[:-1]
         log_squares = np.log(dot_rows(steps, steps) + 1e-12)[:, None]
@@ -59,9 +62,10 @@ class RegimeRule(GroupRule):
 
     def start(self, growing: Growing, spectrum: Spectrum, by_column: bool) -> tuple[Prior, Array]:
         """Only the rows of Gaussian cells show their noise, so only there may regimes differ in spread."""
-        if by_column or not growing.plain_cells:
-            return super().start(growing, spectrum, by_column)
         narrow, unit = spectrum.filled.shape[1] < policy.NARROW, np.sqrt(spectrum.noise)
+        if by_column or not growing.plain_cells:
+            white = super().start(growing, spectrum, by_column)
+            return white if by_column or not narrow else self._drifting(growing, spectrum, white[1]) or white
         cells = spectrum.filled / unit
         points, unseen = (cells, 0) if narrow else spectrum.points(False)
         rest = np.maximum(dot_rows(cells, cells) - dot_rows(points, points), 0) * (unseen > 0)
@@ -71,6 +75,37 @@ class RegimeRule(GroupRule):
             prior = replace(prior, covariances=np.linalg.inv(mixture.precisions) * np.outer(unit, unit))
         if narrow and np.isfinite(mixture.degrees):
             prior = replace(prior, centres=mixture.centres * unit + spectrum.means)
+        to_beat = found.evidence - len(cells) * np.log(unit).sum()
+        drifting = self._drifting(growing, spectrum, found.memberships, to_beat) if narrow else None
+        return drifting or (prior, found.memberships)
+
+    def _drifting(
+        self, growing: Growing, spectrum: Spectrum, white: Array, to_beat: float = -np.inf
+    ) -> tuple[Prior, Array] | None:
+        """The regimes under autocorrelated noise, if the cells call for that and hold any."""
+        if (data := spectrum.data) is None or data.rows is None:
+            return None
+        cells, effects = bridged(rests_of(data, None), data.rows), None
+        if data.observation is not None:
+            design = data.observation.design
+            effects = np.linalg.lstsq(design - design.mean(axis=0), cells, rcond=None)[0]
+            cells = bridged(rests_of(data, effects), data.rows)
+        left = cells - white @ centres_of(cells, white + 1e-9)
+        # Many slices of a drift leave little of it, and one typed column has no factor to start from.
+        is_sliced = cells.shape[1] == 1 and (white.shape[1] > 2 or effects is not None)
+        if not is_sliced and lag_correlations(left, 1).max() * np.sqrt(len(cells)) < policy.SPELLS:
+            return None
+        found = find_switching(cells, data.rows, white, growing.size_of(self))
+        if found is None or found.evidence < to_beat:
+            return None
+        model, noise = (
+            replace(found.model, effects=effects),
+            scatter(cells - found.memberships @ found.model.centres),
+        )
+        covariances = np.tile(noise + 1e-3 * np.diag(noise.diagonal() + 1e-6), (found.size, 1, 1))
+        prior = Markov(
+            model.transitions, covariances=covariances if effects is None else None, switching=model
+        )
         return prior, found.memberships
 
     def find(

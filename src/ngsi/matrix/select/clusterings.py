@@ -17,12 +17,14 @@ from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.judge.columns import coarse_count
 from ngsi.matrix.judge.judge import Judge
 from ngsi.matrix.judge.shapes import NO_GROUPS, TOO_MANY
+from ngsi.matrix.models.factors import Factors
 from ngsi.matrix.outcome import Summary
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.rules.grouping import (
     CLUSTERS,
     COLUMN_CLUSTERS,
     PLAIN_CLUSTERINGS,
+    REGIMES,
     ROW_CLUSTERS,
     clusters_rows,
 )
@@ -65,6 +67,14 @@ def row_clustering(
     if TOO_MANY in notes or (k is not None and len(np.unique(memberships.argmax(axis=1))) < k):
         return memberships, _too_many(k, "rows")
     return memberships, _weak("rows", NO_GROUPS) if not clustered and NO_GROUPS in notes else ""
+
+
+def regime_clustering(prepared: Prepared, k: int | None, seed: int) -> tuple[Array, str] | None:
+    """The regimes of a series, if it has as many as are asked for. Clusters would only tile its path."""
+    fit = fit_whole(prepared.values, REGIMES, seed=seed, **prepared.setting)
+    memberships = fit.summary.rows.memberships
+    assert isinstance(fit.model, Factors) and memberships is not None
+    return None if fit.model.left.degeneracy() or k not in (None, memberships.shape[1]) else (memberships, "")
 
 
 def column_clustering(

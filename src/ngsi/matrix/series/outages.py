@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.algebra.autoregression import fit_each
-from ngsi.matrix.series.season import bridged, fit_effects
+from ngsi.matrix.algebra.autoregression import bridged, fit_each
+from ngsi.matrix.series.season import fit_effects
 
 CHAIN_ROWS = 5000
 

@@ -18,9 +18,9 @@ from scipy.special import gammaincc
 
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, evenly, scatter
-from ngsi.matrix.algebra.autoregression import fit_each, slow_basis
+from ngsi.matrix.algebra.autoregression import bridged, fit_each, slow_basis
 from ngsi.matrix.series.positions import ticks_at
-from ngsi.matrix.series.season import bridged, distinct, harmonics
+from ngsi.matrix.series.season import distinct, harmonics
 from ngsi.saved import Saved
 
 FEWEST_ROWS, MOST_ROWS, MOST_TICKS = 12, 50_000, 200_000

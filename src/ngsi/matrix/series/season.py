@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ngsi.matrix.algebra.arrays import Array, evenly
-from ngsi.matrix.algebra.autoregression import fit_shared
+from ngsi.matrix.algebra.autoregression import bridged, fit_shared
 from ngsi.matrix.algebra.lazy import Dense
 from ngsi.matrix.series.positions import ticks_at, units_at
 from ngsi.saved import Saved
@@ -49,15 +49,6 @@ def harmonics(period: float, most: int) -> Array:
 
 def distinct(frequencies: Array) -> Array:
     return frequencies[np.unique(frequencies.round(9), return_index=True)[1]]
-
-
-def bridged(values: Array, positions: Array) -> Array:
-    """Gaps filled along straight lines."""
-    filled = values.copy()
-    for column in filled.T if np.isnan(values).any() else ():
-        seen = ~np.isnan(column)
-        column[~seen] = np.interp(positions[~seen], positions[seen], column[seen]) if seen.any() else 0
-    return filled
 
 
 def fit_season(values: Dense, positions: Array, frequencies: Array) -> Season:

@@ -67,7 +67,7 @@ def find_regimes(sequence: Sequence, size: int | None) -> tuple[Partition, str]:
     gain = best.evidence - single.evidence
     if gain <= 0:
         return best, "one regime fits as well as several"
-    return best, "the values drift rather than switch" if _drift_gain(sequence.points) > gain else ""
+    return best, "the values drift rather than switch" if drift_gain(sequence.points) > gain else ""
 
 
 def _seems_ordered(sequence: Sequence) -> bool:
@@ -88,7 +88,7 @@ def _improves(sequence: Sequence, more: Partition, fewer: Partition) -> bool:
     return lasting and gain > max(more.cost - fewer.cost, 0) + policy.ORDER_EVIDENCE / 2
 
 
-def _drift_gain(points: Array) -> float:
+def drift_gain(points: Array) -> float:
     """What chains gain over white noise, as an alternative to regimes."""
     signals = (points - points.mean(axis=0)) @ slow_basis(points)[:, : policy.NARROW]
     return fit_each(signals, np.ones((len(points), 1)), np.arange(len(points)))[1]
@@ -110,14 +110,14 @@ class _Starts:
         errors = self.sequence.points - last.memberships @ last.mixture.centres
         variances, axes = np.linalg.eigh(scatter(errors))
         white = errors @ axes / np.sqrt(np.maximum(variances, 1e-9))
-        yield _split(last.memberships, uniform_filter1d(white, WINDOW, axis=0))
+        yield split(last.memberships, uniform_filter1d(white, WINDOW, axis=0))
         if self.sequence.spreads_may_differ:
             overall = self.sequence.log_squares(errors)[:, None]
-            yield _split(last.memberships, uniform_filter1d(overall, WINDOW, axis=0))
-            yield _split(last.memberships, uniform_filter1d(np.abs(errors), 2 * WINDOW + 1, axis=0))
+            yield split(last.memberships, uniform_filter1d(overall, WINDOW, axis=0))
+            yield split(last.memberships, uniform_filter1d(np.abs(errors), 2 * WINDOW + 1, axis=0))
 
 
-def _split(memberships: Array, features: Array) -> Array:
+def split(memberships: Array, features: Array) -> Array:
     """Halve the regime whose features vary most, across the direction in which they do."""
     found = []
     for own in memberships.T:
@@ -125,6 +125,6 @@ def _split(memberships: Array, features: Array) -> Array:
         variances, axes = np.linalg.eigh((centred.T * own) @ centred / np.sqrt(own.sum() + 1e-9))
         found.append((variances[-1], centred @ axes[:, -1] > 0))
     regime = int(np.argmax([variance for variance, _ in found]))
-    split = np.column_stack([memberships, memberships[:, regime] * found[regime][1]])
-    split[:, regime] -= split[:, -1]
-    return split
+    halves = np.column_stack([memberships, memberships[:, regime] * found[regime][1]])
+    halves[:, regime] -= halves[:, -1]
+    return halves

@@ -53,6 +53,8 @@ class Spectrum:
     observed_share: float
     means: Array | float = 0.0
     """What the centring took away."""
+    data: Cells | None = None
+    """The cells as they were observed."""
 
     @property
     def is_near_detection(self) -> bool:
@@ -135,7 +137,7 @@ def decompose(block: Cells, least: int = 0, most: int = ANY_RANK) -> Spectrum:
         tried.add(rank)
     means = block.means - block.masked(filled).sum(axis=0) / np.maximum(block.counts, 1)
     return Spectrum(
-        np.ascontiguousarray(left), values * np.sqrt(1 - gappy), noise, rank, filled, 1 - gappy, means
+        np.ascontiguousarray(left), values * np.sqrt(1 - gappy), noise, rank, filled, 1 - gappy, means, block
     )
 
 
