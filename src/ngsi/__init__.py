@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ngsi.io.read import read_matrix, read_table
     from ngsi.layers import inspect_layers
     from ngsi.model.model import Model
+    from ngsi.pooling import pool
     from ngsi.result import Result
 
 __version__ = "0.2.0"
@@ -27,6 +28,7 @@ __all__ = [
     "fit",
     "inspect_layers",
     "load",
+    "pool",
     "read_matrix",
     "read_table",
     "simulate",
@@ -40,6 +42,7 @@ _HOMES = {
     "fit": "ngsi.api",
     "inspect_layers": "ngsi.layers",
     "load": "ngsi.api",
+    "pool": "ngsi.pooling",
     "read_matrix": "ngsi.io.read",
     "read_table": "ngsi.io.read",
     "simulate": "ngsi.api",

@@ -9,16 +9,18 @@ from typing import Any, Generic, TypeVar, cast
 
 import pandas as pd
 
+from ngsi.errors import InputError
 from ngsi.io.files.atomic import check_writable
 from ngsi.io.wording import listed
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.select.sizes import SizeScore
+from ngsi.model.filling import Kind
 from ngsi.model.model import Model
 from ngsi.options import one_of
 from ngsi.record import factors, forecasting, odd, sizes, tables
 from ngsi.record.export import export
-from ngsi.record.filling import imputed
+from ngsi.record.filling import drawn, imputed
 from ngsi.record.grading import graded
 from ngsi.record.profile import profile
 from ngsi.record.record import Record
@@ -164,8 +166,20 @@ class Result:
         record = self._record
         return record.coding.like_input(record.table, tables.signal(record.prepared, record.summary))
 
-    def impute(self, *, return_std: bool = False, values: str = "expected", refine: bool = True) -> Any:
+    def impute(
+        self,
+        *,
+        draws: int | None = None,
+        seed: int | None = None,
+        return_std: bool = False,
+        values: str = "expected",
+        refine: bool = True,
+    ) -> Any:
         """The input with its gaps filled and its observed cells untouched, in its own types if they can be.
+
+        To analyse the filled table, ask for ``draws``: a list of that many tables, whose fills are drawn with
+        the parameters' uncertainty too. Analyse each, and combine the answers with ``ngsi.pool``. ``seed`` is
+        by default the fit's. One table of expected values would bias slopes and make intervals too narrow.
 
         A wholly empty column stays NaN, and so does such a row, unless it has neighbours in time.
         With ``return_std``, returns a pair whose second part
@@ -183,7 +197,13 @@ class Result:
                 UserWarning,
                 stacklevel=2,
             )
-        return imputed(self._record.unedited(), return_std, values == "likeliest", refine)
+        if draws is None:
+            if seed is not None:
+                raise InputError("seed is for draws. Without them, the fills are expected values.")
+            return imputed(self._record.unedited(), return_std, cast(Kind, values), refine)
+        if return_std:
+            raise InputError("draws show the uncertainty themselves, so they come without return_std.")
+        return list(drawn(self._record.unedited(), draws, seed))
 
     def forecast(self, steps: int, return_std: bool = False) -> Any:
         """The rows to come, in the input's kind and units, indexed by date, and in a panel by unit and date.

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
-from ngsi.io.table import UpperLimits
+from ngsi.io.table import Table, UpperLimits
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.prepare.closure import round_shares, share_out
 from ngsi.matrix.prepare.non_detects import only
+from ngsi.matrix.prepare.relations import agree, rounded
+from ngsi.matrix.prepare.sentinels import sentinel_mask
 from ngsi.model.distribution import Distribution
+from ngsi.model.relations import Constants, equalise
 from ngsi.model.schema import NewRows, Schema
+
+Kind = Literal["expected", "likeliest", "drawn"]
 
 ROUNDING_ERRORS = 3
 """By how many of its usual errors a filled row may miss its total."""
@@ -24,16 +30,32 @@ class Fills:
     schema: Schema
     values: Array
     gaps: Array
+    """Those that are left to be guessed."""
     spreads: Array
     """0 for a known cell."""
+    constants: Constants
+    sentinels: tuple[tuple[Array, ...], Array]
+    """Their cells and codes. Until the end they are gaps, so that no formula takes them for values."""
 
     @classmethod
-    def around(cls, schema: Schema, known: Array) -> Fills:
-        """It takes over ``known``. A constant column is filled at once, and has no spread to give."""
-        gaps, spreads = np.isnan(known), np.zeros(known.shape)
-        np.copyto(known, schema.encoding.constants, where=gaps)
-        spreads[gaps] = np.nan
-        return cls(schema, known, gaps, spreads)
+    def around(cls, schema: Schema, given: Array, table: Table) -> Fills:
+        """With all filled that the ``table`` settles. A constant column has no spread to give."""
+        encoding, relations = schema.encoding, schema.relations
+        coded = np.nonzero(sentinel_mask(given, encoding.sentinels))
+        values, constants = encoding.known(given), relations.units(table)
+        gaps, spreads = np.isnan(values), np.zeros(values.shape)
+        spreads[gaps], unknown = np.nan, gaps.copy()
+        relations.settle(values, spreads, gaps, constants)
+        np.maximum(values, 0, out=values, where=unknown & ~gaps & (schema.floors >= 0))
+        np.copyto(values, encoding.constants, where=gaps)
+        return cls(schema, values, gaps, spreads, constants, (coded, given[coded]))
+
+    @property
+    def known(self) -> Array:
+        return np.where(self.gaps, np.nan, self.values)
+
+    def copy(self) -> Fills:
+        return replace(self, values=self.values.copy(), gaps=self.gaps.copy(), spreads=self.spreads.copy())
 
     def guess(self, rows: Array, columns: Array, mean: Array, variance: Array) -> None:
         """For some gaps, by prepared column and in linear units."""
@@ -54,8 +76,12 @@ class Fills:
         for choice in choices:
             choice.settle(values, gaps)
 
-    def reconcile(self, upper_limits: UpperLimits, likeliest: bool) -> None:
-        encoding, values, gaps = self.schema.encoding, self.values, self.gaps
+    def reconcile(self, upper_limits: UpperLimits, kind: Kind) -> None:
+        """The last step."""
+        schema, encoding, values, gaps = self.schema, self.schema.encoding, self.values, self.gaps
+        decimals = np.where(
+            (kind == "drawn") | ((kind == "likeliest") & (schema.decimals == 0)), schema.decimals, np.nan
+        )
         censored = upper_limits.rows, upper_limits.columns
         gaps[censored] &= encoding.column_index[upper_limits.columns] < 0
         if encoding.total is not None:
@@ -63,22 +89,28 @@ class Fills:
             share_out(values, free, encoding.total, ROUNDING_ERRORS * encoding.total_error)
             lone = free & (free.sum(axis=1, keepdims=True) == 1)
             self.spreads[lone] = np.minimum(self.spreads[lone], encoding.total_error)
-            if likeliest:
-                round_shares(values, free, np.where(self.schema.decimals == 0, 0, np.nan))
-        if likeliest:
-            self._round()
-        if len(encoding.derived.columns):
-            encoding.derived.fill(values, self.spreads, gaps)
-            np.maximum(values, self.schema.floors, out=values, where=gaps)
-        self._keep_below(upper_limits, (self.schema.decimals == 0) & likeliest)
+            round_shares(values, free, decimals)
+        averaged = np.full(len(decimals), kind != "drawn")
+        averaged[[at for choice in encoding.choices for at in choice.columns]] = False
+        shared = equalise(values, gaps, self.constants, averaged) if self.constants else np.zeros(1, bool)
+        if kind != "expected":
+            self._round(decimals)
+        if formulas := schema.relations.formulas:
+            is_result = np.isin(np.arange(len(decimals)), [own.columns[-1] for own in formulas])
+            ends = np.array([schema.floors, schema.ceilings])
+            agree(formulas, values, self.spreads, gaps & (is_result | ~shared), ends, decimals)
+            np.maximum(values, 0, out=values, where=gaps & (schema.floors >= 0))
+        self._keep_below(upper_limits, (schema.decimals == 0) & (kind == "likeliest"))
         self.spreads[np.isnan(values)] = np.nan
+        values[self.sentinels[0]], self.spreads[self.sentinels[0]] = self.sentinels[1], 0
 
-    def _round(self) -> None:
+    def _round(self, decimals: Array) -> None:
         """Move each fill to the nearest value that its column takes."""
         encoding, values, gaps = self.schema.encoding, self.values, self.gaps
-        scales, counted = np.flatnonzero(encoding.types.is_scale), self.schema.decimals == 0
+        scales, counted = np.flatnonzero(encoding.types.is_scale), ~np.isnan(decimals)
         counted[encoding.columns[scales]] = False
-        np.rint(values, out=values, where=gaps & counted)
+        own = np.nonzero(gaps & counted)
+        values[own] = rounded(values[own], decimals[own[1]])
         for at in scales:
             column, levels = encoding.columns[at], encoding.types.levels[at]
             rows = gaps[:, column] & ~np.isnan(values[:, column])
@@ -96,16 +128,16 @@ class Fills:
         )
 
 
-def filled(distribution: Distribution, rows: NewRows, hidden: Array, likeliest: bool) -> Fills:
+def filled(distribution: Distribution, rows: NewRows, hidden: Array, kind: Kind) -> Fills:
     """The rows with every unknown number, and the ``hidden`` ones, at what the model expects."""
-    numbers, encoding, limits = rows.numbers(), distribution.encoding, rows.upper_limits
-    numbers[:, hidden] = np.nan
-    fills = Fills.around(rows.schema, numbers)
-    for block, known in rows.blocks(hidden):
-        # A gap that a formula settled is known by now, and will be filled by that formula.
+    given, encoding, limits = rows.given(), distribution.encoding, rows.upper_limits
+    given[:, hidden] = np.nan
+    fills = Fills.around(rows.schema, given, rows.table)
+    for block, known in rows.blocks(hidden, settled=fills.known):
+        # The answer to a category's question is known if another cell of its row implies it.
         mean, variance = distribution.completed(known)
         own = np.nonzero(fills.gaps[block][:, encoding.columns])
         fills.guess(own[0] + block.start, own[1], mean[own], variance[own])
     fills.choose()
-    fills.reconcile(only(limits, ~np.isin(limits.columns, hidden)), likeliest)
+    fills.reconcile(only(limits, ~np.isin(limits.columns, hidden)), kind)
     return fills

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -14,16 +14,15 @@ from ngsi.errors import InputError
 from ngsi.io.table import ColumnNames, as_names
 from ngsi.io.wording import counted
 from ngsi.limits import check_memory
-from ngsi.matrix.algebra.arrays import Array, dense
+from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.matrix.grammar.structure import Product, Structure
-from ngsi.matrix.prepare.sentinels import sentinel_mask
 from ngsi.matrix.rules.names import name as common_name
 from ngsi.matrix.rules.registry import ordered_axes
 from ngsi.model import sampling
 from ngsi.model.coding import gaps_of
 from ngsi.model.distribution import Distribution
-from ngsi.model.filling import filled
+from ngsi.model.filling import Kind, filled
 from ngsi.model.forecasting import Dynamics
 from ngsi.model.odd import Usual
 from ngsi.model.reading import Reading
@@ -95,13 +94,11 @@ class Model(Saved, saved_as="model"):
         table = read.table
         check_memory(8 * 4 * table.shape[0] * len(schema.floors), "The filled-in table")
         with one_thread(), np.errstate(all="ignore"):
-            fills = filled(self._distribution, read, _NOTHING, values == "likeliest")
-        given = dense(table.values)
-        kept = sentinel_mask(given, schema.encoding.sentinels, read.numeric)
+            fills = filled(self._distribution, read, _NOTHING, cast(Kind, values))
         coded = [own.position for own in schema.coding.words if own.position in read.places]
         words = {read.places[at]: column for at, column in schema.columns(fills.values, coded).items()}
         words = {at: _with_words(table.set_aside[at], own, gaps_of(table, at)) for at, own in words.items()}
-        answer = table.filled(np.where(kept, given, fills.values[:, read.numeric]), words)
+        answer = table.filled(fills.values[:, read.numeric], words)
         if not return_std:
             return answer
         spreads = schema.columns(fills.spreads, coded, spreads=True)
@@ -109,7 +106,7 @@ class Model(Saved, saved_as="model"):
             read.places[at]: pd.Series(own * gaps_of(table, read.places[at])) for at, own in spreads.items()
         }
         return answer, replace(table, set_aside=table.set_aside | aside).like_input(
-            fills.spreads[:, read.numeric] * ~kept
+            fills.spreads[:, read.numeric]
         )
 
     def predict(self, rows: Any, columns: ColumnNames, *, return_std: bool = False) -> Any:
@@ -124,7 +121,7 @@ class Model(Saved, saved_as="model"):
         read = schema.read(rows, expected=[at for at in schema.used if at not in positions])
         with one_thread(), np.errstate(all="ignore"):
             fills = filled(
-                self._distribution, read, np.concatenate([schema.spans[at] for at in positions]), False
+                self._distribution, read, np.concatenate([schema.spans[at] for at in positions]), "expected"
             )
         mean, std = (
             read.labelled(pd.DataFrame(found), list(schema.blank.all_columns[list(found)]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,10 @@ from ngsi.io.wording import listed
 from ngsi.limits import check_memory
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.prepare.closure import round_shares, share_out
+from ngsi.matrix.prepare.encoding import SPREADS
+from ngsi.matrix.prepare.relations import agree
 from ngsi.model.distribution import Distribution
+from ngsi.model.filling import Fills
 from ngsi.model.schema import NewRows, Schema
 
 
@@ -28,7 +32,8 @@ def sample(
     fixed = np.full((1, width), np.nan)
     if given:
         row = _given_row(schema, given)
-        fixed, known = schema.encoding.settled(row.numbers()), next(row.blocks(outliers_as_gaps=False))[1]
+        fixed = Fills.around(schema, row.numbers(), schema.blank).known
+        known = next(row.blocks(settled=fixed, outliers_as_gaps=False))[1]
         _check_formulas(schema, fixed[0])
         linear = distribution.draw(n, rng, known.design, known)
     else:
@@ -38,7 +43,16 @@ def sample(
         design[:, design.shape[1] - seasons.shape[1] :] = seasons
         linear = distribution.draw(n, rng, design)
     numbers = _as_written(schema, linear, fixed, rng)
-    return schema.blank.drawn(schema.columns(numbers, list(schema.spans)))
+    # A given 2.5 stays so in a column of integers.
+    types, fractions = schema.blank.own_types, fixed[0, : schema.blank.shape[1]] % 1 > 0
+    if loose := set(schema.blank.data_positions[fractions].tolist()):
+        dtypes = {
+            kind: own if kind.kind == "f" else sorted({*own} - loose) for kind, own in types.dtypes.items()
+        }
+        types = replace(
+            types, dtypes=dtypes, array=types.array if np.dtype(types.array).kind == "f" else None
+        )
+    return replace(schema.blank, own_types=types).drawn(schema.columns(numbers, list(schema.spans)))
 
 
 def _given_row(schema: Schema, given: Mapping[Hashable, Any]) -> NewRows:
@@ -79,5 +93,12 @@ def _as_written(schema: Schema, linear: Array, fixed: Array, rng: np.random.Gene
         drawn = free & (encoding.column_index >= 0) & ~below
         share_out(values, drawn, encoding.total)
         round_shares(values, drawn, schema.decimals)
-    encoding.derived.restore(values)
+    if formulas := schema.relations.formulas:
+        # Derived columns follow the rounded values. One row alone shows no spread, so the range stands in.
+        values[:, encoding.derived.columns[free[encoding.derived.columns]]] = np.nan
+        spreads, ends = np.full(values.shape, np.nan), np.array([schema.floors, schema.ceilings])
+        spreads[:, encoding.columns] = (
+            np.ptp(np.nan_to_num(encoding.reach, posinf=1, neginf=0), axis=1) / SPREADS
+        )
+        agree(formulas, values, spreads, np.tile(free, (len(values), 1)), ends, schema.decimals)
     return values

@@ -28,6 +28,7 @@ from ngsi.matrix.prepare.screening import Places
 from ngsi.matrix.series.season import waves
 from ngsi.model.coding import Coded, Coding, column_of, gaps_of
 from ngsi.model.distribution import Known
+from ngsi.model.relations import Relations
 from ngsi.model.timing import Timing
 from ngsi.saved import Saved
 
@@ -51,6 +52,7 @@ class Schema(Saved, saved_as="schema"):
     limits: Array
     """The lowest detection limit of each, or infinity."""
     timing: Timing
+    relations: Relations
 
     def __getstate__(self) -> dict[str, Any]:
         """The input's path only keeps a save from landing on it, and stays on this machine."""
@@ -228,20 +230,28 @@ class NewRows:
 
     def numbers(self, rows: slice = slice(None)) -> Array:
         """The modelled numbers in the input's units, with NaN for what is unknown."""
+        return self.schema.encoding.known(self.given(rows))
+
+    def given(self, rows: slice = slice(None)) -> Array:
+        """The same with their sentinels."""
         words = self._words[rows]
         found = np.hstack([np.full((len(words), self.schema.blank.shape[1]), np.nan), words])
         found[:, self.numeric] = dense(self.table.values[rows])
-        return self.schema.encoding.known(found)
+        return found
 
     def blocks(
         self,
         hidden: Array | None = None,
         *,
+        settled: Array | None = None,
         settle: bool = True,
         outliers_as_gaps: bool = True,
         however_far: bool = False,
     ) -> Iterator[tuple[slice, Known]]:
-        """Without the ``hidden`` numbers. With ``settle``, the gaps that a formula settles are known."""
+        """Without the ``hidden`` numbers. With ``settle``, the gaps that a derived column gives are known.
+
+        ``settled`` stands for the numbers, where more of them have been worked out.
+        """
         schema, (rows, columns, limits) = self.schema, self.upper_limits
         for block in row_blocks(self.table, len(schema.floors)):
             numbers, own = self.numbers(block), (rows >= block.start) & (rows < block.stop)
@@ -249,13 +259,12 @@ class NewRows:
             bounds[rows[own] - block.start, columns[own]] = limits[own]
             if hidden is not None:
                 numbers[:, hidden] = bounds[:, hidden] = np.nan
+            if settled is not None:
+                numbers = settled[block]
+            elif settle:
+                numbers = schema.relations.settled(numbers, schema.encoding.derived.columns)
             places = Places(self.table.row_labels[block], list(schema.labels))
-            cells, below = schema.encoding.encode(
-                schema.encoding.settled(numbers) if settle else numbers,
-                bounds,
-                places,
-                however_far=however_far,
-            )
+            cells, below = schema.encoding.encode(numbers, bounds, places, however_far=however_far)
             if schema.screen is not None and outliers_as_gaps:
                 cells = np.where(below, cells, schema.screen.masked(cells))
             yield block, Known(cells, self._design[block], below)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -9,11 +10,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ngsi.io.table import is_sparse
+from ngsi.errors import whole_number
+from ngsi.io.table import Table, is_sparse
 from ngsi.limits import check_memory
-from ngsi.matrix.algebra.arrays import dense
-from ngsi.matrix.prepare.sentinels import sentinel_mask
-from ngsi.model.filling import Fills
+from ngsi.matrix.algebra.arrays import Array, dense
+from ngsi.model.filling import Fills, Kind
+from ngsi.record.completions import completions
 from ngsi.record.forecasting import outage_fills, outage_rows
 from ngsi.record.guessing import own_guesses, refined_guesses
 from ngsi.record.observed import non_detect_moments
@@ -21,30 +23,46 @@ from ngsi.record.record import Record
 from ngsi.record.tables import count_missing
 
 
-def imputed(record: Record, return_std: bool, likeliest: bool, refine: bool = True) -> Any:
+def imputed(record: Record, return_std: bool, kind: Kind, refine: bool = True) -> Any:
     """On request also the standard deviations."""
-    table, prepared = record.modelled, record.prepared
-    stays_sparse = not isinstance(table.values, np.ndarray) and not table.is_frame and not table.set_aside
-    if stays_sparse and not count_missing(table, prepared):
+    table = record.modelled
+    if _stays_sparse(table) and not count_missing(table, record.prepared):
         answer = table.filled(table.values.copy(), {})
         return (answer, sparse.csr_array(table.shape)) if return_std else answer
     check_memory(8 * table.shape[0] * table.shape[1] * (2 + return_std), "The filled-in table")
-    fills = _fills(record, likeliest, refine)
-    filled, spread = fills.values, fills.spreads
-    # Sentinels were gaps until now, so that no total or formula took them for values.
-    if len(prepared.sentinels):
-        given = dense(table.values)
-        coded = sentinel_mask(given, prepared.sentinels)
-        filled[coded], spread[coded] = given[coded], 0
-    coding = record.coding
-    whole_table = record.dropped.put_back(record.table) if record.dropped else record.table
-    answer = (
-        table.filled(sparse.csr_array(filled), {}) if stays_sparse else coding.filled(whole_table, filled)
-    )
+    fills = _fills(record, kind, refine)
     if not return_std:
-        return answer
-    return answer, sparse.csr_array(spread) if stays_sparse else coding.spreads_like_input(
-        record.table, spread
+        return _as_input(record, fills.values)
+    if _stays_sparse(table):
+        return _as_input(record, fills.values), sparse.csr_array(fills.spreads)
+    return _as_input(record, fills.values), record.coding.spreads_like_input(record.table, fills.spreads)
+
+
+def drawn(record: Record, draws: int, seed: int | None) -> Iterator[Any]:
+    """Filled tables for multiple imputation, one at a time."""
+    table, draws = record.modelled, whole_number("draws", draws)
+    rng = np.random.default_rng(
+        [record.options.seed if seed is None else whole_number("seed", seed, least=0), *b"draws"]
+    )
+    if not count_missing(table, record.prepared):
+        yield from (imputed(record, False, "likeliest", refine=False) for _ in range(draws))
+        return
+    check_memory(8 * table.shape[0] * table.shape[1] * (2 * draws + 12), f"A list of {draws:,} filled tables")
+    for fills in completions(record, _settled(record), draws, rng):
+        fills.choose()
+        fills.reconcile(table.upper_limits, "drawn")
+        yield _as_input(record, fills.values)
+
+
+def _stays_sparse(table: Table) -> bool:
+    return not isinstance(table.values, np.ndarray) and not table.is_frame and not table.set_aside
+
+
+def _as_input(record: Record, values: Array) -> Any:
+    if _stays_sparse(record.modelled):
+        return record.modelled.filled(sparse.csr_array(values), {})
+    return record.coding.filled(
+        record.dropped.put_back(record.table) if record.dropped else record.table, values
     )
 
 
@@ -59,15 +77,20 @@ def count_unfilled(record: Record, filled: Any) -> int:
     return int(frame.iloc[:, table.data_positions].isna().to_numpy().sum()) + in_words
 
 
-def _fills(record: Record, likeliest: bool, refine: bool) -> Fills:
-    prepared, table = record.prepared, record.modelled
-    fills = Fills.around(record.schema, prepared.known(table.values))
-    fills.values[prepared.row_index < 0] = prepared.known(
-        table.values[np.flatnonzero(prepared.row_index < 0)]
-    )
-    censored = prepared.non_detects[:2]
-    fills.gaps[censored] = False
-    fills.guess(censored[0], prepared.column_index[censored[1]], *non_detect_moments(record))
+def _settled(record: Record) -> Fills:
+    fills = Fills.around(record.schema, dense(record.modelled.values), record.table)
+    # An empty row does not get even the constants, unless it has neighbours in time.
+    empty = np.setdiff1d(np.flatnonzero(record.prepared.row_index < 0), outage_rows(record))
+    fills.values[empty] = np.where(fills.gaps[empty], np.nan, fills.values[empty])
+    return fills
+
+
+def _fills(record: Record, kind: Kind, refine: bool) -> Fills:
+    prepared, fills = record.prepared, _settled(record)
+    unknown = fills.gaps[prepared.non_detects[:2]]
+    rows, columns, *moments = (x[unknown] for x in (*prepared.non_detects[:2], *non_detect_moments(record)))
+    fills.gaps[rows, columns] = False
+    fills.guess(rows, prepared.column_index[columns], *moments)
     rows, columns = np.nonzero(fills.gaps)
     lines, columns = prepared.row_index[rows], prepared.column_index[columns]
     if (fitted := (lines >= 0) & (columns >= 0)).any():
@@ -81,6 +104,7 @@ def _fills(record: Record, likeliest: bool, refine: bool) -> Fills:
         fills.guess(rows[fitted], columns[fitted], mean, variance)
     fills.choose()
     if len(outage := outage_rows(record)):
-        fills.values[outage], fills.spreads[outage] = outage_fills(record, outage)
-    fills.reconcile(table.upper_limits, likeliest)
+        for whole, found in zip((fills.values, fills.spreads), outage_fills(record, outage), strict=True):
+            whole[outage] = np.where(fills.gaps[outage], found, whole[outage])
+    fills.reconcile(record.modelled.upper_limits, kind)
     return fills

@@ -16,6 +16,7 @@ from ngsi.matrix.outcome import PredictiveMoments, Summary
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.rules.registry import ordered_axes
 from ngsi.model.distribution import Distribution
+from ngsi.model.filling import Fills
 from ngsi.record import modelling
 from ngsi.record.memory import remembered
 from ngsi.record.observed import non_detect_moments
@@ -26,8 +27,11 @@ from ngsi.record.record import Record
 def own_guesses(record: Record) -> PredictiveMoments:
     if _is_smoothed(record):
         return _from_smoother(record, record.summary, np.isnan(dense(record.prepared.values)))
-    source = record.modelled.values if len(record.prepared.derived.columns) else None
-    return _from_model(record.prepared, record.distribution, source)
+    relations, settled = record.schema.relations, None
+    if relations.formulas or relations.constants:
+        settled = Fills.around(record.schema, dense(record.modelled.values), record.table).known
+        settled[tuple(record.prepared.outliers.T)] = np.nan
+    return _from_model(record.prepared, record.distribution, settled)
 
 
 def refined_guesses(record: Record) -> PredictiveMoments:
@@ -60,17 +64,16 @@ def _with_more_hidden(record: Record, hidden: Array) -> PredictiveMoments:
 
 
 def _from_model(
-    prepared: Prepared, distribution: Distribution, source: Array | None = None
+    prepared: Prepared, distribution: Distribution, settled: Array | None = None
 ) -> PredictiveMoments:
-    """With the input as ``source``, a gap that a formula settles is known, and informs the others."""
+    """With the ``settled`` input, a gap that the table settles is known, and informs the others."""
     parts = []
     for block in row_blocks(prepared.rows, 4 * len(prepared.columns)):
         known = modelling.training_rows(prepared, np.arange(len(prepared.rows))[block])
         gaps = np.isnan(known.cells)
-        if source is not None:
-            numbers = prepared.known(source[prepared.rows[block]])
-            settled = np.where(np.isnan(numbers), prepared.settled(numbers), np.nan)
-            known.cells[gaps] = prepared.encode(settled, np.nan * settled)[0][gaps]
+        if settled is not None:
+            numbers = settled[prepared.rows[block]]
+            known.cells[gaps] = prepared.encode(numbers, np.nan * numbers)[0][gaps]
         parts.append([part[gaps] for part in distribution.completed(known)])
     return PredictiveMoments(*(np.concatenate(part) for part in zip(*parts, strict=True)))
 

@@ -27,6 +27,7 @@ from ngsi.matrix.series.season import waves
 from ngsi.model.coding import Coding
 from ngsi.model.distribution import Distribution, Known
 from ngsi.model.reading import Reading
+from ngsi.model.relations import Relations
 from ngsi.model.schema import Schema
 from ngsi.model.timeline import Timeline
 from ngsi.model.timing import Timing
@@ -63,6 +64,7 @@ def schema_of(table: Table, coding: Coding, modelled: Table, prepared: Prepared,
     steps[prepared.columns] = prepared.steps * prepared.scale * ~prepared.is_curved
     # A vote or a rating cannot lie beyond the ends of its scale.
     on_scale = (highest / 2 - lowest / 2 < MOST_LEVELS / 2 * steps) & np.isinf(limits)
+    decimals[decimals > MOST_DECIMALS] = np.nan
     return Schema(
         _blank(table, coding),
         coding,
@@ -72,9 +74,10 @@ def schema_of(table: Table, coding: Coding, modelled: Table, prepared: Prepared,
         _screen(prepared),
         np.where(on_scale, lowest, zero_floors(np.minimum(lowest, _lowest_reach(prepared)), counts)),
         np.where(on_scale, highest, np.inf),
-        np.where(decimals > MOST_DECIMALS, np.nan, decimals),
+        decimals,
         limits,
         Timing.of(line, table),
+        Relations.of(table, coding, modelled, prepared, decimals),
     )
 
 

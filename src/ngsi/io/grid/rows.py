@@ -240,7 +240,7 @@ class Rows:
         return True
 
     def _note_skipped(self, remarks: list[TextRecord]) -> None:
-        self.blank_rows = [above for above in self.blank_rows if above < self.n_rows]
+        self.blank_rows = [above for above in self.blank_rows if above <= self.n_rows]
         if remarks:
             opening = "" if self.grid.is_private else f": {self.grid.cited(remarks[0])}"
             self.notes.append(
@@ -254,8 +254,8 @@ class Rows:
                 f"{repeats[0].line}, and read on."
             )
             self.left_out.append(f"{counted(len(repeats), 'repeat')} of the header")
-        if self.blank_rows:
-            self.notes.append(f"Skipped {counted(len(self.blank_rows), 'blank row')} inside the table.")
+        if inside := sum(above < self.n_rows for above in self.blank_rows):
+            self.notes.append(f"Skipped {counted(inside, 'blank row')} inside the table.")
 
 
 def sums_of(numbers: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -94,18 +94,17 @@ class Copy:
 
 
 def joined(copies: list[Copy]) -> Copy:
-    """Consecutive runs of the rows of one table, none of which has fills."""
+    """Consecutive runs of the rows of one table."""
     if len(copies) == 1:
         return copies[0]
-    columns = []
+    columns, starts = [], np.cumsum([0, *(copy.n_rows for copy in copies)]).tolist()
     for parts in zip(*(copy.columns for copy in copies), strict=True):
         numbers = [part.numbers for part in parts if part.numbers is not None]
         alike = len({part.cells.dtype for part in parts}) == 1
         cells = np.concatenate([part.cells if alike else part.cells.astype(object) for part in parts])
-        columns.append(
-            Column(parts[0].name, cells, np.concatenate(numbers) if len(numbers) == len(parts) else None)
-        )
-    starts = np.cumsum([0, *(copy.n_rows for copy in copies)]).tolist()
+        filled = np.concatenate([start + part.filled for start, part in zip(starts, parts, strict=False)])
+        read = np.concatenate(numbers) if len(numbers) == len(parts) else None
+        columns.append(Column(parts[0].name, cells, read, filled, np.concatenate([p.fills for p in parts])))
     blanks = [start + row for start, copy in zip(starts, copies, strict=False) for row in copy.blank_rows]
     return replace(copies[0], columns=columns, blank_rows=blanks, original=None)
 

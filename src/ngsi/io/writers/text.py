@@ -110,6 +110,7 @@ def _blocks(copy: Copy, extension: str) -> Iterator[str]:
         for number, row in enumerate(zip(*columns, strict=True), start):
             rows += [[""] * len(row)] * blanks[number] + [row]
         yield lines(rows)
+    yield lines([[""] * len(copy.columns)] * blanks[copy.n_rows])
 
 
 def _speller(column: Column, own_decimal: str, decimal: str) -> Callable[[Any], str]:

@@ -58,6 +58,22 @@ class RowPosterior:
     def codes(self) -> Array:
         return self._mean(lambda found: found.posterior.means[..., : self.size])
 
+    def drawn_codes(self, count: int, rng: np.random.Generator) -> Array:
+        """(count, rows, size)"""
+        chances, rows = self._normalised[0], np.arange(len(self.values))
+        found = np.empty((count, len(rows), self.size))
+        for codes in found:
+            flat = (np.log(chances) + rng.gumbel(size=chances.shape)).reshape(-1, len(rows)).argmax(axis=0)
+            cases, components = np.divmod(flat, chances.shape[1])
+            for case in np.unique(cases):
+                own, posterior = cases == case, self.cases[case].found.posterior
+                means, roots = (
+                    x[components[own] % x.shape[0], rows[own] % x.shape[1], : self.size]
+                    for x in (posterior.means, posterior.roots)
+                )
+                codes[own] = means + dot_rows(roots, rng.standard_normal((len(roots), 1, roots.shape[2])))
+        return found
+
     def parts(self) -> dict[str, Array]:
         """The "memberships" or "features" of each row."""
         names = self.cases[0].found.posterior.parts

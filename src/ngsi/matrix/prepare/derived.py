@@ -44,22 +44,6 @@ class Derived(Saved, saved_as="derived columns"):
         for column, sources, weights, intercept in self.formulas():
             rows[:, column] = rows[:, sources] @ weights + intercept
 
-    def fill(self, filled: Array, spread: Array, gaps: Array) -> None:
-        """Improve a filled-in table and its standard deviations, in place, with what the formulas settle."""
-        for column, sources, weights, intercept in self.formulas():
-            rows = np.flatnonzero(~gaps[:, column] & (gaps[:, sources].sum(axis=1) == 1))
-            unknown = gaps[np.ix_(rows, sources)]
-            known = np.where(unknown, 0, filled[np.ix_(rows, sources)]) @ weights + intercept
-            share, at = filled[rows, column] - known, unknown.argmax(axis=1)
-            # A spreadsheet's total skips the gaps, and so says nothing of them.
-            if len(sources) == 1 or (np.abs(share) > EXACT * np.abs(known)).sum() > len(rows) / 2:
-                filled[rows, sources[at]], spread[rows, sources[at]] = share / weights[at], 0
-        for column, sources, weights, intercept in self.formulas():
-            rows = np.flatnonzero(gaps[:, column])
-            cells = np.ix_(rows, sources)
-            filled[rows, column] = filled[cells] @ weights + intercept
-            spread[rows, column] = np.hypot.reduce(np.abs(np.nan_to_num(spread[cells]) * weights), axis=1)
-
 
 def derived_columns(matrix: Dense, columns: Array) -> Derived:
     """Those of the given varying columns that follow from the rest. They are sought in a sample of rows."""

@@ -138,13 +138,6 @@ class Encoding(Saved, saved_as="encoding"):
         log_densities = np.log(np.sqrt(2 / np.pi) / spreads) - surprises
         return surprises.sum(axis=1), log_densities.sum(axis=1, where=spread_out)
 
-    def settled(self, numbers: Array) -> Array:
-        """The rows with each gap filled that is the one unknown of a formula."""
-        gaps, numbers = np.isnan(numbers), numbers.copy()
-        if len(self.derived.columns):
-            self.derived.fill(numbers, np.zeros(numbers.shape), gaps)
-        return numbers
-
     def remainders(self, cells: Array) -> Array:
         """What the known cells of some rows of shares, in linear units, leave of the total."""
         known = np.nansum(self.to_units(cells), axis=1) + np.nansum(self.constants)

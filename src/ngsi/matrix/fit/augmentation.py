@@ -1,0 +1,155 @@
+"""Draws of the gaps together with the parameters, by data augmentation (Tanner and Wong 1987).
+
+A pick keeps only the covariance that helps to predict, and so shrinks the partial correlations that a
+regression reports. Here its latent cells keep their clusters, their order in time and their units, but get a
+whole covariance, as a run of regressions of each column on those before it:
+
+    cells = level[unit] + design @ B + centre[cluster] + previous cells @ A + noise
+
+A discrete or censored cell is only known to lie between two bounds.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ngsi.matrix.algebra.arrays import Array, dot_rows
+from ngsi.matrix.algebra.gaps import Gaps
+from ngsi.matrix.fit.regressions import Regressions
+from ngsi.matrix.observe.scores import normal_between
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What ties the rows together. A unit's rows are neighbours, and in the order of time."""
+
+    follows: Array
+    """Whether each row is the next step of the one before."""
+    units: Array | None = None
+    log_weights: Array | None = None
+    """Of each row's clusters, before the drawn columns are seen."""
+    clusters: Array | None = None
+    """Those that the chain starts from."""
+
+
+class Chain:
+    """Cells are about standard, with NaN bounds for a gap. Columns with few gaps should come first."""
+
+    def __init__(
+        self, low: Array, high: Array, design: Array, layout: Layout, rng: np.random.Generator
+    ) -> None:
+        self._low, self._high, self._layout, self._rng = low, high, layout, rng
+        seen, follows, self._bounded = ~np.isnan(low), layout.follows, low < high
+        self.cells = np.nan_to_num(low)
+        self.cells[self._bounded] = normal_between(np.zeros(1), *self._ends(self._bounded))
+        edges = np.where(np.isfinite(low), low, high), np.where(np.isfinite(high), high, low)
+        fixed = (np.fmin.reduce(edges[0]) == np.fmax.reduce(edges[1])) & (self._bounded == seen).all(axis=0)
+        self._alone, self._step = Regressions(seen, fixed), Regressions(seen[follows], fixed)
+        self._alone.tilt(design, self.cells)
+        self._is_series, self._kinds = bool(follows.any()), follows.astype(int)
+        self._gaps = Gaps(~seen, self._kinds + 2 * np.append(follows[1:], False), follows)
+        self._clusters = layout.clusters
+        if (units := layout.units) is not None:
+            self._starts = np.flatnonzero(np.diff(units, prepend=-1))
+            counts = np.add.reduceat(seen * 1.0, self._starts)
+            self._levels = np.add.reduceat(self.cells, self._starts) / counts.clip(1)
+            self._between, self._unseen = Regressions(counts > 0, 0 * fixed), Gaps(counts == 0)
+
+    def _ends(self, cells: Array | tuple[Array, int]) -> tuple[Array, Array]:
+        return self._low[cells], self._high[cells]
+
+    def sweep(self, design: Array) -> None:
+        """``design`` is about standard too, and has a constant."""
+        layout, rng, within = self._layout, self._rng, self.cells
+        if layout.units is not None:
+            within = within - self._levels[layout.units]
+        if layout.log_weights is not None:
+            corners = np.sqrt(count := layout.log_weights.shape[1]) * np.eye(count)
+            design = np.hstack([design, corners[self._clusters]])
+        self._alone.draw(design, within, rng)
+        # How a row's cells move its own errors, by its kind, and how they move those of the next row.
+        errors = self._alone.errors(design, within)
+        self._own, self._onward = np.array([self._alone.own] * 2), 0 * self._alone.own
+        if self._is_series:
+            later = np.flatnonzero(layout.follows)
+            before = np.hstack([design[later], design[later - 1], within[later - 1]])
+            self._step.draw(before, within[later], rng)
+            errors[later] = self._step.errors(before, within[later])
+            self._own[1], self._onward = self._step.own, -self._step.given[-within.shape[1] :]
+        errors = self._draw_gaps(errors)
+        for column in np.flatnonzero(self._bounded.any(axis=0)):
+            self._draw_bounded(errors, int(column))
+        if layout.units is not None:
+            self._draw_levels(errors, design, layout.units)
+
+    def _slopes(self, errors: Array) -> Array:
+        """Of the log density, along each cell."""
+        found = errors @ self._own[0].T
+        if self._is_series:
+            later = np.flatnonzero(self._layout.follows)
+            found[later] = errors[later] @ self._own[1].T
+            found[later - 1] += errors[later] @ self._onward.T
+        return np.asarray(-found)
+
+    def _draw_gaps(self, errors: Array) -> Array:
+        gaps, own, onward = self._gaps, self._own @ self._own.mT, self._onward @ self._onward.T
+        root = gaps.root(np.concatenate([own, own + onward]), self._onward @ self._own[1].T)
+        if self._layout.log_weights is not None:
+            errors = self._draw_clusters(errors, root, self._layout.log_weights)
+        pull, moves = gaps.whitened(root, self._slopes(errors)[gaps.cells]), np.zeros(errors.shape)
+        moves[gaps.cells] = gaps.steps(root, pull + self._rng.standard_normal(len(pull)))
+        self.cells += moves
+        errors = errors + moves @ self._own[0]
+        if self._is_series:
+            later = np.flatnonzero(self._layout.follows)
+            errors[later] += moves[later] @ (self._own[1] - self._own[0]) + moves[later - 1] @ self._onward
+        return errors
+
+    def _draw_clusters(self, errors: Array, root: Array, log_weights: Array) -> Array:
+        """With the gaps integrated out, or a drawn cell would hold its row in the same cluster."""
+        (rows, columns), count, own = self._gaps.cells, log_weights.shape[1], self._own[0]
+        centres = np.sqrt(count) * self._alone.given[-count:]
+        errors = errors + centres[self._clusters]
+        slopes = (errors @ own.T)[rows, columns, None] - (own @ centres.T)[columns]
+        logs = log_weights + errors @ centres.T - dot_rows(centres, centres) / 2
+        np.add.at(logs, rows, self._gaps.whitened(root, slopes) ** 2 / 2)
+        self._clusters = (logs + self._rng.gumbel(size=logs.shape)).argmax(axis=1)
+        return np.asarray(errors - centres[self._clusters])
+
+    def _draw_bounded(self, errors: Array, column: int) -> None:
+        """Every other row at a time in a series, since neighbours depend on each other."""
+        bounded, onward = np.flatnonzero(self._bounded[:, column]), self._onward[column]
+        leads = np.append(self._layout.follows[1:], False)
+        for rows in (bounded[bounded % 2 == side] for side in (0, 1)) if self._is_series else (bounded,):
+            own, tied = self._own[self._kinds[rows], column], leads[rows]
+            slopes, precisions = dot_rows(errors[rows], own), dot_rows(own, own) + tied * (onward @ onward)
+            slopes[tied] += errors[rows[tied] + 1] @ onward
+            mean, spread = self.cells[rows, column] - slopes / precisions, precisions**-0.5
+            ends = ((end - mean) / spread for end in self._ends((rows, column)))
+            drawn = mean + spread * normal_between(self._rng.standard_normal(len(rows)), *ends)
+            moves, self.cells[rows, column] = drawn - self.cells[rows, column], drawn
+            errors[rows] += moves[:, None] * own
+            errors[rows[tied] + 1] += moves[tied, None] * onward
+
+    def _draw_levels(self, errors: Array, design: Array, units: Array) -> None:
+        starts, between, rng, levels = self._starts, self._between, self._rng, self._levels
+        sizes = np.diff(starts, append=len(units))
+        means = np.add.reduceat(design, starts) / sizes[:, None]
+        between.draw(means, levels, rng)
+        prior, unseen = between.own @ between.own.T, self._unseen
+        # A unit with no cell in a column takes its drawn cells along, or they would pin its level.
+        root, moves = unseen.root(prior[None]), np.zeros(levels.shape)
+        pull = unseen.whitened(root, -(between.errors(means, levels) @ between.own.T)[unseen.cells])
+        moves[unseen.cells] = unseen.steps(root, pull + rng.standard_normal(len(pull)))
+        levels += moves
+        self.cells += moves[units]
+        slopes = (
+            -np.add.reduceat(self._slopes(errors), starts) - between.errors(means, levels) @ between.own.T
+        )
+        first, later = (x @ x.T for x in (self._own[0], self._own[1] + self._onward))
+        for size in np.unique(sizes):
+            steps, own = (size - 1) * self._is_series, sizes == size
+            root = np.linalg.inv(np.linalg.cholesky(prior + (size - steps) * first + steps * later))
+            levels[own] += (slopes[own] @ root.T + rng.standard_normal(slopes[own].shape)) @ root

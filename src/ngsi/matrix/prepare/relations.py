@@ -1,0 +1,141 @@
+"""Formulas that the columns of every row obey, and the gaps that follow from them.
+
+A sum is ``weights @ x = constant``, and a product or a ratio is the same in logarithms.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ngsi.matrix.algebra.arrays import Array, dot_rows
+from ngsi.matrix.algebra.lazy import row_blocks
+from ngsi.saved import Saved
+
+NEWTON_STEPS = 8
+
+
+@dataclass(frozen=True)
+class Formula(Saved, saved_as="formula"):
+    columns: Array
+    """Its sources, and last the result that is worked out from them."""
+    weights: Array
+    constant: float
+    logged: bool
+    errors: Array
+    """By how much rounding makes each column miss the value that the others give it."""
+    decimals: Array
+    """Those to which that value is rounded, where that gives the column's own. Otherwise NaN."""
+    one_way: bool = False
+    """Whether the result says nothing of a gap, as with a spreadsheet's total, which skips the gaps."""
+
+    @classmethod
+    def exact(cls, columns: Array, weights: Array, constant: float, logged: bool = False) -> Formula:
+        return cls(columns, weights, constant, logged, np.zeros(len(columns)), np.full(len(columns), np.nan))
+
+    def terms(self, cells: Array) -> Array:
+        return np.asarray((np.log(np.abs(cells)) if self.logged else cells) * self.weights)
+
+    def slopes(self, cells: Array) -> Array:
+        """Of the sum of the terms."""
+        return np.asarray(self.weights / (cells if self.logged else np.ones(cells.shape)))
+
+    def solved(self, cells: Array, at: Array | int) -> Array:
+        """What the other cells of each row give its cell ``at``. NaN if they leave it open, as 0 / 0 does."""
+        own = np.arange(len(self.columns)) == np.reshape(at, (-1, 1))
+        found = (self.constant - np.where(own, 0, self.terms(cells)).sum(axis=1)) / self.weights[at]
+        if self.logged:
+            signs = np.where(~own & (cells < 0) & (self.weights % 2 == 1), -1, 1).prod(axis=1)
+            found = np.exp(found) * np.where(self.weights[at] % 2 == 1, signs, 1)
+        return np.where(np.isfinite(found), rounded(found, self.decimals[at]), np.nan)
+
+    def settle(self, values: Array, spreads: Array, open_: Array) -> bool:
+        """Fill and close each cell that is its row's only open one, in place. Whether there was any."""
+        unknown = open_[:, self.columns]
+        rows = np.flatnonzero((unknown.sum(axis=1) == 1) & (unknown[:, -1] | (not self.one_way)))
+        own, at = np.ix_(rows, self.columns), unknown[rows].argmax(axis=1)
+        cells, lone = values[own], unknown[rows]
+        cells[lone] = found = self.solved(cells, at)
+        slopes = np.abs(self.slopes(cells))
+        passed = np.hypot.reduce(np.nan_to_num(np.where(lone, 0, slopes * spreads[own])), axis=1)
+        spread, done = np.hypot(self.errors[at], passed / slopes[lone]), ~np.isnan(found)
+        own = rows[done], self.columns[at[done]]
+        values[own], spreads[own], open_[own] = found[done], np.fmin(spreads[own], spread[done]), False
+        return bool(done.any())
+
+
+def rounded(values: Array, decimals: Array) -> Array:
+    """NaN decimals leave a value as it is."""
+    units = 10.0**decimals
+    return np.where(np.isnan(units), values, np.rint(values * units) / units)
+
+
+def settle(formulas: Sequence[Formula], values: Array, spreads: Array, open_: Array) -> None:
+    """One formula's answer may leave another with a lone gap."""
+    with np.errstate(all="ignore"):
+        while sum(formula.settle(values, spreads, open_) for formula in formulas):
+            pass
+
+
+def agree(
+    formulas: Sequence[Formula], values: Array, spreads: Array, open_: Array, ends: Array, decimals: Array
+) -> None:
+    """Make the guesses in the open cells obey the formulas, in place, within their columns' ``ends``.
+
+    Sources are fixed one at a time, at their ``decimals``, so that the last cell of a formula makes it exact.
+    """
+    results = [int(formula.columns[-1]) for formula in formulas]
+    sources = dict.fromkeys(int(at) for formula in formulas for at in formula.columns if at not in results)
+    open_, binding = open_.copy(), [formula for formula in formulas if not formula.one_way]
+    # Only a known result constrains its sources.
+    bound = np.zeros(len(values), bool)
+    for formula in binding:
+        bound |= ~open_[:, formula.columns[-1]] & (open_[:, formula.columns].sum(axis=1) > 1)
+    open_[np.ix_(~bound, list(sources))] = False
+    settle(formulas, values, spreads, open_)
+    for column in (*sources, *results):
+        if not len(rows := np.flatnonzero(open_[:, column])):
+            continue
+        for block in row_blocks(rows, values.shape[1] * len(binding)) if binding else ():
+            some = rows[block]
+            values[some], left = _projected(binding, values[some], spreads[some], open_[some], ends)
+            spreads[some, column] = left[:, column]
+        values[rows, column], open_[rows, column] = rounded(values[rows, column], decimals[column]), False
+        settle(formulas, values, spreads, open_)
+
+
+def _projected(
+    formulas: Sequence[Formula], values: Array, spreads: Array, open_: Array, ends: Array
+) -> tuple[Array, Array]:
+    """The nearest rows that obey the formulas, where each cell is as movable as it is uncertain."""
+    unguessed, sizes = open_ & np.isnan(values), np.where(open_, np.nan_to_num(spreads), 0)
+    with np.errstate(all="ignore"):
+        # A derived column has no guess of its own, and follows its sources freely.
+        trial, loose = values.copy(), np.where(unguessed, np.nan, sizes)
+        settle(formulas, trial, loose, unguessed.copy())
+        values, sizes = trial, np.where(unguessed, 1e3 * np.nan_to_num(loose), sizes)
+        ties, misses = (
+            np.zeros((len(values), len(formulas), values.shape[1])),
+            np.zeros((len(values), len(formulas))),
+        )
+        logged = np.isin(
+            np.arange(values.shape[1]), [at for own in formulas if own.logged for at in own.columns]
+        )
+        for _ in range(NEWTON_STEPS):
+            for at, formula in enumerate(formulas):
+                cells = values[:, formula.columns]
+                misses[:, at] = formula.constant - formula.terms(cells).sum(axis=1)
+                ties[:, at, formula.columns] = formula.slopes(cells) * sizes[:, formula.columns]
+            lengths = np.hypot.reduce(np.abs(ties), axis=2)
+            usable = np.isfinite(misses) & np.isfinite(lengths) & (lengths > 0)
+            unit = np.where(usable[..., None], ties / lengths[..., None], 0)
+            gains = np.linalg.solve(unit @ unit.mT + 1e-10 * np.eye(len(formulas)), unit)
+            steps = sizes * dot_rows(gains.mT, np.where(usable, misses / lengths, 0)[:, None])
+            # A factor of a product keeps its sign.
+            moved = np.where(logged & (steps / values < -2 / 3), values / 3, values + steps)
+            values = np.where(open_, moved.clip(*ends), values)
+            left = sizes * np.sqrt(np.maximum(1 - (gains * unit).sum(axis=1), 0))
+            sizes = np.where(values == moved, sizes, 1e-3 * sizes)
+    return values, np.where(sizes < spreads, spreads, left)

@@ -1,0 +1,159 @@
+"""What a table settles by itself: the formulas of its rows, and the values that a unit keeps throughout."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from ngsi.io.table import Table, is_sparse
+from ngsi.io.words.spelling import spelled
+from ngsi.matrix.algebra.arrays import Array, evenly
+from ngsi.matrix.algebra.lazy import row_blocks
+from ngsi.matrix.prepare.encoding import Encoding
+from ngsi.matrix.prepare.formulas import EVIDENCE, find_formulas, skips_gaps
+from ngsi.matrix.prepare.relations import Formula, settle
+from ngsi.model.coding import Coding
+from ngsi.model.time_keys import Key, data_key, keys_of
+from ngsi.saved import Saved
+
+SAMPLED_ROWS, WIDEST = 500, 500
+KEYED_CELLS, MOST_KEYS, LEADING_COLUMNS = 2_000_000, 8, 3
+CHANGING_UNITS = 0.01
+"""The share of units that may have two values, as slips of typing give them."""
+
+Constants = list[tuple[Array, Array]]
+"""Each row's unit under some key, or -1, and the columns that are constant within those units."""
+
+
+@dataclass(frozen=True)
+class Relations(Saved, saved_as="relations"):
+    formulas: list[Formula] = field(default_factory=list)
+    constants: dict[str, Array] = field(default_factory=dict)
+    """By the name of a key, the columns that are constant within its units. It holds no unit's value."""
+
+    @classmethod
+    def of(
+        cls, table: Table, coding: Coding, modelled: Table, encoding: Encoding, decimals: Array
+    ) -> Relations:
+        count, width = modelled.shape
+        rows = encoding.known(
+            modelled.values[evenly(count, max(min(SAMPLED_ROWS, KEYED_CELLS // width), 20))]
+        )
+        formulas = []
+        for column, sources, weights, intercept in encoding.derived.formulas():
+            own = Formula.exact(np.append(sources, column), np.append(-weights, 1), intercept)
+            formulas.append(replace(own, one_way=skips_gaps(own, rows)))
+        if width > WIDEST or is_sparse(modelled.values):
+            return cls(formulas)
+        # Dummies and shares have sums of their own, and a scale in words has no arithmetic.
+        plain = np.arange(width) < table.shape[1] * (encoding.total is None)
+        plain[[at for choice in encoding.choices for at in choice.columns]] = False
+        derived = np.isin(np.arange(width), encoding.derived.columns)
+        found = find_formulas(np.where(plain, rows, np.nan), decimals)
+        # The derived columns' own sums, in whatever combination, are known already.
+        formulas += [own for own in found if own.logged or not derived[own.columns].any()]
+        head = encoding.known(modelled.values[: max(KEYED_CELLS // width, 20)])
+        constants, spans = {}, {coded.position: (coded, span) for coded, span in coding.spans(table)}
+        for name, key in _keys(table):
+            units = _units(key.cells[: len(head)])
+            position = key.positions[0] if key.positions else -1
+            coded, span = spans.get(position, (None, np.flatnonzero(table.data_positions == position)))
+            columns = np.setdiff1d(_constant_columns(head, units), span)
+            if coded is not None and coded.has_dummies:
+                formulas += [own for at in columns[plain[columns]] if (own := _by_level(head, span, at))]
+            if len(columns):
+                constants[name] = columns
+        return cls(formulas, constants)
+
+    def units(self, table: Table) -> Constants:
+        """Those of the keys that these rows have."""
+        keys = dict(_keys(table, every=True)) if self.constants else {}
+        return [(_units(keys[name].cells), own) for name, own in self.constants.items() if name in keys]
+
+    def settled(self, numbers: Array, among: Array) -> Array:
+        """The rows with each gap filled that is the one unknown of a formula with one of these results."""
+        numbers, formulas = numbers.copy(), [own for own in self.formulas if own.columns[-1] in among]
+        if formulas:
+            settle(formulas, numbers, np.zeros(numbers.shape), np.isnan(numbers))
+        return numbers
+
+    def settle(self, values: Array, spreads: Array, gaps: Array, constants: Constants) -> None:
+        """Fill and close the gaps that follow from the known cells, in place."""
+        for from_formulas in (False, True) if constants else ():
+            known, errors = values.copy(), spreads.copy()
+            if from_formulas:
+                settle(self.formulas, known, errors, gaps.copy())
+            for units, columns in constants:
+                by_unit = _grouped(known[:, columns], units)
+                # Rounding lets each row's formula give a slightly different value.
+                found = by_unit.transform("median").where((by_unit.transform("nunique") == 1) | from_formulas)
+                if from_formulas:
+                    found = found.where(_grouped(values[:, columns], units).transform("count") == 0)
+                rows, at = np.nonzero(gaps[:, columns] & found.notna().to_numpy())
+                own = rows, columns[at]
+                error = _grouped(errors[:, columns], units).transform("min").to_numpy()[rows, at]
+                values[own], spreads[own], gaps[own] = found.to_numpy()[rows, at], error, False
+        for block in row_blocks(values) if self.formulas else ():
+            settle(self.formulas, values[block], spreads[block], gaps[block])
+
+
+def equalise(values: Array, gaps: Array, constants: Constants, averaged: Array) -> Array:
+    """Give a unit that has no known value one guess throughout, and say in which cells.
+
+    That is the mean of its rows' guesses in the ``averaged`` columns, and elsewhere the first.
+    """
+    done = np.zeros(gaps.shape, bool)
+    for units, columns in constants:
+        unknown = _grouped(gaps[:, columns] * 1.0, units).transform("min").to_numpy() == 1
+        by_unit = _grouped(values[:, columns], units)
+        found = np.where(averaged[columns], by_unit.transform("mean"), by_unit.transform("first"))
+        values[:, columns] = np.where(unknown, found, values[:, columns])
+        done[:, columns] |= unknown
+    return done
+
+
+def _grouped(cells: Array, units: Array) -> pd.api.typing.DataFrameGroupBy:
+    return pd.DataFrame(cells).groupby(np.where(units < 0, np.nan, units))
+
+
+def _keys(table: Table, every: bool = False) -> Iterator[tuple[str, Key]]:
+    """The labels and set-aside columns, and whole numbers in front that may be a code."""
+    keys = list(keys_of(table))[: None if every else MOST_KEYS]
+    if table.is_frame:
+        numbers = (data_key(table, int(at)) for at in table.data_positions[:LEADING_COLUMNS])
+        keys += [key for key in numbers if every or key.cells.dtype.kind == "i"]
+    return (("" if key.name is None else str(key.name), key) for key in keys)
+
+
+def _units(cells: pd.Series) -> Array:
+    try:
+        return np.asarray(pd.factorize(cells)[0])
+    except TypeError:  # cells such as lists
+        return np.asarray(pd.factorize(spelled(cells))[0])
+
+
+def _constant_columns(rows: Array, units: Array) -> Array:
+    """Those whose values recur within units far more than their frequencies explain."""
+    if np.bincount(units + 1, minlength=2)[1:].max() < 2:
+        return np.empty(0, int)
+    # Copied rows agree in everything, and show nothing about any one column.
+    frame = pd.DataFrame(rows).assign(unit=units)[units >= 0].drop_duplicates()
+    by_unit = frame.groupby("unit")
+    counts, distinct, firsts, found = by_unit.count(), by_unit.nunique(), by_unit.first(), []
+    for at in np.flatnonzero((distinct > 1).sum() <= CHANGING_UNITS * (counts > 1).sum()):
+        steady = distinct[at] == 1
+        surprises = -np.log(firsts[at][steady].map(frame[at].value_counts(normalize=True)))
+        strays = (distinct[at] > 1).sum() * np.log(len(frame))
+        if surprises @ (counts[at][steady] - 1) - strays > EVIDENCE + np.log(rows.shape[1]):
+            found.append(at)
+    return np.array(found, int)
+
+
+def _by_level(rows: Array, dummies: Array, column: int) -> Formula | None:
+    """A modelled category is in new and drawn rows too, so its values are kept, as its dummies' weights."""
+    values = np.array([pd.Series(rows[rows[:, at] == 1, column]).median() for at in dummies])
+    formula = Formula.exact(np.append(dummies, column), np.append(-values, 1), 0.0)
+    return None if np.isnan(values).any() else replace(formula, one_way=True)
