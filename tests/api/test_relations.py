@@ -96,6 +96,14 @@ def test_several_gaps_share_what_their_total_leaves():
     assert all(filled.iloc[:, :5].isin(range(1, 6)).all(axis=None) for filled in whole)
 
 
+def test_a_square_does_not_give_a_sign():
+    truth = people()[["weight", "waist"]] - [70, 80]
+    given = hide(truth).assign(square=truth["waist"] ** 2)
+    filled = ngsi.fit(given, "GG+G", sizes=1).impute()
+    assert_allclose(filled["waist"] ** 2, given["square"], atol=0.5)
+    assert (filled["waist"] == truth["waist"])[given["waist"].isna() & (truth["waist"] < -9)].mean() > 0.5
+
+
 def test_a_mean_that_skips_gaps_does_not_fill_them():
     given = hide(truth := people()[["weight", "height", "waist", "age"]], 0.05)
     filled = ngsi.fit(given.assign(mean=given.mean(axis=1)), "GG+G", sizes=1).impute()

@@ -168,8 +168,8 @@ def _constant(sums: Array, bounds: Array, logged: bool) -> float:
     return mean
 
 
-def _measured(formula: Formula, whole: Array, rows: Array, decimals: Array) -> Formula:
-    """With its result last, and with how well it gives each column."""
+def _measured(formula: Formula, whole: Array, rows: Array, decimals: Array) -> Formula | None:
+    """With its result last, and with how well it gives each column. None if it gives no column its sign."""
     solved = np.column_stack([formula.solved(whole, at) for at in formula.columns])
     hits = np.isclose(rounded(solved, decimals), whole, rtol=10 * ARITHMETIC, atol=0).mean(axis=0)
     # A value that lies on a half may have been rounded either way.
@@ -179,13 +179,17 @@ def _measured(formula: Formula, whole: Array, rows: Array, decimals: Array) -> F
     errors = np.where(
         hits == 1, 0, np.hypot.reduce(np.abs(rounded(solved, places) - whole)) / np.sqrt(len(whole))
     )
+    if formula.logged:
+        errors[(np.sign(solved) != np.sign(whole)).mean(axis=0) > STRAYS] = np.inf
+    if np.isinf(errors).all():
+        return None
     signs = np.sign(formula.weights)
     alone = (signs[:, None] == signs).sum(axis=1) == 1
     # The result is what the others give back but for its own rounding, or else has the finest values, or
     # else stands alone against its parts.
     is_rounded = np.median(misses, axis=0) > 0.15 * np.where(steps > 0, steps, np.inf)
     fine = np.nan_to_num(decimals, nan=99) * formula.logged
-    result = np.lexsort((formula.columns, alone, fine, is_rounded & within, within))[-1]
+    result = np.lexsort((formula.columns, alone, fine, is_rounded & within, within, np.isfinite(errors)))[-1]
     order = np.append(np.delete(formula.columns, result), result)
     found = Formula(
         order, formula.weights[order], formula.constant, formula.logged, errors[order], places[order]

@@ -25,7 +25,8 @@ class Formula(Saved, saved_as="formula"):
     constant: float
     logged: bool
     errors: Array
-    """By how much rounding makes each column miss the value that the others give it."""
+    """By how much rounding makes each column miss the value that the others give it. Infinite where
+    they do not give it, as a square does not give a sign."""
     decimals: Array
     """Those to which that value is rounded, where that gives the column's own. Otherwise NaN."""
     one_way: bool = False
@@ -54,7 +55,8 @@ class Formula(Saved, saved_as="formula"):
     def settle(self, values: Array, spreads: Array, open_: Array) -> bool:
         """Fill and close each cell that is its row's only open one, in place. Whether there was any."""
         unknown = open_[:, self.columns]
-        rows = np.flatnonzero((unknown.sum(axis=1) == 1) & (unknown[:, -1] | (not self.one_way)))
+        given = np.isfinite(self.errors) & ((self.columns == self.columns[-1]) | (not self.one_way))
+        rows = np.flatnonzero((unknown.sum(axis=1) == 1) & (unknown & given).any(axis=1))
         own, at = np.ix_(rows, self.columns), unknown[rows].argmax(axis=1)
         cells, lone = values[own], unknown[rows]
         cells[lone] = found = self.solved(cells, at)
@@ -92,7 +94,7 @@ def agree(
     # Only a known result constrains its sources.
     bound = np.zeros(len(values), bool)
     for formula in binding:
-        bound |= ~open_[:, formula.columns[-1]] & (open_[:, formula.columns].sum(axis=1) > 1)
+        bound |= ~open_[:, formula.columns[-1]] & open_[:, formula.columns].any(axis=1)
     open_[np.ix_(~bound, list(sources))] = False
     settle(formulas, values, spreads, open_)
     for column in (*sources, *results):
