@@ -32,7 +32,7 @@ def sample(
     fixed = np.full((1, width), np.nan)
     if given:
         row = _given_row(schema, given)
-        fixed = Fills.around(schema, row.numbers(), schema.blank).known
+        fixed = Fills.around(schema, row.numbers(), row.table).known
         known = next(row.blocks(settled=fixed, outliers_as_gaps=False))[1]
         _check_formulas(schema, fixed[0])
         linear = distribution.draw(n, rng, known.design, known)

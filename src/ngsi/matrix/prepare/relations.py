@@ -55,14 +55,14 @@ class Formula(Saved, saved_as="formula"):
     def settle(self, values: Array, spreads: Array, open_: Array) -> bool:
         """Fill and close each cell that is its row's only open one, in place. Whether there was any."""
         unknown = open_[:, self.columns]
-        given = np.isfinite(self.errors) & ((self.columns == self.columns[-1]) | (not self.one_way))
-        rows = np.flatnonzero((unknown.sum(axis=1) == 1) & (unknown & given).any(axis=1))
+        rows = np.flatnonzero((unknown.sum(axis=1) == 1) & (unknown[:, -1] | (not self.one_way)))
         own, at = np.ix_(rows, self.columns), unknown[rows].argmax(axis=1)
         cells, lone = values[own], unknown[rows]
         cells[lone] = found = self.solved(cells, at)
         slopes = np.abs(self.slopes(cells))
         passed = np.hypot.reduce(np.nan_to_num(np.where(lone, 0, slopes * spreads[own])), axis=1)
-        spread, done = np.hypot(self.errors[at], passed / slopes[lone]), ~np.isnan(found)
+        spread = np.where(self.logged & (found == 0), 0, np.hypot(self.errors[at], passed / slopes[lone]))
+        done = ~np.isnan(found) & ~np.isinf(spread)
         own = rows[done], self.columns[at[done]]
         values[own], spreads[own], open_[own] = found[done], np.fmin(spreads[own], spread[done]), False
         return bool(done.any())
