@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar, cast
 
 import pandas as pd
 
+from ngsi.backtesting import ORIGINS, backtest
 from ngsi.errors import InputError
 from ngsi.io.files.atomic import check_writable
 from ngsi.io.wording import listed
@@ -16,6 +17,7 @@ from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.select.sizes import SizeScore
 from ngsi.model.filling import Kind
+from ngsi.model.future import Question
 from ngsi.model.model import Model
 from ngsi.options import one_of
 from ngsi.record import factors, forecasting, odd, sizes, tables
@@ -24,6 +26,8 @@ from ngsi.record.filling import drawn, imputed
 from ngsi.record.grading import graded
 from ngsi.record.profile import profile
 from ngsi.record.record import Record
+from ngsi.record.stability import stabilities
+from ngsi.report.factor_table import FactorTable
 from ngsi.report.terminal import plain_summary
 from ngsi.store.file import write
 
@@ -107,7 +111,7 @@ class Result:
     @property
     def components(self) -> dict[str, pd.DataFrame]:
         """The parts of the fit as labelled tables, by role, such as "row_factors" or "cluster_centres"."""
-        return tables.components(self._record.modelled, self._record.prepared, self._record.summary)
+        return tables.components(self._record.modelled, self._record.prepared, factors.shown(self._record))
 
     @property
     def row_clusters(self) -> Array | None:
@@ -133,13 +137,16 @@ class Result:
         labels = self._record.table.row_labels if axis == "rows" else self._record.modelled.column_labels
         return tables.labelled(memberships, self._record.index(axis), labels, "cluster")
 
-    def profile(self) -> pd.DataFrame:
-        """A row for each cluster of ``clusters()``: its size, and its typical value in every column."""
-        memberships = self._record.memberships("rows", None)
+    def profile(self, k: int | None = None) -> pd.DataFrame:
+        """A row for each cluster of ``clusters(k=k)``: its size, its stability and its typical values.
+
+        The stability is its mean Jaccard overlap with its best match in refits on resampled rows, which are
+        made on the first request. Under 0.75 a cluster is unstable. A commonest word has its share beside it.
+        """
+        record = self._record.unedited()
+        memberships = record.memberships("rows", k)
         return profile(
-            self._record.unedited(),
-            tables.labels(memberships, self._record.index("rows")),
-            memberships.shape[1],
+            record, tables.labels(memberships, record.index("rows")), stabilities(record, memberships)
         )
 
     def loadings(self, k: int | None = None, rotation: str | None = "oblimin") -> pd.DataFrame:
@@ -147,7 +154,20 @@ class Result:
 
         ``rotation`` is "oblimin", "varimax" or None. Fits factors if the pick has none, or not that many.
         """
-        return factors.loadings(self._record.unedited(), k, rotation)
+        record = self._record.unedited()
+        return FactorTable(record, factors.checked_count(record, k, rotation), rotation).loadings
+
+    def factors(self, k: int | None = None, rotation: str | None = "oblimin") -> FactorTable:
+        """The same factors, with all that a paper reports of them. Printing gives its table.
+
+        It has ``loadings``, ``stderr``, ``scores``, ``correlations``, ``communalities``, ``reliability`` and
+        ``fit``. The main factors are also the first of ``model.transform`` and of ``row_factors``.
+        """
+        record = self._record.unedited()
+        found = FactorTable(record, factors.checked_count(record, k, rotation), rotation)
+        for doubt in found.doubts():
+            warnings.warn(doubt, UserWarning, stacklevel=2)
+        return found
 
     def odd_rows(self) -> pd.Series:
         """The surprise of each row in nats, by its label, the most surprising first."""
@@ -205,13 +225,26 @@ class Result:
             raise InputError("draws show the uncertainty themselves, so they come without return_std.")
         return list(drawn(self._record.unedited(), draws, seed))
 
-    def forecast(self, steps: int, return_std: bool = False) -> Any:
+    def forecast(
+        self, steps: int, return_std: bool = False, *, level: float | None = None, future: Any = None
+    ) -> Any:
         """The rows to come, in the input's kind and units, indexed by date, and in a panel by unit and date.
 
-        With ``return_std``, returns a pair whose second part holds the standard deviations. Where the rows
-        have no order, every step is each column's distribution, and a warning says so.
+        With ``level``, such as 90, returns them and the lower and upper ends of that interval. With
+        ``return_std``, returns a pair whose second part holds the standard deviations. ``future`` has the
+        covariates' values for the steps to come. Where the rows have no order, every step is each column's
+        distribution, and a warning says so.
         """
-        return forecasting.forecast_of(self._record.unedited(), steps).like(self._record.table, return_std)
+        question = Question(steps, return_std, level, future)
+        return forecasting.forecast_of(self._record.unedited(), question).answer(self._record.table, question)
+
+    def backtest(self, steps: int, origins: int = ORIGINS) -> pd.DataFrame:
+        """How forecasts of the last rows would have done, by column: "mase", "naive_mase" and "coverage".
+
+        At each origin the analysis is done again on the earlier rows alone. "naive_mase" is the error of the
+        seasonal naive forecast, and "coverage" the share of the values within the 90% interval.
+        """
+        return backtest(self._record.unedited(), steps, origins)
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as values that strict JSON can hold."""

@@ -32,7 +32,8 @@ def shops():
 def test_a_profile_has_sizes_means_and_the_set_aside_columns(shops):
     frame, found = shops
     profile = found.profile()
-    assert list(profile) == ["size", *frame] and profile["size"].tolist() == [90, 60]
+    assert list(profile) == ["size", "stability", *"abcde", "region", "region share", "opened"]
+    assert profile["size"].tolist() == [90, 60]
     assert profile["region"].tolist() == ["north", "south"] and profile["opened"].dt.year.tolist() == [
         2001,
         2020,
@@ -41,7 +42,7 @@ def test_a_profile_has_sizes_means_and_the_set_aside_columns(shops):
     np.testing.assert_allclose(profile[list("abcde")], tame.groupby(found.row_clusters).mean())
 
 
-def test_a_wild_cell_comes_first(shops):
+def test_a_cell_outlier_comes_first(shops):
     _, found = shops
     row, column, value, expected, _ = found.odd_cells(1).iloc[0]
     assert (row, column, value) == ("shop 3", "b", 1e6) and abs(expected) < 1

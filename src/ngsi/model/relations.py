@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from ngsi.io.table import Table, is_sparse
-from ngsi.io.words.spelling import spelled
 from ngsi.matrix.algebra.arrays import Array, evenly
 from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.prepare.encoding import Encoding
@@ -20,7 +18,7 @@ from ngsi.model.time_keys import Key, data_key, keys_of
 from ngsi.saved import Saved
 
 SAMPLED_ROWS, WIDEST = 500, 500
-KEYED_CELLS, MOST_KEYS, LEADING_COLUMNS = 2_000_000, 8, 3
+KEYED_CELLS, MOST_KEYS, LEADING_COLUMNS = 2_000_000, 12, 3
 CHANGING_UNITS = 0.01
 """The share of units that may have two values, as slips of typing give them."""
 
@@ -31,12 +29,18 @@ Constants = list[tuple[Array, Array]]
 @dataclass(frozen=True)
 class Relations(Saved, saved_as="relations"):
     formulas: list[Formula] = field(default_factory=list)
-    constants: dict[str, Array] = field(default_factory=dict)
-    """By the name of a key, the columns that are constant within its units. It holds no unit's value."""
+    constants: dict[tuple[str, ...], Array] = field(default_factory=dict)
+    """By the names of some keys, the columns that are constant within their units. It holds no unit's value."""
 
     @classmethod
     def of(
-        cls, table: Table, coding: Coding, modelled: Table, encoding: Encoding, decimals: Array
+        cls,
+        table: Table,
+        coding: Coding,
+        modelled: Table,
+        encoding: Encoding,
+        decimals: Array,
+        unit: Key | None,
     ) -> Relations:
         count, width = modelled.shape
         rows = encoding.known(
@@ -57,21 +61,30 @@ class Relations(Saved, saved_as="relations"):
         formulas += [own for own in found if own.logged or not derived[own.columns].any()]
         head = encoding.known(modelled.values[: max(KEYED_CELLS // width, 20)])
         constants, spans = {}, {coded.position: (coded, span) for coded, span in coding.spans(table)}
-        for name, key in _keys(table):
-            units = _units(key.cells[: len(head)])
-            position = key.positions[0] if key.positions else -1
+        keys, numbers = _keys(table), [(at,) for at in table.data_positions[:LEADING_COLUMNS]]
+        named = [
+            (name,)
+            for name, key in keys.items()
+            if key.cells.dtype.kind != "f" or key.positions[:1] not in numbers
+        ]
+        if unit is not None and unit.parts:
+            named.insert(0, tuple(str(key.name) for key in unit.sources))
+        for names in (names for names in named[:MOST_KEYS] if keys.keys() >= set(names)):
+            units = _units([keys[name] for name in names])[: len(head)]
+            position = at[0] if len(at := keys[names[0]].positions) == len(names) else -1
             coded, span = spans.get(position, (None, np.flatnonzero(table.data_positions == position)))
             columns = np.setdiff1d(_constant_columns(head, units), span)
             if coded is not None and coded.has_dummies:
-                formulas += [own for at in columns[plain[columns]] if (own := _by_level(head, span, at))]
+                formulas += [by for one in columns[plain[columns]] if (by := _by_level(head, span, one))]
             if len(columns):
-                constants[name] = columns
+                constants[names] = columns
         return cls(formulas, constants)
 
     def units(self, table: Table) -> Constants:
         """Those of the keys that these rows have."""
-        keys = dict(_keys(table, every=True)) if self.constants else {}
-        return [(_units(keys[name].cells), own) for name, own in self.constants.items() if name in keys]
+        keys = _keys(table) if self.constants else {}
+        found = ((names, own) for names, own in self.constants.items() if keys.keys() >= set(names))
+        return [(_units([keys[name] for name in names]), own) for names, own in found]
 
     def settled(self, numbers: Array, among: Array) -> Array:
         """The rows with each gap filled that is the one unknown of a formula with one of these results."""
@@ -119,20 +132,22 @@ def _grouped(cells: Array, units: Array) -> pd.api.typing.DataFrameGroupBy:
     return pd.DataFrame(cells).groupby(np.where(units < 0, np.nan, units))
 
 
-def _keys(table: Table, every: bool = False) -> Iterator[tuple[str, Key]]:
-    """The labels and set-aside columns, and whole numbers in front that may be a code."""
-    keys = list(keys_of(table))[: None if every else MOST_KEYS]
-    if table.is_frame:
-        numbers = (data_key(table, int(at)) for at in table.data_positions[:LEADING_COLUMNS])
-        keys += [key for key in numbers if every or key.cells.dtype.kind == "i"]
-    return (("" if key.name is None else str(key.name), key) for key in keys)
+def _keys(table: Table) -> dict[str, Key]:
+    """By name: the numbers in front, which may be a code, the labels and the set-aside columns."""
+    leading = table.data_positions[: LEADING_COLUMNS * (table.is_frame and not is_sparse(table.values))]
+    keys = (*(data_key(table, int(at)) for at in leading), *keys_of(table))
+    return {"" if key.name is None else str(key.name): key for key in keys}
 
 
-def _units(cells: pd.Series) -> Array:
-    try:
-        return np.asarray(pd.factorize(cells)[0])
-    except TypeError:  # cells such as lists
-        return np.asarray(pd.factorize(spelled(cells))[0])
+def _units(keys: list[Key]) -> Array:
+    """-1 where a key is missing."""
+    cells = (
+        key.cells.astype(str).where(key.cells.notna()) if key.cells.dtype.kind in "OV" else key.cells
+        for key in keys
+    )
+    codes = np.column_stack([pd.factorize(own)[0] for own in cells])
+    joined = np.unique(codes, axis=0, return_inverse=True)[1].ravel() if len(keys) > 1 else codes[:, 0]
+    return np.where((codes < 0).any(axis=1), -1, joined)
 
 
 def _constant_columns(rows: Array, units: Array) -> Array:

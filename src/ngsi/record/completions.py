@@ -116,7 +116,7 @@ def _design(record: Record, rows: Array, layout: Layout) -> Array:
         parts += [ticks_at(line.positions[rows])[:, None]]
     room = len(rows) // ROWS_FOR_A_TERM
     for key in keys_of(table):
-        is_unit = line.unit is not None and key.name == line.unit.name
+        is_unit = line.unit is not None and key.name in [own.name for own in line.unit.sources]
         if not is_unit and used.isdisjoint(key.positions):
             words, levels = pd.factorize(key.cells.astype(str).iloc[rows], use_na_sentinel=False)
             if 1 < len(levels) <= min(MOST_LEVELS, room + 1):

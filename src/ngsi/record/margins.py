@@ -163,7 +163,7 @@ def _best(choices: list[list[Margin]], design: Array, layout: Layout) -> list[Ma
 
 
 def as_regressors(prepared: Prepared, values: Array, columns: Array) -> Array:
-    """Columns without gaps, and the skewed ones also as logarithms. A wild cell is kept within reach."""
+    """Columns without gaps, and the skewed ones also as logarithms. A cell outlier is kept within reach."""
     own = prepared.column_index[columns]
     values, modelled = values[:, columns], own >= 0
     values[:, modelled] = values[:, modelled].clip(*prepared.reach[own[modelled]].T)

@@ -77,7 +77,7 @@ def schema_of(table: Table, coding: Coding, modelled: Table, prepared: Prepared,
         decimals,
         limits,
         Timing.of(line),
-        Relations.of(table, coding, modelled, prepared, decimals),
+        Relations.of(table, coding, modelled, prepared, decimals, line.unit),
     )
 
 

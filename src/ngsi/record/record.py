@@ -55,6 +55,8 @@ class Record(Saved, saved_as="result"):
     """Each seed with its pick, where the search was repeated."""
     clusterings: dict[tuple[str, int | None], tuple[Array, str]] = field(default_factory=dict)
     """Memberships and their warning, by axis and count. These and the guesses are fitted on request."""
+    stabilities: dict[tuple[bool, int], Array] = field(default_factory=dict)
+    """Of clusters of rows, by whether they are the pick's own and by their count."""
     guesses: PredictiveMoments | None = None
     coding: Coding = field(default_factory=Coding)
     dropped: Dropped | None = None
@@ -67,6 +69,8 @@ class Record(Saved, saved_as="result"):
     row_model: RowModel | None = None
     """The final fit's, for new rows. None where it is fitted on request: for a chain, or from an old file."""
     calibrated: Calibrated | None = None
+    keeps_its_axes: bool = False
+    """A file of format 1 or 2 shows its factors as it stored them, and not along the main ones."""
     keys: KeyNames | None = None
     """The time and the units that the fit went by. None if it looked for none."""
 
@@ -102,10 +106,11 @@ class Record(Saved, saved_as="result"):
 
     @cached_property
     def model(self) -> Model:
+        from ngsi.record.factors import main_axes
         from ngsi.record.forecasting import model_dynamics  # which reads a record
 
         calibrated, dynamics = self._calibrate(), model_dynamics(self)
-        parts = calibrated.distribution, calibrated.reading, dynamics, self.usual
+        parts = calibrated.distribution, calibrated.reading.turned(main_axes(self)), dynamics, self.usual
         schema = replace(self.schema, screen=modelling.screen_of(self.prepared))
         return Model(self.structure, self.sizes, schema, *parts)
 
@@ -162,6 +167,9 @@ class Record(Saved, saved_as="result"):
         return tables.count_missing(self.table, self.prepared) + self.coding.count_gaps(self.table)
 
     def to_dict(self) -> dict[str, Any]:
+        from ngsi.record.solution import main_solution  # which reads a record
+
+        solution = main_solution(self) if "rank" in self.sizes else None
         row_clusters, column_clusters = self.own_labels("rows"), self.own_labels("columns")
         return {
             "structure": str(self.structure),
@@ -180,6 +188,7 @@ class Record(Saved, saved_as="result"):
             ],
             "row_clusters": None if row_clusters is None else row_clusters.tolist(),
             "column_clusters": None if column_clusters is None else column_clusters.tolist(),
+            "factors": solution and solution.to_dict(),
             "stability": self.stability_rows() or None,
             "notes": list(self.notes),
             "complete": self.complete,
@@ -215,6 +224,11 @@ class Record(Saved, saved_as="result"):
                 else column_clustering(self.prepared, fitted, k, self.options.seed)
             )
         memberships, warning = self.clusterings[axis, k]
+        if axis == "rows" and own is not None and self.options.sizes is None and own.shape[1] < (k or 0):
+            warning = warning or (
+                f"The evidence for {k} clusters of rows is weak: {own.shape[1]} were found, so some of these "
+                f"only cut up a group. profile(k={k}) gives the stability of each."
+            )
         if warning:
             warnings.warn(warning, UserWarning, stacklevel=3)
         return memberships

@@ -14,6 +14,7 @@ from ngsi.options import Options
 from ngsi.record import checks
 from ngsi.record.factors import main_factors
 from ngsi.record.record import Record
+from ngsi.record.stability import instability, own_stabilities
 from ngsi.report import answers, column_types, components, evidence, model_check, shell, time, variance
 from ngsi.report.heatmaps import HeatMaps
 from ngsi.report.verdict import called, finding, verdict
@@ -34,6 +35,8 @@ def write_report(record: Record, path: PathLike, *, command: str | None = None) 
 def report_html(record: Record, command: str | None = None) -> str:
     with one_thread(), shell.drawing():
         view = View(record)
+        # First, so that the overview can warn of an unstable cluster.
+        own_stabilities(record, work_out=True)
         maps = HeatMaps(view)
         units = (
             "after the rescaling that the notes describe"
@@ -50,7 +53,7 @@ def report_html(record: Record, command: str | None = None) -> str:
             **_overview(record),
             view=view,
             arrangement=maps.arrangement,
-            heat_maps=[data, signal],
+            heat_maps=[data, signal] if len(view.columns) > 1 else [],
             sections=[*time.sections(record), *components.sections(view)],
             explained=variance.explained(view),
             baseline=variance.explained_without_structure(view),
@@ -58,7 +61,9 @@ def report_html(record: Record, command: str | None = None) -> str:
             type_groups=column_types.groups(record),
             variance_pictures=variance.pictures(view),
             extreme_columns=variance.extreme_columns(view),
-            follows_the_data=checks.follows_the_data(record),
+            foreseen=None if (ahead := variance.foreseen(view)) is None else float(ahead[0].mean()),
+            is_unchecked=checks.is_unchecked(record),
+            is_series=checks.one_step_scores(record) is not None,
             checks=checks.checks(record),
             check_pictures=model_check.pictures(view, maps, data),
             oddities=answers.oddities(record),
@@ -113,5 +118,6 @@ def _overview(record: Record) -> dict[str, Any]:
         "ranking": evidence.ranking(record, MOST_RANKED),
         "fitted": len(record.candidates),
         "name_of": partial(called, record),
+        "instability": instability(record),
         "concerns": checks.concerns(record),
     }
