@@ -9,6 +9,7 @@ from benchmarks import imputation as benchmark
 from ngsi.matrix.fit import imputation, predictors
 from ngsi.matrix.fit.whole import fit_whole
 from ngsi.matrix.grammar.structure import G
+from ngsi.matrix.outcome import PredictiveMoments
 from ngsi.matrix.prepare.steps import prepare
 
 
@@ -57,6 +58,15 @@ def test_ratings_are_filled_within_their_scale():
     found = ngsi.fit(benchmark.hide(ratings, seed=0)[0], "GG+G", sizes=1, types="continuous")
     assert found.reconstruct().max() > 5.2
     assert_allclose([found.impute().min(), found.impute().max()], [1, 5])
+
+
+def test_a_line_is_followed_for_a_far_row_but_not_for_one_that_contradicts_itself():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(80, 1)) + 0.1 * rng.normal(size=(80, 4))
+    values[:2] = [np.nan, 8, 8, 8], [np.nan, 8, 8, -1]
+    found = imputation._restrained(values, PredictiveMoments(np.array([8.0, 5.0]), np.full(2, 0.01)))
+    assert (found.mean[0], found.variance[0]) == (8, 0.01)
+    assert found.mean[1] < np.nanmax(values[:, 0]) and found.variance[1] > 4
 
 
 def test_the_ridge_and_its_leave_one_out_error_match_scikit_learn(monkeypatch):

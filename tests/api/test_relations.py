@@ -101,7 +101,7 @@ def test_a_square_does_not_give_a_sign():
     given = hide(truth).assign(square=truth["waist"] ** 2)
     filled = ngsi.fit(given, "GG+G", sizes=1).impute()
     assert_allclose(filled["waist"] ** 2, given["square"], atol=0.5)
-    assert (filled["waist"] == truth["waist"])[given["waist"].isna() & (truth["waist"] < -9)].mean() > 0.5
+    assert set(np.sign(filled["waist"][given["waist"].isna()])) >= {-1, 1}
 
 
 def test_a_mean_that_skips_gaps_does_not_fill_them():

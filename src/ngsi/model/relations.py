@@ -30,7 +30,7 @@ Constants = list[tuple[Array, Array]]
 class Relations(Saved, saved_as="relations"):
     formulas: list[Formula] = field(default_factory=list)
     constants: dict[tuple[str, ...], Array] = field(default_factory=dict)
-    """By the names of some keys, the columns that are constant within their units. It holds no unit's value."""
+    """By the names of some keys, the columns that are constant within their units. No value is kept."""
 
     @classmethod
     def of(
@@ -104,7 +104,7 @@ class Relations(Saved, saved_as="relations"):
                 # Rounding lets each row's formula give a slightly different value.
                 found = by_unit.transform("median").where((by_unit.transform("nunique") == 1) | from_formulas)
                 if from_formulas:
-                    found = found.where(_grouped(values[:, columns], units).transform("count") == 0)
+                    found = found.where(_grouped(np.isnan(values[:, columns]), units).transform("all"))
                 rows, at = np.nonzero(gaps[:, columns] & found.notna().to_numpy())
                 own = rows, columns[at]
                 error = _grouped(errors[:, columns], units).transform("min").to_numpy()[rows, at]
@@ -129,7 +129,8 @@ def equalise(values: Array, gaps: Array, constants: Constants, averaged: Array) 
 
 
 def _grouped(cells: Array, units: Array) -> pd.api.typing.DataFrameGroupBy:
-    return pd.DataFrame(cells).groupby(np.where(units < 0, np.nan, units))
+    """A row without a unit stands alone."""
+    return pd.DataFrame(cells).groupby(np.where(units < 0, -1 - np.arange(len(units)), units))
 
 
 def _keys(table: Table) -> dict[str, Key]:

@@ -14,9 +14,9 @@ import numpy as np
 from scipy.optimize import nnls
 
 from ngsi.errors import InputError
-from ngsi.matrix.algebra.arrays import Array, dot_rows, square_root
+from ngsi.matrix.algebra.arrays import Array, dot_rows, scatter, square_root
 from ngsi.matrix.algebra.lazy import row_blocks
-from ngsi.matrix.fit.predictors import all_predictors
+from ngsi.matrix.fit.predictors import all_predictors, from_similar_rows
 from ngsi.matrix.outcome import PredictiveMoments, Summary
 from ngsi.matrix.prepare.prepared import Prepared
 
@@ -28,6 +28,7 @@ EVEN_CELLS = 50
 """The pull toward equal weights. Weights that are fitted to few cells do worse than a plain average."""
 HELPS, MISCOVERS = 1.5, 2.5
 """In standard errors: the gain that admits a blend, and the miss that corrects a model's own intervals."""
+CONTRADICTS = 3.0
 COVERAGE, REACH = 0.9, 1.6449
 
 
@@ -63,7 +64,31 @@ def refined(
         turns[:, questions] = turns[:, questions[:1]]
     # A non-detect has no true value to be tried against.
     turns[prepared.censored_cells()[:2]] = -1
-    return _blended(values, steps, own, refit, _trial_cells(gaps, turns, share))
+    return _restrained(values, _blended(values, steps, own, refit, _trial_cells(gaps, turns, share)))
+
+
+def _restrained(values: Array, found: PredictiveMoments) -> PredictiveMoments:
+    """A guess beyond its column's range gives way to similar rows' if its row's cells contradict each other.
+
+    A line may be followed for a row that is far out along it, but not for one with a few slips. Such rows are
+    too rare for the trial to judge.
+    """
+    gaps, filled = np.isnan(values), values.copy()
+    filled[gaps] = found.mean
+    beyond = (filled < np.nanmin(values, axis=0)) | (filled > np.nanmax(values, axis=0))
+    far, width = beyond.any(axis=1), values.shape[1]
+    if not far.any() or (~far).sum() < 2 * width:
+        return found
+    scores = (filled - filled[~far].mean(axis=0)) / filled[~far].std(axis=0).clip(1e-12)
+    correlations, trust = scatter(scores[~far]) + 1e-3 * np.eye(width), np.ones(len(values))
+    for row in np.flatnonzero(far):
+        # Against the correlations, a usual row is as far out as it is column by column.
+        own = scores[row, known := ~gaps[row]]
+        distance = own @ np.linalg.solve(correlations[np.ix_(known, known)], own)
+        trust[row] = min(1, CONTRADICTS * max(own @ own, len(own), 1) / (distance + 1e-12))
+    doubt = ((1 - trust[:, None]) * beyond)[gaps]
+    steps = from_similar_rows(filled, gaps).mean - found.mean if doubt.any() else 0
+    return PredictiveMoments(found.mean + doubt * steps, found.variance + doubt * steps**2)
 
 
 def _blended(

@@ -26,7 +26,7 @@ def all_predictors(values: Array, steps: Array, own: PredictiveMoments) -> tuple
     wide = np.arange(count) + ((others - count) * np.linspace(0, 1, count) ** 3).astype(int)
     choices = [wide, np.arange(NEAR_COLUMNS)] if others > 2 * NEAR_COLUMNS else [wide]
     regressions = [_from_related_columns(filled, gaps, steps, places) for places in choices]
-    guesses = [own, _from_similar_rows(filled, gaps), *regressions]
+    guesses = [own, from_similar_rows(filled, gaps), *regressions]
     if values.shape[1] <= FOREST_COLUMNS:
         first = values.copy()
         first[gaps] = (own.mean + guesses[1].mean + regressions[0].mean) / 3
@@ -70,7 +70,7 @@ def _ridge(inputs: Array, outputs: Array, queries: Array, rounding: float) -> tu
     return (queries - middle) @ (axes @ slopes) + level, float(np.mean(left_out**2))
 
 
-def _from_similar_rows(filled: Array, gaps: Array) -> PredictiveMoments:
+def from_similar_rows(filled: Array, gaps: Array) -> PredictiveMoments:
     """The mean of each gap's column over the nearest rows that have it."""
     donors = np.arange(0, len(filled), -(-len(filled) // MOST_DONORS))
     pool, known = filled[donors], ~gaps[donors]
