@@ -27,7 +27,7 @@ bench: .venv/installed-dev
 test-lowest:
 	$(PYTHON) -m venv $(LOWEST)
 	sed -nE 's/.*"([a-z][a-z0-9-]*)(\[[a-z]+\])?>=([0-9.]+).*/\1==\3/p' pyproject.toml > $(LOWEST)/lowest.txt
-	$(LOWEST)/bin/python -m pip install -q -c $(LOWEST)/lowest.txt -e ".[$(EXTRAS)]" hypothesis polars pytest
+	$(LOWEST)/bin/python -m pip install -q -c $(LOWEST)/lowest.txt -e ".[$(EXTRAS)]" hypothesis polars pytest statsmodels
 	$(LOWEST)/bin/python -m pytest -q $(TESTS)
 
 lint: .venv/installed-dev

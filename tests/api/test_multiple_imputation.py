@@ -1,5 +1,7 @@
 """``impute(draws=)`` and ``pool``. benchmarks/pooling.py measures the coverage on real tables."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -43,6 +45,18 @@ def test_pooling_follows_the_formulas():
         found = ngsi.pool(estimates, stderrs, level=90, df=df)
         assert list(found) == ["estimate", "stderr", "df", "lower", "upper", "missing_information"]
         assert_allclose(found.iloc[0], expected)
+
+
+def test_pooling_agrees_with_statsmodels():
+    from statsmodels.api import MI, OLS
+
+    tables = np.random.default_rng(0).normal(size=(5, 30, 3))
+    source, turns = SimpleNamespace(data=None), iter(tables)
+    source.update = lambda: setattr(source, "data", next(turns))
+    theirs = MI(source, OLS, lambda rows: (rows[:, 0], rows[:, 1:]), burn=0, rep=5, skip=0).fit()
+    fits = [OLS(rows[:, 0], rows[:, 1:]).fit() for rows in tables]
+    found = ngsi.pool([fit.params for fit in fits], [fit.bse for fit in fits])
+    assert_allclose(found[["estimate", "stderr", "df"]].T, [theirs.params, theirs.bse, 4 / theirs.fmi**2])
 
 
 def test_terms_are_matched_by_name_and_equal_estimates_lose_nothing():

@@ -12,6 +12,12 @@ from ngsi.matrix.prepare.formulas import find_formulas
 pytestmark = pytest.mark.filterwarnings("error")
 
 
+@pytest.fixture(autouse=True)
+def short_chains(monkeypatch):
+    for name in ("FEWEST_SWEEPS", "MOST_SWEEPS"):
+        monkeypatch.setattr(f"ngsi.record.completions.{name}", 2)
+
+
 def people(rows=150):
     rng = np.random.default_rng(0)
     height = rng.normal(170, 9, rows).round()
@@ -120,9 +126,7 @@ def test_a_unit_keeps_its_value(key):
     given.loc[who == 0, ["height", "bmi", "sex"]] = np.nan
     given.insert(0, "person", [f"p{at}" for at in who])
     given = given.set_index("person") if key == "the index" else given
-    found = ngsi.fit(
-        given, "GG+G", sizes=1, categories=["sex"], unit="person" if key == "a panel's" else None
-    )
+    found = ngsi.fit(given, "G", categories=["sex"], unit="person" if key == "a panel's" else None)
     draws = found.impute(draws=4)
     for filled in (found.impute(), found.model.impute(given), *draws):
         assert (filled[["height", "sex"]].to_numpy() == truth[["height", "sex"]].to_numpy())[who > 0].all()

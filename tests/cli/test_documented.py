@@ -117,7 +117,9 @@ def test_a_pages_examples_run_and_print_what_it_quotes(page, run, capsys, monkey
     follow(page, run, capsys)
 
 
-@pytest.mark.parametrize("name", ["groups.md", "factors.md", "types.md", "time.md", "new-rows.md"])
+@pytest.mark.parametrize(
+    "name", ["groups.md", "factors.md", "types.md", "time.md", "new-rows.md", "imputation.md"]
+)
 def test_a_task_page_quotes_output(name):
     assert DOCS / name in PAGES and "text" in dict(blocks(DOCS / name))
 

@@ -85,8 +85,10 @@ def _restrained(values: Array, found: PredictiveMoments) -> PredictiveMoments:
         # Against the correlations, a usual row is as far out as it is column by column.
         own = scores[row, known := ~gaps[row]]
         distance = own @ np.linalg.solve(correlations[np.ix_(known, known)], own)
-        trust[row] = min(1, CONTRADICTS * max(own @ own, len(own), 1) / (distance + 1e-12))
+        trust[row] = min(1, CONTRADICTS * max(own @ own, len(own), 1) / (distance + 1e-12)) ** 2
     doubt = ((1 - trust[:, None]) * beyond)[gaps]
+    # The doubted guesses must not choose the similar rows.
+    filled = np.where(beyond & (trust < 1)[:, None], np.nanmedian(values, axis=0), filled)
     steps = from_similar_rows(filled, gaps).mean - found.mean if doubt.any() else 0
     return PredictiveMoments(found.mean + doubt * steps, found.variance + doubt * steps**2)
 
