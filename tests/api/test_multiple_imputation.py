@@ -53,7 +53,7 @@ def test_pooling_agrees_with_statsmodels():
     tables = np.random.default_rng(0).normal(size=(5, 30, 3))
     source, turns = SimpleNamespace(data=None), iter(tables)
     source.update = lambda: setattr(source, "data", next(turns))
-    theirs = MI(source, OLS, lambda rows: (rows[:, 0], rows[:, 1:]), burn=0, rep=5, skip=0).fit()
+    theirs = MI(source, OLS, lambda rows: (rows[:, 0], rows[:, 1:]), burn=0, nrep=5, skip=0).fit()
     fits = [OLS(rows[:, 0], rows[:, 1:]).fit() for rows in tables]
     found = ngsi.pool([fit.params for fit in fits], [fit.bse for fit in fits])
     assert_allclose(found[["estimate", "stderr", "df"]].T, [theirs.params, theirs.bse, 4 / theirs.fmi**2])

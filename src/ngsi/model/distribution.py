@@ -8,14 +8,13 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import log_ndtr, ndtr, ndtri_exp
 
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.generative.posterior import Moments, RowPosterior
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.generative.warps import Warps, matching_knots
 from ngsi.matrix.observe.likelihood import NODES, WEIGHTS
-from ngsi.matrix.observe.scores import normal_between
 from ngsi.matrix.prepare.encoding import Encoding
 from ngsi.saved import Saved
 
@@ -157,7 +156,7 @@ class Distribution(Saved, saved_as="distribution"):
             lowest = max(floor, self.encoding.zeros[column])
             ends = (np.where(below, [lowest + 0 * centre, limit], [[floor], [ceiling]]) - centre) / spread
             masses = ndtr(ends * [[1], [-1]]) * ~below
-            scores = np.vstack([normal_between(scores, *ends), np.where(masses > 0, ends + [[-1], [1]], 0)])
+            scores = np.vstack([_between(scores, *ends), np.where(masses > 0, ends + [[-1], [1]], 0)])
             weights = np.vstack([weights * (1 - masses.sum(axis=0)), masses])
         cells = self._linear(centre + spread * scores, column)
         mean = (weights * cells).sum(axis=0)
@@ -260,3 +259,11 @@ class Distribution(Saved, saved_as="distribution"):
                 whole + posterior.log_density.sum(),
             )
         return columns, float(whole)
+
+
+def _between(scores: Array, low: Array, high: Array) -> Array:
+    """The values of a standard normal, cut off at both ends, that have these normal scores."""
+    # Logarithms keep their precision in the lower tail, so an interval in the upper one is mirrored.
+    side = np.where(low > 0, -1, 1)
+    chance = np.logaddexp(log_ndtr(-scores) + log_ndtr(side * low), log_ndtr(scores) + log_ndtr(side * high))
+    return np.asarray(side * ndtri_exp(np.minimum(chance, -1e-300)))

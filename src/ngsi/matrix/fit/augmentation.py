@@ -12,13 +12,15 @@ A discrete or censored cell is only known to lie between two bounds.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
+from scipy.linalg.blas import dger
+from scipy.special import ndtr, ndtri
 
 from ngsi.matrix.algebra.arrays import Array, dot_rows
 from ngsi.matrix.algebra.gaps import Gaps
 from ngsi.matrix.fit.regressions import Regressions
-from ngsi.matrix.observe.scores import normal_between
 
 
 @dataclass(frozen=True)
@@ -40,12 +42,18 @@ class Chain:
     def __init__(
         self, low: Array, high: Array, design: Array, layout: Layout, rng: np.random.Generator
     ) -> None:
-        self._low, self._high, self._layout, self._rng = low, high, layout, rng
-        seen, follows, self._bounded = ~np.isnan(low), layout.follows, low < high
-        self.cells = np.nan_to_num(low)
-        self.cells[self._bounded] = normal_between(np.zeros(1), *self._ends(self._bounded))
+        self._layout, self._rng, self.cells = layout, rng, np.nan_to_num(low)
+        seen, follows, bounded = ~np.isnan(low), layout.follows, low < high
+        self.cells[bounded] = _truncated(np.full(1, 0.5), low[bounded], high[bounded])
+        # Neighbours in a series depend on each other, and so take turns.
+        turns = np.arange(len(low)) % (1 + follows.any())
+        self._bounded = [
+            (column, rows, low[rows, column], high[rows, column])
+            for column, turn in product(range(low.shape[1]), (0, 1))
+            if len(rows := np.flatnonzero(bounded[:, column] & (turns == turn)))
+        ]
         edges = np.where(np.isfinite(low), low, high), np.where(np.isfinite(high), high, low)
-        fixed = (np.fmin.reduce(edges[0]) == np.fmax.reduce(edges[1])) & (self._bounded == seen).all(axis=0)
+        fixed = (np.fmin.reduce(edges[0]) == np.fmax.reduce(edges[1])) & (bounded == seen).all(axis=0)
         self._alone, self._step = Regressions(seen, fixed), Regressions(seen[follows], fixed)
         self._alone.tilt(design, self.cells)
         self._is_series, self._kinds = bool(follows.any()), follows.astype(int)
@@ -56,9 +64,6 @@ class Chain:
             counts = np.add.reduceat(seen * 1.0, self._starts)
             self._levels = np.add.reduceat(self.cells, self._starts) / counts.clip(1)
             self._between, self._unseen = Regressions(counts > 0, 0 * fixed), Gaps(counts == 0)
-
-    def _ends(self, cells: Array | tuple[Array, int]) -> tuple[Array, Array]:
-        return self._low[cells], self._high[cells]
 
     def sweep(self, design: Array) -> None:
         """``design`` is about standard too, and has a constant."""
@@ -78,9 +83,9 @@ class Chain:
             self._step.draw(before, within[later], rng)
             errors[later] = self._step.errors(before, within[later])
             self._own[1], self._onward = self._step.own, -self._step.given[-within.shape[1] :]
-        errors = self._draw_gaps(errors)
-        for column in np.flatnonzero(self._bounded.any(axis=0)):
-            self._draw_bounded(errors, int(column))
+        errors = np.ascontiguousarray(self._draw_gaps(errors))
+        for cells in self._bounded:
+            self._draw_bounded(errors, *cells)
         if layout.units is not None:
             self._draw_levels(errors, design, layout.units)
 
@@ -118,20 +123,25 @@ class Chain:
         self._clusters = (logs + self._rng.gumbel(size=logs.shape)).argmax(axis=1)
         return np.asarray(errors - centres[self._clusters])
 
-    def _draw_bounded(self, errors: Array, column: int) -> None:
-        """Every other row at a time in a series, since neighbours depend on each other."""
-        bounded, onward = np.flatnonzero(self._bounded[:, column]), self._onward[column]
-        leads = np.append(self._layout.follows[1:], False)
-        for rows in (bounded[bounded % 2 == side] for side in (0, 1)) if self._is_series else (bounded,):
-            own, tied = self._own[self._kinds[rows], column], leads[rows]
-            slopes, precisions = dot_rows(errors[rows], own), dot_rows(own, own) + tied * (onward @ onward)
-            slopes[tied] += errors[rows[tied] + 1] @ onward
-            mean, spread = self.cells[rows, column] - slopes / precisions, precisions**-0.5
-            ends = ((end - mean) / spread for end in self._ends((rows, column)))
-            drawn = mean + spread * normal_between(self._rng.standard_normal(len(rows)), *ends)
-            moves, self.cells[rows, column] = drawn - self.cells[rows, column], drawn
-            errors[rows] += moves[:, None] * own
-            errors[rows[tied] + 1] += moves[tied, None] * onward
+    def _draw_bounded(self, errors: Array, column: int, rows: Array, low: Array, high: Array) -> None:
+        """These rows' cells, none of which depends on another."""
+        follows = self._layout.follows
+        # Each kind of error that the cells move: whose cells, in which rows, and along what.
+        ways = [(~follows[rows], 0, self._own[0, column])]
+        if self._is_series:
+            leads = np.append(follows[1:], False)[rows]
+            ways += [(follows[rows], 0, self._own[1, column]), (leads, 1, self._onward[column])]
+        slopes = sum(own * np.roll(errors @ along, -lag)[rows] for own, lag, along in ways)
+        spread = sum(own * (along @ along) for own, _, along in ways) ** -0.5
+        mean = self.cells[rows, column] - slopes * spread**2
+        drawn = mean + spread * _truncated(
+            self._rng.random(len(rows)), (low - mean) / spread, (high - mean) / spread
+        )
+        for own, lag, along in ways:
+            moves = np.zeros(len(errors))
+            moves[rows] = own * (drawn - self.cells[rows, column])
+            dger(1.0, along, np.roll(moves, lag), a=errors.T, overwrite_a=True)
+        self.cells[rows, column] = drawn
 
     def _draw_levels(self, errors: Array, design: Array, units: Array) -> None:
         starts, between, rng, levels = self._starts, self._between, self._rng, self._levels
@@ -153,3 +163,11 @@ class Chain:
             steps, own = (size - 1) * self._is_series, sizes == size
             root = np.linalg.inv(np.linalg.cholesky(prior + (size - steps) * first + steps * later))
             levels[own] += (slopes[own] @ root.T + rng.standard_normal(slopes[own].shape)) @ root
+
+
+def _truncated(shares: Array, low: Array, high: Array) -> Array:
+    """Quantiles of a standard normal between two bounds. An interval in the upper tail is mirrored."""
+    side = np.where(low > 0, -1, 1)
+    start = ndtr(side * low)
+    chances = (start + shares * (ndtr(side * high) - start)).clip(1e-300, 1 - 1e-16)
+    return np.asarray(side * ndtri(chances)).clip(low, high)

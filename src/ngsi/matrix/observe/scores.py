@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
+from scipy.special import ndtr, ndtri
 
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.observe.observation import Observation
@@ -67,11 +67,3 @@ class Scores(NamedTuple):
         fits = [own.sum(axis=0) - own.min(axis=0) for own in logs]
         stretch, widening = np.array(choices)[np.argmax(fits, axis=0), :, np.arange(len(known))].T
         return stretch, widening
-
-
-def normal_between(scores: Array, low: Array, high: Array) -> Array:
-    """The values of a standard normal, cut off at both ends, that have these normal scores."""
-    # Logarithms keep their precision in the lower tail, so an interval in the upper one is mirrored.
-    side = np.where(low > 0, -1, 1)
-    chance = np.logaddexp(log_ndtr(-scores) + log_ndtr(side * low), log_ndtr(scores) + log_ndtr(side * high))
-    return np.asarray(side * ndtri_exp(np.minimum(chance, -1e-300)))
