@@ -28,7 +28,8 @@ EVEN_CELLS = 50
 """The pull toward equal weights. Weights that are fitted to few cells do worse than a plain average."""
 HELPS, MISCOVERS = 1.5, 2.5
 """In standard errors: the gain that admits a blend, and the miss that corrects a model's own intervals."""
-CONTRADICTS = 3.0
+CONTRADICTS = 2.0
+"""How many times farther out a row may be against the correlations than column by column."""
 COVERAGE, REACH = 0.9, 1.6449
 
 
@@ -82,7 +83,6 @@ def _restrained(values: Array, found: PredictiveMoments) -> PredictiveMoments:
     scores = (filled - filled[~far].mean(axis=0)) / filled[~far].std(axis=0).clip(1e-12)
     correlations, trust = scatter(scores[~far]) + 1e-3 * np.eye(width), np.ones(len(values))
     for row in np.flatnonzero(far):
-        # Against the correlations, a usual row is as far out as it is column by column.
         own = scores[row, known := ~gaps[row]]
         distance = own @ np.linalg.solve(correlations[np.ix_(known, known)], own)
         trust[row] = min(1, CONTRADICTS * max(own @ own, len(own), 1) / (distance + 1e-12)) ** 2
