@@ -11,6 +11,7 @@ from ngsi.matrix.fit.whole import fit_whole
 from ngsi.matrix.grammar.structure import G
 from ngsi.matrix.outcome import PredictiveMoments
 from ngsi.matrix.prepare.steps import prepare
+from ngsi.record.guessing import from_signal
 
 
 @pytest.mark.bench
@@ -46,7 +47,7 @@ def test_a_poor_structure_is_overruled_even_if_the_gaps_came_from_the_same_seed(
 
     def no_structure(more):
         values = np.where(more, np.nan, prepared.values)
-        return imputation.from_structure(prepared, fit_whole(values, G).summary, np.isnan(values))
+        return from_signal(prepared, fit_whole(values, G).summary, np.isnan(values))
 
     guesses = imputation.refined(prepared, prepared.values, no_structure(hidden), no_structure, seed=0)
     assert np.std(prepared.to_units(guesses.mean, np.nonzero(hidden)[1]) - truth[hidden]) < 0.15

@@ -102,6 +102,14 @@ def test_several_gaps_share_what_their_total_leaves():
     assert all(filled.iloc[:, :5].isin(range(1, 6)).all(axis=None) for filled in whole)
 
 
+def test_a_drawn_difference_keeps_its_formula_and_its_sign():
+    frame = people()[["weight", "height", "age"]].assign(ended=lambda x: x["age"] + np.arange(150) % 4 * 3)
+    frame["years"] = frame["ended"] - frame["age"]
+    drawn = ngsi.fit(frame, "G").sample(300)
+    assert_allclose(drawn["years"], drawn["ended"] - drawn["age"], atol=1e-9)
+    assert drawn["years"].min() > -1e-9
+
+
 def test_a_square_does_not_give_a_sign():
     truth = people()[["weight", "waist"]] - [70, 80]
     given = hide(truth).assign(square=truth["waist"] ** 2)

@@ -117,12 +117,12 @@ class Distribution(Saved, saved_as="distribution"):
             )
         return mean
 
-    def of_signal(self, signal: Array) -> Array:
-        """The expected cells of rows whose signal is known."""
-        every = np.ones(signal.shape, bool)
-        return self._as_answers(
-            self.moments(every, np.inf * every, signal, 0 * signal, np.arange(len(signal)))[0], every
-        )
+    def of_signal(self, signal: Array, variance: Array | float = 0.0) -> tuple[Array, Array]:
+        """The mean and variance of the cells of rows whose signal has these. NaN is a cell not asked for."""
+        wanted, rows = ~np.isnan(signal), np.arange(len(signal))
+        latent = np.nan_to_num(signal), variance + np.zeros(signal.shape)
+        mean, spread = self.moments(wanted, np.full(signal.shape, np.inf), *latent, rows)
+        return self._as_answers(mean, wanted), spread
 
     def moments(
         self, wanted: Array, limits: Array, mean: Array, variance: Array, rows: Array

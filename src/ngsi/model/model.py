@@ -234,7 +234,7 @@ class Model(Saved, saved_as="model"):
         if not self._reading.names:
             return codes
         signal = codes @ self._reading.loadings.T + self._reading.offsets
-        return self._schema.encoding.restore(self._distribution.of_signal(signal))
+        return self._schema.encoding.restore(self._distribution.of_signal(signal)[0])
 
     def _log_densities(self, read: NewRows) -> Array:
         with one_thread(), np.errstate(all="ignore"):

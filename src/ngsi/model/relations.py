@@ -59,25 +59,15 @@ class Relations(Saved, saved_as="relations"):
         found = find_formulas(np.where(plain, rows, np.nan), decimals)
         # The derived columns' own sums, in whatever combination, are known already.
         formulas += [own for own in found if own.logged or not derived[own.columns].any()]
-        head = encoding.known(modelled.values[: max(KEYED_CELLS // width, 20)])
-        constants, spans = {}, {coded.position: (coded, span) for coded, span in coding.spans(table)}
-        keys, numbers = _keys(table), [(at,) for at in table.data_positions[:LEADING_COLUMNS]]
-        named = [
-            (name,)
-            for name, key in keys.items()
-            if key.cells.dtype.kind != "f" or key.positions[:1] not in numbers
-        ]
-        if unit is not None and unit.parts:
-            named.insert(0, tuple(str(key.name) for key in unit.sources))
-        for names in (names for names in named[:MOST_KEYS] if keys.keys() >= set(names)):
-            units = _units([keys[name] for name in names])[: len(head)]
-            position = at[0] if len(at := keys[names[0]].positions) == len(names) else -1
-            coded, span = spans.get(position, (None, np.flatnonzero(table.data_positions == position)))
-            columns = np.setdiff1d(_constant_columns(head, units), span)
-            if coded is not None and coded.has_dummies:
-                formulas += [by for one in columns[plain[columns]] if (by := _by_level(head, span, one))]
-            if len(columns):
-                constants[names] = columns
+        head, constants = encoding.known(modelled.values[: max(KEYED_CELLS // width, 20)]), {}
+        words = {(coded.position,): span for coded, span in coding.spans(table)}
+        for keys in _candidates(table, unit):
+            positions = tuple(at for key in keys for at in key.positions)
+            own = words.get(positions, np.flatnonzero(np.isin(table.data_positions, positions)))
+            if len(columns := np.setdiff1d(_constant_columns(head, _units(keys)[: len(head)]), own)):
+                constants[tuple(map(_name, keys))] = columns
+            if positions in words and len(own) > 1:
+                formulas += filter(None, (_by_level(head, own, at) for at in columns[plain[columns]]))
         return cls(formulas, constants)
 
     def units(self, table: Table) -> Constants:
@@ -137,7 +127,20 @@ def _keys(table: Table) -> dict[str, Key]:
     """By name: the numbers in front, which may be a code, the labels and the set-aside columns."""
     leading = table.data_positions[: LEADING_COLUMNS * (table.is_frame and not is_sparse(table.values))]
     keys = (*(data_key(table, int(at)) for at in leading), *keys_of(table))
-    return {"" if key.name is None else str(key.name): key for key in keys}
+    return {_name(key): key for key in keys}
+
+
+def _name(key: Key) -> str:
+    return "" if key.name is None else str(key.name)
+
+
+def _candidates(table: Table, unit: Key | None) -> list[list[Key]]:
+    """Fractions are measurements, and name no unit."""
+    measured = {(at,) for at in table.data_positions.tolist()}
+    found = [
+        [key] for key in _keys(table).values() if key.cells.dtype.kind != "f" or key.positions not in measured
+    ]
+    return [*([unit.sources] if unit and unit.parts else []), *found[:MOST_KEYS]]
 
 
 def _units(keys: list[Key]) -> Array:

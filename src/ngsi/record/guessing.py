@@ -10,8 +10,9 @@ import numpy as np
 from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.algebra.stacks import one_thread
-from ngsi.matrix.fit.imputation import MOST_CELLS, MOST_COLUMNS, from_structure, refined
+from ngsi.matrix.fit.imputation import MOST_CELLS, MOST_COLUMNS, refined
 from ngsi.matrix.fit.whole import fit_whole
+from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.outcome import PredictiveMoments, Summary
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.rules.registry import ordered_axes
@@ -79,12 +80,29 @@ def _from_model(
 
 
 def _from_smoother(record: Record, summary: Summary, gaps: Array) -> PredictiveMoments:
-    guesses = from_structure(record.prepared, summary, gaps)
+    guesses = from_signal(record.prepared, summary, gaps)
     if record.prepared.total is None:
         return guesses
     mean, variance = _linear_cells(record), np.zeros(gaps.shape)
     mean[gaps], variance[gaps] = guesses.mean, guesses.variance
     return PredictiveMoments(*(part[gaps] for part in record.prepared.given_total(mean, variance)))
+
+
+def from_signal(prepared: Prepared, summary: Summary, gaps: Array) -> PredictiveMoments:
+    """From the fit's own signal, which in a series has been smoothed."""
+    observation, noise = summary.observation, summary.noise_variance
+    cells = Distribution(prepared.encoding, RowModel.independent(summary.offsets, observation or noise))
+    variances, done, parts = summary.variance_of_gaps(gaps), 0, []
+    for block in row_blocks(gaps):
+        own, signal, variance = gaps[block], summary.signal(block), np.zeros(gaps[block].shape)
+        variance[own], done = variances[done : done + own.sum()], done + own.sum()
+        if observation is None:
+            scales = 1.0 if prepared.row_divisors is None else prepared.row_divisors[block, None]
+            signal, variance = signal * scales + prepared.season_of(block), variance * scales**2 - noise
+        else:
+            signal, variance = observation.in_rows(block).latent(signal, variance)
+        parts.append([x[own] for x in cells.of_signal(np.where(own, signal, np.nan), variance * own)])
+    return PredictiveMoments(*(np.concatenate(part) for part in zip(*parts, strict=True)))
 
 
 def _linear_cells(record: Record) -> Array:

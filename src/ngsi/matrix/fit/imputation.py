@@ -15,9 +15,8 @@ from scipy.optimize import nnls
 
 from ngsi.errors import InputError
 from ngsi.matrix.algebra.arrays import Array, dot_rows, scatter, square_root
-from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.fit.predictors import all_predictors, from_similar_rows
-from ngsi.matrix.outcome import PredictiveMoments, Summary
+from ngsi.matrix.outcome import PredictiveMoments
 from ngsi.matrix.prepare.prepared import Prepared
 
 MOST_CELLS, MOST_COLUMNS = 1_000_000, 2000
@@ -31,22 +30,6 @@ HELPS, MISCOVERS = 1.5, 2.5
 CONTRADICTS = 2.0
 """How many times farther out a row may be against the correlations than column by column."""
 COVERAGE, REACH = 0.9, 1.6449
-
-
-def from_structure(prepared: Prepared, summary: Summary, gaps: Array) -> PredictiveMoments:
-    """From the fit's own signal, which in a series has been smoothed. In linear units."""
-    variances, done, parts = summary.variance_of_gaps(gaps), 0, []
-    noise = summary.noise_variance * (summary.observation is None)
-    for block in row_blocks(gaps):
-        own, variance = gaps[block], np.zeros(gaps[block].shape)
-        variance[own], done = variances[done : done + own.sum()], done + own.sum()
-        parts.append(
-            [
-                x[own]
-                for x in prepared.moments(summary, summary.signal(block), (variance - noise) * own, block)
-            ]
-        )
-    return PredictiveMoments(*(np.concatenate(part) for part in zip(*parts, strict=True)))
 
 
 def refined(

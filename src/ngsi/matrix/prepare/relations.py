@@ -91,7 +91,11 @@ def agree(
     results = [int(formula.columns[-1]) for formula in formulas]
     sources = dict.fromkeys(int(at) for formula in formulas for at in formula.columns if at not in results)
     open_, binding = open_.copy(), [formula for formula in formulas if not formula.one_way]
-    # Only a known result constrains its sources.
+    # Only a known result constrains its sources, or one that they would take past an end.
+    trial, is_result = values.copy(), np.isin(np.arange(values.shape[1]), results)
+    settle(binding, trial, spreads.copy(), open_ & is_result)
+    past = open_ & is_result & ((trial < ends[0]) | (trial > ends[1]))
+    values[past], open_[past] = trial.clip(*ends)[past], False
     bound = np.zeros(len(values), bool)
     for formula in binding:
         bound |= ~open_[:, formula.columns[-1]] & open_[:, formula.columns].any(axis=1)
