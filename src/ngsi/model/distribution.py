@@ -21,7 +21,7 @@ from ngsi.saved import Saved
 MOST_DRAWS, DRAWN_CELLS = 6000, 2_000_000
 CLEAR_OF_ROUNDING, CANDIDATES = 10, 30
 KNOT_PRICE, WARP_PRICE = 1.0, 3.0
-"""In nats. Luck gives a warp about half a nat for each knot."""
+"""In nats. Chance gives a warp about half a nat for each knot."""
 
 
 class Known(NamedTuple):
@@ -141,9 +141,9 @@ class Distribution(Saved, saved_as="distribution"):
             own = wanted[rows, column]
             centre, spread, limit = mean[own, column], spreads[own, column], limits[rows[own], column]
             first[own, column], second[own, column] = self._integrated(int(column), centre, spread, limit)
-        # Questions are independent only within a component, so their product is taken before the average.
-        for questions in self._questions():
-            own = np.ix_(wanted[np.ix_(rows, questions)].all(axis=1), questions)
+        # Indicators are independent only within a component, so their product is taken before the average.
+        for indicators in self._indicators():
+            own = np.ix_(wanted[np.ix_(rows, indicators)].all(axis=1), indicators)
             first[own] *= np.cumprod(np.column_stack([np.ones(len(own[0])), 1 - first[own][:, :-1]]), axis=1)
         return first, second
 
@@ -172,14 +172,14 @@ class Distribution(Saved, saved_as="distribution"):
         found = replace(self, warps=warps)
         return replace(found, row_model=self.row_model.with_cuts(found._cuts))  # noqa: SLF001
 
-    def _questions(self) -> list[Array]:
+    def _indicators(self) -> list[Array]:
         asked = (self.encoding.column_index[choice.asked] for choice in self.encoding.choices)
         return [own for own in asked if len(own) > 1 and (own >= 0).all()]
 
     def _as_answers(self, mean: Array, wanted: Array) -> Array:
-        """From the chances of a category's values back to those of a yes to each question that is reached."""
-        for questions in self._questions():
-            own = np.ix_(wanted[:, questions].all(axis=1), questions)
+        """From the chances of a category's values back to those of each indicator that is reached."""
+        for indicators in self._indicators():
+            own = np.ix_(wanted[:, indicators].all(axis=1), indicators)
             mean[own] = (mean[own] / np.maximum(1 - mean[own].cumsum(axis=1) + mean[own], 1e-12)).clip(0, 1)
         return mean
 

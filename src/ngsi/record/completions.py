@@ -37,7 +37,7 @@ OVERHEAD_ROWS, ROWS_FOR_A_TERM = 500, 10
 
 
 def completions(record: Record, fills: Fills, draws: int, rng: np.random.Generator) -> Iterator[Fills]:
-    """Copies of the ``fills`` with a draw in every gap, but that categories hold their questions' answers."""
+    """Copies of the ``fills`` with a draw in every gap, but that categories hold their indicators."""
     with one_thread(), np.errstate(all="ignore"):
         drawn = _drawn_gaps(record, fills, draws, rng)
         # They say only how far each cell may be moved to suit a formula.
@@ -53,7 +53,7 @@ def _drawn_gaps(record: Record, fills: Fills, draws: int, rng: np.random.Generat
     prepared, known = record.prepared, fills.known
     rows, layout = _layout(record, fills)
     wanted, design = fills.gaps[rows].any(axis=0), _design(record, rows, layout)
-    amendments.as_questions(known, prepared.choices)
+    amendments.as_indicators(known, prepared.choices)
     known[tuple(prepared.outliers.T)] = np.nan
     one_way = [own.columns[-1] for own in record.schema.relations.formulas if own.one_way]
     columns = np.union1d(prepared.columns, np.setdiff1d(prepared.derived.columns, one_way))
@@ -82,7 +82,7 @@ def _drawn_gaps(record: Record, fills: Fills, draws: int, rng: np.random.Generat
                 chain.sweep(terms)
             for at, margin, latent in zip(own, margins, chain.cells.T, strict=True) if draw >= 0 else ():
                 gaps = fills.gaps[rows, at]
-                # The answer to a category's question is known if another cell of its row implies it.
+                # A category's indicator is known if another cell of its row implies it.
                 implied, cells = known[rows[gaps], at], margin.values(latent[gaps])
                 drawn[draw, places[rows[gaps], at]] = np.where(np.isnan(implied), cells, implied)
     return drawn

@@ -95,9 +95,9 @@ def _fills(record: Record, kind: Kind, refine: bool) -> Fills:
     lines, columns = prepared.row_index[rows], prepared.column_index[columns]
     if (fitted := (lines >= 0) & (columns >= 0)).any():
         cells, places = dense(prepared.values).ravel(), (lines * len(prepared.columns) + columns)[fitted]
-        # The answer to a category's question is known if another cell of its row implies it.
+        # A category's indicator is known if another cell of its row implies it.
         mean, variance, unknown = cells[places], np.zeros(len(places)), np.isnan(cells[places])
-        # The guesses also cover wild cells, and a copied row's gaps only once.
+        # The guesses also cover cell outliers, and a copied row's gaps only once.
         guesses = refined_guesses(record) if refine else own_guesses(record)
         at = np.searchsorted(np.flatnonzero(np.isnan(cells)), places[unknown])
         mean[unknown], variance[unknown] = guesses.mean[at], guesses.variance[at]

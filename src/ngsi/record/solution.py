@@ -142,8 +142,8 @@ class Solution:
         )
         lines = pd.Index(prepared.rows[rows]).get_indexer(prepared.outliers[:, 0])
         places = pd.Index(prepared.columns[columns]).get_indexer(prepared.outliers[:, 1])
-        wild = (lines >= 0) & (places >= 0)
-        cells[lines[wild], places[wild]] = np.nan
+        inside = (lines >= 0) & (places >= 0)
+        cells[lines[inside], places[inside]] = np.nan
         return cells
 
     @property
@@ -182,7 +182,7 @@ class Solution:
             scale = f"to the power {power:g}" if power else "as logarithms"
             found.append(f"Skewed columns were taken {scale}: {self._named(prepared.types.power == power)}.")
         if len(prepared.outliers):
-            found.append(f"{counted(len(prepared.outliers), 'wild cell')} counted as missing.")
+            found.append(f"{counted(len(prepared.outliers), 'cell outlier')} counted as missing.")
         if unlike := [self._names[at] for at, own in self._scales.items() if not in_one_unit(own[1])]:
             found.append(f"Alpha is standardised for {', '.join(unlike)}, whose columns differ in unit.")
         if self._estimate is not None and "row" in ordered_axes(self._record.structure):

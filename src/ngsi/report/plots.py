@@ -238,5 +238,6 @@ def magnitudes(view: View) -> Picture:
     axes.set_title("The size of each cell")
     caption = "Darker cells lie further from their column's mean."
     return Picture(
-        embed(figure, "Map of magnitudes"), caption + ("" if view.rows.ordered else " Loud rows come first.")
+        embed(figure, "Map of magnitudes"),
+        caption + ("" if view.rows.ordered else " Rows of high variance come first."),
     )

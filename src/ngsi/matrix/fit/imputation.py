@@ -44,8 +44,8 @@ def refined(
     share = float(np.clip(TRIAL_CELLS / MOST_TRIALS / (~gaps).sum(), *TRIAL_SHARES))
     # A stream of its own: gaps that were planted with the same seed would be the very cells it draws.
     turns = np.random.default_rng([seed, *b"trial"]).random(gaps.shape) // share
-    for questions in (prepared.column_index[choice.asked] for choice in prepared.choices if choice.asked):
-        turns[:, questions] = turns[:, questions[:1]]
+    for indicators in (prepared.column_index[choice.asked] for choice in prepared.choices if choice.asked):
+        turns[:, indicators] = turns[:, indicators[:1]]
     # A non-detect has no true value to be tried against.
     turns[prepared.censored_cells()[:2]] = -1
     return _restrained(values, _blended(values, steps, own, refit, _trial_cells(gaps, turns, share)))

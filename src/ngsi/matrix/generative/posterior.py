@@ -91,9 +91,9 @@ class RowPosterior:
                 case.found.cavities(self.loadings) if left_out else posterior.along(self.loadings)
             )
             # Only Gaussian noise is ever scaled, and there it adds to the variance as any other.
-            louder = (posterior.noise_scales[..., None] * case.scales**2 - 1) * self.observation.noise
+            extra = (posterior.noise_scales[..., None] * case.scales**2 - 1) * self.observation.noise
             first, second = np.broadcast_arrays(
-                (mean + case.levels) * case.scales, variance * case.scales**2 + louder
+                (mean + case.levels) * case.scales, variance * case.scales**2 + extra
             )
             yield first, second
 
@@ -127,7 +127,7 @@ class RowPosterior:
         return _mixed(moments, chances[..., None], point, np.maximum(left, 1e-12) - self.observation.noise)
 
     def denoised(self, moments: Moments) -> tuple[Array, Array]:
-        """The same for each cell, were it observed afresh."""
+        """The same for each cell, were it observed anew."""
         return _mixed(moments, np.concatenate(self._normalised[0])[..., None], *self._stacked(False))
 
     def log_densities_from_the_rest(self) -> Array:

@@ -64,13 +64,13 @@ def _blank_codes(sentinels: Array, every: Array, cells: Array, _: Lines, columns
     cells[sentinel_mask(cells, sentinels, every[columns])] = np.nan
 
 
-def as_questions(work: Dense, choices: Sequence[Choice]) -> Dense:
+def as_indicators(work: Dense, choices: Sequence[Choice]) -> Dense:
     return amended(work, partial(_ask, choices), whole_rows=True) if choices else work
 
 
 def _ask(choices: Sequence[Choice], cells: Array, *_: Lines) -> None:
     for choice in reversed(choices):
-        choice.to_questions(cells)
+        choice.to_indicators(cells)
 
 
 def kept(work: Dense, rows: Array, columns: Array) -> Dense:

@@ -1,7 +1,7 @@
 """Columns that are tied by a sum: the 0/1 dummies of one category, and shares of a total.
 
-A category is modelled as a run of yes-or-no questions, rarest value first: is it ``a``? if not, is it ``b``?
-A question that is never reached is a gap. Each is a probit column, so any structure applies.
+A category is modelled by stick-breaking indicators, rarest value first: is it ``a``? if not, is it ``b``?
+An indicator that is never reached is a gap. Each is a probit column, so any structure applies.
 Where one category lies within another, as stores do in regions, each region has its own run for its stores.
 """
 
@@ -30,7 +30,7 @@ NESTING_EVIDENCE = 15.0
 @dataclass
 class Choice(Saved, saved_as="choice"):
     columns: list[int]
-    """Input columns, in the order of the questions."""
+    """Input columns, in the order of the indicators."""
     complete: bool
     """Whether every value has a column. The last is then not modelled."""
     within: list[int] | None = None
@@ -48,7 +48,7 @@ class Choice(Saved, saved_as="choice"):
     def asked(self) -> list[int]:
         return self.columns[:-1] if self.complete else self.columns
 
-    def to_questions(self, rows: Array) -> None:
+    def to_indicators(self, rows: Array) -> None:
         cells = rows[:, self.columns]
         chosen = cells == 1
         cells[np.isnan(cells) & chosen.any(axis=1, keepdims=True)] = 0
@@ -60,7 +60,7 @@ class Choice(Saved, saved_as="choice"):
         rows[:, self.columns] = cells
 
     def chances(self, rows: Array) -> Array:
-        """From the chance of a yes to each question to that of each value."""
+        """From the chance of each indicator to that of each value."""
         yes = rows[:, self.columns].clip(0, 1)
         if self.complete:
             yes[:, -1] = 1

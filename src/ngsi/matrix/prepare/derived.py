@@ -118,7 +118,7 @@ def _copies(scores: Array, most: int) -> list[Relation]:
 
 
 def _beyond_chance(values: Array, width: int) -> bool:
-    """Whether a column is too varied to match others by luck, as votes and rare counts can."""
+    """Whether a column is too varied to match others by chance, as votes and rare counts can."""
     counts = np.unique(values, return_counts=True)[1]
     surprise = -counts @ np.log(counts / max(len(values), 1))
     return len(counts) > 2 and (len(counts) == len(values) or bool(surprise > 2 * np.log(width) + 12))

@@ -107,7 +107,7 @@ class Encoding(Saved, saved_as="encoding"):
         values = np.where(below, bounds, numbers)
         if self.log_shift is not None:
             check_log_domain(values, places, zero_allowed=self.log_shift > 0, columns=self.columns)
-        amendments.as_questions(values, self.choices)
+        amendments.as_indicators(values, self.choices)
         values, below, measured = values[:, self.columns], below[:, self.columns], types.is_measured
         values[below & ~measured] = np.nan
         below &= measured

@@ -94,7 +94,7 @@ class Prepared(Encoding, saved_as="prepared"):
             stored.divide_columns(matrix, self.scale)
             return replace(self, values=matrix)
         work = amendments.without_sentinels(amendments.working_copy(source, self.missing), self.sentinels)
-        work = amendments.as_questions(work, self.choices)
+        work = amendments.as_indicators(work, self.choices)
         work = amendments.logged(amendments.kept(work, self.rows, self.columns), self.log_shift)
         outliers = self.row_index[self.outliers[:, 0]], self.column_index[self.outliers[:, 1]]
         work = amendments.without_cells(amendments.warped(work, self.types), *outliers)

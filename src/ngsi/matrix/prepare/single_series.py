@@ -1,4 +1,4 @@
-"""A lone column has no other to show its scale or its wild cells. Its own past shows them."""
+"""A lone column has no other to show its scale or its cell outliers. Its own past shows them."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ngsi.matrix.series.scales import Scale, possible_powers
 FEWEST_STEPS, MOST_STEPS, LONGEST_PERIOD = 12, 5000, 60
 POWER_EVIDENCE = 4.0
 """The nats by which another scale must steady the changes, to be preferred to that of the histogram."""
-WILD, BEYOND_THE_TAIL = 10.0, 4.0
+OUTLYING, BEYOND_THE_TAIL = 10.0, 4.0
 """A spike lies this many robust deviations from its neighbours, and this many times as far as a twentieth
 of the cells do. So the peaks of a season, or of a series with heavy tails, are none."""
 
@@ -53,7 +53,7 @@ def spikes(values: Array, positions: Array) -> Array:
     changes = np.abs(np.diff(cells))[is_near := gaps <= 3 * np.median(gaps)]
     typical = np.median(changes) / 0.954
     # A spike makes two changes, so those of a twentieth of the cells are a tenth of the changes.
-    limit = max(WILD * typical, BEYOND_THE_TAIL * np.quantile(changes, 0.9))
+    limit = max(OUTLYING * typical, BEYOND_THE_TAIL * np.quantile(changes, 0.9))
     far = np.abs(cells - median_filter(cells, 5, mode="nearest")) > limit
     found = rows[far & np.r_[False, is_near[1:] & is_near[:-1], False]]
     # A feast comes again after the same number of steps.

@@ -110,7 +110,7 @@ def _prepare_dense(work: Dense, request: Request) -> Prepared:
     columns, constants = _varying_columns(low, high, request.fewest_columns, places, notes)
     varying = np.isin(np.arange(work.shape[1]), columns)
     choices = _choices(work, varying & (low == 0) & (high == 1), varying, request, notes)
-    work = amendments.as_questions(work, choices)
+    work = amendments.as_indicators(work, choices)
     sticks = np.isin(np.arange(work.shape[1]), [column for choice in choices for column in choice.columns])
     total, total_error = (
         (None, 0.0)
@@ -236,7 +236,7 @@ def _prepare_dense(work: Dense, request: Request) -> Prepared:
     if not types.declared.any() and (found := find_row_scale(cast(Dense, prepared.values))):
         prepared.row_scale = found
         notes.append(
-            "Some rows are louder than others throughout, as in a multivariate t with "
+            "Some rows vary more than others throughout, as in a multivariate t with "
             f"{found.degrees[0]:.0f} "
             "degrees of freedom, so each was given a scale of its own."
         )

@@ -38,7 +38,7 @@ class History:
     """The covariates of each row, which may be none."""
     periods: Periods = field(default_factory=Periods.none)
     cycles: Sequence[float] = ()
-    """The calendar's periods. One that is too faint to report may still help."""
+    """The calendar's periods. One that is too weak to report may still help."""
     rank: int = 0
     memberships: Array | None = None
     transitions: Array | None = None
@@ -182,8 +182,8 @@ class _Grid:
     def __init__(self, history: History) -> None:
         ticks, span = np.rint(ticks_at(history.positions)), np.ptp(ticks_at(history.positions)) + 1
         whole = [p for p in history.periods.lengths if p == round(p) and p <= LONGEST_CHANGING_SEASON]
-        faint = [p for p in history.cycles if p <= 12 and p == round(p) and 2 * p + 2 <= span][:1]
-        self.period = int([*whole, *faint, 1][0])
+        weak = [p for p in history.cycles if p <= 12 and p == round(p) and 2 * p + 2 <= span][:1]
+        self.period = int([*whole, *weak, 1][0])
         self.frequencies = distinct(np.append(history.periods.frequencies, harmonics(self.period, 12)))
         units = np.searchsorted(history.ends // STRIDE, units_at(history.positions))
         before = (np.rint(ticks_at(history.ends))[units] - ticks).astype(int)

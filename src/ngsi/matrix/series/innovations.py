@@ -28,7 +28,7 @@ class Statistic(NamedTuple):
 
 
 def standardised(errors: Array) -> Array:
-    """By each series' mean absolute error, which a few wild ones hardly move."""
+    """By each series' mean absolute error, which a few outliers hardly move."""
     return np.asarray(errors / (np.sqrt(np.pi / 2) * _mean(np.abs(errors), 0) + 1e-100))
 
 

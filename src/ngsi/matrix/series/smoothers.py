@@ -148,7 +148,7 @@ def ahead(states: Array, seasons: Array, settings: Settings, weights: Array, hor
 def growth(settings: Settings, period: int, count: int, horizon: int) -> Array:
     """The variance of the error at each horizon over that of one step, (horizon, smoothers, 1, columns).
 
-    It is ``1 + sum of the squared responses to an earlier error``, plus the doubt about a drift or a mean.
+    It is ``1 + sum of the squared responses to an earlier error``, plus the variance of a drift or a mean.
     """
     steps = np.arange(1, horizon + 1)[:, None, None, None]
     response = settings.gain * (
