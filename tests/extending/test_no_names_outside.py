@@ -27,6 +27,7 @@ OF_THE_RULES = {
     "matrix/generative/reference.py": "the same",
     "matrix/guide/cnn.py": "the outputs of the paper's network are fixed",
     "record/record.py": "documented keys of to_dict",
+    "record/joining.py": "the documented name of an exported file",
     "layers/table.py": "documented columns of the table of layers",
 }
 OF_THE_TYPES = {
