@@ -14,10 +14,9 @@ import numpy as np
 from scipy.optimize import nnls
 
 from ngsi.errors import InputError
-from ngsi.matrix.algebra.arrays import Array, dot_rows, square_root
-from ngsi.matrix.algebra.lazy import row_blocks
-from ngsi.matrix.fit.predictors import all_predictors
-from ngsi.matrix.outcome import PredictiveMoments, Summary
+from ngsi.matrix.algebra.arrays import Array, dot_rows, scatter, square_root
+from ngsi.matrix.fit.predictors import all_predictors, from_similar_rows
+from ngsi.matrix.outcome import PredictiveMoments
 from ngsi.matrix.prepare.prepared import Prepared
 
 MOST_CELLS, MOST_COLUMNS = 1_000_000, 2000
@@ -28,23 +27,9 @@ EVEN_CELLS = 50
 """The pull toward equal weights. Weights that are fitted to few cells do worse than a plain average."""
 HELPS, MISCOVERS = 1.5, 2.5
 """In standard errors: the gain that admits a blend, and the miss that corrects a model's own intervals."""
+CONTRADICTS = 2.0
+"""How many times farther out a row may be against the correlations than column by column."""
 COVERAGE, REACH = 0.9, 1.6449
-
-
-def from_structure(prepared: Prepared, summary: Summary, gaps: Array) -> PredictiveMoments:
-    """From the fit's own signal, which in a series has been smoothed. In linear units."""
-    variances, done, parts = summary.variance_of_gaps(gaps), 0, []
-    noise = summary.noise_variance * (summary.observation is None)
-    for block in row_blocks(gaps):
-        own, variance = gaps[block], np.zeros(gaps[block].shape)
-        variance[own], done = variances[done : done + own.sum()], done + own.sum()
-        parts.append(
-            [
-                x[own]
-                for x in prepared.moments(summary, summary.signal(block), (variance - noise) * own, block)
-            ]
-        )
-    return PredictiveMoments(*(np.concatenate(part) for part in zip(*parts, strict=True)))
 
 
 def refined(
@@ -63,7 +48,32 @@ def refined(
         turns[:, questions] = turns[:, questions[:1]]
     # A non-detect has no true value to be tried against.
     turns[prepared.censored_cells()[:2]] = -1
-    return _blended(values, steps, own, refit, _trial_cells(gaps, turns, share))
+    return _restrained(values, _blended(values, steps, own, refit, _trial_cells(gaps, turns, share)))
+
+
+def _restrained(values: Array, found: PredictiveMoments) -> PredictiveMoments:
+    """A guess beyond its column's range gives way to similar rows' if its row's cells contradict each other.
+
+    A line may be followed for a row that is far out along it, but not for one with a few slips. Such rows are
+    too rare for the trial to judge.
+    """
+    gaps, filled = np.isnan(values), values.copy()
+    filled[gaps] = found.mean
+    beyond = (filled < np.nanmin(values, axis=0)) | (filled > np.nanmax(values, axis=0))
+    far, width = beyond.any(axis=1), values.shape[1]
+    if not far.any() or (~far).sum() < 2 * width:
+        return found
+    scores = (filled - filled[~far].mean(axis=0)) / filled[~far].std(axis=0).clip(1e-12)
+    correlations, trust = scatter(scores[~far]) + 1e-3 * np.eye(width), np.ones(len(values))
+    for row in np.flatnonzero(far):
+        own = scores[row, known := ~gaps[row]]
+        distance = own @ np.linalg.solve(correlations[np.ix_(known, known)], own)
+        trust[row] = min(1, CONTRADICTS * max(own @ own, len(own), 1) / (distance + 1e-12)) ** 2
+    doubt = ((1 - trust[:, None]) * beyond)[gaps]
+    # The doubted guesses must not choose the similar rows.
+    filled = np.where(beyond & (trust < 1)[:, None], np.nanmedian(values, axis=0), filled)
+    steps = from_similar_rows(filled, gaps).mean - found.mean if doubt.any() else 0
+    return PredictiveMoments(found.mean + doubt * steps, found.variance + doubt * steps**2)
 
 
 def _blended(
