@@ -11,7 +11,7 @@ from scipy.signal import lfilter
 
 import ngsi
 from ngsi.matrix.algebra.gaps import Gaps
-from ngsi.matrix.fit.augmentation import Chain, Layout
+from ngsi.matrix.fit.augmentation import GibbsSampler, RowTies
 from ngsi.record import completions
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -101,7 +101,7 @@ def test_the_band_is_the_gaps_part_of_the_whole_precision():
 def test_a_mean_is_as_uncertain_as_the_known_cells_leave_it():
     rng, ones = np.random.default_rng(0), np.ones((200, 1))
     cells = np.where(np.arange(200)[:, None] < 40, rng.normal(size=(200, 1)), np.nan)
-    chain, means = Chain(cells, cells, ones, Layout(np.zeros(200, bool)), rng), []
+    chain, means = GibbsSampler(cells, cells, ones, RowTies(np.zeros(200, bool)), rng), []
     for _ in range(600):
         chain.sweep(ones)
         means.append(chain.cells.mean())

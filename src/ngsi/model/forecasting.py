@@ -16,7 +16,7 @@ from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.matrix.series.forecast import History, Outlook, fit_outlook
 from ngsi.matrix.series.periods import Periods
 from ngsi.matrix.series.positions import units_at
-from ngsi.matrix.series.predictive import Margins
+from ngsi.matrix.series.predictive import PredictiveMargins
 from ngsi.model.forecast import Forecast
 from ngsi.model.future import Question, covariate_names, planned, read_future
 from ngsi.model.schema import NewRows, Schema
@@ -41,7 +41,7 @@ class Dynamics(Saved, saved_as="dynamics"):
     rank: int = 0
     transitions: Array | None = None
     regimes_of_steps: bool = False
-    margins: Margins | None = None
+    margins: PredictiveMargins | None = None
     """Where the rows have no order."""
     remark: str = ""
     is_series: bool = True

@@ -16,7 +16,7 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 
 from ngsi.matrix.algebra.arrays import Array, evenly
 from ngsi.matrix.algebra.stacks import one_thread
-from ngsi.matrix.fit.augmentation import Chain, Layout
+from ngsi.matrix.fit.augmentation import GibbsSampler, RowTies
 from ngsi.matrix.prepare import amendments
 from ngsi.matrix.series.positions import ticks_at, units_at
 from ngsi.matrix.series.season import waves
@@ -75,7 +75,7 @@ def _drawn_gaps(record: Record, fills: Fills, draws: int, rng: np.random.Generat
         first = np.hstack([given, codes.mean(axis=0)])
         margins = margins_of(record, known, rows, own, first, layout)
         low, high = (np.column_stack(ends) for ends in zip(*(x.bounds for x in margins), strict=True))
-        chain = Chain(low, high, first, layout, rng)
+        chain = GibbsSampler(low, high, first, layout, rng)
         for draw in range(-BURN_IN, draws):
             terms = np.hstack([given, codes[draw % len(codes)]])
             for _ in range(sweeps):
@@ -88,7 +88,7 @@ def _drawn_gaps(record: Record, fills: Fills, draws: int, rng: np.random.Generat
     return drawn
 
 
-def _layout(record: Record, fills: Fills) -> tuple[Array, Layout]:
+def _layout(record: Record, fills: Fills) -> tuple[Array, RowTies]:
     """The rows that can be filled, in the order of their units and times."""
     rows = np.union1d(np.flatnonzero(record.prepared.row_index >= 0), outage_rows(record))
     positions, is_series = record.timeline.positions[rows], has_order(record)
@@ -102,10 +102,10 @@ def _layout(record: Record, fills: Fills) -> tuple[Array, Layout]:
     units = np.unique(units[order], return_inverse=True)[1]
     follows = is_series & (np.diff(units, prepend=-1) == 0)
     is_panel = (record.timeline.unit is not None or not is_series) and 0 < units[-1] < len(rows) - 1
-    return rows[order], Layout(follows, units if is_panel else None)
+    return rows[order], RowTies(follows, units if is_panel else None)
 
 
-def _design(record: Record, rows: Array, layout: Layout) -> Array:
+def _design(record: Record, rows: Array, layout: RowTies) -> Array:
     """A constant, the covariates and the seasons, and the set-aside words, which an analysis may use too."""
     table, coding, line = record.table, record.coding, record.timeline
     parts, used = [np.zeros((len(rows), 0))], {own.position for own in (*coding.words, *coding.covariates)}
@@ -124,7 +124,7 @@ def _design(record: Record, rows: Array, layout: Layout) -> Array:
     return np.column_stack([np.ones(len(rows)), standard(np.hstack(parts))])
 
 
-def _with_clusters(record: Record, rows: Array, layout: Layout, wanted: Array) -> Layout:
+def _with_clusters(record: Record, rows: Array, layout: RowTies, wanted: Array) -> RowTies:
     """The pick's. What it makes of the complete columns is their prior, and the chain learns the rest."""
     prepared, memberships = record.prepared, record.summary.rows.memberships
     if memberships is None or not 1 < memberships.shape[1] <= len(rows) / ROWS_FOR_A_TERM:

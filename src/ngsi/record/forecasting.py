@@ -20,7 +20,7 @@ from ngsi.matrix.series.magnitudes import magnitudes
 from ngsi.matrix.series.outages import Occasions, across_outages
 from ngsi.matrix.series.periods import Periods, find_periods
 from ngsi.matrix.series.positions import units_at
-from ngsi.matrix.series.predictive import Margins
+from ngsi.matrix.series.predictive import PredictiveMargins
 from ngsi.matrix.series.scales import Scale
 from ngsi.model.coding import column_of
 from ngsi.model.forecast import Forecast, made_to_fit
@@ -145,14 +145,14 @@ def _periods(record: Record) -> Periods:
     return find_periods(values / magnitudes(values), positions[order], line.clock.cycles)
 
 
-def _margins(record: Record) -> Margins:
+def _margins(record: Record) -> PredictiveMargins:
     """In a large table, those of evenly spaced runs of rows."""
     count, width = record.modelled.shape
     runs = [slice(None)]
     if count * width > MOST_SURVEYED_CELLS and count > RUNS:
         height = max(MOST_SURVEYED_CELLS // (width * RUNS), 1)
         runs = [slice(start, start + height) for start in np.arange(RUNS) * count // RUNS]
-    return Margins.of(np.concatenate([observed_values(record, rows) for rows in runs]))
+    return PredictiveMargins.of(np.concatenate([observed_values(record, rows) for rows in runs]))
 
 
 def outage_rows(record: Record) -> Array:

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from ngsi.matrix.algebra.arrays import Array, evenly
 from ngsi.matrix.columns.types import unwarp, warp
-from ngsi.matrix.fit.augmentation import Layout
+from ngsi.matrix.fit.augmentation import RowTies
 from ngsi.matrix.generative.warps import Warps, matching_knots
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.model.distribution import KNOT_PRICE, WARP_PRICE
@@ -100,7 +100,7 @@ def _normalising_knots(cells: Array) -> Array | None:
 
 
 def margins_of(
-    record: Record, known: Array, rows: Array, columns: Array, design: Array, layout: Layout
+    record: Record, known: Array, rows: Array, columns: Array, design: Array, layout: RowTies
 ) -> list[Margin]:
     """A measured column takes the scale on which the others give it best: its own, a power, or a warp.
 
@@ -135,7 +135,7 @@ def _has_piles(cells: Array) -> bool:
     return bool(counts.max() >= PILE * counts.sum())
 
 
-def _best(choices: list[list[Margin]], design: Array, layout: Layout) -> list[Margin]:
+def _best(choices: list[list[Margin]], design: Array, layout: RowTies) -> list[Margin]:
     """Box and Cox's choice, for each column given the others at both ends of their scales."""
     some, found = evenly(len(design), SCALING_ROWS), []
     scores = [np.column_stack([own.scores for own in options]) for options in choices]

@@ -24,7 +24,7 @@ from ngsi.matrix.fit.regressions import Regressions
 
 
 @dataclass(frozen=True)
-class Layout:
+class RowTies:
     """What ties the rows together. A unit's rows are neighbours, and in the order of time."""
 
     follows: Array
@@ -36,11 +36,11 @@ class Layout:
     """Those that the chain starts from."""
 
 
-class Chain:
+class GibbsSampler:
     """Cells are about standard, with NaN bounds for a gap. Columns with few gaps should come first."""
 
     def __init__(
-        self, low: Array, high: Array, design: Array, layout: Layout, rng: np.random.Generator
+        self, low: Array, high: Array, design: Array, layout: RowTies, rng: np.random.Generator
     ) -> None:
         self._layout, self._rng, self.cells = layout, rng, np.nan_to_num(low)
         seen, follows, bounded = ~np.isnan(low), layout.follows, low < high

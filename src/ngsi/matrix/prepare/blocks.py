@@ -16,12 +16,12 @@ MOST_DONORS = 2000
 
 
 @dataclass(frozen=True)
-class Block:
+class ColumnBlock:
     columns: Array
     rows: Array
 
 
-def disjoint_blocks(matrix: Dense) -> list[Block]:
+def disjoint_blocks(matrix: Dense) -> list[ColumnBlock]:
     """The smallest first, or none if rows link every column to every other."""
     width = matrix.shape[1]
     labels, firsts = np.arange(width), []
@@ -38,13 +38,14 @@ def disjoint_blocks(matrix: Dense) -> list[Block]:
             return []
     of_rows = np.append(labels, -1)[np.concatenate(firsts)]
     blocks = [
-        Block(np.flatnonzero(labels == own), np.flatnonzero(of_rows == own)) for own in np.unique(labels)
+        ColumnBlock(np.flatnonzero(labels == own), np.flatnonzero(of_rows == own))
+        for own in np.unique(labels)
     ]
     blocks = sorted((block for block in blocks if len(block.rows)), key=lambda block: len(block.rows))
     return blocks if len(blocks) > 1 else []
 
 
-def blocks_note(blocks: list[Block], rows: Array, columns: Array, places: Places) -> str:
+def blocks_note(blocks: list[ColumnBlock], rows: Array, columns: Array, places: Places) -> str:
     """``rows`` and ``columns`` give the input's line for each of the matrix's."""
     return (
         f"The rows fall into {len(blocks):,} blocks that share no observed column: "
@@ -55,7 +56,7 @@ def blocks_note(blocks: list[Block], rows: Array, columns: Array, places: Places
     )
 
 
-def paired(cells: Array, matrix: Dense, blocks: list[Block]) -> Array:
+def paired(cells: Array, matrix: Dense, blocks: list[ColumnBlock]) -> Array:
     """Some rows of the matrix, each completed by an unrelated row of every other block.
 
     Expected values would lay each block on a plane of its own, and those would pass for groups.

@@ -16,7 +16,7 @@ from ngsi.matrix.generative.row_scale import RowScale
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.outcome import Summary
 from ngsi.matrix.prepare import amendments, stored
-from ngsi.matrix.prepare.blocks import Block, disjoint_blocks, paired
+from ngsi.matrix.prepare.blocks import ColumnBlock, disjoint_blocks, paired
 from ngsi.matrix.prepare.encoding import Encoding
 from ngsi.matrix.prepare.non_detects import JUST_UNDER
 from ngsi.matrix.series.season import Season
@@ -72,7 +72,7 @@ class Prepared(Encoding, saved_as="prepared"):
         return Setting(steps=self.steps, observation=self.observation, positions=self.positions)
 
     @cached_property
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[ColumnBlock]:
         """Of prepared rows that share no observed column with the rest. Most tables have none."""
         return disjoint_blocks(self.values) if isinstance(self.values, DENSE) else []
 

@@ -62,7 +62,7 @@ def shape_of(scores: Array, worth: float) -> Array:
 
 
 @dataclass(frozen=True)
-class Margins(Saved, saved_as="margins of a forecast"):
+class PredictiveMargins(Saved, saved_as="margins of a forecast"):
     """Each column's own distribution, which is every step's where the rows have no order."""
 
     scale: Scale
@@ -70,7 +70,7 @@ class Margins(Saved, saved_as="margins of a forecast"):
     shape: Array
 
     @classmethod
-    def of(cls, values: Array) -> Margins:
+    def of(cls, values: Array) -> PredictiveMargins:
         scale = Scale.of(values, np.ones(values.shape[1]))
         scores, counts = scale.forward(values), (~np.isnan(values)).sum(axis=0)
         std = np.sqrt(

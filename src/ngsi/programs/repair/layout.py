@@ -16,7 +16,7 @@ from ngsi.programs.repair.source import SourceText
 _MOST_LEVELS = 3  # larger jumps of indentation or nesting are counted together
 
 
-class Gaps:
+class GapTraits:
     """How likely the gap between two terminals is to have some trait, by naive Bayes."""
 
     def __init__(self, kinds: Sequence[int], traits: Sequence[bool]) -> None:
@@ -47,7 +47,7 @@ class SourceLayout:
         self._gaps = [
             source.text[end:start] for end, (_, start, _) in zip(ends, source.lexemes, strict=False)
         ]
-        self._breaks = Gaps(self._kinds, ["\n" in gap for gap in self._gaps])
+        self._breaks = GapTraits(self._kinds, ["\n" in gap for gap in self._gaps])
         # From each line to the next: the levels of indentation gained, and the brackets opened.
         self._steps: list[int] = []
         self._rises = [0]
@@ -58,8 +58,8 @@ class SourceLayout:
         self._n_rises, self._n_steps = Counter(map(_clip, self._rises[:-1])), Counter(self._steps)
 
     @cached_property
-    def spaces(self) -> Gaps:
-        return Gaps(self._kinds, list(map(bool, self._gaps)))
+    def spaces(self) -> GapTraits:
+        return GapTraits(self._kinds, list(map(bool, self._gaps)))
 
     def cost(self, change: Change) -> float:
         """How much more surprising a change makes the layout."""
