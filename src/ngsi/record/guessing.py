@@ -11,12 +11,14 @@ from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.algebra.autoregression import Autoregression
 from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.algebra.stacks import one_thread
-from ngsi.matrix.fit.imputation import MOST_CELLS, MOST_COLUMNS, from_structure, refined
+from ngsi.matrix.fit.imputation import MOST_CELLS, MOST_COLUMNS, refined
 from ngsi.matrix.fit.whole import fit_whole
+from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.outcome import PredictiveMoments, Summary
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.rules.registry import ordered_axes
 from ngsi.model.distribution import Distribution
+from ngsi.model.filling import Fills
 from ngsi.record import modelling
 from ngsi.record.memory import remembered
 from ngsi.record.observed import non_detect_moments
@@ -27,8 +29,11 @@ from ngsi.record.record import Record
 def own_guesses(record: Record) -> PredictiveMoments:
     if _is_smoothed(record):
         return _from_smoother(record, record.summary, np.isnan(dense(record.prepared.values)))
-    source = record.modelled.values if len(record.prepared.derived.columns) else None
-    return _from_model(record.prepared, record.distribution, source)
+    relations, settled = record.schema.relations, None
+    if relations.formulas or relations.constants:
+        settled = Fills.around(record.schema, dense(record.modelled.values), record.table).known
+        settled[tuple(record.prepared.outliers.T)] = np.nan
+    return _from_model(record.prepared, record.distribution, settled)
 
 
 def refined_guesses(record: Record) -> PredictiveMoments:
@@ -61,23 +66,22 @@ def _with_more_hidden(record: Record, hidden: Array) -> PredictiveMoments:
 
 
 def _from_model(
-    prepared: Prepared, distribution: Distribution, source: Array | None = None
+    prepared: Prepared, distribution: Distribution, settled: Array | None = None
 ) -> PredictiveMoments:
-    """With the input as ``source``, a gap that a formula settles is known, and informs the others."""
+    """With the ``settled`` input, a gap that the table settles is known, and informs the others."""
     parts = []
     for block in row_blocks(prepared.rows, 4 * len(prepared.columns)):
         known = modelling.training_rows(prepared, np.arange(len(prepared.rows))[block])
         gaps = np.isnan(known.cells)
-        if source is not None:
-            numbers = prepared.known(source[prepared.rows[block]])
-            settled = np.where(np.isnan(numbers), prepared.settled(numbers), np.nan)
-            known.cells[gaps] = prepared.encode(settled, np.nan * settled)[0][gaps]
+        if settled is not None:
+            numbers = settled[prepared.rows[block]]
+            known.cells[gaps] = prepared.encode(numbers, np.nan * numbers)[0][gaps]
         parts.append([part[gaps] for part in distribution.completed(known)])
     return PredictiveMoments(*(np.concatenate(part) for part in zip(*parts, strict=True)))
 
 
 def _from_smoother(record: Record, summary: Summary, gaps: Array) -> PredictiveMoments:
-    guesses = from_structure(record.prepared, _with_drift(record.prepared, summary, gaps), gaps)
+    guesses = from_signal(record.prepared, _with_drift(record.prepared, summary, gaps), gaps)
     if record.prepared.total is None:
         return guesses
     mean, variance = _linear_cells(record), np.zeros(gaps.shape)
@@ -99,6 +103,23 @@ def _with_drift(prepared: Prepared, summary: Summary, gaps: Array) -> Summary:
         (~gaps).sum(axis=0), 1
     )
     return replace(summary, dense_signal=signal + drift, gap_variance=variance[gaps])
+
+
+def from_signal(prepared: Prepared, summary: Summary, gaps: Array) -> PredictiveMoments:
+    """From the fit's own signal, which in a series has been smoothed."""
+    observation, noise = summary.observation, summary.noise_variance
+    cells = Distribution(prepared.encoding, RowModel.independent(summary.offsets, observation or noise))
+    variances, done, parts = summary.variance_of_gaps(gaps), 0, []
+    for block in row_blocks(gaps):
+        own, signal, variance = gaps[block], summary.signal(block), np.zeros(gaps[block].shape)
+        variance[own], done = variances[done : done + own.sum()], done + own.sum()
+        if observation is None:
+            scales = 1.0 if prepared.row_divisors is None else prepared.row_divisors[block, None]
+            signal, variance = signal * scales + prepared.season_of(block), variance * scales**2 - noise
+        else:
+            signal, variance = observation.in_rows(block).latent(signal, variance)
+        parts.append([x[own] for x in cells.of_signal(np.where(own, signal, np.nan), variance * own)])
+    return PredictiveMoments(*(np.concatenate(part) for part in zip(*parts, strict=True)))
 
 
 def _linear_cells(record: Record) -> Array:

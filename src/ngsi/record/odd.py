@@ -15,6 +15,7 @@ from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.prepare.amendments import dense_copy
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.series.positions import units_at
+from ngsi.matrix.series.season import season_drift
 from ngsi.model.coding import column_of
 from ngsi.model.odd import NEIGHBOURS, NormalScale, Scored, Usual, beside
 from ngsi.record.memory import remembered
@@ -133,6 +134,13 @@ def _scored(
         [_neighbours(prepared, rows, shift) for shift in NEIGHBOURS], return_inverse=True
     )
     scores = scale.scored(training_rows(prepared, near)).scores.middle
+    if prepared.season is not None and len(prepared.columns) == 1 and prepared.positions is not None:
+        # The neighbours stand at other points of a season, which may have drifted from its fixed shape.
+        every = scale.scored(training_rows(prepared, np.arange(len(prepared.rows)))).scores.middle
+        drift = season_drift(every, prepared.positions, prepared.positions, prepared.periods.lengths[0])
+        return found.less_median(
+            list((scores - drift[near])[places.reshape(len(NEIGHBOURS), -1)] + drift[rows])
+        )
     return found.less_median(list(scores[places.reshape(len(NEIGHBOURS), -1)]))
 
 

@@ -58,6 +58,22 @@ class RowPosterior:
     def codes(self) -> Array:
         return self._mean(lambda found: found.posterior.means[..., : self.size])
 
+    def drawn_codes(self, count: int, rng: np.random.Generator) -> Array:
+        """(count, rows, size)"""
+        chances, rows = self._normalised[0], np.arange(len(self.values))
+        found = np.empty((count, len(rows), self.size))
+        for codes in found:
+            flat = (np.log(chances) + rng.gumbel(size=chances.shape)).reshape(-1, len(rows)).argmax(axis=0)
+            cases, components = np.divmod(flat, chances.shape[1])
+            for case in np.unique(cases):
+                own, posterior = cases == case, self.cases[case].found.posterior
+                means, roots = (
+                    x[components[own] % x.shape[0], rows[own] % x.shape[1], : self.size]
+                    for x in (posterior.means, posterior.roots)
+                )
+                codes[own] = means + dot_rows(roots, rng.standard_normal((len(roots), 1, roots.shape[2])))
+        return found
+
     def parts(self) -> dict[str, Array]:
         """The "memberships" or "features" of each row."""
         names = self.cases[0].found.posterior.parts
@@ -75,9 +91,9 @@ class RowPosterior:
                 case.found.cavities(self.loadings) if left_out else posterior.along(self.loadings)
             )
             # Only Gaussian noise is ever scaled, and there it adds to the variance as any other.
-            louder = (posterior.noise_scales[..., None] * case.scales**2 - 1) * self.observation.noise
+            extra = (posterior.noise_scales[..., None] * case.scales**2 - 1) * self.observation.noise
             first, second = np.broadcast_arrays(
-                (mean + case.levels) * case.scales, variance * case.scales**2 + louder
+                (mean + case.levels) * case.scales, variance * case.scales**2 + extra
             )
             yield first, second
 
@@ -111,7 +127,7 @@ class RowPosterior:
         return _mixed(moments, chances[..., None], point, np.maximum(left, 1e-12) - self.observation.noise)
 
     def denoised(self, moments: Moments) -> tuple[Array, Array]:
-        """The same for each cell, were it observed afresh."""
+        """The same for each cell, were it observed anew."""
         return _mixed(moments, np.concatenate(self._normalised[0])[..., None], *self._stacked(False))
 
     def log_densities_from_the_rest(self) -> Array:

@@ -107,7 +107,7 @@ class Encoding(Saved, saved_as="encoding"):
         values = np.where(below, bounds, numbers)
         if self.log_shift is not None:
             check_log_domain(values, places, zero_allowed=self.log_shift > 0, columns=self.columns)
-        amendments.as_questions(values, self.choices)
+        amendments.as_indicators(values, self.choices)
         values, below, measured = values[:, self.columns], below[:, self.columns], types.is_measured
         values[below & ~measured] = np.nan
         below &= measured
@@ -138,13 +138,6 @@ class Encoding(Saved, saved_as="encoding"):
         surprises, spread_out = scores**2 / 2, (scores != 0) & self.types.is_measured
         log_densities = np.log(np.sqrt(2 / np.pi) / spreads) - surprises
         return surprises.sum(axis=1), log_densities.sum(axis=1, where=spread_out)
-
-    def settled(self, numbers: Array) -> Array:
-        """The rows with each gap filled that is the one unknown of a formula."""
-        gaps, numbers = np.isnan(numbers), numbers.copy()
-        if len(self.derived.columns):
-            self.derived.fill(numbers, np.zeros(numbers.shape), gaps)
-        return numbers
 
     def remainders(self, cells: Array) -> Array:
         """What the known cells of some rows of shares, in linear units, leave of the total."""

@@ -9,7 +9,8 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.autoregression import bridged, fit_each
-from ngsi.matrix.series.season import fit_effects
+from ngsi.matrix.series.periods import Periods
+from ngsi.matrix.series.season import fit_effects, season_drift
 
 CHAIN_ROWS = 5000
 
@@ -21,7 +22,7 @@ class Occasions(NamedTuple):
 
 
 def across_outages(
-    values: Array, signal: Array, known: Occasions, missed: Occasions, frequencies: Array
+    values: Array, signal: Array, known: Occasions, missed: Occasions, periods: Periods
 ) -> tuple[Array, Array]:
     """Means and standard deviations on the missed occasions.
 
@@ -29,8 +30,11 @@ def across_outages(
     them. A chain for each column gives that way's shape, and how far the truth may stray from it.
     """
     positions, wanted = known.positions, missed.positions
-    season, effects = fit_effects(values, positions, frequencies, known.design)
+    season, effects = fit_effects(values, positions, periods.frequencies, known.design)
     fixed, shape = (season.at(own.positions) + own.design @ effects for own in (known, missed))
+    if len(periods.lengths):
+        drift = season_drift(values - fixed, positions, np.append(positions, wanted), periods.lengths[0])
+        fixed, shape = fixed + drift[: len(positions)], shape + drift[len(positions) :]
     values, signal = values - fixed, bridged(signal - fixed, positions)
     centre, weights = signal.mean(axis=0), ~np.isnan(values) * 1.0
     filled, ones = bridged(values, positions) - centre, np.ones((len(values), 1))

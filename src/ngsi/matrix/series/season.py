@@ -6,14 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.ndimage import convolve1d
 
+from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, evenly
 from ngsi.matrix.algebra.autoregression import bridged, fit_shared
 from ngsi.matrix.algebra.lazy import Dense
-from ngsi.matrix.series.positions import ticks_at, units_at
+from ngsi.matrix.series.positions import positions_of, ticks_at, units_at
 from ngsi.saved import Saved
 
-MOST_ROWS = 20_000
+MOST_ROWS, FEWEST_CYCLES = 20_000, 6
 CHAIN_ROWS, CHAIN_COLUMNS = 2000, 12
 
 
@@ -74,6 +76,40 @@ def fit_effects(values: Dense, positions: Array, frequencies: Array, design: Arr
     coefficients, variances = _least_squares(values, positions, basis)
     effects[varying] = coefficients[count:-1]
     return Season(frequencies, _shrunk(coefficients[:count], variances[:count])), effects
+
+
+def season_drift(rests: Array, positions: Array, wanted: Array, period: float) -> Array:
+    """How far the season lay from its fixed shape at the wanted positions, by the cycles before and after.
+
+    ``rests`` are the values less that shape. A wanted row has no say in its own answer.
+    """
+    cycles = np.ptp(ticks_at(positions)) / period
+    if period % 1 or cycles < FEWEST_CYCLES or len(rests) < period * FEWEST_CYCLES or len(rests) > MOST_ROWS:
+        return np.zeros((len(wanted), rests.shape[1]))
+    grid = np.union1d(positions, wanted)
+    values = np.full((len(grid), rests.shape[1]), np.nan)
+    values[np.searchsorted(grid, positions)] = rests
+    # A mean over one whole cycle holds the level, and nothing of the season.
+    window = np.convolve(np.ones(int(period)), [1] if period % 2 else [0.5, 0.5]) / period
+    swings, half = (
+        values - convolve1d(bridged(values, grid), window, axis=0, mode="nearest"),
+        len(window) // 2,
+    )
+    spans = np.append(grid[2 * half :] - grid[: -2 * half], np.full(2 * half, np.inf))
+    swings[np.roll(spans, half) > 2 * half + 0.5] = np.nan
+    weights, swings = ~np.isnan(swings) * 1.0, np.nan_to_num(swings)
+    typical = np.abs(swings).sum(axis=0) / np.maximum(weights.sum(axis=0), 1) + 1e-12
+    # Each point of the cycle is a series of its own, with a step for each cycle.
+    turns, phases = np.divmod(np.rint(ticks_at(grid)), period)
+    places = positions_of(turns, (units_at(grid) * period + phases).astype(int))
+    order = np.argsort(places)
+    known = (swings / typical).clip(-4, 4)[order], weights[order], places[order]
+    some = evenly(rests.shape[1], CHAIN_COLUMNS)
+    chain, advantage = fit_shared(
+        *(own[:CHAIN_ROWS, some] for own in known[:2]), known[2][:CHAIN_ROWS], False
+    )
+    drift = chain.bridge(*known)[0][np.argsort(order)] * typical * (advantage > policy.ORDER_EVIDENCE)
+    return np.asarray(drift[np.searchsorted(grid, wanted)])
 
 
 def varies_in_time(design: Array, positions: Array) -> Array:

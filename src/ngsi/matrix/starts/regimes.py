@@ -19,6 +19,7 @@ from ngsi.matrix.algebra.mixture import Partition, centres_of, closeness, fit_mi
 from ngsi.matrix.starts.clusters import ward_cut
 
 TREE_POINTS = 400
+SMOOTH_STEPS = -0.2
 WINDOW = 7
 """First guesses look at averages over this many neighbours, which pulls overlapping regimes apart."""
 
@@ -56,7 +57,7 @@ def find_regimes(sequence: Sequence, size: int | None) -> tuple[Partition, str]:
     if size is None and not _seems_ordered(sequence):
         return sequence.fit(np.eye(2)[np.arange(count) % 2], 1), NO_ORDER
     single = sequence.fit(np.ones((count, 1)), 10)
-    starts, best, latest = _Starts(sequence), single, single
+    starts, best, latest, drift = _Starts(sequence), single, single, drift_gain(sequence.points)
     for tried in range(2, (size or min(policy.MOST_REGIMES, max(count // 8, 2))) + 1):
         rough = [sequence.fit(labels, 3) for labels in starts.of(tried, latest)]
         latest = sequence.fit(max(rough, key=lambda found: found.evidence).memberships, 20)
@@ -64,10 +65,12 @@ def find_regimes(sequence: Sequence, size: int | None) -> tuple[Partition, str]:
             best = latest
         elif tried > best.size + 1:
             break
+        if not size and latest.evidence - single.evidence < drift and _is_sliced(sequence, latest):
+            break
     gain = best.evidence - single.evidence
     if gain <= 0:
         return best, "one regime fits as well as several"
-    return best, "the values drift rather than switch" if drift_gain(sequence.points) > gain else ""
+    return best, "the values drift rather than switch" if drift > gain else ""
 
 
 def _seems_ordered(sequence: Sequence) -> bool:
@@ -86,6 +89,16 @@ def _improves(sequence: Sequence, more: Partition, fewer: Partition) -> bool:
     # States that give way to each other at once are one regime whose noise is not Gaussian.
     lasting = more.transitions.diagonal().min() > 0.5 and more.memberships.sum(axis=0).min() >= PRIOR_ROWS
     return lasting and gain > max(more.cost - fewer.cost, 0) + policy.ORDER_EVIDENCE / 2
+
+
+def _is_sliced(sequence: Sequence, found: Partition) -> bool:
+    """Whether regimes only cut up a drift, so that there is no use in trying more of them."""
+    steps = np.diff(sequence.points @ slow_basis(sequence.points)[:, :1], axis=0)
+    steps -= np.median(steps)
+    limit = 3 * np.median(np.abs(steps))
+    # White noise takes back half of each of its steps, and a walk none.
+    is_smooth = lag_correlations(steps.clip(-limit, limit), 1)[0] > SMOOTH_STEPS
+    return bool(is_smooth or (found.size > 2 and np.count_nonzero(np.diff(found.labels)) <= found.size))
 
 
 def drift_gain(points: Array) -> float:
