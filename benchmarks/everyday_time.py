@@ -72,6 +72,15 @@ def spreads(rng):
     return Series(named(rng, noise(rng, rows, columns) * rng.uniform(2, 3) ** path[:, None]), path)
 
 
+def levels_in_drift(rng):
+    """The noise is autocorrelated, and the two levels lie three to four of its deviations apart."""
+    rows, columns, persistence = rng.integers(250, 701), rng.integers(1, 7), rng.uniform(0.6, 0.95)
+    steps, path = rng.normal(size=(rows + 100, columns)) * np.sqrt(1 - persistence**2), markov(rng, rows, 2)
+    jump = rng.normal(size=columns)
+    values = np.outer(path, rng.uniform(3, 4) * jump / np.linalg.norm(jump))
+    return Series(named(rng, values + lfilter([1], [1, -persistence], steps, axis=0)[100:], 1), path)
+
+
 def drifting(rng, rows, columns):
     rank, persistence = rng.integers(1, 4), rng.choice([0.9, 0.97, 1.0])
     factors = lfilter([1], [1, -persistence], rng.normal(size=(rows, rank)), axis=0)
@@ -113,7 +122,7 @@ def shuffled(rng):
     return Series(named(rng, rng.permutation(frame.to_numpy())))
 
 
-KINDS = (levels, spreads, dated_period, undated_period, absent_days, walks, shuffled)
+KINDS = (levels, spreads, levels_in_drift, dated_period, undated_period, absent_days, walks, shuffled)
 
 
 def hmmlearn_score(frame, regimes):
@@ -144,6 +153,36 @@ def suite(kinds, seeds):
         against = "ARI {:.3f}, hmmlearn {:.3f}".format(*np.mean(scores, axis=0)) if scores else ""
         right = f"{len(seeds) - len(wrong)}/{len(seeds)}"
         row(kind.__name__, right, f"{seconds / len(seeds):.2f} s", against, "; ".join(wrong))
+
+
+def lone_columns(seeds):
+    """How often noise or a walk is said to have what it has not, and a sound series fails the model check."""
+    for kind in ("noise", "walk"):
+        found = []
+        for seed in seeds if kind == "noise" else seeds[: len(seeds) // 3]:
+            rng = np.random.default_rng(seed)
+            rows = round(np.exp(rng.uniform(np.log(30), np.log(400))))
+            draws = (
+                rng.normal(size=rows),
+                rng.standard_t(4, rows),
+                rng.lognormal(size=rows),
+                rng.poisson(4, rows),
+            )
+            values = draws[seed % 4] if kind == "noise" else draws[seed % 2].cumsum()
+            dates = pd.date_range("1990", periods=rows, freq=rng.choice(["D", "MS", "QS"]))
+            result = ngsi.discover(pd.Series(values, dates if rng.random() < 0.7 else None), n_jobs=1)
+            words = str(result)
+            chain = kind == "noise" and str(result.structure) == "CG+G"
+            claims = "has a trend" in words, bool(result.periods), "regimes" in result.sizes, chain
+            found.append([*claims, np.nan if seed % 2 or kind == "noise" else "check: passed" not in words])
+        names = "trend", "season", "regimes", "chain"
+        counts = (f"{name} {count:.0f}" for name, count in zip(names, np.sum(found, axis=0), strict=False))
+        failed = np.transpose(found)[4]
+        row(
+            f"{len(found)} of {kind}",
+            *counts,
+            f"check fails {np.nansum(failed):.0f} of {np.isfinite(failed).sum()}",
+        )
 
 
 def occupancy(folder):
@@ -193,11 +232,16 @@ def main():
     parser.add_argument("--count", type=int, default=10, help="seeds for each kind")
     parser.add_argument("--only", nargs="*", metavar="KIND", default=[kind.__name__ for kind in KINDS])
     parser.add_argument("--data", type=Path)
+    parser.add_argument(
+        "--lone", type=int, default=0, metavar="N", help="N lone columns of noise, and some walks"
+    )
     parser.add_argument("--scale", action="store_true")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     kinds = [kind for kind in KINDS if kind.__name__ in options.only]
     suite(kinds, range(options.first_seed, options.first_seed + options.count))
+    if options.lone:
+        lone_columns(range(options.first_seed, options.first_seed + options.lone))
     if options.data:
         occupancy(options.data)
     if options.scale:

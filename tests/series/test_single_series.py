@@ -26,3 +26,49 @@ def test_equal_values_of_a_series_are_no_copies_and_its_regimes_are_found(make):
 def test_without_its_order_one_column_has_nothing_to_show(make):
     with pytest.raises(ngsi.InputError, match="a series needs 1"):
         ngsi.discover(make.drifting(40, 1), order="none")
+
+
+def test_a_trend_and_a_season_that_grows_with_the_level_are_named_and_go_on(make):
+    truth = 100 * np.exp(0.01 * np.arange(108) + 0.15 * make.season(108, 12, 1)[:, 0])
+    found = ngsi.discover(truth[:96] * np.exp(0.01 * make.rng.normal(size=96)))
+    words = " ".join(str(found).split())
+    assert "rises by about 1% every step" in words and "every 12 steps, and grow with the level" in words
+    assert np.allclose(found.forecast(12), truth[96:], rtol=0.03)
+
+
+def test_a_slip_of_the_pen_is_left_out_and_is_the_oddest_point(make):
+    values = 50 + make.rng.normal(size=80).cumsum()
+    values[[40, 60]] = values[40] * 10, np.nan
+    found = ngsi.discover(values)
+    assert str(found.structure) == "CG+G" and found.odd_rows().index[0] == 40
+    assert "trend" not in str(found) and abs(found.impute()[60] - values[[59, 61]].mean()) < 1
+
+
+def test_a_gap_in_noise_gets_the_mean(make):
+    values = np.append(5 + make.rng.normal(size=59), np.nan)
+    filled, std = ngsi.fit(values, "G").impute(return_std=True)
+    assert abs(filled[-1] - 5) < 0.5 and 0.7 < std[-1] < 1.3
+
+
+def test_fills_and_odd_points_follow_a_season_that_changes(make):
+    values = (
+        np.linspace(0.5, 6, 160) * np.tile([1, -1, 0.5, -0.5], 40) + make.drifting(160, 1, noise=0.1)[:, 0]
+    )
+    given = values.copy()
+    given[[9, 149, 80]] = np.nan, np.nan, given[80] + 3
+    found = ngsi.fit(given, "CG+G")
+    assert np.abs(found.impute() - values)[[9, 149]].max() < 0.8 and found.odd_rows().index[0] == 80
+
+
+@pytest.mark.parametrize(
+    ("flaw", "words"),
+    [("", "passed"), ("spells", "change in size"), ("leaps", "heavy tails"), ("echo", "17 steps apart")],
+)
+def test_the_model_check_reads_the_one_step_errors(make, flaw, words):
+    steps = make.rng.normal(size=300)
+    flawed = {
+        "spells": steps * np.repeat([1, 1, 5], 100),
+        "leaps": steps + 9 * (np.arange(300) % 71 == 70),
+        "echo": steps + 0.8 * np.roll(steps, 17),
+    }
+    assert words in " ".join(str(ngsi.fit(flawed.get(flaw, steps).cumsum(), "CG+G")).split())
