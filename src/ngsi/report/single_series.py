@@ -34,8 +34,8 @@ def finding(record: Record) -> str:
 
 
 def _level(record: Record) -> str:
-    if regimes := record.sizes.get("regimes"):
-        return f"switches between {regimes} recurring regimes."
+    if (transitions := record.summary.transitions("row")) is not None:
+        return f"switches between {len(transitions)} recurring regimes."
     prepared = record.prepared
     assert prepared.positions is not None
     cells, positions = dense(prepared.values[-MOST_STEPS:]), prepared.positions[-MOST_STEPS:]

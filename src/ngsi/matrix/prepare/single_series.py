@@ -6,8 +6,6 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.columns.continuous import CONTINUOUS
-from ngsi.matrix.columns.positive import POSITIVE
 from ngsi.matrix.columns.types import ColumnTypes
 from ngsi.matrix.series.positions import ticks_at
 from ngsi.matrix.series.scales import Scale, possible_powers
@@ -23,7 +21,7 @@ of the cells do. So the peaks of a season, or of a series with heavy tails, are 
 def steady_the_swings(types: ColumnTypes, values: Array, positions: Array) -> None:
     """Give it the warp under which its season and its noise do not grow with its level. In place."""
     column = values[-MOST_STEPS:]
-    is_free = (types.are(CONTINUOUS) | types.are(POSITIVE)) & ~types.declared & ~types.is_cut
+    is_free = (types.is_plain | (types.power != 1)) & ~types.declared & ~types.is_cut
     if not is_free[0] or np.nanmin(values) <= 0 or (~np.isnan(column)).sum() < FEWEST_STEPS:
         return
     powers = np.append(types.power, possible_powers(column)[1])
@@ -39,9 +37,11 @@ def steady_the_swings(types: ColumnTypes, values: Array, positions: Array) -> No
     sizes = np.min([_left_by_season(changes[kept], ticks[1:][kept] % period) for period in periods], axis=0)
     costs = count * (np.log(sizes + 1e-9) + scale.log_stretch(tried, np.ones((len(tried), 1))))
     costs[0] -= POWER_EVIDENCE
-    types.power[0] = power = powers[costs.argmin()]
-    types.least[0] = np.nanmin(values) / 2 * (power == 0)
-    types.assign(0, CONTINUOUS if power == 1 else POSITIVE)
+    if (power := powers[costs.argmin()]) != types.power[0]:
+        types.power[0], types.least[0] = power, np.nanmin(values) / 2 * (power == 0)
+        types.assign(
+            0, next(own for own in types.legend if own.is_measured and own.is_curved == (power != 1))
+        )
 
 
 def spikes(values: Array, positions: Array) -> Array:

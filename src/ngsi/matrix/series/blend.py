@@ -28,6 +28,8 @@ TEMPER = 0.35
 TRUST, POOLING = 1.0, 0.35
 """How firmly past errors set the weights, and how much of a column's record is that of all the columns."""
 MOST_REGRESSED_CELLS = 1_000_000
+LEAST_WORTH, SIZE_VARIANCE = 0.3, 0.57
+"""The second is the variance of a Gaussian error's size, over its mean squared."""
 GAUSSIAN_STEPS = 40
 """The shape of the errors is drawn toward a Gaussian's as if by so many."""
 
@@ -130,7 +132,15 @@ def from_own_past(trial: Backtest) -> tuple[Tried, Array]:
 
 def rough_losses(trial: Backtest) -> Array:
     """In proportion to each column's one-step errors under the best of a few smoothers."""
-    return np.asarray(_losses(trial, smoothers.few_settings(trial.period > 1)).sum(axis=1).min(axis=0))
+    losses = _losses(trial, smoothers.few_settings(trial.period > 1)).sum(axis=1).min(axis=0)
+    # A smoother is slow to learn a steep line, and would favour any scale that bends it flat.
+    seen, changes = ~np.isnan(trial.series), np.diff(trial.series, axis=0)
+    rests = np.abs(changes - np.nansum(changes, axis=0) / np.maximum((~np.isnan(changes)).sum(axis=0), 1))[1:]
+    straight = np.nansum(rests * trial.recency[2:, None, None], axis=(0, 1))
+    is_whole = (~np.isnan(rests)).sum(axis=(0, 1)) >= 0.9 * (seen & (seen.cumsum(axis=0) > 2)).sum(
+        axis=(0, 1)
+    )
+    return np.where(is_whole, np.minimum(losses, straight), losses)
 
 
 def _smoothed(trial: Backtest) -> tuple[list[Tried], Array]:
@@ -205,15 +215,19 @@ def error_scale(trial: Backtest, scores: Array) -> ErrorScale:
     weights = ~np.isnan(errors) * trial.recency[trial.origins[:-1], None, None, None] ** 2
     errors = np.nan_to_num(errors)
 
-    def mean(axes: tuple[int, ...], prior: Array | float, worth: float) -> Array:
+    def mean(axes: tuple[int, ...], prior: Array | float, worth: Array | float) -> Array:
         return np.asarray(
             ((errors * weights).sum(axes, keepdims=True) + worth * prior)
             / (weights.sum(axes, keepdims=True) + worth)
         )
 
     fallback = np.nan_to_num(smoothers.typical_change(trial.series), posinf=1.0).mean(axis=0)
-    size = mean((0, 1), mean((0, 1, 2), fallback, 1e-3), 0.3) + 1e-100
-    errors = errors / size
+    pooled = mean((0, 1, 2), fallback, 1e-3)
+    worth = _worth_of_the_pool(mean((0, 1), pooled, LEAST_WORTH)[0, 0], weights[:, 0].sum(axis=0))
+    size = mean((0, 1), pooled, worth) + 1e-100
+    # Each origin is judged by the size that the others show, or a short unit's errors would all look usual.
+    sums, counts = ((own.sum(axis=(0, 1)) - own.sum(axis=1))[:, None] for own in (errors * weights, weights))
+    errors = errors / np.maximum((sums + worth * pooled) / (counts + worth), 0.2 * size)
     lags = _lags(trial.reach, trial.reach)
     slopes = lags @ np.log(mean((0, 2), 1.0, 2.0))[0, :, 0] / (lags @ lags + 0.2)
     slopes = np.clip((2 * slopes + slopes.mean()) / 3, -0.1, 0.5)
@@ -226,6 +240,14 @@ def error_scale(trial: Backtest, scores: Array) -> ErrorScale:
     widening = 1.03 + 1.5 / (trials + 2)
     spread = size[0, 0] * tail * widening / NORMAL_QUANTILE
     return ErrorScale(spread, slopes, trial.reach, _shape(scores[:, 0]))
+
+
+def _worth_of_the_pool(sizes: Array, counts: Array) -> Array:
+    """For how many errors of its own a unit takes the size of all: the more, the less the units differ."""
+    if len(sizes) < 3:
+        return np.full(sizes.shape[1], LEAST_WORTH)
+    between = np.log(sizes + 1e-100).var(axis=0, ddof=1) - (SIZE_VARIANCE / (counts + 1)).mean(axis=0)
+    return np.maximum(SIZE_VARIANCE / np.maximum(between, 0.05), LEAST_WORTH)
 
 
 def _shape(scores: Array) -> Array:
