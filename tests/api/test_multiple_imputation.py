@@ -109,6 +109,7 @@ def test_a_mean_is_as_uncertain_as_the_known_cells_leave_it():
     assert np.std(means) == pytest.approx(np.nanstd(cells) * np.sqrt(1 / 40 - 1 / 200), rel=0.12)
 
 
+@pytest.mark.bench_but("GG+G-1")
 @pytest.mark.parametrize(("structure", "sizes"), [("G", None), ("GG+G", 1), ("MG+G", 3)])
 def test_slopes_are_unbiased_whatever_is_picked(structure, sizes):
     rng = np.random.default_rng(0)

@@ -124,6 +124,7 @@ def test_a_mean_that_skips_gaps_does_not_fill_them():
     assert (filled - truth).abs().max(axis=None) < 35
 
 
+@pytest.mark.bench_but("a column")
 @pytest.mark.parametrize("key", ["a panel's", "a column", "the index"])
 def test_a_unit_keeps_its_value(key):
     rng, who = np.random.default_rng(0), np.repeat(np.arange(30), 5)
