@@ -122,7 +122,8 @@ def shuffled(rng):
     return Series(named(rng, rng.permutation(frame.to_numpy())))
 
 
-KINDS = (levels, spreads, levels_in_drift, dated_period, undated_period, absent_days, walks, shuffled)
+KINDS = (levels, spreads, dated_period, undated_period, absent_days, walks, shuffled)
+EVERY_KIND = (*KINDS, levels_in_drift)
 
 
 def hmmlearn_score(frame, regimes):
@@ -230,7 +231,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first-seed", type=int, default=7000)
     parser.add_argument("--count", type=int, default=10, help="seeds for each kind")
-    parser.add_argument("--only", nargs="*", metavar="KIND", default=[kind.__name__ for kind in KINDS])
+    parser.add_argument("--only", nargs="*", metavar="KIND", default=[kind.__name__ for kind in EVERY_KIND])
     parser.add_argument("--data", type=Path)
     parser.add_argument(
         "--lone", type=int, default=0, metavar="N", help="N lone columns of noise, and some walks"
@@ -238,7 +239,7 @@ def main():
     parser.add_argument("--scale", action="store_true")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    kinds = [kind for kind in KINDS if kind.__name__ in options.only]
+    kinds = [kind for kind in EVERY_KIND if kind.__name__ in options.only]
     suite(kinds, range(options.first_seed, options.first_seed + options.count))
     if options.lone:
         lone_columns(range(options.first_seed, options.first_seed + options.lone))
