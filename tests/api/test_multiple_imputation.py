@@ -11,7 +11,7 @@ from scipy.signal import lfilter
 
 import ngsi
 from ngsi.matrix.algebra.gaps import Gaps
-from ngsi.matrix.fit.augmentation import GibbsSampler, RowTies
+from ngsi.matrix.augmentation.sampler import GibbsSampler, RowTies
 from ngsi.record import completions
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -131,7 +131,8 @@ def test_slopes_are_unbiased_whatever_is_picked(structure, sizes):
     assert np.mean(slopes[1:], axis=0)[4] == pytest.approx(slopes[0][4], abs=0.15)
 
 
-def test_every_type_gets_values_that_it_can_hold(tmp_path):
+def test_every_type_gets_values_that_it_can_hold(tmp_path, monkeypatch):
+    monkeypatch.setattr(completions, "BURN_IN", 1)
     rng = np.random.default_rng(0)
     latent = rng.normal(size=(240, 1)) + 0.7 * rng.normal(size=(240, 8))
     numbers = {
@@ -209,7 +210,8 @@ def test_a_panel_keeps_its_units_levels():
     assert 2.5 < draws[:, :3, 0].std(axis=0).mean() < 6
 
 
-def test_a_wide_table_draws_on_its_factors():
+def test_a_wide_table_draws_on_its_factors(monkeypatch):
+    monkeypatch.setattr(completions, "BURN_IN", 1)
     given = hide(truth := ngsi.simulate("GG+G", shape=(50, 60), size=3, noise=0.2), 0.1)
     found = ngsi.fit(given, "GG+G", sizes=3)
     error, ratio = scores(found.impute(draws=6), truth, given)

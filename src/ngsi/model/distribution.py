@@ -13,15 +13,13 @@ from scipy.special import log_ndtr, ndtr, ndtri_exp
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.generative.posterior import Moments, RowPosterior
 from ngsi.matrix.generative.row_model import RowModel
-from ngsi.matrix.generative.warps import Warps, matching_knots
+from ngsi.matrix.generative.warps import Warps, matching_knots, warp_price
 from ngsi.matrix.observe.likelihood import NODES, WEIGHTS
 from ngsi.matrix.prepare.encoding import Encoding
 from ngsi.saved import Saved
 
 MOST_DRAWS, DRAWN_CELLS = 6000, 2_000_000
 CLEAR_OF_ROUNDING, CANDIDATES = 10, 30
-KNOT_PRICE, WARP_PRICE = 1.0, 3.0
-"""In nats. Chance gives a warp about half a nat for each knot."""
 
 
 class Known(NamedTuple):
@@ -243,7 +241,7 @@ class Distribution(Saved, saved_as="distribution"):
         )
         for column, own in warps.knots.items():
             # One Gaussian seldom suits both the mass on a floor and the values above it.
-            prices[column] = 0 if encoding.types.is_cut[column] else WARP_PRICE + KNOT_PRICE * own.shape[1]
+            prices[column] = 0 if encoding.types.is_cut[column] else warp_price(own)
         plain = self._fit_to(known)
         warped = self.warped(warps.only(self.warped(warps)._fit_to(known)[0] - plain[0] > prices))  # noqa: SLF001
         return warped if warped.warps.knots and warped.log_density(known).sum() > plain[1] else self

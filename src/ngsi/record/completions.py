@@ -16,7 +16,8 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 
 from ngsi.matrix.algebra.arrays import Array, evenly
 from ngsi.matrix.algebra.stacks import one_thread
-from ngsi.matrix.fit.augmentation import GibbsSampler, RowTies
+from ngsi.matrix.augmentation.sampler import GibbsSampler, RowTies
+from ngsi.matrix.augmentation.scales import as_regressors, scales_of, standard
 from ngsi.matrix.prepare import amendments
 from ngsi.matrix.series.positions import ticks_at, units_at
 from ngsi.matrix.series.season import waves
@@ -24,7 +25,6 @@ from ngsi.model.coding import MOST_LEVELS, column_of
 from ngsi.model.filling import Fills
 from ngsi.model.time_keys import keys_of
 from ngsi.record.forecasting import has_order, outage_rows
-from ngsi.record.margins import as_regressors, margins_of, standard
 from ngsi.record.modelling import training_rows
 from ngsi.record.record import Record
 
@@ -51,8 +51,8 @@ def completions(record: Record, fills: Fills, draws: int, rng: np.random.Generat
 def _drawn_gaps(record: Record, fills: Fills, draws: int, rng: np.random.Generator) -> Array:
     """(draws, gaps)"""
     prepared, known = record.prepared, fills.known
-    rows, layout = _layout(record, fills)
-    wanted, design = fills.gaps[rows].any(axis=0), _design(record, rows, layout)
+    rows, ties = _ties(record, fills)
+    wanted, design = fills.gaps[rows].any(axis=0), _design(record, rows, ties)
     amendments.as_indicators(known, prepared.choices)
     known[tuple(prepared.outliers.T)] = np.nan
     one_way = [own.columns[-1] for own in record.schema.relations.formulas if own.one_way]
@@ -60,8 +60,8 @@ def _drawn_gaps(record: Record, fills: Fills, draws: int, rng: np.random.Generat
     groups, codes = [columns], np.zeros((1, len(rows), 0))
     if len(columns) > np.clip(len(rows) / 2, FEWEST_COLUMNS, MOST_COLUMNS):
         groups, codes = _groups(record), _drawn_codes(record, rows, draws, rng)
-    elif layout.units is None and not layout.follows.any():
-        layout = _with_clusters(record, rows, layout, wanted)
+    elif ties.units is None and not ties.follows.any():
+        ties = _with_clusters(record, rows, ties, wanted)
     drawn, places = (
         np.tile(fills.values[fills.gaps], (draws, 1)),
         fills.gaps.cumsum().reshape(known.shape) - 1,
@@ -73,22 +73,22 @@ def _drawn_gaps(record: Record, fills: Fills, draws: int, rng: np.random.Generat
         own = own[np.argsort(np.isnan(known[np.ix_(rows, own)]).sum(axis=0), kind="stable")]
         given = np.hstack([design, as_regressors(prepared, fills.values[rows], group[~wanted[group]])])
         first = np.hstack([given, codes.mean(axis=0)])
-        margins = margins_of(record, known, rows, own, first, layout)
-        low, high = (np.column_stack(ends) for ends in zip(*(x.bounds for x in margins), strict=True))
-        chain = GibbsSampler(low, high, first, layout, rng)
+        scales = scales_of(prepared, known, rows, own, first, ties)
+        low, high = (np.column_stack(ends) for ends in zip(*(x.bounds for x in scales), strict=True))
+        chain = GibbsSampler(low, high, first, ties, rng)
         for draw in range(-BURN_IN, draws):
             terms = np.hstack([given, codes[draw % len(codes)]])
             for _ in range(sweeps):
                 chain.sweep(terms)
-            for at, margin, latent in zip(own, margins, chain.cells.T, strict=True) if draw >= 0 else ():
+            for at, scale, latent in zip(own, scales, chain.cells.T, strict=True) if draw >= 0 else ():
                 gaps = fills.gaps[rows, at]
                 # A category's indicator is known if another cell of its row implies it.
-                implied, cells = known[rows[gaps], at], margin.values(latent[gaps])
+                implied, cells = known[rows[gaps], at], scale.values(latent[gaps])
                 drawn[draw, places[rows[gaps], at]] = np.where(np.isnan(implied), cells, implied)
     return drawn
 
 
-def _layout(record: Record, fills: Fills) -> tuple[Array, RowTies]:
+def _ties(record: Record, fills: Fills) -> tuple[Array, RowTies]:
     """The rows that can be filled, in the order of their units and times."""
     rows = np.union1d(np.flatnonzero(record.prepared.row_index >= 0), outage_rows(record))
     positions, is_series = record.timeline.positions[rows], has_order(record)
@@ -105,13 +105,13 @@ def _layout(record: Record, fills: Fills) -> tuple[Array, RowTies]:
     return rows[order], RowTies(follows, units if is_panel else None)
 
 
-def _design(record: Record, rows: Array, layout: RowTies) -> Array:
+def _design(record: Record, rows: Array, ties: RowTies) -> Array:
     """A constant, the covariates and the seasons, and the set-aside words, which an analysis may use too."""
     table, coding, line = record.table, record.coding, record.timeline
     parts, used = [np.zeros((len(rows), 0))], {own.position for own in (*coding.words, *coding.covariates)}
     if (covariates := coding.design(partial(column_of, table))) is not None:
         parts.append(covariates[rows])
-    if line.time is not None or layout.follows.any():
+    if line.time is not None or ties.follows.any():
         parts += [waves(record.prepared.periods.frequencies, line.positions[rows])]
         parts += [ticks_at(line.positions[rows])[:, None]]
     room = len(rows) // ROWS_FOR_A_TERM
@@ -124,16 +124,16 @@ def _design(record: Record, rows: Array, layout: RowTies) -> Array:
     return np.column_stack([np.ones(len(rows)), standard(np.hstack(parts))])
 
 
-def _with_clusters(record: Record, rows: Array, layout: RowTies, wanted: Array) -> RowTies:
+def _with_clusters(record: Record, rows: Array, ties: RowTies, wanted: Array) -> RowTies:
     """The pick's. What it makes of the complete columns is their prior, and the chain learns the rest."""
     prepared, memberships = record.prepared, record.summary.rows.memberships
     if memberships is None or not 1 < memberships.shape[1] <= len(rows) / ROWS_FOR_A_TERM:
-        return layout
+        return ties
     known, distribution = training_rows(prepared, prepared.row_index[rows]), record.distribution
     clusters = distribution.codes(known)["memberships"].argmax(axis=1)
     known.cells[:, wanted[prepared.columns]], known.below[:, wanted[prepared.columns]] = np.nan, False
     return replace(
-        layout, log_weights=np.log(distribution.codes(known)["memberships"] + 1e-4), clusters=clusters
+        ties, log_weights=np.log(distribution.codes(known)["memberships"] + 1e-4), clusters=clusters
     )
 
 
@@ -150,9 +150,9 @@ def _groups(record: Record) -> list[Array]:
         filled = np.where(np.isnan(cells), np.nan_to_num(np.nanmean(cells, axis=0)), cells)
         left = np.where(np.isnan(cells), 0, filled - codes @ np.linalg.lstsq(codes, filled)[0])
         left /= np.linalg.norm(left, axis=0) + 1e-300
-        ties = np.abs(left.T @ left)[np.triu_indices(len(columns), 1)]
+        links = np.abs(left.T @ left)[np.triu_indices(len(columns), 1)]
         # Columns that were put together for a chance likeness would seem to predict each other.
-        distances = np.where(len(some) * ties**2 > 2 * np.log(len(ties)), 1 - ties.clip(max=1), 1)
+        distances = np.where(len(some) * links**2 > 2 * np.log(len(links)), 1 - links.clip(max=1), 1)
         columns = columns[leaves_list(linkage(distances, "average"))]
     return np.array_split(columns, -(-len(columns) // size))
 

@@ -93,11 +93,11 @@ class Pearson(Correlations):
         for rows in self._blocks:
             gaps = np.nonzero(np.isnan(self._cells[rows]))[1].reshape(len(rows), -1)
             places = gaps[:, :, None] * self.width + gaps[:, None, :]
-            doubt = np.linalg.inv(precision.take(places))
+            covariances = np.linalg.inv(precision.take(places))
             pull = np.take_along_axis(errors[rows] @ precision, gaps, axis=1)
-            errors[rows[:, None], gaps] = -(doubt @ pull[..., None])[..., 0]
-            spread += np.bincount(places.ravel(), doubt.ravel(), len(spread))
-            volume -= np.linalg.slogdet(doubt)[1].sum()
+            errors[rows[:, None], gaps] = -(covariances @ pull[..., None])[..., 0]
+            spread += np.bincount(places.ravel(), covariances.ravel(), len(spread))
+            volume -= np.linalg.slogdet(covariances)[1].sum()
         return Moments(
             mean + errors.mean(axis=0),
             scatter(errors) + spread.reshape(covariance.shape) / self.count,

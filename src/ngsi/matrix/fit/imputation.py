@@ -64,16 +64,16 @@ def _restrained(values: Array, found: PredictiveMoments) -> PredictiveMoments:
     if not far.any() or (~far).sum() < 2 * width:
         return found
     scores = (filled - filled[~far].mean(axis=0)) / filled[~far].std(axis=0).clip(1e-12)
-    correlations, trust = scatter(scores[~far]) + 1e-3 * np.eye(width), np.ones(len(values))
+    correlations, kept = scatter(scores[~far]) + 1e-3 * np.eye(width), np.ones(len(values))
     for row in np.flatnonzero(far):
         own = scores[row, known := ~gaps[row]]
         distance = own @ np.linalg.solve(correlations[np.ix_(known, known)], own)
-        trust[row] = min(1, CONTRADICTS * max(own @ own, len(own), 1) / (distance + 1e-12)) ** 2
-    doubt = ((1 - trust[:, None]) * beyond)[gaps]
+        kept[row] = min(1, CONTRADICTS * max(own @ own, len(own), 1) / (distance + 1e-12)) ** 2
+    shares = ((1 - kept[:, None]) * beyond)[gaps]
     # The doubted guesses must not choose the similar rows.
-    filled = np.where(beyond & (trust < 1)[:, None], np.nanmedian(values, axis=0), filled)
-    steps = from_similar_rows(filled, gaps).mean - found.mean if doubt.any() else 0
-    return PredictiveMoments(found.mean + doubt * steps, found.variance + doubt * steps**2)
+    filled = np.where(beyond & (kept < 1)[:, None], np.nanmedian(values, axis=0), filled)
+    steps = from_similar_rows(filled, gaps).mean - found.mean if shares.any() else 0
+    return PredictiveMoments(found.mean + shares * steps, found.variance + shares * steps**2)
 
 
 def _blended(

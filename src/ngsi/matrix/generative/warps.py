@@ -19,6 +19,7 @@ TAIL_CELLS = 4
 """The cells beyond the last knot, so that no one row sets a knot or a tail."""
 STEEPEST = 25.0
 """Against the whole column's slope. It keeps a value that often recurs from getting an endless density."""
+KNOT_PRICE, WARP_PRICE = 1.0, 3.0
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,11 @@ def matching_knots(given: Array, drawn: Array, floor: float, ceiling: float) -> 
     knots = np.column_stack([(floor, low), knots, (ceiling, high)])
     # Beyond a floor or a ceiling, the slope of the piece next to it goes on; the likelihood cuts that off.
     return knots[:, np.isfinite(knots[0])]
+
+
+def warp_price(knots: Array) -> float:
+    """The nats that a warp must gain. Chance gives it about half a nat for each knot."""
+    return float(WARP_PRICE + KNOT_PRICE * knots.shape[1])
 
 
 def _along(values: Array, starts: Array, ends: Array) -> tuple[Array, Array]:

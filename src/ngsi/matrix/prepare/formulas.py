@@ -156,14 +156,14 @@ def _plain_weights(weights: Array, logged: bool) -> Iterator[Array]:
 def _constant(sums: Array, bounds: Array, logged: bool) -> float:
     """The shortest number that does as well as the mean."""
     mean = float(np.average(sums, weights=(bounds / bounds.max() + 1e-9) ** -2))
-    sign, doubt = 1 if mean > 0 else -1, 3 * np.std(sums) / np.sqrt(len(sums)) + 1e-12 * abs(mean)
+    sign, tolerance = 1 if mean > 0 else -1, 3 * np.std(sums) / np.sqrt(len(sums)) + 1e-12 * abs(mean)
     for digits in range(1, 8):
         shorter = (
             (side * np.log(float(f"{np.exp(side * mean):.{digits}g}")) for side in (sign, -sign))
             if logged
             else (0.0, float(f"{mean:.{digits}g}"))
         )
-        if (near := next((own for own in shorter if abs(own - mean) <= doubt), None)) is not None:
+        if (near := next((own for own in shorter if abs(own - mean) <= tolerance), None)) is not None:
             return float(near)
     return mean
 

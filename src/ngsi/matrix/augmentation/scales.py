@@ -8,19 +8,17 @@ import numpy as np
 from scipy.special import ndtri
 
 from ngsi.matrix.algebra.arrays import Array, evenly
+from ngsi.matrix.augmentation.sampler import RowTies
 from ngsi.matrix.columns.types import unwarp, warp
-from ngsi.matrix.fit.augmentation import RowTies
-from ngsi.matrix.generative.warps import Warps, matching_knots
+from ngsi.matrix.generative.warps import Warps, matching_knots, warp_price
 from ngsi.matrix.prepare.prepared import Prepared
-from ngsi.model.distribution import KNOT_PRICE, WARP_PRICE
-from ngsi.record.record import Record
 
 PILE = 0.1
 """Counts of which no value has this share are as good as measured."""
 POWERS, SCALING_ROWS = (1.0, 0.5, 0.0), 2000
 
 
-class Margin(ABC):
+class LatentScale(ABC):
     """A column's cells on a latent scale that is about standard. A gap is NaN."""
 
     bounds: tuple[Array, Array]
@@ -35,7 +33,7 @@ class Margin(ABC):
     def values(self, latent: Array) -> Array: ...
 
 
-class Ranked(Margin):
+class Ranked(LatentScale):
     """A discrete cell is a stretch of the latent scale, as wide as its value is common."""
 
     def __init__(self, cells: Array) -> None:
@@ -56,7 +54,7 @@ class Ranked(Margin):
         return np.asarray(self._levels[np.searchsorted(self._cuts, latent)])
 
 
-class Measured(Margin):
+class Measured(LatentScale):
     """A power of the values. A cell on a floor or a ceiling, or below a limit, is only bounded."""
 
     def __init__(
@@ -70,7 +68,7 @@ class Measured(Margin):
         self._zero = least if np.nanmin(cells) < least else -np.inf
         on_floor, cells = cells <= max(cuts[0], self._zero), np.maximum(cells, self._zero)
         if warped and (knots := _normalising_knots(self._forward(cells)[0])) is not None:
-            self._warps, self.price = Warps({0: knots}), WARP_PRICE + KNOT_PRICE * knots.shape[1]
+            self._warps, self.price = Warps({0: knots}), warp_price(knots)
         (latent, slopes), lowest = self._forward(cells), self._forward(np.array([max(reach[0], cuts[0])]))[0]
         self._centre, self._spread = np.nanmean(latent), np.nanstd(latent) or 1.0
         self.scores, lowest = ((x - self._centre) / self._spread for x in (latent, lowest))
@@ -99,15 +97,14 @@ def _normalising_knots(cells: Array) -> Array | None:
     return matching_knots(spread, ndtri(shares), -np.inf, np.inf)
 
 
-def margins_of(
-    record: Record, known: Array, rows: Array, columns: Array, design: Array, layout: RowTies
-) -> list[Margin]:
+def scales_of(
+    prepared: Prepared, known: Array, rows: Array, columns: Array, design: Array, ties: RowTies
+) -> list[LatentScale]:
     """A measured column takes the scale on which the others give it best: its own, a power, or a warp.
 
     A scale that makes it normal by itself may bend a line that holds in the input's units.
     """
-    prepared = record.prepared
-    choices: list[list[Margin]] = []
+    choices: list[list[LatentScale]] = []
     lines, limited, limits = prepared.non_detects
     for column in columns:
         at, cells, bounds = prepared.column_index[column], known[rows, column], np.full(len(known), np.nan)
@@ -127,7 +124,7 @@ def margins_of(
                 choices[-1].append(Measured(cells, bounds[rows], *ends, powers[-1], warped=True))
         else:
             choices.append([Ranked(cells)])
-    return _best(choices, design, layout)
+    return _best(choices, design, ties)
 
 
 def _has_piles(cells: Array) -> bool:
@@ -135,14 +132,14 @@ def _has_piles(cells: Array) -> bool:
     return bool(counts.max() >= PILE * counts.sum())
 
 
-def _best(choices: list[list[Margin]], design: Array, layout: RowTies) -> list[Margin]:
+def _best(choices: list[list[LatentScale]], design: Array, ties: RowTies) -> list[LatentScale]:
     """Box and Cox's choice, for each column given the others at both ends of their scales."""
     some, found = evenly(len(design), SCALING_ROWS), []
     scores = [np.column_stack([own.scores for own in options]) for options in choices]
     ends = [own[some][:, :: max(own.shape[1] - 1, 1)] for own in scores]
-    tied = layout.follows if layout.units is None else np.diff(layout.units, prepend=-1) == 0
-    if layout.clusters is not None:
-        design = np.hstack([design, layout.clusters[:, None] == np.unique(layout.clusters)])
+    tied = ties.follows if ties.units is None else np.diff(ties.units, prepend=-1) == 0
+    if ties.clusters is not None:
+        design = np.hstack([design, ties.clusters[:, None] == np.unique(ties.clusters)])
     for at, options in enumerate(choices):
         if len(options) == 1:
             found.append(options[0])

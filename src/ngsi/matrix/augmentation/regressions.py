@@ -83,12 +83,12 @@ def _log_odds(design: Array, gaps: Array) -> Array | None:
     size, share = design.shape[1], gaps.mean()
     if size < 2 or min(gaps.sum(), (~gaps).sum()) < size:
         return None
-    level, slopes, surprise = np.log(share / (1 - share)), np.zeros(size), 0.0
+    level, slopes, statistic = np.log(share / (1 - share)), np.zeros(size), 0.0
     for _ in range(NEWTON_STEPS):
         chances = expit(level + design @ slopes)
         score = design.T @ (gaps - chances) - slopes
         step = np.linalg.solve(design.T * (chances * (1 - chances)) @ design + np.eye(size), score)
-        if (surprise := surprise or float(score @ step)) < chdtri(size - 1, FALSE_TILT):
+        if (statistic := statistic or float(score @ step)) < chdtri(size - 1, FALSE_TILT):
             return None
         slopes += step / max(np.std(design @ step), 1)
-    return np.asarray(design @ slopes * (1 - size / surprise))
+    return np.asarray(design @ slopes * (1 - size / statistic))

@@ -20,7 +20,7 @@ from scipy.special import ndtr, ndtri
 
 from ngsi.matrix.algebra.arrays import Array, dot_rows
 from ngsi.matrix.algebra.gaps import Gaps
-from ngsi.matrix.fit.regressions import Regressions
+from ngsi.matrix.augmentation.regressions import Regressions
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,10 @@ class GibbsSampler:
     """Cells are about standard, with NaN bounds for a gap. Columns with few gaps should come first."""
 
     def __init__(
-        self, low: Array, high: Array, design: Array, layout: RowTies, rng: np.random.Generator
+        self, low: Array, high: Array, design: Array, ties: RowTies, rng: np.random.Generator
     ) -> None:
-        self._layout, self._rng, self.cells = layout, rng, np.nan_to_num(low)
-        seen, follows, bounded = ~np.isnan(low), layout.follows, low < high
+        self._ties, self._rng, self.cells = ties, rng, np.nan_to_num(low)
+        seen, follows, bounded = ~np.isnan(low), ties.follows, low < high
         self.cells[bounded] = _truncated(np.full(1, 0.5), low[bounded], high[bounded])
         # Neighbours in a series depend on each other, and so take turns.
         turns = np.arange(len(low)) % (1 + follows.any())
@@ -58,8 +58,8 @@ class GibbsSampler:
         self._alone.tilt(design, self.cells)
         self._is_series, self._kinds = bool(follows.any()), follows.astype(int)
         self._gaps = Gaps(~seen, self._kinds + 2 * np.append(follows[1:], False), follows)
-        self._clusters = layout.clusters
-        if (units := layout.units) is not None:
+        self._clusters = ties.clusters
+        if (units := ties.units) is not None:
             self._starts = np.flatnonzero(np.diff(units, prepend=-1))
             counts = np.add.reduceat(seen * 1.0, self._starts)
             self._levels = np.add.reduceat(self.cells, self._starts) / counts.clip(1)
@@ -67,18 +67,18 @@ class GibbsSampler:
 
     def sweep(self, design: Array) -> None:
         """``design`` is about standard too, and has a constant."""
-        layout, rng, within = self._layout, self._rng, self.cells
-        if layout.units is not None:
-            within = within - self._levels[layout.units]
-        if layout.log_weights is not None:
-            corners = np.sqrt(count := layout.log_weights.shape[1]) * np.eye(count)
+        ties, rng, within = self._ties, self._rng, self.cells
+        if ties.units is not None:
+            within = within - self._levels[ties.units]
+        if ties.log_weights is not None:
+            corners = np.sqrt(count := ties.log_weights.shape[1]) * np.eye(count)
             design = np.hstack([design, corners[self._clusters]])
         self._alone.draw(design, within, rng)
         # How a row's cells move its own errors, by its kind, and how they move those of the next row.
         errors = self._alone.errors(design, within)
         self._own, self._onward = np.array([self._alone.own] * 2), 0 * self._alone.own
         if self._is_series:
-            later = np.flatnonzero(layout.follows)
+            later = np.flatnonzero(ties.follows)
             before = np.hstack([design[later], design[later - 1], within[later - 1]])
             self._step.draw(before, within[later], rng)
             errors[later] = self._step.errors(before, within[later])
@@ -86,14 +86,14 @@ class GibbsSampler:
         errors = np.ascontiguousarray(self._draw_gaps(errors))
         for cells in self._bounded:
             self._draw_bounded(errors, *cells)
-        if layout.units is not None:
-            self._draw_levels(errors, design, layout.units)
+        if ties.units is not None:
+            self._draw_levels(errors, design, ties.units)
 
     def _slopes(self, errors: Array) -> Array:
         """Of the log density, along each cell."""
         found = errors @ self._own[0].T
         if self._is_series:
-            later = np.flatnonzero(self._layout.follows)
+            later = np.flatnonzero(self._ties.follows)
             found[later] = errors[later] @ self._own[1].T
             found[later - 1] += errors[later] @ self._onward.T
         return np.asarray(-found)
@@ -101,14 +101,14 @@ class GibbsSampler:
     def _draw_gaps(self, errors: Array) -> Array:
         gaps, own, onward = self._gaps, self._own @ self._own.mT, self._onward @ self._onward.T
         root = gaps.root(np.concatenate([own, own + onward]), self._onward @ self._own[1].T)
-        if self._layout.log_weights is not None:
-            errors = self._draw_clusters(errors, root, self._layout.log_weights)
+        if self._ties.log_weights is not None:
+            errors = self._draw_clusters(errors, root, self._ties.log_weights)
         pull, moves = gaps.whitened(root, self._slopes(errors)[gaps.cells]), np.zeros(errors.shape)
         moves[gaps.cells] = gaps.steps(root, pull + self._rng.standard_normal(len(pull)))
         self.cells += moves
         errors = errors + moves @ self._own[0]
         if self._is_series:
-            later = np.flatnonzero(self._layout.follows)
+            later = np.flatnonzero(self._ties.follows)
             errors[later] += moves[later] @ (self._own[1] - self._own[0]) + moves[later - 1] @ self._onward
         return errors
 
@@ -125,7 +125,7 @@ class GibbsSampler:
 
     def _draw_bounded(self, errors: Array, column: int, rows: Array, low: Array, high: Array) -> None:
         """These rows' cells, none of which depends on another."""
-        follows = self._layout.follows
+        follows = self._ties.follows
         # Each kind of error that the cells move: whose cells, in which rows, and along what.
         ways = [(~follows[rows], 0, self._own[0, column])]
         if self._is_series:
