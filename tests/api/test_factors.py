@@ -26,7 +26,7 @@ def found(tests):
     return ngsi.fit(tests, "GG+G", sizes=5)
 
 
-def test_a_factor_is_the_same_everywhere(found, tests, tmp_path):
+def test_a_factor_is_the_same_everywhere(found, tests, tmp_path, shortcuts):
     factors = found.factors()
     assert list(factors.scores) == NAMES and factors.scores.index.equals(tests.index)
     pd.testing.assert_frame_equal(factors.loadings, found.loadings())

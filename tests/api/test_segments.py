@@ -21,8 +21,7 @@ def customers():
     )
 
 
-def test_plain_groups_are_stable_and_the_same_by_every_way(customers, monkeypatch):
-    monkeypatch.setattr(stability, "MOST_RESAMPLES", 3)
+def test_plain_groups_are_stable_and_the_same_by_every_way(customers):
     fitted, other = ngsi.fit(customers, "MG+G", sizes=4), ngsi.fit(customers, "G")
     profile = fitted.profile()
     assert profile["stability"].min() > 0.85 and "unstable" not in str(fitted)
@@ -86,21 +85,12 @@ def test_rows_that_are_fitted_in_the_order_of_time_are_exported_in_the_inputs(cu
     assert_array_equal(labels["cluster"], found.model.clusters(frame))
 
 
-def test_a_skipped_row_of_a_file_without_labels_keeps_its_line(customers, tmp_path):
+def test_a_skipped_row_of_a_file_without_labels_keeps_its_line(customers, tmp_path, shortcuts):
     frame = customers[list("abc")].copy()
     frame.loc[[5, 60]] = np.nan
     frame.to_csv(tmp_path / "in.csv", index=False)
-    command = [
-        "discover",
-        tmp_path / "in.csv",
-        "--structure",
-        "MG+G",
-        "--size",
-        "4",
-        "--export",
-        tmp_path / "out",
-    ]
-    assert CliRunner().invoke(main, list(map(str, command))).exit_code == 0
+    options = "--structure", "MG+G", "--size", "4", "--export", str(tmp_path / "out")
+    assert CliRunner().invoke(main, ["discover", str(tmp_path / "in.csv"), *options]).exit_code == 0
     labels = pd.read_csv(tmp_path / "out" / "row_clusters.csv", index_col=0)["cluster"]
     assert labels.index.equals(frame.index) and labels[labels < 0].index.tolist() == [5, 60]
     assert frame.groupby(labels).std().max(axis=None) < 1.5

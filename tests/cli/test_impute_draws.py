@@ -11,7 +11,8 @@ READERS = {"csv": pd.read_csv, "xlsx": partial(pd.read_excel, engine="openpyxl")
 
 @pytest.fixture
 def given(shops, run, monkeypatch):
-    monkeypatch.setattr("ngsi.record.completions.MOST_SWEEPS", 2)
+    for name in ("MOST_SWEEPS", "BURN_IN"):
+        monkeypatch.setattr(f"ngsi.record.completions.{name}", 1)
     frame = shops.reset_index().iloc[:, :6]
     frame.loc[:4, "item_a"] = frame.loc[3:9, "town"] = np.nan
     return frame

@@ -33,6 +33,7 @@ def scattered(count, span, seed=0):
     return DAYS[0] + pd.to_timedelta(np.random.default_rng(seed).integers(span, size=count), "D")
 
 
+@pytest.mark.bench_but("date-100", "date-2000", "dob-250")
 @pytest.mark.parametrize("span", [100, 250, 2000, 20_000])
 @pytest.mark.parametrize("name", ["date", "dob"])
 def test_dates_that_fall_by_chance_do_not_order_the_rows(name, span):
