@@ -56,8 +56,8 @@ class Record(Saved, saved_as="result"):
     """Each seed with its pick, where the search was repeated."""
     clusterings: dict[tuple[str, int | None], tuple[Array, str]] = field(default_factory=dict)
     """Memberships and their warning, by axis and count. These and the guesses are fitted on request."""
-    stabilities: dict[tuple[bool, int], Array] = field(default_factory=dict)
-    """Of clusters of rows, by whether they are the pick's own and by their count."""
+    stabilities: dict[tuple[bool, int | None], Array] = field(default_factory=dict)
+    """Of clusters of rows, by whether they are the pick's own and by the count that was asked for."""
     guesses: PredictiveMoments | None = None
     coding: Coding = field(default_factory=Coding)
     dropped: Dropped | None = None
@@ -204,7 +204,6 @@ class Record(Saved, saved_as="result"):
         return None if memberships is None else tables.labels(memberships, self.index(axis))
 
     def memberships(self, axis: str, k: int | None) -> Array:
-
         one_of("axis", axis, ("rows", "columns"))
         k = None if k is None else whole_number("k", k)
         own = self.summary.side(axis).memberships
@@ -215,6 +214,8 @@ class Record(Saved, saved_as="result"):
             fitted = [candidate.structure for candidate in self.ranked() if not candidate.status]
             is_chain = axis == "rows" and own is None and "row" in ordered_axes(self.structure)
             regimes = regime_clustering(self.prepared, k, self.options.seed) if is_chain else None
+            if regimes:
+                self.stabilities[False, k] = np.full(regimes[0].shape[1], np.nan)
             self.clusterings[axis, k] = regimes or (
                 row_clustering(
                     self.prepared,

@@ -34,7 +34,7 @@ def stabilities(record: Record, memberships: Array) -> Array:
     """
     key = _key(record, memberships)
     if key not in record.stabilities:
-        structure, found = record.structure if key[0] else CLUSTERS, np.full(key[1], np.nan)
+        structure, found = record.structure if key[0] else CLUSTERS, np.full(memberships.shape[1], np.nan)
         # A resample of a series is no series.
         if not key[0] or (ROW_CLUSTERS in record.sizes and "row" not in ordered_axes(structure)):
             with one_thread(), np.errstate(all="ignore"):
@@ -67,8 +67,10 @@ def instability(record: Record) -> str:
     )
 
 
-def _key(record: Record, memberships: Array) -> tuple[bool, int]:
-    return memberships is record.summary.rows.memberships, int(memberships.shape[1])
+def _key(record: Record, memberships: Array) -> tuple[bool, int | None]:
+    """Clusters whose count was left open need not be those that come with the same count given."""
+    asked = [k for (_, k), (own, _) in record.clusterings.items() if own is memberships]
+    return (False, asked[0]) if asked else (True, None)
 
 
 def _mean_overlaps(record: Record, memberships: Array, structure: Structure) -> Array:
