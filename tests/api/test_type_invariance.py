@@ -75,6 +75,9 @@ def test_a_count_in_another_unit_is_filled_and_drawn_in_that_unit():
     plain, tenths = (ngsi.fit(values / [1, 1, unit], "GG+G", sizes=1) for unit in (1, 10))
     assert_allclose(tenths.impute() * [1, 1, 10], plain.impute(), rtol=1e-4)
     assert_array_equal(tenths.sample(200)[:, 2], plain.sample(200)[:, 2] / 10)
+    assert_array_equal(tenths.impute(values="likeliest")[:, 2], plain.impute(values="likeliest")[:, 2] / 10)
+    with pytest.warns(UserWarning, match="no order"):
+        assert tenths.forecast(1, level=90)[2][0, 2] == plain.forecast(1, level=90)[2][0, 2] / 10
 
 
 @pytest.mark.parametrize("width", [6, 9])

@@ -14,6 +14,7 @@ from ngsi.matrix.prepare.non_detects import only
 from ngsi.matrix.prepare.relations import agree, rounded
 from ngsi.matrix.prepare.sentinels import sentinel_mask
 from ngsi.model.distribution import Distribution
+from ngsi.model.levels import Levels
 from ngsi.model.relations import Constants, equalise
 from ngsi.model.schema import NewRows, Schema
 
@@ -107,14 +108,15 @@ class Fills:
     def _round(self, decimals: Array) -> None:
         """Move each fill to the nearest value that its column takes."""
         encoding, values, gaps = self.schema.encoding, self.values, self.gaps
-        scales, counted = np.flatnonzero(encoding.types.is_scale), ~np.isnan(decimals)
-        counted[encoding.columns[scales]] = False
-        own = np.nonzero(gaps & counted)
+        # Counts that share a total were rounded together.
+        is_count = encoding.types.is_discrete & encoding.types.has_log_link & (encoding.total is None)
+        discrete, measured = np.flatnonzero(encoding.types.is_scale | is_count), ~np.isnan(decimals)
+        measured[encoding.columns[discrete]] = False
+        own = np.nonzero(gaps & measured)
         values[own] = rounded(values[own], decimals[own[1]])
-        for at in scales:
-            column, levels = encoding.columns[at], encoding.types.levels[at]
-            rows = gaps[:, column] & ~np.isnan(values[:, column])
-            values[rows, column] = levels[np.abs(values[rows, column, None] - levels).argmin(axis=1)]
+        for at in discrete[gaps.any(axis=0)[encoding.columns[discrete]]]:
+            cells = gaps[:, encoding.columns[at]], encoding.columns[at]
+            values[cells] = Levels.of(self.schema, at).nearest(values[cells])
 
     def _keep_below(self, upper_limits: UpperLimits, whole: Array) -> None:
         """In a column that was not fitted as censored, a fill that reaches its limit becomes half of it."""

@@ -14,6 +14,7 @@ from ngsi.io.table import Table
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.series.predictive import Predictive
 from ngsi.model.future import Question
+from ngsi.model.levels import Levels
 from ngsi.model.schema import Schema
 from ngsi.model.timeline import Timeline
 
@@ -51,10 +52,9 @@ class Forecast:
         )
         encoding = self.schema.encoding
         for at in np.flatnonzero(encoding.types.is_discrete):
-            column = encoding.columns[at]
-            levels = np.unique(encoding.types.levels[at]) if encoding.types[at].most_levels else None
+            column, levels = encoding.columns[at], Levels.of(self.schema, at)
             for side, ends in ((-1, lower), (1, upper)):
-                ends[:, column] = _on_a_level(ends[:, column], mean[:, column], side, levels)
+                ends[:, column] = levels.beyond(ends[:, column], mean[:, column], side)
         for coded, span in self.schema.coding.spans(self.schema.blank):
             if coded.has_dummies:
                 lower[:, span] = upper[:, span] = mean[:, span]
@@ -127,20 +127,6 @@ def _in_range(schema: Schema, values: Array) -> Array:
     # A trend may leave the range that was seen, but what was never negative stays so.
     np.maximum(values, np.where(schema.floors >= 0, 0, -np.inf), out=values)
     return values
-
-
-def _on_a_level(ends: Array, mean: Array, side: int, levels: Array | None) -> Array:
-    """The nearest level, or else whole number, that lies on this side of the mean."""
-
-    def rounded(end: Array, centre: Array) -> Array:
-        return np.asarray(side * np.maximum(np.rint(side * end), np.ceil(side * centre)) + 0.0)
-
-    if levels is None:
-        return rounded(ends, mean)
-    steps = np.arange(len(levels))
-    return np.asarray(
-        np.interp(rounded(np.interp(ends, levels, steps), np.interp(mean, levels, steps)), steps, levels)
-    )
 
 
 def _by_unit(values: Array) -> Array:
