@@ -45,4 +45,6 @@ def test_the_clusters_of_a_chain_are_its_regimes_though_a_column_has_a_floor(mak
     path = make.regimes(300, 2, 30)
     frame = make.named(make.rng.normal(size=(300, 3)).cumsum(axis=0), "D")
     frame["light"] = path * (400 + 30 * make.drifting(300, 1)[:, 0])
-    assert adjusted_rand_score(path, ngsi.fit(frame, "CG+G").clusters()) > 0.95
+    found = ngsi.fit(frame, "CG+G")
+    assert adjusted_rand_score(path, found.clusters()) > 0.95
+    assert found.profile()["stability"].isna().all()

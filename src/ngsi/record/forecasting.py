@@ -7,12 +7,11 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from ngsi.limits import LARGE_CELLS, is_large
-from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, evenly
 from ngsi.matrix.algebra.lazy import DENSE
+from ngsi.matrix.judge.series import shows_order
 from ngsi.matrix.prepare.steps import EMPTY_ROWS_STAY
 from ngsi.matrix.rules.registry import ordered_axes
 from ngsi.matrix.series.forecast import History, OneStep, Outlook, fit_outlook
@@ -131,7 +130,7 @@ def has_order(record: Record) -> bool:
     steps = pd.DataFrame(np.diff(values, axis=0))
     alike = 1 - (steps**2).mean() / (2 * pd.DataFrame(values).var() + 1e-300)
     scores = np.arctanh(alike.clip(0, 0.999)) * np.sqrt((steps.count() - 2).clip(0))
-    return bool(scores.max() > -ndtri(policy.FALSE_ORDER / values.shape[1]))
+    return shows_order(scores.max(), values.shape[1])
 
 
 def _periods(record: Record) -> Periods:

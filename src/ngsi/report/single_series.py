@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import numpy as np
-
-from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.grammar.structure import G
 from ngsi.matrix.rules.registry import ordered_axes
-from ngsi.matrix.series.season import fit_season
-from ngsi.matrix.series.trend import trend
 from ngsi.record.forecasting import has_order
+from ngsi.record.level import level
 from ngsi.record.record import Record
 
-MOST_STEPS = 20_000
-REVERTS = 10
-"""A level returns to its mean if the series is this many times as long as the chain's memory."""
+_COURSES = {
+    "steady": "is noise around a steady level.",
+    "reverting": "has a level that wanders, and keeps returning to its mean.",
+    "walk": "has a level that wanders, as a random walk does.",
+}
 
 
 def is_single_series(record: Record) -> bool:
@@ -36,28 +34,11 @@ def finding(record: Record) -> str:
 def _level(record: Record) -> str:
     if (transitions := record.summary.transitions("row")) is not None:
         return f"switches between {len(transitions)} recurring regimes."
-    prepared = record.prepared
-    assert prepared.positions is not None
-    cells, positions = dense(prepared.values[-MOST_STEPS:]), prepared.positions[-MOST_STEPS:]
-    if prepared.season is None:
-        cells = cells - fit_season(cells, positions, prepared.periods.frequencies).at(positions)
-    seen = ~np.isnan(cells[:, 0])
-    if slope := trend(cells[seen, 0], positions[seen]):
-        way = "rises" if slope > 0 else "falls"
-        return f"has a trend: it {way} by about {_pace(record, slope, cells[seen])}."
-    if record.structure == G:
-        return "is noise around a steady level."
-    persistence = record.summary.extras.get("row_persistence", np.ones(1))[0]
-    if (1 - persistence) * len(cells) / len(record.timeline.ends) > REVERTS:
-        return "has a level that wanders, and keeps returning to its mean."
-    return "has a level that wanders, as a random walk does."
-
-
-def _pace(record: Record, slope: float, cells: Array) -> str:
-    """In the input's units, at its middle value."""
-    prepared, step = record.prepared, record.timeline.clock.step
-    middle = np.median(cells) + slope * np.array([[-0.5], [0.5]])
-    ends = prepared.to_units(prepared.to_linear(middle))[:, 0]
-    change = abs(ends[1] / ends[0] - 1) * 100 if prepared.types.power[0] == 0 else abs(ends[1] - ends[0])
-    figure = f"{float(f'{change:.2g}'):,.12g}" + "%" * bool(prepared.types.power[0] == 0)
-    return f"{figure} every {step.removeprefix('1 ') or 'step'}"
+    course, before, after = level(record)
+    if course != "trend":
+        return _COURSES[course]
+    is_relative = bool(record.prepared.types.power[0] == 0)
+    change = abs(after / before - 1) * 100 if is_relative else abs(after - before)
+    figure = f"{float(f'{change:.2g}'):,.12g}" + "%" * is_relative
+    step = record.timeline.clock.step.removeprefix("1 ") or "step"
+    return f"has a trend: it {'rises' if after > before else 'falls'} by about {figure} every {step}."

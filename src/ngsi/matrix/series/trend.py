@@ -1,4 +1,4 @@
-"""Whether a series has a trend: a steady rise or fall, beyond what a wandering level would show by chance."""
+"""A series' steady rise or fall, against what a wandering level would show by chance."""
 
 from __future__ import annotations
 
@@ -8,13 +8,11 @@ from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.autoregression import Autoregression
 from ngsi.matrix.series.positions import ticks_at
 
-CLEAR_TREND = 2.8
-"""In standard errors. About one walk in a hundred passes."""
 _WALK, _NOISES = np.array(1 - 1e-6), np.exp(np.arange(-5.0, 12))
 
 
-def trend(values: Array, positions: Array) -> float:
-    """The change at each step, or 0 if it is not clear. By least squares under a walk seen through noise."""
+def trend(values: Array, positions: Array) -> tuple[float, float]:
+    """The change at each step, and its size in standard errors, under a walk that is seen through noise."""
     both, ones = np.column_stack([values, ticks_at(positions)]), np.ones((len(values), 1))
     fits, freedom = [], max(len(values) - 2, 1)
     for noise in _NOISES:
@@ -28,4 +26,4 @@ def trend(values: Array, positions: Array) -> float:
     best = likelihoods.argmax()
     # How freely the level wanders is itself in doubt, so the freest that fits nearly as well counts.
     freest = np.argmax(likelihoods > likelihoods[best] - 0.5)
-    return float(slopes[best]) if abs(slopes[freest]) > CLEAR_TREND * stderrs[freest] else 0.0
+    return float(slopes[best]), float(abs(slopes[freest]) / stderrs[freest])
