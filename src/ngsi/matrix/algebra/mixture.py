@@ -17,7 +17,7 @@ from ngsi.matrix.algebra.arrays import Array, dot_rows, normalise
 from ngsi.matrix.algebra.cloud import Cloud, Shapes, WeightedPoints
 from ngsi.matrix.algebra.covariances import PartlyPooled
 from ngsi.matrix.algebra.markov import forward_backward, transitions_from
-from ngsi.matrix.algebra.student import student_deviances, student_weights
+from ngsi.matrix.algebra.student import best_degrees, student_deviances, student_weights
 
 SETTLED, SETTLED_CHAIN = 2e-3, 0.2
 """EM stops once this share of the memberships changes, or a chain's log-likelihood by so many nats."""
@@ -125,7 +125,8 @@ def fit_mixture(
         mixture = Mixture(counts / counts.sum(), weighted.centres, shapes, covariances.degrees[0])
         distances, before, earlier = mixture.distances(cloud), memberships, fit
         if len(covariances.degrees) > 1:
-            mixture = replace(mixture, degrees=_tails(distances, cloud, memberships, covariances.degrees))
+            degrees = best_degrees(distances, cloud.dimensions, memberships, covariances.degrees)
+            mixture = replace(mixture, degrees=degrees)
         if moves is None:
             memberships, log_densities = mixture.memberships(distances, cloud.unseen)
         else:
@@ -150,16 +151,6 @@ def _weights(memberships: Array, counts: Array, t_weights: Array | None) -> Arra
     weights = memberships * t_weights
     weights *= counts / _sums(weights)
     return weights
-
-
-def _tails(distances: Array, cloud: Cloud, memberships: Array, choices: Sequence[float]) -> float:
-    """The degrees of freedom that BIC prefers."""
-
-    def criterion(degrees: float) -> float:
-        deviance = np.vdot(student_deviances(distances, cloud.dimensions, degrees), memberships)
-        return float(deviance + np.isfinite(degrees) * np.log(len(distances)))
-
-    return min(choices, key=criterion)
 
 
 def _sums(weights: Array) -> Array:

@@ -5,6 +5,8 @@ Infinite ``degrees`` of freedom give the Gaussian.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.special import gammaln
 
@@ -23,3 +25,13 @@ def student_deviances(squares: Array, dimensions: Array | int, degrees: float) -
 def student_weights(squares: Array, dimensions: int, degrees: float) -> Array:
     """How much each point counts in EM's next centre and scatter: little, if it lies far out."""
     return (1 + dimensions / degrees) / (1 + squares / degrees)
+
+
+def best_degrees(squares: Array, dimensions: int, chances: Array, choices: Sequence[float]) -> float:
+    """Those that BIC prefers. Each point has several ``squares``, with these ``chances``."""
+
+    def criterion(degrees: float) -> float:
+        deviance = np.vdot(student_deviances(squares, dimensions, degrees), chances)
+        return float(deviance + np.isfinite(degrees) * np.log(len(squares)))
+
+    return min(choices, key=criterion)

@@ -14,7 +14,7 @@ import numpy as np
 from ngsi.matrix.algebra.arrays import Array, dot_rows
 from ngsi.matrix.algebra.autoregression import Autoregression, bridged
 from ngsi.matrix.algebra.markov import Passage, forward_backward, gaps_between, transitions_from
-from ngsi.matrix.algebra.student import student_deviances, student_weights
+from ngsi.matrix.algebra.student import best_degrees, student_deviances, student_weights
 from ngsi.saved import Saved
 
 DEGREES = (np.inf, 8.0, 3.0)
@@ -116,18 +116,10 @@ def fit_switching(cells: Array, positions: Array, memberships: Array, steps: int
         pairs, fit = found.pairs, float(found.log_evidence.sum())
         if abs(fit - earlier) < SETTLED:
             break
-        model = replace(model, degrees=_tails(squares, pairs, width))
+        model = replace(model, degrees=best_degrees(squares, width, pairs, DEGREES))
         weights = pairs * student_weights(squares, width, model.degrees)
     terms = width * (width + 3) / 2 + np.isfinite(model.degrees)
     cost = (
         terms * np.log(count) + width * np.log1p(pairs.sum(axis=(0, 1))).sum() + np.log1p(found.moves).sum()
     )
     return SwitchingFit(model, found.smoothed, fit - cost / 2 - size, float(cost / 2 + size))
-
-
-def _tails(squares: Array, pairs: Array, width: int) -> float:
-    def criterion(degrees: float) -> float:
-        deviance = np.vdot(student_deviances(squares, width, degrees), pairs)
-        return float(deviance + np.isfinite(degrees) * np.log(len(squares)))
-
-    return min(DEGREES, key=criterion)

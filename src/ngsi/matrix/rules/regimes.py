@@ -15,7 +15,7 @@ from ngsi.matrix.algebra.mixture import Partition, centres_of
 from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.markov import Markov, regimes_of, rests_of
 from ngsi.matrix.rules.base import Drawing, GroupRule, Growing, Trait, several
-from ngsi.matrix.starts.regimes import Sequence, find_regimes
+from ngsi.matrix.starts.regimes import OrderedPoints, find_regimes
 from ngsi.matrix.starts.residual import Residual
 from ngsi.matrix.starts.spectrum import Spectrum
 from ngsi.matrix.starts.switching import find_switching, jumps_to_and_fro
@@ -69,7 +69,7 @@ class RegimeRule(GroupRule):
         cells = spectrum.filled / unit
         points, unseen = (cells, 0) if narrow else spectrum.points(False)
         rest = np.maximum(dot_rows(cells, cells) - dot_rows(points, points), 0) * (unseen > 0)
-        found, unsupported = find_regimes(Sequence(points, rest, unseen, True), growing.size_of(self))
+        found, unsupported = find_regimes(OrderedPoints(points, rest, unseen, True), growing.size_of(self))
         prior, mixture = _markov(found, unsupported), found.mixture
         if narrow:
             prior = replace(prior, covariances=np.linalg.inv(mixture.precisions) * np.outer(unit, unit))
@@ -112,7 +112,9 @@ class RegimeRule(GroupRule):
         self, growing: Growing, points: Array, rank: int, residual: Residual, anchored: bool = False
     ) -> tuple[Prior, Array]:
         rest, unseen = growing.leftover() if growing.leftover else (np.zeros(len(points)), 0)
-        found, unsupported = find_regimes(Sequence(points, rest, unseen, unseen > 0), growing.size_of(self))
+        found, unsupported = find_regimes(
+            OrderedPoints(points, rest, unseen, unseen > 0), growing.size_of(self)
+        )
         return _markov(found, unsupported), found.memberships
 
     def blank(self, size: int) -> Prior:

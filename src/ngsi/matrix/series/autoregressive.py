@@ -35,8 +35,8 @@ class Autoregressive(Forecaster, saved_as="autoregressive forecaster"):
         response = np.concatenate([shock[-1:], _continued(self.coefficients, shock, horizon - 1)])
         if self.of_changes:
             response = response.cumsum(axis=0)
-        doubt = self.of_changes * np.arange(1, horizon + 1)[:, None, None] ** 2 / self.length
-        return self.means(self.recent, horizon), (response**2).cumsum(axis=0) + doubt
+        of_the_drift = self.of_changes * np.arange(1, horizon + 1)[:, None, None] ** 2 / self.length
+        return self.means(self.recent, horizon), (response**2).cumsum(axis=0) + of_the_drift
 
     def means(self, recent: Array, horizon: int) -> Array:
         """From other last steps, which may have an axis of origins after the first."""

@@ -35,7 +35,7 @@ GAUSSIAN_STEPS = 40
 
 
 @dataclass(frozen=True)
-class Backtest:
+class RollingOrigins:
     """Series (steps, units, columns), and where forecasts of them are checked."""
 
     series: Array
@@ -121,7 +121,7 @@ def _pace(slopes: Array, reach: int, horizon: int) -> Array:
     return np.asarray(np.exp(_lags(reach, horizon)[:, None, None] * slopes))
 
 
-def from_own_past(trial: Backtest) -> tuple[Tried, Array]:
+def from_own_past(trial: RollingOrigins) -> tuple[Tried, Array]:
     """The average of smoothers and autoregressions, and each column's best mean absolute one-step error."""
     members, losses = _smoothed(trial)
     for of_changes in (False, True) if trial.series.size <= MOST_REGRESSED_CELLS else ():
@@ -130,7 +130,7 @@ def from_own_past(trial: Backtest) -> tuple[Tried, Array]:
     return blend(trial, members), losses
 
 
-def rough_losses(trial: Backtest) -> Array:
+def rough_losses(trial: RollingOrigins) -> Array:
     """In proportion to each column's one-step errors under the best of a few smoothers."""
     losses = _losses(trial, smoothers.few_settings(trial.period > 1)).sum(axis=1).min(axis=0)
     # A smoother is slow to learn a steep line, and would favour any scale that bends it flat.
@@ -143,7 +143,7 @@ def rough_losses(trial: Backtest) -> Array:
     return np.where(is_whole, np.minimum(losses, straight), losses)
 
 
-def _smoothed(trial: Backtest) -> tuple[list[Tried], Array]:
+def _smoothed(trial: RollingOrigins) -> tuple[list[Tried], Array]:
     """One for each family of smoothers."""
     series, period = trial.series, trial.period
     every = smoothers.all_settings(period > 1)
@@ -178,7 +178,7 @@ def _smoothed(trial: Backtest) -> tuple[list[Tried], Array]:
     return found, losses.sum(axis=1).min(axis=0) / total
 
 
-def _losses(trial: Backtest, settings: smoothers.Settings) -> Array:
+def _losses(trial: RollingOrigins, settings: smoothers.Settings) -> Array:
     """A few series at a time, since all the smoothers of all of them might not fit in memory."""
     steps, *shape = trial.series.shape
     flat = trial.series.reshape(steps, 1, -1)
@@ -190,7 +190,7 @@ def _losses(trial: Backtest, settings: smoothers.Settings) -> Array:
     return np.concatenate(parts, axis=2).reshape(-1, *shape)
 
 
-def blend(trial: Backtest, members: Sequence[Tried]) -> Tried:
+def blend(trial: RollingOrigins, members: Sequence[Tried]) -> Tried:
     """Weights fall with a member's past errors, the faster the more independent trials there were."""
     errors = np.abs(np.array([past for past, _ in members]) - trial.truth)
     seen = ~np.isnan(trial.truth) * trial.recency[trial.origins[:-1], None, None, None]
@@ -206,7 +206,7 @@ def blend(trial: Backtest, members: Sequence[Tried]) -> Tried:
     return Tried(_mixed(weights, pasts), Blend(list(forecasters), weights))
 
 
-def error_scale(trial: Backtest, scores: Array) -> ErrorScale:
+def error_scale(trial: RollingOrigins, scores: Array) -> ErrorScale:
     """That with which 90% intervals would have covered 90% of the past.
 
     ``scores`` are the past errors, over the growth that the forecaster and the regimes led one to expect.

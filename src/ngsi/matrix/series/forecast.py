@@ -10,7 +10,7 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.series import blend
-from ngsi.matrix.series.blend import Backtest, ErrorScale, Tried
+from ngsi.matrix.series.blend import ErrorScale, RollingOrigins, Tried
 from ngsi.matrix.series.forecaster import Forecaster
 from ngsi.matrix.series.periods import Periods
 from ngsi.matrix.series.positions import STRIDE, ticks_at, units_at
@@ -138,7 +138,7 @@ def fit_outlook(history: History) -> tuple[Outlook, OneStep]:
     return outlook, OneStep(values, errors[:, 0].copy(), scores[:, 0].copy())
 
 
-def _on_the_best_scale(history: History, grid: _Grid) -> tuple[Scale, Season, Array, Backtest]:
+def _on_the_best_scale(history: History, grid: _Grid) -> tuple[Scale, Season, Array, RollingOrigins]:
     """That on which each column's next step is best foreseen, and what its season and covariates leave."""
     values, positions, design = (
         own[grid.rows] for own in (history.values, history.positions, history.design)
@@ -148,7 +148,7 @@ def _on_the_best_scale(history: History, grid: _Grid) -> tuple[Scale, Season, Ar
     scale = Scale.of(values, powers)
     scores = scale.forward(values)
     season, effects = fit_effects(scores, positions, grid.frequencies, design)
-    trial = Backtest(
+    trial = RollingOrigins(
         grid.laid_out(scores - season.at(positions) - design @ effects), grid.period, grid.breadth
     )
     own = np.arange(width)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.columns.types import unwarp, warp
 from ngsi.matrix.series.magnitudes import magnitudes
 from ngsi.saved import Saved
 
@@ -42,17 +43,15 @@ class Scale(Saved, saved_as="scale of a series"):
 
     def forward(self, values: Array) -> Array:
         """A value that the scale cannot hold is a gap."""
-        curved, logs = values / self.sizes, self.powers == 0
-        with np.errstate(invalid="ignore"):
-            curved[:, ~logs] **= self.powers[~logs]
-        curved[:, logs] = np.log(np.where(curved[:, logs] > 0, curved[:, logs], np.nan))
+        curved, own = values / self.sizes, self.powers != 1
+        held = np.where(self.powers[own] == 0, curved[:, own] > 0, curved[:, own] >= 0)
+        curved[:, own] = warp(np.where(held, curved[:, own], np.nan), self.powers[own])
         return (curved - self.centre) / self.spread
 
     def back(self, scores: Array) -> Array:
-        curved, logs, roots = scores * self.spread + self.centre, self.powers == 0, self.powers % 1 > 0
-        highest = 700 - np.log(np.maximum(self.sizes[logs], 1))
-        curved[..., logs] = np.exp(np.minimum(curved[..., logs], highest))
-        curved[..., roots] = np.maximum(curved[..., roots], 0) ** (1 / self.powers[roots])
+        curved, own = scores * self.spread + self.centre, self.powers != 1
+        highest = np.where(self.powers == 0, 700 - np.log(np.maximum(self.sizes, 1)), np.inf)
+        curved[..., own] = unwarp(np.minimum(curved[..., own], highest[own]), self.powers[own])
         return np.asarray(curved * self.sizes)
 
     def bounded(self, spreads: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, normalise
 from ngsi.matrix.algebra.markov import stationary
-from ngsi.matrix.series.blend import Backtest, Tried, from_own_past
+from ngsi.matrix.series.blend import RollingOrigins, Tried, from_own_past
 from ngsi.matrix.series.forecaster import Forecaster
 
 MOST_SIGNALS = 8
@@ -39,7 +39,7 @@ class Signals(Forecaster, saved_as="forecaster of signals"):
         return replace(self, of_parts=self.of_parts.after(parts, skipped))
 
 
-def through_signals(trial: Backtest, rank: int, noise: Array) -> Tried:
+def through_signals(trial: RollingOrigins, rank: int, noise: Array) -> Tried:
     series = trial.series
     centre = np.nansum(series, axis=0) / np.maximum((~np.isnan(series)).sum(axis=0), 1)
     white = (series - centre) / noise
@@ -118,7 +118,7 @@ class RegimeForecaster(Forecaster, saved_as="forecaster of regimes"):
 
 
 def through_regimes(
-    trial: Backtest, memberships: Array, transitions: Array, of_steps: bool
+    trial: RollingOrigins, memberships: Array, transitions: Array, of_steps: bool
 ) -> tuple[RegimeForecaster, Array, Array]:
     """With what they made of the past: the means, and the variances over the usual ones.
 

@@ -25,7 +25,7 @@ WINDOW = 7
 
 
 @dataclass(frozen=True)
-class Sequence:
+class OrderedPoints:
     """Points in order, with about unit noise."""
 
     points: Array
@@ -49,7 +49,7 @@ class Sequence:
         return np.log(dot_rows(white, white) + self.rest / (self.rest.mean() + 1e-12) * self.unseen + 0.1)
 
 
-def find_regimes(sequence: Sequence, size: int | None) -> tuple[Partition, str]:
+def find_regimes(sequence: OrderedPoints, size: int | None) -> tuple[Partition, str]:
     """The best regimes, and why they are not to be believed, if they are not."""
     count = len(sequence.points)
     if count < 4:
@@ -73,7 +73,7 @@ def find_regimes(sequence: Sequence, size: int | None) -> tuple[Partition, str]:
     return best, "the values drift rather than switch" if drift > gain else ""
 
 
-def _seems_ordered(sequence: Sequence) -> bool:
+def _seems_ordered(sequence: OrderedPoints) -> bool:
     """Whether neighbours are alike in level or in spread. It is quick, and spares most tables the rest."""
     points = sequence.points - sequence.points.mean(axis=0)
     leading = points @ np.linalg.eigh(scatter(points))[1][:, -3:]
@@ -81,7 +81,7 @@ def _seems_ordered(sequence: Sequence) -> bool:
     return bool(lag_correlations(series, 3).max() * np.sqrt(3 * len(points)) > policy.HINT_OF_ORDER)
 
 
-def _improves(sequence: Sequence, more: Partition, fewer: Partition) -> bool:
+def _improves(sequence: OrderedPoints, more: Partition, fewer: Partition) -> bool:
     """Slow drift within regimes can be tiled with ever more of them, so it discounts the evidence."""
     errors = sequence.points - more.memberships @ more.mixture.centres
     persistence = float(np.clip(lag_correlations(errors, 1).mean(), 0, 0.999))
@@ -91,7 +91,7 @@ def _improves(sequence: Sequence, more: Partition, fewer: Partition) -> bool:
     return lasting and gain > max(more.cost - fewer.cost, 0) + policy.ORDER_EVIDENCE / 2
 
 
-def _is_sliced(sequence: Sequence, found: Partition) -> bool:
+def _is_sliced(sequence: OrderedPoints, found: Partition) -> bool:
     """Whether regimes only cut up a drift, so that there is no use in trying more of them."""
     steps = np.diff(sequence.points @ slow_basis(sequence.points)[:, :1], axis=0)
     steps -= np.median(steps)
@@ -110,7 +110,7 @@ def drift_gain(points: Array) -> float:
 class _Starts:
     """First memberships: by level, and by splitting a regime of the last fit by its level or its spread."""
 
-    def __init__(self, sequence: Sequence) -> None:
+    def __init__(self, sequence: OrderedPoints) -> None:
         self.sequence = sequence
         self.smooth = uniform_filter1d(sequence.points, WINDOW, axis=0)
         self.some = evenly(len(self.smooth), TREE_POINTS)
