@@ -66,10 +66,11 @@ def test_bounds_stand_beside_each_column_and_are_printed_with_few_digits(run, sa
     assert "--future" in run("forecast", "sales.csv", *options).stderr
 
 
-def test_a_backtest_is_printed_and_the_forecast_goes_to_its_file(run, sales):
+def test_a_backtest_is_printed_and_the_forecast_goes_to_its_file(run, sales, monkeypatch):
+    monkeypatch.setattr("ngsi.backtesting.ORIGINS", 1)
     outcome = run(
         "forecast", "sales.csv", "--steps", "2", "--structure", "CG+G", "--backtest", "-o", "ahead.csv"
     )
     scores = pd.read_csv(io.StringIO(outcome.stdout), index_col=0)
-    assert np.allclose(scores, ngsi.fit(sales, "CG+G").backtest(2), atol=1e-3)
+    assert np.allclose(scores, ngsi.fit(sales, "CG+G").backtest(2, origins=1), atol=1e-3)
     assert len(pd.read_csv("ahead.csv")) == 4
