@@ -1,11 +1,10 @@
-"""Main factors, odd rows and cells, drawn rows and the verdict, on real and planted tables.
+"""Main factors, odd rows and cells, and drawn rows, on real and planted tables.
 
-``python -m benchmarks.answers factors|odd|sample|verdict --data DIR``
+``python -m benchmarks.answers factors|odd|sample --data DIR``
 """
 
 import argparse
 import warnings
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +18,6 @@ from sklearn.neighbors import NearestNeighbors
 import ngsi
 from benchmarks import everyday, outliers
 from benchmarks.accuracy import row
-from ngsi.report.verdict import verdict
 
 FACTOR_KINDS = (
     "unequal_noise",
@@ -168,24 +166,8 @@ def sample(folder, seeds):
     row("Median", "", f"{np.median(areas):.2f}")
 
 
-def verdicts(folder, seeds):
-    """Each run is compared with the other runs of its table."""
-    pairs = Counter()
-    for name, table in labelled_tables(folder).items():
-        runs = []
-        for seed in seeds:
-            found = ngsi.discover(table.sample(frac=1, random_state=seed), seed=seed)
-            runs.append((verdict(found._record).level, str(found.structure), found.sizes.get("row_clusters")))
-        for level, *answer in runs:
-            same = sum(other == answer for _, *other in runs) - 1
-            pairs.update({(level, True): same, (level, False): len(runs) - 1 - same})
-        row(name, "; ".join(" ".join(map(str, run)) for run in runs))
-    for level in sorted({level for level, _ in pairs}):
-        row(level, f"{pairs[level, True]}/{pairs[level, True] + pairs[level, False]} other runs agree")
-
-
 def main():
-    parts = {"factors": factors, "odd": odd, "sample": sample, "verdict": verdicts}
+    parts = {"factors": factors, "odd": odd, "sample": sample}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--data", type=Path, help="the folder of real tables; odd can do without")

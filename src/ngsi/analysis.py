@@ -28,6 +28,7 @@ from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.prepare.screening import Places
 from ngsi.matrix.prepare.sorting import measure_order
 from ngsi.matrix.prepare.steps import MIN_COLUMNS, prepare
+from ngsi.matrix.rules.grouping import ROW_CLUSTERS
 from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.select.discovery import Findings, compare, final_fit
 from ngsi.matrix.select.processes import end_processes
@@ -83,30 +84,35 @@ def analyse(
         table, coding, declared = plan(table, options, line.columns if line else [])
         fingerprint = Fingerprint.of(table.values) if is_borrowed else None
         prepared = _prepare(table, coding, declared, options, line)
+        tests_order = structure is None and options.order == "auto"
+        order, sorting = _order(table, coding, prepared, line) if tests_order else ({}, "")
+        is_stored = bool(sorting) and "row" in Judge().unordered(order)
+        if is_stored and len(prepared.periods.lengths):
+            # Rows that are no series have no seasons either. They only take turns, as the sexes of a pair do.
+            prepared = _prepare(table, coding, declared, options, None)
     dated = line is not None and line.time is not None
 
     picks: list[tuple[int, Structure]] = []
-    finder = GroupFinder(prepared)
     if structure is None:
-        order, sortings = _order(table, coding, prepared, line) if options.order == "auto" else ({}, {})
+        finder = GroupFinder(prepared)
         findings, seed, picks = _repeated_search(
-            prepared,
+            finder,
             options,
             progress,
             order_statistics=order,
             known=["row"] * (dated or len(prepared.columns) == 1),
             deadline=deadline,
-            finder=finder,
             row_groups=None if row_groups is None else row_groups[prepared.rows],
         )
-        if sorting := findings.verdict.unordered.get("row"):
+        if is_stored:
             findings.notes.append(
-                f"The rows are {sortings[sorting]}. That sorting explains their order, so no chain down the "
-                'rows was tried. If they are a series, pass order="rows" (--order rows).'
+                f"The rows seem to be {sorting}. That explains their order better than time does, so no "
+                'chain down the rows was tried. If they are a series, pass order="rows" (--order rows).'
             )
     else:
         seed, options.structure = options.seed, str(structure)
         options.sizes = checked_sizes(options.sizes, structure, prepared.values.shape)
+        finder = GroupFinder(prepared, [(options.sizes or {}).get(ROW_CLUSTERS, 0)])
         findings = compare(
             prepared.values,
             [structure],
@@ -145,7 +151,6 @@ def analyse(
         dropped=dropped,
         keys=KeyNames.of(line) if line else None,
         verdict=findings.verdict,
-        statistics=findings.statistics,
         fingerprint=fingerprint,
         row_model=whole.row_model() if whole.is_ready else None,
     )
@@ -199,27 +204,32 @@ def _sentinel_notes(table: Table, prepared: Prepared) -> list[str]:
 
 def _order(
     table: Table, coding: Coding, prepared: Prepared, line: Timeline | None
-) -> tuple[Diagnostics, dict[str, str]]:
+) -> tuple[Diagnostics, str]:
     # One column has nothing to tell but its order.
-    is_series = prepared.season is not None or len(prepared.columns) == 1
+    placed = len(prepared.columns) == 1 or (line is not None and line.is_given)
     return measure_order(
-        prepared,
-        coding.modelled(table).column_labels,
-        table.row_labels,
-        aside_frame(table),
-        placed=is_series or (line is not None and line.is_given),
-        dated=is_series or (line is not None and line.time is not None),
+        prepared, coding.modelled(table).column_labels, table.row_labels, aside_frame(table), placed
     )
 
 
+def as_searched(data: Any) -> tuple[Prepared, Diagnostics]:
+    """A table as a search with default options meets it, and what the Judge is told of its order."""
+    options = Options()
+    table = _own_table(data, [], [], options)
+    line = read_timeline(table, options)
+    table, coding, declared = plan(table, options, line.columns)
+    prepared = _prepare(table, coding, declared, options, line)
+    return prepared, _order(table, coding, prepared, line)[0]
+
+
 def _repeated_search(
-    prepared: Prepared, options: Options, progress: Progress | None, **settings: Any
+    finder: GroupFinder, options: Options, progress: Progress | None, **settings: Any
 ) -> tuple[Findings, int, list[tuple[int, Structure]]]:
     """The findings and seed of the first run that made the commonest pick, and every seed's pick."""
 
     seeds = range(options.seed, options.seed + options.repeats)
     found = searches(
-        prepared.values,
+        finder,
         seeds,
         options.n_jobs,
         progress,
@@ -228,7 +238,6 @@ def _repeated_search(
         beam=options.beam,
         order=options.order,
         **settings,
-        **prepared.setting,
     )
     # A search that was cut short has no vote.
     runs = {seed: run for seed, run in zip(seeds, found, strict=False) if run.complete}
@@ -236,13 +245,14 @@ def _repeated_search(
     if options.repeats == 1 or not runs:
         return findings, options.seed, []
     picks = [(seed, run.picked) for seed, run in runs.items()]
-    seed = Judge().among_seeds({seed: run.verdict for seed, run in runs.items()})
+    seed, verdict = Judge().among_seeds({seed: run.verdict for seed, run in runs.items()})
     winner, votes = runs[seed].picked, Counter(structure for _, structure in picks)
     note = f"Stability: {winner} was picked with {votes.pop(winner)} of {len(runs)} seeds"
     note += "".join(f", {structure} with {count}" for structure, count in votes.most_common()) + "."
     if len(runs) < options.repeats:
         note += f" The other {options.repeats - len(runs)} searches were cut short."
-    return replace(runs[seed], notes=[*runs[seed].notes, note], complete=findings.complete), seed, picks
+    notes = [*runs[seed].notes, note]
+    return replace(runs[seed], verdict=verdict, notes=notes, complete=findings.complete), seed, picks
 
 
 def _final_fit(finder: GroupFinder, findings: Findings, seed: int, options: Options) -> tuple[Fit, bool]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -66,8 +67,9 @@ def _forecast_from(record: Record, cut: float, steps: int) -> tuple[Array, ...]:
     table, line = record.table, record.timeline
     before = np.rint(line.clock.ticks[line.placed]) <= cut
     past, later = (np.sort(line.placed[own]) for own in (before, ~before))
+    options: dict[str, Any] = asdict(record.options) | {"drop": table.dropped}
     try:
-        fit = analyse(_of_rows(table, past), **asdict(record.options) | {"drop": table.dropped})
+        fit = analyse(_of_rows(table, past), **options)
     except InputError as error:
         raise InputError(
             f"The {len(past):,} rows before an origin of the backtest cannot be fitted: {error}"
@@ -112,7 +114,9 @@ def _of_rows(table: Table, rows: Array) -> Table:
         values=table.values[rows],
         row_labels=pd.RangeIndex(len(rows)) if is_counted else labels[rows],
         set_aside={at: column.iloc[rows].reset_index(drop=True) for at, column in table.set_aside.items()},
-        upper_limits=UpperLimits(np.searchsorted(rows, lines), columns, limits),
+        upper_limits=UpperLimits(
+            np.searchsorted(rows, lines), np.asarray(columns, int), np.asarray(limits, float)
+        ),
         notes=[],
         blank_rows=[],
         own_types=OwnTypes(),

@@ -23,7 +23,6 @@ from ngsi.options import one_of
 from ngsi.record import factors, forecasting, odd, sizes, tables
 from ngsi.record.export import export
 from ngsi.record.filling import drawn, imputed
-from ngsi.record.grading import graded
 from ngsi.record.profile import profile
 from ngsi.record.record import Record
 from ngsi.record.stability import stabilities
@@ -77,6 +76,16 @@ class Result:
     def sizes(self) -> dict[str, int]:
         """The pick's rank and its numbers of clusters and features, as far as it has them."""
         return self._record.sizes
+
+    @property
+    def confidence(self) -> float | None:
+        """The probability that the headline is right in its family and main size. None if not searched."""
+        return self._record.confidence
+
+    @property
+    def answers(self) -> pd.DataFrame:
+        """The likeliest distinct findings, the pick first, each with its probability."""
+        return pd.DataFrame(self._record.answer_rows(), columns=["structure", "name", "sizes", "probability"])
 
     @property
     def model(self) -> Model:
@@ -264,7 +273,6 @@ class Result:
 
     def save(self, path: FilePath) -> None:
         """Write the whole result, with the data but no dropped value, to a file that ``ngsi.load`` opens."""
-        graded(self._record)
         write(self._record.unedited(), path, inputs=self._record.table.paths)
 
     def __repr__(self) -> str:

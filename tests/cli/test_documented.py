@@ -162,7 +162,7 @@ def test_the_tutorial_runs_and_its_claims_hold(run, capsys):
 
     pick, noise = r"\* +\d+", r" +\(?\d+\)? +G"
     assert score(given, pick) > (score(searched, noise) + score(searched, pick)) / 2
-    assert "sorting" in searched.stderr
+    assert "stored in blocks of 'cultivar'" in " ".join(searched.stderr.split())
     agreement = pd.crosstab(pd.read_csv("types/row_clusters.csv")["cluster"], session["cultivar"])
     assert agreement.max(axis=0).sum() > 0.9 * 178 and agreement.idxmax(axis=0).is_unique
     assert ngsi.read_matrix("filled.csv").min(axis=None) > -999 and "Filled" in imputed.stderr

@@ -26,6 +26,8 @@ OF_THE_RULES = {
     "matrix/fit/trimmed.py": "usual rows are clusters with shapes, whatever the pick",
     "matrix/generative/reference.py": "the same",
     "matrix/guide/cnn.py": "the outputs of the paper's network are fixed",
+    "training/simulator/": "the answers that are planted",
+    "training/judge.py": "a simulated series is at least a chain",
     "record/record.py": "documented keys of to_dict",
     "record/joining.py": "the documented name of an exported file",
     "layers/table.py": "documented columns of the table of layers",
@@ -38,6 +40,8 @@ OF_THE_TYPES = {
     "matrix/prepare/steps.py": "a large sparse matrix is continuous or counts",
     "model/coding.py": "words are given one of three types",
     "training/matrix_tables.py": "the mix of types that a guider is trained on",
+    "training/simulator/tables.py": "the mix of types that the Judge is trained on",
+    "matrix/judge/": "a count is a number of groups there",
     "api.py": "the default of simulate",
 }
 

@@ -15,10 +15,13 @@ from benchmarks.planted import Case
 from benchmarks.suite import with_gaps
 from ngsi.matrix.fit.whole import fit_whole
 from ngsi.matrix.grammar.structure import Leaf
+from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.guide.guider import load_guider
 from ngsi.matrix.judge.ranking import ranked
+from ngsi.matrix.judge.trial import Trial
 from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.observe import sample
+from ngsi.matrix.prepare.steps import prepare
 from ngsi.matrix.rules import scales
 from ngsi.matrix.rules.moves import row_source
 from ngsi.matrix.rules.registry import ordered_axes, parse
@@ -43,6 +46,10 @@ PLANTED = [
     ]
     for transposed in (False, True)
 ]
+
+
+def search(values, **options):
+    return discovery.search(GroupFinder(prepare(values)), **options)
 
 
 @pytest.mark.bench_but(
@@ -96,7 +103,7 @@ def test_a_numerical_failure_is_recorded_and_the_rest_go_on(monkeypatch):
         raise np.linalg.LinAlgError("made to fail")
 
     monkeypatch.setattr(scales, "HeavyTailed", fail)
-    findings = discovery.search(Case("low rank", (40, 30), 2).draw(0), guider=None, depth=1)
+    findings = search(Case("low rank", (40, 30), 2).draw(0), guider=None, depth=1)
     statuses = {str(candidate.structure): candidate.status for candidate in findings.candidates}
     assert statuses["s(G)"] == "failed: made to fail" and str(findings.picked) == "GG+G"
 
@@ -119,7 +126,7 @@ def test_a_fit_that_does_not_converge_says_so(monkeypatch):
 
 def test_a_deadline_or_ctrl_c_gives_the_best_so_far():
     values = Case("co-clustering", (100, 100), 4).draw(0)
-    late = discovery.search(values, deadline=time.monotonic())
+    late = search(values, deadline=time.monotonic())
     assert not late.complete and str(late.picked) == "G"
     rounds = []
 
@@ -128,7 +135,7 @@ def test_a_deadline_or_ctrl_c_gives_the_best_so_far():
         if len(rounds) == 2:
             raise KeyboardInterrupt
 
-    stopped = discovery.search(values, progress=interrupt)
+    stopped = search(values, progress=interrupt)
     assert not stopped.complete and stopped.picked.depth == 1
 
 
@@ -201,7 +208,7 @@ def test_a_chain_of_factors_is_found_though_plain_factors_lead_at_first():
     rng = np.random.default_rng(0)
     steps = rng.normal(size=(300, 3)) @ rng.normal(size=(3, 60)) + rng.normal(size=(300, 60))
     values = lfilter([1], [1, -0.9], steps, axis=0)
-    assert str(discovery.search(values / values.std()).picked) == "C(GG+G)+G"
+    assert str(search(values / values.std()).picked) == "C(GG+G)+G"
 
 
 def test_better_siblings_of_the_pick_do_not_crowd_out_a_root_chain(monkeypatch):
@@ -209,7 +216,7 @@ def test_better_siblings_of_the_pick_do_not_crowd_out_a_root_chain(monkeypatch):
     values = Case("linear dynamical system", (150, 60), 3, 0.1).draw(0)
     formulas = ("GG+G", "CG+G", "(CG+G)G+G", "s(G)G+G", "(Cs(G)+G)G+G")
     with discovery.open_trials(values, None, 0) as trials:
-        trials.finish([parse(formula) for formula in formulas])
+        trials.run([Trial(parse(formula), trials.root, 1) for formula in formulas], to_the_end=True)
         factors, chain, *grown = (trials.all[parse(formula)] for formula in formulas)
         assert ranked([chain, *grown])[-1] is chain
         domain = MatrixDomain(trials, load_guider("default"), 3, None, ["row"])

@@ -4,33 +4,22 @@ import numpy as np
 import pytest
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.stats import multivariate_t
-from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics import adjusted_rand_score, silhouette_score
 
 import ngsi
-from ngsi.matrix import policy
 from ngsi.matrix.algebra.cloud import Cloud
 from ngsi.matrix.algebra.covariances import DEGREES
 from ngsi.matrix.algebra.mixture import fit_mixture
-from ngsi.matrix.groups.diagnostics import ClusterDiagnostics
+from ngsi.matrix.groups.agreement import agreements
 from ngsi.matrix.groups.dip import dip
 from ngsi.matrix.groups.finder import GroupFinder
-from ngsi.matrix.groups.manifold import pieces_of_a_manifold
-from ngsi.matrix.groups.purity import Neighbourhoods
-from ngsi.matrix.judge import separation
-from ngsi.matrix.judge.verdict import SCORE, Want
-from ngsi.matrix.rules.registry import parse
-from ngsi.matrix.select.diagnostics import measured
-from ngsi.matrix.select.discovery import open_trials
+from ngsi.matrix.groups.separation import Separation
+from ngsi.matrix.prepare.steps import prepare
 from ngsi.matrix.starts.message_passing import weak_clusters
 
 
-def are_distinct_and_blurred(points, labels):
-    """What the Judge makes of many clusters."""
-    own = ClusterDiagnostics(lambda: Cloud.exact(points), np.eye(int(labels.max()) + 1)[labels.astype(int)])
-    numbers = {name: measured(name, own) for name in ("cluster_sizes", "neighbour_purity", "spacing")}
-    return separation.clusters_are_real(numbers, {"answer_share": 0}), separation.clusters_only_overlap(
-        numbers
-    )
+def described(points, labels):
+    return Separation(Cloud.exact(points), points, np.zeros(points.shape[1], bool)).of(labels)
 
 
 def test_memberships_are_those_of_student_t_densities():
@@ -53,10 +42,11 @@ def test_memberships_are_those_of_student_t_densities():
 def test_a_gap_is_a_dip_and_a_cut_through_one_cloud_is_not():
     points = np.random.default_rng(0).normal(size=(400, 30))
     upper = points[:, 0] > 0
-    assert not dip(Cloud.exact(points), ~upper, upper).reaches(policy.DIP, policy.SOME_DIP)
+    assert dip(Cloud.exact(points), ~upper, upper).errors < 1.5
     upper = np.arange(400) < 150
     points[upper, 0] += 6
-    assert dip(Cloud.exact(points), ~upper, upper).reaches(separation.GAP, policy.SURE_DIP)
+    found = dip(Cloud.exact(points), ~upper, upper)
+    assert found.density <= 0.3 and found.errors >= 3
 
 
 def test_message_passing_finds_clusters_that_lie_at_the_edge_of_the_noise():
@@ -79,25 +69,39 @@ def test_a_noiseless_bent_line_holds_no_groups():
     assert "row_clusters" not in ngsi.discover(values).sizes
 
 
-def test_a_tile_of_a_line_holds_three_quarters_of_its_neighbours():
-    along = np.arange(1200.0)
-    tiles = Neighbourhoods(along[:, None], along // 100)
-    np.testing.assert_allclose(tiles.purity[1:-1], (0.75 - 1 / 12) / (1 - 1 / 12), atol=0.01)
-    assert not are_distinct_and_blurred(along[:, None], along // 100)[0]
-    assert are_distinct_and_blurred((along + 100 * (along // 100))[:, None], along // 100)[0]
+def test_agreements_are_the_adjusted_rand_index_and_the_share_that_nests():
+    rng = np.random.default_rng(0)
+    fine = rng.integers(6, size=90)
+    others = [fine // 2, rng.integers(4, size=90), fine]
+    indices, nestings = agreements([fine, others[1]], others)
+    expected = [[adjusted_rand_score(first, second) for second in others] for first in (fine, others[1])]
+    np.testing.assert_allclose(indices, expected, atol=1e-9)
+    assert nestings[0, 0] == nestings[0, 2] == 1 and nestings[0, 1] < 0.6
 
 
-def test_many_cuts_of_one_wide_cloud_are_neither_distinct_nor_blurred():
-    points = np.random.default_rng(0).normal(size=(300, 20))
-    cuts = fcluster(linkage(points, "ward"), 30, "maxclust") - 1
-    assert are_distinct_and_blurred(points, cuts) == (False, False)
+def test_tiles_of_a_line_touch_and_groups_on_it_do_not():
+    along, labels = np.random.default_rng(0).random((400, 1)) * 4, np.repeat(np.arange(4), 100)
+    along.sort(axis=0)
+    tiles, groups = described(along, labels), described(along + 2 * labels[:, None], labels)
+    assert tiles["silhouette"] == pytest.approx(silhouette_score(along, labels), abs=1e-5)
+    assert tiles["least_mixing"] > 0 and tiles["most_dip"] > 0.7
+    assert groups["most_mixing"] == 0 and groups["most_dip"] < 0.05
 
 
-def test_a_factor_through_every_cluster_does_not_hide_them():
-    rng, labels = np.random.default_rng(0), np.arange(200) % 25
-    shared = rng.normal(size=(200, 1)) @ rng.normal(size=(1, 30))
-    points = rng.normal(size=(25, 30))[labels] + shared + rng.normal(0, 0.5, (200, 30))
-    assert Neighbourhoods(points, labels).purity.mean() > 0.98
+def test_the_model_path_depends_neither_on_the_order_of_the_rows_nor_on_the_units():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(120, 4)) + 3 * rng.normal(size=(3, 4))[np.arange(120) % 3]
+    first, second = (
+        GroupFinder(prepare(own)) for own in (values, rng.permutation(values) * [1, 1e3, 1, 1e-3])
+    )
+    assert [own.labels.tolist() for own in first.proposals] == [
+        own.labels.tolist() for own in second.proposals
+    ]
+    assert {2, 3, 4, 5} <= {own["count"] for own in first.partitions()}
+
+
+def test_many_cuts_of_one_wide_cloud_are_no_groups():
+    assert str(ngsi.discover(np.random.default_rng(0).normal(size=(300, 20))).structure) == "G"
 
 
 def test_many_clusters_of_a_few_rows_each_are_all_reported():
@@ -117,31 +121,23 @@ def test_a_curve_through_many_columns_is_not_cut_up():
     assert "row_clusters" not in ngsi.discover(moving_bump(rng.random(200), 0.08, 60, 0.05, rng)).sizes
 
 
-@pytest.mark.parametrize(("gap", "pieces"), [(0, [0, 0, 0, 0]), (0.2, [0, 0, 1, 1])])
-def test_a_thick_curve_is_broken_only_by_a_gap(gap, pieces):
+@pytest.mark.bench
+@pytest.mark.parametrize(("gap", "count"), [(0, None), (0.2, 2)])
+def test_a_thick_curve_is_broken_only_by_a_gap(gap, count):
     rng = np.random.default_rng(0)
     along = rng.random(400)
     points = moving_bump((along + gap * (along > 0.5)) / (1 + gap), 0.02, 30, 0.06, rng)
-    assert pieces_of_a_manifold(points, np.eye(4)[(4 * along).astype(int)], 10).tolist() == pieces
+    assert ngsi.discover(points).sizes.get("row_clusters") == count
 
 
 def test_outliers_beside_a_few_groups_are_not_many_clusters():
     rng, labels = np.random.default_rng(0), np.arange(300) % 3
     values = 2 * rng.normal(size=(3, 25))[labels] + rng.normal(size=(300, 25))
     values[:15] = rng.normal(0, 4, (15, 25))
-    assert not are_distinct_and_blurred(values, np.r_[3:18, labels[15:]])[0]
     assert ngsi.discover(values, order="none").sizes["row_clusters"] <= 4
 
 
 def test_latent_classes_rival_the_features_of_a_table_of_answers():
     rng = np.random.default_rng(0)
     answers = rng.random((300, 24)) < rng.choice([0.1, 0.9], (7, 24))[np.arange(300) % 7]
-    prepared = ngsi.fit(answers * 1, "G")._record.prepared
-    finder = GroupFinder(prepared)
-    with open_trials(prepared.values, None, 0, observation=prepared.observation, finder=finder) as trials:
-        assert trials.tried(parse("BG+G")) is trials.pick()
-        while (verdict := trials.judged()).wants != (Want(SCORE, parse("MG+G")),):
-            assert verdict.wants
-            trials.supply(verdict)
-        trials.supply(verdict)
-        assert str(trials.judged().pick) == "MG+G"
+    assert ngsi.discover(answers * 1).sizes.get("row_clusters") == 7

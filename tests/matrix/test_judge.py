@@ -1,121 +1,186 @@
-"""The Judge decides from numbers alone, asks for those that it lacks, and its verdict is saved."""
+"""The Judge decides from numbers alone, says how sure it is, and its verdict is saved."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.ensemble import HistGradientBoostingClassifier
 
 import ngsi
 from ngsi.matrix.fit.engine import Engine
+from ngsi.matrix.groups.finder import GroupFinder
+from ngsi.matrix.judge.columns import gives_way
 from ngsi.matrix.judge.comparison import FoldScore
+from ngsi.matrix.judge.findings import finalists
+from ngsi.matrix.judge.inputs import RISING
 from ngsi.matrix.judge.judge import Judge
+from ngsi.matrix.judge.ranking import Ranking
+from ngsi.matrix.judge.trees import Weights, as_matrix, shipped
 from ngsi.matrix.judge.trial import Trial
-from ngsi.matrix.judge.verdict import FULL_SCORE, Verdict, Want
-from ngsi.matrix.outcome import Candidate
+from ngsi.matrix.judge.verdict import PARTITIONS, Answer, Verdict
+from ngsi.matrix.prepare.steps import prepare
+from ngsi.matrix.rules.names import family, main_size
 from ngsi.matrix.rules.registry import parse
+from ngsi.matrix.select.discovery import explored
+from ngsi.training.boosting import as_trees
 
-TABLE = {
-    **{"rows": 400, "columns": 40, "training_columns": 30, "typed": False, "holds_out_columns": True},
-    **{"folds": 2, "depth": 3, "complete": True, "tests_groups": True, "tests_order": False},
-    **{"spiky_share": 0.0, "answer_share": 0.0, "below_detection": False, "rank": 1, "groups_at_dips": 1},
-    **{"gain_of_three_clusters": -5.0, "must_divide": False, "clusters_asked": 0},
-}
-UNDATED = {"tests_order": True, "columns_in_order": False, "dated": False, "leading_order": 0.4}
-TILES = {"cluster_sizes": [80] * 5, "groups_at_sure_deep_dips": 1, "groups_at_deep_dips": 1}
+OVERLAPPING = ngsi.simulate("MG+G", shape=(90, 6), size=3, noise=1.2, seed=1)
 
 
-def trial(text, gain, folds=2, **diagnostics):
-    rng = np.random.default_rng(len(text))
-    scores = [FoldScore(gain + rng.normal(0, 0.1, 100), np.zeros(0)) for _ in range(folds)]
-    return Trial(parse(text), scores=scores, diagnostics={"cold_start": False, **diagnostics})
+@pytest.fixture(scope="module")
+def searched():
+    """The trials, and the table's statistics before and after the model path."""
+    with explored(GroupFinder(prepare(OVERLAPPING)), set()) as trials:
+        trials.examine(finalists(trials.ranking))
+        before = dict(trials.statistics)
+        trials.propose_partitions()
+        return trials.all, before, trials.statistics
 
 
-def test_a_verdict_is_provisional_until_the_judge_has_what_it_wants():
-    clusters = trial("MG+G", 6)
-    candidates, asked = [trial("G", 0), trial("GG+G", 5), clusters], []
-    while (verdict := Judge()(candidates, TABLE)).wants:
-        assert verdict.pick == clusters.structure and not verdict.exclusions
-        ((name, structure),) = verdict.wants
-        asked.append((name, structure))
-        clusters.diagnostics[name] = TILES[name]
-    assert asked == [(name, clusters.structure) for name in TILES]
-    assert str(verdict.pick) == "GG+G" and "continuum" in verdict.exclusions[clusters.structure]
+@pytest.fixture(scope="module")
+def found():
+    return ngsi.discover(OVERLAPPING)
 
 
-def test_an_exclusion_lasts_only_as_long_as_its_grounds():
-    judge, plain = Judge(), [trial("G", 0), trial("GG+G", 5)]
-    tiles = [*plain, trial("MG+G", 6, **TILES)]
-    first = judge(tiles, TABLE)
-    real = TILES | {"groups_at_sure_deep_dips": 5, "gap_density": 0.01, "whole_cluster_sizes": [100] * 5}
-    second = judge([*plain, trial("MG+G", 6, **real)], TABLE)
-    assert str(second.pick) == "MG+G" and not second.exclusions and not second.wants
-    assert judge(tiles, TABLE) == first != second
+def test_in_doubt_it_wants_the_partitions_and_the_same_numbers_give_the_same_verdict(searched):
+    trials, before, after = searched
+    assert Judge()(trials.values(), before).wants == PARTITIONS
+    verdict = Judge()(trials.values(), after)
+    assert verdict.wants != PARTITIONS and verdict == Judge()(trials.values(), after)
 
 
-def test_an_alternative_that_was_dropped_is_wanted_in_full_before_it_can_win():
-    candidates = [trial("G", 0), trial("GG+G", 5, folds=1), trial("MG+G", 6, **TILES)]
-    assert Judge()(candidates, TABLE).wants == (Want(FULL_SCORE, parse("GG+G")),)
+def test_a_greater_held_out_gain_never_lowers_a_probability(searched):
+    trials, _, table = searched
+    evidence, trees = Judge().case(Ranking(trials, table)), shipped().heads["family"]
+    rising = [name for name in trees.names if name.endswith(RISING) and not name.startswith("rival_")]
+    for own in evidence.families:
+        inputs = evidence.of_family(own)
+        raised = [
+            inputs | {x: inputs[x] + step for x in rising if x in inputs} for step in (-9, -1, 0, 0.1, 2, 50)
+        ]
+        outputs = trees(raised)
+        assert (np.diff(outputs) >= 0).all() and outputs[-1] > outputs[0]
 
 
-@pytest.mark.parametrize(("chain_gain", "pick"), [(6, "GG+G"), (12, "(CG+G)G+G")])
-def test_undated_rows_are_a_series_only_if_the_chain_brings_most_of_the_gain(chain_gain, pick):
-    candidates = [trial("G", 0), trial("GG+G", 5), trial("(CG+G)G+G", chain_gain)]
-    verdict = Judge()(candidates, TABLE | UNDATED)
-    assert str(verdict.pick) == pick and bool(verdict.notes) == (pick == "GG+G") and not verdict.wants
+def test_the_trees_give_what_scikit_learn_does_also_from_a_file(tmp_path):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(400, 3))
+    cases = [{name: x for name, x in zip("abc", row, strict=True) if rng.random() > 0.2} for row in values]
+    inputs = as_matrix(cases, "abc")
+    model = HistGradientBoostingClassifier(max_iter=8).fit(inputs, values.sum(axis=1) > 0.5)
+    (tmp_path / "judge").write_bytes(Weights({"head": as_trees(model, list("abc"))}).to_bytes())
+    trees = Weights.read(tmp_path / "judge").heads["head"]
+    np.testing.assert_allclose(
+        trees([case | {"new": 1} for case in cases]), model.decision_function(inputs), atol=1e-5
+    )
 
 
 @pytest.mark.parametrize(
-    ("left", "sorting"),
+    ("first", "second", "same"),
     [
-        ({"order_left_by_column_3": 0.1}, "order_left_by_column_3"),
-        ({"order_left_by_column_3": 0.3}, None),
-        ({"order_left_by_column_3": 0.3, "order_left_by_label_0": 0.3}, "order_left_by_label_0"),
+        ("MG+G", "(MG+G)G+G", True),
+        ("MG+G", "M(GG+G)+G", True),
+        ("M(GM'+G)+G", "(MG+G)M'+G", True),
+        ("(CG+G)G+G", "C(GG+G)+G", True),
+        ("G", "s(G)", True),
+        ("G", "GG+G", False),
+        ("MG+G", "GM'+G", False),
+        ("GG+G", "s(G)G+G", False),
+        ("s(G)G+G", "s(GG+G)G+G", False),
     ],
 )
-def test_rows_hold_no_chain_if_a_sorting_leaves_little_of_their_order(left, sorting):
-    rows = {"row_order": 0.8, "row_order_tolerance": 0.05, "lexicographic": False, "named_rows": False}
-    verdict = Judge()([trial("G", 0), trial("GG+G", 5)], TABLE | UNDATED | rows | left)
-    assert verdict.unordered.get("row") == sorting and "column" in verdict.unordered
+def test_forms_that_claim_the_same_are_one_family(first, second, same):
+    assert (family(parse(first)) == family(parse(second))) == same
 
 
-@pytest.mark.parametrize(("advantage", "pick"), [(2.0, "GG+G"), (20.0, "(CG+G)G+G")])
-def test_a_chain_that_gains_little_on_its_own_rows_is_degenerate(advantage, pick):
-    chain = trial("(CG+G)G+G", 12)
-    chain.findings = [({"order_advantage": advantage}, "")] * 2
-    assert str(Judge()([trial("G", 0), trial("GG+G", 5), chain], TABLE).pick) == pick
+@pytest.mark.parametrize(
+    ("text", "size"), [("(MG+G)(GM'+G)+G", 3), ("G(GM'+G)+G", 4), ("s(G)G+G", 5), ("CG+G", None)]
+)
+def test_the_main_size_is_that_of_the_rows_then_the_columns_then_the_rank(text, size):
+    assert main_size(parse(text), {"rank": 5, "column_clusters": 4, "row_clusters": 3}) == size
 
 
-def test_the_first_seed_with_the_commonest_pick_stands_for_all():
-    picks = {seed: Verdict(parse(text)) for seed, text in enumerate(["G", "MG+G", "GG+G", "MG+G", "GG+G"], 4)}
-    assert Judge().among_seeds(picks) == 5
-
-
-@pytest.mark.parametrize(("coarse_gain", "sizes"), [(3.5, {"column_clusters": 6}), (2.0, {})])
-def test_very_many_column_clusters_give_way_to_fewer_that_keep_the_gain(coarse_gain, sizes):
-    scores = {"G": 0.0, "GG+G": 5.0, "GM'+G": 4.0}
-    candidates = [
-        Candidate(parse(text), None, 1, 0.0, score, 0.0, 0.0, 0.0) for text, score in scores.items()
+def test_the_answers_are_distinct_and_begin_with_the_headline(found):
+    answers = found.answers
+    assert list(answers) == ["structure", "name", "sizes", "probability"] and len(answers) > 1
+    assert answers.iloc[0].tolist() == [str(found.structure), found.name, found.sizes, found.confidence]
+    assert answers.probability.is_monotonic_decreasing and 0 < answers.probability.sum() <= 1
+    keys = [
+        (family(parse(x.structure)), main_size(parse(x.structure), x.sizes)) for x in answers.itertuples()
     ]
-    measured = {"fitted_column_clusters": 20, "coarse_gain": coarse_gain}
-    picked, table = Verdict(parse("GG+G")), TABLE | {"column_clusters_asked": 0}
-    while (verdict := Judge().dividing_columns(picked, candidates, table)).wants:
-        candidates[-1].diagnostics |= {want.name: measured[want.name] for want in verdict.wants}
-    assert (str(verdict.pick), verdict.sizes) == ("GM'+G", sizes) and "no better" in verdict.notes[0]
+    assert len(set(keys)) == len(keys)
+    assert json.loads(json.dumps(found.to_dict(), allow_nan=False))["answers"] == answers.to_dict("records")
 
 
-def test_the_verdict_is_saved_as_plain_values_and_printed_without_a_fit(tmp_path, monkeypatch):
-    found = ngsi.discover(ngsi.simulate("MG+G", shape=(150, 30), size=3, noise=0.3), depth=1)
-    monkeypatch.setattr(Engine, "fit", lambda *_: pytest.fail("fitted"))
-    found.save(tmp_path / "found.ngsi")
-    record = found._record
-    assert record.verdict.level == "Strong evidence"
-    assert json.loads(json.dumps(record.statistics, allow_nan=False)) == record.statistics
+def test_plain_groups_get_more_confidence_than_faint_ones(found):
+    plain = ngsi.discover(ngsi.simulate("MG+G", shape=(200, 12), size=3, noise=0.2, seed=1))
+    assert plain.sizes == {"row_clusters": 3} and plain.confidence > max(0.9, found.confidence)
+
+
+def test_there_is_no_confidence_without_a_whole_search():
     old = ngsi.load(Path(__file__).parents[1] / "released" / "version1" / "co_clusters.ngsi")
-    assert old._record.verdict is None and old._record.candidates and str(old) and old._record.verdict.level
-    monkeypatch.setattr(Judge, "grade", lambda *_: pytest.fail("judged again"))
+    for found in (ngsi.fit(OVERLAPPING, "GG+G"), ngsi.discover(OVERLAPPING, time_limit=1e-9), old):
+        assert found.confidence is None and found.answers.empty and found.to_dict()["confidence"] is None
+    assert "On held-out data" in str(old)
+
+
+@pytest.mark.parametrize(("advantage", "leader"), [(2.0, "GG+G"), (20.0, "(CG+G)G+G")])
+def test_a_chain_that_gains_little_on_its_own_rows_is_degenerate(advantage, leader):
+    def trial(text, gain):
+        rows = gain + np.random.default_rng(len(text)).normal(0, 0.1, (2, 100))
+        return Trial(parse(text), scores=[FoldScore(own, np.zeros(0)) for own in rows])
+
+    trials = [trial("G", 0), trial("GG+G", 5), trial("(CG+G)G+G", 12)]
+    trials[-1].findings = [({"order_advantage": advantage}, "")] * 2
+    table = {"folds": 2, "complete": True, "typed": False, "holds_out_columns": True}
+    ranking = Ranking({own.structure: own for own in trials}, table)
+    assert str(ranking.pick().structure) == leader and (trials[-1] in finalists(ranking)) == (
+        leader != "GG+G"
+    )
+
+
+def test_the_first_seed_with_the_commonest_pick_stands_for_all_with_their_mean_probability():
+    groups, factors = Answer(parse("MG+G"), {"row_clusters": 3}, 0.9), Answer(parse("GG+G"), {"rank": 2}, 0.6)
+    answers = [(factors, replace(groups, probability=0.3)), (groups,), (groups,)]
+    seed, verdict = Judge().among_seeds(
+        {n: Verdict(own[0].structure, own) for n, own in enumerate(answers, 4)}
+    )
+    assert seed == 5 and verdict.confidence == pytest.approx(0.7)
+
+
+@pytest.mark.parametrize(
+    ("count", "coarse_gain", "gives"), [(20, 3.5, True), (20, 2.0, False), (8, 3.5, False)]
+)
+def test_very_many_column_clusters_give_way_to_fewer_that_keep_the_gain(count, coarse_gain, gives):
+    assert gives_way(count, 40, 4.0, lambda: coarse_gain) == gives
+
+
+def test_the_verdict_is_saved_and_printed_without_a_fit(found, tmp_path, monkeypatch):
+    summary = str(found)
+    found.save(tmp_path / "found.ngsi")
+    monkeypatch.setattr(Engine, "fit", lambda *_: pytest.fail("fitted"))
+    monkeypatch.setattr(Judge, "__call__", lambda *_: pytest.fail("judged again"))
     loaded = ngsi.load(tmp_path / "found.ngsi")
-    assert str(loaded) == str(found) and loaded._record.statistics == record.statistics
-    assert loaded._record.verdict == record.verdict
-    picked = next(c for c in loaded._record.candidates if c.structure == found.structure)
-    assert set(picked.diagnostics["row_clusters_by_fold"]) == {3} and picked.diagnostics["gap_density"] < 0.1
+    assert str(loaded) == summary and loaded._record.verdict == found._record.verdict
+
+
+def test_the_shipped_weights_record_their_command():
+    assert shipped().about["command"].startswith("ngsi train judge -o default.safetensors --seed 0 ")
+
+
+@pytest.mark.bench
+def test_training_is_seeded_and_goes_on_from_its_checkpoints(tmp_path):
+    from ngsi.training.judge import train_judge
+
+    def trained():
+        train_judge(tmp_path / "judge", seed=1, tables=40, checkpoints=tmp_path, n_jobs=1, progress=print)
+        return Weights.read(tmp_path / "judge")
+
+    first = trained()
+    lines = (tmp_path / "1-3.jsonl").read_text()
+    (tmp_path / "1-3.jsonl").write_text(lines[: len(lines) * 9 // 10])
+    second = trained()
+    assert (tmp_path / "1-3.jsonl").read_text() == lines and first.calibration == second.calibration
+    assert set(first.heads) == {"order", "partition", "family", "size"}

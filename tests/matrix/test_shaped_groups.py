@@ -6,8 +6,6 @@ from sklearn.datasets import load_iris
 from sklearn.metrics import adjusted_rand_score
 
 import ngsi
-from ngsi.matrix.judge.shapes import shaped_form
-from ngsi.matrix.rules.registry import parse
 
 IRIS = load_iris()
 ORDER = np.random.default_rng(0).permutation(150)
@@ -62,12 +60,6 @@ def test_many_round_clusters_of_a_given_number_stay_round():
     rng, labels = np.random.default_rng(0), np.arange(200) % 25
     values = rng.normal(size=(25, 20))[labels] + rng.normal(0, 0.4, (200, 20))
     fitted = ngsi.fit(values, "MG+G", sizes=25)
-    assert fitted._record.verdict.groups is None and adjusted_rand_score(labels, fitted.row_clusters) > 0.95
-
-
-@pytest.mark.parametrize(
-    ("text", "form"),
-    [("MG+G", "MG+G"), ("(MG+G)G+G", "(MG+G)G+G"), ("M(GM'+G)+G", "(MG+G)M'+G"), ("Ms(G)+G", "MG+G")],
-)
-def test_shapes_go_to_the_nearest_structure_that_can_have_them(text, form):
-    assert shaped_form(parse(text)) == parse(form)
+    assert (
+        fitted._record.verdict.partition is None and adjusted_rand_score(labels, fitted.row_clusters) > 0.95
+    )

@@ -17,7 +17,9 @@ from ngsi import limits
 from ngsi.matrix.algebra import stacks
 from ngsi.matrix.fit.engine import Engine
 from ngsi.matrix.fit.whole import fit_whole
+from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.observe.cells import Cells
+from ngsi.matrix.prepare.steps import prepare
 from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.select import discovery, workers
 from ngsi.matrix.select.repeats import searches
@@ -26,13 +28,17 @@ VALUES = Case("co-clustering", (60, 50), 3, 0.3).draw(0)
 SMALL = Case("low rank", (60, 30), 2, 0.3).draw(0)
 
 
+def search(values, **options):
+    return discovery.search(GroupFinder(prepare(values)), **options)
+
+
 def outcome(findings):
     return findings.picked, [(c.structure, c.score, c.status) for c in findings.candidates]
 
 
 @pytest.fixture(scope="module")
 def expected():
-    return outcome(discovery.search(VALUES))
+    return outcome(search(VALUES))
 
 
 def fitting_processes():
@@ -45,14 +51,14 @@ def fitting_processes():
 def test_processes_give_the_same_answer_and_an_interrupt_ends_them(expected, monkeypatch):
     monkeypatch.setattr(workers, "WORTH_PROCESSES", -1)
     monkeypatch.setattr(workers, "WORTH_SENDING", 0)
-    assert outcome(discovery.search(VALUES, n_jobs=2)) == expected
+    assert outcome(search(VALUES, n_jobs=2)) == expected
 
     def interrupt(message):
         if "(" in message.replace("s(G)", ""):
             assert fitting_processes()
             raise KeyboardInterrupt
 
-    assert not discovery.search(VALUES, n_jobs=2, progress=interrupt).complete
+    assert not search(VALUES, n_jobs=2, progress=interrupt).complete
     assert not fitting_processes()
 
 
@@ -66,7 +72,7 @@ def test_the_search_goes_on_when_a_process_is_killed(expected, monkeypatch):
             running[0].kill()
             time.sleep(0.3)
 
-    found = discovery.search(VALUES, n_jobs=2, progress=kill_one)
+    found = search(VALUES, n_jobs=2, progress=kill_one)
     assert outcome(found) == expected and "killed" in " ".join(found.notes)
 
 
@@ -81,7 +87,7 @@ def test_a_stopped_search_leaves_the_callers_own_workers_alone(monkeypatch):
 
     with joblib.Parallel(n_jobs=2) as parallel:
         parallel(joblib.delayed(abs)(x) for x in (-1, -2))
-        assert not discovery.search(VALUES, n_jobs=2, progress=interrupt).complete
+        assert not search(VALUES, n_jobs=2, progress=interrupt).complete
         assert parallel(joblib.delayed(abs)(x) for x in (-1, -2)) == [1, 2]
     get_reusable_executor().shutdown(kill_workers=True)
 
@@ -93,7 +99,7 @@ def test_other_backends_give_the_same_answer(backend, expected, monkeypatch):
     monkeypatch.setattr(workers, "WORTH_PROCESSES", -1)
     monkeypatch.setattr(workers, "WORTH_SENDING", 0)
     with joblib.parallel_config(backend=backend):
-        assert outcome(discovery.search(VALUES, n_jobs=2)) == expected
+        assert outcome(search(VALUES, n_jobs=2)) == expected
 
 
 def gappy_codes():
@@ -105,7 +111,7 @@ def gappy_codes():
 def test_processes_give_the_same_answer_with_gaps_and_nested_fits(monkeypatch):
     monkeypatch.setattr(workers, "WORTH_PROCESSES", -1)
     monkeypatch.setattr(workers, "WORTH_SENDING", 0)
-    alone, spread = (discovery.search(gappy_codes(), beam=2, n_jobs=n) for n in (1, 2))
+    alone, spread = (search(gappy_codes(), beam=2, n_jobs=n) for n in (1, 2))
     assert outcome(alone) == outcome(spread)
     assert any(candidate.level == 3 for candidate in alone.candidates)
 
@@ -135,16 +141,20 @@ def test_threads_and_pieces_leave_a_fit_as_it_is(monkeypatch):
 
 @pytest.mark.bench
 def test_repeated_searches_spread_by_seed_and_an_interrupt_ends_them(monkeypatch):
-    alone = [outcome(found) for found in searches(SMALL, range(3), 1, None)]
+    alone = [outcome(found) for found in searches(GroupFinder(prepare(SMALL)), range(3), 1, None)]
     monkeypatch.setattr(workers, "WORTH_PROCESSES", 0)
-    assert [outcome(found) for found in searches(SMALL, range(3), 2, None)] == alone
+    assert [outcome(found) for found in searches(GroupFinder(prepare(SMALL)), range(3), 2, None)] == alone
 
     def interrupt(message):
         if message == "Search 3 of 4":
             assert fitting_processes()
             raise KeyboardInterrupt
 
-    assert [found.complete for found in searches(SMALL, range(4), 2, interrupt)] == [True, True, False]
+    assert [found.complete for found in searches(GroupFinder(prepare(SMALL)), range(4), 2, interrupt)] == [
+        True,
+        True,
+        False,
+    ]
     assert not fitting_processes()
 
 
@@ -153,7 +163,10 @@ def test_an_interrupt_between_searches_keeps_those_that_finished():
         if message == "Search 2 of 3":
             raise KeyboardInterrupt
 
-    assert [found.complete for found in searches(SMALL, range(3), 1, interrupt)] == [True, False]
+    assert [found.complete for found in searches(GroupFinder(prepare(SMALL)), range(3), 1, interrupt)] == [
+        True,
+        False,
+    ]
 
 
 @pytest.mark.bench
@@ -171,7 +184,7 @@ def test_dask_gives_the_same_answer_when_a_worker_dies(expected):
                 psutil.Process(killed[0]).kill()
 
         with joblib.parallel_config(backend="dask"):
-            assert outcome(discovery.search(VALUES, progress=kill_a_holder)) == expected
+            assert outcome(search(VALUES, progress=kill_a_holder)) == expected
         assert killed
 
 

@@ -8,6 +8,8 @@ import pytest
 import ngsi
 from ngsi.io.frames.convert import as_table
 from ngsi.matrix.grammar.structure import G, Scaled
+from ngsi.matrix.judge.judge import Judge
+from ngsi.matrix.judge.verdict import Answer, Verdict
 from ngsi.matrix.outcome import Candidate, Side, Summary
 from ngsi.matrix.prepare.steps import prepare
 from ngsi.matrix.rules.moves import row_source
@@ -49,7 +51,9 @@ def _side(structure, parts, axis, length):
     return Side(kind, codes, memberships, parts.get(f"{axis}_features"))
 
 
-def make_planted(text, *, shape=(40, 12), size=3, noise=0.25, change=None, candidates=None, **options):
+def make_planted(
+    text, *, shape=(40, 12), size=3, noise=0.25, change=None, candidates=None, answers=(), kind=0.0, **options
+):
     """``change`` may edit the matrix, or give it labels, after the truth has been drawn."""
     structure = parse(text)
     data, parts = ngsi.simulate(text, shape=shape, size=size, noise=noise, return_components=True)
@@ -75,7 +79,16 @@ def make_planted(text, *, shape=(40, 12), size=3, noise=0.25, change=None, candi
         candidates = [make_candidate("G", lead=30.0, score=-130.0)]
         candidates += [make_candidate(text, "G")] * (structure != G)
     notes = [*table.notes, *prepared.notes]
-    return ngsi.Result(Record(table, prepared, summary, candidates, Options(**options), notes, True, 0.5))
+    found = tuple(Answer(parse(text), sizes, probability) for text, sizes, probability in answers)
+    verdict = (
+        Verdict(structure, found, Judge().level(found[0].probability), family_probability=kind)
+        if found
+        else None
+    )
+    record = Record(
+        table, prepared, summary, candidates, Options(**options), notes, True, 0.5, verdict=verdict
+    )
+    return ngsi.Result(record)
 
 
 @pytest.fixture

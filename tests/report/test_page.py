@@ -49,7 +49,7 @@ def test_the_page_is_whole_and_self_contained_and_labels_stay_text(planted, cand
         return pd.DataFrame(data, [f"<b>{row}</b>" for row in range(40)], labels)
 
     rivals = [candidate("G", lead=30.0), candidate("MG+G", "G"), candidate("GG+G", "G", lead=9.0)]
-    result = planted("MG+G", shape=(40, 6), change=label, candidates=rivals)
+    result = planted("MG+G", shape=(40, 6), change=label, candidates=rivals, answers=[("MG+G", {}, 0.995)])
     with matplotlib.rc_context({"text.usetex": True}):
         result.report(tmp_path / "report.html")
         assert matplotlib.rcParams["text.usetex"]

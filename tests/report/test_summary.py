@@ -1,8 +1,6 @@
-"""The terminal summary, the notebook display, and the verdict that both give."""
+"""The terminal summary and the notebook display."""
 
 import math
-
-import pytest
 
 from ngsi.options import Options
 from ngsi.report import evidence
@@ -10,48 +8,11 @@ from ngsi.report.page import python_call
 from ngsi.report.verdict import verdict
 
 
-@pytest.mark.parametrize(
-    ("lead", "level"),
-    [(9.0, "Strong evidence"), (3.0, "Fair evidence"), (1.0, "Close call"), (-1.0, "Close call")],
-)
-def test_the_verdict_follows_the_closest_rival(planted, candidate, lead, level):
-    candidates = [candidate("G", lead=50), candidate("GG+G", "G"), candidate("MG+G", "G", lead=lead)]
-    found = verdict(planted("GG+G", candidates=candidates)._record)
-    assert found.level == level
-    assert "clustering, MG+G," in found.reasons[0]
-    assert ("ahead" in found.reasons[0]) == (lead < 0)
-
-
-def test_a_tie_with_a_more_elaborate_structure_is_told_but_casts_no_doubt(planted, candidate):
-    candidates = [candidate("G", lead=50), candidate("GG+G", "G"), candidate("s(G)G+G", "GG+G", lead=-0.5)]
-    found = verdict(planted("GG+G", candidates=candidates)._record)
-    assert found.level == "Strong evidence"
-    assert "sparse coding, s(G)G+G, is ahead by 0.50" in found.reasons[1]
-
-
-def test_a_rival_that_was_dropped_early_counts_but_a_vacuous_one_does_not(planted, candidate):
-    def level(status):
-        rival = candidate("BG+G", "G", lead=1.0, status=status)
-        candidates = [candidate("G", lead=50), candidate("MG+G", "G"), rival]
-        return verdict(planted("MG+G", candidates=candidates)._record).level
-
-    assert level("dropped after 1 of 4 folds") == "Close call"
-    assert level("one cluster fits as well as several") == "Strong evidence"
-
-
-def test_an_equivalent_form_is_no_rival(planted, candidate):
-    candidates = [candidate("G", lead=50), candidate("(CG+G)G+G", "G"), candidate("C(GG+G)+G", "G", lead=0.1)]
-    assert verdict(planted("(CG+G)G+G", candidates=candidates)._record).level == "Strong evidence"
-
-
 def test_the_verdict_claims_nothing_that_was_not_tested(planted):
     assert verdict(planted("MG+G", structure="MG+G")._record).level == "Not searched"
-    assert verdict(planted("G")._record).level == "Unknown"
+    assert verdict(planted("MG+G")._record).level == "Not graded"
     result = planted("MG+G")
-    result._record.picks = [(0, result.structure), (1, result.structure.T)]
-    assert verdict(result._record).level == "Unstable"
-    result = planted("MG+G")
-    result._record.picks, result.complete = [(0, result.structure), (1, result.structure.T)], False
+    result.complete = False
     assert verdict(result._record).level == "Provisional"
     assert "Incomplete" in str(result) and "Incomplete" in result._repr_html_()
 

@@ -22,51 +22,54 @@ def test_the_finding_comes_before_any_formula():
 )
 def test_noise_is_called_so_only_where_a_pattern_would_have_shown(shape, small):
     summary = str(ngsi.discover(np.random.default_rng(1).normal(size=shape))).lower()
-    assert ("too little data to tell" in summary) == small and ("no structure" in summary) != small
+    assert ("could pass for chance" in summary) == small and summary.startswith("no structure") != small
 
 
-def test_a_fit_that_leaves_no_noise_fails_the_check_and_is_not_strong():
+def test_a_fit_that_leaves_no_noise_fails_the_check():
     found = ngsi.discover(ngsi.simulate("GG+G", shape=(100, 12), size=3, noise=0), depth=1)
     assert "next to no noise" in str(found) and "next to no noise" in found._repr_html_()
-    assert verdict(found._record).level == "Fair evidence"
+
+
+@pytest.mark.parametrize(
+    ("confidence", "level", "figure"),
+    [(0.999, "Strong evidence", "over 99%"), (0.8, "Fair evidence", "80%"), (0.45, "Weak evidence", "45%")],
+)
+def test_the_words_follow_from_the_confidence_and_need_no_nats(planted, confidence, level, figure):
+    found = planted("MG+G", answers=[("MG+G", {}, confidence)])
+    assert verdict(found._record) == (level, [f"The chance that this is right is {figure}."])
+    assert figure in str(found) and figure in found._repr_html_()
+    assert found.to_dict()["confidence"] == found.confidence == confidence
+
+
+@pytest.mark.parametrize(("second", "is_named"), [(0.2, True), (0.01, False)])
+def test_the_runner_up_is_named_when_it_is_close(planted, second, is_named):
+    found = planted("MG+G", answers=[("MG+G", {}, 0.75), ("GG+G", {"rank": 2}, second)])
+    assert ("at 20%, is that 2 hidden factors" in " ".join(verdict(found._record).reasons)) == is_named
+    assert found.answers.structure.tolist() == ["MG+G", "GG+G"]
+
+
+def test_doubt_about_the_number_is_told_from_doubt_about_the_kind(planted):
+    answers = [
+        ("MG+G", {}, 0.5),
+        ("(MG+G)G+G", {"row_clusters": 4, "rank": 2}, 0.4),
+        ("GG+G", {"rank": 2}, 0.05),
+    ]
+    text = " ".join(verdict(planted("MG+G", answers=answers, kind=0.9)._record).reasons)
+    assert "whatever the number, it is 90%" in text and "the rows fall into 4 clusters" in text
+
+
+def test_a_better_score_that_was_not_picked_is_explained(planted, candidate):
+    candidates = [candidate("G", lead=50), candidate("GG+G", "G"), candidate("MG+G", "G", lead=-4.0)]
+    found = verdict(planted("GG+G", candidates=candidates, answers=[("GG+G", {}, 0.8)])._record)
+    assert (
+        found.reasons[-1].startswith("MG+G predicts held-out data better")
+        and "any shape" in found.reasons[-1]
+    )
 
 
 @pytest.mark.parametrize("lead", [0.0, 1e-7, -1e-7, -3e-4])
 def test_a_tie_is_given_in_words(planted, candidate, lead):
-    rivals = [candidate(text, "G", lead=lead, stderr=1e-9) for text in ("MG+G", "s(G)G+G")]
-    found = planted("GG+G", candidates=[candidate("G", lead=50), candidate("GG+G", "G"), *rivals])
-    assert verdict(found._record).level == "Close call"
+    rival = candidate("MG+G", "G", lead=lead, stderr=1e-9)
+    found = planted("GG+G", candidates=[candidate("G", score=-150, lead=50), candidate("GG+G", "G"), rival])
     for text in (" ".join(str(found).split()), found._repr_html_()):
         assert "does just as well" in text and not re.search(r"0\.000\b|by 0\.00\b", text)
-
-
-def test_a_lead_that_a_lucky_start_could_give_is_not_strong(planted, candidate):
-    rivals = [candidate("G", lead=50), candidate("GG+G", "G"), candidate("BG+G", "G", lead=0.2, stderr=0.01)]
-    assert verdict(planted("GG+G", candidates=rivals)._record).level == "Fair evidence"
-
-
-@pytest.mark.parametrize(
-    ("counts", "doubt"),
-    [([4, 4, 4], ""), ([4, 6, 4], "not firm: without some held-out rows it was 6"), ([], "nothing shows")],
-)
-def test_a_number_of_clusters_that_other_rows_do_not_give_is_not_strong(planted, candidate, counts, doubt):
-    candidates = [candidate("G", lead=30), candidate("MG+G", "G", row_clusters_by_fold=counts)]
-    record = planted("MG+G", shape=(120, 30), size=4, candidates=candidates)._record
-    record.summary.sizes["row_clusters"] = 4
-    level, reasons = verdict(record)
-    assert level == ("Fair evidence" if doubt else "Strong evidence") and doubt in reasons[-1]
-
-
-def test_a_better_score_that_was_ruled_out_is_told(planted, candidate):
-    barred = candidate("MG+G", "G", lead=-4.0, status="it only tiles the rows")
-    found = verdict(
-        planted("GG+G", candidates=[candidate("G", lead=50), candidate("GG+G", "G"), barred])._record
-    )
-    assert found.level == "Fair evidence" and found.reasons[-1].endswith("but it only tiles the rows.")
-
-
-def test_features_are_not_strong_if_the_skipped_clusters_do_as_well(planted):
-    one, several = (planted("BG+G", shape=(150, 30), size=size)._record for size in (1, 6))
-    one.summary.sizes["row_features"], several.summary.sizes["row_features"] = 1, 6
-    assert "MG+G, which the search skipped" in verdict(one).reasons[-1]
-    assert verdict(several).level == "Strong evidence"

@@ -5,6 +5,8 @@ import click
 from ngsi.cli.groups import LazyGroup
 
 
-@click.group("train", cls=LazyGroup, modules={n: f"ngsi.cli.train_{n}" for n in ("matrix", "cnn", "parser")})
+@click.group(
+    "train", cls=LazyGroup, modules={n: f"ngsi.cli.train_{n}" for n in ("judge", "matrix", "cnn", "parser")}
+)
 def command() -> None:
-    """Train a guider. This needs PyTorch."""
+    """Train the Judge, or a guider. A guider needs PyTorch."""

@@ -13,13 +13,18 @@ from ngsi.matrix.observe.observation import Observation
 from ngsi.saved import Saved
 
 Diagnostic: TypeAlias = Any
-"""A finite number, or a list of them."""
+"""A finite number, or a list or a dictionary of diagnostics."""
 Diagnostics: TypeAlias = dict[str, Diagnostic]
 
 
 def diagnostic(value: Array | float) -> Diagnostic:
     """As a value that strict JSON can hold."""
     return np.nan_to_num(value).tolist()
+
+
+def diagnostics(**values: Array | float) -> Diagnostics:
+    """Single numbers, to the precision at which the Judge reads them."""
+    return dict(zip(values, diagnostic(np.array(list(values.values()), np.float32)), strict=True))
 
 
 @dataclass

@@ -10,14 +10,6 @@ from __future__ import annotations
 LEAST_ROW_SCALE = 0.17
 """The spread of the rows' log-scales from which they are divided out. It is a t with about 18 degrees."""
 
-BLOCKS_APART, ABRUPT = 1.3, 0.8
-"""Runs of rows are stored groups if their means lie this many standard deviations apart, and this share of
-the difference comes at once. A drift reaches about half."""
-
-ORDER_IN_BLOCKS = 0.12
-"""The share of the order that stored groups may leave, along the directions that part them. Real tables leave
-under 0.08, and recurring regimes that were cut into a few runs leave far more."""
-
 # Sizes
 
 NOISE_EDGE = 2.5
@@ -60,7 +52,7 @@ differ in all of so few dimensions, so none is written off as noise."""
 
 HINT_OF_ORDER, SPELLS = 3.0, 4.0
 """Standard errors of autocorrelation from which regimes are looked for at all, and, where it is that of the
-rows' loudness, from which it is put down to time."""
+rows' variance, from which it is put down to time."""
 
 FALSE_ORDER = 0.002
 """How often a dated table of independent rows may be forecast as a series, although its pick has no chain."""
@@ -89,34 +81,6 @@ CLIPPED_SHARE = 0.03
 
 HEDGE = 1e-3
 """The share of ``G`` in every density, which caps what one row can cost."""
-
-# Groups that stand apart
-
-COMPONENT_SHARE = 0.05
-"""The share of a mixture's whole gain that a component must add. Smaller ones mend the shapes of others."""
-
-DIP, DEEP_DIP = 0.75, 0.5
-"""The density between two groups, over the lower peak. Two equal Gaussians that lie 3 and 3.5 standard
-deviations apart give these. The first parts groups of any shape. The second is asked of the search's own
-round clusters, which were cut where points happen to be few."""
-
-SOME_DIP, SURE_DIP = 1.5, 3.0
-"""Standard errors. A table holds groups only if one dip is sure; then less is asked of the others."""
-
-MANIFOLD_DIMENSIONS = 3.5
-"""Rows with fewer dimensions than this lie on a manifold. With more, a few hundred rows are too sparse
-for near neighbours to tell a gap from a join."""
-
-LINE_GROWTH = 2.8
-"""Each doubling of the neighbours adds this many times as much to their squared distance as the one before.
-On a line it is 4, and on a plane 2."""
-
-PAIRS_ACROSS_A_LINE, PAIRS_ACROSS_A_MANIFOLD = 0.25, 1.0
-"""The pairs of mutual neighbours that join two groups on a manifold, for each neighbour counted. A cut
-through a line parts about 1 and through a manifold about 2; groups six deviations apart share 0.1 and 0.3."""
-
-MOSTLY = 0.85
-"""The share of a fit's clusters or features that must stand apart. Of many, one or two are close by luck."""
 
 # The search
 

@@ -114,7 +114,7 @@ class Fills:
         measured[encoding.columns[discrete]] = False
         own = np.nonzero(gaps & measured)
         values[own] = rounded(values[own], decimals[own[1]])
-        for at in discrete[gaps.any(axis=0)[encoding.columns[discrete]]]:
+        for at in discrete[np.asarray(gaps.any(axis=0))[encoding.columns[discrete]]]:
             cells = gaps[:, encoding.columns[at]], encoding.columns[at]
             values[cells] = Levels.of(self.schema, at).nearest(values[cells])
 

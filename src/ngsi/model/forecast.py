@@ -51,7 +51,7 @@ class Forecast:
             for share in (0.5 - level / 200, 0.5 + level / 200)
         )
         encoding = self.schema.encoding
-        for at in np.flatnonzero(encoding.types.is_discrete):
+        for at in np.flatnonzero(encoding.types.is_discrete).tolist():
             column, levels = encoding.columns[at], Levels.of(self.schema, at)
             for side, ends in ((-1, lower), (1, upper)):
                 ends[:, column] = levels.beyond(ends[:, column], mean[:, column], side)

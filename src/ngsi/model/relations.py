@@ -60,14 +60,14 @@ class Relations(Saved, saved_as="relations"):
         # The derived columns' own sums, in whatever combination, are known already.
         formulas += [own for own in found if own.logged or not derived[own.columns].any()]
         head, constants = encoding.known(modelled.values[: max(KEYED_CELLS // width, 20)]), {}
-        words = {(coded.position,): span for coded, span in coding.spans(table)}
+        words: dict[tuple[int, ...], Array] = {(coded.position,): span for coded, span in coding.spans(table)}
         for keys in _candidates(table, unit):
             positions = tuple(at for key in keys for at in key.positions)
-            own = words.get(positions, np.flatnonzero(np.isin(table.data_positions, positions)))
-            if len(columns := np.setdiff1d(_constant_columns(head, _units(keys)[: len(head)]), own)):
+            keyed = words.get(positions, np.flatnonzero(np.isin(table.data_positions, positions)))
+            if len(columns := np.setdiff1d(_constant_columns(head, _units(keys)[: len(head)]), keyed)):
                 constants[tuple(map(_name, keys))] = columns
-            if positions in words and len(own) > 1:
-                formulas += filter(None, (_by_level(head, own, at) for at in columns[plain[columns]]))
+            if positions in words and len(keyed) > 1:
+                formulas += filter(None, (_by_level(head, keyed, at) for at in columns[plain[columns]]))
         return cls(formulas, constants)
 
     def units(self, table: Table) -> Constants:

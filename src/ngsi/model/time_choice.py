@@ -85,7 +85,7 @@ class _Chooser:
     def timeline(self) -> Timeline:
         if self.asked is not None:
             return self._finished(self._line(self._asked_time(self.asked)))
-        doubts = []
+        doubts: list[str] = []
         for times in self._candidates():
             lines = [self._line(time) for time in times[:_MOST_TIMES] if time.cells.nunique() > 1]
             verdicts = [self._objection(line, lines) for line in lines]

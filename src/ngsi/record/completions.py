@@ -52,7 +52,7 @@ def _drawn_gaps(record: Record, fills: Fills, draws: int, rng: np.random.Generat
     """(draws, gaps)"""
     prepared, known = record.prepared, fills.known
     rows, ties = _ties(record, fills)
-    wanted, design = fills.gaps[rows].any(axis=0), _design(record, rows, ties)
+    wanted, design = np.asarray(fills.gaps[rows].any(axis=0)), _design(record, rows, ties)
     amendments.as_indicators(known, prepared.choices)
     known[tuple(prepared.outliers.T)] = np.nan
     one_way = [own.columns[-1] for own in record.schema.relations.formulas if own.one_way]

@@ -53,9 +53,6 @@ def measure_eigenvalues(record: Record) -> Diagnostics:
 
 @remembered
 def main_factors(record: Record) -> int:
-    """The verdict's, or where it has no count of them, what the Judge would say."""
-    if record.verdict is not None and record.verdict.main_factors is not None:
-        return record.verdict.main_factors
     if "eigenvalues" not in record.statistics:
         record.statistics |= measure_eigenvalues(record)
     return Judge().main_factors(record.sizes, record.statistics)

@@ -127,7 +127,7 @@ def has_order(record: Record) -> bool:
         return False
     values = values[-max(LARGE_CELLS // values.shape[1], FEWEST_RECENT_ROWS) :]
     # Fisher's z of von Neumann's ratio, in which even a dozen rows can show a trend.
-    steps = pd.DataFrame(np.diff(values, axis=0))
+    steps = pd.DataFrame(np.diff(np.asarray(values), axis=0))
     alike = 1 - (steps**2).mean() / (2 * pd.DataFrame(values).var() + 1e-300)
     scores = np.arctanh(alike.clip(0, 0.999)) * np.sqrt((steps.count() - 2).clip(0))
     return shows_order(scores.max(), values.shape[1])
@@ -169,7 +169,7 @@ def outage_fills(record: Record, rows: Array) -> tuple[Array, Array]:
     prepared, positions = record.prepared, record.timeline.positions
     known = prepared.rows[np.argsort(positions[prepared.rows])]
     fitted = tables.signal(prepared, record.summary)[known]
-    usable = ~np.isnan(fitted).any(axis=0)
+    usable = np.asarray(~np.isnan(fitted).any(axis=0))
     mean, std = np.full((2, len(rows), fitted.shape[1]), np.nan)
     values, powers, design = observed_values(record)[known], np.ones(len(usable)), _design(record)
     powers[prepared.columns] = prepared.types.power

@@ -15,14 +15,12 @@ from ngsi.matrix.columns.survey import zero_floors
 from ngsi.matrix.fit.shaped import Start
 from ngsi.matrix.fit.whole import fit_whole
 from ngsi.matrix.generative.row_model import RowModel
-from ngsi.matrix.grammar.structure import Structure
-from ngsi.matrix.judge.shapes import shaped_form
+from ngsi.matrix.judge.forms import takes_shapes
 from ngsi.matrix.outcome import Summary
 from ngsi.matrix.prepare.non_detects import least_limits
 from ngsi.matrix.prepare.outliers import OutlierScreen
 from ngsi.matrix.prepare.prepared import Prepared
-from ngsi.matrix.rules.grouping import clusters_rows
-from ngsi.matrix.rules.registry import has_factors, ordered_axes, size_names
+from ngsi.matrix.rules.registry import ordered_axes, size_names
 from ngsi.matrix.series.season import waves
 from ngsi.model.coding import Coding
 from ngsi.model.distribution import Distribution, Known
@@ -214,9 +212,7 @@ def refitted(prepared: Prepared, summary: Summary, seed: int, like: Distribution
     if like is not None:
         start = _components(prepared, like)
     elif (
-        memberships is not None
-        and _can_have_shapes(summary.structure)
-        and not np.array_equal(codes, memberships)
+        memberships is not None and takes_shapes(summary.structure) and not np.array_equal(codes, memberships)
     ):
         start = Start(memberships, np.eye(memberships.shape[1]))
     sizes = {name: size for name, size in summary.sizes.items() if name in size_names(summary.structure)}
@@ -234,7 +230,3 @@ def _components(prepared: Prepared, fitted: Distribution) -> Start | None:
     apart = replace(fitted.row_model, prior=prior)
     found = replace(fitted, row_model=apart).codes(training_rows(prepared, np.arange(len(prepared.rows))))
     return Start(found.get("memberships", np.ones((len(prepared.rows), 1))), joins)
-
-
-def _can_have_shapes(structure: Structure) -> bool:
-    return clusters_rows(structure) and has_factors(structure) and shaped_form(structure) == structure

@@ -20,7 +20,7 @@ from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.matrix.fit.whole import Fit
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import Structure
-from ngsi.matrix.judge.verdict import Verdict
+from ngsi.matrix.judge.verdict import Answer, Verdict
 from ngsi.matrix.outcome import Candidate, Diagnostics, PredictiveMoments, Summary
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.rules.names import name as common_name
@@ -64,7 +64,7 @@ class Record(Saved, saved_as="result"):
     """The values that ``table`` lacks. They are for the filled table alone, and are not saved."""
     verdict: Verdict | None = None
     statistics: Diagnostics = field(default_factory=dict)
-    """What the Judge was told of the table."""
+    """What was measured of the table on request, such as the eigenvalues that count its main factors."""
     fingerprint: Fingerprint | None = None
     """Of the table's numbers, where they may be the caller's own memory."""
     row_model: RowModel | None = None
@@ -164,6 +164,27 @@ class Record(Saved, saved_as="result"):
         return {name: int(size) for name, size in self.fitted.sizes.items()}
 
     @property
+    def answers(self) -> list[Answer]:
+        """The pick has the sizes of its final fit."""
+        found = list(self.verdict.answers) if self.verdict else []
+        return [replace(own, sizes=self.sizes) for own in found[:1]] + found[1:]
+
+    @property
+    def confidence(self) -> float | None:
+        return self.verdict.confidence if self.verdict else None
+
+    def answer_rows(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "structure": str(answer.structure),
+                "name": common_name(answer.structure),
+                "sizes": {name: int(size) for name, size in answer.sizes.items()},
+                "probability": answer.probability,
+            }
+            for answer in self.answers
+        ]
+
+    @property
     def n_missing(self) -> int:
         return tables.count_missing(self.table, self.prepared) + self.coding.count_gaps(self.table)
 
@@ -176,6 +197,8 @@ class Record(Saved, saved_as="result"):
             "structure": str(self.structure),
             "name": self.name,
             "sizes": self.sizes,
+            "confidence": self.confidence,
+            "answers": self.answer_rows(),
             "shape": list(self.table.shape),
             "missing": self.n_missing,
             "types": {str(name): kind for name, kind in self.types.items()},

@@ -21,8 +21,8 @@ OWN_PRECISIONS = 8
 def size_scores(record: Record) -> list[SizeScore]:
     # After repeats, the candidates are those of the first seed that made the pick.
     seed = next((seed for seed, pick in record.picks if pick == record.structure), record.options.seed)
-    shaped = record.verdict is not None and record.verdict.groups is not None
-    return score_sizes(record.prepared, record.structure, record.sizes, seed, shaped, record.options.sizes)
+    partition = record.verdict.partition if record.verdict else None
+    return score_sizes(record.prepared, record.structure, record.sizes, seed, partition, record.options.sizes)
 
 
 def quick_size_scores(record: Record) -> list[SizeScore] | None:

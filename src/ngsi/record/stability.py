@@ -74,7 +74,7 @@ def _key(record: Record, memberships: Array) -> tuple[bool, int | None]:
 
 
 def _mean_overlaps(record: Record, memberships: Array, structure: Structure) -> Array:
-    found = np.ma.masked_all((0, memberships.shape[1]))
+    found = np.ma.masked_invalid(np.empty((0, memberships.shape[1])))
     for overlaps in _overlaps(record, memberships, structure):
         found = np.ma.vstack([found, np.ma.masked_invalid(overlaps)])
         if (

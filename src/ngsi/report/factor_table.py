@@ -71,7 +71,7 @@ class FactorTable(Solution):
             return ""
         fit = self.fit
         chi2, df = fit["chi2"], fit["df"]
-        chance = f"= {_decimal(p, 3)}" if (p := chdtrc(df, chi2)) >= 0.001 else "< .001"
+        chance = f"= {_decimal(p, 3)}" if (p := float(chdtrc(df, chi2))) >= 0.001 else "< .001"
         low, high = (_decimal(_rmsea_at(level, chi2, df, self._count), 3) for level in (0.95, 0.05))
         rmsea, *others = (
             f"{name.upper()} = {_decimal(fit[name], 3)}" for name in ("rmsea", "cfi", "tli", "srmr")

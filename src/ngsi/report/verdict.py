@@ -4,39 +4,27 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
+
 from ngsi.io.wording import counted
 from ngsi.matrix import policy
 from ngsi.matrix.grammar.structure import G, Structure
-from ngsi.matrix.judge.verdict import Reason
-from ngsi.matrix.rules.names import meaning, name
-from ngsi.record.grading import graded
+from ngsi.matrix.judge.ranking import CLEAR, CLEAR_AMONG_EQUALS
+from ngsi.matrix.judge.verdict import STRONG, Answer
+from ngsi.matrix.outcome import Candidate
+from ngsi.matrix.rules.grouping import leaves_rows_whole
+from ngsi.matrix.rules.names import main_size, meaning, name
+from ngsi.record.factors import main_factors
 from ngsi.record.record import Record
 from ngsi.report import single_series
 from ngsi.report.text import number
 
-_SENTENCES = {
-    "given": "This structure was given.",
-    "compared": "As a forecast of held-out data, {standing}.",
-    "alone": "There was no other structure to compare it with.",
-    "ahead": (
-        "It predicts held-out data better than every eligible alternative that is no more elaborate. "
-        "The hardest to rule out: {standing}."
-    ),
-    "tie": "On held-out data, {standing}.",
-    "simpler in a tie": "On held-out data, {standing}, and the simpler one wins a near tie.",
-    "none richer": "No more elaborate structure did better.",
-    "richer": "Of the more elaborate structures, {standing}, too little or too unsure to be preferred.",
-    "richer but dropped": "Of the more elaborate structures, {standing}, but was not scored in full.",
-    "excluded": "By its score alone, {standing}, but {why}.",
-    "small": "With {shape}, more data could well change the answer.",
-    "votes": "It was picked with {votes} of {seeds}.",
-    "no noise": "But it leaves no noise, so the model check cannot vouch for it.",
-    "skipped": "But {label} which the search skipped, could do as well with so few patterns.",
-    "count differs": "But the number of {size} is not firm: without some held-out rows it was {count}.",
-    "dips differ": "But the number of row clusters is not firm: counting only deep dips, it is {count}.",
-    "components differ": "But the number of row clusters is not firm: the likeliest mixture has {count}.",
-    "count unchecked": "But nothing shows that other rows would give the same number of {size}.",
-}
+FEWEST_LINES, PLAIN_CORRELATION = 30, 0.4
+"""A table does not get to say that it has no structure if it has fewer rows, and fewer columns; or if a
+factor that gave every pair of columns this correlation would go unnoticed."""
+
+WORTH_NAMING = 0.05
+"""The probability from which a runner-up is named, and a family is told apart from its size."""
 
 
 class Wording(NamedTuple):
@@ -67,44 +55,87 @@ def _seasonal(record: Record) -> str:
 
 def _meaning(record: Record) -> str:
     if record.structure != G:
-        main = graded(record).main_factors
-        sizes = record.sizes | ({} if main is None else {"main_factors": main})
+        sizes = record.sizes | ({"main_factors": main_factors(record)} if "rank" in record.sizes else {})
         words = meaning(record.structure, sizes)
         return f"{words[0].upper()}{words[1:]}."
     if not record.complete:
         return "No structure yet: the search ended before it had confirmed any."
-    if record.options.structure is None and graded(record).too_small:
+    if record.options.structure is None and _is_too_small(record):
         return "Nothing shows, but in so small a table, even a plain pattern could pass for chance."
     return f"No structure: {meaning(G)}."
 
 
 def called(record: Record, structure: Structure) -> str:
     """A structure's name. On a table too small to show any, ``G`` does not get to say that there is none."""
-    return "independent cells" if structure == G and graded(record).too_small else name(structure)
+    return "independent cells" if structure == G and _is_too_small(record) else name(structure)
+
+
+def _is_too_small(record: Record) -> bool:
+    """That factor gains ``g`` nats a line, less the cost of its loadings, with a variance of ``2 g``."""
+    short, long = sorted(record.prepared.values.shape)
+    log_determinant = np.log1p((short - 1) * PLAIN_CORRELATION) + (short - 1) * np.log1p(-PLAIN_CORRELATION)
+    gain = -(log_determinant + short / long) / 2
+    return bool(long < FEWEST_LINES or (short > 1 and long * gain / 2 < CLEAR**2))
+
+
+def percent(probability: float) -> str:
+    """Nothing is certain, and nothing that was weighed is impossible."""
+    return "over 99%" if probability > 0.99 else "under 1%" if probability < 0.01 else f"{probability:.0%}"
+
+
+def said(answer: Answer) -> str:
+    """An answer as a clause, with no size but its main one."""
+    if answer.structure == G:
+        return "there is no structure"
+    size = main_size(answer.structure, answer.sizes)
+    return meaning(answer.structure, {name: own for name, own in answer.sizes.items() if own == size})
 
 
 def verdict(record: Record, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}") -> Wording:
-    found = graded(record)
-    return Wording(found.level, [_sentence(record, reason, plus_minus) for reason in found.reasons])
+    if record.verdict is None or not record.answers:
+        return _unjudged(record, plus_minus)
+    first, *others = record.answers
+    reasons = [f"The chance that this is right is {percent(first.probability)}."]
+    if (kind := record.verdict.family_probability) - first.probability >= WORTH_NAMING:
+        reasons.append(f"For this kind of structure, whatever the number, it is {percent(kind)}.")
+    if record.picks:
+        votes = sum(structure == record.structure for _, structure in record.picks)
+        reasons.append(f"It was picked with {votes} of {counted(len(record.picks), 'seed')}.")
+    if others and others[0].probability >= WORTH_NAMING and record.verdict.level != STRONG:
+        reasons.append(f"The next likeliest, at {percent(others[0].probability)}, is that {said(others[0])}.")
+    if ahead := [other for other in record.ranked() if _is_ahead(other)]:
+        tiles = ", since enough small groups follow any shape" * (not leaves_rows_whole(ahead[0].structure))
+        reasons.append(
+            f"{ahead[0].structure} predicts held-out data better{tiles}, but is less likely to be real."
+        )
+    return Wording(record.verdict.level, reasons)
 
 
-def _sentence(record: Record, reason: Reason, plus_minus: str) -> str:
-    words = dict(reason.figures)
-    words["shape"] = f"{counted(len(record.prepared.rows), 'row')} and {counted(len(record.types), 'column')}"
-    words["seeds"] = counted(words.get("seeds", 0), "seed")
-    words["size"] = words.get("size", "").replace("_", " ")
-    if (other := reason.alternative) is not None:
-        words["label"] = f"{called(record, other)}, {other},"
-        words["standing"] = f"{words['label']} {_standing(record, other, plus_minus)}"
-    return _SENTENCES[reason.kind].format_map(words)
+def _unjudged(record: Record, plus_minus: str) -> Wording:
+    """Without a probability, the closest rival's score is all the evidence that there is."""
+    others = [c for c in record.ranked() if c.structure != record.structure and np.isfinite(c.lead)]
+    standing = [
+        f"On held-out data, {_standing(record, other, plus_minus)}"
+        f"{', but was not scored in full' * other.was_dropped}."
+        for other in others[:1]
+    ]
+    if record.options.structure is not None:
+        return Wording("Not searched", ["This structure was given.", *standing])
+    if not record.complete:
+        return Wording("Provisional", ["It has not been judged.", *standing])
+    return Wording("Not graded", ["It was saved without a confidence, which a new search gives.", *standing])
 
 
-def _standing(record: Record, structure: Structure, plus_minus: str) -> str:
+def _is_ahead(other: Candidate) -> bool:
+    return not other.status and -other.lead > max(
+        policy.SMALLEST_GAIN, CLEAR_AMONG_EQUALS * other.lead_stderr
+    )
+
+
+def _standing(record: Record, other: Candidate, plus_minus: str) -> str:
     """Where a structure stands against the pick."""
-    other = next((c for c in record.candidates if c.structure == structure), None)
-    if other is None:
-        return "was not scored"
+    label = f"{called(record, other.structure)}, {other.structure},"
     if abs(other.lead) < policy.SMALLEST_GAIN:
-        return "does just as well"
+        return f"{label} does just as well"
     error = f"{plus_minus}{number(other.lead_stderr)}" if other.lead_stderr >= 0.0005 else ""
-    return f"is {'behind' if other.lead > 0 else 'ahead'} by {number(abs(other.lead))}{error} nats"
+    return f"{label} is {'behind' if other.lead > 0 else 'ahead'} by {number(abs(other.lead))}{error} nats"

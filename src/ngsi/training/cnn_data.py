@@ -9,7 +9,7 @@ from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.guide.cnn import CLASSES, SIDE
 from ngsi.matrix.rules.registry import ordered_axes
 from ngsi.matrix.rules.simulation import Simulator
-from ngsi.training.matrix_tables import log_uniform
+from ngsi.training.simulator.planted import log_uniform
 
 
 def draw_batch(rng: np.random.Generator, count: int, chain_weight: float = 1.0) -> tuple[list[Array], Array]:

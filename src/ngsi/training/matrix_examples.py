@@ -22,7 +22,8 @@ from ngsi.matrix.rules.registry import (
     ordered_axes,
 )
 from ngsi.matrix.select.folds import Fold, Folds
-from ngsi.training.matrix_tables import planted_matrix, planted_structure, shaped_cells, typed_cells
+from ngsi.training.matrix_tables import shaped_cells, typed_cells
+from ngsi.training.simulator.formulas import drawn, planted_structure
 
 SHAPED, TYPED = 0.08, 0.22
 """The shares of tables that no structure draws, and of those with a likelihood. Both are slow to fit."""
@@ -45,7 +46,7 @@ def examples(seed: int, index: int) -> list[tuple[Array, Array]]:
                 truth = LOW_RANK if rng.random() < 0.25 else truth
                 block = typed_cells(truth, rng)
             else:
-                block = Cells.of(planted_matrix(truth, rng))
+                block = Cells.of(drawn(truth, rng).values)
             # The search shows the guider a training fold, and plain Algorithm 1 shows it everything.
             fold = Folds.of(block, index).fold(0)
             engine = Engine(fold.training if kind < SHAPED or rng.random() < 0.8 else block, index)

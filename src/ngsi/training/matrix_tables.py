@@ -1,4 +1,4 @@
-"""The tables on which the default guider is trained: random structures, as untidy as real ones."""
+"""The typed and the shaped tables on which the default guider is trained, beside those of plain formulas."""
 
 from __future__ import annotations
 
@@ -6,117 +6,16 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.columns.simulation import as_types
-from ngsi.matrix.grammar.structure import G, Path, Product, Scaled, Structure, is_special
-from ngsi.matrix.guide.guider import place_of
+from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.prepare.steps import prepare
-from ngsi.matrix.rules.base import GroupRule
-from ngsi.matrix.rules.moves import is_redundant, open_leaves
-from ngsi.matrix.rules.registry import LOW_RANK, PRODUCTIONS, by_column, has_factors, ordered_axes, rule_at
-from ngsi.matrix.rules.simulation import Simulator
-
-MOST_CELLS, MOST_SMALL_CELLS = 90_000, 9000
-
-
-def _production(rng: np.random.Generator, low_rank: float, codeless: float, columns: float) -> Structure:
-    """A production, with these weights on kinds of them, against 1 for groups of rows."""
-    forms = list(PRODUCTIONS)
-    weights = np.array(
-        [
-            low_rank
-            if form == LOW_RANK
-            else (0.5 if ordered_axes(form) else 1)
-            if has_factors(form)
-            else codeless
-            for form in forms
-        ]
-    )
-    weights = weights * [columns if by_column(form) else 1 for form in forms]
-    return forms[rng.choice(len(forms), p=weights / weights.sum())]
-
-
-def planted_structure(rng: np.random.Generator) -> Structure:
-    """A structure of up to three productions, in which every production can be detected."""
-    if rng.random() < 0.06:
-        return G
-    depth = rng.choice([1, 2, 3], p=[0.38, 0.42, 0.2])
-    structure = _production(rng, 1, 0.8, 1) if depth == 1 else _production(rng, 4.5, 0.35, 1)
-    for _ in range(30):
-        if structure.depth == depth:
-            break
-        leaves = open_leaves(structure)
-        path = leaves[rng.integers(len(leaves))]
-        place, turned = place_of(structure, path)
-        if place == "inner":
-            continue
-        rule = (
-            _production(rng, 0.35, 0.9, 0)
-            if place in ("factor", "beside groups")
-            else _production(rng, 8, 1.1, 1)
-        )
-        grown = structure.replace(path, rule.T if turned else rule)
-        if not is_redundant(grown) and "hidden" not in ordered_axes(grown):
-            structure = grown
-    return structure
-
-
-def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
-    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
-
-
-def planted_matrix(truth: Structure, rng: np.random.Generator, small: bool = False) -> Array:
-    """A draw with random shape, sizes and noise, and often some of the untidiness of real tables."""
-    if small:
-        rows = round(log_uniform(rng, 80, 600))
-        columns = round(log_uniform(rng, 6, MOST_SMALL_CELLS / rows))
-    elif rng.random() < 0.45:
-        rows, columns = (round(log_uniform(rng, 80, 300)) for _ in range(2))
-    else:
-        long = round(log_uniform(rng, 30, 2000))
-        short = round(log_uniform(rng, 4, min(long, MOST_CELLS / long)))
-        rows, columns = (long, short) if rng.random() < 0.6 else (short, long)
-    top = min(6 if small else 35, max(2, min(rows, columns) * 0.5), max(rows, columns) / 8)
-    size = round(rng.uniform(2, max(2, min(top, 14))) if rng.random() < 0.6 else log_uniform(rng, 1, top))
-
-    def size_at(path: Path) -> int:
-        rule = rule_at(truth.at(path))
-        least = rule.least_size if isinstance(rule, GroupRule) else 1
-        if path and isinstance(truth.at(path[:-1]), Scaled):
-            return int(rng.integers(least, 3))
-        return max(least, size if not path or rng.random() < 0.5 else round(size * rng.uniform(0.4, 1.3)))
-
-    simulator = Simulator(
-        rng,
-        size_at,
-        persistence=float(rng.choice([rng.uniform(0.6, 0.99), 0.9, 1.0])),
-        density=float(rng.choice([0.2, rng.uniform(0.1, 0.5)])),
-        inner_noise=log_uniform(rng, 0.01, 1.0),
-        concentration=None if rng.random() < 0.7 else 3.0,
-    )
-    noise = log_uniform(rng, 0.3, 3) if small or rng.random() < 0.6 else log_uniform(rng, 0.005, 10)
-    values = simulator.draw(truth, (rows, columns), 0.0)
-    if isinstance(truth, Product):
-        values = _reweighted(truth, simulator, rng) if rng.random() < 0.3 else values
-        levels = np.exp(rng.normal(0, 0.4, columns)) if rng.random() < 0.2 else 1.0
-        values = values + np.sqrt(noise) * levels * rng.standard_normal(values.shape)
-    if rng.random() < 0.08 and min(rows, columns) > 10:
-        values = np.where(rng.random(values.shape) < rng.uniform(0, 0.4), np.nan, values)
-    values = values - np.nanmean(values, axis=0)
-    return values / (np.nanstd(values) + 1e-12)
-
-
-def _reweighted(truth: Product, simulator: Simulator, rng: np.random.Generator) -> Array:
-    """The signal with a falling spectrum, which real tables have and plain draws lack."""
-    if any(is_special(side) for side in truth.children):
-        return simulator.parts[()]
-    left, right = simulator.parts[(0,)], simulator.parts[(1,)]
-    signal = (left * np.arange(1, len(right) + 1) ** -rng.uniform(0.3, 1.2)) @ right
-    return signal / signal.std()
+from ngsi.training.simulator.formulas import drawn
+from ngsi.training.simulator.planted import log_uniform
 
 
 def typed_cells(truth: Structure, rng: np.random.Generator) -> Cells:
     """A small planted table of one type or of several, prepared as a user's would be."""
-    latent = planted_matrix(truth, rng, small=True)
+    latent = drawn(truth, rng, small=True).values
     kinds = rng.choice(
         ["binary", "ordinal", "count", "positive", "continuous"],
         latent.shape[1],

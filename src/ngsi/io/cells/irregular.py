@@ -53,7 +53,7 @@ class IrregularCells:
         readings = [cell if isinstance(cell, float) else read(str(cell)) for cell in spellings]
         is_irregular = np.array([reading is None for reading in readings])
         numbers = np.array(readings, np.float64)
-        for code in np.flatnonzero(np.isnan(numbers)):
+        for code in np.flatnonzero(np.isnan(numbers)).tolist():
             if isinstance(cell := spellings[code], str) and self._may_be_zero(cell):
                 self._gaps_or_zeros[column][cell.strip()] += int((codes == code).sum())
         rows_of: dict[int, list[int]] = defaultdict(list)

@@ -75,7 +75,7 @@ class _PartsOfYears(Calendar, saved_as="calendar of decimal years"):
     offset: float
 
     def counts(self, times: Any) -> Counts:
-        return np.rint((times.to_numpy(float) - self.offset) * self.per_year).astype(np.int64)
+        return np.asarray(np.rint((times.to_numpy(float) - self.offset) * self.per_year), np.int64)
 
     def labels(self, counts: Counts) -> pd.Index:
         return pd.Index((counts / self.per_year + self.offset).round(10))

@@ -116,7 +116,7 @@ class ColumnTypes(Saved, saved_as="column types"):
         """What the warp makes of each warped column's step, at the median of these cells above its floor."""
         own = self.warped
         above = warped > warp(np.maximum(self.censored[own, 0], self.least[own]), self.power[own])
-        middle = np.ma.median(np.ma.masked_array(warped, ~above), axis=0).filled(np.nan)
+        middle = np.ma.median(np.ma.masked_array(warped, ~above), axis=0).filled(np.nan)  # type: ignore[no-untyped-call]
         with np.errstate(all="ignore"):
             return np.nan_to_num(np.exp(np.log(steps) + self.log_slopes(middle)))
 

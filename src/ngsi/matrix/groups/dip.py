@@ -21,9 +21,6 @@ class Dip(NamedTuple):
     errors: float
     """How many standard errors deep it is."""
 
-    def reaches(self, density: float, errors: float) -> bool:
-        return self.density <= density and self.errors >= errors
-
 
 def dip(cloud: Cloud, first: Array, second: Array) -> Dip:
     """``first`` and ``second`` are masks of the points."""

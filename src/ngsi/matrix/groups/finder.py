@@ -2,46 +2,28 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from ngsi.matrix import policy
-from ngsi.matrix.algebra.arrays import Array, dense, evenly, scatter
+from ngsi.matrix.algebra.arrays import Array, dense, evenly
 from ngsi.matrix.algebra.cloud import MOST_DIMENSIONS, Cloud
 from ngsi.matrix.algebra.lazy import row_blocks
-from ngsi.matrix.algebra.mixture import Mixture, Partition
+from ngsi.matrix.algebra.mixture import ONE_SHAPE, fit_mixture
 from ngsi.matrix.fit.shaped import Start
-from ngsi.matrix.groups.components import Components, Group
-from ngsi.matrix.groups.dip import dip
-from ngsi.matrix.groups.manifold import pieces_of_a_manifold
-from ngsi.matrix.groups.path import ModelPath
-from ngsi.matrix.groups.points import Projection, eased_cells
+from ngsi.matrix.groups.agreement import agreements
+from ngsi.matrix.groups.path import Groups, ModelPath, one_hot, partition_key
+from ngsi.matrix.groups.points import Projection, eased_cells, eased_powers
+from ngsi.matrix.groups.separation import Separation
 from ngsi.matrix.observe.sample import sample
+from ngsi.matrix.outcome import Diagnostics, diagnostic, diagnostics
 from ngsi.matrix.prepare.prepared import Prepared
 
-MOST_ROWS, MOST_CELLS = 1500, 1_000_000
+MOST_ROWS, MOST_CELLS = 1200, 1_000_000
 """What the mixtures are fitted to."""
-
-
-@dataclass(frozen=True)
-class Groups:
-    """Each group is some components of a mixture."""
-
-    mixture: Mixture
-    joins: Array
-    """1 where a component belongs to a group, (components, groups)."""
-
-    @property
-    def count(self) -> int:
-        return int(self.joins.shape[1])
-
-    def components(self, cloud: Cloud) -> Array:
-        return self.mixture.memberships(self.mixture.distances(cloud.leading(MOST_DIMENSIONS)))[0]
-
-    def memberships(self, cloud: Cloud) -> Array:
-        return self.components(cloud) @ self.joins
+MOST_VARIANCES = 120
 
 
 @dataclass(frozen=True)
@@ -50,18 +32,23 @@ class Proposal:
 
     finder: GroupFinder
     groups: Groups
-    must_fill: int
+    labels: Array
+    """Of the finder's rows."""
+    votes: int
+    """How many methods came to just these."""
 
     def of_rows(self, rows: Array) -> Start:
-        return Start(self.groups.components(self.finder.cloud(rows)), self.groups.joins, self.must_fill)
+        joins = one_hot(self.groups.joins)
+        members = np.eye(len(joins))[self.groups.components(self.finder.cloud(rows))]
+        return Start(members, joins[:, np.argsort(-np.bincount(self.labels), kind="stable")], joins.shape[1])
 
 
 class GroupFinder:
     """It proposes groups, and measures how far they stand apart. It works out nothing until it is asked."""
 
-    def __init__(self, prepared: Prepared) -> None:
-        self.prepared = prepared
-        self._proposals: dict[int, Groups] = {}
+    def __init__(self, prepared: Prepared, reach: Collection[int] = ()) -> None:
+        """``reach`` holds numbers of groups that must be proposed, however little the rows suggest them."""
+        self.prepared, self.reach = prepared, reach
 
     @cached_property
     def _columns(self) -> Array:
@@ -96,152 +83,85 @@ class GroupFinder:
         return eased_cells(
             self.prepared,
             self._columns,
+            self._powers,
             values,
             observation and observation.take(rows, np.arange(values.shape[1])),
         )
 
     @cached_property
-    def _sample(self) -> Cloud:
-        return self.cloud(self.rows)
+    def _powers(self) -> Array:
+        return eased_powers(self.prepared, self._columns, self.rows)
 
     @cached_property
-    def path(self) -> ModelPath:
-        return ModelPath(self._sample.leading(MOST_DIMENSIONS))
+    def separation(self) -> Separation:
+        cells = self.projection.standard(self._own_cells(self.rows))
+        cloud = Cloud(cells @ self.projection.axes, self.projection.rounding)
+        return Separation(cloud, cells, self.prepared.types.is_discrete[self._columns])
 
     @cached_property
-    def _elbow(self) -> Partition:
-        return self.path.elbow()
+    def proposals(self) -> list[Proposal]:
+        """The distinct partitions on the model path."""
+        cloud, found = self.separation.cloud, dict[bytes, Proposal]()
+        for groups in ModelPath(cloud.leading(MOST_DIMENSIONS), self.reach).proposals():
+            labels = groups.labels(cloud)
+            if len(np.unique(labels)) == groups.joins.max() + 1 > 1:
+                known = found.get(key := partition_key(labels), Proposal(self, groups, labels, 0))
+                found[key] = Proposal(self, known.groups, known.labels, known.votes + 1)
+        return list(found.values())
 
-    @cached_property
-    def _components(self) -> Components:
-        return Components(self.path.cloud, self._elbow.labels)
+    def labels_from(self, rows: Array, labels: Array) -> Array:
+        """Those of the finder's rows, from those of any. Others go to the cluster that they are most like."""
+        known = np.full(self.prepared.values.shape[0], -1)
+        known[rows] = labels = np.unique(labels, return_inverse=True)[1]
+        if (absent := known[self.rows] < 0).any():
+            mixture = fit_mixture(self.cloud(rows), one_hot(labels), 1, covariances=ONE_SHAPE).mixture
+            likeliest = Groups(mixture, np.arange(labels.max() + 1)).labels(self.separation.cloud)
+            known[self.rows[absent]] = likeliest[absent]
+        return np.unique(known[self.rows], return_inverse=True)[1]
 
-    @cached_property
-    def _coarse(self) -> Groups:
-        """The components at the elbow of the path, joined where no dip parts them, unless none does."""
-        partition, found = self._elbow, self._components.groups(policy.DIP, policy.SOME_DIP)
-        joined = grouped(partition, found if len(found) > 1 else None)
-        # A component that straddles two groups goes wholly to one. A cluster for each group divides it.
-        plain = self.path.fits.get(joined.count, partition)
-        shared = plain.memberships.T @ partition.memberships @ joined.joins
-        agrees = min(shared.max(axis=axis).sum() for axis in (0, 1)) > policy.MOSTLY * shared.sum()
-        return grouped(plain) if agrees and plain.size == joined.count else joined
+    def diagnostics(self) -> Diagnostics:
+        return {
+            "cloud": self._of_the_cloud(),
+            "variances": diagnostic(self.projection.variances[:MOST_VARIANCES]),
+        }
 
-    @cached_property
-    def _likeliest(self) -> Partition:
-        """Of the mixtures that were fitted on the way to the elbow."""
-        return max([self._elbow, *self.path.fits.values()], key=lambda fit: fit.evidence)
+    def _of_the_cloud(self) -> Diagnostics:
+        types, variances = self.prepared.types, self.projection.variances
+        return self.separation.of_the_cloud() | diagnostics(
+            points=len(self.rows),
+            width=len(self._columns),
+            visible_rank=self.projection.rank,
+            first_variance=variances[0],
+            second_variance=variances[min(1, len(variances) - 1)],
+            leading_share=variances[0] / variances.sum(),
+            effective_dimensions=variances.sum() ** 2 / (variances**2).sum(),
+            answer_share=types.where(lambda kind: kind.most_levels > 0).mean(),
+            discrete_share=types.is_discrete.mean(),
+            count_share=types.has_log_link.mean(),
+            warped_share=len(types.warped) / len(types.power),
+            floored_share=types.is_cut.mean(),
+        )
 
-    @cached_property
-    def _finest(self) -> Groups:
-        """Of ten equal groups, the last few each add too little of the whole gain to pass the elbow."""
-        coarse, finest = self._coarse, self._likeliest
-        components = Components(self.path.cloud, finest.labels)
-        sure = components.groups(policy.DEEP_DIP, policy.SURE_DIP, coarse.count + 1)
-        return grouped(finest, sure) if len(sure) > coarse.count else coarse
+    def among_proposals(self, labellings: Sequence[Array]) -> list[Diagnostics]:
+        """How far the partitions on the path agree with each of some labellings of the finder's rows."""
+        if not (labellings and self.proposals):
+            return [{} for _ in labellings]
+        counts, votes = np.array([(own.labels.max(), own.votes) for own in self.proposals]).T
+        described = []
+        for labels, indices, nestings in zip(
+            labellings, *agreements(labellings, [own.labels for own in self.proposals]), strict=True
+        ):
+            found, steps = {"agreement": indices @ votes / votes.sum()}, counts - labels.max()
+            for name, kept in (("same", steps == 0), ("finer", steps == 1), ("coarser", steps == -1)):
+                if kept.any():
+                    found[f"agreement_with_{name}"] = indices[kept] @ votes[kept] / votes[kept].sum()
+                    found[f"nesting_with_{name}"] = nestings[kept].max()
+            twins = np.where(steps == 0, indices, 0).round(3)
+            described.append(diagnostics(**found) | {"agreements": twins.tolist()})
+        return described
 
-    @cached_property
-    def _pieces(self) -> Array | None:
-        if self.prepared.types.is_discrete.any():
-            return None
-        memberships = self._finest.memberships(self._sample)
-        return pieces_of_a_manifold(self._sample.points, memberships, self.projection.rank)
-
-    @cached_property
-    def _separated(self) -> Groups:
-        """The most that dips part, with those joined that lie on one piece of a bent manifold."""
-        groups = self._finest
-        if self._pieces is None:
-            return groups
-        joining = np.eye(self.manifold_pieces)[self._pieces]
-        order = np.argsort(-groups.memberships(self._sample).sum(axis=0) @ joining, kind="stable")
-        return replace(groups, joins=groups.joins @ joining[:, order])
-
-    def start(self, count: int, exact: bool = False) -> Proposal:
-        """As near to ``count`` groups as a mixture can fill. If ``exact``, the fit fills the rest."""
-        if count not in self._proposals:
-            own = [groups for groups in (self._separated, self._coarse) if groups.count == count]
-            self._proposals[count] = own[0] if own else grouped(ModelPath(self.path.cloud).at(count))
-        return Proposal(self, self._proposals[count], count if exact else 0)
-
-    # Diagnostics of the table
-
-    @property
-    def answer_share(self) -> float:
-        """Of the columns, those that hold answers on a few levels."""
-        return float(self.prepared.types.where(lambda kind: kind.most_levels > 0).mean())
-
-    @property
-    def low_signal_to_noise(self) -> bool:
-        return bool(self.projection.low_signal_to_noise)
-
-    @property
-    def coarse_groups(self) -> int:
-        return self._coarse.count
-
-    @property
-    def separated_groups(self) -> int:
-        return self._separated.count
-
-    @property
-    def mixture_rows(self) -> int:
-        return len(self.rows)
-
-    @property
-    def gain_of_three_clusters(self) -> float:
-        """Of the better of two and three, over one."""
-        return self.path.gain_of_three()
-
-    @property
-    def groups_at_dips(self) -> int:
-        return len(self._components.groups(policy.DIP, policy.SOME_DIP))
-
-    @property
-    def groups_at_sure_dips(self) -> int:
-        return len(self._components.groups(policy.DIP, policy.SURE_DIP))
-
-    @property
-    def groups_at_sure_deep_dips(self) -> int:
-        return len(self._components.groups(policy.DEEP_DIP, policy.SURE_DIP))
-
-    @property
-    def likeliest_components(self) -> int:
-        return self._likeliest.size
-
-    @property
-    def gain_of_sure_groups(self) -> float:
-        """Of as many clusters as sure dips part."""
-        return self.path.gain(self.groups_at_sure_dips)
-
-    @property
-    def mixture_gain(self) -> float:
-        """Of the likeliest mixture, over a single cluster."""
-        return self._likeliest.evidence - self.path.fits[1].evidence
-
-    @property
-    def gap_density(self) -> float:
-        return self._components.gap_density()
-
-    @property
-    def manifold_pieces(self) -> int:
-        """0 if the rows lie on no thin, bent manifold."""
-        return 0 if self._pieces is None else int(self._pieces.max()) + 1
-
-    @property
-    def modes_of_the_total(self) -> int:
-        """2 if the rows show a dip along their leading component, and otherwise 1."""
-        cloud = self._sample
-        axis = np.linalg.eigh(scatter(cloud.points))[1][:, -1:]
-        # A total of several answers has finer steps than any of them.
-        line = Cloud(cloud.points @ axis, axis.T @ cloud.rounding @ axis / 4)
-        upper = line.points[:, 0] > line.points.mean()
-        return 1 + dip(line, ~upper, upper).reaches(policy.DIP, policy.SOME_DIP)
-
-
-def grouped(partition: Partition, groups: list[Group] | None = None) -> Groups:
-    """The largest first. None makes each component a group."""
-    joins = np.eye(partition.size)
-    if groups is not None:
-        joins = np.column_stack([joins[:, list(group)].sum(axis=1) for group in groups])
-    order = np.argsort(-partition.memberships.sum(axis=0) @ joins, kind="stable")
-    return Groups(partition.mixture, joins[:, order])
+    def partitions(self) -> list[Diagnostics]:
+        """What the Judge is told of each proposal."""
+        labellings = [own.labels for own in self.proposals]
+        among = self.among_proposals(labellings)
+        return [self.separation.of(labels) | own for labels, own in zip(labellings, among, strict=True)]

@@ -1,88 +1,131 @@
-"""The model path: the best mixture for each number of clusters, from several starts."""
+"""The model path: for each number of groups, the few partitions that unlike methods propose."""
 
 from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations
 
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.special import entr
 
-from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, dot_rows, outer_rows, scatter
 from ngsi.matrix.algebra.cloud import Cloud
-from ngsi.matrix.algebra.mixture import ONE_SHAPE, Partition, fit_mixture
+from ngsi.matrix.algebra.mixture import ONE_SHAPE, Mixture, Partition, centres_of, closeness, fit_mixture
+from ngsi.matrix.groups.dip import dip
 
-MOST_CLUSTERS = 20
+FEWEST_TRIED, MOST_CLUSTERS = 5, 20
 FEWEST_MEMBERS = 3
-PATIENCE = 3
-SHARED_STEPS, OWN_STEPS = 12, 6
+PATIENCE, WORTH_GOING_ON = 3, 0.05
+"""The path ends where so many more components have added less than this share of its gain."""
+K_MEANS_STEPS, SHARED_STEPS, OWN_STEPS = 20, 9, 5
 """Clusters share one shape at first, or each would fit itself to whatever it started with."""
 CUT_PRICE = 0.73
 """With this share of its entropy to pay, a cut through one Gaussian gains nothing."""
 
 
+@dataclass(frozen=True)
+class Groups:
+    """Each group is some components of a mixture, or some centres of k-means."""
+
+    mixture: Mixture | Array
+    joins: Array
+    """The group of each component."""
+
+    def components(self, cloud: Cloud) -> Array:
+        """The likeliest for each point."""
+        if isinstance(self.mixture, np.ndarray):
+            return closeness(cloud.points[:, : self.mixture.shape[1]], self.mixture).argmax(axis=1)
+        distances = self.mixture.distances(cloud.leading(self.mixture.centres.shape[1]))
+        return self.mixture.memberships(distances)[0].argmax(axis=1)
+
+    def labels(self, cloud: Cloud) -> Array:
+        return self.joins[self.components(cloud)]
+
+
 class ModelPath:
     """It draws nothing at random, so the same points always give the same partitions."""
 
-    def __init__(self, cloud: Cloud) -> None:
+    def __init__(self, cloud: Cloud, reach: Collection[int] = ()) -> None:
+        """It goes as far as further components gain anything, and also to each count in ``reach``."""
         self.cloud = cloud
-        self.fits = {1: fit_mixture(cloud, np.ones((len(cloud.points), 1)), OWN_STEPS)}
+        self._own = {1: fit_mixture(cloud, np.ones((len(cloud.points), 1)), OWN_STEPS)}
+        self._shared: dict[int, Partition] = {}
+        self._round: dict[int, Array] = {}
+        self._from_round: dict[int, Mixture] = {}
         white = cloud.points @ _whitening(scatter(cloud.points))[1]
         self._trees = linkage(cloud.points, "ward"), linkage(white, "ward")
         self._tried: set[bytes] = set()
-
-    def gain(self, size: int) -> float:
-        """Of the best mixture with at most this many clusters, over a single one."""
-        return max(fit.evidence for at, fit in self.fits.items() if at <= size) - self.fits[1].evidence
-
-    def gain_of_three(self) -> float:
-        """Three clusters side by side are fitted no better by two than by one."""
-        for size in (2, 3):
-            self._climb(size)
-        return self.gain(3)
-
-    def elbow(self) -> Partition:
-        """The mixture past which clusters add little. It has two or more, if the points allow."""
         size = 1
-        while size < min(MOST_CLUSTERS, max(len(self.cloud.points) // 5, 2)):
-            size += 1
-            self._climb(size)
-            if size > PATIENCE and self.gain(size - PATIENCE) >= (1 - policy.COMPONENT_SHARE) * self.gain(
+        while size < min(MOST_CLUSTERS, max(len(cloud.points) // 5, 2)):
+            self._climb(size := size + 1)
+            if size >= FEWEST_TRIED and self._gain(size - PATIENCE) >= (1 - WORTH_GOING_ON) * self._gain(
                 size
             ):
                 break
-        self._descend(size, 2)
-        price = policy.COMPONENT_SHARE * self.gain(size)
-        return max(self.fits.values(), key=lambda fit: (fit.size > 1, fit.evidence - price * fit.size))
+        for above in range(size, 2, -1):
+            if above in self._own:
+                self._offer(_joined(self._own[above]))
+        self._likeliest = max(self._own.values(), key=lambda fit: fit.evidence)
+        for count in sorted(count for count in reach if count > size):
+            self._climb(count)
 
-    def at(self, size: int) -> Partition:
-        """The best with this many clusters, or with as many as could be kept from emptying."""
-        for step in range(2 if size <= MOST_CLUSTERS else size, size + 2):
-            self._climb(step)
-        self._descend(size + 1, size)
-        return self.fits[max(at for at in self.fits if at <= size)]
+    def proposals(self) -> list[Groups]:
+        """K-means, mixtures with one shape and with their own, and the likeliest one's components joined."""
+        fits = [*self._shared.values(), *(fit for size, fit in self._own.items() if size > 1)]
+        mixtures = [*(fit.mixture for fit in fits), *self._from_round.values()]
+        return [
+            *(Groups(centres, np.arange(len(centres))) for centres in self._round.values()),
+            *(Groups(mixture, np.arange(len(mixture.centres))) for mixture in mixtures),
+            *(
+                Groups(self._likeliest.mixture, joins)
+                for joins in _merges(self.cloud, self._likeliest.labels)
+            ),
+        ]
+
+    def _gain(self, size: int) -> float:
+        """Of the best mixture with at most this many clusters, over a single one."""
+        fits = (*self._own.values(), *self._shared.values())
+        return max(fit.evidence for fit in fits if fit.size <= size) - self._own[1].evidence
 
     def _climb(self, size: int) -> None:
         plain, white = (fcluster(tree, size, "maxclust") for tree in self._trees)
-        self._offer(_k_means(self.cloud.points, plain))
-        self._offer(white)
-        if size - 1 in self.fits:
-            self._offer(_split(self.cloud, self.fits[size - 1].labels))
+        grown = [_split(self.cloud, self._own[size - 1].labels)] if size - 1 in self._own else []
+        tried = [_k_means(self.cloud.points, labels) for labels in (plain, *grown)]
+        self._round[size] = centres = min(tried, key=lambda own: own[0])[1]
+        if found := self._offer(closeness(self.cloud.points, centres).argmax(axis=1)):
+            self._from_round[size] = found.mixture
+        # Whitening shows a few long groups. More are lost in the noise that it raises.
+        for labels in (*[white] * (size <= FEWEST_TRIED), *grown):
+            self._offer(labels)
 
-    def _descend(self, top: int, bottom: int) -> None:
-        for size in range(top, max(bottom, 1), -1):
-            if size in self.fits:
-                self._offer(_joined(self.fits[size]))
+    def _offer(self, labels: Array) -> Partition | None:
+        if not self._is_new(labels):
+            return None
+        shared = fit_mixture(self.cloud, one_hot(labels), SHARED_STEPS, covariances=ONE_SHAPE)
+        if partition_key(shared.labels) != partition_key(labels) and not self._is_new(shared.labels):
+            return None
+        own = fit_mixture(self.cloud, shared.memberships, OWN_STEPS, shared.t_weights)
+        for fit, best in ((shared, self._shared), (own, self._own)):
+            known = best.get(fit.size)
+            if len(np.unique(fit.labels)) == fit.size > 1 and (
+                known is None or fit.evidence > known.evidence
+            ):
+                best[fit.size] = fit
+        return own
 
-    def _offer(self, labels: Array) -> None:
-        start = one_hot(labels)
-        if (key := start.argmax(axis=0)[start.argmax(axis=1)].tobytes()) in self._tried:
-            return
+    def _is_new(self, labels: Array) -> bool:
+        is_new = (key := partition_key(labels)) not in self._tried
         self._tried.add(key)
-        shared = fit_mixture(self.cloud, start, SHARED_STEPS, covariances=ONE_SHAPE)
-        found = fit_mixture(self.cloud, shared.memberships, OWN_STEPS, shared.t_weights)
-        known = self.fits.get(found.size)
-        if len(np.unique(found.labels)) == found.size and (known is None or found.evidence > known.evidence):
-            self.fits[found.size] = found
+        return is_new
+
+
+def partition_key(labels: Array) -> bytes:
+    """The same for any numbering of the same groups."""
+    _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
+    return bytes(first[inverse].tobytes())
 
 
 def one_hot(labels: Array) -> Array:
@@ -95,14 +138,14 @@ def _whitening(covariance: Array) -> tuple[Array, Array]:
     return axes, axes / np.sqrt(variances + 1e-3 * variances.mean() + 1e-12)
 
 
-def _k_means(points: Array, labels: Array) -> Array:
-    for _ in range(10):
-        members = one_hot(labels)
-        centres = members.T @ points / members.sum(axis=0)[:, None]
-        labels, before = (points @ centres.T - 0.5 * dot_rows(centres, centres)).argmax(axis=1), labels
+def _k_means(points: Array, labels: Array) -> tuple[float, Array]:
+    """The sum of squares that it leaves, and its centres."""
+    for _ in range(K_MEANS_STEPS):
+        centres = centres_of(points, one_hot(labels))
+        labels, before = closeness(points, centres).argmax(axis=1), labels
         if (labels == before).all():
             break
-    return labels
+    return float(((points - centres[labels]) ** 2).sum()), centres
 
 
 def _split(cloud: Cloud, labels: Array) -> Array:
@@ -152,3 +195,17 @@ def _joined(partition: Partition) -> Array:
     own = counts * (np.linalg.slogdet(shapes)[1] - 2 * np.log(counts))
     pair = (both * (np.linalg.slogdet(joined)[1] - 2 * np.log(both)) - own[first] - own[second]).argmin()
     return np.where(partition.labels == second[pair], first[pair], partition.labels)
+
+
+def _merges(cloud: Cloud, labels: Array) -> Iterator[Array]:
+    """The group of each cluster, as the two groups with the shallowest dip are joined, time after time."""
+    groups: list[tuple[int, ...]] = [(cluster,) for cluster in range(labels.max() + 1)]
+
+    @cache
+    def density(pair: tuple[tuple[int, ...], ...]) -> float:
+        return dip(cloud, *((labels[:, None] == group).any(axis=1) for group in pair)).density
+
+    while len(groups) > 2:
+        first, second = max(combinations(groups, 2), key=density)
+        groups = [*(group for group in groups if group not in (first, second)), first + second]
+        yield np.repeat(np.arange(len(groups)), list(map(len, groups)))[np.argsort(np.concatenate(groups))]

@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ngsi.matrix import policy
-from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.algebra.cloud import MOST_DIMENSIONS, Cloud
-from ngsi.matrix.algebra.spectrum import both_sides, gram_spectrum, is_near_detection, visible_rank
+from ngsi.matrix.algebra.spectrum import both_sides, gram_spectrum, noise_edge, visible_rank
 from ngsi.matrix.columns.types import unwarp
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.prepare.prepared import Prepared
@@ -17,11 +16,30 @@ from ngsi.matrix.prepare.prepared import Prepared
 FEWEST, MOST = 10, 48
 """The components kept of a table that is too wide to keep whole."""
 FILLING_ROUNDS = 6
-GENTLEST_POWER = 0.5
-"""A column is often skewed because it holds groups, and a logarithm would squeeze the far ones together."""
+GENTLEST_POWER, WIDEST_SPAN = 0.5, 2.3
+"""A column is often skewed because it holds groups, and a logarithm would squeeze the far ones together. But
+one that spans decades gets a power that leaves the logarithms of its bulk within the second of these."""
 
 
-def eased_cells(prepared: Prepared, columns: Array, values: Array, observation: Observation | None) -> Array:
+def eased_powers(prepared: Prepared, columns: Array, rows: Array) -> Array:
+    """For some columns, from their cells in these rows. They matter only to those that are warped."""
+    powers, warped = np.ones(len(columns)), prepared.types.power[columns] < GENTLEST_POWER
+    if warped.any():
+        cells = dense(prepared.values[rows])[:, columns[warped]]
+        low, high = np.nanquantile(_relative(prepared, columns[warped], cells), [0.05, 0.95], 0)
+        powers[warped] = np.fmin(GENTLEST_POWER, WIDEST_SPAN / np.log(high / low + 1e-9))
+    return np.maximum(powers, 0.01)
+
+
+def _relative(prepared: Prepared, columns: Array, cells: Array) -> Array:
+    """Warped cells in their own units, over the column's typical value."""
+    centre, power = prepared.centre[columns], prepared.types.power[columns]
+    return unwarp(cells * prepared.scale[columns] + centre, power) / unwarp(centre, power)
+
+
+def eased_cells(
+    prepared: Prepared, columns: Array, powers: Array, values: Array, observation: Observation | None
+) -> Array:
     """Some columns, on scales on which a cluster is roughly Gaussian, and free of covariates and depth."""
     cells, warped = values[:, columns], prepared.types.power[columns] < GENTLEST_POWER
     if observation is not None:
@@ -31,9 +49,7 @@ def eased_cells(prepared: Prepared, columns: Array, values: Array, observation: 
             return np.log1p(cells * np.exp(-shifts))
         # Shares have no level of their own to take out, and its estimate would follow the rarest part.
         cells = replace(observation, exposed=observation.exposed * ~warped).pseudo_observations(cells)
-    own = columns[warped]
-    given = unwarp(cells[:, warped] * prepared.scale[own] + prepared.centre[own], prepared.types.power[own])
-    cells[:, warped] = (given / unwarp(prepared.centre[own], prepared.types.power[own])) ** GENTLEST_POWER
+    cells[:, warped] = _relative(prepared, columns[warped], cells[:, warped]) ** powers[warped]
     return cells
 
 
@@ -47,8 +63,8 @@ class Projection:
     components: Array
     """Scaled so that ``components @ components.T`` keeps what of a row is signal."""
     rounding: Array
-    low_signal_to_noise: bool
-    """Whether noise may hide many of the table's directions."""
+    variances: Array
+    """Of all the components, over the most that independent columns would give."""
 
     @classmethod
     def of(cls, cells: Array) -> Projection:
@@ -67,19 +83,22 @@ class Projection:
             if width <= MOST_DIMENSIONS
             else axes[:, : min(max(rank, FEWEST), max(count // 4, 2))]
         )
-        noisy = is_near_detection(squares[0] / noise * max(count, width), count, width, policy.LOW_SNR)
-        return cls(centre, scale, axes, components, (axes.T * (rounding / scale**2)) @ axes, noisy)
+        variances = squares / (np.mean((centred / scale) ** 2) * noise_edge(count - 1, width) + 1e-12)
+        return cls(centre, scale, axes, components, (axes.T * (rounding / scale**2)) @ axes, variances)
 
     @property
     def rank(self) -> int:
         return int(self.components.shape[1])
 
     def cloud(self, cells: Array) -> Cloud:
+        return Cloud(self.standard(cells) @ self.axes, self.rounding)
+
+    def standard(self, cells: Array) -> Array:
         gaps, standard = np.flatnonzero(np.isnan(cells)), (cells - self.centre) / self.scale
         standard.put(gaps, 0)
         for _ in range(FILLING_ROUNDS * bool(len(gaps))):
             standard.put(gaps, (standard @ self.components @ self.components.T).take(gaps))
-        return Cloud(standard @ self.axes, self.rounding)
+        return standard
 
 
 def _principal_axes(rows: Array) -> tuple[Array, Array]:

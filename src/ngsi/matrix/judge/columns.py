@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ngsi.matrix.grammar.structure import G, Structure
-from ngsi.matrix.judge.readings import Readings
-from ngsi.matrix.judge.verdict import Verdict
 from ngsi.matrix.outcome import Candidate
-from ngsi.matrix.rules.grouping import COLUMN_CLUSTERS, clusters_rows
+from ngsi.matrix.rules.grouping import clusters_rows
 
 ENOUGH_OF_THE_GAIN = 0.8
 """Very many clusters give way to fewer that keep this share of what they explain."""
@@ -19,20 +17,14 @@ def coarse_count(columns: int) -> int:
     return math.isqrt(columns)
 
 
-def divided(picked: Structure, candidates: Sequence[Candidate], table: Readings) -> Verdict:
-    """The pick if it clusters the columns, and otherwise the best candidate that does."""
+def best_clustering(picked: Structure, candidates: Sequence[Candidate]) -> tuple[Structure, float]:
+    """The pick if it clusters the columns, and otherwise the best candidate that does; and its gain."""
     scores = {c.structure: c.score if math.isfinite(c.score) else -math.inf for c in candidates}
     clusterings = [structure for structure in scores if clusters_rows(structure.T)]
     best = picked if picked in clusterings else max(clusterings, key=scores.__getitem__)
-    own, gain, sizes = (
-        Readings(next(c.diagnostics for c in candidates if c.structure == best), best),
-        scores[best] - scores[G],
-        {},
-    )
-    count = own["fitted_column_clusters"]
-    # So many clusters may only be tiling curved data, which predicts well.
-    many = not table["column_clusters_asked"] and count > 2 * math.sqrt(table["columns"])
-    if many and own["coarse_gain"] > ENOUGH_OF_THE_GAIN * gain:
-        sizes = {COLUMN_CLUSTERS: coarse_count(table["columns"])}
-    weak = f"{best} predicts held-out data no better than a structure without clusters"
-    return Verdict(best, notes=() if best == picked and gain > 0 and count > 1 else (weak,), sizes=sizes)
+    return best, scores[best] - scores[G]
+
+
+def gives_way(count: int, columns: int, gain: float, coarse_gain: Callable[[], float]) -> bool:
+    """Whether so many clusters may only be tiling curved data, and ``coarse_count`` of them will do."""
+    return count > 2 * math.sqrt(columns) and coarse_gain() > ENOUGH_OF_THE_GAIN * gain

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ngsi.matrix.judge.readings import Readings
+from ngsi.matrix.outcome import Diagnostics
 
 ABOVE_SHUFFLED = 1.65
 """Standard deviations by which an eigenvalue must pass those of shuffled columns: their 95% quantile."""
@@ -14,7 +14,7 @@ CLIFF, MAIN_SHARE = 1.8, 0.03
 and of weak factors never are, and holds this share of the variance so far."""
 
 
-def main_count(table: Readings) -> int:
+def main_count(table: Diagnostics) -> int:
     """Horn's parallel analysis: how many leading eigenvalues lie above those of shuffled columns.
 
     Where a few strong factors take nearly all the variance, even a plain one lies below that line. So the

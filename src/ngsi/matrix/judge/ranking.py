@@ -1,16 +1,16 @@
-"""Which candidate leads by held-out score, among those that are not excluded."""
+"""Which candidate leads by held-out score alone.
+
+The search grows from it, and it settles the form of a family. For the pick it is only evidence.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from ngsi.matrix.grammar.structure import G, Structure, head
-from ngsi.matrix.judge.constraints import CONSTRAINTS
 from ngsi.matrix.judge.degeneracy import degeneracies
-from ngsi.matrix.judge.readings import Readings, Unmeasured
 from ngsi.matrix.judge.trial import Trial
-from ngsi.matrix.judge.verdict import FULL_SCORE, SCORE, Want
 from ngsi.matrix.outcome import Diagnostics
 from ngsi.matrix.rules.moves import complexity, unrefined
 from ngsi.matrix.rules.registry import LOW_RANK, by_column, has_factors
@@ -30,32 +30,16 @@ RESTART_TOLERANCE = 0.02
 
 
 class Ranking:
-    """The Judge adds exclusions rule by rule. The search follows those of the last verdict."""
-
-    def __init__(
-        self,
-        candidates: Mapping[Structure, Trial],
-        table: Diagnostics,
-        exclusions: Mapping[Structure, str] | None = None,
-        constraints: Iterable[str] = (),
-    ) -> None:
-        self.candidates, self.table, self.root = candidates, Readings(table), candidates[G]
-        self.statistics = table
-        self.exclusions, self.constraints = dict(exclusions or {}), list(constraints)
-        self.notes: dict[str, str] = {}
-        """By the rule that made each."""
-        self.groups: int | None = None
+    def __init__(self, candidates: Mapping[Structure, Trial], table: Diagnostics) -> None:
+        self.candidates, self.table, self.root = candidates, table, candidates[G]
 
     def objection(self, trial: Trial) -> str:
-        """Why it cannot be picked: it is degenerate in most folds, or it was excluded."""
+        """Why it cannot be picked: it is degenerate in most folds."""
         found = [why for why in degeneracies(trial) if why]
-        return found[0] if 2 * len(found) > len(trial.findings) else self.exclusions.get(trial.structure, "")
+        return found[0] if 2 * len(found) > len(trial.findings) else ""
 
     def is_finished(self, trial: Trial) -> bool:
         return trial.usable and len(trial.scores) == self.table["folds"]
-
-    def is_sound(self, trial: Trial) -> bool:
-        return trial.usable and not self.objection(trial) and self.beats(trial, self.root)
 
     def beats(self, first: Trial, second: Trial) -> bool:
         """Whether the first leads by more than sampling and the accidents of fitting can explain."""
@@ -75,11 +59,7 @@ class Ranking:
             return 0.0
         total = first.gain_over(self.root)
         restarted = own.depth == other.depth and head(own) != head(other)
-        share = max(
-            RESTART_TOLERANCE * restarted,
-            SITE_TOLERANCE * self.table["typed"],
-            *(CONSTRAINTS[name].tolerance for name in self.constraints),
-        )
+        share = max(RESTART_TOLERANCE * restarted, SITE_TOLERANCE * self.table["typed"])
         refit = REFIT_TOLERANCE * len(first.scores) / (total.units * self.table["folds"])
         return float(max(refit, total.value * share))
 
@@ -95,35 +75,6 @@ class Ranking:
             if not any(self.beats(other, trial) for other in eligible if other is not trial):
                 return trial
         return eligible[0] if eligible else self.root
-
-    def impose(self, name: str) -> None:
-        """Exclude whatever fails a constraint."""
-        constraint = CONSTRAINTS[name]
-        failing = [
-            trial
-            for trial in self.candidates.values()
-            if trial is not self.root and not self.objection(trial) and not constraint.allows(trial.structure)
-        ]
-        if constraint.spares_cold_starts:
-            failing = [trial for trial in failing if not trial.diagnostics.get("cold_start")]
-        self.constraints.append(name)
-        self.exclusions |= {trial.structure: constraint.reason for trial in failing}
-
-    def scored(self, structure: Structure) -> Trial:
-        """Its trial, which may have been dropped early."""
-        if structure not in self.candidates:
-            raise Unmeasured(Want(SCORE, structure))
-        return self.candidates[structure]
-
-    def scored_in_full(self, *structures: Structure) -> list[Trial]:
-        found = [self.candidates.get(structure) or Trial(structure) for structure in structures]
-        if due := [trial for trial in found if not (self.is_finished(trial) or trial.failure)]:
-            raise Unmeasured(*(Want(FULL_SCORE, trial.structure) for trial in due))
-        return found
-
-
-def readings(trial: Trial, prefix: str = "") -> Readings:
-    return Readings(trial.diagnostics, trial.structure, prefix)
 
 
 def ranked(trials: Sequence[Trial]) -> list[Trial]:

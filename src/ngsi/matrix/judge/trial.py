@@ -8,6 +8,7 @@ from functools import cached_property
 
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.judge.comparison import FoldScore, Gain, gain
+from ngsi.matrix.judge.verdict import Refit
 from ngsi.matrix.outcome import Diagnostics
 from ngsi.matrix.rules.moves import complexity
 
@@ -24,13 +25,18 @@ class Trial:
     diagnostics: Diagnostics = field(default_factory=dict)
     failure: str = ""
     seconds: float = 0.0
-    shaped: Trial | None = None
-    """The same structure with the table's groups, of any shape, in place of its round clusters."""
+    refits: dict[Refit, Trial] = field(default_factory=dict)
+    """The same structure, scored on every fold as a verdict would have it."""
     _gains: dict[tuple[Trial, int], Gain] = field(default_factory=dict, repr=False)
 
     @property
     def usable(self) -> bool:
         return bool(self.scores) and not self.failure
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """Those of the fit that was examined."""
+        return dict(self.diagnostics.get("sizes", {}))
 
     @cached_property
     def complexity(self) -> tuple[int, int, bool]:

@@ -3,56 +3,55 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.saved import Saved
 
-SCORE, FULL_SCORE, SHAPED_SCORE = "score", "full score", "shaped score"
-"""Wants that are no diagnostics: a structure scored until it falls far behind; on every fold; and with as
-many groups of any shape as the verdict says."""
+PARTITIONS, REFIT = "partitions", "refit"
+"""What the Judge may want: the partitions on the model path; or its pick scored on every fold, as it would
+be fitted in the end."""
+
+STRONG, FAIR, WEAK = "Strong evidence", "Fair evidence", "Weak evidence"
 
 
-class Want(NamedTuple):
-    """A diagnostic of a candidate, or of the table if there is no structure."""
+class Refit(NamedTuple):
+    """How a structure is fitted, where that is not as the search did."""
 
-    name: str
-    structure: Structure | None = None
+    partition: int | None = None
+    """The one on the model path from which groups of any shape start. None leaves clusters round."""
+    rank: int | None = None
 
 
-class Reason(NamedTuple):
-    """A fact behind the level of a verdict. The report has a sentence for each kind."""
-
-    kind: str
-    alternative: Structure | None = None
-    figures: Mapping[str, Any] = {}
+@dataclass(frozen=True)
+class Answer(Saved, saved_as="answer"):
+    structure: Structure
+    sizes: Mapping[str, int]
+    probability: float
+    """That it is right in its family and its main size."""
 
 
 @dataclass(frozen=True)
 class Verdict(Saved, saved_as="verdict"):
     pick: Structure
-    exclusions: Mapping[Structure, str] = field(default_factory=dict)
-    """The candidates, degenerate ones aside, that cannot be picked whatever their scores, and why."""
-    constraints: tuple[str, ...] = ()
-    """The names of those that the pick was held to. Only structures that meet them are worth fitting."""
+    answers: tuple[Answer, ...] = ()
+    """The likeliest distinct findings, the pick first. There are none if there was no search to the end."""
+    level: str = ""
+    """The pick's probability in words."""
     notes: tuple[str, ...] = ()
-    groups: int | None = None
-    """How many groups of any shape the pick is fitted with. None leaves its clusters, if any, round."""
-    unordered: Mapping[str, str] = field(default_factory=dict)
-    """The axes that may hold no chain, each with the name of the diagnostic that rules it out."""
+    partition: int | None = None
     sizes: Mapping[str, int] = field(default_factory=dict)
     """Any that the pick is held to, in place of those that its fit would choose."""
-    level: str = ""
-    """How sure the pick is. This and what follows are empty until the final fit has been graded."""
-    reasons: tuple[Reason, ...] = ()
-    too_small: bool = False
-    """Whether even a plain pattern could pass for chance in this table."""
-    main_factors: int | None = None
-    wants: tuple[Want, ...] = ()
+    family_probability: float = 0.0
+    """That the pick is right, if not in its size."""
+    wants: str = ""
     """What the Judge must know to go on. Until there is nothing, the verdict is provisional."""
 
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Verdict:
-        verdict = cls(**state)
-        return replace(verdict, reasons=tuple(Reason(*reason) for reason in verdict.reasons))
+    @property
+    def confidence(self) -> float | None:
+        return self.answers[0].probability if self.answers else None
+
+    @property
+    def refit(self) -> Refit:
+        return Refit(self.partition, self.sizes.get("rank"))

@@ -24,7 +24,8 @@ class ColumnBlock:
 def disjoint_blocks(matrix: Dense) -> list[ColumnBlock]:
     """The smallest first, or none if rows link every column to every other."""
     width = matrix.shape[1]
-    labels, firsts = np.arange(width), []
+    labels: Array = np.arange(width)
+    firsts = []
     for some in short_blocks(matrix):
         seen = ~np.isnan(matrix[some])
         if seen.all(axis=1).any():

@@ -99,7 +99,7 @@ def agree(
     bound = np.zeros(len(values), bool)
     for formula in binding:
         bound |= ~open_[:, formula.columns[-1]] & open_[:, formula.columns].any(axis=1)
-    open_[np.ix_(~bound, list(sources))] = False
+    open_[np.ix_(~bound, np.fromiter(sources, int))] = False
     settle(formulas, values, spreads, open_)
     for column in (*sources, *results):
         if not len(rows := np.flatnonzero(open_[:, column])):

@@ -1,4 +1,4 @@
-"""Measures how far the order of the rows or columns is an accident, which a chain would otherwise explain.
+"""Measures the order of the rows and columns, so that the Judge can tell time from an accident of storage.
 
 A table that is sorted by a column, or stored group by group, explains its own order. What counts is whether
 any order is left once that is known.
@@ -10,24 +10,20 @@ import calendar
 import re
 import warnings
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import cast
 
 import numpy as np
 import pandas as pd
 
-from ngsi.matrix import policy
-from ngsi.matrix.algebra.arrays import Array, dot_rows, evenly
+from ngsi.matrix.algebra.arrays import Array, evenly
 from ngsi.matrix.algebra.lazy import DENSE, Dense
 from ngsi.matrix.observe.sample import runs_of
-from ngsi.matrix.outcome import Diagnostics, diagnostic
+from ngsi.matrix.outcome import Diagnostics, diagnostics
+from ngsi.matrix.prepare.neighbours import Neighbours, block_means
 from ngsi.matrix.prepare.prepared import Prepared
 
-MOST_COLUMNS, MOST_DIRECTIONS, MOST_BLOCKS = 60, 10, 25
+MOST_COLUMNS, MOST_RESTARTS = 60, 25
 FEWEST_ROWS, MOST_ROWS = 12, 50_000
-SHORTEST_BLOCKS = 18
-"""Runs that are shorter on average can trace any curve."""
-_ALL = slice(None)
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 _QUESTIONS = re.compile(r"(?i)\W*(q|qu|question|item|it|test|rater|task|scale|gene|sample)[\W_]*")
 _CALENDAR = [
@@ -55,57 +51,61 @@ def names_are_ordered(labels: pd.Index, answers: bool) -> bool:
 
 
 def measure_order(
-    prepared: Prepared, names: pd.Index, labels: pd.Index, aside: pd.DataFrame, placed: bool, dated: bool
-) -> tuple[Diagnostics, dict[str, str]]:
-    """What the Judge is told of both axes' order, and the words for each diagnostic that is of a sorting.
+    prepared: Prepared, names: pd.Index, labels: pd.Index, aside: pd.DataFrame, placed: bool
+) -> tuple[Diagnostics, str]:
+    """What the Judge is told of both axes' order, and words for the sorting that best explains the rows'.
 
-    Rows that are ``placed`` have given positions, which no sorting explains. ``dated`` ones are a series.
+    Rows that are ``placed`` have given positions, which no sorting explains. The words are empty if
+    neighbouring rows are not alike.
     """
     answers = bool(prepared.types.where(lambda kind: kind.is_item).all())
-    found: Diagnostics = {
-        "tests_order": True,
-        "columns_in_order": names_are_ordered(names[prepared.columns], answers),
-        "dated": dated,
-        "leading_order": 0.0,
-    }
-    if (placed and dated) or not isinstance(prepared.values, DENSE):
-        return found, {}
+    found: Diagnostics = {"columns_in_order": names_are_ordered(names[prepared.columns], answers)}
+    if placed or not isinstance(prepared.values, DENSE) or len(prepared.rows) < FEWEST_ROWS:
+        return found, ""
     rows, some, scores, seen = _sampled(prepared)
-    leading = scores @ np.linalg.eigh(scores.T @ scores)[1][:, -1]
-    found["leading_order"] = diagnostic(leading[1:] @ leading[:-1] / (leading[1:] @ leading[1:] + 1e-300))
-    if placed or len(prepared.rows) < FEWEST_ROWS:
-        return found, {}
-    order, tolerance = _order(scores, seen), 2 / np.sqrt(len(scores) * min(len(some), 3))
-    found |= {
-        "row_order": diagnostic(order),
-        "row_order_tolerance": diagnostic(tolerance),
-        "lexicographic": _is_lexicographic(prepared.values[np.ix_(rows, some)]),
+    cells, neighbours = prepared.values[np.ix_(rows, some)], Neighbours(scores, seen)
+    order = neighbours.diagnostics() | {
+        "rows": len(rows),
+        "columns": len(some),
+        "columns_in_order": found["columns_in_order"],
+        "discrete_share": prepared.types.is_discrete.mean(),
+        "period": prepared.periods.lengths[0] if len(prepared.periods.lengths) else 0,
+        "lexicographic": _is_lexicographic(cells),
         "named_rows": _are_names(labels[prepared.rows[rows]]),
+        "repeats": _repeats(cells).max(),
+        "mean_repeats": _repeats(cells).mean(),
     }
-    words = {
-        "lexicographic": "sorted by one column after another",
-        "named_rows": "labelled by names, and stored with like beside like",
-    }
-
-    def note(name: str, how: str, residuals: Array, kept: Array | slice = _ALL) -> None:
-        found[name], words[name] = diagnostic(_order(residuals, seen[:, kept])), how
-
     keys = list(_sort_keys(prepared.values))
-    # Several columns that only ever rise are trends.
-    for column, runs in keys if len(keys) < 3 else ():
+    order["sorted_columns"] = len(keys)
+    left = {"stored with like beside like": neighbours.correlation / 2}
+
+    def explain(kind: str, how: str, residuals: Array, kept: Array | slice = slice(None)) -> None:
+        left[how] = own = neighbours.correlation_of(residuals, kept)
+        order[f"left_by_{kind}"] = least = min(own, order.get(f"left_by_{kind}", own))
+        order[f"share_left_by_{kind}"] = least / max(neighbours.correlation, 0.01)
+
+    for column, runs in keys[:3] if len(some) > 1 else ():
         own = np.unique(runs[rows], return_inverse=True)[1]
-        left = _given_value(_within(scores[:, some != column], own), prepared.values[rows, column], own)
+        rest = _given_value(_within(scores[:, some != column], own), prepared.values[rows, column], own)
         how = f"sorted by {str(names[prepared.columns[column]])!r}" + " within blocks" * bool(runs[-1])
-        note(f"order_left_by_column_{column}", how, left, some != column)
-    for at, (name, column) in enumerate(aside.items()):
+        explain("column", how, rest, some != column)
+    for name, column in aside.items():
         groups = pd.factorize(column.iloc[prepared.rows[rows]], use_na_sentinel=False)[0]
         in_blocks = 0 < groups[-1] < len(groups) / 3 and (np.diff(groups) >= 0).all()
         if in_blocks and not pd.api.types.is_datetime64_any_dtype(column):
-            note(f"order_left_by_label_{at}", f"stored in blocks of {str(name)!r}", _within(scores, groups))
-    if order > tolerance and (groups := _blocks(scores)) is not None:
-        how = f"stored in {groups[-1] + 1} blocks, each of which comes once"
-        note("order_left_by_blocks", how, _within(scores, groups))
-    return found, words
+            explain("label", f"stored in blocks of {str(name)!r}", _within(scores, groups))
+    explain("trend", "sorted by something that the columns follow", _given_value(scores, rows, rows * 0))
+    explain("blocks", f"stored in {neighbours.blocks[-1] + 1} blocks", _within(scores, neighbours.blocks))
+    how = "sorted by one column after another" if order["lexicographic"] else _best(left)
+    found["order"] = diagnostics(**order)
+    return found, how * neighbours.are_alike
+
+
+def _best(left: dict[str, float]) -> str:
+    """A sorting that the table names, if it halves the order; else the one that leaves least."""
+    vague, *others = left
+    named = [how for how in others if "'" in how and left[how] < left[vague]]
+    return min(named or left, key=left.__getitem__)
 
 
 def _sampled(prepared: Prepared) -> tuple[Array, Array, Array, Array]:
@@ -157,8 +157,15 @@ def _sort_keys(values: Dense) -> Iterator[tuple[int, Array]]:
         rises, falls = steps[steps > 0], (steps < 0).sum()
         # A counter with even steps is a clock, and a rare value may come last by chance.
         is_clock = len(rises) > len(steps) / 2 and np.ptp(rises) < 0.01 * rises.max()
-        if steps[3:-3].any() and not is_clock and falls <= min(len(rises) / 15, MOST_BLOCKS):
+        if steps[3:-3].any() and not is_clock and falls <= min(len(rises) / 15, MOST_RESTARTS):
             yield int(column), np.cumsum(np.append(0, steps < 0))
+
+
+def _repeats(cells: Array) -> Array:
+    """For each column, how much more often a cell equals the one above it than the one half a table away."""
+    return np.mean(cells[1:] == cells[:-1], axis=0) - np.mean(
+        cells == np.roll(cells, len(cells) // 2, 0), axis=0
+    )
 
 
 def _given_value(scores: Array, key: Array, runs: Array) -> Array:
@@ -169,58 +176,4 @@ def _given_value(scores: Array, key: Array, runs: Array) -> Array:
 
 
 def _within(scores: Array, groups: Array) -> Array:
-    return scores - _means(scores, groups)[groups]
-
-
-def _means(scores: Array, groups: Array) -> Array:
-    return np.add.reduceat(scores, np.flatnonzero(np.diff(groups, prepend=-1))) / np.bincount(groups)[:, None]
-
-
-def _order(scores: Array, seen: Array) -> float:
-    """The columns' typical correlation between neighbouring rows. A second sort key or two must not count."""
-    earlier, later = (own * (seen[1:] & seen[:-1]) for own in (scores[:-1], scores[1:]))
-    each = 2 * (earlier * later).sum(axis=0) / ((earlier**2 + later**2).sum(axis=0) + 1e-9)
-    return float(np.sort(each)[: len(each) - (len(each) + 2) // 5].mean())
-
-
-def _blocks(scores: Array) -> Array | None:
-    """Runs of rows, by binary segmentation, if each begins with a jump and none is like an earlier one."""
-    count, steps = len(scores), np.diff(scores, axis=0)
-    variances, axes = np.linalg.eigh(steps.T @ steps / (2 * count))
-    white = (scores - scores.mean(axis=0)) @ (axes / np.sqrt(variances + 0.1 * variances.mean() + 1e-12))
-    points = white @ np.linalg.eigh(white.T @ white)[1][:, -MOST_DIRECTIONS:]
-    totals = np.vstack([np.zeros(points.shape[1]), np.cumsum(points, axis=0)])
-
-    def best_cut(start: int, end: int) -> tuple[float, int]:
-        if end - start < 6:
-            return 0.0, start
-        before = np.arange(3, end - start - 2)
-        excess = (
-            totals[start + before]
-            - totals[start]
-            - np.outer(before / (end - start), totals[end] - totals[start])
-        )
-        gains = dot_rows(excess, excess) * (end - start) / (before * (end - start - before))
-        # A cut must be significant, and part runs whose means lie well apart.
-        gains *= gains > policy.BLOCKS_APART**2 * before * (end - start - before) / (end - start)
-        return float(gains.max()), start + int(before[gains.argmax()])
-
-    ends = [0, count]
-    while (best := max(best_cut(*run) for run in pairwise(ends)))[0] > 2 * (
-        white.shape[1] + 3 * np.log(count)
-    ):
-        if len(ends) > MOST_BLOCKS:
-            return None
-        ends = sorted([*ends, best[1]])
-    if len(ends) == 2 or count / (len(ends) - 1) < SHORTEST_BLOCKS:
-        return None
-    groups, cuts = np.repeat(np.arange(len(ends) - 1), np.diff(ends)), np.array(ends[1:-1])
-    means = _means(points, groups)
-    changes, jumps = np.diff(means, axis=0), (totals[cuts + 3] - 2 * totals[cuts] + totals[cuts - 3]) / 3
-    abrupt = (changes * jumps).sum() > policy.ABRUPT * (changes * changes).sum()
-    first, second = np.triu_indices(len(means), 2)
-    sampling = points.shape[1] * (1 / np.diff(ends)[first] + 1 / np.diff(ends)[second])
-    recurs = (((means[first] - means[second]) ** 2).sum(axis=1) - sampling < policy.BLOCKS_APART**2 / 2).any()
-    # Regimes that come and go within the runs leave order behind, in the very directions that part the runs.
-    whole, left = (np.vdot(x[1:], x[:-1]) for x in (points @ means.T, (points - means[groups]) @ means.T))
-    return groups if abrupt and not recurs and left < policy.ORDER_IN_BLOCKS * whole else None
+    return scores - block_means(scores, groups)[groups]

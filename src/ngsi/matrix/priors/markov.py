@@ -124,7 +124,7 @@ class Markov(Prior, saved_as="markov"):
         if self.covariances is None or not isinstance(block.values, np.ndarray):
             return super().with_noise(evidence, block, offsets, loadings, noise)
         centres = loadings.T + offsets if self.centres is None else self.centres
-        covariances, degrees, drift, spread = self.covariances, self.degrees, 0.0, np.ones(1)
+        covariances, degrees, drift, spread = self.covariances, self.degrees, np.zeros(1), np.ones(1)
         if (own := self.switching) and self.seen and self.rests is not None and block.rows is not None:
             # A new row's noise is foreseen from that of the training rows on both sides.
             known = np.nan_to_num(self.rests), ~np.isnan(self.rests) * 1.0, self.seen[1]

@@ -11,7 +11,7 @@ from ngsi.matrix.algebra.evidence import Blur, Evidence, Observations, Posterior
 from ngsi.matrix.algebra.gaussians import Gaussians
 from ngsi.matrix.algebra.stacks import product
 from ngsi.matrix.grammar.structure import Path
-from ngsi.matrix.priors.base import Nearby, Prior, least_of, under
+from ngsi.matrix.priors.base import Nearby, Prior, Rests, least_of, under
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,8 @@ class Nested(Prior, saved_as="nested"):
     def unordered(self) -> Nested:
         return replace(self, source=self.source.unordered())
 
-    def in_sequence(self, memberships: Array, positions: Array) -> Array:
-        return self.source.in_sequence(memberships, positions)
+    def in_sequence(self, memberships: Array, positions: Array, cells: Rests) -> Array:
+        return self.source.in_sequence(memberships, positions, cells)
 
     def infer(self, evidence: Evidence) -> Posterior:
         blur = Blur(evidence, self.noise)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from ngsi.matrix.grammar.structure import G, Structure
 from ngsi.matrix.rules.base import Trait
-from ngsi.matrix.rules.registry import LOW_RANK, RULES, ordered_axes, traits
+from ngsi.matrix.rules.registry import LOW_RANK, RULES, has_factors, ordered_axes, size_axes, traits
 
 _IN_FULL = {
     "BCTF": "Bayesian clustered tensor factorisation (BCTF)",
@@ -65,3 +65,27 @@ def _is_low_rank(trait: Trait) -> bool:
 
 def _phrase(trait: Trait) -> str:
     return trait.rule.phrase(trait) + " in magnitude" * (trait.in_scale and not _is_low_rank(trait))
+
+
+def family(structure: Structure) -> frozenset[tuple[str, str, bool, bool]]:
+    """What the structure claims of a table. Forms with the same claims are one finding.
+
+    Plain factors are a claim only where there is no other, and heavy tails alone relate no cells.
+    """
+    found = [t for t in traits(structure) if t.in_scale or not _is_low_rank(t)]
+    if not found and has_factors(structure):
+        found = list(traits(LOW_RANK))
+    elif structure.depth == 1 and found[0].rule.has_heavy_tails:
+        found = []
+    return frozenset((t.rule.name, t.axis, t.in_scale, t.of_steps) for t in found)
+
+
+def main_size_name(structure: Structure) -> str | None:
+    """That of its groups of rows, or else of columns, or else its rank."""
+    axes = size_axes(structure)
+    groups = sorted((name for name in axes if name != "rank"), key=lambda name: axes[name] != "row")
+    return next(iter(groups or axes), None)
+
+
+def main_size(structure: Structure, sizes: Mapping[str, int]) -> int | None:
+    return sizes.get(main_size_name(structure) or "") or None

@@ -14,9 +14,8 @@ from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.fit.whole import Fit, fit_whole
 from ngsi.matrix.grammar.structure import G, Structure
 from ngsi.matrix.groups.finder import GroupFinder
-from ngsi.matrix.judge.columns import coarse_count
-from ngsi.matrix.judge.judge import Judge
-from ngsi.matrix.judge.shapes import NO_GROUPS, TOO_MANY
+from ngsi.matrix.judge.columns import best_clustering, coarse_count, gives_way
+from ngsi.matrix.judge.judge import NO_GROUPS, TOO_MANY
 from ngsi.matrix.models.factors import Factors
 from ngsi.matrix.outcome import Summary
 from ngsi.matrix.prepare.prepared import Prepared
@@ -51,14 +50,13 @@ def row_clustering(
     """
     if _is_one(k, prepared.values.shape[0], "rows"):
         return np.ones((prepared.values.shape[0], 1)), ""
-    finder, sizes = GroupFinder(prepared), None if k is None else {ROW_CLUSTERS: k}
+    finder, sizes = GroupFinder(prepared, [k or 0]), None if k is None else {ROW_CLUSTERS: k}
     findings = compare(
         prepared.values,
         [structure],
         seed=seed,
         sizes=sizes,
         finder=finder,
-        must_divide=True,
         **prepared.setting,
     )
     memberships = placed(final_fit(finder, findings, seed, sizes)).rows.memberships
@@ -102,23 +100,18 @@ def column_clustering(
     found = [s for s in found if COLUMN_CLUSTERS in size_names(s)][:MOST_FROM_SEARCH]
     clusterings = list(dict.fromkeys([*(plain.T for plain in PLAIN_CLUSTERINGS), *found]))
     findings = compare(prepared.values, [*clusterings, LOW_RANK], sizes=_held_to(k), **common)
-    measures: dict[str, Callable[[Structure], float]] = {
-        "fitted_column_clusters": lambda structure: fit(structure, k).shape[1],
-        "coarse_gain": coarse_gain,
-    }
-    diagnostics = {candidate.structure: candidate.diagnostics for candidate in findings.candidates}
-    table = findings.statistics | {"columns": count, "column_clusters_asked": k or 0}
-    while (verdict := Judge().dividing_columns(findings.verdict, findings.candidates, table)).wants:
-        for name, structure in verdict.wants:
-            assert structure is not None
-            diagnostics[structure][name] = measures[name](structure)
-    memberships = fit(verdict.pick, verdict.sizes.get(COLUMN_CLUSTERS, k))
+    best, gain = best_clustering(findings.picked, findings.candidates)
+    memberships = fit(best, k)
+    is_weak = best != findings.picked or gain <= 0 or memberships.shape[1] < 2
+    if k is None and gives_way(memberships.shape[1], count, gain, lambda: coarse_gain(best)):
+        memberships = fit(best, coarse_count(count))
     if k is not None and len(np.unique(labels := memberships.argmax(axis=1))) < k:
         # Only rows have a mixture whose components can be kept even, so here k-means fills the empty ones.
         labels = filled_labels(_column_points(prepared.values), labels, k)
         order = np.argsort(-np.bincount(labels), kind="stable")
         return np.equal.outer(labels, order).astype(float), _too_many(k, "columns")
-    return memberships, "".join(_weak("columns", why) for why in verdict.notes)
+    why = f"{best} predicts held-out data no better than a structure without clusters"
+    return memberships, _weak("columns", why) * is_weak
 
 
 def _held_to(size: int | None) -> dict[str, int] | None:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,9 @@ from ngsi.matrix.fit.whole import Fit, fit_whole
 from ngsi.matrix.grammar.structure import G, Structure
 from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.guide.guider import AXES, MatrixGuider, load_guider
-from ngsi.matrix.judge.judge import Judge
+from ngsi.matrix.judge.findings import finalists
+from ngsi.matrix.judge.forms import takes_shapes
+from ngsi.matrix.judge.judge import NO_GROUPS, Judge
 from ngsi.matrix.judge.trial import Trial
 from ngsi.matrix.judge.verdict import Verdict
 from ngsi.matrix.observe.observation import Observation
@@ -35,14 +38,13 @@ from ngsi.matrix.select.trials import Trials
 from ngsi.matrix.select.workers import Workers, local_cores
 
 ORDERS = {"auto": {*AXES}, "rows": {"row"}, "columns": {"column"}, "both": {*AXES}, "none": set[str]()}
+DIVIDED = "No groups stand apart, so these clusters may only divide up a continuum."
 
 
 @dataclass
 class Findings:
     candidates: list[Candidate]
     verdict: Verdict
-    statistics: Diagnostics
-    """What the Judge was told of the table."""
     notes: list[str]
     complete: bool
     cold_start: bool = False
@@ -59,7 +61,7 @@ class Findings:
 def open_trials(
     values: Matrix,
     steps: Array | None,
-    seed: int,
+    seed: int = 0,
     sizes: Mapping[str, int] | None = None,
     n_jobs: int | None = None,
     deadline: float | None = None,
@@ -76,43 +78,67 @@ def open_trials(
 
 
 def search(
-    values: Matrix,
+    finder: GroupFinder,
     *,
     seed: int = 0,
-    depth: int = 3,
-    guider: str | os.PathLike[str] | MatrixGuider | None = "default",
-    beam: int | None = None,
     order: str = "auto",
     order_statistics: Diagnostics | None = None,
     known: Collection[str] = (),
-    row_groups: Array | None = None,
-    deadline: float | None = None,
-    n_jobs: int | None = None,
-    steps: Array | None = None,
-    observation: Observation | None = None,
-    positions: Array | None = None,
-    progress: Callable[[str], None] | None = None,
-    finder: GroupFinder | None = None,
+    **options: Any,
 ) -> Findings:
-    """Grow structures from ``G`` until none is clearly better, the deadline passes or Ctrl-C is pressed.
+    """Explore the grammar on the finder's table, and have the Judge pick.
 
     From ``order_statistics`` the Judge may rule out chains. An axis whose order is ``known`` gets no note
     that it may be an accident.
     """
-    if isinstance(guider, str | os.PathLike):
-        guider = load_guider(guider)
-    if values.shape[1] == 1:
-        # There are too few moves to need a guider, and none leads further.
-        guider, depth = None, 1
-    statistics = {"depth": int(depth), "tests_order": False} | (order_statistics or {})
-    notes, chains = [], ORDERS[order] - set(Judge().unordered(statistics))
+    judge, values, statistics = Judge(), finder.prepared.values, order_statistics or {}
+    notes, chains = [], ORDERS[order] - judge.unordered(statistics)
     if chains and not isinstance(values, DENSE):
         chains = set()
         notes.append("Chains were not tried, because smoothing would make this sparse matrix dense.")
-    with open_trials(
-        values, steps, seed, None, n_jobs, deadline, progress, observation, row_groups, positions, finder
-    ) as trials:
+    with explored(finder, chains, seed=seed, **options) as trials:
+        workers = trials.workers
         trials.statistics |= statistics
+        try:
+            verdict = trials.judged(() if workers.stopped else finalists(trials.ranking), judge)
+        except KeyboardInterrupt:
+            workers.stopped = True
+            verdict = trials.judged((), judge)
+        notes += _sampling_notes(trials, values)
+        if order == "auto":
+            notes += [
+                f"The order of the {axis}s carries information. If it is an accident of sorting, "
+                'order="none" (--order none) asks what else the table holds.'
+                for axis in sorted(ordered_axes(verdict.pick) - {"hidden", *known})
+            ]
+        notes += [LOST_WORKER] * workers.lost_one
+        if workers.stopped:
+            notes.append("The search was stopped early, so this is the best structure so far.")
+        return _findings(trials, verdict, notes)
+
+
+@contextmanager
+def explored(
+    finder: GroupFinder,
+    chains: set[str],
+    *,
+    depth: int = 3,
+    guider: str | os.PathLike[str] | MatrixGuider | None = "default",
+    beam: int | None = None,
+    **options: Any,
+) -> Iterator[Trials]:
+    """Grow structures from ``G`` until none is clearly better, the deadline passes or Ctrl-C is pressed.
+
+    ``chains`` are the axes whose order they may use.
+    """
+    prepared = finder.prepared
+    if isinstance(guider, str | os.PathLike):
+        guider = load_guider(guider)
+    if prepared.values.shape[1] == 1:
+        # There are too few moves to need a guider, and none leads further.
+        guider, depth = None, 1
+    with open_trials(prepared.values, finder=finder, **prepared.setting, **options) as trials:
+        trials.statistics |= {"depth": int(depth), "tests_groups": prepared.values.shape[1] > 1}
         # Exhaustive search means every successor, even a chain across hidden dimensions.
         ordered = chains | ({"hidden"} if guider is None and chains else set())
         workers = trials.workers
@@ -120,7 +146,7 @@ def search(
             workers.tasks_ahead = policy.BEAM * 2 * len(PRODUCTIONS)
         ahead = None if guider is None else workers.look_ahead()
         trials.whole = ahead.whole if ahead else None
-        if ahead and finder:
+        if ahead:
             ahead.start(lambda: finder.projection)
 
         def grow(start: Trial | None = None) -> None:
@@ -138,46 +164,11 @@ def search(
                 grow(weak)
             if not workers.stopped and _leap(trials, depth):
                 grow()
-            _settle(trials, grow)
             if ahead:
                 ahead.close(wait=not workers.stopped)
         except KeyboardInterrupt:
             workers.stopped = True
-        verdict = trials.judged()
-        if verdict.wants:
-            # The search was stopped before any shapes had been scored.
-            verdict = replace(verdict, groups=None, wants=())
-        notes += verdict.notes
-        notes += _sampling_notes(trials, values)
-        if order == "auto":
-            notes += [
-                f"The order of the {axis}s carries information. If it is an accident of sorting, "
-                'order="none" (--order none) asks what else the table holds.'
-                for axis in sorted(ordered_axes(verdict.pick) - {"hidden", *known})
-            ]
-        notes += [LOST_WORKER] * workers.lost_one
-        if workers.stopped:
-            notes.append("The search was stopped early, so this is the best structure so far.")
-        return _findings(trials, verdict, notes)
-
-
-def _settle(trials: Trials, grow: Callable[[], None]) -> None:
-    """Supply what the Judge wants, and grow on from any new pick that it makes."""
-    grown: set[Structure] = {trials.pick().structure}
-    met: set[str] = set()
-    while not trials.workers.stopped:
-        verdict = trials.judged()
-        # Under a new constraint the pick may grow, and there is no use in measuring it before it has.
-        waits = verdict.wants and met.issuperset(verdict.constraints)
-        is_shaped = verdict.groups is not None and not verdict.wants
-        if verdict.pick not in grown and not (waits or is_shaped):
-            grow()
-            grown |= {verdict.pick, trials.pick().structure}
-            met.update(verdict.constraints)
-        elif verdict.wants:
-            trials.supply(verdict)
-        else:
-            return
+        yield trials
 
 
 def _weak_factors(trials: Trials) -> Trial | None:
@@ -209,16 +200,14 @@ def compare(
     observation: Observation | None = None,
     positions: Array | None = None,
     finder: GroupFinder | None = None,
-    must_divide: bool = False,
 ) -> Findings:
     """Score given structures beside ``G``. The pick is the simplest of them that the others do not beat.
 
-    With a ``finder`` its clusters of rows may get shapes, and with ``must_divide`` even if none stand apart.
+    With a ``finder`` its clusters of rows may get shapes.
     """
     with open_trials(
         values, steps, seed, sizes, observation=observation, positions=positions, finder=finder
     ) as trials:
-        trials.statistics["must_divide"] = must_divide
         given = [
             trials.root if structure == G else Trial(structure, trials.root, 1) for structure in structures
         ]
@@ -227,17 +216,15 @@ def compare(
             raise InputError(f"{given[0].structure} cannot be fitted to this matrix: {given[0].failure}.")
         for trial in given:
             trial.diagnostics["given"] = True
-        while (verdict := trials.judged()).wants:
-            trials.supply(verdict)
-        return _findings(trials, verdict, _sampling_notes(trials, values))
+        verdict = trials.judged([own for own in given if own.usable and takes_shapes(own.structure)], Judge())
+        notes = [DIVIDED] * (NO_GROUPS in verdict.notes) + _sampling_notes(trials, values)
+        return _findings(trials, verdict, notes)
 
 
 def _findings(trials: Trials, verdict: Verdict, notes: list[str]) -> Findings:
     complete, cold_start = not trials.workers.stopped, trials.engine.starts_cold(verdict.pick)
-    begun = trials.whole if complete else None
-    return Findings(
-        trials.candidates(verdict), verdict, trials.statistics, notes, complete, cold_start, begun
-    )
+    begun = trials.whole if complete and not verdict.sizes else None
+    return Findings(trials.candidates(verdict), verdict, notes, complete, cold_start, begun)
 
 
 def final_fit(
@@ -249,16 +236,14 @@ def final_fit(
     n_threads: int = 1,
 ) -> Fit:
     """The model that earned the pick's score, fitted to all of the finder's table."""
-    prepared, groups = finder.prepared, findings.verdict.groups
+    prepared, verdict = finder.prepared, findings.verdict
     with one_thread(), np.errstate(all="ignore"):
-        start = (
-            None if groups is None else finder.start(groups, groups == findings.statistics["clusters_asked"])
-        )
+        start = None if verdict.partition is None else finder.proposals[verdict.partition]
     return fit_whole(
         prepared.values,
         findings.picked,
         seed=seed,
-        sizes=sizes,
+        sizes=verdict.sizes or sizes,
         **prepared.setting,
         hurry=hurry,
         n_threads=n_threads,

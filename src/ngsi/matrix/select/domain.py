@@ -58,7 +58,6 @@ class MatrixDomain(Domain[Trial, Move]):
             for move in moves(state.structure)
             if move.result.depth <= self.depth
             and ordered_axes(move.result) <= self.ordered
-            and self.trials.is_open(move.result)
             and (self.trials.problem.folds.block.shape[1] > 1 or _suits_one_column(move.result))
         ]
 

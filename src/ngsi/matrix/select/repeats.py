@@ -10,20 +10,20 @@ from typing import Any
 
 from joblib import delayed, effective_n_jobs
 
-from ngsi.matrix.algebra.arrays import Matrix
+from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.observe.sample import SAMPLE_CELLS
 from ngsi.matrix.select import workers
 from ngsi.matrix.select.discovery import Findings, search
 from ngsi.matrix.select.processes import LOST_WORKER, end_processes, in_parallel, uses_local_processes
 
 
-def _search_elsewhere(values: Matrix, **options: Any) -> Findings:
+def _search_elsewhere(finder: GroupFinder, **options: Any) -> Findings:
     """An engine cannot be sent back."""
-    return replace(search(values, n_jobs=1, **options), engine=None)
+    return replace(search(finder, n_jobs=1, **options), engine=None)
 
 
 def searches(
-    values: Matrix,
+    finder: GroupFinder,
     seeds: Sequence[int],
     n_jobs: int | None,
     progress: Callable[[str], None] | None,
@@ -33,7 +33,7 @@ def searches(
 
     A short search has too few fits to share out, so whole searches go to this machine's processes.
     """
-    sendable = uses_local_processes() and math.prod(values.shape) <= SAMPLE_CELLS
+    sendable = uses_local_processes() and math.prod(finder.prepared.values.shape) <= SAMPLE_CELLS
     found: list[Findings] = []
     losses: list[str] = []
     started = time.perf_counter()
@@ -53,11 +53,11 @@ def searches(
     try:
         while goes_on() and not (found and spreading_pays()):
             announce()
-            own = search(values, seed=seeds[len(found)], n_jobs=n_jobs, progress=progress, **options)
+            own = search(finder, seed=seeds[len(found)], n_jobs=n_jobs, progress=progress, **options)
             # Only the first run that made a pick can be the one that is fitted.
             found.append(replace(own, engine=None) if own.picked in [x.picked for x in found] else own)
         if goes_on():
-            calls = [delayed(_search_elsewhere)(values, seed=seed, **options) for seed in seeds[len(found) :]]
+            calls = [delayed(_search_elsewhere)(finder, seed=seed, **options) for seed in seeds[len(found) :]]
             with in_parallel(calls, n_jobs, lambda: losses.append(LOST_WORKER)) as answers:
                 while goes_on():
                     announce()

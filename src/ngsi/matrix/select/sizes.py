@@ -8,11 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.judge.comparison import FoldScore, gain, mean_score
+from ngsi.matrix.judge.judge import Judge
 from ngsi.matrix.judge.ranking import CLEAR_AMONG_EQUALS
 from ngsi.matrix.judge.trial import Trial
+from ngsi.matrix.judge.verdict import Refit
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.rules.grouping import ROW_CLUSTERS
 from ngsi.matrix.rules.registry import size_axes
@@ -46,25 +49,39 @@ def score_sizes(
     structure: Structure,
     sizes: Mapping[str, int],
     seed: int,
-    shaped: bool,
+    partition: int | None,
     given: Mapping[str, int] | None,
 ) -> list[SizeScore]:
-    """One size is varied at a time, on the folds of the search. That was held to the ``given`` sizes."""
+    """One size is varied at a time, on the folds of the search. That was held to the ``given`` sizes.
+
+    Groups with shapes started from a ``partition`` on the model path, as other numbers of them then do.
+    """
     tried = values_to_try(prepared, structure, sizes)
     fitted = {name: sizes[name] for name in tried}
 
-    finder = GroupFinder(prepared)
+    shaped, starts = partition is not None, {}
+    if partition is not None:
+        first, wider = (
+            GroupFinder(prepared, x) for x in ([(given or {}).get(ROW_CLUSTERS, 0)], tried[ROW_CLUSTERS])
+        )
+        with one_thread(), np.errstate(all="ignore"):
+            best = Judge().best_partitions(wider.diagnostics() | {"partitions": wider.partitions()})
+            counts = [own.labels.max() + 1 for own in first.proposals]
+        starts = {count: (wider, at) for count, at in best.items()}
+        # Another processor's rounding can give a saved result another path.
+        if counts[partition : partition + 1] == [fitted[ROW_CLUSTERS]]:
+            starts[fitted[ROW_CLUSTERS]] = first, partition
 
     @cache
     def scored(name: str | None, value: int) -> list[FoldScore]:
         fixed = fitted if name is None else fitted | {name: value}
         # The number of groups leaves the factors beneath them as the search fitted them.
-        held = given if shaped and name == ROW_CLUSTERS else fixed
+        held = given if shaped and name == ROW_CLUSTERS and value > 1 else fixed
+        finder, start = starts.get(fixed.get(ROW_CLUSTERS, 0), (None, None))
+        if shaped and finder is None and value > 1:
+            return []
         with open_trials(prepared.values, seed=seed, sizes=held, finder=finder, **prepared.setting) as trials:
-            if shaped:
-                trial = trials.with_shapes(structure, fixed[ROW_CLUSTERS])
-            else:
-                trials.run([trial := Trial(structure, trials.root, 1)], to_the_end=True)
+            trial = trials.refitted(Trial(structure), Refit(start))
             return trial.scores if trial.usable else []
 
     found = []

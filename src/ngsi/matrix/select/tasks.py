@@ -64,7 +64,7 @@ class FoldResult:
     """Why there is no score, or else what the fit failed to find; empty if all is well."""
     seconds: float
     sizes: Mapping[str, int] = field(default_factory=dict)
-    """The numbers of groups that this fold's fit found."""
+    """The sizes that this fold's fit found."""
     cold_start: bool = False
     diagnostics: Mapping[str, float] = field(default_factory=dict)
 
@@ -94,10 +94,10 @@ def score_with(engine: Engine, fold: Fold, structure: Structure, start: Start | 
     finally:
         engine.slim()
     cold_start = start is None and engine.starts_cold(structure)
-    return FoldResult(score, remark, time.perf_counter() - started, _sizes(model), cold_start, found)
+    return FoldResult(score, remark, time.perf_counter() - started, sizes_of_fit(model), cold_start, found)
 
 
-def _sizes(model: BlockFit) -> dict[str, int]:
+def sizes_of_fit(model: BlockFit) -> dict[str, int]:
     if isinstance(model, Factorisation):
-        return model.left.sizes("row") | model.right.sizes("column")
+        return {"rank": model.size} | model.left.sizes("row") | model.right.sizes("column")
     return model.sizes if isinstance(model, Shaped) else {}

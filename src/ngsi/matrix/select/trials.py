@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 
 import numpy as np
 
 from ngsi.matrix import policy
+from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES, Array
 from ngsi.matrix.fit.engine import Engine
 from ngsi.matrix.grammar.structure import G, Structure, head
 from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.judge.comparison import mean_score
-from ngsi.matrix.judge.constraints import CONSTRAINTS
 from ngsi.matrix.judge.degeneracy import degeneracies
+from ngsi.matrix.judge.findings import FACTORS, GROUPS
 from ngsi.matrix.judge.judge import Judge
 from ngsi.matrix.judge.ranking import Ranking
 from ngsi.matrix.judge.trial import Trial
-from ngsi.matrix.judge.verdict import FULL_SCORE, SCORE, SHAPED_SCORE, Verdict
+from ngsi.matrix.judge.verdict import PARTITIONS, Refit, Verdict
 from ngsi.matrix.outcome import Candidate, Diagnostics, diagnostic
 from ngsi.matrix.rules.grouping import ROW_CLUSTERS
-from ngsi.matrix.select.diagnostics import CandidateDiagnostics, TableDiagnostics, measured
+from ngsi.matrix.rules.names import family
+from ngsi.matrix.select.diagnostics import examined
 from ngsi.matrix.select.tasks import FoldResult, score_fold, score_with
 from ngsi.matrix.select.workers import Task, Workers
 
@@ -61,13 +64,12 @@ class Trials:
             "folds": folds.count,
             "holds_out_columns": folds.held_out[1],
             "tests_groups": finder is not None,
-            "tests_order": False,
             "clusters_asked": int(self.problem.sizes.get(ROW_CLUSTERS, 0)),
-            "must_divide": False,
+            "depth": 1,
             "complete": True,
         }
         self._ranking = Ranking(self.all, self.statistics)
-        self._measures: dict[tuple[Structure, bool], CandidateDiagnostics] = {}
+        self.labels: dict[Structure, Array] = {}
         self.whole: Engine | None = None
         # G is cheap, and with it there is an answer however soon the search is stopped.
         for index in range(self.folds):
@@ -80,68 +82,71 @@ class Trials:
 
     @property
     def ranking(self) -> Ranking:
-        """Under the last verdict."""
         self.statistics["complete"] = not self.workers.stopped
         return self._ranking
 
     def pick(self) -> Trial:
-        """The leader, from which the search grows. The next verdict may yet exclude it."""
+        """The leader by score, from which the search grows."""
         return self.ranking.pick()
 
-    def judged(self) -> Verdict:
-        """The verdict on all that is known, which the search then follows."""
-        self.statistics["complete"] = not self.workers.stopped
-        verdict = Judge()(self.all.values(), self.statistics)
-        self._ranking = Ranking(self.all, self.statistics, verdict.exclusions, verdict.constraints)
+    def judged(self, trials: Iterable[Trial], judge: Judge) -> Verdict:
+        """The verdict, once these have been examined and the Judge has all that it wants."""
+        self.examine(trials)
+        while (verdict := judge(self.all.values(), self.ranking.table)).wants:
+            if verdict.wants == PARTITIONS:
+                self.propose_partitions()
+            else:
+                known = self.all.setdefault(verdict.pick, self._untried(verdict.pick))
+                known.refits[verdict.refit] = self.refitted(known, verdict.refit)
         return verdict
 
-    def supply(self, verdict: Verdict) -> None:
-        """Measure or score what it wants."""
-        self.finish([structure for name, structure in verdict.wants if structure and name == FULL_SCORE])
-        for name, structure in verdict.wants:
-            if structure is None:
-                self.statistics[name] = measured(name, TableDiagnostics(self.problem), self.finder)
-            elif name == SCORE:
-                self.tried(structure)
-            elif name == SHAPED_SCORE:
-                assert verdict.groups is not None
-                shaped = self.with_shapes(structure, verdict.groups)
-                self.all.setdefault(structure, self._untried(structure)).shaped = shaped
-            elif name != FULL_SCORE:
-                own = self._diagnostics(structure, name.startswith("whole_"))
-                self.all[structure].diagnostics[name] = own.measure(name.removeprefix("whole_"))
-
-    def _diagnostics(self, structure: Structure, whole: bool) -> CandidateDiagnostics:
-        """Of its fit to the first fold, or to the whole block, from which the final fit then goes on."""
-        if (structure, whole) not in self._measures:
-            folds, engine = self.problem.folds, self.engine
-            if whole:
+    @np.errstate(all="ignore")
+    def examine(self, trials: Iterable[Trial]) -> None:
+        """Those whose size is weighed are fitted to the whole block. The final fit goes on from there."""
+        if self.finder is None or not (trials := list(trials)):
+            return
+        self.statistics |= self.finder.diagnostics()
+        folds = self.problem.folds
+        for trial in trials:
+            engine, rows = self.engine, folds.rows[folds.row_folds != 0]
+            if self.ranking.is_finished(trial) and family(trial.structure) in (FACTORS, GROUPS):
                 engine = self.whole = self.whole or self.problem.whole_engine()
-            rows = folds.rows if whole else folds.rows[folds.row_folds != 0]
-            self._measures[structure, whole] = CandidateDiagnostics(
-                self.problem, engine, rows, self.finder, structure
-            )
-        return self._measures[structure, whole]
+                rows = folds.rows
+            # The Judge can do without any diagnostic.
+            with suppress(*NUMERICAL_FAILURES):
+                found, labels = examined(engine, rows, trial.structure, self.finder)
+                trial.diagnostics |= found
+                if labels is not None:
+                    self.labels[trial.structure] = labels
 
-    def with_shapes(self, structure: Structure, groups: int) -> Trial:
-        """Scored on every fold. Each is fitted to its training rows, from where the finder puts those."""
+    @np.errstate(all="ignore")
+    def propose_partitions(self) -> None:
         assert self.finder is not None
-        known, folds = self.all.get(structure) or self._untried(structure), self.problem.folds
-        trial = Trial(structure, known.parent, known.level, known.probability)
-        with np.errstate(all="ignore"):
-            start = self.finder.start(groups, groups == self.statistics["clusters_asked"]).of_rows(folds.rows)
-        if start.joins.shape[1] < groups and not start.must_fill:
-            trial.failure = f"the rows do not fill {groups} groups"
-        for index in range(0 if trial.failure else self.folds):
-            training = start.of_rows(np.flatnonzero(folds.row_folds != index))
-            record(trial, score_with(*self.problem.engine(index), structure, training), self.root)
+        self.statistics["partitions"] = []
+        with suppress(*NUMERICAL_FAILURES):
+            self.statistics["partitions"] = self.finder.partitions()
+            among = self.finder.among_proposals([*self.labels.values()])
+            for structure, own in zip(self.labels, among, strict=True):
+                self.all[structure].diagnostics["among_partitions"] = own
+
+    def refitted(self, known: Trial, refit: Refit) -> Trial:
+        """Scored on every fold. Shapes are fitted to its training rows, from where the finder puts those."""
+        trial = Trial(known.structure, known.parent, known.level, known.probability)
+        problem, start = self.problem, None
+        if refit.partition is not None:
+            assert self.finder is not None
+            with np.errstate(all="ignore"):
+                start = self.finder.proposals[refit.partition].of_rows(problem.folds.rows)
+        held = replace(problem, sizes={**problem.sizes, "rank": refit.rank}) if refit.rank else None
+        for index in range(self.folds):
+            training = start and start.of_rows(np.flatnonzero(problem.folds.row_folds != index))
+            fitting = held.new_engine(index) if held else problem.engine(index)
+            record(trial, score_with(*fitting, known.structure, training), self.root)
         return trial
 
     def run(self, trials: Sequence[Trial], to_the_end: bool = False) -> None:
         """Score a fold at a time, and give up on those that fall far behind."""
         for trial in trials:
-            # A structure's fits never change, so what was measured of them still holds.
-            trial.diagnostics = self.all.get(trial.structure, trial).diagnostics
             self.all[trial.structure] = trial
         if self.progress is not None:
             self.progress("fitting " + ", ".join(str(trial.structure) for trial in trials))
@@ -166,16 +171,6 @@ class Trials:
                 others = [t for t in (*self.finished(), *running) if not self.ranking.objection(t)]
                 running = [trial for trial in running if not self._hopeless(trial, others)]
 
-    def finish(self, structures: Sequence[Structure]) -> None:
-        """Score these in full, whether they were dropped early or never tried."""
-        due = []
-        for structure in structures:
-            known = self.all.get(structure) or self._untried(structure)
-            if len(known.scores) < self.folds and not known.failure:
-                due.append(Trial(structure, known.parent, known.level, known.probability))
-        if due:
-            self.run(due, to_the_end=True)
-
     def tried(self, structure: Structure) -> Trial:
         """Its trial, which is run if need be, and dropped as early as any other."""
         if structure not in self.all:
@@ -185,18 +180,6 @@ class Trials:
     def _untried(self, structure: Structure) -> Trial:
         parent = self.root if structure.depth == 1 else self.all.get(head(structure), self.root)
         return Trial(structure, parent, parent.level + 1)
-
-    def is_open(self, structure: Structure) -> bool:
-        """Whether fitting it could change the pick."""
-        ranking, known = self.ranking, self.all.get(structure)
-        if not (ranking.constraints or ranking.exclusions):
-            return True
-        if structure in ranking.exclusions or (known is not None and len(known.scores) == self.folds):
-            return False
-        return all(
-            own.allows(structure) or (own.spares_cold_starts and self.engine.starts_cold(structure))
-            for own in map(CONSTRAINTS.__getitem__, ranking.constraints)
-        )
 
     def _hopeless(self, trial: Trial, others: Sequence[Trial]) -> bool:
         if len(trial.scores) > 1 and all(degeneracies(trial)):
@@ -213,13 +196,10 @@ class Trials:
         return list(filter(self.ranking.is_finished, self.all.values()))
 
     def candidates(self, verdict: Verdict) -> list[Candidate]:
-        """Where the pick has shapes, every structure that was scored with them is listed so."""
-        listed = dict(self.all)
-        for structure, trial in self.all.items():
-            if verdict.groups and trial.shaped and trial.shaped.usable:
-                listed[structure] = replace(
-                    trial.shaped, diagnostics=trial.diagnostics | trial.shaped.diagnostics
-                )
+        """The pick is listed as it will be fitted."""
+        listed, picked = dict(self.all), self.all[verdict.pick]
+        if refit := picked.refits.get(verdict.refit):
+            listed[verdict.pick] = refit
         return [
             self._candidate(trial, listed[verdict.pick], trial.parent and listed[trial.parent.structure])
             for trial in listed.values()
@@ -237,7 +217,7 @@ class Trials:
             nan,
             nan,
             trial.seconds,
-            diagnostics=trial.diagnostics,
+            diagnostics={name: own for name, own in trial.diagnostics.items() if name.endswith("_by_fold")},
         )
         if not trial.usable:
             found.status = f"failed: {trial.failure}"

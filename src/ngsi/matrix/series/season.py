@@ -106,7 +106,7 @@ def season_drift(rests: Array, positions: Array, wanted: Array, period: float) -
     known = (swings / typical).clip(-4, 4)[order], weights[order], places[order]
     some = evenly(rests.shape[1], CHAIN_COLUMNS)
     chain, advantage = fit_shared(
-        *(own[:CHAIN_ROWS, some] for own in known[:2]), known[2][:CHAIN_ROWS], False
+        known[0][:CHAIN_ROWS, some], known[1][:CHAIN_ROWS, some], known[2][:CHAIN_ROWS], False
     )
     drift = chain.bridge(*known)[0][np.argsort(order)] * typical * (advantage > policy.ORDER_EVIDENCE)
     return np.asarray(drift[np.searchsorted(grid, wanted)])

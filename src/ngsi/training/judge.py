@@ -1,0 +1,229 @@
+"""Trains the Judge on simulated tables, and on nothing else."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.special import logit
+from sklearn.linear_model import LogisticRegression
+
+from ngsi.io.files.atomic import atomic_path
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.grammar.structure import G
+from ngsi.matrix.judge.findings import FACTORS, GROUPS, Family, Finding, as_fitted
+from ngsi.matrix.judge.inputs import RISING, Case, partition_inputs
+from ngsi.matrix.judge.judge import Judge
+from ngsi.matrix.judge.trees import Trees, Weights
+from ngsi.matrix.rules.chain import ChainRule
+from ngsi.matrix.rules.names import family
+from ngsi.matrix.rules.registry import ordered_axes, parse
+from ngsi.training import judge_examples
+from ngsi.training.boosting import boosted
+from ngsi.training.judge_examples import Example, Maker
+from ngsi.training.simulator.formulas import plainly_drawn
+from ngsi.training.simulator.hard_cases import hard_case
+from ngsi.training.simulator.tables import any_table
+
+ORDERS_A_SEARCH, PARTITIONS_A_SEARCH = 4, 5 / 3
+"""Tables for the trees that need no search, which are that much cheaper."""
+SEARCHED = {any_table: 1, plainly_drawn: 0.5, hard_case: 0.25}
+"""Each formula needs examples in which it shows, and so does each rare kind of table."""
+ONE_HIDDEN_IN = 6
+"""Formulas that claim more than any fit can show are far rarer in life than among random ones."""
+FOLDS, STRONG_PRECISION, LEAST_STRONG = 4, 0.98, 0.9
+RIGHT_GROUPS, NEARLY_AS_GOOD = 0.3, 0.05
+"""The right number of clusters is a right answer only with this adjusted Rand index, and nearly the best."""
+SETTINGS: dict[str, Any] = {
+    "learning_rate": 0.05,
+    "max_features": 0.25,
+    "l2_regularization": 2.0,
+    "max_bins": 100,
+}
+FINDING_SETTINGS: dict[str, Any] = {
+    "max_iter": 400,
+    "learning_rate": 0.035,
+    "max_leaf_nodes": 32,
+    "max_features": 0.1,
+    "l2_regularization": 1.0,
+}
+_ALWAYS_OFFERED = (family(G), FACTORS, GROUPS)
+
+
+def train_judge(
+    output: Path, *, seed: int, tables: int, checkpoints: Path, n_jobs: int, progress: Callable[[str], None]
+) -> None:
+    def examples(stage: int, make: Maker, count: float) -> Iterable[Example]:
+        progress(f"Step {stage} of {2 + len(SEARCHED)}: {round(count):,} tables")
+        return judge_examples.examples(
+            make, [seed, stage], round(count), checkpoints / f"{seed}-{stage}.jsonl", n_jobs
+        )
+
+    heads = {"order": order_trees(examples(1, judge_examples.order_example, ORDERS_A_SEARCH * tables), seed)}
+    heads["partition"] = partition_trees(
+        examples(2, judge_examples.partition_example, PARTITIONS_A_SEARCH * tables), seed
+    )
+    judge = Judge(Weights(dict(heads)))
+    searches = chain.from_iterable(
+        examples(stage, partial(judge_examples.search_example, judge, draw), share * tables)
+        for stage, (draw, share) in enumerate(SEARCHED.items(), 3)
+    )
+    weights = calibrated(heads, searches_of(searches, judge), seed)
+    progress(", ".join(f"{name}: {figure}" for name, figure in weights.about.items()))
+    command = f"ngsi train judge -o {output.name} --seed {seed} --tables {tables}"
+    with atomic_path(output) as temporary:
+        temporary.write_bytes(replace(weights, about={**weights.about, "command": command}).to_bytes())
+
+
+def order_trees(examples: Iterable[Example], seed: int) -> Trees:
+    cases, targets = zip(*((own["order"], own["is_series"]) for own in examples), strict=True)
+    return boosted(
+        cases,
+        np.array(targets),
+        max_iter=350,
+        max_leaf_nodes=20,
+        min_samples_leaf=30,
+        random_state=seed,
+        **SETTINGS,
+    )
+
+
+def partition_trees(examples: Iterable[Example], seed: int) -> Trees:
+    cases, targets, weights = [], [], []
+    for example in examples:
+        cases += partition_inputs(example["table"]["partitions"], example["table"])
+        targets += (indices := example["indices"])
+        weights += [20 / max(len(indices), 1)] * len(indices)
+    return boosted(
+        cases,
+        np.clip(targets, 0, 1),
+        weights=np.array(weights),
+        max_iter=450,
+        max_leaf_nodes=32,
+        min_samples_leaf=60,
+        random_state=seed,
+        **SETTINGS,
+    )
+
+
+@dataclass(frozen=True)
+class Search:
+    """The evidence before and after the model path was measured, and what of it is right."""
+
+    stages: Sequence[Case]
+    right_families: set[Family]
+    right_findings: set[Finding]
+
+    @classmethod
+    def of(cls, example: Example, judge: Judge) -> Search:
+        measured = (False, True) if "partitions" in example["table"] else (False,)
+        stages = [judge.case(judge_examples.ranking_of(example, with_path)) for with_path in measured]
+        truth = example["structure"] and parse(example["structure"])
+        leader = stages[0].ranking.pick().structure
+        # A series that no formula drew is best described by whichever chain leads.
+        claims = family(truth or (leader if "row" in ordered_axes(leader) else ChainRule.form))
+        families = {own for stage in stages for own in stage.families if family(own.structure) == claims}
+        return cls(stages, families, {x for own in families for x in _right_sizes(own, example)})
+
+    @property
+    def shows_the_truth(self) -> bool:
+        """Whether a fit of the true family gains anything over every simpler one."""
+        fits = {own: own.forms[0] for own in self.stages[0].families if own.forms}
+        return any(
+            all(
+                fit.gain_over(other).value > 0 for other in fits.values() if other.complexity < fit.complexity
+            )
+            for own, fit in fits.items()
+            if own in self.right_families
+        )
+
+    def outcome(self, judge: Judge) -> tuple[float, bool]:
+        """The probability of the pick, and whether it is right."""
+        for stage in self.stages:
+            first = judge.weighed(stage)[0]
+            if not judge.wants_partitions(first, stage.ranking.table):
+                break
+        return first.probability, first.finding in self.right_findings
+
+
+def searches_of(examples: Iterable[Example], judge: Judge) -> list[Search]:
+    found = [(Search.of(example, judge), example["structure"]) for example in examples]
+    return [
+        search
+        for at, (search, truth) in enumerate(found)
+        if at % ONE_HIDDEN_IN == 0
+        or not truth
+        or family(parse(truth)) in _ALWAYS_OFFERED
+        or search.shows_the_truth
+    ]
+
+
+def _right_sizes(own: Family, example: Example) -> list[Finding]:
+    size, claims = example["size"], family(own.structure)
+    if size is None:
+        return [x for x in own.findings if x.trial and x.size == as_fitted(x.trial).size]
+    if claims not in (FACTORS, GROUPS):
+        return [x for x in own.findings if example["final_sizes"].get(str(x.structure)) == size]
+    found = [x for x in own.findings if x.size == size]
+    if claims == FACTORS or not found:
+        return found
+    indices = [
+        example["fitted_indices"][str(x.structure)] if x.trial else example["indices"][x.partition]
+        for x in found
+    ]
+    least = max(RIGHT_GROUPS, max(indices) - NEARLY_AS_GOOD)
+    return [x for x, index in zip(found, indices, strict=True) if index >= least]
+
+
+def _rises(name: str) -> bool:
+    return name.endswith(RISING) and not name.startswith("rival_")
+
+
+def _finding_trees(searches: Sequence[Search], seed: int) -> dict[str, Trees]:
+    stages = [(stage, search) for search in searches for stage in search.stages]
+    families = [(stage, own, search) for stage, search in stages for own in stage.families]
+    examples = {
+        "family": [(stage.of_family(own), own in search.right_families) for stage, own, search in families],
+        "size": [
+            (stage.of_size(own, finding), finding in search.right_findings)
+            for stage, own, search in families
+            if own in search.right_families
+            for finding in own.findings
+        ],
+    }
+    settings: dict[str, Any] = {**SETTINGS, **FINDING_SETTINGS, "random_state": seed}
+    return {
+        head: boosted([case for case, _ in own], np.array([right for _, right in own]), _rises, **settings)
+        for head, own in examples.items()
+    }
+
+
+def held_back(heads: dict[str, Trees], searches: Sequence[Search], seed: int) -> tuple[Array, Array]:
+    """Each search's outcome under trees that did not see it."""
+    probabilities, right = np.zeros(len(searches)), np.zeros(len(searches), bool)
+    for fold in range(FOLDS):
+        others = [search for at, search in enumerate(searches) if at % FOLDS != fold]
+        judge = Judge(Weights(heads | _finding_trees(others, seed)))
+        for at in range(fold, len(searches), FOLDS):
+            probabilities[at], right[at] = searches[at].outcome(judge)
+    return probabilities, right
+
+
+def calibrated(heads: dict[str, Trees], searches: Sequence[Search], seed: int) -> Weights:
+    probabilities, right = held_back(heads, searches, seed)
+    line = LogisticRegression(C=100).fit(logit(probabilities.clip(1e-3, 1 - 1e-3))[:, None], right)
+    weights = Weights(heads | _finding_trees(searches, seed), (line.coef_.item(), line.intercept_.item()))
+    confidences = np.array(list(map(Judge(weights).calibrated, probabilities)))
+    order = np.argsort(-confidences)
+    precisions = right[order].cumsum() / np.arange(1, len(order) + 1)
+    strong = max(confidences[order][precisions >= STRONG_PRECISION].min(initial=1.0), LEAST_STRONG)
+    about = {
+        "held_back_right": f"{right.mean():.3f}",
+        "held_back_strong": f"{np.mean(confidences >= strong):.3f}",
+    }
+    return replace(weights, strong=float(strong), about=about)

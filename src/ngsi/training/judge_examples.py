@@ -1,0 +1,140 @@
+"""What the real engine yields for simulated tables, as plain values, with the planted answers beside it."""
+
+from __future__ import annotations
+
+import json
+import warnings
+from collections.abc import Callable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from ngsi.analysis import as_searched
+from ngsi.errors import InputError
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.stacks import one_thread
+from ngsi.matrix.extensions import with_extensions
+from ngsi.matrix.groups.agreement import agreements
+from ngsi.matrix.groups.finder import GroupFinder
+from ngsi.matrix.judge.comparison import FoldScore
+from ngsi.matrix.judge.findings import finalists
+from ngsi.matrix.judge.judge import Judge
+from ngsi.matrix.judge.ranking import Ranking
+from ngsi.matrix.judge.trial import Trial
+from ngsi.matrix.rules.names import family, main_size
+from ngsi.matrix.rules.registry import parse
+from ngsi.matrix.select.discovery import ORDERS, explored
+from ngsi.matrix.select.tasks import sizes_of_fit
+from ngsi.training.simulator.planted import Planted
+from ngsi.training.simulator.tables import as_frame, cross_section, undated_table
+
+Example = dict[str, Any]
+Maker = Callable[[np.random.Generator], Example]
+
+
+def order_example(rng: np.random.Generator) -> Example:
+    planted, is_series = undated_table(rng)
+    order = as_searched(as_frame(rng, planted))[1].get("order")
+    return {"order": order, "is_series": is_series} if order else {}
+
+
+def partition_example(rng: np.random.Generator) -> Example:
+    planted = cross_section(rng)
+    finder = GroupFinder(as_searched(as_frame(rng, planted))[0])
+    if finder.prepared.values.shape[1] < 2:
+        return {}
+    indices = [_index(planted, finder, own.labels) for own in finder.proposals]
+    return {"table": finder.diagnostics() | {"partitions": finder.partitions()}, "indices": indices}
+
+
+def search_example(
+    judge: Judge, draw: Callable[[np.random.Generator], Planted], rng: np.random.Generator
+) -> Example:
+    """The ``judge`` only says which chains are tried."""
+    planted = draw(rng)
+    prepared, order = as_searched(as_frame(rng, planted))
+    finder, seed = GroupFinder(prepared), int(rng.integers(2**31))
+    with explored(finder, ORDERS["auto"] - judge.unordered(order), seed=seed, n_jobs=1) as trials:
+        trials.statistics |= order
+        trials.examine(examined := finalists(trials.ranking))
+        if trials.statistics["tests_groups"]:
+            trials.propose_partitions()
+        final_sizes = {}
+        for trial in examined:
+            if trial.usable and planted.structure and family(trial.structure) == family(planted.structure):
+                # Its size is right if the final fit's is, which the Judge does not get to see.
+                trials.whole = trials.whole or trials.problem.whole_engine()
+                sizes = sizes_of_fit(trials.whole.fit(trial.structure))
+                final_sizes[str(trial.structure)] = main_size(trial.structure, sizes)
+        proposals = finder.proposals if "partitions" in trials.statistics else []
+        return {
+            "table": trials.statistics,
+            "trials": [_state(trial) for trial in trials.all.values() if trial.usable],
+            "structure": planted.structure and str(planted.structure),
+            "size": planted.size,
+            "final_sizes": final_sizes,
+            "indices": [_index(planted, finder, own.labels) for own in proposals],
+            "fitted_indices": {str(s): _index(planted, finder, own) for s, own in trials.labels.items()},
+        }
+
+
+def _index(planted: Planted, finder: GroupFinder, labels: Array) -> float:
+    """The adjusted Rand index against the planted groups, which is 0 where there are none."""
+    if planted.labels is None:
+        return 0.0
+    return float(agreements([planted.labels[finder.prepared.rows[finder.rows]]], [labels])[0].item())
+
+
+def _state(trial: Trial) -> Example:
+    return {
+        "structure": str(trial.structure),
+        "probability": trial.probability,
+        "scores": [[own.round(4).tolist() for own in (fold.rows, fold.columns)] for fold in trial.scores],
+        "findings": trial.findings,
+        "diagnostics": trial.diagnostics,
+    }
+
+
+def ranking_of(example: Example, with_path: bool) -> Ranking:
+    """The search as the Judge met it, before or after the model path was measured."""
+
+    def known(found: Example) -> Example:
+        return {name: own for name, own in found.items() if with_path or not name.endswith("partitions")}
+
+    trials = [
+        Trial(
+            parse(own["structure"]),
+            probability=own["probability"],
+            scores=[FoldScore(np.array(rows), np.array(columns)) for rows, columns in own["scores"]],
+            findings=own["findings"],
+            diagnostics=known(own["diagnostics"]),
+        )
+        for own in example["trials"]
+    ]
+    return Ranking({trial.structure: trial for trial in trials}, known(example["table"]))
+
+
+def _line(make: Maker, seed: list[int]) -> str:
+    """A table that ngsi refuses gives no example."""
+    with one_thread(), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        try:
+            return json.dumps(make(np.random.default_rng(seed)), default=float)
+        except InputError:
+            return "{}"
+
+
+def examples(make: Maker, seed: list[int], count: int, checkpoint: Path, n_jobs: int) -> Iterator[Example]:
+    """One from each of so many tables. They are kept in a JSON lines file, from which a later run goes on."""
+    with checkpoint.open("a+", encoding="utf-8") as file:
+        file.seek(0)
+        done = sum(line.endswith("\n") for line in file)
+        file.seek(0)
+        file.truncate(sum(map(len, islice(file, done))))
+        tasks = (delayed(with_extensions(_line))(make, [*seed, index]) for index in range(done, count))
+        for line in Parallel(n_jobs, return_as="generator")(tasks):
+            print(line, file=file, flush=True)
+        file.seek(0)
+        yield from filter(None, map(json.loads, islice(file, count)))
