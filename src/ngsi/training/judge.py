@@ -15,8 +15,7 @@ from sklearn.linear_model import LogisticRegression
 
 from ngsi.io.files.atomic import atomic_path
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.grammar.structure import G
-from ngsi.matrix.judge.findings import FACTORS, GROUPS, Family, Finding, as_fitted
+from ngsi.matrix.judge.findings import FACTORS, GROUPS, NOISE, Family, Finding, as_fitted
 from ngsi.matrix.judge.inputs import RISING, Case, partition_inputs
 from ngsi.matrix.judge.judge import Judge
 from ngsi.matrix.judge.trees import Trees, Weights
@@ -52,7 +51,6 @@ FINDING_SETTINGS: dict[str, Any] = {
     "max_features": 0.1,
     "l2_regularization": 1.0,
 }
-_ALWAYS_OFFERED = (family(G), FACTORS, GROUPS)
 
 
 def train_judge(
@@ -158,7 +156,7 @@ def searches_of(examples: Iterable[Example], judge: Judge) -> list[Search]:
         for at, (search, truth) in enumerate(found)
         if at % ONE_HIDDEN_IN == 0
         or not truth
-        or family(parse(truth)) in _ALWAYS_OFFERED
+        or family(parse(truth)) in (NOISE, FACTORS, GROUPS)
         or search.shows_the_truth
     ]
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ngsi.matrix.algebra.cloud import MOST_DIMENSIONS
-from ngsi.matrix.grammar.structure import Structure
+from ngsi.matrix.grammar.structure import G, Structure
 from ngsi.matrix.judge.ranking import Ranking, ranked
 from ngsi.matrix.judge.trial import Trial
 from ngsi.matrix.outcome import Diagnostics
@@ -20,7 +20,7 @@ MOST_COUNTS = 4
 SAME_GROUPS = 0.9
 """The adjusted Rand index from which two partitions are one answer."""
 
-FACTORS, GROUPS = family(LOW_RANK), family(CLUSTERS)
+NOISE, FACTORS, GROUPS = family(G), family(LOW_RANK), family(CLUSTERS)
 
 
 @dataclass(frozen=True, eq=False)

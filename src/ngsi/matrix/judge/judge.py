@@ -20,7 +20,16 @@ from scipy.special import expit, logit
 
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.judge import factors, forms
-from ngsi.matrix.judge.findings import GROUPS, Family, Finding, best_by_count, families, groups
+from ngsi.matrix.judge.findings import (
+    FACTORS,
+    GROUPS,
+    NOISE,
+    Family,
+    Finding,
+    best_by_count,
+    families,
+    groups,
+)
 from ngsi.matrix.judge.inputs import Case, clustering_of, partition_inputs
 from ngsi.matrix.judge.ranking import Ranking
 from ngsi.matrix.judge.trees import Weights, shipped
@@ -152,9 +161,11 @@ class Judge:
     def wants_partitions(self, first: Weighed, table: Diagnostics) -> bool:
         if "partitions" in table or not table["tests_groups"]:
             return False
-        # Only the number of clusters depends on them. Any other size may stay in doubt.
-        counts = family(first.family.structure) == GROUPS
-        return (first.probability if counts else first.family_probability) < SURE
+        # A search can miss groups altogether, so only the path can show that there are none.
+        if (claims := family(first.family.structure)) in (NOISE, FACTORS):
+            return True
+        # Only the number of clusters depends on it. Any other size may stay in doubt.
+        return (first.probability if claims == GROUPS else first.family_probability) < SURE
 
     def _of_given(self, ranking: Ranking, given: Trial) -> Verdict:
         """Only its clusters of rows are left to choose."""
