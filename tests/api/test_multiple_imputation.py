@@ -109,10 +109,9 @@ def test_a_mean_is_as_uncertain_as_the_known_cells_leave_it():
     assert np.std(means) == pytest.approx(np.nanstd(cells) * np.sqrt(1 / 40 - 1 / 200), rel=0.12)
 
 
-@pytest.mark.bench_but("GG+G-1")
-@pytest.mark.parametrize(("structure", "sizes"), [("G", None), ("GG+G", 1), ("MG+G", 3)])
-def test_slopes_are_unbiased_whatever_is_picked(structure, sizes):
-    rng = np.random.default_rng(0)
+def slope_errors(seed, structure, sizes):
+    """Of the pooled slopes, against those of the whole table."""
+    rng = np.random.default_rng(seed)
     inputs, group = rng.normal(size=(1200, 1)) + rng.normal(size=(1200, 4)), rng.integers(2, size=1200)
     inputs[:, 0] += 2 * group
     outcome = inputs @ [1, -1, 0.5, 0] - 2 * group + rng.normal(size=1200)
@@ -127,8 +126,16 @@ def test_slopes_are_unbiased_whatever_is_picked(structure, sizes):
             *(own[[*"abcd"]] for own in ngsi.fit(given, structure, sizes=sizes).impute(draws=8)),
         )
     ]
-    assert_allclose(np.mean(slopes[1:], axis=0)[:4], slopes[0][:4], atol=0.06)
-    assert np.mean(slopes[1:], axis=0)[4] == pytest.approx(slopes[0][4], abs=0.15)
+    return np.mean(slopes[1:], axis=0) - slopes[0]
+
+
+@pytest.mark.bench_but("GG+G-1")
+@pytest.mark.parametrize(("structure", "sizes"), [("G", None), ("GG+G", 1), ("MG+G", 3)])
+def test_slopes_are_unbiased_whatever_is_picked(structure, sizes):
+    # One table cannot show a bias: its gaps move even the maximum-likelihood slope of the group by about 0.06.
+    errors = np.mean([slope_errors(seed, structure, sizes) for seed in range(4)], axis=0)
+    assert_allclose(errors[:4], 0, atol=0.04)
+    assert errors[4] == pytest.approx(0, abs=0.1)
 
 
 def test_every_type_gets_values_that_it_can_hold(tmp_path, monkeypatch):
