@@ -25,9 +25,14 @@ def test_repeated_measures_that_were_taken_as_data_get_a_note():
         assert ("'Days' and 'animal' together" in notes) == noted
 
 
-def test_a_walk_that_is_seen_exactly_is_not_said_to_pass_the_check():
-    walk = np.random.default_rng(0).normal(size=(300, 6)).cumsum(axis=0)
-    assert "no residuals to check" in " ".join(str(ngsi.fit(walk, "CG+G")).split())
+def test_a_walk_that_is_seen_exactly_is_checked_by_its_steps():
+    rng = np.random.default_rng(0)
+    even = rng.normal(size=(300, 6))
+    spells = even * np.where(np.arange(300) // 50 % 2, 4, 1)[:, None]
+    sound, unsound = (" ".join(str(ngsi.fit(own.cumsum(axis=0), "CG+G")).split()) for own in (even, spells))
+    assert "Model check: passed." in sound
+    assert "Model check: The one-step errors" in unsound
+    assert "change in size over time" in unsound
 
 
 def test_one_feature_restates_two_clusters_and_no_more():

@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from ngsi.errors import InputError
 from ngsi.io.frames.convert import as_table
 from ngsi.io.read import load_table
 from ngsi.io.saved.table import from_state, to_state
@@ -68,3 +69,61 @@ def test_the_sheet_with_a_series_is_told_from_one_with_notes(tmp_path):
         )
         pd.DataFrame({"sales": VALUES}).to_excel(workbook, sheet_name="data", index=False)
     assert load_table(tmp_path / "t.xlsx").values[:, 0].tolist() == VALUES.tolist()
+
+
+def read(folder, lines, **options):
+    (folder / "t.csv").write_text("".join(f"{line}\n" for line in lines))
+    return load_table(folder / "t.csv", **options)
+
+
+@pytest.mark.parametrize("keys", [MONTHS.date, range(1950, 2010), ["Ann", "Bo", "Cy"] * 20])
+def test_a_word_for_the_first_value_is_named_like_any_other(keys, tmp_path):
+    lines = [
+        "key,sales",
+        *(f"{key},{cell}" for key, cell in zip(keys, ["pending", *VALUES[1:]], strict=True)),
+    ]
+    with pytest.raises(InputError, match=r"line 2 .* 'pending' among numbers"):
+        read(tmp_path, lines)
+    sales = read(tmp_path, lines, missing=["pending"]).numeric_frame()["sales"]
+    np.testing.assert_array_equal(sales, [np.nan, *VALUES[1:]])
+
+
+def test_a_first_word_that_comes_again_is_no_unit(tmp_path):
+    with pytest.raises(InputError, match=r"line 2 .* 'shut' among numbers"):
+        read(tmp_path, ["sales", "shut", *VALUES, "shut", *VALUES])
+
+
+@pytest.mark.parametrize("units", [",kg", "yyyy-mm-dd,kg", "unit,kg"])
+def test_a_row_of_units_over_one_value_is_no_data(units, tmp_path):
+    lines = ["date,sales", units, *(f"{day},{cell}" for day, cell in zip(MONTHS.date, VALUES, strict=True))]
+    assert read(tmp_path, lines).numeric_frame()["sales"].tolist() == VALUES.tolist()
+
+
+@pytest.mark.parametrize(("values", "spelling"), [(VALUES, "g"), ((VALUES / 7).round(2), ".2f")])
+def test_decimal_commas_under_no_header_are_one_column(values, spelling, tmp_path):
+    table = read(tmp_path, [format(value, spelling).replace(".", ",") for value in values])
+    np.testing.assert_array_equal(table.values, values[:, None])
+
+
+def test_lines_that_could_be_one_number_or_two_need_an_option(tmp_path):
+    lines = [f"{value:.1f}".replace(".", ",") for value in VALUES]
+    with pytest.raises(InputError, match="one number or two"):
+        read(tmp_path, lines)
+    np.testing.assert_array_equal(read(tmp_path, lines, decimal=",").values, VALUES[:, None])
+    assert read(tmp_path, lines, delimiter=",").shape == (60, 2)
+    ratings = np.random.default_rng(0).integers(1, 6, (60, 2))
+    np.testing.assert_array_equal(read(tmp_path, [f"{a},{b}" for a, b in ratings]).values, ratings)
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_the_gaps_that_pandas_writes_at_either_end_are_kept(header, tmp_path):
+    values = np.r_[np.nan, np.nan, VALUES, np.nan, np.nan]
+    pd.Series(values, name="sales").to_csv(tmp_path / "t.csv", index=False, header=header)
+    np.testing.assert_array_equal(load_table(tmp_path / "t.csv").values[:, 0], values)
+
+
+def test_a_blank_first_cell_is_kept_and_a_blank_end_is_named(tmp_path):
+    table = read(tmp_path, ["sales", "", *VALUES, ""])
+    np.testing.assert_array_equal(table.values[:, 0], [np.nan, *VALUES])
+    assert "blank end of the file" in " ".join(table.notes)
+    assert "blank" not in " ".join(read(tmp_path, ["sales", *VALUES]).notes)

@@ -48,3 +48,12 @@ def test_the_clusters_of_a_chain_are_its_regimes_though_a_column_has_a_floor(mak
     found = ngsi.fit(frame, "CG+G")
     assert adjusted_rand_score(path, found.clusters()) > 0.95
     assert found.profile()["stability"].isna().all()
+
+
+def test_a_model_of_regimes_within_factors_places_new_rows(make):
+    regimes = make.regimes(300, 2)
+    codes = 5 * np.eye(2)[regimes] + make.rng.normal(size=(300, 2))
+    rows = codes @ make.rng.normal(size=(2, 8)) + 0.3 * make.rng.normal(size=(300, 8))
+    model = ngsi.fit(rows[:200], "(HG+G)G+G", sizes={"rank": 2, "regimes": 2}).model
+    agreement = np.mean(np.asarray(model.clusters(rows[200:])) == regimes[200:])
+    assert max(agreement, 1 - agreement) > 0.95

@@ -75,7 +75,9 @@ def _grid(source: Source, encoding: str, n_lines: int, options: ReadOptions) -> 
     skipped = max(options.skip_rows or 0, 1 if hint else 0)
     with opened() as file:
         sample = _sample(islice(file, skipped, None), source.name)
-    delimiter = options.delimiter or (hint[1] if hint else choose_delimiter(sample))
+    delimiter = options.delimiter or (
+        hint[1] if hint else choose_delimiter(sample, options.decimal, source.name)
+    )
 
     def records() -> Iterator[TextRecord]:
         with opened() as file:

@@ -15,6 +15,7 @@ from ngsi.io.options import WHITESPACE
 _CANDIDATES = ("\t", ";", "|", ",", WHITESPACE)
 _ANY_CANDIDATE = re.compile(r"[\s;|,]+")
 _SPACED_CELL = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)')
+_DECIMAL_COMMA = re.compile(r"[-+]?[0-9]{1,15}(,[0-9]+)?")
 _TRIAL_LINES = 40
 _EVEN_BY_DESIGN = 4
 _TRIAL_CHARACTERS = 1000
@@ -32,7 +33,7 @@ def split_lines(lines: Iterable[str], delimiter: str, source: str, first: int) -
 
     for number, line in numbered:
         line = line.removeprefix("\ufeff")  # files that were joined have one before each header
-        if delimiter == WHITESPACE:
+        if delimiter == WHITESPACE or line == "\n":  # a blank line has no cell, where "" has an empty one
             cells = _split_on_spaces(line)
         elif '"' not in line or (line.startswith(COMMENT_MARKS) and line.count('"') % 2):
             cells = line.rstrip("\n").split(delimiter)  # faster than the csv module
@@ -50,8 +51,10 @@ def _split_on_spaces(line: str) -> list[str]:
     return [bare or in_quotes.replace('""', '"') for in_quotes, bare in _SPACED_CELL.findall(line)]
 
 
-def choose_delimiter(sample: list[str]) -> str:
+def choose_delimiter(sample: list[str], decimal: str | None, source: str) -> str:
     """The first separator that yields plenty of numbers and leaves none of them stuck together."""
+    if decimal != "." and _is_one_column_with_commas(sample, decimal, source):
+        return ";"
     readers = NumberReader("."), NumberReader(",")
 
     @cache
@@ -87,6 +90,35 @@ def choose_delimiter(sample: list[str]) -> str:
     numbers = {delimiter: sum(map(is_number, found)) for delimiter, found in cells.items()}
     plausible = [delimiter for delimiter in cells if 4 * numbers[delimiter] >= max(numbers.values())]
     return min(plausible, key=fused.__getitem__)
+
+
+def _is_one_column_with_commas(sample: list[str], decimal: str | None, source: str) -> bool:
+    """Whether lines such as 12,5 under no header are one number each. A toss-up is refused."""
+    cells = [line.strip() for line in sample if not line.startswith(COMMENT_MARKS)]
+    cells = [cell for cell in cells if cell.strip('"').lower() not in MISSING_WORDS]
+    if not all(map(_DECIMAL_COMMA.fullmatch, cells)):
+        return False
+    pairs = [cell.split(",") for cell in cells if "," in cell]
+    tails = [tail for _, tail in pairs]
+    if not tails or decimal == ",":
+        return bool(tails)
+    # Nobody writes the whole number 5 as 05, and a writer that gives 12,0 as 12 ends no decimals with 0.
+    drops_zeros = any("," not in cell for cell in cells[:-1]) and not any(tail[-1] == "0" for tail in tails)
+    if drops_zeros or any(len(tail) > 1 and tail[0] == "0" for tail in tails):
+        return True
+    # Decimals take every digit. Among many of two places or more, some would have opened with 0.
+    widths, digits = set(map(len, tails)), {tail[0] for tail in tails}
+    could_be = widths == {1} or (len(widths) == 1 and len(tails) < _TRIAL_LINES)
+    is_counted = len({int(whole) - at for at, (whole, _) in enumerate(pairs)}) == 1
+    # Two columns on one scale look alike, which the halves of a number seldom do.
+    wholes, enough = {whole for whole, _ in pairs}, min(9, max(4, len(tails) // 3))
+    are_alike = max(map(len, wholes)) == max(widths) and len({whole[0] for whole in wholes}) >= enough - 1
+    if could_be and len(digits) >= enough and not (is_counted or are_alike):
+        raise InputError(
+            f"{source} has no header, and a line such as {','.join(pairs[0])} could be one number or two. "
+            "For one column use --decimal , and for two use --delimiter ,"
+        )
+    return False
 
 
 def _trial_cells(line: str, delimiter: str) -> list[str]:

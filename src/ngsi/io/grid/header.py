@@ -16,6 +16,7 @@ from ngsi.io.wording import counted
 _RULE = re.compile(r"[-=:+–—\s]*")
 _LEADING_MARK = re.compile(r"^(#+|//)\s+(?=\S)(?!of\s)")  # "# of children" is a name
 _CORNER_NAME = re.compile(r"(?i)(\w+[ _.])?(name|id|label)s?|sample|gene|country|date|time|index|subject")
+_UNIT_LABEL = re.compile(r"(?i)[-(\[]|(units?|type|format|text|string)\b")
 _DATE = re.compile(
     r"(?i)\d{4}[-/.:_ ]?[qmw]\d|\d{4}[-/]\d\d?|\d\d?[-/. ](\d\d?|[a-z]{3,9})[-/. ]\d\d|[a-z]{3,9}[- ]\d{4}"
 )
@@ -62,6 +63,9 @@ def _guessed_header(sample: Sample, grid: Grid, options: ReadOptions) -> Header:
     worded = [row for row in candidates if _is_worded_header(sample, row, grid)]
     worded = [row for row in worded if not sample.comment[row]] or [row for row in worded if row == full - 1]
     block = _adjoining(sample, worded, grid)
+    if stray := next((row for row in block[1:] if _is_row_with_a_word(sample, row)), 0):
+        main = max((row for row in block if row < stray), key=lambda row: _distinct_names(sample, row))
+        return Header(min(stray, _first_row_under(sample, main)), main, _top(sample, block[0], grid))
     if block:
         # Of names, groups and units, the names vary most.
         ranked = block
@@ -135,6 +139,29 @@ def _is_worded_header(sample: Sample, row: int, grid: Grid) -> bool:
         return len(cells) > 1 and not sample.comment[row] and sample.first_column_can_name_rows()
     lone_title = sum(map(bool, cells)) == 1 and sample.used_width - sample.first_column > 1 and cells[0]
     return len(cells) >= sample.used_width and is_blank(cells[sample.width :]) and not lone_title
+
+
+def _is_row_with_a_word(sample: Sample, row: int) -> bool:
+    """Whether a row under the header is data with a word for its one value, and no row of units or names.
+
+    Its keys then look like those below. Where there are none, only the word's return shows it.
+    """
+    below = [sample.records[other].cells for other in sample.body[sample.body > row]]
+    cells = [cell.strip() for cell in sample.records[row].cells]
+    # A second column of numbers may be the year.
+    is_one_value = sample.n_words[row] == 1 and sample.n_numbers[row] + 1 == sample.is_numeric.sum() <= 2
+    if not is_one_value or len(cells) != sample.width or not below:
+        return False
+    keys = np.flatnonzero(sample.is_text).tolist()
+    if not keys and not sample.n_numbers[row]:
+        return any(sample.records[row].cells == other.cells for other in sample.records[row + 1 :])
+
+    def is_key(at: int) -> bool:
+        has_digits = {any(map(str.isdigit, other[at])) for other in below}
+        is_heading = _CORNER_NAME.fullmatch(cells[at]) or _UNIT_LABEL.match(cells[at])
+        return bool(cells[at]) and not is_heading and any(map(str.isdigit, cells[at])) in has_digits
+
+    return all(map(is_key, keys))
 
 
 def _is_numeric_header(sample: Sample, row: int) -> bool:

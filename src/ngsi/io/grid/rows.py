@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
-from itertools import dropwhile, islice
+from itertools import dropwhile, islice, takewhile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,6 +53,7 @@ class Rows:
         # A footer if nothing follows, and otherwise a fault.
         self.held: list[TextRecord] = []
         self._is_one_column, self._n_gaps = layout.width - len(layout.blank_columns) == 1, 0
+        self._last_blank = self._last_row = 0
         self._lines: list[range] = []
         self._added = io.StringIO()
         self._writer = csv.writer(self._added, delimiter=self.delimiter, quoting=csv.QUOTE_ALL)
@@ -107,9 +108,12 @@ class Rows:
 
     def _take(self, record: TextRecord) -> bool:
         """Deal with one record, and say whether the table goes on."""
-        if is_blank(record.cells):
+        if is_blank(record.cells) and (self.held or not self._is_empty_cell(record)):
+            self._last_blank = record.line
             if len(record.cells) > 1 and not self._is_one_column:
                 self.blank_rows.append(self.n_rows + (self.previous is not None))
+        elif self._is_empty_cell(record):
+            self._take_row(record)
         elif self.previous is not None and self._starts_second_table(record, self.previous):
             return False
         elif self.breaks.repeats_header(record):
@@ -119,20 +123,38 @@ class Rows:
         elif self.previous is not None and self._may_be_footer(record.cells):
             self.held.append(record)
         else:
-            gaps = self._gaps_before(record)
-            self._add_waiting()
-            for line in gaps:
-                self._add(TextRecord(line, [""] * self.layout.width))
-            self._n_gaps += len(gaps)
-            self.previous = record
+            self._take_row(record)
         return True
+
+    def _take_row(self, record: TextRecord) -> None:
+        gaps = self._gaps_before(record)
+        self._add_waiting()
+        for line in gaps:
+            self._add(TextRecord(line, [""] * self.layout.width))
+        self._n_gaps += len(gaps)
+        self.previous, self._last_row = record, record.line
 
     def _gaps_before(self, record: TextRecord) -> range:
         """In a table of one column, an empty cell is a blank line. Without it, later rows would move up."""
-        if not self._is_one_column or self.previous is None or self.held or self._has_spacing:
+        if not self._is_one_column or self.held or self._has_spacing:
             return range(0)
+        if self.previous is None:
+            return range(self._top, record.line) if record.line == self.layout.first_line else range(0)
         above = max([self.previous, *self.remarks[-1:], *self.repeated_headers[-1:]])
         return range(self.previous.next_line, record.line) if above is self.previous else range(0)
+
+    @property
+    def _top(self) -> int:
+        """The line of the one column's first cell: under the header, or else the first that is written."""
+        first = self.layout.first_line
+        above = takewhile(lambda own: own.line < first, self.grid.records())
+        if self.layout.header_rows:
+            return max(own.next_line for own in above if not is_blank(own.cells))
+        return min((own.line for own in above if self._is_empty_cell(own)), default=first)
+
+    def _is_empty_cell(self, record: TextRecord) -> bool:
+        """Whether it is a pair of quotes, as pandas writes a gap in a table of one column."""
+        return self._is_one_column and self.grid.delimiter is not None and record.cells == [""]
 
     @cached_property
     def _has_spacing(self) -> bool:
@@ -280,6 +302,14 @@ class Rows:
             self.left_out.append(f"{counted(len(repeats), 'repeat')} of the header")
         if self._n_gaps:
             self.notes.append(f"Took {counted(self._n_gaps, 'blank line')} in the one column as missing.")
+        if (
+            self._is_one_column
+            and not self.left_out
+            and self._last_blank > self._last_row + self._has_spacing
+        ):
+            self.notes.append(
+                "Took the blank end of the file as no cells. If values are missing there, write NA."
+            )
         if inside := sum(above < self.n_rows for above in self.blank_rows):
             self.notes.append(f"Skipped {counted(inside, 'blank row')} inside the table.")
 
@@ -291,4 +321,4 @@ def sums_of(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def _label(record: TextRecord) -> str:
-    return next(filter(str.strip, record.cells))
+    return next(filter(str.strip, record.cells), "")
