@@ -132,7 +132,7 @@ def slope_errors(seed, structure, sizes):
 @pytest.mark.bench_but("GG+G-1")
 @pytest.mark.parametrize(("structure", "sizes"), [("G", None), ("GG+G", 1), ("MG+G", 3)])
 def test_slopes_are_unbiased_whatever_is_picked(structure, sizes):
-    # One table cannot show a bias: its gaps move even the maximum-likelihood slope of the group by about 0.06.
+    # One table cannot show a bias: its gaps move even the maximum-likelihood slope of the group by 0.06.
     errors = np.mean([slope_errors(seed, structure, sizes) for seed in range(4)], axis=0)
     assert_allclose(errors[:4], 0, atol=0.04)
     assert errors[4] == pytest.approx(0, abs=0.1)

@@ -162,3 +162,43 @@ def test_a_given_fraction_stays_in_a_column_of_integers():
     found = ngsi.fit(people()[["height", "age", "waist"]].astype(int), "G")
     drawn = found.sample(3, given={"age": 52.5})
     assert drawn["age"].tolist() == [52.5] * 3 and drawn["height"].dtype == int
+
+
+def classes(rows=150):
+    rng = np.random.default_rng(0)
+    students = rng.lognormal(5.5, 0.5, rows).round()
+    answered = (students * rng.uniform(0.5, 1, rows)).round()
+    answered[0] = students[0]
+    frame = pd.DataFrame({"students": students, "answered": answered})
+    return frame.assign(percent=(100 * answered / students).round(1), score=rng.normal(size=rows))
+
+
+def test_a_drawn_percentage_stays_under_100():
+    given = hide(truth := classes(), 0.25)
+    given.iloc[0] = truth.iloc[0]
+    found = ngsi.fit(given, "G")
+    for drawn in (found.sample(200), *found.impute(draws=2)):
+        assert drawn["percent"].max() <= 100 and (drawn["answered"] <= drawn["students"]).all()
+        assert_allclose(drawn["percent"], 100 * drawn["answered"] / drawn["students"], atol=0.6)
+
+
+def test_a_count_that_a_rounded_ratio_settles_is_drawn_whole():
+    given = classes().assign(percent=lambda frame: frame["percent"].round())
+    given.loc[1:30, "students"] = np.nan
+    found = ngsi.fit(given, "G")
+    for table in (*found.impute(draws=1), found.impute(values="likeliest")):
+        assert (table["students"] % 1 == 0).all()
+        assert_allclose(table["students"], classes()["students"], rtol=0.015)
+
+
+def test_a_units_unknown_parts_add_up_to_its_total():
+    rng, who = np.random.default_rng(0), np.repeat(np.arange(40), 3)
+    marks = pd.DataFrame(rng.normal(50, 9, (40, 3)).round()[who], columns=[*"abc"])
+    given = marks.assign(
+        total=marks.sum(axis=1), score=rng.normal(size=120), teacher=[f"t{at}" for at in who]
+    )
+    given.loc[who < 4, ["a", "b"]] = np.nan
+    found = ngsi.fit(given, "G", unit="teacher")
+    for table in (found.impute(), *found.impute(draws=1)):
+        assert_allclose(table[[*"abc"]].sum(axis=1), given["total"])
+        assert (table.groupby("teacher")[["a", "b"]].nunique() == 1).all(axis=None)

@@ -32,6 +32,8 @@ class Fills:
     values: Array
     gaps: Array
     """Those that are left to be guessed."""
+    settled: Array
+    """The gaps that the table has filled."""
     spreads: Array
     """0 for a known cell."""
     constants: Constants
@@ -49,7 +51,7 @@ class Fills:
         relations.settle(values, spreads, gaps, constants)
         np.maximum(values, 0, out=values, where=unknown & ~gaps & (schema.floors >= 0))
         np.copyto(values, encoding.constants, where=gaps)
-        return cls(schema, values, gaps, spreads, constants, (coded, given[coded]))
+        return cls(schema, values, gaps, unknown & ~gaps, spreads, constants, (coded, given[coded]))
 
     @property
     def known(self) -> Array:
@@ -83,6 +85,9 @@ class Fills:
         decimals = np.where(
             (kind == "drawn") | ((kind == "likeliest") & (schema.decimals == 0)), schema.decimals, np.nan
         )
+        # A ratio of rounded values gives a count only roughly.
+        own = np.nonzero(self.settled)
+        values[own] = rounded(values[own], decimals[own[1]])
         censored = upper_limits.rows, upper_limits.columns
         gaps[censored] &= encoding.column_index[upper_limits.columns] < 0
         if encoding.total is not None:
@@ -99,7 +104,9 @@ class Fills:
         if formulas := schema.relations.formulas:
             is_result = np.isin(np.arange(len(decimals)), [own.columns[-1] for own in formulas])
             ends = np.array([schema.floors, schema.ceilings])
-            agree(formulas, values, self.spreads, gaps & (is_result | ~shared), ends, decimals)
+            steady = schema.relations.within_units(self.constants, len(decimals))
+            agree(formulas, values, self.spreads, gaps & (is_result | steady | ~shared), ends, decimals)
+            equalise(values, gaps & steady, self.constants, np.zeros_like(averaged))
             np.maximum(values, 0, out=values, where=gaps & (schema.floors >= 0))
         self._keep_below(upper_limits, (schema.decimals == 0) & (kind == "likeliest"))
         self.spreads[np.isnan(values)] = np.nan

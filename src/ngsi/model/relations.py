@@ -76,6 +76,13 @@ class Relations(Saved, saved_as="relations"):
         found = ((names, own) for names, own in self.constants.items() if keys.keys() >= set(names))
         return [(_units([keys[name] for name in names]), own) for names, own in found]
 
+    def within_units(self, constants: Constants, width: int) -> Array:
+        """Whether all formulas of each column are among a unit's constants, so that its rows move alike."""
+        found = np.ones(width, bool)
+        for formula in self.formulas:
+            found[formula.columns] &= any(np.isin(formula.columns, own).all() for _, own in constants)
+        return found
+
     def settled(self, numbers: Array, among: Array) -> Array:
         """The rows with each gap filled that is the one unknown of a formula with one of these results."""
         numbers, formulas = numbers.copy(), [own for own in self.formulas if own.columns[-1] in among]

@@ -62,6 +62,9 @@ def schema_of(table: Table, coding: Coding, modelled: Table, prepared: Prepared,
     steps[prepared.columns] = prepared.steps * prepared.scale * ~prepared.is_curved
     # A vote or a rating cannot lie beyond the ends of its scale.
     on_scale = (highest / 2 - lowest / 2 < MOST_LEVELS / 2 * steps) & np.isinf(limits)
+    ceilings = np.where(on_scale, highest, np.inf)
+    if prepared.log_shift is None and prepared.total is None:
+        ceilings[prepared.columns] = np.fmin(ceilings[prepared.columns], prepared.types.limits[:, 1])
     decimals[decimals > MOST_DECIMALS] = np.nan
     return Schema(
         _blank(table, coding),
@@ -71,7 +74,7 @@ def schema_of(table: Table, coding: Coding, modelled: Table, prepared: Prepared,
         prepared.encoding,
         None,
         np.where(on_scale, lowest, zero_floors(np.minimum(lowest, _lowest_reach(prepared)), counts)),
-        np.where(on_scale, highest, np.inf),
+        ceilings,
         decimals,
         limits,
         Timing.of(line),
