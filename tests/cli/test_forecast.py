@@ -74,3 +74,12 @@ def test_a_backtest_is_printed_and_the_forecast_goes_to_its_file(run, sales, mon
     scores = pd.read_csv(io.StringIO(outcome.stdout), index_col=0)
     assert np.allclose(scores, ngsi.fit(sales, "CG+G").backtest(2, origins=1), atol=1e-3)
     assert len(pd.read_csv("ahead.csv")) == 4
+
+
+def test_a_backtest_alone_asks_for_no_plan(run, sales, monkeypatch):
+    monkeypatch.setattr("ngsi.backtesting.ORIGINS", 1)
+    options = "--steps", "2", "--structure", "CG+G", "--covariates", "cake"
+    sales.assign(tea=sales["tea"] + 3 * sales["cake"]).to_csv("sales.csv", index=False)
+    assert "--future" in run("forecast", "sales.csv", *options).stderr
+    told = run("forecast", "sales.csv", *options, "--backtest").stderr
+    assert "Backtested 2 steps from 1 origin" in told and "--future" not in told

@@ -102,7 +102,7 @@ def test_without_its_plan_a_forecast_says_so_and_is_wider(shops):
 def test_a_plan_that_falls_short_is_refused(shops, make):
     past, later, found = shops
     for future, message in [
-        (later[:-1], "lacks 'offer' for 1 of the 10 rows.*York"),
+        (later[:-1], "lacks 'offer' for 1 of the 10 rows.*'York', '[-0-9]+'\\.$"),
         (past, "lacks 'offer' for 10 of"),
         (later.assign(offer="free"), "not seen 'free'"),
         (later.drop(columns="shop"), "several rows.*'shop'"),

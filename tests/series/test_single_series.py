@@ -1,9 +1,11 @@
 """One column of values goes through the same search as any table."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import ngsi
+from ngsi.report.answers import oddities
 
 
 def test_a_lone_column_is_tried_as_noise_a_chain_and_regimes(make):
@@ -72,3 +74,40 @@ def test_the_model_check_reads_the_one_step_errors(make, flaw, words):
         "echo": steps + 0.8 * np.roll(steps, 17),
     }
     assert words in " ".join(str(ngsi.fit(flawed.get(flaw, steps).cumsum(), "CG+G")).split())
+
+
+def shops_of(values):
+    days = pd.date_range("2024-01-01", periods=values.shape[1])
+    keys = {
+        "shop": np.repeat(list("abcdefghijkl")[: len(values)], len(days)),
+        "day": np.tile(days, len(values)),
+    }
+    return pd.DataFrame(keys | {"sales": values.ravel()})
+
+
+def test_units_at_levels_of_their_own_are_not_said_to_wander(make):
+    noise, levels = make.rng.normal(size=(5, 30)), 10 * np.arange(5)[:, None]
+    steady, walks = (str(ngsi.fit(shops_of(levels + own), "CG+G")) for own in (noise, noise.cumsum(axis=1)))
+    assert steady.startswith("Each unit's series is noise around a steady level of its own.")
+    assert walks.startswith("Each unit's series has a level that wanders")
+
+
+def test_the_report_names_a_panels_odd_point_by_its_unit_and_day(make):
+    values = make.rng.normal(size=(3, 40)).cumsum(axis=1)
+    values[1, 9] += 15
+    tables = oddities(ngsi.fit(shops_of(values), "CG+G")._record)
+    assert [table.lines[0][0] for table in tables] == ["b / 2024-01-10"] * 2
+
+
+def test_the_ages_at_which_all_named_units_were_measured_are_the_time(make):
+    ages = np.array([3, 5, 10, 15, 20, 25])
+    heights = 2.5 * ages * make.rng.normal(1, 0.04, (12, 1)) + make.rng.normal(0, 0.3, (12, 6))
+    trees = pd.DataFrame(
+        {"tree": np.repeat(range(12), 6), "age": np.tile(ages, 12), "height": heights.ravel()}
+    )
+    ahead = ngsi.discover(trees, unit="tree", n_jobs=1).forecast(1)
+    assert list(ahead.index) == [(tree, 30) for tree in range(12)]
+    assert (ahead["height"] > heights[:, -1]).all()
+    assert "Took the time" not in " ".join(
+        ngsi.fit(trees.sample(frac=1, random_state=0), "G", unit="tree").notes
+    )

@@ -60,17 +60,25 @@ def command(
         check_output(path, inputs=[*table.paths, *filter(None, [future])])
     _check_reach(table, steps, options)
     record = analyse(table, options)
-    scores = backtesting.backtest(record, steps, backtesting.ORIGINS) if backtest else None
-    found, table = forecast_of(record, question), record.table
+    table, structure = record.table, f"Structure: {record.structure} ({record.name})."
+    if backtest:
+        scores = backtesting.backtest(record, steps, backtesting.ORIGINS)
+        write_frame(scores.round(3).rename_axis("column"), "-", like=table)
+        tell(
+            f"Backtested {counted(steps, 'step')} from {counted(backtesting.ORIGINS, 'origin')}. "
+            "mase should be under naive_mase, and coverage near 0.9."
+        )
+        if set(outputs) == {"-"}:
+            tell(structure)
+            return
+    found = forecast_of(record, question)
     for remark in filter(None, found.remarks):
         tell(f"Note: {remark}")
     labelled = table.has_row_labels or record.timeline.is_given
     for path, frame in zip(outputs, _frames(found, level, [path == "-" for path in outputs]), strict=True):
-        if scores is None or path != "-":
+        if not backtest or path != "-":
             write_frame(frame, path, header=table.has_header, index=labelled, like=table)
-    if scores is not None:
-        write_frame(scores.round(3).rename_axis("column"), "-", like=table)
-    tell(f"Forecast {counted(steps, 'step')}. Structure: {record.structure} ({record.name}).")
+    tell(f"Forecast {counted(steps, 'step')}. {structure}")
 
 
 def _read_future(path: str, options: dict[str, Any]) -> pd.DataFrame:

@@ -85,9 +85,9 @@ def planned(
     places = pd.MultiIndex.from_arrays(list(wanted.round(3)))
     design = design[design.index.isin(places)]
     if design.index.has_duplicates and not question.allows_gaps:
-        label = line.labels(units, ticks)[places.isin(design.index[design.index.duplicated()])][0]
+        label = _first(line.labels(units, ticks), places.isin(design.index[design.index.duplicated()]))
         whose = f" Give each row's unit, in {listed(timing.unit)}." if timing.unit and unit is None else ""
-        raise InputError(f"future has several rows for {quoted(label)}.{whose}")
+        raise InputError(f"future has several rows for {label}.{whose}")
     found = design[~design.index.duplicated()].reindex(places).to_numpy()
     if (gaps := np.isnan(found) & needed).any() and not question.allows_gaps:
         rows, names = gaps.any(axis=1), covariate_names(schema, gaps.any(axis=0))
@@ -95,9 +95,14 @@ def planned(
         why = f" The fit has not seen {listed(unseen)}." if unseen else ""
         raise InputError(
             f"future lacks {listed(names)} for {rows.sum():,} of the {counted(len(rows), 'row')} to come, "
-            f"first for {quoted(line.labels(units, ticks)[rows.argmax()])}.{why}"
+            f"first for {_first(line.labels(units, ticks), rows)}.{why}"
         )
     return np.asarray(np.nan_to_num(found))
+
+
+def _first(labels: pd.Index, chosen: Array) -> str:
+    """As a file would have it: without a time of day, if no row has one."""
+    return ", ".join(map(quoted, labels.to_frame(index=False).astype(str).iloc[chosen.argmax()]))
 
 
 def _spelled(names: pd.Index) -> pd.Index:

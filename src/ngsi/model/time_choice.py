@@ -37,6 +37,7 @@ _UNIT_NAME = re.compile(
 _MOST_TIMES, _MOST_UNIT_CANDIDATES, _MOST_UNIT_KEYS, _MOST_NAMED = 6, 6, 3, 5000
 _FEWEST_TIMES = 5
 """With fewer, a column of numbers that is called time is as likely a factor of an experiment."""
+_FEWEST_UNITS = 3
 _SURVEYED_ROWS, _SURVEYED_COLUMNS = 2000, 30
 _MOST_REPEATS = 0.05
 _CYCLIC = ("quarter", "month", "week", "day")
@@ -99,7 +100,10 @@ class _Chooser:
                     return self._finished(indexed[0])
                 doubts.insert(0, _RIVALS.format(listed(line.time.name for line in fit if line.time)))
                 break
-        line, doubts = timeline_of(self.table, None, self.unit), [*doubts, *self._unreadable()]
+        doubts += self._unreadable()
+        if not doubts and (schedule := self._schedule()):
+            return self._line(schedule)
+        line = timeline_of(self.table, None, self.unit)
         return replace(line, notes=[*doubts[:1], *line.notes], doubt="".join(doubts[:1]))
 
     def _candidates(self) -> Iterator[list[Key]]:
@@ -113,6 +117,20 @@ class _Chooser:
         for keys in (self.keys, self.named):
             numbers = [key for key in keys if key.is_numeric and key not in self.dated]
             yield [self._with_clock({WHOLE: key}, key) for key in numbers if _counts_time(key)]
+
+    def _schedule(self) -> Key | None:
+        """Among named units, the one column that rises through the same values in each, as an age does."""
+        if self.unit is None or len(self.data) < 2:
+            return None
+        units, found = pd.factorize(self.unit.cells)[0], []
+        sizes = np.bincount(units + 1)[1:]
+        if len(sizes) < _FEWEST_UNITS or np.median(sizes) < _FEWEST_TIMES:
+            return None
+        for key in (data_key(self.table, at) for at in list(self.data)[:_SURVEYED_COLUMNS]):
+            is_shared = not key.cells.hasnans and key.cells.nunique() <= sizes.max()
+            if is_shared and (key.cells.groupby(units).diff().dropna() > 0).all():
+                found.append(key)
+        return found[0] if len(found) == 1 else None
 
     def _asked_time(self, key: Key) -> Key:
         """One part of a date stands for all, if it cannot order the rows alone."""

@@ -137,7 +137,8 @@ def _counting_clock(table: Table, unit: Key | None) -> Clock:
 def _panel_note(unit: Key | None) -> list[str]:
     if unit is None:
         return []
-    notes = [f"A panel of {counted(unit.cells.nunique(), 'unit')}, named by {unit}: each has its own path."]
+    keys = " and ".join(map(str, unit.sources))
+    notes = [f"A panel of {counted(unit.cells.nunique(), 'unit')}, named by {keys}: each has its own path."]
     if nameless := int(unit.cells.isna().sum()):
         notes.append(f"{unit} is missing in {counted(nameless, 'row')}, which are on no path.")
     return notes

@@ -5,16 +5,20 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from ngsi.matrix.algebra.arrays import dense
+from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.grammar.structure import G
-from ngsi.matrix.judge.series import Course, course
+from ngsi.matrix.judge.series import Course, course, shows_order
+from ngsi.matrix.series.positions import units_at
 from ngsi.matrix.series.season import fit_season
 from ngsi.matrix.series.trend import trend
 from ngsi.record.memory import remembered
 from ngsi.record.record import Record
 
 MOST_STEPS = 20_000
+FEWEST_STEPS = 8
+"""In a unit with fewer, a walk looks much like noise."""
 
 
 class Level(NamedTuple):
@@ -35,5 +39,20 @@ def level(record: Record) -> Level:
     slope, errors = trend(cells[seen, 0], positions[seen])
     persistence = record.summary.extras.get("row_persistence", np.ones(1))[0]
     memories = None if record.structure == G else (1 - persistence) * len(cells) / len(record.timeline.ends)
+    if _only_units_differ(cells[seen, 0], positions[seen]):
+        memories = None
     ends = prepared.to_units(prepared.to_linear(np.median(cells[seen]) + slope * np.array([[-0.5], [0.5]])))
     return Level(course(errors, memories), float(ends[0, 0]), float(ends[1, 0]))
+
+
+def _only_units_differ(values: Array, positions: Array) -> bool:
+    """A chain is also picked for units that keep to levels of their own, where nothing wanders.
+
+    In noise, the mean square of the steps is twice the variance (von Neumann's ratio).
+    """
+    order = np.argsort(positions)
+    by_unit = pd.Series(values[order]).groupby(units_at(positions[order]))
+    if by_unit.ngroups == 1 or len(values) < FEWEST_STEPS * by_unit.ngroups:
+        return False
+    ratios = (by_unit.diff() ** 2 / (2 * by_unit.transform("var"))).dropna()
+    return not shows_order((1 - ratios.mean()) * np.sqrt(len(ratios)), 1)

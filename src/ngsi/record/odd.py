@@ -28,15 +28,17 @@ MOST_CELLS, KEPT_CELLS = 2_000_000_000, 1000
 _NODES = ndtri((np.arange(20) + 0.5) / 20)
 
 
-def odd_rows(record: Record, most_rows: int | None = None) -> pd.Series:
+def odd_rows(record: Record, most_rows: int | None = None, labels: pd.Index | None = None) -> pd.Series:
     """With ``most_rows``, only a sample of a longer table is examined, and the rows with cell outliers."""
     index = record.prepared.row_index
     surprise = np.where(index >= 0, _of_rows(record, most_rows)[index], np.nan)
-    labelled = pd.Series(surprise, record.table.row_labels, name="surprise")
+    labelled = pd.Series(surprise, record.table.row_labels if labels is None else labels, name="surprise")
     return labelled.sort_values(ascending=False, kind="stable")
 
 
-def odd_cells(record: Record, n: int, most_rows: int | None = None) -> pd.DataFrame:
+def odd_cells(
+    record: Record, n: int, most_rows: int | None = None, labels: pd.Index | None = None
+) -> pd.DataFrame:
     n = whole_number("n", n)
     prepared, table, coding = record.prepared, record.table, record.coding
     rows, columns, surprise = _of_cells(record, max(2 * n, KEPT_CELLS), most_rows)
@@ -61,7 +63,7 @@ def odd_cells(record: Record, n: int, most_rows: int | None = None) -> pd.DataFr
             expected[own] = coded.examples(table).to_numpy(object)[coded.places(guesses[at[own]][:, span])]
     return pd.DataFrame(
         {
-            "row": table.row_labels.to_flat_index()[origin],
+            "row": (table.row_labels if labels is None else labels).to_flat_index()[origin],
             "column": table.all_columns.to_flat_index()[positions[columns]],
             "value": values,
             "expected": expected,

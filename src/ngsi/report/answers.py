@@ -84,7 +84,9 @@ def _most_telling(record: Record, typical: pd.DataFrame) -> list[int]:
 def oddities(record: Record) -> list[ShownTable]:
     count, width = record.prepared.values.shape
     most_rows = None if count * width <= EXAMINED_CELLS else max(EXAMINED_CELLS // width, 1)
-    rows, cells = odd.odd_rows(record, most_rows).dropna(), odd.odd_cells(record, MOST_ODD, most_rows)
+    labels = _row_names(record)
+    rows = odd.odd_rows(record, most_rows, labels).dropna()
+    cells = odd.odd_cells(record, MOST_ODD, most_rows, labels)
 
     def caption(noun: str, examined: int, largest: float) -> str:
         limit = np.log(examined) + BY_CHANCE
@@ -105,6 +107,15 @@ def oddities(record: Record) -> list[ShownTable]:
             labels=2,
         ),
     ]
+
+
+def _row_names(record: Record) -> pd.Index:
+    """Where the labels only count the rows, or repeat, their unit and time say more."""
+    labels, line = record.table.row_labels, record.timeline
+    if line.time is None or (labels.is_unique and not isinstance(labels, pd.RangeIndex)):
+        return labels
+    keys = [*(line.unit.sources if line.unit else ()), *line.time.sources]
+    return pd.MultiIndex.from_arrays([key.cells if key.written is None else key.written for key in keys])
 
 
 def _surprise(value: float) -> str:

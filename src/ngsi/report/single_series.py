@@ -35,6 +35,8 @@ def _level(record: Record) -> str:
     if (transitions := record.summary.transitions("row")) is not None:
         return f"switches between {len(transitions)} recurring regimes."
     course, before, after = level(record)
+    if course == "steady" and record.timeline.unit is not None and record.structure != G:
+        return "is noise around a steady level of its own."
     if course != "trend":
         return _COURSES[course]
     is_relative = bool(record.prepared.types.power[0] == 0)

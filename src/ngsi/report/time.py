@@ -81,13 +81,13 @@ class _Series:
         record, line = self.record, self.line
         step = f", in steps of {line.clock.step}" if line.clock.step else ""
         found = [f"The rows follow {line.time}{step}." if line.time else "The rows are taken in their order."]
+        if record.periods:
+            found.append(f"They repeat every {' and every '.join(map(str, record.periods))} steps.")
         if line.unit is not None and self.unit < len(line.units[1]):
             name = printable(spelled(line.units[1][self.unit]), 40)
             found.append(f"Figures of one series show {name}, one of {counted(len(line.units[1]), 'unit')}.")
         if self.is_cut:
             found.append("The figures begin after the last jump in time.")
-        if record.periods:
-            found.append(f"They repeat every {' and every '.join(map(str, record.periods))} steps.")
         if self.transitions is not None:
             stays = [f"{1 / (1 - stay):,.0f}" for stay in self.transitions.diagonal()]
             found.append(f"The regimes last {', '.join(stays[:-1])} and {stays[-1]} steps on average.")
@@ -155,6 +155,8 @@ class _Series:
             axes.plot(times[[0, -1]], [0, 0], color="#b9c1cc", linewidth=0.6, zorder=0)
         if self.line.clock.step == "1 day" and period == 7:
             panels[-1].set_xticks(times, pd.DatetimeIndex(times).strftime("%a"))
+        elif self.line.clock.step == "1 quarter" and period == 4 and times.dtype.kind == "M":
+            panels[-1].set_xticks(times, [f"Q{quarter}" for quarter in pd.DatetimeIndex(times).quarter])
         caption = (
             "What the season adds at an average level"
             + ", where it is strongest" * (len(strengths) > 1)
