@@ -90,7 +90,7 @@ class FactorTable(Solution):
         if not self._obstacle(1):
             parts.append(f"Fit is by the {self._tested('', 1)[0].test_name}.")
         if not self._record.prepared.types.is_measured.all():
-            parts.append("Alpha is of the values as they stand, and omega of the latent values.")
+            parts.append("Alpha is of the observed values, and omega of the latent ones.")
         if width > most:
             parts.append(f"These are the {most} columns of {width:,} that load most.")
         return printable(" ".join([*parts, *self.notes]))
