@@ -95,7 +95,9 @@ def verdict(record: Record, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK S
     if record.verdict is None or not record.answers:
         return _unjudged(record, plus_minus)
     first, *others = record.answers
-    reasons = [f"The chance that this is right is {percent(first.probability)}."]
+    # Seasons are found beside the structure, and are not weighed.
+    lead = "Seasons aside, the chance" if record.periods else "The chance"
+    reasons = [f"{lead} that this is right is {percent(first.probability)}."]
     if (kind := record.verdict.family_probability) - first.probability >= WORTH_NAMING:
         reasons.append(f"For this kind of structure, whatever the number, it is {percent(kind)}.")
     if record.picks:

@@ -34,14 +34,16 @@ from ngsi.matrix.judge.inputs import Case, clustering_of, partition_inputs
 from ngsi.matrix.judge.ranking import Ranking
 from ngsi.matrix.judge.trees import Weights, shipped
 from ngsi.matrix.judge.trial import Trial
-from ngsi.matrix.judge.verdict import FAIR, PARTITIONS, STRONG, WEAK, Answer, Verdict
+from ngsi.matrix.judge.verdict import CLUSTERINGS, FAIR, PARTITIONS, STRONG, WEAK, Answer, Verdict
 from ngsi.matrix.outcome import Diagnostics
-from ngsi.matrix.rules.grouping import ROW_CLUSTERS
+from ngsi.matrix.rules.grouping import PLAIN_CLUSTERINGS, ROW_CLUSTERS
 from ngsi.matrix.rules.names import family, main_size
 from ngsi.matrix.rules.registry import ordered_axes
 
 SURE = 0.96
 """From this probability on, the Judge does without the model path, which costs as much as a short search."""
+STAND_APART = 0.5
+"""The adjusted Rand index that groups must be expected to reach."""
 NOT_ON_OFFER = 0.005
 FAIR_CONFIDENCE = 0.7
 SEEDED_LEAD = 0.05
@@ -76,9 +78,13 @@ class Judge:
             )
         if not table_statistics["complete"]:
             return Verdict(ranking.pick().structure)
-        weighed = self.weighed(self.case(ranking))
+        weighed = self.weighed(case := self.case(ranking))
         if self.wants_partitions(weighed[0], table_statistics):
             return Verdict(weighed[0].finding.structure, wants=PARTITIONS)
+        # A rival that tiles good groups would otherwise have no clusters to be compared with.
+        is_hopeful = max(case.qualities.values(), default=0) >= STAND_APART
+        if is_hopeful and not any(s in ranking.candidates for s in PLAIN_CLUSTERINGS):
+            return Verdict(weighed[0].finding.structure, wants=CLUSTERINGS)
         # The fit of G cannot fail, so something is always left.
         while (verdict := forms.fitted(ranking, weighed[0].family, weighed[0].finding)) is None:
             weighed = weighed[1:]
@@ -176,7 +182,7 @@ class Judge:
             return Verdict(given.structure, wants=PARTITIONS)
         case = self.case(ranking, given)
         (own,), filled = case.families, given.sizes.get(ROW_CLUSTERS, 0)
-        notes = (NO_GROUPS,) * (max(self.qualities(table["partitions"], table), default=0) < 0.5)
+        notes = (NO_GROUPS,) * (max(self.qualities(table["partitions"], table), default=0) < STAND_APART)
         notes += (TOO_MANY,) * (filled < asked)
         merits = (
             [case.qualities[x] - SEEDED_LEAD * bool(x.trial) for x in own.findings]

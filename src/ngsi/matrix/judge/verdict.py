@@ -9,9 +9,9 @@ from typing import NamedTuple
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.saved import Saved
 
-PARTITIONS, REFIT = "partitions", "refit"
-"""What the Judge may want: the partitions on the model path; or its pick scored on every fold, as it would
-be fitted in the end."""
+PARTITIONS, CLUSTERINGS, REFIT = "partitions", "clusterings", "refit"
+"""What the Judge may want: the partitions on the model path; the scores of round clusters that the search
+passed over; or its pick scored on every fold, as it would be fitted in the end."""
 
 STRONG, FAIR, WEAK = "Strong evidence", "Fair evidence", "Weak evidence"
 

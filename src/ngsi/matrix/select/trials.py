@@ -16,13 +16,13 @@ from ngsi.matrix.grammar.structure import G, Structure, head
 from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.judge.comparison import mean_score
 from ngsi.matrix.judge.degeneracy import degeneracies
-from ngsi.matrix.judge.findings import FACTORS, GROUPS
+from ngsi.matrix.judge.findings import FACTORS, GROUPS, finalists
 from ngsi.matrix.judge.judge import Judge
 from ngsi.matrix.judge.ranking import Ranking
 from ngsi.matrix.judge.trial import Trial
-from ngsi.matrix.judge.verdict import PARTITIONS, Refit, Verdict
+from ngsi.matrix.judge.verdict import CLUSTERINGS, PARTITIONS, Refit, Verdict
 from ngsi.matrix.outcome import Candidate, Diagnostics, diagnostic
-from ngsi.matrix.rules.grouping import ROW_CLUSTERS
+from ngsi.matrix.rules.grouping import PLAIN_CLUSTERINGS, ROW_CLUSTERS
 from ngsi.matrix.rules.names import family
 from ngsi.matrix.select.diagnostics import examined
 from ngsi.matrix.select.tasks import FoldResult, score_fold, score_with
@@ -95,6 +95,12 @@ class Trials:
         while (verdict := judge(self.all.values(), self.ranking.table)).wants:
             if verdict.wants == PARTITIONS:
                 self.propose_partitions()
+            elif verdict.wants == CLUSTERINGS:
+                fresh = [
+                    self.tried(s) for s in PLAIN_CLUSTERINGS if s.depth <= max(self.statistics["depth"], 1)
+                ]
+                self.examine(trial for trial in finalists(self.ranking) if trial in fresh)
+                self._compare_with_partitions()
             else:
                 known = self.all.setdefault(verdict.pick, self._untried(verdict.pick))
                 known.refits[verdict.refit] = self.refitted(known, verdict.refit)
@@ -125,9 +131,13 @@ class Trials:
         self.statistics["partitions"] = []
         with suppress(*NUMERICAL_FAILURES):
             self.statistics["partitions"] = self.finder.partitions()
-            among = self.finder.among_proposals([*self.labels.values()])
-            for structure, own in zip(self.labels, among, strict=True):
-                self.all[structure].diagnostics["among_partitions"] = own
+            self._compare_with_partitions()
+
+    def _compare_with_partitions(self) -> None:
+        assert self.finder is not None
+        among = self.finder.among_proposals([*self.labels.values()])
+        for structure, own in zip(self.labels, among, strict=True):
+            self.all[structure].diagnostics["among_partitions"] = own
 
     def refitted(self, known: Trial, refit: Refit) -> Trial:
         """Scored on every fold. Shapes are fitted to its training rows, from where the finder puts those."""
