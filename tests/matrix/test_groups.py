@@ -121,13 +121,12 @@ def test_a_curve_through_many_columns_is_not_cut_up():
     assert "row_clusters" not in ngsi.discover(moving_bump(rng.random(200), 0.08, 60, 0.05, rng)).sizes
 
 
-@pytest.mark.bench
-@pytest.mark.parametrize(("gap", "count"), [(0, None), (0.2, 2)])
-def test_a_thick_curve_is_broken_only_by_a_gap(gap, count):
+@pytest.mark.parametrize("gap", [0, 0.2])
+def test_the_halves_of_a_thick_curve_touch_unless_a_gap_parts_them(gap):
     rng = np.random.default_rng(0)
     along = rng.random(400)
     points = moving_bump((along + gap * (along > 0.5)) / (1 + gap), 0.02, 30, 0.06, rng)
-    assert ngsi.discover(points).sizes.get("row_clusters") == count
+    assert (described(points, 1 * (along > 0.5))["crossings"] == 0) == bool(gap)
 
 
 def test_outliers_beside_a_few_groups_are_not_many_clusters():

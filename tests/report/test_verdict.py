@@ -45,6 +45,7 @@ def test_the_words_follow_from_the_confidence_and_need_no_nats(planted, confiden
 def test_the_runner_up_is_named_when_it_is_close(planted, second, is_named):
     found = planted("MG+G", answers=[("MG+G", {}, 0.75), ("GG+G", {"rank": 2}, second)])
     assert ("at 20%, is that 2 hidden factors" in " ".join(verdict(found._record).reasons)) == is_named
+    assert all("2 hidden factors" in text for text in (str(found), found._repr_html_()))
     assert found.answers.structure.tolist() == ["MG+G", "GG+G"]
 
 

@@ -17,7 +17,7 @@ from ngsi.record.record import Record
 from ngsi.record.stability import instability, own_stabilities
 from ngsi.report import answers, column_types, components, evidence, model_check, shell, time, variance
 from ngsi.report.heatmaps import HeatMaps
-from ngsi.report.verdict import called, finding, verdict
+from ngsi.report.verdict import answer_lines, called, finding, verdict
 from ngsi.report.view import View
 
 MOST_RANKED = 6
@@ -114,6 +114,7 @@ def _overview(record: Record) -> dict[str, Any]:
         "missing": record.n_missing,
         "finding": finding(record),
         "verdict": verdict(record),
+        "likeliest": answer_lines(record),
         "incomplete": "" if record.complete else evidence.INCOMPLETE,
         "ranking": evidence.ranking(record, MOST_RANKED),
         "fitted": len(record.candidates),

@@ -13,7 +13,7 @@ from ngsi.record.record import Record
 from ngsi.record.stability import instability
 from ngsi.report import column_types, evidence, model_check
 from ngsi.report.text import number, printable
-from ngsi.report.verdict import called, finding, verdict
+from ngsi.report.verdict import answer_lines, called, finding, verdict
 
 WIDTH = 100
 MOST_LISTED = 8
@@ -49,6 +49,10 @@ def plain_summary(record: Record, *, notes: bool = True, emphasis: Callable[[str
             remarks.setdefault(remark or candidate.status, []).append(f"({rank})")
     for remark, ranks in remarks.items():
         lines += _wrapped(f"{' '.join(ranks)}: {remark}.")
+
+    if answers := answer_lines(record):
+        lines += ["", "The likeliest answers:"]
+        lines += [line for chance, words in answers for line in _wrapped(f"{chance:>9}  {words}", " " * 11)]
 
     if notes and record.notes:
         lines += ["", *(line for note in record.notes for line in _wrapped(f"Note: {note}", "  "))]

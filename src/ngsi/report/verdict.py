@@ -91,6 +91,13 @@ def said(answer: Answer) -> str:
     return meaning(answer.structure, {name: own for name, own in answer.sizes.items() if own == size})
 
 
+def answer_lines(record: Record) -> list[tuple[str, str]]:
+    """Each answer's probability and its words."""
+    lines = [(percent(answer.probability), said(answer)) for answer in record.answers]
+    beside = ", seasons aside" * bool(record.periods)
+    return [(chance, f"{words[0].upper()}{words[1:]}{beside}") for chance, words in lines]
+
+
 def verdict(record: Record, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}") -> Wording:
     if record.verdict is None or not record.answers:
         return _unjudged(record, plus_minus)
