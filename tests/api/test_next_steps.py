@@ -60,7 +60,7 @@ def test_a_cell_outlier_comes_first(shops):
     ],
 )
 def test_a_forest_cannot_tell_drawn_rows_from_real_ones(kind, structure):
-    frame = everyday.draw(getattr(everyday, kind), 0).frame.iloc[:250, :12]
+    frame = everyday.draw(getattr(everyday, kind), 0).frame.iloc[:250, :16]
     found = ngsi.fit(frame, structure)
     drawn = found.sample(250)
     assert list(drawn) == list(frame) and (drawn.dtypes == frame.dtypes).all()

@@ -47,10 +47,11 @@ def slightly_ordered(persistence):
 
 
 @pytest.mark.bench
-def test_a_slight_order_needs_dates_and_a_plain_one_does_not():
-    slight = slightly_ordered(0.55)
+def test_the_slight_order_of_small_batches_needs_dates_and_a_plain_one_does_not():
+    rng, slight = np.random.default_rng(1), slightly_ordered(0)
+    slight += slight.to_numpy()[rng.permutation(400)][np.cumsum(rng.random(400) < 0.25)]
     found = ngsi.discover(slight)
-    assert str(found.structure) == "GG+G" and "how the table is stored" in " ".join(found.notes)
+    assert str(found.structure) == "GG+G" and "explains their order better than time" in " ".join(found.notes)
     assert "C" in str(ngsi.discover(slight.set_axis(pd.date_range("2020", periods=400))).structure)
     assert "C" in str(ngsi.discover(slightly_ordered(0.95)).structure)
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -24,15 +23,17 @@ from ngsi.matrix.rules.names import family
 from ngsi.matrix.rules.registry import ordered_axes, parse
 from ngsi.training import judge_examples
 from ngsi.training.boosting import boosted
-from ngsi.training.judge_examples import Example, Maker
+from ngsi.training.judge_examples import Example
 from ngsi.training.simulator.formulas import plainly_drawn
 from ngsi.training.simulator.hard_cases import hard_case
-from ngsi.training.simulator.tables import any_table
+from ngsi.training.simulator.tables import any_table, cross_section, undated_table, volatile_series
 
-ORDERS_A_SEARCH, PARTITIONS_A_SEARCH = 4, 5 / 3
-"""Tables for the trees that need no search, which are that much cheaper."""
-SEARCHED = {any_table: 1, plainly_drawn: 0.5, hard_case: 0.25}
-"""Each formula needs examples in which it shows, and so does each rare kind of table."""
+Draws = Mapping[int, tuple[Callable[[np.random.Generator], Any], float]]
+"""By its stream of seeds, each kind of table and its share. A new kind leaves the others as they are."""
+
+ORDERED: Draws = {1: (undated_table, 4), 6: (volatile_series, 0.15)}
+PARTITIONED: Draws = {2: (cross_section, 5 / 3)}
+SEARCHED: Draws = {3: (any_table, 1), 4: (plainly_drawn, 0.5), 5: (hard_case, 0.25)}
 ONE_HIDDEN_IN = 6
 """Formulas that claim more than any fit can show are far rarer in life than among random ones."""
 FOLDS, STRONG_PRECISION, LEAST_STRONG = 4, 0.98, 0.9
@@ -56,21 +57,18 @@ FINDING_SETTINGS: dict[str, Any] = {
 def train_judge(
     output: Path, *, seed: int, tables: int, checkpoints: Path, n_jobs: int, progress: Callable[[str], None]
 ) -> None:
-    def examples(stage: int, make: Maker, count: float) -> Iterable[Example]:
-        progress(f"Step {stage} of {2 + len(SEARCHED)}: {round(count):,} tables")
-        return judge_examples.examples(
-            make, [seed, stage], round(count), checkpoints / f"{seed}-{stage}.jsonl", n_jobs
-        )
+    def examples(kind: Callable[..., Example], draws: Draws, *given: Any) -> Iterator[Example]:
+        for stream, (draw, share) in draws.items():
+            progress(f"{draw.__name__.replace('_', ' ')}: {(count := round(share * tables)):,} tables")
+            make, checkpoint = partial(kind, *given, draw), checkpoints / f"{seed}-{stream}.jsonl"
+            yield from judge_examples.examples(make, [seed, stream], count, checkpoint, n_jobs)
 
-    heads = {"order": order_trees(examples(1, judge_examples.order_example, ORDERS_A_SEARCH * tables), seed)}
-    heads["partition"] = partition_trees(
-        examples(2, judge_examples.partition_example, PARTITIONS_A_SEARCH * tables), seed
-    )
+    heads = {
+        "order": order_trees(examples(judge_examples.order_example, ORDERED), seed),
+        "partition": partition_trees(examples(judge_examples.partition_example, PARTITIONED), seed),
+    }
     judge = Judge(Weights(dict(heads)))
-    searches = chain.from_iterable(
-        examples(stage, partial(judge_examples.search_example, judge, draw), share * tables)
-        for stage, (draw, share) in enumerate(SEARCHED.items(), 3)
-    )
+    searches = examples(judge_examples.search_example, SEARCHED, judge)
     weights = calibrated(heads, searches_of(searches, judge), seed)
     progress(", ".join(f"{name}: {figure}" for name, figure in weights.about.items()))
     command = f"ngsi train judge -o {output.name} --seed {seed} --tables {tables}"

@@ -29,20 +29,22 @@ from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.select.discovery import ORDERS, explored
 from ngsi.matrix.select.tasks import sizes_of_fit
 from ngsi.training.simulator.planted import Planted
-from ngsi.training.simulator.tables import as_frame, cross_section, undated_table
+from ngsi.training.simulator.tables import as_frame
 
 Example = dict[str, Any]
 Maker = Callable[[np.random.Generator], Example]
 
 
-def order_example(rng: np.random.Generator) -> Example:
-    planted, is_series = undated_table(rng)
+def order_example(
+    draw: Callable[[np.random.Generator], tuple[Planted, bool]], rng: np.random.Generator
+) -> Example:
+    planted, is_series = draw(rng)
     order = as_searched(as_frame(rng, planted))[1].get("order")
     return {"order": order, "is_series": is_series} if order else {}
 
 
-def partition_example(rng: np.random.Generator) -> Example:
-    planted = cross_section(rng)
+def partition_example(draw: Callable[[np.random.Generator], Planted], rng: np.random.Generator) -> Example:
+    planted = draw(rng)
     finder = GroupFinder(as_searched(as_frame(rng, planted))[0])
     if finder.prepared.values.shape[1] < 2:
         return {}

@@ -60,7 +60,15 @@ class GroupFinder:
         values = self.prepared.values
         rows = evenly(values.shape[0], max(MOST_ROWS, 10 * MOST_CELLS // values.shape[1]))
         weights = np.sin(np.arange(1, values.shape[1] + 1))
-        keys = [np.nan_to_num(dense(values[rows[some]])) @ weights for some in row_blocks(rows, len(weights))]
+        # The levels of a discrete column keep their unit, which must not decide the order.
+        levelled, some = self.prepared.types.is_scale, rows[evenly(len(rows), MOST_CELLS // len(weights))]
+        low, width = np.zeros(len(weights)), np.ones(len(weights))
+        if levelled.any():
+            cells = dense(values[some])[:, levelled]
+            low[levelled] = np.nan_to_num(np.fmin.reduce(cells))
+            width[levelled] = np.fmax(np.fmax.reduce(cells) - low[levelled], 1e-9)
+        blocks = ((dense(values[rows[block]]) - low) / width for block in row_blocks(rows, len(weights)))
+        keys = [np.nan_to_num(cells) @ weights for cells in blocks]
         order = np.argsort(np.concatenate(keys), kind="stable")
         return rows[order[evenly(len(rows), min(MOST_ROWS, MOST_CELLS // len(self._columns)))]]
 

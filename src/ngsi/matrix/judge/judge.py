@@ -19,6 +19,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.groups.path import MOST_CLUSTERS
 from ngsi.matrix.judge import factors, forms
 from ngsi.matrix.judge.findings import (
     FACTORS,
@@ -190,7 +191,9 @@ class Judge:
             else self._of_sizes(case, own).tolist()
         )
         for _, finding in sorted(zip(merits, own.findings, strict=True), key=lambda pair: -pair[0]):
-            if finding.size == (asked or finding.size) and (verdict := forms.fitted(ranking, own, finding)):
+            # Nobody can use ever more tiles of a continuum.
+            most = asked or (MOST_CLUSTERS if NO_GROUPS in notes else table["rows"])
+            if asked <= (finding.size or 0) <= most and (verdict := forms.fitted(ranking, own, finding)):
                 return replace(verdict, notes=notes)
         return Verdict(given.structure, notes=notes)
 

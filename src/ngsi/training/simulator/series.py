@@ -66,3 +66,17 @@ def series(rng: Rng, shape: Shape) -> Planted:
         rng.normal(size=rows), rng.normal(size=columns)
     )
     return Planted(signal + levels * errors, None)
+
+
+def spells(rng: Rng, shape: Shape) -> Planted:
+    """Returns and vibrations. Their level tells nothing of the next row's, but calm and wild times recur."""
+    rows, columns = shape
+    if rng.random() < 0.6:
+        leaving, count = log_uniform(rng, min(6 / rows, 0.1), 0.12), whole(rng, 2, 3)
+        states = np.cumsum((rng.random(rows) < leaving) * rng.integers(1, count, rows)) % count
+        spreads = log_uniform(rng, 1.6, 4) ** (states[:, None] / (count - 1))
+    else:
+        drift = _autoregression(rng.normal(size=(rows, 1)), rng.uniform(0.85, 0.98))
+        spreads = np.exp(rng.uniform(0.3, 0.7) * standardised(drift))
+    shared = rng.normal(size=(rows, 2)) @ rng.normal(0, rng.choice([0, 0.8]), (2, columns))
+    return Planted(spreads * (shared + rng.normal(size=shape)), None)

@@ -16,7 +16,7 @@ from ngsi.training.simulator import continua, groups
 from ngsi.training.simulator.formulas import drawn, named_structure, planted_structure
 from ngsi.training.simulator.margins import recorded
 from ngsi.training.simulator.planted import Planted, one_of, whole
-from ngsi.training.simulator.series import series
+from ngsi.training.simulator.series import series, spells
 from ngsi.training.simulator.storage import batched, by_size, stored, with_replicates
 
 Rng = np.random.Generator
@@ -87,6 +87,10 @@ def undated_table(rng: Rng) -> tuple[Planted, bool]:
         # Countries that are listed from north to south change as gradually as any series.
         return replace(_series(rng), has_names=True), False
     return replace(_in_storage(rng), has_names=rng.random() < 0.1), False
+
+
+def volatile_series(rng: Rng) -> tuple[Planted, bool]:
+    return spells(rng, (whole(rng, 120, 1500), whole(rng, 2, 30))), True
 
 
 def _in_storage(rng: Rng) -> Planted:
