@@ -92,9 +92,9 @@ def plot(bins, path):
     axes.plot([0, 1], [0, 1], color="0.7", linewidth=1)
     axes.vlines(bins.confidence, low, high)
     axes.plot(bins.confidence, bins.right, "o")
-    for x, y, count in zip(bins.confidence, low, bins["count"], strict=True):
-        axes.annotate(count, (x, y), (0, -11), textcoords="offset points", ha="center", color="0.35", size=9)
-    axes.set(xlabel="Confidence", ylabel="Share of headlines that are right", xlim=(0, 1.04), ylim=(0, 1.04))
+    for x, y, count in zip(bins.confidence, bins.right, bins["count"], strict=True):
+        axes.annotate(count, (x, y), (5, -12), textcoords="offset points", color="0.35", size=9)
+    axes.set(xlabel="Confidence", ylabel="Share of headlines that are right", xlim=(0, 1.07), ylim=(0, 1.04))
     axes.set_title("With 90% intervals, and the number of tables", size=10)
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=130)
