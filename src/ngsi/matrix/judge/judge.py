@@ -45,6 +45,8 @@ SURE = 0.96
 """From this probability on, the Judge does without the model path, which costs as much as a short search."""
 STAND_APART = 0.5
 """The adjusted Rand index that groups must be expected to reach."""
+WORTH_A_FIT = 0.2
+"""The probability of groups from which round clusters are scored, if the search passed them over."""
 NOT_ON_OFFER = 0.005
 FAIR_CONFIDENCE = 0.7
 SEEDED_LEAD = 0.05
@@ -83,7 +85,8 @@ class Judge:
         if self.wants_partitions(weighed[0], table_statistics):
             return Verdict(weighed[0].finding.structure, wants=PARTITIONS)
         # A rival that tiles good groups would otherwise have no clusters to be compared with.
-        is_hopeful = max(case.qualities.values(), default=0) >= STAND_APART
+        chance = max((x.family_probability for x in weighed if x.finding.partition is not None), default=0)
+        is_hopeful = max(case.qualities.values(), default=0) >= STAND_APART or chance >= WORTH_A_FIT
         if is_hopeful and not any(s in ranking.candidates for s in PLAIN_CLUSTERINGS):
             return Verdict(weighed[0].finding.structure, wants=CLUSTERINGS)
         # The fit of G cannot fail, so something is always left.
