@@ -111,7 +111,8 @@ class Trials:
         """Those whose size is weighed are fitted to the whole block. The final fit goes on from there."""
         if self.finder is None or not (trials := list(trials)):
             return
-        self.statistics |= self.finder.diagnostics()
+        if "cloud" not in self.statistics:
+            self.statistics |= self.finder.diagnostics()
         folds = self.problem.folds
         for trial in trials:
             engine, rows = self.engine, folds.rows[folds.row_folds != 0]
