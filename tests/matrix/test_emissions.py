@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 import ngsi
+from ngsi.matrix.algebra.evidence import Posterior
 from ngsi.matrix.fit import whole
 from ngsi.matrix.fit.engine import fit_model
+from ngsi.matrix.models.regression import Regression
 from ngsi.matrix.models.typed_emission import TypedEmission
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.observe.observation import Observation
@@ -43,3 +45,30 @@ def test_a_chain_beyond_the_sample_sees_the_rows_places_in_time(kind, monkeypatc
     monkeypatch.setattr(Chain, "learn", lambda prior, rows: seen.append(rows.positions) or learn(prior, rows))
     whole.fit_whole(prepared.values, parse("(CG+G)G+G"), **prepared.setting | {"positions": positions})
     np.testing.assert_array_equal(seen[-1], positions)
+
+
+def test_the_loadings_variance_in_a_cell_is_that_of_weighted_least_squares():
+    rng = np.random.default_rng(0)
+    codes = rng.normal(size=(30, 2))
+    weights = np.exp(2 * codes @ rng.normal(size=(2, 3)))
+    block = replace(Cells.of(rng.normal(size=weights.shape)), weights=100 * weights)
+    regression = Regression.of(block, codes, np.zeros((1, 2, 2)))
+    found = regression.variances(
+        Posterior(np.zeros((3, 2)), np.linalg.inv(regression.gram), np.zeros(3)), codes
+    )
+    design = np.column_stack([codes, np.ones(30)])
+    for own, column in zip(block.weights.T, found.T, strict=True):
+        leverages = np.diag(design @ np.linalg.inv(design.T * own @ design) @ design.T)
+        # The offset's own variance is left out.
+        np.testing.assert_allclose(column, leverages - 1 / own.sum(), atol=1e-9)
+
+
+def test_new_rows_of_counts_with_a_wide_range_settle_in_the_rounds_that_they_get():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(60 * np.exp(-0.5 * ((rng.random((80, 1)) - rng.random(30)) / 0.12) ** 2))
+    prepared = prepare(1.0 * counts)
+    block = Cells.of(prepared.values, None, prepared.observation)
+    model = fit_model(parse("GG+G"), block)
+    emission, evidence, codes = model.rows(block, model.left.infer, rounds=40)
+    assert model.score_rows(block).mean() > emission.row_scores(model, evidence, codes).mean() - 0.3
+    assert model.score_rows(block).mean() > model.training_score() / 80 - 1

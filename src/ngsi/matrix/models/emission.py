@@ -106,8 +106,8 @@ class Emission(ABC):
         """After the step for the noise that follows the loadings."""
 
     @abstractmethod
-    def of_rows(self, block: Cells, latent: Latent) -> Self:
-        """The same columns, in other rows."""
+    def of_rows(self, block: Cells, latent: Latent, from_prior: bool) -> Self:
+        """The same columns, in other rows. Latent values ``from_prior`` have not yet seen their cells."""
 
     @abstractmethod
     def row_scores(self, factors: Factors, evidence: Evidence, codes: Posterior) -> Array:

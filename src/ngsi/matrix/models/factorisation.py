@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from ngsi.matrix.algebra.arrays import Array, variances_along
+from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.evidence import Blur, Evidence, Posterior
 from ngsi.matrix.grammar.structure import Path, Structure
 from ngsi.matrix.models.base import BlockFit
@@ -97,8 +97,7 @@ class Factorisation(Factors, BlockFit):
 
     def _training_latent(self, codes: Posterior) -> tuple[Array, Array]:
         signal, variance = self.latent(codes)
-        centred = codes.mean - codes.mean.mean(axis=0)
-        return signal, variance + variances_along(self.loadings.covariance, centred).T
+        return signal, variance + self.regression.variances(self.loadings, codes.mean)
 
     def training_score(self) -> float:
         """Of the training rows, with the loadings at their means."""

@@ -93,7 +93,7 @@ class Factors:
         near: Posterior | None = None,
     ) -> RowFit:
         """The codes of rows, by sites that start from an earlier posterior, or else from the prior."""
-        emission = self.emission.of_rows(block, partial(self.latent, near))
+        emission = self.emission.of_rows(block, partial(self.latent, near), near is None)
         for done in range(1, rounds + 1):
             evidence = self.left.with_data(self.evidence(emission.cells), block)
             codes = infer(evidence)

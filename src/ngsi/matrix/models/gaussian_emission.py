@@ -72,7 +72,7 @@ class GaussianEmission(Emission):
         movement = float(np.abs(np.log(noise / self.noise)).mean()) / SETTLED_NOISE
         return type(self)(self.cells, noise, predictive, movement, prior)
 
-    def of_rows(self, block: Cells, latent: Latent) -> Self:
+    def of_rows(self, block: Cells, latent: Latent, from_prior: bool) -> Self:
         return replace(self, cells=block, movement=0.0)
 
     def row_scores(self, factors: Factors, evidence: Evidence, codes: Posterior) -> Array:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ngsi.matrix.algebra.arrays import Array, dot_rows, outer_rows
+from ngsi.matrix.algebra.arrays import Array, dot_rows, outer_rows, variances_along
 from ngsi.matrix.algebra.evidence import Evidence, Posterior
 from ngsi.matrix.algebra.noise import NoisePrior
 from ngsi.matrix.algebra.stacks import masked_moments
@@ -71,6 +71,12 @@ class Regression:
 
     def offsets(self, loadings: Posterior) -> Array:
         return self.means - dot_rows(loadings.mean, self.code_means)
+
+    def variances(self, loadings: Posterior, codes: Array) -> Array:
+        """What the loadings' variance adds to each cell's signal. A column is surest at its own mean code."""
+        pulls = (loadings.covariance @ self.code_means[..., None])[..., 0]
+        about_zero = variances_along(loadings.covariance, codes).T
+        return np.maximum(about_zero - 2 * codes @ pulls.T + dot_rows(pulls, self.code_means), 0)
 
     def squares(self, loadings: Posterior, noise: Array) -> tuple[Array, Array]:
         """Each column's residual sum of squares at the mean loadings, and what their variance adds."""

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ngsi.io.files.scratch import allocate
-from ngsi.matrix.algebra.arrays import Array, dense, variances_along
+from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.algebra.evidence import Evidence, Posterior
 from ngsi.matrix.grammar.structure import Product, Structure
 from ngsi.matrix.models.emission import MOST_ROUNDS, SETTLED_LINES, Emission, Latent, Lines, Summarise
@@ -37,6 +37,7 @@ class _Columns(NamedTuple):
     evidence: Evidence
     loadings: Posterior
     offsets: Array
+    latent: tuple[Array, Array]
 
 
 @dataclass(frozen=True)
@@ -114,8 +115,13 @@ class TypedEmission(Emission):
         """The likelihoods learn their noise as their sites are taken."""
         return self
 
-    def of_rows(self, block: Cells, latent: Latent) -> Self:
-        return self.of(Sites.of(block, self.likelihoods.for_rows(_observation(block)), *latent(), "rows"))
+    def of_rows(self, block: Cells, latent: Latent, from_prior: bool) -> Self:
+        observation, (signal, variance) = self.likelihoods.for_rows(_observation(block)), latent()
+        if from_prior:
+            before = observation.latent(signal)[0], np.broadcast_to(variance, block.shape)
+            mean, left = observation.each(lambda kind, *x: kind.first_guess(*x), block.values, *before)
+            signal, variance = signal + block.masked(mean - before[0]), left
+        return self.of(Sites.of(block, observation, signal, variance, "rows"))
 
     def _of_columns(self, block: Cells) -> Observation:
         return _observation(block).for_rows(self.likelihoods)
@@ -126,7 +132,7 @@ class TypedEmission(Emission):
 
     def column_scores(self, factors: Factors, block: Cells) -> Array:
         found = self._columns(factors.codes.mean, block, factors.right.infer)
-        fit = found.sites.log_densities(*_latent(factors.codes.mean, found.loadings, found.offsets))
+        fit = found.sites.log_densities(*found.latent)
         return fit.sum(axis=0) - found.evidence.divergence(found.loadings)
 
     def _columns(self, codes: Array, block: Cells, infer: Callable[[Evidence], Posterior]) -> _Columns:
@@ -138,10 +144,11 @@ class TypedEmission(Emission):
             evidence = regression.evidence(emission.noise)
             loadings = infer(evidence)
             offsets = regression.offsets(loadings)
+            latent = codes @ loadings.mean.T + offsets, regression.variances(loadings, codes)
             if done == MOST_ROUNDS or emission.movement < SETTLED_LINES:
                 break
-            emission = self.of(emission.sites.moved(*_latent(codes, loadings, offsets), "columns"))
-        return _Columns(emission.sites, evidence, loadings, offsets)
+            emission = self.of(emission.sites.moved(*latent, "columns"))
+        return _Columns(emission.sites, evidence, loadings, offsets, latent)
 
     @property
     def data(self) -> Cells:
@@ -209,13 +216,6 @@ class TypedEmission(Emission):
 def _observation(of: Cells | Tiles) -> Observation:
     assert of.observation is not None
     return of.observation
-
-
-def _latent(codes: Array, loadings: Posterior, offsets: Array) -> tuple[Array, Array]:
-    """Of columns, where the codes are known."""
-    return codes @ loadings.mean.T + offsets, variances_along(
-        loadings.covariance, codes - codes.mean(axis=0)
-    ).T
 
 
 def _runs(lines: Array, across: int, ordered: bool) -> list[Array]:

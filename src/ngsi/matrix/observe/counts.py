@@ -39,6 +39,13 @@ class NegativeBinomial(Likelihood):
         damping = 1 / (1 + self.noise * rate)
         return Site((values - rate) * damping, rate * damping)
 
+    def first_guess(self, values: Array, mean: Array, variance: Array) -> tuple[Array, Array]:
+        """Roughly the posterior given each count alone. From a wide prior, sites take dozens of steps."""
+        error = 1 / (values + 0.5) + self.noise
+        share = variance / (variance + error)
+        step = share * (np.log(values + 0.5) - mean)
+        return mean + np.where(values > 0, step, np.minimum(step, 0)), share * error
+
     @property
     def latent_variance(self) -> Array:
         return np.log1p(self.noise)

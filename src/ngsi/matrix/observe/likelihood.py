@@ -82,6 +82,10 @@ class Likelihood(Saved, ABC):
         below, middle, above = self.log_density(values, mean + _NODES * spread)
         return Site((above - below) / (np.sqrt(12) * spread), (2 * middle - below - above) / (3 * spread**2))
 
+    def first_guess(self, values: Array, mean: Array, variance: Array) -> tuple[Array, Array]:
+        """The latent mean and variance about which to take a new row's first sites, from those of the prior."""
+        return mean, variance
+
     @property
     def latent_variance(self) -> Array:
         """How much a latent value would have to vary to give the spread of the noise."""
