@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.signal import lfilter
+from scipy.spatial.distance import pdist
 
 from ngsi.matrix.algebra.arrays import Array, Shape
+from ngsi.matrix.grammar.structure import G
+from ngsi.matrix.rules.registry import parse
 from ngsi.training.simulator.continua import variates
 from ngsi.training.simulator.planted import Planted, log_uniform, one_of, standardised, whole
 
 Rng = np.random.Generator
+CHAIN, REGIMES = parse("CG+G"), parse("HG+G")
 
 
 def _autoregression(steps: Array, persistence: float) -> Array:
@@ -80,3 +86,102 @@ def spells(rng: Rng, shape: Shape) -> Planted:
         spreads = np.exp(rng.uniform(0.3, 0.7) * standardised(drift))
     shared = rng.normal(size=(rows, 2)) @ rng.normal(0, rng.choice([0, 0.8]), (2, columns))
     return Planted(spreads * (shared + rng.normal(size=shape)), None)
+
+
+def _shocks(rng: Rng, shape: Shape) -> Array:
+    """Of unit variance. Heavy tails and skew make jumps that are no switches."""
+    kind = one_of(rng, {"normal": 6, "heavy": 2.5, "skewed": 1.5})
+    if kind == "heavy":
+        return standardised(rng.standard_t(rng.uniform(2.5, 7), shape))
+    if kind == "skewed":
+        return standardised(rng.gamma(rng.uniform(1, 5), size=shape))
+    return rng.normal(size=shape)
+
+
+def _drift(rng: Rng, shape: Shape, persistence: float) -> Array:
+    """Of unit variance, and partly shared between the columns."""
+    shared = _shocks(rng, (shape[0], 1)) * rng.normal(0, rng.choice([0, 0.8]), shape[1])
+    return standardised(_autoregression(_shocks(rng, shape) + shared, persistence))
+
+
+def _season(rng: Rng, rows: int) -> Array:
+    """A smooth wave or a jagged pattern, whose size may change. One like a square wave is still no regime."""
+    period = one_of(rng, {own: 1 + 2 * (own in (7, 12)) for own in (4, 7, 12, 24) if 3 * own <= rows})
+    wave = np.sin(2 * np.pi * np.arange(period) / period + rng.uniform(0, 7))
+    pattern = np.tanh(log_uniform(rng, 0.3, 5) * wave) + rng.choice([0, 0.3, 2]) * rng.normal(size=period)
+    sizes = np.exp(rng.choice([0, 0.15]) * standardised(rng.normal(size=rows).cumsum()))
+    return np.asarray(np.resize(standardised(pattern), rows) * sizes)[:, None]
+
+
+def _level_and_season(rng: Rng, rows: int) -> Array:
+    """Sales and prices: a line, a bend, a slope that wanders or one step, with a walk and noise on top."""
+    times, turn = np.linspace(0, 1, rows), rng.uniform(0.25, 0.75)
+    courses = [
+        times,
+        times + rng.normal(0, 1.5) * np.maximum(times - turn, 0),
+        np.tanh((times - turn) * rng.uniform(2, 10)),
+        (rng.normal(size=rows).cumsum() + rng.normal(0, rows**0.5)).cumsum(),
+        1.0 * (times > turn),
+    ]
+    level = standardised(courses[rng.integers(len(courses))][:, None]) * rng.choice([-1, 1], p=[0.25, 0.75])
+    level += log_uniform(rng, 0.02, 0.7) * _drift(rng, (rows, 1), rng.uniform(0.7, 1))
+    level += (rng.random() < 0.6) * log_uniform(rng, 0.1, 2) * _season(rng, rows)
+    return level + log_uniform(rng, 0.02, 1.2) * _shocks(rng, (rows, 1))
+
+
+def _regimes(rng: Rng, shape: Shape) -> Planted:
+    """Each comes at least twice, and stands clear of noise that may drift, or differs from it in spread."""
+    rows, columns = shape
+    count = min(one_of(rng, {2: 6, 3: 3, 4: 1}), rows // 30)
+    order, visits = [int(rng.integers(count))], whole(rng, 2.5 * count, rows / 12)
+    while len(order) < visits or np.bincount(order, minlength=count).min() < 2:
+        order.append(int(order[-1] + rng.integers(1, count)) % count)
+    stays = (0.3 + rng.exponential(size=len(order))) * rng.uniform(0.5, 1.5, count)[order]
+    states = np.array(order)[np.searchsorted(stays.cumsum() / stays.sum(), (np.arange(rows) + 0.5) / rows)]
+    kind = one_of(rng, {"white": 3 if columns == 1 else 1, "drifting": 5, "spread": 1.2 * (rows > 150)})
+    if kind == "spread":
+        values = _drift(rng, shape, 0) * log_uniform(rng, 2.5, 4) ** states[:, None]
+        return Planted(values, REGIMES, count, states)
+    ladder = rng.uniform(1, 1.6, (count, 1)).cumsum(axis=0)
+    centres = ladder if columns == 1 else rng.normal(size=(count, columns))
+    centres *= log_uniform(rng, *((1.8, 7) if kind == "white" else (3, 9))) / pdist(centres).min()
+    noise = _drift(rng, shape, 0 if kind == "white" else 1 - log_uniform(rng, 0.03, 0.7))
+    spreads = rng.uniform(rng.choice([0.5, 1]), 1, (count, 1))
+    return Planted(centres[states] + noise * spreads[states], REGIMES, count, states)
+
+
+def _written(rng: Rng, values: Array) -> Array:
+    """As they are, or growing with the level, rounded or counted; now and then with strays or gaps."""
+    scores = standardised(values).clip(-6, 6)
+    kind = one_of(rng, {"plain": 5, "skewed": 2, "rounded": 1, "counts": 2})
+    if kind == "skewed":
+        values = 100 * np.exp(log_uniform(rng, 0.1, 0.9) * scores)
+    elif kind == "rounded":
+        values = np.round(scores / log_uniform(rng, 0.05, 0.5) + 100)
+    elif kind == "counts":
+        values = 1.0 * rng.poisson(np.exp(rng.uniform(0.4, 0.9) * scores + rng.uniform(1, 4.5)))
+    if rng.random() < 0.12:
+        strays = rng.random(values.shape) < log_uniform(rng, 0.004, 0.02)
+        values = values + strays * np.ceil(rng.uniform(2, 5) * values.std(axis=0))
+    return np.where(rng.random(values.shape) < rng.choice([0, 0.05], p=[0.9, 0.1]), np.nan, values)
+
+
+def single_or_switching(rng: Rng) -> Planted:
+    """One series, or a few that switch between regimes together; and what only looks like either."""
+    kind = one_of(rng, {"noise": 16, "season": 4, "drift": 26, "trend": 20, "regimes": 34})
+    columns = whole(rng, 2, 6) if kind in ("drift", "regimes") and rng.random() < 0.35 else 1
+    rows = whole(rng, 60 if kind == "regimes" or columns > 1 else 20, 700)
+    if kind == "regimes":
+        planted = _regimes(rng, (rows, columns))
+    elif kind == "drift":
+        # A short series shows only a long memory.
+        persistence = 1 - rng.choice([0, log_uniform(rng, 0.02, min(0.7, 1 - 4 / rows**0.5))], p=[0.3, 0.7])
+        noise = rng.choice([0, log_uniform(rng, 0.1, 0.8)]) * rng.normal(size=(rows, columns))
+        planted = Planted(_drift(rng, (rows, columns), persistence) + noise, CHAIN)
+    elif kind == "trend":
+        planted = Planted(_level_and_season(rng, rows), CHAIN)
+    else:
+        values = _shocks(rng, (rows, 1)) if rng.random() < 0.6 else variates(rng, (rows, 1))
+        planted = Planted(values + (kind == "season") * log_uniform(rng, 0.7, 3) * _season(rng, rows), G)
+    has_dates = rng.random() < (0.5 if columns == 1 else 0.8)
+    return replace(planted, values=_written(rng, planted.values), has_dates=has_dates)
