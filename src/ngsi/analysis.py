@@ -26,8 +26,9 @@ from ngsi.matrix.judge.judge import Judge
 from ngsi.matrix.outcome import Diagnostics
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.prepare.screening import Places
+from ngsi.matrix.prepare.shared_steps import MIN_COLUMNS
 from ngsi.matrix.prepare.sorting import measure_order
-from ngsi.matrix.prepare.steps import MIN_COLUMNS, prepare
+from ngsi.matrix.prepare.steps import prepare
 from ngsi.matrix.rules.grouping import ROW_CLUSTERS
 from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.select.discovery import Findings, compare, final_fit

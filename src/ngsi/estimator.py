@@ -22,7 +22,7 @@ from ngsi.io.table import ColumnNames, Table
 from ngsi.io.wording import quoted
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.grammar.structure import Structure
-from ngsi.matrix.prepare.steps import MIN_COLUMNS, MIN_ROWS
+from ngsi.matrix.prepare.shared_steps import MIN_COLUMNS, MIN_ROWS
 from ngsi.result import FilePath, Result
 
 

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 import ngsi
-from ngsi.matrix.rules.moves import restatements
 from ngsi.matrix.rules.names import meaning
 from ngsi.matrix.rules.registry import parse
 
@@ -33,11 +32,6 @@ def test_a_walk_that_is_seen_exactly_is_checked_by_its_steps():
     assert "Model check: passed." in sound
     assert "Model check: The one-step errors" in unsound
     assert "change in size over time" in unsound
-
-
-def test_one_feature_restates_two_clusters_and_no_more():
-    assert restatements(parse("(MG+G)G+G"), {"row_clusters": 2}) == [parse("(BG+G)G+G")]
-    assert restatements(parse("MG+G"), {"row_clusters": 3}) == []
 
 
 def test_clusters_inside_a_chain_are_of_its_steps():

@@ -37,7 +37,7 @@ OF_THE_TYPES = {
     "matrix/observe/": "their likelihoods",
     "matrix/prepare/detection.py": "dummies are given the type category",
     "matrix/prepare/marginal.py": "the fewest counts that show a depth",
-    "matrix/prepare/steps.py": "a large sparse matrix is continuous or counts",
+    "matrix/prepare/sparse_steps.py": "a large sparse matrix is continuous or counts",
     "model/coding.py": "words are given one of three types",
     "training/matrix_tables.py": "the mix of types that a guider is trained on",
     "training/simulator/tables.py": "the mix of types that the Judge is trained on",

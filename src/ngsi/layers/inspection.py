@@ -18,7 +18,7 @@ from ngsi.errors import InputError, whole_number
 from ngsi.layers.table import LayerTable, tabulate
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.extensions import with_extensions
-from ngsi.matrix.prepare.steps import MIN_COLUMNS, MIN_ROWS
+from ngsi.matrix.prepare.shared_steps import MIN_COLUMNS, MIN_ROWS
 from ngsi.options import Options, one_of
 from ngsi.result import FilePath, Result
 

@@ -25,7 +25,7 @@ from ngsi.matrix.columns.category import CATEGORY
 from ngsi.matrix.columns.continuous import CONTINUOUS
 from ngsi.matrix.columns.ordinal import ORDINAL
 from ngsi.matrix.prepare.encoding import Encoding
-from ngsi.matrix.prepare.steps import MIN_COLUMNS
+from ngsi.matrix.prepare.shared_steps import MIN_COLUMNS
 from ngsi.options import Options
 from ngsi.saved import Saved
 

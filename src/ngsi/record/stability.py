@@ -12,7 +12,7 @@ from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.prepare.prepared import Prepared
-from ngsi.matrix.prepare.steps import MIN_ROWS
+from ngsi.matrix.prepare.shared_steps import MIN_ROWS
 from ngsi.matrix.rules.grouping import CLUSTERS, ROW_CLUSTERS
 from ngsi.matrix.rules.registry import ordered_axes
 from ngsi.matrix.select.clusterings import row_clustering

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import numpy as np
@@ -11,9 +9,8 @@ from scipy import sparse
 
 from ngsi.errors import InputError
 from ngsi.io.table import UpperLimits
-from ngsi.matrix.algebra.arrays import Array, Sparse
+from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.lazy import Dense, ends, gaps_by_row, part
-from ngsi.matrix.columns.count import COUNT
 from ngsi.matrix.columns.types import ColumnTypes
 from ngsi.matrix.prepare import amendments, non_detects, screening, single_series, stored
 from ngsi.matrix.prepare.blocks import blocks_note
@@ -21,62 +18,34 @@ from ngsi.matrix.prepare.closure import Choice, constant_total, dummy_groups, ne
 from ngsi.matrix.prepare.derived import Derived, derived_columns
 from ngsi.matrix.prepare.detection import check_declared, find_types
 from ngsi.matrix.prepare.encoding import check_log_domain
-from ngsi.matrix.prepare.marginal import marginal_fit
 from ngsi.matrix.prepare.outliers import cell_outliers
 from ngsi.matrix.prepare.prepared import Prepared
-from ngsi.matrix.prepare.reach import reach_of, widened
+from ngsi.matrix.prepare.reach import reach_of
 from ngsi.matrix.prepare.row_scale import find_row_scale
-from ngsi.matrix.prepare.scale import choose_scale, choose_sparse_scale, one_short_grid, unit_scale
-from ngsi.matrix.prepare.screening import Places, sample_rows
+from ngsi.matrix.prepare.scale import choose_scale, one_short_grid, unit_scale
+from ngsi.matrix.prepare.screening import sample_rows
 from ngsi.matrix.prepare.seasons import find_seasons
 from ngsi.matrix.prepare.sentinels import find_sentinels, sentinel_note
+from ngsi.matrix.prepare.shared_steps import (
+    MIN_COLUMNS,
+    Request,
+    check_shape,
+    shift_for_log,
+    varying_columns,
+    with_margins,
+)
+from ngsi.matrix.prepare.sparse_steps import prepare_sparse
 
-MIN_ROWS, MIN_COLUMNS = 4, 2
 EMPTY_ROWS_STAY = "Nothing can be said of an empty row, so it stays missing in the outputs."
 DENSIFY_CELLS = 4_000_000
 DENSIFY_CELLS_WITH_GAPS = 100_000_000
-
-
-@dataclass(frozen=True)
-class Request:
-    """What the user asked of the preparation."""
-
-    missing: float | None = None
-    log: bool = False
-    scale: str = "auto"
-    places: Places = field(default_factory=Places)
-    declared: Mapping[int, str] = field(default_factory=dict)
-    """Types by input column."""
-    categories: Sequence[Array] = ()
-    """The dummies of each column that was coded as a category."""
-    design: Array | None = None
-    positions: Array | None = None
-    """Each input row's place in time, if the table gives one."""
-    cycles: Sequence[float] | None = None
-    """The periods that its calendar suggests. None asks for no period at all."""
-    upper_limits: UpperLimits = field(default_factory=UpperLimits.of)
-    """The gaps that lie below a detection limit."""
-
-    @property
-    def fewest_columns(self) -> int:
-        """One column can only be a series."""
-        return MIN_COLUMNS if self.cycles is None else 1
-
-    def types(self, width: int) -> ColumnTypes:
-        """Of the input's columns, as far as they are declared. A logarithm declares them all."""
-        types = ColumnTypes.of(width, self.declared)
-        types.declared |= self.log
-        return types
-
-    def design_of(self, rows: Array) -> Array:
-        return np.zeros((len(rows), 0)) if self.design is None else self.design[rows]
 
 
 def prepare(values: Any, **options: Any) -> Prepared:
     """Set aside what cannot be modelled, find the types, then centre and scale, as a ``Request`` says."""
     request = Request(**options)
     missing = request.missing
-    _check_shape(values.shape[0], values.shape[1], request.fewest_columns, "")
+    check_shape(values.shape[0], values.shape[1], request.fewest_columns, "")
     if not isinstance(values, np.ndarray):
         matrix = sparse.csr_array(values, dtype=float)
         if not matrix.has_canonical_format:
@@ -89,7 +58,7 @@ def prepare(values: Any, **options: Any) -> Prepared:
                     f"A sparse matrix of more than {DENSIFY_CELLS_WITH_GAPS:,} cells cannot have missing "
                     "values. Pass fewer rows, or fill the gaps first."
                 )
-            return _prepare_sparse(matrix, request)
+            return prepare_sparse(matrix, request)
     return _prepare_dense(amendments.working_copy(values, missing), request)
 
 
@@ -107,7 +76,7 @@ def _prepare_dense(work: Dense, request: Request) -> Prepared:
     scarce, halves = non_detects.scarcely_detected(work, request.upper_limits, places, notes)
     low, high = low.copy(), high.copy()
     low[scarce] = high[scarce] = halves
-    columns, constants = _varying_columns(low, high, request.fewest_columns, places, notes)
+    columns, constants = varying_columns(low, high, request.fewest_columns, places, notes)
     varying = np.isin(np.arange(work.shape[1]), columns)
     choices = _choices(work, varying & (low == 0) & (high == 1), varying, request, notes)
     work = amendments.as_indicators(work, choices)
@@ -136,7 +105,7 @@ def _prepare_dense(work: Dense, request: Request) -> Prepared:
         check_log_domain(work, places, zero_allowed=True, columns=columns)
     work = amendments.kept(work, np.arange(len(work)), columns)
     if log:
-        log_shift = _log_shift(screening.sample_rows(work), low[columns].min() == 0, notes)
+        log_shift = shift_for_log(screening.sample_rows(work), low[columns].min() == 0, notes)
         work = amendments.logged(work, log_shift)
 
     censored = _censored(request, asked, columns[~sticks[columns]])
@@ -144,7 +113,7 @@ def _prepare_dense(work: Dense, request: Request) -> Prepared:
     seen[censored.rows] = True
     if not seen.all():
         notes.append(f"Set aside {places.rows(np.flatnonzero(~seen), 'empty')}. {EMPTY_ROWS_STAY}")
-    _check_shape(int(seen.sum()), len(columns), request.fewest_columns, " that are not empty")
+    check_shape(int(seen.sum()), len(columns), request.fewest_columns, " that are not empty")
     median, spread, steps = screening.column_profile(work)
     original = screening.original_rows(work, seen, spread, steps)
     # Rows in which nothing was detected are alike without being copies.
@@ -232,7 +201,7 @@ def _prepare_dense(work: Dense, request: Request) -> Prepared:
         dated = request.positions is not None or len(columns) == 1
         design = np.hstack([design, find_seasons(prepared, request.cycles, dated, bool(typed))])
     if typed:
-        return _observed(prepared, design)
+        return with_margins(prepared, design)
     if not types.declared.any() and (found := find_row_scale(cast(Dense, prepared.values))):
         prepared.row_scale = found
         notes.append(
@@ -280,129 +249,3 @@ def _cell_outliers(work: Dense, types: ColumnTypes, median: Array, spread: Array
         return np.empty((0, 2), int)
     outliers = cell_outliers(measured, median[own], spread[own])
     return np.column_stack([outliers[:, 0], own[outliers[:, 1]]])
-
-
-def _observed(prepared: Prepared, design: Array) -> Prepared:
-    shares = prepared.total is not None
-    types = replace(prepared.types, levels=((prepared.types.levels.T - prepared.centre) / prepared.scale).T)
-    limits = non_detects.limits_by_column(*prepared.censored_cells()[1:], len(prepared.columns))
-    with np.errstate(all="ignore"):
-        prepared.observation = marginal_fit(
-            prepared.values, types, prepared.cuts, limits, prepared.steps, design, shares
-        )
-    if prepared.observation.exposed.any() and not shares:
-        prepared.notes.append(
-            "Each row's depth, its overall level of counts, was fitted apart from the structure."
-        )
-    return prepared
-
-
-def _prepare_sparse(matrix: Sparse, request: Request) -> Prepared:
-    log, places, asked = request.log, request.places, request.types(matrix.shape[1])
-    asks_counts = bool(asked.are(COUNT).all())
-    if not (asks_counts or asked.is_plain.all()):
-        raise InputError("The columns of a large sparse matrix must all be continuous or all be counts.")
-    _check_stored(matrix, log, asks_counts, places)
-    notes: list[str] = []
-    low, high = stored.sparse_ends(matrix)
-    columns, constants = _varying_columns(low, high, MIN_COLUMNS, places, notes)
-    varying = np.isnan(constants)
-    whole = all(screening.whole_numbers(cells[varying[own]]) for cells, own in stored.stored_runs(matrix))
-    counts = asks_counts or (whole and low.min() >= 0 and not asked.declared.any())
-    # Counts are modelled as they stand, and so need no copy.
-    if not (counts and varying.all()):
-        matrix = stored.copy_of_columns(matrix, columns)
-    log_shift, whole = None, whole and not log
-    if log:
-        log_shift = _log_shift(matrix.data[:: 1 + matrix.nnz // 100_000], True, notes)
-        amendments.take_log(log_shift, matrix.data)
-    types, divisor = ColumnTypes.of(len(columns)), np.ones(len(columns))
-    if counts:
-        types.assign(np.arange(len(columns)), COUNT)
-        types.limits[:, 0], types.declared[:] = 0, asks_counts
-    elif request.design is not None:
-        raise InputError("Covariates would make this large sparse matrix dense. Pass a dense array.")
-    else:
-        divisor, scale_notes = choose_sparse_scale(matrix, whole, request.scale)
-        stored.divide_columns(matrix, divisor)
-        notes += scale_notes
-    rows, centre, outliers = np.arange(matrix.shape[0]), np.zeros(len(columns)), np.empty((0, 2), int)
-    prepared = Prepared(
-        values=matrix,
-        rows=rows,
-        row_index=rows,
-        columns=columns,
-        centre=centre,
-        scale=divisor,
-        steps=whole / divisor,
-        constants=constants,
-        outliers=outliers,
-        missing=request.missing,
-        log_shift=log_shift,
-        notes=notes,
-        types=types,
-        reach=widened(low[columns], high[columns]),
-    )
-    return _observed(prepared, request.design_of(rows)) if counts else prepared
-
-
-def _check_stored(matrix: Sparse, log: bool, counts: bool, places: Places) -> None:
-    def is_bad(cells: Array) -> Array:
-        bad: Array = np.isinf(cells) | ((cells < 0) & (log or counts))
-        return bad | (counts and cells != np.rint(cells))
-
-    if (found := stored.first_stored(matrix, is_bad)) is None:
-        return
-    value, place = found[0], places.cell(*found[1:])
-    if np.isinf(value):
-        raise InputError(f"The data has an infinite value at {place}.")
-    if counts:
-        raise InputError(
-            f"The value {value:g} at {place} contradicts the declared type: a count is "
-            "a whole number from 0 up."
-        )
-    raise InputError(f"Cannot take the logarithm of {value:g} at {place}.")
-
-
-def _check_shape(rows: int, columns: int, fewest: int, which: str) -> None:
-    if rows < MIN_ROWS:
-        raise InputError(f"Too few rows: at least {MIN_ROWS} are needed, and the data has {rows}{which}.")
-    if columns < fewest:
-        raise InputError(
-            f"Too few columns: a series needs 1 and any other table {MIN_COLUMNS}, and the data has "
-            f"{columns}{which}."
-        )
-
-
-def _varying_columns(
-    low: Array, high: Array, fewest: int, places: Places, notes: list[str]
-) -> tuple[Array, Array]:
-    empty = np.isnan(low)
-    if empty.all():
-        raise InputError("Every cell of the data is missing.")
-    size = np.maximum(np.abs(low), np.abs(high))
-    # Allow for rounding: a column of 0.3 and 0.1 + 0.2 is constant.
-    constant = high / 2 - low / 2 <= np.finfo(float).eps * size
-    # Whole numbers that a machine's integers hold were not rounded by arithmetic.
-    constant &= (low == high) | (size < 2.0**52) | (size > 2.0**64)
-    if empty.any():
-        notes.append(
-            f"Set aside {places.columns(np.flatnonzero(empty), 'empty')}. "
-            "Nothing can be said of an empty column, so it stays missing in the outputs."
-        )
-    if constant.any():
-        notes.append(f"Set aside {places.columns(np.flatnonzero(constant), 'constant')}.")
-    columns = np.flatnonzero(~empty & ~constant)
-    _check_shape(MIN_ROWS, len(columns), fewest, " that are neither constant nor empty")
-    return columns, np.where(constant, low, np.nan)
-
-
-def _log_shift(sample: Array, has_zeros: bool, notes: list[str]) -> float:
-    if not has_zeros:
-        notes.append("Modelled log(x).")
-        return 0.0
-    positive = sample[sample > 0]
-    # Counts take the customary log(1 + x). Other data has no natural 1, so a small typical value stands in.
-    shift = 1.0 if screening.whole_numbers(positive) else float(np.quantile(positive, 0.05))
-    notes.append(f"Modelled log(x + {shift:.3g}), since the data has zeros.")
-    return shift

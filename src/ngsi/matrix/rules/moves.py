@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ngsi.matrix.grammar.structure import (
@@ -77,16 +77,6 @@ def _regrouped_inward(structure: Structure) -> Structure | None:
         if group_rule(letter) and upright == Product(Product(letter, G), G):
             return Product(letter, LOW_RANK).T if turned else Product(letter, LOW_RANK)
     return None
-
-
-def restatements(structure: Structure, sizes: Mapping[str, int]) -> list[Structure]:
-    """The structures with another letter that says the same at its least size, if this one's is the least."""
-    own = group_rule(row_source(structure))
-    if not (own and own.part) or own.needs_order or sizes.get(own.size_name("row")) != own.least_size:
-        return []
-    path = next(at for at, node in structure.walk() if node == own.letter and not any(at))
-    others = (rule for rule in group_rules() if rule.part and not rule.needs_order)
-    return [structure.replace(path, rule.letter) for rule in others if rule is not own]
 
 
 def row_source(structure: Structure) -> Structure:
