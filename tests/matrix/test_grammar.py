@@ -6,17 +6,22 @@ from hypothesis import strategies as st
 from ngsi import InputError
 from ngsi.matrix.grammar.structure import G
 from ngsi.matrix.rules.moves import is_redundant, moves
-from ngsi.matrix.rules.registry import PRODUCTIONS, ordered_axes, parse
+from ngsi.matrix.rules.registry import PRODUCTIONS, nesting_forms, ordered_axes, parse, root_rule
 from ngsi.matrix.rules.simulation import Simulator
 
 seeded = settings(derandomize=True, max_examples=60, deadline=None, database=None)
+
+
+def nesting(structure):
+    """What its moves give, but for the rules that stand alone and so have no transpose."""
+    return {move.result for move in moves(structure) if not root_rule(move.result)}
 
 
 @st.composite
 def structures(draw):
     structure = G
     for _ in range(draw(st.integers(0, 5))):
-        structure = draw(st.sampled_from(moves(structure))).result
+        structure = draw(st.sampled_from(sorted(nesting(structure), key=str)))
     return structure
 
 
@@ -31,7 +36,7 @@ def test_a_printed_structure_parses_back(structure):
 @given(structures())
 def test_transposition_is_an_involution_that_commutes_with_moves(structure):
     assert structure == structure.T.T
-    assert {move.result.T for move in moves(structure)} == {move.result for move in moves(structure.T)}
+    assert {result.T for result in nesting(structure)} == nesting(structure.T)
     for path, node in structure.walk():
         assert structure.T.at(structure.mirrored(path)) == node.T
 
@@ -49,7 +54,7 @@ def successors(text):
 
 
 def test_every_rule_of_the_grammar_is_a_move():
-    assert successors("G") == {str(rule) for rule in PRODUCTIONS} and len(PRODUCTIONS) == 10
+    assert successors("G") == {str(rule) for rule in PRODUCTIONS} and len(nesting_forms()) == 10
     assert {"(MG+G)G+G", "BG+G", "M(GM'+G)+G"} <= successors("MG+G")
     assert {"G(GB'+G)+G", "GM'+G"} <= successors("GB'+G")
     assert "M(GM'+G)+G" in successors("(MG+G)(GM'+G)+G")

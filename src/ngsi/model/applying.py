@@ -88,7 +88,7 @@ def _answers(model: Model, table: Table, predict: list[str]) -> dict[str, Array]
             found["cluster"] < 0, np.nan, shown["memberships"].max(axis=1)
         )
     if shown and reading.source != "memberships":
-        found |= zip(reading.names, shown["codes"].T, strict=True)
+        found |= zip(model._code_names, model._coordinates(shown["codes"]).T, strict=True)
     found["surprise"] = model._surprises(read)
     if predict:
         found |= {f"predicted_{name}": cells_of(own) for name, own in model.predict(table, predict).items()}

@@ -19,7 +19,7 @@ from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.matrix.grammar.structure import Product, Structure
 from ngsi.matrix.rules.names import name as common_name
-from ngsi.matrix.rules.registry import ordered_axes
+from ngsi.matrix.rules.registry import ordered_axes, root_rule
 from ngsi.model import sampling
 from ngsi.model.coding import gaps_of
 from ngsi.model.distribution import Distribution
@@ -74,7 +74,7 @@ class Model(Saved, saved_as="model"):
         return self._schema.coding.types(self._schema.blank, self._schema.encoding)
 
     def transform(self, rows: Any) -> Any:
-        """Each row's factor scores, memberships or features; where the structure has none, its signal."""
+        """Each row's factor scores, memberships, features, shares or position; failing those, its signal."""
         read = self._schema.read(rows)
         return read.labelled(self._transformed(read), self._code_names)
 
@@ -184,7 +184,12 @@ class Model(Saved, saved_as="model"):
 
     @property
     def _code_names(self) -> list[Any]:
+        if rule := root_rule(self.structure):
+            return rule.headings(len(self._reading.names))
         return self._reading.names or list(self._schema.labels)
+
+    def _coordinates(self, codes: Array) -> Array:
+        return rule.coordinates(codes) if (rule := root_rule(self.structure)) else codes
 
     @property
     def _has_regimes(self) -> bool:
@@ -226,7 +231,7 @@ class Model(Saved, saved_as="model"):
 
     def _transformed(self, read: NewRows, apart: bool = False) -> Array:
         if self._reading.names:
-            return self._shown(read, apart)["codes"]
+            return self._coordinates(self._shown(read, apart)["codes"])
         # Without a noise term, a row's signal is the row itself.
         with one_thread(), np.errstate(all="ignore"):
             encoding, parts = self._schema.encoding, []
@@ -242,6 +247,8 @@ class Model(Saved, saved_as="model"):
         """The rows that shown codes stand for, at average covariates and depth."""
         if not self._reading.names:
             return codes
+        if rule := root_rule(self.structure):
+            codes = rule.codes_at(codes, len(self._reading.names))
         signal = codes @ self._reading.loadings.T + self._reading.offsets
         return self._schema.encoding.restore(self._distribution.of_signal(signal)[0])
 

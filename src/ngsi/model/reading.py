@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.outcome import Side, Summary
-from ngsi.matrix.rules.registry import code_noun, code_part
+from ngsi.matrix.rules.registry import code_noun, code_part, root_rule
 from ngsi.saved import Saved
 
 
@@ -33,7 +33,9 @@ class Reading(Saved, saved_as="reading"):
             if name in found:
                 maps[name] = np.vstack([_pairing(found[name], shown[rows]), np.zeros(shown.shape[1])])
         source = next((name for name in maps if name == code_part(side.kind)), "codes")
-        if source == "codes":
+        if root_rule(summary.structure):
+            maps["codes"] = np.eye(side.codes.shape[1] + 1)[:, :-1]
+        elif source == "codes":
             design = np.column_stack([found["codes"], np.ones(len(rows))])
             maps["codes"] = np.linalg.lstsq(design, side.codes[rows], rcond=1e-9)[0]
         return cls(code_noun(side.kind), source, maps, summary.columns.codes, summary.offsets)

@@ -17,6 +17,7 @@ from ngsi.io.files.atomic import PathLike, atomic_path, check_apart, check_writa
 from ngsi.io.wording import listed
 from ngsi.io.write import write_frame
 from ngsi.matrix.rules.registry import group_rules
+from ngsi.matrix.rules.root import RootRule
 from ngsi.matrix.select.sizes import SizeScore
 from ngsi.record import factors, odd, sizes, tables
 from ngsi.record.joining import joinable
@@ -99,6 +100,8 @@ def _naming(folder: PathLike) -> Iterator[None]:
 
 def _table_files(folder: Path) -> list[str]:
     codes = {f"{axis}_{rule.noun}s" for rule in group_rules() if not rule.part for axis in ("row", "column")}
+    for rule in group_rules():
+        codes |= {rule.coordinates_name, rule.profiles_name} if isinstance(rule, RootRule) else set()
     return sorted(
         path.name for path in folder.glob("*.csv") if _TABLE_FILE.fullmatch(path.name) or path.stem in codes
     )

@@ -14,7 +14,8 @@ from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.outcome import Side, Summary
 from ngsi.matrix.prepare.amendments import gap_mask
 from ngsi.matrix.prepare.prepared import Prepared
-from ngsi.matrix.rules.registry import code_noun, code_part
+from ngsi.matrix.rules.registry import code_noun, code_part, root_rule
+from ngsi.matrix.rules.root import RootRule
 
 AVERAGED_CELLS = 20_000_000
 
@@ -37,12 +38,15 @@ def _spread_out(values: Array, index: Array) -> Array:
 
 def components(table: Table, prepared: Prepared, summary: Summary) -> dict[str, pd.DataFrame]:
     rows, columns = summary.rows, summary.columns
-    found = _side_tables("row", rows, rows.codes, prepared.row_index, table.row_labels)
     centre, scale = prepared.latent_units
-    loadings = columns.codes * scale[:, None]
-    found |= _side_tables("column", columns, loadings, prepared.shared_column_index, table.column_labels)
-    if "column_factors" in found:
-        found["column_factors"].iloc[:] = _with_derived(loadings, prepared)
+    if rule := root_rule(summary.structure):
+        found = _own_tables(table, prepared, summary, rule)
+    else:
+        loadings = columns.codes * scale[:, None]
+        found = _side_tables("row", rows, rows.codes, prepared.row_index, table.row_labels)
+        found |= _side_tables("column", columns, loadings, prepared.shared_column_index, table.column_labels)
+        if "column_factors" in found:
+            found["column_factors"].iloc[:] = _with_derived(loadings, prepared)
     if rows.memberships is not None:
         # Under a curved link a cluster's mean is not that of its mean signal, so some rows are averaged.
         some = evenly(len(rows.codes), max(AVERAGED_CELLS // len(summary.offsets), 1000))
@@ -91,6 +95,25 @@ def components(table: Table, prepared: Prepared, summary: Summary) -> dict[str, 
             {"exposure": _spread_out(exposure, prepared.row_index)}, table.row_labels
         )
     return found
+
+
+def _own_tables(
+    table: Table, prepared: Prepared, summary: Summary, rule: RootRule
+) -> dict[str, pd.DataFrame]:
+    codes, size = summary.rows.codes, summary.rows.codes.shape[1]
+    coordinates = _spread_out(rule.coordinates(codes), prepared.row_index)
+    return {
+        rule.coordinates_name: pd.DataFrame(coordinates, table.row_labels, rule.headings(size)),
+        rule.profiles_name: pd.DataFrame(
+            profiles(prepared, summary, rule), rule.landmarks(size)[0], table.column_labels
+        ),
+    }
+
+
+def profiles(prepared: Prepared, summary: Summary, rule: RootRule) -> Array:
+    """The input's cells at each of the rule's landmarks, in a row of average depth and covariates."""
+    codes = rule.landmarks(summary.rows.codes.shape[1])[1]
+    return prepared.restore(prepared.moments(summary, codes @ summary.columns.codes.T + summary.offsets)[0])
 
 
 def _hidden_trajectories(table: Table, prepared: Prepared, summary: Summary) -> dict[str, pd.DataFrame]:

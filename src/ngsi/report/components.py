@@ -13,10 +13,11 @@ from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.explain.rotation import variance_shares
 from ngsi.matrix.rules.base import Figure, GroupRule
-from ngsi.matrix.rules.registry import RULES, code_noun, traits
+from ngsi.matrix.rules.registry import RULES, code_noun, root_rule, traits
 from ngsi.record import factors
 from ngsi.report import plots
 from ngsi.report.answers import ShownTable, cluster_profile
+from ngsi.report.exhibits import ShownView, drawn
 from ngsi.report.factor_table import FactorTable, homes_of
 from ngsi.report.heatmaps import cluster_colour
 from ngsi.report.variance import component_shares
@@ -224,6 +225,18 @@ def _main_factors(view: View) -> Section:
     return Section("Factors", explanation, pictures, cards, size - len(cards), table)
 
 
+def _own(view: View, axis: Axis) -> Section | None:
+    if axis is view.columns or (rule := root_rule(view.summary.structure)) is None:
+        return None
+    found = rule.exhibit(ShownView(view, rule))
+    cards = [
+        Card(own.title, own.subtitle, _bars(view.columns, own.values), dict(own.lists), colour=own.colour)
+        for own in found.highlights[:MOST_CLUSTERS]
+    ]
+    pictures = [drawn(plot) for plot in found.plots]
+    return Section(found.title, found.explanation, pictures, cards, len(found.highlights) - len(cards))
+
+
 def _ends(axis: Axis, scores: Array) -> dict[str, list[str]]:
     order, ends = np.argsort(scores, kind="stable"), min(3, len(scores) // 2)
     return {
@@ -265,4 +278,5 @@ SECTIONS: dict[Figure, Callable[[View, Axis], Section | None]] = {
     "features": _features,
     "magnitudes": _magnitudes,
     "factors": _factors,
+    "own": _own,
 }

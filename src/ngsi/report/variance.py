@@ -56,7 +56,7 @@ def component_shares(view: View) -> Array:
 def pictures(view: View) -> list[Picture]:
     if not view.has_signal or len(view.columns) == 1:
         return []
-    if not view.rows.side.codes.size or (view.groups and view.groups.part == "memberships"):
+    if not view.rows.side.codes.size or (view.groups and view.groups.part not in (None, "features")):
         return [_by_column(view)]
     return [_by_column(view), _by_component(view, view.groups.noun if view.groups else "factor")]
 

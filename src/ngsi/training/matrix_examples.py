@@ -54,6 +54,8 @@ def examples(seed: int, index: int) -> list[tuple[Array, Array]]:
                 truth = _best_of_all(engine, fold)
             for structure in _stages(truth, rng):
                 for path, component in engine.fit(structure).components(structure).items():
+                    if path not in open_leaves(structure):
+                        continue
                     place, turned = place_of(structure, path)
                     right = [form.T if turned else form for form in _targets(truth, structure, path)]
                     statistics = statistics_of(component.T if turned else component, place)

@@ -82,7 +82,7 @@ class TwoWay:
         hinted = self.helps(picked) or (head(picked) == LOW_RANK and any(map(_rule_of, _factors(picked))))
         found: list[Structure] = []
         for rule in group_rules():
-            if rule.part:
+            if rule.divides:
                 added, linked = Product(rule.form, rule.form.T), Product(rule.letter, rule.form.T)
                 found += [added, linked] if self.helps(added) else [linked] * hinted
         return found

@@ -31,6 +31,8 @@ class Prior(Saved, ABC):
     """The name of its rule."""
     discrete = False
     """Whether its codes mean something as they are, so that they may be reordered but never rotated."""
+    keeps_order = False
+    """Whether, being discrete, they may not be reordered either."""
 
     @property
     def is_sampled(self) -> bool:

@@ -23,10 +23,10 @@ from ngsi.matrix.starts.residual import Residual
 from ngsi.matrix.starts.spectrum import Spectrum
 from ngsi.matrix.starts.two_way import Redraw
 
-Part = Literal["memberships", "features"]
-"""What codes can be: one group for each line, or any number of them."""
-Figure = Literal["trajectories", "clusters", "features", "magnitudes", "factors"]
-"""The kinds of section that the report can draw."""
+Part = Literal["memberships", "features", "shares", "positions"]
+"""What codes can be: one group for each line, any number of them, shares of 1, or a place on a curve."""
+Figure = Literal["trajectories", "clusters", "features", "magnitudes", "factors", "own"]
+"""The kinds of section that the report can draw. The last is the rule's own."""
 
 
 class Trait(NamedTuple):
@@ -105,6 +105,8 @@ class Rule(ABC):
     """Whether its sentence, said of a factor, makes one about low rank needless."""
     leads_on = False
     """Whether it is quick to fit and most else grows from it, so that the search tries it more readily."""
+    stands_alone = False
+    """Whether its form is a whole structure, which has no transpose, and neither grows nor is nested."""
     least_probability = policy.POSSIBLE
     """What the guider must give it below the root, if it is to be tried."""
 
@@ -171,9 +173,14 @@ class FactorRule(Rule):
     noun = "factor"
     """What one of its codes is called."""
     part: Part | None = None
-    """What its codes are, if they divide the lines. The Judge then tests that the groups stand apart."""
+    """What its codes are, unless they are mere coordinates."""
     has_size = True
     """Whether the number of its codes is a choice, which a user may fix."""
+
+    @property
+    def divides(self) -> bool:
+        """Whether its codes put the lines in groups. The Judge then tests that those stand apart."""
+        return self.part in ("memberships", "features")
 
     @property
     def figure(self) -> Figure:

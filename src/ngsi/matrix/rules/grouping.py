@@ -26,4 +26,4 @@ def leaves_rows_whole(structure: Structure) -> bool:
 def _division(structure: Structure) -> Part | None:
     """The states of a series are no groups of its rows."""
     rule = group_rule(row_source(structure))
-    return None if rule is None or "row" in ordered_axes(structure) else rule.part
+    return None if rule is None or not rule.divides or "row" in ordered_axes(structure) else rule.part

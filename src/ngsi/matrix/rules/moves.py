@@ -21,6 +21,8 @@ from ngsi.matrix.rules.registry import (
     group_rule,
     group_rules,
     has_factors,
+    nesting_forms,
+    root_rule,
     rule_at,
     traits,
 )
@@ -37,11 +39,13 @@ class Move:
 
 def open_leaves(structure: Structure) -> list[Path]:
     """The places of the ``G`` leaves that a rule may expand."""
-    return [path for path, node in structure.walk() if node == G]
+    return [] if root_rule(structure) else [path for path, node in structure.walk() if node == G]
 
 
 def moves(structure: Structure) -> list[Move]:
     """Every production and every reduction that applies to the structure."""
+    if root_rule(structure):
+        return []
     found = (
         Move(path, new, structure.replace(path, new))
         for path, node in structure.walk()
@@ -52,12 +56,12 @@ def moves(structure: Structure) -> list[Move]:
 
 def _replacements(structure: Structure, path: Path, node: Structure) -> Iterator[Structure]:
     if node == G:
-        yield from PRODUCTIONS
+        yield from nesting_forms() if path else PRODUCTIONS
     elif not path and (moved := _regrouped_inward(node)):
         yield moved
     elif own := group_rule(node):
         yield head(node)
-        others = (rule.letter for rule in group_rules() if rule is not own)
+        others = (rule.letter for rule in group_rules() if rule is not own and not rule.stands_alone)
         yield from (letter.T if is_turned(node) else letter for letter in others)
     elif path and node == head(node) and isinstance(parent := structure.at(path[:-1]), Product):
         # Growing alone cannot reach co-clustering from GG+G, so nested groups may shed their noise.
@@ -82,10 +86,10 @@ def _regrouped_inward(structure: Structure) -> Structure | None:
 def restatements(structure: Structure, sizes: Mapping[str, int]) -> list[Structure]:
     """The structures with another letter that says the same at its least size, if this one's is the least."""
     own = group_rule(row_source(structure))
-    if not (own and own.part) or own.needs_order or sizes.get(own.size_name("row")) != own.least_size:
+    if not (own and own.divides) or own.needs_order or sizes.get(own.size_name("row")) != own.least_size:
         return []
     path = next(at for at, node in structure.walk() if node == own.letter and not any(at))
-    others = (rule for rule in group_rules() if rule.part and not rule.needs_order)
+    others = (rule for rule in group_rules() if rule.divides and not rule.needs_order)
     return [structure.replace(path, rule.letter) for rule in others if rule is not own]
 
 

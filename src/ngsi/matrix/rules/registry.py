@@ -9,10 +9,11 @@ from ngsi.matrix.grammar.reader import FormulaReader
 from ngsi.matrix.grammar.structure import G, Leaf, Product, Scaled, Structure, head, is_special
 from ngsi.matrix.priors.gaussian import Form
 from ngsi.matrix.rules.base import FactorRule, GroupRule, Part, Rule, Trait
+from ngsi.matrix.rules.root import RootRule
 
 RULES: dict[str, Rule] = {}
 PRODUCTIONS: dict[Structure, Rule] = {}
-"""What a ``G`` may become: each rule's form, and its transpose."""
+"""What a ``G`` may become: each rule's form, and unless it stands alone, its transpose."""
 
 LOW_RANK = Product(G, G)
 
@@ -22,13 +23,23 @@ def register(rule: Rule) -> None:
         raise ValueError(f"A rule with the name {rule.name!r} or the form {rule.form} is already registered.")
     if any(not (leaf.isupper() and len(leaf) == 1) or leaf in "GS" for leaf in _letters(rule)):
         raise ValueError(f"The letter of the rule {rule.name!r} must be one capital other than G and S.")
-    RULES[rule.name] = PRODUCTIONS[rule.form] = PRODUCTIONS[rule.form.T] = rule
+    RULES[rule.name] = rule
+    PRODUCTIONS.update(dict.fromkeys(_forms(rule), rule))
 
 
 def unregister(rule: Rule) -> None:
     del RULES[rule.name]
-    for form in {rule.form, rule.form.T}:
+    for form in set(_forms(rule)):
         del PRODUCTIONS[form]
+
+
+def _forms(rule: Rule) -> list[Structure]:
+    return [rule.form] if rule.stands_alone else [rule.form, rule.form.T]
+
+
+def nesting_forms() -> list[Structure]:
+    """The productions that may stand below the root."""
+    return [form for form, rule in PRODUCTIONS.items() if not rule.stands_alone]
 
 
 def _letters(rule: Rule) -> list[str]:
@@ -41,7 +52,12 @@ def parse(text: str | Structure) -> Structure:
         return text
     if not isinstance(text, str):
         raise InputError(f"A structure is text such as 'MG+G', not {type(text).__name__}.")
-    return FormulaReader(text, [letter for rule in RULES.values() for letter in _letters(rule)]).read()
+    reader = FormulaReader(text, [letter for rule in RULES.values() for letter in _letters(rule)])
+    structure = reader.read()
+    for rule in RULES.values():
+        if rule.stands_alone and structure != rule.form and set(_letters(rule)) & set(str(structure)):
+            raise reader.error(f"{rule.form} stands alone, so it cannot be nested, grown or transposed")
+    return structure
 
 
 def rule_at(node: Structure) -> Rule | None:
@@ -53,6 +69,11 @@ def group_rule(node: Structure) -> GroupRule | None:
     """The rule of a letter such as ``M`` or ``B'``; None for any other node."""
     rule = rule_at(node) if is_special(node) else None
     return rule if isinstance(rule, GroupRule) else None
+
+
+def root_rule(structure: Structure) -> RootRule | None:
+    """The rule of a structure such as ``DG+G``, which stands alone; None for any other."""
+    return rule if isinstance(rule := PRODUCTIONS.get(structure), RootRule) else None
 
 
 def has_factors(node: Structure) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, Shape
 from ngsi.matrix.grammar.structure import Path, Product, Structure, is_turned
-from ngsi.matrix.rules.registry import group_rule, rule_at
+from ngsi.matrix.rules.registry import group_rule, root_rule, rule_at
 
 
 @dataclass
@@ -51,6 +51,10 @@ class Simulator:
     def planted(self, structure: Structure) -> dict[str, Array]:
         """The last draw's signal, factors and groups, by role."""
         found = {"signal": self.parts[()].copy()}
+        if whole := root_rule(structure):
+            codes, loadings = self.parts[0,], self.parts[1,]
+            profiles = whole.landmarks(len(loadings))[1] @ loadings / (float((codes @ loadings).std()) or 1.0)
+            return found | {whole.coordinates_name: whole.coordinates(codes), whole.profiles_name: profiles}
         for side, axis in enumerate(("row", "column")):
             path: Path = ()
             while isinstance(structure.at(path), Product) and (path := (*path, side)) in self.parts:

@@ -65,7 +65,9 @@ class MatrixDomain(Domain[Trial, Move]):
         return move.result
 
     def guide(self, states: Sequence[Trial], options: Sequence[Sequence[Move]]) -> list[list[float]]:
-        growing = [(state.structure, 0) for state in states if state.structure.depth < self.depth]
+        growing = [
+            (s.structure, 0) for s in states if s.structure.depth < self.depth and open_leaves(s.structure)
+        ]
         known = dict(self.trials.workers.map(advice, growing, self.guider, self.ordered))
         return [
             [self._probability(state, move, known.get((state.structure, 0), {})) for move in own]

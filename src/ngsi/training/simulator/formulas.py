@@ -13,10 +13,10 @@ from ngsi.matrix.rules.moves import is_redundant, open_leaves
 from ngsi.matrix.rules.names import main_size
 from ngsi.matrix.rules.registry import (
     LOW_RANK,
-    PRODUCTIONS,
     RULES,
     by_column,
     has_factors,
+    nesting_forms,
     ordered_axes,
     parse,
     rule_at,
@@ -30,7 +30,7 @@ _COMMONEST = {"G": 1, "GG+G": 3, "MG+G": 3, "BG+G": 2}
 
 def _production(rng: np.random.Generator, low_rank: float, codeless: float, columns: float) -> Structure:
     """A production, with these weights on kinds of them, against 1 for groups of rows."""
-    forms = list(PRODUCTIONS)
+    forms = nesting_forms()
     weights = np.array(
         [
             low_rank
@@ -46,7 +46,10 @@ def _production(rng: np.random.Generator, low_rank: float, codeless: float, colu
 
 
 def planted_structure(rng: np.random.Generator) -> Structure:
-    """A structure of up to three productions, in which every production can be detected."""
+    """A structure of up to three productions, in which every production can be detected.
+
+    A rule that stands alone is never drawn here. It has a generator of its own.
+    """
     if rng.random() < 0.06:
         return G
     depth = rng.choice([1, 2, 3], p=[0.38, 0.42, 0.2])
@@ -72,7 +75,8 @@ def planted_structure(rng: np.random.Generator) -> Structure:
 
 def named_structure(rng: np.random.Generator) -> Structure:
     """One that has a common name, and now and then its transpose."""
-    names = [forms.split() for rule in RULES.values() for *_, forms in rule.common_names]
+    rules = [rule for rule in RULES.values() if not rule.stands_alone]
+    names = [forms.split() for rule in rules for *_, forms in rule.common_names]
     structure = parse(str(rng.choice(names[rng.integers(len(names))])))
     return structure.T if rng.random() < 0.15 else structure
 
