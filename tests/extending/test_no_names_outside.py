@@ -39,7 +39,7 @@ OF_THE_TYPES = {
     "matrix/prepare/marginal.py": "the fewest counts that show a depth",
     "matrix/prepare/steps.py": "a large sparse matrix is continuous or counts",
     "model/coding.py": "words are given one of three types",
-    "training/matrix_tables.py": "the mix of types that a guider is trained on",
+    "training/simulator/formulas.py": "the mix of types that a guider is trained on",
     "training/simulator/tables.py": "the mix of types that the Judge is trained on",
     "matrix/judge/": "a count is a number of groups there",
     "api.py": "the default of simulate",

@@ -166,7 +166,9 @@ def test_training_is_seeded_and_writes_a_usable_guider(tmp_path):
 
     paths = [tmp_path / "a.safetensors", tmp_path / "b.safetensors"]
     for path in paths:
-        train_matrix_guider(path, seed=1, matrices=10, steps=5, device="cpu", n_jobs=1, progress=print)
+        train_matrix_guider(
+            path, seed=1, matrices=10, searches=1, steps=5, device="cpu", n_jobs=1, progress=print
+        )
     values = np.random.default_rng(0).normal(size=(30, 7))
     first, second = (load_guider(path).probabilities(values) for path in paths)
     assert np.array_equal(first, second) and first.sum() == pytest.approx(1)

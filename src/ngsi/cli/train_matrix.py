@@ -18,7 +18,14 @@ from ngsi.errors import InputError
     help="The .safetensors file to write.",
 )
 @click.option(
-    "--matrices", type=click.IntRange(min=10), default=12000, show_default=True, help="Matrices to simulate."
+    "--matrices", type=click.IntRange(min=10), default=16000, show_default=True, help="Matrices to simulate."
+)
+@click.option(
+    "--searches",
+    type=click.IntRange(min=0),
+    default=1200,
+    show_default=True,
+    help="Further tables, labelled with the Judge's pick from an exhaustive search.",
 )
 @click.option("--steps", type=click.IntRange(min=1), default=12000, show_default=True, help="Training steps.")
 @click.option(
@@ -26,7 +33,9 @@ from ngsi.errors import InputError
 )
 @click.option("--device", default="cpu", show_default=True, help="A PyTorch device, such as cuda.")
 @click.option("--jobs", type=click.IntRange(min=1), help="Processes that fit matrices.  [default: all cores]")
-def command(output: Path, matrices: int, steps: int, seed: int, device: str, jobs: int | None) -> None:
+def command(
+    output: Path, matrices: int, searches: int, steps: int, seed: int, device: str, jobs: int | None
+) -> None:
     """Train the default matrix guider.
 
     The defaults make the network that ships with ngsi. Use the result with --guider FILE.
@@ -43,6 +52,7 @@ def command(output: Path, matrices: int, steps: int, seed: int, device: str, job
         output,
         seed=seed,
         matrices=matrices,
+        searches=searches,
         steps=steps,
         device=device,
         n_jobs=jobs or -1,

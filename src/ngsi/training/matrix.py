@@ -15,7 +15,7 @@ from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.extensions import with_extensions
 from ngsi.matrix.guide.statistics import STATISTICS_VERSION
 from ngsi.training.devices import usable_device
-from ngsi.training.matrix_examples import classes, examples
+from ngsi.training.matrix_examples import classes, examples, judged, planted
 
 WIDTH = 192
 BATCH = 256
@@ -27,6 +27,7 @@ def train_matrix_guider(
     *,
     seed: int,
     matrices: int,
+    searches: int,
     steps: int,
     device: str,
     n_jobs: int | None,
@@ -34,23 +35,26 @@ def train_matrix_guider(
 ) -> None:
     place = usable_device(device)
     drawn = []
-    tasks = (delayed(with_extensions(examples))(seed, index) for index in range(matrices))
+    # The slowest come first, so that no core is left waiting for the last.
+    draws = [judged] * searches + [planted] * matrices
+    tasks = (delayed(with_extensions(examples))(draw, [seed, index]) for index, draw in enumerate(draws))
     for own in Parallel(n_jobs=n_jobs, return_as="generator")(tasks):
         drawn.append(own)
-        if len(drawn) % max(matrices // 20, 1) == 0:
-            progress(f"fitted {len(drawn):,} of {matrices:,} matrices")
+        if len(drawn) % max(len(draws) // 20, 1) == 0:
+            progress(f"fitted {len(drawn):,} of {len(draws):,} matrices")
     # Components of one matrix are related, so whole matrices are held out.
     held = max(1, int(VALIDATION_SHARE * matrices))
     validation, training = (
         [np.array(column) for column in zip(*(pair for own in part for pair in own), strict=True)]
-        for part in (drawn[:held], drawn[held:])
+        for part in (drawn[-held:], drawn[:-held])
     )
     tensors, accuracy = _fit(training, validation, seed, steps, place, progress)
     metadata = {
         "kind": "matrix",
         "statistics": str(STATISTICS_VERSION),
         "classes": " ".join(map(str, classes())),
-        "command": f"ngsi train matrix -o {output.name} --seed {seed} --matrices {matrices} --steps {steps}",
+        "command": f"ngsi train matrix -o {output.name} --seed {seed} --matrices {matrices}"
+        f" --searches {searches} --steps {steps} --device {device}",
         "examples": str(len(training[0])),
         "validation_accuracy": f"{accuracy:.4f}",
     }

@@ -1,8 +1,9 @@
-"""Training examples for the default guider: components of real fits to planted structures."""
+"""Training examples for the default guider: components of real fits to simulated tables."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 import numpy as np
 
@@ -11,22 +12,31 @@ from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES, Array
 from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.matrix.fit.engine import Engine
 from ngsi.matrix.grammar.structure import G, Path, Product, Structure, head, is_special
+from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.guide.guider import place_of
 from ngsi.matrix.guide.statistics import statistics_of
 from ngsi.matrix.observe.cells import Cells
-from ngsi.matrix.rules.moves import is_redundant, moves, open_leaves
+from ngsi.matrix.prepare.prepared import Prepared
+from ngsi.matrix.prepare.steps import prepare
+from ngsi.matrix.rules.moves import open_leaves
 from ngsi.matrix.rules.registry import (
     LOW_RANK,
     PRODUCTIONS,
     has_factors,
     ordered_axes,
 )
-from ngsi.matrix.select.folds import Fold, Folds
-from ngsi.training.matrix_tables import shaped_cells, typed_cells
-from ngsi.training.simulator.formulas import drawn, planted_structure
+from ngsi.matrix.select.discovery import search
+from ngsi.matrix.select.folds import Folds
+from ngsi.training.simulator.formulas import drawn, in_other_types, planted_structure
+from ngsi.training.simulator.planted import one_of
+from ngsi.training.simulator.tables import independent_rows
 
-SHAPED, TYPED = 0.08, 0.22
-"""The shares of tables that no structure draws, and of those with a likelihood. Both are slow to fit."""
+Example = tuple[Array, Array]
+"""A component's statistics, and the probabilities to give."""
+Labelled = tuple[Cells, Structure]
+
+KINDS = {"plain": 48, "typed": 15, "recorded": 37}
+"""A formula's Gaussian cells, the same as other types, or a table as people record them."""
 
 
 def classes() -> list[Structure]:
@@ -34,63 +44,43 @@ def classes() -> list[Structure]:
     return [*PRODUCTIONS, G]
 
 
-def examples(seed: int, index: int) -> list[tuple[Array, Array]]:
-    """Statistics and target probabilities for each component met while fitting one planted matrix."""
-    rng = np.random.default_rng([seed, index, 0x6775])
-    truth, kind, found = planted_structure(rng), rng.random(), []
-    with one_thread(), np.errstate(all="ignore"):
-        try:
-            if kind < SHAPED:
-                block = shaped_cells(rng)
-            elif kind < SHAPED + TYPED:
-                truth = LOW_RANK if rng.random() < 0.25 else truth
-                block = typed_cells(truth, rng)
-            else:
-                block = Cells.of(drawn(truth, rng).values)
-            # The search shows the guider a training fold, and plain Algorithm 1 shows it everything.
-            fold = Folds.of(block, index).fold(0)
-            engine = Engine(fold.training if kind < SHAPED or rng.random() < 0.8 else block, index)
-            if kind < SHAPED:
-                truth = _best_of_all(engine, fold)
-            for structure in _stages(truth, rng):
-                for path, component in engine.fit(structure).components(structure).items():
-                    place, turned = place_of(structure, path)
-                    right = [form.T if turned else form for form in _targets(truth, structure, path)]
-                    statistics = statistics_of(component.T if turned else component, place)
-                    found.append(
-                        (statistics, np.array([right.count(form) for form in classes()]) / len(right))
-                    )
-        except (*NUMERICAL_FAILURES, InputError):
-            pass
+def planted(rng: np.random.Generator) -> Labelled:
+    truth, kind = planted_structure(rng), one_of(rng, KINDS)
+    if kind == "plain":
+        return Cells.of(drawn(truth, rng).values), truth
+    if kind == "typed":
+        truth = LOW_RANK if rng.random() < 0.25 else truth
+        return _cells(prepare(in_other_types(truth, rng))), truth
+    table = independent_rows(rng)
+    assert table.structure is not None
+    return _cells(prepare(table.values)), table.structure
+
+
+def judged(rng: np.random.Generator) -> Labelled:
+    """The Judge's pick from an exhaustive search, which is what a guided one should reach."""
+    prepared = prepare(independent_rows(rng).values)
+    found = search(GroupFinder(prepared), order="none", guider=None, depth=2, beam=1, n_jobs=1)
+    return _cells(prepared), found.picked
+
+
+def _cells(prepared: Prepared) -> Cells:
+    return Cells.of(prepared.values, prepared.steps, prepared.observation)
+
+
+def examples(draw: Callable[[np.random.Generator], Labelled], seed: list[int]) -> list[Example]:
+    """One for each component that is met on the way to a table's structure."""
+    rng, found = np.random.default_rng(seed), []
+    with one_thread(), np.errstate(all="ignore"), suppress(*NUMERICAL_FAILURES, InputError):
+        block, truth = draw(rng)
+        # The search shows the guider a training fold, and plain Algorithm 1 shows it everything.
+        engine = Engine(Folds.of(block, seed[-1]).fold(0).training if rng.random() < 0.8 else block, seed[-1])
+        for structure in _stages(truth, rng):
+            for path, component in engine.fit(structure).components(structure).items():
+                place, turned = place_of(structure, path)
+                right = [form.T if turned else form for form in _targets(truth, structure, path)]
+                statistics = statistics_of(component.T if turned else component, place)
+                found.append((statistics, np.array([right.count(form) for form in classes()]) / len(right)))
     return found
-
-
-def _best_of_all(engine: Engine, fold: Fold) -> Structure:
-    """Exhaustive search on one fold, two levels deep, from the best structure and from ``GG+G``.
-
-    These tables have no order and few columns, so only the rows' side grows.
-    """
-    assert fold.new_rows is not None
-    best: Structure = G
-    scores = {best: engine.fit(G).score_rows(fold.new_rows)}
-    for level in range(2):
-        parent = best
-        for move in (move for own in ((parent, LOW_RANK) if level else (G,)) for move in moves(own)):
-            grown = move.result
-            if (
-                grown in scores
-                or grown.depth != level + 1
-                or move.path[:1] == (1,)
-                or is_redundant(grown)
-                or ordered_axes(grown)
-            ):
-                continue
-            model = engine.fit(grown)
-            scores[grown] = model.score_rows(fold.new_rows)
-            lead = scores[grown] - scores[parent]
-            clear = lead.mean() > 2 * lead.std() / np.sqrt(len(lead)) and not model.degeneracy()
-            best = grown if clear and scores[grown].mean() > scores[best].mean() else best
-    return best
 
 
 def _first_moves(truth: Structure) -> list[Structure]:

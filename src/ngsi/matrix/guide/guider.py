@@ -46,7 +46,7 @@ class StatisticsGuider:
     reads_fits = True
 
     def probabilities(self, component: Array, place: str = "root") -> Array:
-        statistics = statistics_of(component, place)
+        statistics = statistics_of(component, place)[: len(self.tensors["centre"])]
         hidden = np.clip((statistics - self.tensors["centre"]) / self.tensors["scale"], -6, 6)
         layers = (len(self.tensors) - 2) // 2
         for layer in range(layers):
@@ -133,7 +133,7 @@ def _from_file(path: FilePath) -> MatrixGuider:
         raise InputError(f"{path} is damaged or is not a guider's weights: {error}.") from error
     if metadata.get("kind") != "matrix":
         raise InputError(f"{path} is not a matrix guider. `ngsi train matrix` writes one.")
-    if metadata.get("statistics") != str(STATISTICS_VERSION):
+    if metadata.get("statistics") not in map(str, range(1, STATISTICS_VERSION + 1)):
         raise InputError(f"{path} was trained by a newer ngsi. Upgrade ngsi to use it.")
     guider = StatisticsGuider(tensors, metadata.get("classes", "").split())
     try:

@@ -9,9 +9,10 @@ from scipy.spatial.distance import pdist
 from ngsi.matrix.algebra.arrays import Array, dot_rows, evenly
 from ngsi.matrix.algebra.sources import fixed_point_rotation
 from ngsi.matrix.algebra.spectrum import both_sides, gram_spectrum, visible_rank
+from ngsi.matrix.guide import outline
 
-STATISTICS_VERSION = 1
-"""Trained weights record this. Users keep such files, so a change of statistics needs a new version."""
+STATISTICS_VERSION = 2
+"""Trained weights record this. Users keep such files, so a new version only adds statistics at the end."""
 
 PLACES = ("root", "factor", "beside groups", "log-scales", "steps", "inner")
 
@@ -58,6 +59,13 @@ def statistics_of(component: Array, place: str) -> Array:
         *_subspace(left, values, noise),
         *_subspace(right, values, noise),
     ]
+    if place == "root":
+        # A horseshoe's second component can be too weak to count, and still tell.
+        shown = min(max(rank, 3), len(squares))
+        points = both_sides(part, vectors[:, :shown], np.sqrt(squares[:shown]))[0] * np.sqrt(squares[:shown])
+        found += outline.outline(points[evenly(len(points), MOST_POINTS)], rank)
+    else:
+        found += [0.0] * outline.COUNT
     return np.nan_to_num(np.array(found, dtype=float), posinf=0, neginf=0)
 
 

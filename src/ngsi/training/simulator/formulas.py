@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.columns.simulation import as_types
 from ngsi.matrix.grammar.structure import G, Path, Product, Scaled, Structure, is_special
 from ngsi.matrix.guide.guider import place_of
 from ngsi.matrix.rules.base import GroupRule
@@ -26,6 +27,7 @@ from ngsi.training.simulator.planted import Planted, log_uniform, one_of, whole
 
 MOST_CELLS, MOST_SMALL_CELLS = 60_000, 7000
 _COMMONEST = {"G": 1, "GG+G": 3, "MG+G": 3, "BG+G": 2}
+_TYPES = {"binary": 6, "ordinal": 6, "count": 6, "positive": 1, "continuous": 1}
 
 
 def _production(rng: np.random.Generator, low_rank: float, codeless: float, columns: float) -> Structure:
@@ -115,6 +117,16 @@ def drawn(truth: Structure, rng: np.random.Generator, small: bool = False) -> Pl
     if rng.random() < 0.08 and min(rows, columns) > 10:
         values = np.where(rng.random(values.shape) < rng.uniform(0, 0.4), np.nan, values)
     return _with_answer(values, truth, simulator)
+
+
+def in_other_types(truth: Structure, rng: np.random.Generator) -> Array:
+    """A small draw whose columns are of one type that is not Gaussian, or of several."""
+    latent = drawn(truth, rng, small=True).values
+    kinds = [one_of(rng, _TYPES) for _ in latent.T]
+    kinds = kinds if rng.random() < 0.25 else [kinds[0]] * len(kinds)
+    if kinds[0] == "continuous":
+        return np.maximum(latent, rng.normal(-0.3, 0.4))
+    return np.where(np.isnan(latent), np.nan, as_types(np.nan_to_num(latent), kinds, rng))
 
 
 def plainly_drawn(rng: np.random.Generator) -> Planted:

@@ -14,6 +14,7 @@ from ngsi.matrix.grammar.structure import G, Structure
 from ngsi.matrix.rules.registry import ordered_axes
 from ngsi.training.simulator import continua, groups
 from ngsi.training.simulator.formulas import drawn, named_structure, planted_structure
+from ngsi.training.simulator.hard_cases import hard_case
 from ngsi.training.simulator.margins import recorded
 from ngsi.training.simulator.planted import Planted, one_of, whole
 from ngsi.training.simulator.series import series, spells
@@ -49,6 +50,11 @@ def cross_section(rng: Rng) -> Planted:
     kind = one_of(rng, CROSS_SECTIONS)
     planted = kind(rng, _shape(rng))
     return planted if kind is groups.latent_classes else recorded(rng, planted)
+
+
+def independent_rows(rng: Rng) -> Planted:
+    """Any table that has a true structure and no order."""
+    return one_of(rng, {cross_section: 70, hard_case: 10})(rng)
 
 
 def _formula(rng: Rng, allows: Callable[[Structure], bool] = lambda _: True) -> Planted:
