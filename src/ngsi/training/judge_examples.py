@@ -24,8 +24,9 @@ from ngsi.matrix.judge.findings import finalists
 from ngsi.matrix.judge.judge import Judge
 from ngsi.matrix.judge.ranking import Ranking
 from ngsi.matrix.judge.trial import Trial
+from ngsi.matrix.rules.grouping import PLAIN_CLUSTERINGS
 from ngsi.matrix.rules.names import family, main_size
-from ngsi.matrix.rules.registry import parse
+from ngsi.matrix.rules.registry import PRODUCTIONS, parse, root_rule
 from ngsi.matrix.select.discovery import ORDERS, explored
 from ngsi.matrix.select.tasks import sizes_of_fit
 from ngsi.training.simulator.planted import Planted
@@ -33,6 +34,11 @@ from ngsi.training.simulator.tables import as_frame
 
 Example = dict[str, Any]
 Maker = Callable[[np.random.Generator], Example]
+
+EXHAUSTIVE = 0.15
+"""The share of tables on which every rule that stands alone is tried, as it is without a guider."""
+HOPEFUL = 0.45
+"""About the quality of a partition from which the whole Judge asks for round clusters."""
 
 
 def order_example(
@@ -55,18 +61,26 @@ def partition_example(draw: Callable[[np.random.Generator], Planted], rng: np.ra
 def search_example(
     judge: Judge, draw: Callable[[np.random.Generator], Planted], rng: np.random.Generator
 ) -> Example:
-    """The ``judge`` only says which chains are tried."""
+    """The ``judge`` says only which chains are tried, and whether a partition calls for round clusters."""
     planted = draw(rng)
     prepared, order = as_searched(as_frame(rng, planted))
     finder, seed = GroupFinder(prepared), int(rng.integers(2**31))
     with explored(finder, ORDERS["auto"] - judge.unordered(order), seed=seed, n_jobs=1) as trials:
         trials.statistics |= order
-        trials.examine(examined := finalists(trials.ranking))
+        is_exhaustive = rng.random() < EXHAUSTIVE and prepared.values.shape[1] > 1
+        for form in filter(root_rule, PRODUCTIONS):
+            if is_exhaustive or form == planted.structure:
+                trials.tried(form)
+        trials.examine(finalists(trials.ranking))
+        early = [str(structure) for structure in trials.all]
         if trials.statistics["tests_groups"]:
             trials.propose_partitions()
+            best = max(judge.qualities(trials.statistics["partitions"], trials.statistics), default=0)
+            if best >= HOPEFUL and not any(structure in trials.all for structure in PLAIN_CLUSTERINGS):
+                trials.try_clusterings()
         final_sizes = {}
-        for trial in examined:
-            if trial.usable and planted.structure and family(trial.structure) == family(planted.structure):
+        for trial in finalists(trials.ranking):
+            if planted.structure and family(trial.structure) == family(planted.structure):
                 # Its size is right if the final fit's is, which the Judge does not get to see.
                 trials.whole = trials.whole or trials.problem.whole_engine()
                 sizes = sizes_of_fit(trials.whole.fit(trial.structure))
@@ -75,6 +89,7 @@ def search_example(
         return {
             "table": trials.statistics,
             "trials": [_state(trial) for trial in trials.all.values() if trial.usable],
+            "before_the_path": early,
             "structure": planted.structure and str(planted.structure),
             "size": planted.size,
             "final_sizes": final_sizes,
@@ -93,7 +108,6 @@ def _index(planted: Planted, finder: GroupFinder, labels: Array) -> float:
 def _state(trial: Trial) -> Example:
     return {
         "structure": str(trial.structure),
-        "probability": trial.probability,
         "scores": [[own.round(4).tolist() for own in (fold.rows, fold.columns)] for fold in trial.scores],
         "findings": trial.findings,
         "diagnostics": trial.diagnostics,
@@ -109,12 +123,12 @@ def ranking_of(example: Example, with_path: bool) -> Ranking:
     trials = [
         Trial(
             parse(own["structure"]),
-            probability=own["probability"],
             scores=[FoldScore(np.array(rows), np.array(columns)) for rows, columns in own["scores"]],
             findings=own["findings"],
             diagnostics=known(own["diagnostics"]),
         )
         for own in example["trials"]
+        if with_path or own["structure"] in example["before_the_path"]
     ]
     return Ranking({trial.structure: trial for trial in trials}, known(example["table"]))
 

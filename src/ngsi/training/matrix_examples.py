@@ -24,6 +24,7 @@ from ngsi.matrix.rules.registry import (
     PRODUCTIONS,
     has_factors,
     ordered_axes,
+    root_rule,
 )
 from ngsi.matrix.select.discovery import search
 from ngsi.matrix.select.folds import Folds
@@ -97,7 +98,7 @@ def _first_moves(truth: Structure) -> list[Structure]:
 def _stages(truth: Structure, rng: np.random.Generator) -> Iterator[Structure]:
     """``G``, the structures on one path to the truth, and sometimes a plausible wrong turn."""
     yield G
-    if truth == G:
+    if truth == G or root_rule(truth):
         return
     first = _first_moves(truth)
     yield first[rng.integers(len(first))]

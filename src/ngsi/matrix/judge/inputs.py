@@ -6,7 +6,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from ngsi.matrix.judge.ranking import Ranking, ranked
 from ngsi.matrix.judge.trees import Inputs
 from ngsi.matrix.judge.trial import Trial
 from ngsi.matrix.outcome import Diagnostics
+from ngsi.matrix.rules.base import Part
 from ngsi.matrix.rules.grouping import leaves_rows_whole
 from ngsi.matrix.rules.moves import row_source
 from ngsi.matrix.rules.names import family, main_size, main_size_name
@@ -94,10 +95,8 @@ def _claims(structure: Structure) -> Inputs:
         "claims": sum(trait.rule.claims for trait in found),
         "distinct_claims": len(family(structure)),
         "has_factors": has_factors(structure),
-        "rows_have_memberships": bool(rows and rows.part == "memberships"),
-        "rows_have_features": bool(rows and rows.part == "features"),
-        "columns_have_memberships": bool(columns and columns.part == "memberships"),
-        "columns_have_features": bool(columns and columns.part == "features"),
+        **{f"rows_have_{part}": bool(rows and rows.part == part) for part in get_args(Part)},
+        **{f"columns_have_{part}": bool(columns and columns.part == part) for part in get_args(Part)},
         "row_order": "row" in ordered_axes(structure),
         "column_order": "column" in ordered_axes(structure),
         "heavy_tails": sum(trait.rule.has_heavy_tails for trait in found),
@@ -201,7 +200,6 @@ class Case:
             "leads_its_like": bool(alike) and ranking.pick(alike) is trial,
             "beaten_by": sum(ranking.beats(other, trial) for other in others),
             "ties_with_simpler": sum(not ranking.beats(trial, other) for other in rivals["simpler"]),
-            "guider": trial.probability,
         }
         found |= _numbers(trial.diagnostics.get("row_groups", {}), "row_", BRIEF)
         return found | _numbers(trial.diagnostics.get("column_groups", {}), "column_", BRIEF)

@@ -108,7 +108,7 @@ class Rule(ABC):
     stands_alone = False
     """Whether its form is a whole structure, which has no transpose, and neither grows nor is nested."""
     least_probability = policy.POSSIBLE
-    """What the guider must give it below the root, if it is to be tried."""
+    """What the guider must give it if it is to be tried below the root, or standing alone."""
 
     @property
     @abstractmethod

@@ -83,6 +83,13 @@ def _regrouped_inward(structure: Structure) -> Structure | None:
     return None
 
 
+def drifting_factors(structure: Structure) -> Structure | None:
+    """``(CG+G)G+G`` for ``CX+G``, if the structure has such a chain at its root."""
+    if has_factors(structure) or not ((rule := rule_at(structure)) and rule.needs_order):
+        return None
+    return LOW_RANK.replace((int(by_column(structure)),), head(structure))
+
+
 def row_source(structure: Structure) -> Structure:
     """The node that a row's variation comes from in the end: ``G``, a letter or an ``s(·)``."""
     while isinstance(structure, Product):

@@ -29,6 +29,7 @@ from ngsi.matrix.judge.verdict import Verdict
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.observe.sample import sampled_cells
 from ngsi.matrix.outcome import Candidate, Diagnostics
+from ngsi.matrix.rules.moves import drifting_factors
 from ngsi.matrix.rules.registry import LOW_RANK, PRODUCTIONS, ordered_axes
 from ngsi.matrix.select.domain import MatrixDomain
 from ngsi.matrix.select.folds import Folds
@@ -149,7 +150,7 @@ def explored(
         if ahead:
             ahead.start(lambda: finder.projection)
 
-        def grow(start: Trial | None = None) -> None:
+        def grow(start: Trial | None = None) -> MatrixDomain:
             domain = MatrixDomain(trials, guider, depth, beam, ordered)
             ngsi.search.search(
                 domain,
@@ -157,13 +158,17 @@ def explored(
                 guider=None if guider is None else domain.guide,
                 should_stop=lambda: workers.out_of_time,
             )
+            return domain
 
         try:
-            grow()
+            first = grow()
             if not workers.stopped and (weak := _weak_factors(trials)):
                 grow(weak)
             if not workers.stopped and _leap(trials, depth):
                 grow()
+            # The path of a series is a curve too, but its order says more.
+            if not workers.stopped and "row" not in ordered_axes(trials.pick().structure):
+                trials.run(first.standing_alone())
             if ahead:
                 ahead.close(wait=not workers.stopped)
         except KeyboardInterrupt:
@@ -179,10 +184,15 @@ def _weak_factors(trials: Trials) -> Trial | None:
 
 
 def _leap(trials: Trials, depth: int) -> bool:
-    """Try what noise hides from every single step toward it, and say whether the pick changed."""
+    """Try what no single step leads toward, and say whether the pick changed."""
     picked, engine = trials.pick(), trials.engine
     if depth < 2:
         return False
+    # Factors that drift gain little until they do, so a chain at the root crowds them out. Where the
+    # columns are many, its steps would show them.
+    is_narrow = not trials.problem.folds.held_out[1]
+    if (drifting := drifting_factors(picked.structure)) and (picked.structure.depth > 1 or is_narrow):
+        trials.tried(drifting)
     with np.errstate(all="ignore"), suppress(*NUMERICAL_FAILURES):
         for structure in [leap for start in engine.cold_starts for leap in start.beyond(picked.structure)]:
             if structure.depth <= depth and engine.starts_cold(structure):

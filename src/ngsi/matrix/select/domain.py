@@ -14,7 +14,7 @@ from ngsi.matrix.judge.ranking import ranked
 from ngsi.matrix.judge.trial import Trial
 from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.rules.moves import Move, is_redundant, moves, open_leaves
-from ngsi.matrix.rules.registry import PRODUCTIONS, by_column, has_factors, ordered_axes
+from ngsi.matrix.rules.registry import PRODUCTIONS, by_column, has_factors, ordered_axes, root_rule
 from ngsi.matrix.select.tasks import Problem
 from ngsi.matrix.select.trials import Trials
 from ngsi.search import Domain, Option, Step
@@ -51,12 +51,14 @@ class MatrixDomain(Domain[Trial, Move]):
         self.trials, self.guider, self.depth, self.beam, self.ordered = trials, guider, depth, beam, ordered
         self._picked = trials.pick()
         self._believed: set[Structure] = set()
+        self._at_the_root: Advice = {}
 
     def moves(self, state: Trial) -> list[Move]:
         return [
             move
             for move in moves(state.structure)
             if move.result.depth <= self.depth
+            and not root_rule(move.result)
             and ordered_axes(move.result) <= self.ordered
             and (self.trials.problem.folds.block.shape[1] > 1 or _suits_one_column(move.result))
         ]
@@ -65,13 +67,23 @@ class MatrixDomain(Domain[Trial, Move]):
         return move.result
 
     def guide(self, states: Sequence[Trial], options: Sequence[Sequence[Move]]) -> list[list[float]]:
-        growing = [
-            (s.structure, 0) for s in states if s.structure.depth < self.depth and open_leaves(s.structure)
-        ]
+        growing = [(state.structure, 0) for state in states if state.structure.depth < self.depth]
         known = dict(self.trials.workers.map(advice, growing, self.guider, self.ordered))
+        self._at_the_root |= known.get((G, 0), {}).get((), {})
         return [
             [self._probability(state, move, known.get((state.structure, 0), {})) for move in own]
             for state, own in zip(states, options, strict=True)
+        ]
+
+    def standing_alone(self) -> list[Trial]:
+        """Nothing grows from these, so they wait until the search has ended. Leading, they would end it."""
+        root, chances = self.trials.root, self._at_the_root
+        if self.trials.problem.folds.block.shape[1] == 1:
+            return []
+        return [
+            Trial(form, root, 1, chances.get(form, float("nan")))
+            for form, rule in PRODUCTIONS.items()
+            if rule.stands_alone and (self.guider is None or chances.get(form, 0) >= rule.least_probability)
         ]
 
     def _probability(self, state: Trial, move: Move, known: dict[Path, Advice]) -> float:

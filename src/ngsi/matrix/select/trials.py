@@ -96,11 +96,7 @@ class Trials:
             if verdict.wants == PARTITIONS:
                 self.propose_partitions()
             elif verdict.wants == CLUSTERINGS:
-                fresh = [
-                    self.tried(s) for s in PLAIN_CLUSTERINGS if s.depth <= max(self.statistics["depth"], 1)
-                ]
-                self.examine(trial for trial in finalists(self.ranking) if trial in fresh)
-                self._compare_with_partitions()
+                self.try_clusterings()
             else:
                 known = self.all.setdefault(verdict.pick, self._untried(verdict.pick))
                 known.refits[verdict.refit] = self.refitted(known, verdict.refit)
@@ -134,6 +130,11 @@ class Trials:
             self.statistics["partitions"] = self.finder.partitions()
             self._compare_with_partitions()
 
+    def try_clusterings(self) -> None:
+        fresh = [self.tried(s) for s in PLAIN_CLUSTERINGS if s.depth <= max(self.statistics["depth"], 1)]
+        self.examine(trial for trial in finalists(self.ranking) if trial in fresh)
+        self._compare_with_partitions()
+
     def _compare_with_partitions(self) -> None:
         assert self.finder is not None
         among = self.finder.among_proposals([*self.labels.values()])
@@ -159,7 +160,7 @@ class Trials:
         """Score a fold at a time, and give up on those that fall far behind."""
         for trial in trials:
             self.all[trial.structure] = trial
-        if self.progress is not None:
+        if trials and self.progress is not None:
             self.progress("fitting " + ", ".join(str(trial.structure) for trial in trials))
         running = list(trials)
         results: dict[Task, FoldResult] = {}

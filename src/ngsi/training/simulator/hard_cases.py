@@ -54,6 +54,40 @@ def _broken_curve(rng: Rng) -> Planted:
     return Planted(_bent(rng, (labels + 0.5 + within * rng.uniform(0.5, 1)) / count), CLUSTERS, count, labels)
 
 
+def _long_groups(rng: Rng) -> Planted:
+    """Each varies most along a line of its own, often the ray from a common origin, as amounts do."""
+    count, columns = whole(rng, 2, 12), whole(rng, 3, 30)
+    labels = rng.permutation(np.arange(count * whole(rng, 20, min(150, 700 // count))) % count)
+    centres, lines = (
+        own / np.linalg.norm(own, axis=1)[:, None] for own in rng.normal(size=(2, count, columns))
+    )
+    lines = centres if rng.random() < 0.6 else lines
+    lengths = rng.uniform(0.1, 0.3) * continua.variates(rng, (len(labels), 1)).clip(-2.5, 4)
+    noise = log_uniform(rng, 0.02, 0.09) * rng.normal(size=(len(labels), columns))
+    return Planted(centres[labels] + lengths * lines[labels] + noise, CLUSTERS, count, labels)
+
+
+def _cell_types(rng: Rng) -> Planted:
+    """Counts in plain groups. Each has its marker columns, and programmes that vary within it."""
+    count, columns = whole(rng, 2, 8), whole(rng, 50, 140)
+    rows = whole(rng, 25 * count, max(25 * count, 320))
+    labels = rng.permutation(np.concatenate([np.arange(10 * count), rng.integers(count, size=rows)]) % count)
+    markers = rng.random((count, columns)) < rng.uniform(0.06, 0.25)
+    logs = (markers * rng.normal(rng.uniform(1, 3), 0.7, markers.shape))[labels]
+    programmes = rng.normal(size=(count, 2, columns)) * (markers | (rng.random(columns) < 0.2))[:, None]
+    within = rng.uniform(0.1, 0.45) * continua.variates(rng, (len(labels), 2)).clip(-4, 4)
+    logs += np.einsum("ik,ikj->ij", within, programmes[labels])
+    logs += rng.normal(rng.uniform(-0.5, 1.5), 1, columns) + rng.normal(0, 0.4, (len(labels), 1))
+    rates = np.exp(logs) * rng.gamma(shape := log_uniform(rng, 2, 20), 1 / shape, logs.shape)
+    return Planted(1.0 * rng.poisson(rates), CLUSTERS, count, labels)
+
+
+def _few_rows(rng: Rng) -> Planted:
+    """A chance clump of five looks much like a small group, and a split of a large one like two."""
+    kinds = {groups.untidy_groups: 3, groups.shaped_groups: 2, continua.measurements: 2, continua.factors: 1}
+    return one_of(rng, kinds)(rng, (whole(rng, 25, 70), whole(rng, 4, 18)))
+
+
 def _many_groups(rng: Rng) -> Planted:
     count, columns = int(rng.integers(9, 40)), whole(rng, 8, 50)
     labels = rng.permutation(np.arange(count * whole(rng, 5, 20)) % count)
@@ -85,11 +119,14 @@ def _weak_items(rng: Rng) -> Planted:
 
 def hard_case(rng: Rng) -> Planted:
     kinds = {
-        _spiky_noise: 26,
-        _curve: 24,
+        _spiky_noise: 18,
+        _curve: 8,
         _broken_curve: 12,
-        _many_groups: 14,
-        _coarsely_rounded: 14,
-        _weak_items: 10,
+        _long_groups: 12,
+        _cell_types: 6,
+        _few_rows: 24,
+        _many_groups: 9,
+        _coarsely_rounded: 10,
+        _weak_items: 8,
     }
     return one_of(rng, kinds)(rng)
