@@ -83,7 +83,7 @@ class Likelihood(Saved, ABC):
         return Site((above - below) / (np.sqrt(12) * spread), (2 * middle - below - above) / (3 * spread**2))
 
     def first_guess(self, values: Array, mean: Array, variance: Array) -> tuple[Array, Array]:
-        """The latent mean and variance about which to take a new row's first sites, from those of the prior."""
+        """The latent mean and variance at which to take a new row's first sites, from the prior's."""
         return mean, variance
 
     @property
