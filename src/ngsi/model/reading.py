@@ -34,7 +34,8 @@ class Reading(Saved, saved_as="reading"):
                 maps[name] = np.vstack([_pairing(found[name], shown[rows]), np.zeros(shown.shape[1])])
         source = next((name for name in maps if name == code_part(side.kind)), "codes")
         if root_rule(summary.structure):
-            maps["codes"] = np.eye(side.codes.shape[1] + 1)[:, :-1]
+            agreements = (found["codes"] * side.codes[rows]).sum(axis=0)
+            maps["codes"] = np.eye(len(agreements) + 1)[:, :-1] * np.where(agreements < 0, -1, 1)
         elif source == "codes":
             design = np.column_stack([found["codes"], np.ones(len(rows))])
             maps["codes"] = np.linalg.lstsq(design, side.codes[rows], rcond=1e-9)[0]

@@ -25,7 +25,7 @@ class Basis:
         size = codes.shape[1]
         origin = codes.mean(axis=0)
         if left.keeps_order:
-            return cls(np.zeros(size), np.eye(size))
+            return cls(np.zeros(size), np.diag(left.signs(codes, loadings)))
         if left.discrete or right.discrete:
             order = np.argsort(-(codes if left.discrete else loadings).sum(axis=0), kind="stable")
             return cls(np.zeros(size) if left.discrete else origin, np.eye(size)[:, order])

@@ -141,6 +141,10 @@ class Prior(Saved, ABC):
         """Parameters worth keeping, for codes that are shown as ``codes @ turn``."""
         return {}
 
+    def signs(self, codes: Array, loadings: Array) -> Array:
+        """If it ``keeps_order``: -1 for each code that is shown negated, to settle a choice of direction."""
+        return np.ones(codes.shape[1])
+
     def own_basis(self) -> Array | None:
         """The turn under which its coordinates are independent, unless any rotation would do."""
         return None

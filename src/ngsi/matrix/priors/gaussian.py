@@ -13,8 +13,12 @@ from ngsi.matrix.algebra.gaussians import Gaussians
 from ngsi.matrix.grammar.structure import Path
 from ngsi.matrix.priors.base import Nearby, Prior
 
-Form = Literal["round", "diagonal", "full"]
-"""Cluster centres share a variance, features have one each, and a factor with a free basis has any."""
+Form = Literal["round", "diagonal", "full", "shrunk"]
+"""Cluster centres share a variance, features have one each, and a factor with a free basis has any.
+Where rows may be fewer than dimensions, a full covariance about 0 is shrunk toward its diagonal."""
+
+DIAGONAL_ROWS = 2
+"""A shrunk covariance counts its diagonal as this many more rows."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,12 @@ class Gaussian(Prior, saved_as="gaussian"):
         count, size = rows.shape
         covariance = scatter(rows) + posterior_covariance
         variances = np.diagonal(covariance)
+        if form == "shrunk":
+            second = rows.T @ rows / count + posterior_covariance
+            plain = np.diag(second.diagonal() + 1e-6 * second.diagonal().mean() + 1e-100)
+            return cls(
+                np.zeros(size), (count * second + DIAGONAL_ROWS * plain) / (count + DIAGONAL_ROWS), form
+            )
         if form == "round":
             covariance = np.eye(size) * variances.mean()
         elif form == "diagonal":

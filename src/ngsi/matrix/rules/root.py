@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.rules.base import Figure, GroupRule, Part
 
 if TYPE_CHECKING:
@@ -21,6 +22,10 @@ class Shown(Protocol):
     """What a rule may ask of a result, to draw it. Rows and columns are numbered as they were fitted."""
 
     @property
+    def diagnostics(self, fit: Factorisation) -> dict[str, float]:
+        """Named numbers for the Judge that need the fit's residuals, and not only its prior."""
+        return {}
+
     def coordinates(self) -> Array:
         """Of every row."""
 
@@ -89,6 +94,10 @@ class RootRule(GroupRule):
     @property
     def coordinates_name(self) -> str:
         return f"row_{self.part}"
+
+    def diagnostics(self, fit: Factorisation) -> dict[str, float]:
+        """Named numbers for the Judge that need the fit's residuals, and not only its prior."""
+        return {}
 
     def coordinates(self, codes: Array) -> Array:
         """What is shown of rows whose codes have these means."""

@@ -19,6 +19,7 @@ from ngsi.matrix.judge.comparison import FoldScore
 from ngsi.matrix.models.base import BlockFit
 from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.rules.moves import is_redundant
+from ngsi.matrix.rules.registry import root_rule
 from ngsi.matrix.select.folds import Fold, Folds
 from ngsi.matrix.starts.spectrum import ANY_RANK, affordable_rank
 
@@ -87,6 +88,8 @@ def score_with(engine: Engine, fold: Fold, structure: Structure, start: Start | 
                 "a simpler structure is the same model" if is_redundant(structure) else model.degeneracy()
             )
             found = model.diagnostics()
+            if (rule := root_rule(structure)) and isinstance(model, Factorisation):
+                found |= rule.diagnostics(model)
         if not (np.isfinite(score.rows).all() and np.isfinite(score.columns).all()):
             raise FloatingPointError("a held-out density is not finite")
     except NUMERICAL_FAILURES as error:
