@@ -1,0 +1,215 @@
+"""Rows along one gradient: curved ones, and the near misses that are only factors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import expit
+
+from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.rules.gradient import GradientRule
+from ngsi.matrix.rules.registry import LOW_RANK
+from ngsi.training.simulator import continua
+from ngsi.training.simulator.margins import recorded
+from ngsi.training.simulator.planted import Planted, log_uniform, one_of, standardised, whole
+
+Rng = np.random.Generator
+Responses = Callable[[Rng, Array, int], Array]
+"""From positions between 0 and 1, (rows, 1), to so many columns."""
+
+GRADIENT = GradientRule().form
+MOST_CELLS = 16_000
+LEAST_BEND, LEAST_VISIBLE = 0.07, 2.5
+"""A curve has this share of its variance off its main axis, and there this many times what noise reaches."""
+
+
+def _shape(rng: Rng, least: int, most: int) -> tuple[int, int]:
+    rows = whole(rng, 40, 130) if rng.random() < 0.25 else whole(rng, 130, 600)
+    return rows, min(whole(rng, least, most), MOST_CELLS // rows)
+
+
+def _positions(rng: Rng, rows: int) -> Array:
+    """Even or uneven, but never so thin in the middle that the rows form groups."""
+    draws: list[Callable[[], Array]] = [
+        lambda: rng.random(rows),
+        lambda: rng.permutation(rows) / rows,
+        lambda: rng.beta(rng.uniform(1, 3), rng.uniform(1, 3), rows),
+        lambda: rng.normal(size=rows).clip(-2.7, 2.7),
+        lambda: np.where(rng.random(rows) < 0.65, rng.random(rows), rng.beta(*rng.uniform(0.8, 5, 2), rows)),
+    ]
+    places = draws[rng.choice(len(draws), p=[0.5, 0.08, 0.2, 0.1, 0.12])]()
+    return np.asarray((places - places.min()) / np.ptp(places))[:, None]
+
+
+def _unimodal(rng: Rng, places: Array, columns: int) -> Array:
+    beyond = rng.choice([0, 0.1, 0.2])
+    widths = log_uniform(rng, max(0.06, 0.7 / columns), 0.3) * np.exp(
+        rng.normal(0, rng.uniform(0, 0.35), columns)
+    )
+    apart = (places - rng.uniform(-beyond, 1 + beyond, columns)) / widths
+    return np.exp(
+        -0.5 * (apart * (1 + rng.choice([0, 0.3]) * np.sign(apart) * rng.uniform(-1, 1, columns))) ** 2
+    )
+
+
+def _switches(rng: Rng, places: Array, columns: int) -> Array:
+    """Each column turns on or off at its own time, and some turn back later."""
+    margin, widths = rng.uniform(0, 0.2), log_uniform(rng, 0.025, 0.13) * rng.uniform(0.6, 1.5, columns)
+    times = rng.uniform(margin, 1 - margin, columns)
+    back = (rng.random(columns) < rng.choice([0, 0, 0.4])) * expit((places - times - 0.3) / widths)
+    on = expit((places - times) / widths) - back
+    return np.asarray(np.where(rng.random(columns) < rng.choice([0, 0.5, 0.5]), 1 - on, on))
+
+
+def _arc(rng: Rng, places: Array, columns: int) -> Array:
+    angles = places * np.pi * rng.uniform(0.7, 1.7)
+    figures = [
+        [np.cos(angles), rng.uniform(0.6, 1) * np.sin(angles)],
+        [places, rng.uniform(1.5, 5) * (places - rng.uniform(0.35, 0.65)) ** 2],
+        [np.cos(1.4 * angles), np.sin(1.4 * angles), rng.uniform(1.5, 4) * places],
+        [places, rng.uniform(0.2, 0.5) * np.sin(1.5 * angles + rng.uniform(0, 7))],
+        [(0.4 + places) * np.cos(1.3 * angles), (0.4 + places) * np.sin(1.3 * angles)],
+    ]
+    figure = np.hstack(figures[one_of(rng, {0: 5, 1: 3, 2: 1.5 * (columns > 2), 3: 1, 4: 1})])
+    if columns == figure.shape[1] and rng.random() < 0.5:
+        return figure
+    mixing = rng.normal(size=(columns, figure.shape[1]))
+    return figure @ (np.linalg.qr(mixing)[0] if columns < 6 or rng.random() < 0.3 else mixing).T
+
+
+def _winding(rng: Rng, places: Array, columns: int) -> Array:
+    draws: list[Callable[[], Array]] = [
+        lambda: np.sin(places * rng.uniform(1, rng.uniform(4, 12), columns) + rng.uniform(0, 7, columns)),
+        lambda: _unimodal(rng, places, 24) @ rng.normal(size=(24, columns)),
+        lambda: (
+            np.maximum((places - rng.random(24)) * rng.normal(size=24), 0) @ rng.normal(size=(24, columns))
+        ),
+        lambda: (2 * places - 1) ** np.arange(1, 4) @ rng.normal(size=(3, columns)),
+    ]
+    return draws[rng.integers(len(draws))]()
+
+
+def _counted(rng: Rng, rates: Array) -> Array:
+    """With or without depths, and with or without more spread than a Poisson's."""
+    rates = rates * np.exp(rng.normal(0, rng.choice([0, rng.uniform(0.1, 0.6)]), (len(rates), 1)))
+    if rng.random() < 0.5:
+        rates = rates * rng.gamma(shape := log_uniform(rng, 1.5, 20), 1 / shape, rates.shape)
+    return 1.0 * rng.poisson(rates.clip(0, 1e5))
+
+
+def _is_curved(signal: Array, noise: Array) -> bool:
+    """Clearly, both against the curve's own length and against the noise."""
+    variances = np.linalg.svd((signal - signal.mean(axis=0)) / noise, compute_uv=False) ** 2
+    edge = (np.sqrt(signal.shape[0]) + np.sqrt(signal.shape[1])) ** 2
+    return bool(variances[1:].sum() > LEAST_BEND * variances.sum() and variances[1] > LEAST_VISIBLE * edge)
+
+
+def _with_gaps(rng: Rng, values: Array) -> Array:
+    share = log_uniform(rng, 0.01, 0.15) * (rng.random() < 0.1)
+    return np.where(rng.random(values.shape) < share, np.nan, values)
+
+
+def curve_with_positions(rng: Rng) -> tuple[Array, Array]:
+    kinds: dict[Responses, float] = {_unimodal: 32, _switches: 26, _arc: 26, _winding: 16}
+    kind = one_of(rng, kinds)
+    is_counted = rng.random() < {_unimodal: 0.65, _switches: 0.4}.get(kind, 0.12)
+    is_narrow = kind is _arc and not is_counted and rng.random() < 0.55
+    while True:
+        rows, columns = _shape(rng, *((2, 4) if is_narrow else (10, 120) if is_counted else (5, 90)))
+        places = _positions(rng, rows)
+        signal = kind(rng, places, columns)
+        if columns > 4:
+            heights = np.exp(rng.normal(0, rng.uniform(0, 0.5), columns))
+            idle = rng.random(columns) < rng.choice([0, 0, rng.uniform(0, 0.5)])
+        else:
+            heights, idle = np.ones(columns), np.zeros(columns, bool)
+        if is_counted:
+            if kind is _unimodal and rng.random() < 0.8:
+                rates = np.where(idle, 0.3, signal) + rng.choice([0, log_uniform(rng, 0.003, 0.1)])
+            else:
+                logs = (signal - signal.mean(axis=0)) / signal.std(axis=0).mean() * ~idle
+                rates = np.exp(rng.uniform(0.5, 1.3) * (logs * heights).clip(-4, 4) - 0.7)
+            values = _counted(rng, rates := rates * heights**2 * log_uniform(rng, 1.5, 40))
+            signal = np.sqrt(rates)
+            noise = np.maximum((np.sqrt(values) - signal).std(axis=0), 0.4)
+        else:
+            signal = signal * heights * ~idle
+            level = log_uniform(rng, 0.04, 0.35) if is_narrow else log_uniform(rng, 0.1, 1.1)
+            level *= (0.1 if rng.random() < 0.06 else 1) * signal.std(axis=0).mean()
+            noise = level * np.exp(rng.normal(0, rng.choice([0, 0, 0.3]), columns))
+            errors = (
+                rng.normal(size=signal.shape) if rng.random() < 0.85 else continua.variates(rng, signal.shape)
+            )
+            values = signal + noise * errors
+        # A row without any count has no position.
+        if _is_curved(signal, noise + 1e-12) and np.mean(values.any(axis=1)) > 0.95:
+            return _with_gaps(rng, values), places[:, 0]
+
+
+def gradient(rng: Rng) -> Planted:
+    return Planted(curve_with_positions(rng)[0], GRADIENT)
+
+
+def _line(rng: Rng, rank: int = 1) -> Array:
+    """Standard scores of columns that are linear in a few positions, which are seldom Gaussian."""
+    rows, columns = _shape(rng, 2 * rank + (rank > 1), 90)
+    along = np.hstack([_positions(rng, rows) for _ in range(rank)])
+    along = standardised(along) if rng.random() < 0.6 else continua.variates(rng, along.shape)
+    signal = along @ continua.loadings_of(rng, rank, columns)
+    return standardised(signal + log_uniform(rng, 0.08, 1.2) * signal.std() * rng.normal(size=signal.shape))
+
+
+def _plain_line(rng: Rng) -> Planted:
+    return recorded(rng, Planted(_line(rng), LOW_RANK, 1))
+
+
+def _bent_by_margins(rng: Rng) -> Planted:
+    """Each column is its own rising function of a linear score, noise and all."""
+    scores = _line(rng, rank := one_of(rng, {1: 7, 2: 2, 3: 1})).clip(-4, 4)
+    columns = scores.shape[1]
+    strengths = rng.uniform(0.3, 1.2) * rng.uniform(rng.choice([0, 0.8]), 1.2, columns)
+    margins = [
+        np.exp(strengths * scores),
+        -np.exp(-strengths * scores),
+        np.sinh(strengths * scores),
+        expit(2 * strengths * scores + rng.normal(0, 1, columns)),
+        np.logaddexp(0, 3 * strengths * scores),
+        scores,
+    ]
+    chosen = rng.choice(len(margins), columns if rng.random() < 0.4 else 1, p=[0.5, 0.1, 0.1, 0.1, 0.1, 0.1])
+    values = np.choose(chosen, margins)
+    # Once they are centred, no logarithm is taken of them.
+    values = standardised(values) if rng.random() < 0.4 else values
+    return Planted(_with_gaps(rng, values), LOW_RANK, rank)
+
+
+def _counted_line(rng: Rng) -> Planted:
+    """Straight in the logarithm of the rates."""
+    rank = one_of(rng, {1: 6, 2: 3, 3: 1})
+    rows, columns = _shape(rng, 10, 120)
+    along = standardised(np.hstack([_positions(rng, rows) for _ in range(rank)]))
+    logs = along @ rng.normal(0, rng.uniform(0.4, 1.2) / np.sqrt(rank), (rank, columns))
+    rates = np.exp(logs.clip(-5, 5) + rng.normal(rng.uniform(-0.5, 2.5), rng.uniform(0.3, 1), columns))
+    return Planted(_with_gaps(rng, _counted(rng, rates)), LOW_RANK, rank)
+
+
+def _sheet(rng: Rng) -> Planted:
+    """A flat one, through which a curve can snake. Its factors may be skewed."""
+    values = _line(rng, rank := one_of(rng, {2: 3, 3: 1}))
+    return Planted(values, LOW_RANK, rank)
+
+
+def _two_gradients(rng: Rng) -> Planted:
+    """Each species has its best place on a map, which no one curve can cover."""
+    rows, columns = _shape(rng, 12, 90)
+    rates = _unimodal(rng, _positions(rng, rows), columns) ** 0.5
+    rates *= _unimodal(rng, _positions(rng, rows), columns) ** 0.5
+    if rng.random() < 0.6:
+        return Planted(_counted(rng, rates * log_uniform(rng, 4, 40)), LOW_RANK)
+    return Planted(rates + log_uniform(rng, 0.03, 0.2) * rng.normal(size=rates.shape), LOW_RANK)
+
+
+def straight(rng: Rng) -> Planted:
+    kinds = {_plain_line: 24, _bent_by_margins: 34, _counted_line: 18, _sheet: 17, _two_gradients: 7}
+    return one_of(rng, kinds)(rng)
