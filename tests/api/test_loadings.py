@@ -8,8 +8,6 @@ from sklearn.decomposition import FactorAnalysis
 import ngsi
 from benchmarks import everyday
 from ngsi.matrix.explain.rotation import rotated
-from ngsi.matrix.select.sizes import SizeScore
-from ngsi.report.answers import size_sentence
 
 PATTERN = np.kron(np.eye(3), [[0.8], [0.7], [0.6], [-0.7]])
 CORRELATIONS = 0.7 * np.eye(3) + 0.3
@@ -102,12 +100,3 @@ def test_size_scores_peak_at_the_planted_size():
     assert scores.loc[4, "score"] == pytest.approx(found.candidates["score"][0], abs=0.05)
     assert scores.loc[4, "score"] > scores.loc[3, "score"] + 2 * scores.loc[3, "stderr"]
     assert scores.loc[4, "level"] and not scores.loc[:3, "level"].any()
-
-
-def test_level_sizes_are_named():
-    def scores(*level):
-        return [SizeScore("rank", value, -abs(value - 3.0), 0.1, value in level) for value in range(1, 6)]
-
-    assert "3, 4 and 5 are level" in size_sentence("rank", scores(3, 4, 5), 3)
-    assert "3 is clearly the best" in size_sentence("rank", scores(3), 3)
-    assert "3 predicts better than 2" in size_sentence("rank", scores(2), 2)

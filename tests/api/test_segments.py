@@ -7,8 +7,9 @@ from click.testing import CliRunner
 from numpy.testing import assert_array_equal
 
 import ngsi
-from benchmarks.stability import cloud, groups
+from benchmarks.stability import bars, cloud, groups
 from ngsi.cli import main
+from ngsi.matrix.select.refitting import Refitter
 from ngsi.record import stability
 from ngsi.report.answers import cluster_profile
 
@@ -37,7 +38,7 @@ def test_segments_of_a_cloud_are_called_unstable_and_a_saved_result_knows_it(tmp
     found = ngsi.fit(cloud(np.random.default_rng(0), 150, 5), "MG+G", sizes=4)
     assert "are unstable" in " ".join(str(found).split())
     found.save(tmp_path / "cut.ngsi")
-    monkeypatch.delattr(stability, "row_clustering")
+    monkeypatch.delattr(stability, "Refitter")
     loaded = ngsi.load(tmp_path / "cut.ngsi")
     assert loaded.profile()["stability"].max() < 0.65
     assert "are unstable" in loaded._repr_html_()
@@ -45,11 +46,23 @@ def test_segments_of_a_cloud_are_called_unstable_and_a_saved_result_knows_it(tmp
 
 
 def test_a_search_makes_no_refits_until_they_are_asked_for(customers, monkeypatch):
-    monkeypatch.delattr(stability, "row_clustering")
-    found = ngsi.discover(customers, depth=1)
-    assert "4 clusters" in str(found) and found.to_dict()["sizes"] == {"row_clusters": 4}
+    with monkeypatch.context() as patch:
+        patch.delattr(stability, "Refitter")
+        found = ngsi.discover(customers, depth=1)
+        assert found.to_dict()["sizes"] == {"row_clusters": 4}
+    assert "4 clusters" in str(found) and "unstable" not in str(found)
     with pytest.warns(UserWarning, match="6 clusters of rows is weak"):
         found.clusters(k=6)
+
+
+def test_the_summary_calls_a_cluster_unstable_though_its_number_was_left_open():
+    assert "unstable" in str(ngsi.fit(cloud(np.random.default_rng(1), 100, 5), "MG+G"))
+
+
+def test_long_groups_are_refitted_with_shapes_and_come_back():
+    found = ngsi.fit(bars(np.random.default_rng(0), 200, 3), "MG+G", sizes=4)
+    refitter = Refitter(found._record.prepared, found.structure, found.sizes).giving(found.row_clusters, 0)
+    assert refitter.form == "shaped" and found.profile()["stability"].min() > 0.85
 
 
 def test_a_category_of_numbers_has_a_mode_and_headings_keep_clear_of_the_tables(customers):

@@ -49,6 +49,7 @@ def command(
     """
     from ngsi.record.export import check_folder
     from ngsi.record.export import export as write_tables
+    from ngsi.record.stability import own_stabilities
     from ngsi.report.terminal import plain_summary
     from ngsi.result import Result
 
@@ -67,6 +68,9 @@ def command(
 
     record = analyse(table, options)
     result = Result(record)
+    if report is not None or export is not None:
+        # They show the stabilities, which the summary and the saved result then have too.
+        own_stabilities(record)
     if as_json:
         click.echo(json.dumps(result.to_dict(), indent=2, allow_nan=False))
     else:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,17 +10,18 @@ from ngsi.errors import InputError
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.matrix.grammar.structure import Structure
-from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.prepare.shared_steps import MIN_ROWS
 from ngsi.matrix.rules.grouping import CLUSTERS, ROW_CLUSTERS
-from ngsi.matrix.rules.registry import ordered_axes
-from ngsi.matrix.select.clusterings import row_clustering
+from ngsi.matrix.rules.registry import ordered_axes, size_names
+from ngsi.matrix.select.refitting import Refitter
 from ngsi.record.record import Record
 
 FEWEST_RESAMPLES, MOST_RESAMPLES, PRECISE = 5, 20, 0.02
 """Resampling ends once every cluster's mean has so small a standard error."""
 MOST_ROWS, MOST_CELLS = 2000, 5_000_000
 """The rows of one resample, and the cells of all of them once there are the fewest."""
+TYPED_COST = 50
+"""How many Gaussian cells take as long to place as one of another type."""
 MOST_NAMED = 12
 STABLE = 0.75
 """Hennig's line. Below it, it is doubtful which rows belong to the cluster."""
@@ -43,20 +43,25 @@ def stabilities(record: Record, memberships: Array) -> Array:
     return record.stabilities[key]
 
 
-def own_stabilities(record: Record, work_out: bool) -> Array | None:
-    """Those of the pick's clusters, if they are known, or if they are to be worked out and that is quick."""
+def own_stabilities(record: Record, wanted: bool = True) -> Array | None:
+    """Those of the pick's clusters, if they are known or quick. Typed cells may take long if ``wanted``."""
     if (memberships := record.summary.rows.memberships) is None:
         return None
-    rows, columns = record.prepared.values.shape
-    is_quick = record.complete and FEWEST_RESAMPLES * min(rows, MOST_ROWS) * columns <= MOST_CELLS
-    if work_out and is_quick:
+    if record.complete and _affordable(record, 1 if wanted else TYPED_COST) >= FEWEST_RESAMPLES:
         return stabilities(record, memberships)
     return record.stabilities.get(_key(record, memberships))
 
 
+def _affordable(record: Record, typed_cost: int) -> int:
+    """How many resamples. Work is counted and not timed, so that one result always says the same."""
+    rows, columns = record.prepared.values.shape
+    cost = 1 if record.prepared.observation is None else typed_cost
+    return MOST_CELLS // (min(rows, MOST_ROWS) * columns * cost)
+
+
 def instability(record: Record) -> str:
-    """The warning that the pick's clusters need, if any. Only a count that the user fixed is worth refits."""
-    found = own_stabilities(record, work_out=ROW_CLUSTERS in (record.options.sizes or {}))
+    """The warning that the pick's clusters need, if any."""
+    found = own_stabilities(record, wanted=ROW_CLUSTERS in (record.options.sizes or {}))
     if found is None or not len(unstable := np.flatnonzero(found < STABLE)):
         return ""
     named = ", ".join(f"{cluster} ({found[cluster]:.2f})" for cluster in unstable[:MOST_NAMED])
@@ -74,6 +79,8 @@ def _key(record: Record, memberships: Array) -> tuple[bool, int | None]:
 
 
 def _mean_overlaps(record: Record, memberships: Array, structure: Structure) -> Array:
+    if memberships.shape[1] == 1:
+        return np.ones(1)
     found = np.ma.masked_invalid(np.empty((0, memberships.shape[1])))
     for overlaps in _overlaps(record, memberships, structure):
         found = np.ma.vstack([found, np.ma.masked_invalid(overlaps)])
@@ -87,38 +94,19 @@ def _mean_overlaps(record: Record, memberships: Array, structure: Structure) -> 
 
 def _overlaps(record: Record, memberships: Array, structure: Structure) -> Iterator[Array]:
     """For each resample that can be fitted. A row that is drawn twice counts once, as in R's fpc."""
-    prepared, (count, k) = record.prepared, memberships.shape
+    prepared, (count, k), labels = record.prepared, memberships.shape, memberships.argmax(axis=1)
     rng, members = np.random.default_rng([record.options.seed, *b"stability"]), np.eye(k)
-    affordable = MOST_CELLS // (min(count, MOST_ROWS) * len(prepared.columns))
-    for _ in range(min(max(affordable, FEWEST_RESAMPLES), MOST_RESAMPLES)):
+    sizes = {name: size for name, size in record.sizes.items() if name in size_names(structure)}
+    refitter = Refitter(prepared, structure, sizes | {ROW_CLUSTERS: k}).giving(labels, record.options.seed)
+    for _ in range(min(max(_affordable(record, TYPED_COST), FEWEST_RESAMPLES), MOST_RESAMPLES)):
         rows = np.unique(rng.integers(count, size=min(count, MOST_ROWS)))
         if len(rows) < max(k, MIN_ROWS):
             continue
         try:
-            refitted = row_clustering(
-                _of_rows(prepared, rows),
-                k,
-                int(rng.integers(2**31)),
-                True,
-                lambda fit: fit.summary,
-                structure,
-            )[0]
+            refitted = refitter.labels(rows, int(rng.integers(2**31)))
         except InputError:
             continue
-        shared = members[memberships[rows].argmax(axis=1)].T @ members[refitted.argmax(axis=1)]
-        sizes = shared.sum(axis=1, keepdims=True)
-        yield np.where(
-            sizes[:, 0] > 0, (shared / np.maximum(sizes + shared.sum(axis=0) - shared, 1)).max(axis=1), np.nan
-        )
-
-
-def _of_rows(prepared: Prepared, rows: Array) -> Prepared:
-    """As far as a fit reads it."""
-    return replace(
-        prepared,
-        values=prepared.values[rows],
-        rows=prepared.rows[rows],
-        observation=prepared.observation and prepared.observation.in_rows(rows),
-        row_divisors=None if prepared.row_divisors is None else prepared.row_divisors[rows],
-        positions=None if prepared.positions is None else prepared.positions[rows],
-    )
+        shared = members[labels[rows]].T @ members[refitted]
+        counts = shared.sum(axis=1, keepdims=True)
+        overlaps = shared / np.maximum(counts + shared.sum(axis=0) - shared, 1)
+        yield np.where(counts[:, 0] > 0, overlaps.max(axis=1), np.nan)

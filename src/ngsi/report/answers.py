@@ -1,22 +1,18 @@
-"""The report's tables and figures of what people ask next: profiles, odd rows and cells, and sizes."""
+"""The report's tables of what people ask next: profiles, and odd rows and cells."""
 
 from __future__ import annotations
 
-from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ngsi.matrix.rules.registry import sizes_of
-from ngsi.matrix.select.sizes import SizeScore
-from ngsi.record import odd, sizes
+from ngsi.record import odd
 from ngsi.record.profile import typical_values
 from ngsi.record.record import Record
 from ngsi.record.stability import STABLE, own_stabilities
-from ngsi.report.shell import ACCENT, MUTED, embed, new_figure
 from ngsi.report.text import printable
-from ngsi.report.view import Picture, spelled
+from ngsi.report.view import spelled
 
 MOST_CLUSTERS, MOST_MODELLED, MOST_ASIDE = 12, 20, 8
 MOST_ODD, EXAMINED_CELLS = 8, 2_000_000
@@ -43,7 +39,7 @@ def cluster_profile(record: Record) -> ShownTable | None:
     aside = [at for at in typical if at in table.set_aside and at not in words and typical[at].notna().any()]
     modelled = [*_most_telling(record, typical), *words[:MOST_MODELLED]]
     lines = [["rows", *(f"{np.sum(labels == cluster):,}" for cluster in typical.index)]]
-    stabilities, remark = own_stabilities(record, work_out=True), ""
+    stabilities, remark = own_stabilities(record), ""
     if stabilities is not None and not np.isnan(stabilities).all():
         lines.append(["stability", *map(_stability, stabilities[:MOST_CLUSTERS])])
         remark = " Stability is a cluster's mean Jaccard overlap with its match in refits on resampled rows."
@@ -128,50 +124,3 @@ def _cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:z.4g}"
     return printable(spelled(value), 30)
-
-
-def size_pictures(record: Record) -> list[Picture] | None:
-    if (found := sizes.quick_size_scores(record)) is None:
-        return None
-    by_name = groupby(found, key=lambda score: score.size)
-    return [
-        _size_picture(name.replace("_", " "), list(scores), record.sizes[name]) for name, scores in by_name
-    ]
-
-
-def size_sentence(noun: str, scores: list[SizeScore], fitted: int) -> str:
-    own = next(score for score in scores if score.value == fitted)
-    best = max(scores, key=lambda score: score.score)
-    level = [str(score.value) for score in scores if score.level]
-    parts = []
-    if len(level) > 1:
-        parts.append(
-            f"{', '.join(level[:-1])} and {level[-1]} are level: held-out data cannot tell them apart."
-        )
-    if not best.level and best.score > own.score:
-        tiles = best.value > fitted and own.size in sizes_of("memberships", "row", "column")
-        why = "as further clusters can follow the shape of a group" if tiles else "so take the number loosely"
-        parts.append(f"{best.value} predicts better than {fitted}, {why}.")
-    return f"{noun.capitalize()}: {' '.join(parts) or f'{fitted} is clearly the best of those tried.'}"
-
-
-def _size_picture(noun: str, scores: list[SizeScore], fitted: int) -> Picture:
-    figure = new_figure(5.0, 2.6)
-    axes = figure.subplots()
-    axes.plot(
-        [score.value for score in scores], [score.score for score in scores], color="#b9c1cc", linewidth=1
-    )
-    for score in scores:
-        colour, own = ACCENT if score.level else MUTED, score.value == fitted
-        error = None if own else 2 * score.stderr
-        axes.errorbar(
-            score.value, score.score, error, fmt="o", color=colour, markerfacecolor=colour if own else "white"
-        )
-    axes.locator_params(axis="x", integer=True)
-    axes.ticklabel_format(axis="y", useOffset=False)
-    axes.set(title=f"Held-out score by {noun}", xlabel=noun, ylabel="nats")
-    caption = (
-        f"{size_sentence(noun, scores, fitted)} The filled point was fitted, and bars are two "
-        "standard errors of the difference from it."
-    )
-    return Picture(embed(figure, f"Held-out score by {noun}"), caption)

@@ -36,7 +36,7 @@ def report_html(record: Record, command: str | None = None) -> str:
     with one_thread(), shell.drawing():
         view = View(record)
         # First, so that the overview can warn of an unstable cluster.
-        own_stabilities(record, work_out=True)
+        own_stabilities(record)
         maps = HeatMaps(view)
         units = (
             "after the rescaling that the notes describe"
@@ -67,7 +67,6 @@ def report_html(record: Record, command: str | None = None) -> str:
             checks=checks.checks(record),
             check_pictures=model_check.pictures(view, maps, data),
             oddities=answers.oddities(record),
-            size_pictures=answers.size_pictures(record),
             main_factors=main_factors(record) if "rank" in record.sizes else None,
             tree=tree,
             tree_is_long=len(tree) > LONGEST_OPEN_TREE,

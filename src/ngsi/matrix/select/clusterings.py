@@ -41,7 +41,6 @@ def row_clustering(
     seed: int,
     clustered: bool,
     placed: Callable[[Fit], Summary],
-    structure: Structure = CLUSTERS,
 ) -> tuple[Array, str]:
     """Probabilities for each prepared row from a fit of clusters, and a warning if the evidence is weak.
 
@@ -53,7 +52,7 @@ def row_clustering(
     finder, sizes = GroupFinder(prepared, [k or 0]), None if k is None else {ROW_CLUSTERS: k}
     findings = compare(
         prepared.values,
-        [structure],
+        [CLUSTERS],
         seed=seed,
         sizes=sizes,
         finder=finder,
