@@ -205,5 +205,6 @@ def simulate(
     for kind in kinds:
         one_of("A type", kind, TYPES)
     values = simulator.draw(parsed, (rows, columns), float(noise))
-    values = as_types(values, [kinds[column % len(kinds)] for column in range(columns)], simulator.rng)
+    kinds = [kinds[column % len(kinds)] for column in range(columns)]
+    values = as_types(values, kinds, simulator.rng, simulator.blend(parsed))
     return (values, simulator.planted(parsed)) if return_components else values

@@ -17,7 +17,7 @@ from ngsi.io.wording import listed
 from ngsi.matrix.columns.base import TYPES
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.prepare.scale import SCALES
-from ngsi.matrix.rules.registry import size_axes
+from ngsi.matrix.rules.registry import root_rule, size_axes
 from ngsi.matrix.select.discovery import ORDERS
 from ngsi.saved import Saved
 
@@ -165,6 +165,10 @@ def checked_sizes(sizes: Any, structure: Structure, shape: tuple[int, int]) -> d
             known = ", ".join(map(repr, names)) or "none"
             raise InputError(f"{structure} has no size called {name!r}. Its sizes are: {known}.")
         most = {"row": rows, "column": columns}.get(axes[name], min(shape))
+        if rule := root_rule(structure):
+            # Its codes are no groups of rows, but span directions among the columns.
+            most = min(rows, columns + 1)
+            whole_number(name, size, least=rule.least_size)
         if whole_number(name, size) > most:
             raise InputError(
                 f"{name}={size} is too large for {rows} rows and {columns} columns of usable data."

@@ -250,6 +250,7 @@ class Model(Saved, saved_as="model"):
         if rule := root_rule(self.structure):
             codes = rule.codes_at(codes, len(self._reading.names))
         signal = codes @ self._reading.loadings.T + self._reading.offsets
+        signal = self._distribution.row_model.observation.through_link(signal)[0]
         return self._schema.encoding.restore(self._distribution.of_signal(signal)[0])
 
     def _log_densities(self, read: NewRows) -> Array:

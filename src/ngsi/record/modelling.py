@@ -20,7 +20,7 @@ from ngsi.matrix.outcome import Summary
 from ngsi.matrix.prepare.non_detects import least_limits
 from ngsi.matrix.prepare.outliers import OutlierScreen
 from ngsi.matrix.prepare.prepared import Prepared
-from ngsi.matrix.rules.registry import ordered_axes, size_names
+from ngsi.matrix.rules.registry import ordered_axes, root_rule, size_names
 from ngsi.matrix.series.season import waves
 from ngsi.model.coding import Coding
 from ngsi.model.distribution import Distribution, Known
@@ -194,7 +194,7 @@ def places_rows(prepared: Prepared, summary: Summary, row_model: RowModel) -> bo
     return (
         bool(summary.rows.codes.shape[1])
         and "row" not in ordered_axes(summary.structure)
-        and not row_model.prior.is_sampled
+        and (root_rule(summary.structure) is not None or not row_model.prior.is_sampled)
         and math.prod(prepared.values.shape) <= PLACED_CELLS
     )
 

@@ -85,9 +85,10 @@ class Gaussians:
         return replace(self, means=np.pad(self.means, ((0, 0), (0, 0), (0, size))), roots=joined)
 
     def along(self, loadings: Array) -> tuple[Array, Array]:
-        """Under each component, the mean and variance of ``loadings @ code``."""
+        """Under each component, the mean and variance of ``loadings @ code``. Each row may have its own."""
         spread = loadings @ self.roots
-        return self.means @ loadings.T, dot_rows(spread, spread)
+        mean = self.means @ loadings.T if loadings.ndim == 2 else times(loadings[None], self.means)
+        return mean, dot_rows(spread, spread)
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Components and codes for ``count`` draws of the first row."""

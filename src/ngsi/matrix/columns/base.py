@@ -35,6 +35,10 @@ class Margins(NamedTuple):
         return self if len(columns) == self.width else Margins(*(part[columns] for part in self))
 
 
+GROWTH = 0.8
+"""Of the logarithm of a simulated count or amount, for each standard deviation of its latent value."""
+
+
 class Latent(NamedTuple):
     """One simulated column, noise included, before it is given a type."""
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.columns.base import ColumnType, Latent, Margins
+from ngsi.matrix.columns.base import GROWTH, ColumnType, Latent, Margins
 from ngsi.matrix.columns.survey import Survey
 from ngsi.matrix.observe.counts import NegativeBinomial
 from ngsi.matrix.observe.likelihood import Likelihood
@@ -49,7 +49,7 @@ class CountType(ColumnType):
         return NegativeBinomial(np.full(margins.width, 0.5))
 
     def simulate(self, latent: Latent, rng: np.random.Generator) -> Array:
-        log_rates = 0.8 * latent.scores + rng.normal(1.5, 0.7) + latent.depths
+        log_rates = GROWTH * latent.scores + rng.normal(1.5, 0.7) + latent.depths
         return rng.poisson(np.exp(np.minimum(log_rates, 20)))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from ngsi.matrix.algebra.arrays import Array, evenly
-from ngsi.matrix.columns.base import Latent
+from ngsi.matrix.columns.base import GROWTH, Latent
 from ngsi.matrix.columns.continuous import ContinuousType
 from ngsi.matrix.columns.survey import FEWEST_VALUES, STRAYS, Survey
 from ngsi.matrix.columns.types import ColumnTypes, warp
@@ -55,7 +55,7 @@ class PositiveType(ContinuousType):
         types.censored[logged & (low == 0), 0] = 0
 
     def simulate(self, latent: Latent, rng: np.random.Generator) -> Array:
-        return np.exp(0.8 * latent.scores + rng.normal())
+        return np.exp(GROWTH * latent.scores + rng.normal())
 
 
 POSITIVE = PositiveType()

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from ngsi.matrix.fit.first_fits import ColdStart, FromGrowth, FromSpectrum
+from ngsi.matrix.fit.in_the_mean import fit_in_the_mean
 from ngsi.matrix.grammar.structure import Leaf, Structure, head
 from ngsi.matrix.models.base import BlockFit
 from ngsi.matrix.models.factorisation import NO_CELLS, Factorisation
@@ -136,6 +137,8 @@ class Engine:
             return self._first.of_cells(self, partial(rule.fit, node=structure, fit=inner))
         if not isinstance(rule, FactorRule):
             return Independent(self.block)
+        if rule.mixes_in_the_mean and self.block.link is not None:
+            return fit_in_the_mean(self, rule)
         if structure == head(structure):
             return self._first.product(self, rule, structure)
         return self._nested(structure)

@@ -140,6 +140,10 @@ def _margins(fits: Fits) -> Independent:
     return model
 
 
+def loadings_prior(rule: FactorRule, codes: Array, cells: Array) -> Gaussian:
+    return Gaussian.around(_regress(codes, cells), rule.loadings_form, 1e-9 * np.eye(codes.shape[1]))
+
+
 def _regress(design: Array, cells: Array) -> Array:
     """The coefficients of each column of the cells, (columns, size)."""
     gram = design.T @ design

@@ -23,6 +23,7 @@ from ngsi.matrix.models.independent import emission_for
 from ngsi.matrix.models.smoothing import independent
 from ngsi.matrix.models.tiles import Tiles
 from ngsi.matrix.observe.cells import Cells
+from ngsi.matrix.observe.link import Link
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.observe.sample import sample
 from ngsi.matrix.outcome import Summary
@@ -69,6 +70,7 @@ def fit_whole(
     steps: Array | None = None,
     observation: Observation | None = None,
     positions: Array | None = None,
+    link: Link | None = None,
     hurry: bool = False,
     n_threads: int = 1,
     cold_start: bool | None = None,
@@ -85,7 +87,7 @@ def fit_whole(
         return fit_whole(innovations, inner, seed=seed, sizes=sizes, positions=positions, hurry=hurry).summary
 
     def new_engine() -> Engine:
-        block = Cells.sampled(values, steps, rows, columns, observation).placed(positions)
+        block = Cells.sampled(values, steps, rows, columns, observation).placed(positions, link)
         return Engine(block, seed, sizes, starts_cold=None if cold_start is None else lambda _: cold_start)
 
     rows, columns = sample(values, seed, observation)

@@ -79,8 +79,7 @@ class _Typed:
             own = own.reshape(*shifts.shape[:2], *own.shape[1:])
             posterior = prior.given(linear + shifts @ self.loadings, precision + own)
         mean, variance = _without(*posterior.along(self.loadings), shifts, precisions)
-        pull, growth = shifts - precisions * mean, 1 + precisions * variance
-        of_sites = mean * (shifts + pull) / 2 + (variance * pull**2 / growth - np.log(growth)) / 2
+        of_sites = log_of_sites(mean, variance, shifts, precisions)
         return posterior, shifts, precisions, (self._tilted(mean, variance)[0] - of_sites).sum(axis=2)
 
     def _tilted(self, mean: Array, variance: Array) -> tuple[Array, Array, Array]:
@@ -97,6 +96,12 @@ class _Typed:
 def _without(mean: Array, variance: Array, shifts: Array, precisions: Array) -> tuple[Array, Array]:
     free = np.maximum(1 - precisions * variance, 1e-12)
     return (mean - variance * shifts) / free, variance / free
+
+
+def log_of_sites(mean: Array, variance: Array, shifts: Array, precisions: Array) -> Array:
+    """The log of each site's mean over its cavity."""
+    pull, growth = shifts - precisions * mean, 1 + precisions * variance
+    return np.asarray(mean * (shifts + pull) / 2 + (variance * pull**2 / growth - np.log(growth)) / 2)
 
 
 def gram(weights: Array, loadings: Array) -> Array:

@@ -5,7 +5,8 @@
     cell ~ likelihood(latent)
 
 ``z`` is standard normal: a row's depth, or what ties neighbouring columns. ``scale`` is 1 unless rows have a
-scale of their own. Nothing here grows with the number of rows that were fitted.
+scale of their own. Where the code mixes in the cells' means, ``loadings @ code + offsets`` goes through a
+link first. Nothing here grows with the number of rows that were fitted.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.autoregression import stationary_run
 from ngsi.matrix.algebra.evidence import Evidence
 from ngsi.matrix.algebra.gaussians import Gaussians
+from ngsi.matrix.generative.linked import condition_linked
 from ngsi.matrix.generative.posterior import AtScale, RowPosterior, observed
 from ngsi.matrix.generative.propagation import gram, propagate
 from ngsi.matrix.generative.row_scale import GRID, RowScale
@@ -30,6 +32,7 @@ from ngsi.matrix.priors.gaussian import Gaussian
 from ngsi.saved import Saved
 
 BLOCK_CELLS = 1_000_000
+_NOTHING = Gaussians.points(np.zeros((1, 0)), np.ones(1))
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,14 @@ class RowModel(Saved, saved_as="row model"):
         """Given what is known of some rows. NaN is unknown, in the cells and in the covariates alike."""
         design = self._design(design, len(values))
         shifts, unknown = np.nan_to_num(design) @ self.observation.effects, np.isnan(design)
+        if (link := self.observation.link) is not None:
+            loadings, roots = self._loadings(unknown), self._widened(_NOTHING, unknown).roots[0]
+            # Newton's method is slow to find a depth from afar.
+            depths = np.log(link.depths(values, ~np.isnan(values)))
+            start = np.outer(
+                depths, np.pad(np.linalg.pinv(self.nuisance).sum(axis=1), (0, unknown.any(axis=0).sum()))
+            )
+            return condition_linked(self.prior, loadings, roots, shifts, self.observation, values, start)
         log_scales, log_weights = np.zeros((2, 1, len(values)))
         if self.row_scale is not None:
             log_scales, log_weights = self.row_scale.nodes(values - shifts)
@@ -108,7 +119,7 @@ class RowModel(Saved, saved_as="row model"):
         design = self._design(design, count)
         guessed = rng.standard_normal(design.shape) @ self.design_root.T
         shifts = np.where(np.isnan(design), guessed, design) @ self.observation.effects
-        latent = codes @ self.loadings.T + self.observation.offsets
+        latent = self.observation.through_link(codes @ self.loadings.T + self.observation.offsets)[0]
         latent += rng.standard_normal((count, self.nuisance.shape[1])) @ self.nuisance.T
         scores = stationary_run(np.broadcast_to(self.noise_persistence, len(self.loadings)), count, rng)
         scales = np.ones((count, 1)) if self.row_scale is None else self.row_scale.draw(count, rng)
@@ -169,13 +180,14 @@ class RowModel(Saved, saved_as="row model"):
     def _loadings(self, unknown: Array) -> Array:
         return np.hstack([self.loadings, self.nuisance, self.observation.effects[unknown.any(axis=0)].T])
 
+    def _widened(self, codes: Gaussians, unknown: Array) -> Gaussians:
+        """With the nuisance and the unknown covariates beside them."""
+        codes, some = codes.beside(np.eye(self.nuisance.shape[1])[None]), unknown.any(axis=0)
+        return codes.beside(unknown[:, some, None] * self.design_root[some]) if some.any() else codes
+
     def _latent(self, cells: Array, levels: Array, unknown: Array) -> tuple[Gaussians, Array]:
         """The prior of all that is integrated out, the code first, and its loadings."""
-        loadings, some = self._loadings(unknown), unknown.any(axis=0)
-
-        def widened(codes: Gaussians) -> Gaussians:
-            codes = codes.beside(np.eye(self.nuisance.shape[1])[None])
-            return codes.beside(unknown[:, some, None] * self.design_root[some]) if some.any() else codes
+        loadings, widened = self._loadings(unknown), partial(self._widened, unknown=unknown)
 
         def nearby(rough: Gaussians) -> Evidence:
             sites = propagate(widened(rough), loadings, levels, self.observation, cells)

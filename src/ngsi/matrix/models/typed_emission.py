@@ -54,6 +54,10 @@ class TypedEmission(Emission):
     def restarted(self) -> Self:
         return self.of(replace(self.sites, step=None, pace=1.0))
 
+    def _observation(self, of: Cells | Tiles) -> Observation:
+        """That of other cells, from which their fit starts."""
+        return _observation(of)
+
     def _observed(self, observation: Observation) -> Self:
         return self.of(replace(self.sites, observation=observation))
 
@@ -124,7 +128,7 @@ class TypedEmission(Emission):
         return self.of(Sites.of(block, observation, signal, variance, "rows"))
 
     def _of_columns(self, block: Cells) -> Observation:
-        return _observation(block).for_rows(self.likelihoods)
+        return self._observation(block).for_rows(self.likelihoods)
 
     def row_scores(self, factors: Factors, evidence: Evidence, codes: Posterior) -> Array:
         fit = self.sites.log_densities(*factors.latent(codes))
@@ -183,7 +187,7 @@ class TypedEmission(Emission):
     ) -> Lines:
         # Shapes are tight, so a code that has not settled falls into the wrong one.
         rounds = MOST_ROUNDS if factors.left.ungrouped() else TILE_ROUNDS
-        observation, start = _observation(tiles), None
+        observation, start = self._observation(tiles), None
         if near is not None:
             assert isinstance(near.emission, TypedEmission)
             observation, start, rounds = near.emission.likelihoods, near.codes.take(rows), 1
@@ -201,11 +205,11 @@ class TypedEmission(Emission):
 
     def with_rows(self, tiles: Tiles, parameters: Array) -> Self:
         return self._observed(
-            replace(self.likelihoods, design=_observation(tiles).design, exposure=parameters)
+            replace(self.likelihoods, design=self._observation(tiles).design, exposure=parameters)
         )
 
     def with_columns(self, tiles: Tiles, parameters: Array) -> Self:
-        whole = _observation(tiles).with_noise(parameters[:, 0]).for_rows(self.likelihoods)
+        whole = self._observation(tiles).with_noise(parameters[:, 0]).for_rows(self.likelihoods)
         spread = self.likelihoods.exposure_spread
         return self._observed(replace(whole, effects=parameters[:, 1:].T, exposure_spread=spread))
 

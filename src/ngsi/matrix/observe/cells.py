@@ -10,6 +10,7 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, Matrix, dense
 from ngsi.matrix.algebra.lazy import DENSE
+from ngsi.matrix.observe.link import Link
 from ngsi.matrix.observe.observation import Observation
 
 NOISE_FLOOR = 1e-7
@@ -42,6 +43,8 @@ class Cells:
     """The least noise variance of each column."""
     observation: Observation | None = None
     """None where the cells are Gaussian as they stand."""
+    link: Link | None = None
+    """For a rule that mixes in the mean, by the columns of the whole matrix. None where it needs none."""
 
     @classmethod
     def of(cls, values: Matrix, steps: Array | None = None, observation: Observation | None = None) -> Cells:
@@ -72,9 +75,9 @@ class Cells:
             part, rows=rows, columns=columns, observation=observation and observation.take(rows, columns)
         )
 
-    def placed(self, positions: Array | None) -> Cells:
-        """With its rows' places in time, from those of the whole matrix."""
-        return self if positions is None else replace(self, rows=positions[self.rows])
+    def placed(self, positions: Array | None, link: Link | None = None) -> Cells:
+        """With its rows' places in time, from those of the whole matrix, and with that one's link."""
+        return replace(self, rows=self.rows if positions is None else positions[self.rows], link=link)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -92,6 +95,7 @@ class Cells:
             self.columns[columns],
             self.floor[columns],
             self.observation and self.observation.take(rows, columns),
+            self.link,
         )
 
     def holding(self, values: Array) -> Cells:

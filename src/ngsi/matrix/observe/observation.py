@@ -2,6 +2,7 @@
 
 A cell's latent value is ``signal + design @ effects + exposure``: the structure, the covariates, and in the
 exposed columns the row's own level, such as the log of its depth. The column's likelihood does the rest.
+A signal that mixes in the cells' means goes through a ``Link`` first.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ import numpy as np
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.observe.continuous import Continuous
 from ngsi.matrix.observe.likelihood import Likelihood
+from ngsi.matrix.observe.link import Link
 from ngsi.saved import Saved
 
 
@@ -34,6 +36,7 @@ class Observation(Saved, saved_as="observation"):
     """Each row's posterior mean and variance, (rows, 2)."""
     exposure_spread: float
     """The variance of its prior."""
+    link: Link | None = None
 
     @classmethod
     def gaussian(cls, offsets: Array, noise: Array, rounding: Array | float = 0.0) -> Observation:
@@ -49,9 +52,8 @@ class Observation(Saved, saved_as="observation"):
             if len(kept := np.flatnonzero(np.isin(columns, own))):
                 groups.append((kept, likelihood.take(np.searchsorted(own, columns[kept]))))
         by_column = self.offsets[columns], self.effects[:, columns], self.exposed[columns]
-        return Observation(
-            tuple(groups), *by_column, self.design[rows], self.exposure[rows], self.exposure_spread
-        )
+        by_row, link = (self.design[rows], self.exposure[rows]), self.link and self.link.take(columns)
+        return Observation(tuple(groups), *by_column, *by_row, self.exposure_spread, link)
 
     def for_rows(self, other: Observation) -> Observation:
         """These columns, in the other's rows."""
@@ -96,6 +98,13 @@ class Observation(Saved, saved_as="observation"):
 
     def latent(self, signal: Array, variance: Array | float = 0.0) -> tuple[Array, Array]:
         """The mean and variance of the latent values, from those of the signal."""
+        return self.shifted(*self.through_link(signal, variance))
+
+    def through_link(self, signal: Array, variance: Array | float = 0.0) -> tuple[Array, Array | float]:
+        return (signal, variance) if self.link is None else self.link(signal, variance)[:2]
+
+    def shifted(self, signal: Array, variance: Array | float = 0.0) -> tuple[Array, Array]:
+        """With the covariates' effects and the exposure added."""
         shape = len(self.design), len(self.offsets)
         if len(self.effects):
             signal = signal + self.design @ self.effects

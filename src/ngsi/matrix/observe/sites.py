@@ -49,7 +49,8 @@ class Sites:
         cls, data: Cells, observation: Observation, signal: Array, variance: Array, learning: Learning
     ) -> Sites:
         """Sites, after one step for what belongs to the rows (exposures) or columns (effects and noise)."""
-        mean, spread = observation.latent(signal, variance)
+        linked = observation.link and observation.link(signal, variance)
+        mean, spread = observation.shifted(*(linked[:2] if linked else (signal, variance)))
         slope, precision = observation.each(lambda kind, *x: kind.site(*x), data.values, mean, spread)
         site = Site(data.masked(slope), data.masked(np.maximum(precision, LEAST_PRECISION)))
         if learning != "rows":
@@ -64,12 +65,16 @@ class Sites:
             observation, site = _with_effects(replace(observation, groups=tuple(groups)), site)
         if learning != "columns":
             observation, site = _with_exposure(observation, site, learning == "both")
+        if linked:
+            slope, precision = linked.stable(site)
+            site = Site(slope * linked.slope, precision * linked.slope**2)
         values = signal + site.slope / np.maximum(site.precision, LEAST_PRECISION)
         cells = Cells(data.masked(values), site.precision, data.rows, data.columns, data.floor)
         return cls(data, observation, np.broadcast_to(signal, data.shape), cells, variance)
 
     def moved(self, signal: Array, variance: Array, learning: Learning) -> Sites:
-        step = np.clip(signal - self.point, -REACH, REACH)
+        reach = np.inf if self.observation.link else REACH
+        step = np.clip(signal - self.point, -reach, reach)
         if self.pace < 1:
             variance = self.variance + self.pace * (variance - self.variance)
         found = Sites.of(self.data, self.observation, self.point + self.pace * step, variance, learning)

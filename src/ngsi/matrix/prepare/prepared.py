@@ -13,11 +13,13 @@ from ngsi.io.table import UpperLimits
 from ngsi.matrix.algebra.arrays import Array, Matrix, dense
 from ngsi.matrix.algebra.lazy import DENSE, row_blocks
 from ngsi.matrix.generative.row_scale import RowScale
+from ngsi.matrix.observe.link import Link
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.outcome import Summary
 from ngsi.matrix.prepare import amendments, stored
 from ngsi.matrix.prepare.blocks import ColumnBlock, disjoint_blocks, paired
 from ngsi.matrix.prepare.encoding import Encoding
+from ngsi.matrix.prepare.linking import link_of
 from ngsi.matrix.prepare.non_detects import JUST_UNDER
 from ngsi.matrix.series.season import Season
 
@@ -28,6 +30,7 @@ class Setting(TypedDict):
     steps: Array
     observation: Observation | None
     positions: Array | None
+    link: Link | None
 
 
 @dataclass(kw_only=True)
@@ -69,7 +72,10 @@ class Prepared(Encoding, saved_as="prepared"):
 
     @property
     def setting(self) -> Setting:
-        return Setting(steps=self.steps, observation=self.observation, positions=self.positions)
+        # What is left of a cell without its season or its row's scale is no amount of anything.
+        is_amount = self.season is None and self.row_scale is None
+        link = link_of(self, self.observation) if is_amount else None
+        return Setting(steps=self.steps, observation=self.observation, positions=self.positions, link=link)
 
     @cached_property
     def blocks(self) -> list[ColumnBlock]:

@@ -64,6 +64,10 @@ class Prior(Saved, ABC):
         chosen, codes = gaussians.draw(count, rng)
         return codes, gaussians.noise_scales[chosen % len(gaussians.noise_scales), 0]
 
+    def nearest(self, codes: Array) -> Array:
+        """Codes that it could draw, from some that were drawn from a Gaussian that stands for it."""
+        return codes
+
     def detached(self) -> Prior:
         """The prior of new rows, which keeps nothing of any training row."""
         return self

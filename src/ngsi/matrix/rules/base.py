@@ -176,6 +176,9 @@ class FactorRule(Rule):
     """What its codes are, unless they are mere coordinates."""
     has_size = True
     """Whether the number of its codes is a choice, which a user may fix."""
+    mixes_in_the_mean = False
+    """Whether its signal is linear in the cells' means, in the input's units, and not in their latent values.
+    Such a rule stands alone, and its codes are shares."""
 
     @property
     def divides(self) -> bool:

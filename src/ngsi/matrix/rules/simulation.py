@@ -65,6 +65,13 @@ class Simulator:
                     found[rule.size_name(axis)] = rule.shown(part)
         return found
 
+    def blend(self, structure: Structure) -> tuple[Array, Array] | None:
+        """The last draw's shares and profiles, if they mix in the cells' means."""
+        if not ((whole := root_rule(structure)) and whole.mixes_in_the_mean):
+            return None
+        found = self.planted(structure)
+        return found[whole.coordinates_name], found[whole.profiles_name]
+
     def _signal(self, node: Structure, shape: Shape, path: Path) -> Array:
         if groups := group_rule(node):
             return (

@@ -26,6 +26,7 @@ from ngsi.matrix.judge.forms import takes_shapes
 from ngsi.matrix.judge.judge import NO_GROUPS, Judge
 from ngsi.matrix.judge.trial import Trial
 from ngsi.matrix.judge.verdict import Verdict
+from ngsi.matrix.observe.link import Link
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.observe.sample import sampled_cells
 from ngsi.matrix.outcome import Candidate, Diagnostics
@@ -71,9 +72,10 @@ def open_trials(
     row_groups: Array | None = None,
     positions: Array | None = None,
     finder: GroupFinder | None = None,
+    link: Link | None = None,
 ) -> Iterator[Trials]:
     folds = Folds.of(sampled_cells(values, steps, observation, seed), seed, row_groups)
-    problem = Problem(replace(folds, block=folds.block.placed(positions)), seed, dict(sizes or {}))
+    problem = Problem(replace(folds, block=folds.block.placed(positions, link)), seed, dict(sizes or {}))
     with one_thread(), threads(local_cores(n_jobs)), closing(Workers(problem, n_jobs, deadline)) as workers:
         yield Trials(workers, progress, finder)
 
@@ -210,13 +212,14 @@ def compare(
     observation: Observation | None = None,
     positions: Array | None = None,
     finder: GroupFinder | None = None,
+    link: Link | None = None,
 ) -> Findings:
     """Score given structures beside ``G``. The pick is the simplest of them that the others do not beat.
 
     With a ``finder`` its clusters of rows may get shapes.
     """
     with open_trials(
-        values, steps, seed, sizes, observation=observation, positions=positions, finder=finder
+        values, steps, seed, sizes, observation=observation, positions=positions, finder=finder, link=link
     ) as trials:
         given = [
             trials.root if structure == G else Trial(structure, trials.root, 1) for structure in structures

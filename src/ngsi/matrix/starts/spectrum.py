@@ -55,6 +55,8 @@ class Spectrum:
     """What the centring took away."""
     data: Cells | None = None
     """The cells as they were observed."""
+    row_weights: Array | None = None
+    """Each row's precision against the average row's, where rows differ in their noise."""
 
     @property
     def is_near_detection(self) -> bool:
