@@ -16,6 +16,7 @@ from ngsi.matrix.algebra.evidence import Evidence, Posterior
 from ngsi.matrix.algebra.gaussians import Gaussians
 from ngsi.matrix.priors.base import Nearby, Prior
 
+MOST_BINS = 120
 SPREAD = 0.5
 """Of a bin's Gaussian, in bin widths. Equal neighbours then add up to a density that is flat within 2%."""
 
@@ -39,8 +40,13 @@ class Curve(Prior, saved_as="curve"):
     kind, discrete, keeps_order = "gradient", True, True
 
     @classmethod
-    def around(cls, positions: Array, waves: int) -> Curve:
-        return cls(_smoothed(np.histogram(positions, 2 * waves + 10, (0, 1))[0]), waves)
+    def around(cls, positions: Array, waves: int, curvature: float = 0.0) -> Curve:
+        """``curvature`` is the mean square of the curve's second derivative, in units of the noise.
+
+        A tangent misses by ``curvature * width**4 / 320`` in the mean square, which is kept to about 0.02.
+        """
+        bins = int(np.clip((curvature / 6) ** 0.25, 2 * waves + 8, MOST_BINS))
+        return cls(_smoothed(np.histogram(positions, bins, (0, 1))[0]), waves)
 
     @cached_property
     def _bins(self) -> tuple[Array, Array]:
@@ -91,5 +97,5 @@ class Curve(Prior, saved_as="curve"):
 
 def _smoothed(counts: Array) -> Array:
     """Left to itself, EM would gather the weight in a few bins."""
-    weights = np.convolve(np.pad(counts, 1, "edge"), [0.15, 0.7, 0.15], "valid") + 5 / len(counts)
+    weights = np.convolve(np.r_[counts[0], counts, counts[-1]], [0.15, 0.7, 0.15], "valid") + 5 / len(counts)
     return np.asarray(weights / weights.sum())

@@ -141,7 +141,10 @@ def _traced(cells: Cells, most_waves: int) -> tuple[Prior, Array]:
     fits = [_fitted(cells, lengths, most_waves) for lengths in _distinct(_orders(cells))]
     best = max(fits, key=_merit)
     for _ in range(ROUNDS):
-        best = _fitted(cells, _arc_lengths(best), most_waves)
+        path = codes_at(GRID, best.size - 1) @ best.loadings.mean.T
+        bends = np.diff(path, 2, axis=0) / GRID[1] ** 2
+        curvature = float(np.mean(bends**2 @ (1 / best.emission.noise)))
+        best = _fitted(cells, _arc_lengths(best), most_waves, curvature)
     return best.left, best.codes.mean
 
 
@@ -149,15 +152,18 @@ def _merit(fit: Factorisation) -> float:
     return fit.marginal_score() + fit.size * float(np.log(fit.block.shape[0]))
 
 
-def _fitted(cells: Cells, lengths: Array, most_waves: int) -> Factorisation:
+def _fitted(cells: Cells, lengths: Array, most_waves: int, curvature: float = 0.0) -> Factorisation:
     """Positions go half by length, to keep the curve smooth, and half by rank, for detail among the rows."""
     lengths = _unit(lengths)
     # The ranks are blurred, or their roughness would have to be undone by further waves.
     quantiles = np.quantile(lengths, np.linspace(0, 1, 50))
     images = np.r_[-quantiles, quantiles, 2 - quantiles]
-    positions = 0.01 + 0.49 * (lengths + _unit(expit((lengths[:, None] - images) / 0.08).sum(axis=1)))
+    ranks = _unit(expit((lengths[:, None] - images) / 0.08).sum(axis=1))
+    # New rows may lie beyond the ends.
+    margin = max(0.01, 1 / (len(lengths) + 1))
+    positions = margin + (0.5 - margin) * (lengths + ranks)
     waves, noise = _waves(cells, positions, most_waves)
-    curve = Curve.around(positions, waves)
+    curve = Curve.around(positions, waves, curvature)
     broad = Gaussian(np.zeros(waves + 1), np.eye(waves + 1) * cells.values.var(axis=0).max() * 4, "shrunk")
     first = Posterior.known(codes_at(positions, waves))
     return Factorisation.start(GaussianEmission.around(cells, noise), curve, broad, first, True).iterated(
@@ -204,13 +210,18 @@ def _orders(cells: Cells) -> Iterator[Array]:
         return
     tree = linkage(pdist(some), "ward")
     for count in (max(4, round(0.5 * len(some) ** 0.5)), round(1.6 * len(some) ** 0.5)):
-        centres = centres_of(some, ward_cut(tree, count))
+        memberships = ward_cut(tree, count)
+        # A stray row or two would draw the path to themselves.
+        centres = centres_of(some, memberships[:, memberships.sum(axis=0) >= 0.2 * len(some) / count])
+        if len(centres) < 3:
+            continue
         squares = cdist(points, centres, "sqeuclidean")
         shares = normalise(-squares / (np.median(np.partition(squares, 1)[:, 1]) + 1e-100))[0]
         spectral = _fiedler_vector(shares.T @ shares)
         path = centres[_shortened(np.argsort(spectral), cdist(centres, centres))]
         yield _projected(points, path)
-    yield shares @ spectral
+        if count > len(some) ** 0.5:
+            yield shares @ spectral
 
 
 def _fiedler_vector(links: Array) -> Array:
@@ -276,12 +287,13 @@ def _measured(fit: Factorisation) -> dict[str, float]:
     path = np.vstack([np.zeros(len(columns)), np.cumsum(steps, axis=0)])
     path -= path.mean(axis=0)
     slopes = np.abs((further - codes) @ loadings[columns].T) * units
+    doubt = fit.codes.covariance[:, 0, 0].mean()
     return (
         _bends(signal * np.sqrt(precisions.mean(axis=0)), np.where(seen, data.values, np.nan), codes)
         | _course(path)
         | _thickness(path, residuals, slopes)
         | _spacing(_along(path))
-        | {"waves": fit.size - 1, "blur": fit.codes.covariance[:, 0, 0].mean() / (places.var() + 1e-12)}
+        | {"waves": fit.size - 1, "blur": doubt / (doubt + places.var() + 1e-12)}
     )
 
 

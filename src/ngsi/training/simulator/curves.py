@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit
@@ -98,11 +99,19 @@ def _counted(rng: Rng, rates: Array) -> Array:
     return 1.0 * rng.poisson(rates.clip(0, 1e5))
 
 
+def _squares(signal: Array) -> Array:
+    return np.asarray(np.linalg.svd(signal - signal.mean(axis=0), compute_uv=False) ** 2)
+
+
+def _bend(signal: Array) -> float:
+    squares = _squares(signal)
+    return float(squares[1:].sum() / (squares.sum() + 1e-100))
+
+
 def _is_curved(signal: Array, noise: Array) -> bool:
     """Clearly, both against the curve's own length and against the noise."""
-    variances = np.linalg.svd((signal - signal.mean(axis=0)) / noise, compute_uv=False) ** 2
-    edge = (np.sqrt(signal.shape[0]) + np.sqrt(signal.shape[1])) ** 2
-    return bool(variances[1:].sum() > LEAST_BEND * variances.sum() and variances[1] > LEAST_VISIBLE * edge)
+    edge = np.sum(np.sqrt(signal.shape)) ** 2
+    return bool(_bend(signal / noise) > LEAST_BEND and _squares(signal / noise)[1] > LEAST_VISIBLE * edge)
 
 
 def _with_gaps(rng: Rng, values: Array) -> Array:
@@ -110,45 +119,61 @@ def _with_gaps(rng: Rng, values: Array) -> Array:
     return np.where(rng.random(values.shape) < share, np.nan, values)
 
 
-def curve_with_positions(rng: Rng) -> tuple[Array, Array]:
-    kinds: dict[Responses, float] = {_unimodal: 32, _switches: 26, _arc: 26, _winding: 16}
-    kind = one_of(rng, kinds)
-    is_counted = rng.random() < {_unimodal: 0.65, _switches: 0.4}.get(kind, 0.12)
-    is_narrow = kind is _arc and not is_counted and rng.random() < 0.55
-    while True:
-        rows, columns = _shape(rng, *((2, 4) if is_narrow else (10, 120) if is_counted else (5, 90)))
-        places = _positions(rng, rows)
-        signal = kind(rng, places, columns)
-        if columns > 4:
-            heights = np.exp(rng.normal(0, rng.uniform(0, 0.5), columns))
-            idle = rng.random(columns) < rng.choice([0, 0, rng.uniform(0, 0.5)])
-        else:
-            heights, idle = np.ones(columns), np.zeros(columns, bool)
-        if is_counted:
-            if kind is _unimodal and rng.random() < 0.8:
-                rates = np.where(idle, 0.3, signal) + rng.choice([0, log_uniform(rng, 0.003, 0.1)])
-            else:
-                logs = (signal - signal.mean(axis=0)) / signal.std(axis=0).mean() * ~idle
-                rates = np.exp(rng.uniform(0.5, 1.3) * (logs * heights).clip(-4, 4) - 0.7)
-            values = _counted(rng, rates := rates * heights**2 * log_uniform(rng, 1.5, 40))
-            signal = np.sqrt(rates)
-            noise = np.maximum((np.sqrt(values) - signal).std(axis=0), 0.4)
-        else:
-            signal = signal * heights * ~idle
-            level = log_uniform(rng, 0.04, 0.35) if is_narrow else log_uniform(rng, 0.1, 1.1)
-            level *= (0.1 if rng.random() < 0.06 else 1) * signal.std(axis=0).mean()
-            noise = level * np.exp(rng.normal(0, rng.choice([0, 0, 0.3]), columns))
-            errors = (
-                rng.normal(size=signal.shape) if rng.random() < 0.85 else continua.variates(rng, signal.shape)
-            )
-            values = signal + noise * errors
-        # A row without any count has no position.
-        if _is_curved(signal, noise + 1e-12) and np.mean(values.any(axis=1)) > 0.95:
-            return _with_gaps(rng, values), places[:, 0]
+def _recorded(rng: Rng, planted: Planted) -> Planted:
+    """Recording may add columns."""
+    planted = recorded(rng, planted)
+    return replace(planted, values=planted.values[: MOST_CELLS // planted.values.shape[1]])
+
+
+def _heights(rng: Rng, columns: int) -> Array:
+    """How strongly each column responds. Among many, some may not at all."""
+    if columns < 5:
+        return np.ones(columns)
+    idle = rng.random(columns) < rng.choice([0, 0, rng.uniform(0, 0.5)])
+    return np.asarray(np.exp(rng.normal(0, rng.uniform(0, 0.5), columns)) * ~idle)
+
+
+def _counts_along(rng: Rng, kind: Responses) -> Array | None:
+    """None if they turn out too faint."""
+    rows, columns = _shape(rng, 10, 120)
+    signal, heights = kind(rng, _positions(rng, rows), columns), _heights(rng, columns)
+    if kind is _unimodal and rng.random() < 0.8:
+        rates = np.where(heights > 0, signal * heights**2, 0.3) + rng.choice(
+            [0, log_uniform(rng, 0.003, 0.1)]
+        )
+    else:
+        logs = (signal - signal.mean(axis=0)) / signal.std(axis=0).mean() * heights
+        rates = np.exp(
+            rng.uniform(0.5, 1.3) * logs.clip(-4, 4) + rng.normal(-0.7, rng.uniform(0, 1), columns)
+        )
+    values = _counted(rng, rates := rates * log_uniform(rng, 1.5, 40))
+    noise = np.maximum((np.sqrt(values) - np.sqrt(rates)).std(axis=0), 0.4)
+    # The log link alone bends the roots. And a row without any count has no position.
+    is_curved = _is_curved(np.sqrt(rates), noise) and _bend(np.log(rates + 1e-3)) > LEAST_BEND / 2
+    return values if is_curved and np.mean(values.any(axis=1)) > 0.95 else None
+
+
+def _measurements_along(rng: Rng, kind: Responses, is_narrow: bool) -> Array | None:
+    rows, columns = _shape(rng, *((2, 3) if is_narrow else (4, 90)))
+    signal = kind(rng, _positions(rng, rows), columns) * _heights(rng, columns)
+    level = log_uniform(rng, 0.04, 0.4) if is_narrow else log_uniform(rng, 0.1, 1.1)
+    level *= (0.2 if rng.random() < 0.1 else 1) * signal.std(axis=0).mean()
+    noise = level * np.exp(rng.normal(0, rng.choice([0, 0, 0.3]), columns)) + 1e-12
+    errors = rng.normal(size=signal.shape) if rng.random() < 0.85 else continua.variates(rng, signal.shape)
+    return signal + noise * errors if _is_curved(signal, noise) else None
 
 
 def gradient(rng: Rng) -> Planted:
-    return Planted(curve_with_positions(rng)[0], GRADIENT)
+    kinds: dict[Responses, float] = {_unimodal: 30, _switches: 26, _arc: 29, _winding: 15}
+    kind, values = one_of(rng, kinds), None
+    is_counted = rng.random() < {_unimodal: 0.65, _switches: 0.4}.get(kind, 0.12)
+    is_narrow = kind is _arc and rng.random() < 0.5
+    while values is None:
+        values = _counts_along(rng, kind) if is_counted else _measurements_along(rng, kind, is_narrow)
+    # Coarse margins would leave too little of a curve in a few columns.
+    if not is_counted and values.shape[1] >= 15 and rng.random() < 0.35:
+        return _recorded(rng, Planted(values, GRADIENT))
+    return Planted(_with_gaps(rng, values), GRADIENT)
 
 
 def _line(rng: Rng, rank: int = 1) -> Array:
@@ -161,7 +186,7 @@ def _line(rng: Rng, rank: int = 1) -> Array:
 
 
 def _plain_line(rng: Rng) -> Planted:
-    return recorded(rng, Planted(_line(rng), LOW_RANK, 1))
+    return _recorded(rng, Planted(_line(rng), LOW_RANK, 1))
 
 
 def _bent_by_margins(rng: Rng) -> Planted:
@@ -203,13 +228,34 @@ def _sheet(rng: Rng) -> Planted:
 def _two_gradients(rng: Rng) -> Planted:
     """Each species has its best place on a map, which no one curve can cover."""
     rows, columns = _shape(rng, 12, 90)
-    rates = _unimodal(rng, _positions(rng, rows), columns) ** 0.5
-    rates *= _unimodal(rng, _positions(rng, rows), columns) ** 0.5
+    sites = np.hstack([_positions(rng, rows), _positions(rng, rows) * rng.uniform(0.6, 1)])
+    squares = ((sites[:, None] - rng.random((columns, 2)) * sites.max(axis=0)) ** 2).sum(axis=2)
+    rates = np.exp(-0.5 * squares / rng.uniform(0.18, 0.4) ** 2)
     if rng.random() < 0.6:
-        return Planted(_counted(rng, rates * log_uniform(rng, 4, 40)), LOW_RANK)
+        return Planted(_counted(rng, rates * log_uniform(rng, 5, 40)), LOW_RANK)
     return Planted(rates + log_uniform(rng, 0.03, 0.2) * rng.normal(size=rates.shape), LOW_RANK)
 
 
+def _nearly_straight(rng: Rng) -> Planted:
+    """The columns bend a little, or all in much the same way, before the noise is added."""
+    rows, columns = _shape(rng, 3, 60)
+    along, slopes = standardised(_positions(rng, rows)), continua.loadings_of(rng, 1, columns)
+    bends = rng.uniform(0.2, 1) * (rng.uniform(0, 1) + rng.normal(0, 0.5, columns))
+    is_growing = rng.random() < 0.6
+    while True:
+        signal = slopes * standardised(np.exp(bends * along) if is_growing else np.tanh(bends * along))
+        if _bend(signal) < LEAST_BEND / 3:
+            return Planted(signal + log_uniform(rng, 0.15, 1) * rng.normal(size=signal.shape), LOW_RANK)
+        bends = 0.8 * bends
+
+
 def straight(rng: Rng) -> Planted:
-    kinds = {_plain_line: 24, _bent_by_margins: 34, _counted_line: 18, _sheet: 17, _two_gradients: 7}
+    kinds = {
+        _plain_line: 20,
+        _bent_by_margins: 32,
+        _nearly_straight: 9,
+        _counted_line: 17,
+        _sheet: 16,
+        _two_gradients: 6,
+    }
     return one_of(rng, kinds)(rng)
