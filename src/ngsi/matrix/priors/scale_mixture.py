@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
+from scipy.optimize import minimize
 
 from ngsi.matrix.algebra.arrays import Array, dot_rows, normalise
 from ngsi.matrix.algebra.evidence import Evidence, Posterior
@@ -19,10 +20,11 @@ from ngsi.matrix.priors.base import QUADRATURE_NODES, Nearby, Prior, strata, und
 from ngsi.matrix.priors.sparse_inference import by_coordinate, coupling_cost, jointly, prior_weights
 
 LEVELS = 24
-CALIBRATION_STEPS = 20
-SLOPE_SPREAD = 0.7
-"""The prior deviation of a log-scale's slope on what the coordinates share. One cell says so little of its
-scale that free slopes lose some of their gain on new rows. A much tighter one lets chance pass for a gain."""
+EVALUATIONS = 20
+PRIOR_SPREAD = 0.7
+"""The prior deviation of a log-scale's slope on what the coordinates share, and of its centre from where EM
+left it. One cell says so little of its scale that free ones lose some of their gain on new rows. A much
+tighter prior lets chance pass for a gain."""
 LEARNING_ROWS = 3000
 CHUNK_CELLS = 1_000_000
 SAMPLED_CELLS = 40_000
@@ -84,9 +86,13 @@ class ScaleMixture(Prior, saved_as="scale mixture"):
         assert self.log_scales is not None
         return np.asarray(self.log_scales.values.std(axis=0) + 1e-9)
 
+    @cached_property
+    def _narrowest(self) -> Array:
+        """A spread narrower than the grid would put all weight on one level."""
+        return 0.15 * (self.grid[:, 1] - self.grid[:, 0]) ** 2
+
     def _log_weights(self, centres: Array, spreads: Array) -> Array:
-        # A spread narrower than the grid would put all weight on one level.
-        spreads = np.maximum(spreads, 0.15 * (self.grid[:, 1] - self.grid[:, 0]) ** 2)
+        spreads = np.maximum(spreads, self._narrowest)
         logs = -0.5 * (self.grid - centres[..., None]) ** 2 / spreads[:, None]
         return logs - normalise(logs)[1][..., None]
 
@@ -147,39 +153,63 @@ class ScaleMixture(Prior, saved_as="scale mixture"):
 
     @cached_property
     def _independent(self) -> tuple[Array, Array, Array]:
-        """One node, after as many steps of EM as dependent scales get, lest they win by those alone."""
-        centres, spreads = self.centres, self.spreads
-        if self.likelihood is not None:
-            centres, spreads, _ = self._margins(self.likelihood, 2 * CALIBRATION_STEPS)
-        return centres[None, None], spreads, np.zeros(1)
+        """One node. It is fitted as fully as dependent scales are, lest they win by their margins alone."""
+        if self.likelihood is None:
+            return self.centres[None, None], self.spreads, np.zeros(1)
+        none = np.zeros(len(self.grid))
+        return self._likeliest(none[:, None], np.zeros(1), self.centres, none, self.spreads.mean())
 
     @cached_property
     def _calibrated(self) -> tuple[Array, Array, Array]:
-        """The nodes' centres, spreads and log weights, once EM has rescaled each coordinate's shifts.
+        """The nodes' centres, spreads and log weights, once each coordinate's shifts have been rescaled.
 
         The model of the log-scales saw only pseudo-observations, which understate a large scale.
         """
-        assert self.dependence is not None and self.likelihood is not None
+        assert self.dependence is not None
         shifts, log_weights, explained = self.dependence.quadrature_nodes(None, 1)
         shifts = shifts[0].T / np.sqrt(explained + 1e-12)[:, None]
-        centres, spreads, _ = self._margins(self.likelihood, CALIBRATION_STEPS)
-        slopes = np.sqrt(np.clip(explained * self._units**2 / self.spreads, 0.05, 0.8) * spreads)
-        spreads = spreads - slopes**2
-        for _ in range(CALIBRATION_STEPS):
-            prior = prior_weights(self._log_weights((centres[:, None] + slopes[:, None] * shifts).T, spreads))
-            totals = self.likelihood @ prior.transpose(1, 2, 0)
-            shares = normalise(np.log(totals).sum(axis=0) + log_weights)[0]
+        shares, spread = np.clip(explained * self._units**2 / self.spreads, 0.05, 0.8), self.spreads.mean()
+        return self._likeliest(
+            shifts, log_weights, self.centres, np.sqrt(shares * spread), spread * (1 - shares.mean())
+        )
+
+    def _likeliest(
+        self, shifts: Array, log_weights: Array, centres: Array, slopes: Array, spread: float
+    ) -> tuple[Array, Array, Array]:
+        """The nodes ``centres + slopes * shifts`` and their spread that best explain the training cells.
+
+        Most sparse codes lie under the noise and say next to nothing of their scales, so EM would need
+        hundreds of steps. L-BFGS climbs the same likelihood in a few.
+        """
+        likelihood, size = self.likelihood, len(centres)
+        assert likelihood is not None
+        # In these units the cells' curvature is about 1 in every parameter.
+        unit = np.r_[np.ones(2 * size), size**-0.5] * 3 / np.sqrt(likelihood.shape[1])
+
+        def nodes(point: Array) -> tuple[Array, Array]:
+            own = point * unit
+            means = own[:size, None] + own[size:-1, None] * shifts
+            return means.T, self._narrowest + np.exp(min(own[-1], 10))
+
+        def loss(point: Array) -> tuple[float, Array]:
+            means, spreads = nodes(point)
+            prior = prior_weights(self._log_weights(means, spreads)).transpose(1, 0, 2)
+            totals = likelihood @ prior.transpose(0, 2, 1)
+            shares, log_totals = normalise(np.log(totals).sum(axis=0, dtype=float) + log_weights)
             ratios = np.divide(shares.clip(1e-10).astype(np.float32), totals, out=totals)
-            counts = (ratios.transpose(0, 2, 1) @ self.likelihood) * prior.transpose(1, 0, 2).astype(float)
-            counts /= len(shares)
-            usage, first = shares.mean(axis=0), dot_rows(counts, self.grid[:, None])
-            moved = shifts - (shifts @ usage)[:, None]
-            slopes = dot_rows(first, moved) / (moved**2 @ usage + spreads / (SLOPE_SPREAD**2 * len(shares)))
-            level = first.sum(axis=1)
-            centres = level - slopes * (shifts @ usage)
-            own = dot_rows(counts.sum(axis=1), self.grid**2) - level**2 - slopes * dot_rows(first, moved)
-            spreads = np.full(len(own), max(own.mean(), 1e-3))
-        return (centres[:, None] + slopes[:, None] * shifts).T[None], spreads, log_weights
+            # How many more cells each level of each node holds than the prior expects.
+            excess = (ratios.transpose(0, 2, 1) @ likelihood - shares.sum(axis=0)[:, None]) * prior
+            pulls = (self.grid[:, None] - means.T[..., None]) / spreads[:, None, None]
+            by_mean = dot_rows(excess, pulls)
+            by_spread = 0.5 * (excess * pulls**2).sum(axis=(1, 2)) @ (spreads - self._narrowest)
+            gradient = np.r_[by_mean.sum(axis=1), dot_rows(by_mean, shifts), by_spread]
+            away = np.r_[(point * unit)[:-1] - np.pad(centres, (0, size)), 0] / PRIOR_SPREAD
+            return 0.5 * away @ away - log_totals.sum(), (away / PRIOR_SPREAD - gradient) * unit
+
+        start = np.r_[centres, slopes, np.log(spread)] / unit
+        options = {"maxfun": EVALUATIONS, "gtol": 0.05}
+        means, spreads = nodes(minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x)
+        return means[None], spreads, log_weights
 
     def _posterior(
         self, evidence: Evidence, centres: Array, spreads: Array, log_weights: Array, thorough: bool = True
