@@ -8,24 +8,21 @@ from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
-from scipy.optimize import minimize
 
-from ngsi.matrix.algebra.arrays import Array, dot_rows, normalise
+from ngsi.matrix.algebra.arrays import Array, normalise
 from ngsi.matrix.algebra.evidence import Evidence, Posterior
 from ngsi.matrix.algebra.gaussians import Gaussians
 from ngsi.matrix.algebra.stacks import each
 from ngsi.matrix.grammar.structure import G, Path, Structure
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.priors.base import QUADRATURE_NODES, Nearby, Prior, strata, under
+from ngsi.matrix.priors.log_scales import Nodes, ScaleLikelihood, level_log_weights
 from ngsi.matrix.priors.sparse_inference import by_coordinate, coupling_cost, jointly, prior_weights
 
 LEVELS = 24
-EVALUATIONS = 20
-PRIOR_SPREAD = 0.7
-"""The prior deviation of a log-scale's slope on what the coordinates share, and of its centre from where EM
-left it. One cell says so little of its scale that free ones lose some of their gain on new rows. A much
-tighter prior lets chance pass for a gain."""
-LEARNING_ROWS = 3000
+OWN_SPREAD_COST = 1.0
+"""The nats that each coordinate must gain from a spread of its own, as in Akaike's criterion."""
+LEARNING_ROWS, LEARNING_STEPS = 3000, 6
 CHUNK_CELLS = 1_000_000
 SAMPLED_CELLS = 40_000
 COUPLING_PER_COORDINATE = 0.12
@@ -44,8 +41,8 @@ class LogScaleFit(Protocol):
 class ScaleMixture(Prior, saved_as="scale mixture"):
     """A row is ``u @ mixing + origin``, and ``u[k] ~ N(0, exp(2 z[k]))`` with ``z[k]`` on a grid.
 
-    Alone, ``z[k]`` has the given ``centres`` and ``spreads``. A model of the log-scales makes them depend
-    on each other, and leaves those margins as they are.
+    While the dictionary is learnt, each ``z[k]`` is independent, with the given ``centres`` and ``spreads``.
+    For new rows those are fitted in full, and a model of the log-scales may make them depend on each other.
     """
 
     mixing: Array
@@ -60,7 +57,7 @@ class ScaleMixture(Prior, saved_as="scale mixture"):
     """What each training cell says about its level of the grid, (size, rows, LEVELS)."""
     log_scale_structure: Structure = G
     fit_model: Callable[[Structure, Cells], LogScaleFit] | None = None
-    settled: tuple[Array, Array, Array] | None = None
+    settled: Nodes | None = None
     """The nodes' centres, spreads and log weights, in place of the four above."""
 
     kind = "sparse"
@@ -86,18 +83,11 @@ class ScaleMixture(Prior, saved_as="scale mixture"):
         assert self.log_scales is not None
         return np.asarray(self.log_scales.values.std(axis=0) + 1e-9)
 
-    @cached_property
-    def _narrowest(self) -> Array:
-        """A spread narrower than the grid would put all weight on one level."""
-        return 0.15 * (self.grid[:, 1] - self.grid[:, 0]) ** 2
-
     def _log_weights(self, centres: Array, spreads: Array) -> Array:
-        spreads = np.maximum(spreads, self._narrowest)
-        logs = -0.5 * (self.grid - centres[..., None]) ** 2 / spreads[:, None]
-        return logs - normalise(logs)[1][..., None]
+        return level_log_weights(self.grid, centres, spreads)
 
     @property
-    def _unordered(self) -> tuple[Array, Array, Array]:
+    def _unordered(self) -> Nodes:
         """The nodes of a row that has no neighbours."""
         if self.dependence is not None and len(self.dependence.quadrature_nodes(None, 1)[1]) > 1:
             return self._calibrated
@@ -148,68 +138,46 @@ class ScaleMixture(Prior, saved_as="scale mixture"):
         shifts, log_weights, explained = self.dependence.quadrature_nodes(evidence.positions, evidence.count)
         if len(log_weights) > 1:
             return self._posterior(evidence, *self._calibrated)[0]
-        spreads = np.maximum(self.spreads - explained * self._units**2, 0.15 * self.spreads)
-        return self._posterior(evidence, self.centres + shifts * self._units, spreads, log_weights)[0]
+        centres, spreads, _ = self._independent
+        spreads = np.maximum(spreads - explained * self._units**2, 0.15 * spreads)
+        return self._posterior(evidence, centres + shifts * self._units, spreads, log_weights)[0]
+
+    def _likelihood_of(self, shifts: Array, log_weights: Array) -> ScaleLikelihood:
+        assert self.likelihood is not None
+        return ScaleLikelihood(self.grid, self.likelihood, self.centres, shifts, log_weights)
 
     @cached_property
-    def _independent(self) -> tuple[Array, Array, Array]:
-        """One node. It is fitted as fully as dependent scales are, lest they win by their margins alone."""
+    def _likeliest_alone(self) -> tuple[Nodes, bool]:
+        """The likeliest independent scales, and whether one spread does for them all.
+
+        Where it does not, dependent scales would otherwise win by the unequal tails that their slopes give.
+        """
+        size = len(self.grid)
+        alone = self._likelihood_of(np.zeros((size, 1)), np.zeros(1))
+        shared, loss = alone.likeliest(np.stack([self.centres, np.zeros(size), np.sqrt(self.spreads)]), True)
+        own, own_loss = alone.likeliest(shared, False)
+        tied = loss - own_loss <= OWN_SPREAD_COST * size
+        return alone.nodes(shared if tied else own), tied
+
+    @property
+    def _independent(self) -> Nodes:
         if self.likelihood is None:
             return self.centres[None, None], self.spreads, np.zeros(1)
-        none = np.zeros(len(self.grid))
-        return self._likeliest(none[:, None], np.zeros(1), self.centres, none, self.spreads.mean())
+        return self._likeliest_alone[0]
 
     @cached_property
-    def _calibrated(self) -> tuple[Array, Array, Array]:
-        """The nodes' centres, spreads and log weights, once each coordinate's shifts have been rescaled.
+    def _calibrated(self) -> Nodes:
+        """Those of the model of the log-scales, once each coordinate's shifts have been rescaled.
 
-        The model of the log-scales saw only pseudo-observations, which understate a large scale.
+        That model saw only pseudo-observations, which understate a large scale.
         """
         assert self.dependence is not None
         shifts, log_weights, explained = self.dependence.quadrature_nodes(None, 1)
-        shifts = shifts[0].T / np.sqrt(explained + 1e-12)[:, None]
-        shares, spread = np.clip(explained * self._units**2 / self.spreads, 0.05, 0.8), self.spreads.mean()
-        return self._likeliest(
-            shifts, log_weights, self.centres, np.sqrt(shares * spread), spread * (1 - shares.mean())
-        )
-
-    def _likeliest(
-        self, shifts: Array, log_weights: Array, centres: Array, slopes: Array, spread: float
-    ) -> tuple[Array, Array, Array]:
-        """The nodes ``centres + slopes * shifts`` and their spread that best explain the training cells.
-
-        Most sparse codes lie under the noise and say next to nothing of their scales, so EM would need
-        hundreds of steps. L-BFGS climbs the same likelihood in a few.
-        """
-        likelihood, size = self.likelihood, len(centres)
-        assert likelihood is not None
-        # In these units the cells' curvature is about 1 in every parameter.
-        unit = np.r_[np.ones(2 * size), size**-0.5] * 3 / np.sqrt(likelihood.shape[1])
-
-        def nodes(point: Array) -> tuple[Array, Array]:
-            own = point * unit
-            means = own[:size, None] + own[size:-1, None] * shifts
-            return means.T, self._narrowest + np.exp(min(own[-1], 10))
-
-        def loss(point: Array) -> tuple[float, Array]:
-            means, spreads = nodes(point)
-            prior = prior_weights(self._log_weights(means, spreads)).transpose(1, 0, 2)
-            totals = likelihood @ prior.transpose(0, 2, 1)
-            shares, log_totals = normalise(np.log(totals).sum(axis=0, dtype=float) + log_weights)
-            ratios = np.divide(shares.clip(1e-10).astype(np.float32), totals, out=totals)
-            # How many more cells each level of each node holds than the prior expects.
-            excess = (ratios.transpose(0, 2, 1) @ likelihood - shares.sum(axis=0)[:, None]) * prior
-            pulls = (self.grid[:, None] - means.T[..., None]) / spreads[:, None, None]
-            by_mean = dot_rows(excess, pulls)
-            by_spread = 0.5 * (excess * pulls**2).sum(axis=(1, 2)) @ (spreads - self._narrowest)
-            gradient = np.r_[by_mean.sum(axis=1), dot_rows(by_mean, shifts), by_spread]
-            away = np.r_[(point * unit)[:-1] - np.pad(centres, (0, size)), 0] / PRIOR_SPREAD
-            return 0.5 * away @ away - log_totals.sum(), (away / PRIOR_SPREAD - gradient) * unit
-
-        start = np.r_[centres, slopes, np.log(spread)] / unit
-        options = {"maxfun": EVALUATIONS, "gtol": 0.05}
-        means, spreads = nodes(minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x)
-        return means[None], spreads, log_weights
+        together = self._likelihood_of(shifts[0].T / np.sqrt(explained + 1e-12)[:, None], log_weights)
+        (centres, spreads, _), tied = self._likeliest_alone
+        shares = np.clip(explained * self._units**2 / self.spreads, 0.05, 0.8)
+        start = [centres[0, 0], np.sqrt(shares * spreads), np.sqrt((1 - shares.mean()) * spreads)]
+        return together.nodes(together.likeliest(np.stack(start), tied)[0])
 
     def _posterior(
         self, evidence: Evidence, centres: Array, spreads: Array, log_weights: Array, thorough: bool = True
@@ -250,7 +218,7 @@ class ScaleMixture(Prior, saved_as="scale mixture"):
             evidence, self.centres[None, None], self.spreads, np.zeros(1), False
         )
         likelihood = np.ascontiguousarray(likelihood.transpose(1, 0, 2))
-        centres, spreads, expected = self._margins(likelihood, 6)
+        centres, spreads, expected = self._margins(likelihood)
         positions = (
             None if evidence.positions is None else evidence.positions[:: -(-evidence.count // LEARNING_ROWS)]
         )
@@ -259,11 +227,11 @@ class ScaleMixture(Prior, saved_as="scale mixture"):
             self, centres=centres, spreads=spreads, log_scales=observed, likelihood=likelihood
         ), posterior
 
-    def _margins(self, likelihood: Array, steps: int) -> tuple[Array, Array, Array]:
-        """The centres and spreads after so many steps of EM, and each cell's expected log-scale."""
+    def _margins(self, likelihood: Array) -> tuple[Array, Array, Array]:
+        """The centres and spreads after a few steps of EM, and each cell's expected log-scale."""
         centres, spreads = self.centres, self.spreads
         powers = np.stack([np.ones_like(self.grid), self.grid, self.grid**2], axis=2)
-        for _ in range(steps):
+        for _ in range(LEARNING_STEPS):
             prior = prior_weights(self._log_weights(centres, spreads))
             sums = (likelihood @ (prior[..., None] * powers).astype(np.float32)).astype(float)
             expected = sums[..., 1] / sums[..., 0]
