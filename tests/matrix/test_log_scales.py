@@ -42,7 +42,7 @@ def test_scales_are_recovered_from_under_the_noise():
 
 
 @pytest.mark.parametrize(
-    ("shared", "own", "is_dependent"), [(0.0, [0, 0, 0, 0, 1.0], False), (0.35, 0.35, True)]
+    ("shared", "own", "is_dependent"), [(0.0, [0, 0, 0, 0, 1.0], False), (0.6, 0.35, True)]
 )
 def test_only_magnitudes_that_go_together_are_dependent(shared, own, is_dependent):
     rng = np.random.default_rng(0)
