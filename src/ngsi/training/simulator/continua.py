@@ -130,15 +130,6 @@ def experiment(rng: Rng, shape: Shape) -> Planted:
     return Planted(np.column_stack([design, responses]), LOW_RANK)
 
 
-def mixtures(rng: Rng, shape: Shape) -> Planted:
-    """Each row is a blend of a few sources, as a document is of topics."""
-    rows, columns = shape
-    count = whole(rng, 3, min(max(columns // 2, 3), 10))
-    shares = rng.dirichlet(np.full(count, log_uniform(rng, 0.3, 1.5)), rows)
-    signal = standardised(shares @ rng.normal(size=(count, columns)))
-    return Planted(signal + log_uniform(rng, 0.08, 0.7) * rng.normal(size=shape), LOW_RANK)
-
-
 def derived_from(rng: Rng, hidden: Array, columns: int) -> Array:
     """Areas, perimeters and ratios: nearly exact, gently bent functions of a few lengths."""
     lengths = np.exp(log_uniform(rng, 0.08, 0.45) * (hidden / hidden.std(axis=0).max()).clip(-5, 5))

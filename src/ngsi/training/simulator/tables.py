@@ -26,7 +26,6 @@ CROSS_SECTIONS: dict[Callable[[Rng, Shape], Planted], float] = {
     continua.noise: 8,
     continua.factors: 18,
     continua.curve: 5,
-    continua.mixtures: 1.5,
     continua.geometry: 2.5,
     continua.measurements: 8,
     continua.repeated_measures: 2,
