@@ -19,8 +19,8 @@ from ngsi.matrix.rules.base import FactorRule, Growing
 from ngsi.matrix.starts.spectrum import Spectrum, decompose
 
 ITERATIONS = 6
-UNEVEN, PRIOR_CELLS = 0.1, 10
-"""Rows are weighed again if the logarithms of their noises vary by more. Each counts so many usual cells."""
+UNEVEN = 0.15
+"""Rows are weighed again if their noises truly vary by more than this share."""
 CLIP = 5.0
 LEAST_DISPERSION = 0.01
 BEYOND_DOUBT = 2.5
@@ -83,10 +83,11 @@ class _Amounts:
             white, left = found.white, found.left[:, : found.rank]
             rests = signals.masked(white - left @ (left.T @ white)) ** 2
             rests = np.minimum(rests * seen.mean() / (rests.mean() + 1e-300), CLIP**2)
-            ratios = (rests.sum(axis=1) + PRIOR_CELLS) / (seen.sum(axis=1) + PRIOR_CELLS)
-            if is_last or np.log(ratios).var() < UNEVEN**2 + 2 / (seen.sum(axis=1).mean() + PRIOR_CELLS):
+            counts = np.maximum(seen.sum(axis=1), 1)
+            ratios, errors = rests.sum(axis=1) / counts, rests[seen > 0].var() / counts
+            if is_last or (uneven := ratios.var() - errors.mean()) < UNEVEN**2:
                 break
-            weights = weights / ratios
+            weights = weights / (ratios.mean() + (ratios - ratios.mean()) * uneven / (uneven + errors))
         # What was centred away is small, but would bend the rows once their weights are undone.
         right, level = found.left.T @ white, np.sqrt(found.noise * found.observed_share)
         moved = right @ (found.means / level) / np.maximum(dot_rows(right, right), 1e-300)

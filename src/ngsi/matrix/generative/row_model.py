@@ -100,6 +100,8 @@ class RowModel(Saved, saved_as="row model"):
         design = self._design(design, len(values))
         listed, size = self.prior.gaussians(), self._loadings(np.isnan(design)).shape[1]
         components = max(len(listed.log_weights), QUADRATURE_NODES * self.prior.is_sampled)
+        # Under a link there is one component, but each row has loadings of its own.
+        components = size + 1 if self.observation.link else components
         components *= 1 if self.row_scale is None else len(GRID)
         whole = ~np.isnan(values).any(axis=1) & ~np.isnan(design).any(axis=1)
         is_plain = all(kind.has_constant_sites for _, kind in self.observation.groups)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, evenly
+from ngsi.matrix.algebra.spectrum import noise_edge
 from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.dirichlet import Dirichlet, on_the_simplex
 from ngsi.matrix.rules.base import Drawing, Growing, Trait, several
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 MOST_PARTS = 16
 """Unless the user asks for more."""
+CLEAR = 1.3
+"""A direction that is not so far above what noise reaches may sharpen a prediction, but shows no corner."""
 CONCENTRATION = 0.3
 PURE = 0.8
 MOST_STACKED, MOST_NAMED, MOST_LEADING, PUREST = 400, 30, 24, 5
@@ -46,7 +49,8 @@ class PartsRule(RootRule):
         weights = np.ones(len(spectrum.left)) if spectrum.row_weights is None else spectrum.row_weights
         if spectrum.data is not None and spectrum.data.weights is not None:
             weights = weights * np.maximum(spectrum.data.weights.mean(axis=1) / spectrum.observed_share, 1e-3)
-        return self._found(growing, spectrum.left * spectrum.values, spectrum.rank, weights)
+        clear = spectrum.values[: spectrum.rank] ** 2 > CLEAR * noise_edge(*spectrum.filled.shape)
+        return self._found(growing, spectrum.left * spectrum.values, int(clear.sum()), weights)
 
     def find(
         self, growing: Growing, points: Array, rank: int, residual: Residual, anchored: bool = False
