@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.rules.registry import RULES
+from ngsi.matrix.rules.root import RootRule
 from ngsi.record.sample import mean_square, spaced
 from ngsi.report.shell import INK, PALETTE, embed, new_figure
 from ngsi.report.view import Axis, Picture, View, leading_directions
@@ -143,6 +145,11 @@ def _arranged(axis: Axis, lines: Array, signal: Array, has_signal: bool) -> Arra
         clusters = axis.side.memberships[lines].argmax(axis=1)
         order = np.lexsort((leading_directions(signal, 1)[:, 0].round(9), clusters))
         return Arrangement(lines[order], f"{subject} are grouped by cluster.", clusters[order])
+    if axis.noun == "row" and isinstance(rule := RULES.get(axis.side.kind), RootRule):
+        places = rule.coordinates(axis.side.codes[lines])
+        if places.shape[1] == 1:
+            order = np.argsort(places[:, 0], kind="stable")
+            return Arrangement(lines[order], f"{subject} are sorted by {rule.noun}.")
     if not has_signal or len(lines) == 1:
         return Arrangement(lines, f"{subject} keep their order.", None, True)
     return Arrangement(
