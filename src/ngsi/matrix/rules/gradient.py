@@ -6,7 +6,7 @@ A draw is a curve that winds through the columns. Sorted by position, its rows c
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -43,6 +43,8 @@ MOST_TYPED_WAVES = 11
 """Peaks that are sharp in the scores are round on a link's scale, where each wave also costs far more."""
 LEAST_SCORE_NOISE = 0.2
 """A run of equal scores, as of zeros, is no sign of a column without noise."""
+SHARED_RESIDUAL = 1.6
+"""Residuals share a factor if one direction has this many times the variance that noise can reach."""
 SAME_ORDER = 0.98
 TREE_POINTS, MOST_DIMENSIONS = 400, 20
 ITERATIONS, ROUNDS = 3, 3
@@ -75,12 +77,11 @@ class GradientRule(RootRule):
         if scores.shape[1] >= policy.NARROW:
             spectrum = spectrum if growing.plain_cells else decompose(scores)
             points = (spectrum.left * spectrum.values)[:, : np.clip(spectrum.rank, 3, MOST_DIMENSIONS)]
-            return _traced(_with_unit_noise(points), most)
+            return _Tracer.of_white(points, most).traced()
         # So few columns cannot tell their own noise levels until the curve is known.
         spreads = np.sqrt(scores.spreads / np.maximum(scores.counts, 1) + scores.floor)
-        return _traced(
-            replace(scores, values=scores.centred() / spreads, floor=scores.floor / spreads**2), most
-        )
+        cells = replace(scores, values=scores.centred() / spreads, floor=scores.floor / spreads**2)
+        return _Tracer(cells, most).traced()
 
     def restart(self, prior: Prior, codes: Array, signal: Array) -> tuple[Prior, Array] | None:
         """The scores of rare counts can join the wrong ends, where the fitted factors do not."""
@@ -88,7 +89,7 @@ class GradientRule(RootRule):
         if (rank := int((squares > 1e-8 * squares[0]).sum())) < 2:
             return None
         left = both_sides(signal, vectors[:, :rank], np.sqrt(squares[:rank]))[0]
-        places = _traced(Cells.of(left * squares[:rank] ** 0.25), codes.shape[1] - 1)[1][:, 0] + 0.5
+        places = _Tracer(Cells.of(left * squares[:rank] ** 0.25), codes.shape[1] - 1).traced()[1][:, 0] + 0.5
         if abs(np.corrcoef(places, codes[:, 0])[0, 1]) > SAME_ORDER:
             return None
         return Curve.around(places.clip(0, 1), codes.shape[1] - 1), codes_at(places, codes.shape[1] - 1)
@@ -96,7 +97,7 @@ class GradientRule(RootRule):
     def find(
         self, growing: Growing, points: Array, rank: int, residual: Residual, anchored: bool = False
     ) -> tuple[Prior, Array]:
-        return _traced(_with_unit_noise(points), MOST_WAVES)
+        return _Tracer.of_white(points, MOST_WAVES).traced()
 
     def diagnostics(self, fit: Factorisation) -> dict[str, float]:
         return {f"curve_{name}": float(np.nan_to_num(value)) for name, value in _measured(fit).items()}
@@ -132,28 +133,62 @@ def _scores(data: Cells) -> Cells:
 # The start
 
 
-def _with_unit_noise(points: Array) -> Cells:
-    return replace(Cells.of(points), floor=np.ones(points.shape[1]))
+@dataclass(frozen=True)
+class _Tracer:
+    """Finds a curve through some points by short runs of the engine's EM."""
 
+    cells: Cells
+    most_waves: int
+    has_unit_noise: bool = False
 
-def _traced(cells: Cells, most_waves: int) -> tuple[Prior, Array]:
-    """The curve through some points, from the best of several orders."""
-    fits = [_fitted(cells, lengths, most_waves) for lengths in _distinct(_orders(cells))]
-    best = max(fits, key=_merit)
-    for _ in range(ROUNDS):
-        path = codes_at(GRID, best.size - 1) @ best.loadings.mean.T
-        bends = np.diff(path, 2, axis=0) / GRID[1] ** 2
-        curvature = float(np.mean(bends**2 @ (1 / best.emission.noise)))
-        best = _fitted(cells, _arc_lengths(best), most_waves, curvature)
-    return best.left, best.codes.mean
+    @classmethod
+    def of_white(cls, points: Array, most_waves: int) -> _Tracer:
+        return cls(replace(Cells.of(points), floor=np.ones(points.shape[1])), most_waves, True)
+
+    def traced(self) -> tuple[Prior, Array]:
+        """From the best of several orders."""
+        best = max(map(self._fitted, _distinct(_orders(self.cells))), key=_merit)
+        for _ in range(ROUNDS):
+            bends = np.diff(codes_at(GRID, best.size - 1) @ best.loadings.mean.T, 2, axis=0) / GRID[1] ** 2
+            best = self._fitted(_arc_lengths(best), float(np.mean(bends**2 @ (1 / best.emission.noise))))
+        return best.left, best.codes.mean
+
+    def _fitted(self, lengths: Array, curvature: float = 0.0) -> Factorisation:
+        positions = _positions(lengths)
+        waves, noise = self._waves(positions)
+        curve, first = Curve.around(positions, waves, curvature), Posterior.known(codes_at(positions, waves))
+        variance = 4 * self.cells.values.var(axis=0).max()
+        broad = Gaussian(np.zeros(waves + 1), variance * np.eye(waves + 1), "shrunk")
+        emission = GaussianEmission.around(self.cells, noise)
+        return Factorisation.start(emission, curve, broad, first, True).iterated(ITERATIONS)
+
+    def _waves(self, positions: Array) -> tuple[int, Array]:
+        """How many the columns call for at these positions, by a cautious AIC; and the noise that is left."""
+        (rows, width), values = self.cells.shape, self.cells.centred()
+        most = int(np.clip(rows // 5, 1, self.most_waves))
+        codes = codes_at(positions, most)
+        basis = np.linalg.qr(codes - codes.mean(axis=0))[0]
+        effects = basis.T @ values
+        residuals = self.cells.masked(values - basis @ effects) / np.sqrt(max(rows - most - 2, 1))
+        noise = np.maximum(dot_rows(residuals.T, residuals.T), self.cells.floor)
+        needed = 1 + int(np.argmax(np.cumsum(effects**2 @ (1 / noise) / 2 - width - 2)))
+        # Where the residuals share a factor, further waves would only zigzag across it.
+        units = np.ones(width) if self.has_unit_noise else np.sqrt(noise)
+        shared = rows * _variances(residuals / units)[0] - SHARED_RESIDUAL
+        if shared > 0:
+            needed = min(
+                needed, FEWEST_WAVES + int(np.sqrt(np.sum((effects / units) ** 2) / rows / shared) / 2)
+            )
+        return min(max(needed, FEWEST_WAVES), most), noise
 
 
 def _merit(fit: Factorisation) -> float:
+    """Without the charge for each code, which is meant for the weights of clusters."""
     return fit.marginal_score() + fit.size * float(np.log(fit.block.shape[0]))
 
 
-def _fitted(cells: Cells, lengths: Array, most_waves: int, curvature: float = 0.0) -> Factorisation:
-    """Positions go half by length, to keep the curve smooth, and half by rank, for detail among the rows."""
+def _positions(lengths: Array) -> Array:
+    """Half by length, to keep the curve smooth, and half by rank, for detail where the rows are many."""
     lengths = _unit(lengths)
     # The ranks are blurred, or their roughness would have to be undone by further waves.
     quantiles = np.quantile(lengths, np.linspace(0, 1, 50))
@@ -161,29 +196,12 @@ def _fitted(cells: Cells, lengths: Array, most_waves: int, curvature: float = 0.
     ranks = _unit(expit((lengths[:, None] - images) / 0.08).sum(axis=1))
     # New rows may lie beyond the ends.
     margin = max(0.01, 1 / (len(lengths) + 1))
-    positions = margin + (0.5 - margin) * (lengths + ranks)
-    waves, noise = _waves(cells, positions, most_waves)
-    curve = Curve.around(positions, waves, curvature)
-    broad = Gaussian(np.zeros(waves + 1), np.eye(waves + 1) * cells.values.var(axis=0).max() * 4, "shrunk")
-    first = Posterior.known(codes_at(positions, waves))
-    return Factorisation.start(GaussianEmission.around(cells, noise), curve, broad, first, True).iterated(
-        ITERATIONS
-    )
+    return margin + (0.5 - margin) * (lengths + ranks)
 
 
 def _unit(values: Array) -> Array:
-    return np.asarray((values - values.min()) / (np.ptp(values) + 1e-100))
-
-
-def _waves(cells: Cells, positions: Array, most: int) -> tuple[int, Array]:
-    """How many the columns call for at these positions, by a cautious AIC; and the noise that is left."""
-    (rows, width), values = cells.shape, cells.centred()
-    most = int(np.clip(rows // 5, 1, most))
-    codes = codes_at(positions, most)
-    squares = (np.linalg.qr(codes - codes.mean(axis=0))[0].T @ values) ** 2
-    noise = np.maximum((cells.spreads - squares.sum(axis=0)) / max(rows - most - 2, 1), cells.floor)
-    needed = int(np.argmax(np.cumsum(squares @ (1 / noise) / 2 - width - 2)))
-    return min(max(needed + 1, FEWEST_WAVES), most), noise
+    """Each column from 0 to 1."""
+    return np.asarray((values - values.min(axis=0)) / (np.ptp(values, axis=0) + 1e-100))
 
 
 def _arc_lengths(fit: Factorisation) -> Array:
@@ -400,7 +418,7 @@ def _exhibit(shown: Shown) -> Exhibit:
     strongest = np.argsort(-(counts @ (effects - counts @ effects / len(places)) ** 2), kind="stable")
 
     def by_peak(columns: Array) -> Array:
-        heights = _heights(shown.profiles[reached, columns]) ** 4
+        heights = _unit(shown.profiles[reached, columns]) ** 4
         return columns[np.argsort(GRID[reached] @ heights / (heights.sum(axis=0) + 1e-9), kind="stable")]
 
     drawn, mapped = by_peak(strongest[:PANELS]), by_peak(strongest[:MAPPED_COLUMNS])
@@ -444,15 +462,18 @@ def _exhibit(shown: Shown) -> Exhibit:
     return Exhibit("The gradient", explanation, plots, cards)
 
 
-def _heights(curves: Array) -> Array:
-    return np.asarray((curves - curves.min(axis=0)) / (np.ptp(curves, axis=0) + 1e-100))
-
-
 def _draw_columns(shown: Shown, columns: Array, reached: slice, panels: Sequence[Axes]) -> None:
     rows = evenly(len(shown.coordinates), DRAWN_ROWS)
     cells, names = shown.cells(rows, columns), shown.names("column", columns, 20)
     for panel, column, own, name in zip(panels, columns, cells.T, names, strict=False):
-        panel.plot(shown.coordinates[rows, 0], own, ".", color="#9aa5b4", markersize=2.5, markeredgewidth=0)
+        panel.plot(
+            shown.coordinates[rows, 0],
+            own,
+            ".",
+            color="#7b8696",
+            markersize=4 - len(rows) / 300,
+            markeredgewidth=0,
+        )
         panel.plot(GRID[reached], shown.profiles[reached, column], color=shown.colour(0))
         panel.set_title(name, fontsize=8, pad=2)
         panel.set(xlim=(-0.03, 1.03), xticks=[0, 0.5, 1])
@@ -462,7 +483,10 @@ def _draw_columns(shown: Shown, columns: Array, reached: slice, panels: Sequence
 
 
 def _draw_map(shown: Shown, columns: Array, reached: slice, panels: Sequence[Axes]) -> None:
-    heights, labelled = _heights(shown.profiles[reached, columns]).T, evenly(len(columns), 20)
+    heights, labelled = (
+        _unit(shown.profiles[reached, columns]).T,
+        np.arange(0, len(columns), -(-len(columns) // 24)),
+    )
     extent = (GRID[reached][0] - 0.005, GRID[reached][-1] + 0.005, len(columns) - 0.5, -0.5)
     panels[0].imshow(heights, cmap="Blues", aspect="auto", extent=extent, interpolation="nearest")
     panels[0].set_yticks(labelled, shown.names("column", columns[labelled], 20), fontsize=7)
