@@ -1,17 +1,20 @@
 """A model forecasts without the table: from its last states, or from newer rows."""
 
 import datetime
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from click.testing import CliRunner
+from scipy.signal import lfilter
 
 import ngsi
 from ngsi.cli import main
 from ngsi.io.times.clock import clock_of
 from ngsi.matrix.series import smoothers
+from ngsi.matrix.series.autoregressive import autoregressive
 from ngsi.store.state import decoded, encoded
 
 
@@ -153,3 +156,15 @@ def test_a_dated_row_gets_its_season(weekly, tmp_path, monkeypatch):
     rows[1:2].to_csv("new.csv", index=False)
     CliRunner().invoke(main, ["apply", "model.ngsi", "new.csv", "--predict", "a", "-o", "out.csv"])
     assert pd.read_csv("out.csv").predicted_a[0] == pytest.approx(model.predict(rows, "a").a[1])
+
+
+def test_a_model_keeps_only_the_last_values_that_a_forecast_reads(make):
+    series = lfilter([1], [1, -1.5, 0.8], make.rng.normal(size=(400, 1, 1)), axis=0)
+    series = np.concatenate([series, lfilter([1], [1, -0.7], make.rng.normal(size=series.shape), axis=0)], 2)
+    found = autoregressive(series, np.ones(400), np.array([300, 399]), 5, False)[1]
+    kept = (~np.isnan(found.recent)).sum(axis=(0, 1))
+    assert np.array_equal(kept, (found.coefficients != 0).sum(axis=0)) and 2 <= kept[0] < 10
+    whole = replace(found, recent=series[-len(found.recent) :])
+    assert np.array_equal(found.ahead(20)[0], whole.ahead(20)[0])
+    assert np.array_equal(*(own.after(series[:1], 0).ahead(3)[0] for own in (found, whole)))
+    assert np.array_equal(found.after(np.nan * series[:15], -15).ahead(3)[0], found.ahead(3)[0])

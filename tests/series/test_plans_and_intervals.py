@@ -50,7 +50,7 @@ def test_a_bad_level_is_refused(make, options):
 
 def test_an_autoregression_finds_a_cycle_and_sees_nothing_after_an_origin(make):
     series = lfilter([1], [1, -1.5, 0.8], make.rng.normal(size=(600, 1, 1)), axis=0)
-    setting = 1, np.ones(600), np.array([400, 500, 599]), 5, False
+    setting = np.ones(600), np.array([400, 500, 599]), 5, False
     past, found = autoregressive(series, *setting)
     expected = lfilter(
         [1],

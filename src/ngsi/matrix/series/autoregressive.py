@@ -12,8 +12,9 @@ import numpy as np
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.series.forecaster import Forecaster
 
-MOST_LAGS, LONGEST_SEASONAL_LAG = 10, 24
-MOST_REFITS, REFIT_CELLS = 16, 1_000_000
+MOST_LAGS, CLEAR_LAG = 10, 1.5
+"""A forecaster must keep a value for each lag, so it ends at the last with this many standard errors."""
+MOST_REFITS, REFIT_CELLS = 6, 1_000_000
 LARGEST_ROOT, LONGEST_MEMORY = 0.995, 2000
 """With no root above the first, nothing is left of a shock after the second's steps."""
 
@@ -25,7 +26,7 @@ class Autoregressive(Forecaster, saved_as="autoregressive forecaster"):
     mean: Array
     """Of the values or of their changes, (units, columns)."""
     recent: Array
-    """The last steps, one more than there are lags."""
+    """The last steps, one more than there are lags. Those that no forecast reads are NaN."""
     of_changes: bool
     length: int
 
@@ -51,31 +52,28 @@ class Autoregressive(Forecaster, saved_as="autoregressive forecaster"):
         else:
             before = np.concatenate([np.nan * self.recent, self.recent[:skipped]])
         recent = _carried(np.concatenate([before, series]))[-size:]
-        return replace(self, recent=recent.copy(), length=self.length + len(series))
+        recent = np.where(np.isnan(recent[-1]), self.recent, recent)
+        return replace(self, recent=recent, length=self.length + len(series))
 
 
 def autoregressive(
-    series: Array, period: int, recency: Array, origins: Array, reach: int, of_changes: bool
+    series: Array, recency: Array, origins: Array, reach: int, of_changes: bool
 ) -> tuple[Array, Autoregressive]:
     """What it made of the past, from all origins but the last, and the forecaster at that one.
 
     No origin is served by coefficients that saw what followed it.
     """
-    lags, penalties = _lags(len(series), period, of_changes)
-    filled, size = _carried(series), lags[-1] + 1
+    filled, size = _carried(series), int(np.clip(len(series) // 6, 2, MOST_LAGS)) + 1
     padded = np.concatenate([np.full((size, *series.shape[1:]), np.nan), filled])
     # Changes across a gap count toward the mean, which is then that from end to end.
     values = np.diff(padded, axis=0, prepend=np.nan) if of_changes else padded
     counted = ~np.isnan(np.diff(series, axis=0, prepend=np.nan)) & (np.arange(len(series)) > 1)[:, None, None]
 
-    def fitted(origin: int) -> Autoregressive:
+    def fitted(origin: int, least: float = 0) -> Autoregressive:
         own, weights = values[: size + origin + 1], recency[: origin + 1, None, None] / recency[origin]
         known = (~np.isnan(own[size:]) * weights).sum(axis=0)
         mean = np.nansum(own[size:] * weights, axis=0) / np.maximum(known, 1e-9)
-        coefficients = np.zeros((size - 1, series.shape[2]))
-        coefficients[lags - 1] = _ridge(
-            np.nan_to_num(own - mean), lags, penalties, weights * counted[: origin + 1], of_changes
-        )
+        coefficients = _ridge(np.nan_to_num(own - mean), weights * counted[: origin + 1], of_changes, least)
         return Autoregressive(coefficients, mean, padded[origin + 1 :][:size].copy(), of_changes, origin + 1)
 
     refits = min(int(np.clip(REFIT_CELLS // series.size, 2, MOST_REFITS)), len(origins) - 1)
@@ -83,32 +81,38 @@ def autoregressive(
         fitted(part[0]).means(padded[part + np.arange(1, size + 1)[:, None]], reach).swapaxes(0, 1)
         for part in np.array_split(origins[:-1], refits)
     ]
-    last = fitted(origins[-1])
-    return np.concatenate(past), replace(last, coefficients=_stable(last.coefficients))
+    last = fitted(origins[-1], CLEAR_LAG)
+    kept = np.maximum(_orders(last.coefficients != 0) + of_changes, 1)
+    recent = np.where(np.arange(size)[::-1, None, None] < kept, last.recent, np.nan)
+    return np.concatenate(past), replace(last, coefficients=_stable(last.coefficients), recent=recent)
 
 
-def _lags(count: int, period: int, of_changes: bool) -> tuple[Array, Array]:
-    """With the precision of each one's prior, which holds far lags nearer to 0 (Litterman 1986)."""
-    near = np.arange(1, np.clip(count // 6, 2, MOST_LAGS) + 1)
-    seasonal = [period, period + 1] if 1 < period <= min(LONGEST_SEASONAL_LAG, count / 3) else []
-    lags = np.union1d(near, seasonal).astype(int)
-    penalties = np.where(np.isin(lags, seasonal), 10.0, 2 * lags**1.5)
-    return lags, penalties if of_changes else penalties * np.where(lags == 1, 0.3, 0.5)
-
-
-def _ridge(centred: Array, lags: Array, penalties: Array, weights: Array, of_changes: bool) -> Array:
-    """``centred`` has more steps than ``weights``, before the first."""
+def _ridge(centred: Array, weights: Array, of_changes: bool, least: float) -> Array:
+    """Up to the last lag that reaches ``least`` standard errors. ``centred`` starts before ``weights`` do."""
     count, width = len(weights), centred.shape[2]
-    shifted = [centred[len(centred) - count - lag :][:count] * np.sqrt(weights) for lag in (0, *lags)]
-    design = np.reshape(shifted, (len(shifted), -1, width)).transpose(2, 0, 1).copy()
+    lags = np.arange(1, len(centred) - count)
+    shifted = [centred[len(centred) - count - lag :][:count] for lag in (0, *lags)] * np.sqrt(weights)
+    design = shifted.reshape(len(shifted), -1, width).transpose(2, 0, 1).copy()
     gram = design @ design.swapaxes(1, 2)
     squares = gram[:, 0, 0]
     if not of_changes:
         squares = np.minimum(squares, squares + gram[:, 1, 1] - 2 * gram[:, 0, 1])
     noise = np.abs(squares) / np.maximum(weights.sum(axis=(0, 1)), 1e-9) + 1e-9 * gram[:, 0, 0] + 1e-100
-    return np.linalg.solve(gram[:, 1:, 1:] + noise[:, None, None] * np.diag(penalties), gram[:, 1:, :1])[
-        ..., 0
-    ].T
+    # The prior holds far lags nearer to 0 (Litterman 1986).
+    penalties = 2 * lags**1.5 * (1 if of_changes else np.where(lags == 1, 0.3, 0.5))
+    precision, linear = gram[:, 1:, 1:] + noise[:, None, None] * np.diag(penalties), gram[:, 1:, :1]
+    if least:
+        # In the Cholesky basis, each term is what its lag adds to the nearer ones.
+        added = np.linalg.solve(np.linalg.cholesky(precision), linear)[..., 0] ** 2
+        used = lags <= np.maximum(_orders(least**2 * noise < added.T), 1)[:, None]
+        precision = np.where(used[:, None] & used[:, :, None], precision, np.eye(len(lags)))
+        linear = linear * used[:, :, None]
+    return np.linalg.solve(precision, linear)[..., 0].T
+
+
+def _orders(needed: Array) -> Array:
+    """For each column, the furthest of the lags that it needs."""
+    return np.asarray((needed * np.arange(1, len(needed) + 1)[:, None]).max(axis=0))
 
 
 def _stable(coefficients: Array) -> Array:

@@ -125,7 +125,7 @@ def from_own_past(trial: RollingOrigins) -> tuple[Tried, Array]:
     """The average of smoothers and autoregressions, and each column's best mean absolute one-step error."""
     members, losses = _smoothed(trial)
     for of_changes in (False, True) if trial.series.size <= MOST_REGRESSED_CELLS else ():
-        setting = trial.series, trial.period, trial.recency, trial.origins, trial.reach
+        setting = trial.series, trial.recency, trial.origins, trial.reach
         members.append(Tried(*autoregressive(*setting, of_changes)))
     return blend(trial, members), losses
 
