@@ -34,7 +34,7 @@ NO_ORDER = (
     "{} has no order in its rows, so every step's forecast is the same: each column's mean and standard "
     "deviation."
 )
-FEWEST_RECENT_ROWS = 20
+FEWEST_RECENT_ROWS, LAGS = 20, 3
 MOST_SURVEYED_CELLS, RUNS = 2_000_000, 200
 MOST_CHECKED_SERIES, MOST_CHECKED_COLUMNS = 80, 20
 
@@ -118,6 +118,7 @@ def _is_timed(record: Record) -> bool:
     return is_meant and record.options.uses_time and isinstance(record.prepared.values, DENSE)
 
 
+@remembered
 def has_order(record: Record) -> bool:
     """Factors may account for a short trend so well that no chain is picked. Its dates still count."""
     options, values = record.options, record.prepared.values
@@ -126,11 +127,16 @@ def has_order(record: Record) -> bool:
     if options.structure is not None or not _is_timed(record):
         return False
     values = values[-max(LARGE_CELLS // values.shape[1], FEWEST_RECENT_ROWS) :]
-    # Fisher's z of von Neumann's ratio, in which even a dozen rows can show a trend.
-    steps = pd.DataFrame(np.diff(np.asarray(values), axis=0))
-    alike = 1 - (steps**2).mean() / (2 * pd.DataFrame(values).var() + 1e-300)
-    scores = np.arctanh(alike.clip(0, 0.999)) * np.sqrt((steps.count() - 2).clip(0))
-    return shows_order(scores.max(), values.shape[1])
+    # Fisher's z of von Neumann's ratio, in which even a dozen rows can show a trend. Of ranks, for skew.
+    ranks, scores = pd.DataFrame(np.asarray(values)).rank(), []
+    cells, variances = ranks.to_numpy(), np.nan_to_num(ranks.var().to_numpy())
+    for lag in range(1, LAGS + 1):
+        squares = (cells[lag:] - cells[:-lag]) ** 2
+        counts = (~np.isnan(squares)).sum(axis=0)
+        alike = 1 - (np.nansum(squares, axis=0) + 1e-9) / (2 * variances * counts + 1e-9)
+        scores.append(np.arctanh(alike.clip(-0.999, 0.999)) * np.sqrt((counts - 2).clip(0)))
+    # A slow level in much noise shows faintly at each lag, and clearly in their sum.
+    return shows_order(np.fmax(scores[0], sum(scores) / LAGS**0.5).max(), 2 * values.shape[1])
 
 
 def _periods(record: Record) -> Periods:
