@@ -155,6 +155,9 @@ def analyse(
         fingerprint=fingerprint,
         row_model=whole.row_model() if whole.is_ready else None,
     )
+    if line:
+        # Reading the calendar again would take as long as a short series' forecast.
+        record.timeline = replace(line, spare=[])
     if timed:
         note_outages(record)
     return record

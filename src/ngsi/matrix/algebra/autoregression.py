@@ -75,16 +75,6 @@ class Autoregression:
         seen = np.maximum((weights > 0).sum(axis=0), 1e-200)
         return errors, system.log_jacobian - 0.5 * np.log(known[-1] / seen)
 
-    def profile(self, values: Array, weights: Array, positions: Array, offsets: bool) -> Array:
-        """Each series' log-likelihood at its own best scale, up to a constant."""
-        errors, log_jacobian = (self.contrasts if offsets else self.innovations)(values, weights, positions)
-        freedom = np.maximum((weights > 0).sum(axis=0) - offsets, 0)
-        squares = (errors**2).sum(axis=0)
-        if np.median(freedom) < 12:
-            # Very short series cannot each afford a scale.
-            squares = np.full(len(squares), squares.mean())
-        return log_jacobian - 0.5 * freedom * np.log(squares + 1e-100)
-
 
 class _System:
     """The tridiagonal precision of the ``z`` of each series, given its observations, as ``L D L'``.
@@ -172,33 +162,55 @@ def _at(point: Array) -> Autoregression:
 
 
 _LOWEST, _HIGHEST = np.array([-1.5, -7.0]), np.array([9.0, 7.0])
+_WHITE = (-4.0, 0.0)
+_DIRECTIONS = np.array([(1, 0), (-1, 0), (0, 1.5), (0, -1.5), (1, 1.5), (-1, -1.5)])
+FEW_CELLS, FEWEST_FOR_A_SCALE = 600, 12
+"""Under the first, a call costs more than its arithmetic, so chains are tried side by side."""
+
+
+def _profiles(points: Array, values: Array, weights: Array, positions: Array, offsets: bool) -> Array:
+    """The log-likelihoods at the best scales, up to a constant: (points, series)."""
+    count, width = len(points), values.shape[1]
+    freedom = np.maximum((weights > 0).sum(axis=0) - offsets, 0)
+    if values.size > FEW_CELLS:
+        chains = list(map(_at, points))
+    else:
+        chains, values = [_at(points.repeat(width, axis=0).T)], np.tile(values, count)
+        weights = np.tile(weights, count) if weights.shape[1] > 1 else weights
+    sums = []
+    for chain in chains:
+        errors, log_jacobian = (chain.contrasts if offsets else chain.innovations)(values, weights, positions)
+        sums.append(np.broadcast_arrays((errors**2).sum(axis=0), log_jacobian))
+    squares, log_jacobians = np.swapaxes(sums, 0, 1).reshape(2, count, width)
+    if 2 * np.count_nonzero(freedom < FEWEST_FOR_A_SCALE) > len(freedom):
+        # Very short series cannot each afford a scale.
+        squares = squares.mean(axis=1, keepdims=True)
+    return np.asarray(log_jacobians - 0.5 * freedom * np.log(squares + 1e-100))
 
 
 def fit_shared(
     values: Array, weights: Array, positions: Array, offsets: bool
 ) -> tuple[Autoregression, float]:
     """One chain for all series, by pattern search, and its advantage in nats over white noise."""
-    scores: dict[tuple[float, float], float] = {}
+    scores: dict[tuple[float, ...], float] = {}
 
-    def score(point: Array) -> float:
-        key = (point[0], point[1])
-        if key not in scores:
-            scores[key] = float(_at(point).profile(values, weights, positions, offsets).sum())
-        return scores[key]
+    def score(point: tuple[float, ...], among: list[tuple[float, ...]]) -> float:
+        if point not in scores:
+            new = [point] if values.size > FEW_CELLS else among
+            found = _profiles(np.array(new), values, weights, positions, offsets).sum(axis=1)
+            scores.update(zip(new, found.tolist(), strict=True))
+        return scores[point]
 
-    best = max(np.array([[0.5, -1.0], [2.0, 0.0], [4.0, 3.0]]), key=score)
-    directions = [np.array(x) for x in ((1, 0), (-1, 0), (0, 1.5), (0, -1.5), (1, 1.5), (-1, -1.5))]
+    first: list[tuple[float, ...]] = [_WHITE, (0.5, -1.0), (2.0, 0.0), (4.0, 3.0)]
+    best = max(first[1:], key=lambda point: score(point, first))
     for stride in (1.0, 0.5, 0.25):
         for _ in range(12):
-            trials = (np.clip(best + stride * x, _LOWEST, _HIGHEST) for x in directions)
-            better = next((x for x in trials if score(x) > score(best) + 0.3), None)
+            trials = list(map(tuple, np.clip(stride * _DIRECTIONS + best, _LOWEST, _HIGHEST).tolist()))
+            better = next((x for x in trials if score(x, trials) > scores[best] + 0.3), None)
             if better is None:
                 break
             best = better
-    white = float(
-        Autoregression(np.array(0.0), np.array(1.0)).profile(values, weights, positions, offsets).sum()
-    )
-    return _at(best), score(best) - white
+    return _at(np.array(best)), scores[best] - score(_WHITE, first)
 
 
 def fit_each(values: Array, weights: Array, positions: Array) -> tuple[Autoregression, float]:
@@ -207,7 +219,7 @@ def fit_each(values: Array, weights: Array, positions: Array) -> tuple[Autoregre
     centre = np.array([-np.log(-np.log(shared.persistence)), np.log(shared.noise)])
     shifts = np.array([(time, noise) for time in (-2.5, -1.2, 0, 1.5) for noise in (-4, -2, 0, 2)])
     points = np.clip(centre + shifts, _LOWEST, _HIGHEST)
-    scores = np.array([_at(point).profile(values, weights, positions, True) for point in points])
+    scores = _profiles(points, values, weights, positions, True)
     moved = np.abs(shifts).sum(axis=1) > 0
     scores -= 2.0 * moved[:, None]
     extra = float((scores.max(axis=0) - scores[~moved][0]).clip(2).sum()) - 2 * values.shape[1]

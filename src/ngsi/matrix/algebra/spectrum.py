@@ -67,7 +67,8 @@ def supported_rank(squares: Array, rows: int, columns: int) -> int:
     squares, ratio = squares[:short] / long, short / long
     crossing = 2.5129 * np.sqrt(ratio)
     threshold = (1 + crossing) * (1 + ratio / crossing)
-    noise = np.geomspace(max(squares[short // 2 :].min(), 1e-13 * squares[0]), squares.mean(), 64)
+    least = max(squares[short // 2 :].min(), 1e-13 * squares[0])
+    noise = least * (squares.mean() / least) ** (np.arange(64) / 63)
     strengths = squares / noise[:, None]
     excess = np.maximum(strengths, threshold) - 1 - ratio
     signal = (excess + np.sqrt(excess**2 - 4 * ratio)) / 2
@@ -82,6 +83,8 @@ def supported_rank(squares: Array, rows: int, columns: int) -> int:
 
 def low_rank_covariance(covariance: Array, count: int) -> tuple[Array, int]:
     """That of standardised points under the factors that they support, and the number of its parameters."""
+    if len(covariance) == 1:
+        return np.maximum(covariance, 1.0), 0
     variances, axes = np.linalg.eigh(covariance)
     variances, size = np.maximum(variances, 1e-3), len(variances)
     rank = min(supported_rank(count * variances[::-1], max(count - 1, 1), size), size - 1)

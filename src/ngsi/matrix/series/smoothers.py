@@ -96,26 +96,30 @@ def run(
         counts > 0, (start.counts * mean + np.cumsum(values, axis=0)) / np.maximum(counts, 1), mean
     )
     losses, reach = np.zeros(shape), settings.reach * start.typical_change
-    drifts, learns_slope = settings.family == 2, settings.family >= 2
+    drifts, learns_slope = settings.family == 2, 1.0 * (settings.family >= 2)
     season_gain = settings.season_gain * (1 - 0.8 * settings.gain)
     steady = settings.gain, settings.gain * settings.slope_gain
     wanted, states, seasons = set(origins.tolist()), [], []
-    for step, (value, known, count) in enumerate(zip(values, seen, counts, strict=True)):
+    weights, turns, least = weights[:, None, None] * (counts > 2), np.arange(period), -reach
+    first_gain, slope_lag = 1.0 + learns_slope, 2.0 - drifts
+    for step, (value, known, count) in enumerate(
+        zip(values, 1.0 * seen, np.maximum(counts, 1.0), strict=True)
+    ):
         slope = settings.damping * slope
         level = mean + settings.keep * (level - mean) + slope
         error = (value - level - season[step % period]) * known
-        losses += np.abs(error) * (weights[step] * (count > 2))
-        error = np.clip(error, -reach, reach)
+        losses += np.abs(error) * weights[step]
+        error = np.minimum(np.maximum(error, least), reach)
         # Early on the states are plain averages, which needs no starting values. A drift stays one.
-        gain = np.maximum(steady[0], (1 + learns_slope) / (np.maximum(count, 1) + learns_slope))
+        gain = np.maximum(steady[0], first_gain / (count + learns_slope))
         level = level + gain * error
-        slope += np.maximum(steady[1], learns_slope * gain / (count + 2 - drifts)) * error
+        slope += np.maximum(steady[1], learns_slope * gain / (count + slope_lag)) * error
         if period > 1:
             season[step % period] += season_gain * error
         mean = means[step]
         if step in wanted:
-            states.append([np.broadcast_to(mean, shape), level, slope.copy()])
-            seasons.append(np.roll(season, -(step + 1), axis=0))
+            states.append([mean + np.zeros(shape), level, slope.copy()])
+            seasons.append(season[(turns + step + 1) % period])
     return SmootherRun(losses, np.array(states), np.array(seasons))
 
 

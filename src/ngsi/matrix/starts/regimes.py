@@ -20,6 +20,7 @@ from ngsi.matrix.starts.clusters import ward_cut
 
 TREE_POINTS = 400
 SMOOTH_STEPS = -0.2
+DRIFTS = "the values drift rather than switch"
 WINDOW = 7
 """First guesses look at averages over this many neighbours, which pulls overlapping regimes apart."""
 
@@ -58,19 +59,29 @@ def find_regimes(sequence: OrderedPoints, size: int | None) -> tuple[Partition, 
         return sequence.fit(np.eye(2)[np.arange(count) % 2], 1), NO_ORDER
     single = sequence.fit(np.ones((count, 1)), 10)
     starts, best, latest, drift = _Starts(sequence), single, single, drift_gain(sequence.points)
+    is_smooth = not size and _is_smooth(sequence.points)
+    if is_smooth and sequence.points.shape[1] + sequence.unseen == 1:
+        # Regimes in white noise cannot make one smooth series, so a first guess at them will do.
+        best = sequence.fit(next(starts.of(2, single)), 2)
+        if best.evidence - single.evidence < drift:
+            return best, DRIFTS
+        best = single
     for tried in range(2, (size or min(policy.MOST_REGIMES, max(count // 8, 2))) + 1):
-        rough = [sequence.fit(labels, 3) for labels in starts.of(tried, latest)]
+        first = [sequence.fit(labels, 1) for labels in starts.of(tried, latest)]
+        rough = [sequence.fit(own.memberships, 2) for own in sorted(first, key=lambda x: -x.evidence)[:2]]
         latest = sequence.fit(max(rough, key=lambda found: found.evidence).memberships, 20)
         if size or best is single or _improves(sequence, latest, best):
             best = latest
         elif tried > best.size + 1:
             break
-        if not size and latest.evidence - single.evidence < drift and _is_sliced(sequence, latest):
+        # Where regimes only cut up a drift, there is no use in trying more of them.
+        is_sliced = is_smooth or (tried > 2 and np.count_nonzero(np.diff(latest.labels)) <= tried)
+        if not size and is_sliced and latest.evidence - single.evidence < drift:
             break
     gain = best.evidence - single.evidence
     if gain <= 0:
         return best, "one regime fits as well as several"
-    return best, "the values drift rather than switch" if drift > gain else ""
+    return best, DRIFTS if drift > gain else ""
 
 
 def _seems_ordered(sequence: OrderedPoints) -> bool:
@@ -91,14 +102,13 @@ def _improves(sequence: OrderedPoints, more: Partition, fewer: Partition) -> boo
     return lasting and gain > max(more.cost - fewer.cost, 0) + policy.ORDER_EVIDENCE / 2
 
 
-def _is_sliced(sequence: OrderedPoints, found: Partition) -> bool:
-    """Whether regimes only cut up a drift, so that there is no use in trying more of them."""
-    steps = np.diff(sequence.points @ slow_basis(sequence.points)[:, :1], axis=0)
+def _is_smooth(points: Array) -> bool:
+    """Of the slowest signal, between any jumps."""
+    steps = np.diff(points @ slow_basis(points)[:, :1], axis=0)
     steps -= np.median(steps)
     limit = 3 * np.median(np.abs(steps))
     # White noise takes back half of each of its steps, and a walk none.
-    is_smooth = lag_correlations(steps.clip(-limit, limit), 1)[0] > SMOOTH_STEPS
-    return bool(is_smooth or (found.size > 2 and np.count_nonzero(np.diff(found.labels)) <= found.size))
+    return bool(lag_correlations(steps.clip(-limit, limit), 1)[0] > SMOOTH_STEPS)
 
 
 def drift_gain(points: Array) -> float:
