@@ -127,3 +127,22 @@ def test_a_blank_first_cell_is_kept_and_a_blank_end_is_named(tmp_path):
     np.testing.assert_array_equal(table.values[:, 0], [np.nan, *VALUES])
     assert "blank end of the file" in " ".join(table.notes)
     assert "blank" not in " ".join(read(tmp_path, ["sales", *VALUES]).notes)
+
+
+@pytest.mark.parametrize("count", [12, 300])
+@pytest.mark.parametrize("tails", [range(10), [0, 5], [5], [0, 3, 7]])
+def test_single_digits_on_both_sides_of_a_comma_need_an_option(tails, count, tmp_path):
+    rng = np.random.default_rng(0)
+    pairs = np.column_stack([rng.integers(0, 10, count), rng.choice(tails, count)])
+    with pytest.raises(InputError, match="one number or two"):
+        read(tmp_path, lines := [f"{a},{b}" for a, b in pairs])
+    np.testing.assert_allclose(read(tmp_path, lines, decimal=",").values[:, 0], pairs @ [1, 0.1])
+
+
+def test_two_columns_of_single_digits_that_are_no_decimals_are_read(tmp_path):
+    rng = np.random.default_rng(0)
+    first = rng.integers(0, 10, 80)
+    related = (first + rng.integers(-2, 3, 80)).clip(0, 9)
+    for second in (rng.integers(0, 2, 80), rng.integers(1, 8, 80), rng.poisson(3, 80).clip(0, 9), related):
+        table = read(tmp_path, [f"{a},{b}" for a, b in zip(first, second, strict=True)])
+        np.testing.assert_array_equal(table.values.T, [first, second])

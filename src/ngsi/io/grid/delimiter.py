@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import chain
 
+import numpy as np
+
 from ngsi.errors import InputError
 from ngsi.io.cells.numbers import MISSING_WORDS, NumberReader
 from ngsi.io.grid.records import COMMENT_MARKS, TextRecord
@@ -19,6 +21,9 @@ _DECIMAL_COMMA = re.compile(r"[-+]?[0-9]{1,15}(,[0-9]+)?")
 _TRIAL_LINES = 40
 _EVEN_BY_DESIGN = 4
 _TRIAL_CHARACTERS = 1000
+_FEWEST_TO_TEST = 8
+_UNEVEN = 27.9
+"""The chi-squared of ten equally likely digits passes this once in a thousand."""
 
 
 def split_lines(lines: Iterable[str], delimiter: str, source: str, first: int) -> Iterator[TextRecord]:
@@ -106,19 +111,34 @@ def _is_one_column_with_commas(sample: list[str], decimal: str | None, source: s
     drops_zeros = any("," not in cell for cell in cells[:-1]) and not any(tail[-1] == "0" for tail in tails)
     if drops_zeros or any(len(tail) > 1 and tail[0] == "0" for tail in tails):
         return True
-    # Decimals take every digit. Among many of two places or more, some would have opened with 0.
-    widths, digits = set(map(len, tails)), {tail[0] for tail in tails}
-    could_be = widths == {1} or (len(widths) == 1 and len(tails) < _TRIAL_LINES)
-    is_counted = len({int(whole) - at for at, (whole, _) in enumerate(pairs)}) == 1
-    # Two columns on one scale look alike, which the halves of a number seldom do.
-    wholes, enough = {whole for whole, _ in pairs}, min(9, max(4, len(tails) // 3))
-    are_alike = max(map(len, wholes)) == max(widths) and len({whole[0] for whole in wholes}) >= enough - 1
-    if could_be and len(digits) >= enough and not (is_counted or are_alike):
+    if _may_be_decimals([whole for whole, _ in pairs], tails):
         raise InputError(
             f"{source} has no header, and a line such as {','.join(pairs[0])} could be one number or two. "
             "For one column use --decimal , and for two use --delimiter ,"
         )
     return False
+
+
+def _may_be_decimals(wholes: list[str], tails: list[str]) -> bool:
+    """False where something marks what follows the commas as a column of its own."""
+    count, widths, digits = len(tails), set(map(len, tails)), np.array([int(tail[0]) for tail in tails])
+    before, shown = np.array(wholes, float), np.unique(digits)
+    # Among many decimals of two places or more, some would have opened with 0. Nor do whole parts count up.
+    if len(widths) > 1 or (widths != {1} and count >= _TRIAL_LINES) or (np.diff(before) == 1).all():
+        return False
+    if widths != {1} or count < _FEWEST_TO_TEST:
+        # Two columns on one scale look alike, which the halves of a number seldom do.
+        enough, leads = min(9, max(4, count // 3)), {whole[0] for whole in wholes}
+        are_alike = max(map(len, wholes)) == max(widths) and len(leads) >= enough - 1
+        return len(shown) >= enough and not are_alike
+    # Halves, fifths and marks such as 1,3 and 1,7 skip digits. Ratings and counts do not.
+    if (np.diff(shown) > 1).all():
+        return True
+    # Otherwise decimals take all digits alike, whatever stands before them.
+    is_narrow = ((np.ptp(shown) + 1) / 10) ** count < 0.01
+    is_uneven = ((np.bincount(digits, minlength=10) - count / 10) ** 2).sum() > _UNEVEN * count / 10
+    is_related = np.ptp(before) > 0 and abs(np.corrcoef(before, digits)[0, 1]) > 3 / count**0.5
+    return not (is_narrow or is_uneven or is_related)
 
 
 def _trial_cells(line: str, delimiter: str) -> list[str]:
