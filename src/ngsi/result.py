@@ -69,7 +69,7 @@ class Result:
 
     @property
     def name(self) -> str:
-        """The pick's common name, such as "co-clustering"."""
+        """What the finding is called, such as "co-clustering", or for one series "trend and seasons"."""
         return self._record.name
 
     @property

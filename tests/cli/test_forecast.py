@@ -83,3 +83,32 @@ def test_a_backtest_alone_asks_for_no_plan(run, sales, monkeypatch):
     assert "--future" in run("forecast", "sales.csv", *options).stderr
     told = run("forecast", "sales.csv", *options, "--backtest").stderr
     assert "Backtested 2 steps from 1 origin" in told and "--future" not in told
+
+
+@pytest.mark.parametrize("newer", [0, 1, 6])
+def test_a_saved_model_or_result_forecasts_as_in_python(run, sales, newer):
+    one = sales[:30].drop(columns="shop")
+    found = ngsi.fit(one[:24], "CG+G")
+    found.save("result.ngsi")
+    found.model.save("model.ngsi")
+    one[24:][:newer].to_csv("new.csv", index=False)
+    expected = found.model.forecast(2, one[24:][:newer] if newer else None)
+    for saved in ("model.ngsi", "result.ngsi"):
+        outcome = run("forecast", saved, "--steps", "2", *["--history", "new.csv"] * bool(newer))
+        written = pd.read_csv(io.StringIO(outcome.stdout), index_col="quarter")
+        assert list(written.index) == list(map(str, expected.index))
+        assert np.allclose(written, expected, rtol=1e-4)
+
+
+def test_what_a_saved_model_cannot_do_is_refused(run, sales):
+    ngsi.fit(sales, "CG+G").model.save("model.ngsi")
+    for arguments, words in {
+        "model.ngsi": "--history FILE",
+        "model.ngsi --backtest": "takes no model",
+        "model.ngsi --history sales.csv --log": "--log does not apply",
+        "model.ngsi --history sales.csv -o sales.csv": "sales.csv",
+        "sales.csv --history sales.csv": "sales.csv is none",
+    }.items():
+        outcome = run("forecast", *arguments.split(), "--steps", "2", status=2)
+        assert words in outcome.stderr
+    assert "York,2017Q4" in run("forecast", "model.ngsi", "--history", "sales.csv", "--steps", "2").stdout

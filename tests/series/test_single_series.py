@@ -36,6 +36,18 @@ def test_a_trend_and_a_season_that_grows_with_the_level_are_named_and_go_on(make
     words = " ".join(str(found).split())
     assert "rises by about 1% every step" in words and "every 12 steps, and grow with the level" in words
     assert np.allclose(found.forecast(12), truth[96:], rtol=0.03)
+    rows = found.to_dict()
+    names = {found.name, found.answers["name"][0], rows["name"], rows["answers"][0]["name"]}
+    assert names | {own["name"] for own in rows["candidates"] if own["picked"]} == {"trend and seasons"}
+    assert "trend and seasons" in words and "trend and seasons" in repr(found.model)
+    assert "has a trend" in words.partition("The likeliest answers")[2]
+
+
+@pytest.mark.parametrize("columns", [1, 3])
+def test_seasons_alone_are_not_called_no_structure(make, columns):
+    values = 3 * make.season(84, 7, columns) + make.rng.normal(size=(84, columns))
+    found = ngsi.fit(make.named(values, "D"), "G")
+    assert found.name == "seasons" and "no structure" not in str(found).lower()
 
 
 def test_a_slip_of_the_pen_is_left_out_and_is_the_oddest_point(make):

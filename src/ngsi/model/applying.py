@@ -14,11 +14,14 @@ from ngsi.io.cells.original import cells_of
 from ngsi.io.files.atomic import PathLike
 from ngsi.io.options import ReadOptions
 from ngsi.io.pieces import Piece, read_pieces
+from ngsi.io.read import finished, opened, read_source
 from ngsi.io.table import Table
 from ngsi.io.wording import quoted
 from ngsi.io.write import check_output, write_pieces
 from ngsi.io.writers.copy import Copy, joined
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.model.forecast import Forecast
+from ngsi.model.future import Question
 from ngsi.model.model import Model
 from ngsi.model.written import PieceReader, given_values
 
@@ -68,6 +71,18 @@ def apply_to_file(
 
     losses = write_pieces(map(scored, pieces), output)
     return replace(done, notes=done.notes + losses, warnings=reader.doubts(targets))
+
+
+def forecast_from(
+    model: Model, question: Question, history: PathLike | None, options: ReadOptions
+) -> tuple[Forecast, Table, str]:
+    """With the table whose form it should take, and the name of the model's finding."""
+    rows = None
+    if history is not None:
+        options = replace(PieceReader(model._schema, options, ()).options, allow_text_only=True)
+        with opened(history, options) as (source, file_format):
+            rows = finished(read_source(source, file_format, options), options)
+    return *model._forecast(question, rows), model._name
 
 
 def given_to(model: Model, texts: Iterable[str]) -> dict[Hashable, Any]:

@@ -111,7 +111,7 @@ class Dynamics(Saved, saved_as="dynamics"):
         if len(unit := schema.timing.unit):
             raise InputError(
                 f"A model keeps nothing of a panel's units. Give their rows, with {quoted(unit[0])}, as in "
-                "forecast(steps, history=rows)."
+                "forecast(steps, history=rows) or --history FILE."
             )
         return self.forecast(schema, schema.timing.end, question)
 

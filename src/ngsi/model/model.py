@@ -12,18 +12,18 @@ import numpy as np
 import pandas as pd
 
 from ngsi.errors import InputError
-from ngsi.io.table import ColumnNames, as_names
+from ngsi.io.table import ColumnNames, Table, as_names
 from ngsi.io.wording import counted
 from ngsi.limits import check_memory
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.matrix.grammar.structure import Product, Structure
-from ngsi.matrix.rules.names import name as common_name
 from ngsi.matrix.rules.registry import ordered_axes, root_rule
 from ngsi.model import sampling
 from ngsi.model.coding import gaps_of
 from ngsi.model.distribution import Distribution
 from ngsi.model.filling import Kind, filled
+from ngsi.model.forecast import Forecast
 from ngsi.model.forecasting import Dynamics
 from ngsi.model.future import Question
 from ngsi.model.odd import Usual
@@ -49,6 +49,7 @@ class Model(Saved, saved_as="model"):
 
     structure: Structure
     sizes: dict[str, int]
+    _name: str
     _schema: Schema
     _distribution: Distribution
     _reading: Reading
@@ -166,13 +167,19 @@ class Model(Saved, saved_as="model"):
 
         ``history`` may be just the rows since the fit, or the whole series. A panel always needs one.
         """
-        schema, question = self._schema, Question(steps, return_std, level, future)
+        question = Question(steps, return_std, level, future)
+        found, table = self._forecast(question, history)
+        return found.answer(table, question)
+
+    def _forecast(self, question: Question, history: Any) -> tuple[Forecast, Table]:
+        """With the table whose form it should take."""
+        schema = self._schema
         if history is None:
-            return self._dynamics.from_the_end(schema, question).answer(schema.blank, question)
-        read = schema.read(history, expected=list(schema.spans) if future is None else None)
+            return self._dynamics.from_the_end(schema, question), schema.blank
+        read = schema.read(history, expected=list(schema.spans) if question.future is None else None)
         has_regimes = self._dynamics.transitions is not None and "memberships" in self._reading.maps
-        found = self._dynamics.from_history(read, self._memberships(read) if has_regimes else None, question)
-        return found.answer(read.table, question)
+        memberships = self._memberships(read) if has_regimes else None
+        return self._dynamics.from_history(read, memberships, question), read.table
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model alone to a file that ``ngsi.load`` opens."""
@@ -180,7 +187,7 @@ class Model(Saved, saved_as="model"):
 
     def __repr__(self) -> str:
         columns = counted(len(self._schema.spans), "column")
-        return f"<ngsi.Model {self.structure} ({common_name(self.structure)}), {columns}>"
+        return f"<ngsi.Model {self.structure} ({self._name}), {columns}>"
 
     @property
     def _code_names(self) -> list[Any]:

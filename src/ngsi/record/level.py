@@ -1,4 +1,4 @@
-"""What the level of a single series does, once its season is taken out."""
+"""What the level of a single series does once its season is taken out, and what that is called."""
 
 from __future__ import annotations
 
@@ -8,17 +8,21 @@ import numpy as np
 import pandas as pd
 
 from ngsi.matrix.algebra.arrays import Array, dense
-from ngsi.matrix.grammar.structure import G
+from ngsi.matrix.grammar.structure import G, Structure
 from ngsi.matrix.judge.series import Course, course, shows_order
+from ngsi.matrix.rules.names import name
+from ngsi.matrix.rules.registry import ordered_axes
 from ngsi.matrix.series.positions import units_at
 from ngsi.matrix.series.season import fit_season
 from ngsi.matrix.series.trend import trend
+from ngsi.record.forecasting import has_order
 from ngsi.record.memory import remembered
 from ngsi.record.record import Record
 
 MOST_STEPS = 20_000
 FEWEST_STEPS = 8
 """In a unit with fewer, a walk looks much like noise."""
+_NAMES = {"trend": "trend", "reverting": "mean-reverting level", "steady": "steady level"}
 
 
 class Level(NamedTuple):
@@ -26,6 +30,24 @@ class Level(NamedTuple):
     before: float
     after: float
     """Where its slope takes it in one step around its middle value, in the input's units."""
+
+
+def is_single_series(record: Record) -> bool:
+    plain = record.structure == G or (record.structure.depth == 1 and "row" in ordered_axes(record.structure))
+    return len(record.prepared.columns) == 1 and plain and record.complete
+
+
+def name_of(record: Record, structure: Structure) -> str:
+    """Its common name, with what was found beside it: the grammar has no rule for a trend or a season."""
+    found, is_single = name(structure), is_single_series(record)
+    if is_single and structure == record.structure and has_order(record) and not record.sizes:
+        found = _NAMES.get(level(record).course, found)
+    # A file of format 1 or 2 says what it said.
+    if not record.periods or record.keeps_its_axes:
+        return found
+    if found in (name(G), _NAMES["steady"]):
+        return "seasons"
+    return f"{found} and seasons" if is_single else found
 
 
 @remembered

@@ -23,7 +23,6 @@ from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.judge.verdict import Answer, Verdict
 from ngsi.matrix.outcome import Candidate, Diagnostics, PredictiveMoments, Summary
 from ngsi.matrix.prepare.prepared import Prepared
-from ngsi.matrix.rules.names import name as common_name
 from ngsi.matrix.rules.registry import ordered_axes
 from ngsi.matrix.select.clusterings import column_clustering, regime_clustering, row_clustering
 from ngsi.model.coding import Coding
@@ -113,7 +112,7 @@ class Record(Saved, saved_as="result"):
         calibrated, dynamics = self._calibrate(), model_dynamics(self)
         parts = calibrated.distribution, calibrated.reading.turned(main_axes(self)), dynamics, self.usual
         schema = replace(self.schema, screen=modelling.screen_of(self.prepared))
-        return Model(self.structure, self.sizes, schema, *parts)
+        return Model(self.structure, self.sizes, self.name, schema, *parts)
 
     @property
     def distribution(self) -> Distribution:
@@ -157,7 +156,12 @@ class Record(Saved, saved_as="result"):
 
     @property
     def name(self) -> str:
-        return common_name(self.structure)
+        return self.name_of(self.structure)
+
+    def name_of(self, structure: Structure) -> str:
+        from ngsi.record.level import name_of  # which reads a record
+
+        return name_of(self, structure)
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -177,7 +181,7 @@ class Record(Saved, saved_as="result"):
         return [
             {
                 "structure": str(answer.structure),
-                "name": common_name(answer.structure),
+                "name": self.name_of(answer.structure),
                 "sizes": {name: int(size) for name, size in answer.sizes.items()},
                 "probability": answer.probability,
             }
@@ -271,7 +275,7 @@ class Record(Saved, saved_as="result"):
         return [
             {
                 "structure": str(candidate.structure),
-                "name": common_name(candidate.structure),
+                "name": self.name_of(candidate.structure),
                 "picked": candidate.structure == self.structure,
                 "parent": None if candidate.parent is None else str(candidate.parent),
                 "level": int(candidate.level),
@@ -292,7 +296,7 @@ class Record(Saved, saved_as="result"):
         return [
             {
                 "structure": str(structure),
-                "name": common_name(structure),
+                "name": self.name_of(structure),
                 "share": len(chosen_by) / len(self.picks),
                 "seeds": chosen_by,
             }

@@ -15,6 +15,8 @@ from ngsi.matrix.outcome import Candidate
 from ngsi.matrix.rules.grouping import leaves_rows_whole
 from ngsi.matrix.rules.names import main_size, meaning, name
 from ngsi.record.factors import main_factors
+from ngsi.record.forecasting import has_order
+from ngsi.record.level import is_single_series
 from ngsi.record.record import Record
 from ngsi.report import single_series
 from ngsi.report.text import number
@@ -36,7 +38,7 @@ class Wording(NamedTuple):
 
 def finding(record: Record) -> str:
     """What the pick means, in words with no formula."""
-    if single_series.is_single_series(record):
+    if is_single_series(record):
         return single_series.finding(record)
     if not record.periods:
         return _meaning(record)
@@ -67,7 +69,8 @@ def _meaning(record: Record) -> str:
 
 def called(record: Record, structure: Structure) -> str:
     """A structure's name. On a table too small to show any, ``G`` does not get to say that there is none."""
-    return "independent cells" if structure == G and _is_too_small(record) else name(structure)
+    found = record.name_of(structure)
+    return "independent cells" if found == name(G) and _is_too_small(record) else found
 
 
 def _is_too_small(record: Record) -> bool:
@@ -83,19 +86,24 @@ def percent(probability: float) -> str:
     return "over 99%" if probability > 0.99 else "under 1%" if probability < 0.01 else f"{probability:.0%}"
 
 
-def said(answer: Answer) -> str:
+def said(record: Record, answer: Answer) -> str:
     """An answer as a clause, with no size but its main one."""
+    if is_single_series(record) and answer.structure == record.structure and has_order(record):
+        return single_series.clause(record)
     if answer.structure == G:
-        return "there is no structure"
+        return "there is nothing but the seasons" if record.periods else "there is no structure"
     size = main_size(answer.structure, answer.sizes)
     return meaning(answer.structure, {name: own for name, own in answer.sizes.items() if own == size})
 
 
 def answer_lines(record: Record) -> list[tuple[str, str]]:
     """Each answer's probability and its words."""
-    lines = [(percent(answer.probability), said(answer)) for answer in record.answers]
-    beside = ", seasons aside" * bool(record.periods)
-    return [(chance, f"{words[0].upper()}{words[1:]}{beside}") for chance, words in lines]
+    lines = []
+    for answer in record.answers:
+        words = said(record, answer)
+        words += ", seasons aside" * (bool(record.periods) and "seasons" not in words)
+        lines.append((percent(answer.probability), f"{words[0].upper()}{words[1:]}"))
+    return lines
 
 
 def verdict(record: Record, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}") -> Wording:
@@ -111,7 +119,9 @@ def verdict(record: Record, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK S
         votes = sum(structure == record.structure for _, structure in record.picks)
         reasons.append(f"It was picked with {votes} of {counted(len(record.picks), 'seed')}.")
     if others and others[0].probability >= WORTH_NAMING and record.verdict.level != STRONG:
-        reasons.append(f"The next likeliest, at {percent(others[0].probability)}, is that {said(others[0])}.")
+        reasons.append(
+            f"The next likeliest, at {percent(others[0].probability)}, is that {said(record, others[0])}."
+        )
     if ahead := [other for other in record.ranked() if _is_ahead(other)]:
         tiles = ", since enough small groups follow any shape" * (not leaves_rows_whole(ahead[0].structure))
         reasons.append(

@@ -140,6 +140,14 @@ def _only_matrix(folder: Path, name: str) -> Path:
     return matrices[0]
 
 
+def is_saved(path: PathLike) -> bool:
+    """Whether it is the file of a saved model or result."""
+    if not os.path.isfile(path := os.path.expanduser(path)) or not os.access(path, os.R_OK):
+        return False
+    with open(path, "rb") as file:
+        return bool(_SAVED.match(file.read(2**10), 8))
+
+
 def detect_format(source: Source) -> str:
     """By content where the format has a signature; else by extension; else text."""
     if source.path.is_dir():
@@ -153,7 +161,7 @@ def detect_format(source: Source) -> str:
     for signature, advice in _UNSUPPORTED.items():
         if head.startswith(signature):
             raise InputError(f"{source.name} is {advice}")
-    if _SAVED.match(source.head(2**10), 8):
+    if is_saved(source.path):
         raise InputError(
             f"{source.name} is a saved ngsi model or result, not a table. Use it on new rows with "
             "ngsi apply MODEL FILE, or open it with ngsi.load"
