@@ -23,8 +23,9 @@ if TYPE_CHECKING:
 
 MOST_PARTS = 16
 """Unless the user asks for more."""
-CLEAR = 1.3
-"""A direction that is not so far above what noise reaches may sharpen a prediction, but shows no corner."""
+CLEAR, ALIKE = 1.3, 0.6
+"""A direction that is not so far above what noise reaches counts only if it has this share of the strength of
+one that is. Parts that are all faint are still alike, and uneven noise gives a lone weak direction."""
 CONCENTRATION = 0.3
 PURE = 0.8
 MOST_STACKED, MOST_NAMED, MOST_LEADING, PUREST = 400, 30, 24, 5
@@ -49,8 +50,10 @@ class PartsRule(RootRule):
         weights = np.ones(len(spectrum.left)) if spectrum.row_weights is None else spectrum.row_weights
         if spectrum.data is not None and spectrum.data.weights is not None:
             weights = weights * np.maximum(spectrum.data.weights.mean(axis=1) / spectrum.observed_share, 1e-3)
-        clear = spectrum.values[: spectrum.rank] ** 2 > CLEAR * noise_edge(*spectrum.filled.shape)
-        return self._found(growing, spectrum.left * spectrum.values, int(clear.sum()), weights)
+        strengths = spectrum.values[: spectrum.rank] ** 2 / noise_edge(*spectrum.filled.shape)
+        weakest_clear = min(strengths[strengths > CLEAR], default=0.0)
+        rank = int((strengths > np.clip(ALIKE * weakest_clear, 1, CLEAR)).sum())
+        return self._found(growing, spectrum.left * spectrum.values, rank, weights)
 
     def find(
         self, growing: Growing, points: Array, rank: int, residual: Residual, anchored: bool = False
