@@ -58,7 +58,8 @@ class NegativeBinomial(Likelihood):
 
     def tilted(self, values: Array, mean: Array, variance: Array) -> tuple[Array, Site]:
         """By Gauss-Hermite quadrature about the mode, since one count can be far sharper than the prior."""
-        variance, mode = np.maximum(variance, 1e-6), mean
+        variance = np.maximum(variance, 1e-6)
+        mode = self.first_guess(values, mean, variance)[0]
         for _ in range(NEWTON_STEPS):
             slope, precision = self.site(values, mode, np.zeros(1))
             width = 1 / (precision + 1 / variance)
