@@ -19,6 +19,9 @@ from ngsi.matrix.observe.observation import Observation
 PACES = (1.0, 0.7, 0.7, 0.8)
 """The share of each step that is taken. Their number is fixed, so that no row depends on its batch."""
 
+UNLIKELY, EXCLUDED = 25.0, -1e9
+"""A component this many nats behind a row's best, by rough sites, gets the second as its log weight."""
+
 
 @dataclass(frozen=True)
 class Propagated:
@@ -56,6 +59,12 @@ def propagate(
     return Propagated(posterior.weighted(constant), shifts, precisions)
 
 
+def screened(prior: Gaussians, rough: Propagated, loadings: Array) -> Gaussians:
+    """Without the components that the sites of one Gaussian rule out, so that those need no sites."""
+    found = prior.given(rough.shifts[0] @ loadings, gram(rough.precisions[0], loadings)).log_weights
+    return prior.weighted(np.where(found < found.max(axis=0) - UNLIKELY, EXCLUDED, 0))
+
+
 @dataclass(frozen=True)
 class _Typed:
     loadings: Array
@@ -69,9 +78,10 @@ class _Typed:
         """The posterior beside some fixed evidence, the sites, and the log of the sites' constants."""
         posterior = prior.given(linear, precision)
         shifts = precisions = np.zeros((len(prior.log_weights), *self.values.shape))
+        wanted = np.broadcast_to(prior.log_weights > EXCLUDED / 2, shifts.shape[:2])
         for pace in PACES if prior.roots.shape[3] else ():
             mean, variance = _without(*posterior.along(self.loadings), shifts, precisions)
-            _, slope, curvature = self._tilted(mean, variance)
+            _, slope, curvature = self._tilted(mean, variance, wanted)
             kept = np.maximum(1 - curvature * variance, 1e-6)
             shifts = shifts + pace * ((slope + curvature * mean) / kept - shifts)
             precisions = precisions + pace * (curvature / kept - precisions)
@@ -80,16 +90,17 @@ class _Typed:
             posterior = prior.given(linear + shifts @ self.loadings, precision + own)
         mean, variance = _without(*posterior.along(self.loadings), shifts, precisions)
         of_sites = log_of_sites(mean, variance, shifts, precisions)
-        return posterior, shifts, precisions, (self._tilted(mean, variance)[0] - of_sites).sum(axis=2)
+        return posterior, shifts, precisions, (self._tilted(mean, variance, wanted)[0] - of_sites).sum(axis=2)
 
-    def _tilted(self, mean: Array, variance: Array) -> tuple[Array, Array, Array]:
+    def _tilted(self, mean: Array, variance: Array, wanted: Array) -> tuple[Array, Array, Array]:
         def of_group(likelihood, *cells):  # type: ignore[no-untyped-def]
             log_density, site = likelihood.tilted(*cells)
             return np.broadcast_arrays(log_density, site.slope, np.maximum(site.precision, 0))
 
         parts = np.broadcast_arrays(np.nan_to_num(self.values), mean + self.levels, variance)
-        found = self.observation.each(of_group, *(part.reshape(-1, len(self.loadings)) for part in parts))
-        first, second, third = (np.where(np.isnan(self.values), 0, x.reshape(mean.shape)) for x in found)
+        found = np.zeros((3, *mean.shape))
+        found[:, wanted] = self.observation.each(of_group, *(part[wanted] for part in parts))
+        first, second, third = np.where(np.isnan(self.values), 0, found)
         return first, second, third
 
 

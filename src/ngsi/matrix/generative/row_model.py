@@ -23,7 +23,7 @@ from ngsi.matrix.algebra.evidence import Evidence
 from ngsi.matrix.algebra.gaussians import Gaussians
 from ngsi.matrix.generative.linked import condition_linked
 from ngsi.matrix.generative.posterior import AtScale, RowPosterior, observed
-from ngsi.matrix.generative.propagation import gram, propagate
+from ngsi.matrix.generative.propagation import gram, propagate, screened
 from ngsi.matrix.generative.row_scale import GRID, RowScale
 from ngsi.matrix.observe.continuous import Censored
 from ngsi.matrix.observe.observation import Observation
@@ -199,9 +199,13 @@ class RowModel(Saved, saved_as="row model"):
                 sites.shifts[0] @ self.loadings, precision if len(precisions) > 1 else precision[0]
             )
 
-        return widened(
-            self.prior.gaussians(partial(nearby, Gaussians.single(*self.prior.moments())))
-        ), loadings
+        rough = Gaussians.single(*self.prior.moments())
+        listed = widened(self.prior.gaussians(partial(nearby, rough)))
+        is_plain = all(kind.has_constant_sites for _, kind in self.observation.groups)
+        if self.prior.is_screened and not is_plain:
+            sites = propagate(widened(rough), loadings, levels, self.observation, cells)
+            listed = screened(listed, sites, loadings)
+        return listed, loadings
 
 
 def design_root(design: Array) -> Array:
