@@ -38,6 +38,7 @@ class Curve(Prior, saved_as="curve"):
     waves: int
 
     kind, discrete, keeps_order = "gradient", True, True
+    is_screened = True
 
     @classmethod
     def around(cls, positions: Array, waves: int, curvature: float = 0.0) -> Curve:
