@@ -102,3 +102,17 @@ def test_the_estimator_takes_rows_one_by_one_under_regimes():
 def test_a_value_against_a_declared_type_is_named_by_its_labels(model, exams):
     with pytest.raises(ngsi.InputError, match="row 'ann', column 'posts'"):
         model.clusters(exams.iloc[:1].assign(posts=0.5).set_axis(["ann"]))
+
+
+def test_the_model_leaves_out_the_cells_that_the_fit_did_and_no_sound_ones(tmp_path):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(2150, 2)) @ rng.normal(size=(2, 9)) + rng.normal(0, 0.3, (2150, 9))
+    old, new = values[:150].copy(), np.where(rng.random((2000, 9)) < 0.6, np.nan, values[150:])
+    old[[3, 40, 90], [1, 4, 7]] = [40, 5, -5] * old[:, [1, 4, 7]].std(axis=0)
+    found = ngsi.fit(old, "GG+G")
+    assert len(found._record.prepared.outliers) == 3
+    found.model.save(tmp_path / "model.ngsi")
+    model = ngsi.load(tmp_path / "model.ngsi")
+    np.testing.assert_allclose(model.transform(old), found.factors().scores, atol=1e-6)
+    screened = np.vstack([known.cells for _, known in model._schema.read(new).blocks()])
+    assert np.array_equal(np.isnan(screened), np.isnan(new))

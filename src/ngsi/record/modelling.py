@@ -126,12 +126,18 @@ def _blank(table: Table, coding: Coding) -> Table:
     )
 
 
-def screen_of(prepared: Prepared) -> OutlierScreen | None:
+def screen_of(prepared: Prepared, modelled: Table) -> OutlierScreen | None:
     measured = np.flatnonzero(prepared.types.is_measured & ~prepared.types.is_cut)
     if not isinstance(prepared.values, DENSE) or len(measured) < 2:
         return None
-    rows = evenly(len(prepared.rows), max(SURVEYED_CELLS // len(prepared.columns), FEWEST_ROWS))
-    return OutlierScreen.of(training_rows(prepared, rows).cells, measured)
+    most, (lines, columns) = max(SURVEYED_CELLS // len(prepared.columns), FEWEST_ROWS), prepared.outliers.T
+    rows = np.union1d(evenly(len(prepared.rows), most), prepared.row_index[lines][:most])
+    cells = whole = training_rows(prepared, rows).cells
+    if len(lines := lines[:most]):
+        whole, at = cells.copy(), (np.arange(len(lines)), prepared.column_index[columns[:most]])
+        given = prepared.from_units(prepared.known(modelled.values[lines])[:, prepared.columns])
+        whole[np.searchsorted(rows, prepared.row_index[lines]), at[1]] = given[at]
+    return OutlierScreen.of(cells, whole, measured)
 
 
 def training_rows(prepared: Prepared, rows: Array) -> Known:

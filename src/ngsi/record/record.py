@@ -112,7 +112,7 @@ class Record(Saved, saved_as="result"):
 
         calibrated, dynamics = self._calibrate(), model_dynamics(self)
         parts = calibrated.distribution, calibrated.reading.turned(main_axes(self)), dynamics, self.usual
-        schema = replace(self.schema, screen=modelling.screen_of(self.prepared))
+        schema = replace(self.schema, screen=modelling.screen_of(self.prepared, self.modelled))
         return Model(self.structure, self.sizes, schema, *parts)
 
     @property

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.algebra.lazy import BLOCK_CELLS, Dense, ends, short_blocks
+from ngsi.matrix.algebra.arrays import Array, dot_rows, outer_rows
+from ngsi.matrix.algebra.lazy import BLOCK_CELLS, Dense, ends, row_blocks, short_blocks
 from ngsi.matrix.prepare.scale import factor_fit
 from ngsi.matrix.prepare.screening import column_profile, sample_rows
 from ngsi.saved import Saved
 
 SUSPECT, APPROACH = 3.0, 0.65
+LENIENCY = 0.8
+"""Of the limit, what is enough for a residual once there are cell outliers."""
 NEAREST_ROWS, MOST_CHECKED = 4, 500
 
 
@@ -23,41 +25,95 @@ def cell_outliers(matrix: Dense, median: Array, spread: Array) -> Array:
     if not len(outliers) or matrix.size > 2 * BLOCK_CELLS:
         return outliers
     # Whatever made those cells probably made milder ones too, which show once the signal is removed.
-    with np.errstate(over="ignore"):
-        scores = ((matrix[:] - median) / spread).clip(-1e50, 1e50)
-    suspects = _within_rows(np.abs(scores)) > SUSPECT
+    scores = _scores(matrix[:], median, spread)
+    suspects = _suspects(scores, SUSPECT)
     residual = scores - factor_fit(np.where(suspects, np.nan, scores))[1]
     middle, noise, _ = column_profile(residual)
-    milder = _far_cells(residual, middle, np.maximum(noise, 1e-3), 0.8)
+    milder = _far_cells(residual, middle, np.maximum(noise, 1e-3), LENIENCY)
     outliers = np.unique(np.concatenate([outliers, milder[suspects[milder[:, 0], milder[:, 1]]]]), axis=0)
     return outliers[~_shared_with_a_similar_row(scores, outliers)]
 
 
 @dataclass
+class ResidualScreen(Saved, saved_as="residual screen"):
+    """Finds the suspect cells that lie far from what factors expect of them, given the rest of their row."""
+
+    means: Array
+    loadings: Array
+    noise: Array
+    """Each column's standard deviation about the factors."""
+    limits: Array
+
+    @classmethod
+    def of(cls, scores: Array, left_out: Array, limit: float) -> ResidualScreen:
+        """With limits that part the cells which the fit took in from those ``left_out``, or else this one."""
+        kept, width = np.where(left_out, np.nan, scores), scores.shape[1]
+        found = cls(np.zeros(width), np.zeros((width, 0)), np.ones(width), np.zeros(width))
+        if scores.size <= 2 * BLOCK_CELLS:
+            spectrum, signal = factor_fit(np.where(_suspects(kept), np.nan, kept))
+            loadings = signal.T @ spectrum.left[:, : spectrum.rank] / np.sqrt(len(scores))
+            found = replace(found, means=signal.mean(axis=0), loadings=loadings)
+            found.noise = np.maximum(column_profile(kept - signal)[1], 1e-3)
+        sizes = np.concatenate([found.sizes(scores[block]) for block in row_blocks(scores)])
+        inside = np.where(left_out, 0, sizes).max(axis=0)
+        outside = np.where(left_out & (sizes > inside), sizes, np.inf).min(axis=0)
+        just_under = 0.9 * outside + 0.1 * inside
+        return replace(found, limits=np.minimum(np.maximum(limit, inside / APPROACH), just_under))
+
+    def sizes(self, scores: Array) -> Array:
+        """Of the suspects' residuals, against their column and then their row. Other cells get 0."""
+        suspects, sizes = _suspects(scores), np.zeros(scores.shape)
+        rows = suspects.any(axis=1)
+        cells, loadings = (scores[rows] - self.means) / self.noise, self.loadings / self.noise[:, None]
+        seen = ~(suspects[rows] | np.isnan(cells))
+        products = outer_rows(loadings)
+        covariances = np.linalg.inv(np.tensordot(seen, products, 1) + np.eye(loadings.shape[1]))
+        codes = dot_rows(covariances, (np.where(seen, cells, 0) @ loadings)[:, None])
+        # A row with gaps says less of what to expect.
+        spreads = np.sqrt(1 + np.tensordot(covariances, products, ([1, 2], [1, 2])))
+        sizes[rows] = _within_rows(np.abs(cells - codes @ loadings.T) / spreads)
+        return np.where(suspects, sizes, 0)
+
+
+@dataclass
 class OutlierScreen(Saved, saved_as="outlier screen"):
-    """Finds cell outliers in further rows, each on its own, by the standard of a matrix without any."""
+    """Finds cell outliers in further rows, each on its own, by the standard of the fitted rows."""
 
     median: Array
     spread: Array
     limit: float
     reach: Array
-    """Each column's largest distance in that matrix, rounded up. What the fit took in is never an outlier."""
+    """Each column's largest distance in the fit, rounded up. What the fit took in is never an outlier."""
+    milder: ResidualScreen | None = None
+    """Only where the fitted rows had outliers, as in ``cell_outliers``."""
 
     @classmethod
-    def of(cls, matrix: Dense, measured: Array) -> OutlierScreen:
-        """Only a cell of the ``measured`` columns can be an outlier."""
+    def of(cls, matrix: Array, whole: Array, measured: Array) -> OutlierScreen:
+        """``matrix`` lacks the outliers that ``whole`` has. Only the ``measured`` columns can have any."""
         median, spread, _ = column_profile(matrix)
         spread = np.where((spread > 0) & np.isin(np.arange(len(spread)), measured), spread, np.inf)
         bulk = _bulk(matrix, median, spread)
         limit = _past_the_tail(bulk, _limit(bulk, len(matrix)))
         farthest = _distances(np.array(ends(matrix)), median, spread).max(axis=0)
-        return cls(median, spread, limit, np.ceil(farthest))
+        found, own = cls(median, spread, limit, np.ceil(farthest)), np.isfinite(spread)
+        if (left_out := (np.isnan(matrix) & ~np.isnan(whole))[:, own]).any():
+            found.milder = ResidualScreen.of(
+                _scores(whole, median, spread)[:, own], left_out, LENIENCY * limit
+            )
+        return found
 
     def masked(self, rows: Array) -> Array:
         """The rows with NaN in place of their cell outliers."""
-        distance = _distances(rows, self.median, self.spread)
-        outliers = (_within_rows(distance) > self.limit) & (APPROACH * distance > self.reach)
+        scores, own = _scores(rows, self.median, self.spread), np.isfinite(self.spread)
+        outliers = (_within_rows(np.abs(scores)) > self.limit) & (APPROACH * np.abs(scores) > self.reach)
+        if self.milder is not None:
+            outliers[:, own] |= self.milder.sizes(scores[:, own]) > self.milder.limits
         return np.where(outliers, np.nan, rows)
+
+
+def _suspects(scores: Array, least: float = 0.9 * SUSPECT) -> Array:
+    """By default with a margin, since a screen's medians and spreads are those without the outliers."""
+    return _within_rows(np.abs(scores)) > least
 
 
 def _shared_with_a_similar_row(scores: Array, outliers: Array) -> Array:
@@ -106,6 +162,11 @@ def _far_cells(matrix: Dense, median: Array, spread: Array, leniency: float = 1.
     in_column, in_row = (np.bincount(outliers[:, axis])[outliers[:, axis]] for axis in (1, 0))
     few = (in_column <= max(3, 0.08 * len(matrix))) & (in_row <= max(2, 0.4 * matrix.shape[1]))
     return np.asarray(outliers[few])
+
+
+def _scores(rows: Array, median: Array, spread: Array) -> Array:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.asarray(((rows - median) / spread).clip(-1e50, 1e50))
 
 
 def _distances(rows: Array, median: Array, spread: Array) -> Array:
