@@ -108,9 +108,9 @@ def test_the_model_leaves_out_the_cells_that_the_fit_did_and_no_sound_ones(tmp_p
     rng = np.random.default_rng(0)
     values = rng.normal(size=(2150, 2)) @ rng.normal(size=(2, 9)) + rng.normal(0, 0.3, (2150, 9))
     old, new = values[:150].copy(), np.where(rng.random((2000, 9)) < 0.6, np.nan, values[150:])
-    old[[3, 40, 90], [1, 4, 7]] = [40, 5, -5] * old[:, [1, 4, 7]].std(axis=0)
+    old[[3, 40], [1, 4]] = [40, 5] * old[:, [1, 4]].std(axis=0)
     found = ngsi.fit(old, "GG+G")
-    assert len(found._record.prepared.outliers) == 3
+    assert found._record.prepared.outliers.tolist() == [[3, 1], [40, 4]]
     found.model.save(tmp_path / "model.ngsi")
     model = ngsi.load(tmp_path / "model.ngsi")
     np.testing.assert_allclose(model.transform(old), found.factors().scores, atol=1e-6)

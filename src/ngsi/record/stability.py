@@ -97,7 +97,12 @@ def _overlaps(record: Record, memberships: Array, structure: Structure) -> Itera
     prepared, (count, k), labels = record.prepared, memberships.shape, memberships.argmax(axis=1)
     rng, members = np.random.default_rng([record.options.seed, *b"stability"]), np.eye(k)
     sizes = {name: size for name, size in record.sizes.items() if name in size_names(structure)}
-    refitter = Refitter(prepared, structure, sizes | {ROW_CLUSTERS: k}).giving(labels, record.options.seed)
+    try:
+        refitter = Refitter(prepared, structure, sizes | {ROW_CLUSTERS: k}).giving(
+            labels, record.options.seed
+        )
+    except InputError:
+        return  # Memory is too short for a sample of the rows.
     for _ in range(min(max(_affordable(record, TYPED_COST), FEWEST_RESAMPLES), MOST_RESAMPLES)):
         rows = np.unique(rng.integers(count, size=min(count, MOST_ROWS)))
         if len(rows) < max(k, MIN_ROWS):
