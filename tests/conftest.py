@@ -38,6 +38,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if (sweep := item.get_closest_marker("bench_but")) and item.callspec.id not in sweep.args:
             item.add_marker("bench")
+        if item.path.parent.name == "matrix":
+            item.add_marker("all_folds")
 
 
 def pytest_collection_finish():
@@ -72,6 +74,26 @@ def usual_resamples(monkeypatch):
     usual = stability.MOST_RESAMPLES
     monkeypatch.setattr(stability, "MOST_RESAMPLES", 1)
     return usual
+
+
+@pytest.fixture(autouse=True)
+def few_folds(request, monkeypatch):
+    """Scores a given structure on two folds, not up to eight, where that cannot change its fit.
+
+    Searches, clusters that may take shapes, tests marked ``all_folds`` and ``make bench`` get every fold.
+    """
+    if any(map(request.node.get_closest_marker, ("all_folds", "bench"))):
+        return
+    from ngsi.matrix.judge.forms import takes_shapes
+    from ngsi.matrix.select import discovery, folds
+
+    def compare(values, structures, **options):
+        with pytest.MonkeyPatch.context() as patch:
+            if not any(map(takes_shapes, structures)):
+                patch.setattr(folds, "ENOUGH_HELD_OUT", 1)
+            return discovery.compare(values, structures, **options)
+
+    monkeypatch.setattr("ngsi.analysis.compare", compare)
 
 
 @pytest.fixture(scope="session")

@@ -14,6 +14,8 @@ import pytest
 import ngsi
 from ngsi.cli import main
 
+pytestmark = pytest.mark.all_folds
+
 DOCS = Path(__file__).parents[2] / "docs"
 
 

@@ -70,7 +70,7 @@ def test_in_a_panel_a_unit_of_another_era_is_no_stray(make):
     assert found.forecast(1).index.tolist() == [("firm 0", 2020), ("firm 1", 2020), ("firm 2", 2903)]
 
 
-def test_two_quick_recordings_a_year_apart_keep_their_step(make, tmp_path):
+def test_two_quick_recordings_a_year_apart_keep_their_step(make, tmp_path, shortcuts):
     first, second = (pd.date_range(start, periods=42, freq="10ms") for start in ("2024", "2025"))
     times = [*first[:40].astype(str), *second[:40].astype(str), "9999-12-31"]
     found = ngsi.fit(make.named(make.drifting(81, 2)).assign(when=times), "CG+G")
@@ -133,19 +133,20 @@ def test_a_cap_on_the_address_space_counts(monkeypatch):
     assert limits.available_memory() == pytest.approx(10**8, rel=0.1)
 
 
-@pytest.mark.parametrize("unit", [1e200, 1e-200])
 @pytest.mark.parametrize("structure", ["CG+G", "G"])
 @pytest.mark.filterwarnings("ignore:G has no order")
-def test_extreme_units_give_the_rescaled_answer(make, unit, structure):
+def test_extreme_units_give_the_rescaled_answer(make, structure):
     frame = make.named(make.drifting(60, 3) + make.season(60, 7, 3) * (structure != "G") + [0, 0, 9])
     frame.iloc[30:32] = np.nan
-    plain, found = ngsi.fit(frame, structure), ngsi.fit(frame * unit, structure)
 
-    def answers(result):
+    def answers(unit):
+        result = ngsi.fit(frame * unit, structure)
         return (*result.forecast(3, return_std=True), *result.impute(return_std=True))
 
-    for scaled, expected in zip(answers(found), answers(plain), strict=True):
-        np.testing.assert_allclose(scaled / unit, expected, rtol=1e-4, atol=1e-6)
+    plain = answers(1)
+    for unit in (1e200, 1e-200):
+        for scaled, expected in zip(answers(unit), plain, strict=True):
+            np.testing.assert_allclose(scaled / unit, expected, rtol=1e-4, atol=1e-6)
 
 
 @pytest.mark.skipif(not hasattr(os, "openpty"), reason="no terminal to open here")
