@@ -9,7 +9,6 @@ from numpy.testing import assert_array_equal
 import ngsi
 from benchmarks.stability import bars, cloud, groups
 from ngsi.cli import main
-from ngsi.matrix.select.refitting import Refitter
 from ngsi.record import stability
 from ngsi.report.answers import cluster_profile
 
@@ -22,12 +21,13 @@ def customers():
     )
 
 
-def test_plain_groups_are_stable_and_the_same_by_every_way(customers):
+def test_plain_groups_are_stable_and_the_same_by_every_way(customers, tmp_path):
     fitted, other = ngsi.fit(customers, "MG+G", sizes=4), ngsi.fit(customers, "G")
     profile = fitted.profile()
     assert profile["stability"].min() > 0.85 and "unstable" not in str(fitted)
     assert_array_equal(other.clusters(k=4), fitted.row_clusters)
-    pd.testing.assert_frame_equal(other.profile(k=4), profile)
+    other.save(tmp_path / "other.ngsi")
+    pd.testing.assert_frame_equal(ngsi.load(tmp_path / "other.ngsi").profile(k=4), profile)
     assert profile["plan"].tolist() == ["basic"] * 4 and "name share" not in profile
     shares = (customers["plan"] == "basic").groupby(fitted.row_clusters).mean()
     assert profile["plan share"].tolist() == pytest.approx(shares.tolist())
@@ -61,8 +61,7 @@ def test_the_summary_calls_a_cluster_unstable_though_its_number_was_left_open():
 
 def test_long_groups_are_refitted_with_shapes_and_come_back():
     found = ngsi.fit(bars(np.random.default_rng(0), 200, 3), "MG+G", sizes=4)
-    refitter = Refitter(found._record.prepared, found.structure, found.sizes).giving(found.row_clusters, 0)
-    assert refitter.form == "shaped" and found.profile()["stability"].min() > 0.85
+    assert found._record.verdict.partition is not None and found.profile()["stability"].min() > 0.85
 
 
 def test_a_category_of_numbers_has_a_mode_and_headings_keep_clear_of_the_tables(customers):

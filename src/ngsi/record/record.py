@@ -73,6 +73,8 @@ class Record(Saved, saved_as="result"):
     """A file of format 1 or 2 shows its factors as it stored them, and not along the main ones."""
     keys: KeyNames | None = None
     """The time and the units that the fit went by. None if it looked for none."""
+    round_clusterings: list[int | None] = field(default_factory=list)
+    """The counts for which the clusters of rows that were fitted on request have no shapes."""
 
     def state(self) -> dict[str, Any]:
         return super().state() | {"dropped": None, "fingerprint": None}
@@ -243,17 +245,14 @@ class Record(Saved, saved_as="result"):
             regimes = regime_clustering(self.prepared, k, self.options.seed) if is_chain else None
             if regimes:
                 self.stabilities[False, k] = np.full(regimes[0].shape[1], np.nan)
-            self.clusterings[axis, k] = regimes or (
-                row_clustering(
-                    self.prepared,
-                    k,
-                    self.options.seed,
-                    own is not None and self.options.structure is None,
-                    self._placed,
-                )
-                if axis == "rows"
-                else column_clustering(self.prepared, fitted, k, self.options.seed)
-            )
+                self.clusterings[axis, k] = regimes
+            elif axis == "rows":
+                is_found = own is not None and self.options.structure is None
+                found = row_clustering(self.prepared, k, self.options.seed, is_found, self._placed)
+                self.clusterings[axis, k] = found[:2]
+                self.round_clusterings += [k] * found[2]
+            else:
+                self.clusterings[axis, k] = column_clustering(self.prepared, fitted, k, self.options.seed)
         memberships, warning = self.clusterings[axis, k]
         if axis == "rows" and own is not None and self.options.sizes is None and own.shape[1] < (k or 0):
             warning = warning or (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ngsi.errors import InputError
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.matrix.grammar.structure import Structure
+from ngsi.matrix.judge.forms import takes_shapes
 from ngsi.matrix.prepare.shared_steps import MIN_ROWS
 from ngsi.matrix.rules.grouping import CLUSTERS, ROW_CLUSTERS
 from ngsi.matrix.rules.registry import ordered_axes, size_names
@@ -78,6 +80,14 @@ def _key(record: Record, memberships: Array) -> tuple[bool, int | None]:
     return (False, asked[0]) if asked else (True, None)
 
 
+def _has_shapes(record: Record, memberships: Array) -> bool:
+    """A file of format 1 or 2 does not say. Its clusters had shapes wherever they could."""
+    is_own, k = _key(record, memberships)
+    if not is_own:
+        return k not in record.round_clusterings
+    return takes_shapes(record.structure) if record.verdict is None else record.verdict.partition is not None
+
+
 def _mean_overlaps(record: Record, memberships: Array, structure: Structure) -> Array:
     if memberships.shape[1] == 1:
         return np.ones(1)
@@ -97,12 +107,10 @@ def _overlaps(record: Record, memberships: Array, structure: Structure) -> Itera
     prepared, (count, k), labels = record.prepared, memberships.shape, memberships.argmax(axis=1)
     rng, members = np.random.default_rng([record.options.seed, *b"stability"]), np.eye(k)
     sizes = {name: size for name, size in record.sizes.items() if name in size_names(structure)}
-    try:
-        refitter = Refitter(prepared, structure, sizes | {ROW_CLUSTERS: k}).giving(
-            labels, record.options.seed
-        )
-    except InputError:
-        return  # Memory is too short for a sample of the rows.
+    refitter = Refitter(prepared, structure, sizes | {ROW_CLUSTERS: k})
+    # It reads a sample of the rows. If memory is too short for that, it is for the resamples too.
+    with suppress(InputError):
+        refitter = refitter.with_shapes(labels) if _has_shapes(record, memberships) else refitter
     for _ in range(min(max(_affordable(record, TYPED_COST), FEWEST_RESAMPLES), MOST_RESAMPLES)):
         rows = np.unique(rng.integers(count, size=min(count, MOST_ROWS)))
         if len(rows) < max(k, MIN_ROWS):

@@ -41,14 +41,14 @@ def row_clustering(
     seed: int,
     clustered: bool,
     placed: Callable[[Fit], Summary],
-) -> tuple[Array, str]:
-    """Probabilities for each prepared row from a fit of clusters, and a warning if the evidence is weak.
+) -> tuple[Array, str, bool]:
+    """Each prepared row's probabilities, a warning if the evidence is weak, and whether clusters are round.
 
     ``clustered`` says that the search has found clusters already. ``placed`` gives a fit's summary as a
     result would show it.
     """
     if _is_one(k, prepared.values.shape[0], "rows"):
-        return np.ones((prepared.values.shape[0], 1)), ""
+        return np.ones((prepared.values.shape[0], 1)), "", True
     finder, sizes = GroupFinder(prepared, [k or 0]), None if k is None else {ROW_CLUSTERS: k}
     findings = compare(
         prepared.values,
@@ -60,10 +60,10 @@ def row_clustering(
     )
     memberships = placed(final_fit(finder, findings, seed, sizes)).rows.memberships
     assert memberships is not None
-    notes = findings.verdict.notes
+    notes, is_round = findings.verdict.notes, findings.verdict.partition is None
     if TOO_MANY in notes or (k is not None and len(np.unique(memberships.argmax(axis=1))) < k):
-        return memberships, _too_many(k, "rows")
-    return memberships, _weak("rows", NO_GROUPS) if not clustered and NO_GROUPS in notes else ""
+        return memberships, _too_many(k, "rows"), is_round
+    return memberships, _weak("rows", NO_GROUPS) if not clustered and NO_GROUPS in notes else "", is_round
 
 
 def regime_clustering(prepared: Prepared, k: int | None, seed: int) -> tuple[Array, str] | None:

@@ -2,31 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from ngsi.errors import InputError
 from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES, Array
 from ngsi.matrix.algebra.cloud import MOST_DIMENSIONS
 from ngsi.matrix.algebra.mixture import Mixture
-from ngsi.matrix.fit.shaped import Start
 from ngsi.matrix.fit.whole import fit_whole
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.groups.agreement import agreements
 from ngsi.matrix.groups.finder import GroupFinder, Proposal
 from ngsi.matrix.groups.path import ModelPath
-from ngsi.matrix.judge.forms import takes_shapes
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.rules.grouping import ROW_CLUSTERS
 
 Form = Literal["round", "shaped", "merged"]
 """Round clusters; Student t components with shapes; or groups of several such components."""
-SAME = 0.99
-"""The adjusted Rand index from which a form has given the clusters back."""
 
 
 @dataclass(frozen=True)
@@ -36,33 +31,29 @@ class Refitter:
     sizes: Mapping[str, int]
     form: Form = "round"
 
-    def giving(self, labels: Array, seed: int) -> Refitter:
-        """In the form that comes closest to these clusters of the whole table. No refit sees the labels."""
-        if not takes_shapes(self.structure):
-            return self
-        rows, found = np.sort(GroupFinder(self.prepared).rows), dict[Form, float]()
-        some = _of_rows(self.prepared, rows)
-        for form, start in self._starts(some):
-            with suppress(InputError):
-                found[form] = agreements([self._fitted(some, seed, start)], [labels[rows]])[0].item()
-            if found.get(form, 0) >= SAME:
-                break
-        return replace(self, form=max(found, key=found.__getitem__, default=self.form))
+    def with_shapes(self, labels: Array) -> Refitter:
+        """In the form whose start is most like these clusters of the whole table. No refit sees them."""
+        starts = self._starts(finder := GroupFinder(self.prepared))
+        alike = {
+            form: agreements([own.labels], [labels[finder.rows]])[0].item() for form, own in starts.items()
+        }
+        return replace(self, form=max(alike, key=alike.__getitem__, default="shaped"))
 
     def labels(self, rows: Array, seed: int) -> Array:
         """Of some prepared rows, from a fit to them alone. InputError if that fails."""
+        some = _of_rows(self.prepared, rows)
+        starts, start = {} if self.form == "round" else self._starts(GroupFinder(some)), None
         # Where these rows do not offer the form, the next plainer one stands in.
-        some, start = _of_rows(self.prepared, rows), None
-        if self.form != "round":
-            starts = dict(self._starts(some))
-            start = starts.get(self.form) or starts.get("shaped")
-        return self._fitted(some, seed, start)
+        if proposal := starts.get(self.form) or starts.get("shaped"):
+            # A cluster that a refit leaves empty has not come back, so none is filled by force.
+            start = replace(proposal.of_rows(np.arange(len(rows))), must_fill=0)
+        fit = fit_whole(some.values, self.structure, seed=seed, sizes=self.sizes, start=start, **some.setting)
+        assert fit.summary.rows.memberships is not None
+        return fit.summary.rows.memberships.argmax(axis=1)
 
-    def _starts(self, some: Prepared) -> Iterator[tuple[Form, Start | None]]:
-        """The plainest first. Shapes start from the likeliest mixture of their size on the model path."""
-        yield "round", None
-        finder, count = GroupFinder(some), self.sizes[ROW_CLUSTERS]
-        found: dict[Form, tuple[float, Proposal]] = {}
+    def _starts(self, finder: GroupFinder) -> dict[Form, Proposal]:
+        """For each form with shapes, the likeliest mixture on the model path that has so many groups."""
+        count, found = self.sizes[ROW_CLUSTERS], dict[Form, tuple[float, Proposal]]()
         with suppress(*NUMERICAL_FAILURES):
             cloud = finder.separation.cloud.leading(MOST_DIMENSIONS)
             for groups in ModelPath(cloud, [count]).proposals():
@@ -72,14 +63,7 @@ class Refitter:
                     fit = float(mixture.memberships(mixture.distances(cloud))[1].sum())
                     if form not in found or fit > found[form][0]:
                         found[form] = fit, Proposal(finder, groups, labels, 1)
-        for form, (_, proposal) in found.items():
-            # A cluster that a refit leaves empty has not come back, so none is filled by force.
-            yield form, replace(proposal.of_rows(np.arange(len(some.rows))), must_fill=0)
-
-    def _fitted(self, some: Prepared, seed: int, start: Start | None) -> Array:
-        fit = fit_whole(some.values, self.structure, seed=seed, sizes=self.sizes, start=start, **some.setting)
-        assert fit.summary.rows.memberships is not None
-        return fit.summary.rows.memberships.argmax(axis=1)
+        return {form: proposal for form, (_, proposal) in found.items()}
 
 
 def _of_rows(prepared: Prepared, rows: Array) -> Prepared:
