@@ -163,11 +163,13 @@ def test_plain_algorithm_one_follows_the_guider():
 def test_training_is_seeded_and_writes_a_usable_guider(tmp_path):
     pytest.importorskip("torch")
     from ngsi.training.matrix import train_matrix_guider
+    from ngsi.training.streams import Streams
 
     paths = [tmp_path / "a.safetensors", tmp_path / "b.safetensors"]
     for path in paths:
+        (folder := path.with_suffix("")).mkdir()
         train_matrix_guider(
-            path, seed=1, matrices=10, searches=1, steps=5, device="cpu", n_jobs=1, progress=print
+            path, Streams(1, folder, 1, print), matrices=10, searches=1, steps=5, device="cpu"
         )
     values = np.random.default_rng(0).normal(size=(30, 7))
     first, second = (load_guider(path).probabilities(values) for path in paths)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -23,13 +23,10 @@ from ngsi.matrix.rules.names import family
 from ngsi.matrix.rules.registry import ordered_axes, parse
 from ngsi.training import judge_examples
 from ngsi.training.boosting import boosted
-from ngsi.training.judge_examples import Example
 from ngsi.training.simulator.formulas import plainly_drawn
 from ngsi.training.simulator.hard_cases import hard_case
 from ngsi.training.simulator.tables import any_table, cross_section, undated_table, volatile_series
-
-Draws = Mapping[int, tuple[Callable[[np.random.Generator], Any], float]]
-"""By its stream of seeds, each kind of table and its share. A new kind leaves the others as they are."""
+from ngsi.training.streams import Draws, Example, Streams
 
 ORDERED: Draws = {1: (undated_table, 4), 6: (volatile_series, 0.15)}
 PARTITIONED: Draws = {2: (cross_section, 5 / 3)}
@@ -54,23 +51,16 @@ FINDING_SETTINGS: dict[str, Any] = {
 }
 
 
-def train_judge(
-    output: Path, *, seed: int, tables: int, checkpoints: Path, n_jobs: int, progress: Callable[[str], None]
-) -> None:
-    def examples(kind: Callable[..., Example], draws: Draws, *given: Any) -> Iterator[Example]:
-        for stream, (draw, share) in draws.items():
-            progress(f"{draw.__name__.replace('_', ' ')}: {(count := round(share * tables)):,} tables")
-            make, checkpoint = partial(kind, *given, draw), checkpoints / f"{seed}-{stream}.jsonl"
-            yield from judge_examples.examples(make, [seed, stream], count, checkpoint, n_jobs)
-
+def train_judge(output: Path, streams: Streams, tables: int) -> None:
+    seed, examples = streams.seed, partial(streams.examples, tables=tables)
     heads = {
         "order": order_trees(examples(judge_examples.order_example, ORDERED), seed),
         "partition": partition_trees(examples(judge_examples.partition_example, PARTITIONED), seed),
     }
     judge = Judge(Weights(dict(heads)))
-    searches = examples(judge_examples.search_example, SEARCHED, judge)
+    searches = examples(partial(judge_examples.search_example, judge), SEARCHED)
     weights = calibrated(heads, searches_of(searches, judge), seed)
-    progress(", ".join(f"{name}: {figure}" for name, figure in weights.about.items()))
+    streams.progress(", ".join(f"{name}: {figure}" for name, figure in weights.about.items()))
     command = f"ngsi train judge -o {output.name} --seed {seed} --tables {tables}"
     with atomic_path(output) as temporary:
         temporary.write_bytes(replace(weights, about={**weights.about, "command": command}).to_bytes())

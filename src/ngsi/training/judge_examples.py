@@ -2,21 +2,12 @@
 
 from __future__ import annotations
 
-import json
-import warnings
-from collections.abc import Callable, Iterator
-from itertools import islice
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
-from joblib import Parallel, delayed
 
 from ngsi.analysis import as_searched
-from ngsi.errors import InputError
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.algebra.stacks import one_thread
-from ngsi.matrix.extensions import with_extensions
 from ngsi.matrix.groups.agreement import agreements
 from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.judge.comparison import FoldScore
@@ -31,9 +22,7 @@ from ngsi.matrix.select.discovery import ORDERS, explored
 from ngsi.matrix.select.tasks import sizes_of_fit
 from ngsi.training.simulator.planted import Planted
 from ngsi.training.simulator.tables import as_frame
-
-Example = dict[str, Any]
-Maker = Callable[[np.random.Generator], Example]
+from ngsi.training.streams import Example
 
 EXHAUSTIVE = 0.15
 """The share of tables on which every rule that stands alone is tried, as it is without a guider."""
@@ -131,26 +120,3 @@ def ranking_of(example: Example, with_path: bool) -> Ranking:
         if with_path or own["structure"] in example["before_the_path"]
     ]
     return Ranking({trial.structure: trial for trial in trials}, known(example["table"]))
-
-
-def _line(make: Maker, seed: list[int]) -> str:
-    """A table that ngsi refuses gives no example."""
-    with one_thread(), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        try:
-            return json.dumps(make(np.random.default_rng(seed)), default=float)
-        except InputError:
-            return "{}"
-
-
-def examples(make: Maker, seed: list[int], count: int, checkpoint: Path, n_jobs: int) -> Iterator[Example]:
-    """One from each of so many tables. They are kept in a JSON lines file, from which a later run goes on."""
-    with checkpoint.open("a+", encoding="utf-8") as file:
-        file.seek(0)
-        done = sum(line.endswith("\n") for line in file)
-        file.seek(0)
-        file.truncate(sum(map(len, islice(file, done))))
-        tasks = (delayed(with_extensions(_line))(make, [*seed, index]) for index in range(done, count))
-        for line in Parallel(n_jobs, return_as="generator")(tasks):
-            print(line, file=file, flush=True)
-        file.seek(0)
-        yield from filter(None, map(json.loads, islice(file, count)))

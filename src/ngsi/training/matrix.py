@@ -7,52 +7,50 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from joblib import Parallel, delayed
 from safetensors.numpy import save
 
 from ngsi.io.files.atomic import atomic_path
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.extensions import with_extensions
+from ngsi.matrix.grammar.structure import G
 from ngsi.matrix.guide.statistics import STATISTICS_VERSION
+from ngsi.matrix.rules.registry import PRODUCTIONS
 from ngsi.training.devices import usable_device
-from ngsi.training.matrix_examples import classes, examples, judged, planted
+from ngsi.training.matrix_examples import formula_example, from_formula, judged_example, planted_example
+from ngsi.training.simulator.curves import gradient, straight
+from ngsi.training.simulator.tables import independent_rows
+from ngsi.training.streams import Draws, Example, Streams
 
 WIDTH = 192
 BATCH = 256
-VALIDATION_SHARE = 0.05
+ONE_HELD_OUT_IN = 20
+FORMULAS: Draws = {11: (from_formula, 0.6)}
+PLANTED: Draws = {12: (independent_rows, 0.3), 13: (gradient, 0.035), 14: (straight, 0.03)}
+JUDGED: Draws = {21: (independent_rows, 0.8), 22: (gradient, 0.07), 23: (straight, 0.06)}
 
 
 def train_matrix_guider(
-    output: Path,
-    *,
-    seed: int,
-    matrices: int,
-    searches: int,
-    steps: int,
-    device: str,
-    n_jobs: int | None,
-    progress: Callable[[str], None],
+    output: Path, streams: Streams, *, matrices: int, searches: int, steps: int, device: str
 ) -> None:
-    place = usable_device(device)
-    drawn = []
-    # The slowest come first, so that no core is left waiting for the last.
-    draws = [judged] * searches + [planted] * matrices
-    tasks = (delayed(with_extensions(examples))(draw, [seed, index]) for index, draw in enumerate(draws))
-    for own in Parallel(n_jobs=n_jobs, return_as="generator")(tasks):
-        drawn.append(own)
-        if len(drawn) % max(len(draws) // 20, 1) == 0:
-            progress(f"fitted {len(drawn):,} of {len(draws):,} matrices")
+    place, seed = usable_device(device), streams.seed
+    drawn = [
+        *streams.examples(formula_example, FORMULAS, matrices),
+        *streams.examples(planted_example, PLANTED, matrices),
+        *streams.examples(judged_example, JUDGED, searches),
+    ]
+    classes = [str(form) for form in (*PRODUCTIONS, G)]
+
+    def arrays(examples: list[Example]) -> list[Array]:
+        statistics, forms = zip(*(pair for own in examples for pair in own["components"]), strict=True)
+        shares = [[right.count(form) / len(right) for form in classes] for right in forms]
+        return [np.array(statistics), np.array(shares)]
+
     # Components of one matrix are related, so whole matrices are held out.
-    held = max(1, int(VALIDATION_SHARE * matrices))
-    validation, training = (
-        [np.array(column) for column in zip(*(pair for own in part for pair in own), strict=True)]
-        for part in (drawn[-held:], drawn[:-held])
-    )
-    tensors, accuracy = _fit(training, validation, seed, steps, place, progress)
+    training = arrays([own for at, own in enumerate(drawn) if at % ONE_HELD_OUT_IN])
+    tensors, accuracy = _fit(training, arrays(drawn[::ONE_HELD_OUT_IN]), seed, steps, place, streams.progress)
     metadata = {
         "kind": "matrix",
         "statistics": str(STATISTICS_VERSION),
-        "classes": " ".join(map(str, classes())),
+        "classes": " ".join(classes),
         "command": f"ngsi train matrix -o {output.name} --seed {seed} --matrices {matrices}"
         f" --searches {searches} --steps {steps} --device {device}",
         "examples": str(len(training[0])),
@@ -79,7 +77,7 @@ def _fit(
     (inputs, targets), (held_inputs, held_targets) = load(training), load(validation)
     torch.manual_seed(seed)
     layers = [
-        torch.nn.Linear(a, b) for a, b in ((len(centre), WIDTH), (WIDTH, WIDTH), (WIDTH, len(classes())))
+        torch.nn.Linear(a, b) for a, b in ((len(centre), WIDTH), (WIDTH, WIDTH), (WIDTH, targets.shape[1]))
     ]
     between = (torch.nn.ReLU(), torch.nn.Dropout(0.25))
     network = torch.nn.Sequential(layers[0], *between, layers[1], *between, layers[2]).to(device)

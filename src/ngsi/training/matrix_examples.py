@@ -7,9 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from ngsi.errors import InputError
-from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES, Array
-from ngsi.matrix.algebra.stacks import one_thread
+from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES
 from ngsi.matrix.fit.engine import Engine
 from ngsi.matrix.grammar.structure import G, Path, Product, Structure, head, is_special
 from ngsi.matrix.groups.finder import GroupFinder
@@ -29,59 +27,57 @@ from ngsi.matrix.rules.registry import (
 from ngsi.matrix.select.discovery import search
 from ngsi.matrix.select.folds import Folds
 from ngsi.training.simulator.formulas import drawn, in_other_types, planted_structure
-from ngsi.training.simulator.planted import one_of
-from ngsi.training.simulator.tables import independent_rows
+from ngsi.training.simulator.planted import Planted
+from ngsi.training.streams import Example
 
-Example = tuple[Array, Array]
-"""A component's statistics, and the probabilities to give."""
+Rng = np.random.Generator
 Labelled = tuple[Cells, Structure]
 
-KINDS = {"plain": 48, "typed": 15, "recorded": 37}
-"""A formula's Gaussian cells, the same as other types, or a table as people record them."""
+TYPED = 0.24
 
 
-def classes() -> list[Structure]:
-    """The network's outputs. ``G`` means stop."""
-    return [*PRODUCTIONS, G]
-
-
-def planted(rng: np.random.Generator) -> Labelled:
-    truth, kind = planted_structure(rng), one_of(rng, KINDS)
-    if kind == "plain":
+def from_formula(rng: Rng) -> Labelled:
+    truth = planted_structure(rng)
+    if rng.random() > TYPED:
         return Cells.of(drawn(truth, rng).values), truth
-    if kind == "typed":
-        truth = LOW_RANK if rng.random() < 0.25 else truth
-        return _cells(prepare(in_other_types(truth, rng))), truth
-    table = independent_rows(rng)
+    truth = LOW_RANK if rng.random() < 0.25 else truth
+    return _cells(prepare(in_other_types(truth, rng))), truth
+
+
+def formula_example(draw: Callable[[Rng], Labelled], rng: Rng) -> Example:
+    return _example(*draw(rng), rng)
+
+
+def planted_example(draw: Callable[[Rng], Planted], rng: Rng) -> Example:
+    table = draw(rng)
     assert table.structure is not None
-    return _cells(prepare(table.values)), table.structure
+    return _example(_cells(prepare(table.values)), table.structure, rng)
 
 
-def judged(rng: np.random.Generator) -> Labelled:
-    """The Judge's pick from an exhaustive search, which is what a guided one should reach."""
-    prepared = prepare(independent_rows(rng).values)
+def judged_example(draw: Callable[[Rng], Planted], rng: Rng) -> Example:
+    """Labelled with the Judge's pick from an exhaustive search, which a guided one should reach."""
+    prepared = prepare(draw(rng).values)
     found = search(GroupFinder(prepared), order="none", guider=None, depth=2, beam=1, n_jobs=1)
-    return _cells(prepared), found.picked
+    return _example(_cells(prepared), found.picked, rng)
 
 
 def _cells(prepared: Prepared) -> Cells:
     return Cells.of(prepared.values, prepared.steps, prepared.observation)
 
 
-def examples(draw: Callable[[np.random.Generator], Labelled], seed: list[int]) -> list[Example]:
-    """One for each component that is met on the way to a table's structure."""
-    rng, found = np.random.default_rng(seed), []
-    with one_thread(), np.errstate(all="ignore"), suppress(*NUMERICAL_FAILURES, InputError):
-        block, truth = draw(rng)
+def _example(block: Cells, truth: Structure, rng: Rng) -> Example:
+    """The statistics of each component that is met on the way to the truth, and the forms it should take."""
+    seed, found = int(rng.integers(2**31)), []
+    with suppress(*NUMERICAL_FAILURES):
         # The search shows the guider a training fold, and plain Algorithm 1 shows it everything.
-        engine = Engine(Folds.of(block, seed[-1]).fold(0).training if rng.random() < 0.8 else block, seed[-1])
+        engine = Engine(Folds.of(block, seed).fold(0).training if rng.random() < 0.8 else block, seed)
         for structure in _stages(truth, rng):
             for path, component in engine.fit(structure).components(structure).items():
                 place, turned = place_of(structure, path)
-                right = [form.T if turned else form for form in _targets(truth, structure, path)]
+                right = [str(form.T if turned else form) for form in _targets(truth, structure, path)]
                 statistics = statistics_of(component.T if turned else component, place)
-                found.append((statistics, np.array([right.count(form) for form in classes()]) / len(right)))
-    return found
+                found.append((statistics.round(5).tolist(), right))
+    return {"components": found}
 
 
 def _first_moves(truth: Structure) -> list[Structure]:

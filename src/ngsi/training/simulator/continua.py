@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -71,25 +70,6 @@ def factors(rng: Rng, shape: Shape) -> Planted:
     if rng.random() < 0.1:
         values /= np.sqrt(rng.chisquare(degrees := rng.uniform(3, 8), (shape[0], 1)) / degrees)
     return Planted(values, LOW_RANK, rank)
-
-
-def curve(rng: Rng, shape: Shape) -> Planted:
-    """A bent line or sheet."""
-    rows, columns = shape
-    along = variates(rng, (rows, one_of(rng, {1: 6, 2: 3, 3: 1})))
-    along = standardised(rng.random(along.shape)) if rng.random() < 0.4 else along
-    places = along @ standardised(rng.normal(size=(max(along.shape[1], 2), columns)))[: along.shape[1]]
-    shifts = rng.uniform(-1.7, 1.7, columns)
-    bent: list[Callable[[], Any]] = [
-        lambda: np.exp(-0.5 * ((places - shifts) / rng.uniform(0.5, 1.2)) ** 2),
-        lambda: np.sin(rng.uniform(0.4, 1.8, columns) * places + rng.uniform(0, 7, columns)),
-        lambda: sum(
-            places.clip(-2.5, 2.5) ** power * rng.normal(0, 1 / power, columns) for power in (1, 2, 3)
-        ),
-        lambda: np.tanh(rng.uniform(0.4, 1.2) * (places - shifts)),
-    ]
-    signal = standardised(bent[rng.integers(len(bent))]())
-    return Planted(signal + log_uniform(rng, 0.05, 0.7) * rng.normal(size=shape), LOW_RANK)
 
 
 def measurements(rng: Rng, shape: Shape) -> Planted:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
-from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.arrays import Array, Shape
 from ngsi.matrix.rules.gradient import GradientRule
 from ngsi.matrix.rules.registry import LOW_RANK
 from ngsi.training.simulator import continua
@@ -108,7 +109,7 @@ def _bend(signal: Array) -> float:
     return float(squares[1:].sum() / (squares.sum() + 1e-100))
 
 
-def _is_curved(signal: Array, noise: Array) -> bool:
+def is_curved(signal: Array, noise: Array | float) -> bool:
     """Clearly, both against the curve's own length and against the noise."""
     edge = np.sum(np.sqrt(signal.shape)) ** 2
     return bool(_bend(signal / noise) > LEAST_BEND and _squares(signal / noise)[1] > LEAST_VISIBLE * edge)
@@ -149,8 +150,8 @@ def _counts_along(rng: Rng, kind: Responses) -> Array | None:
     values = _counted(rng, rates := rates * log_uniform(rng, 1.5, 40))
     noise = np.maximum((np.sqrt(values) - np.sqrt(rates)).std(axis=0), 0.4)
     # The log link alone bends the roots. And a row without any count has no position.
-    is_curved = _is_curved(np.sqrt(rates), noise) and _bend(np.log(rates + 1e-3)) > LEAST_BEND / 2
-    return values if is_curved and np.mean(values.any(axis=1)) > 0.95 else None
+    is_plain = is_curved(np.sqrt(rates), noise) and _bend(np.log(rates + 1e-3)) > LEAST_BEND / 2
+    return values if is_plain and np.mean(values.any(axis=1)) > 0.95 else None
 
 
 def _measurements_along(rng: Rng, kind: Responses, is_narrow: bool) -> Array | None:
@@ -160,7 +161,7 @@ def _measurements_along(rng: Rng, kind: Responses, is_narrow: bool) -> Array | N
     level *= (0.2 if rng.random() < 0.1 else 1) * signal.std(axis=0).mean()
     noise = level * np.exp(rng.normal(0, rng.choice([0, 0, 0.3]), columns)) + 1e-12
     errors = rng.normal(size=signal.shape) if rng.random() < 0.85 else continua.variates(rng, signal.shape)
-    return signal + noise * errors if _is_curved(signal, noise) else None
+    return signal + noise * errors if is_curved(signal, noise) else None
 
 
 def gradient(rng: Rng) -> Planted:
@@ -174,6 +175,27 @@ def gradient(rng: Rng) -> Planted:
     if not is_counted and values.shape[1] >= 15 and rng.random() < 0.35:
         return _recorded(rng, Planted(values, GRADIENT))
     return Planted(_with_gaps(rng, values), GRADIENT)
+
+
+def line_or_sheet(rng: Rng, shape: Shape) -> Planted:
+    """Bent more or less. Only a line that is clearly so is a curved gradient."""
+    rows, columns = shape
+    along = continua.variates(rng, (rows, one_of(rng, {1: 6, 2: 3, 3: 1})))
+    along = standardised(rng.random(along.shape)) if rng.random() < 0.4 else along
+    places = along @ standardised(rng.normal(size=(max(along.shape[1], 2), columns)))[: along.shape[1]]
+    shifts = rng.uniform(-1.7, 1.7, columns)
+    bent: list[Callable[[], Any]] = [
+        lambda: np.exp(-0.5 * ((places - shifts) / rng.uniform(0.5, 1.2)) ** 2),
+        lambda: np.sin(rng.uniform(0.4, 1.8, columns) * places + rng.uniform(0, 7, columns)),
+        lambda: sum(
+            places.clip(-2.5, 2.5) ** power * rng.normal(0, 1 / power, columns) for power in (1, 2, 3)
+        ),
+        lambda: np.tanh(rng.uniform(0.4, 1.2) * (places - shifts)),
+    ]
+    signal = standardised(bent[rng.integers(len(bent))]())
+    level = log_uniform(rng, 0.05, 0.7)
+    structure = GRADIENT if along.shape[1] == 1 and is_curved(signal, level) else LOW_RANK
+    return Planted(signal + level * rng.normal(size=shape), structure)
 
 
 def _line(rng: Rng, rank: int = 1) -> Array:

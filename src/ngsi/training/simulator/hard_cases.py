@@ -41,11 +41,6 @@ def _bent(rng: Rng, along: Array) -> Array:
     return signal / signal.std(axis=0).mean() + log_uniform(rng, 0.005, 0.5) * rng.normal(size=signal.shape)
 
 
-def _curve(rng: Rng) -> Planted:
-    rows = whole(rng, 90, 700)
-    return Planted(_bent(rng, rng.random(rows) if rng.random() < 0.7 else rng.beta(3, 3, rows)), LOW_RANK)
-
-
 def _broken_curve(rng: Rng) -> Planted:
     """Groups that are each a stretch of one curve."""
     count = whole(rng, 2, 5)
@@ -120,7 +115,6 @@ def _weak_items(rng: Rng) -> Planted:
 def hard_case(rng: Rng) -> Planted:
     kinds = {
         _spiky_noise: 18,
-        _curve: 8,
         _broken_curve: 12,
         _long_groups: 12,
         _cell_types: 6,

@@ -12,7 +12,7 @@ from ngsi.matrix.algebra.arrays import Shape
 from ngsi.matrix.columns.simulation import as_types
 from ngsi.matrix.grammar.structure import G, Structure
 from ngsi.matrix.rules.registry import ordered_axes
-from ngsi.training.simulator import continua, groups
+from ngsi.training.simulator import continua, curves, groups
 from ngsi.training.simulator.formulas import drawn, named_structure, planted_structure
 from ngsi.training.simulator.hard_cases import hard_case
 from ngsi.training.simulator.margins import recorded
@@ -25,7 +25,7 @@ Rng = np.random.Generator
 CROSS_SECTIONS: dict[Callable[[Rng, Shape], Planted], float] = {
     continua.noise: 8,
     continua.factors: 18,
-    continua.curve: 5,
+    curves.line_or_sheet: 5,
     continua.mixtures: 1.5,
     continua.geometry: 2.5,
     continua.measurements: 8,
@@ -54,7 +54,7 @@ def cross_section(rng: Rng) -> Planted:
 
 def independent_rows(rng: Rng) -> Planted:
     """Any table that has a true structure and no order."""
-    return one_of(rng, {cross_section: 70, hard_case: 10})(rng)
+    return one_of(rng, {cross_section: 70, hard_case: 14})(rng)
 
 
 def _formula(rng: Rng, allows: Callable[[Structure], bool] = lambda _: True) -> Planted:
