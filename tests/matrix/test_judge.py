@@ -173,9 +173,10 @@ def test_the_shipped_weights_record_their_command():
 @pytest.mark.bench
 def test_training_is_seeded_and_goes_on_from_its_checkpoints(tmp_path):
     from ngsi.training.judge import train_judge
+    from ngsi.training.streams import Streams
 
     def trained():
-        train_judge(tmp_path / "judge", seed=1, tables=40, checkpoints=tmp_path, n_jobs=1, progress=print)
+        train_judge(tmp_path / "judge", Streams(1, tmp_path, 1, print), 40)
         return Weights.read(tmp_path / "judge")
 
     first = trained()
