@@ -12,7 +12,7 @@ from ngsi.matrix.algebra.arrays import Shape
 from ngsi.matrix.columns.simulation import as_types
 from ngsi.matrix.grammar.structure import G, Structure
 from ngsi.matrix.rules.registry import ordered_axes
-from ngsi.training.simulator import continua, curves, groups
+from ngsi.training.simulator import continua, curves, groups, parts
 from ngsi.training.simulator.formulas import drawn, named_structure, planted_structure
 from ngsi.training.simulator.hard_cases import hard_case
 from ngsi.training.simulator.margins import recorded
@@ -26,7 +26,7 @@ CROSS_SECTIONS: dict[Callable[[Rng, Shape], Planted], float] = {
     continua.noise: 8,
     continua.factors: 18,
     curves.line_or_sheet: 5,
-    continua.mixtures: 1.5,
+    parts.blends: 1.5,
     continua.geometry: 2.5,
     continua.measurements: 8,
     continua.repeated_measures: 2,
