@@ -23,14 +23,25 @@ from ngsi.matrix.rules.names import family
 from ngsi.matrix.rules.registry import ordered_axes, parse
 from ngsi.training import judge_examples
 from ngsi.training.boosting import boosted
+from ngsi.training.simulator.curves import gradient, straight
 from ngsi.training.simulator.formulas import plainly_drawn
 from ngsi.training.simulator.hard_cases import hard_case
+from ngsi.training.simulator.parts import parts
+from ngsi.training.simulator.series import single_or_switching
 from ngsi.training.simulator.tables import any_table, cross_section, undated_table, volatile_series
 from ngsi.training.streams import Draws, Example, Streams
 
 ORDERED: Draws = {1: (undated_table, 4), 6: (volatile_series, 0.15)}
 PARTITIONED: Draws = {2: (cross_section, 5 / 3)}
-SEARCHED: Draws = {3: (any_table, 1), 4: (plainly_drawn, 0.5), 5: (hard_case, 0.25)}
+SEARCHED: Draws = {
+    3: (any_table, 1),
+    4: (plainly_drawn, 0.45),
+    5: (hard_case, 0.25),
+    7: (gradient, 0.12),
+    8: (straight, 0.09),
+    9: (parts, 0.13),
+    10: (single_or_switching, 0.15),
+}
 ONE_HIDDEN_IN = 6
 """Formulas that claim more than any fit can show are far rarer in life than among random ones."""
 FOLDS, STRONG_PRECISION, LEAST_STRONG = 4, 0.98, 0.9

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.arrays import Array, Shape
 from ngsi.matrix.algebra.spectrum import noise_edge
 from ngsi.matrix.rules.registry import parse
-from ngsi.training.simulator.planted import Planted, log_uniform, one_of, whole
+from ngsi.training.simulator.planted import Planted, log_uniform, one_of, standardised, whole
 
 Rng = np.random.Generator
 
@@ -20,6 +20,15 @@ to be an answer that the table holds."""
 def parts(rng: Rng) -> Planted:
     """From faint to plain. Its cells have their types already."""
     return with_shares(rng)[0]
+
+
+def blends(rng: Rng, shape: Shape) -> Planted:
+    """Of any shape, before any column gets its type."""
+    rows, columns = shape
+    count = whole(rng, 3, min(max(columns // 2, 3), 10))
+    shares = rng.dirichlet(np.full(count, log_uniform(rng, 0.3, 1.5)), rows)
+    signal = standardised(shares @ rng.normal(size=(count, columns)))
+    return Planted(signal + log_uniform(rng, 0.08, 0.7) * rng.normal(size=shape), parse("DG+G"), count)
 
 
 def with_shares(rng: Rng) -> tuple[Planted, Array]:
