@@ -27,6 +27,10 @@ def arc(rng, places):
     return np.hstack([np.cos(angles), np.sin(angles)]) + 0.12 * rng.normal(size=(len(places), 2))
 
 
+def arc_and_idle_columns(rng, places):
+    return np.hstack([arc(rng, places), rng.normal(size=(len(places), 2))])
+
+
 def species(rng, places):
     depths = rng.lognormal(0, 0.3, places.shape)
     return 1.0 * rng.poisson(40 * depths * np.exp(-0.5 * ((places - np.linspace(0, 1, 24)) / 0.09) ** 2))
@@ -67,7 +71,7 @@ def test_the_priors_posterior_is_that_of_its_mixture_and_near_that_of_the_curve(
     np.testing.assert_allclose(found.log_evidence, exact, atol=0.03)
 
 
-@pytest.mark.parametrize("kind", [arc, species, switches])
+@pytest.mark.parametrize("kind", [arc, arc_and_idle_columns, species, switches])
 def test_it_finds_the_order_and_predicts_new_rows_better_than_factors(kind):
     values, places = drawn(kind)
     folds = Folds.of(block_of(values), 0)

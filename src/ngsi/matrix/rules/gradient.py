@@ -45,6 +45,8 @@ LEAST_SCORE_NOISE = 0.2
 """A run of equal scores, as of zeros, is no sign of a column without noise."""
 SHARED_RESIDUAL = 1.6
 """Residuals share a factor if one direction has this many times the variance that noise can reach."""
+CHANCE_DEPENDENCE = 32.0
+"""A chi-square of 16 degrees passes this once in 100."""
 SAME_ORDER = 0.98
 TREE_POINTS, MOST_DIMENSIONS = 400, 20
 ITERATIONS, ROUNDS = 3, 3
@@ -118,7 +120,12 @@ class GradientRule(RootRule):
         return "each row has a position along one curve, and the columns change smoothly with it"
 
     def exhibit(self, shown: Shown) -> Exhibit:
-        return _exhibit(shown)
+        explanation = (
+            "Each row has a position from 0 to 1. Only the order has a meaning: the data cannot tell which "
+            "end comes first, nor how fast the gradient is travelled. Bars show how far each column lies "
+            "from its mean, in standard deviations."
+        )
+        return Exhibit("The gradient", explanation, _plots(shown), _thirds(shown))
 
 
 def _scores(data: Cells) -> Cells:
@@ -147,7 +154,10 @@ class _Tracer:
 
     def traced(self) -> tuple[Prior, Array]:
         """From the best of several orders."""
-        best = max(map(self._fitted, _distinct(_orders(self.cells))), key=_merit)
+        cells = self.cells
+        if not self.has_unit_noise:
+            cells = replace(cells, values=cells.values * _relevance(cells))
+        best = max(map(self._fitted, _distinct(_orders(cells))), key=_merit)
         for _ in range(ROUNDS):
             bends = np.diff(codes_at(GRID, best.size - 1) @ best.loadings.mean.T, 2, axis=0) / GRID[1] ** 2
             best = self._fitted(_arc_lengths(best), float(np.mean(bends**2 @ (1 / best.emission.noise))))
@@ -180,6 +190,20 @@ class _Tracer:
                 needed, FEWEST_WAVES + int(np.sqrt(np.sum((effects / units) ** 2) / rows / shared) / 2)
             )
         return min(max(needed, FEWEST_WAVES), most), noise
+
+
+def _relevance(cells: Cells) -> Array:
+    """1 for a column that depends on another, in any way; less for an idle one, which makes a curve a sheet.
+
+    Dependence is the chi-square of two columns' fifths, beyond what chance gives.
+    """
+    rows, width = cells.shape
+    fifths = (5 * np.argsort(np.argsort(cells.values, axis=0, kind="stable"), axis=0)) // rows
+    marks = (np.eye(5)[fifths] - 0.2) * cells.masked(np.ones(cells.shape))[..., None]
+    tables = (marks.reshape(rows, -1).T @ marks.reshape(rows, -1)).reshape(width, 5, width, 5)
+    squares = 25 / rows * (tables**2).sum(axis=(1, 3)) * (1 - np.eye(width))
+    strengths = np.sqrt(np.maximum(squares.max(axis=1) - CHANCE_DEPENDENCE, 0)) + 1e-9
+    return np.clip(2 * strengths / strengths.max(), 0.1, 1)
 
 
 def _merit(fit: Factorisation) -> float:
@@ -409,71 +433,66 @@ def _spacing(lengths: Array) -> dict[str, float]:
 # The report
 
 
-def _exhibit(shown: Shown) -> Exhibit:
-    places = shown.coordinates[:, 0]
-    # A curve is a guess where there are no rows, so each grid point counts by the rows that lie at it.
-    counts = np.bincount(np.rint(places * (len(GRID) - 1)).astype(int), minlength=len(GRID))
-    first, last = np.flatnonzero(counts)[[0, -1]]
-    reached, effects = slice(first, last + 1), shown.effects
-    strongest = np.argsort(-(counts @ (effects - counts @ effects / len(places)) ** 2), kind="stable")
+def _plots(shown: Shown) -> list[Plot]:
+    # A curve is a guess where there are no rows, so it is drawn and weighed only where there are some.
+    places = _on_grid(shown.coordinates[:, 0])
+    reached, effects = (
+        slice(places.min(), places.max() + 1),
+        shown.effects[places[evenly(len(places), DRAWN_ROWS)]],
+    )
+    strongest = np.argsort(-effects.var(axis=0), kind="stable")
 
     def by_peak(columns: Array) -> Array:
         heights = _unit(shown.profiles[reached, columns]) ** 4
         return columns[np.argsort(GRID[reached] @ heights / (heights.sum(axis=0) + 1e-9), kind="stable")]
 
-    drawn, mapped = by_peak(strongest[:PANELS]), by_peak(strongest[:MAPPED_COLUMNS])
-    across = 2 if len(drawn) < 5 else 3
-    plots = [
-        Plot(
-            partial(_draw_columns, shown, drawn, reached),
-            "Columns against position, each with its fitted curve",
-            (
-                "The columns that follow the gradient most closely"
-                if len(strongest) > PANELS
-                else "Each column"
-            )
-            + ", against position. A dot is a row, and the line is what the model expects there.",
-            (-(-len(drawn) // across), across),
-        )
-    ]
-    if len(strongest) > PANELS:
-        caption = (
-            f"The curves of {len(mapped)} columns, in the order of their peaks. Dark is high for that column."
-        )
-        plots.append(Plot(partial(_draw_map, shown, mapped, reached), "A heat map of the curves", caption))
-    cards = []
-    for title, rows in zip(("Start", "Middle", "End"), np.array_split(np.argsort(places), 3), strict=True):
-        typical = (
-            rows[:3] if title == "Start" else rows[:-4:-1] if title == "End" else rows[len(rows) // 2 :][:3]
-        )
-        cards.append(
-            Highlight(
-                title,
-                f"The third of the rows from {places[rows[0]]:.2f} to {places[rows[-1]]:.2f}",
-                effects[np.rint(places[rows] * (len(GRID) - 1)).astype(int)].mean(axis=0),
-                {"Rows": shown.names("row", typical)},
-            )
-        )
-    explanation = (
-        "Each row has a position from 0 to 1. Only the order has a meaning: the data cannot tell which end "
-        "comes first, nor how fast the gradient is travelled. Bars show how far each column lies from its "
-        "mean, in standard deviations."
+    # Neighbours in strength often have the same curve, so the panels are spread over the peaks.
+    close = by_peak(strongest[: np.clip(len(strongest) // 2, PANELS, 3 * PANELS)])
+    drawn, mapped = close[evenly(len(close), PANELS)], by_peak(strongest[:MAPPED_COLUMNS])
+    across, is_whole = 2 if len(drawn) < 5 else 3, len(drawn) == len(strongest)
+    subject = "Each column" if is_whole else "Some columns that follow the gradient closely"
+    panels = Plot(
+        partial(_draw_columns, shown, drawn, reached),
+        "Columns against position, each with its fitted curve",
+        f"{subject}, against position. A dot is a row, and the line is what the model expects there.",
+        (-(-len(drawn) // across), across),
     )
-    return Exhibit("The gradient", explanation, plots, cards)
+    heat_map = Plot(
+        partial(_draw_map, shown, mapped, reached),
+        "A heat map of the curves",
+        f"The curves of {len(mapped)} columns, in the order of their peaks. Dark is high for that column.",
+    )
+    return [panels] if is_whole else [panels, heat_map]
+
+
+def _thirds(shown: Shown) -> list[Highlight]:
+    places = shown.coordinates[:, 0]
+    start, middle, end = np.array_split(np.argsort(places, kind="stable"), 3)
+    thirds = {
+        "Start": (start, start),
+        "Middle": (middle, middle[len(middle) // 2 :]),
+        "End": (end, end[::-1]),
+    }
+    return [
+        Highlight(
+            title,
+            f"The third of the rows from {places[rows[0]]:.2f} to {places[rows[-1]]:.2f}",
+            np.bincount(_on_grid(places[rows]), minlength=len(GRID)) @ shown.effects / len(rows),
+            {"Rows": shown.names("row", typical[:3])},
+        )
+        for title, (rows, typical) in thirds.items()
+    ]
+
+
+def _on_grid(places: Array) -> Array:
+    return np.rint(places * (len(GRID) - 1)).astype(int)
 
 
 def _draw_columns(shown: Shown, columns: Array, reached: slice, panels: Sequence[Axes]) -> None:
     rows = evenly(len(shown.coordinates), DRAWN_ROWS)
     cells, names = shown.cells(rows, columns), shown.names("column", columns, 20)
     for panel, column, own, name in zip(panels, columns, cells.T, names, strict=False):
-        panel.plot(
-            shown.coordinates[rows, 0],
-            own,
-            ".",
-            color="#7b8696",
-            markersize=4 - len(rows) / 300,
-            markeredgewidth=0,
-        )
+        panel.plot(shown.coordinates[rows, 0], own, ".", color="#7b8696", ms=4 - len(rows) / 300, mew=0)
         panel.plot(GRID[reached], shown.profiles[reached, column], color=shown.colour(0))
         panel.set_title(name, fontsize=8, pad=2)
         panel.set(xlim=(-0.03, 1.03), xticks=[0, 0.5, 1])

@@ -161,7 +161,8 @@ def _measurements_along(rng: Rng, kind: Responses, is_narrow: bool) -> Array | N
     level *= (0.2 if rng.random() < 0.1 else 1) * signal.std(axis=0).mean()
     noise = level * np.exp(rng.normal(0, rng.choice([0, 0, 0.3]), columns)) + 1e-12
     errors = rng.normal(size=signal.shape) if rng.random() < 0.85 else continua.variates(rng, signal.shape)
-    return signal + noise * errors if is_curved(signal, noise) else None
+    idle = rng.normal(size=(rows, int(is_narrow and rng.random() < 0.2)))
+    return np.hstack([signal + noise * errors, idle]) if is_curved(signal, noise) else None
 
 
 def gradient(rng: Rng) -> Planted:
