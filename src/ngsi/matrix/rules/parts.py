@@ -23,9 +23,9 @@ if TYPE_CHECKING:
 
 MOST_PARTS = 16
 """Unless the user asks for more."""
-CLEAR, ALIKE = 1.3, 0.6
+CLEAR, ALIKE = 1.8, 0.5
 """A direction that is not so far above what noise reaches counts only if it has this share of the strength of
-one that is. Parts that are all faint are still alike, and uneven noise gives a lone weak direction."""
+one that is. Parts that are all faint are still alike, and rare counts give a few weak directions."""
 CONCENTRATION = 0.3
 PURE = 0.8
 MOST_STACKED, MOST_NAMED, MOST_LEADING, PUREST = 400, 30, 24, 5
