@@ -209,7 +209,11 @@ def speed(label, cases):
         between = time.process_time()
         ets(frame.to_numpy(float)[-150:, 0], period, horizon)
         seconds.append((between - started, time.process_time() - between))
-    row(f"{label}, median of {len(seconds) - 1}", *(f"{own:.2f} s" for own in np.median(seconds[1:], axis=0)))
+    if cases:
+        row(
+            f"{label}, median of {len(seconds) - 1}",
+            *(f"{own:.2f} s" for own in np.median(seconds[1:], axis=0)),
+        )
 
 
 def main():

@@ -1,10 +1,13 @@
 """One column of values goes through the same search as any table."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import ngsi
+from ngsi.record.forecasting import has_order
 from ngsi.report.answers import oddities
 
 
@@ -123,3 +126,13 @@ def test_the_ages_at_which_all_named_units_were_measured_are_the_time(make):
     assert "Took the time" not in " ".join(
         ngsi.fit(trees.sample(frac=1, random_state=0), "G", unit="tree").notes
     )
+
+
+def test_a_slow_level_shows_although_next_neighbours_are_unalike(make):
+    values = np.linspace(-1, 1, 120) + np.diff(make.rng.normal(size=121)) * 0.55
+    assert np.corrcoef(values[1:], values[:-1])[0, 1] < 0.2
+    record = ngsi.fit(values, "G")._record
+    searched = replace(record.options, structure=None)
+    assert has_order(replace(record, options=searched))
+    shuffled = ngsi.fit(make.rng.permutation(values), "G")._record
+    assert not has_order(replace(shuffled, options=searched))
