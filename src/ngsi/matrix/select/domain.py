@@ -13,7 +13,7 @@ from ngsi.matrix.guide.guider import Advice, MatrixGuider, advise
 from ngsi.matrix.judge.ranking import ranked
 from ngsi.matrix.judge.trial import Trial
 from ngsi.matrix.models.factorisation import Factorisation
-from ngsi.matrix.rules.moves import Move, is_redundant, moves, open_leaves
+from ngsi.matrix.rules.moves import Move, is_redundant, moves, open_leaves, unrefined
 from ngsi.matrix.rules.registry import PRODUCTIONS, by_column, has_factors, ordered_axes, root_rule
 from ngsi.matrix.select.tasks import Problem
 from ngsi.matrix.select.trials import Trials
@@ -97,7 +97,9 @@ class MatrixDomain(Domain[Trial, Move]):
         if old == G:
             if is_redundant(move.result) or move.path not in known or self._lost_before(state, move):
                 return 0.0
-            return known[move.path][move.node]
+            # A refinement keeps its parent's whole fit, so it costs next to nothing.
+            is_cheap = _leads_on(move.node) and unrefined(move.result) is not None
+            return max(known[move.path][move.node], policy.POSSIBLE * is_cheap)
         # The guider sees only G leaves. Shedding inner noise is worth a fit, unless the pick has grown on.
         sheds = isinstance(move.node, Leaf) and not isinstance(old, Leaf)
         if not sheds or state.structure.depth < self._picked.structure.depth:
