@@ -115,9 +115,9 @@ def fit(
 ) -> Result:
     """Fit one given structure, such as ``"(CG+G)G+G"``, and score it against ``G``.
 
-    ``sizes`` fixes some of "rank", "row_clusters", "column_clusters", "row_features", "column_features"
-    and "regimes"; a plain number fixes the outermost of them. Sizes that are not fixed are chosen from the
-    data. The other arguments are those of ``discover``.
+    ``sizes`` fixes some of "rank", "row_clusters", "column_clusters", "row_features", "column_features",
+    "regimes" and "parts"; a plain number fixes the outermost of them. Sizes that are not fixed are chosen
+    from the data. The other arguments are those of ``discover``.
     """
     given = str(parse(structure))
     record = analyse(
@@ -182,7 +182,7 @@ def simulate(
 
     ``size`` is every rank and number of clusters or features. ``G`` and ``s(...)`` have no noise term, and
     take none. With ``return_components``, returns the matrix and a dict of what was planted: "signal", and
-    where they exist "row_factors", "column_factors", "row_clusters", "row_features" and so on. ``types`` is
+    where they exist "row_factors", "column_factors", "row_clusters", "row_shares" and so on. ``types`` is
     one type, several that are dealt to the columns in turn, or ``{position: type}``; the signal is then
     latent.
     """

@@ -75,6 +75,7 @@ def test_the_prior_agrees_with_a_sum_over_its_draws(concentration, strength):
     np.testing.assert_allclose(listed.chances()[1], found.log_evidence, atol=1e-8)
 
 
+@pytest.mark.bench_but("continuous", "counts", "genotypes")
 @pytest.mark.parametrize("kind", ["continuous", "counts", "genotypes", "skewed", "percentages"])
 def test_shares_and_profiles_are_found_on_the_inputs_scale(kind):
     values, shares, profiles = blends(kind)

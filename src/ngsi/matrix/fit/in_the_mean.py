@@ -71,11 +71,8 @@ class _Amounts:
 
     def spectrum(self, least: int, most_rank: int) -> Spectrum:
         """The rows are first brought to one level of noise, of which a deep one has less."""
-        signals, weights = (
-            self.sites.cells,
-            np.exp(self.sites.observation.exposure[:, 0] * self.counted.any()),
-        )
-        seen = signals.masked(np.ones(signals.shape))
+        signals, depths = self.sites.cells, np.exp(self.sites.observation.exposure[:, 0])
+        seen, weights = signals.masked(np.ones(signals.shape)), depths ** self.counted.any()
         for is_last in (False, True):
             root = np.sqrt(weights := weights / weights.mean())[:, None]
             centred = signals.values - weights @ signals.weighted / np.maximum(weights @ seen, 1e-9)

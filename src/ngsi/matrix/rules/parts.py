@@ -12,7 +12,7 @@ from ngsi.matrix.algebra.arrays import Array, evenly
 from ngsi.matrix.algebra.spectrum import noise_edge
 from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.dirichlet import Dirichlet, on_the_simplex
-from ngsi.matrix.rules.base import Drawing, Growing, Trait, several
+from ngsi.matrix.rules.base import Growing, Trait, several
 from ngsi.matrix.rules.root import Exhibit, Highlight, Plot, RootRule, Shown
 from ngsi.matrix.starts.corners import find_corners
 from ngsi.matrix.starts.residual import Residual
@@ -43,9 +43,6 @@ class PartsRule(RootRule):
     def blank(self, size: int) -> Prior:
         return Dirichlet(np.full(size, CONCENTRATION))
 
-    def draw_codes(self, drawing: Drawing, rows: int, size: int) -> Array:
-        return drawing.rng.dirichlet(np.full(size, CONCENTRATION), rows)
-
     def start(self, growing: Growing, spectrum: Spectrum, by_column: bool) -> tuple[Prior, Array]:
         weights = np.ones(len(spectrum.left)) if spectrum.row_weights is None else spectrum.row_weights
         if spectrum.data is not None and spectrum.data.weights is not None:
@@ -67,9 +64,6 @@ class PartsRule(RootRule):
 
     def coordinates(self, codes: Array) -> Array:
         return on_the_simplex(codes)
-
-    def phrase(self, trait: Trait) -> str:
-        return self.name
 
     def clause(self, trait: Trait, sizes: Mapping[str, int], factored: bool) -> str:
         return f"each row is a blend of {several(sizes.get(self.name), self.noun)}, in shares that sum to 1"

@@ -122,10 +122,10 @@ def _diagnostics(points: Array, weights: Array, corners: Array, shares: Shares) 
     own, mean, (count, free) = shares.concentrations[:, 0], on_the_simplex(shares.mean), points.shape
     exact, slopes = _barycentric(points, corners)
     errors = np.sqrt((slopes**2).sum(axis=0) / weights[:, None]) + 1e-12
-    signal = np.maximum(np.linalg.eigvalsh(scatter(points)) - np.mean(1 / weights), 1e-3)
-    whole = np.linalg.eigh(scatter(points))[1]
+    spreads, axes = np.linalg.eigh(scatter(points))
+    signal = np.maximum(spreads - np.mean(1 / weights), 1e-3)
     variances = signal + 1 / weights[:, None]
-    gaussian = -((points @ whole) ** 2 / variances + np.log(variances * weights[:, None])).sum(axis=1) / 2
+    gaussian = -((points @ axes) ** 2 / variances + np.log(variances * weights[:, None])).sum(axis=1) / 2
     gains = shares.log_evidence - weights * dot_rows(points, points) / 2 - gaussian
 
     # The same measures of points that the fit draws tell what a simplex of this size and noise would show.
