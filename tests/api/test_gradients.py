@@ -126,6 +126,19 @@ def test_positions_and_curves_are_in_the_inputs_terms_and_survive_saving(tmp_pat
     assert "Columns against position" in page and "Rows are sorted by position" in page
 
 
+def test_the_depths_of_counts_keep_nothing_of_their_curves():
+    """At the ends most species are rare, which a low depth would explain as well."""
+    rng = np.random.default_rng(0)
+    places, depths = rng.random((100, 1)), rng.lognormal(0, 0.3, (100, 1))
+    rates = 0.02 + 24 * np.exp(-0.5 * ((places - np.linspace(0, 1, 20)) / 0.2) ** 2)
+    found = ngsi.fit(counts := 1.0 * rng.poisson(depths * rates), "TG+G")
+    shown = found.components
+    lines = shown["column_curves"].loc[shown["row_positions"]["position"].round(2)]
+    assert np.std(lines.to_numpy() - rates) < 0.25 * rates.std()
+    assert np.corrcoef(shown["row_exposure"]["exposure"], depths[:, 0])[0, 1] > 0.85
+    assert found.sample(500).sum(axis=1).std() == pytest.approx(counts.sum(axis=1).std(), rel=0.25)
+
+
 @pytest.mark.parametrize("sign", [1, -1])
 def test_the_direction_follows_from_the_whole_table_and_not_from_its_sample(sign, monkeypatch):
     values, places = drawn(switches, 80)

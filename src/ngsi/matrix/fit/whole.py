@@ -11,6 +11,7 @@ import numpy as np
 from ngsi.errors import InputError
 from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES, Array, Matrix
 from ngsi.matrix.algebra.stacks import one_thread, threads
+from ngsi.matrix.fit.depths import Fitted, with_depths_detrended
 from ngsi.matrix.fit.engine import Engine, fit_model
 from ngsi.matrix.fit.extension import extend
 from ngsi.matrix.fit.shaped import Shaped, Starts, as_clusters, fit_shaped, has_rank
@@ -28,7 +29,7 @@ from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.observe.sample import sample
 from ngsi.matrix.outcome import Summary
 from ngsi.matrix.rules.base import CellRule
-from ngsi.matrix.rules.registry import has_factors, rule_at
+from ngsi.matrix.rules.registry import has_factors, root_rule, rule_at
 from ngsi.matrix.starts.spectrum import iteration_work
 
 POLISHING_ITERATIONS = 60
@@ -104,7 +105,6 @@ def fit_whole(
                     assert isinstance(model, Factorisation)
                     if model.block.shape == values.shape:
                         model = model if hurry else polished(model)
-                        return Fit(model.summary(structure), model)
                 return _extended(model, structure, tiles, hurry)
             rule = rule_at(structure)
             own = partial(rule.summarise, inner=summarise) if isinstance(rule, CellRule) else independent
@@ -116,9 +116,16 @@ def fit_whole(
 
 def _extended(model: Factorisation, structure: Structure, tiles: Tiles, hurry: bool) -> Fit:
     if model.block.shape == tiles.values.shape:
+        model = _to_be_shown(model, structure)
         return Fit(model.summary(structure), model)
     factors, gaps = extend(model, structure, tiles, hurry)
+    factors = _to_be_shown(factors, structure)
     return Fit(replace(factors.presented(structure), gap_variance=gaps), factors)
+
+
+def _to_be_shown(factors: Fitted, structure: Structure) -> Fitted:
+    """A rule that stands alone shows expected cells, where others show only how the columns differ."""
+    return with_depths_detrended(factors) if root_rule(structure) else factors
 
 
 def _with_shapes(shaped: Shaped, structure: Structure, tiles: Tiles, hurry: bool) -> Fit:
