@@ -148,7 +148,8 @@ def damage(tokens: list[str], random: Random) -> list[str]:
     return tokens[:place] + random.choice([rest, [other, tokens[place], *rest], [other, *rest], []])
 
 
-# WHILE as in the table of docs/parsing.md. A tuple is a choice of nodes, and a string a choice of tokens.
+# WHILE as in the table of docs/research/parsing.md.
+# A tuple is a choice of nodes, and a string a choice of tokens.
 _ATOM = ("identifier", "literal")
 _TERM = (*_ATOM, "mul")
 _EXPR = (*_TERM, "add")

@@ -102,7 +102,7 @@ TRAINING = ("parsing.md", "repairs.md", "layers.md")
 """The pages whose examples train a network, which ``make bench`` runs."""
 PAGES = [
     page
-    for page in sorted(DOCS.glob("*.md"))
+    for page in sorted(DOCS.rglob("*.md"))
     if page.name != "tutorial.md" and any(own[0] == "python" or is_a_transcript(*own) for own in blocks(page))
 ]
 
