@@ -39,8 +39,7 @@ class Regressions:
         """
         both = np.hstack([design, cells])
         for column, seen in enumerate(self._seen.T):
-            if (log_odds := _log_odds(both[:, : design.shape[1] + column], ~seen)) is not None:
-                weights = np.exp(TILT * np.minimum(log_odds, np.quantile(log_odds[seen], HEAVIEST)))
+            if (weights := likeness(both[:, : design.shape[1] + column], ~seen)) is not None:
                 self._weights[column] = (weights / weights[seen].mean())[self._order[: self._ends[column]]]
 
     def draw(self, design: Array, cells: Array, rng: np.random.Generator) -> None:
@@ -78,8 +77,8 @@ class Regressions:
         return np.asarray(cells @ self.own - design @ self.given)
 
 
-def _log_odds(design: Array, gaps: Array) -> Array | None:
-    """Of a gap in each row, by logistic regression. None if the gaps may well lie completely at random."""
+def likeness(design: Array, gaps: Array) -> Array | None:
+    """A power of each row's odds of a gap. None if the gaps may well lie completely at random."""
     size, share = design.shape[1], gaps.mean()
     if size < 2 or min(gaps.sum(), (~gaps).sum()) < size:
         return None
@@ -91,4 +90,5 @@ def _log_odds(design: Array, gaps: Array) -> Array | None:
         if (statistic := statistic or float(score @ step)) < chdtri(size - 1, FALSE_TILT):
             return None
         slopes += step / max(np.std(design @ step), 1)
-    return np.asarray(design @ slopes * (1 - size / statistic))
+    log_odds = design @ slopes * (1 - size / statistic)
+    return np.asarray(np.exp(TILT * np.minimum(log_odds, np.quantile(log_odds[~gaps], HEAVIEST))))
