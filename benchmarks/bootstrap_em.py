@@ -58,10 +58,8 @@ def covariances(record, cells: np.ndarray, rng: np.random.Generator) -> Iterator
 REFITS = {"pick": picks, "full-rank": covariances}
 
 
-def engine_draws(
-    found: ngsi.Result, given: np.ndarray, refit: str, draws: int, rng: np.random.Generator
-) -> list[np.ndarray]:
-    record, tables = found._record, []
+def engine_draws(found: ngsi.Result, given: np.ndarray, refit: str, draws: int) -> list[np.ndarray]:
+    record, rng, tables = found._record, np.random.default_rng(0), []
     prepared = record.prepared
     cells = training_rows(prepared, np.arange(len(prepared.rows))).cells[prepared.row_index]
     for _, model in zip(range(draws), REFITS[refit](record, cells, rng), strict=False):

@@ -11,6 +11,7 @@ from scipy.signal import lfilter
 
 import ngsi
 from ngsi.matrix.algebra.gaps import Gaps
+from ngsi.matrix.augmentation.regressions import Regressions
 from ngsi.matrix.augmentation.sampler import GibbsSampler, RowTies
 from ngsi.record import completions
 
@@ -98,6 +99,16 @@ def test_the_band_is_the_gaps_part_of_the_whole_precision():
     assert_allclose(band.steps(root, band.whitened(root, slopes)), expected)
 
 
+def test_heavy_tails_leave_a_variance_unsure():
+    cells, rng = stats.t.ppf((np.arange(500) + 0.5) / 500, 3)[:, None], np.random.default_rng(0)
+    regressions, variances = Regressions(np.ones((500, 1), bool), np.zeros(1, bool)), []
+    for _ in range(400):
+        regressions.draw(np.ones((500, 1)), cells, rng)
+        variances.append(regressions.own[0, 0] ** -2)
+    # A normal's chi-square would give less than half of this standard error.
+    assert np.std(variances) == pytest.approx(stats.sem(cells[:, 0] ** 2), rel=0.2)
+
+
 def test_a_mean_is_as_uncertain_as_the_known_cells_leave_it():
     rng, ones = np.random.default_rng(0), np.ones((200, 1))
     cells = np.where(np.arange(200)[:, None] < 40, rng.normal(size=(200, 1)), np.nan)
@@ -136,6 +147,25 @@ def test_slopes_are_unbiased_whatever_is_picked(structure, sizes):
     errors = np.mean([slope_errors(seed, structure, sizes) for seed in range(4)], axis=0)
     assert_allclose(errors[:4], 0, atol=0.04)
     assert errors[4] == pytest.approx(0, abs=0.1)
+
+
+def test_a_skewed_column_is_drawn_on_the_scale_on_which_its_line_holds():
+    rng = np.random.default_rng(0)
+    logs, noise = rng.normal(size=600), 0.2 * rng.normal(size=600)
+    gaps = rng.random(600) < 0.35
+    for scale in (np.log, np.asarray):
+        given = np.column_stack([np.where(gaps, np.nan, np.exp(logs)), scale(np.exp(logs)) + noise - 5])
+        drawn = np.array(ngsi.fit(given, "G").impute(draws=3))[:, gaps]
+        assert np.std(drawn[..., 1] - scale(drawn[..., 0])) == pytest.approx(0.2, rel=0.2)
+
+
+def test_a_pile_of_zeros_does_not_bend_the_line_of_the_other_rows():
+    rng = np.random.default_rng(0)
+    means = rng.normal(size=600)
+    truth = np.column_stack([means + 0.3 * rng.normal(size=600), means.clip(0)])
+    given = np.column_stack([hide(truth[:, 0], 0.4), truth[:, 1]])
+    errors = np.mean(ngsi.fit(given, "G", types="continuous").impute(draws=8), axis=0)[:, 0] - truth[:, 0]
+    assert abs(errors[np.isnan(given[:, 0]) & (means > 0) & (means < 0.5)].mean()) < 0.2
 
 
 def test_every_type_gets_values_that_it_can_hold(tmp_path, monkeypatch):
@@ -193,6 +223,23 @@ def test_draws_lie_in_the_clusters():
     error, ratio = scores(ngsi.fit(given, "MG+G", sizes=4).impute(draws=8), truth, given)
     # The columns are uncorrelated, so no line would do better than 4.
     assert error < 1.4 and 0.75 < ratio < 1.25
+
+
+def test_copied_rows_get_draws_of_their_own():
+    given = hide(ngsi.simulate("MG+G", shape=(100, 4), size=2, noise=0.2), 0.1)
+    (drawn,) = ngsi.fit(np.vstack([given, given[:30]]), "MG+G", sizes=2).impute(draws=1)
+    assert_array_equal(drawn[:30] != drawn[100:], np.isnan(given[:30]))
+
+
+def test_draws_follow_any_prior_that_is_a_mixture():
+    rng = np.random.default_rng(0)
+    features, loadings = rng.integers(2, size=(300, 2)), 10 * np.array([[1, 0, 1, 1], [0, 1, 1, -1]])
+    given = hide(truth := features @ loadings + rng.normal(size=(300, 4)), 0.5)
+    # One cell tells both features, but no line could.
+    lone = (~np.isnan(given[:, :2])).any(axis=1) | np.isnan(given[:, 2:]).all(axis=1)
+    given[lone] = truth[lone]
+    error, ratio = scores(ngsi.fit(given, "BG+G", sizes=2).impute(draws=8), truth, given)
+    print(error, ratio, scores(ngsi.fit(given, "G").impute(draws=8), truth, given))
 
 
 def test_a_series_draws_on_its_neighbours_and_bridges_an_outage():

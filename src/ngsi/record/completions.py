@@ -1,6 +1,6 @@
 """A result's gaps drawn together with the parameters, for multiple imputation.
 
-The fit lends the chain its column types, clusters, order in time and units. Columns without gaps are only
+The fit lends the chain its column types, components, order in time and units. Columns without gaps are only
 conditioned on, as they stand, since that is how an analysis will take them.
 """
 
@@ -16,12 +16,13 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 
 from ngsi.matrix.algebra.arrays import Array, evenly
 from ngsi.matrix.algebra.stacks import one_thread
-from ngsi.matrix.augmentation.sampler import GibbsSampler, RowTies
+from ngsi.matrix.augmentation.sampler import Components, GibbsSampler, RowTies
 from ngsi.matrix.augmentation.scales import as_regressors, scales_of, standard
 from ngsi.matrix.prepare import amendments
 from ngsi.matrix.series.positions import ticks_at, units_at
 from ngsi.matrix.series.season import waves
 from ngsi.model.coding import MOST_LEVELS, column_of
+from ngsi.model.distribution import Known
 from ngsi.model.filling import Fills
 from ngsi.model.time_keys import keys_of
 from ngsi.record.forecasting import has_order, outage_rows
@@ -33,7 +34,7 @@ MOST_COLUMNS, FEWEST_COLUMNS, GROUP_COLUMNS = 100, 12, 30
 MOST_ORDERED_COLUMNS, ORDERING_ROWS = 3000, 1000
 FEWEST_SWEEPS, MOST_SWEEPS, SWEPT_CELLS, BURN_IN = 5, 20, 100_000, 5
 """Between two draws. A small table gets more, and so do the first ``BURN_IN`` draws, which are not kept."""
-OVERHEAD_ROWS, ROWS_FOR_A_TERM = 500, 10
+OVERHEAD_ROWS, ROWS_FOR_A_TERM, MOST_COMPONENTS = 500, 10, 128
 
 
 def completions(record: Record, fills: Fills, draws: int, rng: np.random.Generator) -> Iterator[Fills]:
@@ -61,7 +62,7 @@ def _drawn_gaps(record: Record, fills: Fills, draws: int, rng: np.random.Generat
     if len(columns) > np.clip(len(rows) / 2, FEWEST_COLUMNS, MOST_COLUMNS):
         groups, codes = _groups(record), _drawn_codes(record, rows, draws, rng)
     elif ties.units is None and not ties.follows.any():
-        ties = _with_clusters(record, rows, ties, wanted)
+        ties = replace(ties, components=_components(record, rows, wanted))
     drawn, places = (
         np.tile(fills.values[fills.gaps], (draws, 1)),
         fills.gaps.cumsum().reshape(known.shape) - 1,
@@ -124,17 +125,27 @@ def _design(record: Record, rows: Array, ties: RowTies) -> Array:
     return np.column_stack([np.ones(len(rows)), standard(np.hstack(parts))])
 
 
-def _with_clusters(record: Record, rows: Array, ties: RowTies, wanted: Array) -> RowTies:
+def _components(record: Record, rows: Array, wanted: Array) -> Components | None:
     """The pick's. What it makes of the complete columns is their prior, and the chain learns the rest."""
-    prepared, memberships = record.prepared, record.summary.rows.memberships
-    if memberships is None or not 1 < memberships.shape[1] <= len(rows) / ROWS_FOR_A_TERM:
-        return ties
-    known, distribution = training_rows(prepared, prepared.row_index[rows]), record.distribution
-    clusters = distribution.codes(known)["memberships"].argmax(axis=1)
-    known.cells[:, wanted[prepared.columns]], known.below[:, wanted[prepared.columns]] = np.nan, False
-    return replace(
-        ties, log_weights=np.log(distribution.codes(known)["memberships"] + 1e-4), clusters=clusters
-    )
+    if not record.summary.rows.codes.shape[1] or (model := record.distribution.row_model).prior.is_sampled:
+        return None
+    # Components that differ only in their spread count as one.
+    centres, joins = np.unique(model.prior.gaussians().means[:, 0], axis=0, return_inverse=True)
+    if not 1 < len(centres) <= MOST_COMPONENTS or len(rows) < ROWS_FOR_A_TERM:
+        return None
+    prepared, joins = record.prepared, np.eye(len(centres))[joins.ravel()]
+
+    def chances(known: Known) -> Array:
+        found = np.empty((len(known.cells), len(centres)))
+        for some, posterior in record.distribution.condition(known):
+            found[some] = posterior.chances() @ joins
+        return np.asarray(found[prepared.row_index[rows]])
+
+    known, hidden = training_rows(prepared, np.arange(len(prepared.rows))), wanted[prepared.columns]
+    before = known._replace(cells=np.where(hidden, np.nan, known.cells), below=known.below & ~hidden)
+    axes, lengths, _ = np.linalg.svd((centres - centres.mean(axis=0)) @ model.loadings.T, full_matrices=False)
+    places = axes[:, lengths >= 1e-6 * lengths[0]][:, : len(rows) // ROWS_FOR_A_TERM] * np.sqrt(len(centres))
+    return Components(places, np.log(chances(before) + 1e-4), chances(known).argmax(axis=1))
 
 
 def _groups(record: Record) -> list[Array]:

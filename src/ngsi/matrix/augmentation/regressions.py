@@ -69,8 +69,13 @@ class Regressions:
         pull = dtrtrs(root, gram[:size, size] + np.sqrt(noise) * shock, lower=True)[0]
         terms = np.append(-dtrtrs(root, pull, lower=True, trans=1)[0], 1)
         if not self._fixed[column]:
-            squares = terms @ gram @ terms * count / max(total, 1) + 4 / seen**2
-            self._noise[column] = max(squares / rng.chisquare(count + 2), LEAST_VARIANCE)
+            squares = (rows @ terms) ** 2
+            noise = (np.average(squares, weights=weights) * count if count else 0) + 4 / seen**2
+            noise /= count + 2
+            # Heavy tails leave a variance less sure than its count of cells would.
+            excess = (squares / noise - 1) * (1 if weights is None else weights)
+            freedom = min(count, 2 * total**2 / (excess @ excess + 1e-12)) + 2
+            self._noise[column] = max(noise * freedom / rng.chisquare(freedom), LEAST_VARIANCE)
         return np.asarray(terms / np.sqrt(self._noise[column]))
 
     def errors(self, design: Array, cells: Array) -> Array:

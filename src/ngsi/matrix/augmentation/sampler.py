@@ -1,10 +1,10 @@
 """Draws of the gaps together with the parameters, by data augmentation (Tanner and Wong 1987).
 
 A pick keeps only the covariance that helps to predict, and so shrinks the partial correlations that a
-regression reports. Here its latent cells keep their clusters, their order in time and their units, but get a
-whole covariance, as a run of regressions of each column on those before it:
+regression reports. Here its latent cells keep their components, their order in time and their units, but
+get a whole covariance, as a run of regressions of each column on those before it:
 
-    cells = level[unit] + design @ B + centre[cluster] + previous cells @ A + noise
+    cells = level[unit] + design @ B + centre[component] + previous cells @ A + noise
 
 A discrete or censored cell is only known to lie between two bounds.
 """
@@ -13,14 +13,26 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import dger
 from scipy.special import ndtr, ndtri
 
-from ngsi.matrix.algebra.arrays import Array, dot_rows
+from ngsi.matrix.algebra.arrays import Array, dot_rows, normalise
 from ngsi.matrix.algebra.gaps import Gaps
 from ngsi.matrix.augmentation.regressions import Regressions
+
+
+class Components(NamedTuple):
+    """Of a prior that is a finite mixture: clusters, sets of features, stretches of a curve."""
+
+    places: Array
+    """About standard, (components, size). The centres are linear in them."""
+    log_weights: Array
+    """In each row, before the drawn columns are seen."""
+    first: Array
+    """Those that the chain starts from."""
 
 
 @dataclass(frozen=True)
@@ -30,10 +42,7 @@ class RowTies:
     follows: Array
     """Whether each row is the next step of the one before."""
     units: Array | None = None
-    log_weights: Array | None = None
-    """Of each row's clusters, before the drawn columns are seen."""
-    clusters: Array | None = None
-    """Those that the chain starts from."""
+    components: Components | None = None
 
 
 class GibbsSampler:
@@ -58,7 +67,7 @@ class GibbsSampler:
         self._alone.tilt(design, self.cells)
         self._is_series, self._kinds = bool(follows.any()), follows.astype(int)
         self._gaps = Gaps(~seen, self._kinds + 2 * np.append(follows[1:], False), follows)
-        self._clusters = ties.clusters
+        self._chosen = None if ties.components is None else ties.components.first
         if (units := ties.units) is not None:
             self._starts = np.flatnonzero(np.diff(units, prepend=-1))
             counts = np.add.reduceat(seen * 1.0, self._starts)
@@ -70,9 +79,8 @@ class GibbsSampler:
         ties, rng, within = self._ties, self._rng, self.cells
         if ties.units is not None:
             within = within - self._levels[ties.units]
-        if ties.log_weights is not None:
-            corners = np.sqrt(count := ties.log_weights.shape[1]) * np.eye(count)
-            design = np.hstack([design, corners[self._clusters]])
+        if ties.components is not None:
+            design = np.hstack([design, ties.components.places[self._chosen]])
         self._alone.draw(design, within, rng)
         # How a row's cells move its own errors, by its kind, and how they move those of the next row.
         errors = self._alone.errors(design, within)
@@ -101,8 +109,8 @@ class GibbsSampler:
     def _draw_gaps(self, errors: Array) -> Array:
         gaps, own, onward = self._gaps, self._own @ self._own.mT, self._onward @ self._onward.T
         root = gaps.root(np.concatenate([own, own + onward]), self._onward @ self._own[1].T)
-        if self._ties.log_weights is not None:
-            errors = self._draw_clusters(errors, root, self._ties.log_weights)
+        if self._ties.components is not None:
+            errors = self._draw_components(errors, root, self._ties.components)
         pull, moves = gaps.whitened(root, self._slopes(errors)[gaps.cells]), np.zeros(errors.shape)
         moves[gaps.cells] = gaps.steps(root, pull + self._rng.standard_normal(len(pull)))
         self.cells += moves
@@ -112,16 +120,18 @@ class GibbsSampler:
             errors[later] += moves[later] @ (self._own[1] - self._own[0]) + moves[later - 1] @ self._onward
         return errors
 
-    def _draw_clusters(self, errors: Array, root: Array, log_weights: Array) -> Array:
-        """With the gaps integrated out, or a drawn cell would hold its row in the same cluster."""
-        (rows, columns), count, own = self._gaps.cells, log_weights.shape[1], self._own[0]
-        centres = np.sqrt(count) * self._alone.given[-count:]
-        errors = errors + centres[self._clusters]
+    def _draw_components(self, errors: Array, root: Array, components: Components) -> Array:
+        """With the gaps integrated out, or a drawn cell would hold its row in the same component."""
+        (rows, columns), places, own = self._gaps.cells, components.places, self._own[0]
+        centres = places @ self._alone.given[-places.shape[1] :]
+        errors = errors + centres[self._chosen]
         slopes = (errors @ own.T)[rows, columns, None] - (own @ centres.T)[columns]
-        logs = log_weights + errors @ centres.T - dot_rows(centres, centres) / 2
-        np.add.at(logs, rows, self._gaps.whitened(root, slopes) ** 2 / 2)
-        self._clusters = (logs + self._rng.gumbel(size=logs.shape)).argmax(axis=1)
-        return np.asarray(errors - centres[self._clusters])
+        logs = components.log_weights + errors @ centres.T - dot_rows(centres, centres) / 2
+        starts = np.flatnonzero(np.diff(rows, prepend=-1))
+        logs[rows[starts]] += np.add.reduceat(self._gaps.whitened(root, slopes) ** 2, starts) / 2
+        passed = normalise(logs)[0][:, :-1].cumsum(axis=1) < self._rng.random((len(logs), 1))
+        self._chosen = passed.sum(axis=1)
+        return np.asarray(errors - centres[self._chosen])
 
     def _draw_bounded(self, errors: Array, column: int, rows: Array, low: Array, high: Array) -> None:
         """These rows' cells, none of which depends on another."""

@@ -55,6 +55,10 @@ class RowPosterior:
         """Of each row's known cells. A discrete or censored cell counts with its probability."""
         return self._normalised[1]
 
+    def chances(self) -> Array:
+        """Of each of the prior's ``gaussians``, (rows, components)."""
+        return np.asarray(self._normalised[0].sum(axis=0).T)
+
     def codes(self) -> Array:
         return self._mean(lambda found: found.posterior.means[..., : self.size])
 
