@@ -231,15 +231,19 @@ def test_copied_rows_get_draws_of_their_own():
     assert_array_equal(drawn[:30] != drawn[100:], np.isnan(given[:30]))
 
 
-def test_draws_follow_any_prior_that_is_a_mixture():
+def test_draws_follow_a_curve():
     rng = np.random.default_rng(0)
-    features, loadings = rng.integers(2, size=(300, 2)), 10 * np.array([[1, 0, 1, 1], [0, 1, 1, -1]])
-    given = hide(truth := features @ loadings + rng.normal(size=(300, 4)), 0.5)
-    # One cell tells both features, but no line could.
-    lone = (~np.isnan(given[:, :2])).any(axis=1) | np.isnan(given[:, 2:]).all(axis=1)
-    given[lone] = truth[lone]
-    error, ratio = scores(ngsi.fit(given, "BG+G", sizes=2).impute(draws=8), truth, given)
-    print(error, ratio, scores(ngsi.fit(given, "G").impute(draws=8), truth, given))
+    angles = rng.uniform(0, np.pi, (300, 1)) * [1, 1, 2, 2, 3]
+    truth = np.cos(angles + [0, 1.5, 0, 1.5, 0]) + 0.1 * rng.normal(size=(300, 5))
+    given = hide(truth, 0.1)
+    curved, straight = (
+        np.median(
+            np.abs(ngsi.fit(given, own, types="continuous").impute(draws=4) - truth)[:, np.isnan(given)]
+        )
+        for own in ("TG+G", "G")
+    )
+    # Two values with this noise differ by a median of 0.095.
+    assert curved < 0.14 and straight > 0.2
 
 
 def test_a_series_draws_on_its_neighbours_and_bridges_an_outage():
