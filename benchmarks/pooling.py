@@ -114,10 +114,10 @@ def measured(package: str, name: str, used: str, further: str, options: argparse
         given = hidden(whole := rng.choice(population, options.rows), rng)
         frame = pd.DataFrame(given, columns=names)
         if structure is None:
-            found = ngsi.discover(frame, types=options.types, n_jobs=1)
+            found = ngsi.discover(frame, n_jobs=1)
             structure, sizes = str(found.structure), found.sizes
         else:
-            found = ngsi.fit(frame, structure, sizes=sizes, types=options.types)
+            found = ngsi.fit(frame, structure, sizes=sizes)
         tables = our_draws(found, given, options.engine), normal_draws(given, rng), [whole, whole]
         intervals = [pooled(own, terms) for own in tables]
         covered.append([(own["lower"] < truth) & (truth < own["upper"]) for own in intervals])
@@ -134,7 +134,6 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--rows", type=int, default=400)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--structure", help="fit this in place of the first run's pick")
-    parser.add_argument("--types", default="auto")
     parser.add_argument("--engine", choices=REFITS)
     parser.add_argument("--time", action="store_true", help="only the CPU time on 3,000 x 25")
     options = parser.parse_args(arguments)
