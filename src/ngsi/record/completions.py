@@ -72,11 +72,13 @@ def _drawn_gaps(record: Record, fills: Fills, draws: int, rng: np.random.Generat
     for group in (group for group in groups if wanted[group].any()):
         own = group[wanted[group]]
         own = own[np.argsort(np.isnan(known[np.ix_(rows, own)]).sum(axis=0), kind="stable")]
-        given = np.hstack([design, as_regressors(prepared, fills.values[rows], group[~wanted[group]])])
-        first = np.hstack([given, codes.mean(axis=0)])
+        complete = partial(as_regressors, prepared, fills.values[rows], group[~wanted[group]])
+        first = np.hstack([design, complete(logs=True), codes.mean(axis=0)])
         scales = scales_of(prepared, known, rows, own, first, ties)
+        # A power needs the logarithms. Elsewhere they only make the line less sure where the gaps lie.
+        given = np.hstack([design, complete(logs=any(scale.power != 1 for scale in scales))])
         low, high = (np.column_stack(ends) for ends in zip(*(x.bounds for x in scales), strict=True))
-        chain = GibbsSampler(low, high, first, ties, rng)
+        chain = GibbsSampler(low, high, np.hstack([given, codes.mean(axis=0)]), ties, rng)
         for draw in range(-BURN_IN, draws):
             terms = np.hstack([given, codes[draw % len(codes)]])
             for _ in range(sweeps):

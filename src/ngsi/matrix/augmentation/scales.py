@@ -26,6 +26,7 @@ class LatentScale(ABC):
     bounds: tuple[Array, Array]
     scores: Array
     """A value between the bounds."""
+    power = 1.0
 
     @abstractmethod
     def values(self, latent: Array) -> Array: ...
@@ -52,7 +53,7 @@ class Measured(LatentScale):
     """A power of the values. A cell on a floor or a ceiling, or below a limit, is only bounded."""
 
     def __init__(self, cells: Array, limits: Array, cuts: Array, reach: Array, power: float) -> None:
-        self._cuts, self._reach, self._power = cuts, reach, power
+        self._cuts, self._reach, self.power = cuts, reach, power
         below, cells = ~np.isnan(limits), np.where(np.isnan(limits), cells, limits)
         self._unit = np.nanmax(np.abs(cells)) or 1.0
         # A logarithm has no place for the zeros, which lie somewhere below the least amount.
@@ -66,11 +67,11 @@ class Measured(LatentScale):
         self.bounds = np.where(on_floor, -np.inf, low), np.where(cells >= cuts[1], np.inf, self.scores)
 
     def _forward(self, cells: Array) -> Array:
-        return cells / self._unit if self._power == 1 else warp(cells / self._unit, self._power)
+        return cells / self._unit if self.power == 1 else warp(cells / self._unit, self.power)
 
     def values(self, latent: Array) -> Array:
         found = latent * self._spread + self._centre
-        found = self._unit * (found if self._power == 1 else unwarp(found, np.array(self._power)))
+        found = self._unit * (found if self.power == 1 else unwarp(found, np.array(self.power)))
         return np.where(found < self._zero, 0, found.clip(*self._reach)).clip(*self._cuts)
 
 
@@ -147,12 +148,13 @@ def _loss(scale: LatentScale, scores: Array, others: Array, weights: Array) -> f
     return float(np.mean(weights * misses * (SHARES - (misses < 0))) * (1 + piled))
 
 
-def as_regressors(prepared: Prepared, values: Array, columns: Array) -> Array:
-    """Columns without gaps, the skewed ones also as logarithms. A cell outlier is kept within reach."""
+def as_regressors(prepared: Prepared, values: Array, columns: Array, logs: bool) -> Array:
+    """Columns without gaps; with ``logs`` also those of the skewed ones. An outlier is kept within reach."""
     own, types = prepared.column_index[columns], prepared.types
     values, modelled = values[:, columns], own >= 0
     values[:, modelled] = values[:, modelled].clip(*prepared.reach[own[modelled]].T)
-    curved = values[:, modelled & (prepared.is_curved & types.is_measured)[own] & (values.min(axis=0) >= 0)]
+    skewed = modelled & (prepared.is_curved & types.is_measured)[own] & (values.min(axis=0) >= 0)
+    curved = values[:, skewed & logs]
     least = np.min(curved, axis=0, where=curved > 0, initial=np.inf)
     # The rows in a pile, such as those that spent nothing, seldom lie on the line of the others.
     lowest = (values == values.min(axis=0))[:, modelled & ~types.is_scale[own]]
