@@ -12,7 +12,7 @@ from ngsi.matrix.algebra.arrays import Array, evenly
 from ngsi.matrix.algebra.spectrum import noise_edge
 from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.dirichlet import Dirichlet, on_the_simplex
-from ngsi.matrix.rules.base import Drawing, Growing, Trait, several
+from ngsi.matrix.rules.base import Growing, Trait, several
 from ngsi.matrix.rules.root import Exhibit, Highlight, Plot, RootRule, Shown
 from ngsi.matrix.starts.corners import find_corners
 from ngsi.matrix.starts.residual import Residual
@@ -23,8 +23,9 @@ if TYPE_CHECKING:
 
 MOST_PARTS = 16
 """Unless the user asks for more."""
-CLEAR = 1.3
-"""A direction that is not so far above what noise reaches may sharpen a prediction, but shows no corner."""
+CLEAR, ALIKE = 1.8, 0.5
+"""A direction that is not so far above what noise reaches counts only if it has this share of the strength of
+one that is. Parts that are all faint are still alike, and rare counts give a few weak directions."""
 CONCENTRATION = 0.3
 PURE = 0.8
 MOST_STACKED, MOST_NAMED, MOST_LEADING, PUREST = 400, 30, 24, 5
@@ -42,15 +43,14 @@ class PartsRule(RootRule):
     def blank(self, size: int) -> Prior:
         return Dirichlet(np.full(size, CONCENTRATION))
 
-    def draw_codes(self, drawing: Drawing, rows: int, size: int) -> Array:
-        return drawing.rng.dirichlet(np.full(size, CONCENTRATION), rows)
-
     def start(self, growing: Growing, spectrum: Spectrum, by_column: bool) -> tuple[Prior, Array]:
         weights = np.ones(len(spectrum.left)) if spectrum.row_weights is None else spectrum.row_weights
         if spectrum.data is not None and spectrum.data.weights is not None:
             weights = weights * np.maximum(spectrum.data.weights.mean(axis=1) / spectrum.observed_share, 1e-3)
-        clear = spectrum.values[: spectrum.rank] ** 2 > CLEAR * noise_edge(*spectrum.filled.shape)
-        return self._found(growing, spectrum.left * spectrum.values, int(clear.sum()), weights)
+        strengths = spectrum.values[: spectrum.rank] ** 2 / noise_edge(*spectrum.filled.shape)
+        weakest_clear = min(strengths[strengths > CLEAR], default=0.0)
+        rank = int((strengths > np.clip(ALIKE * weakest_clear, 1, CLEAR)).sum())
+        return self._found(growing, spectrum.left * spectrum.values, rank, weights)
 
     def find(
         self, growing: Growing, points: Array, rank: int, residual: Residual, anchored: bool = False
@@ -64,9 +64,6 @@ class PartsRule(RootRule):
 
     def coordinates(self, codes: Array) -> Array:
         return on_the_simplex(codes)
-
-    def phrase(self, trait: Trait) -> str:
-        return self.name
 
     def clause(self, trait: Trait, sizes: Mapping[str, int], factored: bool) -> str:
         return f"each row is a blend of {several(sizes.get(self.name), self.noun)}, in shares that sum to 1"
