@@ -16,6 +16,8 @@ from ngsi.matrix.algebra.evidence import Evidence, Posterior
 from ngsi.matrix.algebra.gaussians import Gaussians
 from ngsi.matrix.priors.base import Nearby, Prior
 
+GRID = np.linspace(0, 1, 101).round(2)
+"""The positions at which a curve is measured and shown."""
 MOST_BINS = 120
 SPREAD = 0.5
 """Of a bin's Gaussian, in bin widths. Equal neighbours then add up to a density that is flat within 2%."""
