@@ -17,7 +17,7 @@ from ngsi.io.wording import listed
 from ngsi.matrix.columns.base import TYPES
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.prepare.scale import SCALES
-from ngsi.matrix.rules.registry import root_rule, size_axes
+from ngsi.matrix.rules.registry import size_limits, size_names
 from ngsi.matrix.select.discovery import ORDERS
 from ngsi.saved import Saved
 
@@ -153,8 +153,7 @@ def checked_sizes(sizes: Any, structure: Structure, shape: tuple[int, int]) -> d
     """``sizes`` as a dict. A plain number fixes the outermost size."""
     if sizes is None:
         return None
-    axes = size_axes(structure)
-    names = list(axes)
+    names = size_names(structure)
     if not isinstance(sizes, Mapping):
         if not names:
             raise InputError(f"{structure} has no size to fix, so sizes must be None.")
@@ -164,12 +163,8 @@ def checked_sizes(sizes: Any, structure: Structure, shape: tuple[int, int]) -> d
         if name not in names:
             known = ", ".join(map(repr, names)) or "none"
             raise InputError(f"{structure} has no size called {name!r}. Its sizes are: {known}.")
-        most = {"row": rows, "column": columns}.get(axes[name], min(shape))
-        if rule := root_rule(structure):
-            # Its codes are no groups of rows, but span directions among the columns.
-            most = min(rows, columns + 1)
-            whole_number(name, size, least=rule.least_size)
-        if whole_number(name, size) > most:
+        least, most = size_limits(structure, name, shape)
+        if whole_number(name, size, least=least) > most:
             raise InputError(
                 f"{name}={size} is too large for {rows} rows and {columns} columns of usable data."
             )

@@ -76,10 +76,6 @@ def is_unchecked(record: Record) -> bool:
     return follows_the_data(record) and one_step_scores(record) is None
 
 
-def leaves_no_noise(record: Record) -> bool:
-    return bool(_of_residuals(record)[0].concern)
-
-
 def one_step_scores(record: Record) -> tuple[Array, Array] | None:
     """Some prepared columns with their standardised errors, (steps, units, columns), if there are enough."""
     if (found := one_step(record)) is None:

@@ -93,9 +93,8 @@ class FromSpectrum:
     def _started(
         self, fits: Fits, rule: FactorRule, own: Prior, values: Array, turned: bool = False
     ) -> Factorisation:
-        spectrum, size = fits.spectrum, values.shape[1]
-        partners = _regress(values, spectrum.filled.T if turned else spectrum.filled)
-        other = Gaussian.around(partners, rule.loadings_form, 1e-9 * np.eye(size))
+        spectrum = fits.spectrum
+        other, partners = first_loadings(rule, values, spectrum.filled.T if turned else spectrum.filled)
         left, right, codes = (other, own, partners) if turned else (own, other, values)
         return Factorisation.start(
             self._emission(fits), left, right, Posterior.known(codes), self._is_visible(spectrum, rule)
@@ -140,11 +139,8 @@ def _margins(fits: Fits) -> Independent:
     return model
 
 
-def loadings_prior(rule: FactorRule, codes: Array, cells: Array) -> Gaussian:
-    return Gaussian.around(_regress(codes, cells), rule.loadings_form, 1e-9 * np.eye(codes.shape[1]))
-
-
-def _regress(design: Array, cells: Array) -> Array:
-    """The coefficients of each column of the cells, (columns, size)."""
-    gram = design.T @ design
-    return np.linalg.solve(gram + 1e-3 * np.eye(len(gram)), design.T @ cells).T
+def first_loadings(rule: FactorRule, codes: Array, cells: Array) -> tuple[Gaussian, Array]:
+    """Their prior, and each column's regression on the codes, (columns, size)."""
+    identity = np.eye(codes.shape[1])
+    loadings = np.linalg.solve(codes.T @ codes + 1e-3 * identity, codes.T @ cells).T
+    return Gaussian.around(loadings, rule.loadings_form, 1e-9 * identity), loadings

@@ -10,7 +10,7 @@ from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, dot_rows
 from ngsi.matrix.algebra.evidence import Posterior
 from ngsi.matrix.algebra.spectrum import noise_edge
-from ngsi.matrix.fit.first_fits import Fits, loadings_prior
+from ngsi.matrix.fit.first_fits import Fits, first_loadings
 from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.models.linked_emission import LinkedEmission, linked, with_depths
 from ngsi.matrix.observe.cells import Cells
@@ -101,7 +101,7 @@ class _Amounts:
         noise = np.select([counts, self.measured], [dispersions, spectrum.noise], np.inf)
         observation = sites.observation.with_noise(np.minimum(noise, sites.observation.noise))
         emission = LinkedEmission.of(replace(sites, observation=observation, cells=cells))
-        right = loadings_prior(rule, codes, spectrum.filled)
+        right = first_loadings(rule, codes, spectrum.filled)[0]
         return Factorisation.start(emission, prior, right, Posterior.known(codes), True).iterated(ITERATIONS)
 
 

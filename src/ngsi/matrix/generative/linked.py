@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -68,12 +69,8 @@ def condition_linked(
             [linked.slope[..., None] * own, np.broadcast_to(further, (count, *further.shape))], axis=2
         )
         linear, precision = (pulls[:, None] @ each)[:, 0], (each.mT * precisions[:, None]) @ each
-        evidence = _of_codes(linear, precision, roots)
-        posterior = (
-            prior.gaussians(lambda evidence=evidence: evidence)
-            .beside(roots)
-            .given(linear[None], precision[None])
-        )  # type: ignore[misc]
+        listed = prior.gaussians(partial(_of_codes, linear, precision, roots))
+        posterior = listed.beside(roots).given(linear[None], precision[None])
         if done < len(PACES):
             after, spread = posterior.moments()
             step = after - mean

@@ -15,7 +15,6 @@ from ngsi.matrix.priors.dirichlet import Dirichlet, on_the_simplex
 from ngsi.matrix.rules.base import Growing, Trait, several
 from ngsi.matrix.rules.root import Exhibit, Highlight, Plot, RootRule, Shown
 from ngsi.matrix.starts.corners import find_corners
-from ngsi.matrix.starts.residual import Residual
 from ngsi.matrix.starts.spectrum import Spectrum
 
 if TYPE_CHECKING:
@@ -50,17 +49,10 @@ class PartsRule(RootRule):
         strengths = spectrum.values[: spectrum.rank] ** 2 / noise_edge(*spectrum.filled.shape)
         weakest_clear = min(strengths[strengths > CLEAR], default=0.0)
         rank = int((strengths > np.clip(ALIKE * weakest_clear, 1, CLEAR)).sum())
-        return self._found(growing, spectrum.left * spectrum.values, rank, weights)
-
-    def find(
-        self, growing: Growing, points: Array, rank: int, residual: Residual, anchored: bool = False
-    ) -> tuple[Prior, Array]:
-        return self._found(growing, points, rank, np.ones(len(points)))
-
-    def _found(self, growing: Growing, points: Array, rank: int, weights: Array) -> tuple[Prior, Array]:
-        """Parts span one direction fewer than their number."""
+        # Parts span one direction fewer than their number.
         size = growing.size_of(self) or min(max(rank + 1, self.least_size), MOST_PARTS)
-        return find_corners(np.pad(points, ((0, 0), (0, size)))[:, : size - 1], weights)
+        points = np.pad(spectrum.left * spectrum.values, ((0, 0), (0, size)))
+        return find_corners(points[:, : size - 1], weights)
 
     def coordinates(self, codes: Array) -> Array:
         return on_the_simplex(codes)

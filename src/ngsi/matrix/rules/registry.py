@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ngsi.errors import InputError
+from ngsi.matrix.algebra.arrays import Shape
 from ngsi.matrix.grammar.reader import FormulaReader
 from ngsi.matrix.grammar.structure import G, Leaf, Product, Scaled, Structure, head, is_special
 from ngsi.matrix.priors.gaussian import Form
@@ -136,10 +137,11 @@ def size_names(structure: Structure) -> list[str]:
     return list(size_axes(structure))
 
 
-def sizes_of(part: Part, *axes: str) -> list[str]:
-    """The names under which any rule counts such groups, of unordered lines, along these axes."""
-    rules = (rule for rule in group_rules() if rule.part == part and not rule.needs_order)
-    return [rule.size_name(axis) for rule in rules for axis in axes]
+def size_limits(structure: Structure, name: str, shape: Shape) -> tuple[int, int]:
+    """The least and the most that one of its sizes can be in a table of this shape."""
+    if rule := root_rule(structure):
+        return rule.size_limits(shape)
+    return 1, {"row": shape[0], "column": shape[1]}.get(size_axes(structure)[name], min(shape))
 
 
 def group_rules() -> list[GroupRule]:

@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import numpy as np
 import pandas as pd
 
-from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.arrays import Array, Shape
 from ngsi.matrix.models.factorisation import Factorisation
-from ngsi.matrix.rules.base import Figure, GroupRule, Part
+from ngsi.matrix.priors.base import Prior
+from ngsi.matrix.rules.base import Figure, GroupRule, Growing, Part
+from ngsi.matrix.starts.residual import Residual
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,10 +24,6 @@ class Shown(Protocol):
     """What a rule may ask of a result, to draw it. Rows and columns are numbered as they were fitted."""
 
     @property
-    def diagnostics(self, fit: Factorisation) -> dict[str, float]:
-        """Named numbers for the Judge that need the fit's residuals, and not only its prior."""
-        return {}
-
     def coordinates(self) -> Array:
         """Of every row."""
 
@@ -94,6 +92,16 @@ class RootRule(GroupRule):
     @property
     def coordinates_name(self) -> str:
         return f"row_{self.part}"
+
+    def find(
+        self, growing: Growing, points: Array, rank: int, residual: Residual, anchored: bool = False
+    ) -> tuple[Prior, Array]:
+        """Only ``start`` calls it, since nothing is nested. So a rule may override either."""
+        raise NotImplementedError(f"The rule {self.name!r} must override start or find.")
+
+    def size_limits(self, shape: Shape) -> tuple[int, int]:
+        """The least and the most for a table. Its codes span directions among the columns, and an origin."""
+        return self.least_size, min(shape[0], shape[1] + 1)
 
     def diagnostics(self, fit: Factorisation) -> dict[str, float]:
         """Named numbers for the Judge that need the fit's residuals, and not only its prior."""

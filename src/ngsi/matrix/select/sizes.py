@@ -18,7 +18,7 @@ from ngsi.matrix.judge.trial import Trial
 from ngsi.matrix.judge.verdict import Refit
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.rules.grouping import ROW_CLUSTERS
-from ngsi.matrix.rules.registry import root_rule, size_axes
+from ngsi.matrix.rules.registry import size_axes, size_limits
 from ngsi.matrix.select.discovery import open_trials
 
 
@@ -35,12 +35,11 @@ class SizeScore(NamedTuple):
 def values_to_try(prepared: Prepared, structure: Structure, sizes: Mapping[str, int]) -> dict[str, list[int]]:
     """For each size: the fitted value, its neighbours, and a few far from it."""
     rows, columns = prepared.values.shape
-    found, least = {}, 1
-    if rule := root_rule(structure):
-        least, rows = rule.least_size, min(rows, 2 * columns)
+    found = {}
     for name, axis in size_axes(structure).items():
         if own := sizes.get(name):
-            most = {"row": rows // 2, "column": columns}.get(axis, min(rows // 2, columns - 1))
+            least, most = size_limits(structure, name, (rows, columns))
+            most = min(most, {"row": rows // 2, "column": columns}.get(axis, min(rows // 2, columns - 1)))
             near = {own // 4, own // 2, own - 2, own - 1, own + 1, own + 2, own + max(own // 2, 3)}
             found[name] = sorted({own} | {value for value in near if least <= value <= most})
     return found
