@@ -38,7 +38,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if (sweep := item.get_closest_marker("bench_but")) and item.callspec.id not in sweep.args:
             item.add_marker("bench")
-        if item.path.parent.name == "matrix":
+        if item.path.parent.name in ("matrix", "released"):
             item.add_marker("all_folds")
 
 
