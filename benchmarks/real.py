@@ -22,7 +22,7 @@ import ngsi
 from benchmarks import labelled
 from benchmarks.accuracy import row
 from benchmarks.labelled import Expected
-from ngsi.matrix.rules.registry import ordered_axes, traits
+from ngsi.matrix.rules.registry import ordered_axes, root_rule, traits
 from ngsi.report.verdict import verdict
 
 AS_GIVEN, ONE_CLASS = "as given", "largest class"
@@ -39,6 +39,8 @@ def finding(found):
         return "groups", sizes["row_clusters"]
     if "row_features" in sizes:
         return "features", sizes["row_features"]
+    if root_rule(found.structure):
+        return root_rule(found.structure).name, sizes.get("parts")
     if "column" in axes:
         return "profiles", None
     if all(trait.in_scale or trait.rule.name == "sparse" for trait in traits(found.structure)):

@@ -25,6 +25,7 @@ from ngsi.training import judge_examples
 from ngsi.training.boosting import boosted
 from ngsi.training.simulator.curves import gradient, straight
 from ngsi.training.simulator.formulas import plainly_drawn
+from ngsi.training.simulator.groups import minorities, taxa
 from ngsi.training.simulator.hard_cases import hard_case
 from ngsi.training.simulator.parts import parts
 from ngsi.training.simulator.series import single_or_switching
@@ -32,7 +33,12 @@ from ngsi.training.simulator.tables import any_table, cross_section, undated_tab
 from ngsi.training.streams import Draws, Example, Streams
 
 ORDERED: Draws = {1: (undated_table, 4), 6: (volatile_series, 0.15)}
-PARTITIONED: Draws = {2: (cross_section, 5 / 3)}
+PARTITIONED: Draws = {
+    2: (cross_section, 5 / 3),
+    16: (hard_case, 0.3),
+    17: (minorities, 0.2),
+    18: (taxa, 0.05),
+}
 SEARCHED: Draws = {
     3: (any_table, 1),
     4: (plainly_drawn, 0.45),
@@ -41,6 +47,8 @@ SEARCHED: Draws = {
     8: (straight, 0.09),
     9: (parts, 0.13),
     10: (single_or_switching, 0.15),
+    19: (minorities, 0.05),
+    20: (taxa, 0.03),
 }
 ONE_HIDDEN_IN = 6
 """Formulas that claim more than any fit can show are far rarer in life than among random ones."""

@@ -9,6 +9,7 @@ from ngsi.matrix.algebra.arrays import Array, Shape
 from ngsi.matrix.rules.grouping import CLUSTERS
 from ngsi.matrix.rules.registry import LOW_RANK
 from ngsi.training.simulator.continua import derived_from, loadings_of, measurements, variates
+from ngsi.training.simulator.margins import recorded
 from ngsi.training.simulator.planted import Planted, log_uniform, one_of, standardised, whole
 
 Rng = np.random.Generator
@@ -132,6 +133,45 @@ def _untidy(rng: Rng, shape: Shape, count: int, gap: float | None) -> tuple[Arra
 def untidy_groups(rng: Rng, shape: Shape) -> Planted:
     values, labels = _untidy(rng, shape, count := _count(rng, shape[0]), None)
     return Planted(values, CLUSTERS, count, labels)
+
+
+def minorities(rng: Rng) -> Planted:
+    """A large class and a few small ones, which often vary more, as the sick do beside the healthy."""
+    rows, columns, count = whole(rng, 35, 400), whole(rng, 3, 20), one_of(rng, {2: 5, 3: 4, 4: 1})
+    sizes = np.maximum(rng.uniform(0.07, 0.44 / count**0.8, count - 1) * rows, 6).astype(int)
+    labels = rng.permutation(np.repeat(np.arange(count), [rows - sizes.sum(), *sizes]))
+    size = min(whole(rng, 2, 7), columns)
+    lines = rng.normal(size=(count, size))
+    if count > 2 and rng.random() < 0.5:
+        lines[2] = 0.5 * lines[2] - lines[1]
+    lines /= np.linalg.norm(lines, axis=1, keepdims=True)
+    spreads = np.r_[1, np.exp(rng.uniform(-0.2, 1, count - 1))]
+    distances = np.r_[0, (1 + spreads[1:]) * rng.uniform(1.7, 4, count - 1)]
+    # Those further along are further out in every way.
+    severity = rng.uniform(0, 0.35) * variates(rng, (rows, 1)).clip(-1.5, 4)
+    hidden = (lines * distances[:, None])[labels] * (1 + severity) + spreads[labels, None] * _within(
+        rng, labels, size
+    )
+    mixing = (
+        np.linalg.qr(rng.normal(size=(columns, size)))[0].T
+        if rng.random() < 0.5
+        else loadings_of(rng, size, columns)
+    )
+    errors = log_uniform(rng, 0.3, 1.2) * np.linalg.norm(mixing, axis=0) * variates(rng, (rows, columns))
+    return recorded(rng, Planted(hidden @ mixing + errors, CLUSTERS, count, labels))
+
+
+def taxa(rng: Rng) -> Planted:
+    """Traits that are present or absent, in classes of unequal size whose subclasses differ in a few."""
+    rows, columns = whole(rng, 60, 400), whole(rng, 12, 40)
+    labels = _labels(rng, rows, count := min(int(rng.integers(2, 9)), columns // 3))
+    typical = rng.random((count, columns)) < rng.uniform(0.2, 0.6, columns)
+    varying, subclasses = rng.random(columns) < 0.5, rng.integers(3, size=rows)
+    # A subclass takes some traits of another class, so that its rows seem to lie between the two.
+    borrowed = (rng.random((count, 3, columns)) < rng.uniform(0.1, 0.45)) & varying
+    traits = np.where(borrowed, typical[rng.integers(count, size=(count, 3))], typical[:, None])
+    slips = rng.random((rows, columns)) < log_uniform(rng, 0.02, 0.12) * 2 * rng.random(columns)
+    return Planted(1.0 * (traits[labels, subclasses] ^ slips), CLUSTERS, count, labels)
 
 
 def blurred_classes(rng: Rng, shape: Shape) -> Planted:

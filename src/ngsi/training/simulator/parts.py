@@ -6,7 +6,7 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, Shape
 from ngsi.matrix.algebra.spectrum import noise_edge
-from ngsi.matrix.rules.registry import parse
+from ngsi.matrix.rules.registry import LOW_RANK, parse
 from ngsi.training.simulator.planted import Planted, log_uniform, one_of, standardised, whole
 
 Rng = np.random.Generator
@@ -28,7 +28,10 @@ def blends(rng: Rng, shape: Shape) -> Planted:
     count = whole(rng, 3, min(max(columns // 2, 3), 10))
     shares = rng.dirichlet(np.full(count, log_uniform(rng, 0.3, 1.5)), rows)
     signal = standardised(shares @ rng.normal(size=(count, columns)))
-    return Planted(signal + log_uniform(rng, 0.08, 0.7) * rng.normal(size=shape), parse("DG+G"), count)
+    values = signal + log_uniform(rng, 0.08, 0.7) * rng.normal(size=shape)
+    # In a few columns, or a few rows, skewed factors make the same corners.
+    is_plain = columns > 3 * count and rows >= 20 * count
+    return Planted(values, parse("DG+G"), count) if is_plain else Planted(values, LOW_RANK)
 
 
 def with_shares(rng: Rng) -> tuple[Planted, Array]:
