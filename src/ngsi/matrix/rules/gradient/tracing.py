@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 
 from ngsi.matrix.algebra.arrays import Array, dot_rows
@@ -82,10 +83,12 @@ def _relevance(cells: Cells) -> Array:
     Dependence is the chi-square of two columns' fifths, beyond what chance gives.
     """
     rows, width = cells.shape
-    fifths = (5 * np.argsort(np.argsort(cells.values, axis=0, kind="stable"), axis=0)) // rows
-    marks = (np.eye(5)[fifths] - 0.2) * cells.masked(np.ones(cells.shape))[..., None]
+    # Equal values share a fifth, or the order of the rows would tie all coarse columns together.
+    marks = np.eye(5)[(5 * (pd.DataFrame(cells.values).rank().to_numpy() - 1) // rows).astype(int)]
+    shares = marks.mean(axis=0)
+    marks = (marks - shares) / np.sqrt(shares + 1e-9) * cells.masked(np.ones(cells.shape))[..., None]
     tables = (marks.reshape(rows, -1).T @ marks.reshape(rows, -1)).reshape(width, 5, width, 5)
-    squares = 25 / rows * (tables**2).sum(axis=(1, 3)) * (1 - np.eye(width))
+    squares = (tables**2).sum(axis=(1, 3)) / rows * (1 - np.eye(width))
     strengths = np.sqrt(np.maximum(squares.max(axis=1) - CHANCE_DEPENDENCE, 0)) + 1e-9
     return np.clip(2 * strengths / strengths.max(), 0.1, 1)
 
