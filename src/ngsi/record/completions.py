@@ -132,10 +132,10 @@ def _components(record: Record, rows: Array, wanted: Array) -> Components | None
     if not record.summary.rows.codes.shape[1] or (model := record.distribution.row_model).prior.is_sampled:
         return None
     # Components that differ only in their spread count as one.
-    centres, joins = np.unique(model.prior.gaussians().means[:, 0], axis=0, return_inverse=True)
+    centres, inverse = np.unique(model.prior.gaussians().means[:, 0], axis=0, return_inverse=True)
     if not 1 < len(centres) <= MOST_COMPONENTS or len(rows) < ROWS_FOR_A_TERM:
         return None
-    prepared, joins = record.prepared, np.eye(len(centres))[joins.ravel()]
+    prepared, joins = record.prepared, np.eye(len(centres))[inverse.ravel()]
 
     def chances(known: Known) -> Array:
         found = np.empty((len(known.cells), len(centres)))

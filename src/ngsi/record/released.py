@@ -124,6 +124,7 @@ def _decode_observation(arrays: dict[str, Array]) -> Observation | None:
             for group, own in groups.items()
         ),
         exposure_spread=float(arrays["exposure_spread"][0]),
+        link=None,
         **{name: arrays[name] for name in _OBSERVATION},
     )
 

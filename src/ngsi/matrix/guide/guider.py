@@ -133,7 +133,7 @@ def _from_file(path: FilePath) -> MatrixGuider:
         raise InputError(f"{path} is damaged or is not a guider's weights: {error}.") from error
     if metadata.get("kind") != "matrix":
         raise InputError(f"{path} is not a matrix guider. `ngsi train matrix` writes one.")
-    if metadata.get("statistics") not in map(str, range(1, STATISTICS_VERSION + 1)):
+    if metadata.get("statistics") not in [str(own + 1) for own in range(STATISTICS_VERSION)]:
         raise InputError(f"{path} was trained by a newer ngsi. Upgrade ngsi to use it.")
     guider = StatisticsGuider(tensors, metadata.get("classes", "").split())
     try:

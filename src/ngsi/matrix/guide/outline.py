@@ -37,10 +37,8 @@ def _bend(white: Array) -> list[float]:
     return [
         *(roughness(own, white[:, 0]) for own in white.T[1:]),
         *(roughness(own, np.angle(plane)) for own in (radii, white[:, 2])),
-        *np.quantile(radii, [0.05, 0.25, 0.98]),
-        abs(np.mean(plane**3)),
-        abs(np.mean(plane**3 / (radii**3 + TINY))),
-        abs(np.mean(plane * radii**2)),
+        *np.quantile(radii, [0.05, 0.25, 0.98]).tolist(),
+        *np.abs(np.mean([plane**3, plane**3 / (radii**3 + TINY), plane * radii**2], axis=1)).tolist(),
     ]
 
 

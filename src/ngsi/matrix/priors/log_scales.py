@@ -8,6 +8,7 @@ steps. L-BFGS climbs the same likelihood in about ten.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
@@ -80,6 +81,6 @@ class ScaleLikelihood:
                 gradient[2] = gradient[2].mean()
             return loss, unit * gradient.ravel()
 
-        options = {"maxfun": MOST_EVALUATIONS, "gtol": 0.05}
+        options: Any = {"maxfun": MOST_EVALUATIONS, "gtol": 0.05}
         found = minimize(scaled, start.ravel() / unit, jac=True, method="L-BFGS-B", options=options)
         return unit * found.x.reshape(start.shape), float(found.fun)

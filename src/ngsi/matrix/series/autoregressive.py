@@ -91,7 +91,7 @@ def _ridge(centred: Array, weights: Array, of_changes: bool, least: float) -> Ar
     """Up to the last lag that reaches ``least`` standard errors. ``centred`` starts before ``weights`` do."""
     count, width = len(weights), centred.shape[2]
     lags = np.arange(1, len(centred) - count)
-    shifted = [centred[len(centred) - count - lag :][:count] for lag in (0, *lags)] * np.sqrt(weights)
+    shifted = np.sqrt(weights) * [centred[len(centred) - count - lag :][:count] for lag in (0, *lags)]
     design = shifted.reshape(len(shifted), -1, width).transpose(2, 0, 1).copy()
     gram = design @ design.swapaxes(1, 2)
     squares = gram[:, 0, 0]

@@ -6,6 +6,8 @@ coordinates alone, where a quasi-Newton method is cheap.
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
@@ -113,7 +115,7 @@ def _likeliest(points: Array, weights: Array, corners: Array, concentrations: Ar
 
     start = np.r_[np.log(concentrations), np.zeros(corners.size)]
     bounds = [(np.log(LEAST), np.log(MOST))] * size + [(-np.inf, np.inf)] * corners.size
-    options = {"maxfun": STEPS + size, "maxls": 3, "ftol": SETTLED / size}
+    options: Any = {"maxfun": STEPS + size, "maxls": 3, "ftol": SETTLED / size}
     return unpacked(minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x)
 
 

@@ -38,7 +38,11 @@ def _positions(rng: Rng, rows: int) -> Array:
         lambda: rng.permutation(rows) / rows,
         lambda: rng.beta(rng.uniform(1, 3), rng.uniform(1, 3), rows),
         lambda: rng.normal(size=rows).clip(-2.7, 2.7),
-        lambda: np.where(rng.random(rows) < 0.65, rng.random(rows), rng.beta(*rng.uniform(0.8, 5, 2), rows)),
+        lambda: np.where(
+            rng.random(rows) < 0.65,
+            rng.random(rows),
+            rng.beta(rng.uniform(0.8, 5), rng.uniform(0.8, 5), rows),
+        ),
     ]
     places = draws[rng.choice(len(draws), p=[0.5, 0.08, 0.2, 0.1, 0.12])]()
     return np.asarray((places - places.min()) / np.ptp(places))[:, None]
@@ -168,7 +172,7 @@ def _measurements_along(rng: Rng, kind: Responses, is_narrow: bool) -> Array | N
 def gradient(rng: Rng) -> Planted:
     kinds: dict[Responses, float] = {_unimodal: 30, _switches: 26, _arc: 29, _winding: 15}
     kind, values = one_of(rng, kinds), None
-    is_counted = rng.random() < {_unimodal: 0.65, _switches: 0.4}.get(kind, 0.12)
+    is_counted = rng.random() < (0.65 if kind is _unimodal else 0.4 if kind is _switches else 0.12)
     is_narrow = kind is _arc and rng.random() < 0.5
     while values is None:
         values = _counts_along(rng, kind) if is_counted else _measurements_along(rng, kind, is_narrow)

@@ -48,7 +48,7 @@ def with_shares(rng: Rng) -> tuple[Planted, Array]:
         values, mean, variance = kind(rng, shares, columns)
         white = (mean - mean.mean(axis=0)) / np.sqrt(variance.mean(axis=0) + 1e-12)
         weakest = np.linalg.svd(white, compute_uv=False)[size - 2] ** 2
-        if weakest > FAINTEST * max(noise_edge(rows, columns), 2 * rows):
+        if weakest > FAINTEST * np.maximum(noise_edge(rows, columns), 2 * rows):
             break
     if rng.random() < 0.08:
         values = np.where(rng.random(values.shape) < rng.uniform(0.02, 0.25), np.nan, values)
@@ -102,7 +102,7 @@ def _genotypes(rng: Rng, shares: Array, columns: int) -> tuple[Array, Array, Arr
     closeness = 1 / (log_uniform(rng, 0.08, 0.5) * rng.uniform(0.6, 1.4, (size, 1))) - 1
     frequencies = rng.beta(common * closeness, (1 - common) * closeness)
     if rng.random() < 0.3:
-        frequencies = rng.beta(*[log_uniform(rng, 0.4, 1.5)] * 2, (size, columns))
+        frequencies = rng.beta(evenness := log_uniform(rng, 0.4, 1.5), evenness, (size, columns))
     chances = (shares @ frequencies).clip(0, 1)
     return rng.binomial(copies, chances) * 1.0, chances, chances * (1 - chances) / copies
 
