@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @click.command("matrix")
 @with_streams
 @click.option(
-    "--matrices", type=click.IntRange(min=10), default=12000, show_default=True, help="Matrices to simulate."
+    "--matrices", type=click.IntRange(min=10), default=9000, show_default=True, help="Matrices to simulate."
 )
 @click.option(
     "--searches",
