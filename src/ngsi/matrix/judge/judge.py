@@ -45,7 +45,7 @@ SURE = 0.96
 """From this probability on, the Judge does without the model path, which costs as much as a short search."""
 STAND_APART = 0.5
 """The adjusted Rand index that groups must be expected to reach."""
-WORTH_A_FIT = 0.2
+WORTH_A_FIT = 0.1
 """The probability of groups from which round clusters are scored, if the search passed them over."""
 NOT_ON_OFFER = 0.005
 FAIR_CONFIDENCE = 0.7
