@@ -156,3 +156,10 @@ def test_the_simulators_tables_are_small_and_labelled(draw, structure):
         planted = draw(np.random.default_rng(seed))
         assert planted.structure == structure and planted.values.size <= curves.MOST_CELLS
         assert len(planted.values) >= 40 and not np.isinf(planted.values).any()
+
+
+def test_rows_on_the_curve_are_not_odd_and_one_off_it_is():
+    values = ngsi.simulate("TG+G", shape=(150, 12), noise=0.05, seed=1)
+    values[0, :6] = -values[0, :6]
+    odd = ngsi.fit(values, "TG+G").odd_rows()
+    assert odd.index[0] == 0 and odd.iloc[1] < 12

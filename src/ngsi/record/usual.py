@@ -14,7 +14,7 @@ from ngsi.matrix.observe.cells import noise_floor
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.outcome import Summary
 from ngsi.matrix.prepare.prepared import Prepared
-from ngsi.matrix.rules.registry import ordered_axes
+from ngsi.matrix.rules.registry import ordered_axes, root_rule
 from ngsi.model.odd import NormalScale, Scored, Usual
 from ngsi.record.modelling import training_rows
 from ngsi.record.window import some_rows
@@ -46,6 +46,8 @@ def _normal_scale(prepared: Prepared, summary: Summary) -> NormalScale:
 
 
 def _labels(summary: Summary) -> Array:
+    if (rule := root_rule(summary.structure)) is not None:
+        return rule.pieces(summary.rows.codes)
     memberships = summary.rows.memberships
     return np.zeros(len(summary.rows.codes), int) if memberships is None else memberships.argmax(axis=1)
 

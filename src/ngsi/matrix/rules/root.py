@@ -115,6 +115,10 @@ class RootRule(GroupRule):
         """The inverse, for codes of this size."""
         return coordinates
 
+    def pieces(self, codes: Array) -> Array:
+        """Labels from 0 for pieces of the shape that are each about flat. Odd rows are judged within them."""
+        return np.zeros(len(codes), int)
+
     def headings(self, size: int) -> list[str]:
         """Of the coordinates, for codes of this size."""
         return [f"{self.noun}_{at}" for at in range(size)]

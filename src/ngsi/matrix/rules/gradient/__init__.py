@@ -32,6 +32,8 @@ DRAWN_WAVES, MOST_WAVES = 7, 24
 MOST_TYPED_WAVES = 11
 """Peaks that are sharp in the scores are round on a link's scale, where each wave also costs far more."""
 MOST_DIMENSIONS = 20
+MOST_PIECES, FEWEST_IN_A_PIECE = 5, 15
+"""In smaller pieces, a handful of odd rows could pass for usual."""
 
 
 class GradientRule(RootRule):
@@ -83,6 +85,10 @@ class GradientRule(RootRule):
 
     def codes_at(self, coordinates: Array, size: int) -> Array:
         return codes_at(coordinates[:, 0], size - 1)
+
+    def pieces(self, codes: Array) -> Array:
+        count = np.clip(len(codes) // FEWEST_IN_A_PIECE, 1, MOST_PIECES)
+        return np.asarray(np.argsort(np.argsort(codes[:, 0], kind="stable")) * count // len(codes))
 
     def headings(self, size: int) -> list[str]:
         return ["position"]
