@@ -74,3 +74,20 @@ def test_a_tie_is_given_in_words(planted, candidate, lead):
     found = planted("GG+G", candidates=[candidate("G", score=-150, lead=50), candidate("GG+G", "G"), rival])
     for text in (" ".join(str(found).split()), found._repr_html_()):
         assert "does just as well" in text and not re.search(r"0\.000\b|by 0\.00\b", text)
+
+
+def test_one_factor_is_not_called_several(planted):
+    answers = [("MG+G", {}, 0.5), ("(MG+G)G+G", {"row_clusters": 4, "rank": 1}, 0.4)]
+    assert "is that 1 hidden factor accounts" in " ".join(
+        verdict(planted("MG+G", answers=answers)._record).reasons
+    )
+
+
+def test_the_picks_answer_adds_up_to_the_headlines_factors(planted, monkeypatch):
+    monkeypatch.setattr("ngsi.report.verdict.main_factors", lambda _: 1)
+    text = str(planted("GG+G", answers=[("GG+G", {"rank": 3}, 0.6), ("GG+G", {"rank": 2}, 0.2)]))
+    assert text.startswith("1 main factor (and 2 weak ones)") and text.count("(1 main, 2 weak)") == 1
+
+
+def test_the_rival_called_no_structure_does_not_negate_its_sentence(planted):
+    assert "G (no structure) is behind" in verdict(planted("GG+G")._record).reasons[-1]

@@ -13,7 +13,7 @@ from ngsi.matrix.judge.ranking import CLEAR, CLEAR_AMONG_EQUALS
 from ngsi.matrix.judge.verdict import STRONG, Answer
 from ngsi.matrix.outcome import Candidate
 from ngsi.matrix.rules.grouping import leaves_rows_whole
-from ngsi.matrix.rules.names import main_size, meaning, name
+from ngsi.matrix.rules.names import main_size_name, meaning, name
 from ngsi.record.factors import main_factors
 from ngsi.record.forecasting import has_order
 from ngsi.record.level import is_single_series
@@ -87,13 +87,14 @@ def percent(probability: float) -> str:
 
 
 def said(record: Record, answer: Answer) -> str:
-    """An answer as a clause, with no size but its main one."""
+    """An answer as a clause, with no size but its main one, and any that "several" would misstate."""
     if is_single_series(record) and answer.structure == record.structure and has_order(record):
         return single_series.clause(record)
     if answer.structure == G:
         return "there is nothing but the seasons" if record.periods else "there is no structure"
-    size = main_size(answer.structure, answer.sizes)
-    return meaning(answer.structure, {name: own for name, own in answer.sizes.items() if own == size})
+    main = main_size_name(answer.structure)
+    sizes = {name: size for name, size in answer.sizes.items() if name == main or size == 1}
+    return meaning(answer.structure, sizes)
 
 
 def answer_lines(record: Record) -> list[tuple[str, str]]:
@@ -101,6 +102,10 @@ def answer_lines(record: Record) -> list[tuple[str, str]]:
     lines = []
     for answer in record.answers:
         words = said(record, answer)
+        # The headline leads with the main factors, where an answer counts them all.
+        if not lines and main_size_name(answer.structure) == "rank":
+            rank, main = record.sizes.get("rank", 0), main_factors(record)
+            words += f" ({main} main, {rank - main} weak)" * (0 < main < rank)
         words += ", seasons aside" * (bool(record.periods) and "seasons" not in words)
         lines.append((percent(answer.probability), f"{words[0].upper()}{words[1:]}"))
     return lines
@@ -153,7 +158,7 @@ def _is_ahead(other: Candidate) -> bool:
 
 def _standing(record: Record, other: Candidate, plus_minus: str) -> str:
     """Where a structure stands against the pick."""
-    label = f"{called(record, other.structure)}, {other.structure},"
+    label = f"{other.structure} ({called(record, other.structure)})"
     if abs(other.lead) < policy.SMALLEST_GAIN:
         return f"{label} does just as well"
     error = f"{plus_minus}{number(other.lead_stderr)}" if other.lead_stderr >= 0.0005 else ""
