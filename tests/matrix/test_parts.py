@@ -181,3 +181,11 @@ def test_the_simulator_plants_three_to_eight_parts():
     drawn = [parts(np.random.default_rng(seed)) for seed in range(12)]
     assert all(own.structure == PARTS and 3 <= own.size <= 8 and own.values.size <= 24_000 for own in drawn)
     assert len({own.size for own in drawn}) > 2
+
+
+def test_a_parts_card_names_no_column_in_which_it_does_not_lead(tmp_path):
+    rng = np.random.default_rng(0)
+    values = rng.dirichlet([0.3] * 3, 80) @ np.repeat(np.eye(3), 2, axis=1) + 0.03 * rng.normal(size=(80, 6))
+    ngsi.fit(values, "DG+G", sizes=3).report(tmp_path / "page.html")
+    cards = (tmp_path / "page.html").read_text(encoding="utf-8").partition("Part 0")[2]
+    assert cards.rpartition("Purest rows")[0].count(">column ") == 6

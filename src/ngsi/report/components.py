@@ -230,7 +230,13 @@ def _own(view: View, axis: Axis) -> Section | None:
         return None
     found = rule.exhibit(ShownView(view, rule))
     cards = [
-        Card(own.title, own.subtitle, _bars(view.columns, own.values), dict(own.lists), colour=own.colour)
+        Card(
+            own.title,
+            own.subtitle,
+            [bar for bar in _bars(view.columns, own.values) if bar.value],
+            dict(own.lists),
+            colour=own.colour,
+        )
         for own in found.highlights[:MOST_CLUSTERS]
     ]
     pictures = [drawn(plot) for plot in found.plots]
