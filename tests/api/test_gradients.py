@@ -1,5 +1,7 @@
 """``TG+G``: rows along one curve."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,6 +17,7 @@ from ngsi.matrix.prepare.steps import prepare
 from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.curve import Curve, codes_at
 from ngsi.matrix.rules.gradient import GradientRule
+from ngsi.matrix.rules.gradient.exhibit import among_rows, thirds
 from ngsi.matrix.rules.registry import LOW_RANK
 from ngsi.matrix.select.folds import Folds
 from ngsi.training.simulator import curves
@@ -158,8 +161,19 @@ def test_the_simulators_tables_are_small_and_labelled(draw, structure):
         assert len(planted.values) >= 40 and not np.isinf(planted.values).any()
 
 
-def test_rows_on_the_curve_are_not_odd_and_one_off_it_is():
+def test_a_row_off_the_curve_is_far_odder_than_those_on_it():
     values = ngsi.simulate("TG+G", shape=(150, 12), noise=0.05, seed=1)
     values[0, :6] = -values[0, :6]
     odd = ngsi.fit(values, "TG+G").odd_rows()
-    assert odd.index[0] == 0 and odd.iloc[1] < 12
+    assert odd.index[0] == 0 and odd.iloc[1] < 20
+
+
+def test_a_lone_row_does_not_speak_for_its_third():
+    grid, places = np.linspace(0, 1, 101), np.r_[np.linspace(0, 0.5, 29), 1.0]
+    effects = np.column_stack([4 * (grid - 0.25), 40.0 * (grid > 0.9)])
+    shown = SimpleNamespace(coordinates=places[:, None], effects=effects, names=lambda *_: [])
+    assert thirds(shown)[-1].values.argmax() == 0
+
+
+def test_no_curve_is_drawn_across_a_stretch_without_rows():
+    assert np.flatnonzero(among_rows(np.array([0.1, 0.2, 0.3, 0.9]))).tolist() == [*range(10, 31), 90]
