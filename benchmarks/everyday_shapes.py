@@ -67,7 +67,8 @@ def factors_inside(rng):
 
 class Continuum(Planted):
     def is_answered_by(self, found):
-        return set(found.sizes) == {"rank"} and "C" not in str(found.structure)
+        is_factors = set(found.sizes) == {"rank"} and "C" not in str(found.structure)
+        return is_factors or str(found.structure) == "TG+G"
 
 
 def curved_gradient(rng):

@@ -16,7 +16,7 @@ from ngsi.matrix.guide.statistics import STATISTICS_VERSION
 from ngsi.matrix.rules.registry import PRODUCTIONS
 from ngsi.training.devices import usable_device
 from ngsi.training.matrix_examples import formula_example, from_formula, judged_example, planted_example
-from ngsi.training.simulator.curves import gradient, straight
+from ngsi.training.simulator.curves import gradient, nearly_exact, straight
 from ngsi.training.simulator.parts import parts
 from ngsi.training.simulator.tables import independent_rows
 from ngsi.training.streams import Draws, Example, Streams
@@ -25,7 +25,13 @@ WIDTH = 192
 BATCH = 256
 ONE_HELD_OUT_IN = 20
 FORMULAS: Draws = {11: (from_formula, 0.6)}
-PLANTED: Draws = {12: (independent_rows, 0.3), 13: (gradient, 0.035), 14: (straight, 0.03), 15: (parts, 0.04)}
+PLANTED: Draws = {
+    12: (independent_rows, 0.3),
+    13: (gradient, 0.035),
+    14: (straight, 0.03),
+    15: (parts, 0.04),
+    27: (nearly_exact, 0.025),
+}
 JUDGED: Draws = {21: (independent_rows, 0.8), 22: (gradient, 0.07), 23: (straight, 0.06), 24: (parts, 0.07)}
 
 

@@ -186,13 +186,17 @@ class Judge:
             return Verdict(given.structure, wants=PARTITIONS)
         case = self.case(ranking, given)
         (own,), filled = case.families, given.sizes.get(ROW_CLUSTERS, 0)
-        notes = (NO_GROUPS,) * (max(self.qualities(table["partitions"], table), default=0) < STAND_APART)
-        notes += (TOO_MANY,) * (filled < asked)
         merits = (
             [case.qualities[x] - SEEDED_LEAD * bool(x.trial) for x in own.findings]
             if asked
             else self._of_sizes(case, own).tolist()
         )
+        # The path ends before very many clusters do, and only the trees of sizes have seen so many.
+        beyond = [
+            merit for merit, x in zip(merits, own.findings, strict=True) if (x.size or 0) > MOST_CLUSTERS
+        ]
+        best = max([*self.qualities(table["partitions"], table), *beyond], default=0)
+        notes = (NO_GROUPS,) * (best < STAND_APART) + (TOO_MANY,) * (filled < asked)
         for _, finding in sorted(zip(merits, own.findings, strict=True), key=lambda pair: -pair[0]):
             # Nobody can use ever more tiles of a continuum.
             most = asked or (MOST_CLUSTERS if NO_GROUPS in notes else table["rows"])

@@ -203,6 +203,20 @@ def line_or_sheet(rng: Rng, shape: Shape) -> Planted:
     return Planted(signal + level * rng.normal(size=shape), structure)
 
 
+def nearly_exact(rng: Rng) -> Planted:
+    """What is computed from a few inputs has next to no noise, so that ever more clusters tile it."""
+    rows, columns = whole(rng, 90, 600), whole(rng, 6, 40)
+    along = standardised(np.hstack([_positions(rng, rows) for _ in range(one_of(rng, {1: 5, 2: 4, 3: 1}))]))
+    terms = whole(rng, 8, 40)
+    places = along @ rng.normal(size=(along.shape[1], terms)) * log_uniform(rng, 0.5, 2.5)
+    places += rng.normal(0, rng.uniform(0.3, 1.5), terms)
+    bends = [np.maximum(places, 0), expit(2 * places), np.exp(-0.5 * places**2)]
+    signal = bends[one_of(rng, {0: 2, 1: 2, 2: 1})] @ rng.normal(size=(terms, columns))
+    level = log_uniform(rng, 1e-5, 0.1) * signal.std(axis=0).mean()
+    structure = GRADIENT if along.shape[1] == 1 and is_curved(signal, level) else LOW_RANK
+    return Planted(signal + level * rng.normal(size=signal.shape), structure)
+
+
 def _line(rng: Rng, rank: int = 1) -> Array:
     """Standard scores of columns that are linear in a few positions, which are seldom Gaussian."""
     rows, columns = _shape(rng, 2 * rank + (rank > 1), 90)
