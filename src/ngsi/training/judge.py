@@ -23,7 +23,7 @@ from ngsi.matrix.rules.names import family
 from ngsi.matrix.rules.registry import ordered_axes, parse
 from ngsi.training import judge_examples
 from ngsi.training.boosting import boosted
-from ngsi.training.simulator.curves import gradient, nearly_exact, straight
+from ngsi.training.simulator.curves import gradient, nearly_exact, nearly_exact_groups, straight
 from ngsi.training.simulator.formulas import plainly_drawn
 from ngsi.training.simulator.groups import minorities, taxa
 from ngsi.training.simulator.hard_cases import hard_case
@@ -39,6 +39,7 @@ PARTITIONED: Draws = {
     17: (minorities, 0.2),
     18: (taxa, 0.05),
     25: (nearly_exact, 0.1),
+    28: (nearly_exact_groups, 0.07),
 }
 SEARCHED: Draws = {
     3: (any_table, 1),
@@ -51,6 +52,7 @@ SEARCHED: Draws = {
     19: (minorities, 0.05),
     20: (taxa, 0.03),
     26: (nearly_exact, 0.05),
+    29: (nearly_exact_groups, 0.025),
 }
 ONE_HIDDEN_IN = 6
 """Formulas that claim more than any fit can show are far rarer in life than among random ones."""

@@ -11,6 +11,7 @@ from scipy.special import expit
 
 from ngsi.matrix.algebra.arrays import Array, Shape
 from ngsi.matrix.rules.gradient import GradientRule
+from ngsi.matrix.rules.grouping import CLUSTERS
 from ngsi.matrix.rules.registry import LOW_RANK
 from ngsi.training.simulator import continua
 from ngsi.training.simulator.margins import recorded
@@ -207,14 +208,31 @@ def nearly_exact(rng: Rng) -> Planted:
     """What is computed from a few inputs has next to no noise, so that ever more clusters tile it."""
     rows, columns = whole(rng, 90, 600), whole(rng, 6, 40)
     along = standardised(np.hstack([_positions(rng, rows) for _ in range(one_of(rng, {1: 5, 2: 4, 3: 1}))]))
+    signal, level = _computed(rng, along, columns)
+    structure = GRADIENT if along.shape[1] == 1 and is_curved(signal, level) else LOW_RANK
+    return Planted(signal + level * rng.normal(size=signal.shape), structure)
+
+
+def nearly_exact_groups(rng: Rng) -> Planted:
+    """The same from inputs that fall into groups, each of which is then a thin piece of a curve or sheet."""
+    rows, columns, count = whole(rng, 90, 450), whole(rng, 6, 30), whole(rng, 2, 6)
+    labels, size = rng.permutation(np.arange(rows) % count), one_of(rng, {1: 3, 2: 1})
+    steps = rng.normal(size=(count, size)) if size > 1 else np.ones((count, 1))
+    steps[:, 0] = np.abs(steps[:, 0]) + 0.5
+    steps *= rng.uniform(5.5, 11, (count, 1)) / np.linalg.norm(steps, axis=1, keepdims=True)
+    along = standardised(steps.cumsum(axis=0)[labels] + rng.normal(size=(rows, size)))
+    signal, level = _computed(rng, along, columns)
+    return Planted(signal + level * rng.normal(size=signal.shape), CLUSTERS, count, labels)
+
+
+def _computed(rng: Rng, along: Array, columns: int) -> tuple[Array, float]:
+    """The signal, and the spread of its noise."""
     terms = whole(rng, 8, 40)
     places = along @ rng.normal(size=(along.shape[1], terms)) * log_uniform(rng, 0.5, 2.5)
     places += rng.normal(0, rng.uniform(0.3, 1.5), terms)
     bends = [np.maximum(places, 0), expit(2 * places), np.exp(-0.5 * places**2)]
     signal = bends[one_of(rng, {0: 2, 1: 2, 2: 1})] @ rng.normal(size=(terms, columns))
-    level = log_uniform(rng, 1e-5, 0.1) * signal.std(axis=0).mean()
-    structure = GRADIENT if along.shape[1] == 1 and is_curved(signal, level) else LOW_RANK
-    return Planted(signal + level * rng.normal(size=signal.shape), structure)
+    return signal, log_uniform(rng, 1e-5, 0.1) * float(signal.std(axis=0).mean())
 
 
 def _line(rng: Rng, rank: int = 1) -> Array:

@@ -40,6 +40,8 @@ class GradientRule(RootRule):
     name, symbol, claims = "gradient", "T", 1
     part, profiles_name = "positions", "column_curves"
     loadings_form, noun, has_size = "shrunk", "position", False
+    # A curve shows plainly to the guider, and a fold costs two or three of clusters.
+    least_probability = 4 * policy.POSSIBLE
     common_names = (("curved gradient", "curved gradient", "TG+G"),)
 
     def blank(self, size: int) -> Prior:
