@@ -99,7 +99,7 @@ def said(record: Record, answer: Answer) -> str:
 
 def answer_lines(record: Record) -> list[tuple[str, str]]:
     """Each answer's probability and its words."""
-    lines: list[str] = []
+    lines: list[tuple[str, str]] = []
     for answer in record.answers:
         words = said(record, answer)
         # The headline leads with the main factors, where an answer counts them all.
