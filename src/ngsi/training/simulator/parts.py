@@ -17,11 +17,6 @@ FAINTEST = 1.8
 to be an answer that the table holds."""
 
 
-def parts(rng: Rng) -> Planted:
-    """From faint to plain. Its cells have their types already."""
-    return with_shares(rng)[0]
-
-
 def blends(rng: Rng, shape: Shape) -> Planted:
     """Of any shape, before any column gets its type."""
     rows, columns = shape
@@ -34,7 +29,8 @@ def blends(rng: Rng, shape: Shape) -> Planted:
     return Planted(values, parse("DG+G"), count) if is_plain else Planted(values, LOW_RANK)
 
 
-def with_shares(rng: Rng) -> tuple[Planted, Array]:
+def parts(rng: Rng) -> Planted:
+    """From faint to plain. Its cells have their types already."""
     kind = one_of(rng, {_topics: 3, _genotypes: 2, _spectra: 2.5, _archetypes: 3, _compositions: 0.7})
     while True:
         size = whole(rng, 3, 8)
@@ -52,7 +48,7 @@ def with_shares(rng: Rng) -> tuple[Planted, Array]:
             break
     if rng.random() < 0.08:
         values = np.where(rng.random(values.shape) < rng.uniform(0.02, 0.25), np.nan, values)
-    return Planted(values, parse("DG+G"), size), shares
+    return Planted(values, parse("DG+G"), size)
 
 
 def _shares(rng: Rng, rows: int, size: int) -> Array:
