@@ -26,7 +26,6 @@ from ngsi.matrix.rules.low_rank import LowRankRule
 from ngsi.matrix.rules.registry import by_column, has_factors, parse
 from ngsi.matrix.select.discovery import open_trials
 from ngsi.matrix.select.tasks import score_fold
-from ngsi.matrix.select.trials import record
 
 SIDE, SIZE = 200, 10
 
@@ -87,9 +86,9 @@ def from_the_truth(trials, name, seed, together):
         patch.object(FeatureRule, "find", groups(Binary)),
         patch.object(LowRankRule, "start", start),
     ):
-        for index in range(trials.folds):
+        for index in range(problem.folds.most):
             block = problem.engine(index)[1].training
-            record(trial, score_fold(problem, trial.structure, index), trials.root)
+            trials.record(trial, score_fold(problem, trial.structure, index))
     return trial
 
 

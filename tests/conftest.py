@@ -78,7 +78,7 @@ def usual_resamples(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def few_folds(request, monkeypatch):
-    """Scores a given structure on two folds, not up to eight, where that cannot change its fit.
+    """Scores a given structure on one fold, not up to eight, where that cannot change its fit.
 
     Searches, clusters that may take shapes, tests marked ``all_folds`` and ``make bench`` get every fold.
     """

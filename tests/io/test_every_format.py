@@ -162,7 +162,7 @@ def run(*args):
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    # These laws hold whichever clusters are picked, so two folds will do for those too.
+    # These laws hold whichever clusters are picked, so one fold will do for those too.
     monkeypatch.setattr("ngsi.matrix.select.folds.ENOUGH_HELD_OUT", 1)
 
 

@@ -134,7 +134,7 @@ def test_a_chain_that_gains_little_on_its_own_rows_is_degenerate(advantage, lead
 
     trials = [trial("G", 0), trial("GG+G", 5), trial("(CG+G)G+G", 12)]
     trials[-1].findings = [({"order_advantage": advantage}, "")] * 2
-    table = {"folds": 2, "complete": True, "typed": False, "holds_out_columns": True}
+    table = {"folds": 2, "most_folds": 2, "complete": True, "typed": False, "holds_out_columns": True}
     ranking = Ranking({own.structure: own for own in trials}, table)
     assert str(ranking.pick().structure) == leader and (trials[-1] in finalists(ranking)) == (
         leader != "GG+G"

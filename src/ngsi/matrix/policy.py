@@ -99,6 +99,9 @@ HOPELESS, BEHIND_A_SIMPLER = 3.5, 1.5
 """Standard errors behind the leader, or behind a simpler pick, at which a candidate gets no more folds.
 A longer structure must come out clearly ahead, so falling behind at all is nearly fatal."""
 
+CLOSE_CALL = 1.5
+"""Standard errors by which the folds that are left must be able to overturn the lead, to be scored."""
+
 TRIAL_WORK = 2e9
 """The multiplications in a sweep over a fold with gaps: 46 factors in the largest sample, 110 in 200 x 200.
 Structures differ in their strong factors, and the rest would cost minutes. The final fit allows more."""

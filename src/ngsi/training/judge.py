@@ -30,6 +30,7 @@ from ngsi.training.simulator.hard_cases import hard_case
 from ngsi.training.simulator.parts import parts
 from ngsi.training.simulator.series import single_or_switching
 from ngsi.training.simulator.tables import any_table, cross_section, undated_table, volatile_series
+from ngsi.training.simulator.textbook import near_detection, textbook
 from ngsi.training.streams import Draws, Example, Streams
 
 ORDERED: Draws = {1: (undated_table, 4), 6: (volatile_series, 0.15)}
@@ -40,6 +41,7 @@ PARTITIONED: Draws = {
     18: (taxa, 0.05),
     25: (nearly_exact, 0.1),
     28: (nearly_exact_groups, 0.07),
+    32: (near_detection, 0.05),
 }
 SEARCHED: Draws = {
     3: (any_table, 1),
@@ -53,6 +55,8 @@ SEARCHED: Draws = {
     20: (taxa, 0.03),
     26: (nearly_exact, 0.05),
     29: (nearly_exact_groups, 0.025),
+    30: (textbook, 0.6),
+    31: (near_detection, 0.17),
 }
 ONE_HIDDEN_IN = 6
 """Formulas that claim more than any fit can show are far rarer in life than among random ones."""

@@ -64,7 +64,7 @@ def search_example(
         early = [str(structure) for structure in trials.all]
         if trials.statistics["tests_groups"]:
             trials.propose_partitions()
-            best = max(judge.qualities(trials.statistics["partitions"], trials.statistics), default=0)
+            best = max(judge.path_qualities(trials.statistics), default=0)
             if best >= HOPEFUL and not any(structure in trials.all for structure in PLAIN_CLUSTERINGS):
                 trials.try_clusterings()
         final_sizes = {}
@@ -99,6 +99,7 @@ def _state(trial: Trial) -> Example:
         "structure": str(trial.structure),
         "scores": [[own.round(4).tolist() for own in (fold.rows, fold.columns)] for fold in trial.scores],
         "findings": trial.findings,
+        "is_dropped": trial.is_dropped,
         "diagnostics": trial.diagnostics,
     }
 
@@ -114,6 +115,7 @@ def ranking_of(example: Example, with_path: bool) -> Ranking:
             parse(own["structure"]),
             scores=[FoldScore(np.array(rows), np.array(columns)) for rows, columns in own["scores"]],
             findings=own["findings"],
+            is_dropped=own["is_dropped"],
             diagnostics=known(own["diagnostics"]),
         )
         for own in example["trials"]

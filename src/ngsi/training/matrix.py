@@ -15,10 +15,18 @@ from ngsi.matrix.grammar.structure import G
 from ngsi.matrix.guide.statistics import STATISTICS_VERSION
 from ngsi.matrix.rules.registry import PRODUCTIONS
 from ngsi.training.devices import usable_device
-from ngsi.training.matrix_examples import formula_example, from_formula, judged_example, planted_example
+from ngsi.training.matrix_examples import (
+    formula_example,
+    from_formula,
+    judged_example,
+    planted_example,
+    root_example,
+)
 from ngsi.training.simulator.curves import gradient, nearly_exact, straight
+from ngsi.training.simulator.formulas import plainly_drawn
 from ngsi.training.simulator.parts import parts
 from ngsi.training.simulator.tables import independent_rows
+from ngsi.training.simulator.textbook import near_detection, textbook
 from ngsi.training.streams import Draws, Example, Streams
 
 WIDTH = 192
@@ -31,6 +39,17 @@ PLANTED: Draws = {
     14: (straight, 0.03),
     15: (parts, 0.04),
     27: (nearly_exact, 0.025),
+    33: (plainly_drawn, 0.08),
+    34: (textbook, 0.06),
+    35: (near_detection, 0.03),
+}
+ROOTS: Draws = {
+    36: (plainly_drawn, 0.25),
+    37: (textbook, 0.2),
+    38: (independent_rows, 0.4),
+    39: (gradient, 0.06),
+    40: (straight, 0.04),
+    41: (parts, 0.07),
 }
 JUDGED: Draws = {21: (independent_rows, 0.8), 22: (gradient, 0.07), 23: (straight, 0.06), 24: (parts, 0.07)}
 
@@ -42,6 +61,7 @@ def train_matrix_guider(
     drawn = [
         *streams.examples(formula_example, FORMULAS, matrices),
         *streams.examples(planted_example, PLANTED, matrices),
+        *streams.examples(root_example, ROOTS, matrices),
         *streams.examples(judged_example, JUDGED, searches),
     ]
     classes = [str(form) for form in (*PRODUCTIONS, G)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import islice
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from ngsi.matrix.rules.registry import (
     PRODUCTIONS,
     has_factors,
     ordered_axes,
+    parse,
     root_rule,
 )
 from ngsi.matrix.select.discovery import search
@@ -34,6 +36,9 @@ Rng = np.random.Generator
 Labelled = tuple[Cells, Structure]
 
 TYPED = 0.24
+WRONG_GROUPS = 0.2
+"""Many clusters or features follow factors closely enough to stay in the search, and must not grow there."""
+_ROW_GROUPS = parse("MG+G"), parse("BG+G")
 
 
 def from_formula(rng: Rng) -> Labelled:
@@ -54,6 +59,13 @@ def planted_example(draw: Callable[[Rng], Planted], rng: Rng) -> Example:
     return _example(_cells(prepare(table.values)), table.structure, rng)
 
 
+def root_example(draw: Callable[[Rng], Planted], rng: Rng) -> Example:
+    """The first move matters most, and its examples need no fit."""
+    table = draw(rng)
+    assert table.structure is not None
+    return _example(_cells(prepare(table.values)), table.structure, rng, most_stages=1)
+
+
 def judged_example(draw: Callable[[Rng], Planted], rng: Rng) -> Example:
     """Labelled with the Judge's pick from an exhaustive search, which a guided one should reach."""
     prepared = prepare(draw(rng).values)
@@ -65,13 +77,13 @@ def _cells(prepared: Prepared) -> Cells:
     return Cells.of(prepared.values, prepared.steps, prepared.observation)
 
 
-def _example(block: Cells, truth: Structure, rng: Rng) -> Example:
+def _example(block: Cells, truth: Structure, rng: Rng, most_stages: int | None = None) -> Example:
     """The statistics of each component that is met on the way to the truth, and the forms it should take."""
     seed, found = int(rng.integers(2**31)), []
     with suppress(*NUMERICAL_FAILURES):
         # The search shows the guider a training fold, and plain Algorithm 1 shows it everything.
         engine = Engine(Folds.of(block, seed).fold(0).training if rng.random() < 0.8 else block, seed)
-        for structure in _stages(truth, rng):
+        for structure in islice(_stages(truth, rng), most_stages):
             for path, component in engine.fit(structure).components(structure).items():
                 place, turned = place_of(structure, path)
                 right = [str(form.T if turned else form) for form in _targets(truth, structure, path)]
@@ -101,6 +113,8 @@ def _stages(truth: Structure, rng: np.random.Generator) -> Iterator[Structure]:
     if has_factors(truth):
         if first[0] != Product(G, G) and rng.random() < 0.6:
             yield Product(G, G)
+        if (groups := _ROW_GROUPS[rng.integers(2)]) not in first and rng.random() < WRONG_GROUPS:
+            yield groups
         for form in PRODUCTIONS:
             if not has_factors(form) and ordered_axes(form) & ordered_axes(truth) and rng.random() < 0.5:
                 yield form

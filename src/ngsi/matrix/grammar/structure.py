@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 Path = tuple[int, ...]
 """The way from the root to a node: an index into ``children`` at each step."""
@@ -27,7 +28,7 @@ class Structure:
     @property
     def depth(self) -> int:
         """The number of productions that were applied to ``G``."""
-        return sum(not isinstance(node, Leaf) for _, node in self.walk())
+        return 1 + sum(child.depth for child in self.children) if self.children else 0
 
     def walk(self, path: Path = ()) -> Iterator[tuple[Path, Structure]]:
         yield path, self
@@ -117,6 +118,7 @@ def is_special(node: Structure) -> bool:
     return isinstance(node, Leaf) and node != G
 
 
+@lru_cache(4096)
 def head(node: Structure) -> Structure:
     """The production at the top of a node. A letter such as ``M`` counts as its own production, ``MG+G``."""
     if is_special(node):

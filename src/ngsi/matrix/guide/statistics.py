@@ -38,8 +38,11 @@ def statistics_of(component: Array, place: str) -> Array:
     kept = min(
         max(rank, 1) if whole and len(squares) > 6 else len(squares), MOST_DIMENSIONS, max(len(part) - 2, 1)
     )
-    values = np.sqrt(squares[:kept])
-    left, right = both_sides(part, vectors[:, :kept], values)
+    # A horseshoe's second component can be too weak to count, and still tell.
+    shown = min(max(rank, 3), len(squares)) if place == "root" else 0
+    leading = np.sqrt(squares[: max(kept, shown)])
+    lefts, rights = both_sides(part, vectors[:, : len(leading)], leading)
+    left, right, values = lefts[:, :kept], rights[:, :kept], leading[:kept]
     residual = part - (left * values) @ right.T
     noise = float((residual**2).mean()) + TINY if whole else 1 / (component.var(axis=0).mean() + TINY)
     shares = squares / squares.sum()
@@ -60,9 +63,7 @@ def statistics_of(component: Array, place: str) -> Array:
         *_subspace(right, values, noise),
     ]
     if place == "root":
-        # A horseshoe's second component can be too weak to count, and still tell.
-        shown = min(max(rank, 3), len(squares))
-        points = both_sides(part, vectors[:, :shown], np.sqrt(squares[:shown]))[0] * np.sqrt(squares[:shown])
+        points = (lefts * leading)[:, :shown]
         found += outline.outline(points[evenly(len(points), MOST_POINTS)], rank)
     else:
         found += [0.0] * outline.COUNT

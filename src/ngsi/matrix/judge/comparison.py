@@ -44,6 +44,15 @@ def mean_score(scores: Sequence[FoldScore]) -> float:
     return float(np.concatenate([axis for fold in scores for axis in (fold.rows, fold.columns)]).mean())
 
 
+def placed(scores: Sequence[FoldScore], reference: Sequence[FoldScore], folds: int) -> float:
+    """The reference's mean on its first ``folds``, plus the lead over it on all that both have.
+
+    Folds differ in difficulty, so means over different ones could not be compared.
+    """
+    both = min(len(scores), len(reference))
+    return mean_score(reference[:folds]) + mean_score(scores[:both]) - mean_score(reference[:both])
+
+
 def gain(first: Sequence[FoldScore], second: Sequence[FoldScore]) -> Gain:
     """How far the first is ahead of the second, on the folds that both have.
 

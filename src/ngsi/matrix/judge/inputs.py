@@ -11,6 +11,7 @@ from typing import Any, get_args
 import numpy as np
 
 from ngsi.matrix.grammar.structure import Structure
+from ngsi.matrix.judge.comparison import Gain
 from ngsi.matrix.judge.degeneracy import degeneracies
 from ngsi.matrix.judge.findings import GROUPS, Family, Finding, agreement
 from ngsi.matrix.judge.ranking import Ranking, ranked
@@ -135,10 +136,15 @@ class Case:
     def _whole_gain(self) -> float:
         return max(1e-3, *(trial.gain_over(self.ranking.root).value for trial in self._rivals))
 
+    def _gain(self, trial: Trial, other: Trial) -> Gain:
+        """As all the folds would give it. A plain lead is scored on fewer, which must not weaken it."""
+        gain, share = trial.gain_over(other), self.ranking.scored_share(trial, other)
+        return Gain(gain.value, gain.stderr * share**0.5, round(gain.units / share))
+
     def _lead(self, name: str, trial: Trial, other: Trial | None) -> Inputs:
         if other is None or not other.usable:
             return {}
-        gain = trial.gain_over(other)
+        gain = self._gain(trial, other)
         return {
             f"{name}_gain_errors": gain.value / (gain.stderr + 1e-6),
             f"{name}_gain_nats": gain.value * gain.units,
@@ -207,7 +213,7 @@ class Case:
     def _folds(self, trial: Trial) -> Inputs:
         """How far the folds got and agreed, and the median of each number that their fits gave."""
         found = {
-            "scored_share": len(trial.scores) / self.ranking.table["folds"],
+            "scored_share": self.ranking.scored_share(trial, trial) if trial.is_dropped else 1.0,
             "degenerate_share": float(np.mean([bool(why) for why in degeneracies(trial)])),
             "cold_start": trial.diagnostics.get("cold_start", False),
         }
@@ -224,10 +230,13 @@ class Case:
         return found
 
     def of_size(self, own: Family, finding: Finding) -> Inputs:
-        """No rival family has a part in it, so a structure that is given gets its size as in a search."""
+        """No rival family has a part in it, so a structure that is given gets its size as in a search.
+
+        Nor have the sizes in the folds, which would only tie it to the seed.
+        """
         found = self._table | _claims(finding.structure) | {"is_fitted": finding.trial is not None}
         if trial := finding.trial:
-            gain, size = trial.gain_over(self.ranking.root), finding.size or 0
+            gain, size = self._gain(trial, self.ranking.root), finding.size or 0
             counts = np.array(trial.diagnostics.get(f"{main_size_name(trial.structure)}_by_fold") or [size])
             found |= self._folds(trial) | {
                 "errors": gain.value / (gain.stderr + 1e-6),

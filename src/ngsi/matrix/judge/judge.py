@@ -11,7 +11,7 @@ It has four sets of boosted trees, which ``ngsi train judge`` learns from simula
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -22,9 +22,7 @@ from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.groups.path import MOST_CLUSTERS
 from ngsi.matrix.judge import factors, forms
 from ngsi.matrix.judge.findings import (
-    FACTORS,
     GROUPS,
-    NOISE,
     Family,
     Finding,
     best_by_count,
@@ -41,8 +39,9 @@ from ngsi.matrix.rules.grouping import PLAIN_CLUSTERINGS, ROW_CLUSTERS
 from ngsi.matrix.rules.names import family, main_size
 from ngsi.matrix.rules.registry import ordered_axes
 
-SURE = 0.96
-"""From this probability on, the Judge does without the model path, which costs as much as a short search."""
+SURE, SURE_OF_GROUPS = 0.92, 0.96
+"""From these probabilities on, the Judge does without the model path, which costs as much as the search.
+Round clusters need more, and for their number too, since only the path could give them shapes."""
 STAND_APART = 0.5
 """The adjusted Rand index that groups must be expected to reach."""
 WORTH_A_FIT = 0.1
@@ -67,10 +66,11 @@ class Weighed(NamedTuple):
 
 
 class Judge:
-    """It keeps nothing between calls. Where it lacks something, the verdict says so in its ``wants``."""
+    """No call depends on an earlier one. Where it lacks something, the verdict says so in its ``wants``."""
 
     def __init__(self, weights: Weights | None = None) -> None:
         self.weights = weights or shipped()
+        self._path: tuple[object, list[float]] = None, []
 
     def __call__(self, candidates: Iterable[Trial], table_statistics: Diagnostics) -> Verdict:
         """``G`` must be among the candidates. If any were given, the others are only a baseline."""
@@ -132,14 +132,18 @@ class Judge:
         expected = self.weights.heads["partition"](partition_inputs(partitions, table_statistics))
         return [float(own) for own in expected.clip(0, 1)]
 
+    def path_qualities(self, table_statistics: Diagnostics) -> list[float]:
+        """Of the partitions on the model path, which one search shows it several times."""
+        if (path := table_statistics.get("partitions")) is not self._path[0]:
+            self._path = path, self.qualities(path, table_statistics) if path else []
+        return self._path[1]
+
     def best_partitions(self, table_statistics: Diagnostics) -> dict[int, int]:
         """For each number of groups, which of those on the model path."""
-        path = table_statistics["partitions"]
-        return best_by_count(path, self.qualities(path, table_statistics))
+        return best_by_count(table_statistics["partitions"], self.path_qualities(table_statistics))
 
     def case(self, ranking: Ranking, given: Trial | None = None) -> Case:
-        table = ranking.table
-        path = self.qualities(table["partitions"], table) if "partitions" in table else []
+        table, path = ranking.table, self.path_qualities(ranking.table)
         found = [groups([given], given.structure, table, path)] if given else families(ranking, path)
         clusterings = [x for own in found if given or family(own.structure) == GROUPS for x in own.findings]
         qualities = {x: path[x.partition] for x in clusterings if x.partition is not None}
@@ -158,24 +162,26 @@ class Judge:
         chances = np.minimum(chances / (total + NOT_ON_OFFER), most)
         found = [
             Weighed(float(chance * share), finding, own, float(chance))
-            for chance, own in zip(chances, case.families, strict=True)
-            for share, finding in zip(self._of_sizes(case, own), own.findings, strict=True)
+            for chance, own, shares in zip(chances, case.families, self._of_sizes(case), strict=True)
+            for share, finding in zip(shares, own.findings, strict=True)
         ]
         return sorted(found, key=lambda entry: -entry.probability)
 
-    def _of_sizes(self, case: Case, own: Family) -> Array:
-        chances = expit(self.weights.heads["size"]([case.of_size(own, finding) for finding in own.findings]))
-        sizes = np.array([finding.size or 0 for finding in own.findings])
-        return np.asarray(chances / max(sum(chances[sizes == size].max() for size in set(sizes)), 1))
+    def _of_sizes(self, case: Case) -> Iterator[Array]:
+        """For each family, the probability of each of its findings if it is the true one."""
+        shown = [case.of_size(own, finding) for own in case.families for finding in own.findings]
+        every = expit(self.weights.heads["size"](shown))
+        for own in case.families:
+            sizes = np.array([finding.size or 0 for finding in own.findings])
+            chances, every = np.split(every, [len(sizes)])
+            yield chances / max(sum(chances[sizes == size].max() for size in set(sizes)), 1)
 
     def wants_partitions(self, first: Weighed, table: Diagnostics) -> bool:
         if "partitions" in table or not table["tests_groups"]:
             return False
-        # A search can miss groups altogether, so only the path can show that there are none.
-        if (claims := family(first.family.structure)) in (NOISE, FACTORS):
-            return True
-        # Only the number of clusters depends on it. Any other size may stay in doubt.
-        return (first.probability if claims == GROUPS else first.family_probability) < SURE
+        if family(first.family.structure) == GROUPS:
+            return first.probability < SURE_OF_GROUPS
+        return first.family_probability < SURE
 
     def _of_given(self, ranking: Ranking, given: Trial) -> Verdict:
         """Only its clusters of rows are left to choose."""
@@ -189,13 +195,13 @@ class Judge:
         merits = (
             [case.qualities[x] - SEEDED_LEAD * bool(x.trial) for x in own.findings]
             if asked
-            else self._of_sizes(case, own).tolist()
+            else next(self._of_sizes(case)).tolist()
         )
         # The path ends before very many clusters do, and only the trees of sizes have seen so many.
         beyond = [
             merit for merit, x in zip(merits, own.findings, strict=True) if (x.size or 0) > MOST_CLUSTERS
         ]
-        best = max([*self.qualities(table["partitions"], table), *beyond], default=0)
+        best = max([*self.path_qualities(table), *beyond], default=0)
         notes = (NO_GROUPS,) * (best < STAND_APART) + (TOO_MANY,) * (filled < asked)
         for _, finding in sorted(zip(merits, own.findings, strict=True), key=lambda pair: -pair[0]):
             # Nobody can use ever more tiles of a continuum.

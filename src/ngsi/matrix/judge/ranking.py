@@ -39,7 +39,11 @@ class Ranking:
         return found[0] if 2 * len(found) > len(trial.findings) else ""
 
     def is_finished(self, trial: Trial) -> bool:
-        return trial.usable and len(trial.scores) == self.table["folds"]
+        return trial.usable and not trial.is_dropped and len(trial.scores) >= self.table["folds"]
+
+    def scored_share(self, first: Trial, second: Trial) -> float:
+        """Of the folds that a close call would get, those that both have."""
+        return float(min(len(first.scores), len(second.scores)) / self.table["most_folds"])
 
     def beats(self, first: Trial, second: Trial) -> bool:
         """Whether the first leads by more than sampling and the accidents of fitting can explain."""
@@ -60,7 +64,7 @@ class Ranking:
         total = first.gain_over(self.root)
         restarted = own.depth == other.depth and head(own) != head(other)
         share = max(RESTART_TOLERANCE * restarted, SITE_TOLERANCE * self.table["typed"])
-        refit = REFIT_TOLERANCE * len(first.scores) / (total.units * self.table["folds"])
+        refit = REFIT_TOLERANCE * self.scored_share(first, self.root) / total.units
         return float(max(refit, total.value * share))
 
     def eligible(self) -> list[Trial]:

@@ -38,13 +38,16 @@ class Trees:
     values: Array
 
     def __call__(self, cases: Sequence[Inputs]) -> Array:
-        inputs, nodes = as_matrix(cases, self.names), np.tile(self.roots, (len(cases), 1))
-        while True:
-            asked = np.take_along_axis(inputs, self.asks[nodes], axis=1)
-            below = self.children[nodes, (asked > self.thresholds[nodes]) + 2 * np.isnan(asked)]
-            if np.array_equal(below, nodes):
-                return np.asarray(self.values[nodes].sum(axis=1, dtype=float))
-            nodes = below
+        inputs, ends = as_matrix(cases, self.names), np.tile(self.roots.astype(np.intp), len(cases))
+        going, nodes = np.arange(len(ends)), ends.copy()
+        starts = going // len(self.roots) * len(self.names)
+        while len(going):
+            asked = inputs.take(starts + self.asks.take(nodes))
+            ways = (asked > self.thresholds.take(nodes)) + 2 * np.isnan(asked)
+            ends[going] = below = self.children.take(3 * nodes + ways)
+            moved = np.flatnonzero(below != nodes)
+            going, nodes, starts = going.take(moved), below.take(moved).astype(np.intp), starts.take(moved)
+        return np.asarray(self.values[ends].reshape(len(cases), len(self.roots)).sum(axis=1, dtype=float))
 
 
 @dataclass(frozen=True)

@@ -24,9 +24,11 @@ class Trial:
     """For each fold, its fit's diagnostics, and what its starts failed to find, if anything."""
     diagnostics: Diagnostics = field(default_factory=dict)
     failure: str = ""
+    is_dropped: bool = False
+    """Whether it fell so far behind that it gets no more folds."""
     seconds: float = 0.0
     refits: dict[Refit, Trial] = field(default_factory=dict)
-    """The same structure, scored on every fold as a verdict would have it."""
+    """The same structure, scored as a verdict would have it."""
     _gains: dict[tuple[Trial, int], Gain] = field(default_factory=dict, repr=False)
 
     @property

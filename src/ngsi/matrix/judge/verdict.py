@@ -11,7 +11,7 @@ from ngsi.saved import Saved
 
 PARTITIONS, CLUSTERINGS, REFIT = "partitions", "clusterings", "refit"
 """What the Judge may want: the partitions on the model path; the scores of round clusters that the search
-passed over; or its pick scored on every fold, as it would be fitted in the end."""
+passed over; or its pick scored as it would be fitted in the end."""
 
 STRONG, FAIR, WEAK = "Strong evidence", "Fair evidence", "Weak evidence"
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from ngsi.errors import InputError
 from ngsi.matrix.algebra.arrays import Shape
@@ -32,6 +33,7 @@ def unregister(rule: Rule) -> None:
     del RULES[rule.name]
     for form in set(_forms(rule)):
         del PRODUCTIONS[form]
+    traits.cache_clear()
 
 
 def _forms(rule: Rule) -> list[Structure]:
@@ -92,15 +94,15 @@ def form_beside(partner: Structure) -> Form:
     return rule.loadings_form if (rule := group_rule(partner)) else "full"
 
 
-def traits(
-    node: Structure,
-    rows: str = "row",
-    columns: str = "column",
-    nested: bool = False,
-    in_scale: bool = False,
-    chained: str = "",
-) -> Iterator[Trait]:
+@lru_cache(4096)
+def traits(structure: Structure) -> tuple[Trait, ...]:
     """Each production's claim, outermost first."""
+    return tuple(_traits(structure, "row", "column", False, False, ""))
+
+
+def _traits(
+    node: Structure, rows: str, columns: str, nested: bool, in_scale: bool, chained: str
+) -> Iterator[Trait]:
     if isinstance(node, Leaf):
         return
     both = rows if columns == "hidden" else columns if rows == "hidden" else "cell"
@@ -108,12 +110,12 @@ def traits(
     rule = PRODUCTIONS[head(node)]
     yield Trait(rule, axis, nested, in_scale, axis == chained)
     if has_factors(node):
-        yield from traits(node.children[0], rows, "hidden", True, in_scale, chained)
-        yield from traits(node.children[1], "hidden", columns, True, in_scale, chained)
+        yield from _traits(node.children[0], rows, "hidden", True, in_scale, chained)
+        yield from _traits(node.children[1], "hidden", columns, True, in_scale, chained)
     else:
         in_scale, chained = in_scale or isinstance(node, Scaled), axis if rule.needs_order else chained
         for child in node.children:
-            yield from traits(child, rows, columns, nested, in_scale, chained)
+            yield from _traits(child, rows, columns, nested, in_scale, chained)
 
 
 def ordered_axes(structure: Structure) -> set[str]:

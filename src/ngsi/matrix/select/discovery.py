@@ -73,9 +73,11 @@ def open_trials(
     positions: Array | None = None,
     finder: GroupFinder | None = None,
     link: Link | None = None,
+    row_chains: bool = True,
 ) -> Iterator[Trials]:
-    folds = Folds.of(sampled_cells(values, steps, observation, seed), seed, row_groups)
-    problem = Problem(replace(folds, block=folds.block.placed(positions, link)), seed, dict(sizes or {}))
+    block = sampled_cells(values, steps, observation, seed)
+    folds = Folds.of(block, seed, row_groups, row_chains)
+    problem = Problem(replace(folds, block=block.placed(positions, link)), seed, dict(sizes or {}))
     with one_thread(), threads(local_cores(n_jobs)), closing(Workers(problem, n_jobs, deadline)) as workers:
         yield Trials(workers, progress, finder)
 
@@ -140,7 +142,8 @@ def explored(
     if prepared.values.shape[1] == 1:
         # There are too few moves to need a guider, and none leads further.
         guider, depth = None, 1
-    with open_trials(prepared.values, finder=finder, **prepared.setting, **options) as trials:
+    options |= {"finder": finder, "row_chains": "row" in chains}
+    with open_trials(prepared.values, **prepared.setting, **options) as trials:
         trials.statistics |= {"depth": int(depth), "tests_groups": prepared.values.shape[1] > 1}
         # Exhaustive search means every successor, even a chain across hidden dimensions.
         ordered = chains | ({"hidden"} if guider is None and chains else set())
@@ -218,9 +221,9 @@ def compare(
 
     With a ``finder`` its clusters of rows may get shapes.
     """
-    with open_trials(
-        values, steps, seed, sizes, observation=observation, positions=positions, finder=finder, link=link
-    ) as trials:
+    setting: dict[str, Any] = {"observation": observation, "positions": positions, "link": link}
+    chains = any("row" in ordered_axes(structure) for structure in structures)
+    with open_trials(values, steps, seed, sizes, finder=finder, row_chains=chains, **setting) as trials:
         given = [
             trials.root if structure == G else Trial(structure, trials.root, 1) for structure in structures
         ]

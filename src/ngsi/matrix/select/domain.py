@@ -27,6 +27,9 @@ def advice(
     try:
         with np.errstate(all="ignore"):
             components = problem.engine(index)[0].fit(structure).components(structure)
+        if has_factors(structure):
+            # A factor's prior is judged by new lines of its own axis, and a short axis has none.
+            components = {path: own for path, own in components.items() if problem.folds.held_out[path[0]]}
         found = advise(guider, structure, components, ordered)
         # A sorted table looks like a chain, which hides whatever else it holds. So look again, shuffled.
         sorted_ones = {
@@ -91,9 +94,6 @@ class MatrixDomain(Domain[Trial, Move]):
         if not move.path and old != G:
             hopeful = state is self._picked and all(held_out)
             return policy.LIKELY * (hopeful and not self._is_loose(state, int(by_column(move.node))))
-        # A factor's prior is judged by new lines of its own axis, and a short axis has none.
-        if has_factors(state.structure) and old == G and not held_out[move.path[0]]:
-            return 0.0
         if old == G:
             if is_redundant(move.result) or move.path not in known or self._lost_before(state, move):
                 return 0.0
@@ -149,7 +149,12 @@ class MatrixDomain(Domain[Trial, Move]):
         if self.beam is not None:
             return [likely, possible]
         # A runner-up waits until the pick's likely moves have failed, but not for its long shots.
-        return [likely, [], possible] if state is self._picked else [[], likely]
+        if state is self._picked:
+            return [likely, [], possible]
+        if state.is_dropped and has_factors(state.structure):
+            # One that has clearly lost grows only where the guider is convinced.
+            likely = [option for option in likely if option.move.result in self._believed]
+        return [[], likely]
 
     def apply(self, pairs: Sequence[tuple[Trial, Move]]) -> list[Trial | None]:
         trials = [Trial(move.result, parent, parent.level + 1) for parent, move in pairs]

@@ -10,7 +10,8 @@ from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.observe.cells import Cells
 
-ENOUGH_HELD_OUT = 550
+ENOUGH_HELD_OUT, MOST_HELD_OUT = 100, 550
+"""The rows and columns on which every structure is scored, and those on which a close call is."""
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,20 @@ class Folds:
     row_folds: Array
     column_folds: Array
     count: int
+    """How many every score rests on, so that scores of one table can be compared."""
+    most: int
     rows: Array
     """Which rows of the whole matrix the block holds."""
+    order: Array
+    """That in which the folds take the block's rows."""
 
     @classmethod
-    def of(cls, block: Cells, seed: int, row_groups: Array | None = None) -> Folds:
-        """Rows of one group, such as the tokens of one text, are held out together if groups are many."""
+    def of(cls, block: Cells, seed: int, row_groups: Array | None = None, chains: bool = True) -> Folds:
+        """Rows of one group, such as the tokens of one text, are held out together if groups are many.
+
+        So that the way rows were stored tips no fit, they are dealt in the order of their values. They are
+        fitted in that order too, unless ``chains`` down the rows are tried.
+        """
         assert block.rows is not None
         rows, columns = block.shape
         rng = np.random.default_rng([seed, 2])
@@ -44,23 +53,29 @@ class Folds:
             _deal(count, parts, rng) if used else np.full(count, -1)
             for count, used in zip(block.shape, scored, strict=True)
         )
+        by_value = _by_value(block)
+        order = np.arange(rows) if chains else by_value
+        row_folds = row_folds[np.argsort(by_value)]
         if row_groups is not None and scored[0]:
             distinct, group = np.unique(row_groups[block.rows], return_inverse=True)
             row_folds = _deal(len(distinct), parts, rng)[group] if len(distinct) >= 2 * parts else row_folds
-        count = int(np.clip(np.ceil(ENOUGH_HELD_OUT * parts / units), 2, parts))
-        return cls(block, row_folds, column_folds, count, block.rows)
+        count = int(min(np.ceil(ENOUGH_HELD_OUT * parts / units), parts))
+        most = int(np.clip(np.ceil(MOST_HELD_OUT * parts / units), 2, parts))
+        return cls(block, row_folds, column_folds, count, most, block.rows, order)
 
     @property
     def held_out(self) -> tuple[bool, bool]:
         """Whether any rows are, and any columns."""
         return bool(self.row_folds.max() >= 0), bool(self.column_folds.max() >= 0)
 
+    def training_rows(self, index: int) -> Array:
+        """Of the block."""
+        return self.order[self.row_folds[self.order] != index]
+
     def fold(self, index: int) -> Fold:
-        rows, columns = np.flatnonzero(self.row_folds != index), np.flatnonzero(self.column_folds != index)
-        new_rows, new_columns = (
-            np.flatnonzero(self.row_folds == index),
-            np.flatnonzero(self.column_folds == index),
-        )
+        rows, columns = self.training_rows(index), np.flatnonzero(self.column_folds != index)
+        new_rows = self.order[self.row_folds[self.order] == index]
+        new_columns = np.flatnonzero(self.column_folds == index)
         return Fold(
             self.block.take(rows, columns),
             self.block.take(new_rows, columns) if len(new_rows) else None,
@@ -68,7 +83,14 @@ class Folds:
         )
 
 
+def _by_value(block: Cells) -> Array:
+    """An order of the rows that follows from their cells alone, in any units."""
+    spreads = np.sqrt(block.spreads / np.maximum(block.counts, 1))
+    weights = np.sin(np.arange(1, block.shape[1] + 1)) / np.where(spreads > 0, spreads, 1)
+    return np.argsort((block.centred() * weights).sum(axis=1), kind="stable")
+
+
 def _deal(count: int, parts: int, rng: np.random.Generator) -> Array:
-    """Deal each stretch of neighbours among the folds, so that held-out rows keep training rows nearby."""
+    """Deal each stretch of neighbours among the folds, so that each fold is a fair sample of them."""
     hands = np.tile(np.arange(parts), (-(-count // parts), 1))
     return rng.permuted(hands, axis=1).ravel()[:count]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,14 +11,14 @@ import numpy as np
 from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.groups.finder import GroupFinder
-from ngsi.matrix.judge.comparison import FoldScore, gain, mean_score
+from ngsi.matrix.judge.comparison import FoldScore, gain, placed
 from ngsi.matrix.judge.judge import Judge
 from ngsi.matrix.judge.ranking import CLEAR_AMONG_EQUALS
 from ngsi.matrix.judge.trial import Trial
 from ngsi.matrix.judge.verdict import Refit
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.rules.grouping import ROW_CLUSTERS
-from ngsi.matrix.rules.registry import size_axes, size_limits
+from ngsi.matrix.rules.registry import ordered_axes, size_axes, size_limits
 from ngsi.matrix.select.discovery import open_trials
 
 
@@ -73,6 +73,11 @@ def score_sizes(
         if counts[partition : partition + 1] == [fitted[ROW_CLUSTERS]]:
             starts[fitted[ROW_CLUSTERS]] = first, partition
 
+    chains = "row" in ordered_axes(structure)
+    opened = partial(open_trials, prepared.values, seed=seed, row_chains=chains, **prepared.setting)
+    with opened() as trials:
+        folds = trials.problem.folds
+
     @cache
     def scored(name: str | None, value: int) -> list[FoldScore]:
         fixed = fitted if name is None else fitted | {name: value}
@@ -81,8 +86,8 @@ def score_sizes(
         finder, start = starts.get(fixed.get(ROW_CLUSTERS, 0), (None, None))
         if shaped and finder is None and value > 1:
             return []
-        with open_trials(prepared.values, seed=seed, sizes=held, finder=finder, **prepared.setting) as trials:
-            trial = trials.refitted(Trial(structure), Refit(start))
+        with opened(sizes=held, finder=finder) as trials:
+            trial = trials.refitted(Trial(structure), Refit(start), folds.most)
             return trial.scores if trial.usable else []
 
     found = []
@@ -97,7 +102,7 @@ def score_sizes(
             SizeScore(
                 name,
                 value,
-                mean_score(scores[value]),
+                placed(scores[value], own, folds.count),
                 closest if value == fitted[name] else both[0].stderr,
                 not any(difference.exceeds(CLEAR_AMONG_EQUALS) for difference in both),
             )

@@ -5,17 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 
-from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES, Array
 from ngsi.matrix.fit.engine import Engine
 from ngsi.matrix.grammar.structure import G, Structure, head
 from ngsi.matrix.groups.finder import GroupFinder
-from ngsi.matrix.judge.comparison import mean_score
-from ngsi.matrix.judge.degeneracy import degeneracies
+from ngsi.matrix.judge.comparison import FoldScore, placed
 from ngsi.matrix.judge.findings import FACTORS, GROUPS, finalists
 from ngsi.matrix.judge.judge import Judge
 from ngsi.matrix.judge.ranking import Ranking
@@ -24,27 +21,10 @@ from ngsi.matrix.judge.verdict import CLUSTERINGS, PARTITIONS, Refit, Verdict
 from ngsi.matrix.outcome import Candidate, Diagnostics, diagnostic
 from ngsi.matrix.rules.grouping import PLAIN_CLUSTERINGS, ROW_CLUSTERS
 from ngsi.matrix.rules.names import family
+from ngsi.matrix.select import racing
 from ngsi.matrix.select.diagnostics import examined
 from ngsi.matrix.select.tasks import FoldResult, score_fold, score_with
 from ngsi.matrix.select.workers import Task, Workers
-
-
-def record(trial: Trial, result: FoldResult, fallback: Trial | None = None) -> None:
-    """Add the result of its next fold."""
-    trial.seconds += result.seconds
-    if result.score is None:
-        trial.failure = result.remark
-    elif not trial.failure:
-        own, fold = result.score, len(trial.scores)
-        trial.scores.append(own if fallback is None else own.hedged(fallback.scores[fold]))
-        trial.findings.append((result.diagnostics, result.remark))
-        for name in result.diagnostics:
-            values = [found[name] for found, _ in trial.findings if name in found]
-            trial.diagnostics[f"{name}_by_fold"] = diagnostic(np.array(values))
-        trial.diagnostics["cold_start"] = result.cold_start
-        for name, size in result.sizes.items():
-            key = f"{name}_by_fold"
-            trial.diagnostics[key] = [*trial.diagnostics.get(key, [])[:fold], int(size)]
 
 
 class Trials:
@@ -62,6 +42,7 @@ class Trials:
             "columns": int(columns),
             "typed": folds.block.observation is not None,
             "folds": folds.count,
+            "most_folds": folds.most,
             "holds_out_columns": folds.held_out[1],
             "tests_groups": finder is not None,
             "clusters_asked": int(self.problem.sizes.get(ROW_CLUSTERS, 0)),
@@ -71,9 +52,9 @@ class Trials:
         self._ranking = Ranking(self.all, self.statistics)
         self.labels: dict[Structure, Array] = {}
         self.whole: Engine | None = None
+        self._results: dict[Task, FoldResult] = {}
         # G is cheap, and with it there is an answer however soon the search is stopped.
-        for index in range(self.folds):
-            record(self.root, score_fold(workers.problem, G, index))
+        self._fallback(self.folds - 1)
 
     @property
     def engine(self) -> Engine:
@@ -111,7 +92,7 @@ class Trials:
             self.statistics |= self.finder.diagnostics()
         folds = self.problem.folds
         for trial in trials:
-            engine, rows = self.engine, folds.rows[folds.row_folds != 0]
+            engine, rows = self.engine, folds.rows[folds.training_rows(0)]
             if self.ranking.is_finished(trial) and family(trial.structure) in (FACTORS, GROUPS):
                 engine = self.whole = self.whole or self.problem.whole_engine()
                 rows = folds.rows
@@ -141,8 +122,8 @@ class Trials:
         for structure, own in zip(self.labels, among, strict=True):
             self.all[structure].diagnostics["among_partitions"] = own
 
-    def refitted(self, known: Trial, refit: Refit) -> Trial:
-        """Scored on every fold. Shapes are fitted to its training rows, from where the finder puts those."""
+    def refitted(self, known: Trial, refit: Refit, folds: int = 0) -> Trial:
+        """Shapes are fitted to its training rows, from where the finder puts those."""
         trial = Trial(known.structure, known.parent, known.level, known.probability)
         problem, start = self.problem, None
         if refit.partition is not None:
@@ -150,38 +131,60 @@ class Trials:
             with np.errstate(all="ignore"):
                 start = self.finder.proposals[refit.partition].of_rows(problem.folds.rows)
         held = replace(problem, sizes={**problem.sizes, "rank": refit.rank}) if refit.rank else None
-        for index in range(self.folds):
-            training = start and start.of_rows(np.flatnonzero(problem.folds.row_folds != index))
+        for index in range(max(self.folds, folds)):
+            training = start and start.of_rows(problem.folds.training_rows(index))
             fitting = held.new_engine(index) if held else problem.engine(index)
-            record(trial, score_with(*fitting, known.structure, training), self.root)
+            self.record(trial, score_with(*fitting, known.structure, training))
         return trial
 
     def run(self, trials: Sequence[Trial], to_the_end: bool = False) -> None:
-        """Score a fold at a time, and give up on those that fall far behind."""
+        """Score a fold at a time, until each has fallen far behind or no further fold could tell."""
         for trial in trials:
             self.all[trial.structure] = trial
         if trials and self.progress is not None:
             self.progress("fitting " + ", ".join(str(trial.structure) for trial in trials))
-        running = list(trials)
-        results: dict[Task, FoldResult] = {}
-
-        def missing(folds: range) -> list[Task]:
-            tasks = ((trial.structure, index) for index in folds for trial in running)
-            return [task for task in tasks if task not in results]
-
-        for folds in (range(1), range(1, 2), range(2, self.folds)):
-            try:
-                spare = missing(range(folds.stop, self.folds))
-                results.update(self.workers.map(score_fold, missing(folds), spare=spare))
-            finally:
-                # What was scored before a Ctrl-C counts. A spare fold counts only once it is due.
-                for index, trial in product(folds, running):
-                    if (trial.structure, index) in results and len(trial.scores) == index:
-                        record(trial, results[trial.structure, index], self.root)
-            running = [trial for trial in running if trial.usable]
+        while not self.workers.stopped and (due := racing.due(self.ranking)):
+            self._score_next_fold(due)
             if not to_the_end:
+                running = [t for t in trials if t.usable and not t.is_dropped]
                 others = [t for t in (*self.finished(), *running) if not self.ranking.objection(t)]
-                running = [trial for trial in running if not self._hopeless(trial, others)]
+                for trial in [t for t in running if racing.is_hopeless(self.ranking, t, others)]:
+                    trial.is_dropped = len(trial.scores) < self.problem.folds.most
+
+    def _score_next_fold(self, trials: Sequence[Trial]) -> None:
+        tasks = [(trial.structure, len(trial.scores)) for trial in trials]
+        spare = [(structure, at + 1) for structure, at in tasks if at + 1 < self.folds]
+        needed, spare = ([task for task in own if task not in self._results] for own in (tasks, spare))
+        try:
+            self._results.update(self.workers.map(score_fold, needed, spare=spare))
+        finally:
+            # What was scored before a Ctrl-C counts. A spare fold counts only once it is due.
+            for trial, task in zip(trials, tasks, strict=True):
+                if task in self._results and len(trial.scores) == task[1]:
+                    self.record(trial, self._results.pop(task))
+
+    def record(self, trial: Trial, result: FoldResult) -> None:
+        """Add the result of its next fold."""
+        trial.seconds += result.seconds
+        if result.score is None:
+            trial.failure = result.remark
+        elif not trial.failure:
+            own, fold = result.score, len(trial.scores)
+            trial.scores.append(own if trial is self.root else own.hedged(self._fallback(fold)))
+            trial.findings.append((result.diagnostics, result.remark))
+            for name in result.diagnostics:
+                values = [found[name] for found, _ in trial.findings if name in found]
+                trial.diagnostics[f"{name}_by_fold"] = diagnostic(np.array(values))
+            trial.diagnostics["cold_start"] = result.cold_start
+            for name, size in result.sizes.items():
+                key = f"{name}_by_fold"
+                trial.diagnostics[key] = [*trial.diagnostics.get(key, [])[:fold], int(size)]
+
+    def _fallback(self, index: int) -> FoldScore:
+        """The score of ``G``, which every other is hedged with."""
+        for lacking in range(len(self.root.scores), index + 1):
+            self.record(self.root, score_fold(self.problem, G, lacking))
+        return self.root.scores[index]
 
     def tried(self, structure: Structure) -> Trial:
         """Its trial, which is run if need be, and dropped as early as any other."""
@@ -192,17 +195,6 @@ class Trials:
     def _untried(self, structure: Structure) -> Trial:
         parent = self.root if structure.depth == 1 else self.all.get(head(structure), self.root)
         return Trial(structure, parent, parent.level + 1)
-
-    def _hopeless(self, trial: Trial, others: Sequence[Trial]) -> bool:
-        if len(trial.scores) > 1 and all(degeneracies(trial)):
-            return True
-        leader = max(others, key=lambda other: mean_score(other.scores[: len(trial.scores)]))
-        lead, simpler = leader.gain_over(trial), self.pick()
-        # A small lead, however sure, will not be enough for a structure that claims more.
-        if lead.exceeds(policy.HOPELESS) and lead.value > 2 * self.ranking.tolerance(leader, trial):
-            return True
-        behind = simpler.gain_over(trial).exceeds(policy.BEHIND_A_SIMPLER)
-        return behind and simpler.structure.depth < trial.structure.depth
 
     def finished(self) -> list[Trial]:
         return list(filter(self.ranking.is_finished, self.all.values()))
@@ -234,12 +226,11 @@ class Trials:
         if not trial.usable:
             found.status = f"failed: {trial.failure}"
             return found
-        found.score, found.status = mean_score(trial.scores), self.ranking.objection(trial)
-        if len(trial.scores) < self.folds:
-            reference = picked if len(picked.scores) == self.folds else self.root
-            # Folds differ in difficulty, so a partial score is placed by its distance from the pick.
-            found.score += mean_score(reference.scores) - mean_score(reference.scores[: len(trial.scores)])
-            found.status = found.status or f"dropped after {len(trial.scores)} of {self.folds} folds"
+        reference = picked if len(picked.scores) >= self.folds else self.root
+        found.score = placed(trial.scores, reference.scores, self.folds)
+        found.status = self.ranking.objection(trial)
+        if not (found.status or self.ranking.is_finished(trial)):
+            found.status = f"dropped after {len(trial.scores)} of {self.problem.folds.most} folds"
         if parent is not None and parent.usable:
             step = trial.gain_over(parent)
             found.gain, found.stderr = step.value, step.stderr

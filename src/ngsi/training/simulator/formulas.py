@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.arrays import Array, Shape
 from ngsi.matrix.columns.simulation import as_types
 from ngsi.matrix.grammar.structure import G, Path, Product, Scaled, Structure, is_special
 from ngsi.matrix.guide.guider import place_of
@@ -141,14 +141,19 @@ def plainly_drawn(rng: np.random.Generator) -> Planted:
         (whole(rng, 100, 260), whole(rng, 60, 220)) if is_wide else (whole(rng, 50, 600), whole(rng, 5, 40))
     )
     size = int(rng.integers(3, 13)) if is_wide else whole(rng, 1 + (truth != LOW_RANK), min(columns // 2, 7))
+    noise = log_uniform(rng, 0.4, 5) if rng.random() < 0.7 else log_uniform(rng, 0.05, 12)
+    return cleanly_drawn(truth, rng, (rows, columns), size, noise)
 
+
+def cleanly_drawn(
+    truth: Structure, rng: np.random.Generator, shape: Shape, size: int, noise: float
+) -> Planted:
     def size_at(path: Path) -> int:
         return 1 if path and isinstance(truth.at(path[:-1]), Scaled) else size
 
     persistence = float(rng.choice([rng.uniform(0.8, 0.97), 1.0], p=[0.8, 0.2]))
     simulator = Simulator(rng, size_at, persistence, rng.uniform(0.15, 0.4), log_uniform(rng, 0.05, 1.0))
-    noise = log_uniform(rng, 0.4, 5) if rng.random() < 0.7 else log_uniform(rng, 0.05, 12)
-    return _with_answer(simulator.draw(truth, (rows, columns), noise), truth, simulator)
+    return _with_answer(simulator.draw(truth, shape, noise), truth, simulator)
 
 
 def _with_answer(values: Array, truth: Structure, simulator: Simulator) -> Planted:

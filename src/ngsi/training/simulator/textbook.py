@@ -1,0 +1,43 @@
+"""Tables that follow their model to the letter, from faint to plain. With these the Judge may be sure."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ngsi.matrix.algebra.arrays import Shape
+from ngsi.matrix.grammar.structure import G
+from ngsi.matrix.rules.registry import parse
+from ngsi.training.simulator import continua, groups
+from ngsi.training.simulator.formulas import cleanly_drawn, named_structure
+from ngsi.training.simulator.planted import Planted, log_uniform, one_of, whole
+
+Rng = np.random.Generator
+
+
+def _noise(rng: Rng, shape: Shape) -> Planted:
+    return Planted(rng.normal(size=shape), G)
+
+
+def _of_a_formula(rng: Rng, shape: Shape) -> Planted:
+    """The noise grows with the columns for each code, so that narrow and wide tables are as hard."""
+    truth = parse(one_of(rng, {"GG+G": 5, "MG+G": 3, "BG+G": 5, "(CG+G)G+G": 3, "CG+G": 0.5}))
+    least = 2 if str(truth) in ("MG+G", "BG+G") else 1
+    size = whole(rng, least, min(shape[1] // 2, shape[0] // 20, 6))
+    planted = cleanly_drawn(truth, rng, shape, size, shape[1] / size * log_uniform(rng, 0.02, 0.6))
+    return replace(planted, has_dates=rng.random() < 0.2)
+
+
+def textbook(rng: Rng) -> Planted:
+    shape = int(rng.integers(40, 700)), whole(rng, 4, 48)
+    return one_of(rng, {_noise: 1, continua.factors: 1.5, groups.round_groups: 2, _of_a_formula: 5.5})(
+        rng, shape
+    )
+
+
+def near_detection(rng: Rng) -> Planted:
+    """A wide table in such strong noise that some directions of its structure hardly show."""
+    truth = named_structure(rng) if rng.random() < 0.65 else parse(one_of(rng, {"MG+G": 2, "GG+G": 1}))
+    shape, size = (whole(rng, 110, 320), whole(rng, 80, 260)), int(rng.integers(4, 15))
+    return cleanly_drawn(truth, rng, shape, size, np.sqrt(np.prod(shape)) / size * log_uniform(rng, 0.1, 0.7))
