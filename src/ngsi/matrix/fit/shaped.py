@@ -12,7 +12,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ngsi.matrix.algebra.arrays import Array, dot_rows, scatter, square_root
+from ngsi.matrix.algebra.arrays import Array, dot_rows, evenly, scatter, square_root
 from ngsi.matrix.algebra.cloud import MOST_DIMENSIONS, Cloud
 from ngsi.matrix.algebra.covariances import DEGREES
 from ngsi.matrix.algebra.evidence import Blur, Posterior
@@ -38,6 +38,7 @@ have been warped since, which takes one more."""
 LEAST_SHARE = 0.05
 """Of a direction's noise, what a component keeps as its own spread."""
 LATENT_ROUNDS, FILLING_ROUNDS = 8, 3
+WITNESSES = 3
 
 
 class Starts(Protocol):
@@ -62,12 +63,21 @@ class Start:
 def fit_shaped(engine: Engine, structure: Structure, start: Start) -> Shaped:
     """``structure`` is ``MX+G`` or ``(MG+G)X+G``, and ``start`` is of the rows of the engine's block."""
     shaped = _fitted(engine, structure, start)
-    if start.must_fill and len(np.unique(labels := shaped.labels(engine.block))) < start.must_fill:
+    if start.must_fill and len(np.unique(labels := _enough_labels(shaped, start))) < start.must_fill:
         # Free weights and shapes leave surplus components without rows. Even ones keep a region each.
         shaped = _fitted(
             engine, structure, replace(start, memberships=np.eye(labels.max() + 1)[labels], even=True)
         )
     return shaped
+
+
+def _enough_labels(shaped: Shaped, start: Start) -> Array:
+    """Of every row, unless a few from each of the start's groups already fill them."""
+    block, groups = shaped.engine.block, (start.memberships @ start.joins).argmax(axis=1)
+    members = (np.flatnonzero(groups == group) for group in np.unique(groups))
+    some = np.concatenate([own[evenly(len(own), WITNESSES)] for own in members])
+    labels = shaped.labels(block.take(some, np.arange(block.shape[1])))
+    return labels if len(np.unique(labels)) >= start.must_fill else shaped.labels(block)
 
 
 def _fitted(engine: Engine, structure: Structure, start: Start) -> Shaped:

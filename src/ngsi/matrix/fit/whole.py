@@ -11,7 +11,7 @@ import numpy as np
 from ngsi.errors import InputError
 from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES, Array, Matrix
 from ngsi.matrix.algebra.stacks import one_thread, threads
-from ngsi.matrix.fit.depths import Fitted, with_depths_detrended
+from ngsi.matrix.fit.depths import Fitted, row_model_with_depths, with_depths_detrended
 from ngsi.matrix.fit.engine import Engine, fit_model
 from ngsi.matrix.fit.extension import extend
 from ngsi.matrix.fit.shaped import Shaped, Starts, as_clusters, fit_shaped, has_rank
@@ -56,7 +56,8 @@ class Fit:
 
     def row_model(self) -> RowModel:
         if isinstance(self.summary.structure, Product):
-            return self.model.row_model()
+            model = self.model
+            return row_model_with_depths(model) if isinstance(model, Factors) else model.row_model()
         return RowModel.independent(
             self.summary.offsets, self.summary.observation or self.summary.noise_variance
         )

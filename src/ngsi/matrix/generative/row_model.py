@@ -25,6 +25,7 @@ from ngsi.matrix.generative.linked import condition_linked
 from ngsi.matrix.generative.posterior import AtScale, RowPosterior, observed
 from ngsi.matrix.generative.propagation import gram, propagate, screened
 from ngsi.matrix.generative.row_scale import GRID, RowScale
+from ngsi.matrix.generative.totals import Totals
 from ngsi.matrix.observe.continuous import Censored
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.priors.base import QUADRATURE_NODES, Prior
@@ -47,6 +48,8 @@ class RowModel(Saved, saved_as="row model"):
     row_scale: RowScale | None = None
     noise_persistence: Array = field(default_factory=lambda: np.zeros(1))
     """In a series, the correlation of each column's noise from one row to the next."""
+    totals: Totals | None = None
+    """Gives drawn rows their depths, in place of the last nuisance, which is its Gaussian approximation."""
 
     @classmethod
     def of(
@@ -122,7 +125,11 @@ class RowModel(Saved, saved_as="row model"):
         guessed = rng.standard_normal(design.shape) @ self.design_root.T
         shifts = np.where(np.isnan(design), guessed, design) @ self.observation.effects
         latent = self.observation.through_link(codes @ self.loadings.T + self.observation.offsets)[0]
-        latent += rng.standard_normal((count, self.nuisance.shape[1])) @ self.nuisance.T
+        normal = rng.standard_normal((count, self.nuisance.shape[1]))
+        if self.totals is not None:
+            latent += self.totals.depths(codes, latent, normal[:, -1])
+            normal[:, -1] = 0
+        latent += normal @ self.nuisance.T
         scores = stationary_run(np.broadcast_to(self.noise_persistence, len(self.loadings)), count, rng)
         scales = np.ones((count, 1)) if self.row_scale is None else self.row_scale.draw(count, rng)
         return observed(
