@@ -21,9 +21,9 @@ from ngsi.matrix.rules.moves import open_leaves
 from ngsi.matrix.rules.registry import (
     LOW_RANK,
     PRODUCTIONS,
+    group_rules,
     has_factors,
     ordered_axes,
-    parse,
     root_rule,
 )
 from ngsi.matrix.select.discovery import search
@@ -36,9 +36,8 @@ Rng = np.random.Generator
 Labelled = tuple[Cells, Structure]
 
 TYPED = 0.24
-WRONG_GROUPS = 0.2
+WRONG_GROUPS = 0.1
 """Many clusters or features follow factors closely enough to stay in the search, and must not grow there."""
-_ROW_GROUPS = parse("MG+G"), parse("BG+G")
 
 
 def from_formula(rng: Rng) -> Labelled:
@@ -113,8 +112,9 @@ def _stages(truth: Structure, rng: np.random.Generator) -> Iterator[Structure]:
     if has_factors(truth):
         if first[0] != Product(G, G) and rng.random() < 0.6:
             yield Product(G, G)
-        if (groups := _ROW_GROUPS[rng.integers(2)]) not in first and rng.random() < WRONG_GROUPS:
-            yield groups
+        for rule in group_rules():
+            if not (rule.needs_order or rule.form in first) and rng.random() < WRONG_GROUPS:
+                yield rule.form
         for form in PRODUCTIONS:
             if not has_factors(form) and ordered_axes(form) & ordered_axes(truth) and rng.random() < 0.5:
                 yield form
