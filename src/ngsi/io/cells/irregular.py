@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ngsi.io.cells.numbers import NumberReader, counting_numbers
+from ngsi.io.cells.numbers import NumberReader
 from ngsi.io.table import UpperLimits
 from ngsi.io.wording import counted, listed, quoted
 
@@ -46,10 +46,10 @@ class IrregularCells:
 
     def read_column(self, cells: pd.Series, first_row: int, column: int) -> NDArray[np.float64]:
         """The same for consecutive cells, of which some may be numbers already. A spelling is read once."""
-        if (numbers := counting_numbers(cells)) is not None:
-            return numbers.astype(np.float64)
         codes, distinct = pd.factorize(cells, use_na_sentinel=False)
         read, spellings = self.reader.read_plain, distinct.tolist()
+        if set(map(type, spellings)) == {str} and (numbers := self.reader.read_many(spellings)) is not None:
+            return np.asarray(numbers[codes])
         readings = [cell if isinstance(cell, float) else read(str(cell)) for cell in spellings]
         is_irregular = np.array([reading is None for reading in readings])
         numbers = np.array(readings, np.float64)

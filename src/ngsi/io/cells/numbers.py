@@ -46,6 +46,10 @@ _PATTERNS = {
     for decimal, (grouped, fraction) in _SPELLINGS.items()
 }
 _PLAIN = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
+_PLAIN_LINES = {
+    decimal: re.compile(rf"(?:(?:-?\d++(?:[{decimal}]\d++)?(?:[eE][+-]?\d++)?|NA|NaN|nan)?\n)*+", re.ASCII)
+    for decimal in _SPELLINGS
+}
 _COUNTING = re.compile(r"(?:0|[1-9][0-9]{0,14})")
 
 
@@ -83,6 +87,16 @@ class NumberReader:
         negative = match["sign"] == "-" or match["bracket"] or match["inner_sign"] or match["last_sign"]
         return -size if negative else size
 
+    def read_many(self, cells: list[str]) -> NDArray[np.float64] | None:
+        """``read_plain`` of them all at once, if they are all numbers and gaps as programs write them."""
+        text = "\n".join(cells) + "\n"
+        if text.count("\n") != len(cells) or not _PLAIN_LINES[self.decimal].fullmatch(text):
+            return None
+        if any(word.lower() in text.lower() for word in self.named_missing if not word.isalpha()):
+            return None
+        lines = text.replace("NA", "").replace(",", ".").splitlines()
+        return np.array([float(line or "nan") for line in lines])
+
     def read_limit(self, cell: str) -> float | None:
         """The 0.5 of "<0.5"."""
         match = _BELOW_LIMIT.fullmatch(cell.strip())
@@ -106,6 +120,12 @@ class NumberReader:
 def with_formula_guard(text: str) -> str:
     """Put an apostrophe before text that could call something in a spreadsheet."""
     return "'" + text if _FORMULA.match(text) and text.strip().lower() not in MISSING_WORDS else text
+
+
+def may_hold_formulas(cells: list[str]) -> bool:
+    """False if none of them needs a guard, which is quick to tell of many at once."""
+    text = "".join(cells)
+    return any(sign in text for sign in "=(|!'")
 
 
 def without_formula_guard(text: str) -> str:

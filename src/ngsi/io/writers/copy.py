@@ -40,6 +40,13 @@ class Column:
         long = map(str, self.cells[np.abs(self.numbers) >= LARGEST_EXACT])
         return any(cell.strip().lstrip("-").isdigit() and int(cell) != float(cell) for cell in long)
 
+    def plain_numbers(self, decimal: str) -> NDArray[np.float64] | None:
+        """What `typed` gives, at once, if it is data whose cells spell nothing but gaps and short numbers."""
+        if not self.is_spelled or self.numbers is None or len(self.filled):
+            return None
+        numbers = NumberReader(decimal).read_many(self.cells.tolist())
+        return None if numbers is None or (np.abs(numbers) >= LARGEST_EXACT).any() else numbers
+
     def typed(self, decimal: str) -> list[Any]:
         """The cells and fills as Python objects, with None for a gap. Spelled numbers become numbers."""
         cells: list[Any] = self.cells.tolist()

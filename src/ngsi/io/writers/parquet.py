@@ -21,8 +21,8 @@ from ngsi.io.writers.copy import Column, Copy
 
 def check(copy: Copy) -> list[str]:
     notes = []
-    with_gaps = (c for c in copy.columns if c.numbers is not None and not np.all(c.numbers % 1 == 0))
-    if rounded := [column.name for column in with_gaps if column.exceeds_floats]:
+    long = (column for column in copy.columns if column.exceeds_floats)
+    if rounded := [c.name for c in long if c.numbers is not None and not np.all(c.numbers % 1 == 0)]:
         notes.append(
             f"rounds whole numbers of over 15 digits in {listed(rounded)}, to hold fractions there too"
         )
@@ -33,7 +33,7 @@ def check(copy: Copy) -> list[str]:
     reader = NumberReader(copy.decimal)
     flagged, mixed = [], []
     for column in (column for column in copy.columns if column.cells.dtype.kind in "OT"):
-        cells = column.typed(copy.decimal)
+        cells = column.typed(copy.decimal) if column.plain_numbers(copy.decimal) is None else []
         if column.numbers is None and not _has_one_type(cells):
             mixed.append(column.name)
         elif column.numbers is not None and any(
@@ -56,20 +56,28 @@ def write(copy: Copy, target: Path, extension: str) -> None:
 
 def write_all(copies: Iterable[Copy], target: Path, extension: str) -> None:
     """A column's type is known only after its last row, so the runs of rows wait in a temporary file."""
-    schemas = []
+    schemas, varied = [], set[int]()
     with tempfile.TemporaryFile(dir=target.parent) as waiting, target.open("wb") as file:
         for arrow in map(_as_arrow, copies):
             schemas.append(arrow.schema)
+            varied = varied if len(schemas) > 1 else _varied_floats(arrow)
             with pyarrow.ipc.new_stream(waiting, arrow.schema) as stream:
                 stream.write_table(arrow)
         fields = [_common_field(own) for own in zip(*schemas, strict=True)]
         schema = described_anew(pyarrow.schema(fields, schemas[0].metadata).empty_table(), schemas[0]).schema
         waiting.seek(0)
-        with parquet.ParquetWriter(file, schema) as writer:
+        repeating = [name for at, name in enumerate(schema.names) if at not in varied]
+        with parquet.ParquetWriter(file, schema, use_dictionary=repeating) as writer:
             for _ in schemas:
                 arrow = pyarrow.ipc.open_stream(waiting).read_all()
                 cast = [own.cast(to.type, safe=False) for own, to in zip(arrow.columns, fields, strict=True)]
                 writer.write_table(pyarrow.Table.from_arrays(cast, schema=schema))
+
+
+def _varied_floats(arrow: Any) -> set[int]:
+    """The columns for which a dictionary would take most of the time to write, and save no space."""
+    floats = ((at, own) for at, own in enumerate(arrow.columns) if pyarrow.types.is_float64(own.type))
+    return {at for at, own in floats if 2 * len(own.unique()) > len(own)}
 
 
 def _common_field(fields: Sequence[Any]) -> Any:
@@ -118,6 +126,11 @@ def _built(copy: Copy) -> Any:
 def _series(column: Column, decimal: str) -> pd.Series:
     if column.cells.dtype.kind in "biuf" and not len(column.filled):
         return pd.Series(column.cells)
+    if (numbers := column.plain_numbers(decimal)) is not None:
+        gaps = np.isnan(numbers)
+        if gaps.all() or (numbers % 1 > 0).any() or decimal in "".join(column.cells.tolist()):
+            return pd.Series(numbers)
+        return pd.Series(numbers).astype("Int64" if gaps.any() else "int64")
     cells = column.typed(decimal)
     if column.numbers is not None:
         read = zip(cells, column.numbers.tolist(), strict=True)
