@@ -40,7 +40,7 @@ from ngsi.model.time_choice import read_timeline
 from ngsi.model.timeline import Timeline
 from ngsi.model.timing import KeyNames
 from ngsi.options import Options, checked_sizes
-from ngsi.progress import Progress, stage
+from ngsi.progress import Progress, describe, stage
 from ngsi.record.forecasting import note_outages
 from ngsi.record.record import Record
 from ngsi.record.tables import count_missing
@@ -48,6 +48,7 @@ from ngsi.record.tables import count_missing
 MOST_CELLS_COPIED = 4_000_000
 
 
+@stage("")
 def analyse(
     data: Any,
     *,
@@ -114,14 +115,15 @@ def analyse(
         seed, options.structure = options.seed, str(structure)
         options.sizes = checked_sizes(options.sizes, structure, prepared.values.shape)
         finder = GroupFinder(prepared, [(options.sizes or {}).get(ROW_CLUSTERS, 0)])
-        findings = compare(
-            prepared.values,
-            [structure],
-            seed=seed,
-            sizes=options.sizes,
-            finder=finder,
-            **prepared.setting,
-        )
+        with stage(f"Scoring {structure}"):
+            findings = compare(
+                prepared.values,
+                [structure],
+                seed=seed,
+                sizes=options.sizes,
+                finder=finder,
+                **prepared.setting,
+            )
     fitting = f"Fitting {findings.picked} to all the data"
     if progress:
         progress(fitting)
@@ -226,6 +228,7 @@ def as_searched(data: Any) -> tuple[Prepared, Diagnostics]:
     return prepared, _order(table, coding, prepared, line)[0]
 
 
+@stage("Searching")
 def _repeated_search(
     finder: GroupFinder, options: Options, progress: Progress | None, **settings: Any
 ) -> tuple[Findings, int, list[tuple[int, Structure]]]:
@@ -236,7 +239,7 @@ def _repeated_search(
         finder,
         seeds,
         options.n_jobs,
-        progress,
+        progress or describe,
         depth=options.depth,
         guider=options.guider,
         beam=options.beam,

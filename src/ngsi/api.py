@@ -20,6 +20,7 @@ from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.rules.simulation import Simulator
 from ngsi.model.model import Model
 from ngsi.options import number, one_of
+from ngsi.progress import stage
 from ngsi.record.record import Record
 from ngsi.record.released import opened
 from ngsi.result import FilePath, Result
@@ -204,7 +205,8 @@ def simulate(
     kinds = as_names(types) or ["continuous"]
     for kind in kinds:
         one_of("A type", kind, TYPES)
-    values = simulator.draw(parsed, (rows, columns), float(noise))
     kinds = [kinds[column % len(kinds)] for column in range(columns)]
-    values = as_types(values, kinds, simulator.rng, simulator.blend(parsed))
+    with stage("Simulating"):
+        values = simulator.draw(parsed, (rows, columns), float(noise))
+        values = as_types(values, kinds, simulator.rng, simulator.blend(parsed))
     return (values, simulator.planted(parsed)) if return_components else values

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ngsi import progress
 from ngsi.analysis import analyse
 from ngsi.errors import InputError, whole_number
 from ngsi.io.frames.own_types import OwnTypes
@@ -23,6 +24,7 @@ LEVEL, ORIGINS, FEWEST_STEPS = 90, 3, 8
 FIGURES = ["mase", "naive_mase", "coverage"]
 
 
+@progress.stage("Backtesting")
 def backtest(record: Record, steps: int, origins: int) -> pd.DataFrame:
     """A line for each modelled column of numbers."""
     cuts = _origins(record, whole_number("steps", steps), whole_number("origins", origins))
@@ -34,7 +36,7 @@ def backtest(record: Record, steps: int, origins: int) -> pd.DataFrame:
     known = pd.DataFrame(values / sizes).groupby(list(places)).mean()
     period = max(round(record.periods[0]), 1) if record.periods else 1
     scored = []
-    for cut in cuts:
+    for cut in progress.steps(cuts):
         units, ticks, *found = _forecast_from(record, cut, steps)
         mean, lower, upper = (own[:, : table.shape[1]] / sizes for own in found)
         truth = known.reindex(pd.MultiIndex.from_arrays([units, ticks])).to_numpy()

@@ -20,6 +20,7 @@ from ngsi.model.filling import Kind
 from ngsi.model.future import Question
 from ngsi.model.model import Model
 from ngsi.options import one_of
+from ngsi.progress import stage
 from ngsi.record import factors, forecasting, odd, sizes, tables
 from ngsi.record.export import export
 from ngsi.record.filling import drawn, imputed
@@ -120,7 +121,9 @@ class Result:
     @property
     def components(self) -> dict[str, pd.DataFrame]:
         """The parts of the fit as labelled tables, by role, such as "row_factors" or "cluster_centres"."""
-        return tables.components(self._record.modelled, self._record.prepared, factors.shown(self._record))
+        record = self._record
+        with stage("Gathering the components"):
+            return tables.components(record.modelled, record.prepared, factors.shown(record))
 
     @property
     def row_clusters(self) -> Array | None:
@@ -229,10 +232,12 @@ class Result:
         if draws is None:
             if seed is not None:
                 raise InputError("seed is for draws. Without them, the fills are expected values.")
-            return imputed(self._record.unedited(), return_std, cast(Kind, values), refine)
+            with stage("Filling the gaps"):
+                return imputed(self._record.unedited(), return_std, cast(Kind, values), refine)
         if return_std:
             raise InputError("draws show the uncertainty themselves, so they come without return_std.")
-        return list(drawn(self._record.unedited(), draws, seed))
+        with stage("Drawing fills"):
+            return list(drawn(self._record.unedited(), draws, seed))
 
     def forecast(
         self, steps: int, return_std: bool = False, *, level: float | None = None, future: Any = None
@@ -245,7 +250,9 @@ class Result:
         distribution, and a warning says so.
         """
         question = Question(steps, return_std, level, future)
-        return forecasting.forecast_of(self._record.unedited(), question).answer(self._record.table, question)
+        with stage("Forecasting"):
+            found = forecasting.forecast_of(self._record.unedited(), question)
+            return found.answer(self._record.table, question)
 
     def backtest(self, steps: int, origins: int = ORIGINS) -> pd.DataFrame:
         """How forecasts of the last rows would have done, by column: "mase", "naive_mase" and "coverage".
@@ -281,7 +288,8 @@ class Result:
         return f"<ngsi.Result {self.structure} ({self.name}), {rows} x {columns}{state}>"
 
     def __str__(self) -> str:
-        return plain_summary(self._record.unedited())
+        with stage("Summing up"):
+            return plain_summary(self._record.unedited())
 
     def _repr_html_(self) -> str:
         from ngsi.report.page import notebook_html

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ngsi.cli.messages import showing_progress, tell
+from ngsi.cli.messages import quiet_option, search_log, tell
 from ngsi.cli.reading import Command, reader_options
 from ngsi.cli.scheduler import on_scheduler
 from ngsi.errors import InputError
@@ -80,7 +80,7 @@ _OPTIONS = (
     click.option("--time-limit", type=float, metavar="S", help="Return the best so far after S seconds."),
     click.option("--jobs", "n_jobs", type=int, metavar="N", help="Parallel fits; -1 uses every core."),
     click.option("--scheduler", metavar="ADDRESS", help="Run the fits on this Dask cluster."),
-    click.option("-q", "--quiet", is_flag=True, help="Show no progress. Notes are still shown."),
+    quiet_option,
 )
 
 
@@ -111,11 +111,9 @@ def analyse(table: Table, options: dict[str, Any]) -> Record:
         given["categories"] = True
     # A word needs nothing here, as the reader has made it NaN.
     given["missing"] = ReadOptions(missing=given.get("missing")).missing_numbers
-    with (
-        showing_progress(given.pop("quiet"), "Preparing the data") as progress,
-        on_scheduler(given.pop("scheduler", None)),
-    ):
-        record = analysis.analyse(table, progress=progress, borrowed=False, **given)
+    log = search_log(given.pop("quiet"))
+    with on_scheduler(given.pop("scheduler", None)):
+        record = analysis.analyse(table, progress=log, borrowed=False, **given)
     for note in record.notes:
         tell(f"Note: {note}")
     return record

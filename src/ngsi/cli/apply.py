@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from ngsi.cli.messages import tell
+from ngsi.cli.messages import quiet_option, tell
 from ngsi.cli.reading import popped_overrides, read_model, reader_options
 from ngsi.io.wording import counted, listed
 
@@ -27,7 +27,7 @@ from ngsi.io.wording import counted, listed
     "--drop", multiple=True, metavar="COLUMN", help="Hide a column from the model. May be repeated."
 )
 @click.option("--transpose", is_flag=True, help="Swap rows and columns after reading.")
-@click.option("-q", "--quiet", is_flag=True, help="Show only notes and warnings.")
+@quiet_option
 @reader_options
 def command(
     saved: str, file: str, output: str, missing: tuple[str, ...], quiet: bool, **options: Any
@@ -39,12 +39,14 @@ def command(
     surprise. OUT ends in .csv, .tsv, .txt, .npy, .xlsx or .parquet.
     """
     from ngsi.io.options import ReadOptions
-    from ngsi.io.write import check_output
+    from ngsi.io.write import check_output, writing
     from ngsi.model.applying import apply_to_file
 
     reading = ReadOptions(missing=missing, **popped_overrides(options))
     check_output(output, inputs=[saved])
-    done = apply_to_file(read_model(saved), file, output, reading, **options)
+    model = read_model(saved)
+    with writing("Scoring", output):
+        done = apply_to_file(model, file, output, reading, **options)
     for line in [*(f"Note: {note}" for note in done.notes), *(f"Warning: {own}" for own in done.warnings)]:
         tell(line)
     if not quiet:

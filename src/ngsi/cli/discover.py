@@ -13,6 +13,7 @@ from ngsi.cli.messages import tell
 from ngsi.cli.reading import read_from_options
 from ngsi.errors import InputError
 from ngsi.io.files.atomic import check_writable
+from ngsi.progress import stage
 
 
 class _RememberingCommand(click.Command):
@@ -68,13 +69,15 @@ def command(
 
     record = analyse(table, options)
     result = Result(record)
-    if report is not None or export is not None:
-        # They show the stabilities, which the summary and the saved result then have too.
-        own_stabilities(record)
-    if as_json:
-        click.echo(json.dumps(result.to_dict(), indent=2, allow_nan=False))
-    else:
-        click.echo(plain_summary(record, notes=False, emphasis=lambda line: click.style(line, bold=True)))
+    with stage("Summing up"):
+        if report is not None or export is not None:
+            # They show the stabilities, which the summary and the saved result then have too.
+            own_stabilities(record)
+        if as_json:
+            summary = json.dumps(result.to_dict(), indent=2, allow_nan=False)
+        else:
+            summary = plain_summary(record, notes=False, emphasis=lambda line: click.style(line, bold=True))
+    click.echo(summary)
     if save is not None:
         result.save(save)
         tell(f"Saved the result to {save}")

@@ -13,6 +13,7 @@ from ngsi.cli.messages import tell
 from ngsi.cli.reading import popped_overrides, read_from_options
 from ngsi.errors import InputError
 from ngsi.io.wording import counted
+from ngsi.progress import stage
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -82,7 +83,8 @@ def command(
         if backtest and set(outputs) == {"-"}:
             tell(f"Structure: {saved.structure} ({saved.name}).")
             return
-        found, table, name = forecast_of(saved, question), saved.table, saved.name
+        with stage("Forecasting"):
+            found, table, name = forecast_of(saved, question), saved.table, saved.name
     elif backtest:
         raise InputError(
             "--backtest fits the table's earlier rows again, so it takes no model and no --history."

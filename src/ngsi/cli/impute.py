@@ -14,6 +14,7 @@ from ngsi.cli.analysis import analyse, analysis_options, refuse_shared_paths
 from ngsi.cli.messages import tell
 from ngsi.cli.reading import read_from_options
 from ngsi.io.wording import counted, quoted
+from ngsi.progress import stage
 
 if TYPE_CHECKING:
     from ngsi.io.table import Table
@@ -47,7 +48,7 @@ def command(file: str, output: str, draws: int | None, std: str | None, values: 
     .txt, .npy, .xlsx or .parquet. Text keeps the separator of FILE, unless that name asks for another.
     """
     from ngsi.io.roles.dropped import withheld
-    from ngsi.io.write import check_copy, check_output, write_table
+    from ngsi.io.write import check_copy, check_output, write_table, writing
     from ngsi.record.filling import count_unfilled, drawn
     from ngsi.result import Result
 
@@ -72,8 +73,10 @@ def command(file: str, output: str, draws: int | None, std: str | None, values: 
         advice = "To analyse the table, use --draws 20: these fills would bias slopes and narrow intervals."
     else:
         tables = drawn(record, draws, None)
-        answers = [next(tables)]
-        name, notes = _write_stacked(table, map(laid_out, chain(answers, tables)), output)
+        with stage("Drawing fills"):
+            answers = [next(tables)]
+        with writing("Writing the draws", output):
+            name, notes = _write_stacked(table, map(laid_out, chain(answers, tables)), output)
         for note in (note for note in notes if note not in told):
             tell(f"Note: {note}")
         advice = (

@@ -1,11 +1,10 @@
 """What a command says on standard error while it works."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 
 import click
 
+from ngsi.progress import Progress, silenced
 from ngsi.report.text import printable
 
 
@@ -14,16 +13,18 @@ def tell(message: str) -> None:
     click.echo(printable(message), err=True)
 
 
-@contextmanager
-def showing_progress(quiet: bool, first: str) -> Iterator[Callable[[str], None]]:
-    """One live line on a terminal, and a line for each message in a log."""
-    if quiet:
-        yield lambda message: None
-    elif not sys.stderr.isatty():
-        yield lambda message: tell(message[:1].upper() + message[1:])
-    else:
-        from rich.console import Console
-        from rich.text import Text
+def search_log(quiet: bool) -> Progress | None:
+    """Where no terminal shows a search's progress, a log gets a line for each step."""
+    return None if quiet or sys.stderr.isatty() else lambda message: tell(message[:1].upper() + message[1:])
 
-        with Console(stderr=True).status(first, spinner="line") as status:
-            yield lambda message: status.update(Text(printable(message)))
+
+def _silence(context: click.Context, _: click.Parameter, quiet: bool) -> bool:
+    if quiet:
+        # The command's own context is never closed if a later option is refused.
+        context.find_root().with_resource(silenced())
+    return quiet
+
+
+quiet_option = click.option(
+    "-q", "--quiet", is_flag=True, callback=_silence, help="Show no progress. Notes are still shown."
+)

@@ -11,6 +11,7 @@ import click
 
 from ngsi.cli.program_text import display_name, naming, read_with_line_end
 from ngsi.errors import InputError
+from ngsi.progress import stage
 from ngsi.report.text import printable
 
 if TYPE_CHECKING:
@@ -65,6 +66,7 @@ def command(file: str, language: str | None, parser_file: str | None, as_json: b
         _write(pretty_lines(tree, show=_escaped))
 
 
+@stage("Looking for a repair")
 def _mend(reader: Reader, text: str, first: ParseError) -> tuple[str | None, list[str]]:
     """The mended text, or None if the search did not finish; and a report of each error."""
     from ngsi.programs.repair.diagnosis import diagnose

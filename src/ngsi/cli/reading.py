@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from ngsi.cli.messages import showing_progress
+from ngsi.cli.messages import search_log
 from ngsi.errors import InputError
-from ngsi.progress import stage
 
 if TYPE_CHECKING:
     from ngsi.io.table import Table
@@ -74,9 +73,8 @@ def read_from_options(path: str, options: dict[str, Any], *, to_copy: bool = Fal
     overrides = popped_overrides(options)
     shared = {keyword: options.get(keyword) for keyword in ("missing", "drop")}
     shared["categories"] = "all" in options.get("categories", ()) or options.get("categories")
-    quiet = options.get("quiet", False) or path == "-"
-    with showing_progress(quiet, "Reading") as progress, stage("Reading", progress):
-        table = load_table(path, keep_original=to_copy, allow_text_only=True, **shared, **overrides)
+    log = search_log(options.get("quiet", False) or path == "-")
+    table = load_table(path, log, keep_original=to_copy, allow_text_only=True, **shared, **overrides)
     is_meant = overrides["long"] or overrides["keep"] or any(map(options.get, (*_ROLES, "time", "unit")))
     if not is_meant and is_only_keys_and_values(table) and (advice := long_format_advice(table)):
         as_it_is = f". To analyse it as it is, use --keep {shlex.quote(str(table.column_labels[-1]))}"

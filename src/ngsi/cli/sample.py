@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import click
 
+from ngsi.cli.messages import quiet_option
 from ngsi.cli.reading import read_model
 
 
@@ -15,7 +16,8 @@ from ngsi.cli.reading import read_model
 @click.option(
     "-o", "--output", default="-", metavar="OUT", help="The drawn rows. By default they are printed."
 )
-def command(saved: str, rows: int, given: tuple[str, ...], seed: int, output: str) -> None:
+@quiet_option
+def command(saved: str, rows: int, given: tuple[str, ...], seed: int, output: str, quiet: bool) -> None:
     """Draw new rows from a saved model.
 
     MODEL comes from `ngsi discover --save-model`, or from --save. OUT ends in .csv, .tsv, .txt, .npy,

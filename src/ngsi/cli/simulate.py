@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import click
 
+from ngsi.cli.messages import quiet_option
+
 
 @click.command("simulate")
 @click.argument("structure")
@@ -15,6 +17,7 @@ import click
 @click.option(
     "--types", multiple=True, metavar="TYPE", help="Such as count. Several are dealt to the columns in turn."
 )
+@quiet_option
 def command(
     structure: str,
     output: str,
@@ -23,6 +26,7 @@ def command(
     noise: float,
     seed: int,
     types: tuple[str, ...],
+    quiet: bool,
 ) -> None:
     """Draw a matrix from a structure, such as "MG+G".
 

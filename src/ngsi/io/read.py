@@ -22,20 +22,23 @@ from ngsi.io.roles.remarks import with_remarks
 from ngsi.io.table import ColumnNames, Table, as_names, is_sparse
 from ngsi.io.wording import listed
 from ngsi.limits import is_large, stays_in_memory
+from ngsi.progress import Progress, silenced, stage
 
 # Past this many cells, a sparse file gives a DataFrame of sparse columns.
 _LARGEST_DENSIFIED = 25_000_000
 
 
-def load_table(path: PathLike, **overrides: Any) -> Table:
+def load_table(path: PathLike, log: Progress | None = None, **overrides: Any) -> Table:
     """Read a file, or standard input for `-`. The overrides are the fields of `ReadOptions`.
 
     A number given as `missing` is left in place, for the analysis to treat as it does in any other data.
     """
     options = ReadOptions(**overrides)
-    with opened(path, options) as (source, file_format):
-        table = read_source(source, file_format, options)
-    return finished(table, options)
+    is_typed = str(path) == "-" and os.isatty(0)
+    with silenced() if is_typed else stage("Reading", log):
+        with opened(path, options) as (source, file_format):
+            table = read_source(source, file_format, options)
+        return finished(table, options)
 
 
 @contextmanager

@@ -1,8 +1,9 @@
 """Write tables in the format that the file name asks for."""
 
 import importlib
+import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -14,6 +15,7 @@ from ngsi.io.files.atomic import PathLike, atomic_path, check_writable
 from ngsi.io.table import Table
 from ngsi.io.writers import text
 from ngsi.io.writers.copy import Copy, copy_of_frame, copy_of_table, joined
+from ngsi.progress import silenced, stage
 
 _BINARY_FORMATS = (".npy", ".xlsx", ".parquet")
 
@@ -25,9 +27,15 @@ def check_output(path: PathLike, *, inputs: Iterable[PathLike] = ()) -> None:
         _writer_of(path)
 
 
+def writing(name: str, path: PathLike) -> AbstractContextManager[Any]:
+    """A stage that writes to `path`. Rows that are printed to the screen show their own progress."""
+    return silenced() if str(path) == "-" and sys.stdout.isatty() else stage(name)
+
+
 def check_copy(table: Table, path: PathLike) -> list[str]:
     """Notes on what a copy of `table` at `path` cannot keep as it is. InputError if there can be no copy."""
-    return _losses(copy_of_table(table), path)
+    with stage("Checking the output"):
+        return _losses(copy_of_table(table), path)
 
 
 def _losses(copy: Copy, path: PathLike) -> list[str]:
@@ -82,10 +90,11 @@ def write_pieces(copies: Iterator[Copy], path: PathLike) -> list[str]:
 
 def _write(copy: Copy, path: PathLike) -> None:
     if str(path) == "-":
-        text.print_out([copy])
+        with writing("Writing", path):
+            text.print_out([copy])
         return
     writer, extension = _writer_of(path, copy)
-    with atomic_path(path) as temporary, _naming(path):
+    with writing("Writing", path), atomic_path(path) as temporary, _naming(path):
         writer.check(copy)
         writer.write(copy, temporary, extension)
 

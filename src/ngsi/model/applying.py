@@ -24,6 +24,7 @@ from ngsi.model.forecast import Forecast
 from ngsi.model.future import Question
 from ngsi.model.model import Model
 from ngsi.model.written import PieceReader, given_values
+from ngsi.progress import stage
 
 # ruff: noqa: SLF001
 # These are the command line's doors to a Model, which has no public name for its parts.
@@ -80,9 +81,10 @@ def forecast_from(
     rows = None
     if history is not None:
         options = replace(PieceReader(model._schema, options, ()).options, allow_text_only=True)
-        with opened(history, options) as (source, file_format):
+        with opened(history, options) as (source, file_format), stage("Reading"):
             rows = finished(read_source(source, file_format, options), options)
-    return *model._forecast(question, rows), model._name
+    with stage("Forecasting"):
+        return *model._forecast(question, rows), model._name
 
 
 def given_to(model: Model, texts: Iterable[str]) -> dict[Hashable, Any]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self, cast
@@ -30,6 +31,7 @@ from ngsi.model.odd import Usual
 from ngsi.model.reading import Reading
 from ngsi.model.schema import NewRows, Schema
 from ngsi.options import one_of
+from ngsi.progress import stage
 from ngsi.saved import Saved
 from ngsi.store.file import write
 
@@ -96,7 +98,7 @@ class Model(Saved, saved_as="model"):
         schema, read = self._schema, self._schema.read(rows)
         table = read.table
         check_memory(8 * 4 * table.shape[0] * len(schema.floors), "The filled-in table")
-        with one_thread(), np.errstate(all="ignore"):
+        with _working("Filling the gaps"):
             fills = filled(self._distribution, read, _NOTHING, cast(Kind, values))
         coded = [own.position for own in schema.coding.words if own.position in read.places]
         words = {read.places[at]: column for at, column in schema.columns(fills.values, coded).items()}
@@ -122,7 +124,7 @@ class Model(Saved, saved_as="model"):
         if not (positions := schema.positions(as_names(columns), "predict", schema.spans)):
             raise InputError("columns must name at least one column to predict.")
         read = schema.read(rows, expected=[at for at in schema.used if at not in positions])
-        with one_thread(), np.errstate(all="ignore"):
+        with _working("Predicting"):
             fills = filled(
                 self._distribution, read, np.concatenate([schema.spans[at] for at in positions]), "expected"
             )
@@ -151,7 +153,7 @@ class Model(Saved, saved_as="model"):
 
     def sample(self, n: int, seed: int = 0, *, given: Mapping[Hashable, Any] | None = None) -> Any:
         """``n`` new rows, in the input's kind, units and types. ``given`` fixes some of their columns."""
-        with one_thread(), np.errstate(all="ignore"):
+        with _working("Drawing rows"):
             return sampling.sample(self._schema, self._distribution, n, seed, given)
 
     def forecast(
@@ -168,8 +170,9 @@ class Model(Saved, saved_as="model"):
         ``history`` may be just the rows since the fit, or the whole series. A panel always needs one.
         """
         question = Question(steps, return_std, level, future)
-        found, table = self._forecast(question, history)
-        return found.answer(table, question)
+        with stage("Forecasting"):
+            found, table = self._forecast(question, history)
+            return found.answer(table, question)
 
     def _forecast(self, question: Question, history: Any) -> tuple[Forecast, Table]:
         """With the table whose form it should take."""
@@ -207,7 +210,7 @@ class Model(Saved, saved_as="model"):
         return np.where(read.is_empty, -1, memberships.argmax(axis=1))
 
     def _shown(self, read: NewRows, apart: bool = False) -> dict[str, Array]:
-        with one_thread(), np.errstate(all="ignore"):
+        with _working("Placing the rows"):
             blocks = [self._distribution.codes(known) for _, known in read.blocks()]
         found = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
         if self._has_regimes and not apart:
@@ -240,7 +243,7 @@ class Model(Saved, saved_as="model"):
         if self._reading.names:
             return self._coordinates(self._shown(read, apart)["codes"])
         # Without a noise term, a row's signal is the row itself.
-        with one_thread(), np.errstate(all="ignore"):
+        with _working("Placing the rows"):
             encoding, parts = self._schema.encoding, []
             for block, known in read.blocks():
                 parts.append(encoding.restore(self._distribution.denoised(known)))
@@ -261,7 +264,7 @@ class Model(Saved, saved_as="model"):
         return self._schema.encoding.restore(self._distribution.of_signal(signal)[0])
 
     def _log_densities(self, read: NewRows) -> Array:
-        with one_thread(), np.errstate(all="ignore"):
+        with _working("Scoring the rows"):
             found = [
                 self._distribution.log_density(known)
                 + self._schema.encoding.overshoots(read.numbers(block))[1]
@@ -270,13 +273,19 @@ class Model(Saved, saved_as="model"):
         return np.concatenate(found)
 
     def _surprises(self, read: NewRows) -> Array:
-        with one_thread(), np.errstate(all="ignore"):
+        with _working("Odd rows"):
             found = [
                 self._usual.surprises(self._usual.scale.scored(known))
                 + self._schema.encoding.overshoots(read.numbers(block))[0]
                 for block, known in read.blocks(settle=False, outliers_as_gaps=False, however_far=True)
             ]
         return np.concatenate(found)
+
+
+@contextmanager
+def _working(name: str) -> Iterator[None]:
+    with stage(name), one_thread(), np.errstate(all="ignore"):
+        yield
 
 
 def _with_words(column: pd.Series, words: pd.Series, gaps: Array) -> pd.Series:

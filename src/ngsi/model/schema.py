@@ -30,6 +30,7 @@ from ngsi.model.coding import Coded, Coding, column_of, gaps_of
 from ngsi.model.distribution import Known
 from ngsi.model.relations import Relations
 from ngsi.model.timing import Timing
+from ngsi.progress import steps
 from ngsi.saved import Saved
 
 
@@ -262,7 +263,7 @@ class NewRows:
         ``settled`` stands for the numbers, where more of them have been worked out.
         """
         schema, (rows, columns, limits) = self.schema, self.upper_limits
-        for block in row_blocks(self.table, len(schema.floors)):
+        for block in steps(list(row_blocks(self.table, len(schema.floors)))):
             numbers, own = self.numbers(block), (rows >= block.start) & (rows < block.stop)
             bounds = np.full(numbers.shape, np.nan)
             bounds[rows[own] - block.start, columns[own]] = limits[own]

@@ -19,6 +19,7 @@ from ngsi.io.write import write_frame
 from ngsi.matrix.rules.registry import group_rules
 from ngsi.matrix.rules.root import RootRule
 from ngsi.matrix.select.sizes import SizeScore
+from ngsi.progress import stage, steps
 from ngsi.record import factors, odd, sizes, tables
 from ngsi.record.joining import joinable
 from ngsi.record.profile import profile
@@ -46,6 +47,7 @@ _CHECKSUMS = ".ngsi.sha256"
 """Lists what was exported to a folder, as sha256sum would. Any other file there is the user's."""
 
 
+@stage("Exporting")
 def export(record: Record, folder: PathLike) -> list[str]:
     """Write each table to folder/NAME.csv, and return notes on what the folder lacks or has left over."""
     target = Path(folder).expanduser()
@@ -55,7 +57,7 @@ def export(record: Record, folder: PathLike) -> list[str]:
     check_folder(folder, record.table.paths, names)
     with _naming(folder):
         target.mkdir(parents=True, exist_ok=True)
-        for name, frame in frames.items():
+        for name, frame in steps(frames.items()):
             path = target / f"{name}.csv"
             write_frame(frame, path, index=name not in ("size_scores", "odd_cells", "factor_fit"))
             others = [line for line in _exported(target) if not line.endswith(f" {path.name}")]

@@ -22,6 +22,7 @@ from ngsi.matrix.judge.judge import Judge
 from ngsi.matrix.outcome import Diagnostics, Summary
 from ngsi.matrix.rules.base import FactorRule
 from ngsi.matrix.rules.registry import LOW_RANK, RULES, code_noun, code_part, has_factors
+from ngsi.progress import stage
 from ngsi.record.correlations import cells_of, correlations
 from ngsi.record.memory import remembered
 from ngsi.record.record import Record
@@ -43,6 +44,7 @@ class Unrotated(NamedTuple):
     """On the same axes, where the factors were fitted to correlations."""
 
 
+@stage("Counting the main factors")
 def measure_eigenvalues(record: Record) -> Diagnostics:
     rows, columns = record.prepared.values.shape
     kept = evenly(columns, max(COUNTED_SHORT_SIDE, COUNTED_CELLS // rows))
@@ -83,6 +85,7 @@ def usual_count(record: Record) -> int:
 
 
 @remembered
+@stage("Rotating the factors")
 def pattern(record: Record, k: int, rotation: str | None) -> tuple[Array, Array]:
     """The loadings of the prepared columns, and the correlations of the factors.
 

@@ -18,6 +18,7 @@ from ngsi.matrix.series.positions import units_at
 from ngsi.matrix.series.season import season_drift
 from ngsi.model.coding import column_of
 from ngsi.model.odd import NEIGHBOURS, NormalScale, Scored, Usual, beside
+from ngsi.progress import stage
 from ngsi.record.memory import remembered
 from ngsi.record.modelling import training_rows
 from ngsi.record.record import Record
@@ -87,6 +88,7 @@ def _examined(record: Record, most_rows: int | None) -> list[Array]:
 
 
 @remembered
+@stage("Odd rows")
 def _of_rows(record: Record, most_rows: int | None) -> Array:
     """By prepared row, and NaN for one that was not examined."""
     found = np.full(len(record.prepared.rows), np.nan)
@@ -96,6 +98,7 @@ def _of_rows(record: Record, most_rows: int | None) -> Array:
 
 
 @remembered
+@stage("Odd cells")
 def _of_cells(record: Record, most_cells: int, most_rows: int | None) -> tuple[Array, Array, Array]:
     """The prepared row, the column and the surprise of the most surprising cells, in order."""
     best, width = np.empty((3, 0)), len(record.prepared.columns)

@@ -11,6 +11,7 @@ from scipy import sparse
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.model.coding import column_of
+from ngsi.progress import stage
 from ngsi.record.observed import observed_values
 from ngsi.record.record import Record
 
@@ -41,6 +42,7 @@ def profile(record: Record, labels: Array, stabilities: Array) -> pd.DataFrame:
     return found.set_axis(headings, axis=1).rename_axis("cluster")
 
 
+@stage("Profiling the clusters")
 def typical_values(record: Record, labels: Array, total: int) -> tuple[pd.DataFrame, dict[int, Array]]:
     """A row for each cluster, under the positions of the input's columns that were not dropped.
 

@@ -34,6 +34,7 @@ from ngsi.model.time_choice import read_timeline
 from ngsi.model.timeline import Timeline
 from ngsi.model.timing import KeyNames
 from ngsi.options import Options, one_of
+from ngsi.progress import stage
 from ngsi.record import modelling, tables
 from ngsi.record.modelling import Calibrated
 from ngsi.record.usual import usual_of
@@ -107,6 +108,7 @@ class Record(Saved, saved_as="result"):
         return usual_of(self.prepared, self.summary)
 
     @cached_property
+    @stage("Preparing the model")
     def model(self) -> Model:
         from ngsi.record.factors import main_axes
         from ngsi.record.forecasting import model_dynamics  # which reads a record
@@ -123,7 +125,7 @@ class Record(Saved, saved_as="result"):
     def _calibrate(self) -> Calibrated:
         if self.calibrated is None:
             prepared, rows = self.prepared, self.row_model
-            with one_thread(), np.errstate(all="ignore"):
+            with stage("Calibrating"), one_thread(), np.errstate(all="ignore"):
                 refitted = rows or modelling.refitted(prepared, self.fitted, self.options.seed)
                 place = rows is not None and modelling.places_rows(prepared, self.fitted, rows)
                 self.fitted, self.calibrated = modelling.calibrated(prepared, self.fitted, refitted, place)
@@ -194,6 +196,7 @@ class Record(Saved, saved_as="result"):
     def n_missing(self) -> int:
         return tables.count_missing(self.table, self.prepared) + self.coding.count_gaps(self.table)
 
+    @stage("Summing up")
     def to_dict(self) -> dict[str, Any]:
         from ngsi.record.solution import main_solution  # which reads a record
 
@@ -240,19 +243,7 @@ class Record(Saved, saved_as="result"):
             return own
         if (axis, k) not in self.clusterings:
             self.unedited()
-            fitted = [candidate.structure for candidate in self.ranked() if not candidate.status]
-            is_chain = axis == "rows" and own is None and "row" in ordered_axes(self.structure)
-            regimes = regime_clustering(self.prepared, k, self.options.seed) if is_chain else None
-            if regimes:
-                self.stabilities[False, k] = np.full(regimes[0].shape[1], np.nan)
-                self.clusterings[axis, k] = regimes
-            elif axis == "rows":
-                is_found = own is not None and self.options.structure is None
-                found = row_clustering(self.prepared, k, self.options.seed, is_found, self._placed)
-                self.clusterings[axis, k] = found[:2]
-                self.round_clusterings += [k] * found[2]
-            else:
-                self.clusterings[axis, k] = column_clustering(self.prepared, fitted, k, self.options.seed)
+            self._fit_clusters(axis, k, has_own=own is not None)
         memberships, warning = self.clusterings[axis, k]
         if axis == "rows" and own is not None and self.options.sizes is None and own.shape[1] < (k or 0):
             warning = warning or (
@@ -262,6 +253,22 @@ class Record(Saved, saved_as="result"):
         if warning:
             warnings.warn(warning, UserWarning, stacklevel=3)
         return memberships
+
+    @stage("Fitting clusters")
+    def _fit_clusters(self, axis: str, k: int | None, has_own: bool) -> None:
+        fitted = [candidate.structure for candidate in self.ranked() if not candidate.status]
+        is_chain = axis == "rows" and not has_own and "row" in ordered_axes(self.structure)
+        regimes = regime_clustering(self.prepared, k, self.options.seed) if is_chain else None
+        if regimes:
+            self.stabilities[False, k] = np.full(regimes[0].shape[1], np.nan)
+            self.clusterings[axis, k] = regimes
+        elif axis == "rows":
+            is_found = has_own and self.options.structure is None
+            found = row_clustering(self.prepared, k, self.options.seed, is_found, self._placed)
+            self.clusterings[axis, k] = found[:2]
+            self.round_clusterings += [k] * found[2]
+        else:
+            self.clusterings[axis, k] = column_clustering(self.prepared, fitted, k, self.options.seed)
 
     def _placed(self, fit: Fit) -> Summary:
         """Another fit of the table, as ``summary`` would give it."""

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from ngsi.matrix.select.sizes import SizeScore, score_sizes
+from ngsi.progress import stage
 from ngsi.record.memory import remembered
 from ngsi.record.record import Record
 
 
 @remembered
+@stage("Scoring other sizes")
 def size_scores(record: Record) -> list[SizeScore]:
     # After repeats, the candidates are those of the first seed that made the pick.
     seed = next((seed for seed, pick in record.picks if pick == record.structure), record.options.seed)

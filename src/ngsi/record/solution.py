@@ -19,6 +19,7 @@ from ngsi.matrix.explain.correlations import Correlations, degrees_of_freedom
 from ngsi.matrix.explain.maximum import Estimate
 from ngsi.matrix.explain.reliability import alpha, in_one_unit, omega
 from ngsi.matrix.rules.registry import has_factors, ordered_axes
+from ngsi.progress import stage
 from ngsi.record import factors, tables
 from ngsi.record.correlations import MOST_CELLS, correlations
 from ngsi.record.record import Record
@@ -251,7 +252,7 @@ class Solution:
 
 
 def _quietly(work: Callable[[], Answer]) -> Answer:
-    with one_thread(), np.errstate(all="ignore"):
+    with stage("Factors"), one_thread(), np.errstate(all="ignore"):
         return work()
 
 

@@ -16,6 +16,7 @@ from ngsi.matrix.prepare.shared_steps import MIN_ROWS
 from ngsi.matrix.rules.grouping import CLUSTERS, ROW_CLUSTERS
 from ngsi.matrix.rules.registry import ordered_axes, size_names
 from ngsi.matrix.select.refitting import Refitter
+from ngsi.progress import stage, steps
 from ngsi.record.record import Record
 
 FEWEST_RESAMPLES, MOST_RESAMPLES, PRECISE = 5, 20, 0.02
@@ -88,6 +89,7 @@ def _has_shapes(record: Record, memberships: Array) -> bool:
     return takes_shapes(record.structure) if record.verdict is None else record.verdict.partition is not None
 
 
+@stage("Refitting the clusters")
 def _mean_overlaps(record: Record, memberships: Array, structure: Structure) -> Array:
     if memberships.shape[1] == 1:
         return np.ones(1)
@@ -111,7 +113,7 @@ def _overlaps(record: Record, memberships: Array, structure: Structure) -> Itera
     # It reads a sample of the rows. If memory is too short for that, it is for the resamples too.
     with suppress(InputError):
         refitter = refitter.with_shapes(labels) if _has_shapes(record, memberships) else refitter
-    for _ in range(min(max(_affordable(record, TYPED_COST), FEWEST_RESAMPLES), MOST_RESAMPLES)):
+    for _ in steps(range(min(max(_affordable(record, TYPED_COST), FEWEST_RESAMPLES), MOST_RESAMPLES))):
         rows = np.unique(rng.integers(count, size=min(count, MOST_ROWS)))
         if len(rows) < max(k, MIN_ROWS):
             continue

@@ -16,6 +16,7 @@ from ngsi.matrix.prepare.amendments import gap_mask
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.rules.registry import code_noun, code_part, root_rule
 from ngsi.matrix.rules.root import RootRule
+from ngsi.progress import stage, steps
 
 AVERAGED_CELLS = 20_000_000
 
@@ -165,12 +166,13 @@ def _averaging(memberships: Array) -> Array:
     return np.asarray(weights / weights.sum(axis=0))
 
 
+@stage("Reconstructing")
 def signal(prepared: Prepared, summary: Summary) -> Array:
     """The fitted signal for every input cell; NaN in empty rows and columns."""
     shape = len(prepared.row_index), len(prepared.constants)
     check_memory(8 * shape[0] * shape[1], f"The dense {shape[0]:,} x {shape[1]:,} reconstruction")
     whole = np.empty(shape)
-    for block in row_blocks(whole):
+    for block in steps(list(row_blocks(whole))):
         rows = prepared.row_index[block]
         whole[block] = prepared.restore(prepared.moments(summary, summary.signal(rows), rows=rows)[0])
     whole[prepared.row_index < 0] = np.nan

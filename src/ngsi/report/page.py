@@ -11,6 +11,7 @@ from ngsi import __version__
 from ngsi.io.files.atomic import PathLike, atomic_path
 from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.options import Options
+from ngsi.progress import stage
 from ngsi.record import checks
 from ngsi.record.factors import main_factors
 from ngsi.record.record import Record
@@ -32,6 +33,7 @@ def write_report(record: Record, path: PathLike, *, command: str | None = None) 
         temporary.write_text(html, encoding="utf-8", errors="replace")
 
 
+@stage("Making the report")
 def report_html(record: Record, command: str | None = None) -> str:
     with one_thread(), shell.drawing():
         view = View(record)

@@ -20,6 +20,7 @@ from ngsi.errors import InputError
 from ngsi.io.files.atomic import PathLike, atomic_path, check_writable
 from ngsi.limits import check_memory
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.progress import stage
 from ngsi.saved import Saved, UnknownClass
 from ngsi.store.state import decoded, encoded
 
@@ -27,6 +28,7 @@ FORMAT, VERSION = "ngsi-result", 3
 FIRST_OF_STATES = 3
 
 
+@stage("Saving")
 def write(value: Saved, path: PathLike, *, inputs: Iterable[str]) -> None:
     check_writable(path, inputs=inputs)
     arrays: dict[str, Array] = {}
@@ -50,6 +52,7 @@ def write(value: Saved, path: PathLike, *, inputs: Iterable[str]) -> None:
         temporary.chmod(usual_mode)  # the library leaves a file that only its owner can read
 
 
+@stage("Loading")
 def read(path: PathLike, released: Callable[[Any, dict[str, Array]], Saved]) -> Saved:
     """``released`` opens the document and the arrays of formats 1 and 2, which named every field."""
     if not isinstance(path, str | os.PathLike):

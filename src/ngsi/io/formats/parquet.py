@@ -51,6 +51,7 @@ def pieces(source: Source, height: Callable[[int], int]) -> Iterator[tuple[Any, 
     paths, names = _paths(source), None
     import pyarrow
 
+    total, done = sum(_header(path, source.name).num_rows for path in paths), 0
     for path in paths:
         with _opened(path) as file:
             schema = file.schema_arrow
@@ -64,6 +65,8 @@ def pieces(source: Source, height: Callable[[int], int]) -> Iterator[tuple[Any, 
                 if labels is not None:
                     frame.index, labels = labels[: len(part)], labels[len(part) :]
                 yield part, frame, labelled
+                done += len(part)
+                progress.describe(f"{100 * done // max(total, 1)}%")
 
 
 def _range(stored: list[Any], count: int) -> pd.RangeIndex | None:

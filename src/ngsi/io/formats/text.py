@@ -20,6 +20,7 @@ from ngsi.io.grid.records import SAMPLE_CHARACTERS, SAMPLE_ROWS, Grid, Run, Text
 from ngsi.io.options import ReadOptions
 from ngsi.io.table import Table
 from ngsi.limits import MAX_AXIS_LENGTH, MAX_LINE_BYTES, check_memory
+from ngsi.progress import describe
 
 # A table has too few words to tell code pages apart, so any other needs --encoding.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252")
@@ -92,7 +93,10 @@ def _grid(source: Source, encoding: str, n_lines: int, options: ReadOptions) -> 
 
     def body(first_line: int, width: int, first_name: str) -> Iterator[Run | TextRecord]:
         with opened() as file:
-            yield from runs_and_records(file, delimiter, source.name, first_line, width, first_name)
+            for piece in runs_and_records(file, delimiter, source.name, first_line, width, first_name):
+                if isinstance(piece, Run):
+                    describe(f"{100 * file.buffer.tell() // source.size}%")
+                yield piece
 
     top = list(islice((record for record in records() if not is_blank(record.cells)), len(sample)))
     lists = find_list_columns(top, delimiter, options.decimal)

@@ -8,19 +8,21 @@ import io
 import lzma
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ngsi.errors import InputError
-from ngsi.io.cells.numbers import NumberReader, with_formula_guard
+from ngsi.io.cells.numbers import NumberReader, may_hold_formulas, with_formula_guard
 from ngsi.io.options import WHITESPACE
 from ngsi.io.wording import for_a_terminal, listed
 from ngsi.io.writers.copy import Column, Copy
+from ngsi.progress import steps
 
 DELIMITERS = {".csv": ",", "": ",", ".tsv": "\t", ".tab": "\t", ".txt": "\t", ".dat": "\t"}
 COMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
@@ -35,7 +37,8 @@ def check(copy: Copy) -> list[str]:
     guarded = [
         column.name
         for column in texts
-        if any(isinstance(cell, str) and with_formula_guard(cell) != cell for cell in column.cells)
+        if may_hold_formulas(words := [cell for cell in column.cells.tolist() if isinstance(cell, str)])
+        and any(with_formula_guard(word) != word for word in words)
     ]
     if not guarded:
         return []
@@ -91,46 +94,64 @@ def _all_blocks(copies: Iterable[Copy], extension: str) -> Iterator[str]:
 
 def _blocks(copy: Copy, extension: str) -> Iterator[str]:
     delimiter, decimal = _dialect(copy, extension)
-
-    def lines(rows: list[Any]) -> str:
-        text = io.StringIO()
-        csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows(rows)
-        return text.getvalue()
-
-    yield lines([[_spelled(cell, decimal) for cell in row] for row in copy.header])
-    blanks, step = Counter(copy.blank_rows), max(1, _CELLS_PER_BLOCK // len(copy.columns))
+    yield _lines([[_spelled(cell, decimal) for cell in row] for row in copy.header], delimiter)
+    blank, step = ("",) * len(copy.columns), max(1, _CELLS_PER_BLOCK // len(copy.columns))
+    blanks = Counter(copy.blank_rows)
     spellers = [_speller(column, copy.decimal, decimal) for column in copy.columns]
-    for start in range(0, copy.n_rows, step):
+    for start in steps(range(0, copy.n_rows, step)):
         columns = []
         for column, spell in zip(copy.columns, spellers, strict=True):
-            columns.append(list(map(spell, column.cells[start : start + step].tolist())))
+            columns.append(spell(column.cells[start : start + step]))
             for at in range(*column.filled.searchsorted([start, start + step])):
                 columns[-1][column.filled[at] - start] = _spelled(column.fills[at], decimal, bare_whole=True)
-        rows: list[Any] = []
-        for number, row in enumerate(zip(*columns, strict=True), start):
-            rows += [[""] * len(row)] * blanks[number] + [row]
-        yield lines(rows)
-    yield lines([[""] * len(copy.columns)] * blanks[copy.n_rows])
+        rows = list(zip(*columns, strict=True))
+        if blanks:
+            rows = [own for number, row in enumerate(rows, start) for own in [blank] * blanks[number] + [row]]
+        yield _lines(rows, delimiter)
+    yield _lines([blank] * blanks[copy.n_rows], delimiter)
 
 
-def _speller(column: Column, own_decimal: str, decimal: str) -> Callable[[Any], str]:
-    """How to write the cells of a column that were not filled."""
-    if column.numbers is None:
-        has_times = any(map(_has_time, column.cells))
-        return lambda cell: (
-            _spelled_date(cell, has_times) if isinstance(cell, datetime.date) else _spelled(cell, decimal)
-        )
+def _lines(rows: Sequence[Sequence[str]], delimiter: str) -> str:
+    """Joining is several times as quick as the csv module, and the same unless a cell needs quotes."""
+    text = "\n".join(map(delimiter.join, rows)) + "\n"
+    is_plain = text.count("\n") == len(rows) and text.count(delimiter) == sum(map(len, rows)) - len(rows)
+    if is_plain and len(rows[0]) > 1 and '"' not in text and "\r" not in text:
+        return text
+    quoted = io.StringIO()
+    csv.writer(quoted, delimiter=delimiter, lineterminator="\n").writerows(rows)
+    return quoted.getvalue()
+
+
+def _speller(column: Column, own_decimal: str, decimal: str) -> Callable[[NDArray[Any]], list[str]]:
+    """How to write runs of a column's cells that were not filled."""
+    is_data, kind = column.numbers is not None, column.cells.dtype.kind
+    all_whole = column.numbers is not None and not np.any(column.numbers % 1 > 0)
+    has_times = kind == "O" and not is_data and any(map(_has_time, column.cells))
     reader, swapped_marks = NumberReader(own_decimal), str.maketrans(",", ".", ".")
-    all_whole = not np.any(column.numbers % 1 > 0)
+    swaps_marks = is_data and own_decimal != decimal
 
     def spell(cell: Any) -> str:
-        if not isinstance(cell, str):
+        if isinstance(cell, datetime.date) and not is_data:
+            return _spelled_date(cell, has_times)
+        if not (is_data and isinstance(cell, str)):
             return _spelled(cell, decimal, bare_whole=all_whole)
-        if own_decimal != decimal and any(map(str.isdigit, cell)):
+        if swaps_marks and any(map(str.isdigit, cell)):
             return cell.translate(swapped_marks)
         return cell if reader.read(cell) is not None else with_formula_guard(cell)
 
-    return spell
+    def spell_run(run: NDArray[Any]) -> list[str]:
+        cells: list[Any] = run.tolist()
+        if kind == "f":
+            text = "\n".join(map(str, cells)) + "\n"
+            text = text.replace(".0\n", "\n") if all_whole else text
+            return text.replace("nan", "").replace(".", decimal).splitlines()
+        if kind in "biu":
+            return list(map(str, cells))
+        if column.is_spelled and not swaps_marks and not may_hold_formulas(cells):
+            return cells
+        return list(map(spell, cells))
+
+    return spell_run
 
 
 def _has_time(cell: Any) -> bool:
