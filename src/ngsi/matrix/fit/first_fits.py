@@ -104,7 +104,7 @@ class FromSpectrum:
 class FromGrowth(FromSpectrum):
     """For the rest. Their spectrum is that of the grown factors, and so holds nothing for a cold start."""
 
-    iterations, origins, cold_starts = 7, (LOW_RANK,), ()
+    iterations, origins, cold_starts = 5, (LOW_RANK,), ()
 
     def spectrum(self, fits: Fits) -> Spectrum:
         if fits.block.shape[1] == 1:

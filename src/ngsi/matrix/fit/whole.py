@@ -142,7 +142,7 @@ def polished(model: Factorisation) -> Factorisation:
     if model.settled and not model.emission.settles_slowly:
         return model
     work = iteration_work(model.block.shape, model.size) + model.emission.cell_work * model.block.values.size
-    return model.iterated(int(np.clip(POLISHING_WORK / work, 1, POLISHING_ITERATIONS)))
+    return model.iterated(int(np.clip(POLISHING_WORK / work, 1, POLISHING_ITERATIONS)), -np.inf)
 
 
 def _fit_some_rows(

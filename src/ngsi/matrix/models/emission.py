@@ -106,6 +106,12 @@ class Emission(ABC):
         """After the step for the noise that follows the loadings."""
 
     @abstractmethod
+    def gain(
+        self, before: float, evidence: Evidence, codes: Posterior, loadings: Posterior
+    ) -> tuple[float, float]:
+        """The nats that an iteration with these sites gained, and what the next one is told as ``before``."""
+
+    @abstractmethod
     def of_rows(self, block: Cells, latent: Latent, from_prior: bool) -> Self:
         """The same columns, in other rows. Latent values ``from_prior`` have not yet seen their cells."""
 

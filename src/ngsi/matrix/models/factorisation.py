@@ -24,6 +24,9 @@ from ngsi.matrix.priors.base import Prior, least_of, under
 
 NO_CELLS = Cells.of(np.zeros((0, 0)))
 
+LEAST_GAIN = 0.01
+"""In nats for each line of the longer axis. Held-out lines would see little or nothing of a smaller one."""
+
 ROUGH = 12.0
 """A final fit that still moves this many times more than a settled one is said not to have converged."""
 
@@ -83,15 +86,18 @@ class Factorisation(Factors, BlockFit):
         seen = np.maximum(self.block.row_sums(np.ones(width)), 1) / width
         return errors**2 @ (1 / self.emission.noise) / seen, max(width - self.size, 0)
 
-    def iterated(self, most: int) -> Factorisation:
-        """After EM, until the noise and the sites settle."""
-        model = self
+    def iterated(self, most: int, least_gain: float = LEAST_GAIN) -> Factorisation:
+        """After EM, until the noise and the sites settle, or an iteration gains too little for each line."""
+        model, bound = self, -np.inf
         for _ in range(most):
-            left, codes = model.left.learn(model.row_evidence())
+            left, codes = model.left.learn(evidence := model.row_evidence())
             emission = model.emission.moved(partial(model._training_latent, codes), "both")
             model = self.start(emission, left, model.right, codes, self.visible)
             model = replace(model, movement=model.emission.movement)
             if model.settled:
+                break
+            gain, bound = emission.gain(bound, evidence, codes, model.loadings)
+            if gain < least_gain * max(self.block.shape):
                 break
         return model
 

@@ -24,6 +24,8 @@ from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.gaussian import Gaussian
 
 SETTLED_NOISE = 1.5e-3
+LONGEST_STEP = 3.0
+"""For the noise, in steps of EM. Longer ones swing where a column is nearly exact."""
 
 
 @dataclass(frozen=True)
@@ -68,9 +70,22 @@ class GaussianEmission(Emission):
         return Regression.of(self.cells, codes.mean, codes.covariance)
 
     def learned(self, regression: Regression, loadings: Posterior) -> Self:
+        """EM's step falls short by the share of the noise that is only the variance of the codes."""
         prior, noise, predictive = regression.noise(loadings, self.noise)
-        movement = float(np.abs(np.log(noise / self.noise)).mean()) / SETTLED_NOISE
-        return type(self)(self.cells, noise, predictive, movement, prior)
+        step = np.log(noise / self.noise)
+        unknown = dot_rows(loadings.mean @ regression.code_covariance, loadings.mean) / noise
+        further = step / np.maximum(1 - unknown, 1 / LONGEST_STEP) - step
+        ratio = np.maximum(np.exp(np.minimum(np.maximum(further, -0.7), 0.7)), regression.floor / noise)
+        movement = float(np.abs(step).mean()) / SETTLED_NOISE
+        return type(self)(self.cells, ratio * noise, ratio * predictive, movement, prior)
+
+    def gain(
+        self, before: float, evidence: Evidence, codes: Posterior, loadings: Posterior
+    ) -> tuple[float, float]:
+        """The rise of the variational bound."""
+        cells = self.cells.spreads / self.noise + (self.cells.counts - 1) * np.log(self.noise)
+        bound = float(loadings.log_evidence.sum() - 0.5 * cells.sum() - evidence.divergence(codes).sum())
+        return bound - before, bound
 
     def of_rows(self, block: Cells, latent: Latent, from_prior: bool) -> Self:
         return replace(self, cells=block, movement=0.0)

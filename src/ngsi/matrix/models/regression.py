@@ -24,6 +24,8 @@ class Regression:
     gram: Array
     code_means: Array
     """The mean code for each column. It and ``gram`` are shared when nothing is missing."""
+    code_covariance: Array
+    """The mean over the rows."""
     counts: Array
     means: Array
     spreads: Array
@@ -32,17 +34,20 @@ class Regression:
 
     @classmethod
     def of(cls, block: Cells, codes: Array, covariance: Array) -> Regression:
+        pooled = covariance[0] if len(covariance) == 1 else covariance.mean(axis=0)
         if block.weights is None:
             means = codes.mean(axis=0)
             centred = codes - means
             cross = (centred.T @ block.values).T
-            gram = centred.T @ centred + len(codes) * covariance.mean(axis=0)
+            gram = centred.T @ centred + len(codes) * pooled
         else:
             means = block.weights.T @ codes / np.maximum(block.counts, 1)[:, None]
             gram = masked_moments(block.weights.T, codes, covariance)
             gram -= outer_rows(means * np.sqrt(block.counts)[:, None])
             cross = block.weighted.T @ codes - (block.counts * block.means)[:, None] * means
-        return cls(cross, gram, means, block.counts, block.means, block.spreads, block.floor, block.columns)
+        return cls(
+            cross, gram, means, pooled, block.counts, block.means, block.spreads, block.floor, block.columns
+        )
 
     def joined(self, other: Regression) -> Regression:
         """The sums over the rows of both."""

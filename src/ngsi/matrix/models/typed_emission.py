@@ -119,6 +119,12 @@ class TypedEmission(Emission):
         """The likelihoods learn their noise as their sites are taken."""
         return self
 
+    def gain(
+        self, before: float, evidence: Evidence, codes: Posterior, loadings: Posterior
+    ) -> tuple[float, float]:
+        """That of a Newton step of this length. The bound itself would cost another visit to every cell."""
+        return 0.5 * self.cells.values.size * self.sites.movement**2, before
+
     def of_rows(self, block: Cells, latent: Latent, from_prior: bool) -> Self:
         observation, (signal, variance) = self.likelihoods.for_rows(_observation(block)), latent()
         if from_prior:

@@ -62,7 +62,10 @@ class Sites:
                     x[:, at] for x in (data.values, seen, mean, spread, *site)
                 )
                 groups.append((own, kind.learned(values, known, moments[0], moments[1], Site(first, second))))
-            observation, site = _with_effects(replace(observation, groups=tuple(groups)), site)
+            learnt = replace(observation, groups=tuple(groups))
+            # Sites that kept the old noise would answer each step an iteration late, and so swing.
+            kept = 1 / np.maximum(1 + site.precision * (learnt.noise - observation.noise), 0.25)
+            observation, site = _with_effects(learnt, Site(site.slope * kept, site.precision * kept))
         if learning != "columns":
             observation, site = _with_exposure(observation, site, learning == "both")
         if linked:
@@ -84,9 +87,10 @@ class Sites:
         movement = float(
             np.sqrt(np.vdot(found.cells.masked(step), step) / step.size) + np.abs(change).mean() / 4
         )
-        # Where cells are nearly certain, full steps swing to and fro for ever.
-        swings = np.vdot(step, self.step) < -0.3 * np.vdot(step, step) if self.step is not None else False
-        pace = max(self.pace * 0.6, SLOWEST) if swings else self.pace
+        # Where cells are nearly certain, full steps swing to and fro for ever. One swing proves little.
+        agreement = 0.0 if self.step is None else np.vdot(self.step, step) / (np.vdot(step, step) + 1e-300)
+        pace = self.pace * (0.6 if agreement < -0.3 else 1 / 0.6 if agreement > 0.8 else 1)
+        pace = min(max(pace, SLOWEST), 1.0)
         return replace(found, observation=observation, movement=movement, step=step, pace=pace)
 
     def log_densities(self, signal: Array, variance: Array) -> Array:
