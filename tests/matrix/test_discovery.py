@@ -119,7 +119,7 @@ def test_a_fit_that_does_not_converge_says_so(monkeypatch):
     assert "converged" not in " ".join(ngsi.fit(values, "GG+G").notes)
     iterated = Factorisation.iterated
     monkeypatch.setattr(
-        Factorisation, "iterated", lambda model, most: replace(iterated(model, 1), movement=100.0)
+        Factorisation, "iterated", lambda model, *limits: replace(iterated(model, 1), movement=100.0)
     )
     assert "not converged" in " ".join(ngsi.fit(values, "GG+G").notes)
 
