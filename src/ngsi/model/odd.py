@@ -122,10 +122,12 @@ class NormalScale(Saved, saved_as="normal scale"):
         margins, levels = self.margins, np.zeros((len(cells), 1))
         if not margins.exposed.any():
             return latent
-        known, counted = np.nan_to_num(cells), ~np.isnan(cells) * margins.exposed
+        own = np.flatnonzero(margins.exposed)
+        exposed, known, start = margins.take(slice(0), own), np.nan_to_num(cells[:, own]), latent[:, own]
+        counted = ~np.isnan(cells[:, own]) * exposed.exposed
         for _ in range(LEVEL_STEPS):
-            moved = latent + levels * margins.exposed
-            site = margins.each(
+            moved = start + levels * exposed.exposed
+            site = exposed.each(
                 lambda kind, *x: np.broadcast_arrays(*kind.site(*x, np.zeros(1))), known, moved
             )
             slope, precision = ((part * counted).sum(axis=1, keepdims=True) for part in site)

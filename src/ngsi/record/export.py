@@ -138,7 +138,8 @@ def _tables(record: Record) -> tuple[dict[str, pd.DataFrame], list[str]]:
     if scores := sizes.size_scores(record):
         frames["size_scores"] = pd.DataFrame(scores, columns=SizeScore._fields)
     if math.prod(record.prepared.values.shape) <= MOST_EXAMINED_CELLS:
-        frames |= {"odd_rows": odd.odd_rows(record).to_frame(), "odd_cells": odd.odd_cells(record, ODD_CELLS)}
+        rows, cells = odd.odd_rows_and_cells(record, ODD_CELLS)
+        frames |= {"odd_rows": rows.to_frame(), "odd_cells": cells}
     else:
         notes.append(
             "The odd rows and cells of so large a table were not written. odd_rows() and odd_cells() "

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from ngsi.matrix.series.positions import units_at
 from ngsi.matrix.series.season import season_drift
 from ngsi.model.coding import column_of
 from ngsi.model.odd import NEIGHBOURS, NormalScale, Scored, Usual, beside
-from ngsi.progress import stage
+from ngsi.progress import stage, steps
 from ngsi.record.memory import remembered
 from ngsi.record.modelling import training_rows
 from ngsi.record.record import Record
@@ -29,31 +29,54 @@ MOST_CELLS, KEPT_CELLS = 2_000_000_000, 1000
 _NODES = ndtri((np.arange(20) + 0.5) / 20)
 
 
-def odd_rows(record: Record, most_rows: int | None = None, labels: pd.Index | None = None) -> pd.Series:
-    """With ``most_rows``, only a sample of a longer table is examined, and the rows with cell outliers."""
-    index = record.prepared.row_index
-    surprise = np.where(index >= 0, _of_rows(record, most_rows)[index], np.nan)
-    labelled = pd.Series(surprise, record.table.row_labels if labels is None else labels, name="surprise")
-    return labelled.sort_values(ascending=False, kind="stable")
+class _Surprises(NamedTuple):
+    of_rows: Array
+    """By prepared row, and NaN for one that was not examined."""
+    rows: Array
+    columns: Array
+    of_cells: Array
+    """Of the most surprising, in order, which lie in those prepared rows and columns."""
 
 
-def odd_cells(
+def odd_rows(record: Record) -> pd.Series:
+    return _ranked_rows(record, _surprises(record, 0, None), record.table.row_labels)
+
+
+def odd_cells(record: Record, n: int) -> pd.DataFrame:
+    return odd_rows_and_cells(record, whole_number("n", n))[1]
+
+
+def odd_rows_and_cells(
     record: Record, n: int, most_rows: int | None = None, labels: pd.Index | None = None
-) -> pd.DataFrame:
-    n = whole_number("n", n)
+) -> tuple[pd.Series, pd.DataFrame]:
+    """With ``most_rows``, only a sample of a longer table is examined, and the rows with cell outliers."""
+    found = _surprises(record, max(2 * n, KEPT_CELLS), most_rows)
+    labels = record.table.row_labels if labels is None else labels
+    return _ranked_rows(record, found, labels), _ranked_cells(record, found, n, labels)
+
+
+def _ranked_rows(record: Record, found: _Surprises, labels: pd.Index) -> pd.Series:
+    index = record.prepared.row_index
+    surprise = pd.Series(np.where(index >= 0, found.of_rows[index], np.nan), labels, name="surprise")
+    return surprise.sort_values(ascending=False, kind="stable")
+
+
+def _ranked_cells(record: Record, found: _Surprises, n: int, labels: pd.Index) -> pd.DataFrame:
     prepared, table, coding = record.prepared, record.table, record.coding
-    rows, columns, surprise = _of_cells(record, max(2 * n, KEPT_CELLS), most_rows)
+    _, rows, columns, surprise = found
     # All the indicators of a category are one cell of the input.
     positions = np.concatenate(
         [table.data_positions, *(np.full(len(span), coded.position) for coded, span in coding.spans(table))]
     ).astype(int)
     places = pd.DataFrame({"row": rows, "position": positions[prepared.columns[columns]]})
     kept = places.drop_duplicates().index[:n]
+    lines, at = np.unique(rows[kept], return_inverse=True)
+    wanted = np.zeros((len(lines), len(prepared.columns)), bool)
+    wanted[at, columns[kept]] = True
     rows, columns, surprise = rows[kept], prepared.columns[columns[kept]], surprise[kept]
-    lines, at = np.unique(rows, return_inverse=True)
     with np.errstate(all="ignore"):
         blocks = row_blocks(lines, len(prepared.columns))
-        guesses = np.concatenate([_expected(record, lines[block]) for block in blocks])
+        guesses = np.concatenate([_expected(record, lines[block], wanted[block]) for block in blocks])
     origin = prepared.rows[rows]
     values, expected = dense(record.modelled.values[prepared.rows[lines]])[at, columns], guesses[at, columns]
     for coded, span in coding.spans(table):
@@ -64,7 +87,7 @@ def odd_cells(
             expected[own] = coded.examples(table).to_numpy(object)[coded.places(guesses[at[own]][:, span])]
     return pd.DataFrame(
         {
-            "row": (table.row_labels if labels is None else labels).to_flat_index()[origin],
+            "row": labels.to_flat_index()[origin],
             "column": table.all_columns.to_flat_index()[positions[columns]],
             "value": values,
             "expected": expected,
@@ -84,32 +107,29 @@ def _examined(record: Record, most_rows: int | None) -> list[Array]:
         raise InputError(
             f"Too many cells to examine one by one: {count:,} x {width:,}. Pass fewer rows or columns."
         )
-    return [lines[block] for block in row_blocks(lines, 4 * width)]
+    return [lines[block] for block in row_blocks(lines, width)]
 
 
 @remembered
-@stage("Odd rows")
-def _of_rows(record: Record, most_rows: int | None) -> Array:
-    """By prepared row, and NaN for one that was not examined."""
-    found = np.full(len(record.prepared.rows), np.nan)
-    for rows in _examined(record, most_rows):
-        found[rows] = _usual(record).surprises(_scored(record, _usual(record).scale, rows, "outliers"))
-    return found
-
-
-@remembered
-@stage("Odd cells")
-def _of_cells(record: Record, most_cells: int, most_rows: int | None) -> tuple[Array, Array, Array]:
-    """The prepared row, the column and the surprise of the most surprising cells, in order."""
-    best, width = np.empty((3, 0)), len(record.prepared.columns)
-    for rows in _examined(record, most_rows):
-        scored, mean, std = _predicted(record, rows)
-        tails = log_ndtr(np.minimum(scored.scores.high - mean, mean - scored.scores.low) / std)
-        surprises = np.maximum(-tails - np.log(2), 0)
-        cells = np.flatnonzero(surprises >= (best[2, -1] if best.shape[1] == most_cells else 0))
-        best = np.hstack([best, [rows[cells // width], cells % width, surprises.flat[cells]]])
-        best = best[:, np.argsort(-best[2], kind="stable")[:most_cells]]
-    return best[0].astype(int), best[1].astype(int), best[2]
+@stage("Looking for odd rows and cells")
+def _surprises(record: Record, most_cells: int, most_rows: int | None) -> _Surprises:
+    """One pass gives both, since most of the work is to read and score the cells."""
+    prepared, usual, width = record.prepared, _usual(record), len(record.prepared.columns)
+    of_rows, best = np.full(len(prepared.rows), np.nan), np.empty((3, 0))
+    for rows in steps(_examined(record, most_rows)):
+        scored = _scored(record, usual.scale, rows, "outliers")
+        of_rows[rows] = usual.surprises(scored)
+        if not most_cells:
+            continue
+        if len(prepared.sentinels) or prepared.row_divisors is not None:
+            scored = _scored(record, usual.scale, rows, "all")
+        mean, std = _predicted(record, scored)
+        inside = np.minimum(np.minimum(scored.scores.high - mean, mean - scored.scores.low) / std, 0)
+        cells = np.flatnonzero(inside <= (best[2, -1] if best.shape[1] == most_cells else 0))
+        best = np.hstack([best, [rows[cells // width], cells % width, inside.flat[cells]]])
+        best = best[:, np.argsort(best[2], kind="stable")[:most_cells]]
+    of_cells = np.maximum(-log_ndtr(best[2]) - np.log(2), 0)
+    return _Surprises(of_rows, best[0].astype(int), best[1].astype(int), of_cells)
 
 
 @remembered
@@ -159,11 +179,11 @@ def _neighbours(prepared: Prepared, rows: Array, shift: int) -> Array:
     return others
 
 
-def _predicted(record: Record, rows: Array) -> tuple[Scored, Array, Array]:
-    """Some rows, with the mean and standard deviation of each cell's score given the rest of its row."""
-    scored, (stretch, widening) = _scored(record, _usual(record).scale, rows, "all"), _calibration(record)
+def _predicted(record: Record, scored: Scored) -> tuple[Array, Array]:
+    """The mean and standard deviation of each cell's score given the rest of its row."""
+    stretch, widening = _calibration(record)
     mean, std = _usual(record).reference.from_the_rest(scored.scores.middle, scored.design)
-    return scored, mean * stretch, std * widening
+    return mean * stretch, std * widening
 
 
 @remembered
@@ -173,9 +193,15 @@ def _calibration(record: Record) -> tuple[Array, Array]:
     return scored.scores.calibration(*predicted)
 
 
-def _expected(record: Record, rows: Array) -> Array:
-    """Each cell's expected value given the rest of its row, in the input's units and columns."""
-    prepared, (scored, mean, std) = record.prepared, _predicted(record, rows)
+def _expected(record: Record, rows: Array, wanted: Array) -> Array:
+    """Each cell's expected value given the rest of its row, in the input's units and columns.
+
+    A count's quantiles are slow, so it has one only where that is ``wanted``.
+    """
+    prepared, scored = record.prepared, _scored(record, _usual(record).scale, rows, "all")
+    mean, std = _predicted(record, scored)
+    if prepared.total is None:
+        mean[~wanted & prepared.types.has_log_link] = np.nan
     quantiles = (_usual(record).scale.linear(scored, mean + node * std) for node in _NODES)
     cells = sum(own.clip(*prepared.linear_reach) for own in quantiles)
     return prepared.restore(np.asarray(cells) / len(_NODES))

@@ -80,9 +80,8 @@ def _most_telling(record: Record, typical: pd.DataFrame) -> list[int]:
 def oddities(record: Record) -> list[ShownTable]:
     count, width = record.prepared.values.shape
     most_rows = None if count * width <= EXAMINED_CELLS else max(EXAMINED_CELLS // width, 1)
-    labels = _row_names(record)
-    rows = odd.odd_rows(record, most_rows, labels).dropna()
-    cells = odd.odd_cells(record, MOST_ODD, most_rows, labels)
+    rows, cells = odd.odd_rows_and_cells(record, MOST_ODD, most_rows, _row_names(record))
+    rows = rows.dropna()
 
     def caption(noun: str, examined: int, largest: float) -> str:
         limit = np.log(examined) + BY_CHANCE

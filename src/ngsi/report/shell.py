@@ -71,6 +71,10 @@ def new_figure(width: float = 5.0, height: float = 3.2) -> Figure:
 def embed(figure: Figure, description: str) -> Markup:
     """An ``<img>`` that holds the figure itself."""
     buffer = io.BytesIO()
+    if layout := figure.get_layout_engine():
+        # Left to savefig, the layout would cost a whole further drawing.
+        layout.execute(figure)
+        figure.set_layout_engine(None)
     figure.savefig(buffer, format="svg", dpi=150, metadata={"Date": None})
     encoded = base64.b64encode(buffer.getvalue()).decode("ascii")
     return Markup('<img alt="{}" src="data:image/svg+xml;base64,{}">').format(description, encoded)

@@ -80,7 +80,7 @@ def _varimax(loadings: Array) -> Array:
     turn = np.eye(loadings.shape[1])
     for _ in range(MOST_STEPS):
         turned = loadings @ turn
-        pull = loadings.T @ (turned**3 - turned * (turned**2).mean(axis=0))
+        pull = loadings.T @ (turned * (turned**2 - (turned**2).mean(axis=0)))
         # Held back by the turn so far, since between two like factors a full step swings to and fro.
         left, _, right = np.linalg.svd(pull + turn * np.linalg.norm(pull, 2))
         turn, before = left @ right, turn
@@ -91,16 +91,17 @@ def _varimax(loadings: Array) -> Array:
 
 def _oblimin(loadings: Array, turn: Array) -> tuple[float, Array, Array]:
     def measured(turn: Array) -> tuple[float, Array, Array]:
-        inverse = np.linalg.pinv(turn)
+        try:
+            inverse = np.linalg.inv(turn)
+        except np.linalg.LinAlgError:
+            return np.inf, loadings, turn
         pattern = loadings @ inverse.T
-        others = (pattern**2).sum(axis=1, keepdims=True) - pattern**2
-        gradient = -(pattern.T @ (pattern * others) @ inverse).T
-        return (
-            float((pattern**2 * others).sum() / 4),
-            pattern,
-            gradient - turn * (turn * gradient).sum(axis=0),
-        )
+        squares = pattern * pattern
+        pull = pattern * (squares @ others)
+        gradient = -(pattern.T @ pull @ inverse).T
+        return float(np.vdot(pattern, pull) / 4), pattern, gradient - turn * (turn * gradient).sum(axis=0)
 
+    others = 1 - np.eye(len(turn))
     (cost, pattern, gradient), step = measured(turn), 1.0
     for _ in range(MOST_STEPS):
         slope, step = float((gradient**2).sum()), 2 * step

@@ -10,14 +10,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_ndtr, ndtr
 
 from ngsi.matrix import policy
-from ngsi.matrix.algebra.arrays import Array, dot_rows
+from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.generative.posterior import RowPosterior
 from ngsi.matrix.generative.row_model import RowModel
+from ngsi.matrix.generative.whole_rows import WholeRows
 from ngsi.matrix.priors.student_mixture import StudentMixture
 from ngsi.saved import Saved
 
@@ -58,20 +60,26 @@ class Reference(Saved, saved_as="reference"):
     def groups(self, scores: Array, design: Array) -> tuple[Array, Array]:
         """Each row's likeliest group, and its likeliest major one."""
         logs = np.zeros((len(self.major), len(scores)))
-        for rows, posterior in self.row_model.blocks(scores, design) if len(logs) > 1 else ():
-            logs[:, rows] = posterior.cases[0].found.posterior.log_weights
+        if len(logs) > 1:
+            whole, rest = (np.flatnonzero(_is_whole(scores, design) == own) for own in (True, False))
+            cells, view = scores[whole], self._views[0]
+            logs[:, whole] = view.log_weights[:, None] + [own.log_likelihoods(cells) for own in view.wholes]
+            for rows, posterior in self.row_model.blocks(scores[rest], design[rest]):
+                logs[:, rest[rows]] = posterior.cases[0].found.posterior.log_weights
         return logs.argmax(axis=0), np.flatnonzero(self.major)[logs[self.major].argmax(axis=0)]
 
     def distances(self, scores: Array, design: Array, groups: Array, row_scales: Array) -> Array:
         """Squared and per known cell, sharp and blurred, (2, rows). A sparse group lies further from all."""
-        found = np.empty((2, len(scores)))
-        for view, (models, _) in enumerate(self._views):
-            for rows, posterior, centre in _conditioned(models, scores, design, groups):
+        found, whole = np.empty((2, len(scores))), _is_whole(scores, design)
+        for at, view in enumerate(self._views):
+            for group, rows in _members(groups, whole):
+                found[at, rows] = view.wholes[group].distances(scores[rows])
+            for rows, posterior, centre in view.conditioned(scores, design, groups, ~whole):
                 fit = posterior.cases[0].found.posterior.means[0] @ posterior.loadings.T
-                errors = np.nan_to_num(posterior.values - posterior.observation.offsets - fit)
-                apart = np.nan_to_num(posterior.values - centre)
-                found[view, rows] = dot_rows(errors / posterior.observation.noise, apart)
-        sparsity = np.array([own[groups] for _, own in self._views])
+                apart = np.where(np.isnan(posterior.values), 0, posterior.values - centre)
+                errors = apart + (centre - posterior.observation.offsets) - fit
+                found[at, rows] = errors * apart @ (1 / posterior.observation.noise)
+        sparsity = np.array([view.sparsity[groups] for view in self._views])
         return np.asarray(np.maximum(found, 0) * row_scales**2 / (~np.isnan(scores)).sum(axis=1) + sparsity)
 
     def standardised(self, distances: Array, scores: Array) -> Array:
@@ -102,14 +110,16 @@ class Reference(Saved, saved_as="reference"):
         left_out, own = np.zeros(scores.shape, bool), np.arange(len(scores))
         for turn in range(MOST_LEFT_OUT + 1):
             rest = np.where(left_out[own], np.nan, scores[own])
-            groups = self.groups(rest, design[own])[0]
-            for rows, posterior, _ in _conditioned(self._views[0][0], rest, design[own], groups):
+            groups, whole = self.groups(rest, design[own])[0], _is_whole(rest, design[own])
+            for group, rows in _members(groups, whole):
+                mean[own[rows]], std[own[rows]] = self._views[0].wholes[group].from_the_rest(rest[rows])
+            for rows, posterior, _ in self._views[0].conditioned(rest, design[own], groups, ~whole):
                 signal, variance = posterior.cases[0].found.cavities(posterior.loadings)
                 mean[own[rows]] = signal[0] + posterior.observation.offsets
                 std[own[rows]] = np.sqrt(variance[0] + posterior.observation.noise)
             # One odd cell makes the rest of its row look odd too, so only the worst goes. In the last round
             # all go, since one cell cannot have caused so many.
-            errors = np.nan_to_num(np.abs(rest - mean[own]) / std[own])
+            errors = np.fmax(np.abs(rest - mean[own]) / std[own], 0)
             worst = (errors == errors.max(axis=1, keepdims=True)) | (turn == MOST_LEFT_OUT - 1)
             odd = (errors > ODD_CELL) & worst
             left_out[own] |= odd
@@ -118,18 +128,36 @@ class Reference(Saved, saved_as="reference"):
         return mean, std
 
     @cached_property
-    def _views(self) -> list[tuple[list[RowModel], Array]]:
-        """Sharp and blurred: each group's own model, and per cell, twice the log of how sparse it is."""
+    def _views(self) -> list[_View]:
+        """Sharp and blurred."""
         prior, observation, found = self.row_model.prior, self.row_model.observation, []
         assert isinstance(prior, StudentMixture)
         for blur in (0, self.blur):
             whole = replace(self.row_model, observation=observation.with_noise(observation.noise + blur))
             models = [replace(whole, prior=prior.only(group)) for group in range(len(self.major))]
-            design = np.zeros((1, len(observation.effects)))
-            peaks = [own.condition(_centre(own)[None], design).log_density[0] for own in models]
-            heights = np.array(peaks) + np.log(prior.weights)
-            found.append((models, 2 * (heights[self.major].max() - heights) * self.major / len(self.blur)))
+            wholes = [WholeRows.of(own) for own in models]
+            heights = np.log(prior.weights) + [own.peak for own in wholes]
+            sparsity = 2 * (heights[self.major].max() - heights) * self.major / len(self.blur)
+            found.append(_View(models, wholes, np.log(prior.weights), sparsity))
         return found
+
+
+class _View(NamedTuple):
+    """Each field has an entry for each group."""
+
+    models: list[RowModel]
+    wholes: list[WholeRows]
+    log_weights: Array
+    sparsity: Array
+    """Per cell, twice the log of how sparse it is."""
+
+    def conditioned(
+        self, scores: Array, design: Array, groups: Array, among: Array
+    ) -> Iterator[tuple[Array, RowPosterior, Array]]:
+        """Blocks of rows, each with its posterior under its own group's model, and that group's centre."""
+        for group, own in _members(groups, among):
+            for rows, posterior in self.models[group].blocks(scores[own], design[own]):
+                yield own[rows], posterior, self.wholes[group].centre
 
 
 def _combined(distances: Array, scores: Array, centres: Array, spreads: Array) -> Array:
@@ -140,15 +168,9 @@ def _combined(distances: Array, scores: Array, centres: Array, spreads: Array) -
     return np.asarray(np.logaddexp(sharp + HEAD_START, blurred))
 
 
-def _centre(model: RowModel) -> Array:
-    return np.asarray(model.loadings @ model.prior.moments()[0] + model.observation.offsets)
+def _is_whole(scores: Array, design: Array) -> Array:
+    return np.asarray(~np.isnan(scores).any(axis=1) & ~np.isnan(design).any(axis=1))
 
 
-def _conditioned(
-    models: list[RowModel], scores: Array, design: Array, groups: Array
-) -> Iterator[tuple[Array, RowPosterior, Array]]:
-    """Blocks of rows, each with its posterior under its own group's model, and that group's centre."""
-    for group in np.unique(groups):
-        own = np.flatnonzero(groups == group)
-        for rows, posterior in models[group].blocks(scores[own], design[own]):
-            yield own[rows], posterior, _centre(models[group])
+def _members(groups: Array, among: Array) -> Iterator[tuple[int, Array]]:
+    return ((group, np.flatnonzero(among & (groups == group))) for group in np.unique(groups[among]))

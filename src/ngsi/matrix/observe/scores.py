@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.observe.likelihood import Likelihood
 from ngsi.matrix.observe.observation import Observation
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(4)
@@ -35,11 +37,23 @@ class Scores(NamedTuple):
 
     @classmethod
     def under(cls, margins: Observation, cells: Array, latent: Array) -> Scores:
+        found = np.empty((len(cls._fields), *cells.shape))
+        for own, kind in margins.groups:
+            found[..., own] = cls._of_kind(kind, cells.take(own, axis=1), latent.take(own, axis=1))
+        return cls(*found)
+
+    @classmethod
+    def _of_kind(cls, kind: Likelihood, cells: Array, latent: Array) -> Scores:
+        if kind.has_constant_sites:
+            return cls.exact(kind.quantiles(cells, latent, np.zeros(cells.shape)))
+        codes, values = pd.factorize(cells.ravel(), use_na_sentinel=False)
+        if 2 * len(values) < len(cells) and (latent == latent[0]).all():
+            # Counts and ratings repeat a few values, which are scored once for each column.
+            table = cls._of_kind(kind, *np.broadcast_arrays(values[:, None], latent[0]))
+            places = codes.reshape(cells.shape) * cells.shape[1] + np.arange(cells.shape[1])
+            return cls(*(part.take(places) for part in table))
         known, gaps = np.nan_to_num(cells), np.where(np.isnan(cells), np.nan, 0)
-        ends = [
-            margins.each(lambda kind, *x: kind.quantiles(*x), known, latent, np.full(cells.shape, end)) + gaps
-            for end in (0.0, 1.0)
-        ]
+        ends = [kind.quantiles(known, latent, np.full(cells.shape, end)) + gaps for end in (0.0, 1.0)]
         return cls.between(np.minimum(*ends), np.maximum(*ends))
 
     def less(self, level: Array | float) -> Scores:
