@@ -113,7 +113,10 @@ def _stages(truth: Structure, rng: np.random.Generator) -> Iterator[Structure]:
         if first[0] != Product(G, G) and rng.random() < 0.6:
             yield Product(G, G)
         for rule in group_rules():
-            if not (rule.needs_order or rule.form in first) and rng.random() < WRONG_GROUPS:
+            if (
+                not (rule.needs_order or rule.stands_alone or rule.form in first)
+                and rng.random() < WRONG_GROUPS
+            ):
                 yield rule.form
         for form in PRODUCTIONS:
             if not has_factors(form) and ordered_axes(form) & ordered_axes(truth) and rng.random() < 0.5:
