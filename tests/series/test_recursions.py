@@ -7,7 +7,7 @@ import pytest
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal, multivariate_t
 
-from ngsi.matrix.algebra.autoregression import Autoregression
+from ngsi.matrix.algebra.autoregression import Autoregression, fit_each, fit_evenly_spaced, stationary_run
 from ngsi.matrix.algebra.evidence import Evidence
 from ngsi.matrix.algebra.markov import forward_backward, gaps_between, stationary
 from ngsi.matrix.priors.markov import Markov, _deviances
@@ -135,3 +135,16 @@ def test_the_growth_of_the_error_follows_from_the_smoothers_own_response():
     run = smoothers.run(series, settings, 4, np.ones(400), np.array([399]))
     response = smoothers.ahead(run.states, run.seasons, settings, np.ones((1, 1, 1)), 9).ravel()
     assert np.allclose(smoothers.growth(settings, 4, 400, 10).ravel(), np.cumsum([1, *response**2]))
+
+
+def test_whittle_chains_leave_errors_as_small_as_those_of_the_exact_likelihood():
+    rng, positions, ones = np.random.default_rng(0), np.arange(300.0), np.ones((300, 1))
+    drifts = stationary_run(np.array([0, 0.6, 0.95, 0.999]), 300, rng) * [1, 1, 3, 20]
+    values = drifts + rng.standard_normal((300, 4)) * [1, 0.2, 1, 1] + 50
+
+    def log_likelihoods(chains):
+        errors, log_jacobian = chains.contrasts(values, ones, positions)
+        return log_jacobian - 299 / 2 * np.log((errors**2).sum(axis=0))
+
+    exact = log_likelihoods(fit_each(values, ones, positions)[0])
+    assert (log_likelihoods(fit_evenly_spaced(values)) > exact - 3).all()

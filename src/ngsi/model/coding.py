@@ -17,7 +17,7 @@ from ngsi.io.table import Table, locate_columns
 from ngsi.io.wording import counted, listed, quoted
 from ngsi.io.words.numbered import in_numbered_order
 from ngsi.io.words.scales import in_scale_order, true_answers
-from ngsi.io.words.spelling import levels_of, places_in, spelled
+from ngsi.io.words.spelling import levels_of, places_in, spelled, spellings_of
 from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.columns.base import TYPES
 from ngsi.matrix.columns.binary import BINARY
@@ -263,15 +263,16 @@ def _notes(table: Table, coding: Coding, fit: list[int]) -> list[str]:
 
 def _unused_words(table: Table, coding: Coding) -> list[str]:
     """Notes on the words that were taken for gaps, and on the answers that are off their scale."""
-    as_gaps: dict[int, pd.Series] = {}
-    off_scale: dict[int, pd.Series] = {}
+    as_gaps: dict[int, Array] = {}
+    off_scale: dict[int, Array] = {}
     for coded in coding.words:
-        at, gaps = coded.position, gaps_of(table, coded.position)
-        written = spelled(table.set_aside[at])
-        as_gaps[at] = written[gaps].dropna()
-        off_scale[at] = written[~gaps & (places_in(coded.levels, column_of(table, at)) < 0)]
+        column = column_of(table, at := coded.position)
+        (codes, spellings), gaps = spellings_of(table.set_aside[at]), spellings_of(column)[0] < 0
+        written = np.array(spellings, object)
+        as_gaps[at] = written[codes[gaps & (codes >= 0)]]
+        off_scale[at] = written[codes[~gaps & (places_in(coded.levels, column) < 0)]]
 
-    def described(found: dict[int, pd.Series]) -> tuple[str, int]:
+    def described(found: dict[int, Array]) -> tuple[str, int]:
         cells = [cell for own in found.values() for cell in own]
         names = table.all_columns[[at for at, own in found.items() if len(own)]]
         return f"{listed(dict.fromkeys(cells))} in {listed(names)}", len(cells)
@@ -289,7 +290,7 @@ def column_of(table: Table, position: int) -> pd.Series:
 
 
 def gaps_of(table: Table, position: int) -> Array:
-    return np.asarray(spelled(column_of(table, position)).isna())
+    return spellings_of(column_of(table, position))[0] < 0
 
 
 def _as_numbers(column: pd.Series) -> Array:
@@ -304,9 +305,9 @@ def _is_fit(column: pd.Series) -> bool:
         pd.api.types.is_numeric_dtype(column) and column.dtype != bool
     ):
         return False
-    if column.iloc[:2000].astype(str).nunique() > 10 * MOST_LEVELS:
+    if len(spellings_of(column.iloc[:2000])[1]) > 10 * MOST_LEVELS:
         return False
-    return bool(2 <= len(levels_of(column)) <= min(MOST_LEVELS, spelled(column).count() / 3))
+    return bool(2 <= len(levels_of(column)) <= min(MOST_LEVELS, (spellings_of(column)[0] >= 0).sum() / 3))
 
 
 def _levels(table: Table, position: int, purpose: str) -> list[str]:

@@ -73,6 +73,10 @@ def _is_kept(data: NDArray[Any], keep_single: bool) -> bool:
 
 def object_floats(cells: NDArray[Any], column: int, irregular: IrregularCells) -> NDArray[np.float64]:
     """The numbers in a column of Python objects, with NaN for all else."""
+    if pd.api.types.infer_dtype(cells) == "string":
+        return irregular.read_column(
+            pd.Series(np.where(pd.isna(cells), np.nan, cells), dtype=object), 0, column
+        )
     floats = np.full(len(cells), np.nan)
     for row in np.flatnonzero(~pd.isna(cells)).tolist():
         cell = cells[row]

@@ -1,5 +1,6 @@
 """The columns that are not in the numeric matrix, read with their types."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,9 @@ from ngsi.io.cells.numbers import MISSING_WORDS, exact_numbers
 from ngsi.io.table import Table
 from ngsi.io.times.dates import date_readings
 from ngsi.io.words.gaps import gap_words
+
+_MERE_WORD = re.compile(r"(?s)(?!.*\d{4}).*[^\W\d_].*")
+"""It has a letter, and no year."""
 
 
 def aside_frame(table: Table) -> pd.DataFrame:
@@ -48,12 +52,21 @@ def typed(column: pd.Series, table: Table) -> pd.Series:
         return column.mask(column.astype(str).str.lower().isin(table.missing))
     if kind != "string":
         return column
-    words = column.mask(column.isin(gap_words(column.dropna().unique(), table.missing)))
+    distinct = [cell for cell in column.unique().tolist() if isinstance(cell, str)]
+    gaps = gap_words(distinct, table.missing)
+    words = column.mask(column.isin(gaps)) if gaps else column.copy(deep=False)
+    if _are_mere_words(set(distinct).difference(gaps)):
+        return words
     plain = words.mask(words.str.lower().isin(MISSING_WORDS))
     if len(readings := date_readings(plain)) == 1:
         return readings[0].rename(column.name)
     numbers = exact_numbers(plain.fillna("").tolist(), table.decimal)
     return words if numbers is None else pd.Series(pd.array(numbers), name=column.name)
+
+
+def _are_mere_words(distinct: set[str]) -> bool:
+    """Whether one cell rules out numbers and dates alike. Attempts to read those are far slower."""
+    return any(_MERE_WORD.fullmatch(cell) and cell.lower() not in MISSING_WORDS for cell in distinct)
 
 
 def doubtful_dates(frame: pd.DataFrame) -> list[Any]:

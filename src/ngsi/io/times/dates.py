@@ -19,6 +19,7 @@ _NO_DATE = re.compile(r"\D*|\d*[-., ]?\d*")
 """pandas would take "today" for one, and numbers and codes such as 12.2020 for months."""
 _PASSED_OVER = re.compile(r"(?<=:\d\d) (?!UTC|GMT)([A-Z]{3,5}|[A-Za-z]+/\w+)\b|(?<=-\d\d)/\d{4}-\d\d-\d\d$")
 """The name of a zone, which may stand for several, and the end of a week's span."""
+_TWO_DIGITS = re.compile(r"\d\d")
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]*"
 _SHORT_YEARS = {
     "": re.compile(
@@ -61,6 +62,9 @@ def time_readings(column: pd.Series, spelling: str = "") -> list[pd.Series]:
         return [column.rename("")]
     if column.dtype.kind in "iuf":
         return numbered_readings(column, spelling)
+    # Every date has a year, of two digits at least.
+    if not any(_TWO_DIGITS.search(str(cell)) for cell in column.unique()):
+        return []
     cells = column.dropna().astype(str).str.strip()
     if _are_years(cells, spelling == "Y"):
         return best_readings([periods_of(cells.str.extract(r"(\d{4})")[0].astype(float), 1, "Y")], column)

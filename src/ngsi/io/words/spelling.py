@@ -18,23 +18,35 @@ _WORD = re.compile(r"(?!(?:(.)\1+)+$)(?=.*[^\W\d_]{3}).*")
 
 def spelled(column: pd.Series) -> pd.Series:
     """The cells as text. Spacing and the way that accents are stored make no difference, and 2.0 is 2."""
+    codes, spellings = spellings_of(column)
+    return pd.Series(np.array([*spellings, np.nan], object)[codes], column.index, name=column.name)
+
+
+def spellings_of(column: pd.Series) -> tuple[NDArray[np.intp], list[str]]:
+    """Each cell's place among the different texts of ``spelled``, or -1 for a gap; and those texts."""
 
     def spell(cell: object) -> str:
         if isinstance(cell, float):
             return f"{cell:.15g}"
         return " ".join(unicodedata.normalize("NFC", str(cell)).split())
 
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        each = spelled(pd.Series(column.cat.categories.astype(object))).reindex(column.cat.codes)
-        return each.set_axis(column.index).rename(column.name)
-    text = column.astype(object).map(spell, na_action="ignore")
-    return text.where(column.notna() & (text != ""))
+    cells = column.array
+    if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
+        # True equals 1, and a list cannot be hashed.
+        cells = column.map(spell, na_action="ignore").array
+    codes, distinct = cells.factorize()
+    places: dict[str, int] = {}
+    found = [
+        places.setdefault(text, len(places)) if text else -1 for text in map(spell, distinct.astype(object))
+    ]
+    return np.array([*found, -1], np.intp)[codes], list(places)
 
 
 def levels_of(column: pd.Series) -> list[str]:
     """The different values, sorted. They are in lower case, but for those that case alone tells apart."""
     variants: dict[str, dict[str, int]] = defaultdict(dict)
-    for spelling, count in spelled(column).value_counts().items():
+    codes, spellings = spellings_of(column)
+    for spelling, count in zip(spellings, np.bincount(codes[codes >= 0]).tolist(), strict=True):
         variants[spelling.casefold()][spelling] = count
     apart = _told_apart_by_case(variants)
     return sorted(level for word, own in variants.items() for level in (own if word in apart else [word]))
@@ -42,10 +54,10 @@ def levels_of(column: pd.Series) -> list[str]:
 
 def places_in(levels: list[str], column: pd.Series) -> NDArray[np.intp]:
     """Each cell's position among the levels, or -1."""
-    codes, spellings = pd.factorize(spelled(column))
+    codes, spellings = spellings_of(column)
     places = {level: place for place, level in enumerate(levels)}
     found = [places.get(spelling, places.get(spelling.casefold(), -1)) for spelling in spellings]
-    return np.take(np.array([*found, -1], np.intp), np.asarray(codes, np.intp))
+    return np.array([*found, -1], np.intp)[codes]
 
 
 def _told_apart_by_case(variants: dict[str, dict[str, int]]) -> set[str]:

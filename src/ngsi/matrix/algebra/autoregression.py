@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.fft import dct
 from scipy.linalg import eigh
 from scipy.linalg.lapack import dpttrf, dpttrs, dtbtrs
 
@@ -224,6 +225,26 @@ def fit_each(values: Array, weights: Array, positions: Array) -> tuple[Autoregre
     scores -= 2.0 * moved[:, None]
     extra = float((scores.max(axis=0) - scores[~moved][0]).clip(2).sum()) - 2 * values.shape[1]
     return _at(points[scores.argmax(axis=0)].T), advantage + extra
+
+
+_GRID = np.array([(time, noise) for time in (-4, *np.arange(-1, 7), 9) for noise in np.arange(-6, 8, 1.5)]).T
+
+
+def fit_evenly_spaced(values: Array) -> Autoregression:
+    """A rough chain for each complete series, by Whittle's likelihood, at a twentieth of the cost.
+
+    Cosines make the covariance of a walk with an unknown offset diagonal, and nearly that of any other chain.
+    """
+    count, (persistence, noise) = len(values), astuple(_at(_GRID[..., None]))
+    # Higher frequencies are pooled in ever wider bands.
+    edges = np.unique(np.geomspace(1, count, 80).round().astype(int))
+    powers, widths = np.add.reduceat(dct(values, axis=0) ** 2, edges[:-1]), np.diff(edges)
+    cosines = np.cos(np.pi * (edges[:-1] + edges[1:] - 1) / (2 * count))
+    spectra = 1 / (1 + persistence**2 - 2 * persistence * cosines) + noise
+    costs = (np.log(spectra) @ widths)[:, None] + (count - 1) * np.log(1 / spectra @ powers + 1e-100)
+    # As in ``fit_each``, a series keeps the shared chain unless its own data object.
+    costs[costs.sum(axis=1).argmin()] -= 4.0
+    return _at(_GRID[:, costs.argmin(axis=0)])
 
 
 def bridged(values: Array, positions: Array) -> Array:

@@ -70,15 +70,11 @@ def supported_rank(squares: Array, rows: int, columns: int) -> int:
     least = max(squares[short // 2 :].min(), 1e-13 * squares[0])
     noise = least * (squares.mean() / least) ** (np.arange(64) / 63)
     strengths = squares / noise[:, None]
-    excess = np.maximum(strengths, threshold) - 1 - ratio
-    signal = (excess + np.sqrt(excess**2 - 4 * ratio)) / 2
-    explained = np.log1p(signal) + ratio * np.log1p(signal / ratio) - signal
     kept = strengths > threshold
-    return int(
-        kept[
-            (np.where(kept, strengths + explained, strengths).sum(axis=1) + short * np.log(noise)).argmin()
-        ].sum()
-    )
+    excess = strengths[kept] - 1 - ratio
+    signal = (excess + np.sqrt(excess**2 - 4 * ratio)) / 2
+    strengths[kept] += np.log1p(signal) + ratio * np.log1p(signal / ratio) - signal
+    return int(kept[(strengths.sum(axis=1) + short * np.log(noise)).argmin()].sum())
 
 
 def low_rank_covariance(covariance: Array, count: int) -> tuple[Array, int]:

@@ -118,10 +118,10 @@ def _is_nesting(counts: Array) -> bool:
 
 def dummy_groups(values: Dense, free: Array) -> list[Array]:
     """Runs of neighbouring 0/1 columns of which no row has two. The ``free`` ones lie from 0 to 1."""
-    if values.shape[1] > MOST_COLUMNS:
+    if values.shape[1] > MOST_COLUMNS or free.sum() < 2:
         return []
     sample = sample_rows(values)
-    binary = free & ~((sample % 1 > 0).any(axis=0))
+    binary = free & ~((sample > 0) & (sample < 1)).any(axis=0)
     may_pair = binary[1:] & binary[:-1] & ~((sample[:, 1:] == 1) & (sample[:, :-1] == 1)).any(axis=0)
     binary &= np.append(may_pair, False) | np.append(False, may_pair)
     # One pass leaves a byte for each cell, with -1 for a gap, in a form that can be read column by column.

@@ -33,8 +33,8 @@ class Neighbours:
         return float(each[: len(each) - (len(each) + 2) // 5].mean())
 
     def _each(self, values: Array, columns: Array | slice = slice(None)) -> Array:
-        earlier, later = (own * self._pairs[:, columns] for own in (values[:-1], values[1:]))
-        return np.asarray(2 * (earlier * later).sum(axis=0) / ((earlier**2 + later**2).sum(axis=0) + 1e-9))
+        earlier, later = ((own * self._pairs[:, columns]).T for own in (values[:-1], values[1:]))
+        return 2 * dot_rows(earlier, later) / (dot_rows(earlier, earlier) + dot_rows(later, later) + 1e-9)
 
     @cached_property
     def _points(self) -> Array:
@@ -72,7 +72,11 @@ class Neighbours:
         each, steps = self._each(scores), np.diff(scores, axis=0)
         components = scores @ np.linalg.eigh(scores.T @ scores)[1][:, ::-1][:, :MOST_DIRECTIONS]
         of_components, leading = _lagged(components, 1), components[:, :1]
-        lengths = np.log(dot_rows(steps, steps) + 1e-3)[:, None]
+        lengths, squares, of_steps = (
+            np.log(dot_rows(steps, steps) + 1e-3)[:, None],
+            steps**2,
+            _lagged(steps, 1),
+        )
         found = {
             "correlation": self.correlation,
             "errors": each.mean() * np.sqrt(count * width),
@@ -85,10 +89,10 @@ class Neighbours:
             "component_errors": of_components.sum() * np.sqrt(count / len(of_components)),
             "leading_share": np.vdot(leading, leading) / (np.vdot(scores, scores) + 1e-9),
             "rest_correlation": self.correlation_of(scores - leading @ np.linalg.lstsq(leading, scores)[0]),
-            "step_correlation": _lagged(steps, 1).mean(),
-            "most_step_correlation": _lagged(steps, 1).max(),
+            "step_correlation": of_steps.mean(),
+            "most_step_correlation": of_steps.max(),
             "spell_errors": np.mean([_lagged(lengths, lag) for lag in (2, 3, 4)]) * np.sqrt(3 * count),
-            "step_kurtosis": np.median((steps**4).mean(axis=0) / ((steps**2).mean(axis=0) ** 2 + 1e-12)),
+            "step_kurtosis": np.median((squares**2).mean(axis=0) / (squares.mean(axis=0) ** 2 + 1e-12)),
         }
         for lag in LAGS:
             if lag < count / 2:
@@ -101,11 +105,14 @@ class Neighbours:
         found = {}
         for name, points in (("slowest", self._points[:, :1]), ("slow", self._points)):
             lags = [lag for lag in (1, *LAGS) if lag < len(points) / 2]
-            first, *later = (((points[lag:] - points[:-lag]) ** 2).sum(axis=1) + 1e-9 for lag in lags)
-            found[f"{name}_spikes"] = (first**2).mean() / first.mean() ** 2
+            apart = [
+                dot_rows(steps, steps) + 1e-9 for steps in (points[lag:] - points[:-lag] for lag in lags)
+            ]
+            found[f"{name}_spikes"] = (apart[0] ** 2).mean() / apart[0].mean() ** 2
+            first, *later = np.log([(own.mean(), np.median(own)) for own in apart])
             for lag, own in zip(lags[1:], later, strict=True):
-                found[f"{name}_growth_{lag}"] = growth = np.log(own.mean() / first.mean())
-                found[f"{name}_median_growth_{lag}"] = typical = np.log(np.median(own) / np.median(first))
+                growth, typical = own - first
+                found[f"{name}_growth_{lag}"], found[f"{name}_median_growth_{lag}"] = growth, typical
                 found[f"{name}_uneven_growth_{lag}"] = growth - typical
         return found
 
@@ -156,5 +163,5 @@ def _kept_by_states(means: Array, sizes: Array, count: int) -> float:
 
 
 def _lagged(values: Array, lag: int) -> Array:
-    centred = values - values.mean(axis=0)
-    return np.asarray((centred[lag:] * centred[:-lag]).sum(axis=0) / ((centred**2).sum(axis=0) + 1e-9))
+    centred = (values - values.mean(axis=0)).T
+    return dot_rows(centred[:, lag:], centred[:, :-lag]) / (dot_rows(centred, centred) + 1e-9)

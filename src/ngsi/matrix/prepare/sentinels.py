@@ -94,6 +94,11 @@ def _spelled(code: float) -> str:
     return f"{float(str(single)) if float(single) == code and not 1e7 < abs(code) < 1e15 else code:.15g}"
 
 
+def _is_customary(values: Array) -> Array:
+    """As ``np.isin``, which would sort the codes again each time."""
+    return np.asarray(CUSTOMARY.take(np.searchsorted(CUSTOMARY, values), mode="clip") == values)
+
+
 def _columns_to_examine(sample: Array) -> Iterator[int]:
     """Those in which a customary or a repeated value lies near an end, and is negative or past a gap."""
     for block in column_blocks(sample.shape[1]):
@@ -102,14 +107,15 @@ def _columns_to_examine(sample: Array) -> Iterator[int]:
         rank = np.cumsum(np.vstack([np.zeros_like(gaps[:1], bool), gaps > 0]), axis=0, dtype=np.int32)
         near_an_end = (rank < OUTERMOST) | (rank > rank[-1] - OUTERMOST)
         marked = np.zeros(ordered.shape, bool)
-        marked[near_an_end] = np.isin(ordered[near_an_end], CUSTOMARY)
+        marked[near_an_end] = _is_customary(ordered[near_an_end])
         run = REPEATED - 1
         marked[run:] |= near_an_end[run:] & (ordered[run:] == ordered[:-run])
+        own = np.flatnonzero(marked.any(axis=0) & (rank[-1] > 1))
+        ordered, gaps = ordered[:, own], gaps[:, own]
         median = ordered[(~np.isnan(ordered)).sum(axis=0) // 2, np.arange(ordered.shape[1])]
         wide = gaps > 1.5 * np.min(gaps, axis=0, where=gaps > 0, initial=np.inf)
         wide &= 3 * gaps >= np.minimum(np.abs(ordered[1:] - median), np.abs(ordered[:-1] - median))
-        possible = marked.any(axis=0) & (rank[-1] > 1) & (wide.any(axis=0) | (ordered[0] < 0))
-        yield from (block.start + np.flatnonzero(possible)).tolist()
+        yield from (block.start + own[wide.any(axis=0) | (ordered[0] < 0)]).tolist()
 
 
 def _suspects(cells: Array) -> list[_Suspect]:
@@ -134,7 +140,7 @@ def _cuts(values: Array, counts: Array) -> list[int]:
     most = max(min(OUTERMOST, len(values) - 2), 0)
     gaps = np.abs(np.diff(values[: most + 2]))
     own, counts = values[:most], counts[:most]
-    is_code = np.isin(own, CUSTOMARY) | ((counts >= REPEATED) & (own != 0))
+    is_code = _is_customary(own) | ((counts >= REPEATED) & (own != 0))
     few_strays = np.cumsum(counts * ~is_code) <= MOST_STRAYS
     before_a_gap = (gaps[:most] > 1.5 * gaps[1 : most + 1]) | ((own < 0) & (values[1 : most + 1] >= 0))
     return [0, *(1 + np.flatnonzero(is_code & few_strays & before_a_gap)).tolist()]
@@ -146,7 +152,7 @@ def _apart(outer: Array, counts: Array, rest: Array, uses: Array) -> list[_Suspe
         return []
     gap, span = abs(outer[0] - rest[0]), abs(rest[-1] - rest[0])
     step = np.median(np.abs(np.diff(rest[:6])))
-    customary = np.isin(outer, CUSTOMARY) & _could_be_codes(outer, rest)
+    customary = _is_customary(outer) & _could_be_codes(outer, rest)
     # Any other number must be far from every value, or it is a part of a cluster.
     room = np.abs(np.diff(outer, prepend=rest[0], append=np.inf))
     alone = (np.minimum(room[:-1], room[1:]) > 3 * span) & ((outer < 0) | (outer >= 9))

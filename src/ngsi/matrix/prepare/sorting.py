@@ -44,9 +44,11 @@ def names_are_ordered(labels: pd.Index, answers: bool) -> bool:
             return True
     if any({name.lower()[:3] for name in names} <= set(cycle) for cycle in _CALENDAR):
         return True
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        dates = pd.to_datetime(pd.Index(names[:200]), errors="coerce", format="mixed", utc=True)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            dates = pd.to_datetime(pd.Index(names[:200]), format="mixed", utc=True)
+    except (ValueError, OverflowError):
+        return False
     return not dates.hasnans and bool(dates.is_monotonic_increasing or dates.is_monotonic_decreasing)
 
 
@@ -64,6 +66,7 @@ def measure_order(
         return found, ""
     rows, some, scores, seen = _sampled(prepared)
     cells, neighbours = prepared.values[np.ix_(rows, some)], Neighbours(scores, seen)
+    repeats = _repeats(cells)
     order = neighbours.diagnostics() | {
         "rows": len(rows),
         "columns": len(some),
@@ -72,8 +75,8 @@ def measure_order(
         "period": prepared.periods.lengths[0] if len(prepared.periods.lengths) else 0,
         "lexicographic": _is_lexicographic(cells),
         "named_rows": _are_names(labels[prepared.rows[rows]]),
-        "repeats": _repeats(cells).max(),
-        "mean_repeats": _repeats(cells).mean(),
+        "repeats": repeats.max(),
+        "mean_repeats": repeats.mean(),
     }
     keys = list(_sort_keys(prepared.values))
     order["sorted_columns"] = len(keys)
@@ -120,7 +123,7 @@ def _sampled(prepared: Prepared) -> tuple[Array, Array, Array, Array]:
 
 def _are_names(labels: pd.Index) -> bool:
     """Whether each row has a word of its own. A number in a label may count time."""
-    texts = [str(label) for label in labels]
+    texts = [] if labels.dtype.kind in "iu" else [str(label) for label in labels]
     return len(set(texts)) == len(texts) > 12 and sum(map(bool, map(_NUMBER.search, texts))) < len(texts) / 2
 
 

@@ -11,14 +11,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.fft import next_fast_len, rfft
 from scipy.linalg import eigh
-from scipy.ndimage import map_coordinates, maximum_filter1d, median_filter
+from scipy.ndimage import map_coordinates, maximum_filter1d
 from scipy.special import gammaincc
 
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, evenly, scatter
-from ngsi.matrix.algebra.autoregression import bridged, fit_each, slow_basis
+from ngsi.matrix.algebra.autoregression import bridged, fit_each, fit_evenly_spaced, slow_basis
 from ngsi.matrix.series.positions import ticks_at
 from ngsi.matrix.series.season import distinct, harmonics
 from ngsi.saved import Saved
@@ -27,6 +28,8 @@ FEWEST_ROWS, MOST_ROWS, MOST_TICKS = 12, 50_000, 200_000
 MOST_COLUMNS, DIRECTIONS, CHAIN_ROWS = 200, 6, 2000
 PADDING, NEIGHBOURS, FEW_CYCLES = 6, 16, 8
 MOST_PERIODS, MOST_PEAKS, MOST_HARMONICS = 4, 8, 30
+NEARLY_EVEN = 1.25
+"""Rows that span no more steps each than this are taken as consecutive when their drift is measured."""
 LINE_CAP, LINE_COST = 10.0, 3.0
 """In nats. No harmonic counts for more than the first, and each costs the second. A length is so judged by
 how many of its harmonics are there, and 84 cannot stand for 7 and 12."""
@@ -74,7 +77,8 @@ def _signals(values: Array) -> Array:
     if values.shape[1] <= 2 * DIRECTIONS:
         return values
     last = values.shape[1] - DIRECTIONS, values.shape[1] - 1
-    leading = [eigh(scatter(part), subset_by_index=last)[1] for part in (values, np.diff(values, axis=0))]
+    rough = values.astype(np.float32)
+    leading = [eigh(scatter(part), subset_by_index=last)[1] for part in (rough, np.diff(rough, axis=0))]
     directions, strengths, _ = np.linalg.svd(np.hstack(leading), full_matrices=False)
     return values @ directions[:, strengths > 0.2]
 
@@ -86,7 +90,10 @@ def _innovations(signals: Array, positions: Array) -> Array:
     kept = (variances > 1e-8 * variances[-1]) & (np.arange(len(variances))[::-1] < max(len(signals) // 6, 2))
     signals = signals @ axes[:, kept]
     signals, ones = signals @ slow_basis(signals), np.ones((len(signals), 1))
-    chains = fit_each(signals[-CHAIN_ROWS:], ones[-CHAIN_ROWS:], positions[-CHAIN_ROWS:])[0]
+    if np.diff(positions).min() >= 1 and np.ptp(positions) < NEARLY_EVEN * len(positions):
+        chains = fit_evenly_spaced(signals[-CHAIN_ROWS:])
+    else:
+        chains = fit_each(signals[-CHAIN_ROWS:], ones[-CHAIN_ROWS:], positions[-CHAIN_ROWS:])[0]
     errors = chains.contrasts(signals, ones, positions)[0]
     errors -= errors.mean(axis=0)
     return np.clip(errors / (errors.std(axis=0) + 1e-12), -5, 5)
@@ -171,7 +178,8 @@ class _Lines:
             return found
 
         nearby = 1 / guess + np.linspace(-0.5, 0.5, 401) / self.span / turns[0]
-        best, most = 1 / nearby[power(nearby).argmax()], power(nearby).max()
+        powers = power(nearby)
+        best, most = 1 / nearby[powers.argmax()], powers.max()
         for length in (*natural, float(round(best))):
             near = abs(1 / length - 1 / best) * self.span < 0.5
             if near and power(np.array([1 / length]))[0] > most - max(4.0, 0.1 * most):
@@ -223,8 +231,9 @@ def _background(power: Array) -> tuple[Array, float]:
     side = int(np.clip(len(power) // 2 - 1, 2, NEIGHBOURS))
 
     def median(reach: int) -> Array:
-        beside = np.abs(np.arange(-reach, reach + 1))[:, None] > 0
-        return np.asarray(median_filter(power, footprint=beside, mode="mirror")) / np.log(2)
+        # Sorting short windows is several times quicker than SciPy's median filter.
+        windows = sliding_window_view(np.pad(power.T, ((0, 0), (reach, reach)), "reflect"), 2 * reach + 1, 1)
+        return np.asarray(np.sort(np.delete(windows, reach, axis=2))[..., reach].T / np.log(2))
 
     # The nearest count too, so that a broad hump, or the slope toward the lowest frequencies, is no line.
     background = np.maximum(median(side), median(min(4, side)) / 2)
