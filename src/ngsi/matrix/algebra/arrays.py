@@ -68,5 +68,6 @@ def dense(values: Matrix) -> Array:
 
 def variances_along(covariances: Array, vectors: Array) -> Array:
     """The variance along each vector under each covariance, (covariances, vectors)."""
-    seconds = outer_rows(vectors).reshape(len(vectors), -1)
-    return np.maximum(covariances.reshape(len(covariances), -1) @ seconds.T, 0)
+    turned = vectors.T.copy()
+    seconds = (turned[:, None] * turned).reshape(-1, len(vectors))
+    return np.maximum(covariances.reshape(len(covariances), -1) @ seconds, 0)

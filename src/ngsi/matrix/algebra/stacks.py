@@ -13,12 +13,15 @@ import numpy as np
 from scipy import sparse
 from threadpoolctl import ThreadpoolController
 
-from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.arrays import Array, outer_rows
 
 Answer = TypeVar("Answer")
 
 PIECE_CELLS = 250_000
 """A stack is worked through in pieces that stay in the processor's cache."""
+
+FEW, SMALL = 40, 13
+"""So few vectors are not worth the symmetry of their moments, and so small a matrix is not worth LAPACK."""
 
 _pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
 
@@ -81,16 +84,19 @@ def product(*factors: Array) -> Array:
 def masked_moments(weights: Array, vectors: Array, covariance: Array | None = None) -> Array:
     """For each row of weights, the weighted sum of the second moments of the vectors."""
     size = vectors.shape[1]
-    first, second = np.triu_indices(size)
-    places = np.empty((size, size), int)
-    places[first, second] = places[second, first] = np.arange(len(first))
+    first, second, places = _triangle(size)
+    if len(vectors) <= FEW:
+        moments = (outer_rows(vectors) + (0 if covariance is None else covariance)).reshape(-1, size * size)
+        return np.asarray(weights @ moments).reshape(-1, size, size)
 
     def triangles(rows: slice) -> tuple[Array]:
-        found = vectors[rows].take(first, axis=1) * vectors[rows].take(second, axis=1)
+        # Whole lines are gathered several times as quickly as single numbers.
+        turned = vectors[rows].T.copy()
+        found = turned[first] * turned[second]
         if covariance is not None:
             own = covariance[rows] if len(covariance) > 1 else covariance
-            found += own.reshape(-1, size * size).take(first * size + second, axis=1)
-        return (found,)
+            found += own.reshape(-1, size * size).T[first * size + second]
+        return (found.T,)
 
     (moments,) = in_pieces(triangles, len(vectors), len(first))
     total = moments.sum(axis=0) if size > 12 and (weights == 1).mean() > 0.97 else None
@@ -104,17 +110,44 @@ def masked_moments(weights: Array, vectors: Array, covariance: Array | None = No
     return in_pieces(sums, len(weights), min(size * size, PIECE_CELLS // 128))[0]
 
 
+@cache
+def _triangle(size: int) -> tuple[Array, Array, Array]:
+    """The rows and columns of an upper triangle, and the place in it of each cell of a symmetric matrix."""
+    first, second = np.triu_indices(size)
+    places = np.empty((size, size), int)
+    places[first, second] = places[second, first] = np.arange(len(first))
+    return first, second, places
+
+
 def inverse_roots(precisions: Array) -> tuple[Array, Array]:
     """For each precision, an ``R`` such that ``R.T @ R`` is the covariance, and the log determinant."""
 
     def piece(rows: slice) -> tuple[Array, Array]:
-        roots = _cholesky(precisions[rows])
+        stack = precisions[rows]
+        if stack.shape[1] <= SMALL and len(stack) > 16 * stack.shape[1]:
+            roots, log_determinants = _bordered(stack)
+            if np.isfinite(log_determinants).all():
+                return roots, log_determinants
+        roots = _cholesky(stack)
         log_determinants = 2 * np.log(np.einsum("...kk->...k", roots)).sum(axis=1)
         _invert_lower(roots)
         return roots, log_determinants
 
     roots, log_determinants = in_pieces(piece, len(precisions), precisions[0].size)
     return roots, log_determinants
+
+
+@np.errstate(all="ignore")
+def _bordered(stack: Array) -> tuple[Array, Array]:
+    """The same, a row at a time for all matrices at once. LAPACK's cost for each call would be most of it."""
+    turned = stack.transpose(1, 2, 0).copy()
+    roots = np.zeros_like(turned)
+    for row, line in enumerate(turned):
+        known = roots[:row, :row]
+        reached = np.einsum("ikn,kn->in", known, line[:row])
+        roots[row, row] = 1 / np.sqrt(line[row] - np.einsum("in,in->n", reached, reached))
+        np.einsum("in,ikn->kn", reached * -roots[row, row], known, out=roots[row, :row])
+    return roots.transpose(2, 0, 1).copy(), -2 * np.log(np.einsum("kkn->kn", roots)).sum(axis=0)
 
 
 def _cholesky(stack: Array) -> Array:

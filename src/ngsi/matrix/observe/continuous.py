@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr, ndtri
+from scipy.special import ndtr, ndtri
 
 from ngsi.matrix.algebra.arrays import LOG_2PI, Array
-from ngsi.matrix.observe.likelihood import Likelihood, Site
+from ngsi.matrix.algebra.normal import log_cdf
+from ngsi.matrix.observe.likelihood import Likelihood, Site, site_by_differences
 
 ROUNDING_ERROR = 1e-12
 
@@ -59,13 +60,24 @@ class Censored(Continuous):
         return (values <= self.floor).astype(float) - (values >= self.ceiling)
 
     def log_density(self, values: Array, latent: Array) -> Array:
-        found, side = super().log_density(values, latent), self._side(values)
-        cut = side != 0
-        found[..., cut] = log_ndtr(((values - latent) * (side / np.sqrt(self.noise)))[..., cut])
+        found, (cut, scale) = super().log_density(values, latent), self._cut(values)
+        found[..., *cut] = log_cdf((values - latent)[..., *cut] * scale)
         return found
 
     def site(self, values: Array, mean: Array, variance: Array) -> Site:
-        return Likelihood.site(self, values, mean, variance)
+        (slope, precision), (cut, scale) = super().site(values, mean, variance), self._cut(values)
+        spread = np.sqrt(np.broadcast_to(variance, values.shape)[cut] + 1e-4 / scale**2)
+        precision = precision.copy()
+        slope[cut], precision[cut] = site_by_differences(
+            lambda beyond: log_cdf(-beyond * scale), (mean - values)[cut], spread
+        )
+        return Site(slope, precision)
+
+    def _cut(self, values: Array) -> tuple[tuple[Array, Array], Array]:
+        """The cells on a limit, and for each its side over the noise's standard deviation."""
+        side = self._side(values)
+        cut = np.divmod(np.flatnonzero(side != 0), side.shape[1])
+        return cut, side[cut] / np.sqrt(np.broadcast_to(self.noise, side.shape)[cut])
 
     def quantiles(self, values: Array, latent: Array, uniform: Array) -> Array:
         scores, side = super().quantiles(values, latent, uniform), self._side(values)

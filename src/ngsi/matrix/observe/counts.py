@@ -14,6 +14,7 @@ from ngsi.matrix.observe.likelihood import NODES, WEIGHTS, Likelihood, Site
 
 LEAST_DISPERSION, MOST_DISPERSION = 1e-4, 50.0
 NEWTON_STEPS, LONGEST_STEP = 5, 2.0
+TABULATED = 48
 CLEAR_SPREADS, CLEAR_TAILS = 3, 10
 """A bound that lies so many standard deviations, and lengths of the tail, above the mean cuts nothing off."""
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
@@ -31,11 +32,13 @@ class NegativeBinomial(Likelihood):
         shape = 1 / self.noise
         ways = _where_counted(lambda y, r: gammaln(y + r) - gammaln(r) - gammaln(y + 1), values, shape)
         odds = np.minimum(latent, 40) + np.log(self.noise)
-        return ways + values * odds - (values + shape) * np.log1p(np.exp(odds))
+        return ways + values * odds - (values + shape) * np.log(1 + np.exp(odds))
 
     def site(self, values: Array, mean: Array, variance: Array) -> Site:
-        """Fisher's site at the expected rate. It takes one exponential, and is exact for a Poisson."""
-        rate = _rate(mean, variance / (1 + self.noise * _rate(mean)))
+        """Fisher's site at the expected rate. It is exact for a Poisson."""
+        rate = _rate(mean)
+        if variance.any():
+            rate = _rate(mean, variance / (1 + self.noise * rate))
         damping = 1 / (1 + self.noise * rate)
         return Site((values - rate) * damping, rate * damping)
 
@@ -134,7 +137,11 @@ class NegativeBinomial(Likelihood):
 
 
 def _where_counted(term: Callable[[Array, Array], Array], values: Array, shape: Array) -> Array:
-    """A term that is 0 for a count of 0, as most cells often are."""
-    found, counted = np.zeros(values.shape), values > 0
-    found[counted] = term(values[counted], np.broadcast_to(shape, values.shape)[counted])
+    """A term that is 0 for a count of 0, as most cells often are. Small counts have it from a table."""
+    found, left = np.zeros(values.shape), values > 0
+    if shape.ndim == 1 and (size := min(len(values) // 8, TABULATED)) > 1:
+        small = values.clip(0, size - 1).astype(np.intp)
+        table = term(np.arange(size)[:, None] * 1.0, shape)
+        found, left = table.take(small * len(shape) + np.arange(len(shape))), small != values
+    found[left] = term(values[left], np.broadcast_to(shape, values.shape)[left])
     return found

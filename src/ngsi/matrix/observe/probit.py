@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr, ndtri
+from scipy.special import ndtr, ndtri
 
 from ngsi.matrix.algebra.arrays import Array, dot_rows
+from ngsi.matrix.algebra.normal import log_between, log_cdf
 from ngsi.matrix.observe.likelihood import Likelihood, Site
 
 FAR = 1e3
@@ -40,9 +41,9 @@ class Probit(Likelihood):
 
     def _bounds(self, values: Array, latent: Array) -> tuple[Array, Array]:
         count, width = self.levels.shape
-        place = np.broadcast_to(np.arange(count) * (width + 1), values.shape).copy()
-        for lower, upper in zip(self.levels.T, self.levels.T[1:], strict=False):
-            place += values > np.where(upper > lower, (lower + upper) / 2, np.inf)
+        lower, upper = self.levels.T[:-1], self.levels.T[1:]
+        middles = np.where(upper > lower, (lower + upper) / 2, np.inf)
+        place = (values > middles[:, None]).sum(axis=0, dtype=np.int16) + np.arange(count) * (width + 1)
         edges = np.column_stack([np.full(count, -FAR), self.cuts, np.full(count, FAR)])
         scale = 1 / np.sqrt(self.noise)
         return (edges.take(place) - latent) * scale, (edges.take(place + 1) - latent) * scale
@@ -50,14 +51,8 @@ class Probit(Likelihood):
     def log_density(self, values: Array, latent: Array) -> Array:
         if self.cuts.shape[1] == 1:
             is_upper = (values > self.levels.mean(axis=1)) & (self.cuts[:, 0] < FAR)
-            return log_ndtr((latent - self.cuts[:, 0]) * ((2 * is_upper - 1) / np.sqrt(self.noise)))
-        low, high = self._bounds(values, latent)
-        # Mirrored into the lower tail, where a difference of probabilities keeps its digits.
-        low, high = np.minimum(low, -high), np.minimum(high, -low)
-        if high.min() < -30:
-            upper = log_ndtr(high)
-            return upper + np.log1p(-np.exp(log_ndtr(low) - upper))
-        return np.log(ndtr(high) - ndtr(low))
+            return log_cdf((latent - self.cuts[:, 0]) * ((2 * is_upper - 1) / np.sqrt(self.noise)))
+        return log_between(*self._bounds(values, latent))
 
     def learned(self, values: Array, seen: Array, mean: Array, variance: Array, site: Site) -> Self:
         if self.cuts.shape[1] == 1:

@@ -46,23 +46,20 @@ class Sites:
 
     @classmethod
     def of(
-        cls, data: Cells, observation: Observation, signal: Array, variance: Array, learning: Learning
+        cls,
+        data: Cells,
+        observation: Observation,
+        signal: Array,
+        variance: Array,
+        learning: Learning,
+        pace: float = 1.0,
     ) -> Sites:
         """Sites, after one step for what belongs to the rows (exposures) or columns (effects and noise)."""
         linked = observation.link and observation.link(signal, variance)
         mean, spread = observation.shifted(*(linked[:2] if linked else (signal, variance)))
-        slope, precision = observation.each(lambda kind, *x: kind.site(*x), data.values, mean, spread)
-        site = Site(data.masked(slope), data.masked(np.maximum(precision, LEAST_PRECISION)))
+        observation, site = _taken(data, observation, mean, spread, pace * (learning != "rows"))
         if learning != "rows":
-            seen = np.broadcast_to(data.masked(np.ones(1)), data.shape)
-            groups = []
-            for own, kind in observation.groups:
-                at = own if len(own) < data.shape[1] else slice(None)
-                values, known, *moments, first, second = (
-                    x[:, at] for x in (data.values, seen, mean, spread, *site)
-                )
-                groups.append((own, kind.learned(values, known, moments[0], moments[1], Site(first, second))))
-            observation, site = _with_effects(replace(observation, groups=tuple(groups)), site)
+            observation, site = _with_effects(observation, site)
         if learning != "columns":
             observation, site = _with_exposure(observation, site, learning == "both")
         if linked:
@@ -77,17 +74,16 @@ class Sites:
         step = np.clip(signal - self.point, -reach, reach)
         if self.pace < 1:
             variance = self.variance + self.pace * (variance - self.variance)
-        found = Sites.of(self.data, self.observation, self.point + self.pace * step, variance, learning)
-        observation, change = found.observation, np.log(found.observation.noise / self.observation.noise)
-        if self.pace < 1 and learning != "rows":
-            observation = observation.with_noise(self.observation.noise * np.exp(self.pace * change))
+        point = self.point + self.pace * step
+        found = Sites.of(self.data, self.observation, point, variance, learning, self.pace)
+        change = np.log(found.observation.noise / self.observation.noise) / self.pace
         movement = float(
             np.sqrt(np.vdot(found.cells.masked(step), step) / step.size) + np.abs(change).mean() / 4
         )
         # Where cells are nearly certain, full steps swing to and fro for ever.
         swings = np.vdot(step, self.step) < -0.3 * np.vdot(step, step) if self.step is not None else False
         pace = max(self.pace * 0.6, SLOWEST) if swings else self.pace
-        return replace(found, observation=observation, movement=movement, step=step, pace=pace)
+        return replace(found, movement=movement, step=step, pace=pace)
 
     def log_densities(self, signal: Array, variance: Array) -> Array:
         """Each cell's expected log density; 0 for a gap."""
@@ -95,6 +91,32 @@ class Sites:
         return self.data.masked(
             self.observation.each(lambda kind, *x: kind.expected_log_density(*x), self.data.values, *latent)
         )
+
+
+def _taken(
+    data: Cells, observation: Observation, mean: Array, variance: Array, pace: float
+) -> tuple[Observation, Site]:
+    """Each cell's site, and the likelihoods after this share of a step for their noise."""
+    groups, found = [], Site(np.empty(data.shape), np.empty(data.shape))
+    for own, kind in observation.groups:
+        at = own if len(own) < data.shape[1] else slice(None)
+        values, moments = data.values[:, at], (mean[:, at], variance[:, at])
+        slope, precision = kind.site(values, *moments)
+        seen, site = np.broadcast_to(1.0, values.shape), Site(slope, np.maximum(precision, LEAST_PRECISION))
+        if data.weights is not None:
+            seen = data.weights[:, at]
+            site = Site(site.slope * seen, site.precision * seen)
+        if pace:
+            before, kind = kind.noise, kind.learned(values, seen, *moments, site)
+            if pace < 1:
+                kind = replace(kind, noise=before * (kind.noise / before) ** pace)
+            if (added := kind.noise - before).any():
+                # Sites that lag a step behind their noise make it swing, and take twice as long.
+                blur = np.maximum(1 + site.precision * added, 0.2)
+                site = Site(site.slope / blur, site.precision / blur)
+        found.slope[:, at], found.precision[:, at] = site
+        groups.append((own, kind))
+    return replace(observation, groups=tuple(groups)), found
 
 
 def _with_exposure(observation: Observation, site: Site, learn_spread: bool) -> tuple[Observation, Site]:
