@@ -80,9 +80,10 @@ class Sites:
         movement = float(
             np.sqrt(np.vdot(found.cells.masked(step), step) / step.size) + np.abs(change).mean() / 4
         )
-        # Where cells are nearly certain, full steps swing to and fro for ever.
-        swings = np.vdot(step, self.step) < -0.3 * np.vdot(step, step) if self.step is not None else False
-        pace = max(self.pace * 0.6, SLOWEST) if swings else self.pace
+        # Where cells are nearly certain, full steps swing to and fro for ever. One swing proves little.
+        agreement = 0.0 if self.step is None else np.vdot(self.step, step) / (np.vdot(step, step) + 1e-300)
+        pace = self.pace * (0.6 if agreement < -0.3 else 1 / 0.6 if agreement > 0.8 else 1)
+        pace = min(max(pace, SLOWEST), 1.0)
         return replace(found, movement=movement, step=step, pace=pace)
 
     def log_densities(self, signal: Array, variance: Array) -> Array:
@@ -112,7 +113,7 @@ def _taken(
                 kind = replace(kind, noise=before * (kind.noise / before) ** pace)
             if (added := kind.noise - before).any():
                 # Sites that lag a step behind their noise make it swing, and take twice as long.
-                blur = np.maximum(1 + site.precision * added, 0.2)
+                blur = np.maximum(1 + site.precision * added, 0.25)
                 site = Site(site.slope / blur, site.precision / blur)
         found.slope[:, at], found.precision[:, at] = site
         groups.append((own, kind))
