@@ -21,8 +21,11 @@ from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.gaussian import Gaussian
 from ngsi.matrix.starts.spectrum import Spectrum
 
-ITERATIONS, MOST_ROUNDS = 6, 12
-MOST_FACTORS = 40
+FIRST_ITERATIONS, ITERATIONS, LAST_ITERATIONS, MOST_LEGS = 4, 2, 6, 2
+"""The first factors must also bring the noise down from that of ``G``. Further ones settle sooner."""
+CLEAR = 1.25
+"""Times the noise's edge, from which what is left is a factor however roughly the others were fitted."""
+MOST_ROUNDS, MOST_FACTORS = 12, 40
 LEAST_RELIABILITY = 0.05
 CLIP = 4.0
 """One rare event has a huge standardised residual, and two that coincide would pass for a factor."""
@@ -34,30 +37,48 @@ def grow(margins: Independent, rank: int | None = None) -> Factorisation:
     edge = float(noise_edge(max(rows - 1, 1), columns)) / rows
     worth = rows / 2 * (edge - 1 - np.log(edge))
     most = rank or min(MOST_FACTORS, max(columns // 2, 1), max(rows // 4, 1))
-    model: Factorisation | None = None
-    score = start = float(margins.score_rows(margins.block).sum())
+    start = float(margins.score_rows(margins.block).sum())
+    model, score, rough = None, start, False
     for _ in range(most if rank else MOST_ROUNDS):
-        size = 0 if model is None else model.size
-        strengths, directions = _residual_spectrum(margins, model)
-        if model is not None and (size >= most or (not rank and strengths[0] < policy.NEAR_THE_EDGE * edge)):
+        if not (room := most - (0 if model is None else model.size)):
             break
+        strengths, directions = _residual_spectrum(margins, model)
+        if model is not None and not rank:
+            if rough and strengths[0] < CLEAR * edge:
+                # A weak factor must not get the credit for what further iterations alone would gain.
+                model, rough = model.iterated(LAST_ITERATIONS), False
+                if strengths[0] < policy.NEAR_THE_EDGE * edge:
+                    break
+                score, (strengths, directions) = model.training_score(), _residual_spectrum(margins, model)
+            if strengths[0] < policy.NEAR_THE_EDGE * edge:
+                break
         # What strong factors leave while they are unfitted passes for weak ones.
         clear = (strengths > edge) & (strengths - 1 > (strengths[0] - 1) / 2.5)
-        for count in sorted({min(max(int(clear.sum()), 1), most - size), 1}, reverse=True):
+        for count in sorted({min(max(int(clear.sum()), 1), room), 1}, reverse=True):
+            needed = score + count * (worth + policy.FACTOR_SHARE * (score - start))
             trial = _widened(margins, model, directions[:, :count], strengths[:count])
-            reached, needed = trial.training_score(), count * (worth + policy.FACTOR_SHARE * (score - start))
-            if model is not None and not model.settled and 1 < (reached - score) / needed < 4:
-                # The lead may come from the further iterations alone.
-                model = model.iterated(3 * ITERATIONS)
-                score = model.training_score()
+            trial, reached = _raced(trial, score, -np.inf if rank else needed)
             # Loadings that are alike, as those of a test's items are, cost less than the best of noise does.
-            if reached > score + needed or rank or (trial.size == 1 and trial.marginal_score() > start):
-                model, score = trial, reached
+            if reached > needed or rank or (trial.size == 1 and trial.marginal_score() > start):
+                model, score, rough = trial, reached, not trial.settled
                 break
         else:
-            return replace(trial, visible=False) if model is None else model.iterated(ITERATIONS)
+            if model is None:
+                return replace(trial, visible=False)
+            break
     assert model is not None
-    return model if model.settled else model.iterated(ITERATIONS)
+    return model.iterated(LAST_ITERATIONS) if rough else model
+
+
+def _raced(trial: Factorisation, before: float, needed: float) -> tuple[Factorisation, float]:
+    """The fit and its score, once that passes the one needed or has slowed too much to do so."""
+    reached = trial.training_score()
+    for _ in range(MOST_LEGS):
+        if reached > needed or trial.settled or 2 * abs(reached - before) < needed - reached:
+            break
+        trial = trial.iterated(ITERATIONS)
+        before, reached = reached, trial.training_score()
+    return trial, reached
 
 
 def _residual_spectrum(margins: Independent, model: Factorisation | None) -> tuple[Array, Array]:
@@ -105,7 +126,8 @@ def _widened(
     standard = Gaussian(np.zeros(codes.shape[1]), np.eye(codes.shape[1]), "full")
     first = Posterior(codes, code_covariance, np.zeros(len(codes)))
     emission = margins.emission if model is None else model.emission.restarted()
-    return Factorisation.start(emission, standard, standard, first, True).iterated(ITERATIONS)
+    found = Factorisation.start(emission, standard, standard, first, True)
+    return found.iterated(FIRST_ITERATIONS if model is None else ITERATIONS)
 
 
 def improved(

@@ -26,6 +26,8 @@ from ngsi.matrix.observe.sites import SETTLED, Learning, Sites, anchored, withou
 from ngsi.matrix.outcome import Summary
 
 MARGIN_ROUNDS, TILE_ROUNDS = 5, 3
+FIRST_PACE = 0.8
+"""From so far off, whole steps carry a row past cells that its sites took for certain."""
 TILE_CELLS = 120_000
 """A site needs a dozen arrays of this size, which should stay in the processor's cache."""
 
@@ -131,7 +133,8 @@ class TypedEmission(Emission):
             before = observation.latent(signal)[0], np.broadcast_to(variance, block.shape)
             mean, left = observation.each(lambda kind, *x: kind.first_guess(*x), block.values, *before)
             signal, variance = signal + block.masked(mean - before[0]), left
-        return self.of(Sites.of(block, observation, signal, variance, "rows"))
+        sites = Sites.of(block, observation, signal, variance, "rows")
+        return self.of(replace(sites, pace=FIRST_PACE) if from_prior else sites)
 
     def _of_columns(self, block: Cells) -> Observation:
         return self._observation(block).for_rows(self.likelihoods)

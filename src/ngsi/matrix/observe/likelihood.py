@@ -89,8 +89,12 @@ class Likelihood(Saved, ABC):
         return site_by_differences(partial(self.log_density, values), mean, spread)
 
     def first_guess(self, values: Array, mean: Array, variance: Array) -> tuple[Array, Array]:
-        """The latent mean and variance at which to take a new row's first sites, from the prior's."""
-        return mean, variance
+        """The latent mean and variance at which to take a new row's first sites, from the prior's.
+
+        They are those given each cell alone, but narrower, since the rest of its row will tell more.
+        """
+        slope, precision = self.tilted(values, mean, variance)[1]
+        return mean + variance * slope, 0.3 * np.maximum(variance - variance**2 * precision, 0)
 
     @property
     def latent_variance(self) -> Array:
