@@ -82,7 +82,8 @@ class FromSpectrum:
     def product(self, fits: Fits, rule: FactorRule, structure: Structure) -> Factorisation:
         """Of two leaves."""
         turned = by_column(structure)
-        return self._started(fits, rule, *rule.start(fits.expander(turned), fits.spectrum, turned), turned)
+        first = rule.start(fits.expander(turned), fits.spectrum, turned)
+        return self._started(fits, rule, *first, turned).iterated(self.iterations)
 
     def _emission(self, fits: Fits) -> Emission:
         return GaussianEmission.around(fits.block, fits.spectrum.noise)
@@ -98,7 +99,7 @@ class FromSpectrum:
         left, right, codes = (other, own, partners) if turned else (own, other, values)
         return Factorisation.start(
             self._emission(fits), left, right, Posterior.known(codes), self._is_visible(spectrum, rule)
-        ).iterated(self.iterations)
+        )
 
 
 class FromGrowth(FromSpectrum):
@@ -123,7 +124,7 @@ class FromGrowth(FromSpectrum):
         expander, start = fits.expander(0), partial(self._started, fits, rule)
         first = rule.start(expander, fits.spectrum, False)
         fewer = rule.fewer if expander.size_of(rule) is None else None
-        return improved(start(*first), start, rule.restart(*first, fits.spectrum.filled), fewer)
+        return improved(start, first, rule.restart(*first, fits.spectrum.filled), fewer, self.iterations)
 
     def _emission(self, fits: Fits) -> Emission:
         return fits.factorisation(LOW_RANK).emission.restarted()

@@ -131,27 +131,30 @@ def _widened(
 
 
 def improved(
-    model: Factorisation,
     start: Callable[[Prior, Array], Factorisation],
+    first: tuple[Prior, Array],
     again: tuple[Prior, Array] | None,
     fewer: Callable[[Prior, Array, Array], tuple[Prior, Array] | None] | None,
+    iterations: int,
 ) -> Factorisation:
-    """The best of a fit of groups, a fit from the start ``again``, and those with ever ``fewer`` groups.
+    """The best of the fits of groups from two starts, and of those with ever ``fewer`` groups.
 
-    The first start took a likelihood's cells for Gaussian, and may have tiled their shape with extra groups.
+    The starts took a likelihood's cells for Gaussian, and may have tiled their shape with extra groups. All
+    are compared after as many iterations from the same sites, and only the best gets the rest.
     """
 
-    def better(other: tuple[Prior, Array] | None) -> Factorisation | None:
-        trial = None if other is None else start(*other)
-        return trial if trial and trial.marginal_score() > model.marginal_score() else None
+    def tried(own: tuple[Prior, Array]) -> tuple[Factorisation, float]:
+        trial = start(*own).iterated(ITERATIONS)
+        return trial, trial.marginal_score() if again or fewer else 0.0
 
-    model = better(again) or model
+    model, score = max((tried(own) for own in (first, again) if own), key=lambda pair: pair[1])
     while fewer:
         effects = model.loadings.mean * np.sqrt(model.block.counts / model.block.shape[0])[:, None]
-        if (smaller := better(fewer(model.left, model.codes.mean, effects.T))) is None:
+        smaller = fewer(model.left, model.codes.mean, effects.T)
+        if smaller is None or not (found := tried(smaller))[1] > score:
             break
-        model = smaller
-    return model
+        model, score = found
+    return model if model.settled else model.iterated(iterations - ITERATIONS)
 
 
 def spectrum_of(model: Factorisation) -> Spectrum:

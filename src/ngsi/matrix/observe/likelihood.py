@@ -124,7 +124,7 @@ class Likelihood(Saved, ABC):
         known = precision * variance
         score = (slope * slope + precision * (known - 1)).sum(axis=0)
         information = (precision * precision * np.maximum(1 - known, 0.35)).sum(axis=0) + 1 / self.noise**2
-        noise = np.clip(self.noise + score / information, self.noise / 4, self.noise * 3)
+        noise = np.clip(self.noise + score / information, self.noise / 4, self.noise * 30)
         return replace(self, noise=np.maximum(noise, self.least_noise))
 
     @property
