@@ -7,7 +7,7 @@ of those takes one step and is exact. So is a single cell of any type.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,7 +17,9 @@ from ngsi.matrix.algebra.stacks import masked_moments
 from ngsi.matrix.observe.observation import Observation
 
 PACES = (1.0, 0.7, 0.7, 0.8)
-"""The share of each step that is taken. Their number is fixed, so that no row depends on its batch."""
+"""The share of each step that is taken. Each row stops by itself, so that none depends on its batch."""
+SETTLED, BEHIND = 1e-4, 9.0
+"""A squared step in standard deviations, and the nats behind a row's best component, at which sites stay."""
 
 UNLIKELY, EXCLUDED = 25.0, -1e9
 """A component this many nats behind a row's best, by rough sites, gets the second as its log weight."""
@@ -48,15 +50,15 @@ def propagate(
     linear, precision = shifts @ loadings, gram(weights, loadings) / scales[..., None]
     volumes = known @ (np.log(observation.noise) + LOG_2PI) + known.sum(axis=1) * np.log(prior.noise_scales)
     constant = -0.5 * (dot_rows(shifts, errors) + volumes)
+    posterior = prior.given(linear, precision).weighted(constant)
     if len(typed := np.flatnonzero(seen.any(axis=0) & ~plain)):
         cells = _Typed(loadings[typed], levels[:, typed], observation.take(slice(0), typed), values[:, typed])
-        posterior, own_shifts, own_precisions, own = cells.settled(prior, linear, precision)
+        posterior, own_shifts, own_precisions, own = cells.settled(posterior)
         shape = (*own.shape, len(loadings))
         shifts, precisions = (np.array(np.broadcast_to(x, shape)) for x in (shifts, precisions))
-        shifts[..., typed], precisions[..., typed], constant = own_shifts, own_precisions, constant + own
-    else:
-        posterior = prior.given(linear, precision)
-    return Propagated(posterior.weighted(constant), shifts, precisions)
+        shifts[..., typed], precisions[..., typed] = own_shifts, own_precisions
+        posterior = posterior.weighted(own)
+    return Propagated(posterior, shifts, precisions)
 
 
 def screened(prior: Gaussians, rough: Propagated, loadings: Array) -> Gaussians:
@@ -72,36 +74,65 @@ class _Typed:
     observation: Observation
     values: Array
 
-    def settled(
-        self, prior: Gaussians, linear: Array, precision: Array
-    ) -> tuple[Gaussians, Array, Array, Array]:
-        """The posterior beside some fixed evidence, the sites, and the log of the sites' constants."""
-        posterior = prior.given(linear, precision)
-        shifts = precisions = np.zeros((len(prior.log_weights), *self.values.shape))
-        wanted = np.broadcast_to(prior.log_weights > EXCLUDED / 2, shifts.shape[:2])
-        for pace in PACES if prior.roots.shape[3] else ():
-            mean, variance = _without(*posterior.along(self.loadings), shifts, precisions)
-            _, slope, curvature = self._tilted(mean, variance, wanted)
-            kept = np.maximum(1 - curvature * variance, 1e-6)
-            shifts = shifts + pace * ((slope + curvature * mean) / kept - shifts)
-            precisions = precisions + pace * (curvature / kept - precisions)
-            own = gram(precisions.reshape(-1, len(self.loadings)), self.loadings)
-            own = own.reshape(*shifts.shape[:2], *own.shape[1:])
-            posterior = prior.given(linear + shifts @ self.loadings, precision + own)
-        mean, variance = _without(*posterior.along(self.loadings), shifts, precisions)
-        of_sites = log_of_sites(mean, variance, shifts, precisions)
-        return posterior, shifts, precisions, (self._tilted(mean, variance, wanted)[0] - of_sites).sum(axis=2)
+    def settled(self, prior: Gaussians) -> tuple[Gaussians, Array, Array, Array]:
+        """The posterior, the sites, and the log of the sites' constants.
 
-    def _tilted(self, mean: Array, variance: Array, wanted: Array) -> tuple[Array, Array, Array]:
+        A pair of a component and a row keeps the sites that it has once they settle, or it proves unlikely.
+        """
+        shape = len(prior.log_weights), len(self.values)
+        (shifts, precisions), constants = np.zeros((2, *shape, len(self.loadings))), np.zeros(shape)
+        pairs = np.nonzero(np.broadcast_to(prior.log_weights > EXCLUDED / 2, shape))
+        mean, variance = (_of_pairs(x, pairs) for x in prior.along(self.loadings))
+        if not prior.roots.shape[3]:
+            constants[pairs] = self._tilted(mean, variance, pairs[1])[0].sum(axis=1)
+            return prior, shifts, precisions, constants
+        logs, means, roots = (np.array(np.broadcast_to(x, shape + x.shape[2:])) for x in _moments(prior))
+        for done, pace in enumerate((*PACES, 0.0)):
+            shift, precision = shifts[pairs], precisions[pairs]
+            centre, spread = _without(mean, variance, shift, precision)
+            own, slope, curvature = self._tilted(centre, spread, pairs[1])
+            constants[pairs] = (own - log_of_sites(centre, spread, shift, precision)).sum(axis=1)
+            kept = np.maximum(1 - curvature * spread, 1e-6)
+            pull, tightening = (slope + curvature * centre) / kept - shift, curvature / kept - precision
+            going: Array | slice = slice(None)
+            if done:
+                change = variance * ((pull - tightening * mean) ** 2 + variance * tightening**2)
+                weights = logs + constants
+                going = (change.sum(axis=1) > SETTLED) & (weights > weights.max(axis=0) - BEHIND)[pairs]
+            pairs = pairs[0][going], pairs[1][going]
+            if not pace or not len(pairs[0]):
+                break
+            shifts[pairs] = shift = (shift + pace * pull)[going]
+            precisions[pairs] = precision = (precision + pace * tightening)[going]
+            found = Gaussians(*(_of_pairs(x, pairs)[None] for x in _moments(prior))).given(
+                (shift @ self.loadings)[None], gram(precision, self.loadings)[None]
+            )
+            logs[pairs], means[pairs], roots[pairs] = (x[0] for x in _moments(found))
+            mean, variance = (x[0] for x in found.along(self.loadings))
+        return replace(prior, log_weights=logs, means=means, roots=roots), shifts, precisions, constants
+
+    def _tilted(self, mean: Array, variance: Array, rows: Array) -> Array:
+        """Log densities, slopes and curvatures, with a line for each of these rows."""
+
         def of_group(likelihood, *cells):  # type: ignore[no-untyped-def]
             log_density, site = likelihood.tilted(*cells)
             return np.broadcast_arrays(log_density, site.slope, np.maximum(site.precision, 0))
 
-        parts = np.broadcast_arrays(np.nan_to_num(self.values), mean + self.levels, variance)
-        found = np.zeros((3, *mean.shape))
-        found[:, wanted] = self.observation.each(of_group, *(part[wanted] for part in parts))
-        first, second, third = np.where(np.isnan(self.values), 0, found)
-        return first, second, third
+        levels = np.broadcast_to(self.levels, self.values.shape)[rows]
+        parts = np.broadcast_arrays(np.nan_to_num(self.values)[rows], mean + levels, variance)
+        found, gaps = np.asarray(self.observation.each(of_group, *parts)), np.isnan(self.values)
+        return np.where(gaps[rows], 0, found) if gaps.any() else found
+
+
+def _moments(of: Gaussians) -> tuple[Array, Array, Array]:
+    return of.log_weights, of.means, of.roots
+
+
+def _of_pairs(values: Array, pairs: tuple[Array, ...]) -> Array:
+    """A line for each component and row, or a single one if all share it."""
+    if values.shape[:2] == (1, 1):
+        return np.asarray(values[0])
+    return np.asarray(values[pairs[0] % values.shape[0], pairs[1] % values.shape[1]])
 
 
 def _without(mean: Array, variance: Array, shifts: Array, precisions: Array) -> tuple[Array, Array]:
