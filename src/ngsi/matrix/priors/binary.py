@@ -18,7 +18,7 @@ ENUMERATED = 6
 LISTED = 10
 """Up to this many, the prior of a new row lists every state."""
 
-CHUNK, DECIDED_TOGETHER = 4096, 2
+CHUNK = 4096
 
 
 @dataclass(frozen=True)
@@ -128,8 +128,10 @@ def _likeliest_states(evidence: Evidence, log_odds: Array, beam: int) -> tuple[A
     states = np.zeros((count, 1, size))
     scores = 0.5 * dot_rows(target, target)[:, None]
     rows = np.arange(count)[:, None]
-    for stop in range(size, 0, -DECIDED_TOGETHER):
-        some, width = slice(max(stop - DECIDED_TOGETHER, 0), stop), states.shape[1]
+    # A narrow beam spends its time on calls rather than on sums, so it takes fewer, larger steps.
+    together = 3 if beam <= 8 else 2
+    for stop in range(size, 0, -together):
+        some, width = slice(max(stop - together, 0), stop), states.shape[1]
         choices = _all_states(some.stop - some.start)
         shifts = choices @ factor[:, some, some]
         missing = target[:, None, some] - _times(states, factor[:, :, some])

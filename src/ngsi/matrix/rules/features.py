@@ -13,7 +13,8 @@ from ngsi.matrix.priors.binary import Binary
 from ngsi.matrix.rules.base import Drawing, GroupRule, Growing, Trait, several
 from ngsi.matrix.starts.annealing import redraw_features
 from ngsi.matrix.starts.features import find_features, least_useful
-from ngsi.matrix.starts.residual import Residual
+from ngsi.matrix.starts.residual import ColumnNoise, Residual
+from ngsi.matrix.starts.spectrum import Spectrum
 
 
 class FeatureRule(GroupRule):
@@ -37,6 +38,12 @@ class FeatureRule(GroupRule):
     ) -> tuple[Prior, Array]:
         features = find_features(points, rank, residual, growing.size_of(self), growing.rng, anchored)
         return Binary.around(features), features
+
+    def start(self, growing: Growing, spectrum: Spectrum, by_column: bool) -> tuple[Prior, Array]:
+        if by_column or not growing.plain_cells or len(spectrum.noise) >= policy.NARROW:
+            return super().start(growing, spectrum, by_column)
+        # So few columns tell their noise levels only roughly, and spurious features would make up for that.
+        return self.find(growing, spectrum.white, max(spectrum.rank, 1), ColumnNoise())
 
     def fewer(self, prior: Prior, codes: Array, effects: Array) -> tuple[Prior, Array] | None:
         if len(effects) < 2:

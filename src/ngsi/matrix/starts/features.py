@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import chdtrc, ndtr
 
-from ngsi.matrix.algebra.arrays import Array, evenly, scatter
+from ngsi.matrix.algebra.arrays import Array, dot_rows, evenly, outer_rows, scatter
 from ngsi.matrix.algebra.evidence import Evidence
 from ngsi.matrix.algebra.sources import fixed_point_rotation, sphere
+from ngsi.matrix.algebra.spectrum import noise_edge
 from ngsi.matrix.priors.binary import Binary
 from ngsi.matrix.starts.annealing import anneal
 from ngsi.matrix.starts.residual import Residual
@@ -20,6 +22,10 @@ OVERGROWTHS = 3
 SPARE_FEATURES = 4
 CAREFUL_SIZE = 16
 """With more features than this, each move costs much and changes little, so the search is brief."""
+CHANCE = 0.025
+"""How often each of Mardia's tests lets Gaussian points through to the slow search."""
+REACH = 0.3
+"""The nats a point that EM may add to what a proposal promises."""
 
 
 @dataclass(frozen=True)
@@ -37,10 +43,15 @@ class Features:
     def size(self) -> int:
         return int(self.on.shape[1])
 
-    @property
-    def is_down_to_noise(self) -> bool:
-        """Whether a round residual is no larger than the noise, which leading components inflate a little."""
-        return float((self.errors**2).mean()) < 1.2
+    def is_down_to_noise(self, residual: Residual) -> bool:
+        """Whether no feature can be missing. A full residual would hide one."""
+        count, width = self.errors.shape
+        if residual.unseen:
+            # Leading components inflate the noise a little.
+            return float((self.errors**2).mean()) < 1.2
+        if residual.full or width < 2 * self.size:
+            return False
+        return bool(np.linalg.eigvalsh(self.errors.T @ self.errors)[-1] < noise_edge(count, width))
 
     @property
     def weakest(self) -> Array:
@@ -56,43 +67,90 @@ def find_features(
 ) -> Array:
     """Feature probabilities for points with unit noise that span about ``rank`` dimensions.
 
-    Thresholded ICA gives a start. Moves that add, split, merge and drop features then climb the BIC.
+    Thresholded ICA gives a start. Moves that add, split, merge and drop features then climb the BIC,
+    unless Gaussian factors explain the points far better and nothing about them looks binary.
     ``anchored`` says that no offset is at hand, so a point with no feature must lie at 0.
     """
     if len(points) < 3:
         return np.eye(len(points), size or 1)
-    sample = points[evenly(len(points), SEARCH_POINTS)]
+    some = evenly(len(points), SEARCH_POINTS)
+    centre = points[some].mean(axis=0)
+    sample = points[some] - centre
     white = sphere(sample, max(1, min(size or rank, rank)))
-    starts = (_threshold(white @ fixed_point_rotation(white, power, rng)) for power in (2, 3))
-    best = max((_refine(sample, on, residual, 3) for on in starts), key=lambda found: found.evidence)
+    best = _unmixed(sample, white, residual, rng)
     while size is not None and best.size < size:
         best = _refine(
             sample, np.column_stack([best.on, _threshold(best.errors @ _lead(best.errors))]), residual, 3
         )
-    hopeless = size is None and residual.full and _is_hopeless(sample, best, residual)
-    if hopeless:
+    rival = _gaussian_evidence(sample, white.shape[1], residual) if size is None else -np.inf
+    cost = _cost(_rates(best.on), len(sample), best.effects @ best.whitening, residual)
+    if best.evidence > rival - cost / 2 or _could_be_binary(white):
+        best = _climb(sample, _grown(sample, best, residual, size, rng), residual, size)
+    if best.evidence < rival and residual.full:
+        # The other sources can stay in the residual, so a few features may pay where all together do not.
         strongest = np.argmax(((best.effects @ best.whitening) ** 2).sum(axis=1))
         best = _refine(sample, best.on[:, [strongest]], residual, 3)
-    for _ in range(0 if hopeless else OVERGROWTHS):
-        if best.size > CAREFUL_SIZE or (not residual.full and residual.unseen and best.is_down_to_noise):
-            break
-        before, trial = best, _overgrown(sample, best, residual, size, rng)
-        best = max(best, trial, key=lambda found: found.evidence)
-        if best.size < before.size + SPARE_FEATURES:
-            break
-    best = _climb(sample, best, residual, size)
-    on = Binary(_rates(best.on)).infer(best.explain(points)).mean
+        if best.evidence > rival - cost / len(white.T):
+            best = _climb(sample, best, residual, size)
+    on = Binary(_rates(best.on)).infer_within(best.explain(points - centre), 2 * SEARCH_BEAM).mean
     flip = on.mean(axis=0) > 0.5
     if anchored:
-        flip = np.linalg.lstsq(best.effects.T, -best.origin, rcond=None)[0] > 0.5
+        flip = np.linalg.lstsq(best.effects.T, -best.origin - centre, rcond=None)[0] > 0.5
     return np.where(flip, 1 - on, on)
 
 
-def _is_hopeless(points: Array, found: Features, residual: Residual) -> bool:
-    """Whether these features earn back less than half of their cost. A few of them may still pay."""
-    whitening, log_scale = residual.whitening(scatter(points))
-    none = len(points) * (log_scale - 0.5 * (points @ whitening).var(axis=0).sum())
-    return bool(found.evidence < none - _cost(found.on, found.effects @ found.whitening, residual) / 2)
+def _unmixed(points: Array, white: Array, residual: Residual, rng: np.random.Generator) -> Features:
+    """Thresholded ICA. Rare features are skewed, and those that half of the points have are flat."""
+    starts: list[Features] = []
+    for power in (2, 3):
+        starts.append(
+            _refine(points, _threshold(white @ fixed_point_rotation(white, power, rng)), residual, 1)
+        )
+        if starts[-1].is_down_to_noise(residual):
+            break
+    return _refine(points, max(starts, key=lambda found: found.evidence).on, residual, 2)
+
+
+def _gaussian_evidence(points: Array, rank: int, residual: Residual) -> float:
+    """That of so many Gaussian factors in place of the features. A full residual holds them already."""
+    count, covariance = len(points), scatter(points)
+    if residual.full:
+        whitening, log_scale = residual.whitening(covariance)
+        return count * (log_scale - 0.5 * float(np.sum(covariance @ whitening * whitening)))
+    variances = np.maximum(np.linalg.eigvalsh(covariance)[::-1], 1e-4)
+    leading, rest = variances[:rank], len(variances) - rank + residual.unseen
+    noise = (variances[rank:].sum() + residual.unseen) / rest if rest else 1.0
+    loadings = np.eye(rank, len(variances)) * np.sqrt(np.maximum(leading / noise - 1, 0))[:, None]
+    cost = residual.cost(loadings, np.full(rank, float(count)), np.full(rank, 1 / rank))
+    return float(-0.5 * count * (np.log(leading).sum() + rank + rest * (np.log(noise) + 1)) - cost)
+
+
+def _could_be_binary(white: Array) -> bool:
+    """Whether Mardia's tests find the points skewed or flat, with no heavier tails than their skew explains.
+
+    Blends of features pass however poorly they are unmixed, as the tests ignore rotation. The excess kurtosis
+    of a binary source is its squared skewness less 2.
+    """
+    count, size = white.shape
+    thirds = white.T @ outer_rows(white).reshape(count, -1) / count
+    skewness, degrees = np.sum(thirds**2), size * (size + 1) * (size + 2) / 6
+    excess = np.mean(dot_rows(white, white) ** 2) - size * (size + 2) * (count - 1) / (count + 1)
+    is_skewed = chdtrc(degrees, count * skewness / 6) < CHANCE
+    is_flat = ndtr(excess / np.sqrt(8 * size * (size + 2) / count)) < CHANCE
+    return bool(is_flat or (is_skewed and excess < 1.2 * skewness))
+
+
+def _grown(
+    points: Array, best: Features, residual: Residual, size: int | None, rng: np.random.Generator
+) -> Features:
+    for _ in range(OVERGROWTHS):
+        if best.size > CAREFUL_SIZE or best.is_down_to_noise(residual):
+            break
+        before, trial = best, _overgrown(points, best, residual, size, rng)
+        best = max(best, trial, key=lambda found: found.evidence)
+        if best.size < before.size + SPARE_FEATURES:
+            break
+    return best
 
 
 def _overgrown(
@@ -103,14 +161,15 @@ def _overgrown(
     Features can outnumber the visible dimensions. ICA then blends them, and no single move undoes that.
     """
     blanks = np.full((len(points), SPARE_FEATURES + 1), found.on.mean())
-    found = _refine(points, anneal(points, np.column_stack([found.on, blanks]), rng), residual, 2)
+    found = _refine(points, anneal(points, np.column_stack([found.on, blanks]), rng), residual, 1)
     while found.size > (size or 1):
         fewer = (np.delete(found.on, index, axis=1) for index in found.weakest)
-        trial = _refine(points, max(fewer, key=lambda on: _promise(points, on, residual)), residual, 2)
+        on = max(fewer, key=lambda on: _promise(points, on, residual))
+        trial = _refine(points, on, residual, 2)
         if size is None and trial.evidence < found.evidence:
             break
         found = trial
-    return found
+    return _refine(points, found.on, residual, 2)
 
 
 def least_useful(on: Array, effects: Array) -> Array:
@@ -127,8 +186,13 @@ def _climb(points: Array, best: Features, residual: Residual, size: int | None) 
             on for on in _proposals(best) if (on.shape[1] == size if size else 1 <= on.shape[1] <= most)
         ]
         # Regression alone ranks the proposals; only the most promising earn a run of EM.
-        proposals.sort(key=lambda on: -_promise(points, on, residual))
-        trials = (_refine(points, on, residual, 3) for on in proposals[:3])
+        promises = np.array([_promise(points, on, residual) for on in proposals])
+        least, goal = (
+            _promise(points, (best.on > 0.5) * 1.0, residual) - REACH * len(points),
+            best.evidence + 2,
+        )
+        likely = [proposals[index] for index in np.argsort(-promises)[:3] if promises[index] > least]
+        trials = (_refine(points, on, residual, 3) for on in likely)
         better = next((trial for trial in trials if trial.evidence > best.evidence + 2), None)
         if better is None:
             break
@@ -186,41 +250,43 @@ def _rates(on: Array) -> Array:
 def _regress(
     points: Array, on: Array, code_covariance: Array | float, residual: Residual
 ) -> tuple[Array, Array, float]:
+    """Of centred points."""
     count, size = on.shape
-    centred, moved = on - on.mean(axis=0), points - points.mean(axis=0)
-    cross = centred.T @ moved
+    centred = on - on.sum(axis=0) / count
+    cross = centred.T @ points
     effects = np.linalg.solve(centred.T @ centred + count * code_covariance + 1e-3 * np.eye(size), cross)
-    return effects, *residual.whitening((moved.T @ moved - effects.T @ cross) / max(count - size - 1, 1))
+    return effects, *residual.whitening((points.T @ points - effects.T @ cross) / max(count - size - 1, 1))
 
 
-def _cost(on: Array, effects: Array, residual: Residual) -> float:
-    rates = _rates(on)
-    counts = len(on) * rates * (1 - rates)
+def _cost(rates: Array, count: int, effects: Array, residual: Residual) -> float:
+    counts = count * rates * (1 - rates)
     # Weighting keeps a feature that no point has from making the others look cheap.
-    return residual.cost(effects, counts, counts / counts.sum()) + 0.5 * len(rates) * float(np.log(len(on)))
+    return residual.cost(effects, counts, counts / counts.sum()) + 0.5 * len(rates) * float(np.log(count))
 
 
 def _promise(points: Array, on: Array, residual: Residual) -> float:
     effects, whitening, log_scale = _regress(points, on, 0.0, residual)
-    errors = (points - on @ effects) @ whitening
     rates = _rates(on)
-    prior = (rates * np.log(rates) + (1 - rates) * np.log1p(-rates)).sum()
-    fit = log_scale + prior - 0.5 * errors.var(axis=0).sum()
-    return float(len(on) * fit - _cost(on, effects @ whitening, residual))
+    errors = (points - (on - rates) @ effects) @ whitening
+    prior = rates @ np.log(rates) + (1 - rates) @ np.log1p(-rates)
+    fit = len(on) * (log_scale + prior) - 0.5 * np.vdot(errors, errors)
+    return float(fit - _cost(rates, len(on), effects @ whitening, residual))
 
 
 def _refine(points: Array, on: Array, residual: Residual, steps: int) -> Features:
+    """EM on centred points."""
+    count, rates = len(on), _rates(on)
     code_covariance: Array | float = 0.0
     for _ in range(steps):
         effects, whitening, log_scale = _regress(points, on, code_covariance, residual)
-        origin = points.mean(axis=0) - on.mean(axis=0) @ effects
+        origin = -on.sum(axis=0) / count @ effects
         white, white_effects = (points - origin) @ whitening, effects @ whitening
         evidence = Evidence(white @ white_effects.T, white_effects @ white_effects.T)
-        posterior = Binary(_rates(on)).infer_within(evidence, SEARCH_BEAM)
+        posterior = Binary(rates).infer_within(evidence, SEARCH_BEAM)
         change = np.abs(posterior.mean - on).sum()
-        on, code_covariance = posterior.mean, posterior.covariance[0]
+        on, code_covariance, rates = posterior.mean, posterior.covariance[0], _rates(posterior.mean)
         if change < 1:
             break
-    fit = posterior.log_evidence.sum() - 0.5 * (white**2).sum() + len(points) * log_scale
-    score = float(fit) - _cost(on, white_effects, residual)
+    fit = posterior.log_evidence.sum() - 0.5 * np.vdot(white, white) + count * log_scale
+    score = float(fit) - _cost(rates, count, white_effects, residual)
     return Features(on, effects, origin, whitening, white - on @ white_effects, score)

@@ -11,6 +11,9 @@ import numpy as np
 from ngsi.matrix.algebra.arrays import Array, dot_rows
 from ngsi.matrix.algebra.cloud import Shapes, WeightedPoints
 
+LEAST_NOISE = 0.1
+"""The share of the noise that factor analysis left in a column, which groups must leave too."""
+
 
 @dataclass(frozen=True)
 class Residual:
@@ -60,3 +63,15 @@ class Residual:
         # large group pays half for them. A lone point pays extra, or any outlier would get its own group.
         unseen = np.minimum(each, np.maximum(each / 2, 1.3)) + 0.6 / np.maximum(counts, 1) ** 2
         return 0.5 * float((size * (each + 1) + self.unseen * unseen).sum())
+
+
+@dataclass(frozen=True)
+class ColumnNoise(Residual):
+    """That of a narrow table's own columns, each with its own level."""
+
+    full: bool = False
+
+    def whitening(self, covariance: Array) -> tuple[Array, float]:
+        # Without a floor, a column of two values would become a feature with an endless density.
+        variances = np.maximum(covariance.diagonal(), LEAST_NOISE)
+        return np.diag(variances**-0.5), -0.5 * float(np.log(variances).sum())
