@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.linalg import helmert, orth
@@ -26,7 +26,7 @@ from ngsi.matrix.rules.expansion import Expander
 from ngsi.matrix.rules.registry import LOW_RANK, by_column, group_rule, group_rules, has_factors, ordered_axes
 from ngsi.matrix.starts.message_passing import hidden_evidence
 from ngsi.matrix.starts.spectrum import Spectrum
-from ngsi.matrix.starts.two_way import sample_both_ways, settle
+from ngsi.matrix.starts.two_way import Pair, sample_both_ways, settle
 
 Codes = tuple[Prior, Array]
 
@@ -34,7 +34,7 @@ SPARE_GROUPS, MOST_VISIBLE = 6, 20
 """The sampler gets this many more groups than there are visible directions, if those are few enough."""
 FIRST_HEAT, LEAST_HEAT = 0.38, 1.15
 """It starts from this share of the noise that would just hide the strongest direction."""
-FEW_STEPS, MANY_STEPS, PROMISING = 120, 1200, 0.75
+FEW_STEPS, MANY_STEPS, PROMISING = 160, 450, 0.75
 """A brief run must explain this share of the visible signal to earn a long one."""
 LINKED_ITERATIONS = 4
 TRACE = 1e-3
@@ -106,23 +106,23 @@ class TwoWay:
     def _linked_groups(self, row_rule: GroupRule, column_rule: GroupRule) -> tuple[Codes, Codes]:
         if (row_rule, column_rule) not in self._linked:
             white = self._sides[0][0]
-            rows, columns = self._sampled(row_rule, column_rule, FEW_STEPS)
-            if self._share_explained(rows, columns) > PROMISING:
-                rows, columns = self._sampled(row_rule, column_rule, MANY_STEPS)
+            rows, columns = self._sampled(row_rule, column_rule)
             kept = _pruned(row_rule, rows, white @ orth(columns))
             across = orth(kept[1] - kept[1].mean(axis=0), 1e-3)
             self._linked[row_rule, column_rule] = kept, _pruned(column_rule, columns, white.T @ across)
         return self._linked[row_rule, column_rule]
 
-    def _sampled(self, row_rule: GroupRule, column_rule: GroupRule, steps: int) -> tuple[Array, Array]:
+    def _sampled(self, row_rule: GroupRule, column_rule: GroupRule) -> Pair:
         assert row_rule.redraw and column_rule.redraw
-        return sample_both_ways(
-            self._sides[0][0],
-            self.spectrum.rank + SPARE_GROUPS,
-            (row_rule.redraw, column_rule.redraw),
-            np.geomspace(max(FIRST_HEAT * self.spectrum.prominence, LEAST_HEAT), 1, steps),
-            np.random.default_rng([self.seed, 3]),
-        )
+        white, size = self._sides[0][0], self.spectrum.rank + SPARE_GROUPS
+        rng, redraws = np.random.default_rng([self.seed, 3]), (row_rule.redraw, column_rule.redraw)
+        cooling = partial(np.geomspace, max(FIRST_HEAT * self.spectrum.prominence, LEAST_HEAT), 1)
+        rows, columns = (np.eye(size)[rng.integers(size, size=count)] for count in white.shape)
+        codes = sample_both_ways(white, (rows, columns), redraws, cooling(FEW_STEPS), rng)
+        # A line changes its cluster in one draw, but its features only one by one, so those get stuck.
+        if "features" in (row_rule.part, column_rule.part) and self._share_explained(*codes) > PROMISING:
+            return sample_both_ways(white, codes, redraws, cooling(MANY_STEPS), rng)
+        return codes
 
     def _share_explained(self, rows: Array, columns: Array) -> float:
         white, visible = self._sides[0][0], self.spectrum.values[: max(self.spectrum.rank, 1)]

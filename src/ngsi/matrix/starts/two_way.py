@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import ssyev
 
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.evidence import Evidence
@@ -17,31 +18,41 @@ from ngsi.matrix.priors.base import Prior
 
 Redraw = Callable[[Array, Array, Array, np.random.Generator], Array]
 """New codes (size, count), from the present ones and the linear and quadratic terms of their evidence."""
+Pair = tuple[Array, Array]
+"""The codes of the rows and of the columns, each (count, size)."""
 
 LEAST_LINK = 0.01
 """The variance of the links stays above this, or they would vanish before the codes had found a use."""
+AVERAGED = 12
 
 
 def sample_both_ways(
-    cells: Array, size: int, redraws: tuple[Redraw, Redraw], heats: Array, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    """The last draw of the rows' and columns' codes, as the noise's variance goes through ``heats``."""
-    rows, columns = (np.eye(size)[:, rng.integers(size, size=count)] for count in cells.shape)
+    cells: Array, codes: Pair, redraws: tuple[Redraw, Redraw], heats: Array, rng: np.random.Generator
+) -> Pair:
+    """The mean of the last few draws, as the noise's variance goes through ``heats``."""
+    cells, size = cells.astype(np.float32), codes[0].shape[1]
+    rows, columns = (np.ascontiguousarray(own.T > 0.5, np.float32) for own in codes)
+    means = np.zeros(rows.shape), np.zeros(columns.shape)
+    turned, even = cells.T.copy(), np.full(len(cells), 1 / len(cells), np.float32)
     spread = LEAST_LINK
-    for noise in heats:
-        shares = rows.mean(axis=1)
-        centred = rows - shares[:, None]
-        gram, sums = centred @ centred.T / noise, centred @ cells / noise
-        (first, left), (second, right) = np.linalg.eigh(gram), np.linalg.eigh(columns @ columns.T)
-        precisions = np.outer(first, second) + 1 / spread
-        drawn = left.T @ (sums @ columns.T) @ right + rng.standard_normal((size, size)) * np.sqrt(precisions)
-        links = left @ (drawn / precisions) @ right.T
-        spread = max(float(np.mean(links**2)), LEAST_LINK)
-        columns = redraws[1](columns, links.T @ sums, links.T @ gram @ links, rng)
-        effects = links @ columns
-        coupling = effects @ effects.T / noise
-        rows = redraws[0](rows, effects @ cells.T / noise + (coupling @ shares)[:, None], coupling, rng)
-    return rows.T, columns.T
+    for step, noise in enumerate(heats.tolist()):
+        shares = rows.dot(even)
+        centred = (rows - shares[:, None]) / noise
+        gram, sums = centred.dot(rows.T), centred.dot(cells)
+        (first, left, _), (second, right, _) = ssyev(gram), ssyev(columns.dot(columns.T))
+        precisions = np.abs(first[:, None] * second) + 1 / spread
+        drawn = left.T.dot(sums.dot(columns.T)).dot(right)
+        drawn += rng.standard_normal((size, size), np.float32) * np.sqrt(precisions)
+        links = left.dot(drawn / precisions).dot(right.T)
+        spread = max(float(np.vdot(links, links)) / links.size, LEAST_LINK)
+        columns = redraws[1](columns, links.T.dot(sums), links.T.dot(gram).dot(links), rng)
+        effects = links.dot(columns)
+        weighted = effects / noise
+        coupling = weighted.dot(effects.T)
+        rows = redraws[0](rows, weighted.dot(turned) + coupling.dot(shares)[:, None], coupling, rng)
+        if step >= len(heats) - AVERAGED:
+            means = means[0] + rows / AVERAGED, means[1] + columns / AVERAGED
+    return means[0].T, means[1].T
 
 
 class Settled(NamedTuple):
