@@ -187,10 +187,7 @@ def _climb(points: Array, best: Features, residual: Residual, size: int | None) 
         ]
         # Regression alone ranks the proposals; only the most promising earn a run of EM.
         promises = np.array([_promise(points, on, residual) for on in proposals])
-        least, goal = (
-            _promise(points, (best.on > 0.5) * 1.0, residual) - REACH * len(points),
-            best.evidence + 2,
-        )
+        least = _promise(points, (best.on > 0.5) * 1.0, residual) - REACH * len(points)
         likely = [proposals[index] for index in np.argsort(-promises)[:3] if promises[index] > least]
         trials = (_refine(points, on, residual, 3) for on in likely)
         better = next((trial for trial in trials if trial.evidence > best.evidence + 2), None)
