@@ -1,24 +1,27 @@
 """Imputation against scikit-learn's imputers, and the coverage of the 90% intervals.
 
 A random tenth of the observed cells is hidden, and the RMSE is taken on those, in standard deviations of
-each column. The peers get z-scores, and ngsi gets the table as it is.
+each column. The peers get z-scores, and ngsi gets the table as it is. The times are CPU seconds on one
+thread, those of ngsi as shares of the peer's.
 Run ``python -m benchmarks.imputation --data DIR``; without ``--data`` only scikit-learn's tables are used.
 """
 
 import argparse
+import time
 import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from joblib import Memory
 from scipy import stats
 from sklearn import datasets
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer
+from threadpoolctl import threadpool_limits
 
 import ngsi
 from benchmarks import labelled
@@ -124,14 +127,28 @@ def baselines(truth: np.ndarray, seed: int) -> tuple[float, float]:
         return tuple(rmse(model.fit_transform(given), truth, hidden) for model in (KNNImputer(), iterative))
 
 
-def ours(truth: np.ndarray, seed: int) -> tuple[str, float, float, float]:
-    """The pick, the RMSE of impute() and of the pick's own fills, and the 90% intervals' coverage."""
+class Filled(NamedTuple):
+    structure: str
+    error: float
+    alone: float
+    """The error of the pick's own fills."""
+    coverage: float
+    search_seconds: float
+    fill_seconds: float
+
+
+def timed(call, *arguments, **options):
+    start = time.process_time()
+    return call(*arguments, **options), time.process_time() - start
+
+
+def ours(truth: np.ndarray, seed: int) -> Filled:
     given, hidden = hide(truth, seed)
-    found = ngsi.discover(given, seed=seed)
-    filled, spread = found.impute(return_std=True)
+    found, searching = timed(ngsi.discover, given, seed=seed, n_jobs=1)
+    (filled, spread), filling = timed(found.impute, return_std=True)
     covered = np.abs(filled - truth) <= stats.norm.ppf(0.95) * spread
-    alone = rmse(found.impute(refine=False), truth, hidden)
-    return str(found.structure), rmse(filled, truth, hidden), alone, float(covered[hidden].mean())
+    errors = (rmse(own, truth, hidden) for own in (filled, found.impute(refine=False)))
+    return Filled(str(found.structure), *errors, float(covered[hidden].mean()), searching, filling)
 
 
 def forest_error(truth: np.ndarray, seed: int) -> float:
@@ -142,6 +159,7 @@ def forest_error(truth: np.ndarray, seed: int) -> float:
         return rmse(forest.fit_transform(given), truth, hidden)
 
 
+@threadpool_limits.wrap(1)
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="the folder of real matrices")
@@ -152,34 +170,42 @@ def main(arguments: list[str] | None = None) -> None:
     )
     parser.add_argument("--whole", choices=("development", "held-back"), help="other tables, none a series")
     parser.add_argument("--rows", type=int, help="use only the first rows of each table")
-    parser.add_argument("--cache", help="a folder in which to keep the peers' errors")
     options = parser.parse_args(arguments)
     available = whole_tables(options.whole, options.data) if options.whole else tables(options.data)
-    memory = Memory(options.cache, verbose=0)
     if unknown := set(options.only or ()) - set(available):
         parser.error(f"no table {', '.join(sorted(unknown))}; choose from {', '.join(available)}")
 
-    print("| Table | Shape | Pick | Peer | Pick alone | `impute()` | Ratio | Coverage |\n" + "|---" * 8 + "|")
-    ratios, coverages = [], []
+    ours(datasets.load_iris().data, options.seed)  # so that no table pays for what is loaded on first use
+    print(
+        "| Table | Shape | Pick | Peer | Pick alone | `impute()` | Ratio | Coverage "
+        "| Peer's time | Search | Fills |\n" + "|---" * 11 + "|"
+    )
+    ratios, coverages, times = [], [], []
     for name in options.only or available:
         truth = usable(available[name]()[: options.rows])
         if options.forest and truth.shape[1] > 60:
             continue
-        peer = np.min(
-            memory.cache(forest_error if options.forest else baselines)(standardised(truth), options.seed)
+        errors, seconds = timed(
+            forest_error if options.forest else baselines, standardised(truth), options.seed
         )
-        structure, error, alone, coverage = ours(truth, options.seed)
-        ratios.append(error / peer)
-        coverages.append(coverage)
+        peer, found = np.min(errors), ours(truth, options.seed)
+        ratios.append(found.error / peer)
+        coverages.append(found.coverage)
+        times.append([seconds, found.search_seconds, found.fill_seconds])
         print(
-            f"| {name} | {truth.shape[0]} × {truth.shape[1]} | `{structure}` | {peer:.3f} "
-            f"| {alone:.3f} | {error:.3f} | {ratios[-1]:.2f} | {coverage:.0%} |",
+            f"| {name} | {truth.shape[0]} × {truth.shape[1]} | `{found.structure}` | {peer:.3f} "
+            f"| {found.alone:.3f} | {found.error:.3f} | {ratios[-1]:.2f} | {found.coverage:.0%} "
+            f"| {seconds:.1f} s | {found.search_seconds / seconds:.2f} "
+            f"| {found.fill_seconds / seconds:.2f} |",
             flush=True,
         )
+    of_peer, searching, filling = np.sum(times, axis=0)
     print(
         f"\nRatio: mean {np.mean(ratios):.2f}, geometric mean {stats.gmean(ratios):.2f}, "
         f"worst {max(ratios):.2f}. "
-        f"Coverage: mean {np.mean(coverages):.1%}, from {min(coverages):.0%} to {max(coverages):.0%}."
+        f"Coverage: mean {np.mean(coverages):.1%}, from {min(coverages):.0%} to {max(coverages):.0%}. "
+        f"Time over the peer's: {(searching + filling) / of_peer:.2f}, "
+        f"of which the search {searching / of_peer:.2f} and the fills {filling / of_peer:.2f}."
     )
 
 

@@ -49,9 +49,9 @@ def pytest_collection_finish():
 
 @pytest.fixture(params=["brief", pytest.param("whole", marks=pytest.mark.bench)])
 def shortcuts(request, monkeypatch):
-    """Spares a test the costliest work behind fills and reports. ``make bench`` runs it again without this.
+    """Spares a test the costliest work behind reports. ``make bench`` runs it again without this.
 
-    Forests get fewer trees, only one other size is scored, and figures are built but not rendered.
+    Only one other size is scored, and figures are built but not rendered.
     """
     if request.param == "brief":
         from ngsi.matrix.select import sizes
@@ -62,7 +62,6 @@ def shortcuts(request, monkeypatch):
             return {name: [given[-1][name], given[-1][name] + 1] for name in every_value(*given)}
 
         monkeypatch.setattr(sizes, "values_to_try", two_values)
-        monkeypatch.setattr("ngsi.matrix.fit.predictors.TREES", 4)
         monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
 
 

@@ -2,10 +2,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_wine
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import DotProduct, Matern, WhiteKernel
 from sklearn.linear_model import Ridge
 
 import ngsi
 from benchmarks import imputation as benchmark
+from ngsi.matrix.algebra.gaussian_process import Points, Process
 from ngsi.matrix.fit import imputation, predictors
 from ngsi.matrix.fit.whole import fit_whole
 from ngsi.matrix.grammar.structure import G
@@ -74,8 +77,10 @@ def test_the_ridge_and_its_leave_one_out_error_match_scikit_learn(monkeypatch):
     monkeypatch.setattr(predictors, "RIDGES", np.array([0.1]))
     rng = np.random.default_rng(0)
     inputs, outputs, queries = rng.normal(size=(20, 5)), rng.normal(size=20), rng.normal(size=(3, 5))
-    guess, error = predictors._ridge(inputs, outputs, queries, 0.0)
+    guess, error = predictors._ridge(inputs, outputs, queries, np.full(3, -1), 0.0)
     assert_allclose(guess, Ridge(2.0).fit(inputs, outputs).predict(queries))
+    guess = predictors._ridge(inputs, outputs, queries, np.full(3, 0), 0.0)[0]
+    assert_allclose(guess, Ridge(2.0).fit(inputs[1:], outputs[1:]).predict(queries))
     left_out = [
         Ridge(2.0).fit(np.delete(inputs, i, 0), np.delete(outputs, i)).predict(inputs[[i]])[0]
         for i in range(20)
@@ -83,11 +88,58 @@ def test_the_ridge_and_its_leave_one_out_error_match_scikit_learn(monkeypatch):
     assert error == pytest.approx(np.mean((left_out - outputs) ** 2))
 
 
+def test_the_process_without_a_row_matches_scikit_learn():
+    rng = np.random.default_rng(0)
+    scores = rng.normal(size=(43, 3))
+    outputs, points = (
+        np.sin(2 * scores[:40, 0]) + 0.2 * rng.normal(size=40),
+        Points(*[np.float32(scores)] * 2),
+    )
+    process = Process.tuned(points.take(slice(40)), outputs)
+    mean, variance = process.predict(points.take(slice(40, None)), np.array([-1, 0, 7]))
+    kernel = Matern(3**0.5, nu=1.5) + DotProduct(0, "fixed") + WhiteKernel(process.noise)
+    scaled, expected = scores * process.scales, []
+    for query, kept in enumerate(np.arange(40) != np.array([[-1], [0], [7]]), 40):
+        peer = GaussianProcessRegressor(kernel, optimizer=None).fit(scaled[:40][kept], outputs[kept])
+        expected.append(np.ravel(peer.predict(scaled[[query]], return_std=True)))
+    means, stds = np.transpose(expected)
+    assert_allclose(mean, means, atol=1e-3)
+    assert_allclose(variance / variance[0], (stds / stds[0]) ** 2, rtol=1e-2)
+
+
+def tried(values):
+    """Each predictor's root mean square error in a trial on the last column."""
+    hidden = np.zeros(values.shape, bool)
+    hidden[1::3, -1], values[0, -1] = True, np.nan
+    own, refitted = (PredictiveMoments(np.zeros(count), np.ones(count)) for count in (1, hidden.sum() + 1))
+    errors = imputation._tried(values, np.zeros(values.shape[1]), own, [(hidden, refitted)])[1].errors
+    return np.sqrt(np.mean(errors**2, axis=1))
+
+
+def test_no_predictor_sees_the_cell_that_it_is_tried_on():
+    errors = tried(np.random.default_rng(0).normal(size=(150, 12)))
+    assert errors.min() > 0.97 * errors[0]
+
+
+def test_a_curve_is_found_among_idle_columns_although_it_has_no_slope():
+    values = np.random.default_rng(0).uniform(-2, 2, size=(200, 8))
+    values[:, -1] = np.cos(1.5 * values[:, 0])
+    errors = tried(values)
+    assert errors[-1] < 0.4 * errors[:-1].min()
+
+
+def test_intervals_are_set_for_as_many_gaps_as_a_row_has():
+    rng = np.random.default_rng(0)
+    row_gaps = rng.integers(1, 5, 4000)
+    found = imputation._stretches(row_gaps * rng.normal(size=4000) ** 2, row_gaps, np.array([1, 4, 40]))
+    assert_allclose(found, [1, 4, 4], rtol=0.25)
+
+
 @pytest.mark.bench
 def test_a_real_table_is_filled_about_as_well_as_by_scikit_learn():
     truth = benchmark.standardised(load_wine().data)
-    _, error, _, coverage = benchmark.ours(truth, seed=3)
-    assert error < 1.1 * min(benchmark.baselines(truth, seed=3)) and 0.8 < coverage < 0.97
+    found = benchmark.ours(truth, seed=3)
+    assert found.error < 1.1 * min(benchmark.baselines(truth, seed=3)) and 0.8 < found.coverage < 0.97
 
 
 @pytest.mark.usefixtures("shortcuts")

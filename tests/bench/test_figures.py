@@ -101,7 +101,7 @@ def fills(name, tables):
     """On the first 300 rows of each table of up to 60 columns, as docs/results.md has it."""
     truths = [imputation.usable(read()[:300]) for read in tables]
     found = [imputation.ours(truth, FIRST_SEED) for truth in truths if truth.shape[1] <= 60]
-    _, errors, _, coverages = zip(*found, strict=True)
+    errors, coverages = [own.error for own in found], [own.coverage for own in found]
     name = f"fills in {len(found)} {name}"
     # Another pick moves a table's error by a few hundredths of itself, and its coverage by a few points.
     return (

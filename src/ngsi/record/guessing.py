@@ -37,7 +37,7 @@ def own_guesses(record: Record) -> PredictiveMoments:
 
 
 def refined_guesses(record: Record) -> PredictiveMoments:
-    """Kept in the record, since the trial costs more than the search did."""
+    """Kept in the record, since the trial refits the model."""
     prepared, (rows, columns) = record.prepared, record.prepared.values.shape
     # Whoever fixed the structure wants its own answer, and whoever cut the search short wants it now.
     wanted = record.options.structure is None and record.complete

@@ -9,27 +9,41 @@ they clearly help there. The same trial corrects the standard deviations, if the
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import nnls
 
 from ngsi.errors import InputError
 from ngsi.matrix.algebra.arrays import Array, dot_rows, scatter, square_root
-from ngsi.matrix.fit.predictors import all_predictors, from_similar_rows
+from ngsi.matrix.fit.predictors import Rows, all_predictors, from_similar_rows
 from ngsi.matrix.outcome import PredictiveMoments
 from ngsi.matrix.prepare.prepared import Prepared
 
 MOST_CELLS, MOST_COLUMNS = 1_000_000, 2000
-"""Past this size a trial would cost more than the search did, and the structure alone fills the gaps."""
-TRIAL_SHARES, TRIAL_CELLS, MOST_TRIALS, FEWEST_TRIAL_CELLS = (0.05, 0.1), 1500, 6, 50
+"""Past this size a trial would take long, and the structure alone fills the gaps."""
+TRIAL_SHARES, TRIAL_CELLS = (0.05, 0.125), 1000
+"""The share of the observed cells that one trial hides, and how many it aims at."""
+MOST_TRIALS, ENOUGH_CELLS, FEWEST_TRIAL_CELLS = 5, 180, 50
+"""Each trial refits the model, so only a small table has more than one."""
 BORROWED_CELLS = 60
-EVEN_CELLS = 50
+EVEN_CELLS = 30
 """The pull toward equal weights. Weights that are fitted to few cells do worse than a plain average."""
 HELPS, MISCOVERS = 1.5, 2.5
 """In standard errors: the gain that admits a blend, and the miss that corrects a model's own intervals."""
 CONTRADICTS = 2.0
 """How many times farther out a row may be against the correlations than column by column."""
 COVERAGE, REACH = 0.9, 1.6449
+
+
+class _Outcome(NamedTuple):
+    """Of the hidden cells. The first two have a line for each predictor."""
+
+    errors: Array
+    variances: Array
+    columns: Array
+    row_gaps: Array
+    """How many cells each one's row lacked."""
 
 
 def refined(
@@ -41,7 +55,7 @@ def refined(
 ) -> PredictiveMoments:
     """``own`` is the structure's guess at ``values``. ``refit`` repeats it with more cells hidden."""
     steps, gaps = prepared.steps * (prepared.types.power == 1), np.isnan(values)
-    share = float(np.clip(TRIAL_CELLS / MOST_TRIALS / (~gaps).sum(), *TRIAL_SHARES))
+    share = float(np.clip(TRIAL_CELLS / (~gaps).sum(), *TRIAL_SHARES))
     # A stream of its own: gaps that were planted with the same seed would be the very cells it draws.
     turns = np.random.default_rng([seed, *b"trial"]).random(gaps.shape) // share
     for indicators in (prepared.column_index[choice.asked] for choice in prepared.choices if choice.asked):
@@ -72,7 +86,9 @@ def _restrained(values: Array, found: PredictiveMoments) -> PredictiveMoments:
     shares = ((1 - kept[:, None]) * beyond)[gaps]
     # The doubted guesses must not choose the similar rows.
     filled = np.where(beyond & (kept < 1)[:, None], np.nanmedian(values, axis=0), filled)
-    steps = from_similar_rows(filled, gaps).mean - found.mean if shares.any() else 0
+    steps = (
+        from_similar_rows(Rows(filled, gaps, np.arange(len(gaps)))).mean - found.mean if shares.any() else 0
+    )
     return PredictiveMoments(found.mean + shares * steps, found.variance + shares * steps**2)
 
 
@@ -86,11 +102,14 @@ def _blended(
     if sum(cells.sum() for cells in hidden) < FEWEST_TRIAL_CELLS:
         return own
     try:
-        trials = [_trial(values, steps, cells, refit(cells)) for cells in hidden]
+        trials = [(cells, refit(cells)) for cells in hidden]
     except InputError:  # the structure cannot be fitted with fewer cells
         return own
-    errors, variances, columns = (np.concatenate(parts, axis=-1) for parts in zip(*trials, strict=True))
+    guesses, (errors, variances, columns, row_gaps) = _tried(values, steps, own, trials)
     standard = errors / np.maximum(np.nanstd(values, axis=0), 1e-12)[columns]
+    # A few cells that every predictor misses by far must not set the weights.
+    misses = np.abs(standard).mean(axis=0)
+    standard /= np.sqrt(np.maximum(misses / (2 * misses.mean() + 1e-300), 1))
     common = standard @ standard.T / len(columns)
     blend = _least_squares(common)
     common += EVEN_CELLS / len(columns) * (blend @ common @ blend) * np.eye(len(common))
@@ -104,26 +123,43 @@ def _blended(
         weights[column] = _least_squares(
             mine @ mine.T + BORROWED_CELLS * common * np.mean(mine**2) / np.mean(standard**2)
         )
-    stretch = _stretch(dot_rows(weights[columns], errors.T) ** 2 / dot_rows(weights[columns], variances.T))
-    means, variances = all_predictors(values, steps, own)
-    weights = weights[np.nonzero(np.isnan(values))[1]]
-    return PredictiveMoments(dot_rows(weights, means.T), stretch * dot_rows(weights, variances.T))
+    scores = dot_rows(weights[columns], errors.T) ** 2 / dot_rows(weights[columns], variances.T)
+    lines, columns = np.nonzero(np.isnan(values))
+    stretch, weights = _stretches(scores, row_gaps, np.bincount(lines)[lines]), weights[columns]
+    return PredictiveMoments(
+        dot_rows(weights, guesses.mean.T), stretch * dot_rows(weights, guesses.variance.T)
+    )
 
 
 def _trial_cells(gaps: Array, turns: Array, share: float) -> list[Array]:
     """Disjoint sets of observed cells, none of which leaves a row empty or a column with under three."""
     found = []
-    for trial in range(min(MOST_TRIALS, int(np.ceil(TRIAL_CELLS / (share * (~gaps).sum()))))):
+    for trial in range(min(MOST_TRIALS, int(np.ceil(ENOUGH_CELLS / (share * (~gaps).sum()))))):
         left = ~gaps & (turns != trial)
         found.append(~gaps & ~left & left.any(axis=1, keepdims=True) & (left.sum(axis=0) >= 3))
     return [hidden for hidden in found if hidden.any()]
 
 
-def _trial(values: Array, steps: Array, hidden: Array, own: PredictiveMoments) -> tuple[Array, Array, Array]:
-    thinned = np.where(hidden, np.nan, values)
-    wanted = hidden[np.isnan(thinned)]
-    means, variances = all_predictors(thinned, steps, own)
-    return means[:, wanted] - values[hidden], variances[:, wanted], np.nonzero(hidden)[1]
+def _tried(
+    values: Array, steps: Array, own: PredictiveMoments, trials: list[tuple[Array, PredictiveMoments]]
+) -> tuple[PredictiveMoments, _Outcome]:
+    """Every predictor's guesses at the gaps, and how it fared on the hidden cells."""
+    rows, tables, first = [np.arange(len(values))], [values], [np.array([own.mean, own.variance])]
+    for hidden, refitted in trials:
+        thinned, touched = np.where(hidden, np.nan, values), hidden.any(axis=1)
+        rows.append(np.flatnonzero(touched))
+        tables.append(thinned[touched])
+        first.append(
+            np.array([refitted.mean, refitted.variance])[:, touched[np.nonzero(np.isnan(thinned))[0]]]
+        )
+    originals, stacked = np.concatenate(rows), np.vstack(tables)
+    means, variances = all_predictors(stacked, originals, steps, PredictiveMoments(*np.hstack(first)))
+    lines, columns = np.nonzero(np.isnan(stacked))
+    truth, real = values[originals[lines], columns], lines < len(values)
+    known = ~np.isnan(truth)
+    guesses = PredictiveMoments(means[:, real], variances[:, real])
+    row_gaps = np.isnan(stacked).sum(axis=1)[lines]
+    return guesses, _Outcome(*(part[..., known] for part in (means - truth, variances, columns, row_gaps)))
 
 
 def _helps(errors: Array, own_errors: Array) -> bool:
@@ -143,6 +179,14 @@ def _least_squares(products: Array) -> Array:
 def _stretch(squared_scores: Array) -> float:
     """The factor on the variances with which the 90% intervals would have covered 90% of the trial cells."""
     return float(np.quantile(squared_scores, COVERAGE) / REACH**2)
+
+
+def _stretches(squared_scores: Array, tried_gaps: Array, row_gaps: Array) -> Array:
+    """The same, in rows with so many gaps. Errors grow with those, and a trial's rows have more of them."""
+    logs, sizes = np.log(tried_gaps), np.minimum(squared_scores, np.quantile(squared_scores, 0.95)) + 1e-12
+    power = max((logs - logs.mean()) @ sizes / sizes.mean() / (len(logs) * logs.var() + 1), 0)
+    reached = row_gaps.clip(tried_gaps.min(), tried_gaps.max())
+    return np.asarray(_stretch(squared_scores / tried_gaps**power) * reached**power)
 
 
 def _miscovers(squared_scores: Array) -> bool:

@@ -1,61 +1,101 @@
-"""Local guesses at a gap, from related columns and from similar rows."""
+"""Local guesses at a gap, from related columns and from similar rows.
+
+Each predictor is fitted once, for the gaps and for a trial alike. A trial's rows are copies with more cells
+hidden, and each is predicted as if its original had been left out of the fit, which takes only algebra.
+"""
 
 from __future__ import annotations
 
-import numpy as np
-from scipy.spatial.distance import cdist
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
-from ngsi.matrix.algebra.arrays import Array, evenly
+import numpy as np
+
+from ngsi.matrix.algebra.arrays import Array, dot_rows, evenly
+from ngsi.matrix.algebra.gaussian_process import Points, Process
 from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.outcome import PredictiveMoments
 
-NEAR_COLUMNS, WIDE_COLUMNS, ROUNDS = 20, 60, 3
-NEIGHBOURS, MOST_DONORS = 8, 2000
-FOREST_COLUMNS, FOREST_ROWS, TREES = 80, 2000, 40
-KERNEL_ROWS, KERNEL_NOISES = 400, np.geomspace(1e-4, 10, 12)[:, None]
+NEAR_COLUMNS, WIDE_COLUMNS, ROUNDS = 20, 60, 2
 RIDGES = np.geomspace(1e-8, 30, 18)
+NEIGHBOURS, MOST_DONORS = 8, 2000
+KERNEL_COLUMNS, KERNEL_ROWS = 80, 1200
 
 
-def all_predictors(values: Array, steps: Array, own: PredictiveMoments) -> tuple[Array, Array]:
+@dataclass(frozen=True)
+class Rows:
+    """Cells with a first guess in each of their ``gaps``."""
+
+    cells: Array
+    gaps: Array
+    originals: Array
+    """For a copy, the row that it was made from; for any other row, itself."""
+
+    @property
+    def table(self) -> Array:
+        """The rows that are no copies."""
+        return np.flatnonzero(self.originals == np.arange(len(self.originals)))
+
+    def columns(self, most: int) -> Iterator[tuple[int, Array, Array, Array]]:
+        """Each that has gaps, with its rows to learn from, its gaps, and their originals among the former."""
+        table = self.table
+        for column in np.flatnonzero(self.gaps.any(axis=0)):
+            known, missing = table[~self.gaps[table, column]], np.flatnonzero(self.gaps[:, column])
+            known, places = known[evenly(len(known), most)], np.full(len(table), -1)
+            places[known] = np.arange(len(known))
+            yield int(column), known, missing, places[self.originals[missing]]
+
+
+def all_predictors(
+    values: Array, originals: Array, steps: Array, own: PredictiveMoments
+) -> tuple[Array, Array]:
+    """Means and variances, (predictors, gaps). The first are the model's ``own``."""
     gaps = np.isnan(values)
-    filled = values.copy()
-    filled[gaps] = own.mean
+    centre, spread = np.nanmean(values, axis=0), np.nanstd(values, axis=0).clip(1e-12)
+    rows, columns = Rows((values - centre) / spread, gaps, originals), np.nonzero(gaps)[1]
+    rows.cells[gaps] = (own.mean - centre[columns]) / spread[columns]
     others = values.shape[1] - 1
     # The closest columns may all say the same thing, so the wide set reaches down to the least related.
     count = min(others, WIDE_COLUMNS)
     wide = np.arange(count) + ((others - count) * np.linspace(0, 1, count) ** 3).astype(int)
     choices = [wide, np.arange(NEAR_COLUMNS)] if others > 2 * NEAR_COLUMNS else [wide]
-    regressions = [_from_related_columns(filled, gaps, steps, places) for places in choices]
-    guesses = [own, from_similar_rows(filled, gaps), *regressions]
-    if values.shape[1] <= FOREST_COLUMNS:
-        first = values.copy()
-        first[gaps] = (own.mean + guesses[1].mean + regressions[0].mean) / 3
-        guesses += [_from_forests(first, gaps), _from_smooth_surfaces(first, gaps)]
-    return np.array([g.mean for g in guesses]), np.array([g.variance for g in guesses]).clip(1e-12)
+    guesses = [_from_related_columns(rows, steps / spread, places) for places in choices]
+    guesses.append(from_similar_rows(rows))
+    if values.shape[1] <= KERNEL_COLUMNS:
+        first = rows.cells.copy()
+        first[gaps] = (first[gaps] + guesses[0].mean + guesses[-1].mean) / 3
+        guesses.append(_from_smooth_surfaces(replace(rows, cells=first)))
+    return (
+        np.array([own.mean, *(guess.mean * spread[columns] + centre[columns] for guess in guesses)]),
+        np.array([own.variance, *(guess.variance * spread[columns] ** 2 for guess in guesses)]).clip(1e-12),
+    )
 
 
-def _from_related_columns(filled: Array, gaps: Array, steps: Array, places: Array) -> PredictiveMoments:
+def _from_related_columns(rows: Rows, steps: Array, places: Array) -> PredictiveMoments:
     """Ridge regressions of each column on others, chosen by their ``places`` in the order of correlation."""
-    centre, spread = filled.mean(axis=0), filled.std(axis=0).clip(1e-12)
-    scores = np.asfortranarray((filled - centre) / spread)
-    rounding = (steps / spread) ** 2 / 12
-    variance = np.zeros(filled.shape[1])
-    targets = np.flatnonzero(gaps.any(axis=0))
-    strength = np.abs(scores[:, targets].T @ scores)
-    strength[np.arange(len(targets)), targets] = -1
+    scores, variance = rows.cells.copy(order="F"), np.zeros(len(steps))
+    strength = np.abs((table := scores[rows.table]).T @ table)
+    np.fill_diagonal(strength, -1)
     related = np.argsort(-strength, axis=1)[:, places]
     for _ in range(ROUNDS):
-        for column, others in zip(targets, related, strict=True):
-            missing, inputs = gaps[:, column], scores[:, others]
-            known = scores[~missing, column]
-            guess, variance[column] = _ridge(inputs[~missing], known, inputs[missing], rounding[column])
+        for column, known, missing, left_out in rows.columns(len(scores)):
+            inputs, outputs = scores[:, related[column]], scores[known, column]
+            guess, variance[column] = _ridge(
+                inputs[known], outputs, inputs[missing], left_out, steps[column] ** 2 / 12
+            )
             # One wild extrapolation would spread to the columns that come after.
-            scores[missing, column] = guess.clip(known.min() - np.ptp(known), known.max() + np.ptp(known))
-    return PredictiveMoments((scores * spread + centre)[gaps], (variance * spread**2)[np.nonzero(gaps)[1]])
+            reach = np.ptp(outputs)
+            scores[missing, column] = guess.clip(outputs.min() - reach, outputs.max() + reach)
+    return PredictiveMoments(scores[rows.gaps], variance[np.nonzero(rows.gaps)[1]])
 
 
-def _ridge(inputs: Array, outputs: Array, queries: Array, rounding: float) -> tuple[Array, float]:
-    """Predictions under the penalty with the most evidence, and the leave-one-out squared error."""
+def _ridge(
+    inputs: Array, outputs: Array, queries: Array, left_out: Array, rounding: float
+) -> tuple[Array, float]:
+    """Predictions under the penalty with the most evidence, and the leave-one-out squared error.
+
+    Each query is answered without its row of ``left_out``, unless that is -1.
+    """
     count, middle, level = len(inputs), inputs.mean(axis=0), outputs.mean()
     inputs, outputs = inputs - middle, outputs - level
     power, axes = np.linalg.eigh(inputs.T @ inputs)
@@ -65,14 +105,16 @@ def _ridge(inputs: Array, outputs: Array, queries: Array, rounding: float) -> tu
         outputs @ outputs - (cross**2 / (power + penalties)).sum(axis=1), count * rounding + 1e-12
     )
     penalty = penalties[np.argmin((count - 1) * np.log(squares) + np.log1p(power / penalties).sum(axis=1))]
-    slopes = cross / (power + penalty)
-    left_out = (turned @ slopes - outputs) / (1 - 1 / count - turned**2 @ (1 / (power + penalty))).clip(1e-9)
-    return (queries - middle) @ (axes @ slopes) + level, float(np.mean(left_out**2))
+    inverse = 1 / (power + penalty)
+    errors = (turned @ (cross * inverse) - outputs) / (1 - 1 / count - turned**2 @ inverse).clip(1e-9)
+    queries = (queries - middle) @ axes * inverse
+    pulls = (left_out >= 0) * (1 / count + dot_rows(queries, turned[left_out]))
+    return level + queries @ cross + pulls * errors[left_out], float(np.mean(errors**2))
 
 
-def from_similar_rows(filled: Array, gaps: Array) -> PredictiveMoments:
+def from_similar_rows(rows: Rows) -> PredictiveMoments:
     """The mean of each gap's column over the nearest rows that have it."""
-    donors = np.arange(0, len(filled), -(-len(filled) // MOST_DONORS))
+    filled, gaps, donors = rows.cells, rows.gaps, evenly(len(rows.table), MOST_DONORS)
     pool, known = filled[donors], ~gaps[donors]
     metric = 1 / np.maximum(filled.var(axis=0), 1e-24)
     count = min(3 * NEIGHBOURS, len(donors) - 1)
@@ -80,11 +122,12 @@ def from_similar_rows(filled: Array, gaps: Array) -> PredictiveMoments:
     means, variances = [], []
     wanting = np.flatnonzero(gaps.any(axis=1))
     for block in row_blocks(wanting, max(len(donors), count * filled.shape[1])):
-        rows = wanting[block]
-        distance = pool**2 @ metric - 2 * (filled[rows] * metric) @ pool.T
-        distance[rows[:, None] == donors] = np.inf
-        nearest = np.argsort(distance, axis=1)[:, :count]
-        row, column = np.nonzero(gaps[rows])
+        own = wanting[block]
+        distance = pool**2 @ metric - 2 * (filled[own] * metric) @ pool.T
+        distance[rows.originals[own, None] == donors] = np.inf
+        nearest = np.argpartition(distance, count - 1, axis=1)[:, :count]
+        nearest = np.take_along_axis(nearest, np.take_along_axis(distance, nearest, 1).argsort(axis=1), 1)
+        row, column = np.nonzero(gaps[own])
         cells, usable = pool[nearest[row], column[:, None]], known[nearest[row], column[:, None]]
         place = usable.cumsum(axis=1)
         weights = usable * (place <= NEIGHBOURS) / (place + 1)
@@ -97,48 +140,11 @@ def from_similar_rows(filled: Array, gaps: Array) -> PredictiveMoments:
     return PredictiveMoments(np.concatenate(means), np.concatenate(variances))
 
 
-def _from_smooth_surfaces(filled: Array, gaps: Array) -> PredictiveMoments:
-    """A Gaussian process for each column. It follows gentle curves with far fewer rows than trees need."""
-    centre, spread = filled.mean(axis=0), filled.std(axis=0).clip(1e-12)
-    scores, mean, variance = (filled - centre) / spread, np.zeros(filled.shape), np.zeros(filled.shape[1])
-    for column in np.flatnonzero(gaps.any(axis=0)):
-        inputs, missing = np.delete(scores, column, axis=1), np.flatnonzero(gaps[:, column])
-        known = np.flatnonzero(~gaps[:, column])[evenly(len(gaps) - len(missing), KERNEL_ROWS)]
-        own, outputs = inputs[known], scores[known, column]
-        # A column counts in the distances by its slope in a ridge regression, and a little in any case.
-        slopes = np.abs(np.linalg.solve(own.T @ own + 0.02 * len(own) * np.eye(own.shape[1]), outputs @ own))
-        inputs *= np.sqrt(slopes / (slopes.sum() + 1e-12) + 0.3 / len(slopes))
-        power, axes = np.linalg.eigh(_kernel(inputs[known], inputs[known]))
-        turned, powers = outputs @ axes, power + KERNEL_NOISES
-        costs = len(known) * np.log((turned**2 / powers).sum(axis=1) + 1e-12) + np.log(powers).sum(axis=1)
-        inverse = 1 / powers[costs.argmin()]
-        weights = axes @ (turned * inverse)
-        variance[column] = np.mean((weights / (axes**2 @ inverse)) ** 2)  # each row left out in turn
-        for block in row_blocks(missing, 4 * len(known)):
-            mean[missing[block], column] = _kernel(inputs[missing[block]], inputs[known]) @ weights
-    return PredictiveMoments((mean * spread + centre)[gaps], (variance * spread**2)[np.nonzero(gaps)[1]])
-
-
-def _kernel(first: Array, second: Array) -> Array:
-    """Matérn's of order 3/2, and a linear one."""
-    distance = 0.7 * cdist(first, second)
-    return np.asarray((1 + distance) * np.exp(-distance) + 0.3 * first @ second.T)
-
-
-def _from_forests(filled: Array, gaps: Array) -> PredictiveMoments:
-    """Randomised trees for each column, which follow thresholds and curves that no structure here has."""
-    from sklearn.ensemble import ExtraTreesRegressor
-
-    variance, filled = np.zeros(filled.shape), filled.copy()
-    for column in np.flatnonzero(gaps.any(axis=0)):
-        inputs, missing = np.delete(filled, column, axis=1).astype(np.float32), gaps[:, column]
-        known = np.flatnonzero(~missing)[evenly(int((~missing).sum()), FOREST_ROWS)]
-        share = min(1.0, 16 / inputs.shape[1])
-        forest = ExtraTreesRegressor(
-            TREES, max_features=share, min_samples_leaf=1 + len(known) // 400, random_state=0
-        )
-        trees = forest.fit(inputs[known], filled[known, column]).estimators_
-        votes = np.array([tree.predict(inputs[missing], check_input=False) for tree in trees])
-        filled[missing, column] = votes.mean(axis=0)
-        variance[missing, column] = votes.var(axis=0) + 0.01 * filled[known, column].var()
-    return PredictiveMoments(filled[gaps], variance[gaps])
+def _from_smooth_surfaces(rows: Rows) -> PredictiveMoments:
+    """A Gaussian process for each column. It follows curves as well as trees do, and with fewer rows."""
+    every, (mean, variance) = Points.of(rows.cells), np.zeros((2, *rows.cells.shape))
+    for column, known, missing, left_out in rows.columns(KERNEL_ROWS):
+        inputs = every.without(column)
+        process = Process.tuned(inputs.take(known), rows.cells[known, column])
+        mean[missing, column], variance[missing, column] = process.predict(inputs.take(missing), left_out)
+    return PredictiveMoments(mean[rows.gaps], variance[rows.gaps])
