@@ -16,10 +16,10 @@ from ngsi.matrix.algebra.gaussian_process import Points, Process
 from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.outcome import PredictiveMoments
 
-NEAR_COLUMNS, WIDE_COLUMNS, ROUNDS = 20, 60, 2
+NEAR_COLUMNS, WIDE_COLUMNS, ROUNDS = 20, 60, 3
 RIDGES = np.geomspace(1e-8, 30, 18)
 NEIGHBOURS, MOST_DONORS = 8, 2000
-KERNEL_COLUMNS, KERNEL_ROWS = 80, 1200
+KERNEL_COLUMNS, KERNEL_ROWS = 80, 1500
 
 
 @dataclass(frozen=True)
