@@ -18,7 +18,8 @@ from ngsi.matrix.observe.sites import Sites
 from ngsi.matrix.rules.base import FactorRule, Growing
 from ngsi.matrix.starts.spectrum import Spectrum, decompose
 
-ITERATIONS = 6
+ITERATIONS = 3
+"""For each size, and as many again for the best."""
 UNEVEN = 0.15
 """Rows are weighed again if their noises truly vary by more than this share."""
 CLIP = 5.0
@@ -31,19 +32,25 @@ def fit_in_the_mean(fits: Fits, rule: FactorRule) -> Factorisation:
     """The noise of an amount grows with it, and passes for weak components. Those must earn their place."""
     growing = fits.expander(0)
     amounts, size = _Amounts.of(fits.block), growing.size_of(rule)
-    # A logarithm or a root bends each component into several, so there are no more than it shows.
-    most = max(fits.spectrum.rank, 1) if amounts.are_warped else fits.most_rank
-    spectrum = amounts.spectrum(size or 0, size - 1 if size else most)
+    spectrum = amounts.spectrum(size or 0, size - 1 if size else amounts.most_rank(fits))
     model = amounts.fit(rule, growing, spectrum)
     edge = BEYOND_DOUBT * noise_edge(*fits.block.shape)
-    for rank in range(model.size - 2, 0, -1) if size is None else ():
+    while size is None and (rank := model.size - 2) > 0:
         if spectrum.values[rank] ** 2 > edge and not amounts.are_warped:
             break
         smaller = amounts.fit(rule, growing, replace(spectrum, rank=rank))
         if smaller.marginal_score() < model.marginal_score():
             break
         model = smaller
-    return model
+    return model if model.settled else model.iterated(ITERATIONS)
+
+
+def first_spectrum(fits: Fits, rule: FactorRule) -> Spectrum:
+    """That from which the rule starts, if it is to choose its size."""
+    if not rule.mixes_in_the_mean or fits.block.link is None:
+        return fits.spectrum
+    amounts = _Amounts.of(fits.block)
+    return amounts.spectrum(0, amounts.most_rank(fits))
 
 
 @dataclass(frozen=True)
@@ -68,6 +75,10 @@ class _Amounts:
             block, observation, origin, replace(signals, floor=floor, observation=None), np.zeros(1)
         )
         return cls(sites, counted, measured, bool((link.power[measured] != 1).any()))
+
+    def most_rank(self, fits: Fits) -> int:
+        """A logarithm or a root bends each component into several, so there are no more than it shows."""
+        return max(fits.spectrum.rank, 1) if self.are_warped else fits.most_rank
 
     def spectrum(self, least: int, most_rank: int) -> Spectrum:
         """The rows are first brought to one level of noise, of which a deep one has less."""

@@ -7,11 +7,11 @@ mixture of Gaussians of rank 1. A grid of points alone would have to be finer th
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import lru_cache
 
 import numpy as np
 
-from ngsi.matrix.algebra.arrays import Array, normalise, outer_rows
+from ngsi.matrix.algebra.arrays import Array, outer_rows
 from ngsi.matrix.algebra.evidence import Evidence, Posterior
 from ngsi.matrix.algebra.gaussians import Gaussians
 from ngsi.matrix.priors.base import Nearby, Prior
@@ -51,16 +51,8 @@ class Curve(Prior, saved_as="curve"):
         bins = int(np.clip((curvature / 6) ** 0.25, 2 * waves + 8, MOST_BINS))
         return cls(_smoothed(np.histogram(positions, bins, (0, 1))[0]), waves)
 
-    @cached_property
-    def _bins(self) -> tuple[Array, Array]:
-        """The code at the middle of each bin, and its change over one standard deviation."""
-        count, frequencies = len(self.weights), np.pi * np.arange(1, self.waves + 1)
-        middles = (np.arange(count) + 0.5) / count
-        slopes = np.cos(np.outer(middles, frequencies)) * frequencies * _damping(self.waves)
-        return codes_at(middles, self.waves), np.column_stack([np.ones(count), slopes]) * SPREAD / count
-
     def gaussians(self, nearby: Nearby = None) -> Gaussians:
-        middles, tangents = self._bins
+        middles, tangents, _ = _bins(len(self.weights), self.waves)
         return Gaussians(np.log(self.weights)[:, None], middles[:, None], tangents[:, None, :, None])
 
     def infer(self, evidence: Evidence) -> Posterior:
@@ -68,25 +60,27 @@ class Curve(Prior, saved_as="curve"):
 
     def learn(self, evidence: Evidence) -> tuple[Curve, Posterior]:
         """What ``gaussians`` would give, without a matrix for each pair of a row and a bin."""
-        (middles, tangents), count = self._bins, len(self.weights)
-        crossed = middles[:, :, None] * tangents[:, None]
-        products = np.concatenate([outer_rows(middles), crossed + crossed.mT, outer_rows(tangents)])
-        products, precisions = products.reshape(3 * count, -1), evidence.stacked()
-        level, cross, steep = np.hsplit(precisions.reshape(len(precisions), -1) @ products.T, 3)
-        pull, variance = evidence.linear @ tangents.T - cross / 2, 1 / (1 + np.maximum(steep, 0))
+        (middles, tangents, products), precisions = _bins(len(self.weights), self.waves), evidence.stacked()
+        # The rows lie along the last axis, where sums over the bins are quicker.
+        level, cross, steep = products @ precisions.reshape(len(precisions), -1).T
+        pull, variance = tangents @ evidence.linear.T - cross / 2, 1 / (1 + np.maximum(steep, 0))
         step = pull * variance
-        at_middles = evidence.linear @ middles.T - level / 2 + np.log(self.weights)
-        chances, log_evidence = normalise(at_middles + (step * pull + np.log(variance)) / 2)
-        moments = np.hstack([chances, chances * step, chances * (step**2 + variance)])
-        mean = chances @ middles + (chances * step) @ tangents
+        logs = middles @ evidence.linear.T + (np.log(self.weights[:, None] * np.sqrt(variance)) - level / 2)
+        logs += step * pull / 2
+        # The floor spares the exponential its slow underflow.
+        chances = np.exp(np.maximum(logs - (top := logs.max(axis=0)), -50))
+        chances /= (total := chances.sum(axis=0))
+        moments = chances, (moved := chances * step), moved * step + chances * variance
+        mean = chances.T @ middles + moved.T @ tangents
         if evidence.per_row:
-            covariance = (moments @ products).reshape(evidence.precision.shape) - outer_rows(mean)
+            second = np.concatenate(moments).T @ np.concatenate(products)
+            covariance = second.reshape(evidence.precision.shape) - outer_rows(mean)
         else:
             shares = evidence.shares()
-            covariance = (shares @ moments @ products).reshape(1, evidence.size, -1) - mean.T * shares @ mean
-        return replace(self, weights=_smoothed(chances.sum(axis=0))), Posterior(
-            mean, covariance, log_evidence
-        )
+            second = np.tensordot([own @ shares for own in moments], products)
+            covariance = second.reshape(1, evidence.size, -1) - mean.T * shares @ mean
+        found = Posterior(mean, covariance, top + np.log(total))
+        return replace(self, weights=_smoothed(chances.sum(axis=1))), found
 
     def sizes(self, axis: str) -> dict[str, int]:
         return {}
@@ -96,6 +90,17 @@ class Curve(Prior, saved_as="curve"):
         trends = loadings @ (codes.T @ (codes[:, 0] - codes[:, 0].mean()))
         first = trends[np.argmax(np.abs(trends) >= np.abs(trends).max() / 2)]
         return np.where((first < 0) & (np.arange(self.waves + 1) % 2 == 0), -1.0, 1.0)
+
+
+@lru_cache(8)
+def _bins(count: int, waves: int) -> tuple[Array, Array, Array]:
+    """The code at the middle of each bin, its change over one standard deviation, and their products."""
+    places, frequencies = (np.arange(count) + 0.5) / count, np.pi * np.arange(1, waves + 1)
+    slopes = np.cos(np.outer(places, frequencies)) * frequencies * _damping(waves)
+    middles, tangents = codes_at(places, waves), np.column_stack([np.ones(count), slopes]) * SPREAD / count
+    crossed = middles[:, :, None] * tangents[:, None]
+    products = np.array([outer_rows(middles), crossed + crossed.mT, outer_rows(tangents)])
+    return middles, tangents, products.reshape(3, count, -1)
 
 
 def _smoothed(counts: Array) -> Array:

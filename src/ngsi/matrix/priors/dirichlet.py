@@ -19,7 +19,7 @@ from ngsi.matrix.priors.base import QUADRATURE_NODES, Nearby, Prior
 
 LEAST, MOST = 0.04, 10.0
 """Of a concentration. Below, parts are clusters, and above, Gaussian factors."""
-COLD, WARM = (1.0, *[0.7] * 7), (0.8, 0.7)
+COLD, WARM = (1.0, *[0.7] * 7), (0.85,)
 """The share of each step that is taken. Their number is fixed, so that no row depends on its batch."""
 LEAST_SITE, LEAST_SITE_SHARE = 0.1, 0.02
 """A site's precision is kept above this, and above this share of its cavity's, so that it stays proper."""

@@ -14,7 +14,7 @@ from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.dirichlet import Dirichlet, on_the_simplex
 from ngsi.matrix.rules.base import Growing, Trait, several
 from ngsi.matrix.rules.root import Exhibit, Highlight, Plot, RootRule, Shown
-from ngsi.matrix.starts.corners import find_corners
+from ngsi.matrix.starts.corners import find_clear_corners, find_corners, may_fill_a_simplex
 from ngsi.matrix.starts.spectrum import Spectrum
 
 if TYPE_CHECKING:
@@ -42,17 +42,12 @@ class PartsRule(RootRule):
     def blank(self, size: int) -> Prior:
         return Dirichlet(np.full(size, CONCENTRATION))
 
+    def is_plausible(self, spectrum: Spectrum) -> bool:
+        return may_fill_a_simplex(*_leading_points(spectrum))
+
     def start(self, growing: Growing, spectrum: Spectrum, by_column: bool) -> tuple[Prior, Array]:
-        weights = np.ones(len(spectrum.left)) if spectrum.row_weights is None else spectrum.row_weights
-        if spectrum.data is not None and spectrum.data.weights is not None:
-            weights = weights * np.maximum(spectrum.data.weights.mean(axis=1) / spectrum.observed_share, 1e-3)
-        strengths = spectrum.values[: spectrum.rank] ** 2 / noise_edge(*spectrum.filled.shape)
-        weakest_clear = min(strengths[strengths > CLEAR], default=0.0)
-        rank = int((strengths > np.clip(ALIKE * weakest_clear, 1, CLEAR)).sum())
-        # Parts span one direction fewer than their number.
-        size = growing.size_of(self) or min(max(rank + 1, self.least_size), MOST_PARTS)
-        points = np.pad(spectrum.left * spectrum.values, ((0, 0), (0, size)))
-        return find_corners(points[:, : size - 1], weights)
+        size = growing.size_of(self)
+        return (find_corners if size else find_clear_corners)(*_leading_points(spectrum, size))
 
     def coordinates(self, codes: Array) -> Array:
         return on_the_simplex(codes)
@@ -94,6 +89,18 @@ class PartsRule(RootRule):
             ),
         ]
         return Exhibit("Parts", explanation, plots, cards)
+
+
+def _leading_points(spectrum: Spectrum, size: int | None = None) -> tuple[Array, Array]:
+    """The rows' coordinates, which are one fewer than the parts, and the precision of each row."""
+    weights = np.ones(len(spectrum.left)) if spectrum.row_weights is None else spectrum.row_weights
+    if spectrum.data is not None and spectrum.data.weights is not None:
+        weights = weights * np.maximum(spectrum.data.weights.mean(axis=1) / spectrum.observed_share, 1e-3)
+    strengths = spectrum.values[: spectrum.rank] ** 2 / noise_edge(*spectrum.filled.shape)
+    weakest_clear = min(strengths[strengths > CLEAR], default=0.0)
+    rank = int((strengths > np.clip(ALIKE * weakest_clear, 1, CLEAR)).sum())
+    size = size or int(np.clip(rank + 1, PartsRule.least_size, MOST_PARTS))
+    return np.pad(spectrum.left * spectrum.values, ((0, 0), (0, size)))[:, : size - 1], weights
 
 
 def _stacked(shown: Shown, panels: Sequence[Axes]) -> None:

@@ -15,6 +15,7 @@ from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.rules.base import Figure, GroupRule, Growing, Part
 from ngsi.matrix.starts.residual import Residual
+from ngsi.matrix.starts.spectrum import Spectrum
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -98,6 +99,10 @@ class RootRule(GroupRule):
     ) -> tuple[Prior, Array]:
         """Only ``start`` calls it, since nothing is nested. So a rule may override either."""
         raise NotImplementedError(f"The rule {self.name!r} must override start or find.")
+
+    def is_plausible(self, spectrum: Spectrum) -> bool:
+        """A quick look at what ``start`` would get. Where the guider is in doubt, only then is it fitted."""
+        return True
 
     def size_limits(self, shape: Shape) -> tuple[int, int]:
         """The least and the most for a table. Its codes span directions among the columns, and an origin."""

@@ -9,13 +9,16 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from scipy.cluster.hierarchy import linkage
 from scipy.optimize import minimize
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist
 
 from ngsi.matrix.algebra.arrays import Array, dot_rows, evenly, scatter
 from ngsi.matrix.algebra.evidence import Evidence
+from ngsi.matrix.algebra.mixture import centres_of
 from ngsi.matrix.outcome import diagnostics
 from ngsi.matrix.priors.dirichlet import LEAST, MOST, Dirichlet, Shares, on_the_simplex
+from ngsi.matrix.starts.clusters import filled_labels, ward_cut
 
 MOST_POINTS, MOST_COMPARED = 600, 300
 STEPS, SETTLED = 14, 1e-3
@@ -23,6 +26,42 @@ FIRST_REACH, REACH_GROWTH = 10.0, 6.0
 """Sharp edges make the likelihood stiff, so at first no coordinate's spread is more than so many noises."""
 USUAL_CONCENTRATION, CONCENTRATION_SPREAD = 0.5, 1.5
 """The median of its prior, and the deviation of its logarithm."""
+LEAST_BETWEEN, MOST_BEYOND = 0.06, 0.17
+"""The share of the signal that lies within clusters, and that of the rows which lie far outside their centres.
+About 1 simulated table of parts in 30 misses either."""
+WEAK = 0.3
+"""A coordinate's variance over the average one."""
+
+
+def may_fill_a_simplex(points: Array, weights: Array) -> bool:
+    """Whether the points lie between the centres of as many clusters as there would be parts.
+
+    Those of true clusters lie at the centres, and those of factors reach far beyond them.
+    """
+    some, size = evenly(len(points), MOST_COMPARED), points.shape[1] + 1
+    points, spreads = points[some] - points[some].mean(axis=0), points[some].std(axis=0) + 1e-9
+    white, noise = points / spreads, np.mean(1 / weights[some]) * np.mean(spreads**-2)
+    labels = filled_labels(white, ward_cut(linkage(pdist(white), "ward"), size).argmax(axis=1), size)
+    centres = centres_of(white, np.eye(labels.max() + 1)[labels])
+    between = np.mean((white - centres[labels]) ** 2) - noise
+    beyond = np.mean(_barycentric(white, centres)[0].min(axis=1) < -0.5)
+    return bool(between > LEAST_BETWEEN * (1 - noise) and beyond < MOST_BEYOND)
+
+
+def find_clear_corners(points: Array, weights: Array) -> tuple[Dirichlet, Array]:
+    """The same as ``find_corners``, but that a weak coordinate must give a corner as clear as the others.
+
+    Real samples also differ a little in ways that make no part. A simplex would split a corner for each.
+    """
+    found, variances = find_corners(points, weights), points.var(axis=0)
+    for free in range(len(variances) - 1, 1, -1):
+        if variances[free] > WEAK * variances[: free + 1].mean():
+            break
+        fewer = find_corners(points[:, :free], weights)
+        if fewer[0].found["gain_over_gaussian"] < found[0].found["gain_over_gaussian"]:
+            break
+        found = fewer
+    return found
 
 
 def find_corners(points: Array, weights: Array) -> tuple[Dirichlet, Array]:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ngsi.matrix import policy
-from ngsi.matrix.algebra.arrays import Array, Shape
+from ngsi.matrix.algebra.arrays import Array, Shape, evenly
 from ngsi.matrix.algebra.spectrum import both_sides, gram_spectrum
 from ngsi.matrix.grammar.structure import Path, Structure
 from ngsi.matrix.models.factorisation import Factorisation
@@ -20,12 +20,11 @@ from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.curve import GRID, Curve, codes_at
 from ngsi.matrix.rules.base import Drawing, Growing, Trait
-from ngsi.matrix.rules.gradient.diagnostics import measured
+from ngsi.matrix.rules.gradient.diagnostics import measured, spacing
 from ngsi.matrix.rules.gradient.exhibit import plots, thirds
 from ngsi.matrix.rules.gradient.scales import normal_scores
-from ngsi.matrix.rules.gradient.tracing import Tracer
+from ngsi.matrix.rules.gradient.tracing import Tracer, arc_lengths
 from ngsi.matrix.rules.root import Exhibit, RootRule, Shown
-from ngsi.matrix.starts.seriation import SAME_ORDER
 from ngsi.matrix.starts.spectrum import Spectrum, decompose
 
 DRAWN_WAVES, MOST_WAVES = 7, 24
@@ -34,6 +33,10 @@ MOST_TYPED_WAVES = 11
 MOST_DIMENSIONS = 20
 MOST_PIECES, FEWEST_IN_A_PIECE = 5, 15
 """In smaller pieces, a handful of odd rows could pass for usual."""
+SAME_SKETCH = 0.95
+"""A sketch that correlates more with some positions would be refined to those."""
+SCREENED_ROWS, VALLEY = 300, 2.2
+"""Standard errors by which the density of so many rows falls. One simulated gradient in 9 has as many."""
 
 
 class GradientRule(RootRule):
@@ -55,18 +58,14 @@ class GradientRule(RootRule):
     def draw_codes(self, drawing: Drawing, rows: int, size: int) -> Array:
         return codes_at(drawing.rng.random(rows), size - 1)
 
+    def is_plausible(self, spectrum: Spectrum) -> bool:
+        """Not where a sketch of the curve leads through a valley, as it does from one cluster to the next."""
+        lengths = np.sort(arc_lengths(_tracer(spectrum).sketch()))
+        return spacing(lengths[evenly(len(lengths), SCREENED_ROWS)])["dip_errors"] < VALLEY
+
     def start(self, growing: Growing, spectrum: Spectrum, by_column: bool) -> tuple[Prior, Array]:
-        """Typed cells go by their scores, since factors on a link's scale may be too few to show the bend."""
-        assert spectrum.data is not None
-        scores, most = normal_scores(spectrum.data), MOST_WAVES if growing.plain_cells else MOST_TYPED_WAVES
-        if scores.shape[1] >= policy.NARROW:
-            spectrum = spectrum if growing.plain_cells else decompose(scores)
-            points = (spectrum.left * spectrum.values)[:, : np.clip(spectrum.rank, 3, MOST_DIMENSIONS)]
-            return Tracer.of_white(points, most).traced()
-        # So few columns cannot tell their own noise levels until the curve is known.
-        spreads = np.sqrt(scores.spreads / np.maximum(scores.counts, 1) + scores.floor)
-        cells = replace(scores, values=scores.centred() / spreads, floor=scores.floor / spreads**2)
-        return Tracer(cells, most).traced()
+        tracer = _tracer(spectrum)
+        return tracer.refined(tracer.sketch())
 
     def restart(self, prior: Prior, codes: Array, signal: Array) -> tuple[Prior, Array] | None:
         """The scores of rare counts can join the wrong ends, where the fitted factors do not."""
@@ -74,9 +73,11 @@ class GradientRule(RootRule):
         if (rank := int((squares > 1e-8 * squares[0]).sum())) < 2:
             return None
         left = both_sides(signal, vectors[:, :rank], np.sqrt(squares[:rank]))[0]
-        places = Tracer(Cells.of(left * squares[:rank] ** 0.25), codes.shape[1] - 1).traced()[1][:, 0] + 0.5
-        if abs(np.corrcoef(places, codes[:, 0])[0, 1]) > SAME_ORDER:
+        tracer = Tracer(Cells.of(left * squares[:rank] ** 0.25), codes.shape[1] - 1)
+        sketch = tracer.sketch()
+        if abs(np.corrcoef(sketch.codes.mean[:, 0], codes[:, 0])[0, 1]) > SAME_SKETCH:
             return None
+        places = tracer.refined(sketch)[1][:, 0] + 0.5
         return Curve.around(places.clip(0, 1), codes.shape[1] - 1), codes_at(places, codes.shape[1] - 1)
 
     def diagnostics(self, fit: Factorisation) -> dict[str, float]:
@@ -108,3 +109,17 @@ class GradientRule(RootRule):
             "from its mean, in standard deviations."
         )
         return Exhibit("The gradient", explanation, plots(shown), thirds(shown))
+
+
+def _tracer(spectrum: Spectrum) -> Tracer:
+    """Typed cells go by their scores, since factors on a link's scale may be too few to show the bend."""
+    assert spectrum.data is not None
+    scores, is_plain = normal_scores(spectrum.data), spectrum.data.observation is None
+    most = MOST_WAVES if is_plain else MOST_TYPED_WAVES
+    if scores.shape[1] >= policy.NARROW:
+        spectrum = spectrum if is_plain else decompose(scores)
+        points = (spectrum.left * spectrum.values)[:, : np.clip(spectrum.rank, 3, MOST_DIMENSIONS)]
+        return Tracer.of_white(points, most)
+    # So few columns cannot tell their own noise levels until the curve is known.
+    spreads = np.sqrt(scores.spreads / np.maximum(scores.counts, 1) + scores.floor)
+    return Tracer(replace(scores, values=scores.centred() / spreads, floor=scores.floor / spreads**2), most)

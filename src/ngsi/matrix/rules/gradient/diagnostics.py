@@ -41,7 +41,7 @@ def measured(fit: Factorisation) -> dict[str, float]:
         _bends(signal * np.sqrt(precisions.mean(axis=0)), np.where(seen, data.values, np.nan), codes)
         | _course(path)
         | _thickness(path, residuals, slopes)
-        | _spacing(lengths_along(path))
+        | spacing(lengths_along(path))
         | {"waves": fit.size - 1, "blur": variance / (variance + places.var() + 1e-12)}
     )
 
@@ -113,7 +113,7 @@ def _thickness(path: Array, residuals: Array, slopes: Array) -> dict[str, float]
     }
 
 
-def _spacing(lengths: Array) -> dict[str, float]:
+def spacing(lengths: Array) -> dict[str, float]:
     """Clusters on a path leave gaps between the positions. So do stray rows, but only at the ends."""
     count = len(lengths)
     inner = lengths[count // 20 : count - count // 20]

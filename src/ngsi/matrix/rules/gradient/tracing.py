@@ -24,7 +24,8 @@ SHARED_RESIDUAL = 1.6
 """Residuals share a factor if one direction has this many times the variance that noise can reach."""
 CHANCE_DEPENDENCE = 32.0
 """A chi-square of 16 degrees passes this once in 100."""
-ITERATIONS, ROUNDS = 3, 3
+FITTED_ORDERS, ITERATIONS, ROUNDS = 2, 2, 2
+RANKING_WAVES = 10
 
 
 @dataclass(frozen=True)
@@ -37,15 +38,18 @@ class Tracer:
     def of_white(cls, points: Array, most_waves: int) -> Tracer:
         return cls(replace(Cells.of(points), floor=np.ones(points.shape[1])), most_waves, True)
 
-    def traced(self) -> tuple[Prior, Array]:
-        """From the best of several orders."""
+    def sketch(self) -> Factorisation:
+        """From the best of several orders. Only those along which the columns are smoothest are fitted."""
         cells = self.cells
         if not self.has_unit_noise:
             cells = replace(cells, values=cells.values * _relevance(cells))
-        best = max(map(self._fitted, distinct(first_orders(cells))), key=_merit)
+        orders = sorted(distinct(first_orders(cells)), key=self._misfit)
+        return max(map(self._fitted, orders[:FITTED_ORDERS]), key=_merit)
+
+    def refined(self, best: Factorisation) -> tuple[Prior, Array]:
         for _ in range(ROUNDS):
             bends = np.diff(codes_at(GRID, best.size - 1) @ best.loadings.mean.T, 2, axis=0) / GRID[1] ** 2
-            best = self._fitted(_arc_lengths(best), float(np.mean(bends**2 @ (1 / best.emission.noise))))
+            best = self._fitted(arc_lengths(best), float(np.mean(bends**2 @ (1 / best.emission.noise))))
         return best.left, best.codes.mean
 
     def _fitted(self, lengths: Array, curvature: float = 0.0) -> Factorisation:
@@ -57,15 +61,24 @@ class Tracer:
         emission = GaussianEmission.around(self.cells, noise)
         return Factorisation.start(emission, curve, broad, first, True).iterated(ITERATIONS)
 
-    def _waves(self, positions: Array) -> tuple[int, Array]:
-        """How many the columns call for at these positions, by a cautious AIC; and the noise that is left."""
-        (rows, width), values = self.cells.shape, self.cells.centred()
-        most = int(np.clip(rows // 5, 1, self.most_waves))
-        codes = codes_at(positions, most)
+    def _regression(self, positions: Array, most_waves: int) -> tuple[Array, Array, Array]:
+        """The effect of the line and of each further wave, the residuals, and each column's noise."""
+        rows, values = len(positions), self.cells.centred()
+        codes = codes_at(positions, int(np.clip(rows // 5, 1, most_waves)))
         basis = np.linalg.qr(codes - codes.mean(axis=0))[0]
         effects = basis.T @ values
-        residuals = self.cells.masked(values - basis @ effects) / np.sqrt(max(rows - most - 2, 1))
-        noise = np.maximum(dot_rows(residuals.T, residuals.T), self.cells.floor)
+        residuals = self.cells.masked(values - basis @ effects) / np.sqrt(max(rows - len(effects) - 1, 1))
+        return effects, residuals, np.maximum(dot_rows(residuals.T, residuals.T), self.cells.floor)
+
+    def _misfit(self, lengths: Array) -> float:
+        return float(np.log(self._regression(_positions(lengths), RANKING_WAVES)[2]).sum())
+
+    def _waves(self, positions: Array) -> tuple[int, Array]:
+        """How many the columns call for at these positions, by a cautious AIC; and the noise that is left."""
+        (rows, width), (effects, residuals, noise) = (
+            self.cells.shape,
+            self._regression(positions, self.most_waves),
+        )
         needed = 1 + int(np.argmax(np.cumsum(effects**2 @ (1 / noise) / 2 - width - 2)))
         # Where the residuals share a factor, further waves would only zigzag across it.
         units = np.ones(width) if self.has_unit_noise else np.sqrt(noise)
@@ -74,7 +87,7 @@ class Tracer:
             needed = min(
                 needed, FEWEST_WAVES + int(np.sqrt(np.sum((effects / units) ** 2) / rows / shared) / 2)
             )
-        return min(max(needed, FEWEST_WAVES), most), noise
+        return min(max(needed, FEWEST_WAVES), len(effects) - 1), noise
 
 
 def _relevance(cells: Cells) -> Array:
@@ -102,15 +115,15 @@ def _positions(lengths: Array) -> Array:
     """Half by length, to keep the curve smooth, and half by rank, for detail where the rows are many."""
     lengths = zero_to_one(lengths)
     # The ranks are blurred, or their roughness would have to be undone by further waves.
-    quantiles = np.quantile(lengths, np.linspace(0, 1, 50))
+    quantiles = np.interp(np.linspace(0, len(lengths) - 1, 50), np.arange(len(lengths)), np.sort(lengths))
     images = np.r_[-quantiles, quantiles, 2 - quantiles]
-    ranks = zero_to_one(expit((lengths[:, None] - images) / 0.08).sum(axis=1))
+    ranks = zero_to_one(np.interp(lengths, GRID, expit((GRID[:, None] - images) / 0.08).sum(axis=1)))
     # New rows may lie beyond the ends.
     margin = max(0.01, 1 / (len(lengths) + 1))
     return margin + (0.5 - margin) * (lengths + ranks)
 
 
-def _arc_lengths(fit: Factorisation) -> Array:
+def arc_lengths(fit: Factorisation) -> Array:
     """How far along the curve each row lies."""
     grid = np.linspace(-0.1, 1.1, 241)
     path = codes_at(grid, fit.size - 1) @ fit.loadings.mean.T
