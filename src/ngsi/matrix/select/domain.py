@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES
+from ngsi.matrix.fit.in_the_mean import first_spectrum
 from ngsi.matrix.grammar.structure import G, Leaf, Path, Structure, head
 from ngsi.matrix.guide.guider import Advice, MatrixGuider, advise
 from ngsi.matrix.judge.ranking import ranked
@@ -86,8 +88,15 @@ class MatrixDomain(Domain[Trial, Move]):
         return [
             Trial(form, root, 1, chances.get(form, float("nan")))
             for form, rule in PRODUCTIONS.items()
-            if rule.stands_alone and (self.guider is None or chances.get(form, 0) >= rule.least_probability)
+            if rule.stands_alone and (self.guider is None or self._deserves_a_fit(form, chances.get(form, 0)))
         ]
+
+    def _deserves_a_fit(self, form: Structure, chance: float) -> bool:
+        if (rule := root_rule(form)) is None or not rule.least_probability <= chance < policy.BEYOND_A_LOOK:
+            return chance >= PRODUCTIONS[form].least_probability
+        with np.errstate(all="ignore"), suppress(*NUMERICAL_FAILURES):
+            return rule.is_plausible(first_spectrum(self.trials.engine, rule))
+        return False
 
     def _probability(self, state: Trial, move: Move, known: dict[Path, Advice]) -> float:
         old, held_out = state.structure.at(move.path), self.trials.problem.folds.held_out

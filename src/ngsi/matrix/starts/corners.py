@@ -27,7 +27,7 @@ FIRST_REACH, REACH_GROWTH = 10.0, 6.0
 USUAL_CONCENTRATION, CONCENTRATION_SPREAD = 0.5, 1.5
 """The median of its prior, and the deviation of its logarithm."""
 LEAST_BETWEEN, MOST_BEYOND = 0.06, 0.17
-"""The share of the signal that lies within clusters, and that of the rows which lie far outside their centres.
+"""The share of the signal that lies within clusters, and of the rows that lie far outside their centres.
 About 1 simulated table of parts in 30 misses either."""
 WEAK = 0.3
 """A coordinate's variance over the average one."""
