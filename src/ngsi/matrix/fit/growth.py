@@ -21,11 +21,13 @@ from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.gaussian import Gaussian
 from ngsi.matrix.starts.spectrum import Spectrum
 
-FIRST_ITERATIONS, ITERATIONS, LAST_ITERATIONS, MOST_LEGS = 4, 2, 6, 2
+FIRST_ITERATIONS, ITERATIONS, LAST_ITERATIONS, MOST_CHANCES = 4, 2, 6, 2
 """The first factors must also bring the noise down from that of ``G``. Further ones settle sooner."""
 CLEAR = 1.25
 """Times the noise's edge, from which what is left is a factor however roughly the others were fitted."""
 MOST_ROUNDS, MOST_FACTORS = 12, 40
+LEG, LEAST_GAIN, SETBACK = 4, 0.002, 0.03
+"""So many iterations must gain the first for each line if EM is to go on. Losing the second undoes them."""
 LEAST_RELIABILITY = 0.05
 CLIP = 4.0
 """One rare event has a huge standardised residual, and two that coincide would pass for a factor."""
@@ -73,7 +75,7 @@ def grow(margins: Independent, rank: int | None = None) -> Factorisation:
 def _raced(trial: Factorisation, before: float, needed: float) -> tuple[Factorisation, float]:
     """The fit and its score, once that passes the one needed or has slowed too much to do so."""
     reached = trial.training_score()
-    for _ in range(MOST_LEGS):
+    for _ in range(MOST_CHANCES):
         if reached > needed or trial.settled or 2 * abs(reached - before) < needed - reached:
             break
         trial = trial.iterated(ITERATIONS)
@@ -87,7 +89,7 @@ def _residual_spectrum(margins: Independent, model: Factorisation | None) -> tup
     assert cells.weights is not None
     signal, free = margins.offsets, np.ones(cells.shape[1])
     if model is not None:
-        codes, loadings = model.left.infer(model.row_evidence()), model.loadings.mean
+        codes, loadings = model.codes, model.loadings.mean
         signal = codes.mean @ loadings.T + model.offsets
         known = (cells.weights**2 * variances_along(codes.covariance, loadings)).sum(axis=0)
         free = np.maximum(1 - known / (cells.counts + 1e-12), 0.05)
@@ -155,6 +157,25 @@ def improved(
             break
         model, score = found
     return model if model.settled else model.iterated(iterations - ITERATIONS)
+
+
+def watched(model: Factorisation, most: int) -> Factorisation:
+    """After EM, for as long as its score rises.
+
+    Where the factors all but determine a binary column, its loadings grow without end, and in time the steps
+    overshoot.
+    """
+    if most <= LEG:
+        return model.iterated(most, -np.inf)
+    score = model.training_score()
+    for _ in range(most // LEG):
+        further = model.iterated(LEG, -np.inf)
+        gain = ((reached := further.training_score()) - score) / max(model.block.shape)
+        if gain > -SETBACK:
+            model, score = further, reached
+        if model.settled or not gain > LEAST_GAIN:
+            break
+    return model
 
 
 def spectrum_of(model: Factorisation) -> Spectrum:

@@ -14,6 +14,7 @@ from ngsi.matrix.algebra.stacks import one_thread, threads
 from ngsi.matrix.fit.depths import Fitted, row_model_with_depths, with_depths_detrended
 from ngsi.matrix.fit.engine import Engine, fit_model
 from ngsi.matrix.fit.extension import extend
+from ngsi.matrix.fit.growth import watched
 from ngsi.matrix.fit.shaped import Shaped, Starts, as_clusters, fit_shaped, has_rank
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import Product, Structure
@@ -143,7 +144,8 @@ def polished(model: Factorisation) -> Factorisation:
     if model.settled and not model.emission.settles_slowly:
         return model
     work = iteration_work(model.block.shape, model.size) + model.emission.cell_work * model.block.values.size
-    return model.iterated(int(np.clip(POLISHING_WORK / work, 1, POLISHING_ITERATIONS)), -np.inf)
+    most = int(np.clip(POLISHING_WORK / work, 1, POLISHING_ITERATIONS))
+    return model.iterated(most, -np.inf) if model.emission.has_constant_sites else watched(model, most)
 
 
 def _fit_some_rows(

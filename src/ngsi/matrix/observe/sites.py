@@ -76,7 +76,11 @@ class Sites:
             variance = self.variance + self.pace * (variance - self.variance)
         point = self.point + self.pace * step
         found = Sites.of(self.data, self.observation, point, variance, learning, self.pace)
-        change = np.log(found.observation.noise / self.observation.noise) / self.pace
+        noise = found.observation.noise
+        change = np.log(noise / self.observation.noise) / self.pace
+        if not self.observation.link:
+            # Noise that is a small part of a site's variance, as a count's near Poisson, may drift at will.
+            change *= np.minimum(2 * noise * found.cells.counts / (self.data.counts + 1), 1)
         movement = float(
             np.sqrt(np.vdot(found.cells.masked(step), step) / step.size) + np.abs(change).mean() / 4
         )
