@@ -23,6 +23,8 @@ from benchmarks.suite import Draws, draw, with_gaps
 from ngsi import progress
 from ngsi.analysis import analyse
 from ngsi.io.read import load_table
+from ngsi.matrix.fit.whole import fit_whole
+from ngsi.matrix.rules.registry import LOW_RANK
 from ngsi.report.terminal import plain_summary
 
 
@@ -107,6 +109,23 @@ def large(options):
         row(label, found.structure, f"{seconds:.1f} s", f"{seconds / svd:.1f} SVDs", memory)
 
 
+def many_factors(options):
+    """The final fit alone, of 90 factors with a tenth of the cells missing, and how well it fills those."""
+    rng = np.random.default_rng(options.seed)
+    loadings = rng.normal(0, 0.3, (90, 500))
+    values = rng.standard_normal((100_000, 90)) @ loadings + rng.standard_normal((100_000, 500))
+    svd = timed(np.linalg.svd, values, full_matrices=False)[1]
+    gaps = rng.random(values.shape) < 0.1
+    hidden, values[gaps] = values[gaps], np.nan
+    fit, seconds = timed(fit_whole, values, LOW_RANK)
+    squares = (fit.summary.signal()[gaps] - hidden) ** 2
+    precision = np.linalg.inv(loadings.T @ loadings + np.eye(500))
+    least = np.concatenate([np.linalg.inv(precision[np.ix_(own, own)]).diagonal() for own in gaps[:1000]])
+    row("90 factors, with gaps", fit.summary.sizes, f"{seconds:.1f} s", f"{seconds / svd:.1f} SVDs")
+    row("squared error", f"{squares.mean():.3f}", f"{least.mean():.3f} under the true model")
+    row("over the stated variance", f"{np.mean(squares / fit.summary.gap_variance):.3f}")
+
+
 def write_clusters(path, labels, columns, gaps):
     """In float32, a block at a time, in the format that the name asks for."""
     rng, shape = np.random.default_rng(0), (len(labels), columns)
@@ -180,7 +199,7 @@ def growth(options):
     figure.savefig(options.plot, dpi=110)
 
 
-PARTS = {part.__name__: part for part in (large, file, counts, growth)}
+PARTS = {part.__name__: part for part in (large, many_factors, file, counts, growth)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

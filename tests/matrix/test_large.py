@@ -8,10 +8,11 @@ import pytest
 import ngsi
 from benchmarks.planted import Case
 from ngsi.matrix import policy
+from ngsi.matrix.algebra.downdate import downdated
+from ngsi.matrix.algebra.evidence import Blur, Evidence
 from ngsi.matrix.algebra.stacks import masked_moments
-from ngsi.matrix.fit import extension as factors
 from ngsi.matrix.fit import whole as fitting
-from ngsi.matrix.models import chained, smoothing, tiles
+from ngsi.matrix.models import chained, gaussian_emission, smoothing, tiles
 from ngsi.matrix.models.regression import Regression
 from ngsi.matrix.observe import sample
 from ngsi.matrix.observe.cells import Cells
@@ -26,7 +27,7 @@ def with_gaps(values, share):
 def shrink_limits(monkeypatch, cells):
     monkeypatch.setattr(sample, "SAMPLE_SIDE", 300)
     monkeypatch.setattr(tiles, "SHORTEST_RUN", 200)
-    monkeypatch.setattr(factors, "KEPT_COVARIANCES", 4 * cells)
+    monkeypatch.setattr(tiles, "KEPT_COVARIANCES", 4 * cells)
     monkeypatch.setattr(tiles, "TILE_CELLS", cells)
     monkeypatch.setattr(chained, "LONGEST_STRETCH", 1000)
     monkeypatch.setattr(smoothing, "LONGEST_RUN", cells // 20)
@@ -81,6 +82,40 @@ def test_tiles_give_the_fit_of_the_whole(model, formula, transposed, share, monk
         ratios = tiled.variance_of_gaps(gaps) / whole.variance_of_gaps(gaps)
         assert np.abs(np.log(ratios)).mean() < 0.15
     assert np.isfinite(fit.row_model().condition(values[:3]).log_density).all()
+
+
+def test_a_downdated_posterior_is_that_of_each_rows_own_precision():
+    rng = np.random.default_rng(0)
+    loadings, gaps = rng.normal(size=(30, 6)), rng.random((50, 30)) < np.linspace(0, 1, 50)[:, None]
+    linear, mean, prior = rng.normal(size=gaps.shape) * ~gaps @ loadings, rng.normal(size=6), np.eye(6) + 0.5
+    exact = Blur(Evidence(linear, masked_moments(~gaps * 1.0, loadings)), prior).given(mean)
+    complete = Blur(Evidence(linear, loadings.T @ loadings), prior).given(mean)
+    found, variances = downdated(complete, loadings, gaps)
+    np.testing.assert_allclose(found.mean, exact.mean, atol=1e-9)
+    np.testing.assert_allclose(found.log_evidence, exact.log_evidence, atol=1e-9)
+    np.testing.assert_allclose(found.covariance[0], exact.covariance.mean(axis=0), atol=1e-9)
+    expected = np.einsum("jk,ikl,jl->ij", loadings, exact.covariance, loadings)
+    np.testing.assert_allclose(variances[gaps], expected[gaps], atol=1e-9)
+
+
+def test_many_factors_with_few_gaps_are_fitted_alike_by_downdates(monkeypatch):
+    shrink_limits(monkeypatch, 20_000)
+    values = with_gaps(Case("low rank", (500, 80), 32, 0.3).draw(0), 0.05)
+
+    def fit(is_quicker):
+        monkeypatch.setattr(gaussian_emission, "is_quicker", lambda *sizes: is_quicker)
+        return fitting.fit_whole(values, parse("GG+G"), sizes={"rank": 32}).summary
+
+    quick, plain = fit(True), fit(False)
+    assert 0 < np.mean((quick.signal() - plain.signal()) ** 2) < 1e-4
+    np.testing.assert_allclose(quick.gap_variance, plain.gap_variance, rtol=0.01)
+
+
+def test_the_moments_of_many_factors_are_the_plain_sums():
+    rng = np.random.default_rng(0)
+    block, codes = Cells.of(with_gaps(rng.normal(size=(60, 3)), 0.1)), rng.normal(size=(60, 40))
+    shared, each = (Regression.of(block, codes, np.tile(np.eye(40), (count, 1, 1))) for count in (1, 60))
+    np.testing.assert_allclose(shared.gram, each.gram, atol=1e-10)
 
 
 def test_gap_values_follow_the_order_of_nonzero():

@@ -13,14 +13,11 @@ from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.models.emission import Lines
 from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.models.factors import Factors
-from ngsi.matrix.models.tiles import TILE_CELLS, GapValues, Tiles
+from ngsi.matrix.models.tiles import GapValues, Tiles, keeps_covariances
 from ngsi.matrix.rules.registry import ordered_axes
 
 OVERLAP = 100
 """A run of a chain also sees this many neighbours on each side, so that no seam shows."""
-
-KEPT_COVARIANCES = 4 * TILE_CELLS
-"""Past this many numbers, the rows' covariances are kept only as their mean."""
 
 VISITED_CELLS = 75_000_000
 """A likelihood must visit a sparse matrix's zeros too, so past this many, rows go by the fullest columns."""
@@ -69,13 +66,15 @@ class _Passes:
         def fit(run: Array) -> Lines:
             rows = _widened(run, len(tiles.rows), ordered)
             found = _within(own.emission.fit_rows(own, tiles, rows, columns, near), rows, run)
-            if gaps is not None and gappy[run].any():
+            if gaps is not None and found.gap_variances is not None:
+                gaps.put(run, np.isnan(tiles.cells(run, columns)), found.gap_variances)
+            elif gaps is not None and gappy[run].any():
                 for some in tiles.pieces(columns, len(rows), own.size):
                     gaps.put(run, np.isnan(tiles.cells(run, some)), own.cell_variance(found.posterior, some))
-            return found
+            return found._replace(gap_variances=None)
 
         runs = own.emission.row_runs(tiles, len(columns), own.size, ordered)
-        left, codes, parameters = self._joined(fit, runs, own)
+        left, codes, parameters, _ = self._joined(fit, runs, own)
         emission = factors.emission.with_rows(tiles, parameters)
         return replace(
             factors, left=left, codes=codes, emission=emission
@@ -90,14 +89,14 @@ class _Passes:
             return _within(emission.fit_columns(factors, tiles, rows, columns), columns, run)
 
         runs = emission.column_runs(tiles, len(rows), factors.size, ordered)
-        right, loadings, parameters = self._joined(fit, runs, factors)
+        right, loadings, parameters, _ = self._joined(fit, runs, factors)
         emission = emission.with_columns(tiles, parameters[:, 1:])
         return replace(factors, right=right, loadings=loadings, offsets=parameters[:, 0], emission=emission)
 
     def _joined(self, fit: Callable[[Array], Lines], runs: Sequence[Array], factors: Factors) -> Lines:
         # Only a full iteration of EM needs each line's own covariance.
         each = factors.emission.has_constant_sites and bool(self.tiles.gaps_by_row.any())
-        each = each and sum(map(len, runs)) * factors.size**2 <= KEPT_COVARIANCES
+        each = each and keeps_covariances(sum(map(len, runs)), factors.size)
         parts = [found._replace(posterior=_kept(found.posterior, each)) for found in map(fit, runs)]
         posterior = _gathered([part.posterior for part in parts], runs)
         return Lines(parts[0].prior, posterior, _placed([part.parameters for part in parts], runs))

@@ -48,6 +48,8 @@ class Lines(NamedTuple):
     posterior: Posterior
     parameters: Array
     """What else was learnt of each line, (count, any). A column's offset comes first."""
+    gap_variances: Array | None = None
+    """Of each cell, were it a gap, where a posterior with one covariance for all lines cannot tell that."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import LOG_2PI, Array, dot_rows
+from ngsi.matrix.algebra.downdate import downdated, is_quicker
 from ngsi.matrix.algebra.evidence import Blur, Evidence, Posterior
 from ngsi.matrix.algebra.lazy import as_slice
 from ngsi.matrix.algebra.noise import MAX_SHAPE, NoisePrior
@@ -16,7 +17,7 @@ from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.models.emission import Emission, Latent, Lines, Summarise
 from ngsi.matrix.models.factors import Factors
 from ngsi.matrix.models.regression import Regression
-from ngsi.matrix.models.tiles import Tiles
+from ngsi.matrix.models.tiles import TILE_CELLS, Tiles, keeps_covariances
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.observe.sites import Learning
 from ngsi.matrix.outcome import Summary
@@ -153,6 +154,8 @@ class GaussianEmission(Emission):
         self, factors: Factors, tiles: Tiles, rows: Array, columns: Array, near: Factors | None
     ) -> Lines:
         """Constant sites give evidence that adds up, so a wide run is read a piece at a time."""
+        if _has_few_gaps(factors, tiles, rows, columns):
+            return self._downdated(factors, tiles.block(rows, columns))
         pieces = tiles.pieces(columns, len(rows), factors.size)
         evidence = reduce(
             _added,
@@ -161,6 +164,14 @@ class GaussianEmission(Emission):
         if len(pieces) == 1 and factors.left.discrete:
             evidence = factors.left.with_data(evidence, tiles.block(rows, columns))
         return Lines(*_inferred(factors.left, evidence, len(tiles.rows)), np.zeros((len(rows), 0)))
+
+    def _downdated(self, factors: Factors, block: Cells) -> Lines:
+        assert block.weights is not None
+        gaps = block.weights == 0
+        filled = replace(block, values=np.where(gaps, factors.offsets, block.values), weights=None)
+        complete = factors.left.infer(factors.evidence(filled, centre=factors.centre))
+        codes, variances = downdated(complete, factors.loadings.mean / np.sqrt(self.noise)[:, None], gaps)
+        return Lines(factors.left, codes, np.zeros((len(gaps), 0)), variances * self.noise + self.gap_noise)
 
     def fit_columns(self, factors: Factors, tiles: Tiles, rows: Array, columns: Array) -> Lines:
         regression = tiles.regression(rows, columns, factors.codes)
@@ -184,6 +195,15 @@ class GaussianEmission(Emission):
 
     def in_columns(self, columns: Array) -> Self:
         return replace(self, noise=self.noise[columns], predictive_noise=self.predictive_noise[columns])
+
+
+def _has_few_gaps(factors: Factors, tiles: Tiles, rows: Array, columns: Array) -> bool:
+    """Whether these rows are best fitted as complete ones, and then corrected for their gaps."""
+    gaps, (count, width) = tiles.gaps_by_row[rows], tiles.values.shape
+    is_one_tile = len(columns) == width <= 2 * TILE_CELLS // len(rows)
+    is_pooled = not keeps_covariances(count, factors.size)
+    is_possible = isinstance(factors.left, Gaussian) and is_one_tile and is_pooled and gaps.any()
+    return bool(is_possible) and is_quicker(gaps, width, factors.size)
 
 
 def _inferred(prior: Prior, evidence: Evidence, count: int) -> tuple[Prior, Posterior]:

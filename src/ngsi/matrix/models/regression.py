@@ -15,6 +15,8 @@ from ngsi.matrix.algebra.noise import NoisePrior
 from ngsi.matrix.algebra.stacks import masked_moments
 from ngsi.matrix.observe.cells import Cells
 
+MANY_FACTORS, FEW_GAPS = 30, 0.3
+
 
 @dataclass(frozen=True)
 class Regression:
@@ -42,7 +44,7 @@ class Regression:
             gram = centred.T @ centred + len(codes) * pooled
         else:
             means = block.weights.T @ codes / np.maximum(block.counts, 1)[:, None]
-            gram = masked_moments(block.weights.T, codes, covariance)
+            gram = _moments(block.weights.T, codes, covariance)
             gram -= outer_rows(means * np.sqrt(block.counts)[:, None])
             cross = block.weighted.T @ codes - (block.counts * block.means)[:, None] * means
         return cls(
@@ -102,3 +104,15 @@ class Regression:
         prior = NoisePrior.estimate(squares, left_over, self.floor)
         variances = prior.variances(squares, left_over, self.floor)
         return prior, variances, variances * (1 + (1 + added / before) / np.maximum(left_over, 1))
+
+
+def _moments(weights: Array, codes: Array, covariance: Array) -> Array:
+    """As ``masked_moments``. With many factors, it is quicker to take a column's few gaps from the total."""
+    if codes.shape[1] < MANY_FACTORS or len(covariance) > 1:
+        return masked_moments(weights, codes, covariance)
+    if (gaps := weights != 1).mean() > FEW_GAPS or weights[gaps].any():
+        return masked_moments(weights, codes, covariance)
+    moments = codes.T @ codes + weights.sum(axis=1)[:, None, None] * covariance
+    for own, lost in zip(moments, map(codes.__getitem__, gaps), strict=True):
+        own -= lost.T @ lost
+    return np.asarray(moments)

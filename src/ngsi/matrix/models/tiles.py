@@ -19,6 +19,8 @@ from ngsi.matrix.observe.observation import Observation
 
 TILE_CELLS = 1_000_000
 TILE_STORED_CELLS = 4_000_000
+KEPT_COVARIANCES = 4 * TILE_CELLS
+"""Past this many numbers, the rows' covariances are kept only as their mean."""
 SHORTEST_RUN = 400
 """Lines that share a noise prior, or a stretch of a chain, should not be fewer."""
 
@@ -26,6 +28,10 @@ SHORTEST_RUN = 400
 def cut(lines: Array, most: int) -> list[Array]:
     """Runs of nearly equal length."""
     return np.array_split(lines, -(-len(lines) // max(most, 1))) if len(lines) else []
+
+
+def keeps_covariances(count: int, size: int) -> bool:
+    return count * size**2 <= KEPT_COVARIANCES
 
 
 class Tiles:

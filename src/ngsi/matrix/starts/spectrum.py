@@ -22,7 +22,7 @@ from ngsi.matrix.observe.cells import Cells
 
 MOST_ROUNDS, ANY_RANK = 16, 10**6
 
-GAPPY_WORK = 1.5e10
+GAPPY_WORK = 2.5e10
 """The most that one EM iteration on a block with gaps may cost. It binds only past about 100 factors."""
 
 
