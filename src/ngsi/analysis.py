@@ -40,7 +40,7 @@ from ngsi.model.time_choice import read_timeline
 from ngsi.model.timeline import Timeline
 from ngsi.model.timing import KeyNames
 from ngsi.options import Options, checked_sizes
-from ngsi.progress import Progress, describe, stage
+from ngsi.progress import Progress, stage
 from ngsi.record.forecasting import note_outages
 from ngsi.record.record import Record
 from ngsi.record.tables import count_missing
@@ -239,7 +239,7 @@ def _repeated_search(
         finder,
         seeds,
         options.n_jobs,
-        progress or describe,
+        progress,
         depth=options.depth,
         guider=options.guider,
         beam=options.beam,

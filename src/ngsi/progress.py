@@ -25,8 +25,10 @@ class _Stage:
     name: str
     log: Progress | None = None
     detail: str = ""
-    passes: float | None = 0.0
-    """None where the stage says for itself how far it has come."""
+    passes: float = 0.0
+    loops: int = 0
+    is_described: bool = False
+    """Whether it says for itself how far it has come, which is better than its passes."""
     started: float = field(default_factory=time.monotonic)
     reported: float = field(default_factory=time.monotonic)
 
@@ -69,27 +71,28 @@ def _innermost() -> _Stage:
 def describe(detail: str) -> None:
     """What the innermost stage is at."""
     own = _innermost()
-    own.detail, own.passes = detail, None
+    own.detail, own.is_described = detail, True
 
 
 def steps(items: Collection[Item]) -> Iterator[Item]:
     """The items of a loop that is most of its stage, which shows the share that is done."""
     own = _innermost() if len(items) > 1 else _Stage("")
+    own.loops, own.is_described = own.loops + 1, True
     for done, item in enumerate(items):
-        own.detail, own.passes = f"{100 * done // len(items)}%", None
+        own.detail = f"pass {own.loops}, " * (own.loops > 1) + f"{100 * done // len(items)}%"
         yield item
     own.detail = ""
 
 
 def advance(share: float) -> None:
     """This share of a large table has just been read."""
-    if (own := _innermost()).passes is None:
-        return
+    own = _innermost()
     done, part = divmod(own.passes, 1)
-    own.detail, own.passes = f"pass {done + 1:.0f}, {int(100 * part)}%", own.passes + share
+    own.passes, words = own.passes + share, f"pass {done + 1:.0f}, {int(100 * part)}%"
+    own.detail = own.detail if own.is_described else words
     if own.log and time.monotonic() - own.reported >= SECONDS_BETWEEN_REPORTS:
         own.reported = time.monotonic()
-        own.log(f"{own.name}: {own.detail}")
+        own.log(f"{own.name}: {words}")
 
 
 @contextmanager

@@ -25,6 +25,7 @@ from ngsi.model.coding import MOST_LEVELS, column_of
 from ngsi.model.distribution import Known
 from ngsi.model.filling import Fills
 from ngsi.model.time_keys import keys_of
+from ngsi.progress import steps
 from ngsi.record.forecasting import has_order, outage_rows
 from ngsi.record.modelling import training_rows
 from ngsi.record.record import Record
@@ -79,7 +80,7 @@ def _drawn_gaps(record: Record, fills: Fills, draws: int, rng: np.random.Generat
         given = np.hstack([design, complete(logs=any(scale.power != 1 for scale in scales))])
         low, high = (np.column_stack(ends) for ends in zip(*(x.bounds for x in scales), strict=True))
         chain = GibbsSampler(low, high, np.hstack([given, codes.mean(axis=0)]), ties, rng)
-        for draw in range(-BURN_IN, draws):
+        for draw in steps(range(-BURN_IN, draws)):
             terms = np.hstack([given, codes[draw % len(codes)]])
             for _ in range(sweeps):
                 chain.sweep(terms)

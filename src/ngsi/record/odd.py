@@ -107,7 +107,9 @@ def _examined(record: Record, most_rows: int | None) -> list[Array]:
         raise InputError(
             f"Too many cells to examine one by one: {count:,} x {width:,}. Pass fewer rows or columns."
         )
-    return [lines[block] for block in row_blocks(lines, width)]
+    # Short blocks stay in the processor's cache, but each group in a block takes calls of its own.
+    shortening = max(4 // len(_usual(record).reference.major), 1)
+    return [lines[block] for block in row_blocks(lines, shortening * width)]
 
 
 @remembered

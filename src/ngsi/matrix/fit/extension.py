@@ -15,6 +15,7 @@ from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.models.factors import Factors
 from ngsi.matrix.models.tiles import GapValues, Tiles, keeps_covariances
 from ngsi.matrix.rules.registry import ordered_axes
+from ngsi.progress import steps
 
 OVERLAP = 100
 """A run of a chain also sees this many neighbours on each side, so that no seam shows."""
@@ -97,7 +98,7 @@ class _Passes:
         # Only a full iteration of EM needs each line's own covariance.
         each = factors.emission.has_constant_sites and bool(self.tiles.gaps_by_row.any())
         each = each and keeps_covariances(sum(map(len, runs)), factors.size)
-        parts = [found._replace(posterior=_kept(found.posterior, each)) for found in map(fit, runs)]
+        parts = [found._replace(posterior=_kept(found.posterior, each)) for found in map(fit, steps(runs))]
         posterior = _gathered([part.posterior for part in parts], runs)
         return Lines(parts[0].prior, posterior, _placed([part.parameters for part in parts], runs))
 

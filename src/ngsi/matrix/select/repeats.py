@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +16,7 @@ from ngsi.matrix.observe.sample import SAMPLE_CELLS
 from ngsi.matrix.select import workers
 from ngsi.matrix.select.discovery import Findings, search
 from ngsi.matrix.select.processes import LOST_WORKER, end_processes, in_parallel, uses_local_processes
+from ngsi.progress import stage
 
 
 def _search_elsewhere(finder: GroupFinder, **options: Any) -> Findings:
@@ -46,22 +48,24 @@ def searches(
         ahead = (time.perf_counter() - started) * left / len(found)
         return sendable and 1 < effective_n_jobs(n_jobs) <= left and ahead > 2 * workers.WORTH_PROCESSES
 
-    def announce() -> None:
-        if progress and len(seeds) > 1:
-            progress(f"Search {len(found) + 1} of {len(seeds)}")
+    def announced() -> AbstractContextManager[None]:
+        name = f"Search {len(found) + 1} of {len(seeds)}" * (len(seeds) > 1)
+        if progress and name:
+            progress(name)
+        return stage(name) if name else nullcontext()
 
     try:
         while goes_on() and not (found and spreading_pays()):
-            announce()
-            own = search(finder, seed=seeds[len(found)], n_jobs=n_jobs, progress=progress, **options)
+            with announced():
+                own = search(finder, seed=seeds[len(found)], n_jobs=n_jobs, progress=progress, **options)
             # Only the first run that made a pick can be the one that is fitted.
             found.append(replace(own, engine=None) if own.picked in [x.picked for x in found] else own)
         if goes_on():
             calls = [delayed(_search_elsewhere)(finder, seed=seed, **options) for seed in seeds[len(found) :]]
             with in_parallel(calls, n_jobs, lambda: losses.append(LOST_WORKER)) as answers:
                 while goes_on():
-                    announce()
-                    found.append(next(answers))
+                    with announced():
+                        found.append(next(answers))
     except KeyboardInterrupt:
         if not found:
             raise

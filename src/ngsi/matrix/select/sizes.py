@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ngsi.matrix import policy
 from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.groups.finder import GroupFinder
@@ -20,6 +21,7 @@ from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.rules.grouping import ROW_CLUSTERS
 from ngsi.matrix.rules.registry import ordered_axes, size_axes, size_limits
 from ngsi.matrix.select.discovery import open_trials
+from ngsi.progress import describe
 
 
 class SizeScore(NamedTuple):
@@ -80,6 +82,13 @@ def score_sizes(
 
     @cache
     def scored(name: str | None, value: int) -> list[FoldScore]:
+        def is_open(trial: Trial) -> bool:
+            if name is None or value == fitted[name]:
+                return True
+            pairs = (trial.scores, reference(name)), (reference(name), trial.scores)
+            return not any(gain(*pair).exceeds(policy.HOPELESS) for pair in pairs)
+
+        describe(f"{name} {value}" if name else "")
         fixed = fitted if name is None else fitted | {name: value}
         # The number of groups leaves the factors beneath them as the search fitted them.
         held = given if shaped and name == ROW_CLUSTERS and value > 1 else fixed
@@ -87,12 +96,15 @@ def score_sizes(
         if shaped and finder is None and value > 1:
             return []
         with opened(sizes=held, finder=finder) as trials:
-            trial = trials.refitted(Trial(structure), Refit(start), folds.most)
+            trial = trials.refitted(Trial(structure), Refit(start), is_open)
             return trial.scores if trial.usable else []
+
+    def reference(name: str) -> list[FoldScore]:
+        return scored(name, fitted[name]) if shaped else scored(None, 0)
 
     found = []
     for name, values in tried.items():
-        if not (own := scored(name, fitted[name]) if shaped else scored(None, 0)):
+        if not (own := reference(name)):
             continue
         scores = {value: own if value == fitted[name] else scored(name, value) for value in values}
         gaps = {value: (gain(other, own), gain(own, other)) for value, other in scores.items() if other}

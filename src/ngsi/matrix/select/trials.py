@@ -25,6 +25,7 @@ from ngsi.matrix.select import racing
 from ngsi.matrix.select.diagnostics import examined
 from ngsi.matrix.select.tasks import FoldResult, score_fold, score_with
 from ngsi.matrix.select.workers import Task, Workers
+from ngsi.progress import describe
 
 
 class Trials:
@@ -122,8 +123,11 @@ class Trials:
         for structure, own in zip(self.labels, among, strict=True):
             self.all[structure].diagnostics["among_partitions"] = own
 
-    def refitted(self, known: Trial, refit: Refit, folds: int = 0) -> Trial:
-        """Shapes are fitted to its training rows, from where the finder puts those."""
+    def refitted(self, known: Trial, refit: Refit, is_open: Callable[[Trial], bool] | None = None) -> Trial:
+        """Shapes are fitted to its training rows, from where the finder puts those.
+
+        It gets further folds for as long as it ``is_open``.
+        """
         trial = Trial(known.structure, known.parent, known.level, known.probability)
         problem, start = self.problem, None
         if refit.partition is not None:
@@ -131,7 +135,9 @@ class Trials:
             with np.errstate(all="ignore"):
                 start = self.finder.proposals[refit.partition].of_rows(problem.folds.rows)
         held = replace(problem, sizes={**problem.sizes, "rank": refit.rank}) if refit.rank else None
-        for index in range(max(self.folds, folds)):
+        for index in range(max(self.folds, problem.folds.most)):
+            if index >= self.folds and not (is_open and trial.usable and is_open(trial)):
+                break
             training = start and start.of_rows(problem.folds.training_rows(index))
             fitting = held.new_engine(index) if held else problem.engine(index)
             self.record(trial, score_with(*fitting, known.structure, training))
@@ -141,8 +147,8 @@ class Trials:
         """Score a fold at a time, until each has fallen far behind or no further fold could tell."""
         for trial in trials:
             self.all[trial.structure] = trial
-        if trials and self.progress is not None:
-            self.progress("fitting " + ", ".join(str(trial.structure) for trial in trials))
+        if trials:
+            (self.progress or describe)("fitting " + ", ".join(str(trial.structure) for trial in trials))
         while not self.workers.stopped and (due := racing.due(self.ranking)):
             self._score_next_fold(due)
             if not to_the_end:
