@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.series.forecaster import Forecaster
+from ngsi.matrix.series.forecaster import FAR_AHEAD, Forecaster, on_grid
 
 MOST_LAGS, CLEAR_LAG = 10, 1.5
 """A forecaster must keep a value for each lag, so it ends at the last with this many standard errors."""
@@ -44,6 +44,12 @@ class Autoregressive(Forecaster, saved_as="autoregressive forecaster"):
         lagged = np.diff(recent, axis=0) if self.of_changes else recent[1:]
         found = _continued(self.coefficients, np.nan_to_num(lagged - self.mean), horizon) + self.mean
         return np.asarray(np.nan_to_num(recent[-1]) + found.cumsum(axis=0) if self.of_changes else found)
+
+    def coarsened(self, steps: Array) -> Autoregressive:
+        size, _, width = self.recent.shape
+        impulses = np.eye(size)[:, :, None, None] * np.ones(width)
+        responses = replace(self, mean=np.zeros((1, width))).means(impulses, FAR_AHEAD)
+        return replace(self, recent=on_grid(self.recent, steps, np.abs(responses).max(axis=0)))
 
     def after(self, series: Array, skipped: int) -> Autoregressive:
         size = len(self.recent)

@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ngsi.matrix.algebra.arrays import Array, normalise
 from ngsi.matrix.series import smoothers
@@ -32,6 +33,8 @@ LEAST_WORTH, SIZE_VARIANCE = 0.3, 0.57
 """The second is the variance of a Gaussian error's size, over its mean squared."""
 GAUSSIAN_STEPS = 40
 """The shape of the errors is drawn toward a Gaussian's as if by so many."""
+STATE_STEP, LATEST_ORIGINS = 0.1, 20
+"""States are rounded to this share of a usual one-step error, which adds about 0.1% to a squared error."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,11 @@ class Blend(Forecaster, saved_as="blend of forecasters"):
         means, growths = zip(*(member.ahead(horizon) for member in self.members), strict=True)
         return _mixed(self.weights, means), _mixed(self.weights, growths)
 
+    def coarsened(self, steps: Array) -> Blend:
+        # The members' rounding errors are independent, so their weighted squares add up to that of one.
+        pairs = zip(self.members, np.sqrt(self.weights).clip(1e-6), strict=True)
+        return replace(self, members=[member.coarsened(steps / share) for member, share in pairs])
+
     def after(self, series: Array, skipped: int) -> Blend:
         return replace(self, members=[member.after(series, skipped) for member in self.members])
 
@@ -127,7 +135,17 @@ def from_own_past(trial: RollingOrigins) -> tuple[Tried, Array]:
     for of_changes in (False, True) if trial.series.size <= MOST_REGRESSED_CELLS else ():
         setting = trial.series, trial.recency, trial.origins, trial.reach
         members.append(Tried(*autoregressive(*setting, of_changes)))
-    return blend(trial, members), losses
+    past, forecaster = blend(trial, members)
+    return Tried(
+        past, forecaster.coarsened(STATE_STEP * _usual_error(past[:, 0] - trial.truth[:, 0]))
+    ), losses
+
+
+def _usual_error(errors: Array) -> Array:
+    """Each series' median size of error, or that of late if it is less, as after a stormy past."""
+    sizes = np.abs(errors).reshape(len(errors), -1)
+    medians = [pd.DataFrame(own).median().to_numpy() for own in (sizes, sizes[-LATEST_ORIGINS:])]
+    return np.nan_to_num(np.fmin(*medians)).reshape(errors.shape[1:])
 
 
 def rough_losses(trial: RollingOrigins) -> Array:

@@ -11,6 +11,9 @@ from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.series import smoothers
 from ngsi.saved import Saved
 
+FAR_AHEAD = 24
+"""The horizon up to which a state's effect is weighed."""
+
 
 class Forecaster(Saved, ABC):
     @abstractmethod
@@ -20,6 +23,19 @@ class Forecaster(Saved, ABC):
     @abstractmethod
     def after(self, series: Array, skipped: int) -> Forecaster:
         """Once it has seen further steps. ``skipped`` lie before them: under 0 if some come again."""
+
+    def coarsened(self, steps: Array) -> Forecaster:
+        """With each state rounded, which moves forecasts by less than these ``steps``, (units, columns).
+
+        A lag is a row, and so is the level of a quick smoother. A saved model must not hold them.
+        """
+        return self
+
+
+def on_grid(states: Array, steps: Array, effects: Array | float = 1.0) -> Array:
+    """The less effect a state has on the forecasts, the less is kept of it."""
+    steps = np.maximum(steps, 1e-12) / np.maximum(effects, 1e-6)
+    return np.asarray(np.rint(states / steps) * steps)
 
 
 @dataclass(frozen=True)
@@ -43,6 +59,12 @@ class Bank(Forecaster, saved_as="bank of smoothers"):
         mean = smoothers.ahead(self.states[None], self.seasons[None], settings, self.weights, horizon)[0]
         growth = smoothers.growth(settings, len(self.seasons), self.length, horizon)
         return mean, (growth * self.weights).sum(axis=1)
+
+    def coarsened(self, steps: Array) -> Bank:
+        (mean, level, slope), shares = self.states, np.sqrt(self.weights)
+        reach = sum(smoothers.Settings(*self.settings).damping ** at for at in range(FAR_AHEAD))
+        states = [mean, on_grid(level, steps, shares), on_grid(slope, steps, shares * reach)]
+        return replace(self, states=np.array(states), seasons=on_grid(self.seasons, steps, shares))
 
     def after(self, series: Array, skipped: int) -> Bank:
         states, seasons = self.states.copy(), np.roll(self.seasons, -skipped, axis=0)
