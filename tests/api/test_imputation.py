@@ -2,12 +2,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_wine
+from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import DotProduct, Matern, WhiteKernel
 from sklearn.linear_model import Ridge
 
 import ngsi
 from benchmarks import imputation as benchmark
+from ngsi.matrix.algebra import extra_trees
 from ngsi.matrix.algebra.gaussian_process import Points, Process
 from ngsi.matrix.fit import imputation, predictors
 from ngsi.matrix.fit.whole import fit_whole
@@ -125,7 +127,21 @@ def test_a_curve_is_found_among_idle_columns_although_it_has_no_slope():
     values = np.random.default_rng(0).uniform(-2, 2, size=(200, 8))
     values[:, -1] = np.cos(1.5 * values[:, 0])
     errors = tried(values)
-    assert errors[-1] < 0.4 * errors[:-1].min()
+    assert errors[-1] < 0.4 * errors[:-2].min() and errors[-2] < 0.6 * errors[:-2].min()
+
+
+def test_trees_vote_as_well_as_scikit_learns_but_never_on_a_row_that_they_saw():
+    rng = np.random.default_rng(0)
+    inputs = rng.normal(size=(400, 4))
+    truth = 2.0 * (inputs[:, 0] > 0.3) * (inputs[:, 1] < 0) + inputs[:, 2]
+    found = extra_trees.votes(inputs[:200], truth[:200], inputs[200:], np.full(200, -1), rng)
+    peer = (
+        ExtraTreesRegressor(len(found), random_state=0).fit(inputs[:200], truth[:200]).predict(inputs[200:])
+    )
+    assert np.std(found.mean(axis=0) - truth[200:]) < 1.15 * np.std(peer - truth[200:])
+    found = extra_trees.votes(inputs, truth, inputs[:50], np.arange(50), rng)
+    assert_array_equal(np.isnan(found).mean(axis=0), 0.5)
+    assert not (found == np.float32(truth[:50])).any()
 
 
 def test_intervals_are_set_for_as_many_gaps_as_a_row_has():

@@ -26,7 +26,7 @@ TRIAL_SHARES, TRIAL_CELLS = (0.05, 0.125), 1000
 """The share of the observed cells that one trial hides, and how many it aims at."""
 MOST_TRIALS, ENOUGH_CELLS, FEWEST_TRIAL_CELLS = 5, 180, 50
 """Each trial refits the model, so only a small table has more than one."""
-BORROWED_CELLS = 60
+BORROWED_CELLS = 30
 EVEN_CELLS = 30
 """The pull toward equal weights. Weights that are fitted to few cells do worse than a plain average."""
 HELPS, MISCOVERS = 1.5, 2.5
@@ -177,8 +177,8 @@ def _least_squares(products: Array) -> Array:
 
 
 def _stretch(squared_scores: Array) -> float:
-    """The factor on the variances with which the 90% intervals would have covered 90% of the trial cells."""
-    return float(np.quantile(squared_scores, COVERAGE) / REACH**2)
+    """The factor on the variances with which the 90% intervals cover 90% of cells like the trial's."""
+    return float(np.quantile(squared_scores, COVERAGE, method="weibull") / REACH**2)
 
 
 def _stretches(squared_scores: Array, tried_gaps: Array, row_gaps: Array) -> Array:

@@ -1,7 +1,7 @@
 """Local guesses at a gap, from related columns and from similar rows.
 
 Each predictor is fitted once, for the gaps and for a trial alike. A trial's rows are copies with more cells
-hidden, and each is predicted as if its original had been left out of the fit, which takes only algebra.
+hidden, and each is predicted without its original: by leave-one-out algebra, or by trees that never saw it.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, dot_rows, evenly
+from ngsi.matrix.algebra.extra_trees import votes
 from ngsi.matrix.algebra.gaussian_process import Points, Process
 from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.outcome import PredictiveMoments
@@ -19,7 +20,7 @@ from ngsi.matrix.outcome import PredictiveMoments
 NEAR_COLUMNS, WIDE_COLUMNS, ROUNDS = 20, 60, 3
 RIDGES = np.geomspace(1e-8, 30, 18)
 NEIGHBOURS, MOST_DONORS = 8, 2000
-KERNEL_COLUMNS, KERNEL_ROWS = 80, 1500
+CURVED_COLUMNS, KERNEL_ROWS, FOREST_ROWS = 80, 1500, 3000
 
 
 @dataclass(frozen=True)
@@ -61,10 +62,11 @@ def all_predictors(
     choices = [wide, np.arange(NEAR_COLUMNS)] if others > 2 * NEAR_COLUMNS else [wide]
     guesses = [_from_related_columns(rows, steps / spread, places) for places in choices]
     guesses.append(from_similar_rows(rows))
-    if values.shape[1] <= KERNEL_COLUMNS:
+    if values.shape[1] <= CURVED_COLUMNS:
         first = rows.cells.copy()
         first[gaps] = (first[gaps] + guesses[0].mean + guesses[-1].mean) / 3
-        guesses.append(_from_smooth_surfaces(replace(rows, cells=first)))
+        rows = replace(rows, cells=first)
+        guesses += [_from_forests(rows), _from_smooth_surfaces(rows)]
     return (
         np.array([own.mean, *(guess.mean * spread[columns] + centre[columns] for guess in guesses)]),
         np.array([own.variance, *(guess.variance * spread[columns] ** 2 for guess in guesses)]).clip(1e-12),
@@ -141,10 +143,20 @@ def from_similar_rows(rows: Rows) -> PredictiveMoments:
 
 
 def _from_smooth_surfaces(rows: Rows) -> PredictiveMoments:
-    """A Gaussian process for each column. It follows curves as well as trees do, and with fewer rows."""
+    """A Gaussian process for each column. It follows gentle curves with far fewer rows than trees need."""
     every, (mean, variance) = Points.of(rows.cells), np.zeros((2, *rows.cells.shape))
     for column, known, missing, left_out in rows.columns(KERNEL_ROWS):
         inputs = every.without(column)
         process = Process.tuned(inputs.take(known), rows.cells[known, column])
         mean[missing, column], variance[missing, column] = process.predict(inputs.take(missing), left_out)
+    return PredictiveMoments(mean[rows.gaps], variance[rows.gaps])
+
+
+def _from_forests(rows: Rows) -> PredictiveMoments:
+    """Randomised trees for each column, which follow thresholds, and never stray beyond its range."""
+    rng, (mean, variance) = np.random.default_rng(0), np.zeros((2, *rows.cells.shape))
+    for column, known, missing, left_out in rows.columns(FOREST_ROWS):
+        inputs = np.delete(rows.cells, column, axis=1)
+        found = votes(inputs[known], rows.cells[known, column], inputs[missing], left_out, rng)
+        mean[missing, column], variance[missing, column] = np.nanmean(found, 0), np.nanvar(found, 0) + 0.01
     return PredictiveMoments(mean[rows.gaps], variance[rows.gaps])
