@@ -12,6 +12,7 @@ from scipy.special import logsumexp
 
 from ngsi.matrix.algebra.arrays import Array, dot_rows, normalise
 from ngsi.matrix.algebra.gaussians import averaged
+from ngsi.matrix.generative.exact import Exact
 from ngsi.matrix.generative.propagation import Propagated
 from ngsi.matrix.observe.observation import Observation
 
@@ -35,10 +36,12 @@ class AtScale(NamedTuple):
 class RowPosterior:
     values: Array
     loadings: Array
+    """Under a link each row has its own, (rows, columns, size)."""
     size: int
     """How many of the loadings are those of the structure's code."""
     observation: Observation
     cases: Sequence[AtScale]
+    exact: Exact | None = None
 
     @cached_property
     def _log_weights(self) -> Array:
@@ -50,10 +53,13 @@ class RowPosterior:
         chances, log_total = normalise(self._log_weights.reshape(-1, len(self.values)).T)
         return chances.T.reshape(self._log_weights.shape), log_total
 
-    @property
+    @cached_property
     def log_density(self) -> Array:
         """Of each row's known cells. A discrete or censored cell counts with its probability."""
-        return self._normalised[1]
+        if self.exact is None:
+            return self._normalised[1]
+        covariances = self.cases[0].found.posterior.moments()[1][:, : self.size, : self.size]
+        return self.exact.log_densities(self.values, self._normalised[1], covariances.trace(axis1=1, axis2=2))
 
     def chances(self) -> Array:
         """Of each of the prior's ``gaussians``, (rows, components)."""
@@ -172,15 +178,13 @@ class RowPosterior:
         """Completions of the first row."""
         chances = self._normalised[0][..., 0]
         which, chosen = np.divmod(rng.choice(chances.size, count, p=chances.ravel()), chances.shape[1])
-        latent, scores = (
-            np.empty((count, len(self.loadings))),
-            rng.standard_normal((count, len(self.loadings))),
-        )
+        latent = np.empty_like(scores := rng.standard_normal((count, self.values.shape[1])))
         for at, (found, _, scales, levels) in enumerate(self.cases):
             own, noise_scales = which == at, found.posterior.noise_scales
+            drawn = found.posterior.draw_from(chosen[own], rng)
             latent[own] = (
-                found.posterior.draw_from(chosen[own], rng) @ self.loadings.T + levels[0]
-            ) * scales[0]
+                self.exact.latents(drawn) if self.exact else (drawn @ self.loadings.T + levels[0]) * scales[0]
+            )
             scores[own] *= scales[0] * np.sqrt(noise_scales[chosen[own] % len(noise_scales)])
         return np.where(np.isnan(self.values[0]), observed(self.observation, latent, scores), self.values[0])
 

@@ -21,6 +21,7 @@ from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.autoregression import stationary_run
 from ngsi.matrix.algebra.evidence import Evidence
 from ngsi.matrix.algebra.gaussians import Gaussians
+from ngsi.matrix.generative.exact import Exact
 from ngsi.matrix.generative.linked import condition_linked
 from ngsi.matrix.generative.posterior import AtScale, RowPosterior, observed
 from ngsi.matrix.generative.propagation import gram, propagate, screened
@@ -79,14 +80,12 @@ class RowModel(Saved, saved_as="row model"):
         """Given what is known of some rows. NaN is unknown, in the cells and in the covariates alike."""
         design = self._design(design, len(values))
         shifts, unknown = np.nan_to_num(design) @ self.observation.effects, np.isnan(design)
-        if (link := self.observation.link) is not None:
-            loadings, roots = self._loadings(unknown), self._widened(_NOTHING, unknown).roots[0]
-            # Newton's method is slow to find a depth from afar.
-            depths = np.log(link.depths(values, ~np.isnan(values)))
-            start = np.outer(
-                depths, np.pad(np.linalg.pinv(self.nuisance).sum(axis=1), (0, unknown.any(axis=0).sum()))
-            )
-            return condition_linked(self.prior, loadings, roots, shifts, self.observation, values, start)
+        loadings, exact = self._loadings(unknown), None
+        if self.observation.link or (self.prior.is_matched and self.row_scale is None):
+            roots = self._widened(_NOTHING, unknown).roots[0]
+            exact = Exact(self.prior, loadings, roots, shifts, self.observation)
+            if self.observation.link:
+                return condition_linked(exact, values, self.nuisance)
         log_scales, log_weights = np.zeros((2, 1, len(values)))
         if self.row_scale is not None:
             log_scales, log_weights = self.row_scale.nodes(values - shifts)
@@ -96,7 +95,7 @@ class RowModel(Saved, saved_as="row model"):
             found = propagate(*self._latent(cells, levels, unknown), levels, self.observation, cells)
             log_weight = log_weight - (~np.isnan(values)).sum(axis=1) * np.log(scales[:, 0])
             cases.append(AtScale(found, log_weight, scales, levels))
-        return RowPosterior(values, self._loadings(unknown), self.loadings.shape[1], self.observation, cases)
+        return RowPosterior(values, loadings, self.loadings.shape[1], self.observation, cases, exact)
 
     def blocks(self, values: Array, design: Array | None = None) -> Iterator[tuple[Array, RowPosterior]]:
         """The same a few rows at a time. Complete rows go apart, since they share most of their algebra."""

@@ -33,6 +33,8 @@ class Prior(Saved, ABC):
     """Whether its codes mean something as they are, so that they may be reordered but never rotated."""
     keeps_order = False
     """Whether, being discrete, they may not be reordered either."""
+    is_matched = False
+    """Whether its ``gaussians`` only match the moments of a posterior that has edges."""
     is_screened = False
     """Whether its components are many and small, so that one Gaussian can tell which few a row needs."""
 

@@ -35,6 +35,7 @@ class Dirichlet(Prior, saved_as="dirichlet"):
     """Of the training rows, from which the next step of EM goes on."""
 
     kind, discrete, keeps_order = "parts", True, True
+    is_matched = True
 
     @property
     def is_sampled(self) -> bool:
