@@ -30,7 +30,7 @@ from ngsi.matrix.prepare.shared_steps import MIN_COLUMNS
 from ngsi.matrix.prepare.sorting import measure_order
 from ngsi.matrix.prepare.steps import prepare
 from ngsi.matrix.rules.grouping import ROW_CLUSTERS
-from ngsi.matrix.rules.registry import parse
+from ngsi.matrix.rules.registry import parse, root_rule
 from ngsi.matrix.select.discovery import Findings, compare, final_fit
 from ngsi.matrix.select.processes import end_processes
 from ngsi.matrix.select.repeats import searches
@@ -136,6 +136,8 @@ def analyse(
         *prepared.notes,
         *findings.notes,
     ]
+    if (rule := root_rule(findings.picked)) and not options.sizes:
+        notes += rule.notes(whole.summary.rows.codes.shape[1])
     if not uninterrupted:
         notes.append("The final fit was interrupted, so a quicker and rougher one stands in for it.")
     if not whole.summary.converged and findings.complete and uninterrupted:

@@ -15,9 +15,11 @@ from ngsi.matrix.fit.whole import fit_whole
 from ngsi.matrix.observe import sample
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.priors.dirichlet import Dirichlet
+from ngsi.matrix.rules import parts as rule
 from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.select.folds import Folds
-from ngsi.matrix.starts.corners import find_corners
+from ngsi.matrix.starts.corners import find_clear_corners, find_corners, may_fill_a_simplex
+from ngsi.record import modelling
 from ngsi.training.simulator.parts import parts
 
 PARTS = parse("DG+G")
@@ -122,9 +124,12 @@ def test_the_model_of_counts_answers_for_new_rows_and_survives_its_file(tmp_path
     np.testing.assert_allclose(drawn.mean(), table[:100].mean(), rtol=0.3, atol=0.5)
     assert (model.sample(20, given={common: 7})[common] == 7).all()
 
-    # The chances of all that a lone cell can hold sum to 1, but for the link being taken as straight.
-    alone = pd.DataFrame(np.nan, range(600), table.columns).assign(**{common: np.arange(600)})
-    assert np.exp(model.score_samples(alone)).sum() == pytest.approx(1, abs=0.15)
+    # The chances of all that a cell can hold sum to 1, alone or given the rest of its row.
+    counts = np.r_[np.nan, np.arange(2, 1000, 5)]
+    for rest in (np.nan, new.iloc[0]):
+        rows = pd.DataFrame(np.tile(rest + np.zeros(30), (len(counts), 1)), columns=table.columns)
+        logs = np.nan_to_num(model.score_samples(rows.assign(**{common: counts})))
+        assert 5 * np.exp(logs[1:] - logs[0]).sum() == pytest.approx(1, abs=0.03)
 
 
 @pytest.mark.parametrize("kind", ["counts", "skewed"])
@@ -175,6 +180,43 @@ def test_the_diagnostics_tell_a_simplex_from_a_cloud_from_clusters_and_from_a_cu
     assert found.loc["gain_over_gaussian"].idxmin() == found.loc["log_concentration"].idxmax() == "cloud"
     assert found.loc["blended", "clusters"] < 0.02 < 0.3 < found.loc["blended", "simplex"]
     assert found.loc["filling", "curve"] < -0.3 < found.loc["filling", "simplex"]
+
+
+def test_a_quick_look_tells_blends_from_clusters_and_from_factors():
+    rng = np.random.default_rng(0)
+    corners = 6 * rng.normal(size=(5, 4))
+
+    def look(codes):
+        centred = codes @ corners - (codes @ corners).mean(axis=0) + rng.normal(size=(300, 4))
+        return may_fill_a_simplex(centred @ np.linalg.svd(centred, full_matrices=False)[2].T, np.ones(300))
+
+    assert look(rng.dirichlet(np.full(5, 0.3), 300))
+    assert not look(np.eye(5)[rng.integers(5, size=300)]) and not look(rng.normal(size=(300, 5)))
+
+
+def test_a_weak_direction_makes_a_part_only_if_it_has_a_corner():
+    rng = np.random.default_rng(0)
+    corners = 12 * np.array([[0, 3, -0.3], [-2.6, -1.5, -0.3], [2.6, -1.5, -0.3], [0, 0, 0.9]])
+    four = rng.dirichlet(np.full(4, 0.3), 300) @ corners
+    three = np.column_stack([rng.dirichlet(np.full(3, 0.3), 300) @ corners[:3, :2], rng.normal(0, 4, 300)])
+    found = (find_clear_corners(x + rng.normal(size=x.shape), np.ones(300))[1] for x in (four, three))
+    assert [shares.shape[1] for shares in found] == [4, 3]
+
+
+def test_a_fit_says_when_it_stopped_at_the_most_parts(monkeypatch):
+    monkeypatch.setattr(rule, "MOST_PARTS", 2)
+    values = blends("continuous", rows=60, columns=12)[0]
+    chosen, told = (" ".join(ngsi.fit(values, PARTS, sizes=size).notes) for size in (None, 2))
+    assert "at most 2 parts" in chosen and "at most" not in told
+
+
+def test_profiles_keep_to_their_columns_and_many_rows_get_the_models_shares(monkeypatch):
+    monkeypatch.setattr(modelling, "PLACED_CELLS", 100)
+    values = blends("genotypes", rows=80, columns=6)[0]
+    found = ngsi.fit(values, PARTS, sizes=3, types="continuous")
+    profiles = found.components["part_profiles"].to_numpy()
+    assert (profiles.min(), profiles.max()) == (0, 2)
+    np.testing.assert_allclose(found.model.transform(values), found.components["row_shares"], atol=1e-9)
 
 
 def test_the_simulator_plants_three_to_eight_parts():

@@ -261,7 +261,8 @@ class Model(Saved, saved_as="model"):
             codes = rule.codes_at(codes, len(self._reading.names))
         signal = codes @ self._reading.loadings.T + self._reading.offsets
         signal = self._distribution.row_model.observation.through_link(signal)[0]
-        return self._schema.encoding.restore(self._distribution.of_signal(signal)[0])
+        rows = self._schema.encoding.restore(self._distribution.of_signal(signal)[0])
+        return np.clip(rows, self._schema.floors, self._schema.ceilings) if rule else rows
 
     def _log_densities(self, read: NewRows) -> Array:
         with _working("Scoring the rows"):

@@ -45,6 +45,25 @@ class Calibrated(Saved, saved_as="calibrated"):
 
 
 def schema_of(table: Table, coding: Coding, modelled: Table, prepared: Prepared, line: Timeline) -> Schema:
+    floors, ceilings, decimals = extents(modelled, prepared)
+    return Schema(
+        _blank(table, coding),
+        coding,
+        {coded.position: coded.examples(table) for coded in coding.words},
+        _wave_terms(prepared, sum(coded.width for coded in coding.covariates)),
+        prepared.encoding,
+        None,
+        floors,
+        ceilings,
+        decimals,
+        least_limits(prepared.non_detects, modelled.shape[1]),
+        Timing.of(line),
+        Relations.of(table, coding, modelled, prepared, decimals, line.unit),
+    )
+
+
+def extents(modelled: Table, prepared: Prepared) -> tuple[Array, Array, Array]:
+    """The least and the most that each column can hold, and its decimals."""
     width = modelled.shape[1]
     rows = evenly(modelled.shape[0], max(SURVEYED_CELLS // width, FEWEST_ROWS))
     lowest, counts, decimals = np.full(width, np.inf), np.zeros(width), np.zeros(width)
@@ -66,20 +85,8 @@ def schema_of(table: Table, coding: Coding, modelled: Table, prepared: Prepared,
     if prepared.log_shift is None and prepared.total is None:
         ceilings[prepared.columns] = np.fmin(ceilings[prepared.columns], prepared.types.limits[:, 1])
     decimals[decimals > MOST_DECIMALS] = np.nan
-    return Schema(
-        _blank(table, coding),
-        coding,
-        {coded.position: coded.examples(table) for coded in coding.words},
-        _wave_terms(prepared, sum(coded.width for coded in coding.covariates)),
-        prepared.encoding,
-        None,
-        np.where(on_scale, lowest, zero_floors(np.minimum(lowest, _lowest_reach(prepared)), counts)),
-        ceilings,
-        decimals,
-        limits,
-        Timing.of(line),
-        Relations.of(table, coding, modelled, prepared, decimals, line.unit),
-    )
+    floors = zero_floors(np.minimum(lowest, _lowest_reach(prepared)), counts)
+    return np.where(on_scale, lowest, floors), ceilings, decimals
 
 
 def _wave_terms(prepared: Prepared, covariates: int) -> Array:
@@ -179,7 +186,10 @@ def calibrated(
     distribution = distribution_of(prepared, row_model).calibrated(
         known, np.random.default_rng([0, *b"warps"])
     )
-    codes = distribution.codes(training_rows(prepared, np.arange(len(prepared.rows))) if place else known)
+    if root_rule(summary.structure):
+        # Its codes are shown as they are, and a few rows tell their signs.
+        rows = rows[evenly(len(rows), FEWEST_ROWS)]
+    codes = _codes(distribution, prepared, np.arange(len(prepared.rows)) if place else rows)
     reading = Reading.matching(summary, rows, {name: codes[name][rows] for name in codes} if place else codes)
     if reading.source == "memberships":
         moved = distribution.row_model.loadings - row_model.loadings
@@ -190,18 +200,32 @@ def calibrated(
     return summary, Calibrated(distribution, reading)
 
 
+def _codes(distribution: Distribution, prepared: Prepared, rows: Array) -> dict[str, Array]:
+    blocks = row_blocks(rows, len(prepared.columns))
+    found = [distribution.codes(training_rows(prepared, rows[block])) for block in blocks]
+    return {name: np.concatenate([own[name] for own in found]) for name in found[0]}
+
+
 def _with_every_group(summary: Summary, rows: Array) -> Array:
     surest = [part.argmax(axis=0) for part in summary.rows.parts.values()]
     return np.unique(np.concatenate([rows, *surest]))
 
 
 def places_rows(prepared: Prepared, summary: Summary, row_model: RowModel) -> bool:
-    """Not in a series, whose rows inform each other, nor where there are too many codes to list them all."""
+    """Not in a series, whose rows inform each other, nor where there are too many codes to list them all.
+
+    A rule that stands alone goes on to large tables, unless each cell needs a site under many components.
+    """
+    is_alone, is_costly = (
+        bool(root_rule(summary.structure)),
+        row_model.prior.is_screened and bool(prepared.observation),
+    )
     return (
         bool(summary.rows.codes.shape[1])
         and "row" not in ordered_axes(summary.structure)
-        and (root_rule(summary.structure) is not None or not row_model.prior.is_sampled)
-        and math.prod(prepared.values.shape) <= PLACED_CELLS
+        and (is_alone or not row_model.prior.is_sampled)
+        and math.prod(prepared.values.shape)
+        <= (SURVEYED_CELLS if is_alone and not is_costly else PLACED_CELLS)
     )
 
 

@@ -17,6 +17,7 @@ from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.rules.registry import code_noun, code_part, root_rule
 from ngsi.matrix.rules.root import RootRule
 from ngsi.progress import stage, steps
+from ngsi.record.modelling import extents
 
 AVERAGED_CELLS = 20_000_000
 
@@ -106,15 +107,16 @@ def _own_tables(
     return {
         rule.coordinates_name: pd.DataFrame(coordinates, table.row_labels, rule.headings(size)),
         rule.profiles_name: pd.DataFrame(
-            profiles(prepared, summary, rule), rule.landmarks(size)[0], table.column_labels
+            profiles(table, prepared, summary, rule), rule.landmarks(size)[0], table.column_labels
         ),
     }
 
 
-def profiles(prepared: Prepared, summary: Summary, rule: RootRule) -> Array:
+def profiles(table: Table, prepared: Prepared, summary: Summary, rule: RootRule) -> Array:
     """The input's cells at each of the rule's landmarks, in a row of average depth and covariates."""
     codes = rule.landmarks(summary.rows.codes.shape[1])[1]
-    return prepared.restore(prepared.moments(summary, codes @ summary.columns.codes.T + summary.offsets)[0])
+    found = prepared.restore(prepared.moments(summary, codes @ summary.columns.codes.T + summary.offsets)[0])
+    return np.clip(found, *extents(table, prepared)[:2])
 
 
 def _hidden_trajectories(table: Table, prepared: Prepared, summary: Summary) -> dict[str, pd.DataFrame]:

@@ -28,7 +28,10 @@ class ShownView:
 
     @cached_property
     def profiles(self) -> Array:
-        return profiles(self.view.prepared, self.view.summary, self.rule)[:, self.view.prepared.columns]
+        view = self.view
+        return profiles(view.record.modelled, view.prepared, view.summary, self.rule)[
+            :, view.prepared.columns
+        ]
 
     @cached_property
     def effects(self) -> Array:

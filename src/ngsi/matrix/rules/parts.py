@@ -49,6 +49,13 @@ class PartsRule(RootRule):
         size = growing.size_of(self)
         return (find_corners if size else find_clear_corners)(*_leading_points(spectrum, size))
 
+    def notes(self, size: int) -> list[str]:
+        capped = (
+            f"A fit chooses at most {MOST_PARTS} parts, and this table may hold more. "
+            "To ask for k of them, pass sizes=k (--size k)."
+        )
+        return [capped] * (size == MOST_PARTS)
+
     def coordinates(self, codes: Array) -> Array:
         return on_the_simplex(codes)
 

@@ -108,6 +108,10 @@ class RootRule(GroupRule):
         """The least and the most for a table. Its codes span directions among the columns, and an origin."""
         return self.least_size, min(shape[0], shape[1] + 1)
 
+    def notes(self, size: int) -> list[str]:
+        """What a user should know of a fit that chose this size."""
+        return []
+
     def diagnostics(self, fit: Factorisation) -> dict[str, float]:
         """Named numbers for the Judge that need the fit's residuals, and not only its prior."""
         return {}

@@ -1,4 +1,7 @@
-"""Rows that are blends of a few parts: topics, ancestries, spectra and archetypes."""
+"""Rows that are blends of a few parts: topics, ancestries, spectra and archetypes.
+
+Never of two: those are a straight gradient, which is planted as one factor.
+"""
 
 from __future__ import annotations
 
