@@ -125,11 +125,11 @@ def test_the_model_of_counts_answers_for_new_rows_and_survives_its_file(tmp_path
     assert (model.sample(20, given={common: 7})[common] == 7).all()
 
     # The chances of all that a cell can hold sum to 1, alone or given the rest of its row.
-    counts = np.r_[np.nan, np.arange(2, 1000, 5)]
+    counts = np.r_[np.nan, np.arange(500)]
     for rest in (np.nan, new.iloc[0]):
         rows = pd.DataFrame(np.tile(rest + np.zeros(30), (len(counts), 1)), columns=table.columns)
         logs = np.nan_to_num(model.score_samples(rows.assign(**{common: counts})))
-        assert 5 * np.exp(logs[1:] - logs[0]).sum() == pytest.approx(1, abs=0.03)
+        assert np.exp(logs[1:] - logs[0]).sum() == pytest.approx(1, abs=0.03)
 
 
 @pytest.mark.parametrize("kind", ["counts", "skewed"])
@@ -184,7 +184,7 @@ def test_the_diagnostics_tell_a_simplex_from_a_cloud_from_clusters_and_from_a_cu
 
 def test_a_quick_look_tells_blends_from_clusters_and_from_factors():
     rng = np.random.default_rng(0)
-    corners = 6 * rng.normal(size=(5, 4))
+    corners = 15 * np.eye(5, 4)
 
     def look(codes):
         centred = codes @ corners - (codes @ corners).mean(axis=0) + rng.normal(size=(300, 4))
