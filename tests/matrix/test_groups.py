@@ -11,7 +11,7 @@ from ngsi.matrix.algebra.cloud import Cloud
 from ngsi.matrix.algebra.covariances import DEGREES
 from ngsi.matrix.algebra.mixture import fit_mixture
 from ngsi.matrix.groups.agreement import agreements
-from ngsi.matrix.groups.dip import dip
+from ngsi.matrix.groups.dip import dips
 from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.groups.separation import Separation
 from ngsi.matrix.prepare.steps import prepare
@@ -42,11 +42,11 @@ def test_memberships_are_those_of_student_t_densities():
 def test_a_gap_is_a_dip_and_a_cut_through_one_cloud_is_not():
     points = np.random.default_rng(0).normal(size=(400, 30))
     upper = points[:, 0] > 0
-    assert dip(Cloud.exact(points), ~upper, upper).errors < 1.5
+    assert dips(Cloud.exact(points), ~upper[None], upper[None]).errors < 1.5
     upper = np.arange(400) < 150
     points[upper, 0] += 6
-    found = dip(Cloud.exact(points), ~upper, upper)
-    assert found.density <= 0.3 and found.errors >= 3
+    found = dips(Cloud.exact(points), ~upper[None], upper[None])
+    assert found.densities <= 0.3 and found.errors >= 3
 
 
 def test_message_passing_finds_clusters_that_lie_at_the_edge_of_the_noise():

@@ -9,6 +9,7 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal
 from sklearn.metrics import adjusted_rand_score
 
+from ngsi.matrix.algebra.batch import Batch
 from ngsi.matrix.algebra.cloud import MOST_DIMENSIONS, Cloud, WeightedPoints
 from ngsi.matrix.algebra.covariances import SharedCorrelations
 from ngsi.matrix.algebra.markov import stationary, transitions_from
@@ -63,7 +64,7 @@ def test_only_pruning_drops_an_empty_component():
 def test_moments_are_the_same_in_few_dimensions_and_in_many(size):
     rng = np.random.default_rng(0)
     cloud, weights = Cloud.exact(rng.normal(size=(50, size))), rng.random((50, 2))
-    weighted = WeightedPoints(cloud, weights, weights.sum(axis=0))
+    weighted = WeightedPoints(cloud, weights, weights.sum(axis=0), Batch([2]))
     scatters = np.array([np.cov(cloud.points.T, aweights=own, ddof=0) * own.sum() for own in weights.T])
     np.testing.assert_allclose(weighted.scatters, scatters, atol=1e-9)
     np.testing.assert_allclose(weighted.pooled_scatter, scatters.sum(axis=0), atol=1e-9)

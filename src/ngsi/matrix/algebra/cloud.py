@@ -4,14 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, dot_rows, outer_rows
+from ngsi.matrix.algebra.batch import Batch
 
 MOST_DIMENSIONS = 16
 """A shape costs their square, so clusters get shapes in only this many of a cloud's leading dimensions."""
+SINGLE_JITTER = 1e-4
+"""This share of each variance hides the errors of single precision, however tight a cluster is."""
+
+
+@cache
+def _triangle(size: int) -> tuple[Array, Array, Array]:
+    """The rows and columns of a symmetric matrix's distinct entries, and which of those each entry is."""
+    rows, columns = np.triu_indices(size)
+    entries = np.empty((size, size), int)
+    entries[rows, columns] = entries[columns, rows] = np.arange(len(rows))
+    return rows, columns, entries
 
 
 @dataclass(frozen=True)
@@ -35,6 +47,12 @@ class Cloud:
     def leading(self, size: int) -> Cloud:
         return Cloud(self.points[:, :size], self.rounding[:size, :size])
 
+    def in_single_precision(self) -> Cloud:
+        """For points about 0. EM is twice as quick, and points that differ only by rounding become equal."""
+        points = np.asfortranarray(self.points, np.float32)
+        rounding = self.rounding.astype(np.float32) + np.diag(SINGLE_JITTER * points.var(axis=0))
+        return Cloud(points, rounding.astype(float))
+
     @cached_property
     def gram(self) -> Array:
         return np.asarray(self.points.T @ self.points)
@@ -42,7 +60,8 @@ class Cloud:
     @cached_property
     def _squares(self) -> Array:
         """With these, all components take one product. In many dimensions they would fill the memory."""
-        return outer_rows(self.points).reshape(len(self.points), -1)
+        rows, columns, _ = _triangle(self.points.shape[1])
+        return np.asarray(self.points.T[rows] * self.points.T[columns])
 
     def _has_squares(self, components: int) -> bool:
         return components > 1 and self.points.shape[1] <= MOST_DIMENSIONS
@@ -50,14 +69,20 @@ class Cloud:
     def second_moments(self, weights: Array) -> Array:
         """The sum of ``x x'`` under each column of weights, (components, size, size)."""
         if self._has_squares(weights.shape[1]):
-            return (weights.T @ self._squares).reshape(-1, *self.rounding.shape)
+            return np.asarray(weights.T @ self._squares.T)[:, _triangle(self.points.shape[1])[2]]
         return np.asarray((self.points.T * weights.T[:, None]) @ self.points)
 
     def quadratics(self, precisions: Array) -> Array:
-        """``x' P x`` for each point and precision, (points, components)."""
+        """``x' P x`` for each point and symmetric ``P``, (points, components)."""
         if self._has_squares(len(precisions)):
-            return np.asarray(precisions.reshape(len(precisions), -1) @ self._squares.T).T
-        return dot_rows(self.points @ precisions, self.points).T
+            rows, columns, _ = _triangle(self.points.shape[1])
+            return self.products(precisions[:, rows, columns] * (2 - (rows == columns)), self._squares)
+        return dot_rows(self.points @ precisions.astype(self.points.dtype), self.points).T
+
+    def products(self, vectors: Array, features: Array | None = None) -> Array:
+        """Of each point with each vector, (points, vectors), in the points' precision."""
+        features = self.points.T if features is None else features
+        return np.asarray(vectors.astype(features.dtype, copy=False) @ features).T
 
 
 @dataclass(frozen=True)
@@ -69,6 +94,7 @@ class WeightedPoints:
     """Of each point in each component, (points, components)."""
     counts: Array
     """Their sums."""
+    batch: Batch
 
     @cached_property
     def centres(self) -> Array:
@@ -96,8 +122,8 @@ class Shapes:
     precisions: Array
     log_volumes: Array
     """Their log determinants, with the unseen dimensions."""
-    cost: Callable[[], float]
-    """The Occam factor of these and of the centres, in nats. Only the last step of EM needs it."""
+    cost: Callable[[], Array | float]
+    """Each mixture's Occam factor for these and the centres, in nats. Only EM's last step needs it."""
     unseen_variances: Array | float = 1.0
     variance_ratios: Array | None = None
     """Each one's variance over the pooled one, where a family tells that they differ."""

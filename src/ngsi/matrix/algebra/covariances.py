@@ -36,43 +36,45 @@ class PartlyPooled:
     degrees: ClassVar[Sequence[float]] = (DEGREES,)
 
     def shapes(self, weighted: WeightedPoints) -> Shapes:
-        counts, scatters = weighted.counts, weighted.scatters
-        total, size = weighted.cloud.points.shape
-        tied = scatters.sum(axis=0) / max(total - len(counts), 1)
+        counts, scatters, batch = weighted.counts, weighted.scatters, weighted.batch
+        (total, size), owners = weighted.cloud.points.shape, batch.owners
+        tied = batch.sums(scatters) / np.maximum(total - batch.sizes, 1)[:, None, None]
         # With few points for each dimension, the smallest variances would be chance.
-        tied += np.diag((size / (size + 2 * total)) ** 2 * np.diagonal(tied) + 1e-6)
+        tied += np.eye(size) * ((size / (size + 2 * total)) ** 2 * tied + 1e-6)
         root = np.linalg.cholesky(tied)
-        whiten = np.linalg.inv(root).T
-        precision, freedom = whiten @ whiten.T, np.maximum(counts - 1, 0)
-        traces = np.maximum(scatters.reshape(len(counts), -1) @ precision.ravel(), 0)
+        whiten = np.linalg.inv(root)
+        precisions, freedom = (whiten.mT @ whiten)[owners], np.maximum(counts - 1, 0)
+        traces = np.maximum(np.einsum("kij,kij->k", scatters, precisions), 0)
         spreads = (traces / size + SPREAD_PRIOR) / (freedom + SPREAD_PRIOR)
-        log_volume = 2 * np.log(root.diagonal()).sum()
-        cost = 0.5 * size * (np.log1p(counts) + 1).sum() + len(counts) * np.log(total)
+        log_volumes = 2 * np.log(root.diagonal(axis1=1, axis2=2)).sum(axis=1)[owners]
+
+        def cost() -> Array:
+            return batch.sums(0.5 * size * (np.log1p(counts) + 1) + np.log(total))
+
         if not self.own_shapes:
-            return Shapes(
-                precision / spreads[:, None, None], log_volume + size * np.log(spreads), lambda: cost
-            )
-        sums, axes = np.linalg.eigh(whiten.T @ scatters @ whiten)
+            return Shapes(precisions / spreads[:, None, None], log_volumes + size * np.log(spreads), cost)
+        whiten = whiten[owners]
+        sums, axes = np.linalg.eigh(whiten @ scatters @ whiten.mT)
         sums = np.maximum(sums, 0)
-        evidences = _wishart_evidence(sums / spreads[:, None], freedom, STRENGTHS * size)
-        strength = STRENGTHS[evidences.argmax()] * size
-        variances = (sums + strength * spreads[:, None]) / (freedom + strength)[:, None]
-        plugged = freedom @ np.log(variances / spreads[:, None]).sum(axis=1) + (sums / variances).sum()
-        halves = whiten @ axes / np.sqrt(variances)[:, None, :]
+        evidences = batch.sums(_wishart_evidence(sums / spreads[:, None], freedom, STRENGTHS * size).T)
+        strengths = STRENGTHS[evidences.argmax(axis=1)][owners] * size
+        variances = (sums + (strengths * spreads)[:, None]) / (freedom + strengths)[:, None]
+        plugged = (freedom[:, None] * np.log(variances / spreads[:, None]) + sums / variances).sum(axis=1)
+        halves = whiten.mT @ axes / np.sqrt(variances)[:, None, :]
         return Shapes(
-            halves @ halves.transpose(0, 2, 1),
-            log_volume + np.log(variances).sum(axis=1),
-            lambda: cost - 0.5 * plugged - evidences.max(),
+            halves @ halves.mT,
+            log_volumes + np.log(variances).sum(axis=1),
+            lambda: cost() - 0.5 * batch.sums(plugged) - evidences.max(axis=1),
         )
 
 
 def _wishart_evidence(sums: Array, counts: Array, strengths: Array) -> Array:
-    """For each strength, the log density of scatters with these eigenvalues, about a prior mean of I."""
+    """For each strength and scatter with these eigenvalues, its log density about a prior mean of I."""
     size, strength = sums.shape[1], strengths[:, None, None]
     before = (strength + size + 1 - np.arange(size)) / 2
     shape, added = (strength + size + 1) / 2, counts[:, None] / 2
-    terms = gammaln(before + added) - gammaln(before) + shape * np.log(strength / 2)
-    return (terms - (shape + added) * np.log((strength + sums) / 2)).sum(axis=(1, 2))
+    terms = gammaln(before + added) + (shape * np.log(strength / 2) - gammaln(before))
+    return (terms - (shape + added) * np.log((strength + sums) / 2)).sum(axis=2)
 
 
 @dataclass(frozen=True)

@@ -18,13 +18,16 @@ def student_deviances(squares: Array, dimensions: Array | int, degrees: float) -
     if np.isinf(degrees):
         return squares
     gammas = 2 * (gammaln(degrees / 2) - gammaln((degrees + dimensions) / 2))
-    constant = gammas + dimensions * np.log(degrees / 2)
-    return np.asarray((degrees + dimensions) * np.log1p(np.maximum(squares, 0) / degrees) + constant)
+    # NumPy's log1p is several times slower than its log.
+    deviances = np.log(np.maximum(squares, 0) + degrees)
+    deviances *= degrees + dimensions
+    deviances += np.asarray(gammas - degrees * np.log(degrees) - dimensions * np.log(2), deviances.dtype)
+    return np.asarray(deviances)
 
 
 def student_weights(squares: Array, dimensions: int, degrees: float) -> Array:
     """How much each point counts in EM's next centre and scatter: little, if it lies far out."""
-    return (1 + dimensions / degrees) / (1 + squares / degrees)
+    return (degrees + dimensions) / (degrees + squares)
 
 
 def best_degrees(squares: Array, dimensions: int, chances: Array, choices: Sequence[float]) -> float:

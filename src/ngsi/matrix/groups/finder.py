@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, dense, evenly
-from ngsi.matrix.algebra.cloud import MOST_DIMENSIONS, Cloud
+from ngsi.matrix.algebra.cloud import Cloud
 from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.algebra.mixture import ONE_SHAPE, fit_mixture
 from ngsi.matrix.fit.shaped import Start
@@ -109,12 +109,10 @@ class GroupFinder:
     @cached_property
     def proposals(self) -> list[Proposal]:
         """The distinct partitions on the model path."""
-        cloud, found = self.separation.cloud, dict[bytes, Proposal]()
-        for groups in ModelPath(cloud.leading(MOST_DIMENSIONS), self.reach).proposals():
-            labels = groups.labels(cloud)
-            if len(np.unique(labels)) == groups.joins.max() + 1 > 1:
-                known = found.get(key := partition_key(labels), Proposal(self, groups, labels, 0))
-                found[key] = Proposal(self, known.groups, known.labels, known.votes + 1)
+        found = dict[bytes, Proposal]()
+        for groups, labels in ModelPath(self.separation.leading, self.reach).proposals():
+            known = found.get(key := partition_key(labels), Proposal(self, groups, labels, 0))
+            found[key] = Proposal(self, known.groups, known.labels, known.votes + 1)
         return list(found.values())
 
     def labels_from(self, rows: Array, labels: Array) -> Array:
@@ -172,4 +170,4 @@ class GroupFinder:
         """What the Judge is told of each proposal."""
         labellings = [own.labels for own in self.proposals]
         among = self.among_proposals(labellings)
-        return [self.separation.of(labels) | own for labels, own in zip(labellings, among, strict=True)]
+        return [own | more for own, more in zip(self.separation.of_each(labellings), among, strict=True)]

@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
-from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
-from scipy.cluster.hierarchy import fcluster, linkage
-from scipy.special import entr
+from scipy.cluster.hierarchy import linkage
+from scipy.spatial.distance import pdist
 
-from ngsi.matrix.algebra.arrays import Array, dot_rows, outer_rows, scatter
+from ngsi.matrix.algebra.arrays import Array, dot_rows, evenly, outer_rows
+from ngsi.matrix.algebra.batch import Batch, renumbered
 from ngsi.matrix.algebra.cloud import Cloud
 from ngsi.matrix.algebra.mixture import ONE_SHAPE, Mixture, Partition, centres_of, closeness, fit_mixture
-from ngsi.matrix.groups.dip import dip
+from ngsi.matrix.groups.cuts import Cutter
+from ngsi.matrix.groups.dip import dips, spanning_trees
+from ngsi.matrix.starts.clusters import ward_cut
 
-FEWEST_TRIED, MOST_CLUSTERS = 5, 20
-FEWEST_MEMBERS = 3
+FEWEST_TRIED, FEW_CLUSTERS, MOST_CLUSTERS = 5, 16, 40
+"""Past a few, fewer starts are tried, and only the counts around the likeliest are proposed."""
 PATIENCE, WORTH_GOING_ON = 3, 0.05
 """The path ends where so many more components have added less than this share of its gain."""
-K_MEANS_STEPS, SHARED_STEPS, OWN_STEPS = 20, 9, 5
+TREE_POINTS = 400
+K_MEANS_STEPS, SHARED_STEPS, OWN_STEPS = 10, 4, 2
 """Clusters share one shape at first, or each would fit itself to whatever it started with."""
-CUT_PRICE = 0.73
-"""With this share of its entropy to pay, a cut through one Gaussian gains nothing."""
 
 
 @dataclass(frozen=True)
@@ -45,76 +46,124 @@ class Groups:
         return self.joins[self.components(cloud)]
 
 
+class _Round(NamedTuple):
+    """A fit of k-means."""
+
+    explained: float
+    centres: Array
+    labels: Array
+
+
 class ModelPath:
-    """It draws nothing at random, so the same points always give the same partitions."""
+    """It draws nothing at random, so the same points always give the same partitions.
+
+    Each count starts from Ward's tree and from a divisive one, so that many can be fitted in one batch.
+    """
 
     def __init__(self, cloud: Cloud, reach: Collection[int] = ()) -> None:
         """It goes as far as further components gain anything, and also to each count in ``reach``."""
-        self.cloud = cloud
-        self._own = {1: fit_mixture(cloud, np.ones((len(cloud.points), 1)), OWN_STEPS)}
+        count = len(cloud.points)
+        self.cloud, self._cutter = cloud, Cutter(cloud)
+        self._own = {1: fit_mixture(cloud, np.ones((count, 1)), SHARED_STEPS + OWN_STEPS)}
         self._shared: dict[int, Partition] = {}
-        self._round: dict[int, Array] = {}
-        self._from_round: dict[int, Mixture] = {}
-        white = cloud.points @ _whitening(scatter(cloud.points))[1]
-        self._trees = linkage(cloud.points, "ward"), linkage(white, "ward")
+        self._round: dict[int, _Round] = {}
+        self._from_round: dict[int, Partition] = {}
         self._tried: set[bytes] = set()
-        size = 1
-        while size < min(MOST_CLUSTERS, max(len(cloud.points) // 5, 2)):
-            self._climb(size := size + 1)
-            if size >= FEWEST_TRIED and self._gain(size - PATIENCE) >= (1 - WORTH_GOING_ON) * self._gain(
-                size
-            ):
-                break
-        for above in range(size, 2, -1):
-            if above in self._own:
-                self._offer(_joined(self._own[above]))
-        self._likeliest = max(self._own.values(), key=lambda fit: fit.evidence)
-        for count in sorted(count for count in reach if count > size):
-            self._climb(count)
+        self._leaves = evenly(count, max([TREE_POINTS, *reach]))
+        self._tree, self._divided = linkage(pdist(cloud.points[self._leaves]), "ward"), [np.zeros(count, int)]
+        size, most = 1, min(MOST_CLUSTERS, max(count // 5, 2))
+        while size < most and not self._end(size):
+            goal = min(max(size + PATIENCE, size + size // 3, FEWEST_TRIED + 1), most)
+            self._climb(range(size + 1, goal + 1))
+            size = goal
+        self._refine(end := self._end(size) or size)
+        peak = self._likeliest(size).size
+        self._merged = self._likeliest(end := max(end, peak + 1) if peak < size - 1 else end)
+        hopeful = range(self._merged.size - PATIENCE, self._merged.size + PATIENCE)
+        self._counts = {*(own for own in range(2, end + 1) if own <= FEW_CLUSTERS or own in hopeful), *reach}
+        if beyond := sorted(own for own in reach if own > size):
+            self._climb(beyond)
 
-    def proposals(self) -> list[Groups]:
-        """K-means, mixtures with one shape and with their own, and the likeliest one's components joined."""
-        fits = [*self._shared.values(), *(fit for size, fit in self._own.items() if size > 1)]
-        mixtures = [*(fit.mixture for fit in fits), *self._from_round.values()]
+    def proposals(self) -> list[tuple[Groups, Array]]:
+        """K-means, mixtures with one shape and with their own, and the likeliest one's components joined.
+
+        Each comes with its labels of the points, and has at least two groups, none of them empty.
+        """
+        fits, merged = (*self._shared.values(), *self._own.values(), *self._from_round.values()), self._merged
+        found = [
+            *((Groups(own.centres, np.arange(len(own.centres))), own.labels) for own in self._round.values()),
+            *((Groups(fit.mixture, np.arange(fit.size)), fit.labels) for fit in fits),
+            *((Groups(merged.mixture, joins), joins[merged.labels]) for joins in _merges(self.cloud, merged)),
+        ]
         return [
-            *(Groups(centres, np.arange(len(centres))) for centres in self._round.values()),
-            *(Groups(mixture, np.arange(len(mixture.centres))) for mixture in mixtures),
-            *(
-                Groups(self._likeliest.mixture, joins)
-                for joins in _merges(self.cloud, self._likeliest.labels)
-            ),
+            (groups, labels)
+            for groups, labels in found
+            if (count := groups.joins.max() + 1) in self._counts and _fills(labels, count)
         ]
 
-    def _gain(self, size: int) -> float:
-        """Of the best mixture with at most this many clusters, over a single one."""
-        fits = (*self._own.values(), *self._shared.values())
-        return max(fit.evidence for fit in fits if fit.size <= size) - self._own[1].evidence
+    def _likeliest(self, most: int) -> Partition:
+        return max((fit for fit in self._own.values() if fit.size <= most), key=lambda fit: fit.evidence)
 
-    def _climb(self, size: int) -> None:
-        plain, white = (fcluster(tree, size, "maxclust") for tree in self._trees)
-        grown = [_split(self.cloud, self._own[size - 1].labels)] if size - 1 in self._own else []
-        tried = [_k_means(self.cloud.points, labels) for labels in (plain, *grown)]
-        self._round[size] = centres = min(tried, key=lambda own: own[0])[1]
-        if found := self._offer(closeness(self.cloud.points, centres).argmax(axis=1)):
-            self._from_round[size] = found.mixture
-        # Whitening shows a few long groups. More are lost in the noise that it raises.
-        for labels in (*[white] * (size <= FEWEST_TRIED), *grown):
-            self._offer(labels)
+    def _end(self, size: int) -> int | None:
+        """The count at which the path could have stopped, if it has gone far enough to show one."""
+        evidences = np.full(size + 1, -np.inf)
+        for fit in (*self._own.values(), *self._shared.values()):
+            evidences[fit.size] = max(evidences[fit.size], fit.evidence)
+        gains = evidences - evidences[1]
+        end = max(int(np.argmax(gains >= (1 - WORTH_GOING_ON) * gains.max())) + PATIENCE, FEWEST_TRIED)
+        return end if end <= size else None
 
-    def _offer(self, labels: Array) -> Partition | None:
-        if not self._is_new(labels):
-            return None
-        shared = fit_mixture(self.cloud, one_hot(labels), SHARED_STEPS, covariances=ONE_SHAPE)
-        if partition_key(shared.labels) != partition_key(labels) and not self._is_new(shared.labels):
-            return None
-        own = fit_mixture(self.cloud, shared.memberships, OWN_STEPS, shared.t_weights)
-        for fit, best in ((shared, self._shared), (own, self._own)):
-            known = best.get(fit.size)
-            if len(np.unique(fit.labels)) == fit.size > 1 and (
-                known is None or fit.evidence > known.evidence
-            ):
-                best[fit.size] = fit
-        return own
+    def _climb(self, sizes: Sequence[int]) -> None:
+        while len(self._divided) < min(sizes[-1], MOST_CLUSTERS):
+            self._divided.append(self._cutter.split(self._divided[-1]))
+        divided = [self._divided[size - 1] for size in sizes if size <= MOST_CLUSTERS]
+        tried = _k_means(self.cloud.points, [*map(self._ward, sizes), *divided])
+        rounds = [max(tried[at :: len(sizes)], key=lambda own: own.explained) for at in range(len(sizes))]
+        self._round.update(zip(sizes, rounds, strict=True))
+        self._offer([own.labels for own in rounds], (own for own in divided if own.max() < FEW_CLUSTERS))
+
+    def _ward(self, size: int) -> Array:
+        points, members = self.cloud.points, ward_cut(self._tree, min(size, len(self._leaves)))
+        if len(members) == len(points):
+            return members.argmax(axis=1)
+        return renumbered(closeness(points, centres_of(points[self._leaves], members)).argmax(axis=1))
+
+    def _refine(self, end: int) -> None:
+        """Around the likeliest count, the fits with a cluster more or fewer are further starts."""
+        best = self._likeliest(end).size
+        near = {size - best: fit for size, fit in self._own.items() if size <= end}
+        splits = [self._cutter.split(near[x].labels) for x in (-1, 0, 1) if x in near and 1 < best + x < end]
+        self._offer([], [*splits, *(_joined(near[x]) for x in (0, 1, 2) if x in near and best + x > 2)])
+
+    def _offer(self, rounds: Iterable[Array], others: Iterable[Array]) -> None:
+        """All get one shape. Those from k-means and the best of each size then get their own."""
+        starts = [renumbered(labels) for labels in rounds if self._is_new(labels)]
+        from_round = len(starts)
+        if not (starts := starts + [renumbered(labels) for labels in others if self._is_new(labels)]):
+            return
+        batch = Batch.of(starts)
+        shared = fit_mixture(
+            self.cloud, batch.members(starts), SHARED_STEPS, covariances=ONE_SHAPE, batch=batch
+        )
+        fresh = {
+            at: fit
+            for at, fit in enumerate(shared.each())
+            if np.array_equal(fit.labels, starts[at]) or self._is_new(fit.labels)
+        }
+        for fit in fresh.values():
+            _keep_if_best(self._shared, fit)
+        if not (
+            kept := [at for at, fit in fresh.items() if at < from_round or self._shared.get(fit.size) is fit]
+        ):
+            return
+        assert shared.t_weights is not None
+        components = np.isin(batch.owners, kept)
+        memberships, t_weights = (own.T[components].T for own in (shared.memberships, shared.t_weights))
+        own = fit_mixture(self.cloud, memberships, OWN_STEPS, t_weights, batch=Batch(batch.sizes[kept]))
+        for at, fit in zip(kept, own.each(), strict=True):
+            _keep_if_best(self._own, fit)
+            if at < from_round:
+                self._from_round[fit.size] = fit
 
     def _is_new(self, labels: Array) -> bool:
         is_new = (key := partition_key(labels)) not in self._tried
@@ -122,66 +171,39 @@ class ModelPath:
         return is_new
 
 
+def _fills(labels: Array, count: int) -> bool:
+    return bool(np.count_nonzero(np.bincount(labels)) == count > 1)
+
+
+def _keep_if_best(best: dict[int, Partition], fit: Partition) -> None:
+    if _fills(fit.labels, fit.size) and fit.evidence > best.setdefault(fit.size, fit).evidence:
+        best[fit.size] = fit
+
+
 def partition_key(labels: Array) -> bytes:
     """The same for any numbering of the same groups."""
-    _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
-    return bytes(first[inverse].tobytes())
+    first = np.full(labels.max() + 1, len(labels))
+    np.minimum.at(first, labels, np.arange(len(labels)))
+    return bytes(first[labels].tobytes())
 
 
 def one_hot(labels: Array) -> Array:
     return (labels[:, None] == np.unique(labels)).astype(float)
 
 
-def _whitening(covariance: Array) -> tuple[Array, Array]:
-    """The principal axes, the longest last, and the same scaled to give unit variance."""
-    variances, axes = np.linalg.eigh(covariance)
-    return axes, axes / np.sqrt(variances + 1e-3 * variances.mean() + 1e-12)
-
-
-def _k_means(points: Array, labels: Array) -> tuple[float, Array]:
-    """The sum of squares that it leaves, and its centres."""
+def _k_means(points: Array, starts: Sequence[Array]) -> list[_Round]:
+    """From each of these labellings, in one batch."""
+    batch, padded = Batch.of(starts), np.column_stack([points, np.ones(len(points), points.dtype)])
+    sums = batch.members(starts).T @ padded
     for _ in range(K_MEANS_STEPS):
-        centres = centres_of(points, one_hot(labels))
-        labels, before = closeness(points, centres).argmax(axis=1), labels
-        if (labels == before).all():
+        centres = sums[:, :-1] / np.maximum(sums[:, -1:], 1e-9)
+        near = np.column_stack([centres, -0.5 * dot_rows(centres, centres)]) @ padded.T
+        nearest = batch.most(near)
+        sums, before = (near == nearest[batch.owners]).astype(points.dtype) @ padded, sums
+        if np.array_equal(sums, before):
             break
-    return float(((points - centres[labels]) ** 2).sum()), centres
-
-
-def _split(cloud: Cloud, labels: Array) -> Array:
-    """With the cluster that gains most by it cut in two."""
-    cuts = [_best_cut(cloud.points[labels == cluster], cloud.rounding) for cluster in range(labels.max() + 1)]
-    chosen = int(np.argmax([gain for gain, _ in cuts]))
-    split = labels.copy()
-    split[np.flatnonzero(labels == chosen)[cuts[chosen][1]]] = len(cuts)
-    return split
-
-
-def _best_cut(points: Array, rounding: Array) -> tuple[float, Array]:
-    """The gain of a cut across one line, and the points beyond it.
-
-    Long parallel clusters part along no principal axis, so the flattest and most skewed lines are tried too.
-    """
-    count, size = points.shape
-    if count < 2 * FEWEST_MEMBERS:
-        return -np.inf, np.zeros(count, bool)
-    points = points - points.mean(axis=0)
-    axes, whiten = _whitening(scatter(points) + rounding)
-    lines = np.column_stack([axes[:, -3:], np.eye(size)])
-    if count > 5 * size:
-        white = points @ whiten
-        lengths = dot_rows(white, white)
-        weights = lengths * np.minimum(1, 2 * size / (lengths + 1e-9)) ** 2
-        flattest = np.linalg.eigh((white.T * weights) @ white)[1][:, :2]
-        lines = np.column_stack([lines, whiten @ flattest, whiten @ white.T @ weights])
-    places = points @ lines
-    ordered, below = np.sort(places, axis=0), np.arange(FEWEST_MEMBERS, count - FEWEST_MEMBERS + 1)
-    between = ordered.cumsum(axis=0)[below - 1] ** 2 / (below * (count - below))[:, None]
-    total = (places**2).mean(axis=0) + (rounding @ lines * lines).sum(axis=0) + 1e-12
-    price = CUT_PRICE * (entr(below / count) + entr(1 - below / count))
-    gains = -0.5 * np.log(np.maximum(1 - between / total, 1e-3)) - price[:, None]
-    at, line = np.unravel_index(gains.argmax(), gains.shape)
-    return float(count * gains[at, line]), places[:, line] > ordered[below[at] - 1, line]
+    explained, each = nearest.sum(axis=1, dtype=float), (centres[own] for own in batch.slices)
+    return list(map(_Round, explained, each, batch.labels(near.T)))
 
 
 def _joined(partition: Partition) -> Array:
@@ -197,15 +219,11 @@ def _joined(partition: Partition) -> Array:
     return np.where(partition.labels == second[pair], first[pair], partition.labels)
 
 
-def _merges(cloud: Cloud, labels: Array) -> Iterator[Array]:
-    """The group of each cluster, as the two groups with the shallowest dip are joined, time after time."""
-    groups: list[tuple[int, ...]] = [(cluster,) for cluster in range(labels.max() + 1)]
-
-    @cache
-    def density(pair: tuple[tuple[int, ...], ...]) -> float:
-        return dip(cloud, *((labels[:, None] == group).any(axis=1) for group in pair)).density
-
-    while len(groups) > 2:
-        first, second = max(combinations(groups, 2), key=density)
-        groups = [*(group for group in groups if group not in (first, second)), first + second]
-        yield np.repeat(np.arange(len(groups)), list(map(len, groups)))[np.argsort(np.concatenate(groups))]
+def _merges(cloud: Cloud, partition: Partition) -> Iterator[Array]:
+    """The group of each cluster, as neighbours are joined across ever deeper dips."""
+    if partition.size < 3:
+        return
+    joins, (edges, gaps, _) = np.arange(partition.size), spanning_trees(partition.mixture)
+    densities = dips(cloud, *(partition.labels == edges[:, :, None])).densities
+    for first, second in edges.T[np.lexsort([gaps, -densities])][:-1]:
+        yield (joins := renumbered(np.where(joins == joins[first], joins[second], joins)))

@@ -1,25 +1,26 @@
 """Numbers that tell groups which stand apart from those that only tile a cloud. Nothing here decides.
 
-They are functions of the labels alone, so that any partition can be compared with any other.
+They are functions of the labels alone, so that any partition can be compared with any other. Many
+partitions are measured in one batch.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-from scipy.spatial.distance import pdist, squareform
 from scipy.special import entr
 
 from ngsi.matrix.algebra.arrays import Array, dot_rows, evenly, scatter, square_root
+from ngsi.matrix.algebra.batch import Batch, renumbered
 from ngsi.matrix.algebra.cloud import MOST_DIMENSIONS, Cloud
-from ngsi.matrix.algebra.mixture import ONE_SHAPE, fit_mixture
-from ngsi.matrix.groups.dip import dip
-from ngsi.matrix.groups.path import OWN_STEPS, one_hot
-from ngsi.matrix.outcome import Diagnostics, diagnostics
+from ngsi.matrix.algebra.mixture import ONE_SHAPE, Mixture, fit_mixture
+from ngsi.matrix.groups.dip import dips, spanning_trees
+from ngsi.matrix.outcome import Diagnostics, diagnostic, diagnostics
 
 MOST_PROBES, NEIGHBOURS, FAR_NEIGHBOURS = 500, 8, 20
-MOST_DIPS = 7
+MOST_DIPS, SINGLE_STEPS = 7, 5
 COMMON_SHARE = 0.93
 """The patterns of features that together cover this share of the rows are the common ones."""
 
@@ -28,13 +29,18 @@ class Separation:
     """A cloud, with the standardised columns that it came from, of which some may be ``discrete``."""
 
     def __init__(self, cloud: Cloud, cells: Array, discrete: Array) -> None:
-        self.cloud, self._leading, self._discrete = cloud, cloud.leading(MOST_DIMENSIONS), discrete
+        self.cloud, self._discrete = cloud, discrete
         self._cells = cells - cells.mean(axis=0)
         self._probes = evenly(len(cells), MOST_PROBES)
 
     @cached_property
+    def leading(self) -> Cloud:
+        """What mixtures are fitted to."""
+        return self.cloud.leading(MOST_DIMENSIONS).in_single_precision()
+
+    @cached_property
     def _single(self) -> float:
-        return fit_mixture(self._leading, np.ones((len(self._cells), 1)), OWN_STEPS).evidence
+        return fit_mixture(self.leading, np.ones((len(self._cells), 1)), SINGLE_STEPS).evidence
 
     @cached_property
     def _jittered(self) -> Array:
@@ -50,28 +56,24 @@ class Separation:
 
     @cached_property
     def _distances(self) -> Array:
-        return squareform(pdist(self._jittered))
+        return np.sqrt(_squared_distances(self._jittered))
 
     @cached_property
-    def _nearest(self) -> tuple[Array, Array]:
+    def _neighbours(self) -> tuple[Array, Array]:
         """Each probe's nearest others, as the points stand and with their correlations taken out."""
-        count = min(FAR_NEIGHBOURS, len(self._probes) - 1)
-        plain, white = (
-            np.argpartition(own - np.eye(len(own)), np.arange(count + 1), axis=1)[:, 1 : count + 1]
-            for own in (self._distances, squareform(pdist(self._white)))
-        )
-        return plain, white
+        return _nearest(self._distances), _nearest(_squared_distances(self._white))
 
     @cached_property
     def _radii(self) -> Array:
-        return np.take_along_axis(self._distances, self._nearest[0], axis=1) + 1e-9
+        return np.take_along_axis(self._distances, self._neighbours[0].T, axis=1).astype(float) + 1e-9
 
     def of_the_cloud(self) -> Diagnostics:
         radii, lengths = self._radii, dot_rows(self._white, self._white) + 1e-12
         count, size = self._white.shape
         near, middle, far = (radii[:, max(radii.shape[1] // share - 1, 0)] for share in (4, 2, 1))
         standard = self._cells / (self._cells.std(axis=0) + 1e-12)
-        kurtosis, skew = (standard**4).mean(axis=0), np.abs((standard**3).mean(axis=0))
+        squares = standard**2
+        kurtosis, skew = (squares**2).mean(axis=0), np.abs((squares * standard).mean(axis=0))
         return diagnostics(
             dimensions=size,
             # Levina and Bickel (2004), at two scales.
@@ -93,105 +95,133 @@ class Separation:
 
     def of(self, labels: Array) -> Diagnostics:
         """Labels from 0 up, of which each is used."""
-        if not labels.any():
-            return {"count": 1}
-        members = one_hot(labels)
-        sizes = members.sum(axis=0)
-        shares = sizes / sizes.sum()
-        return diagnostics(
-            count=len(sizes),
-            smallest=sizes.min(),
-            smallest_share=shares.min() * len(sizes),
-            largest_share=shares.max(),
-            evenness=entr(shares).sum() / np.log(len(sizes)),
-            **self._variances(members),
-            **self._mixtures(members, labels),
-            **self._neighbourhoods(members[self._probes]),
-        )
+        return self.of_each([labels])[0] if labels.any() else {"count": 1}
 
-    def _variances(self, members: Array) -> dict[str, float]:
+    def of_each(self, labellings: Sequence[Array]) -> list[Diagnostics]:
+        """Each has at least two groups."""
+        if not labellings:
+            return []
+        labels = np.array(labellings)
+        members = (batch := Batch.of(labels)).members(labels)
+        sizes = members.sum(axis=0, dtype=float)
+        shares = sizes / len(members)
+        found = {
+            "count": batch.sizes,
+            "smallest": batch.least(sizes),
+            "smallest_share": batch.least(shares) * batch.sizes,
+            "largest_share": batch.most(shares),
+            "evenness": batch.sums(entr(shares)) / np.log(batch.sizes),
+            **self._variances(batch, members, sizes),
+            **self._mixtures(batch, members, sizes, labels),
+        }
+        # The probes of a large table may all lie in one group.
+        seen = np.flatnonzero(np.ptp(probed := labels[:, self._probes], axis=1))
+        described = _rows(found)
+        for at, own in zip(seen, _rows(self._neighbourhoods(probed[seen])) if len(seen) else [], strict=True):
+            described[at] |= own
+        return described
+
+    def _variances(self, batch: Batch, members: Array, sizes: Array) -> dict[str, Array]:
         """How much the centres explain, in how many directions, and of which columns."""
-        sizes, points = members.sum(axis=0)[:, None], self.cloud.points - self.cloud.points.mean(axis=0)
-        between = np.linalg.svd(members.T @ points / np.sqrt(sizes), compute_uv=False) ** 2 + 1e-12
-        explained, count = between.sum() / (np.vdot(points, points) + 1e-9), len(sizes)
-        columns = ((members.T @ self._cells) ** 2 / sizes).sum(axis=0) / ((self._cells**2).sum(axis=0) + 1e-9)
-        ranked = np.sort(columns)[::-1]
+        points, scaled = (
+            self.cloud.points - self.cloud.points.mean(axis=0),
+            members.T / np.sqrt(sizes)[:, None],
+        )
+        between = np.linalg.svd(batch.padded(scaled @ points), compute_uv=False) ** 2 + 1e-12
+        total = between.sum(axis=1)
+        explained = total / (np.vdot(points, points) + 1e-9)
+        columns = batch.sums((scaled @ self._cells) ** 2) / ((self._cells**2).sum(axis=0) + 1e-9)
+        ranked = np.sort(columns, axis=1)
         return {
             "explained": explained,
-            "variance_ratio": explained / (1 - explained + 1e-6) / (count - 1),
-            "first_direction": between[0] / between.sum(),
-            "directions_a_group": between.sum() ** 2 / (between**2).sum() / (count - 1),
-            "best_column": ranked[0],
-            "second_column": ranked[min(1, len(ranked) - 1)],
-            "median_column": np.median(ranked),
-            "best_discrete_column": columns[self._discrete].max(initial=0),
-            "best_measured_column": columns[~self._discrete].max(initial=0),
+            "variance_ratio": explained / (1 - explained + 1e-6) / (batch.sizes - 1),
+            "first_direction": between[:, 0] / total,
+            "directions_a_group": total**2 / (between**2).sum(axis=1) / (batch.sizes - 1),
+            "best_column": ranked[:, -1],
+            "second_column": ranked[:, -2:][:, 0],
+            "median_column": np.median(ranked, axis=1),
+            "best_discrete_column": columns[:, self._discrete].max(axis=1, initial=0),
+            "best_measured_column": columns[:, ~self._discrete].max(axis=1, initial=0),
         }
 
-    def _mixtures(self, members: Array, labels: Array) -> dict[str, float]:
-        """How well the groups do as a density, and how deep it dips between each and its neighbours."""
-        found, total = dict[str, float](), len(labels)
-        shared = fit_mixture(self._leading, members, 1, covariances=ONE_SHAPE)
-        own = fit_mixture(self._leading, members, 1, shared.t_weights)
+    def _mixtures(self, batch: Batch, members: Array, sizes: Array, labels: Array) -> dict[str, Array]:
+        """How well the groups do as a density."""
+        found, (total, size) = dict[str, Array](), self.leading.points.shape
+        shared = fit_mixture(self.leading, members, 1, covariances=ONE_SHAPE, batch=batch)
+        own = fit_mixture(self.leading, members, 1, shared.t_weights, batch=batch)
         for name, fit in (("shared", shared), ("own", own)):
-            certainty = (fit.memberships * members).sum(axis=0) / members.sum(axis=0)
+            chances = fit.memberships.T
             found |= {
-                f"{name}_evidence": fit.evidence - self._single,
-                f"{name}_gain": (fit.evidence - self._single) / total,
-                f"{name}_entropy": entr(fit.memberships).sum() / total,
-                f"{name}_least_certainty": certainty.min(),
-                f"{name}_steadiness": np.mean(labels == fit.labels),
+                f"{name}_evidence": fit.evidences - self._single,
+                f"{name}_gain": (fit.evidences - self._single) / total,
+                f"{name}_entropy": -batch.sums(dot_rows(chances, np.log(chances))) / total,
+                f"{name}_least_certainty": batch.least(dot_rows(chances, members.T) / sizes),
             }
         volumes = own.mixture.shapes.log_volumes / 2
-        found["spread_of_spreads"] = np.ptp(volumes) / own.mixture.centres.shape[1]
-        apart = squareform(
-            pdist(shared.mixture.centres @ square_root(shared.mixture.precisions.mean(axis=0)))
-        )
-        edges = _spanning_tree(apart)
-        gaps = np.array([apart[edge] for edge in edges])
-        some = [edges[at] for at in np.argsort(gaps)[evenly(len(edges), MOST_DIPS)]]
-        densities, errors = np.array([dip(self._leading, labels == i, labels == j) for i, j in some]).T
-        for name, values in (("gap", gaps), ("dip", densities), ("dip_errors", errors)):
+        found["spread_of_spreads"] = (batch.most(volumes) - batch.least(volumes)) / size
+        return found | self._borders(shared.mixture, members.T > 0)
+
+    def _borders(self, mixture: Mixture, members: Array) -> dict[str, Array]:
+        """How far each group is from its neighbours, and how deep the density dips between them."""
+        batch, found = mixture.batch, dict[str, Array]()
+        edges, gaps, typical = spanning_trees(mixture)
+        tree, measured = Batch(batch.sizes - 1), Batch(np.minimum(batch.sizes - 1, MOST_DIPS))
+        order = np.lexsort([gaps, tree.owners])
+        some = np.concatenate([order[own][evenly(own.stop - own.start, MOST_DIPS)] for own in tree.slices])
+        densities, errors = dips(self.leading, *members[edges[:, some]])
+        for name, values, own in (
+            ("gap", gaps, tree),
+            ("dip", densities, measured),
+            ("dip_errors", errors, measured),
+        ):
             found |= {
-                f"least_{name}": values.min(),
-                f"mean_{name}": values.mean(),
-                f"most_{name}": values.max(),
+                f"least_{name}": own.least(values),
+                f"mean_{name}": own.sums(values) / own.sizes,
+                f"most_{name}": own.most(values),
             }
         # Tiles of a curve lie far nearer to the next one than to the rest.
-        return found | {"spacing": gaps.mean() / (apart.sum() / (len(apart) * (len(apart) - 1)) + 1e-9)}
+        return found | {"spacing": found["mean_gap"] / (typical + 1e-9)}
 
-    def _neighbourhoods(self, members: Array) -> dict[str, float]:
+    def _neighbourhoods(self, labels: Array) -> dict[str, Array]:
         """Whether the probes' near neighbours are their fellows, and how crowded it is where they are not."""
-        members = members[:, members.any(axis=0)]
-        sizes, labels = members.sum(axis=0), members.argmax(axis=1)
-        if len(sizes) < 2:
-            return {}
-        means = self._distances @ members / np.maximum(sizes - members, 1)
-        inside, outside = (means * members).sum(axis=1), np.where(members > 0, np.inf, means).min(axis=1)
-        widths = (outside - inside) / (np.maximum(inside, outside) + 1e-12) * (sizes[labels] > 1)
-        found = {"silhouette": widths.mean(), "least_silhouette": (widths @ members / sizes).min()}
+        labels, count = np.array(list(map(renumbered, labels))), labels.shape[1]
+        batch = Batch.of(labels)
+        clusters, members = batch.clusters(labels), batch.members(labels).T
+        sizes, own = np.bincount(clusters.ravel()), (clusters, np.arange(count))
+
+        def means(values: Array) -> Array:
+            return np.bincount(clusters.ravel(), values.ravel()) / sizes
+
+        closeness = members @ self._distances / -sizes.astype(np.float32)[:, None]
+        fellows = sizes[clusters] - 1
+        inside, closeness[own] = -closeness[own] * (fellows + 1) / np.maximum(fellows, 1), -np.inf
+        outside = -batch.most(closeness)
+        widths = (outside - inside) / (np.maximum(inside, outside) + 1e-12) * (fellows > 0)
+        found = {"silhouette": widths.mean(axis=1), "least_silhouette": batch.least(means(widths))}
         # A point of a small cluster has only so many fellows to be near.
-        counted = np.arange(min(NEIGHBOURS, len(labels) - 1)) < np.maximum(sizes[labels] - 1, 1)[:, None]
-        for name, nearest in zip(("", "white_"), self._nearest, strict=True):
-            strange = (labels[nearest[:, : counted.shape[1]]] != labels[:, None]) & counted
-            strangeness = strange.sum(axis=1) / counted.sum(axis=1)
-            mixed = strangeness @ members / sizes / (1 - sizes / len(labels))
-            crowding = np.log(self._radii[:, counted.shape[1] - 1])
+        most, short = min(NEIGHBOURS, count - 1), labels.astype(np.int16)
+        counted, crowding = fellows.clip(1, most), np.tile(np.log(self._radii[:, most - 1]), (len(labels), 1))
+        is_counted, crowding = (
+            np.arange(most)[:, None] < counted[:, None],
+            crowding - means(crowding)[clusters],
+        )
+        for name, nearest in zip(("", "white_"), self._neighbours, strict=True):
+            strange = (short.take(nearest[:most], axis=1) != short[:, None]) & is_counted
+            strangeness = strange.sum(axis=1, dtype=np.int8) / counted
+            mixed, crossings = means(strangeness) / (1 - sizes / count), strangeness.sum(axis=1)
             found |= {
-                f"{name}mixing": mixed @ sizes / len(labels),
-                f"{name}least_mixing": mixed.min(),
-                f"{name}most_mixing": mixed.max(),
-                f"{name}crossings": strangeness.sum() / (len(sizes) - 1),
-                f"{name}border_sparsity": (crowding - (crowding @ members / sizes)[labels])
-                @ strangeness
-                / (strangeness.sum() + 1),
+                f"{name}mixing": batch.sums(mixed * sizes) / count,
+                f"{name}least_mixing": batch.least(mixed),
+                f"{name}most_mixing": batch.most(mixed),
+                f"{name}crossings": crossings / (batch.sizes - 1),
+                f"{name}border_sparsity": dot_rows(crowding, strangeness) / (crossings + 1),
             }
         return found
 
     def of_features(self, features: Array) -> Diagnostics:
         """Of the points' probabilities of binary features."""
         present = features > 0.5
-        densities, errors = np.array([dip(self.cloud, ~on, on) for on in present.T]).T
+        densities, errors = dips(self.cloud, ~present.T, present.T)
         repeats = np.sort(np.unique(present, axis=0, return_counts=True)[1])[::-1]
         common = np.sum(repeats.cumsum() <= COMMON_SHARE * len(features)) + 1
         return diagnostics(
@@ -206,14 +236,24 @@ class Separation:
         )
 
 
-def _spanning_tree(distances: Array) -> list[tuple[int, int]]:
-    """Prim's. SciPy's takes longer to check so small a graph than all the dips take."""
-    nearest, source, edges = distances[0].copy(), np.zeros(len(distances), int), []
-    outside = np.arange(len(distances)) > 0
-    while outside.any():
-        joined = int(np.where(outside, nearest, np.inf).argmin())
-        edges.append((int(source[joined]), joined))
-        outside[joined] = False
-        source = np.where(distances[joined] < nearest, joined, source)
-        nearest = np.minimum(nearest, distances[joined])
-    return edges
+def _rows(columns: dict[str, Array]) -> list[Diagnostics]:
+    table = diagnostic(np.array(list(columns.values()), np.float32).T)
+    return [dict(zip(columns, row, strict=True)) for row in table]
+
+
+def _squared_distances(points: Array) -> Array:
+    """Between all pairs, by one product. Only its result can do with single precision."""
+    lengths, ones = dot_rows(points, points), np.ones(len(points))
+    squares = np.column_stack([points, lengths, ones]) @ np.vstack([-2 * points.T, ones, lengths])
+    np.fill_diagonal(squares, 0)
+    return np.abs(squares.astype(np.float32))
+
+
+def _nearest(distances: Array) -> Array:
+    """Each point's nearest others, (neighbours, points)."""
+    # Positive numbers sort as their bits do. With its index in the last few, each needs no slow argsort.
+    last = 2 ** len(distances).bit_length() - 1
+    keys = distances.view(np.int32) & ~last | np.arange(len(distances), dtype=np.int32)
+    np.fill_diagonal(keys, -1)
+    keys.sort(axis=1)
+    return (keys[:, 1 : FAR_NEIGHBOURS + 1].T & last).astype(np.intp)

@@ -10,7 +10,6 @@ from typing import Literal
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES, Array
-from ngsi.matrix.algebra.cloud import MOST_DIMENSIONS
 from ngsi.matrix.algebra.mixture import Mixture
 from ngsi.matrix.fit.whole import fit_whole
 from ngsi.matrix.grammar.structure import Structure
@@ -55,10 +54,9 @@ class Refitter:
         """For each form with shapes, the likeliest mixture on the model path that has so many groups."""
         count, found = self.sizes[ROW_CLUSTERS], dict[Form, tuple[float, Proposal]]()
         with suppress(*NUMERICAL_FAILURES):
-            cloud = finder.separation.cloud.leading(MOST_DIMENSIONS)
-            for groups in ModelPath(cloud, [count]).proposals():
-                mixture, labels = groups.mixture, groups.labels(cloud)
-                if isinstance(mixture, Mixture) and groups.joins.max() + 1 == count == len(set(labels)):
+            cloud = finder.separation.leading
+            for groups, labels in ModelPath(cloud, [count]).proposals():
+                if isinstance(mixture := groups.mixture, Mixture) and groups.joins.max() + 1 == count:
                     form: Form = "merged" if len(groups.joins) > count else "shaped"
                     fit = float(mixture.memberships(mixture.distances(cloud))[1].sum())
                     if form not in found or fit > found[form][0]:
