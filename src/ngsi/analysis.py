@@ -48,6 +48,7 @@ from ngsi.record.tables import count_missing
 MOST_CELLS_COPIED = 4_000_000
 
 
+@stage("")
 def analyse(
     data: Any,
     *,
@@ -114,14 +115,15 @@ def analyse(
         seed, options.structure = options.seed, str(structure)
         options.sizes = checked_sizes(options.sizes, structure, prepared.values.shape)
         finder = GroupFinder(prepared, [(options.sizes or {}).get(ROW_CLUSTERS, 0)])
-        findings = compare(
-            prepared.values,
-            [structure],
-            seed=seed,
-            sizes=options.sizes,
-            finder=finder,
-            **prepared.setting,
-        )
+        with stage(f"Scoring {structure}"):
+            findings = compare(
+                prepared.values,
+                [structure],
+                seed=seed,
+                sizes=options.sizes,
+                finder=finder,
+                **prepared.setting,
+            )
     fitting = f"Fitting {findings.picked} to all the data"
     if progress:
         progress(fitting)
@@ -226,6 +228,7 @@ def as_searched(data: Any) -> tuple[Prepared, Diagnostics]:
     return prepared, _order(table, coding, prepared, line)[0]
 
 
+@stage("Searching")
 def _repeated_search(
     finder: GroupFinder, options: Options, progress: Progress | None, **settings: Any
 ) -> tuple[Findings, int, list[tuple[int, Structure]]]:

@@ -88,6 +88,9 @@ LIKELY, POSSIBLE = 0.15, 0.02
 """Moves this probable are tried first; then, only if none of them helps, those that are merely possible.
 A rule that the guider does not know counts as likely."""
 
+BEYOND_A_LOOK = 0.6
+"""A rule that stands alone is fitted from this probability on, whatever a quick look at the rows shows."""
+
 LOOSE = 0.4
 """Groups whose inner noise shows in this share of their factor's directions cannot do without it. That of
 a few groups that were missed shows in only a few."""
@@ -98,6 +101,9 @@ SEEMS_ORDERED = 0.3
 HOPELESS, BEHIND_A_SIMPLER = 3.5, 1.5
 """Standard errors behind the leader, or behind a simpler pick, at which a candidate gets no more folds.
 A longer structure must come out clearly ahead, so falling behind at all is nearly fatal."""
+
+CLOSE_CALL = 1.5
+"""Standard errors by which the folds that are left must be able to overturn the lead, to be scored."""
 
 TRIAL_WORK = 2e9
 """The multiplications in a sweep over a fold with gaps: 46 factors in the largest sample, 110 in 200 x 200.

@@ -48,6 +48,8 @@ class Lines(NamedTuple):
     posterior: Posterior
     parameters: Array
     """What else was learnt of each line, (count, any). A column's offset comes first."""
+    gap_variances: Array | None = None
+    """Of each cell, were it a gap, where a posterior with one covariance for all lines cannot tell that."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,12 @@ class Emission(ABC):
     @abstractmethod
     def learned(self, regression: Regression, loadings: Posterior) -> Self:
         """After the step for the noise that follows the loadings."""
+
+    @abstractmethod
+    def gain(
+        self, before: float, evidence: Evidence, codes: Posterior, loadings: Posterior
+    ) -> tuple[float, float]:
+        """The nats that an iteration with these sites gained, and what the next one is told as ``before``."""
 
     @abstractmethod
     def of_rows(self, block: Cells, latent: Latent, from_prior: bool) -> Self:

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import LOG_2PI, Array, dot_rows
+from ngsi.matrix.algebra.downdate import downdated, is_quicker
 from ngsi.matrix.algebra.evidence import Blur, Evidence, Posterior
 from ngsi.matrix.algebra.lazy import as_slice
 from ngsi.matrix.algebra.noise import MAX_SHAPE, NoisePrior
@@ -16,7 +17,7 @@ from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.models.emission import Emission, Latent, Lines, Summarise
 from ngsi.matrix.models.factors import Factors
 from ngsi.matrix.models.regression import Regression
-from ngsi.matrix.models.tiles import Tiles
+from ngsi.matrix.models.tiles import TILE_CELLS, Tiles, keeps_covariances
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.observe.sites import Learning
 from ngsi.matrix.outcome import Summary
@@ -24,6 +25,8 @@ from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.gaussian import Gaussian
 
 SETTLED_NOISE = 1.5e-3
+LONGEST_STEP = 3.0
+"""For the noise, in steps of EM. Longer ones swing where a column is nearly exact."""
 
 
 @dataclass(frozen=True)
@@ -68,9 +71,22 @@ class GaussianEmission(Emission):
         return Regression.of(self.cells, codes.mean, codes.covariance)
 
     def learned(self, regression: Regression, loadings: Posterior) -> Self:
+        """EM's step falls short by the share of the noise that is only the variance of the codes."""
         prior, noise, predictive = regression.noise(loadings, self.noise)
-        movement = float(np.abs(np.log(noise / self.noise)).mean()) / SETTLED_NOISE
-        return type(self)(self.cells, noise, predictive, movement, prior)
+        step = np.log(noise / self.noise)
+        unknown = dot_rows(loadings.mean @ regression.code_covariance, loadings.mean) / noise
+        further = step / np.maximum(1 - unknown, 1 / LONGEST_STEP) - step
+        ratio = np.maximum(np.exp(np.minimum(np.maximum(further, -0.7), 0.7)), regression.floor / noise)
+        movement = float(np.abs(step).mean()) / SETTLED_NOISE
+        return type(self)(self.cells, ratio * noise, ratio * predictive, movement, prior)
+
+    def gain(
+        self, before: float, evidence: Evidence, codes: Posterior, loadings: Posterior
+    ) -> tuple[float, float]:
+        """The rise of the variational bound."""
+        cells = self.cells.spreads / self.noise + (self.cells.counts - 1) * np.log(self.noise)
+        bound = float(loadings.log_evidence.sum() - 0.5 * cells.sum() - evidence.divergence(codes).sum())
+        return bound - before, bound
 
     def of_rows(self, block: Cells, latent: Latent, from_prior: bool) -> Self:
         return replace(self, cells=block, movement=0.0)
@@ -138,6 +154,8 @@ class GaussianEmission(Emission):
         self, factors: Factors, tiles: Tiles, rows: Array, columns: Array, near: Factors | None
     ) -> Lines:
         """Constant sites give evidence that adds up, so a wide run is read a piece at a time."""
+        if _has_few_gaps(factors, tiles, rows, columns):
+            return self._downdated(factors, tiles.block(rows, columns))
         pieces = tiles.pieces(columns, len(rows), factors.size)
         evidence = reduce(
             _added,
@@ -146,6 +164,14 @@ class GaussianEmission(Emission):
         if len(pieces) == 1 and factors.left.discrete:
             evidence = factors.left.with_data(evidence, tiles.block(rows, columns))
         return Lines(*_inferred(factors.left, evidence, len(tiles.rows)), np.zeros((len(rows), 0)))
+
+    def _downdated(self, factors: Factors, block: Cells) -> Lines:
+        assert block.weights is not None
+        gaps = block.weights == 0
+        filled = replace(block, values=np.where(gaps, factors.offsets, block.values), weights=None)
+        complete = factors.left.infer(factors.evidence(filled, centre=factors.centre))
+        codes, variances = downdated(complete, factors.loadings.mean / np.sqrt(self.noise)[:, None], gaps)
+        return Lines(factors.left, codes, np.zeros((len(gaps), 0)), variances * self.noise + self.gap_noise)
 
     def fit_columns(self, factors: Factors, tiles: Tiles, rows: Array, columns: Array) -> Lines:
         regression = tiles.regression(rows, columns, factors.codes)
@@ -169,6 +195,15 @@ class GaussianEmission(Emission):
 
     def in_columns(self, columns: Array) -> Self:
         return replace(self, noise=self.noise[columns], predictive_noise=self.predictive_noise[columns])
+
+
+def _has_few_gaps(factors: Factors, tiles: Tiles, rows: Array, columns: Array) -> bool:
+    """Whether these rows are best fitted as complete ones, and then corrected for their gaps."""
+    gaps, (count, width) = tiles.gaps_by_row[rows], tiles.values.shape
+    is_one_tile = len(columns) == width <= 2 * TILE_CELLS // len(rows)
+    is_pooled = not keeps_covariances(count, factors.size)
+    is_possible = isinstance(factors.left, Gaussian) and is_one_tile and is_pooled and gaps.any()
+    return bool(is_possible) and is_quicker(gaps, width, factors.size)
 
 
 def _inferred(prior: Prior, evidence: Evidence, count: int) -> tuple[Prior, Posterior]:

@@ -26,6 +26,8 @@ from ngsi.matrix.observe.sites import SETTLED, Learning, Sites, anchored, withou
 from ngsi.matrix.outcome import Summary
 
 MARGIN_ROUNDS, TILE_ROUNDS = 5, 3
+FIRST_PACE = 0.8
+"""From so far off, whole steps carry a row past cells that its sites took for certain."""
 TILE_CELLS = 120_000
 """A site needs a dozen arrays of this size, which should stay in the processor's cache."""
 
@@ -119,13 +121,20 @@ class TypedEmission(Emission):
         """The likelihoods learn their noise as their sites are taken."""
         return self
 
+    def gain(
+        self, before: float, evidence: Evidence, codes: Posterior, loadings: Posterior
+    ) -> tuple[float, float]:
+        """That of a Newton step of this length. The bound itself would cost another visit to every cell."""
+        return 0.5 * self.cells.values.size * self.sites.movement**2, before
+
     def of_rows(self, block: Cells, latent: Latent, from_prior: bool) -> Self:
         observation, (signal, variance) = self.likelihoods.for_rows(_observation(block)), latent()
         if from_prior:
             before = observation.latent(signal)[0], np.broadcast_to(variance, block.shape)
             mean, left = observation.each(lambda kind, *x: kind.first_guess(*x), block.values, *before)
             signal, variance = signal + block.masked(mean - before[0]), left
-        return self.of(Sites.of(block, observation, signal, variance, "rows"))
+        sites = Sites.of(block, observation, signal, variance, "rows")
+        return self.of(replace(sites, pace=FIRST_PACE) if from_prior else sites)
 
     def _of_columns(self, block: Cells) -> Observation:
         return self._observation(block).for_rows(self.likelihoods)

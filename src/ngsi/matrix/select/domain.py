@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES
+from ngsi.matrix.fit.in_the_mean import first_spectrum
 from ngsi.matrix.grammar.structure import G, Leaf, Path, Structure, head
 from ngsi.matrix.guide.guider import Advice, MatrixGuider, advise
 from ngsi.matrix.judge.ranking import ranked
@@ -27,6 +29,9 @@ def advice(
     try:
         with np.errstate(all="ignore"):
             components = problem.engine(index)[0].fit(structure).components(structure)
+        if has_factors(structure):
+            # A factor's prior is judged by new lines of its own axis, and a short axis has none.
+            components = {path: own for path, own in components.items() if problem.folds.held_out[path[0]]}
         found = advise(guider, structure, components, ordered)
         # A sorted table looks like a chain, which hides whatever else it holds. So look again, shuffled.
         sorted_ones = {
@@ -83,17 +88,21 @@ class MatrixDomain(Domain[Trial, Move]):
         return [
             Trial(form, root, 1, chances.get(form, float("nan")))
             for form, rule in PRODUCTIONS.items()
-            if rule.stands_alone and (self.guider is None or chances.get(form, 0) >= rule.least_probability)
+            if rule.stands_alone and (self.guider is None or self._deserves_a_fit(form, chances.get(form, 0)))
         ]
+
+    def _deserves_a_fit(self, form: Structure, chance: float) -> bool:
+        if (rule := root_rule(form)) is None or not rule.least_probability <= chance < policy.BEYOND_A_LOOK:
+            return chance >= PRODUCTIONS[form].least_probability
+        with np.errstate(all="ignore"), suppress(*NUMERICAL_FAILURES):
+            return rule.is_plausible(first_spectrum(self.trials.engine, rule))
+        return False
 
     def _probability(self, state: Trial, move: Move, known: dict[Path, Advice]) -> float:
         old, held_out = state.structure.at(move.path), self.trials.problem.folds.held_out
         if not move.path and old != G:
             hopeful = state is self._picked and all(held_out)
             return policy.LIKELY * (hopeful and not self._is_loose(state, int(by_column(move.node))))
-        # A factor's prior is judged by new lines of its own axis, and a short axis has none.
-        if has_factors(state.structure) and old == G and not held_out[move.path[0]]:
-            return 0.0
         if old == G:
             if is_redundant(move.result) or move.path not in known or self._lost_before(state, move):
                 return 0.0
@@ -149,7 +158,12 @@ class MatrixDomain(Domain[Trial, Move]):
         if self.beam is not None:
             return [likely, possible]
         # A runner-up waits until the pick's likely moves have failed, but not for its long shots.
-        return [likely, [], possible] if state is self._picked else [[], likely]
+        if state is self._picked:
+            return [likely, [], possible]
+        if state.is_dropped and has_factors(state.structure):
+            # One that has clearly lost grows only where the guider is convinced.
+            likely = [option for option in likely if option.move.result in self._believed]
+        return [[], likely]
 
     def apply(self, pairs: Sequence[tuple[Trial, Move]]) -> list[Trial | None]:
         trials = [Trial(move.result, parent, parent.level + 1) for parent, move in pairs]

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
+from ngsi.matrix import policy
 from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.groups.finder import GroupFinder
-from ngsi.matrix.judge.comparison import FoldScore, gain, mean_score
+from ngsi.matrix.judge.comparison import FoldScore, gain, placed
 from ngsi.matrix.judge.judge import Judge
 from ngsi.matrix.judge.ranking import CLEAR_AMONG_EQUALS
 from ngsi.matrix.judge.trial import Trial
 from ngsi.matrix.judge.verdict import Refit
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.rules.grouping import ROW_CLUSTERS
-from ngsi.matrix.rules.registry import size_axes, size_limits
+from ngsi.matrix.rules.registry import ordered_axes, size_axes, size_limits
 from ngsi.matrix.select.discovery import open_trials
+from ngsi.progress import describe
 
 
 class SizeScore(NamedTuple):
@@ -73,21 +75,36 @@ def score_sizes(
         if counts[partition : partition + 1] == [fitted[ROW_CLUSTERS]]:
             starts[fitted[ROW_CLUSTERS]] = first, partition
 
+    chains = "row" in ordered_axes(structure)
+    opened = partial(open_trials, prepared.values, seed=seed, row_chains=chains, **prepared.setting)
+    with opened() as trials:
+        folds = trials.problem.folds
+
     @cache
     def scored(name: str | None, value: int) -> list[FoldScore]:
+        def is_open(trial: Trial) -> bool:
+            if name is None or value == fitted[name]:
+                return True
+            pairs = (trial.scores, reference(name)), (reference(name), trial.scores)
+            return not any(gain(*pair).exceeds(policy.HOPELESS) for pair in pairs)
+
+        describe(f"{name} {value}" if name else "")
         fixed = fitted if name is None else fitted | {name: value}
         # The number of groups leaves the factors beneath them as the search fitted them.
         held = given if shaped and name == ROW_CLUSTERS and value > 1 else fixed
         finder, start = starts.get(fixed.get(ROW_CLUSTERS, 0), (None, None))
         if shaped and finder is None and value > 1:
             return []
-        with open_trials(prepared.values, seed=seed, sizes=held, finder=finder, **prepared.setting) as trials:
-            trial = trials.refitted(Trial(structure), Refit(start))
+        with opened(sizes=held, finder=finder) as trials:
+            trial = trials.refitted(Trial(structure), Refit(start), is_open)
             return trial.scores if trial.usable else []
+
+    def reference(name: str) -> list[FoldScore]:
+        return scored(name, fitted[name]) if shaped else scored(None, 0)
 
     found = []
     for name, values in tried.items():
-        if not (own := scored(name, fitted[name]) if shaped else scored(None, 0)):
+        if not (own := reference(name)):
             continue
         scores = {value: own if value == fitted[name] else scored(name, value) for value in values}
         gaps = {value: (gain(other, own), gain(own, other)) for value, other in scores.items() if other}
@@ -97,7 +114,7 @@ def score_sizes(
             SizeScore(
                 name,
                 value,
-                mean_score(scores[value]),
+                placed(scores[value], own, folds.count),
                 closest if value == fitted[name] else both[0].stderr,
                 not any(difference.exceeds(CLEAR_AMONG_EQUALS) for difference in both),
             )
