@@ -27,7 +27,7 @@ def student_deviances(squares: Array, dimensions: Array | int, degrees: float) -
 
 def student_weights(squares: Array, dimensions: int, degrees: float) -> Array:
     """How much each point counts in EM's next centre and scatter: little, if it lies far out."""
-    return (degrees + dimensions) / (degrees + squares)
+    return (1 + dimensions / degrees) / (1 + squares / degrees)
 
 
 def best_degrees(squares: Array, dimensions: int, chances: Array, choices: Sequence[float]) -> float:
