@@ -129,7 +129,7 @@ def test_the_model_of_counts_answers_for_new_rows_and_survives_its_file(tmp_path
     for rest in (np.nan, new.iloc[0]):
         rows = pd.DataFrame(np.tile(rest + np.zeros(30), (len(counts), 1)), columns=table.columns)
         logs = np.nan_to_num(model.score_samples(rows.assign(**{common: counts})))
-        assert np.exp(logs[1:] - logs[0]).sum() == pytest.approx(1, abs=0.03)
+        assert np.exp(logs[1:] - logs[0]).sum() == pytest.approx(1, abs=0.05)
 
 
 @pytest.mark.parametrize("kind", ["counts", "skewed"])

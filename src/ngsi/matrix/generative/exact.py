@@ -30,14 +30,14 @@ class Exact:
 
     def latents(self, drawn: Array) -> Array:
         """Of the first row, from draws of all that is integrated out."""
-        (codes, rest), own = np.hsplit(drawn, [self._size]), self.observation
-        signal = self.prior.nearest(codes) @ self.loadings[:, : self._size].T + own.offsets
+        (codes, rest), own = np.hsplit(drawn, [self.size]), self.observation
+        signal = self.prior.nearest(codes) @ self.loadings[:, : self.size].T + own.offsets
         return np.asarray(
-            own.through_link(signal)[0] + rest @ self.loadings[:, self._size :].T + self.shifts[0]
+            own.through_link(signal)[0] + rest @ self.loadings[:, self.size :].T + self.shifts[0]
         )
 
     @property
-    def _size(self) -> int:
+    def size(self) -> int:
         return int(self.loadings.shape[1] - self.roots.shape[1])
 
     def log_densities(self, values: Array, rough: Array, variances: Array) -> Array:
@@ -55,7 +55,7 @@ class Exact:
         codes, normal = self.prior.draw(DRAWS, rng)[0], rng.standard_normal((self.roots.shape[2], DRAWS)).T
         for pattern in np.unique(seen[rows], axis=0):
             own = self.observation.take(slice(0), columns := np.flatnonzero(pattern))
-            of_code, further = np.hsplit(self.loadings[columns], [self._size])
+            of_code, further = np.hsplit(self.loadings[columns], [self.size])
             levels = own.through_link(codes @ of_code.T + own.offsets)[0]
             for row in rows[(seen[rows] == pattern).all(axis=1)]:
                 latent = levels + normal @ (further @ self.roots[row % len(self.roots)]).T

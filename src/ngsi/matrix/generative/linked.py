@@ -1,7 +1,7 @@
 """The posterior of rows whose signal reaches their latent values through a link.
 
 The link is taken as straight about each row's own posterior, again and again. Each row then has loadings and
-levels of its own, and all else is as without a link.
+levels of its own, and all else is as without a link. Its density is then corrected, cell by cell, for the bend.
 """
 
 from __future__ import annotations
@@ -11,16 +11,17 @@ from functools import partial
 
 import numpy as np
 
-from ngsi.matrix.algebra.arrays import Array, variances_along
+from ngsi.matrix.algebra.arrays import Array, dot_rows, variances_along
 from ngsi.matrix.algebra.evidence import Evidence
 from ngsi.matrix.generative.exact import Exact
 from ngsi.matrix.generative.posterior import AtScale, RowPosterior
-from ngsi.matrix.generative.propagation import Propagated, log_of_sites
-from ngsi.matrix.observe.likelihood import Site
+from ngsi.matrix.generative.propagation import Propagated, log_of_sites, without
+from ngsi.matrix.observe.likelihood import Likelihood, Site
 from ngsi.matrix.observe.sites import LEAST_PRECISION, REACH
 
 PACES = (1.0, 1.0, 1.0, 0.8, 0.8, 0.8)
 """The share of each step that is taken. Their number is fixed, so that no row depends on its batch."""
+_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
 
 
 def condition_linked(exact: Exact, values: Array, nuisance: Array) -> RowPosterior:
@@ -59,12 +60,35 @@ def condition_linked(exact: Exact, values: Array, nuisance: Array) -> RowPosteri
             mean, covariance = mean + pace * step, covariance + pace * (spread[:, :size, :size] - covariance)
 
     found = Propagated(posterior, pulls[None], precisions[None])
-    centre, spread = (x[0] for x in found.cavities(each))
-    logs = observation.each(lambda kind, *x: kind.tilted(*x)[0], cells, centre + levels, spread)
-    logs -= log_of_sites(centre, spread, pulls, precisions)
+    logs = _left_by_sites(exact, cells, found, linked.slope)
     found = replace(found, posterior=posterior.weighted(logs.sum(axis=1, where=seen)))
     case = AtScale(found, np.zeros(count), np.ones((count, 1)), levels)
     return RowPosterior(values, each, size, observation, [case], exact)
+
+
+def _left_by_sites(exact: Exact, cells: Array, found: Propagated, slopes: Array) -> Array:
+    """The log of each cell's mean likelihood over its site, through the true link.
+
+    The signal is summed over nodes of its posterior, and what is added after the link is Gaussian given it.
+    """
+    (mean, covariance), observation, size = found.posterior.moments(), exact.observation, exact.size
+    (own, further), sites = np.hsplit(exact.loadings, [size]), (found.shifts[0], found.precisions[0])
+    spread = np.sqrt(variances_along(covariance[:, :size, :size], own) + 1e-100)
+    tie = dot_rows(own @ covariance[:, :size, size:], further) / spread
+    left = np.maximum(dot_rows(further @ covariance[:, size:, size:], further) - tie**2, 0)
+    logs = []
+    for node, weight in zip(_NODES, _WEIGHTS / _WEIGHTS.sum(), strict=True):
+        signal = mean[:, :size] @ own.T + node * spread
+        centre, variance = without(slopes * signal + mean[:, size:] @ further.T + node * tie, left, *sites)
+        latent = observation.through_link(signal + observation.offsets)[0] + centre - slopes * signal
+        true = observation.each(_log_density, cells, latent + exact.shifts, variance)
+        logs.append(np.log(weight) + true - log_of_sites(centre, variance, *sites))
+    return np.asarray(np.logaddexp.reduce(logs))
+
+
+def _log_density(kind: Likelihood, cells: Array, mean: Array, variance: Array) -> Array:
+    wide, latent = kind.widened(mean, variance)
+    return wide.log_density(cells, latent)
 
 
 def _of_codes(linear: Array, precision: Array, roots: Array) -> Evidence:

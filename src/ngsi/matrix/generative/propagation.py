@@ -35,7 +35,7 @@ class Propagated:
 
     def cavities(self, loadings: Array) -> tuple[Array, Array]:
         """Under each component, the mean and variance of each cell's signal given the rest of its row."""
-        return _without(*self.posterior.along(loadings), self.shifts, self.precisions)
+        return without(*self.posterior.along(loadings), self.shifts, self.precisions)
 
 
 def propagate(
@@ -89,7 +89,7 @@ class _Typed:
         logs, means, roots = (np.array(np.broadcast_to(x, shape + x.shape[2:])) for x in _moments(prior))
         for done, pace in enumerate((*PACES, 0.0)):
             shift, precision = shifts[pairs], precisions[pairs]
-            centre, spread = _without(mean, variance, shift, precision)
+            centre, spread = without(mean, variance, shift, precision)
             own, slope, curvature = self._tilted(centre, spread, pairs[1])
             constants[pairs] = (own - log_of_sites(centre, spread, shift, precision)).sum(axis=1)
             kept = np.maximum(1 - curvature * spread, 1e-6)
@@ -135,7 +135,7 @@ def _of_pairs(values: Array, pairs: tuple[Array, ...]) -> Array:
     return np.asarray(values[pairs[0] % values.shape[0], pairs[1] % values.shape[1]])
 
 
-def _without(mean: Array, variance: Array, shifts: Array, precisions: Array) -> tuple[Array, Array]:
+def without(mean: Array, variance: Array, shifts: Array, precisions: Array) -> tuple[Array, Array]:
     free = np.maximum(1 - precisions * variance, 1e-12)
     return (mean - variance * shifts) / free, variance / free
 
