@@ -17,7 +17,8 @@ from sklearn.neighbors import NearestNeighbors
 
 import ngsi
 from benchmarks import everyday, outliers
-from benchmarks.accuracy import row
+from benchmarks.peers import kept
+from benchmarks.printing import DEVELOPED, print_table, row
 
 FACTOR_KINDS = (
     "unequal_noise",
@@ -38,28 +39,29 @@ def labelled_tables(folder):
     }
 
 
-def factors(folder, seeds):
+def factors(options):
+    folder, seeds, rows = options.data, options.seeds, []
     items = pd.read_csv(folder / "bfi/bfi.csv").filter(regex="^[ACENO][1-5]$")
     known = {
-        "bfi": (items, [name[0] for name in items]),
-        "nine_tests": (ngsi.read_table(folder / "scales/nine_tests.csv"), np.arange(9) // 3),
-        "candidates": (ngsi.read_table(folder / "scales/candidates.csv.gz"), np.arange(12) // 6),
+        "Big Five items": (items, [name[0] for name in items]),
+        "Tests of three abilities": (ngsi.read_table(folder / "scales/nine_tests.csv"), np.arange(9) // 3),
+        "Ratings of two candidates": (
+            ngsi.read_table(folder / "scales/candidates.csv.gz"),
+            np.arange(12) // 6,
+        ),
     }
     for name, (table, scales) in known.items():
         found = ngsi.discover(table, seed=seeds[0])
         loadings = found.loadings()
         homes = pd.crosstab(np.array(scales), loadings.abs().idxmax(axis=1).to_numpy())
         right = homes.max(axis=1).sum() if homes.idxmax(axis=1).is_unique else 0
-        row(
-            name,
-            f"{found.structure} {found.sizes}",
-            f"{loadings.shape[1]} main",
-            f"{right}/{len(scales)} on their scale",
-        )
+        rows.append([name + DEVELOPED, loadings.shape[1], f"{right} of {len(scales)}"])
+        row(name, found.structure, found.sizes)
     for kind in FACTOR_KINDS:
         draws = [everyday.draw(getattr(everyday, kind), seed) for seed in seeds]
         right = sum(ngsi.fit(own.frame, "GG+G").loadings().shape[1] == own.rank for own in draws)
         row(kind, f"{right}/{len(draws)} with the planted number")
+    print_table(["Table", "Main factors", "Columns on their own scale"], rows)
 
 
 def contaminated(kind, rng):
@@ -94,28 +96,39 @@ def peers_aucs(values, is_odd):
     return roc_auc_score(is_odd, forest), roc_auc_score(is_odd, fifth)
 
 
-def recorded_outliers(folder):
-    for name, frame, is_odd in outliers.masked():
+def recorded_outliers(folder, development):
+    for name, frame, is_odd in outliers.masked() if development else ():
         first = ngsi.discover(frame).odd_rows().index[: is_odd.sum()]
         row(name, f"{is_odd[first].sum()} of its {is_odd.sum()} outliers come first")
-    for part, held_back in (("Development", False), ("Held back", True)):
-        areas = []
-        for name, values, is_odd in outliers.tables(folder, held_back):
-            own = roc_auc_score(is_odd, ngsi.discover(values).odd_rows().sort_index())
-            areas.append([own, *peers_aucs(values, is_odd)])
-            row(name, *(f"{area:.3f}" for area in areas[-1]))
-        means = zip(("ngsi", "IsolationForest", "fifth neighbour"), np.mean(areas, axis=0), strict=True)
-        row(f"{part}, {len(areas)} tables", *(f"{name} {area:.3f}" for name, area in means))
+    areas = []
+    for name, values, is_odd in outliers.tables(folder, held_back=not development):
+        own = roc_auc_score(is_odd, ngsi.discover(values).odd_rows().sort_index())
+        areas.append([own, *kept(peers_aucs)(values, is_odd)])
+        row(name, *(f"{area:.3f}" for area in areas[-1]))
+    label = f"{len(areas)} real tables{DEVELOPED * development}"
+    print_table(
+        ["Mean AUC", "ngsi", "`IsolationForest`", "Fifth neighbour"],
+        [[label, *(f"{area:.3f}" for area in np.mean(areas, axis=0))]],
+    )
 
 
-def odd(folder, seeds):
-    planted_outliers(seeds)
-    if folder is not None:
-        recorded_outliers(folder)
+def odd(options):
+    print_table(
+        ["Found at the top", "ngsi", "`MinCovDet`", "`IsolationForest`"], planted_outliers(options.seeds)
+    )
+    if options.data is not None:
+        recorded_outliers(options.data, options.development)
+
+
+ODD_KINDS = {
+    "clump": "A tight clump",
+    "scattered": "Unusual combinations",
+    "cells": "Cells odd for their row",
+}
 
 
 def planted_outliers(seeds):
-    for kind in ("clump", "scattered", "cells"):
+    for kind, label in ODD_KINDS.items():
         shares = []
         for seed in seeds:
             values, planted = contaminated(kind, np.random.default_rng(seed))
@@ -131,15 +144,7 @@ def planted_outliers(seeds):
                 else rows[found.odd_rows().index[: rows.sum()]]
             )
             shares.append([own.mean(), *(rows[order[: rows.sum()]].mean() for order in rankings)])
-        row(
-            kind,
-            *(
-                f"{name} {share:.0%}"
-                for name, share in zip(
-                    ("ngsi", "MinCovDet", "IsolationForest"), np.mean(shares, axis=0), strict=True
-                )
-            ),
-        )
+        yield label, *(f"{share:.0%}" for share in np.mean(shares, axis=0))
 
 
 def forest_auc(real, drawn, seed=0):
@@ -157,13 +162,14 @@ def forest_auc(real, drawn, seed=0):
     )
 
 
-def sample(folder, seeds):
-    areas = []
+def sample(options):
+    folder, seeds, areas = options.data, options.seeds, []
     for name, table in labelled_tables(folder).items():
         found = ngsi.discover(table, seed=seeds[0])
         areas.append(forest_auc(table, found.sample(len(table), seed=seeds[0])))
         row(name, str(found.structure), f"{areas[-1]:.2f}")
-    row("Median", "", f"{np.median(areas):.2f}")
+    figures = (f"{figure:.2f}" for figure in (np.median(areas), max(areas)))
+    print_table(["Drawn rows", "Median AUC", "Worst"], [[f"`groups/`{DEVELOPED}", *figures]])
 
 
 def main():
@@ -173,11 +179,13 @@ def main():
     parser.add_argument("--data", type=Path, help="the folder of real tables; odd can do without")
     parser.add_argument("--first-seed", type=int, default=7000)
     parser.add_argument("--count", type=int, default=5)
+    parser.add_argument("--development", action="store_true", help="odd: the tables that chose the method")
     options = parser.parse_args()
+    options.seeds = range(options.first_seed, options.first_seed + options.count)
     if options.data is None and options.part != "odd":
         parser.error(f"{options.part} needs --data")
     warnings.simplefilter("ignore")
-    parts[options.part](options.data, range(options.first_seed, options.first_seed + options.count))
+    parts[options.part](options)
 
 
 if __name__ == "__main__":

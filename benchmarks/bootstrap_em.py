@@ -1,6 +1,7 @@
 """Multiple imputation by the engine alone, in Amelia's way: a peer for ``benchmarks.pooling``.
 
 Each draw refits a ``RowModel`` to resampled rows, and takes the gaps from its ``condition``.
+It shows why ngsi has a sampler instead: refitting the pick covers too little, and full rank is far slower.
 """
 
 from collections.abc import Iterator

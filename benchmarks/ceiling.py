@@ -12,7 +12,7 @@ from unittest.mock import patch
 import numpy as np
 
 import ngsi
-from benchmarks.accuracy import row
+from benchmarks.printing import row
 from benchmarks.suite import SUITE, Draws, draw, draws_for
 from ngsi.matrix.fit.engine import Engine
 from ngsi.matrix.fit.two_way import TwoWay

@@ -16,7 +16,7 @@ from scipy.spatial.distance import pdist
 from sklearn.metrics import roc_auc_score
 
 import ngsi
-from benchmarks.accuracy import row
+from benchmarks.printing import out_of, print_table, row
 from benchmarks.real import finding
 from ngsi.report.verdict import verdict
 
@@ -116,12 +116,18 @@ def main():
     for kind, own in (*outcomes.groupby("kind"), ("All", outcomes)):
         strong = own[own.strong]
         row(kind, f"{own.right.sum()}/{len(own)} right", f"{strong.right.sum()}/{len(strong)} of the strong")
-    if outcomes.confidence.notna().all():
-        bins = reliability(outcomes)
-        error = np.average((bins.confidence - bins.right).abs(), weights=bins["count"])
-        row(f"Calibration error {error:.3f}", f"AUC {roc_auc_score(outcomes.right, outcomes.confidence):.3f}")
-        if options.plot:
-            plot(bins, options.plot)
+    bins = reliability(outcomes)
+    error = np.average((bins.confidence - bins.right).abs(), weights=bins["count"])
+    figures = {
+        "Right headlines": out_of(outcomes.right),
+        "Calibration error": f"{error:.3f}",
+        "AUC for telling right from wrong": f"{roc_auc_score(outcomes.right, outcomes.confidence):.2f}",
+        'Called "Strong"': out_of(outcomes.strong),
+        "Right among those": out_of(outcomes.right[outcomes.strong]),
+    }
+    print_table(["Faint to plain", "Result"], figures.items())
+    if options.plot:
+        plot(bins, options.plot)
 
 
 if __name__ == "__main__":

@@ -5,8 +5,8 @@ principal component. With --search, the picks of `discover` are counted too.
 """
 
 import argparse
-import time
 import warnings
+from collections import Counter
 
 import numpy as np
 from scipy.stats import spearmanr
@@ -14,7 +14,7 @@ from sklearn.decomposition import PCA
 from sklearn.manifold import Isomap
 
 import ngsi
-from benchmarks.accuracy import row
+from benchmarks.printing import out_of, print_table, row
 
 
 def along(rng):
@@ -121,6 +121,17 @@ def agreements(values, truth):
     return [abs(spearmanr(order, truth, nan_policy="omit")[0]) for order in orders]
 
 
+def searched(options):
+    picks = {}
+    for kind in CURVES + OTHERS:
+        drawn = (table[0] if kind in CURVES else table for table in tables(kind, options))
+        picks[kind] = [str(ngsi.discover(values).structure) for values in drawn]
+        row(kind.__name__, dict(Counter(picks[kind])))
+    yield "Finds the gradient", out_of(pick == "TG+G" for kind in CURVES for pick in picks[kind])
+    others = (pick for kind in OTHERS for pick in picks[kind])
+    yield "Gives other tables no gradient or parts", out_of(pick not in ("TG+G", "DG+G") for pick in others)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first-seed", type=int, default=7000)
@@ -128,20 +139,14 @@ def main():
     parser.add_argument("--search", action="store_true", help="also count the picks of discover")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    row("Median (share from 0.95)", "ngsi", "Isomap", "First component", "CPU seconds a table")
+    rows = []
     for kind in CURVES:
-        started = time.process_time()
         found = np.array([agreements(*table) for table in tables(kind, options)])
-        figures = (f"{np.median(own):.3f} ({np.mean(own >= 0.95):.0%})" for own in found.T)
-        row(kind.__name__, *figures, f"{(time.process_time() - started) / options.count:.1f}")
-    if not options.search:
-        return
-    row("Picks", "TG+G", "DG+G", "Neither")
-    for kind in CURVES + OTHERS:
-        drawn = (table[0] if kind in CURVES else table for table in tables(kind, options))
-        picks = [str(ngsi.discover(values).structure) for values in drawn]
-        curved, parts = picks.count("TG+G"), picks.count("DG+G")
-        row(kind.__name__, curved, parts, len(picks) - curved - parts)
+        rows.append([kind.__name__.replace("_", " "), *(f"{own:.3f}" for own in np.median(found, axis=0))])
+        row(*rows[-1], "from 0.95: " + ", ".join(f"{own:.0%}" for own in np.mean(found >= 0.95, axis=0)))
+    print_table(["Gradient", "ngsi", "Isomap", "First component"], rows)
+    if options.search:
+        print_table(["A search", "Right"], searched(options))
 
 
 if __name__ == "__main__":

@@ -1,10 +1,11 @@
 """The everyday suite: tables as people have them, each with a planted answer, drawn without ngsi's code.
 
 Every setting varies with the seed. Right means the family and the size, and for clusters an adjusted Rand
-index of 0.8. ``python -m benchmarks.everyday types --grid`` also times the scikit-learn grid.
+index of 0.8. ``python -m benchmarks.everyday types`` names each miss.
 """
 
 import argparse
+import time
 import warnings
 import zlib
 from collections import Counter
@@ -16,8 +17,7 @@ from scipy.special import expit
 from sklearn.metrics import adjusted_rand_score
 
 import ngsi
-from benchmarks.accuracy import row
-from benchmarks.speed import grid, timed
+from benchmarks.printing import row
 
 
 @dataclass
@@ -239,8 +239,6 @@ def main(parts):
     parser.add_argument("--first-seed", type=int, default=7000)
     parser.add_argument("--count", type=int, default=10, help="seeds for each kind")
     parser.add_argument("--only", nargs="+", metavar="KIND")
-    parser.add_argument("--grid", action="store_true")
-    parser.add_argument("--exhaustive", action="store_true", help="also search without the guider")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     totals = Counter()
@@ -250,22 +248,14 @@ def main(parts):
         wrong, before = [], totals["ngsi"]
         for seed in range(options.first_seed, options.first_seed + options.count):
             planted = draw(kind, seed)
-            found, seconds = timed(ngsi.discover, planted.frame)
+            started = time.process_time()
+            found, seconds = ngsi.discover(planted.frame), time.process_time() - started
             totals.update(draws=1, right=int(right := planted.is_answered_by(found)), ngsi=seconds)
             if not right:
                 wrong.append(f"{seed}: {found.structure} {list(found.sizes.values())}")
-            if options.grid:
-                totals["grid"] += timed(grid, pd.get_dummies(planted.frame).to_numpy(float))[1]
-            if options.exhaustive:
-                other, seconds = timed(ngsi.discover, planted.frame, guider=None)
-                totals.update(exhaustive=seconds, same=int(other.structure == found.structure))
         mean = (totals["ngsi"] - before) / options.count
         row(kind.__name__, f"{options.count - len(wrong)}/{options.count}", f"{mean:.2f} s", "; ".join(wrong))
     row("All", f"{totals['right']}/{totals['draws']}", f"{totals['ngsi'] / totals['draws']:.2f} s")
-    if options.grid:
-        row(f"{totals['ngsi'] / totals['grid']:.2f} of the grid's time")
-    if options.exhaustive:
-        row(f"{totals['exhaustive'] / totals['ngsi']:.1f} times faster; the same pick in {totals['same']}")
 
 
 if __name__ == "__main__":

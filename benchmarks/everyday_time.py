@@ -9,6 +9,7 @@ import time
 import tracemalloc
 import warnings
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +18,9 @@ from scipy.signal import lfilter
 from sklearn.metrics import adjusted_rand_score
 
 import ngsi
-from benchmarks.accuracy import row
 from benchmarks.everyday import Planted, draw
+from benchmarks.peers import kept
+from benchmarks.printing import DEVELOPED, out_of, print_table, row
 
 
 @dataclass
@@ -123,7 +125,14 @@ def shuffled(rng):
 
 
 KINDS = (levels, spreads, dated_period, undated_period, absent_days, walks, shuffled)
-EVERY_KIND = (*KINDS, levels_in_drift)
+SETS = {
+    "Regimes of level": [levels],
+    "Regimes of spread": [spreads],
+    "Regimes under autocorrelated noise": [levels_in_drift],
+    "A period": [dated_period, undated_period, absent_days],
+    "Neither: walks and shuffled rows": [walks, shuffled],
+}
+EVERY_KIND = [kind for kinds in SETS.values() for kind in kinds]
 
 
 def hmmlearn_score(frame, regimes):
@@ -139,21 +148,21 @@ def hmmlearn_score(frame, regimes):
     return adjusted_rand_score(regimes, max(fits, key=lambda fit: fit.score(values)).predict(values))
 
 
-def suite(kinds, seeds):
-    for kind in kinds:
-        wrong, scores, seconds = [], [], 0.0
-        for seed in seeds:
-            series, started = draw(kind, seed), time.process_time()
-            found = ngsi.discover(series.frame, n_jobs=1)
-            seconds += time.process_time() - started
-            if not series.is_answered_by(found):
-                wrong.append(f"{seed}: {found.structure} {list(found.sizes.values())} {found.periods}")
-            if series.regimes is not None:
-                own = adjusted_rand_score(series.regimes, found.clusters())
-                scores.append((own, hmmlearn_score(series.frame, series.regimes)))
-        against = "ARI {:.3f}, hmmlearn {:.3f}".format(*np.mean(scores, axis=0)) if scores else ""
-        right = f"{len(seeds) - len(wrong)}/{len(seeds)}"
-        row(kind.__name__, right, f"{seconds / len(seeds):.2f} s", against, "; ".join(wrong))
+def suite(label, kinds, seeds):
+    right, scores = [], []
+    for kind, seed in product(kinds, seeds):
+        series = draw(kind, seed)
+        found = ngsi.discover(series.frame, n_jobs=1)
+        right.append(series.is_answered_by(found))
+        if not right[-1]:
+            row(kind.__name__, seed, found.structure, found.sizes, found.periods)
+        if series.regimes is not None:
+            scores.append(both_scores(found, series.frame, series.regimes))
+    return label, out_of(right), *([f"{own:.3f}" for own in np.mean(scores, axis=0)] if scores else ["", ""])
+
+
+def both_scores(found, frame, regimes):
+    return adjusted_rand_score(regimes, found.clusters()), kept(hmmlearn_score)(frame, regimes)
 
 
 def lone_columns(seeds):
@@ -184,15 +193,18 @@ def lone_columns(seeds):
             *counts,
             f"check fails {np.nansum(failed):.0f} of {np.isfinite(failed).sum()}",
         )
+        if kind == "noise":
+            yield "Neither: one column of noise", out_of(not any(own[:4]) for own in found), "", ""
 
 
 def occupancy(folder):
     frame = ngsi.read_matrix(folder / "series/occupancy.csv")
     truth = frame.pop("truth")
-    found, fitted = ngsi.discover(frame), ngsi.fit(frame, "HG+G")
-    row("occupancy", f"{found.structure}, clusters()", f"{adjusted_rand_score(truth, found.clusters()):.3f}")
-    row("occupancy", f"HG+G, {fitted.sizes}", f"{adjusted_rand_score(truth, fitted.row_clusters):.3f}")
-    row("occupancy", "hmmlearn", f"{hmmlearn_score(frame, truth):.3f}")
+    return (
+        f"Room sensors{DEVELOPED}",
+        "",
+        *(f"{own:.3f}" for own in both_scores(ngsi.discover(frame), frame, truth)),
+    )
 
 
 def scale():
@@ -239,12 +251,17 @@ def main():
     parser.add_argument("--scale", action="store_true")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    kinds = [kind for kind in EVERY_KIND if kind.__name__ in options.only]
-    suite(kinds, range(options.first_seed, options.first_seed + options.count))
+    seeds = range(options.first_seed, options.first_seed + options.count)
+    chosen = {
+        label: [kind for kind in kinds if kind.__name__ in options.only] for label, kinds in SETS.items()
+    }
+    rows = [suite(label, kinds, seeds) for label, kinds in chosen.items() if kinds]
     if options.lone:
-        lone_columns(range(options.first_seed, options.first_seed + options.lone))
+        rows += lone_columns(range(options.first_seed, options.first_seed + options.lone))
     if options.data:
-        occupancy(options.data)
+        rows.append(occupancy(options.data))
+    if rows:
+        print_table(["Series", "Right", "ARI", "hmmlearn's"], rows)
     if options.scale:
         scale()
 

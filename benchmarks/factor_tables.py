@@ -17,7 +17,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import chdtrc
 
 import ngsi
-from benchmarks.accuracy import row
+from benchmarks.printing import DEVELOPED, print_table, row, span
 
 PEERS = """
 suppressMessages({library(lavaan); library(psych); library(GPArotation)})
@@ -96,12 +96,18 @@ def peers(options):
     tests = ngsi.read_matrix(options.data / "scales/nine_tests.csv")
     items = pd.read_csv(options.data / "bfi/bfi.csv").filter(regex="^[ACENO][1-5]$")
     holes = np.random.default_rng(options.first_seed).random(tests.shape) < 0.1
+    rows = []
     for name, table, k, types in (
-        ("nine_tests", tests, 3, "auto"),
-        ("nine_tests, 10% gaps", tests.mask(holes), 3, "auto"),
-        ("bfi as continuous", items, 5, "continuous"),
-        ("bfi", items, 5, "auto"),
-        ("ability", ngsi.read_matrix(options.data / "scales/ability.csv").dropna(how="all"), 2, "auto"),
+        ("Nine tests", tests, 3, "auto"),
+        ("Nine tests, with gaps", tests.mask(holes), 3, "auto"),
+        ("Big Five, as measurements", items, 5, "continuous"),
+        ("Big Five, as ratings", items, 5, "auto"),
+        (
+            "Right-or-wrong items",
+            ngsi.read_matrix(options.data / "scales/ability.csv").dropna(how="all"),
+            2,
+            "auto",
+        ),
     ):
         found = ngsi.fit(table, "G", types=types)
         own = found.factors(k)
@@ -121,9 +127,13 @@ def peers(options):
         ratio = np.median(own.stderr / (errors @ np.abs(turn)))
         largest = (f"{part} {np.abs(values.to_numpy()).max():.4f}" for part, values in apart.items())
         row("  largest differences", *largest, f"median ratio of standard errors {ratio:.2f}")
+        tests_of_fit = f"{own.fit['chi2']:.1f}", f"{other['fit'][0]:.1f}"
+        rows.append([name + DEVELOPED, *tests_of_fit, f"{apart['loadings'].abs().max(axis=None):.3f}"])
+    print_table(["Table", "χ²", "lavaan's", "Largest difference in a loading"], rows)
 
 
 def stderr(options):
+    rows = []
     for name in options.kinds:
         loadings, errors, rejected = [], [], []
         for seed in range(options.first_seed, options.first_seed + options.count):
@@ -134,11 +144,9 @@ def stderr(options):
             errors.append(own.stderr.to_numpy() @ np.abs(turn))
             rejected.append(chdtrc(own.fit["df"], own.fit["chi2"]) < 0.05)
         ratios = np.mean(errors, axis=0) / np.std(loadings, axis=0, ddof=1)
-        row(
-            name,
-            f"error / spread: median {np.median(ratios):.2f}, from {ratios.min():.2f} to {ratios.max():.2f}",
-            f"{np.mean(rejected):.1%} of true models rejected at 5%",
-        )
+        rows.append([name, f"{np.median(ratios):.2f}", f"{np.mean(rejected):.1%}"])
+        row(*rows[-1], span(ratios.flat, ".2f"))
+    print_table(["Columns", "Standard error over true spread", "True models rejected at 5%"], rows)
 
 
 def seconds(options):

@@ -105,6 +105,12 @@ def from_folder(folder):
             yield path.name.split(".")[0], (frame.drop(columns="truth"), pd.factorize(frame["truth"])[0])
 
 
+def z_scores(frame):
+    """A table as the peers get it: text as dummies, and gaps at the mean."""
+    values = pd.get_dummies(frame).astype(float)
+    return ((values - values.mean()) / values.std()).fillna(0).to_numpy()
+
+
 def tables(part, data):
     """Each table of "development", or of a folder in ``data``, by its name, with the classes of its rows."""
     if part != "development":

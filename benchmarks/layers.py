@@ -11,6 +11,7 @@ from sklearn.datasets import load_digits
 from torch import nn
 
 import ngsi
+from benchmarks.printing import print_table
 
 
 def digits():
@@ -65,5 +66,18 @@ if __name__ == "__main__":
     options = parser.parse_args()
     table = {"digits": digits, "language": language}[options.network]()
     print(table.filter(regex="^layer|structure|rank|row_clusters|agreement").to_string())
+    print_table(
+        ["Layer", "Structure", "Agreement", "Untrained", "Its agreement"],
+        (
+            [
+                own.layer,
+                f"`{own.structure}`",
+                f"{own.agreement:.2f}",
+                f"`{own.control_structure}`",
+                f"{own.control_agreement:.2f}",
+            ]
+            for own in table.itertuples()
+        ),
+    )
     if options.report:
         table.report(options.report)

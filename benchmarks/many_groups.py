@@ -3,14 +3,8 @@
 Clusters are right with an adjusted Rand index of 0.8, and a continuum if it gets no clusters of rows.
 """
 
-import argparse
-import warnings
-
 import numpy as np
 from sklearn.metrics import adjusted_rand_score
-
-import ngsi
-from benchmarks.accuracy import row
 
 
 def many_clusters(rng, rows):
@@ -60,19 +54,3 @@ def is_right(found, labels):
     if "row_clusters" not in found.sizes:
         return labels is None
     return labels is not None and adjusted_rand_score(labels, found.clusters()) >= 0.8
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first-seed", type=int, default=7000)
-    parser.add_argument("--count", type=int, default=20, help="seeds for each kind")
-    options = parser.parse_args()
-    warnings.simplefilter("ignore")
-    for kind in KINDS:
-        tables = (draw(kind, options.first_seed + index) for index in range(options.count))
-        right = sum(is_right(ngsi.discover(values), labels) for values, labels in tables)
-        row(kind.__name__, f"{right}/{options.count}")
-
-
-if __name__ == "__main__":
-    main()

@@ -25,6 +25,7 @@ from benchmarks.parsing_programs import (
     random_precedence,
     while_program,
 )
+from benchmarks.printing import print_table, row, span
 from ngsi.programs import ParseError, Parser
 from ngsi.programs.decomposer import Decomposer
 from ngsi.programs.model import TrainedParser
@@ -74,7 +75,7 @@ def seconds(parse: Callable[[str], lark.Tree], text: str) -> float:
 
 
 def agreement(random: Random, count: int) -> None:
-    print("| Language | Valid | Same tree | Damaged | Same outcome | First choices alone |")
+    rows = []
     for language, (grammar, generate) in LANGUAGES.items():
         parser, reference = Parser(trained(language)), lark.Lark(grammar, parser="lalr")
         sizes = [10, 30, 100, 300] * count + [1000, 7500] * max(1, count // 10)
@@ -89,12 +90,16 @@ def agreement(random: Random, count: int) -> None:
             if outcome(partial(parser.parse, search=False), text) == tree
         )
         alone = ", ".join(f"{hits[n] / count / len(STYLES):.0%} at {n}" for n in sizes[:4])
-        print(f"| {language} | {len(valid)} | {same} | {len(damaged)} | {alike} | {alone} |", flush=True)
+        row(language, f"first choices alone: {alone}")
+        longest = f"{hits[300] / count / len(STYLES):.0%}"
+        rows.append([language, f"{same} of {len(valid)}", f"{alike} of {len(damaged)}", longest])
+    print_table(["Language", "Same tree", "Damaged: same outcome", "`search=False` at 300 tokens"], rows)
 
 
 def speed(random: Random, count: int) -> None:
     """The best of three runs, each on a parser that has seen no text before. Earley runs once."""
-    print("| Language | Style | LALR | ngsi | Ratio | Earley | ngsi, invalid | ngsi at 4x the tokens |")
+    row("Language", "Style", "LALR", "ngsi", "Earley", "ngsi, invalid", "ngsi at 4x the tokens")
+    ratios = {language: [] for language in LANGUAGES}
     for language, (grammar, generate) in LANGUAGES.items():
         lalr, earley = lark.Lark(grammar, parser="lalr"), lark.Lark(grammar, lexer="basic")
         for style in STYLES:
@@ -110,11 +115,12 @@ def speed(random: Random, count: int) -> None:
             ]
             theirs, ours, invalid, longer = 1000 * np.min(runs, axis=0)
             slow = 1000 * seconds(earley.parse, texts[0])
-            print(
-                f"| {language} | {style} | {theirs:.0f} ms | {ours:.0f} ms | {ours / theirs:.1f} "
-                f"| {slow:.0f} ms | {invalid:.0f} ms | {longer / ours:.1f}x |",
-                flush=True,
-            )
+            row(language, style, *(f"{own:.0f} ms" for own in (theirs, ours, slow, invalid, longer)))
+            ratios[language].append((ours / theirs, ours / slow))
+    print_table(
+        ["Language", "Time over Lark's LALR", "Over its Earley"],
+        ([name, *map(span, np.transpose(own), (".1f", ".2f"))] for name, own in ratios.items()),
+    )
 
 
 def scale(random: Random, count: int) -> None:
@@ -151,7 +157,7 @@ def ablation(random: Random, count: int, long: int = 5000) -> None:
     }
     grid = [text for texts in figure6_grid(count, random.getrandbits(32)).values() for text in texts]
     longer = [" ".join(while_program(long, style, random)) for style in STYLES]
-    print(f"| Order | First choices right, of {len(grid)} | Tries a program | At {long:,} tokens |")
+    rows = []
     for name, make_guider in orders.items():
 
         def run(kind: type[RuleSearch], text: str, make_guider=make_guider) -> tuple[bool, int]:
@@ -162,12 +168,13 @@ def ablation(random: Random, count: int, long: int = 5000) -> None:
 
         right = np.mean([run(FirstChoices, text)[0] for text in grid])
         tries = [np.mean([run(Backtracking, text)[1] for text in texts]) for texts in (grid, longer)]
-        print(f"| {name} | {right:.1%} | {tries[0]:.1f} | {tries[1]:,.0f} |", flush=True)
+        rows.append([name, f"{right:.1%}", f"{tries[0]:.1f}", f"{tries[1]:,.0f}"])
+    print_table(["Order", "First choices right", "Tries a program", f"At {long:,} tokens"], rows)
 
 
 def examples(random: Random, count: int) -> None:
     """With search on only the rulings matter, so the network is given a single step."""
-    print("| Operators | Tables | 61-token expressions right | Worst table |")
+    every = []
     for n_operators in (2, 4, 8, 12):
         shares = []
         for _ in range(max(1, count // 4)):
@@ -176,7 +183,11 @@ def examples(random: Random, count: int) -> None:
             parser = Parser.train(EXPRESSIONS, examples=pairs, steps=1)
             tests = [expression_example(61, table, random) for _ in range(100)]
             shares.append(np.mean([parser.parse(text) == tree for text, tree in tests]))
-        print(f"| {n_operators} | {len(shares)} | {np.mean(shares):.1%} | {min(shares):.0%} |", flush=True)
+        row(f"{n_operators} operators", f"{np.mean(shares):.1%}", f"at worst {min(shares):.0%}")
+        every += shares
+    print_table(
+        ["Tables of precedence", "Expressions parsed as meant"], [[len(every), f"{np.mean(every):.1%}"]]
+    )
 
 
 STUDIES = {study.__name__: study for study in (agreement, speed, scale, ablation, examples)}

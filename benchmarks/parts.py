@@ -1,8 +1,7 @@
 """Planted topics, ancestries and spectra, drawn without any of ngsi's own code.
 
-First, how often the number of parts is right, and how the shares correlate with the truth. Then, with each
-method told the number, the same correlation and the CPU seconds, beside scikit-learn's LDA and NMF.
-`--discover` searches as well, there and on tables that hold no parts.
+Each method is told the number of parts, and gets its shares' correlation with the truth and its CPU seconds.
+Then `fit` has to find the number, or with `--discover` a search, there and on tables that hold no parts.
 """
 
 import argparse
@@ -14,7 +13,7 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.decomposition import NMF, LatentDirichletAllocation
 
 import ngsi
-from benchmarks.accuracy import row
+from benchmarks.printing import out_of, print_table, row
 
 PARTS = "DG+G"
 
@@ -89,19 +88,34 @@ METHODS = {
 }
 
 
-def found_by(analyse, tables):
-    right, alike = 0, []
+def found_by(analyse, name, tables):
+    """Whether the number of parts is right in each table."""
+    right, alike = [], []
     for values, shares in tables:
         found = analyse(values)
-        right += found.sizes == {"parts": shares.shape[1]}
+        right.append(found.sizes == {"parts": shares.shape[1]})
         alike.append(correlation(found.components["row_shares"], shares) if "parts" in found.sizes else 0)
-    return f"{right}/{len(tables)}", f"{np.mean(alike):.3f}", f"{np.min(alike):.3f}"
+    row(name, out_of(right), f"mean correlation {np.mean(alike):.3f}", f"least {np.min(alike):.3f}")
+    return right
 
 
 def told(method, tables):
     started = time.process_time()
     alike = [correlation(method(values, shares.shape[1]), shares) for values, shares in tables]
-    return f"{np.mean(alike):.3f} in {(time.process_time() - started) / len(tables):.2f} s"
+    return np.mean(alike), (time.process_time() - started) / len(tables)
+
+
+def beside_peers(name, tables):
+    """NMF has the better of its two losses."""
+    ours, lda, *nmf = (told(method, tables) for method in METHODS.values())
+    return name, *("{:.3f}, {:.2f} s".format(*own) for own in (ours, lda, max(nmf)))
+
+
+def searched(tables, seeds):
+    right = [own for name in tables for own in found_by(ngsi.discover, name, tables[name])]
+    yield "Finds the parts and their number", out_of(right)
+    others = (without_parts(codes, seed) for codes in WITHOUT_PARTS.values() for seed in seeds)
+    yield "Gives other tables no parts", out_of("parts" not in ngsi.discover(own).sizes for own in others)
 
 
 def main():
@@ -114,21 +128,13 @@ def main():
     warnings.simplefilter("ignore")
     seeds = range(options.first_seed, options.first_seed + options.count)
     tables = {kind.__name__: [draw(kind, seed) for seed in seeds] for kind in KINDS}
-
-    ways = {"fit": lambda values: ngsi.fit(values, PARTS)}
-    if options.discover:
-        ways["discover"] = ngsi.discover
-    row("Table", "By", "Right number", "Mean correlation", "Least")
-    for way, analyse in ways.items():
-        for name, own in tables.items():
-            row(name, way, *found_by(analyse, own))
-    for name, codes in WITHOUT_PARTS.items() if options.discover else ():
-        wrong = sum("parts" in ngsi.discover(without_parts(codes, seed)).sizes for seed in seeds)
-        row(name, "discover", f"parts in {wrong}/{len(seeds)}", "", "")
     if not options.no_peers:
-        row("Told the number", *METHODS)
+        print_table(["Told the number", "ngsi", "LDA", "NMF"], map(beside_peers, tables, tables.values()))
+    if options.discover:
+        print_table(["A search", "Right"], searched(tables, seeds))
+    else:
         for name, own in tables.items():
-            row(name, *(told(method, own) for method in METHODS.values()))
+            found_by(lambda values: ngsi.fit(values, PARTS), name, own)
 
 
 if __name__ == "__main__":

@@ -19,9 +19,9 @@ from sklearn.metrics import adjusted_rand_score
 
 import ngsi
 from benchmarks import everyday, everyday_shapes, everyday_time, labelled
-from benchmarks.accuracy import row
 from benchmarks.everyday import Planted, draw, shape, signal
 from benchmarks.planted import MODELS
+from benchmarks.printing import row
 from benchmarks.suite import draw as draw_matrix
 from ngsi.report.verdict import verdict
 

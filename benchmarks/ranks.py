@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import ngsi
-from benchmarks.accuracy import row
+from benchmarks.printing import row
 from benchmarks.suite import with_gaps
 
 CLEAR = 3.0

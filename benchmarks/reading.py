@@ -12,9 +12,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks.printing import print_table
 from ngsi import read_matrix
 
 DISTINCT_ROWS = 1000
+SHAPES = ((100_000, 500), (500_000, 10), (100, 20_000))
 #: What pandas has to be told of each kind of file.
 KINDS = {"plain": {}, "gaps": {}, "quoted": {}, "semicolons": {"sep": ";", "decimal": ","}}
 
@@ -22,7 +24,7 @@ KINDS = {"plain": {}, "gaps": {}, "quoted": {}, "semicolons": {"sep": ";", "deci
 def write_csv(path: Path, n_rows: int, n_columns: int, kind: str) -> None:
     """A header, a label column and six decimals. Rows repeat, which neither reader can exploit."""
     rng = np.random.default_rng(0)
-    numbers = rng.normal(size=(DISTINCT_ROWS, n_columns))
+    numbers = rng.normal(size=(min(n_rows, DISTINCT_ROWS), n_columns))
     if kind == "gaps":
         numbers[rng.random(numbers.shape) < 0.1] = np.nan
     lines = pd.DataFrame(numbers).to_csv(header=False, index=False, float_format="%.6f", **KINDS[kind])
@@ -52,27 +54,33 @@ def measure(reader: str, path: Path, kind: str) -> tuple[float, int]:
     return time.process_time() - started, peak_bytes() - before
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=100_000)
-    parser.add_argument("--columns", type=int, default=500)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--kind", choices=KINDS, default="plain")
-    arguments = parser.parse_args()
+def compared(shape: tuple[int, int], kind: str, repeats: int) -> list[str]:
+    """The quickest run of each reader."""
+    runs: dict[str, list[tuple[float, int]]] = {"ngsi": [], "pandas": []}
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "table.csv"
-        write_csv(path, arguments.rows, arguments.columns, arguments.kind)
-        matrix_bytes = 8 * arguments.rows * arguments.columns
-        print(f"File {path.stat().st_size / 1e6:.0f} MB, matrix {matrix_bytes / 1e6:.0f} MB")
-        runs: dict[str, list[tuple[float, int]]] = {"ngsi": [], "pandas": []}
-        for reader in list(runs) * arguments.repeats:
+        write_csv(path := Path(folder) / "table.csv", *shape, kind)
+        for reader in list(runs) * repeats:
             # A fresh process for each, since peak memory never goes down.
             with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
-                runs[reader].append(pool.submit(measure, reader, path, arguments.kind).result())
-    for reader, measured in runs.items():
-        seconds, grown = min(measured)
-        print(f"{reader:7}{seconds:6.2f} s of CPU{grown / 1e6:7.0f} MB")
-    print(f"Ratio of the best times: {min(runs['ngsi'])[0] / min(runs['pandas'])[0]:.2f}")
+                runs[reader].append(pool.submit(measure, reader, path, kind).result())
+    seconds, grown = zip(*map(min, runs.values()), strict=True)
+    return [
+        "{:,} × {:,}".format(*shape),
+        *(f"{own:.2f}" for own in seconds),
+        *(f"{own / 1e6:.0f}" for own in grown),
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--shape", type=int, nargs=2, action="append", metavar=("ROWS", "COLUMNS"))
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--kind", choices=KINDS, default="plain")
+    options = parser.parse_args()
+    print_table(
+        ["CSV", "Seconds", "pandas", "Megabytes", "pandas"],
+        (compared(shape, options.kind, options.repeats) for shape in options.shape or SHAPES),
+    )
 
 
 if __name__ == "__main__":

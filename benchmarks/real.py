@@ -12,7 +12,6 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from joblib import Parallel, delayed
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
@@ -20,14 +19,24 @@ from sklearn.metrics import adjusted_rand_score, pairwise_distances, silhouette_
 
 import ngsi
 from benchmarks import labelled
-from benchmarks.accuracy import row
 from benchmarks.labelled import Expected
+from benchmarks.peers import kept
+from benchmarks.printing import DEVELOPED, out_of, print_table, row
 from ngsi.matrix.rules.registry import ordered_axes, root_rule, traits
 from ngsi.report.verdict import verdict
 
 AS_GIVEN, ONE_CLASS = "as given", "largest class"
 RERUNS = ("seed", "order", "units")
-SCORES = ("Headline", "clusters()", "k-means", "clusters(k)", "k-means, told")
+SCORES = ("Headline", "`clusters()`", "k-means", "`clusters(k)`", "k-means, told")
+FIGURES = (
+    "Acceptable answers",
+    'Wrong among those called "Strong"',
+    "Cross-sections that get dynamics",
+    "Undated series that keep their dynamics",
+    "Plain groups that are in the headline",
+    "Their largest class alone gets none",
+    *(f"The same finding in a rerun: {run}" for run in RERUNS),
+)
 
 
 def finding(found):
@@ -50,12 +59,11 @@ def finding(found):
 
 def k_means(frame, count, counts):
     """The labels of k-means with the silhouette, and of k-means told the count."""
-    values = pd.get_dummies(frame).astype(float)
     if counts:
-        depth = values.sum(axis=1)
-        points = PCA(20, random_state=0).fit_transform(np.log1p(values.div(depth / depth.median(), axis=0)))
+        depth = frame.sum(axis=1)
+        points = PCA(20, random_state=0).fit_transform(np.log1p(frame.div(depth / depth.median(), axis=0)))
     else:
-        points = ((values - values.mean()) / values.std()).fillna(0).to_numpy()
+        points = labelled.z_scores(frame)
     distances = pairwise_distances(points)
     found = {k: KMeans(k, n_init=10, random_state=0).fit_predict(points) for k in {*range(2, 21), count}}
     best = max(range(2, 21), key=lambda k: silhouette_score(distances, found[k], metric="precomputed"))
@@ -70,7 +78,7 @@ def agreement(found, frame, classes, counts):
     if found is not None:
         own, told = found.clusters(), found.clusters(k=count)
         headline = found.row_clusters if "row_clusters" in found.sizes else headline
-    peer, peer_told = k_means(frame, count, counts)
+    peer, peer_told = kept(k_means)(frame, count, counts)
     return [
         adjusted_rand_score(classes[known], np.asarray(labels)[known])
         for labels in (headline, own, peer, told, peer_told)
@@ -147,25 +155,25 @@ def outcomes(expected, lines):
     """Whether each figure that applies to a table holds of it."""
     first = lines[AS_GIVEN]
     family, right = first["family"], expected.accepts(first["family"], first["size"])
+    acceptable, strong, spurious, undated, plain, alone, *reruns = FIGURES
     if expected.families:
-        yield "Acceptable answers", right
+        yield acceptable, right
         if first["level"].startswith("Strong"):
-            yield 'Wrong among those called "Strong"', not right
+            yield strong, not right
     if expected.order == "cross-section":
-        yield "Cross-sections, as published, that get dynamics", family == "dynamics"
+        yield spurious, family == "dynamics"
     if expected.order == "undated":
-        yield "Undated series that keep their dynamics", family == "dynamics"
+        yield undated, family == "dynamics"
     if expected.is_plain:
-        yield "Tables with plain groups whose headline has groups", family == "groups"
+        yield plain, family == "groups"
     if ONE_CLASS in lines:
-        yield "Their largest class alone gets none", lines[ONE_CLASS]["family"] not in ("groups", "refused")
-    for run in RERUNS:
+        yield alone, lines[ONE_CLASS]["family"] not in ("groups", "refused")
+    for figure, run in zip(reruns, RERUNS, strict=True):
         if run in lines:
-            yield "The same finding in a rerun", said(lines[run]) == said(first)
-            yield f"The same finding in a rerun: {run}", said(lines[run]) == said(first)
+            yield figure, said(lines[run]) == said(first)
 
 
-def print_table(name, expected, lines):
+def print_line(name, expected, lines):
     first = lines[AS_GIVEN]
     wanted = " or ".join(
         f"groups {expected.groups[0]}-{expected.groups[-1]}" if family == "groups" else family
@@ -186,19 +194,26 @@ def print_table(name, expected, lines):
     )
 
 
+def heading(part):
+    halves = {"development": f"Development{DEVELOPED}", "sealed": "Sealed"}
+    return halves.get(part, f"`{part}/`{DEVELOPED}")
+
+
 def print_figures(parts):
-    for part, results in parts.items():
-        figures = {}
-        for expected, lines in results:
-            for figure, holds in outcomes(expected, lines):
-                figures.setdefault(figure, []).append(holds)
-        for figure, held in sorted(figures.items()):
-            row(part, figure, f"{sum(held)} of {len(held)}", f"{np.mean(held):.0%}")
-    print()
-    row("Mean ARI", *SCORES)
+    held = {part: [dict(outcomes(*own)) for own in results] for part, results in parts.items()}
+    held = {part: tables for part, tables in held.items() if any(tables)}
+    print_table(
+        ["Real tables", *map(heading, held)],
+        (
+            [figure, *(out_of(own[figure] for own in tables if figure in own) for tables in held.values())]
+            for figure in FIGURES
+        ),
+    )
+    rows = []
     for part, results in parts.items():
         if scores := [lines[AS_GIVEN]["ari"] for _, lines in results if lines[AS_GIVEN]["ari"]]:
-            row(f"{part}, {len(scores)} tables", *(f"{score:.3f}" for score in np.mean(scores, axis=0)))
+            rows.append([heading(part), len(scores), *(f"{score:.2f}" for score in np.mean(scores, axis=0))])
+    print_table(["Mean ARI", "Tables", *SCORES], rows)
 
 
 def in_folder(folder, only):
@@ -210,16 +225,17 @@ def in_folder(folder, only):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sealed", action="store_true", help="the sealed half instead of the other")
+    parser.add_argument("--both", action="store_true", help="both halves")
     parser.add_argument("--only", nargs="+", metavar="NAME", help="such as penguins or MASS/crabs")
     parser.add_argument("--data", type=Path, help="a folder whose --folders hold further tables with classes")
     parser.add_argument("--folders", nargs="+", default=["groups", "overlapping"], help="counts is another")
-    parser.add_argument("--stability", action="store_true", help="rerun with another seed, order and units")
+    parser.add_argument("--stability", action="store_true", help="rerun the halves: other seed, order, units")
     parser.add_argument("--out", type=Path, help="a JSON lines file, from which a run goes on")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--seed", type=int, default=7000)
     options = parser.parse_args()
-    half = "sealed" if options.sealed else "development"
-    tables = {half: [*labelled.real_tables(options.sealed, options.only)]}
+    halves = ["development", "sealed"] if options.both else ["sealed" if options.sealed else "development"]
+    tables = {half: [*labelled.real_tables(half == "sealed", options.only)] for half in halves}
     for folder in options.folders if options.data else ():
         if not (options.data / folder).is_dir():
             parser.error(f"{options.data / folder} is not a folder")
@@ -232,10 +248,10 @@ def main():
     row("Table", "Finding", "Acceptable", "Verdict", f"ARI: {'; '.join(SCORES)}", "Seconds", "Other runs")
     parts = {part: [] for part in tables}
     for part, own in tables.items():
-        for name, expected, lines in measure(own, options.seed, options.stability, options.out, options.jobs):
-            print_table(name, expected, lines)
+        reruns = options.stability and part in halves
+        for name, expected, lines in measure(own, options.seed, reruns, options.out, options.jobs):
+            print_line(name, expected, lines)
             parts[part].append((expected, lines))
-    print()
     print_figures(parts)
 
 

@@ -1,4 +1,13 @@
-"""Repairs of programs with one to three slips: guided, unguided, and by panic mode."""
+"""Repairs of programs with one to three slips: guided, unguided, and by panic mode.
+
+Unguided search has the same moves and beam, and prefers the edits nearest the error. The manual's JSON is
+from botocore, and its Lua from Penlight 1.13.1 and LuaRocks 3.8.0. In the folder of real data:
+
+    pip download --no-deps botocore==1.45.8 && python -m zipfile -e botocore-*.whl json
+    find json -name '*.gz' -size -6k | xargs gunzip
+    mkdir lua && cd lua && apt-get download lua-penlight luarocks
+    for deb in *.deb; do dpkg -x $deb ${deb%%_*}; done
+"""
 
 import argparse
 import time
@@ -10,6 +19,7 @@ from random import Random
 import numpy as np
 
 from benchmarks.parsing_programs import JSON, STYLES, WHILE, while_program
+from benchmarks.printing import print_table, row
 from ngsi.programs import ParseError
 from ngsi.programs.lexer import END, culprit
 from ngsi.programs.reader import Reader
@@ -93,7 +103,7 @@ def panic_mode(scanner: Scanner) -> Method:
     return repair
 
 
-def measure(method: Method, scanner: Scanner, cases: list[Case]) -> str:
+def measure(method: Method, scanner: Scanner, cases: list[Case]) -> list[str]:
     rows = []
     for case in cases:
         started = time.process_time()
@@ -107,7 +117,7 @@ def measure(method: Method, scanner: Scanner, cases: list[Case]) -> str:
         )
     *shares, times = np.transpose(rows)
     cells = [f"{share.mean():.1%}" for share in shares]
-    return " | ".join([*cells, *(f"{1000 * np.quantile(times, q):.0f} ms" for q in (0.5, 0.99))])
+    return [*cells, *(f"{1000 * np.quantile(times, q):.0f} ms" for q in (0.5, 0.99))]
 
 
 def texts_of(language: str, folder: Path | None, tuning: bool, random: Random) -> tuple[list[str], list[str]]:
@@ -126,7 +136,7 @@ def texts_of(language: str, folder: Path | None, tuning: bool, random: Random) -
     return texts[0::3], texts[1 if tuning else 2 :: 3]
 
 
-def study(language: str, grammar: str, folder: Path | None, options: argparse.Namespace) -> None:
+def study(language: str, grammar: str, folder: Path | None, options: argparse.Namespace) -> list[str]:
     random = Random(options.seed)
     # The steps set how many programs are sampled. The network that they also train plays no part here.
     sampled = train_model(grammar, steps=300)
@@ -145,8 +155,11 @@ def study(language: str, grammar: str, folder: Path | None, options: argparse.Na
         "Panic mode": panic_mode(scanner),
     }
     print(f"{language}: {len(cases)} cases from {len(originals)} texts; a corpus of {len(corpus)}")
+    figures = {}
     for name, method in methods.items():
-        print(f"| {language} | {name} | {measure(method, scanner, cases)} |", flush=True)
+        figures[name] = measure(method, scanner, cases)
+        row(language, name, *figures[name])
+    return [language, figures["No corpus"][0], *(restored for _, _, restored, *_ in figures.values())]
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -159,11 +172,16 @@ def main(arguments: list[str] | None = None) -> None:
         "--tuning", action="store_true", help="use the files set aside for designing the search"
     )
     options = parser.parse_args(arguments)
-    print("| Language | Method | Valid in 0.5 s | Edits ≤ slips | Restored first | In five | Median | 99th |")
-    study("WHILE", WHILE, None, options)
-    for language, grammar, folder in (("JSON", JSON, options.json), ("Lua", LUA, options.lua)):
-        if folder is not None:
-            study(language, grammar, folder, options)
+    others = [own for own in (("JSON", JSON, options.json), ("Lua", LUA, options.lua)) if own[2]]
+    if absent := [folder for *_, folder in others if not folder.is_dir()]:
+        parser.error(f"{absent[0]} is not a folder")
+    row(
+        "Language", "Method", "Valid in 0.5 s", "Edits ≤ slips", "Restored first", "In five", "Median", "99th"
+    )
+    print_table(
+        ["Language", "Valid in 0.5 s", "Restored, with a corpus", "Without", "Unguided", "Panic mode"],
+        (study(*own, options) for own in (("WHILE", WHILE, None), *others)),
+    )
 
 
 if __name__ == "__main__":

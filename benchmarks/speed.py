@@ -1,21 +1,24 @@
-"""Guided search beside the scikit-learn grid, exhaustive search, and guiders that ignore the data."""
+"""Guided search beside the scikit-learn grid, exhaustive search, guiders that ignore the data, and one core.
+
+Both sides of a ratio are timed on the same table, one after the other, on one thread.
+"""
 
 import argparse
-import subprocess
-import sys
 import time
 import warnings
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from sklearn.decomposition import PCA, FactorAnalysis
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_limits
 
 import ngsi
-from benchmarks.accuracy import row
+from benchmarks import everyday, everyday_shapes, labelled
+from benchmarks.printing import DEVELOPED, out_of, print_table, row
 from benchmarks.suite import SUITE, draw, with_gaps
 from ngsi.matrix.grammar.structure import G
 from ngsi.matrix.judge.ranking import ranked
@@ -37,51 +40,74 @@ def grid(values):
         GridSearchCV(model, {"n_components": (1, 2, 3, 5, 8, 10, 12, 15, 20)}, cv=5).fit(values)
 
 
-def against_grid(options):
-    totals = np.zeros(2)
-    row("Model", "ngsi (s)", "Grid (s)")
-    for name in SUITE:
-        matrices = [draw(name, seed) for seed in options.seeds]
-        times = np.mean([(timed(ngsi.discover, x)[1], timed(grid, x)[1]) for x in matrices], axis=0)
-        totals += times / len(SUITE)
-        row(name, *times.round(2))
-    row("Mean", *totals.round(2), f"ratio {totals[0] / totals[1]:.2f}")
-    if options.data:
-        patches = ngsi.read_matrix(options.data / "patches/patches.csv")
-        seconds = np.mean([timed(ngsi.discover, patches, seed=seed)[1] for seed in range(3)])
-        row("Image patches", f"{seconds:.1f}", f"{seconds / totals[0]:.1f} suite matrices")
-    command = [sys.executable, "-m", "ngsi", "--help"]
-    runs = (timed(subprocess.run, command, capture_output=True, clock=time.perf_counter) for _ in range(5))
-    row("ngsi --help", f"{np.median([seconds for _, seconds in runs]):.2f}")
+def planted_tables(seeds):
+    """By set: each table's name, the table, and the same in numbers, which is all that the grid takes."""
+
+    def frames(kinds):
+        drawn = ((kind.__name__, everyday.draw(kind, seed).frame) for kind in kinds for seed in seeds)
+        return ((name, frame, pd.get_dummies(frame).to_numpy(float)) for name, frame in drawn)
+
+    return {
+        "Synthetic suite": ((name, *[draw(name, seed)] * 2) for name in SUITE for seed in seeds),
+        "Everyday types": frames(everyday.PARTS["types"]),
+        "Everyday shapes": frames(everyday_shapes.KINDS),
+    }
 
 
-def against_exhaustive(options):
-    totals, agreed = np.zeros(6), 0
-    row(
-        "Model",
-        "Guided right",
-        "Exhaustive right",
-        "Guided fits",
-        "Exhaustive fits",
-        "Guided (s)",
-        "Exhaustive (s)",
-    )
-    for name, model in SUITE.items():
-        own = np.zeros(6)
-        for seed in options.seeds:
-            results, times = zip(
-                *(timed(ngsi.discover, draw(name, seed), guider=g) for g in ("default", None)), strict=True
-            )
-            right = [str(result.structure) in model.answers for result in results]
-            own += [*right, *(len(result.candidates) - 1 for result in results), *times]
-            agreed += results[0].structure == results[1].structure or _within_an_error(*results)
-        totals += own
-        row(name, *own[:2].astype(int), *(own[2:] / len(options.seeds)).round(1))
-    runs = len(SUITE) * len(options.seeds)
-    row("All", *totals[:2].astype(int), *(totals[2:] / runs).round(2))
-    row(
-        f"{totals[5] / totals[4]:.1f} times faster; the same answer or within one error in {agreed} of {runs}"
-    )
+def real_tables(data, sealed):
+    frames = {
+        f"`{folder}/`{DEVELOPED}": {name: own for name, (own, _) in labelled.from_folder(data / folder)}
+        for folder in (("groups", "overlapping") if data else ())
+    }
+    if sealed:
+        # As dummies, dates would only slow the grid.
+        undated = [(name, own) for name, own, known in labelled.real_tables(True) if known.order != "dated"]
+        frames["Sealed, every third"] = dict(undated[::3])
+    return {
+        label: [(name, frame, labelled.z_scores(frame)) for name, frame in own.items()]
+        for label, own in frames.items()
+    }
+
+
+GRID = ("Tables", "Seconds a search", "Of the grid's time", "Slower than the grid")
+
+
+def beside_grid(tables):
+    """Each table with its result and the seconds of its search, and the figures of `GRID`."""
+    searches, times = [], []
+    for name, table, numbers in tables:
+        found, seconds = timed(ngsi.discover, table)
+        searches.append((table, found, seconds))
+        times.append((seconds, timed(grid, numbers)[1]))
+        row(name, table.shape, found.structure, f"{seconds:.2f} s", f"grid {times[-1][1]:.2f} s")
+    ours, theirs = np.transpose(times)
+    return searches, [f"{ours.mean():.2f}", f"{ours.sum() / theirs.sum():.2f}", out_of(ours > theirs)]
+
+
+def beside_exhaustive(searches):
+    times, agreed = np.zeros(2), []
+    for table, guided, seconds in searches:
+        exhaustive, longer = timed(ngsi.discover, table, guider=None)
+        times += longer, seconds
+        agreed.append(guided.structure == exhaustive.structure or _within_an_error(guided, exhaustive))
+        fits = f"{len(exhaustive.candidates)} fits against {len(guided.candidates)}"
+        row(guided.structure, f"exhaustive {exhaustive.structure}", f"{longer:.2f} s", fits)
+    return [f"{times[0] / times[1]:.1f}×", out_of(agreed)]
+
+
+def on_planted_tables(options):
+    rows = []
+    for label, tables in planted_tables(options.seeds).items():
+        searches, figures = beside_grid(tables)
+        rows.append([label, *figures, *beside_exhaustive(searches)])
+    print_table([*GRID, "Gain over exhaustive search", "Same answer"], rows)
+
+
+def on_real_tables(options):
+    sets = real_tables(options.data, options.sealed)
+    if not sets or not all(sets.values()):
+        raise SystemExit("real needs --sealed, or --data with the folders groups and overlapping")
+    print_table(GRID, ([label, *beside_grid(tables)[1]] for label, tables in sets.items()))
 
 
 def _within_an_error(guided, exhaustive):
@@ -124,27 +150,26 @@ def blind_search(values, budget, priority):
 
 def against_blind_orders(options):
     rng, right = np.random.default_rng(0), Counter()
-    orders = {"random order": lambda _: rng.random(), "fixed order by frequency": _frequency}
+    orders = {"Fixed, by frequency": _frequency, "Random": lambda _: rng.random()}
     for name, model in SUITE.items():
         for seed in options.seeds:
             guided = ngsi.discover(draw(name, seed))
-            right["network"] += str(guided.structure) in model.answers
+            right["The guider's"] += str(guided.structure) in model.answers
             for label, priority in orders.items():
                 pick = blind_search(guided._record.prepared.values, len(guided.candidates) - 1, priority)
                 right[label] += str(pick) in model.answers
-    for label, count in right.items():
-        row(label, f"{count}/{len(SUITE) * len(options.seeds)}")
+    print_table(["Order of moves", f"Right, of {len(SUITE) * len(options.seeds)}"], right.items())
 
 
 def against_one_core(arguments):
-    """Wall time, so the machine must be quiet. The guided searches are of 2,000 x 500."""
+    """Wall time, so the machine must be quiet. The guided searches are of 2,000 x 500, with gaps."""
     binary, large = "binary matrix factorisation", (2000, 500)
-    row("Search", "One core (s)", "Two (s)", "Ratio")
+    rows = []
     for label, values, options in (
-        ("Guided, 10 clusters with gaps", with_gaps(draw("clustering", 0, shape=large)), {}),
-        ("Guided, BCTF of size 40 with gaps", with_gaps(draw("BCTF", 0, shape=large, size=40)), {}),
-        ("Exhaustive, 600 x 400", draw(binary, 0, shape=(600, 400), size=14), {"guider": None}),
-        ("20 repeats, 200 x 200", draw(binary, 0), {"repeats": 20}),
+        ("Guided, 10 clusters", with_gaps(draw("clustering", 0, shape=large)), {}),
+        ("Guided, BCTF of size 40", with_gaps(draw("BCTF", 0, shape=large, size=40)), {}),
+        ("Exhaustive", draw(binary, 0, shape=(600, 400), size=14), {"guider": None}),
+        ("20 repeats", draw(binary, 0), {"repeats": 20}),
     ):
         times = []
         for n_jobs in (1, 2) * min(arguments.count, 3):
@@ -152,24 +177,28 @@ def against_one_core(arguments):
             # Each run pays for starting its processes.
             end_processes()
         one, two = np.median(np.reshape(times, (-1, 2)), axis=0)
-        row(label, f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}")
+        rows.append([label, f"{one:.1f}", f"{one / two:.2f}×"])
+    print_table(["Search", "Seconds on one core", "Gain from a second"], rows)
 
 
 if __name__ == "__main__":
     parts = {
-        "grid": against_grid,
-        "exhaustive": against_exhaustive,
+        "planted": on_planted_tables,
+        "real": on_real_tables,
         "orders": against_blind_orders,
         "cores": against_one_core,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--first-seed", type=int, default=7000)
-    parser.add_argument("--count", type=int, default=10, help="seeds for each model")
+    parser.add_argument("--count", type=int, default=3, help="seeds for each kind of table")
     parser.add_argument("--data", type=Path, help="the folder of real tables")
+    parser.add_argument("--sealed", action="store_true", help="real: also a third of the sealed half")
     arguments = parser.parse_args()
     arguments.seeds = range(arguments.first_seed, arguments.first_seed + arguments.count)
     warnings.simplefilter("ignore")
+    # Neither side pays for what is loaded on first use.
     ngsi.discover(draw("clustering", 0))
+    grid(draw("clustering", 0, shape=(40, 20)))
     with threadpool_limits(1):
         parts[arguments.part](arguments)

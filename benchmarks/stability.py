@@ -9,7 +9,7 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
 import ngsi
-from benchmarks.accuracy import row
+from benchmarks.printing import row
 from ngsi.record.stability import MOST_ROWS
 
 

@@ -11,7 +11,8 @@ import torch
 
 import ngsi
 from benchmarks.paper.figure4 import LABELS, probabilities
-from benchmarks.paper.matrix_runs import FIRST_SEED, make_parser, print_table
+from benchmarks.paper.matrix_runs import FIRST_SEED, make_parser
+from benchmarks.printing import print_table
 from benchmarks.suite import SUITE, draw
 from ngsi.matrix.guide.cnn import SHIPPED_WEIGHTS
 from ngsi.training.cnn import Recipe, train_cnn

@@ -8,7 +8,8 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from benchmarks.paper.matrix_runs import FIRST_SEED, make_parser, print_table
+from benchmarks.paper.matrix_runs import FIRST_SEED, make_parser
+from benchmarks.printing import print_table
 from ngsi.matrix.guide.cnn import CLASSES, SIDE
 from ngsi.matrix.rules.simulation import Simulator
 from ngsi.training.cnn import Recipe, _start_network

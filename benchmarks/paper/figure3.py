@@ -13,9 +13,9 @@ from benchmarks.paper.matrix_runs import (
     add_run_options,
     make_parser,
     mean_seconds,
-    print_table,
     ratio,
 )
+from benchmarks.printing import print_table, row, span
 from benchmarks.suite import SUITE
 from ngsi.report.shell import PALETTE, drawing, new_figure
 
@@ -46,13 +46,10 @@ def main(arguments: list[str] | None = None) -> None:
     seconds = np.array(
         [[mean_seconds(runner.runs(how, model, depth)) for how in SEARCHES] for model in models]
     )
-    rows = [
-        [label, f"{slow:.2f} s", *(f"{fast:.2f} s ({ratio(slow, fast)})" for fast in guided)]
-        for label, (slow, *guided) in zip(
-            [*models, "**Mean**"], [*seconds, seconds.mean(axis=0)], strict=True
-        )
-    ]
-    print_table(["Model", *SEARCHES], rows)
+    for label, (slow, *guided) in zip([*models, "**Mean**"], [*seconds, seconds.mean(axis=0)], strict=True):
+        row(label, f"{slow:.2f} s", *(f"{fast:.2f} s ({ratio(slow, fast)})" for fast in guided))
+    gains = zip(list(SEARCHES)[1:], seconds[:, 0] / seconds[:, 1:].T, strict=True)
+    print_table(["Search", "Times faster, by model"], ([method, span(own)] for method, own in gains))
     plot(models, seconds, options.output)
     print(f"Wrote {options.output}.")
 

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 import ngsi
-from benchmarks.paper.matrix_runs import FIRST_SEED, make_parser, print_table
+from benchmarks.paper.matrix_runs import FIRST_SEED, make_parser
+from benchmarks.printing import print_table, row
 from ngsi.matrix.guide.cnn import CLASSES
 from ngsi.matrix.guide.guider import load_guider
 from ngsi.matrix.prepare.steps import prepare
@@ -36,9 +37,9 @@ def plot(guiders: list[str], confusions: np.ndarray, path: Path) -> None:
         panels = figure.subplots(1, len(guiders), squeeze=False)[0]
         for axes, guider, confusion in zip(panels, guiders, confusions, strict=True):
             axes.imshow(confusion, cmap="Blues", vmin=0, vmax=1)
-            for (row, column), value in np.ndenumerate(confusion):
+            for (line, column), value in np.ndenumerate(confusion):
                 colour = "white" if value > 0.6 else "black" if value >= 0.005 else "#b9c1cc"
-                axes.text(column, row, f"{value:.2f}", ha="center", va="center", color=colour, fontsize=8)
+                axes.text(column, line, f"{value:.2f}", ha="center", va="center", color=colour, fontsize=8)
             axes.set_xticks(range(len(LABELS)), LABELS, rotation=45, ha="right")
             axes.set_yticks(range(len(LABELS)), LABELS)
             axes.set(title=f'guider="{guider}"', xlabel="Classified as", ylabel="True rule")
@@ -57,16 +58,12 @@ def main(arguments: list[str] | None = None) -> None:
     found = probabilities(options.guider, 1 if options.small else options.draws, options.noise)
     confusions = found.mean(axis=2)
     first_right = (found.argmax(axis=3) == np.arange(len(CLASSES))[:, None]).mean(axis=(1, 2))
-    rows = [
-        [
-            guider,
-            *(f"{p:.2f}" for p in confusion.diagonal()),
-            f"{confusion.diagonal().mean():.3f}",
-            f"{share:.1%}",
-        ]
-        for guider, confusion, share in zip(options.guider, confusions, first_right, strict=True)
-    ]
-    print_table(["Guider", *(f"`{label}`" for label in LABELS), "Mean", "First choice right"], rows)
+    rows = []
+    for guider, confusion, share in zip(options.guider, confusions, first_right, strict=True):
+        true = confusion.diagonal()
+        row(guider, *(f"`{label}` {p:.2f}" for label, p in zip(LABELS, true, strict=True)))
+        rows.append([guider, f"{true.min():.2f}", f"{true.mean():.3f}", f"{share:.1%}"])
+    print_table(["Guider", "On the true rule, at least", "On average", "First choice right"], rows)
     plot(options.guider, confusions, options.output)
     print(f"Wrote {options.output}.")
 

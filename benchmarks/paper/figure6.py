@@ -2,6 +2,10 @@
 
 Trains the baselines on the shipped guider's own programs, keeping their weights in the output folder so
 that a second run only measures and draws.
+
+The test grid has every possible pair of depth 6 to 11 and length 15 to 31, where `x = 0` has depth 3. Its
+generator shares no code with training, and the shipped guider was designed on another draw of it.
+The baselines learn at a rate of 0.001, since the paper's 0.0001 would need many more steps.
 """
 
 import argparse
@@ -27,6 +31,7 @@ from benchmarks.paper.figure6_networks import (
     traversal,
 )
 from benchmarks.parsing_programs import WHILE, figure6_grid
+from benchmarks.printing import print_table
 from ngsi.programs import Parser
 from ngsi.programs.decomposer import Decomposer
 from ngsi.programs.network import Network
@@ -136,6 +141,7 @@ def main(arguments: list[str] | None = None) -> None:
     options.add_argument("--cap", type=float, default=1.0, help="seconds a program for iterative deepening")
     options.add_argument("--seed", type=int, default=0)
     options.add_argument("--out", type=Path, default=Path("out/figure6"))
+    options.add_argument("--plot", type=Path, help="by default, figure6.png in --out")
     args = options.parse_args(arguments)
     args.out.mkdir(parents=True, exist_ok=True)
     torch.set_num_threads(1)
@@ -175,20 +181,17 @@ def main(arguments: list[str] | None = None) -> None:
         if tuple(program.sentence.words) not in seen
     ]
 
-    print("| Method | Unseen, up to 15 tokens | Grid | Depth 11 | Time a program |\n|---|---|---|---|---|")
-    results = {}
+    results, rows = {}, []
     for name, method in methods.items():
         stride = 10 if name == DEEPENING else 1  # It can take the whole cap on every program.
         results[name] = cells = {cell: measure(method, cases[::stride]) for cell, cases in grid.items()}
         accuracy, seconds = np.mean(list(cells.values()), axis=0)
         deepest = np.mean([cells[cell][0] for cell in cells if cell[0] == 11])
-        shares = " | ".join(f"{x:.1%}" for x in (measure(method, short[::stride])[0], accuracy, deepest))
-        print(
-            f"| {name} | {shares} | {1000 * seconds:.1f} ms |",
-            flush=True,
-        )
-    draw(results, args.out / "figure6.png")
-    print(f"{len(grid)} cells, {len(short)} short programs. Wrote {args.out / 'figure6.png'}")
+        shares = (f"{x:.1%}" for x in (measure(method, short[::stride])[0], accuracy, deepest))
+        rows.append([name, *shares, f"{1000 * seconds:.1f}"])
+    print_table(["Method", "Unseen, up to 15 tokens", "Grid", "Depth 11", "Milliseconds"], rows)
+    draw(results, plot := args.plot or args.out / "figure6.png")
+    print(f"{len(grid)} cells, {len(short)} short programs. Wrote {plot}")
 
 
 if __name__ == "__main__":

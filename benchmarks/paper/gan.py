@@ -1,4 +1,10 @@
-"""The paper's MLP generator, trained adversarially on vectors from a dependent Gaussian scale mixture."""
+"""The paper's MLP generator, trained adversarially on vectors from a dependent Gaussian scale mixture.
+
+The paper gives neither its critic nor its data exactly, and used a set of such mixtures where we have one.
+Its WGAN-GP does not learn the tails in so short a run. So the loss is logistic, with a penalty on the
+critic's slope, and the critic sees the data's independent components on a logarithmic scale. These choices
+were made on fit alone, before any layer was read.
+"""
 
 from collections import OrderedDict
 from collections.abc import Callable

@@ -5,7 +5,7 @@ import json
 import math
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -110,12 +110,3 @@ def tally(structures: Iterable[str], answers: Iterable[str] = ()) -> str:
 
 def ratio(slow: float, fast: float) -> str:
     return f"{slow / fast if fast else math.inf:.1f}×"
-
-
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """A Markdown table, a row at a time, since rows can be slow to come."""
-    print("|", " | ".join(header), "|")
-    print("|---" * len(header) + "|")
-    for row in rows:
-        print("|", " | ".join(map(str, row)), "|", flush=True)
-    print()

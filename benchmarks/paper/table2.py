@@ -4,6 +4,7 @@ python -m benchmarks.paper.table2 [--data DIR]
 """
 
 from pathlib import Path
+from statistics import mode
 
 from benchmarks.paper.matrix_runs import (
     METHODS,
@@ -12,9 +13,9 @@ from benchmarks.paper.matrix_runs import (
     Runner,
     add_run_options,
     make_parser,
-    print_table,
     tally,
 )
+from benchmarks.printing import print_table, row
 from benchmarks.suite import SUITE
 
 
@@ -27,18 +28,14 @@ def suite_rows(runner: Runner, models: list[str], depth: int) -> list[list[str]]
         rows.append([model])
         for method in METHODS:
             runs = runner.runs(method, model, depth)
-            rows[-1].append(tally((run.structure for run in runs), answers))
+            row(model, method, tally((run.structure for run in runs), answers))
             right[method].append(sum(run.structure in answers for run in runs))
+            rows[-1].append(right[method][-1])
             fits[method] += sum(run.fits for run in runs)
-    seeds = len(runner.seeds)
-    total = seeds * len(models)
+    total = len(runner.seeds) * len(models)
     return [
         *rows,
         ["**Runs right**", *(f"{sum(right[method])} of {total}" for method in METHODS)],
-        [
-            "**Models right on most seeds**",
-            *(sum(2 * n > seeds for n in right[method]) for method in METHODS),
-        ],
         [
             "**Structures scored per run**",
             *(f"{fits[m] / total:.1f}" if m in SEARCHES else "" for m in METHODS),
@@ -47,8 +44,10 @@ def suite_rows(runner: Runner, models: list[str], depth: int) -> list[list[str]]
 
 
 def real_row(runner: Runner, source: str, depth: int) -> list[str]:
-    outcomes = (tally(run.structure for run in runner.runs(method, source, depth)) for method in METHODS)
-    return [f"{source}, depth {depth}", *outcomes]
+    """The searches' commonest picks. Every method's are printed."""
+    found = {method: [run.structure for run in runner.runs(method, source, depth)] for method in METHODS}
+    row(f"{source} at depth {depth}", *map(tally, found.values()))
+    return [f"{source}, depth {depth}", *(f"`{mode(found[method])}`" for method in SEARCHES)]
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -64,7 +63,7 @@ def main(arguments: list[str] | None = None) -> None:
     models, depths = (list(SUITE)[:1], [1]) if options.small else (list(SUITE), [1, 2, 3])
     print_table(["Model", *METHODS], suite_rows(runner, models, depths[-1]))
     if options.data:
-        print_table(["Data", *METHODS], (real_row(runner, name, d) for name in REAL_DATA for d in depths))
+        print_table(["Data", *SEARCHES], (real_row(runner, name, d) for name in REAL_DATA for d in depths))
     else:
         print("Motion capture and image patches need --data DIR.")
 

@@ -9,9 +9,9 @@ from benchmarks.paper.matrix_runs import (
     add_run_options,
     make_parser,
     mean_seconds,
-    print_table,
     ratio,
 )
+from benchmarks.printing import print_table
 from benchmarks.suite import SUITE
 
 

@@ -14,7 +14,8 @@ from scipy.stats import kurtosis
 import ngsi
 from benchmarks.paper import gan
 from benchmarks.paper.gan_check import check_fit
-from benchmarks.paper.matrix_runs import FIRST_SEED, make_parser, print_table, tally
+from benchmarks.paper.matrix_runs import FIRST_SEED, make_parser, tally
+from benchmarks.printing import print_table, span
 
 
 def inspect(model: torch.nn.Module, batches: list[torch.Tensor], depth: int) -> list[list[str]]:
@@ -26,8 +27,10 @@ def inspect(model: torch.nn.Module, batches: list[torch.Tensor], depth: int) -> 
     rows = []
     for layer in tables[0]["layer"]:
         results = [table.results[layer] for table in tables]
-        ranks = ", ".join(str(result.sizes.get("rank", "-")) for result in results)
-        rows.append([layer, tally(str(result.structure) for result in results), ranks])
+        ranks = [result.sizes["rank"] for result in results if "rank" in result.sizes]
+        rows.append(
+            [layer, tally(str(result.structure) for result in results), span(ranks, "d") if ranks else ""]
+        )
     return rows
 
 
@@ -69,8 +72,8 @@ def main(arguments: list[str] | None = None) -> None:
     noise = list(torch.randn(options.samples, options.rows, gan.NOISE_WIDTH))
     samples = [data[torch.randperm(len(data))[: options.rows]] for _ in noise]
     depth = 1 if options.small else 3
-    span = torch.from_numpy(np.linalg.pinv(loadings) @ loadings).float()
-    cleaned = [generator(own).detach() @ span + 0.1 * torch.randn(len(own), gan.WIDTH) for own in noise]
+    onto_codes = torch.from_numpy(np.linalg.pinv(loadings) @ loadings).float()
+    cleaned = [generator(own).detach() @ onto_codes + 0.1 * torch.randn(len(own), gan.WIDTH) for own in noise]
     rows = inspect(generator, noise, depth)
     for name, batches in {"fc5's codes, with white noise": cleaned, "training data": samples}.items():
         rows += inspect(torch.nn.Sequential(OrderedDict({name: torch.nn.Identity()})), batches, depth)

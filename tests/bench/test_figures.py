@@ -9,8 +9,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 import ngsi
-from benchmarks import accuracy, everyday, everyday_shapes, everyday_time, imputation, labelled, ranks, suite
-from benchmarks.planted import CASES
+from benchmarks import everyday, everyday_shapes, everyday_time, imputation, labelled, right_answers, suite
 from benchmarks.record import Figure
 
 pytestmark = [pytest.mark.bench, pytest.mark.filterwarnings("ignore::UserWarning")]
@@ -38,32 +37,19 @@ def right(name, outcomes):
 
 @pytest.mark.parametrize("noise", [0.1, 1, 3, 10])
 def test_suite(compare, noise):
-    outcomes = (
-        (f"{name} {seed}", accuracy.found(suite.draw(name, seed, noise)) in model.answers)
-        for name, model in suite.SUITE.items()
-        for seed in seeds(3)
-    )
-    compare(right(f"suite at noise {noise:g}", outcomes))
+    compare(right(f"suite at noise {noise:g}", right_answers.of_suite(suite.SUITE, seeds(3), noise)))
 
 
 def test_other_shapes_and_structures(compare):
-    outcomes = ((str(case), accuracy.found(case.draw(FIRST_SEED)) in case.answers) for case in CASES)
-    compare(right("other shapes and structures", outcomes))
+    compare(right("other shapes and structures", right_answers.of_other_cases(seeds(1))))
 
 
 def test_noise(compare):
-    outcomes = (
-        (f"{name} {shape}", is_right)
-        for name in accuracy.NOISES
-        for shape, _, is_right in accuracy.answers_to_noise(name, seeds(4))
-    )
-    compare(right("pure noise", outcomes))
+    compare(right("pure noise", right_answers.of_noise(seeds(4))))
 
 
 def test_ranks(compare):
-    cases = {seed: ranks.draw(seed) for seed in seeds(40)}
-    outcomes = ((str(seed), ranks.is_right(ngsi.discover(case.values), case)) for seed, case in cases.items())
-    compare(right("ranks", outcomes))
+    compare(right("ranks", right_answers.of_ranks(seeds(40))))
 
 
 EVERYDAY = {
@@ -77,11 +63,7 @@ EVERYDAY = {
 @pytest.mark.parametrize("part", EVERYDAY)
 def test_everyday(compare, part):
     kinds, count = EVERYDAY[part]
-    drawn = (
-        (f"{kind.__name__} {seed}", everyday.draw(kind, seed)) for kind in kinds for seed in seeds(count)
-    )
-    outcomes = ((label, planted.is_answered_by(ngsi.discover(planted.frame))) for label, planted in drawn)
-    compare(right(f"everyday {part}", outcomes))
+    compare(right(f"everyday {part}", right_answers.of_everyday(kinds, seeds(count))))
 
 
 def test_real_groups(compare, shared_data):

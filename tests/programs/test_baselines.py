@@ -45,6 +45,6 @@ def test_figure_6_is_drawn(tmp_path, capsys, monkeypatch):
 @pytest.mark.bench
 def test_the_network_earns_its_place_in_the_ablation(capsys):
     parsing.ablation(Random(0), 1, long=100)
-    rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines()[1:]]
+    rows = [line.split(" | ") for line in capsys.readouterr().out.strip().splitlines()[2:]]
     (right, tries), *others = [(float(row[1].rstrip("%")), float(row[2])) for row in rows]
     assert right > 95 and others and all(other[0] < 20 and other[1] > tries for other in others)
