@@ -6,8 +6,8 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
 
-STEERING_STEPS, STEERS = 20, 12
-"""The steps of source steering, and the most updates in each."""
+STEERING_STEPS, STRIDE = 40, 1.3
+"""The steps of source steering, and how far each goes past the minimum of its cautious bound."""
 
 
 def sphere(points: Array, size: int) -> Array:
@@ -42,7 +42,7 @@ def sparse_unmixing(points: Array) -> tuple[Array, Array]:
     centre = np.median(points, axis=0)
     sources = (points - centre).T.copy()
     size, count = sources.shape
-    unmixing, rng = np.eye(size), np.random.default_rng(0)
+    unmixing = np.eye(size)
     for _ in range(STEERING_STEPS):
         squares = sources * sources
         typical = np.partition(squares, count // 2, axis=1)[:, count // 2] + (unmixing**2).sum(axis=1)
@@ -50,13 +50,11 @@ def sparse_unmixing(points: Array) -> tuple[Array, Array]:
         shift = (weights * sources).sum(axis=1) / weights.sum(axis=1)
         sources -= shift[:, None]
         centre = centre + np.linalg.solve(unmixing, shift)
-        # A wide code steers by several sources at once, which then leave each other alone for this step.
-        for some in np.array_split(
-            rng.permutation(size) if size > STEERS else np.arange(size), min(size, STEERS)
-        ):
-            leading = sources[some]
-            steer = (weights * sources) @ leading.T / (weights @ (leading * leading).T + 1e-100)
-            steer[some] = 0
-            sources -= steer @ leading
-            unmixing -= steer @ unmixing[some]
+        steer = (weights * sources) @ sources.T / (weights @ (sources * sources).T + 1e-100)
+        np.fill_diagonal(steer, 0)
+        # All sources steer at once, so those that are much alike would overshoot, or cancel each other.
+        twice = steer @ steer
+        steer *= min(STRIDE, 0.8 / (abs(np.sum(twice * twice.T)) ** 0.25 + 1e-9))
+        sources -= steer @ sources
+        unmixing -= steer @ unmixing
     return centre, (unmixing / np.linalg.norm(unmixing, axis=1, keepdims=True)).T
