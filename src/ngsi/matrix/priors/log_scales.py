@@ -63,9 +63,9 @@ class ScaleLikelihood:
         excess = (ratios.transpose(0, 2, 1) @ self.cells - shares.sum(axis=0)[:, None]) * prior
         pulls = (self.grid[:, None] - means.T[..., None]) / spreads[:, None, None]
         by_mean, by_spread = dot_rows(excess, pulls), (excess * pulls**2).sum(axis=(1, 2))
-        gradient = np.stack([by_mean.sum(axis=1), dot_rows(by_mean, self.shifts), by_spread * parameters[2]])
-        expected = np.stack(np.broadcast_arrays(self.guesses, 0, parameters[2].mean()))
-        errors = (parameters - expected) / PRIOR_DEVIATIONS
+        gradient = np.array([by_mean.sum(axis=1), dot_rows(by_mean, self.shifts), by_spread * parameters[2]])
+        centres, slopes, deviations = parameters
+        errors = np.array([centres - self.guesses, slopes, deviations - deviations.mean()]) / PRIOR_DEVIATIONS
         return float(0.5 * (errors**2).sum() - log_totals.sum()), errors / PRIOR_DEVIATIONS - gradient
 
     def likeliest(self, start: Array, tied: bool) -> tuple[Array, float]:
@@ -81,6 +81,6 @@ class ScaleLikelihood:
                 gradient[2] = gradient[2].mean()
             return loss, unit * gradient.ravel()
 
-        options: Any = {"maxfun": MOST_EVALUATIONS, "gtol": 0.05}
+        options: Any = {"maxfun": MOST_EVALUATIONS, "gtol": 0.15}
         found = minimize(scaled, start.ravel() / unit, jac=True, method="L-BFGS-B", options=options)
         return unit * found.x.reshape(start.shape), float(found.fun)

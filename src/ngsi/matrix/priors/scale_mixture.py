@@ -59,6 +59,8 @@ class ScaleMixture(Prior, saved_as="scale mixture"):
     fit_model: Callable[[Structure, Cells], LogScaleFit] | None = None
     settled: Nodes | None = None
     """The nodes' centres, spreads and log weights, in place of the four above."""
+    alone: tuple[Nodes, bool] | None = None
+    """``_likeliest_alone``, if it is already known."""
 
     kind = "sparse"
 
@@ -69,6 +71,13 @@ class ScaleMixture(Prior, saved_as="scale mixture"):
         low = np.maximum(0.5 * np.log(noise) - 2.5, np.median(sizes, axis=0) - 7)
         grid = np.linspace(low, sizes.max(axis=0) + 2, LEVELS, axis=1)
         return cls(mixing, origin, grid, sizes.mean(axis=0), sizes.var(axis=0) + 0.1)
+
+    def dependent(
+        self, structure: Structure, fit_model: Callable[[Structure, Cells], LogScaleFit]
+    ) -> ScaleMixture:
+        """The same dictionary, with log-scales of this structure."""
+        alone = None if self.likelihood is None else self._likeliest_alone
+        return replace(self, log_scale_structure=structure, fit_model=fit_model, alone=alone)
 
     @cached_property
     def dependence(self) -> LogScaleFit | None:
@@ -152,6 +161,8 @@ class ScaleMixture(Prior, saved_as="scale mixture"):
 
         Where it does not, dependent scales would otherwise win by the unequal tails that their slopes give.
         """
+        if self.alone:
+            return self.alone
         size = len(self.grid)
         alone = self._likelihood_of(np.zeros((size, 1)), np.zeros(1))
         shared, loss = alone.likeliest(np.stack([self.centres, np.zeros(size), np.sqrt(self.spreads)]), True)
@@ -224,7 +235,7 @@ class ScaleMixture(Prior, saved_as="scale mixture"):
         )
         observed = replace(Cells.of(unshrink(expected.T, spreads)), rows=positions)
         return replace(
-            self, centres=centres, spreads=spreads, log_scales=observed, likelihood=likelihood
+            self, centres=centres, spreads=spreads, log_scales=observed, likelihood=likelihood, alone=None
         ), posterior
 
     def _margins(self, likelihood: Array) -> tuple[Array, Array, Array]:

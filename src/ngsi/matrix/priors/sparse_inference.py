@@ -63,35 +63,43 @@ def _apply(symmetric: Array, rows: Array) -> Array:
 def by_coordinate(evidence: Evidence, variances: Array, log_prior: Array, log_weights: Array) -> Codes:
     """Independent coordinates, each with its scale summed exactly. Tight when loadings are nearly orthogonal.
 
-    Coordinates are updated in sequence, because parallel updates diverge when they are correlated.
+    Coordinates are updated in sequence, because parallel updates diverge when they are correlated. The rows
+    come last, as NumPy is several times slower along a short last axis.
     """
     size, precision = evidence.size, evidence.stacked()
     diagonal = np.diagonal(precision, axis1=1, axis2=2)
-    coupling = precision - diagonal[:, :, None] * np.eye(size)
-    shrink = variances / (1 + diagonal[:, :, None] * variances)
-    log_shrink = 0.5 * np.log(shrink / variances)
-    log_base = log_prior + log_shrink[:, None]
-    mean = np.repeat(_least_squares(evidence, variances)[:, None], len(log_weights), axis=1)
+    coupling = np.ascontiguousarray((precision - diagonal[:, :, None] * np.eye(size)).T)[:, :, None]
+    shrink = variances[..., None, None] / (1 + diagonal.T[:, None, None] * variances[..., None, None])
+    log_shrink = 0.5 * np.log(shrink / variances[..., None, None])
+    log_base = np.ascontiguousarray(log_prior.transpose(2, 3, 1, 0) + log_shrink)
+    powers = np.stack([np.ones_like(shrink), shrink, shrink**2], axis=1)
+    mean = np.repeat(_least_squares(evidence, variances).T[:, None], len(log_weights), axis=1)
     second, linear, own = (np.empty_like(mean) for _ in range(3))
-    for _ in range(2):
-        for index in range(size):
-            pull = evidence.linear[:, index, None] - dot_rows(mean, coupling[:, None, index])
-            spread = shrink[:, None, index]
-            weights, own[..., index] = normalise(
-                log_base[:, :, index] + (0.5 * pull * pull)[..., None] * spread
-            )
-            gain = dot_rows(weights, spread)
-            mean[..., index], linear[..., index] = pull * gain, pull
-            second[..., index] = gain + pull * pull * dot_rows(weights, spread * spread)
-    bound = own.sum(axis=2) + dot_rows(mean, evidence.linear[:, None] - linear - 0.5 * mean @ coupling)
-    shares, bound = normalise(bound + log_weights)
-    mean, second, linear = ((shares[:, None] @ x)[:, 0] for x in (mean, second, linear))
+    for index in 2 * [*range(size)]:
+        pull = linear[index] = evidence.linear[:, index] - _sums(coupling[index, None], mean)[0]
+        square = pull * pull
+        logs = 0.5 * shrink[index] * square
+        logs += log_base[index]
+        logs -= (peak := logs.max(axis=0))
+        total, gain, squared = _sums(powers[index], np.exp(np.maximum(logs, -60, out=logs), out=logs))
+        own[index], mean[index] = peak + np.log(total), pull * gain / total
+        second[index] = (gain + square * squared) / total
+    bound = own + mean * (evidence.linear.T[:, None] - linear - 0.5 * _sums(coupling, mean))
+    shares, bound = normalise(bound.sum(axis=0).T + log_weights)
+    mean, second, linear = ((x * shares.T).sum(axis=1).T for x in (mean, second, linear))
     variance = np.maximum(second - mean**2, 0)
     if not evidence.per_row:
         variance = (evidence.shares() @ variance)[None]
-    logs = (0.5 * linear[..., None] ** 2 * shrink + log_shrink).transpose(1, 0, 2)
-    likelihood = _likelihood_weights((logs - logs.max(axis=2, keepdims=True)).astype(np.float32))
-    return Codes(mean, variance[:, None] * np.eye(size), bound, likelihood)
+    logs = 0.5 * shrink[:, :, 0] * np.ascontiguousarray(linear.T[:, None] ** 2) + log_shrink[:, :, 0]
+    likelihood = _likelihood_weights((logs - logs.max(axis=1, keepdims=True)).astype(np.float32))
+    return Codes(mean, variance[:, None] * np.eye(size), bound, likelihood.transpose(0, 2, 1))
+
+
+def _sums(weights: Array, stack: Array) -> Array:
+    """Over the first axis of (terms, nodes, count), for each of the weights (sums, terms, 1, count or 1)."""
+    if weights.shape[3] > 1:
+        return np.asarray(np.einsum("stc,tnc->snc", weights[:, :, 0], stack))
+    return np.asarray(weights[:, :, 0, 0].dot(stack.reshape(len(stack), -1)).reshape(-1, *stack.shape[1:]))
 
 
 def jointly(

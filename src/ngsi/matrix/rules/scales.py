@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -50,7 +49,7 @@ class ScaleRule(CellRule):
 
     def refined(self, growing: Growing, node: Structure, prior: Prior) -> Prior:
         assert isinstance(prior, ScaleMixture)
-        return replace(prior, log_scale_structure=node.children[0], fit_model=growing.fit)
+        return prior.dependent(node.children[0], growing.fit)
 
     def phrase(self, trait: Trait) -> str:
         return "heavy tails" if trait.axis == "cell" else f"sparse {trait.axis} codes"
