@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import helmert, orth
@@ -26,16 +26,16 @@ from ngsi.matrix.rules.expansion import Expander
 from ngsi.matrix.rules.registry import LOW_RANK, by_column, group_rule, group_rules, has_factors, ordered_axes
 from ngsi.matrix.starts.message_passing import hidden_evidence
 from ngsi.matrix.starts.spectrum import Spectrum
-from ngsi.matrix.starts.two_way import Pair, sample_both_ways, settle
+from ngsi.matrix.starts.two_way import sample_both_ways, settle
 
 Codes = tuple[Prior, Array]
 
 SPARE_GROUPS, MOST_VISIBLE = 6, 20
 """The sampler gets this many more groups than there are visible directions, if those are few enough."""
-FIRST_HEAT, LEAST_HEAT = 0.38, 1.15
-"""It starts from this share of the noise that would just hide the strongest direction."""
-FEW_STEPS, MANY_STEPS, PROMISING = 160, 450, 0.75
-"""A brief run must explain this share of the visible signal to earn a long one."""
+FIRST_HEAT, LEAST_HEAT = 0.38, 1.2
+"""It cools from this share of the noise that would just hide the strongest direction, to the second."""
+FEW_STEPS, MANY_STEPS, PROMISING = 140, 450, 0.75
+"""A brief run must explain this share of the visible signal to earn a second, long if codes mix slowly."""
 LINKED_ITERATIONS = 4
 TRACE = 1e-3
 """The share of a variance that stands for none."""
@@ -60,8 +60,9 @@ class TwoWay:
     def _hides_directions(self) -> bool:
         """Whether groups on both axes show in more than the visible directions."""
         rank = max(self.spectrum.rank, 1)
-        evidence = (hidden_evidence(cells, points[:, :rank]) for cells, points in self._sides)
-        return all(errors > policy.SOME_HIDDEN for errors in evidence)
+        rows, columns = (hidden_evidence(cells, points[:, :rank]) for cells, points in self._sides)
+        # Each is a rough figure, so a clear one makes up for a faint one.
+        return rows > 0 and rows * columns > policy.SOME_HIDDEN**2
 
     @staticmethod
     def covers(structure: Structure) -> bool:
@@ -105,24 +106,39 @@ class TwoWay:
 
     def _linked_groups(self, row_rule: GroupRule, column_rule: GroupRule) -> tuple[Codes, Codes]:
         if (row_rule, column_rule) not in self._linked:
-            white = self._sides[0][0]
-            rows, columns = self._sampled(row_rule, column_rule)
-            kept = _pruned(row_rule, rows, white @ orth(columns))
-            across = orth(kept[1] - kept[1].mean(axis=0), 1e-3)
-            self._linked[row_rule, column_rule] = kept, _pruned(column_rule, columns, white.T @ across)
+            rules, rank = (row_rule, column_rule), max(self.spectrum.rank, 1)
+            rng = np.random.default_rng([self.seed, 3])
+            first = [
+                rule.unmix(points[:, :rank], rng) if rule.unmix else points[:, :0]
+                for rule, (_, points) in zip(rules, self._sides, strict=True)
+            ]
+            found = self._sampled(rules, first, rank + SPARE_GROUPS, FEW_STEPS, rng)
+            codes = [own for _, own in found]
+            if self._share_explained(*codes) > PROMISING:
+                # Spare features split the effects of true ones, where spare clusters only stay empty.
+                spare, steps = (0, MANY_STEPS) if any(rule.unmix for rule in rules) else (2, FEW_STEPS)
+                found = self._sampled(rules, codes, max(own.shape[1] for own in codes) + spare, steps, rng)
+            self._linked[rules] = found
         return self._linked[row_rule, column_rule]
 
-    def _sampled(self, row_rule: GroupRule, column_rule: GroupRule) -> Pair:
+    def _sampled(
+        self,
+        rules: tuple[GroupRule, GroupRule],
+        first: Sequence[Array],
+        size: int,
+        steps: int,
+        rng: np.random.Generator,
+    ) -> tuple[Codes, Codes]:
+        """The groups that pay, out of ``size`` on each side. Those beyond the ``first`` start at random."""
+        (row_rule, column_rule), white = rules, self._sides[0][0]
         assert row_rule.redraw and column_rule.redraw
-        white, size = self._sides[0][0], self.spectrum.rank + SPARE_GROUPS
-        rng, redraws = np.random.default_rng([self.seed, 3]), (row_rule.redraw, column_rule.redraw)
-        cooling = partial(np.geomspace, max(FIRST_HEAT * self.spectrum.prominence, LEAST_HEAT), 1)
-        rows, columns = (np.eye(size)[rng.integers(size, size=count)] for count in white.shape)
-        codes = sample_both_ways(white, (rows, columns), redraws, cooling(FEW_STEPS), rng)
-        # A line changes its cluster in one draw, but its features only one by one, so those get stuck.
-        if "features" in (row_rule.part, column_rule.part) and self._share_explained(*codes) > PROMISING:
-            return sample_both_ways(white, codes, redraws, cooling(MANY_STEPS), rng)
-        return codes
+        heats = np.geomspace(max(FIRST_HEAT * self.spectrum.prominence, LEAST_HEAT), LEAST_HEAT, steps)
+        rows, columns = (_padded(own, size, rng) for own in first)
+        redraws = row_rule.redraw, column_rule.redraw
+        rows, columns = sample_both_ways(white, (rows, columns), redraws, heats, rng)
+        kept = _pruned(row_rule, rows, white @ orth(columns))
+        across = orth(kept[1] - kept[1].mean(axis=0), 1e-3)
+        return kept, _pruned(column_rule, columns, white.T @ across)
 
     def _share_explained(self, rows: Array, columns: Array) -> float:
         white, visible = self._sides[0][0], self.spectrum.values[: max(self.spectrum.rank, 1)]
@@ -197,6 +213,11 @@ def _rule_of(factor: Structure) -> GroupRule | None:
 
 def _slopes(design: Array, cells: Array) -> Array:
     return np.linalg.lstsq(design, cells, rcond=1e-3)[0]
+
+
+def _padded(codes: Array, size: int, rng: np.random.Generator) -> Array:
+    rate = codes.mean() if codes.size else 1 / size
+    return np.column_stack([codes, rng.random((len(codes), size - codes.shape[1])) < rate])
 
 
 def _pruned(rule: GroupRule, codes: Array, points: Array) -> Codes:

@@ -224,6 +224,8 @@ class GroupRule(FactorRule):
     least_size, noun = 1, "code"
     redraw: Redraw | None = None
     """A Gibbs step over its codes, if it has one. Groups on both axes can then be found together."""
+    unmix: Callable[[Array, np.random.Generator], Array] | None = None
+    """Rough codes from leading coordinates, if that step mixes too slowly to start at random."""
     find_buried: Callable[[Array, Array], tuple[Prior, Array]] | None = None
     """Finds one-hot groups in cells with unit noise, given leading coordinates that miss some of them."""
 

@@ -12,7 +12,7 @@ from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.binary import Binary
 from ngsi.matrix.rules.base import Drawing, GroupRule, Growing, Trait, several
 from ngsi.matrix.starts.annealing import redraw_features
-from ngsi.matrix.starts.features import find_features, least_useful
+from ngsi.matrix.starts.features import binary_sources, find_features, least_useful
 from ngsi.matrix.starts.residual import ColumnNoise, Residual
 from ngsi.matrix.starts.spectrum import Spectrum
 
@@ -21,7 +21,7 @@ class FeatureRule(GroupRule):
     name, symbol, claims = "features", "B", 3
     part = "features"
     loadings_form, noun = "diagonal", "feature"
-    redraw = staticmethod(redraw_features)
+    redraw, unmix = staticmethod(redraw_features), staticmethod(binary_sources)
     # They take several times as long to fit as other moves.
     least_probability = 4 * policy.POSSIBLE
     common_names = (
@@ -46,9 +46,15 @@ class FeatureRule(GroupRule):
         return self.find(growing, spectrum.white, max(spectrum.rank, 1), ColumnNoise())
 
     def fewer(self, prior: Prior, codes: Array, effects: Array) -> tuple[Prior, Array] | None:
+        """Drop the least useful feature. If another is much the same, that one takes over its lines."""
         if len(effects) < 2:
             return None
-        kept = np.delete(codes, least_useful(codes, effects)[0], axis=1)
+        weakest = least_useful(codes, effects)[0]
+        kept, others = np.delete(codes, weakest, axis=1), np.delete(effects, weakest, axis=0)
+        distances = ((others - effects[weakest]) ** 2).sum(axis=1)
+        if distances.min() < (effects[weakest] ** 2).sum() / 2:
+            twin = distances.argmin()
+            kept[:, twin] = np.minimum(kept[:, twin] + codes[:, weakest], 1)
         return Binary.around(kept), kept
 
     def blank(self, size: int) -> Prior:

@@ -99,13 +99,16 @@ def find_features(
     return np.where(flip, 1 - on, on)
 
 
+def binary_sources(points: Array, rng: np.random.Generator, power: int = 2) -> Array:
+    """Thresholded ICA. Rare features show by their skew (power 2), and even ones by their kurtosis (3)."""
+    white = sphere(points, points.shape[1])
+    return _threshold(white @ fixed_point_rotation(white, power, rng))
+
+
 def _unmixed(points: Array, white: Array, residual: Residual, rng: np.random.Generator) -> Features:
-    """Thresholded ICA. Rare features are skewed, and those that half of the points have are flat."""
     starts: list[Features] = []
     for power in (2, 3):
-        starts.append(
-            _refine(points, _threshold(white @ fixed_point_rotation(white, power, rng)), residual, 1)
-        )
+        starts.append(_refine(points, binary_sources(white, rng, power), residual, 1))
         if starts[-1].is_down_to_noise(residual):
             break
     return _refine(points, max(starts, key=lambda found: found.evidence).on, residual, 2)

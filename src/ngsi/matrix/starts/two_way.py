@@ -23,19 +23,19 @@ Pair = tuple[Array, Array]
 
 LEAST_LINK = 0.01
 """The variance of the links stays above this, or they would vanish before the codes had found a use."""
-AVERAGED = 12
+AVERAGED = 40
 
 
 def sample_both_ways(
     cells: Array, codes: Pair, redraws: tuple[Redraw, Redraw], heats: Array, rng: np.random.Generator
 ) -> Pair:
-    """The mean of the last few draws, as the noise's variance goes through ``heats``."""
+    """The mean of some draws from the posterior, once the noise's variance has gone through ``heats``."""
     cells, size = cells.astype(np.float32), codes[0].shape[1]
     rows, columns = (np.ascontiguousarray(own.T > 0.5, np.float32) for own in codes)
     means = np.zeros(rows.shape), np.zeros(columns.shape)
     turned, even = cells.T.copy(), np.full(len(cells), 1 / len(cells), np.float32)
     spread = LEAST_LINK
-    for step, noise in enumerate(heats.tolist()):
+    for step, noise in enumerate(heats.tolist() + [1.0] * AVERAGED):
         shares = rows.dot(even)
         centred = (rows - shares[:, None]) / noise
         gram, sums = centred.dot(rows.T), centred.dot(cells)
@@ -50,7 +50,7 @@ def sample_both_ways(
         weighted = effects / noise
         coupling = weighted.dot(effects.T)
         rows = redraws[0](rows, weighted.dot(turned) + coupling.dot(shares)[:, None], coupling, rng)
-        if step >= len(heats) - AVERAGED:
+        if step >= len(heats):
             means = means[0] + rows / AVERAGED, means[1] + columns / AVERAGED
     return means[0].T, means[1].T
 
