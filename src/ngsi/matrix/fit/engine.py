@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
+from ngsi.matrix import policy
 from ngsi.matrix.fit.first_fits import ColdStart, FromGrowth, FromSpectrum
 from ngsi.matrix.fit.in_the_mean import fit_in_the_mean
 from ngsi.matrix.grammar.structure import Leaf, Structure, head
@@ -19,12 +20,14 @@ from ngsi.matrix.priors.gaussian import Gaussian
 from ngsi.matrix.rules.base import CellRule, FactorRule
 from ngsi.matrix.rules.expansion import Expander
 from ngsi.matrix.rules.moves import unrefined
-from ngsi.matrix.rules.registry import PRODUCTIONS, has_factors, rule_at
+from ngsi.matrix.rules.registry import LOW_RANK, PRODUCTIONS, group_rule, has_factors, ordered_axes, rule_at
 from ngsi.matrix.starts.spectrum import ANY_RANK, Spectrum
 
 NESTED_ITERATIONS = 4
 MANY_FACTORS = 40
 """So many factors are visible only at low noise, where a new prior hardly moves them."""
+TILES, CRISP = 12, 0.02
+"""More rows may show a further group where a few overlap. The number of so many is anyway arbitrary."""
 
 Expansion = tuple[Structure, int, Structure]
 """A base, one of its sides, and what that side became."""
@@ -52,10 +55,14 @@ class Engine:
         sizes: Mapping[str, int] | None = None,
         most_rank: int = ANY_RANK,
         starts_cold: Callable[[Structure], bool] | None = None,
+        part: Engine | None = None,
     ) -> None:
-        """``starts_cold`` lets one block choose the cold starts for all, so that they fit alike."""
+        """``starts_cold`` lets one block choose the cold starts for all, so that they fit alike.
+
+        The fits to a ``part`` of the block may start its own, which must then never be scored on the rest.
+        """
         self.block, self.seed, self.sizes, self.most_rank = block, seed, dict(sizes or {}), most_rank
-        self._told = starts_cold
+        self._told, self._part = starts_cold, part
         self._plain_cells = emission_for(block.observation).has_constant_sites
         self._first = FromSpectrum() if self._plain_cells else FromGrowth()
         self._fits: dict[Structure, BlockFit] = {}
@@ -139,9 +146,29 @@ class Engine:
             return Independent(self.block)
         if rule.mixes_in_the_mean and self.block.link is not None:
             return fit_in_the_mean(self, rule)
+        if self._part is not None and self._has_seen_enough(self._part, structure):
+            return self._first.carried(self, self._part.factorisation(structure))
         if structure == head(structure):
             return self._first.product(self, rule, structure)
         return self._nested(structure)
+
+    def _has_seen_enough(self, part: Engine, structure: Structure) -> bool:
+        """Whether a search for groups in the whole block would find nothing that matters beyond a part's."""
+        rows = structure.children[0]
+        groups = group_rule(rows if isinstance(rows, Leaf) else rows.children[0])
+        if not (groups and groups.divides) or ordered_axes(structure):
+            return False
+        if self.sizes or unrefined(structure) or self.starts_cold(structure) or self.spectrum.has_low_snr:
+            return False
+        # In a wide table, a group that the part missed shows as a further factor.
+        is_narrow = self.block.shape[1] < policy.NARROW and head(structure) != LOW_RANK
+        if not (is_narrow or self.spectrum.rank == part.spectrum.rank):
+            return False
+        model = part.factorisation(structure)
+        return any(
+            chances.shape[1] >= TILES or (chances * (1 - chances)).sum() < CRISP * len(chances)
+            for chances in model.left.parts(model.codes).values()
+        )
 
     def expander(self, side: int) -> Expander:
         return Expander(self.seed, ("row", "column")[side], self.sizes, fit_model, self._plain_cells)

@@ -29,6 +29,8 @@ from ngsi.matrix.rules.expansion import Expander
 from ngsi.matrix.rules.registry import LOW_RANK, by_column
 from ngsi.matrix.starts.spectrum import Spectrum, decompose
 
+CARRYING_ROUNDS = 3
+
 
 class ColdStart(Protocol):
     """Fits some structures without growing them from a simpler fit, which strong noise can blind."""
@@ -84,6 +86,14 @@ class FromSpectrum:
         turned = by_column(structure)
         first = rule.start(fits.expander(turned), fits.spectrum, turned)
         return self._started(fits, rule, *first, turned).iterated(self.iterations)
+
+    def carried(self, fits: Fits, earlier: Factorisation) -> Factorisation:
+        """From a fit to some of the rows and columns, by the codes that it gives to all the rows."""
+        block = fits.block
+        known = block.take(np.arange(block.shape[0]), np.searchsorted(block.columns, earlier.block.columns))
+        codes = earlier.rows(known, earlier.left.fitted, CARRYING_ROUNDS).codes
+        first = Factorisation.start(self._emission(fits), earlier.left, earlier.right, codes, earlier.visible)
+        return first.iterated(self.iterations)
 
     def _emission(self, fits: Fits) -> Emission:
         return GaussianEmission.around(fits.block, fits.spectrum.noise)

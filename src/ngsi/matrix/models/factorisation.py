@@ -24,8 +24,9 @@ from ngsi.matrix.priors.base import Prior, least_of, under
 
 NO_CELLS = Cells.of(np.zeros((0, 0)))
 
-LEAST_GAIN = 0.01
-"""In nats for each line of the longer axis. Held-out lines would see little or nothing of a smaller one."""
+LEAST_GAIN, SETTLED_GAIN = 0.01, 0.001
+"""In nats for each line of the longer axis. Held-out lines would see little of the first. Under the second,
+only the noise of a nearly exact column goes on falling, and new rows fit worse for it."""
 
 ROUGH = 12.0
 """A final fit that still moves this many times more than a settled one is said not to have converged."""
@@ -93,11 +94,10 @@ class Factorisation(Factors, BlockFit):
             left, codes = model.left.learn(evidence := model.row_evidence())
             emission = model.emission.moved(partial(model._training_latent, codes), "both")
             model = self.start(emission, left, model.right, codes, self.visible)
-            model = replace(model, movement=model.emission.movement)
-            if model.settled:
-                break
             gain, bound = emission.gain(bound, evidence, codes, model.loadings)
-            if gain < least_gain * max(self.block.shape):
+            gain /= max(self.block.shape)
+            model = replace(model, movement=min(model.emission.movement, max(gain, 0) / SETTLED_GAIN))
+            if model.settled or gain < least_gain:
                 break
         return model
 

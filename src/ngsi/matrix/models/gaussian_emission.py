@@ -25,7 +25,7 @@ from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.gaussian import Gaussian
 
 SETTLED_NOISE = 1.5e-3
-LONGEST_STEP = 3.0
+LONGEST_STEP = 2.0
 """For the noise, in steps of EM. Longer ones swing where a column is nearly exact."""
 
 

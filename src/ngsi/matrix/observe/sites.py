@@ -82,7 +82,9 @@ class Sites:
         )
         # Where cells are nearly certain, full steps swing to and fro for ever. One swing proves little.
         agreement = 0.0 if self.step is None else np.vdot(self.step, step) / (np.vdot(step, step) + 1e-300)
-        pace = self.pace * (0.6 if agreement < -0.3 else 1 / 0.6 if agreement > 0.8 else 1)
+        pace = self.pace * (
+            0.6 if agreement < -0.3 else 1 / 0.6 if agreement > 0.8 and self.pace > 0.5 else 1
+        )
         pace = min(max(pace, SLOWEST), 1.0)
         return replace(found, movement=movement, step=step, pace=pace)
 

@@ -239,7 +239,7 @@ def compare(
 
 def _findings(trials: Trials, verdict: Verdict, notes: list[str]) -> Findings:
     complete, cold_start = not trials.workers.stopped, trials.engine.starts_cold(verdict.pick)
-    begun = trials.whole if complete and not verdict.sizes else None
+    begun = (trials.whole or trials.problem.whole_engine()) if complete and not verdict.sizes else None
     return Findings(trials.candidates(verdict), verdict, notes, complete, cold_start, begun)
 
 

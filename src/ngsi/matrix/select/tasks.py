@@ -48,7 +48,8 @@ class Problem:
 
     def whole_engine(self) -> Engine:
         """A new one for every row of the block, which makes the same fits as the final fit's would."""
-        return Engine(self.folds.block, self.seed, self.sizes, starts_cold=self.engine(0)[0].starts_cold)
+        first = self.engine(0)[0]
+        return Engine(self.folds.block, self.seed, self.sizes, starts_cold=first.starts_cold, part=first)
 
     @staticmethod
     def forget() -> None:
