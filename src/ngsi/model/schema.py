@@ -245,8 +245,11 @@ class NewRows:
     def given(self, rows: slice = slice(None)) -> Array:
         """The same with their sentinels."""
         words = self._words[rows]
-        found = np.hstack([np.full((len(words), self.schema.blank.shape[1]), np.nan), words])
-        found[:, self.numeric] = dense(self.table.values[rows])
+        numbers, width = dense(self.table.values[rows]), self.schema.blank.shape[1]
+        if np.array_equal(self.numeric, np.arange(width)):
+            return np.hstack([numbers, words])
+        found = np.hstack([np.full((len(words), width), np.nan), words])
+        found[:, self.numeric] = numbers
         return found
 
     def blocks(

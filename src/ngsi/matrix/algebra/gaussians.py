@@ -41,7 +41,7 @@ class Gaussians:
     def given(self, linear: Array, precision: Array) -> Gaussians:
         """Times the evidence. Each weight then includes its component's evidence."""
         pushed = times(precision, self.means)
-        log_weights = self.log_weights + dot_rows(self.means, linear - 0.5 * pushed)
+        log_weights = self.log_weights + dot_rows(self.means, linear) - 0.5 * dot_rows(self.means, pushed)
         if not (rank := self.roots.shape[3]):
             return replace(self, log_weights=log_weights)
         inner = self.roots.mT @ precision @ self.roots + np.eye(rank)

@@ -31,8 +31,15 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """Once it has freed a block this large, glibc stops returning every smaller one to the system."""
+    np.empty(30_000_000, np.uint8)
+
+
 def one_thread() -> AbstractContextManager[Any]:
     """Small products gain nothing from threads, and their sums must not depend on how many there are."""
+    _keep_freed_memory()
     return _thread_pools().limit(limits=1, user_api="blas")
 
 

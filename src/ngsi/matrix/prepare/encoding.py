@@ -133,6 +133,8 @@ class Encoding(Saved, saved_as="encoding"):
         A floor or a ceiling stands for all that lies beyond, which is spread out there as a half normal. A
         discrete value keeps the probability of its nearest level.
         """
+        if np.isinf(self._ends).all():
+            return np.zeros(len(numbers)), np.zeros(len(numbers))
         values, spreads = numbers[:, self.columns].clip(*self._farthest), np.ptp(self.reach / SPREADS, axis=1)
         scores = np.nan_to_num((values - values.clip(*self._ends)) / spreads)
         surprises, spread_out = scores**2 / 2, (scores != 0) & self.types.is_measured

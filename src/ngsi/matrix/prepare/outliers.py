@@ -105,7 +105,9 @@ class OutlierScreen(Saved, saved_as="outlier screen"):
     def masked(self, rows: Array) -> Array:
         """The rows with NaN in place of their cell outliers."""
         scores, own = _scores(rows, self.median, self.spread), np.isfinite(self.spread)
-        outliers = (_within_rows(np.abs(scores)) > self.limit) & (APPROACH * np.abs(scores) > self.reach)
+        outliers = np.abs(scores) > np.maximum(self.limit, self.reach / APPROACH)
+        far = outliers.any(axis=1)
+        outliers[far] &= _within_rows(np.abs(scores[far])) > self.limit
         if self.milder is not None:
             outliers[:, own] |= self.milder.sizes(scores[:, own]) > self.milder.limits
         return np.where(outliers, np.nan, rows)

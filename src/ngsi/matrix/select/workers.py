@@ -5,10 +5,8 @@ from __future__ import annotations
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
 from typing import Any, TypeVar
 
-import numpy as np
 from joblib import cpu_count, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 
@@ -31,18 +29,11 @@ WORTH_SENDING = 0.015
 """The mean seconds a task must take to be worth its journey."""
 
 
-@cache
-def _keep_freed_memory() -> None:
-    """Once it has freed a block this large, glibc stops returning every smaller one to the system."""
-    np.empty(30_000_000, np.uint8)
-
-
 def _run_there(
     function: Callable[..., Answer], problem: Problem, task: Task, known: Parts, *arguments: Any
 ) -> tuple[Task, Answer, Parts, float]:
     """Fits travel with their tasks, so that no worker repeats what another has done."""
     started, (structure, index) = time.perf_counter(), task
-    _keep_freed_memory()
     # A forked worker inherits a pool of threads that do not exist there.
     with one_thread(), threads(1):
         engine = problem.engine(index)[0]
@@ -65,7 +56,6 @@ def _same(problem: Problem) -> Problem:
 
 class Workers:
     def __init__(self, problem: Problem, n_jobs: int | None, deadline: float | None) -> None:
-        _keep_freed_memory()
         self.problem, self.deadline = problem, deadline
         self._client = getattr(get_active_backend()[0], "client", None)
         self.n_jobs = -1 if self._client is not None and n_jobs in (None, 1) else n_jobs
