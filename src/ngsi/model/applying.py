@@ -98,15 +98,14 @@ def _as_one(pieces: list[Piece]) -> Piece:
 
 def _answers(model: Model, table: Table, predict: list[str]) -> dict[str, Array]:
     read, reading, found = model._schema.read(table), model._reading, {}
-    shown = model._shown(read) if reading.names else {}
+    shown, surprises = model._shown(read) if reading.names else {}, model._surprises(read)
     if "memberships" in shown:
-        found["cluster"] = model._labels(read, shown["memberships"])
-        found["cluster_probability"] = np.where(
-            found["cluster"] < 0, np.nan, shown["memberships"].max(axis=1)
-        )
+        is_empty = np.isnan(surprises)
+        found["cluster"] = np.where(is_empty, -1, shown["memberships"].argmax(axis=1))
+        found["cluster_probability"] = np.where(is_empty, np.nan, shown["memberships"].max(axis=1))
     if shown and reading.source != "memberships":
         found |= zip(model._code_names, model._coordinates(shown["codes"]).T, strict=True)
-    found["surprise"] = model._surprises(read)
+    found["surprise"] = surprises
     if predict:
         found |= {f"predicted_{name}": cells_of(own) for name, own in model.predict(table, predict).items()}
     return found

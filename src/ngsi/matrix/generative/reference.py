@@ -62,7 +62,7 @@ class Reference(Saved, saved_as="reference"):
         logs = np.zeros((len(self.major), len(scores)))
         if len(logs) > 1:
             whole, rest = (np.flatnonzero(_is_whole(scores, design) == own) for own in (True, False))
-            cells, view = scores[whole], self._views[0]
+            cells, view = scores.take(whole, axis=0), self._views[0]
             logs[:, whole] = view.log_weights[:, None] + [own.log_likelihoods(cells) for own in view.wholes]
             for rows, posterior in self.row_model.blocks(scores[rest], design[rest]):
                 logs[:, rest[rows]] = posterior.cases[0].found.posterior.log_weights
@@ -73,7 +73,7 @@ class Reference(Saved, saved_as="reference"):
         found, whole = np.empty((2, len(scores))), _is_whole(scores, design)
         for at, view in enumerate(self._views):
             for group, rows in _members(groups, whole):
-                found[at, rows] = view.wholes[group].distances(scores[rows])
+                found[at, rows] = view.wholes[group].distances(scores.take(rows, axis=0))
             for rows, posterior, centre in view.conditioned(scores, design, groups, ~whole):
                 fit = posterior.cases[0].found.posterior.means[0] @ posterior.loadings.T
                 apart = np.where(np.isnan(posterior.values), 0, posterior.values - centre)

@@ -39,7 +39,8 @@ class WholeRows(NamedTuple):
 
     def log_likelihoods(self, rows: Array) -> Array:
         """Less a term in each row that is the same for all models with this noise."""
-        pull, along = self.centre * self.inverse_noise, rows @ self.shared - self.centre @ self.shared
+        pull = self.centre * self.inverse_noise - self.shared @ (self.centre @ self.shared)
+        along = rows @ self.shared
         return np.asarray(self.peak + rows @ pull + (dot_rows(along, along) - self.centre @ pull) / 2)
 
     def from_the_rest(self, rows: Array) -> tuple[Array, Array]:

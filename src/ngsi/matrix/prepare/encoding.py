@@ -108,7 +108,8 @@ class Encoding(Saved, saved_as="encoding"):
         if self.log_shift is not None:
             check_log_domain(values, places, zero_allowed=self.log_shift > 0, columns=self.columns)
         amendments.as_indicators(values, self.choices)
-        values, below, measured = values[:, self.columns], below[:, self.columns], types.is_measured
+        values, below = values.take(self.columns, axis=1), below.take(self.columns, axis=1)
+        measured = types.is_measured
         values[below & ~measured] = np.nan
         below &= measured
         if types.declared.any():
