@@ -1,7 +1,7 @@
 """The posterior of rows whose signal reaches their latent values through a link.
 
 The link is taken as straight about each row's own posterior, again and again. Each row then has loadings and
-levels of its own, and all else is as without a link. Its density is then corrected, cell by cell, for the bend.
+levels of its own, and all else is as without a link. Its density is then corrected for the bend.
 """
 
 from __future__ import annotations

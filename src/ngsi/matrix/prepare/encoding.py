@@ -108,7 +108,8 @@ class Encoding(Saved, saved_as="encoding"):
         if self.log_shift is not None:
             check_log_domain(values, places, zero_allowed=self.log_shift > 0, columns=self.columns)
         amendments.as_indicators(values, self.choices)
-        values, below, measured = values[:, self.columns], below[:, self.columns], types.is_measured
+        values, below = values.take(self.columns, axis=1), below.take(self.columns, axis=1)
+        measured = types.is_measured
         values[below & ~measured] = np.nan
         below &= measured
         if types.declared.any():
@@ -133,6 +134,8 @@ class Encoding(Saved, saved_as="encoding"):
         A floor or a ceiling stands for all that lies beyond, which is spread out there as a half normal. A
         discrete value keeps the probability of its nearest level.
         """
+        if np.isinf(self._ends).all():
+            return np.zeros(len(numbers)), np.zeros(len(numbers))
         values, spreads = numbers[:, self.columns].clip(*self._farthest), np.ptp(self.reach / SPREADS, axis=1)
         scores = np.nan_to_num((values - values.clip(*self._ends)) / spreads)
         surprises, spread_out = scores**2 / 2, (scores != 0) & self.types.is_measured
