@@ -5,6 +5,8 @@ These are most of what binary, ordinal and censored cells cost.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.special import log_ndtr, ndtr
 
@@ -14,12 +16,24 @@ END, STEPS = 9, 512
 """The tables reach this far both ways, with so many points in each unit."""
 TAIL = -4.5
 """Below this, a difference of two tabulated probabilities has too few digits for its curvature."""
+WIDE = 1.0
+"""Three points average a log probability over so wide a Gaussian. Past it they miss the bend at its end, and
+sites that are taken from them swing."""
 
 _GRID = np.arange(-END * STEPS, END * STEPS + 1) / STEPS
 _DENSITY = np.exp(-0.5 * (_GRID**2 + LOG_2PI))
 _HAZARD = _DENSITY / ndtr(_GRID)
 _CDF = ndtr(_GRID), _DENSITY / STEPS, -_GRID * _DENSITY / (2 * STEPS**2)
 _LOG_CDF = log_ndtr(_GRID), _HAZARD / STEPS, -_HAZARD * (_GRID + _HAZARD) / (2 * STEPS**2)
+
+
+def _rule(count: int) -> tuple[Array, Array]:
+    """Gauss-Hermite's points, and their weights for a mean and, by Stein's lemma, for two derivatives."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    return nodes[:, None], weights / weights.sum() * np.array([np.ones(count), nodes, 1 - nodes**2])
+
+
+_FEW, _MANY = _rule(3), _rule(7)
 
 
 def log_cdf(scores: Array) -> Array:
@@ -40,6 +54,22 @@ def log_between(low: Array, high: Array) -> Array:
         upper = log_ndtr(high[far])
         found[far] = upper + np.log1p(-np.exp(log_ndtr(low[far]) - upper))
     return found
+
+
+def blurred(log_chance: Callable[..., Array], variance: Array, *ends: Array) -> tuple[Array, Array, Array]:
+    """The mean, slope and negated curvature of a log probability, as its ends move by a Gaussian step."""
+    spread = np.broadcast_to(np.sqrt(np.maximum(variance, 1e-4)), ends[0].shape).ravel()
+    flat, found = [end.ravel() for end in ends], np.empty((3, len(spread)))
+    wide = np.flatnonzero(spread > WIDE)
+    # Where most are narrow, it is quicker to do the others twice than to pick those out.
+    narrow = slice(None) if 4 * len(wide) < len(spread) else np.flatnonzero(~(spread > WIDE))
+    for own, (nodes, weights) in ((narrow, _FEW), (wide, _MANY)):
+        if (steps := nodes * spread[own]).size:
+            found[:, own] = weights @ log_chance(*(end[own] + steps for end in flat))
+    found[1] /= spread
+    found[2] /= spread * spread
+    level, slope, bend = found.reshape(3, *ends[0].shape)
+    return level, slope, bend
 
 
 def _near(table: tuple[Array, Array, Array], scores: Array) -> Array:

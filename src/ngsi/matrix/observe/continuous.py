@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from ngsi.matrix.algebra.arrays import LOG_2PI, Array
-from ngsi.matrix.algebra.normal import log_cdf
-from ngsi.matrix.observe.likelihood import Likelihood, Site, site_by_differences
+from ngsi.matrix.algebra.normal import blurred, log_cdf
+from ngsi.matrix.observe.likelihood import Likelihood, Site
 
 ROUNDING_ERROR = 1e-12
 
@@ -64,14 +64,26 @@ class Censored(Continuous):
         found[..., *cut] = log_cdf((values - latent)[..., *cut] * scale)
         return found
 
+    def expected_log_density(self, values: Array, mean: Array, variance: Array) -> Array:
+        found = Continuous.log_density(self, values, mean) - variance / (2 * self.noise)
+        cut, level, _ = self._blurred(values, mean, variance)
+        found[cut] = level
+        return found
+
     def site(self, values: Array, mean: Array, variance: Array) -> Site:
-        (slope, precision), (cut, scale) = super().site(values, mean, variance), self._cut(values)
-        spread = np.sqrt(np.broadcast_to(variance, values.shape)[cut] + 1e-4 / scale**2)
-        precision = precision.copy()
-        slope[cut], precision[cut] = site_by_differences(
-            lambda beyond: log_cdf(-beyond * scale), (mean - values)[cut], spread
-        )
+        slope, precision = super().site(values, mean, variance)
+        precision, (cut, _, own) = precision.copy(), self._blurred(values, mean, variance)
+        slope[cut], precision[cut] = own
         return Site(slope, precision)
+
+    def _blurred(
+        self, values: Array, mean: Array, variance: Array
+    ) -> tuple[tuple[Array, Array], Array, Site]:
+        """The cells on a limit, with their expected log densities and their sites."""
+        cut, scale = self._cut(values)
+        variance = np.broadcast_to(variance, values.shape)[cut] * scale**2
+        level, slope, bend = blurred(log_cdf, variance, (values - mean)[cut] * scale)
+        return cut, level, Site(-slope * scale, bend * scale**2)
 
     def _cut(self, values: Array) -> tuple[tuple[Array, Array], Array]:
         """The cells on a limit, and for each its side over the noise's standard deviation."""

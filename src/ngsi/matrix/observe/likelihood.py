@@ -7,9 +7,7 @@ the site has the slope ``E[l']`` and the precision ``-E[l'']``, which maximise t
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -21,18 +19,13 @@ NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(20)
 WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
 """With the nodes, they average over a standard Gaussian."""
 
-_NODES = np.sqrt(3) * np.array([-1.0, 0.0, 1.0])
+_NODES = np.sqrt(3) * np.array([-1.0, 0.0, 1.0])[:, None, None]
 """Gauss-Hermite's three points, whose weights are 1/6, 2/3 and 1/6."""
 
 
 class Site(NamedTuple):
     slope: Array
     precision: Array
-
-
-def site_by_differences(log_density: Callable[[Array], Array], mean: Array, spread: Array) -> Site:
-    below, middle, above = log_density(mean + np.multiply.outer(_NODES, spread))
-    return Site((above - below) / (np.sqrt(12) * spread), (2 * middle - below - above) / (3 * spread**2))
 
 
 @dataclass(frozen=True)
@@ -81,12 +74,13 @@ class Likelihood(Saved, ABC):
         return self.at_scores(rng.standard_normal(latent.shape), latent)
 
     def expected_log_density(self, values: Array, mean: Array, variance: Array) -> Array:
-        below, middle, above = self.log_density(values, mean + _NODES[:, None, None] * np.sqrt(variance))
+        below, middle, above = self.log_density(values, mean + _NODES * np.sqrt(variance))
         return (below + 4 * middle + above) / 6
 
     def site(self, values: Array, mean: Array, variance: Array) -> Site:
-        spread = np.atleast_2d(np.sqrt(variance + 1e-4 * self.noise))
-        return site_by_differences(partial(self.log_density, values), mean, spread)
+        spread = np.sqrt(variance + 1e-4 * self.noise)
+        below, middle, above = self.log_density(values, mean + _NODES * spread)
+        return Site((above - below) / (np.sqrt(12) * spread), (2 * middle - below - above) / (3 * spread**2))
 
     def first_guess(self, values: Array, mean: Array, variance: Array) -> tuple[Array, Array]:
         """The latent mean and variance at which to take a new row's first sites, from the prior's.

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from ngsi.matrix.algebra.arrays import Array, dot_rows
-from ngsi.matrix.algebra.normal import log_between, log_cdf
+from ngsi.matrix.algebra.normal import blurred, log_between, log_cdf
 from ngsi.matrix.observe.likelihood import Likelihood, Site
 
 FAR = 1e3
@@ -48,11 +48,30 @@ class Probit(Likelihood):
         scale = 1 / np.sqrt(self.noise)
         return (edges.take(place) - latent) * scale, (edges.take(place + 1) - latent) * scale
 
+    def _signs(self, values: Array) -> Array:
+        """Where there is one cut: 1 for a cell above it and -1 for one below, over the noise's deviation."""
+        is_upper = (values > (self.levels[:, 0] + self.levels[:, 1]) / 2) & (self.cuts[:, 0] < FAR)
+        return np.asarray((2.0 * is_upper - 1) / np.sqrt(self.noise))
+
     def log_density(self, values: Array, latent: Array) -> Array:
         if self.cuts.shape[1] == 1:
-            is_upper = (values > self.levels.mean(axis=1)) & (self.cuts[:, 0] < FAR)
-            return log_cdf((latent - self.cuts[:, 0]) * ((2 * is_upper - 1) / np.sqrt(self.noise)))
+            return log_cdf((latent - self.cuts[:, 0]) * self._signs(values))
         return log_between(*self._bounds(values, latent))
+
+    def expected_log_density(self, values: Array, mean: Array, variance: Array) -> Array:
+        return self._blurred(values, mean, variance)[0]
+
+    def site(self, values: Array, mean: Array, variance: Array) -> Site:
+        return self._blurred(values, mean, variance)[1]
+
+    def _blurred(self, values: Array, mean: Array, variance: Array) -> tuple[Array, Site]:
+        if self.cuts.shape[1] == 1:
+            scale = self._signs(values)
+            level, slope, bend = blurred(log_cdf, variance / self.noise, (mean - self.cuts[:, 0]) * scale)
+        else:
+            scale = -1 / np.sqrt(self.noise)
+            level, slope, bend = blurred(log_between, variance / self.noise, *self._bounds(values, mean))
+        return level, Site(slope * scale, bend / self.noise)
 
     def learned(self, values: Array, seen: Array, mean: Array, variance: Array, site: Site) -> Self:
         if self.cuts.shape[1] == 1:
