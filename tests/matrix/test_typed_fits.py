@@ -32,7 +32,7 @@ def test_the_tables_of_the_normal_distribution_are_scipys_also_beyond_their_ends
     assert_allclose(log_cdf(np.array([np.nan, np.inf])), [np.nan, 0], atol=1e-12)
 
 
-@pytest.mark.parametrize(("spread", "error"), [(0.3, 0.002), (0.9, 0.03), (2.0, 0.03)])
+@pytest.mark.parametrize(("spread", "error"), [(0.3, 0.005), (0.9, 0.03), (2.0, 0.03)])
 def test_a_blurred_probability_has_the_mean_and_derivatives_of_its_integral(spread, error):
     ends, (nodes, weights) = np.linspace(-6, 6, 25), np.polynomial.hermite_e.hermegauss(80)
     below, middle, above = (

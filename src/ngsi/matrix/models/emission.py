@@ -25,7 +25,7 @@ from ngsi.matrix.priors.base import Prior
 if TYPE_CHECKING:
     from ngsi.matrix.models.factors import Factors
 
-MOST_ROUNDS = 6
+MOST_ROUNDS = 8
 SETTLED_LINES = 3.0
 """The ``movement`` under which the sites of new rows or columns are not taken again."""
 
