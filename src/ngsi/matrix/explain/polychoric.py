@@ -43,12 +43,13 @@ def polychoric(levels: Array, cuts: Array) -> tuple[Array, Array]:
 
 
 def _tables(levels: Array, side: int) -> Array:
-    found = []
-    for column in range(levels.shape[1] - 1):
-        later = levels[:, column + 1 :]
-        places = (np.arange(later.shape[1]) * side + levels[:, column, None]) * side + later
-        found.append(np.bincount(places.ravel(), minlength=later.shape[1] * side**2))
-    return np.concatenate(found).reshape(-1, side, side).astype(float)
+    columns = np.ascontiguousarray(levels.T)
+    found = [
+        np.bincount(first + second, minlength=side**2)
+        for at, first in enumerate(columns * side)
+        for second in columns[at + 1 :]
+    ]
+    return np.array(found, float).reshape(-1, side, side)
 
 
 def _off_the_bounds(counts: Array) -> Array:
@@ -88,8 +89,12 @@ def _chances(first: Array, second: Array, correlations: Array) -> tuple[Array, A
     """The probability of each pair of levels, and the slope of its logarithm by the correlation."""
     x, y, r = first[:, :, None], second[:, None, :], correlations[:, None, None]
     rest = np.sqrt(1 - r**2)
-    below = (ndtr(x) + ndtr(y) - (x * y < 0)) / 2
-    below -= owens_t(x, (y - r * x) / (x * rest)) + owens_t(y, (x - r * y) / (y * rest))
+    # Owen's function is slow, and not needed at the ends, with which most columns' cuts are padded.
+    below, inner = np.minimum(ndtr(x), ndtr(y)), (np.abs(x) < FAR) & (np.abs(y) < FAR)
+    below[inner] = ((ndtr(x) + ndtr(y) - (x * y < 0)) / 2)[inner]
+    for own, other in ((x, y), (y, x)):
+        slopes = (other - r * own) / (own * rest)
+        below[inner] -= owens_t(np.broadcast_to(own, inner.shape)[inner], slopes[inner])
     density = np.exp(-(x**2 - 2 * r * x * y + y**2) / (2 * rest**2)) / (2 * np.pi * rest)
     chances, slopes = (np.diff(np.diff(own, axis=1), axis=2) for own in (below, density))
     chances = np.maximum(chances, 1e-14)

@@ -10,7 +10,7 @@ from functools import partial
 from ngsi.matrix import policy
 from ngsi.matrix.fit.first_fits import ColdStart, FromGrowth, FromSpectrum
 from ngsi.matrix.fit.in_the_mean import fit_in_the_mean
-from ngsi.matrix.grammar.structure import Leaf, Structure, head
+from ngsi.matrix.grammar.structure import G, Leaf, Structure, head
 from ngsi.matrix.models.base import BlockFit
 from ngsi.matrix.models.factorisation import NO_CELLS, Factorisation
 from ngsi.matrix.models.independent import Independent, emission_for
@@ -136,6 +136,12 @@ class Engine:
                 self._expansions.setdefault(key, part)
             elif isinstance(key, Structure) and isinstance(part, Factorisation):
                 self._fits.setdefault(key, part.holding(self.block))
+
+    def borrow(self, other: Engine) -> None:
+        """Take over what other sizes would not change, from an engine with the same block and seed."""
+        same_rank = self.sizes.get("rank") == other.sizes.get("rank")
+        known, shared = other._fits, (G, *self._first.origins * same_rank)  # noqa: SLF001
+        self._fits |= {structure: known[structure] for structure in shared if structure in known}
 
     def _build(self, structure: Structure) -> BlockFit:
         rule = rule_at(structure)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.rules.grouping import ROW_CLUSTERS
 from ngsi.matrix.rules.registry import ordered_axes, size_axes, size_limits
 from ngsi.matrix.select.discovery import open_trials
+from ngsi.matrix.select.trials import Trials
 from ngsi.progress import describe
 
 
@@ -75,10 +76,20 @@ def score_sizes(
         if counts[partition : partition + 1] == [fitted[ROW_CLUSTERS]]:
             starts[fitted[ROW_CLUSTERS]] = first, partition
 
-    chains = "row" in ordered_axes(structure)
-    opened = partial(open_trials, prepared.values, seed=seed, row_chains=chains, **prepared.setting)
-    with opened() as trials:
-        folds = trials.problem.folds
+    chains, held = "row" in ordered_axes(structure), given if shaped else fitted
+    with open_trials(prepared.values, seed=seed, sizes=held, row_chains=chains, **prepared.setting) as trials:
+        return _compared(trials, structure, tried, fitted, starts if shaped else None)
+
+
+def _compared(
+    trials: Trials,
+    structure: Structure,
+    tried: Mapping[str, list[int]],
+    fitted: dict[str, int],
+    starts: Mapping[int, tuple[GroupFinder, int]] | None,
+) -> list[SizeScore]:
+    """Groups with shapes have ``starts``: for each number of them, a finder and one of its partitions."""
+    shaped = starts is not None
 
     @cache
     def scored(name: str | None, value: int) -> list[FoldScore]:
@@ -91,13 +102,12 @@ def score_sizes(
         describe(f"{name} {value}" if name else "")
         fixed = fitted if name is None else fitted | {name: value}
         # The number of groups leaves the factors beneath them as the search fitted them.
-        held = given if shaped and name == ROW_CLUSTERS and value > 1 else fixed
-        finder, start = starts.get(fixed.get(ROW_CLUSTERS, 0), (None, None))
-        if shaped and finder is None and value > 1:
+        held = None if shaped and name == ROW_CLUSTERS and value > 1 else fixed
+        trials.finder, start = (starts or {}).get(fixed.get(ROW_CLUSTERS, 0), (None, None))
+        if shaped and start is None and value > 1:
             return []
-        with opened(sizes=held, finder=finder) as trials:
-            trial = trials.refitted(Trial(structure), Refit(start), is_open)
-            return trial.scores if trial.usable else []
+        trial = trials.refitted(Trial(structure), Refit(start), held, is_open)
+        return trial.scores if trial.usable else []
 
     def reference(name: str) -> list[FoldScore]:
         return scored(name, fitted[name]) if shaped else scored(None, 0)
@@ -114,7 +124,7 @@ def score_sizes(
             SizeScore(
                 name,
                 value,
-                placed(scores[value], own, folds.count),
+                placed(scores[value], own, trials.folds),
                 closest if value == fitted[name] else both[0].stderr,
                 not any(difference.exceeds(CLEAR_AMONG_EQUALS) for difference in both),
             )

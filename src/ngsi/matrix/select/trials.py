@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -123,10 +123,16 @@ class Trials:
         for structure, own in zip(self.labels, among, strict=True):
             self.all[structure].diagnostics["among_partitions"] = own
 
-    def refitted(self, known: Trial, refit: Refit, is_open: Callable[[Trial], bool] | None = None) -> Trial:
+    def refitted(
+        self,
+        known: Trial,
+        refit: Refit,
+        sizes: Mapping[str, int] | None = None,
+        is_open: Callable[[Trial], bool] | None = None,
+    ) -> Trial:
         """Shapes are fitted to its training rows, from where the finder puts those.
 
-        It gets further folds for as long as it ``is_open``.
+        ``sizes`` stand in for the problem's. It gets further folds for as long as it ``is_open``.
         """
         trial = Trial(known.structure, known.parent, known.level, known.probability)
         problem, start = self.problem, None
@@ -134,13 +140,15 @@ class Trials:
             assert self.finder is not None
             with np.errstate(all="ignore"):
                 start = self.finder.proposals[refit.partition].of_rows(problem.folds.rows)
-        held = replace(problem, sizes={**problem.sizes, "rank": refit.rank}) if refit.rank else None
+        sizes = {**problem.sizes, "rank": refit.rank} if refit.rank else sizes
+        held = None if sizes is None or sizes == problem.sizes else replace(problem, sizes=sizes)
         for index in range(max(self.folds, problem.folds.most)):
             if index >= self.folds and not (is_open and trial.usable and is_open(trial)):
                 break
             training = start and start.of_rows(problem.folds.training_rows(index))
-            fitting = held.new_engine(index) if held else problem.engine(index)
-            self.record(trial, score_with(*fitting, known.structure, training))
+            engine, fold = held.new_engine(index) if held else problem.engine(index)
+            engine.borrow(problem.engine(index)[0])
+            self.record(trial, score_with(engine, fold, known.structure, training))
         return trial
 
     def run(self, trials: Sequence[Trial], to_the_end: bool = False) -> None:
