@@ -9,7 +9,7 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
 
-TREES, CANDIDATES, DEEPEST = 24, 10, 30
+TREES, CANDIDATES = 24, 8
 
 
 def votes(inputs: Array, outputs: Array, queries: Array, left_out: Array, rng: np.random.Generator) -> Array:
@@ -20,17 +20,18 @@ def votes(inputs: Array, outputs: Array, queries: Array, left_out: Array, rng: n
     trees, asked = np.nonzero((left_out < 0) | ~in_bag[:, left_out])
     found, places = np.full((TREES, len(queries)), np.nan), trees
     inputs, queries, outputs = (np.asarray(x, np.float32, order="C") for x in (inputs, queries, outputs))
-    for _ in range(DEEPEST):
+    for _ in range(2 * len(inputs).bit_length()):
         # The nodes that hold a query are numbered afresh, and their rows are put side by side.
         is_live = np.bincount(places, minlength=nodes.max() + 1) > 0
         numbers, kept = is_live.cumsum() - 1, np.flatnonzero(is_live[nodes])
-        kept = kept[np.argsort(nodes[kept], kind="stable")]
+        # NumPy sorts short integers by radix.
+        kept = kept[np.argsort(nodes[kept].astype(np.min_scalar_type(len(is_live))), kind="stable")]
         nodes, rows, places = numbers[nodes[kept]], rows[kept], numbers[places]
         counts = np.bincount(nodes)
-        means = np.bincount(nodes, outputs[rows]) / counts
+        means = (np.bincount(nodes, outputs[rows]) / counts).astype(np.float32)
         found[trees, asked] = means[places]
-        columns, cuts, gains = _best_cuts(inputs, rows, np.float32(outputs[rows] - means[nodes]), counts, rng)
-        if not (go_on := gains[places] > 1e-12).any():
+        columns, cuts, gains = _best_cuts(inputs, rows, outputs[rows] - means[nodes], counts, rng)
+        if not (go_on := (gains[places] > 1e-12) & (counts[places] > 2)).any():
             break
         trees, asked, places = trees[go_on], asked[go_on], places[go_on]
         places = 2 * places + (queries[asked, columns[places]] > cuts[places])
@@ -47,7 +48,7 @@ def _best_cuts(
     cells = inputs.take(columns.repeat(counts, axis=1) + rows * width)
     low, high = np.minimum.reduceat(cells, starts, axis=1), np.maximum.reduceat(cells, starts, axis=1)
     cuts = low + (high - low) * rng.random(low.shape, np.float32)
-    above = np.float32(cells > cuts.repeat(counts, axis=1))
+    above = (cells > cuts.repeat(counts, axis=1)).astype(np.float32)
     sizes, sums = (np.add.reduceat(part, starts, axis=1) for part in (above, above * residuals))
     pairs = sizes * (counts - sizes)
     gains = (pairs > 0) * sums**2 / np.maximum(pairs, 1)
