@@ -119,7 +119,7 @@ def tried(values):
 
 
 def test_no_predictor_sees_the_cell_that_it_is_tried_on():
-    errors = tried(np.random.default_rng(0).normal(size=(150, 12)))
+    errors = tried(np.random.default_rng(0).normal(size=(600, 12)))
     assert errors.min() > 0.97 * errors[0]
 
 

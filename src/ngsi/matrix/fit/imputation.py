@@ -26,7 +26,7 @@ TRIAL_SHARES, TRIAL_CELLS = (0.05, 0.125), 1000
 """The share of the observed cells that one trial hides, and how many it aims at."""
 MOST_TRIALS, ENOUGH_CELLS, FEWEST_TRIAL_CELLS = 5, 180, 50
 """Each trial refits the model, so only a small table has more than one."""
-BORROWED_CELLS = 30
+BORROWED_CELLS = 60
 EVEN_CELLS = 30
 """The pull toward equal weights. Weights that are fitted to few cells do worse than a plain average."""
 HELPS, MISCOVERS = 1.5, 2.5
@@ -34,6 +34,8 @@ HELPS, MISCOVERS = 1.5, 2.5
 CONTRADICTS = 2.0
 """How many times farther out a row may be against the correlations than column by column."""
 COVERAGE, REACH = 0.9, 1.6449
+POWER_RIDGE = 50
+"""Squared errors are so noisy that their growth with a row's gaps is drawn toward none."""
 
 
 class _Outcome(NamedTuple):
@@ -184,7 +186,7 @@ def _stretch(squared_scores: Array) -> float:
 def _stretches(squared_scores: Array, tried_gaps: Array, row_gaps: Array) -> Array:
     """The same, in rows with so many gaps. Errors grow with those, and a trial's rows have more of them."""
     logs, sizes = np.log(tried_gaps), np.minimum(squared_scores, np.quantile(squared_scores, 0.95)) + 1e-12
-    power = max((logs - logs.mean()) @ sizes / sizes.mean() / (len(logs) * logs.var() + 1), 0)
+    power = max((logs - logs.mean()) @ sizes / sizes.mean() / (len(logs) * logs.var() + POWER_RIDGE), 0)
     reached = row_gaps.clip(tried_gaps.min(), tried_gaps.max())
     return np.asarray(_stretch(squared_scores / tried_gaps**power) * reached**power)
 
