@@ -38,6 +38,8 @@ class Batch:
 
     def sums(self, values: Array) -> Array:
         """Over each partition's clusters, which are the first axis."""
+        if len(self) == 1:
+            return np.asarray(values.sum(axis=0, keepdims=True))
         return np.asarray(self._summing @ values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
 
     def least(self, values: Array) -> Array:
@@ -71,12 +73,12 @@ class Batch:
 
     def normalise(self, log_weights: Array) -> tuple[Array, Array]:
         """In place, each point's probabilities in each partition. Also the logs of their total weights."""
-        weights = log_weights.T
+        weights, owners = log_weights.T, self.owners if len(self) > 1 else 0
         peaks = self.most(weights)
-        weights -= peaks[self.owners]
+        weights -= peaks[owners]
         np.exp(np.maximum(weights, LEAST_LOG, out=weights), out=weights)
         totals = self.sums(weights)
-        weights *= (1 / totals)[self.owners]
+        weights *= (1 / totals)[owners]
         return log_weights, np.log(totals) + peaks
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 from scipy.cluster.hierarchy import linkage
@@ -10,13 +11,19 @@ from scipy.spatial.distance import pdist
 
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, evenly, square_root
+from ngsi.matrix.algebra.batch import renumbered
 from ngsi.matrix.algebra.cloud import Cloud
 from ngsi.matrix.algebra.mixture import Partition, centres_of, closeness, fit_mixture
 from ngsi.matrix.starts.residual import Residual
 
 TREE_POINTS = 700
 """Ward's tree is quadratic, so it is built on at most this many points."""
-K_MEANS_STEPS = 30
+LADDER = [round(2 * 1.6**step) for step in range(14)]
+TRIAL_STEPS, FINAL_STEPS, K_MEANS_STEPS = 2, 8, 30
+CLOSE = 5.0
+"""In nats."""
+NEARLY_ROUND = 2.5
+"""Noise whose variances differ by less than this factor gives much the same tree as round noise."""
 
 
 def ward_cut(tree: Array, count: int) -> Array:
@@ -26,7 +33,7 @@ def ward_cut(tree: Array, count: int) -> Array:
     top[merges] = (leaves + np.arange(len(merges)))[:, None]
     for _ in range(leaves.bit_length()):
         top = top[top]
-    return np.eye(count)[np.unique(top[:leaves], return_inverse=True)[1]]
+    return np.eye(count).take(renumbered(top[:leaves]), axis=0)
 
 
 def find_clusters(points: Array, residual: Residual, size: int | None) -> tuple[Array, bool]:
@@ -48,7 +55,7 @@ def find_clusters(points: Array, residual: Residual, size: int | None) -> tuple[
         )
 
     best = _best_cut(cloud, cloud.points, residual, size, merit)
-    if residual.full:
+    if residual.full and np.linalg.cond(best.mixture.precisions[0]) > NEARLY_ROUND:
         # Distances mean most in the metric of the noise within clusters, which is only now known.
         white = cloud.points @ square_root(best.mixture.precisions[0])
         best = max(best, _best_cut(cloud, white, residual, size, merit), key=merit)
@@ -61,31 +68,38 @@ def _best_cut(
     some = evenly(len(metric), max(TREE_POINTS, size or 0))
     tree = linkage(pdist(metric[some]), "ward")
     most = min(len(some), size or max(2, len(some) // 2))
-    tried: dict[int, Partition] = {}
 
-    def attempt(count: int) -> float:
-        if count not in tried:
-            memberships = np.zeros((len(metric), count))
-            memberships[some] = ward_cut(tree, count)
-            tried[count] = fit_mixture(cloud, memberships, 4, covariances=residual, prune=size is None)
-        return merit(tried[count])
+    def from_cut(count: int, steps: int) -> Partition:
+        memberships = np.zeros((len(metric), count))
+        memberships[some] = ward_cut(tree, count)
+        return fit_mixture(cloud, memberships, steps, covariances=residual, prune=size is None)
 
     if size is not None:
-        attempt(most)
-        return tried[most]
-    coarse = [count for count in np.unique(np.round(2 * 1.6 ** np.arange(14)).astype(int)) if count < most]
+        return from_cut(most, 2 * TRIAL_STEPS)
+    tried: dict[int, Partition] = {}
+
+    @cache
+    def attempt(count: int) -> float:
+        tried[count] = from_cut(count, TRIAL_STEPS)
+        return merit(tried[count])
+
     best = 2
-    for step, count in enumerate([*coarse, most]):
+    for step, count in enumerate([*(count for count in LADDER if count < most), most]):
         if attempt(count) > attempt(best):
             best = count
-        elif count > 2.2 * best and step > 3:
+        elif step > 3:
             break
     stride = max(1, round(best / 4))
     while stride:
         near = [count for count in (best - stride, best + stride) if 2 <= count <= most]
         moved = max([best, *near], key=attempt)
         stride, best = (stride if moved != best else stride // 2), moved
-    return fit_mixture(cloud, tried[best].memberships, 6, covariances=residual, prune=True)
+    # Overlapping clusters settle slowly, so a close second may yet overtake.
+    close = [count for count in tried if attempt(count) >= attempt(best) - CLOSE]
+    hopeful = (tried[count].memberships for count in sorted(close, key=attempt)[-2:])
+    return max(
+        (fit_mixture(cloud, own, FINAL_STEPS, covariances=residual, prune=True) for own in hopeful), key=merit
+    )
 
 
 def filled_labels(points: Array, labels: Array, size: int) -> Array:
