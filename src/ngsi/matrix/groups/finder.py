@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -60,15 +60,15 @@ class GroupFinder:
         values = self.prepared.values
         rows = evenly(values.shape[0], max(MOST_ROWS, 10 * MOST_CELLS // values.shape[1]))
         weights = np.sin(np.arange(1, values.shape[1] + 1))
-        # The levels of a discrete column keep their unit, which must not decide the order.
-        levelled, some = self.prepared.types.is_scale, rows[evenly(len(rows), MOST_CELLS // len(weights))]
-        low, width = np.zeros(len(weights)), np.ones(len(weights))
-        if levelled.any():
-            cells = dense(values[some])[:, levelled]
-            low[levelled] = np.nan_to_num(np.fmin.reduce(cells))
-            width[levelled] = np.fmax(np.fmax.reduce(cells) - low[levelled], 1e-9)
-        blocks = ((dense(values[rows[block]]) - low) / width for block in row_blocks(rows, len(weights)))
-        keys = [np.nan_to_num(cells) @ weights for cells in blocks]
+
+        def blocks() -> Iterator[Array]:
+            return (dense(values[rows[block]]) for block in row_blocks(rows, len(weights)))
+
+        # Prepared columns may keep their units, which must not decide the order. A gap is like no value.
+        ends = np.vstack([(np.fmin.reduce(cells), np.fmax.reduce(cells)) for cells in blocks()])
+        low = np.fmin.reduce(ends)
+        width = np.fmax(np.fmax.reduce(ends) - low, 1e-9)
+        keys = [np.nan_to_num((cells - low) / width, nan=-np.pi / 10) @ weights for cells in blocks()]
         order = np.argsort(np.concatenate(keys), kind="stable")
         return rows[order[evenly(len(rows), min(MOST_ROWS, MOST_CELLS // len(self._columns)))]]
 
