@@ -239,7 +239,9 @@ def _with_rows_placed(summary: Summary, reading: Reading, codes: dict[str, Array
     return replace(summary, rows=reading.side(summary.rows, codes), columns=columns), reading
 
 
-def refitted(prepared: Prepared, summary: Summary, seed: int, like: Distribution | None = None) -> RowModel:
+def refitted(
+    prepared: Prepared, summary: Summary, seed: int, like: Distribution | None = None, *, hurry: bool = False
+) -> RowModel:
     """The summary's model, fitted again. Clusters with shapes start from those of ``like``, or the rows'."""
     start, (codes, memberships) = None, (summary.rows.codes, summary.rows.memberships)
     if like is not None:
@@ -250,7 +252,13 @@ def refitted(prepared: Prepared, summary: Summary, seed: int, like: Distribution
         start = Start(memberships, np.eye(memberships.shape[1]))
     sizes = {name: size for name, size in summary.sizes.items() if name in size_names(summary.structure)}
     fit = fit_whole(
-        prepared.values, summary.structure, seed=seed, sizes=sizes, start=start, **prepared.setting
+        prepared.values,
+        summary.structure,
+        seed=seed,
+        sizes=sizes,
+        start=start,
+        hurry=hurry,
+        **prepared.setting,
     )
     return fit.row_model()
 
