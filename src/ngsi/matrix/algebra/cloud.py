@@ -14,7 +14,7 @@ from ngsi.matrix.algebra.batch import Batch
 MOST_DIMENSIONS = 16
 """A shape costs their square, so clusters get shapes in only this many of a cloud's leading dimensions."""
 SINGLE_JITTER = 1e-4
-"""This share of each variance hides the errors of single precision, however tight a cluster is."""
+"""This share of each mean square hides the errors of single precision, however tight a cluster is."""
 
 
 @cache
@@ -48,9 +48,9 @@ class Cloud:
         return Cloud(self.points[:, :size], self.rounding[:size, :size])
 
     def in_single_precision(self) -> Cloud:
-        """For points about 0. EM is twice as quick, and points that differ only by rounding become equal."""
+        """EM is twice as quick, and points that differ only by rounding become equal."""
         points = np.asfortranarray(self.points, np.float32)
-        rounding = self.rounding.astype(np.float32) + np.diag(SINGLE_JITTER * points.var(axis=0))
+        rounding = self.rounding.astype(np.float32) + np.diag(SINGLE_JITTER * (points**2).mean(axis=0))
         return Cloud(points, rounding.astype(float))
 
     @cached_property

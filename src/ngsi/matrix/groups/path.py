@@ -110,7 +110,9 @@ class ModelPath:
         for fit in (*self._own.values(), *self._shared.values()):
             evidences[fit.size] = max(evidences[fit.size], fit.evidence)
         gains = evidences - evidences[1]
-        end = max(int(np.argmax(gains >= (1 - WORTH_GOING_ON) * gains.max())) + PATIENCE, FEWEST_TRIED)
+        # Among many clusters, each is a small part of the gain.
+        little = WORTH_GOING_ON * np.minimum(1, FEW_CLUSTERS / np.arange(1, size + 2)) ** 2
+        end = max(int(np.argmax(gains >= (1 - little) * gains.max())) + PATIENCE, FEWEST_TRIED)
         return end if end <= size else None
 
     def _climb(self, sizes: Sequence[int]) -> None:
