@@ -24,6 +24,8 @@ CAREFUL_SIZE = 16
 """With more features than this, each move costs much and changes little, so the search is brief."""
 CHANCE = 0.025
 """How often each of Mardia's tests lets Gaussian points through to the slow search."""
+FAR_BEHIND = 0.7
+"""The nats a point by which features may trail Gaussian factors and still be worth improving."""
 REACH = 0.3
 """The nats a point that EM may add to what a proposal promises."""
 
@@ -83,15 +85,16 @@ def find_features(
             sample, np.column_stack([best.on, _threshold(best.errors @ _lead(best.errors))]), residual, 3
         )
     rival = _gaussian_evidence(sample, white.shape[1], residual) if size is None else -np.inf
-    cost = _cost(_rates(best.on), len(sample), best.effects @ best.whitening, residual)
-    if best.evidence > rival - cost / 2 or _could_be_binary(white):
-        best = _climb(sample, _grown(sample, best, residual, size, rng), residual, size)
+    hopeful = rival - FAR_BEHIND * len(sample)
+    if best.evidence > hopeful or _could_be_binary(white):
+        best = _grown(sample, best, residual, size, rng)
+    if best.evidence > hopeful:
+        best = _climb(sample, best, residual, size)
     if best.evidence < rival and residual.full:
         # The other sources can stay in the residual, so a few features may pay where all together do not.
         strongest = np.argmax(((best.effects @ best.whitening) ** 2).sum(axis=1))
-        best = _refine(sample, best.on[:, [strongest]], residual, 3)
-        if best.evidence > rival - cost / len(white.T):
-            best = _climb(sample, best, residual, size)
+        few = _climb(sample, _refine(sample, best.on[:, [strongest]], residual, 3), residual, size)
+        best = max(best, few, key=lambda found: found.evidence)
     on = Binary(_rates(best.on)).infer_within(best.explain(points - centre), 2 * SEARCH_BEAM).mean
     flip = on.mean(axis=0) > 0.5
     if anchored:
