@@ -69,7 +69,7 @@ class Evidence:
     def shifted(self, origin: Array) -> tuple[Evidence, Array]:
         """The evidence about ``a - origin``, and the log-likelihood at the origin."""
         pull = self.times(origin)
-        return replace(self, linear=self.linear - pull), ((self.linear - 0.5 * pull) * origin).sum(axis=1)
+        return replace(self, linear=self.linear - pull), dot_rows(self.linear - 0.5 * pull, origin)
 
     def through(self, mixing: Array) -> Evidence:
         """The evidence about ``u``, where ``a = u @ mixing``."""
@@ -95,7 +95,8 @@ class Evidence:
     def divergence(self, posterior: Posterior) -> Array:
         """Each row's Kullback-Leibler divergence from the prior that gave this posterior."""
         fit = dot_rows(self.linear - 0.5 * self.times(posterior.mean), posterior.mean)
-        return fit - 0.5 * (self.stacked() * posterior.covariance).sum(axis=(1, 2)) - posterior.log_evidence
+        spread = np.einsum("...jk,...jk->...", self.precision, posterior.covariance)
+        return fit - 0.5 * spread * (1 if self.scale is None else self.scale) - posterior.log_evidence
 
     def pooled(self, covariances: Array) -> Array:
         """Row covariances in the form that a ``Posterior`` keeps for this evidence."""

@@ -38,7 +38,7 @@ class Regression:
     def of(cls, block: Cells, codes: Array, covariance: Array) -> Regression:
         pooled = covariance[0] if len(covariance) == 1 else covariance.mean(axis=0)
         if block.weights is None:
-            means = codes.mean(axis=0)
+            means = np.ones(len(codes)) @ codes / len(codes)
             centred = codes - means
             cross = (centred.T @ block.values).T
             gram = centred.T @ centred + len(codes) * pooled
@@ -72,7 +72,7 @@ class Regression:
         )
 
     def evidence(self, noise: Array) -> Evidence:
-        if np.ptp(noise) == 0 and self.gram.ndim == 2:
+        if self.gram.ndim == 2 and noise[0] == noise[-1] and np.ptp(noise) == 0:
             return Evidence(self.cross / noise[0], self.gram / noise[0], None, self.positions)
         return Evidence(self.cross / noise[:, None], self.gram, 1 / noise, self.positions)
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from ngsi.matrix.algebra.arrays import Array, scatter
+from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.evidence import Blur, Evidence, Posterior
 from ngsi.matrix.algebra.gaussians import Gaussians
 from ngsi.matrix.grammar.structure import Path
@@ -31,19 +31,20 @@ class Gaussian(Prior, saved_as="gaussian"):
     def around(cls, rows: Array, form: Form, posterior_covariance: Array | float = 0.0) -> Gaussian:
         """The Gaussian of this form that fits rows whose own covariance is ``posterior_covariance``."""
         count, size = rows.shape
-        covariance = scatter(rows) + posterior_covariance
-        variances = np.diagonal(covariance)
         if form == "shrunk":
             second = rows.T @ rows / count + posterior_covariance
             plain = np.diag(second.diagonal() + 1e-6 * second.diagonal().mean() + 1e-100)
             return cls(
                 np.zeros(size), (count * second + DIAGONAL_ROWS * plain) / (count + DIAGONAL_ROWS), form
             )
+        centred = rows - (mean := np.ones(count) @ rows / count)
+        covariance = centred.T @ centred / count + posterior_covariance
+        typical = covariance.trace() / size
         if form == "round":
-            covariance = np.eye(size) * variances.mean()
+            covariance = np.eye(size) * typical
         elif form == "diagonal":
-            covariance = np.diag((count * variances + 2 * variances.mean()) / (count + 2))
-        return cls(rows.mean(axis=0), covariance + np.eye(size) * (1e-12 * variances.mean() + 1e-100), form)
+            covariance = np.diag((count * covariance.diagonal() + 2 * typical) / (count + 2))
+        return cls(mean, covariance + np.eye(size) * (1e-12 * typical + 1e-100), form)
 
     def gaussians(self, nearby: Nearby = None) -> Gaussians:
         return Gaussians.single(self.mean, self.covariance)
