@@ -96,7 +96,9 @@ class Factorisation(Factors, BlockFit):
             model = self.start(emission, left, model.right, codes, self.visible)
             gain, bound = emission.gain(bound, evidence, codes, model.loadings)
             gain /= max(self.block.shape)
-            model = replace(model, movement=min(model.emission.movement, max(gain, 0) / SETTLED_GAIN))
+            # The bound leaves out the priors' own costs, and so may fall a little near the end.
+            change = max(gain / SETTLED_GAIN, -gain / LEAST_GAIN)
+            model = replace(model, movement=min(model.emission.movement, change))
             if model.settled or gain < least_gain:
                 break
         return model
