@@ -69,7 +69,7 @@ def real_tables(data, sealed):
     }
 
 
-GRID = ("Tables", "Seconds a search", "Of the grid's time", "Slower than the grid")
+GRID = ("Tables", "Seconds a search", "Of the grid's time", "Median", "Slower than the grid")
 
 
 def beside_grid(tables):
@@ -81,7 +81,9 @@ def beside_grid(tables):
         times.append((seconds, timed(grid, numbers)[1]))
         row(name, table.shape, found.structure, f"{seconds:.2f} s", f"grid {times[-1][1]:.2f} s")
     ours, theirs = np.transpose(times)
-    return searches, [f"{ours.mean():.2f}", f"{ours.sum() / theirs.sum():.2f}", out_of(ours > theirs)]
+    # A few tables on which the grid does not converge can carry the ratio of the totals.
+    figures = ours.mean(), ours.sum() / theirs.sum(), np.median(ours / theirs)
+    return searches, [*(f"{figure:.2f}" for figure in figures), out_of(ours > theirs)]
 
 
 def beside_exhaustive(searches):
