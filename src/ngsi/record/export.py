@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import math
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -59,7 +60,12 @@ def export(record: Record, folder: PathLike) -> list[str]:
         target.mkdir(parents=True, exist_ok=True)
         for name, frame in steps(frames.items()):
             path = target / f"{name}.csv"
-            write_frame(frame, path, index=name not in ("size_scores", "odd_cells", "factor_fit"))
+            if name == "factor_scores" and frame.equals(frames.get("row_factors")):
+                # Where all factors are main ones. Spelling the numbers again would take far longer.
+                with atomic_path(path) as temporary:
+                    shutil.copyfile(target / "row_factors.csv", temporary)
+            else:
+                write_frame(frame, path, index=name not in ("size_scores", "odd_cells", "factor_fit"))
             others = [line for line in _exported(target) if not line.endswith(f" {path.name}")]
             with atomic_path(target / _CHECKSUMS) as temporary:
                 temporary.write_text("\n".join([*others, _checksum(path), ""]), encoding="utf-8")

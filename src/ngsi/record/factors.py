@@ -106,10 +106,12 @@ def pattern(record: Record, k: int, rotation: str | None) -> tuple[Array, Array]
 def scores(record: Record, k: int, rotation: str | None, rows: Array) -> Array:
     """Of some prepared rows. The main factors are read from the pick's codes, as the Model reads them."""
     loadings, found = pattern(record, k, rotation)[0], unrotated(record, k)
-    if not has_free_axes(record) or k != usual_count(record) or (axes := main_axes(record)) is None:
+    if not has_free_axes(record) or k != usual_count(record) or main_axes(record) is None:
         return found.scores(rows) @ _onto(loadings, found.loadings)
-    usual = pattern(record, k, USUAL_ROTATION)[0]
-    return record.summary.rows.codes[rows] @ axes[:, :k] @ _onto(loadings, usual)
+    usual = shown(record).rows.codes[rows, :k]
+    if rotation == USUAL_ROTATION:
+        return usual
+    return usual @ _onto(loadings, pattern(record, k, USUAL_ROTATION)[0])
 
 
 def has_free_axes(record: Record) -> bool:

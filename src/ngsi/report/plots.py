@@ -217,10 +217,10 @@ def compare_tails(axes: Axes, samples: dict[str, Array]) -> None:
 
 def _plain_log_ticks(axes: Axes) -> None:
     """Matplotlib writes powers of ten as formulas, which the reports switch off."""
-    from matplotlib.ticker import NullFormatter
+    from matplotlib.ticker import NullLocator
 
     axes.yaxis.set_major_formatter("{x:,g}")
-    axes.yaxis.set_minor_formatter(NullFormatter())
+    axes.yaxis.set_minor_locator(NullLocator())
 
 
 def magnitudes(view: View) -> Picture:

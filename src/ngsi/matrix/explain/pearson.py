@@ -37,8 +37,8 @@ class Pearson(Correlations):
             for block in np.array_split(rows, 1 + len(rows) * count**2 // BLOCK_CELLS)
         ]
         """Rows with equally many gaps."""
-        first = Moments(np.zeros(self.width), scatter(np.nan_to_num(self._cells)), np.inf)
-        self._saturated = self._settled(first, lambda covariance: covariance)
+        self._saturated = Moments(np.zeros(self.width), scatter(np.nan_to_num(self._cells)), np.inf)
+        self._saturated = self._settled(self._saturated, lambda covariance: covariance)
         self.matrix = self._saturated.covariance
 
     @property
@@ -88,8 +88,11 @@ class Pearson(Correlations):
 
     def _expected(self, mean: Array, covariance: Array) -> Moments:
         """The table's moments, with each gap distributed as this Gaussian has it, given its row."""
-        precision, errors = np.linalg.inv(covariance), np.nan_to_num(self._cells - mean)
-        spread, volume = np.zeros(self.width**2), self.count * np.linalg.slogdet(covariance)[1]
+        precision, volume = np.linalg.inv(covariance), self.count * np.linalg.slogdet(covariance)[1]
+        if not self.has_gaps:
+            misfit = self.count * np.vdot(precision, self._saturated.covariance)
+            return self._saturated._replace(deviance=float(volume + misfit))
+        errors, spread = np.nan_to_num(self._cells - mean), np.zeros(self.width**2)
         for rows in self._blocks:
             gaps = np.nonzero(np.isnan(self._cells[rows]))[1].reshape(len(rows), -1)
             places = gaps[:, :, None] * self.width + gaps[:, None, :]

@@ -15,6 +15,8 @@ ROTATIONS = ("oblimin", "varimax")
 MOST_STEPS, TOLERANCE = 500, 1e-6
 RANDOM_STARTS, MOST_RESTARTED = 4, 10
 STEP = 1e-6
+SUFFICIENT = 1e-4
+"""The share of the fall that its slope promises, which a step must reach (Armijo)."""
 
 
 def rotated(loadings: Array, rotation: str | None) -> tuple[Array, Array]:
@@ -104,17 +106,20 @@ def _oblimin(loadings: Array, turn: Array) -> tuple[float, Array, Array]:
     others = 1 - np.eye(len(turn))
     (cost, pattern, gradient), step = measured(turn), 1.0
     for _ in range(MOST_STEPS):
-        slope, step = float((gradient**2).sum()), 2 * step
-        if slope < TOLERANCE**2:
+        if (slope := float(np.vdot(gradient, gradient))) < TOLERANCE**2:
             break
         for _ in range(30):
             moved = turn - step * gradient
             moved /= np.linalg.norm(moved, axis=0)
             trial = measured(moved)
-            if cost - trial[0] > step * slope / 2:
+            if cost - trial[0] > SUFFICIENT * step * slope:
                 break
             step /= 2
         else:
             break
+        # Barzilai and Borwein's step, from the curvature along the last one.
+        change = trial[2] - gradient
+        bend = float(np.vdot(moved - turn, change))
+        step = bend / float(np.vdot(change, change)) if bend > 0 else 2 * step
         turn, (cost, pattern, gradient) = moved, trial
     return cost, pattern, turn.T @ turn
