@@ -16,6 +16,8 @@ END, STEPS = 9, 512
 """The tables reach this far both ways, with so many points in each unit."""
 TAIL = -4.5
 """Below this, a difference of two tabulated probabilities has too few digits for its curvature."""
+LEAST_VARIANCE = 1e-4
+"""Derivatives are taken over at least this, and the mean is corrected for it."""
 WIDE = 1.0
 """Three points average a log probability over so wide a Gaussian. Past it they miss the bend at its end, and
 sites that are taken from them swing."""
@@ -58,7 +60,7 @@ def log_between(low: Array, high: Array) -> Array:
 
 def blurred(log_chance: Callable[..., Array], variance: Array, *ends: Array) -> tuple[Array, Array, Array]:
     """The mean, slope and negated curvature of a log probability, as its ends move by a Gaussian step."""
-    spread = np.broadcast_to(np.sqrt(np.maximum(variance, 1e-4)), ends[0].shape).ravel()
+    spread = np.broadcast_to(np.sqrt(np.maximum(variance, LEAST_VARIANCE)), ends[0].shape).ravel()
     flat, found = [end.ravel() for end in ends], np.empty((3, len(spread)))
     wide = np.flatnonzero(spread > WIDE)
     # Where most are narrow, it is quicker to do the others twice than to pick those out.
@@ -69,7 +71,7 @@ def blurred(log_chance: Callable[..., Array], variance: Array, *ends: Array) -> 
     found[1] /= spread
     found[2] /= spread * spread
     level, slope, bend = found.reshape(3, *ends[0].shape)
-    return level, slope, bend
+    return level + bend * np.maximum(LEAST_VARIANCE - variance, 0) / 2, slope, bend
 
 
 def _near(table: tuple[Array, Array, Array], scores: Array) -> Array:
