@@ -54,14 +54,14 @@ def _is_smoothed(record: Record) -> bool:
 
 
 def _with_more_hidden(record: Record, hidden: Array) -> PredictiveMoments:
-    """From the picked model, fitted without those cells."""
+    """From the picked model, fitted without those cells. A trial cannot tell whether it was polished."""
     prepared, seed = record.prepared, record.options.seed
     values = np.where(hidden, np.nan, dense(prepared.values))
     if _is_smoothed(record):
-        fit = fit_whole(values, record.structure, seed=seed, **prepared.setting)
+        fit = fit_whole(values, record.structure, seed=seed, hurry=True, **prepared.setting)
         return _from_smoother(record, fit.summary, np.isnan(values))
     thinned = replace(prepared, values=values)
-    rows = modelling.refitted(thinned, record.fitted, seed, record.distribution)
+    rows = modelling.refitted(thinned, record.fitted, seed, record.distribution, hurry=True)
     return _from_model(thinned, modelling.distribution_of(thinned, rows).warped(record.distribution.warps))
 
 
