@@ -3,15 +3,18 @@
 import numpy as np
 import pytest
 from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.spatial.distance import cdist
 from scipy.stats import multivariate_t
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
 import ngsi
+from ngsi.matrix.algebra.batch import Batch
 from ngsi.matrix.algebra.cloud import Cloud
 from ngsi.matrix.algebra.covariances import DEGREES
-from ngsi.matrix.algebra.mixture import fit_mixture
+from ngsi.matrix.algebra.mixture import ONE_SHAPE, fit_mixture
 from ngsi.matrix.groups.agreement import agreements
-from ngsi.matrix.groups.dip import dips
+from ngsi.matrix.groups.dip import dips, spanning_trees
 from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.groups.separation import Separation
 from ngsi.matrix.prepare.steps import prepare
@@ -98,6 +101,47 @@ def test_the_model_path_depends_neither_on_the_order_of_the_rows_nor_on_the_unit
         own.labels.tolist() for own in second.proposals
     ]
     assert {2, 3, 4, 5} <= {own["count"] for own in first.partitions()}
+
+
+def test_neither_like_units_nor_gaps_among_answers_reorder_the_rows_of_the_path():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(80, 5))
+    answers = np.where(rng.random((80, 5)) < 0.1, np.nan, values > 0)
+    for table, other in (
+        (values * [1, 1.1, 1.2, 1, 0.9], values * [1, 1e3, 1, 10, 1]),
+        (answers, answers[::-1]),
+    ):
+        first, second = (GroupFinder(prepare(own)).separation.cloud.points for own in (table, other))
+        np.testing.assert_allclose(first, second, atol=1e-8)
+
+
+def test_the_model_path_goes_on_while_it_gains():
+    rng, labels = np.random.default_rng(0), np.arange(300) % 30
+    finder = GroupFinder(prepare(rng.normal(size=(30, 8))[labels] + rng.normal(0, 0.15, (300, 8))))
+    assert agreements([labels[finder.rows]], [own.labels for own in finder.proposals])[0].max() == 1
+
+
+def slices_of_a_cloud():
+    points = np.random.default_rng(0).normal(size=(150, 3)) * [4, 2, 1]
+    return points, [points[:, count % 3].argsort().argsort() * count // 150 for count in (4, 2, 11, 3)]
+
+
+def test_a_partition_is_measured_in_a_batch_as_it_is_alone():
+    points, labellings = slices_of_a_cloud()
+    together = Separation(Cloud.exact(points), points, np.zeros(3, bool)).of_each(labellings)
+    assert together == [pytest.approx(described(points, own), rel=1e-3, abs=1e-3) for own in labellings]
+
+
+def test_neighbouring_groups_are_joined_by_the_shortest_tree():
+    points, labellings = slices_of_a_cloud()
+    batch = Batch.of(labellings)
+    fit = fit_mixture(Cloud.exact(points), batch.members(labellings), 1, covariances=ONE_SHAPE, batch=batch)
+    edges, gaps, _ = spanning_trees(fit.mixture)
+    for at, own in enumerate(each.mixture for each in fit.each()):
+        apart = cdist(own.centres, own.centres, "mahalanobis", VI=own.precisions.mean(axis=0))
+        inside = batch.owners[edges[0]] == at
+        np.testing.assert_allclose(gaps[inside], apart[tuple(edges[:, inside] - batch.starts[at])])
+        assert gaps[inside].sum() == pytest.approx(minimum_spanning_tree(apart).sum())
 
 
 def test_many_cuts_of_one_wide_cloud_are_no_groups():

@@ -50,6 +50,26 @@ def test_an_ordered_mixture_sums_over_every_path():
     np.testing.assert_allclose(found.memberships[:, 1], softmax(joint) @ paths, atol=1e-8)
 
 
+def test_a_mixture_is_fitted_in_a_batch_as_it_is_alone():
+    rng = np.random.default_rng(0)
+    cloud, starts = Cloud.exact(rng.normal(size=(60, 3))), [rng.integers(size, size=60) for size in (3, 2, 5)]
+    batch = Batch.of(starts)
+    for labels, fit in zip(
+        starts, fit_mixture(cloud, batch.members(starts), 3, batch=batch).each(), strict=True
+    ):
+        alone = fit_mixture(cloud, np.eye(labels.max() + 1)[labels], 3)
+        np.testing.assert_allclose(fit.memberships, alone.memberships, atol=1e-7)
+        assert fit.evidence == pytest.approx(alone.evidence)
+
+
+def test_single_precision_bears_clusters_without_any_spread():
+    labels = np.arange(1200) % 3
+    cloud = Cloud.exact(np.random.default_rng(0).normal(size=(3, 8))[labels] * 30).in_single_precision()
+    double = Cloud(cloud.points.astype(float), cloud.rounding)
+    found, expected = (fit_mixture(own, np.eye(3)[labels], 2) for own in (cloud, double))
+    assert (found.labels == labels).all() and found.evidence == pytest.approx(expected.evidence, rel=0.01)
+
+
 def test_only_pruning_drops_an_empty_component():
     labels = np.arange(40) % 2
     cloud = Cloud.exact(np.random.default_rng(0).normal(size=(40, 2)) + 9 * labels[:, None] - 4.5)
