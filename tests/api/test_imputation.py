@@ -147,8 +147,11 @@ def test_trees_vote_as_well_as_scikit_learns_but_never_on_a_row_that_they_saw():
 def test_intervals_are_set_for_as_many_gaps_as_a_row_has():
     rng = np.random.default_rng(0)
     row_gaps = rng.integers(1, 5, 4000)
-    found = imputation._stretches(row_gaps * rng.normal(size=4000) ** 2, row_gaps, np.array([1, 4, 40]))
-    assert_allclose(found, [1, 4, 4], rtol=0.25)
+    scores = row_gaps * rng.normal(size=4000) ** 2
+    few, many, beyond = imputation._stretches(scores, row_gaps, np.array([1, 4, 40]))
+    covered = [np.mean(scores[row_gaps == count] < 1.645**2 * own) for count, own in ((1, few), (4, many))]
+    # One stretch for all would cover 99% and 80%.
+    assert covered == pytest.approx([0.9, 0.9], abs=0.05) and beyond == many
 
 
 @pytest.mark.bench
