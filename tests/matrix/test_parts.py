@@ -184,14 +184,14 @@ def test_the_diagnostics_tell_a_simplex_from_a_cloud_from_clusters_and_from_a_cu
 
 def test_a_quick_look_tells_blends_from_clusters_and_from_factors():
     rng = np.random.default_rng(0)
-    corners = 15 * np.eye(5, 4)
+    corners = 15 * np.eye(8, 7)
 
     def look(codes):
-        centred = codes @ corners - (codes @ corners).mean(axis=0) + rng.normal(size=(300, 4))
+        centred = codes @ corners - (codes @ corners).mean(axis=0) + rng.normal(size=(300, 7))
         return may_fill_a_simplex(centred @ np.linalg.svd(centred, full_matrices=False)[2].T, np.ones(300))
 
-    assert look(rng.dirichlet(np.full(5, 0.3), 300))
-    assert not look(np.eye(5)[rng.integers(5, size=300)]) and not look(rng.normal(size=(300, 5)))
+    assert look(rng.dirichlet(np.full(8, 0.3), 300))
+    assert not look(np.eye(8)[rng.integers(8, size=300)]) and not look(rng.normal(size=(300, 8)))
 
 
 def test_a_weak_direction_makes_a_part_only_if_it_has_a_corner():

@@ -39,7 +39,7 @@ def fit_in_the_mean(fits: Fits, rule: FactorRule) -> Factorisation:
         if spectrum.values[rank] ** 2 > edge and not amounts.are_warped:
             break
         smaller = amounts.fit(rule, growing, replace(spectrum, rank=rank))
-        if smaller.marginal_score() < model.marginal_score():
+        if smaller.size >= model.size or smaller.marginal_score() < model.marginal_score():
             break
         model = smaller
     return model if model.settled else model.iterated(ITERATIONS)

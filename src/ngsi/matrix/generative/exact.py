@@ -14,7 +14,7 @@ from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.priors.base import Prior
 
 DRAWS = 4096
-CELLS, VARIANCE_LEFT, EFFECTIVE_DRAWS = (4, 12), (0.03, 0.15), (5, 30)
+CELLS, SHARE_KNOWN, VARIANCE_LEFT, EFFECTIVE_DRAWS = (4, 12), (0.5, 0.75), (0.03, 0.15), (5, 30)
 """Over these ranges the mean over draws gives way or takes over, so that a further cell causes no jump."""
 
 
@@ -48,8 +48,9 @@ class Exact:
         """
         seen = ~np.isnan(values)
         counts, left, found = seen.sum(axis=1), variances / np.trace(self.prior.moments()[1]), rough.copy()
-        shares = np.minimum(np.interp(counts, CELLS, [1, 0]), np.interp(left, VARIANCE_LEFT, [0, 1]))
-        if not len(rows := np.flatnonzero((shares > 0) & (counts > 0) & (counts < seen.shape[1]))):
+        few = np.interp(counts, np.minimum(CELLS, np.multiply(SHARE_KNOWN, seen.shape[1])), [1, 0])
+        shares = np.minimum(few, np.interp(left, VARIANCE_LEFT, [0, 1]))
+        if not len(rows := np.flatnonzero((shares > 0) & (counts > 0))):
             return found
         rng = np.random.default_rng(0)
         codes, normal = self.prior.draw(DRAWS, rng)[0], rng.standard_normal((self.roots.shape[2], DRAWS)).T

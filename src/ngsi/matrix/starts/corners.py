@@ -26,9 +26,9 @@ FIRST_REACH, REACH_GROWTH = 10.0, 6.0
 """Sharp edges make the likelihood stiff, so at first no coordinate's spread is more than so many noises."""
 USUAL_CONCENTRATION, CONCENTRATION_SPREAD = 0.5, 1.5
 """The median of its prior, and the deviation of its logarithm."""
-LEAST_BETWEEN, MOST_BEYOND = 0.06, 0.17
+LEAST_BETWEEN, MOST_BEYOND = 0.06, 0.4
 """The share of the signal that lies within clusters, and of the rows that lie far outside their centres.
-About 1 simulated table of parts in 30 misses either."""
+Faint parts come near both."""
 WEAK = 0.3
 """A coordinate's variance over the average one."""
 
