@@ -4,26 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, dot_rows, outer_rows
 from ngsi.matrix.algebra.batch import Batch
+from ngsi.matrix.algebra.stacks import triangle
 
 MOST_DIMENSIONS = 16
 """A shape costs their square, so clusters get shapes in only this many of a cloud's leading dimensions."""
 SINGLE_JITTER = 1e-4
 """This share of each mean square hides the errors of single precision, however tight a cluster is."""
-
-
-@cache
-def _triangle(size: int) -> tuple[Array, Array, Array]:
-    """The rows and columns of a symmetric matrix's distinct entries, and which of those each entry is."""
-    rows, columns = np.triu_indices(size)
-    entries = np.empty((size, size), int)
-    entries[rows, columns] = entries[columns, rows] = np.arange(len(rows))
-    return rows, columns, entries
 
 
 @dataclass(frozen=True)
@@ -60,7 +52,7 @@ class Cloud:
     @cached_property
     def _squares(self) -> Array:
         """With these, all components take one product. In many dimensions they would fill the memory."""
-        rows, columns, _ = _triangle(self.points.shape[1])
+        rows, columns, _ = triangle(self.points.shape[1])
         return np.asarray(self.points.T[rows] * self.points.T[columns])
 
     def _has_squares(self, components: int) -> bool:
@@ -69,13 +61,13 @@ class Cloud:
     def second_moments(self, weights: Array) -> Array:
         """The sum of ``x x'`` under each column of weights, (components, size, size)."""
         if self._has_squares(weights.shape[1]):
-            return np.asarray(weights.T @ self._squares.T)[:, _triangle(self.points.shape[1])[2]]
+            return np.asarray(weights.T @ self._squares.T)[:, triangle(self.points.shape[1])[2]]
         return np.asarray((self.points.T * weights.T[:, None]) @ self.points)
 
     def quadratics(self, precisions: Array) -> Array:
         """``x' P x`` for each point and symmetric ``P``, (points, components)."""
         if self._has_squares(len(precisions)):
-            rows, columns, _ = _triangle(self.points.shape[1])
+            rows, columns, _ = triangle(self.points.shape[1])
             return self.products(precisions[:, rows, columns] * (2 - (rows == columns)), self._squares)
         return dot_rows(self.points @ precisions.astype(self.points.dtype), self.points).T
 

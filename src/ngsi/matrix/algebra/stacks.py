@@ -91,7 +91,7 @@ def product(*factors: Array) -> Array:
 def masked_moments(weights: Array, vectors: Array, covariance: Array | None = None) -> Array:
     """For each row of weights, the weighted sum of the second moments of the vectors."""
     size = vectors.shape[1]
-    first, second, places = _triangle(size)
+    first, second, places = triangle(size)
     if len(vectors) <= FEW:
         moments = (outer_rows(vectors) + (0 if covariance is None else covariance)).reshape(-1, size * size)
         return np.asarray(weights @ moments).reshape(-1, size, size)
@@ -118,7 +118,7 @@ def masked_moments(weights: Array, vectors: Array, covariance: Array | None = No
 
 
 @cache
-def _triangle(size: int) -> tuple[Array, Array, Array]:
+def triangle(size: int) -> tuple[Array, Array, Array]:
     """The rows and columns of an upper triangle, and the place in it of each cell of a symmetric matrix."""
     first, second = np.triu_indices(size)
     places = np.empty((size, size), int)
