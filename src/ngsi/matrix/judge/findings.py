@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 from ngsi.matrix.algebra.cloud import MOST_DIMENSIONS
 from ngsi.matrix.grammar.structure import G, Structure
-from ngsi.matrix.groups.path import MOST_CLUSTERS
 from ngsi.matrix.judge.ranking import Ranking, ranked
 from ngsi.matrix.judge.trial import Trial
 from ngsi.matrix.outcome import Diagnostics
@@ -103,9 +102,6 @@ def groups(
     best = best_by_count(table.get("partitions", ()), qualities)
     counts = [table["clusters_asked"]] if table["clusters_asked"] else list(best)[:MOST_COUNTS]
     own = [finding for finding in map(as_fitted, forms) if (finding.size or 0) > 1]
-    if not table["clusters_asked"] and any((x.size or 0) > MOST_CLUSTERS for x in own):
-        # A path that ran to its end says only that there are at least so many, as the round clusters do.
-        counts = [n for n in counts if n != MOST_CLUSTERS]
     return Family(forms, [*own, *(Finding(shaped, n, None, best[n]) for n in counts if n in best)])
 
 

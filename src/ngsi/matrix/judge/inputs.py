@@ -201,7 +201,8 @@ class Case:
         }
         for name, some in rivals.items():
             found |= self._lead(name, trial, ranked(some)[0] if some else None)
-        found |= self._folds(trial) | {
+        found |= self._folds(trial) | self._fit(trial)
+        found |= {
             "leads": family(self._leader.structure) == family(trial.structure),
             "leads_its_like": bool(alike) and ranking.pick(alike) is trial,
             "beaten_by": sum(ranking.beats(other, trial) for other in others),
@@ -211,19 +212,23 @@ class Case:
         return found | _numbers(trial.diagnostics.get("column_groups", {}), "column_", BRIEF)
 
     def _folds(self, trial: Trial) -> Inputs:
-        """How far the folds got and agreed, and the median of each number that their fits gave."""
+        """How far the folds got and agreed."""
         found = {
             "scored_share": self.ranking.scored_share(trial, trial) if trial.is_dropped else 1.0,
             "degenerate_share": float(np.mean([bool(why) for why in degeneracies(trial)])),
-            "cold_start": trial.diagnostics.get("cold_start", False),
         }
         if size := main_size(trial.structure, trial.sizes):
-            counts = trial.diagnostics.get(f"{main_size_name(trial.structure)}_by_fold") or [size]
-            rank = self.ranking.table["cloud"]["visible_rank"]
+            counts = trial.diagnostics.get(f"{main_size_name(trial.structure)}_by_fold", [])
+            found["size_spread"] = np.ptp([size, *counts]) / size
+        return found
+
+    def _fit(self, trial: Trial) -> Inputs:
+        """Its size, and the median of each number that the folds' fits gave."""
+        found: Inputs = {"cold_start": trial.diagnostics.get("cold_start", False)}
+        if size := main_size(trial.structure, trial.sizes):
             found |= {
                 "size": size,
-                "size_a_direction": size / (rank + 1),
-                "size_spread": np.ptp(counts) / size,
+                "size_a_direction": size / (self.ranking.table["cloud"]["visible_rank"] + 1),
             }
         for name in {name for own, _ in trial.findings for name in own}:
             found[f"fit_{name}"] = float(np.median(trial.diagnostics[f"{name}_by_fold"]))
@@ -237,14 +242,10 @@ class Case:
         found = self._table | _claims(finding.structure) | {"is_fitted": finding.trial is not None}
         if trial := finding.trial:
             gain, size = self._gain(trial, self.ranking.root), finding.size or 0
-            counts = np.array(trial.diagnostics.get(f"{main_size_name(trial.structure)}_by_fold") or [size])
-            found |= self._folds(trial) | {
-                "errors": gain.value / (gain.stderr + 1e-6),
+            found |= self._fit(trial) | {
                 "nats_a_code": gain.value * gain.units / max(size, 1),
                 "behind_its_family": own.forms[0].gain_over(trial).value / max(gain.value, 1e-3),
                 "beyond_its_fit": size - (main_size(trial.structure, trial.sizes) or 0),
-                "folds_agree": np.mean(counts == size),
-                "beyond_the_folds": size - counts.mean(),
             }
             found |= _numbers(trial.diagnostics.get("column_groups", {}), "column_", BRIEF)
             found |= self._spectrum(trial, size)

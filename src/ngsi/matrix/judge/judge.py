@@ -19,10 +19,11 @@ import numpy as np
 from scipy.special import expit, logit
 
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.groups.path import MOST_CLUSTERS
 from ngsi.matrix.judge import factors, forms
 from ngsi.matrix.judge.findings import (
+    FACTORS,
     GROUPS,
+    NOISE,
     Family,
     Finding,
     best_by_count,
@@ -40,7 +41,7 @@ from ngsi.matrix.rules.names import family, main_size
 from ngsi.matrix.rules.registry import ordered_axes
 
 SURE, SURE_OF_GROUPS = 0.92, 0.96
-"""From these probabilities on, the Judge does without the model path, which costs as much as the search.
+"""From these probabilities on, the Judge does without the model path.
 Round clusters need more, and for their number too, since only the path could give them shapes."""
 STAND_APART = 0.5
 """The adjusted Rand index that groups must be expected to reach."""
@@ -50,6 +51,8 @@ NOT_ON_OFFER = 0.005
 FAIR_CONFIDENCE = 0.7
 SEEDED_LEAD = 0.05
 """Round clusters depend on the seed, and the model path does not. Of a given number, they need this lead."""
+MOST_TILES = 20
+"""Nobody can use more pieces of a continuum."""
 MOST_ANSWERS, LEAST_ANSWER = 5, 0.005
 
 NO_GROUPS = "no groups stand apart"
@@ -179,9 +182,10 @@ class Judge:
     def wants_partitions(self, first: Weighed, table: Diagnostics) -> bool:
         if "partitions" in table or not table["tests_groups"]:
             return False
-        if family(first.family.structure) == GROUPS:
-            return first.probability < SURE_OF_GROUPS
-        return first.family_probability < SURE
+        # A search can miss groups altogether, so only the path can show that there are none.
+        if (claims := family(first.family.structure)) in (NOISE, FACTORS):
+            return True
+        return first.probability < SURE_OF_GROUPS if claims == GROUPS else first.family_probability < SURE
 
     def _of_given(self, ranking: Ranking, given: Trial) -> Verdict:
         """Only its clusters of rows are left to choose."""
@@ -197,15 +201,10 @@ class Judge:
             if asked
             else next(self._of_sizes(case)).tolist()
         )
-        # The path ends before very many clusters do, and only the trees of sizes have seen so many.
-        beyond = [
-            merit for merit, x in zip(merits, own.findings, strict=True) if (x.size or 0) > MOST_CLUSTERS
-        ]
-        best = max([*self.path_qualities(table), *beyond], default=0)
+        best = max(self.path_qualities(table), default=0)
         notes = (NO_GROUPS,) * (best < STAND_APART) + (TOO_MANY,) * (filled < asked)
         for _, finding in sorted(zip(merits, own.findings, strict=True), key=lambda pair: -pair[0]):
-            # Nobody can use ever more tiles of a continuum.
-            most = asked or (MOST_CLUSTERS if NO_GROUPS in notes else table["rows"])
+            most = asked or (MOST_TILES if NO_GROUPS in notes else table["rows"])
             if asked <= (finding.size or 0) <= most and (verdict := forms.fitted(ranking, own, finding)):
                 return replace(verdict, notes=notes)
         return Verdict(given.structure, notes=notes)
