@@ -20,6 +20,8 @@ from ngsi.saved import Saved
 
 MOST_DRAWS, DRAWN_CELLS = 6000, 2_000_000
 CLEAR_OF_ROUNDING, CANDIDATES = 10, 30
+FINE = 8
+"""The factor on the nodes of a given row, so that its draws seldom share one."""
 
 
 class Known(NamedTuple):
@@ -42,12 +44,12 @@ class Distribution(Saved, saved_as="distribution"):
     least_share: float = 0.0
     """No row is drawn from a smaller cluster, since it would be a near copy of the few that are there."""
 
-    def condition(self, known: Known) -> Iterator[tuple[Array, RowPosterior]]:
+    def condition(self, known: Known, fineness: int = 1) -> Iterator[tuple[Array, RowPosterior]]:
         """The one primitive: blocks of rows, each with its posterior."""
         cells, model = self.warps.forward(known.cells)[0], self.row_model
         if known.below.any():
             model, cells = model.below_limits(cells, known.below)
-        return model.blocks(cells, known.design)
+        return model.blocks(cells, known.design, fineness)
 
     def log_density(self, known: Known) -> Array:
         """In the input's units."""
@@ -201,7 +203,7 @@ class Distribution(Saved, saved_as="distribution"):
             # The level of a row of shares, which comes last, was left free. A new row's is set by the total.
             nuisance = common.nuisance if self.encoding.total is None else common.nuisance[:, :-1]
             return self._linear_rows(replace(common, nuisance=nuisance).draw(count, rng, design))
-        posterior = next(replace(self, row_model=common).condition(given))[1]
+        posterior = next(replace(self, row_model=common).condition(given, FINE))[1]
         if self.encoding.total is None:
             return self._linear_rows(posterior.draw(count, rng))
         # A given share is a share of the total, so only completions that come near that total count.

@@ -97,8 +97,9 @@ class Gaussians:
 
     def draw_from(self, chosen: Array, rng: np.random.Generator) -> Array:
         codes, normal = self.means[chosen, 0], rng.standard_normal((len(chosen), self.roots.shape[3]))
-        for component in np.unique(chosen):
-            own = chosen == component
+        components, counts = np.unique(chosen, return_counts=True)
+        members = np.split(np.argsort(chosen, kind="stable"), counts.cumsum())
+        for component, own in zip(components, members, strict=False):
             codes[own] += normal[own] @ self.roots[component % len(self.roots), 0].T
         return codes
 

@@ -14,7 +14,7 @@ import numpy as np
 from ngsi.matrix.algebra.arrays import Array, dot_rows, variances_along
 from ngsi.matrix.algebra.evidence import Evidence
 from ngsi.matrix.generative.exact import Exact
-from ngsi.matrix.generative.posterior import AtScale, RowPosterior
+from ngsi.matrix.generative.posterior import Case, RowPosterior
 from ngsi.matrix.generative.propagation import Propagated, log_of_sites, without
 from ngsi.matrix.observe.likelihood import Likelihood, Site
 from ngsi.matrix.observe.sites import LEAST_PRECISION, REACH
@@ -62,7 +62,7 @@ def condition_linked(exact: Exact, values: Array, nuisance: Array) -> RowPosteri
     found = Propagated(posterior, pulls[None], precisions[None])
     logs = _left_by_sites(exact, cells, found, linked.slope)
     found = replace(found, posterior=posterior.weighted(logs.sum(axis=1, where=seen)))
-    case = AtScale(found, np.zeros(count), np.ones((count, 1)), levels)
+    case = Case(found, np.zeros(count), np.ones((count, 1)), levels)
     return RowPosterior(values, each, size, observation, [case], exact)
 
 

@@ -23,8 +23,11 @@ Moments = Callable[[Array, Array, Array], tuple[Array, Array]]
 """From the mean and variance of latent values, and the row of each line, to those of cells in any units."""
 
 
-class AtScale(NamedTuple):
-    """The rows at one value of each one's own scale."""
+class Case(NamedTuple):
+    """The rows at one value of each one's own scale, or under one prior of their depths.
+
+    It has the prior's components in their order, once or several times over.
+    """
 
     found: Propagated
     log_weights: Array
@@ -40,18 +43,29 @@ class RowPosterior:
     size: int
     """How many of the loadings are those of the structure's code."""
     observation: Observation
-    cases: Sequence[AtScale]
+    cases: Sequence[Case]
     exact: Exact | None = None
 
     @cached_property
     def _log_weights(self) -> Array:
-        """(cases, components, rows)"""
-        return np.array([case.found.posterior.log_weights + case.log_weights for case in self.cases])
+        """(the components of all cases, rows)"""
+        return np.concatenate([case.found.posterior.log_weights + case.log_weights for case in self.cases])
 
     @cached_property
     def _normalised(self) -> tuple[Array, Array]:
-        chances, log_total = normalise(self._log_weights.reshape(-1, len(self.values)).T)
-        return chances.T.reshape(self._log_weights.shape), log_total
+        chances, log_total = normalise(self._log_weights.T)
+        return chances.T, log_total
+
+    @cached_property
+    def _starts(self) -> Array:
+        """Of each case's components, and their end."""
+        return np.cumsum([0, *(len(case.found.posterior.log_weights) for case in self.cases)])
+
+    def _by_case(self, chosen: Array) -> Iterator[tuple[Case, Array, Array]]:
+        """Each case, which of the chosen components are its own, and their places in it."""
+        cases = np.searchsorted(self._starts, chosen, side="right") - 1
+        for at in np.unique(cases):
+            yield self.cases[at], cases == at, chosen[cases == at] - self._starts[at]
 
     @cached_property
     def log_density(self) -> Array:
@@ -63,7 +77,7 @@ class RowPosterior:
 
     def chances(self) -> Array:
         """Of each of the prior's ``gaussians``, (rows, components)."""
-        return np.asarray(self._normalised[0].sum(axis=0).T)
+        return np.asarray(self._normalised[0].reshape(-1, self._starts[1], len(self.values)).sum(axis=0).T)
 
     def codes(self) -> Array:
         return self._mean(lambda found: found.posterior.means[..., : self.size])
@@ -73,13 +87,11 @@ class RowPosterior:
         chances, rows = self._normalised[0], np.arange(len(self.values))
         found = np.empty((count, len(rows), self.size))
         for codes in found:
-            flat = (np.log(chances) + rng.gumbel(size=chances.shape)).reshape(-1, len(rows)).argmax(axis=0)
-            cases, components = np.divmod(flat, chances.shape[1])
-            for case in np.unique(cases):
-                own, posterior = cases == case, self.cases[case].found.posterior
+            chosen = (np.log(chances) + rng.gumbel(size=chances.shape)).argmax(axis=0)
+            for case, own, components in self._by_case(chosen):
                 means, roots = (
-                    x[components[own] % x.shape[0], rows[own] % x.shape[1], : self.size]
-                    for x in (posterior.means, posterior.roots)
+                    x[components % x.shape[0], rows[own] % x.shape[1], : self.size]
+                    for x in (case.found.posterior.means, case.found.posterior.roots)
                 )
                 codes[own] = means + dot_rows(roots, rng.standard_normal((len(roots), 1, roots.shape[2])))
         return found
@@ -90,7 +102,7 @@ class RowPosterior:
         return {name: self._mean(lambda found, name=name: found.posterior.parts[name]) for name in names}  # type: ignore[misc]
 
     def _mean(self, of: Callable[[Propagated], Array]) -> Array:
-        pairs = zip(self._normalised[0], self.cases, strict=True)
+        pairs = zip(np.split(self._normalised[0], self._starts[1:-1]), self.cases, strict=True)
         return np.asarray(sum(averaged(chances, of(case.found)) for chances, case in pairs))
 
     def _latents(self, left_out: bool) -> Iterator[tuple[Array, Array]]:
@@ -109,7 +121,7 @@ class RowPosterior:
 
     def expected(self, moments: Moments) -> tuple[Array, Array]:
         """The mean and variance of the cells that are unknown, or known only to lie within some bounds."""
-        return _mixed(moments, np.concatenate(self._normalised[0])[..., None], *self._stacked(True))
+        return _mixed(moments, self._normalised[0][..., None], *self._stacked(True))
 
     def expected_given_sum(
         self, moments: Moments, logs: Array, sums: Array, errors: Array
@@ -133,12 +145,12 @@ class RowPosterior:
             spread = spread + errors**2 + ((dot_rows(shares, whole) - spread) / 2) ** 2
             point, left = mean + ties * (miss / spread)[..., None], whole - ties**2 / spread[..., None]
         evidence = np.where(np.isinf(errors), 0, -(miss**2 / spread + np.log(spread)) / 2)
-        chances = normalise((self._log_weights[0] + evidence).T)[0].T
+        chances = normalise((self._log_weights + evidence).T)[0].T
         return _mixed(moments, chances[..., None], point, np.maximum(left, 1e-12) - self.observation.noise)
 
     def denoised(self, moments: Moments) -> tuple[Array, Array]:
         """The same for each cell, were it observed anew."""
-        return _mixed(moments, np.concatenate(self._normalised[0])[..., None], *self._stacked(False))
+        return _mixed(moments, self._normalised[0][..., None], *self._stacked(False))
 
     def log_densities_from_the_rest(self) -> Array:
         """Of each known cell, given the other cells of its row."""
@@ -159,7 +171,7 @@ class RowPosterior:
     def _left_out(self) -> tuple[Array, Array, Array]:
         """For each cell given the rest of its row: the components' log chances, means and variances."""
         mean, variance = self._stacked(True)
-        logs = np.concatenate(self._log_weights)[..., None] - self._log_densities(mean, variance)
+        logs = self._log_weights[..., None] - self._log_densities(mean, variance)
         return logs - logsumexp(logs, axis=0), mean, variance
 
     def _each(self, call: Callable[..., Array], mean: Array, variance: Array) -> Array:
@@ -176,16 +188,14 @@ class RowPosterior:
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """Completions of the first row."""
-        chances = self._normalised[0][..., 0]
-        which, chosen = np.divmod(rng.choice(chances.size, count, p=chances.ravel()), chances.shape[1])
+        chosen = rng.choice(self._starts[-1], count, p=self._normalised[0][:, 0])
         latent = np.empty_like(scores := rng.standard_normal((count, self.values.shape[1])))
-        for at, (found, _, scales, levels) in enumerate(self.cases):
-            own, noise_scales = which == at, found.posterior.noise_scales
-            drawn = found.posterior.draw_from(chosen[own], rng)
+        for (found, _, scales, levels), own, components in self._by_case(chosen):
+            drawn, noise_scales = found.posterior.draw_from(components, rng), found.posterior.noise_scales
             latent[own] = (
                 self.exact.latents(drawn) if self.exact else (drawn @ self.loadings.T + levels[0]) * scales[0]
             )
-            scores[own] *= scales[0] * np.sqrt(noise_scales[chosen[own] % len(noise_scales)])
+            scores[own] *= scales[0] * np.sqrt(noise_scales[components % len(noise_scales)])
         return np.where(np.isnan(self.values[0]), observed(self.observation, latent, scores), self.values[0])
 
 

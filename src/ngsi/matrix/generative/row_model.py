@@ -23,10 +23,10 @@ from ngsi.matrix.algebra.evidence import Evidence
 from ngsi.matrix.algebra.gaussians import Gaussians
 from ngsi.matrix.generative.exact import Exact
 from ngsi.matrix.generative.linked import condition_linked
-from ngsi.matrix.generative.posterior import AtScale, RowPosterior, observed
+from ngsi.matrix.generative.posterior import Case, RowPosterior, observed
 from ngsi.matrix.generative.propagation import gram, propagate, screened
 from ngsi.matrix.generative.row_scale import GRID, RowScale
-from ngsi.matrix.generative.totals import Totals
+from ngsi.matrix.generative.totals import Depth, Totals
 from ngsi.matrix.observe.continuous import Censored
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.priors.base import QUADRATURE_NODES, Prior
@@ -34,6 +34,8 @@ from ngsi.matrix.priors.gaussian import Gaussian
 from ngsi.saved import Saved
 
 BLOCK_CELLS = 1_000_000
+STRAY = 1e-9
+"""The share of rows that keep the Gaussian depth, so that an unheard-of total does not bend a row's code."""
 _NOTHING = Gaussians.points(np.zeros((1, 0)), np.ones(1))
 
 
@@ -50,7 +52,7 @@ class RowModel(Saved, saved_as="row model"):
     noise_persistence: Array = field(default_factory=lambda: np.zeros(1))
     """In a series, the correlation of each column's noise from one row to the next."""
     totals: Totals | None = None
-    """Gives drawn rows their depths, in place of the last nuisance, which is its Gaussian approximation."""
+    """Gives rows their depths, in place of the last nuisance, which is its Gaussian approximation."""
 
     @classmethod
     def of(
@@ -76,8 +78,11 @@ class RowModel(Saved, saved_as="row model"):
         nothing = Gaussian(np.zeros(0), np.zeros((0, 0)), "full")
         return cls.of(nothing, np.zeros((len(offsets), 0)), offsets, noise)
 
-    def condition(self, values: Array, design: Array | None = None) -> RowPosterior:
-        """Given what is known of some rows. NaN is unknown, in the cells and in the covariates alike."""
+    def condition(self, values: Array, design: Array | None = None, nodes: int = 0) -> RowPosterior:
+        """Given what is known of some rows. NaN is unknown, in the cells and in the covariates alike.
+
+        The ``totals`` are followed through so many ``nodes`` for each row, or else along a tangent.
+        """
         design = self._design(design, len(values))
         shifts, unknown = np.nan_to_num(design) @ self.observation.effects, np.isnan(design)
         loadings, exact = self._loadings(unknown), None
@@ -92,13 +97,32 @@ class RowModel(Saved, saved_as="row model"):
         cases = []
         for scales, log_weight in zip(np.exp(log_scales)[..., None], log_weights, strict=True):
             cells, levels = values / scales, self.observation.offsets + shifts / scales
-            found = propagate(*self._latent(cells, levels, unknown), levels, self.observation, cells)
+            listed = self._latent(cells, levels, unknown)
+            found = propagate(listed, loadings, levels, self.observation, cells)
             log_weight = log_weight - (~np.isnan(values)).sum(axis=1) * np.log(scales[:, 0])
-            cases.append(AtScale(found, log_weight, scales, levels))
+            cases.append(Case(found, log_weight, scales, levels))
+        if self.totals is not None:
+            (free,), place = cases, self.loadings.shape[1] + self.nuisance.shape[1] - 1
+            depth = Depth(self.totals, loadings, self.observation.offsets, place)
+            if nodes:
+                further = self._widened(Gaussians.points(self.loadings[:1], np.ones(1)), unknown).roots
+                listed = depth.at_nodes(listed, found, further, nodes)
+                found = propagate(listed, loadings, levels, self.observation, values)
+            else:
+                found = replace(found, posterior=depth.along_tangents(found.posterior))
+            cases = [
+                free._replace(log_weights=free.log_weights + np.log(STRAY)),
+                free._replace(found=found, log_weights=free.log_weights + np.log1p(-STRAY)),
+            ]
         return RowPosterior(values, loadings, self.loadings.shape[1], self.observation, cases, exact)
 
-    def blocks(self, values: Array, design: Array | None = None) -> Iterator[tuple[Array, RowPosterior]]:
-        """The same a few rows at a time. Complete rows go apart, since they share most of their algebra."""
+    def blocks(
+        self, values: Array, design: Array | None = None, fineness: int = 1
+    ) -> Iterator[tuple[Array, RowPosterior]]:
+        """The same a few rows at a time. Complete rows go apart, since they share most of their algebra.
+
+        So do those that need nodes, whose number the ``fineness`` multiplies.
+        """
         design = self._design(design, len(values))
         listed, size = self.prior.gaussians(), self._loadings(np.isnan(design)).shape[1]
         components = max(len(listed.log_weights), QUADRATURE_NODES * self.prior.is_sampled)
@@ -107,15 +131,23 @@ class RowModel(Saved, saved_as="row model"):
         components *= 1 if self.row_scale is None else len(GRID)
         whole = ~np.isnan(values).any(axis=1) & ~np.isnan(design).any(axis=1)
         is_plain = all(kind.has_constant_sites for _, kind in self.observation.groups)
-        for own, shared in ((whole, is_plain and not self.prior.is_sampled), (~whole, False)):
+        loose, finest = np.zeros(len(values), bool), 0
+        if self.totals is not None:
+            loose, finest = self.totals.need_nodes(values), fineness * self.totals.n_nodes
+        kinds = (
+            (whole, is_plain and not self.prior.is_sampled, 0),
+            (~whole & ~loose, False, 0),
+            (loose, False, finest),
+        )
+        for own, shared, nodes in kinds:
             rows, work = (
                 np.flatnonzero(own),
-                components * (len(self.loadings) + size * (1 if shared else size)),
+                (components + nodes) * (len(self.loadings) + size * (1 if shared else size)),
             )
             for some in (
                 np.array_split(rows, -(-len(rows) // max(BLOCK_CELLS // work, 1))) if len(rows) else ()
             ):
-                yield some, self.condition(values[some], design[some])
+                yield some, self.condition(values[some], design[some], nodes)
 
     def draw(self, count: int, rng: np.random.Generator, design: Array | None = None) -> Array:
         """A run of new rows, in order if the structure has one."""
@@ -126,7 +158,8 @@ class RowModel(Saved, saved_as="row model"):
         latent = self.observation.through_link(codes @ self.loadings.T + self.observation.offsets)[0]
         normal = rng.standard_normal((count, self.nuisance.shape[1]))
         if self.totals is not None:
-            latent += self.totals.depths(codes, latent, normal[:, -1])
+            depths = self.totals.depths(codes, latent) + self.totals.spread * normal[:, -1]
+            latent += np.outer(depths, self.totals.exposed)
             normal[:, -1] = 0
         latent += normal @ self.nuisance.T
         scores = stationary_run(np.broadcast_to(self.noise_persistence, len(self.loadings)), count, rng)
@@ -193,8 +226,8 @@ class RowModel(Saved, saved_as="row model"):
         codes, some = codes.beside(np.eye(self.nuisance.shape[1])[None]), unknown.any(axis=0)
         return codes.beside(unknown[:, some, None] * self.design_root[some]) if some.any() else codes
 
-    def _latent(self, cells: Array, levels: Array, unknown: Array) -> tuple[Gaussians, Array]:
-        """The prior of all that is integrated out, the code first, and its loadings."""
+    def _latent(self, cells: Array, levels: Array, unknown: Array) -> Gaussians:
+        """The prior of all that is integrated out, the code first."""
         loadings, widened = self._loadings(unknown), partial(self._widened, unknown=unknown)
 
         def nearby(rough: Gaussians) -> Evidence:
@@ -211,7 +244,7 @@ class RowModel(Saved, saved_as="row model"):
         if self.prior.is_screened and not is_plain:
             sites = propagate(widened(rough), loadings, levels, self.observation, cells)
             listed = screened(listed, sites, loadings)
-        return listed, loadings
+        return listed
 
 
 def design_root(design: Array) -> Array:

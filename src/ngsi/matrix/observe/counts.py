@@ -17,6 +17,7 @@ NEWTON_STEPS, LONGEST_STEP = 5, 2.0
 TABULATED = 48
 CLEAR_SPREADS, CLEAR_TAILS = 3, 10
 """A bound that lies so many standard deviations, and lengths of the tail, above the mean cuts nothing off."""
+NARROW = 0.25
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
 
 
@@ -112,28 +113,33 @@ class NegativeBinomial(Likelihood):
         return rate, rate + rate**2 * ((1 + self.noise) * np.exp(np.minimum(variance, 20)) - 1)
 
     def capped_moments(self, mean: Array, variance: Array, top: Array) -> tuple[Array, Array]:
-        """A count's factorial moments below a bound are tails of negative binomials with larger shapes."""
         mean, variance, top, noise = np.broadcast_arrays(mean, variance, top, self.noise)
         first, second = self.moments(mean, variance)
         own = first + CLEAR_SPREADS * np.sqrt(second) + CLEAR_TAILS * (second / (first + 1e-300) - 1) > top
-        rate, top, noise = (
-            _rate(mean[own] + NODES[:, None] * np.sqrt(variance[own].clip(0))),
-            top[own],
-            noise[own],
-        )
-        within, single, pairs = (
-            np.where(
-                top > less, betainc(1 / noise + less, np.maximum(top - less, 1), 1 / (1 + noise * rate)), 0
-            )
-            for less in range(3)
-        )
-        first[own] = WEIGHTS @ (rate * single + top * (1 - within))
-        squares = WEIGHTS @ (rate * single + rate**2 * (1 + noise) * pairs + top**2 * (1 - within))
-        second[own] = np.maximum(squares - first[own] ** 2, 0)
+        narrow = own & (variance < NARROW)
+        # A narrow log-normal is nearly a gamma, which the dispersion can take in, so it needs no nodes.
+        wide, latent = replace(self, noise=noise[narrow]).widened(mean[narrow], variance[narrow])
+        first[narrow], second[narrow] = _capped(_rate(latent), wide.noise, top[narrow])
+        own &= ~narrow
+        rates = _rate(mean[own] + NODES[:, None] * np.sqrt(variance[own]))
+        means, variances = _capped(rates, noise[own], top[own])
+        first[own] = WEIGHTS @ means
+        second[own] = WEIGHTS @ (variances + (means - first[own]) ** 2)
         return first, second
 
     def draw(self, latent: Array, rng: np.random.Generator) -> Array:
         return rng.poisson(np.minimum(rng.gamma(1 / self.noise, self.noise * _rate(latent)), 1e15)) * 1.0
+
+
+def _capped(rate: Array, noise: Array, top: Array) -> tuple[Array, Array]:
+    """A count's factorial moments below a bound are tails of negative binomials with larger shapes."""
+    within, single, pairs = (
+        np.where(top > less, betainc(1 / noise + less, np.maximum(top - less, 1), 1 / (1 + noise * rate)), 0)
+        for less in range(3)
+    )
+    mean = rate * single + top * (1 - within)
+    squares = rate * single + rate**2 * (1 + noise) * pairs + top**2 * (1 - within)
+    return mean, np.maximum(squares - mean**2, 0)
 
 
 def _where_counted(term: Callable[[Array, Array], Array], values: Array, shape: Array) -> Array:
