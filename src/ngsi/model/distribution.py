@@ -244,9 +244,14 @@ class Distribution(Saved, saved_as="distribution"):
         for column, own in warps.knots.items():
             # One Gaussian seldom suits both the mass on a floor and the values above it.
             prices[column] = 0 if encoding.types.is_cut[column] else warp_price(own)
-        plain = self._fit_to(known)
-        warped = self.warped(warps.only(self.warped(warps)._fit_to(known)[0] - plain[0] > prices))  # noqa: SLF001
-        return warped if warped.warps.knots and warped.log_density(known).sum() > plain[1] else self
+        if not warps.knots:
+            return self
+        plain, every = self._fit_to(known), self.warped(warps)._fit_to(known)  # noqa: SLF001
+        if not (kept := warps.only(every[0] - plain[0] > prices)).knots:
+            return self
+        warped = self.warped(kept)
+        whole = every[1] if len(kept.knots) == len(warps.knots) else warped.log_density(known).sum()
+        return warped if whole > plain[1] else self
 
     def _fit_to(self, known: Known) -> tuple[Array, float]:
         """The log density of each column given the others, and that of the whole rows."""

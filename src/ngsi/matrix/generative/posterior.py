@@ -154,25 +154,16 @@ class RowPosterior:
 
     def log_densities_from_the_rest(self) -> Array:
         """Of each known cell, given the other cells of its row."""
-        logs, mean, variance = self._left_out
-        return np.where(
-            np.isnan(self.values), 0, logsumexp(logs + self._log_densities(mean, variance), axis=0)
-        )
-
-    def _log_densities(self, mean: Array, variance: Array) -> Array:
-        own = self._each(lambda kind, cells, latent: kind.log_density(cells, latent), mean, variance)
-        return np.where(np.isnan(self.values), 0, own)
+        own = self._each(lambda kind, cells, latent: kind.log_density(cells, latent), *self._stacked(True))
+        # Without a cell, a component has its weight over that cell's density.
+        logs = (self._log_weights - self._normalised[1])[..., None] - own
+        peak = logs.max(axis=0)
+        found = -peak - np.log(np.exp(np.maximum(logs - peak, -60)).sum(axis=0))
+        return np.where(np.isnan(self.values), 0, found)
 
     def _stacked(self, left_out: bool) -> tuple[Array, Array]:
         means, variances = zip(*self._latents(left_out), strict=True)
         return np.concatenate(means), np.concatenate(variances)
-
-    @cached_property
-    def _left_out(self) -> tuple[Array, Array, Array]:
-        """For each cell given the rest of its row: the components' log chances, means and variances."""
-        mean, variance = self._stacked(True)
-        logs = self._log_weights[..., None] - self._log_densities(mean, variance)
-        return logs - logsumexp(logs, axis=0), mean, variance
 
     def _each(self, call: Callable[..., Array], mean: Array, variance: Array) -> Array:
         """``call(likelihood, cells, latent)``, with the variance taken into the likelihood."""

@@ -24,7 +24,7 @@ from ngsi.matrix.algebra.gaussians import Gaussians
 from ngsi.matrix.generative.exact import Exact
 from ngsi.matrix.generative.linked import condition_linked
 from ngsi.matrix.generative.posterior import Case, RowPosterior, observed
-from ngsi.matrix.generative.propagation import gram, propagate, screened
+from ngsi.matrix.generative.propagation import Propagated, gram, propagate, screened
 from ngsi.matrix.generative.row_scale import GRID, RowScale
 from ngsi.matrix.generative.totals import Depth, Totals
 from ngsi.matrix.observe.continuous import Censored
@@ -230,20 +230,23 @@ class RowModel(Saved, saved_as="row model"):
         """The prior of all that is integrated out, the code first."""
         loadings, widened = self._loadings(unknown), partial(self._widened, unknown=unknown)
 
-        def nearby(rough: Gaussians) -> Evidence:
-            sites = propagate(widened(rough), loadings, levels, self.observation, cells)
+        def roughly() -> Propagated:
+            return propagate(
+                widened(Gaussians.single(*self.prior.moments())), loadings, levels, self.observation, cells
+            )
+
+        def nearby() -> Evidence:
+            sites = roughly()
             precisions = sites.precisions[0]
             precision = gram(precisions, self.loadings)
             return Evidence(
                 sites.shifts[0] @ self.loadings, precision if len(precisions) > 1 else precision[0]
             )
 
-        rough = Gaussians.single(*self.prior.moments())
-        listed = widened(self.prior.gaussians(partial(nearby, rough)))
+        listed = widened(self.prior.gaussians(nearby))
         is_plain = all(kind.has_constant_sites for _, kind in self.observation.groups)
         if self.prior.is_screened and not is_plain:
-            sites = propagate(widened(rough), loadings, levels, self.observation, cells)
-            listed = screened(listed, sites, loadings)
+            listed = screened(listed, roughly(), loadings)
         return listed
 
 

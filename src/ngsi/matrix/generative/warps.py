@@ -44,8 +44,8 @@ class Warps(Saved, saved_as="warps"):
 
 def matching_knots(given: Array, drawn: Array, floor: float, ceiling: float) -> Array | None:
     """From a column's values and the fit's draws. A floor and a ceiling go where they keep their masses."""
-    given = given[~np.isnan(given)]
-    low, high = np.quantile(drawn, [np.mean(given <= floor), np.mean(given < ceiling)])
+    given, drawn = np.sort(given[~np.isnan(given)]), np.sort(drawn)
+    low, high = _quantiles(drawn, np.array([np.mean(given <= floor), np.mean(given < ceiling)]))
     given, drawn = given[(given > floor) & (given < ceiling)], drawn[(drawn > low) & (drawn < high)]
     if min(len(given), len(drawn)) < FEWEST_CELLS:
         return None
@@ -56,7 +56,7 @@ def matching_knots(given: Array, drawn: Array, floor: float, ceiling: float) -> 
     scores, spacing = np.linspace(-reach, reach, count, retstep=True)
     # Each knot averages the quantiles around it, which smooths the map.
     shares = ndtr(scores[:, None] + spacing * np.linspace(-0.4, 0.4, 5))
-    own, fitted = (np.quantile(x, shares).mean(axis=1) for x in (given, drawn))
+    own, fitted = (_quantiles(x, shares).mean(axis=1) for x in (given, drawn))
     if not own[-1] > own[0]:
         return None
     least = np.diff(fitted) * np.ptp(own) / np.ptp(fitted) / STEEPEST
@@ -65,6 +65,11 @@ def matching_knots(given: Array, drawn: Array, floor: float, ceiling: float) -> 
     knots = np.column_stack([(floor, low), knots, (ceiling, high)])
     # Beyond a floor or a ceiling, the slope of the piece next to it goes on; the likelihood cuts that off.
     return knots[:, np.isfinite(knots[0])]
+
+
+def _quantiles(ordered: Array, shares: Array) -> Array:
+    """NumPy's would partition the values anew for each share."""
+    return np.asarray(np.interp(shares * (len(ordered) - 1), np.arange(len(ordered)), ordered))
 
 
 def warp_price(knots: Array) -> float:
