@@ -98,7 +98,7 @@ def outcome(name, seed, noise):
     if str(found.structure) in SUITE[name].answers:
         return True, True
     with open_trials(found._record.prepared.values, None, 0) as trials:
-        trials.run([pick := Trial(found.structure)], to_the_end=True)
+        trials.run([pick := Trial(found.structure)], drops=False)
         truths = (from_the_truth(trials, name, seed, together) for together in (False, True))
         return False, any(truth.usable and trials.ranking.pick([pick, truth]) is truth for truth in truths)
 

@@ -237,31 +237,38 @@ def _repeated_search(
     """The findings and seed of the first run that made the commonest pick, and every seed's pick."""
 
     seeds = range(options.seed, options.seed + options.repeats)
-    found = searches(
+    run = partial(
+        searches,
         finder,
-        seeds,
-        options.n_jobs,
-        progress,
+        n_jobs=options.n_jobs,
         depth=options.depth,
         guider=options.guider,
         beam=options.beam,
         order=options.order,
         **settings,
     )
+    found = run(seeds, progress=progress)
     # A search that was cut short has no vote.
-    runs = {seed: run for seed, run in zip(seeds, found, strict=False) if run.complete}
+    runs = {seed: own for seed, own in zip(seeds, found, strict=False) if own.complete}
     findings = found[-1]
     if options.repeats == 1 or not runs:
         return findings, options.seed, []
-    picks = [(seed, run.picked) for seed, run in runs.items()]
-    seed, verdict = Judge().among_seeds({seed: run.verdict for seed, run in runs.items()})
+    picks = [(seed, own.picked) for seed, own in runs.items()]
+    seed, verdict = Judge().among_seeds({seed: own.verdict for seed, own in runs.items()})
     winner, votes = runs[seed].picked, Counter(structure for _, structure in picks)
     note = f"Stability: {winner} was picked with {votes.pop(winner)} of {len(runs)} seeds"
     note += "".join(f", {structure} with {count}" for structure, count in votes.most_common()) + "."
     if len(runs) < options.repeats:
         note += f" The other {options.repeats - len(runs)} searches were cut short."
-    notes = [*runs[seed].notes, note]
-    return replace(runs[seed], verdict=verdict, notes=notes, complete=findings.complete), seed, picks
+    own, notes = runs[seed], [*runs[seed].notes, note]
+    if own.engine is None and findings.complete and not verdict.sizes:
+        # A worker cannot send back the fits from which the final one starts.
+        own = run([seed], progress=None)[0]
+    return (
+        replace(runs[seed], engine=own.engine, verdict=verdict, notes=notes, complete=findings.complete),
+        seed,
+        picks,
+    )
 
 
 def _final_fit(finder: GroupFinder, findings: Findings, seed: int, options: Options) -> tuple[Fit, bool]:

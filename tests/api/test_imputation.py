@@ -174,3 +174,10 @@ def test_a_never_negative_column_gets_no_negative_fill_unless_it_has_few_values(
     assert found.reconstruct()[:, :6][np.isnan(given[:, :6])].min() < 0 and filled[:, :6].min() == 0
     assert filled[:, 6:11][hidden[:, 6:11]].min() < 0
     assert filled[:, 11].min() < 0 < np.nanmin(given[:, 11])
+
+
+def test_a_tree_that_is_left_without_rows_abstains():
+    inputs, left_out = np.arange(6.0)[:, None], np.array([0, 1, 2, 3, -1, -1])
+    for seed in range(30):
+        found = extra_trees.votes(inputs[:4], inputs[:4, 0], inputs, left_out, np.random.default_rng(seed))
+        assert 1 <= np.nanmean(found[:, 5]) <= 3

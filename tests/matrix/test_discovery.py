@@ -220,7 +220,7 @@ def test_better_siblings_of_the_pick_do_not_crowd_out_a_root_chain(monkeypatch):
     values = Case("linear dynamical system", (150, 60), 3, 0.1).draw(0)
     formulas = ("GG+G", "CG+G", "(CG+G)G+G", "s(G)G+G", "(Cs(G)+G)G+G")
     with discovery.open_trials(values, None, 0) as trials:
-        trials.run([Trial(parse(formula), trials.root, 1) for formula in formulas], to_the_end=True)
+        trials.run([Trial(parse(formula), trials.root, 1) for formula in formulas], drops=False)
         factors, chain, *grown = (trials.all[parse(formula)] for formula in formulas)
         assert ranked([chain, *grown])[-1] is chain
         domain = MatrixDomain(trials, load_guider("default"), 3, None, ["row"])

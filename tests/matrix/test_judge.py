@@ -185,3 +185,22 @@ def test_training_is_seeded_and_goes_on_from_its_checkpoints(tmp_path):
     second = trained()
     assert (tmp_path / "1-3.jsonl").read_text() == lines and first.calibration == second.calibration
     assert set(first.heads) == {"order", "partition", "family", "size"}
+
+
+def test_a_winner_that_was_searched_elsewhere_gets_the_same_final_fit(monkeypatch):
+    from ngsi import analysis
+
+    values = ngsi.simulate("MG+G", shape=(120, 6), size=3, noise=0.05)
+    searches, engines = analysis.searches, []
+
+    def elsewhere(finder, seeds, **options):
+        found = searches(finder, seeds, **options)
+        return [replace(own, engine=None) for own in found] if len(seeds) > 1 else found
+
+    def final_fit(finder, findings, *given, fit=analysis.final_fit):
+        engines.append(findings.engine)
+        return fit(finder, findings, *given)
+
+    monkeypatch.setattr(analysis, "searches", elsewhere)
+    monkeypatch.setattr(analysis, "final_fit", final_fit)
+    assert ngsi.discover(values, repeats=2).sizes == {"row_clusters": 3} and engines[0].seed == 0

@@ -13,11 +13,11 @@ TREES, CANDIDATES = 24, 8
 
 
 def votes(inputs: Array, outputs: Array, queries: Array, left_out: Array, rng: np.random.Generator) -> Array:
-    """Each tree's answer to each query, or NaN if it saw the query's row of ``left_out``. -1 is no row."""
+    """Each tree's answer to each query, or NaN if it saw no row or the query's ``left_out``. -1 is none."""
     in_bag, tried = np.ones((TREES, len(inputs)), bool), np.unique(left_out[left_out >= 0])
     in_bag[:, tried] = rng.permuted(np.tile(np.arange(TREES)[:, None] % 2, len(tried)), axis=0)
     nodes, rows = np.nonzero(in_bag)
-    trees, asked = np.nonzero((left_out < 0) | ~in_bag[:, left_out])
+    trees, asked = np.nonzero(((left_out < 0) | ~in_bag[:, left_out]) & in_bag.any(axis=1, keepdims=True))
     found, places = np.full((TREES, len(queries)), np.nan), trees
     inputs, queries, outputs = (np.asarray(x, np.float32, order="C") for x in (inputs, queries, outputs))
     for _ in range(2 * len(inputs).bit_length()):

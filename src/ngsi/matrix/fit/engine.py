@@ -46,7 +46,7 @@ def fit_model(
 
 
 class Engine:
-    """A fit depends only on the block, the seed, the sizes and the structure. The cache only saves time."""
+    """A fit depends only on what the engine is given and on the structure. The cache only saves time."""
 
     def __init__(
         self,

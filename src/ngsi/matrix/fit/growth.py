@@ -26,8 +26,6 @@ FIRST_ITERATIONS, ITERATIONS, LAST_ITERATIONS, MOST_CHANCES = 4, 2, 6, 2
 CLEAR = 1.25
 """Times the noise's edge, from which what is left is a factor however roughly the others were fitted."""
 MOST_ROUNDS, MOST_FACTORS = 12, 40
-LEG, LEAST_GAIN, SETBACK = 4, 0.002, 0.03
-"""So many iterations must gain the first for each line if EM is to go on. Losing the second undoes them."""
 LEAST_RELIABILITY = 0.05
 CLIP = 4.0
 """One rare event has a huge standardised residual, and two that coincide would pass for a factor."""
@@ -157,25 +155,6 @@ def improved(
             break
         model, score = found
     return model if model.settled else model.iterated(iterations - ITERATIONS)
-
-
-def watched(model: Factorisation, most: int) -> Factorisation:
-    """After EM, for as long as its score rises.
-
-    Where the factors all but determine a binary column, its loadings grow without end, and in time the steps
-    overshoot.
-    """
-    if most <= LEG:
-        return model.iterated(most, -np.inf)
-    score = model.training_score()
-    for _ in range(most // LEG):
-        further = model.iterated(LEG, -np.inf)
-        gain = ((reached := further.training_score()) - score) / max(model.block.shape)
-        if gain > -SETBACK:
-            model, score = further, reached
-        if model.settled or not gain > LEAST_GAIN:
-            break
-    return model
 
 
 def spectrum_of(model: Factorisation) -> Spectrum:

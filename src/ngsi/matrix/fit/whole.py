@@ -14,7 +14,6 @@ from ngsi.matrix.algebra.stacks import one_thread, threads
 from ngsi.matrix.fit.depths import Fitted, row_model_with_depths, with_depths_detrended
 from ngsi.matrix.fit.engine import Engine, fit_model
 from ngsi.matrix.fit.extension import extend
-from ngsi.matrix.fit.growth import watched
 from ngsi.matrix.fit.shaped import Shaped, Starts, as_clusters, fit_shaped, has_rank
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import Product, Structure
@@ -36,6 +35,8 @@ from ngsi.matrix.starts.spectrum import iteration_work
 POLISHING_ITERATIONS = 60
 POLISHING_WORK = 1e10
 """Where EM is slow to settle, as with gaps, the final fit goes on, for about this many multiplications."""
+LEG, LEAST_GAIN, SETBACK = 4, 0.002, 0.03
+"""So many iterations must gain the first for each line if EM is to go on. Losing the second undoes them."""
 
 
 @dataclass
@@ -145,7 +146,26 @@ def polished(model: Factorisation) -> Factorisation:
         return model
     work = iteration_work(model.block.shape, model.size) + model.emission.cell_work * model.block.values.size
     most = int(np.clip(POLISHING_WORK / work, 1, POLISHING_ITERATIONS))
-    return model.iterated(most, -np.inf) if model.emission.has_constant_sites else watched(model, most)
+    return model.iterated(most, -np.inf) if model.emission.has_constant_sites else _watched(model, most)
+
+
+def _watched(model: Factorisation, most: int) -> Factorisation:
+    """After EM, for as long as its score rises.
+
+    Where the factors all but determine a binary column, its loadings grow without end, and in time the steps
+    overshoot.
+    """
+    if most <= LEG:
+        return model.iterated(most, -np.inf)
+    score = model.training_score()
+    for _ in range(most // LEG):
+        further = model.iterated(LEG, -np.inf)
+        gain = ((reached := further.training_score()) - score) / max(model.block.shape)
+        if gain > -SETBACK:
+            model, score = further, reached
+        if model.settled or not gain > LEAST_GAIN:
+            break
+    return model
 
 
 def _fit_some_rows(

@@ -227,7 +227,7 @@ def compare(
         given = [
             trials.root if structure == G else Trial(structure, trials.root, 1) for structure in structures
         ]
-        trials.run([trial for trial in given if trial is not trials.root], to_the_end=True)
+        trials.run([trial for trial in given if trial is not trials.root], drops=False)
         if not any(trial.usable for trial in given):
             raise InputError(f"{given[0].structure} cannot be fitted to this matrix: {given[0].failure}.")
         for trial in given:

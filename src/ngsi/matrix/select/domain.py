@@ -96,7 +96,7 @@ class MatrixDomain(Domain[Trial, Move]):
             return chance >= PRODUCTIONS[form].least_probability
         with np.errstate(all="ignore"), suppress(*NUMERICAL_FAILURES):
             return rule.is_plausible(first_spectrum(self.trials.engine, rule))
-        return False
+        return True
 
     def _probability(self, state: Trial, move: Move, known: dict[Path, Advice]) -> float:
         old, held_out = state.structure.at(move.path), self.trials.problem.folds.held_out

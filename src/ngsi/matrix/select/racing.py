@@ -12,7 +12,8 @@ from ngsi.matrix.judge.trial import Trial
 
 def is_hopeless(ranking: Ranking, trial: Trial, others: Sequence[Trial]) -> bool:
     """Whether it is degenerate or far behind. ``others`` are neither, so far."""
-    if len(trial.scores) > _has_a_second_chance(trial) and all(degeneracies(trial)):
+    # Near detection, one fold's start may miss what the others find.
+    if len(trial.scores) > 1 and all(degeneracies(trial)):
         return True
     simpler = ranking.pick()
     for other in others:
@@ -22,11 +23,6 @@ def is_hopeless(ranking: Ranking, trial: Trial, others: Sequence[Trial]) -> bool
             return True
     behind = simpler.gain_over(trial).exceeds(policy.BEHIND_A_SIMPLER)
     return behind and simpler.structure.depth < trial.structure.depth
-
-
-def _has_a_second_chance(trial: Trial) -> bool:
-    """Near detection, one fold's start may miss what the others find. A long shot is not worth that fit."""
-    return not trial.probability < policy.LIKELY
 
 
 def due(ranking: Ranking) -> list[Trial]:

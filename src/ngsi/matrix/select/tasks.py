@@ -47,7 +47,7 @@ class Problem:
         return Engine(fold.training, self.seed, self.sizes, most, like.starts_cold if like else None), fold
 
     def whole_engine(self) -> Engine:
-        """A new one for every row of the block, which makes the same fits as the final fit's would."""
+        """A new one for every row of the block, with which the final fit is made."""
         first = self.engine(0)[0]
         return Engine(self.folds.block, self.seed, self.sizes, starts_cold=first.starts_cold, part=first)
 

@@ -151,15 +151,15 @@ class Trials:
             self.record(trial, score_with(engine, fold, known.structure, training))
         return trial
 
-    def run(self, trials: Sequence[Trial], to_the_end: bool = False) -> None:
-        """Score a fold at a time, until each has fallen far behind or no further fold could tell."""
+    def run(self, trials: Sequence[Trial], drops: bool = True) -> None:
+        """Score a fold at a time, until no further one could tell. It ``drops`` those that fall far behind."""
         for trial in trials:
             self.all[trial.structure] = trial
         if trials:
             (self.progress or describe)("fitting " + ", ".join(str(trial.structure) for trial in trials))
         while not self.workers.stopped and (due := racing.due(self.ranking)):
             self._score_next_fold(due)
-            if not to_the_end:
+            if drops:
                 running = [t for t in trials if t.usable and not t.is_dropped]
                 others = [t for t in (*self.finished(), *running) if not self.ranking.objection(t)]
                 for trial in [t for t in running if racing.is_hopeless(self.ranking, t, others)]:

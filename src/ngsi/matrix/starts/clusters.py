@@ -18,7 +18,7 @@ from ngsi.matrix.starts.residual import Residual
 
 TREE_POINTS = 700
 """Ward's tree is quadratic, so it is built on at most this many points."""
-LADDER = [round(2 * 1.6**step) for step in range(14)]
+FIRST_COUNTS = [round(2 * 1.6**step) for step in range(14)]
 TRIAL_STEPS, FINAL_STEPS, K_MEANS_STEPS = 2, 8, 30
 CLOSE = 5.0
 """In nats."""
@@ -84,7 +84,7 @@ def _best_cut(
         return merit(tried[count])
 
     best = 2
-    for step, count in enumerate([*(count for count in LADDER if count < most), most]):
+    for step, count in enumerate([*(count for count in FIRST_COUNTS if count < most), most]):
         if attempt(count) > attempt(best):
             best = count
         elif step > 3:
