@@ -152,7 +152,7 @@ class Trials:
         return trial
 
     def run(self, trials: Sequence[Trial], drops: bool = True) -> None:
-        """Score a fold at a time, until no further one could tell. It ``drops`` those that fall far behind."""
+        """Score a fold at a time, until no more could tell. It ``drops`` those that fall far behind."""
         for trial in trials:
             self.all[trial.structure] = trial
         if trials:
