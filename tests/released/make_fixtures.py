@@ -81,6 +81,26 @@ def results_of_version_2():
     yield "searched", ngsi.discover(scaled.round(3))
 
 
+def results_of_version_3():
+    """What version 2 could not hold."""
+    blends = ngsi.simulate("DG+G", shape=(60, 16), size=3, noise=0.05, types="count")
+    yield "parts", ngsi.fit(blends, "DG+G", sizes=3)
+    yield "gradient", ngsi.fit(ngsi.simulate("TG+G", shape=(60, 6), noise=0.05).round(3), "TG+G")
+    counts = ngsi.simulate("GG+G", shape=(50, 16), size=2, types="count")
+    yield "depths", ngsi.fit(counts, "GG+G", types="count")
+    months, rng = pd.date_range("2020-01-01", periods=60, freq="MS"), np.random.default_rng(0)
+    sales = 50 + rng.normal(size=60).cumsum() + 6 * np.sin(np.arange(60) * np.pi / 6)
+    yield "single_series", ngsi.discover(pd.DataFrame({"sales": sales.round(2)}, months))
+
+
+def answers(model, rows):
+    """What a model says of some rows, as JSON values."""
+    return {
+        "densities": np.asarray(model.score_samples(rows)).tolist(),
+        "codes": np.asarray(model.transform(rows)).tolist(),
+    }
+
+
 def numbers(found):
     """All that a result says, as JSON values."""
 
@@ -100,12 +120,16 @@ def numbers(found):
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir()
-    expected = {}
+    expected, models = {}, {}
     later = results_of_version_2() if hasattr(ngsi, "read_table") else ()
-    for name, found in (*results(), *later):
+    latest = results_of_version_3() if hasattr(ngsi, "Model") else ()
+    for name, found in (*results(), *later, *latest):
         if name in (sys.argv[2:] or [name]):
             expected[name] = numbers(found)
             found.save(folder / f"{name}.ngsi")
+            if latest:
+                models[name] = answers(found.model, found.impute())
+                found.model.save(folder / f"{name}.model")
     if "dropped" in sys.argv[2:]:
         frame = with_secrets()
         ngsi.fit(frame.assign(email=frame.index), "MG+G", sizes=2, drop=["email", "illness"]).save(
@@ -114,7 +138,7 @@ if __name__ == "__main__":
     parser = Parser.train(SUMS, steps=20)
     parser.save(folder / "sums.parser")
     (folder / "expected.json").write_text(
-        json.dumps({"results": expected, "tree": parser.parse(TEXT).pretty()})
+        json.dumps({"results": expected, "models": models, "tree": parser.parse(TEXT).pretty()})
     )
     guiders = ("matrix", "--matrices 60 --steps 200"), ("cnn", "--width 1 --steps 2")
     for kind, options in () if sys.argv[2:] else guiders:

@@ -10,11 +10,12 @@ import pytest
 
 import ngsi
 from ngsi.programs import Parser
-from tests.released.make_fixtures import TEXT, numbers, with_secrets
+from tests.released.make_fixtures import TEXT, answers, numbers, with_secrets
 
 FOLDERS = sorted(Path(__file__).parent.glob("version*"))
 EXPECTED = {folder: json.loads((folder / "expected.json").read_text()) for folder in FOLDERS}
 RESULTS = [folder / f"{name}.ngsi" for folder in FOLDERS for name in EXPECTED[folder]["results"]]
+MODELS = [folder / f"{name}.model" for folder in FOLDERS for name in EXPECTED[folder].get("models", ())]
 
 
 def named(path):
@@ -46,6 +47,16 @@ def test_a_result_can_still_be_reported_and_clustered_anew(path, tmp_path):
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         # The series has an outage, and an empty row is in no cluster.
         assert set(found.clusters(k=3)) == {0, 1, 2} | ({-1} if path.stem == "regimes" else set())
+
+
+@pytest.mark.parametrize("path", MODELS, ids=named)
+def test_a_model_says_what_it_said(path):
+    """It works its answers out anew, and a better approximation may move them a little."""
+    model, rows = ngsi.load(path), ngsi.load(path.with_suffix(".ngsi")).impute()
+    for name, now in answers(model, rows).items():
+        np.testing.assert_allclose(now, EXPECTED[path.parent]["models"][path.stem][name], 0.01, 0.02)
+    if path.stem in ("regimes", "panel", "single_series"):
+        assert model.forecast(2).notna().all(axis=None)
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=named)
