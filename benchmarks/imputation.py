@@ -2,8 +2,8 @@
 
 A random tenth of the observed cells is hidden, and the RMSE is taken on those, in standard deviations of
 each column. The peers get z-scores, and ngsi gets the table as it is. The times are CPU seconds on one
-thread, those of ngsi as shares of the peer's.
-Run ``python -m benchmarks.imputation --data DIR``; without ``--data`` only scikit-learn's tables are used.
+thread.
+Run ``python -m benchmarks.imputation mixed --data DIR``; without ``--data`` it has only scikit-learn's.
 """
 
 import argparse
@@ -25,6 +25,7 @@ from threadpoolctl import threadpool_limits
 
 import ngsi
 from benchmarks import labelled
+from benchmarks.printing import DEVELOPED, print_table, row
 
 HIDDEN_SHARE = 0.1
 FURTHER = [
@@ -35,7 +36,7 @@ FURTHER = [
     *("counts/mites.csv", "scales/ability.csv", "scales/nine_tests.csv"),
     *(f"series/{name}.csv" for name in ("occupancy", "rail_stations", "us_macro")),
 ]
-# The package, the table, and its first and last measurement. These played no part in choosing the method.
+# The package, the table, and its first and last measurement. They guided only the doubt of far fills.
 HELD_BACK = [
     ("MASS", "Boston", "crim", "medv"),
     ("MASS", "UScereal", "calories", "potassium"),
@@ -159,30 +160,13 @@ def forest_error(truth: np.ndarray, seed: int) -> float:
         return rmse(forest.fit_transform(given), truth, hidden)
 
 
-@threadpool_limits.wrap(1)
-def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="the folder of real matrices")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--only", nargs="+", metavar="TABLE")
-    parser.add_argument(
-        "--forest", action="store_true", help="the tables of up to 60 columns, against a forest"
-    )
-    parser.add_argument("--whole", choices=("development", "held-back"), help="other tables, none a series")
-    parser.add_argument("--rows", type=int, help="use only the first rows of each table")
-    options = parser.parse_args(arguments)
-    available = whole_tables(options.whole, options.data) if options.whole else tables(options.data)
-    if unknown := set(options.only or ()) - set(available):
-        parser.error(f"no table {', '.join(sorted(unknown))}; choose from {', '.join(available)}")
-
-    ours(datasets.load_iris().data, options.seed)  # so that no table pays for what is loaded on first use
-    print(
-        "| Table | Shape | Pick | Peer | Pick alone | `impute()` | Ratio | Coverage "
-        "| Peer's time | Search | Fills |\n" + "|---" * 11 + "|"
-    )
+def compared(
+    readers: dict[str, Callable[[], np.ndarray]], rows: int | None, options: argparse.Namespace
+) -> list[str]:
+    """The figures of one set of tables, from the first ``rows`` of each."""
     ratios, coverages, times = [], [], []
-    for name in options.only or available:
-        truth = usable(available[name]()[: options.rows])
+    for name, read in readers.items():
+        truth = usable(read()[:rows])
         if options.forest and truth.shape[1] > 60:
             continue
         errors, seconds = timed(
@@ -192,21 +176,56 @@ def main(arguments: list[str] | None = None) -> None:
         ratios.append(found.error / peer)
         coverages.append(found.coverage)
         times.append([seconds, found.search_seconds, found.fill_seconds])
-        print(
-            f"| {name} | {truth.shape[0]} × {truth.shape[1]} | `{found.structure}` | {peer:.3f} "
-            f"| {found.alone:.3f} | {found.error:.3f} | {ratios[-1]:.2f} | {found.coverage:.0%} "
-            f"| {seconds:.1f} s | {found.search_seconds / seconds:.2f} "
-            f"| {found.fill_seconds / seconds:.2f} |",
-            flush=True,
-        )
-    of_peer, searching, filling = np.sum(times, axis=0)
-    print(
-        f"\nRatio: mean {np.mean(ratios):.2f}, geometric mean {stats.gmean(ratios):.2f}, "
-        f"worst {max(ratios):.2f}. "
-        f"Coverage: mean {np.mean(coverages):.1%}, from {min(coverages):.0%} to {max(coverages):.0%}. "
-        f"Time over the peer's: {(searching + filling) / of_peer:.2f}, "
-        f"of which the search {searching / of_peer:.2f} and the fills {filling / of_peer:.2f}."
+        figures = (f"{own:.3f}" for own in (peer, found.alone, found.error, ratios[-1], found.coverage))
+        row(name, truth.shape, found.structure, *figures, *(f"{own:.2f} s" for own in times[-1]))
+    of_peer, *own = np.sum(times, axis=0)
+    errors = np.mean(ratios), np.mean(sorted(ratios)[1:] or ratios), max(ratios)
+    return [*(f"{ratio:.2f}" for ratio in errors), f"{np.mean(coverages):.0%}", f"{sum(own) / of_peer:.2f}"]
+
+
+SETS = {"mixed": f"Mixed{DEVELOPED}", "development": f"Cross-sections{DEVELOPED}", "held-back": "Held back"}
+
+
+@threadpool_limits.wrap(1)
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sets", choices=SETS, nargs="+", help="only the mixed tables have series among them")
+    parser.add_argument("--data", type=Path, help="the folder of real matrices")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--only", nargs="+", metavar="TABLE")
+    parser.add_argument(
+        "--forest", action="store_true", help="the tables of up to 60 columns, against a forest"
     )
+    parser.add_argument("--rows", type=int, help="use only the first rows of each mixed table")
+    options = parser.parse_args(arguments)
+    sets = {
+        own: tables(options.data) if own == "mixed" else whole_tables(own, options.data)
+        for own in options.sets
+    }
+    available = [name for readers in sets.values() for name in readers]
+    if unknown := set(options.only or ()) - set(available):
+        parser.error(f"no table {', '.join(sorted(unknown))}; choose from {', '.join(available)}")
+
+    ours(datasets.load_iris().data, options.seed)  # so that no table pays for what is loaded on first use
+    row(
+        "Table",
+        "Shape",
+        "Pick",
+        "Peer",
+        "Pick alone",
+        "impute()",
+        "Ratio",
+        "Coverage",
+        "Peer",
+        "Search",
+        "Fills",
+    )
+    rows = []
+    for own, readers in sets.items():
+        if chosen := {name: read for name, read in readers.items() if name in (options.only or available)}:
+            rows.append([SETS[own], *compared(chosen, options.rows if own == "mixed" else None, options)])
+    errors = "Error over the peer's", "Without the best", "Worst"
+    print_table(["Tables", *errors, "90% intervals cover", "Time over the peer's"], rows)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import ngsi
-from benchmarks.accuracy import row
+from benchmarks.printing import print_table, row, span
 from benchmarks.speed import timed
 from benchmarks.suite import Draws, draw, unit, with_gaps
 from ngsi.cli import main
@@ -60,7 +60,7 @@ def as_frame(values):
 
 def answers(options):
     """The export and the report each start from a result of their own, so that neither helps the other."""
-    row("Table", "Pick", "Search", "Export, in searches", "Report, in searches")
+    lines = []
     for label, shape in (
         ("factors", (30_000, 100)),
         ("clusters", (30_000, 100)),
@@ -76,7 +76,9 @@ def answers(options):
             export = timed(ngsi.load(saved).export, Path(folder) / "tables")[1]
             report = timed(ngsi.load(saved).report, Path(folder) / "report.html")[1]
         ratios = f"{export / search:.1f}", f"{report / search:.1f}"
-        row(f"{label}, {rows:,} x {shape[1]}", found.structure, f"{search:.1f} s", *ratios)
+        lines.append([f"{label}, {rows:,} × {shape[1]}", f"{search:.1f}", *ratios])
+        row(*lines[-1], found.structure)
+    print_table(["Table", "Seconds a search", "`export`", "`report`"], lines)
 
 
 FORMATS = {
@@ -95,7 +97,7 @@ def applied(*paths):
 def apply(options):
     """A model of 2,000 rows scores the others. pandas reads the same file, and writes the same output."""
     row("Model", "Pick", "Format", "ngsi apply", "Against pandas", "Resident, at a tenth and at all the rows")
-    rows = round(options.share * 1_000_000)
+    rows, figures = round(options.share * 1_000_000), {}
     for label in ("factors", "clusters with shapes", "typed factors"):
         if not re.search(options.only, label):
             continue
@@ -110,9 +112,15 @@ def apply(options):
                 for count in (rows // 10, rows):
                     write(frame[:count], given)
                     seconds, peak = process.apply(applied, (model, given, scored))
-                    peaks.append(f"{peak / 1e6:.0f} MB")
+                    peaks.append(peak / 1e6)
                 peer = timed(read, given)[1] + timed(write, read(scored), scored)[1]
-            row(label, found.structure, name, f"{seconds:.1f} s", f"{seconds / peer:.1f}", ", ".join(peaks))
+            held = "{:.0f} and {:.0f} MB".format(*peaks)
+            row(label, found.structure, name, f"{seconds:.1f} s", f"{seconds / peer:.1f}", held)
+            figures.setdefault(name, []).append((seconds, seconds / peer, peaks[1] / peaks[0]))
+    print_table(
+        ["Format", "Seconds", "Over pandas", "Memory, over a tenth's"],
+        ([name, *map(span, np.transpose(own))] for name, own in figures.items()),
+    )
 
 
 PARTS = {part.__name__: part for part in (answers, apply)}

@@ -17,7 +17,7 @@ from sklearn.decomposition import TruncatedSVD
 from sklearn.metrics import adjusted_rand_score
 
 import ngsi
-from benchmarks.accuracy import row
+from benchmarks.printing import print_table, row, span
 from benchmarks.speed import timed
 from benchmarks.suite import Draws, draw, with_gaps
 from ngsi import progress
@@ -43,16 +43,7 @@ def measure(values):
     # Tracing slows the many small arrays of a search, and not the peer, so the time is from a run without it.
     found, seconds = timed(ngsi.discover, values)
     peak = traced(ngsi.discover, values)[2]
-    return found, seconds, f"{1 + peak / size:.1f} x the input's memory"
-
-
-def sparse_clusters(rows, columns, stored, rng):
-    """Counts in which each of five groups of rows favours its own columns."""
-    groups = rng.integers(5, size=rows)[:, None]
-    favoured = groups * 100 + rng.integers(100, size=(rows, stored))
-    indices = np.where(rng.random((rows, stored)) < 0.5, favoured, rng.integers(columns, size=(rows, stored)))
-    places = np.repeat(np.arange(rows), stored), indices.ravel()
-    return sparse.csr_array((np.ones(rows * stored), places), shape=(rows, columns))
+    return found, seconds, 1 + peak / size
 
 
 def sparse_counts(seed, rows=50_000, columns=4000):
@@ -72,7 +63,7 @@ def counts(options):
     svd = timed(TruncatedSVD(50).fit_transform, values)[1]
     found, seconds, memory = measure(values)
     row("counts", found.structure, found.sizes, f"ARI {adjusted_rand_score(labels, found.clusters()):.3f}")
-    row("", f"{seconds:.1f} s", f"{seconds / svd:.1f} x TruncatedSVD(50)", memory)
+    yield "Sparse counts, 50,000 × 4,000", *(f"{own:.1f}" for own in (seconds, seconds / svd, memory))
     rng = np.random.default_rng(options.seed)
     noise = sparse.csr_array((rng.normal(size=300_000), rng.integers(100_000, size=(2, 300_000))))
     row("scattered noise", ngsi.discover(noise).structure)
@@ -102,11 +93,14 @@ def large(options):
         "random walk, with gaps": lambda: with_gaps(tall("random walk")),
         "chain of factors": lambda: chain_of_factors(100_000, 500),
         "chain of factors, with gaps": lambda: with_gaps(chain_of_factors(100_000, 500)),
-        "sparse counts": lambda: sparse_clusters(100_000, 5000, 50, np.random.default_rng(0)),
     }
+    figures = {}
     for label in (label for label in cases if re.search(options.only, label)):
         found, seconds, memory = measure(cases[label]())
-        row(label, found.structure, f"{seconds:.1f} s", f"{seconds / svd:.1f} SVDs", memory)
+        row(label, found.structure, f"{seconds:.1f} s", f"{seconds / svd:.1f} SVDs", f"{memory:.1f} inputs")
+        kind = "100,000 × 500" + ", with gaps" * ("gaps" in label)
+        figures.setdefault(kind, []).append((seconds, seconds / svd, memory))
+    return [[kind, *map(span, np.transpose(own))] for kind, own in figures.items()]
 
 
 def many_factors(options):
@@ -121,9 +115,10 @@ def many_factors(options):
     squares = (fit.summary.signal()[gaps] - hidden) ** 2
     precision = np.linalg.inv(loadings.T @ loadings + np.eye(500))
     least = np.concatenate([np.linalg.inv(precision[np.ix_(own, own)]).diagonal() for own in gaps[:1000]])
-    row("90 factors, with gaps", fit.summary.sizes, f"{seconds:.1f} s", f"{seconds / svd:.1f} SVDs")
+    row("90 factors, with gaps", fit.summary.sizes)
     row("squared error", f"{squares.mean():.3f}", f"{least.mean():.3f} under the true model")
     row("over the stated variance", f"{np.mean(squares / fit.summary.gap_variance):.3f}")
+    yield "A final fit of 90 factors, with gaps", f"{seconds:.1f}", f"{seconds / svd:.1f}", ""
 
 
 def write_clusters(path, labels, columns, gaps):
@@ -178,8 +173,9 @@ def file(options):
             record, seconds, peak = traced(run, path)
     resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     agreement = adjusted_rand_score(labels, record.own_labels("rows"))
-    row(f"{size / 1e9:.1f} GB", record.structure, f"ARI {agreement:.3f}", f"{sum(shares):.1f} passes")
-    row("", f"{seconds:.0f} s", f"{peak / 1e9:.2f} GB held", f"{resident / size:.2f} x with the file's pages")
+    row(record.structure, f"{sum(shares):.1f} passes", f"{resident / size:.2f} x with the file's pages")
+    figures = f"{size / 1e9:.1f} GB", f"{agreement:.3f}", f"{seconds:.0f}", f"{peak / 1e9:.2f} GB"
+    print_table(["File", "ARI", "Seconds", "Memory held"], [figures])
 
 
 def growth(options):
@@ -196,6 +192,7 @@ def growth(options):
         axes.loglog(counts, times, "o-", label=label)
     axes.set(xlabel="length of the long axis (the other is 100)", ylabel="seconds")
     axes.legend(frameon=False)
+    options.plot.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(options.plot, dpi=110)
 
 
@@ -203,13 +200,14 @@ PARTS = {part.__name__: part for part in (large, many_factors, file, counts, gro
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=PARTS)
+    parser.add_argument("parts", choices=PARTS, nargs="+")
     parser.add_argument("--only", default="", help="large: a pattern for the labels of the cases")
     parser.add_argument("--rows", type=int, default=1_000_000, help="file")
     parser.add_argument("--format", choices=["npy", "h5ad", "parquet"], default="npy", help="file")
     parser.add_argument("--gaps", type=float, default=0, help="file: the share of cells that are missing")
     parser.add_argument("--seed", type=int, default=7000)
-    parser.add_argument("--plot", type=Path, default=Path("docs/images/scale.png"))
+    parser.add_argument("--plot", type=Path, default=Path("out/scale.png"))
     arguments = parser.parse_args()
     ngsi.discover(draw("clustering", 0))
-    PARTS[arguments.part](arguments)
+    if rows := [cells for part in arguments.parts for cells in PARTS[part](arguments) or ()]:
+        print_table(["Matrix", "Seconds", "Over the SVD", "Memory"], rows)
