@@ -18,6 +18,8 @@ TABULATED = 48
 CLEAR_SPREADS, CLEAR_TAILS = 3, 10
 """A bound that lies so many standard deviations, and lengths of the tail, above the mean cuts nothing off."""
 NARROW = 0.25
+"""The latent variance below which a capped moment needs only three nodes."""
+_FEW = np.sqrt(3) * np.array([-1, 0, 1]), np.array([1, 4, 1]) / 6
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
 
 
@@ -116,15 +118,18 @@ class NegativeBinomial(Likelihood):
         mean, variance, top, noise = np.broadcast_arrays(mean, variance, top, self.noise)
         first, second = self.moments(mean, variance)
         own = first + CLEAR_SPREADS * np.sqrt(second) + CLEAR_TAILS * (second / (first + 1e-300) - 1) > top
-        narrow = own & (variance < NARROW)
-        # A narrow log-normal is nearly a gamma, which the dispersion can take in, so it needs no nodes.
-        wide, latent = replace(self, noise=noise[narrow]).widened(mean[narrow], variance[narrow])
-        first[narrow], second[narrow] = _capped(_rate(latent), wide.noise, top[narrow])
-        own &= ~narrow
-        rates = _rate(mean[own] + NODES[:, None] * np.sqrt(variance[own]))
-        means, variances = _capped(rates, noise[own], top[own])
-        first[own] = WEIGHTS @ means
-        second[own] = WEIGHTS @ (variances + (means - first[own]) ** 2)
+        # Few nodes serve a narrow log-normal, once the dispersion takes in enough of it to smooth them.
+        narrow = variance < NARROW
+        for some, (nodes, weights), taken in (
+            (own & narrow, _FEW, 0.25),
+            (own & ~narrow, (NODES, WEIGHTS), 0),
+        ):
+            spread = variance[some].clip(0)
+            wide, latent = replace(self, noise=noise[some]).widened(mean[some], taken * spread)
+            rates = _rate(latent + nodes[:, None] * np.sqrt((1 - taken) * spread))
+            means, variances = _capped(rates, wide.noise, top[some])
+            first[some] = weights @ means
+            second[some] = weights @ (variances + (means - first[some]) ** 2)
         return first, second
 
     def draw(self, latent: Array, rng: np.random.Generator) -> Array:
