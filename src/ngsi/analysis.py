@@ -237,17 +237,8 @@ def _repeated_search(
     """The findings and seed of the first run that made the commonest pick, and every seed's pick."""
 
     seeds = range(options.seed, options.seed + options.repeats)
-    run = partial(
-        searches,
-        finder,
-        n_jobs=options.n_jobs,
-        depth=options.depth,
-        guider=options.guider,
-        beam=options.beam,
-        order=options.order,
-        **settings,
-    )
-    found = run(seeds, progress=progress)
+    settings |= {name: getattr(options, name) for name in ("depth", "guider", "beam", "order")}
+    found = searches(finder, seeds, options.n_jobs, progress, **settings)
     # A search that was cut short has no vote.
     runs = {seed: own for seed, own in zip(seeds, found, strict=False) if own.complete}
     findings = found[-1]
@@ -263,7 +254,7 @@ def _repeated_search(
     own, notes = runs[seed], [*runs[seed].notes, note]
     if own.engine is None and findings.complete and not verdict.sizes:
         # A worker cannot send back the fits from which the final one starts.
-        own = run([seed], progress=None)[0]
+        own = searches(finder, [seed], options.n_jobs, None, **settings)[0]
     return (
         replace(runs[seed], engine=own.engine, verdict=verdict, notes=notes, complete=findings.complete),
         seed,

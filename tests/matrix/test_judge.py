@@ -193,8 +193,8 @@ def test_a_winner_that_was_searched_elsewhere_gets_the_same_final_fit(monkeypatc
     values = ngsi.simulate("MG+G", shape=(120, 6), size=3, noise=0.05)
     searches, engines = analysis.searches, []
 
-    def elsewhere(finder, seeds, **options):
-        found = searches(finder, seeds, **options)
+    def elsewhere(finder, seeds, *given, **options):
+        found = searches(finder, seeds, *given, **options)
         return [replace(own, engine=None) for own in found] if len(seeds) > 1 else found
 
     def final_fit(finder, findings, *given, fit=analysis.final_fit):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain, filterfalse, islice
-from typing import IO, AnyStr
+from typing import IO, AnyStr, cast
 
 import chardet
 import numpy as np
@@ -95,7 +95,7 @@ def _grid(source: Source, encoding: str, n_lines: int, options: ReadOptions) -> 
         with opened() as file:
             for piece in runs_and_records(file, delimiter, source.name, first_line, width, first_name):
                 if isinstance(piece, Run):
-                    describe(f"{99 * file.buffer.tell() // source.size}%")
+                    describe(f"{99 * cast(IO[bytes], file.buffer).tell() // source.size}%")
                 yield piece
 
     top = list(islice((record for record in records() if not is_blank(record.cells)), len(sample)))

@@ -148,7 +148,7 @@ def _tried(
     """Every predictor's guesses at the gaps, and how it fared on the hidden cells."""
     rows, tables, first = [np.arange(len(values))], [values], [np.array([own.mean, own.variance])]
     for hidden, refitted in trials:
-        thinned, touched = np.where(hidden, np.nan, values), hidden.any(axis=1)
+        thinned, touched = np.where(hidden, np.nan, values), np.asarray(hidden.any(axis=1))
         rows.append(np.flatnonzero(touched))
         tables.append(thinned[touched])
         first.append(

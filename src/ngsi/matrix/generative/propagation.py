@@ -104,7 +104,8 @@ class _Typed:
                 break
             shifts[pairs] = shift = (shift + pace * pull)[going]
             precisions[pairs] = precision = (precision + pace * tightening)[going]
-            found = Gaussians(*(_of_pairs(x, pairs)[None] for x in _moments(prior))).given(
+            log_weights, centres, spreads = (_of_pairs(x, pairs)[None] for x in _moments(prior))
+            found = Gaussians(log_weights, centres, spreads).given(
                 (shift @ self.loadings)[None], gram(precision, self.loadings)[None]
             )
             logs[pairs], means[pairs], roots[pairs] = (x[0] for x in _moments(found))
