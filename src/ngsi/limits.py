@@ -23,8 +23,6 @@ MAX_LINE_BYTES = 64 * 2**20
 # A compressed file is refused when it grows past both of these.
 MAX_EXPANSION_RATIO = 200
 ALWAYS_ALLOWED_EXPANSION = 256 * 2**20
-ALWAYS_FREE = 2**21
-"""Bytes that are not worth the milliseconds that it takes to ask the system."""
 
 _WORKING_COPIES = 4
 _DENSE_CELL_BYTES = 8
@@ -115,7 +113,8 @@ def check_disk(needed: int, free: int, folder: str) -> None:
 
 def check_memory(needed: int, described: str) -> None:
     """Refuse work that needs more bytes than are free. `described` opens the message."""
-    if needed > ALWAYS_FREE and needed > (free := available_memory()):
+    free = available_memory()
+    if needed > free:
         raise InputError(
             f"{described} is too large: it needs about {_in_units(needed)} of memory, and "
             f"{_in_units(free)} is free. Use fewer rows or columns, or a larger machine"

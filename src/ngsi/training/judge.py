@@ -30,10 +30,10 @@ from ngsi.training.simulator.hard_cases import hard_case
 from ngsi.training.simulator.parts import parts
 from ngsi.training.simulator.series import single_or_switching
 from ngsi.training.simulator.tables import any_table, cross_section, undated_table, volatile_series
-from ngsi.training.simulator.textbook import near_detection, textbook
+from ngsi.training.simulator.textbook import faint_order, near_detection, textbook
 from ngsi.training.streams import Draws, Example, Streams
 
-ORDERED: Draws = {1: (undated_table, 4), 6: (volatile_series, 0.15)}
+ORDERED: Draws = {1: (undated_table, 4), 6: (volatile_series, 0.15), 42: (faint_order, 0.25)}
 PARTITIONED: Draws = {
     2: (cross_section, 5 / 3),
     16: (hard_case, 0.3),
@@ -56,7 +56,7 @@ SEARCHED: Draws = {
     26: (nearly_exact, 0.05),
     29: (nearly_exact_groups, 0.025),
     30: (textbook, 0.6),
-    31: (near_detection, 0.17),
+    31: (near_detection, 0.4),
 }
 ONE_HIDDEN_IN = 6
 """Formulas that claim more than any fit can show are far rarer in life than among random ones."""

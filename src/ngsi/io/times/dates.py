@@ -62,10 +62,11 @@ def time_readings(column: pd.Series, spelling: str = "") -> list[pd.Series]:
         return [column.rename("")]
     if column.dtype.kind in "iuf":
         return numbered_readings(column, spelling)
+    cells = column.dropna().astype(str)
     # Every date has a year, of two digits at least.
-    if not any(_TWO_DIGITS.search(str(cell)) for cell in column.unique()):
+    if not any(map(_TWO_DIGITS.search, cells.unique())):
         return []
-    cells = column.dropna().astype(str).str.strip()
+    cells = cells.str.strip()
     if _are_years(cells, spelling == "Y"):
         return best_readings([periods_of(cells.str.extract(r"(\d{4})")[0].astype(float), 1, "Y")], column)
     if any(map(_PASSED_OVER.search, _sample(cells))):

@@ -26,8 +26,8 @@ from ngsi.matrix.starts.spectrum import ANY_RANK, Spectrum
 NESTED_ITERATIONS = 4
 MANY_FACTORS = 40
 """So many factors are visible only at low noise, where a new prior hardly moves them."""
-TILES, CRISP = 12, 0.02
-"""More rows may show a further group where a few overlap. The number of so many is anyway arbitrary."""
+TILES, CRISP, LARGE_GROUP = 12, 0.02, 15
+"""More rows may show a further group if they are small or a few overlap. Tiles have no true number."""
 
 Expansion = tuple[Structure, int, Structure]
 """A base, one of its sides, and what that side became."""
@@ -172,7 +172,8 @@ class Engine:
             return False
         model = part.factorisation(structure)
         return any(
-            chances.shape[1] >= TILES or (chances * (1 - chances)).sum() < CRISP * len(chances)
+            len(chances) >= LARGE_GROUP * chances.shape[1]
+            and (chances.shape[1] >= TILES or (chances * (1 - chances)).sum() < CRISP * len(chances))
             for chances in model.left.parts(model.codes).values()
         )
 

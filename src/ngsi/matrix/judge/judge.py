@@ -47,6 +47,9 @@ STAND_APART = 0.5
 """The adjusted Rand index that groups must be expected to reach."""
 WORTH_A_FIT = 0.1
 """The probability of groups from which round clusters are scored, if the search passed them over."""
+PARTIAL_CREDIT = 0.2
+"""What the right family with a wrong size is worth. Without it, an unlikely family would win wherever the
+likely one is spread over many sizes."""
 NOT_ON_OFFER = 0.005
 FAIR_CONFIDENCE = 0.7
 SEEDED_LEAD = 0.05
@@ -156,7 +159,7 @@ class Judge:
         return Case(ranking, found, qualities, self.series_probability(table))
 
     def weighed(self, case: Case) -> list[Weighed]:
-        """Each finding with its probability, the likeliest first. What they leave is for none of them."""
+        """Each finding with its probability, the best bet first. What they leave is for none of them."""
         chances = expit(self.weights.heads["family"](list(map(case.of_family, case.families))))
         # The true family is nearly always on offer, once the model path has added its groups.
         total = chances.sum() + (0 if "partitions" in case.ranking.table else max(1 - chances.sum(), 0))
@@ -168,7 +171,7 @@ class Judge:
             for chance, own, shares in zip(chances, case.families, self._of_sizes(case), strict=True)
             for share, finding in zip(shares, own.findings, strict=True)
         ]
-        return sorted(found, key=lambda entry: -entry.probability)
+        return sorted(found, key=lambda own: -own.probability - PARTIAL_CREDIT * own.family_probability)
 
     def _of_sizes(self, case: Case) -> Iterator[Array]:
         """For each family, the probability of each of its findings if it is the true one."""
@@ -237,4 +240,5 @@ def _distinct(weighed: Sequence[Weighed]) -> list[Answer]:
     found: dict[object, Answer] = {}
     for probability, finding, *_ in weighed:
         found.setdefault(_key(answer := Answer(finding.structure, finding.sizes, probability)), answer)
-    return list(found.values())
+    first, *others = found.values()
+    return [first, *sorted(others, key=lambda own: -own.probability)]

@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, Shape, scatter
-from ngsi.matrix.algebra.autoregression import fit_each, slow_basis
+from ngsi.matrix.algebra.autoregression import fit_each, lag_correlations, slow_basis
 from ngsi.matrix.algebra.evidence import Evidence, Observations
 from ngsi.matrix.grammar.structure import G, Leaf, Path, Product, Structure
 from ngsi.matrix.models.base import BlockFit
@@ -32,6 +33,10 @@ class ChainRule(CellRule):
         ("random walk", "random walk across columns", "CG+G"),
         ("linear dynamical system", "linear dynamical system across columns", "(CG+G)G+G C(GG+G)+G"),
     )
+
+    def evident(self, values: Array) -> bool:
+        """Neighbouring rows are alike."""
+        return bool(lag_correlations(values, 1).mean() * np.sqrt(len(values)) > policy.HINT_OF_ORDER)
 
     def draw(self, drawing: Drawing, node: Structure, shape: Shape, path: Path) -> Array:
         from scipy.signal import lfilter

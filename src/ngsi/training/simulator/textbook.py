@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Shape
-from ngsi.matrix.grammar.structure import G
-from ngsi.matrix.rules.registry import parse
+from ngsi.matrix.grammar.structure import G, Structure
+from ngsi.matrix.rules.registry import ordered_axes, parse
 from ngsi.training.simulator import continua, groups
 from ngsi.training.simulator.formulas import cleanly_drawn, named_structure
 from ngsi.training.simulator.planted import Planted, log_uniform, one_of, whole
@@ -39,5 +39,15 @@ def textbook(rng: Rng) -> Planted:
 def near_detection(rng: Rng) -> Planted:
     """A wide table in such strong noise that some directions of its structure hardly show."""
     truth = named_structure(rng) if rng.random() < 0.65 else parse(one_of(rng, {"MG+G": 2, "GG+G": 1}))
+    return _faintly_drawn(truth, rng)
+
+
+def faint_order(rng: Rng) -> tuple[Planted, bool]:
+    """And whether it is a series. Over very many columns, the slightest likeness of neighbours tells."""
+    truth = parse(one_of(rng, {"CG+G": 2, "(CG+G)G+G": 1})) if rng.random() < 0.4 else named_structure(rng)
+    return _faintly_drawn(truth, rng), "row" in ordered_axes(truth)
+
+
+def _faintly_drawn(truth: Structure, rng: Rng) -> Planted:
     shape, size = (whole(rng, 110, 320), whole(rng, 80, 260)), int(rng.integers(4, 15))
     return cleanly_drawn(truth, rng, shape, size, np.sqrt(np.prod(shape)) / size * log_uniform(rng, 0.1, 0.7))
