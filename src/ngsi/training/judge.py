@@ -30,7 +30,7 @@ from ngsi.training.simulator.hard_cases import hard_case
 from ngsi.training.simulator.parts import parts
 from ngsi.training.simulator.series import single_or_switching
 from ngsi.training.simulator.tables import any_table, cross_section, undated_table, volatile_series
-from ngsi.training.simulator.textbook import faint_order, near_detection, textbook
+from ngsi.training.simulator.textbook import faint_order, many_groups, near_detection, textbook
 from ngsi.training.streams import Draws, Example, Streams
 
 ORDERED: Draws = {1: (undated_table, 4), 6: (volatile_series, 0.15), 42: (faint_order, 0.25)}
@@ -42,6 +42,7 @@ PARTITIONED: Draws = {
     25: (nearly_exact, 0.1),
     28: (nearly_exact_groups, 0.07),
     32: (near_detection, 0.05),
+    44: (many_groups, 0.1),
 }
 SEARCHED: Draws = {
     3: (any_table, 1),
@@ -57,6 +58,7 @@ SEARCHED: Draws = {
     29: (nearly_exact_groups, 0.025),
     30: (textbook, 0.6),
     31: (near_detection, 0.4),
+    43: (many_groups, 0.1),
 }
 ONE_HIDDEN_IN = 6
 """Formulas that claim more than any fit can show are far rarer in life than among random ones."""

@@ -31,9 +31,9 @@ def spellings_of(column: pd.Series) -> tuple[NDArray[np.intp], list[str]]:
         return " ".join(unicodedata.normalize("NFC", str(cell)).split())
 
     cells = column.array
-    if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
+    if column.dtype.kind == "O" and pd.api.types.infer_dtype(column) not in ("string", "categorical"):
         # True equals 1, and a list cannot be hashed.
-        cells = column.map(spell, na_action="ignore").array
+        cells = column.astype(object).map(spell, na_action="ignore").array
     codes, distinct = cells.factorize()
     places: dict[str, int] = {}
     found = [

@@ -151,11 +151,14 @@ class Case:
             f"{name}_gain_share": gain.value / self._whole_gain,
         }
 
+    def _described(self, finding: Finding) -> Diagnostics:
+        if finding.trial:
+            return clustering_of(finding.trial)
+        return dict(self.ranking.table["partitions"][finding.partition])
+
     def _groups(self, finding: Finding, prefix: str) -> Inputs:
-        table = self.ranking.table
-        own = clustering_of(finding.trial) if finding.trial else table["partitions"][finding.partition]
         quality = {prefix + "quality": self.qualities[finding]} if finding in self.qualities else {}
-        return _numbers(own, prefix, BRIEF) | quality
+        return _numbers(self._described(finding), prefix, BRIEF) | quality
 
     @cached_property
     def _context(self) -> Inputs:
@@ -277,6 +280,11 @@ class Case:
         }.items():
             if kept:
                 found[f"over_{name}_quality"] = quality - max(self.qualities[other] for other in kept)
+        # Among many plain groups, one too few or too many hardly lowers the expected index.
+        merits = [_numbers(self._described(x), names=COMPARED) for x in others if x.size != finding.size]
+        for name, merit in _numbers(self._described(finding), names=COMPARED).items():
+            if leads := [COMPARED[name] * (merit - other[name]) for other in merits if name in other]:
+                found[f"{name}_over_other_counts"] = min(leads)
         if own.forms:
             rounds = [other.size or 0 for other in own.findings if other.trial] or [1]
             found["beyond_round_clusters"] = min(((finding.size or 0) - n for n in rounds), key=abs)

@@ -136,7 +136,7 @@ class Judge:
 
     def qualities(self, partitions: Sequence[Diagnostics], table_statistics: Diagnostics) -> list[float]:
         expected = self.weights.heads["partition"](partition_inputs(partitions, table_statistics))
-        return [float(own) for own in expected.clip(0, 1)]
+        return [float(own) for own in expected.clip(min=0)]
 
     def path_qualities(self, table_statistics: Diagnostics) -> list[float]:
         """Of the partitions on the model path, which one search shows it several times."""

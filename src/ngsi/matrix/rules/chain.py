@@ -35,8 +35,8 @@ class ChainRule(CellRule):
     )
 
     def evident(self, values: Array) -> bool:
-        """Neighbouring rows are alike."""
-        return bool(lag_correlations(values, 1).mean() * np.sqrt(len(values)) > policy.HINT_OF_ORDER)
+        """Neighbours are plainly alike in some column. The guider sees only their mean over all."""
+        return bool(lag_correlations(values, 1).max() * np.sqrt(len(values)) > 2 * policy.HINT_OF_ORDER)
 
     def draw(self, drawing: Drawing, node: Structure, shape: Shape, path: Path) -> Array:
         from scipy.signal import lfilter

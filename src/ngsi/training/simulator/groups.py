@@ -39,10 +39,10 @@ def _centres(rng: Rng, count: int, size: int, faintest: float) -> Array:
     return centres * gap / (nearest.min() if rng.random() < 0.75 else np.quantile(nearest, 0.7))
 
 
-def round_groups(rng: Rng, shape: Shape) -> Planted:
+def round_groups(rng: Rng, shape: Shape, count: int = 0) -> Planted:
     """Centres in every column, plus noise, and perhaps factors that all groups share."""
     rows, columns = shape
-    labels = _labels(rng, rows, count := _count(rng, rows))
+    labels = _labels(rng, rows, count := count or _count(rng, rows))
     # More columns for each row hide a gap of the same width.
     centres = _centres(rng, count, columns, 2.7 + 1.5 * (count * columns / rows) ** 0.5)
     errors = rng.normal(size=shape)
