@@ -30,7 +30,7 @@ from ngsi.matrix.prepare.shared_steps import MIN_COLUMNS
 from ngsi.matrix.prepare.sorting import measure_order
 from ngsi.matrix.prepare.steps import prepare
 from ngsi.matrix.rules.grouping import ROW_CLUSTERS
-from ngsi.matrix.rules.registry import parse, root_rule
+from ngsi.matrix.rules.registry import ordered_axes, parse, root_rule
 from ngsi.matrix.select.discovery import Findings, compare, final_fit
 from ngsi.matrix.select.processes import end_processes
 from ngsi.matrix.select.repeats import searches
@@ -182,6 +182,8 @@ def _prepare(
     table: Table, coding: Coding, declared: dict[int, str], options: Options, line: Timeline | None
 ) -> Prepared:
     modelled = coding.modelled(table)
+    # With a given structure no search asks whether the rows are a series, so only the user can have said so.
+    is_unordered = options.structure is not None and "row" not in ordered_axes(parse(options.structure))
     try:
         return prepare(
             modelled.values,
@@ -194,6 +196,7 @@ def _prepare(
             design=coding.design(partial(column_of, table)),
             positions=line.positions if line and line.is_given else None,
             cycles=line.clock.cycles if line else None,
+            may_be_series=options.order != "auto" or not is_unordered,
             upper_limits=table.upper_limits,
         )
     except InputError as error:

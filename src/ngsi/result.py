@@ -123,7 +123,7 @@ class Result:
         """The parts of the fit as labelled tables, by role, such as "row_factors" or "cluster_centres"."""
         record = self._record
         with stage("Gathering the components"):
-            return tables.components(record.modelled, record.prepared, factors.shown(record))
+            return tables.components(record, factors.shown(record))
 
     @property
     def row_clusters(self) -> Array | None:

@@ -74,3 +74,17 @@ def test_a_covariance_matrix_is_named_and_its_neighbours_are_not():
         np.where(lower, rng.random((8, 8)), np.nan),
     ):
         assert "looks like a" not in remarks(values)
+
+
+@pytest.mark.parametrize("shops", [1, 3])
+def test_the_parts_of_a_date_make_a_panel_only_with_a_unit(shops):
+    keys = pd.MultiIndex.from_product([list("pqr")[:shops], range(2000, 2004), range(1, 13)])
+    frame = keys.to_frame(index=False, name=["shop", "year", "month"]).join(measured(len(keys)))
+    notes = " ".join(as_table(frame).notes)
+    assert ("panel" in notes, "each row's time" in notes) == (shops > 1, shops == 1)
+
+
+@pytest.mark.parametrize("name", ["idno", "IDNUM", "respid", "hhid"])
+def test_a_survey_number_is_no_measurement(name):
+    frame = measured(60).assign(**{name: np.random.default_rng(0).integers(1, 10**5, 60)})
+    assert list(as_table(frame).column_labels) == [*"abc"]

@@ -51,8 +51,10 @@ def checks(record: Record) -> list[Check]:
 def _of_residuals(record: Record) -> list[Check]:
     sample = sample_of(record)
     real, simulated = sample.residuals, sample.simulated_residuals
+    if (left := _noise_left(sample, record)).is_empty:
+        return [left]
     return [
-        _noise_left(sample, record.summary.dense_signal is not None),
+        left,
         _tails(real, simulated),
         *[_pattern(real, simulated)] * (real.shape[1] > 1),
         *[_neighbours("rows", sample.rows, real, simulated)]
@@ -131,7 +133,7 @@ def _of_one_step_errors(record: Record, columns: Array, scores: Array) -> list[C
     ]
 
 
-def _noise_left(sample: Block, is_chain: bool) -> Check:
+def _noise_left(sample: Block, record: Record) -> Check:
     """Every other check looks for too much in the residuals, and so would pass a fit that copies the data."""
     total = max(float(mean_square(sample.data)), 1e-300)
     real, simulated = (
@@ -141,9 +143,14 @@ def _noise_left(sample: Block, is_chain: bool) -> Check:
         "The fit leaves next to no noise, so it cannot be checked. Either the table is exact, as computed "
         "columns are, or the fit merely repeats it."
     )
+    absorbed = real < policy.ABSORBED * min(simulated, 1)
+    if record.prepared.is_curved.any() or record.prepared.types.has_log_link.any():
+        # A few draws on a logarithmic scale can outweigh all the others, so the fitted scale must agree.
+        own, drawn = (float(mean_square(cells)) for cells in (sample.residuals, sample.simulated_residuals))
+        absorbed &= own < policy.ABSORBED * drawn or record.summary.dense_signal is not None
+    empty = real < policy.NO_NOISE or absorbed
     # A walk that is seen exactly has all of its noise in its steps.
-    empty = real < max(policy.NO_NOISE, policy.ABSORBED * simulated)
-    failed = empty and not is_chain
+    failed = empty and record.summary.dense_signal is None
     return Check(
         "Variance left as noise", f"{real:.2%}", f"{simulated:.2%}", concern if failed else "", empty
     )

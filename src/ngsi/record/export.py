@@ -126,7 +126,7 @@ def _checksum(path: Path) -> str:
 
 
 def _tables(record: Record) -> tuple[dict[str, pd.DataFrame], list[str]]:
-    frames, notes = tables.components(record.modelled, record.prepared, factors.shown(record)), []
+    frames, notes = tables.components(record, factors.shown(record)), []
     frames["candidates"] = pd.DataFrame(record.candidate_rows()).set_index("structure")
     if (labels := record.own_labels("rows")) is not None:
         memberships = record.summary.rows.memberships

@@ -60,18 +60,21 @@ def block_of(record: Record, rows: Array, columns: Array) -> Block:
         window.noise_std, spread = noise_std, _log_scale_std((window.values - window.signal) / noise_std)
         scales = np.exp(spread * rng.standard_normal(drawn.shape) - spread**2)
         drawn = window.signal + noise_std * scales * rng.standard_normal(drawn.shape)
-    data, simulated = (window.as_dummies(window.linear(cells)) for cells in (window.completed(), drawn))
+    data, simulated = (
+        window.as_dummies(window.linear(window.completed())),
+        window.as_row(window.linear(drawn)),
+    )
     mean, baseline = _column_means(data), window.expected_without_structure()
     pseudo = window.pseudo_observations()
     pseudo = pseudo - _column_means(pseudo)
     unit, latent_unit = _unit(data - mean, shared), _unit(pseudo, shared)
     parts = (
         (data - mean) / unit,
-        (window.as_dummies(window.expected()) - mean) / unit,
+        (window.as_row(window.expected()) - mean) / unit,
         np.where(np.isnan(data), np.nan, (simulated - mean) / unit),
         window.residuals(window.values),
         np.where(seen, window.residuals(drawn), np.nan),
-        np.zeros(data.shape) if baseline is None else (window.as_dummies(baseline) - mean) / unit,
+        np.zeros(data.shape) if baseline is None else (window.as_row(baseline) - mean) / unit,
         (window.signal - window.signal.mean(axis=0)) / latent_unit,
         pseudo / latent_unit,
     )

@@ -23,7 +23,7 @@ from ngsi.progress import stage
 from ngsi.record import factors, tables
 from ngsi.record.correlations import MOST_CELLS, correlations
 from ngsi.record.record import Record
-from ngsi.record.window import some_rows
+from ngsi.record.window import Window, some_rows
 
 MOST_ITEMS = 300
 """Of a factor's columns, so many give their mean covariance."""
@@ -82,7 +82,8 @@ class Solution:
                 alpha(covariance, len(own)),
                 omega(self._pattern[own, factor], self._shared[own]),
             )
-        return found
+        # Columns that go against each other are no scale, and their alpha has no lower bound.
+        return found.where(found >= 0)
 
     @cached_property
     def fit(self) -> dict[str, float]:
@@ -128,11 +129,23 @@ class Solution:
                 found[factor] = own, pd.DataFrame(cells / np.nanmax(np.abs(cells))).cov().to_numpy()
         return found
 
+    @cached_property
+    def _taken_out(self) -> list[str]:
+        """What was fitted apart from the factors, and so is not in their loadings."""
+        prepared, margins = self._record.prepared, self._record.prepared.observation
+        has_level = margins is not None and margins.exposed.any()
+        has_effects = prepared.season is not None or (margins is not None and len(margins.effects) > 0)
+        level = "depth (its overall level of counts)" if prepared.total is None else "total"
+        return [f"each row's {level}"] * int(has_level) + ["covariates or seasons"] * has_effects
+
     def _items(self, columns: Array) -> Array:
-        """Some prepared columns in the input's units, with NaN for what the fit left out."""
+        """Some prepared columns, in the input's units if nothing was taken out. What is not fitted is NaN."""
         record, prepared = self._record.unedited(), self._record.prepared
         width = record.modelled.shape[1]
         rows = some_rows(len(prepared.rows), MOST_CELLS // width)
+        if self._taken_out:
+            window = Window(prepared, record.summary, rows, columns)
+            return np.where(np.isnan(window.values), np.nan, window.normal_scores())
         cells = np.vstack(
             [
                 prepared.known(record.modelled.values[prepared.rows[rows[block]]])[
@@ -177,6 +190,11 @@ class Solution:
         prepared, found = self._record.prepared, []
         if self._count < len(prepared.rows):
             found.append(f"The rows are a random sample of the table's {len(prepared.rows):,}.")
+        if self._taken_out:
+            found.append(
+                f"The loadings and alpha are of what is left once {' and '.join(self._taken_out)} "
+                "had been taken out."
+            )
         if prepared.log_shift is not None:
             found.append("The columns were taken as logarithms.")
         for power in np.unique(prepared.types.power[prepared.types.warped]):
@@ -186,6 +204,8 @@ class Solution:
             found.append(f"{counted(len(prepared.outliers), 'cell outlier')} counted as missing.")
         if unlike := [self._names[at] for at, own in self._scales.items() if not in_one_unit(own[1])]:
             found.append(f"Alpha is standardised for {', '.join(unlike)}, whose columns differ in unit.")
+        if against := [self._names[at] for at in self._scales if np.isnan(self.reliability.iloc[at, 0])]:
+            found.append(f"There is no alpha for {', '.join(against)}, whose columns do not go together.")
         if self._estimate is not None and "row" in ordered_axes(self._record.structure):
             found.append(
                 "The rows are a series, but the standard errors and the test take them as independent."

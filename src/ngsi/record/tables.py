@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -14,10 +15,13 @@ from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.outcome import Side, Summary
 from ngsi.matrix.prepare.amendments import gap_mask
 from ngsi.matrix.prepare.prepared import Prepared
+from ngsi.matrix.prepare.relations import agree
 from ngsi.matrix.rules.registry import code_noun, code_part, root_rule
 from ngsi.matrix.rules.root import RootRule
 from ngsi.progress import stage, steps
-from ngsi.record.modelling import extents
+
+if TYPE_CHECKING:
+    from ngsi.record.record import Record
 
 AVERAGED_CELLS = 20_000_000
 
@@ -38,11 +42,11 @@ def _spread_out(values: Array, index: Array) -> Array:
     return whole
 
 
-def components(table: Table, prepared: Prepared, summary: Summary) -> dict[str, pd.DataFrame]:
-    rows, columns = summary.rows, summary.columns
+def components(record: Record, summary: Summary) -> dict[str, pd.DataFrame]:
+    table, prepared, rows, columns = record.modelled, record.prepared, summary.rows, summary.columns
     centre, scale = prepared.latent_units
     if rule := root_rule(summary.structure):
-        found = _own_tables(table, prepared, summary, rule)
+        found = _own_tables(record, summary, rule)
     else:
         loadings = columns.codes * scale[:, None]
         found = _side_tables("row", rows, rows.codes, prepared.row_index, table.row_labels)
@@ -99,24 +103,30 @@ def components(table: Table, prepared: Prepared, summary: Summary) -> dict[str, 
     return found
 
 
-def _own_tables(
-    table: Table, prepared: Prepared, summary: Summary, rule: RootRule
-) -> dict[str, pd.DataFrame]:
+def _own_tables(record: Record, summary: Summary, rule: RootRule) -> dict[str, pd.DataFrame]:
+    table, prepared = record.modelled, record.prepared
     codes, size = summary.rows.codes, summary.rows.codes.shape[1]
     coordinates = _spread_out(rule.coordinates(codes), prepared.row_index)
     return {
         rule.coordinates_name: pd.DataFrame(coordinates, table.row_labels, rule.headings(size)),
         rule.profiles_name: pd.DataFrame(
-            profiles(table, prepared, summary, rule), rule.landmarks(size)[0], table.column_labels
+            profiles(record, summary, rule), rule.landmarks(size)[0], table.column_labels
         ),
     }
 
 
-def profiles(table: Table, prepared: Prepared, summary: Summary, rule: RootRule) -> Array:
+def profiles(record: Record, summary: Summary, rule: RootRule) -> Array:
     """The input's cells at each of the rule's landmarks, in a row of average depth and covariates."""
+    prepared, schema = record.prepared, record.schema
     codes = rule.landmarks(summary.rows.codes.shape[1])[1]
     found = prepared.restore(prepared.moments(summary, codes @ summary.columns.codes.T + summary.offsets)[0])
-    return np.clip(found, *extents(table, prepared)[:2])
+    ends = np.array([schema.floors, schema.ceilings])
+    found = found.clip(*ends)
+    # A landmark may lie beyond every row, and cutting it back breaks its sums. Means obey no product.
+    if sums := [own for own in schema.relations.formulas if not (own.logged or own.one_way)]:
+        spreads, unrounded = np.tile(np.ptp(found, axis=0), (len(found), 1)), np.full(found.shape[1], np.nan)
+        agree(sums, found, spreads, ~np.isnan(found), ends, unrounded)
+    return np.asarray(found.clip(*ends))
 
 
 def _hidden_trajectories(table: Table, prepared: Prepared, summary: Summary) -> dict[str, pd.DataFrame]:

@@ -31,7 +31,7 @@ class Window:
             if isinstance(prepared.values, DENSE)
             else dense(prepared.values[rows][:, columns])
         )
-        self.signal = summary.signal(rows, columns)
+        self.signal, self._is_whole = summary.signal(rows, columns), len(columns) == len(prepared.columns)
 
         def narrowed(observation: Observation | None) -> Observation | None:
             return None if observation is None else observation.take(rows, columns)
@@ -142,6 +142,10 @@ class Window:
                 cells[:, column] = np.where(left == 0, 0, cells[:, column] * left)
                 left = left - cells[:, column]
         return cells
+
+    def as_row(self, cells: Array) -> Array:
+        """Drawn or expected cells as the table would hold them: dummies, or shares of the total."""
+        return self.as_dummies(self.prepared.closed(cells) if self._is_whole else cells)
 
 
 def some_rows(count: int, most: int) -> Array:

@@ -29,9 +29,7 @@ class ShownView:
     @cached_property
     def profiles(self) -> Array:
         view = self.view
-        return profiles(view.record.modelled, view.prepared, view.summary, self.rule)[
-            :, view.prepared.columns
-        ]
+        return profiles(view.record, view.summary, self.rule)[:, view.prepared.columns]
 
     @cached_property
     def effects(self) -> Array:

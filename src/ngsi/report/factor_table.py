@@ -89,7 +89,7 @@ class FactorTable(Solution):
         parts.append(f"* marks a column's largest loading, if that is {_decimal(policy.SALIENT)} or more.")
         if not self._obstacle(1):
             parts.append(f"Fit is by the {self._tested('', 1)[0].test_name}.")
-        if not self._record.prepared.types.is_measured.all():
+        if not (self._taken_out or self._record.prepared.types.is_measured.all()):
             parts.append("Alpha is of the observed values, and omega of the latent ones.")
         if width > most:
             parts.append(f"These are the {most} columns of {width:,} that load most.")

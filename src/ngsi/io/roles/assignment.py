@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ngsi.errors import InputError
 from ngsi.io.roles.identifiers import Role, find_identifiers
-from ngsi.io.roles.panel import find_panel_keys
+from ngsi.io.roles.panel import find_panel_keys, names_period
 from ngsi.io.wording import counted, listed
 
 _USUAL_IDS = 2
@@ -80,9 +80,11 @@ def assign_roles(
             f"If it is data, {remedy}."
         )
     if numeric_keys:
+        is_series = all(at in data and names_period(every_name[at]) for at in keys)
+        told = "each row's time" if is_series else "the rows apart, as in a panel"
         roles.notes.append(
-            f"Set aside {listed(labels[numeric_keys])}, since {listed(labels[keys])} together tell the rows "
-            f"apart, as in a panel. If it is data, {remedy}."
+            f"Set aside {listed(labels[numeric_keys])}, since {listed(labels[keys])} together tell {told}. "
+            f"If it is data, {remedy}."
         )
     if suspects:
         roles.notes.append(suspicion_note(labels[suspects]))

@@ -12,7 +12,8 @@ from ngsi.io.times.strays import stray_times
 
 # Names that say so outright.
 _IDENTIFIER_NAME = re.compile(
-    r"(?i:(.*[\W_])?(id|uid|uuid)|id[\W_].*|(subject|sample|patient|user|row|record|case|customer)id"
+    r"(?i:(.*[\W_])?(id(n[or]|num|number|code)?|uid|uuid)|id[\W_].*"
+    r"|(subject|sample|patient|participant|person|resp(ondent)?|hh|user|row|record|case|customer)id"
     r"|date|datetime|timestamp|unnamed: 0(\.\d+)?)|.*[a-z](ID|Id)"
 )
 # Names that do when the column holds whole numbers, none of which comes back after another.

@@ -158,6 +158,14 @@ class Encoding(Saved, saved_as="encoding"):
         shares, spreads = given_sum(shares, spreads, left, self.total_error / self.total)
         return (shares - centre) / scale, spreads / scale**2
 
+    def closed(self, rows: Array) -> Array:
+        """Whole rows in linear units, rescaled to the total if they are shares."""
+        if self.total is None or self.log_shift is not None:
+            return rows
+        (centre, scale), amounts = self._linear, self.to_units(rows).clip(0)
+        sums = amounts.sum(axis=1, keepdims=True).clip(1e-300)
+        return np.asarray((amounts / sums * (self.total - np.nansum(self.constants)) - centre) / scale)
+
     def from_units(self, values: Array, columns: Array | slice = slice(None)) -> Array:
         """Cells of some prepared columns, from the input's units to prepared ones. It overwrites them."""
         values = amendments.on_fitted_scale(values, self.types.take(columns), self.log_shift)

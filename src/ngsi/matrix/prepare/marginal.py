@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import chdtr
 
 from ngsi.matrix.algebra.arrays import Array, Matrix, dense, evenly
 from ngsi.matrix.algebra.lazy import DENSE, row_blocks
@@ -21,6 +22,9 @@ ROUNDS = 12
 MOST_CELLS = 1_000_000
 FEWEST_FOR_DEPTH = 15
 """What raises so many counts alike is the effort of sampling. Among fewer, it is their common factor."""
+PAIRED_ROWS, PAIRED_COLUMNS = 300, 30
+UNDERDISPERSED, BY_CHANCE, MOST_UNSAMPLED = 0.5, 1e-6, 1 / 3
+"""A share of the binomial variance, the level of its test, and the share of columns that may fail it."""
 
 
 def marginal_fit(
@@ -29,10 +33,11 @@ def marginal_fit(
     """Levels, floors and ceilings (``cuts``) and detection ``limits`` are in the units of ``values``."""
     count, width = values.shape
     counts = types.has_log_link
-    exposed = (counts * (counts.sum() >= max(FEWEST_FOR_DEPTH, MOST_COLUMNS * width)) | shares) * 1.0
-    offsets, exposure = _levels(values, counts, exposed)
     rows = evenly(count, max(MOST_CELLS // width, 400))
     sample = dense(values[rows])
+    has_depth = counts.sum() >= max(FEWEST_FOR_DEPTH, MOST_COLUMNS * width) and _are_sampled(sample, counts)
+    exposed = (counts * has_depth | shares) * 1.0
+    offsets, exposure = _levels(values, counts, exposed)
     start = Observation(
         tuple(_likelihoods(types, Margins(sample.T, types.levels, cuts, limits, steps**2 / 12))),
         offsets,
@@ -45,6 +50,25 @@ def marginal_fit(
     sites = without_structure(Cells.of(sample), start.take(rows, np.arange(width)), "both", ROUNDS)
     fitted = replace(sites.observation, offsets=sites.point[0].copy())
     return fitted if len(rows) == count else fitted.for_rows(start)
+
+
+def _are_sampled(sample: Array, counts: Array) -> bool:
+    """Whether the counts can be draws from one total, as rounded rates and nested tallies cannot.
+
+    Given their sum, two such counts vary at least as a binomial does, whatever the depth and the structure.
+    """
+    columns = np.flatnonzero(counts)[evenly(int(counts.sum()), PAIRED_COLUMNS)]
+    cells = sample[np.ix_(evenly(len(sample), PAIRED_ROWS), columns)]
+    first, second = np.triu_indices(len(columns), 1)
+    sums = np.nan_to_num(cells[:, first] + cells[:, second])
+    own = np.where(sums > 0, cells[:, first], 0)
+    chances = own.sum(axis=0) / sums.sum(axis=0).clip(1)
+    variances = sums * chances * (1 - chances)
+    telling = variances >= 1
+    misfit = ((own - sums * chances) ** 2 / variances.clip(1)).sum(axis=0, where=telling)
+    degrees = telling.sum(axis=0) - 1
+    tight = (misfit < UNDERDISPERSED * degrees) & (chdtr(degrees.clip(1), misfit) < BY_CHANCE)
+    return len(np.union1d(first[tight], second[tight])) <= MOST_UNSAMPLED * len(columns)
 
 
 def _likelihoods(types: ColumnTypes, margins: Margins) -> Iterator[tuple[Array, Likelihood]]:

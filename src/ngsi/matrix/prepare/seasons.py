@@ -15,7 +15,9 @@ from ngsi.matrix.series.periods import MOST_COLUMNS, MOST_ROWS, find_periods
 from ngsi.matrix.series.season import fit_season, waves
 
 
-def find_seasons(prepared: Prepared, cycles: Sequence[float], dated: bool, typed: bool) -> Array:
+def find_seasons(
+    prepared: Prepared, cycles: Sequence[float], dated: bool, typed: bool, may_be_series: bool
+) -> Array:
     """Record the periods, and take their shape out of Gaussian cells. Typed ones get it as covariates."""
     values, positions = prepared.values, prepared.positions
     assert positions is not None and isinstance(values, DENSE)
@@ -29,7 +31,9 @@ def find_seasons(prepared: Prepared, cycles: Sequence[float], dated: bool, typed
         return design
     lengths = " and ".join(f"{length:.5g}" for length in periods.lengths)
     found = f"The rows repeat with {'periods' if len(periods.lengths) > 1 else 'a period'} of {lengths} steps"
-    if not dated and not _drifts(sample - fit_season(sample, recent, periods.frequencies).at(recent), recent):
+    if not dated and not (
+        may_be_series and _drifts(sample - fit_season(sample, recent, periods.frequencies).at(recent), recent)
+    ):
         # Rows that take their turns, as the arms of an experiment do, are groups and not a season.
         prepared.notes.append(f"{found}. As nothing else says that they are a series, it was left in.")
         return design

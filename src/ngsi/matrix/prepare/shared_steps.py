@@ -36,6 +36,8 @@ class Request:
     """Each input row's place in time, if the table gives one."""
     cycles: Sequence[float] | None = None
     """The periods that its calendar suggests. None asks for no period at all."""
+    may_be_series: bool = True
+    """Whether undated rows can have a season."""
     upper_limits: UpperLimits = field(default_factory=UpperLimits.of)
     """The gaps that lie below a detection limit."""
 

@@ -199,7 +199,9 @@ def _prepare_dense(work: Dense, request: Request) -> Prepared:
     design = request.design_of(rows)
     if request.cycles is not None:
         dated = request.positions is not None or len(columns) == 1
-        design = np.hstack([design, find_seasons(prepared, request.cycles, dated, bool(typed))])
+        design = np.hstack(
+            [design, find_seasons(prepared, request.cycles, dated, bool(typed), request.may_be_series)]
+        )
     if typed:
         return with_margins(prepared, design)
     if not types.declared.any() and (found := find_row_scale(cast(Dense, prepared.values))):
