@@ -8,6 +8,7 @@ from sklearn.datasets import load_diabetes, load_iris, load_wine
 
 import ngsi
 from ngsi.matrix.prepare.formulas import find_formulas
+from ngsi.matrix.prepare.steps import prepare
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -202,3 +203,53 @@ def test_a_units_unknown_parts_add_up_to_its_total():
     for table in (found.impute(), *found.impute(draws=1)):
         assert_allclose(table[[*"abc"]].sum(axis=1), given["total"])
         assert (table.groupby("teacher")[["a", "b"]].nunique() == 1).all(axis=None)
+
+
+def index_of(seed, rows=200):
+    """A rounded weighted sum of counts, beside columns that it has nothing to do with."""
+    rng = np.random.default_rng(seed)
+    counts = pd.DataFrame(rng.poisson(2, (rows, 4)), columns=[*"abcd"])
+    size = rng.normal(size=(rows, 1))
+    others = pd.DataFrame((50 + 9 * size + rng.normal(size=(rows, 8))).round(2)).add_prefix("x")
+    return counts.join(others).assign(index=(counts @ [3124.7, 2503.3, 12507.1, 1877.9]).round())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rounded_sum_holds_only_the_columns_that_it_needs(seed):
+    truth = index_of(seed)
+    truth["x0"] += 0.9 * (truth["index"] - truth[[*"abcd"]] @ [3124.7, 2503.3, 12507.1, 1877.9])
+    derived = prepare(truth.to_numpy(float)).derived
+    assert [sources.tolist() for _, sources, _, _ in derived.formulas()] == [[0, 1, 2, 3]]
+
+
+@pytest.mark.parametrize("weight", [0.03, 0.3])
+def test_a_source_of_little_weight_is_weighed_against_the_model(weight, tmp_path):
+    truth = index_of(0)
+    truth["index"] = (truth[[*"abcd"]] @ [3124.7, 2503.3, 12507.1, 1877.9] + weight * truth["x0"]).round()
+    ngsi.fit(truth, "GG+G", sizes=1).model.save(tmp_path / "model.ngsi")
+    model = ngsi.load(tmp_path / "model.ngsi")
+    mean, std = (part["x0"] for part in model.predict(truth, "x0", return_std=True))
+    # The other columns give it to within 1.07, and the sum to within its rounding.
+    best = (1.07**-2 + 12 * weight**2) ** -0.5
+    assert_allclose([(mean - truth["x0"]).std(), std.mean()], best, rtol=0.2)
+    mean, std = model.predict(truth, "a", return_std=True)
+    assert (mean["a"] == truth["a"]).all() and not std["a"].any()
+    assert model.sample(20, given=dict(truth.loc[0, [*"abcd", "index"]]))["x0"].nunique() > 10
+
+
+def test_draws_and_fills_keep_a_logarithm():
+    truth = people().assign(mass=np.random.default_rng(2).lognormal(0, 1, 150).round(3))
+    truth["age"] -= truth["age"].min() - 1
+    truth = truth.assign(log_mass=np.log10(truth["mass"]).round(6), log_age=np.log(truth["age"]))
+    found = ngsi.fit(given := hide(truth), "GG+G", sizes=1)
+    for table in (found.sample(2000), filled := found.impute(), *found.impute(draws=1)):
+        assert_allclose(table["log_mass"], np.log10(table["mass"]), atol=1e-6)
+        assert_allclose(table["log_age"], np.log(table["age"]), atol=1e-6)
+    assert_allclose(*(table["mass"][given["log_mass"].notna()] for table in (filled, truth)))
+
+
+def test_draws_do_not_heap_up_where_a_tail_is_cut():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(np.exp(rng.uniform(-7, 2, (200, 1)) + rng.normal(0, 0.1, (200, 3))))
+    drawn = ngsi.fit(frame, "GG+G", sizes=1).sample(1000)
+    assert (drawn.nunique() > 995).all() and (drawn.max() < 1.5 * frame.max()).all()

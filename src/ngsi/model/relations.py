@@ -11,7 +11,7 @@ from ngsi.io.table import Table, is_sparse
 from ngsi.matrix.algebra.arrays import Array, evenly
 from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.prepare.encoding import Encoding
-from ngsi.matrix.prepare.formulas import EVIDENCE, find_formulas, skips_gaps
+from ngsi.matrix.prepare.formulas import EVIDENCE, find_formulas, skips_gaps, with_errors, with_rough_sources
 from ngsi.matrix.prepare.relations import Formula, settle
 from ngsi.model.coding import Coding
 from ngsi.model.time_keys import Key, data_key, keys_of
@@ -46,10 +46,12 @@ class Relations(Saved, saved_as="relations"):
         rows = encoding.known(
             modelled.values[evenly(count, max(min(SAMPLED_ROWS, KEYED_CELLS // width), 20))]
         )
-        formulas = []
-        for column, sources, weights, intercept in encoding.derived.formulas():
-            own = Formula.exact(np.append(sources, column), np.append(-weights, 1), intercept)
-            formulas.append(replace(own, one_way=skips_gaps(own, rows)))
+        formulas = [
+            _as_rounded(
+                Formula.exact(np.append(sources, column), np.append(-weights, 1), intercept), rows, decimals
+            )
+            for column, sources, weights, intercept in encoding.derived.formulas()
+        ]
         if width > WIDEST or is_sparse(modelled.values):
             return cls(formulas)
         # Dummies and shares have sums of their own, and a scale in words has no arithmetic.
@@ -58,7 +60,9 @@ class Relations(Saved, saved_as="relations"):
         derived = np.isin(np.arange(width), encoding.derived.columns)
         found = find_formulas(np.where(plain, rows, np.nan), decimals)
         # The derived columns' own sums, in whatever combination, are known already.
-        formulas += [own for own in found if own.logged or not derived[own.columns].any()]
+        formulas += [
+            with_rough_sources(own, rows) for own in found if own.logged or not derived[own.columns].any()
+        ]
         head, constants = encoding.known(modelled.values[: max(KEYED_CELLS // width, 20)]), {}
         words: dict[tuple[int, ...], Array] = {(coded.position,): span for coded, span in coding.spans(table)}
         for keys in _candidates(table, unit):
@@ -108,6 +112,17 @@ class Relations(Saved, saved_as="relations"):
                 values[own], spreads[own], gaps[own] = found.to_numpy()[rows, at], error, False
         for block in row_blocks(values) if self.formulas else ():
             settle(self.formulas, values[block], spreads[block], gaps[block])
+
+
+def _as_rounded(formula: Formula, rows: Array, decimals: Array) -> Formula:
+    """A derived column's formula, with the errors that the rows show beyond those of arithmetic."""
+    whole = rows[:, formula.columns]
+    whole = whole[~np.isnan(whole).any(axis=1)]
+    with np.errstate(all="ignore"):
+        terms = formula.terms(whole)
+        if np.abs(terms.sum(axis=1) - formula.constant).max(initial=0) > 1e-12 * np.abs(terms).max(initial=0):
+            formula = with_rough_sources(with_errors(formula, whole, decimals[formula.columns]), rows)
+    return replace(formula, one_way=skips_gaps(formula, rows))
 
 
 def equalise(values: Array, gaps: Array, constants: Constants, averaged: Array) -> Array:

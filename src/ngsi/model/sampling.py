@@ -15,9 +15,11 @@ from ngsi.limits import check_memory
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.prepare.closure import round_shares, share_out
 from ngsi.matrix.prepare.encoding import SPREADS
+from ngsi.matrix.prepare.reach import MARGIN
 from ngsi.matrix.prepare.relations import agree
 from ngsi.model.distribution import Distribution
 from ngsi.model.filling import Fills
+from ngsi.model.levels import Levels
 from ngsi.model.schema import NewRows, Schema
 
 
@@ -66,18 +68,34 @@ def _given_row(schema: Schema, given: Mapping[Hashable, Any]) -> NewRows:
 
 
 def _check_formulas(schema: Schema, fixed: Array) -> None:
-    for column, sources, _, _ in schema.encoding.derived.formulas():
-        if not np.isnan(fixed[column]) and np.isnan(fixed[sources]).any():
+    for formula in schema.relations.formulas[: len(schema.encoding.derived.columns)]:
+        column, sources = formula.columns[-1], formula.columns[:-1]
+        unknown = sources[np.isnan(fixed[sources])]
+        if not np.isnan(fixed[column]) and len(unknown) > np.isin(unknown, formula.rough).any():
             raise InputError(
                 f"{listed(schema.labels[[column]])} is worked out from {listed(schema.labels[sources])}, so "
                 "it can be given only with all but one of those."
             )
 
 
+def _spread_tops(schema: Schema, values: Array, rng: np.random.Generator) -> None:
+    """A skewed column's tail is cut at its reach, where no row lies. Spread that heap over the margin."""
+    encoding = schema.encoding
+    for at in np.flatnonzero(encoding.is_curved & (encoding.reach[:, 1] < schema.ceilings[encoding.columns])):
+        column, top, discrete = encoding.columns[at], encoding.reach[at, 1], encoding.types.is_discrete[at]
+        cut = values[:, column] > (1 - 1e-9) * top - discrete * encoding.scale[at]
+        spread = rng.uniform(top - MARGIN / (1 + MARGIN) * (top - encoding.reach[at, 0]), top, cut.sum())
+        values[cut, column] = (
+            Levels.of(schema, at).nearest(spread.clip(max=values[cut, column])) if discrete else spread
+        )
+
+
 def _as_written(schema: Schema, linear: Array, fixed: Array, rng: np.random.Generator) -> Array:
     """Within each column's range, and to as many decimals as the input has."""
     encoding, free = schema.encoding, np.isnan(fixed[0])
     values = encoding.restore(linear)
+    if encoding.total is None:
+        _spread_tops(schema, values, rng)
     # A draw below a detection limit is not rounded, which could move it to 0 or onto the limit.
     below = (values < schema.limits) & np.isfinite(schema.limits)
     columns = np.nonzero(below)[1]

@@ -17,6 +17,8 @@ from ngsi.saved import Saved
 
 EXACT = 1e-4
 """The residual, as a share of a column's spread, that rounding in a file can explain."""
+NEEDED = 5.0
+"""How many standard errors a source's weight must lie from 0."""
 MOST_DERIVED, FEWEST_ROWS, PROBED_COLUMNS = 50, 5, 60
 ENOUGH_ROWS, PROBED_CELLS = 40, 4_000_000
 
@@ -195,7 +197,7 @@ def _formula(matrix: Dense, column: int, sources: Array) -> Array | None:
             centred = sample - sample.mean(axis=0)
             size = np.abs(centred).max(axis=0).clip(1e-300)
             centred /= size
-            weights = np.linalg.lstsq(centred[:, :-1], centred[:, -1])[0] * size[-1] / size[:-1]
+            weights = _needed_weights(centred[:, :-1], centred[:, -1]) * size[-1] / size[:-1]
         intercept = np.mean(target - parts @ weights)
         if not np.isfinite(intercept):
             return None
@@ -205,6 +207,20 @@ def _formula(matrix: Dense, column: int, sources: Array) -> Array | None:
     terms = np.zeros(matrix.shape[1] + 1)
     terms[sources], terms[-1] = weights, intercept
     return terms
+
+
+def _needed_weights(parts: Array, target: Array) -> Array:
+    """By least squares, with 0 for the parts that explain no more than chance does of the rounding."""
+    kept = np.arange(parts.shape[1])
+    while True:
+        inverse = np.linalg.pinv(parts[:, kept])
+        weights = inverse @ target
+        noise = np.sum((target - parts[:, kept] @ weights) ** 2) / (len(target) - len(kept) - 1)
+        gains = weights**2 / np.sum(inverse**2, axis=1)
+        # One at a time, since either of two like parts can stand in for the other.
+        if len(kept) == 1 or not gains.min() < NEEDED**2 * noise:
+            return np.bincount(kept, weights, parts.shape[1])
+        kept = np.delete(kept, gains.argmin())
 
 
 def _has_full_rank(scores: Array) -> bool:

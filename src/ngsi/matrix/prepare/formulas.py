@@ -1,4 +1,4 @@
-"""Finds the sums, products and ratios that a table's columns obey as far as their rounding allows.
+"""Finds the sums, products, ratios and logarithms that columns obey as far as their rounding allows.
 
 A formula is claimed only if its weights are those that people write, it holds in nearly every row, and
 without any one of its columns it would clearly fail.
@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ngsi.matrix.algebra.arrays import Array, scatter
+from ngsi.matrix.algebra.arrays import Array, evenly, scatter
 from ngsi.matrix.algebra.gaps import Gaps
 from ngsi.matrix.prepare.relations import Formula, rounded
 
@@ -27,6 +27,11 @@ EVIDENCE = 15.0
 """In nats, beyond the cost of naming the columns."""
 ARITHMETIC = 2e-7
 """The relative error of a number that was once kept in single precision."""
+ROUGH = 0.05
+"""The error, as a share of a column's spread, above which a model may know something that a sum does not."""
+THREE_DIGITS = 0.005
+"""The relative error of a small number that is written as 1.03E-06."""
+BASES = (np.e, 10.0, 2.0)
 
 
 def find_formulas(rows: Array, decimals: Array) -> list[Formula]:
@@ -42,7 +47,36 @@ def find_formulas(rows: Array, decimals: Array) -> list[Formula]:
                 found += _among(rows, decimals, cells, usable[start : start + width], logged, found)
                 if len(usable) <= start + width:
                     break
-    return found
+        return found + _logarithms(rows, decimals)
+
+
+def _logarithms(rows: Array, decimals: Array) -> list[Formula]:
+    """The columns that are the logarithm of another, to a usual base."""
+    logs, steps = np.log(np.where(rows > 0, rows, np.nan)), np.nan_to_num(10.0**-decimals)
+    slack = steps / 2 + ARITHMETIC * np.abs(rows)
+    log_slack = -np.log1p(-np.clip(slack / np.abs(rows), THREE_DIGITS, 0.9))
+    varied = np.fmax.reduce(rows) - np.fmin.reduce(rows) > 4 * steps
+    sources, results = np.flatnonzero(varied & ((rows <= 0).mean(axis=0) <= STRAYS)), np.flatnonzero(varied)
+    few = evenly(len(rows), 12)
+    found: dict[int, Formula] = {}
+    for factor in 1 / np.log(BASES):
+        for source in sources:
+            # A few rows rule out nearly all columns.
+            misses = np.abs(factor * logs[few, source, None] - rows[few])
+            bounds = factor * log_slack[few, source, None] + slack[few]
+            likely = (misses <= bounds).sum(axis=0) > 3 * (misses > bounds).sum(axis=0)
+            for result in results[likely[results]].tolist():
+                own, miss = np.array([source, result]), factor * logs[:, source] - rows[:, result]
+                held = np.abs(miss) <= factor * log_slack[:, source] + slack[:, result]
+                if result in found or held.sum() < (1 - STRAYS) * np.isfinite(rows[:, own]).all(axis=1).sum():
+                    continue
+                whole = np.unique(rows[held][:, own], axis=0)
+                sharpness = np.std(whole[:, 1]) / np.sqrt(np.mean(miss[held] ** 2))
+                evidence = (len(whole) - 2) * np.log(sharpness) - 2 * np.log(rows.shape[1])
+                if sharpness > SHARPER and len(whole) >= 6 and evidence > EVIDENCE:
+                    formula = Formula.exact(own, np.array([-factor, 1]), 0.0, logged=True)
+                    found[result] = with_errors(replace(formula, is_logarithm=True), whole, decimals[own])
+    return list(found.values())
 
 
 def _among(
@@ -168,19 +202,44 @@ def _constant(sums: Array, bounds: Array, logged: bool) -> float:
     return mean
 
 
-def _measured(formula: Formula, whole: Array, rows: Array, decimals: Array) -> Formula | None:
-    """With its result last, and with how well it gives each column. None if it gives no column its sign."""
-    solved = np.column_stack([formula.solved(whole, at) for at in formula.columns])
+def _solved(formula: Formula, whole: Array) -> Array:
+    return np.column_stack([formula.solved(whole, at) for at in range(whole.shape[1])])
+
+
+def _within_rounding(misses: Array, whole: Array, decimals: Array) -> Array:
+    """For each column. A value that lies on a half may have been rounded either way."""
+    room = 0.5001 * np.nan_to_num(10.0**-decimals) + 10 * ARITHMETIC * np.abs(whole)
+    return np.asarray((misses <= room).mean(axis=0) >= 1 - STRAYS)
+
+
+def with_errors(formula: Formula, whole: Array, decimals: Array) -> Formula:
+    """An exact formula with how well it gives each of its columns, from complete rows of those."""
+    solved = _solved(formula, whole)
     hits = np.isclose(rounded(solved, decimals), whole, rtol=10 * ARITHMETIC, atol=0).mean(axis=0)
-    # A value that lies on a half may have been rounded either way.
-    steps, misses = np.nan_to_num(10.0**-decimals), np.abs(solved - whole)
-    within = (misses <= 0.5001 * steps + 10 * ARITHMETIC * np.abs(whole)).mean(axis=0) >= 1 - STRAYS
-    places = np.where(within, decimals, np.nan)
+    places = np.where(_within_rounding(np.abs(solved - whole), whole, decimals), decimals, np.nan)
     errors = np.where(
         hits == 1, 0, np.hypot.reduce(np.abs(rounded(solved, places) - whole)) / np.sqrt(len(whole))
     )
-    if formula.logged:
-        errors[(np.sign(solved) != np.sign(whole)).mean(axis=0) > STRAYS] = np.inf
+    errors[formula.logs & ((np.sign(solved) != np.sign(whole)).mean(axis=0) > STRAYS)] = np.inf
+    return replace(formula, errors=errors, decimals=places)
+
+
+def with_rough_sources(formula: Formula, rows: Array) -> Formula:
+    """A sum gives a source only to within its own error divided by that source's weight."""
+    if formula.logged or not formula.errors.any():
+        return formula
+    distances = np.abs(rows[:, formula.columns] - np.nanmedian(rows[:, formula.columns], axis=0))
+    spreads = np.ma.median(np.ma.masked_where(~(distances > 0), distances), axis=0).filled(np.inf)
+    return replace(
+        formula, rough=tuple(formula.columns[:-1][(formula.errors > ROUGH * spreads)[:-1]].tolist())
+    )
+
+
+def _measured(formula: Formula, whole: Array, rows: Array, decimals: Array) -> Formula | None:
+    """With its result last, and with its errors. None if it gives no column its sign."""
+    misses, steps = np.abs(_solved(formula, whole) - whole), np.nan_to_num(10.0**-decimals)
+    formula = with_errors(formula, whole, decimals)
+    errors, places, within = formula.errors, formula.decimals, _within_rounding(misses, whole, decimals)
     if np.isinf(errors).all():
         return None
     signs = np.sign(formula.weights)

@@ -1,6 +1,7 @@
 """Formulas that the columns of every row obey, and the gaps that follow from them.
 
-A sum is ``weights @ x = constant``, and a product or a ratio is the same in logarithms.
+A sum is ``weights @ x = constant``, and a product or a ratio is the same in logarithms. A column
+that is the logarithm of another is the same with only that other in logarithms.
 """
 
 from __future__ import annotations
@@ -31,23 +32,42 @@ class Formula(Saved, saved_as="formula"):
     """Those to which that value is rounded, where that gives the column's own. Otherwise NaN."""
     one_way: bool = False
     """Whether the result says nothing of a gap, as with a spreadsheet's total, which skips the gaps."""
+    is_logarithm: bool = False
+    """Whether the result is a logarithm already, and so enters a ``logged`` formula as it is."""
+    rough: tuple[int, ...] = ()
+    """The sources of a sum that it gives so roughly that its answer must be weighed against a guess."""
 
     @classmethod
     def exact(cls, columns: Array, weights: Array, constant: float, logged: bool = False) -> Formula:
         return cls(columns, weights, constant, logged, np.zeros(len(columns)), np.full(len(columns), np.nan))
 
+    @property
+    def logs(self) -> Array:
+        """Which of its columns enter by their logarithms."""
+        return np.append(np.full(len(self.columns) - 1, self.logged), self.logged and not self.is_logarithm)
+
+    @property
+    def tolerance(self) -> float:
+        """By how much a sum may be missed. 0 where that is too little to tell in any column."""
+        rough = np.isin(self.columns, self.rough)
+        return float(np.abs(self.errors[rough] * self.weights[rough]).max(initial=0))
+
     def terms(self, cells: Array) -> Array:
-        return np.asarray((np.log(np.abs(cells)) if self.logged else cells) * self.weights)
+        if self.logged:
+            cells = np.where(self.logs, np.log(cells if self.is_logarithm else np.abs(cells)), cells)
+        return np.asarray(cells * self.weights)
 
     def slopes(self, cells: Array) -> Array:
         """Of the sum of the terms."""
-        return np.asarray(self.weights / (cells if self.logged else np.ones(cells.shape)))
+        return np.asarray(self.weights / np.where(self.logs, cells, 1))
 
     def solved(self, cells: Array, at: Array | int) -> Array:
         """What the other cells of each row give its cell ``at``. NaN if they leave it open, as 0 / 0 does."""
         own = np.arange(len(self.columns)) == np.reshape(at, (-1, 1))
         found = (self.constant - np.where(own, 0, self.terms(cells)).sum(axis=1)) / self.weights[at]
-        if self.logged:
+        if self.is_logarithm:
+            found = np.where(self.logs[at], np.exp(found), found)
+        elif self.logged:
             signs = np.where(~own & (cells < 0) & (self.weights % 2 == 1), -1, 1).prod(axis=1)
             found = np.exp(found) * np.where(self.weights[at] % 2 == 1, signs, 1)
         return np.where(np.isfinite(found), rounded(found, self.decimals[at]), np.nan)
@@ -61,7 +81,14 @@ class Formula(Saved, saved_as="formula"):
         cells[lone] = found = self.solved(cells, at)
         slopes = np.abs(self.slopes(cells))
         passed = np.hypot.reduce(np.nan_to_num(np.where(lone, 0, slopes * spreads[own])), axis=1)
-        spread = np.where(self.logged & (found == 0), 0, np.hypot(self.errors[at], passed / slopes[lone]))
+        errors, passed = self.errors[at], passed / slopes[lone]
+        if self.rough:
+            # Such a cell stays open until it has a guess. Then each counts by its precision.
+            rough, guesses = np.isin(self.columns[at], self.rough), values[own][lone]
+            trust = np.where(rough, 1 / (1 + (errors / spreads[own][lone]) ** 2), 1)
+            found = np.where(rough, guesses + trust * (found - guesses), found)
+            errors, passed = np.sqrt(trust) * errors, trust * passed
+        spread = np.where(self.logs[at] & (found == 0), 0, np.hypot(errors, passed))
         done = ~np.isnan(found) & ~np.isinf(spread)
         own = rows[done], self.columns[at[done]]
         values[own], spreads[own], open_[own] = found[done], np.fmin(spreads[own], spread[done]), False
@@ -91,6 +118,10 @@ def agree(
     results = [int(formula.columns[-1]) for formula in formulas]
     sources = dict.fromkeys(int(at) for formula in formulas for at in formula.columns if at not in results)
     open_, binding = open_.copy(), [formula for formula in formulas if not formula.one_way]
+    rough = [(open_[:, at].copy(), at) for formula in formulas for at in formula.rough]
+    for formula in formulas:
+        if formula.is_logarithm:
+            _make_positive(formula, values, open_)
     # Only a known result constrains its sources, or one that they would take past an end.
     trial, is_result = values.copy(), np.isin(np.arange(values.shape[1]), results)
     settle(binding, trial, spreads.copy(), open_ & is_result)
@@ -110,6 +141,17 @@ def agree(
             spreads[some, column] = left[:, column]
         values[rows, column], open_[rows, column] = rounded(values[rows, column], decimals[column]), False
         settle(formulas, values, spreads, open_)
+    for gaps, column in rough:
+        values[gaps, column] = rounded(values[gaps, column].clip(*ends[:, column]), decimals[column])
+
+
+def _make_positive(formula: Formula, values: Array, open_: Array) -> None:
+    """A guess that has no logarithm gives way to the guess at its logarithm."""
+    source = formula.columns[0]
+    rows = open_[:, formula.columns].all(axis=1) & (values[:, source] <= 0)
+    with np.errstate(all="ignore"):
+        found = formula.solved(values[rows][:, formula.columns], 0)
+    values[rows, source] = np.fmax(found, 10.0 ** -formula.decimals[0])
 
 
 def _projected(
@@ -126,19 +168,24 @@ def _projected(
             np.zeros((len(values), len(formulas), values.shape[1])),
             np.zeros((len(values), len(formulas))),
         )
-        logged = np.isin(
-            np.arange(values.shape[1]), [at for own in formulas if own.logged for at in own.columns]
-        )
+        logged = np.isin(np.arange(values.shape[1]), [at for own in formulas for at in own.columns[own.logs]])
+        # Rounding takes its share of a miss, as one more open cell of the formula would.
+        tolerances, forgiven = np.array([own.tolerance for own in formulas]), np.zeros(misses.shape)
         for _ in range(NEWTON_STEPS):
             for at, formula in enumerate(formulas):
                 cells = values[:, formula.columns]
                 misses[:, at] = formula.constant - formula.terms(cells).sum(axis=1)
                 ties[:, at, formula.columns] = formula.slopes(cells) * sizes[:, formula.columns]
-            lengths = np.hypot.reduce(np.abs(ties), axis=2)
+            lengths = np.hypot(np.hypot.reduce(np.abs(ties), axis=2), tolerances)
             usable = np.isfinite(misses) & np.isfinite(lengths) & (lengths > 0)
             unit = np.where(usable[..., None], ties / lengths[..., None], 0)
-            gains = np.linalg.solve(unit @ unit.mT + 1e-10 * np.eye(len(formulas)), unit)
-            steps = sizes * dot_rows(gains.mT, np.where(usable, misses / lengths, 0)[:, None])
+            shares = np.where(usable, tolerances / lengths, 0) ** 2
+            wanted = np.where(usable, (misses - forgiven) / lengths, 0)
+            system = unit @ unit.mT + (shares[..., None] + 1e-10) * np.eye(len(formulas))
+            answers = np.linalg.solve(system, np.dstack([unit, wanted]))
+            gains, pulls = answers[..., :-1], answers[..., -1]
+            steps = sizes * dot_rows(gains.mT, wanted[:, None])
+            forgiven += np.where(usable, shares * pulls * lengths, 0)
             # A factor of a product keeps its sign.
             moved = np.where(logged & (steps / values < -2 / 3), values / 3, values + steps)
             values = np.where(open_, moved.clip(*ends), values)
