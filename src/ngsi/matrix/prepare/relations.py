@@ -148,7 +148,7 @@ def agree(
 def _make_positive(formula: Formula, values: Array, open_: Array) -> None:
     """A guess that has no logarithm gives way to the guess at its logarithm."""
     source = formula.columns[0]
-    rows = open_[:, formula.columns].all(axis=1) & (values[:, source] <= 0)
+    rows = (open_ & ~np.isnan(values))[:, formula.columns].all(axis=1) & (values[:, source] <= 0)
     with np.errstate(all="ignore"):
         found = formula.solved(values[rows][:, formula.columns], 0)
     values[rows, source] = np.fmax(found, 10.0 ** -formula.decimals[0])
