@@ -86,7 +86,7 @@ def _spread_tops(schema: Schema, values: Array, rng: np.random.Generator) -> Non
         cut = values[:, column] > (1 - 1e-9) * top - discrete * encoding.scale[at]
         spread = rng.uniform(top - MARGIN / (1 + MARGIN) * (top - encoding.reach[at, 0]), top, cut.sum())
         values[cut, column] = (
-            Levels.of(schema, at).nearest(spread.clip(max=values[cut, column])) if discrete else spread
+            Levels.of(schema, int(at)).nearest(spread.clip(max=values[cut, column])) if discrete else spread
         )
 
 

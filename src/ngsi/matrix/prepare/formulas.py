@@ -229,7 +229,7 @@ def with_rough_sources(formula: Formula, rows: Array) -> Formula:
     if formula.logged or not formula.errors.any():
         return formula
     distances = np.abs(rows[:, formula.columns] - np.nanmedian(rows[:, formula.columns], axis=0))
-    spreads = np.ma.median(np.ma.masked_where(~(distances > 0), distances), axis=0).filled(np.inf)
+    spreads = np.array([np.median(own[own > 0]) if (own > 0).any() else np.inf for own in distances.T])
     return replace(
         formula, rough=tuple(formula.columns[:-1][(formula.errors > ROUGH * spreads)[:-1]].tolist())
     )
