@@ -13,6 +13,7 @@ from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
 from ngsi.io.files.atomic import atomic_path
+from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.judge.findings import FACTORS, GROUPS, NOISE, Family, Finding, as_fitted
 from ngsi.matrix.judge.inputs import RISING, Case, partition_inputs
@@ -30,7 +31,7 @@ from ngsi.training.simulator.hard_cases import hard_case
 from ngsi.training.simulator.parts import parts
 from ngsi.training.simulator.series import single_or_switching
 from ngsi.training.simulator.tables import any_table, cross_section, undated_table, volatile_series
-from ngsi.training.simulator.textbook import faint_order, many_groups, near_detection, textbook
+from ngsi.training.simulator.textbook import faint_order, many_groups, near_detection, textbook, unrelated
 from ngsi.training.streams import Draws, Example, Streams
 
 ORDERED: Draws = {1: (undated_table, 4), 6: (volatile_series, 0.15), 42: (faint_order, 0.25)}
@@ -59,6 +60,7 @@ SEARCHED: Draws = {
     30: (textbook, 0.6),
     31: (near_detection, 0.4),
     43: (many_groups, 0.1),
+    45: (unrelated, 0.25),
 }
 ONE_HIDDEN_IN = 6
 """Formulas that claim more than any fit can show are far rarer in life than among random ones."""
@@ -147,11 +149,13 @@ class Search:
 
     @property
     def shows_the_truth(self) -> bool:
-        """Whether a fit of the true family gains anything over every simpler one."""
+        """Whether a fit of the true family gains anything that counts over every simpler one."""
         fits = {own: own.forms[0] for own in self.stages[0].families if own.forms}
         return any(
             all(
-                fit.gain_over(other).value > 0 for other in fits.values() if other.complexity < fit.complexity
+                fit.gain_over(other).value > policy.SMALLEST_GAIN
+                for other in fits.values()
+                if other.complexity < fit.complexity
             )
             for own, fit in fits.items()
             if own in self.right_families

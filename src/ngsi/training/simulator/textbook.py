@@ -1,4 +1,4 @@
-"""Tables that follow their model to the letter, from faint to plain. With these the Judge may be sure."""
+"""Tables that hold one simple structure or none, from faint to plain. With these the Judge may be sure."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from ngsi.matrix.grammar.structure import G, Structure
 from ngsi.matrix.rules.registry import ordered_axes, parse
 from ngsi.training.simulator import continua, groups
 from ngsi.training.simulator.formulas import cleanly_drawn, named_structure
+from ngsi.training.simulator.margins import recorded
 from ngsi.training.simulator.planted import Planted, log_uniform, one_of, whole
 
 Rng = np.random.Generator
@@ -34,6 +35,20 @@ def textbook(rng: Rng) -> Planted:
     return one_of(rng, {_noise: 1, continua.factors: 1.5, groups.round_groups: 2, _of_a_formula: 5.5})(
         rng, shape
     )
+
+
+def unrelated(rng: Rng) -> Planted:
+    """Noise whose margins alone look like something: flat, skewed, or mostly at one value."""
+    shape = whole(rng, 60, 800), whole(rng, 3, 40)
+    scores, flat = rng.normal(size=shape), rng.beta(*rng.uniform(0.8, 1.5, 2), shape)
+    is_set = rng.random(shape) < np.exp(rng.uniform(rng.uniform(-3.5, -1), 0, shape[1]))
+    margins = [flat, flat, (flat * whole(rng, 20, 200)).round(), scores * is_set, np.abs(scores) * is_set]
+    margins += [
+        np.exp(rng.uniform(0.5, 1.2) * scores),
+        recorded(rng, Planted(scores, G)).values[:, : shape[1]],
+    ]
+    kinds = rng.integers(len(margins), size=shape[1] if rng.random() < 0.35 else 1)
+    return Planted(np.choose(kinds, margins), G)
 
 
 def many_groups(rng: Rng) -> Planted:
