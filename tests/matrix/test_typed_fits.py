@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
+import ngsi
 from ngsi.matrix.algebra.normal import blurred, log_between, log_cdf
 from ngsi.matrix.algebra.stacks import inverse_roots
 from ngsi.matrix.fit.engine import fit_model
@@ -91,3 +92,9 @@ def test_polishing_does_not_ruin_a_fit_whose_loadings_grow_without_end(nearly_ce
 def test_new_rows_of_nearly_certain_cells_settle_in_the_rounds_that_they_get(nearly_certain):
     as_new = nearly_certain.score_rows(nearly_certain.emission.data).mean()
     assert as_new > nearly_certain.training_score() / 300 - 0.1
+
+
+def test_a_factor_gains_nothing_on_unrelated_columns_that_are_mostly_zero():
+    rng = np.random.default_rng(0)
+    values = rng.exponential(size=(400, 15)) * (rng.random((400, 15)) < np.geomspace(0.04, 0.9, 15))
+    assert ngsi.fit(values, "GG+G").candidates.set_index("structure").gain["GG+G"] < 0.02

@@ -25,7 +25,8 @@ from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.observe.sites import SETTLED, Learning, Sites, anchored, without_structure
 from ngsi.matrix.outcome import Summary
 
-MARGIN_ROUNDS, TILE_ROUNDS = 5, 3
+MARGIN_ROUNDS, TILE_ROUNDS = 30, 3
+"""``G`` must settle, or any other structure gains on it merely by going on."""
 FIRST_PACE = 0.8
 """From so far off, whole steps carry a row past cells that its sites took for certain."""
 TILE_CELLS = 120_000
