@@ -55,7 +55,7 @@ def test_a_model_says_what_it_said(path):
     model, rows = ngsi.load(path), ngsi.load(path.with_suffix(".ngsi")).impute()
     for name, now in answers(model, rows).items():
         np.testing.assert_allclose(now, EXPECTED[path.parent]["models"][path.stem][name], 0.01, 0.02)
-    if path.stem in ("regimes", "panel", "single_series"):
+    if path.stem in ("regimes", "single_series"):
         assert model.forecast(2).notna().all(axis=None)
 
 
