@@ -40,7 +40,7 @@ def textbook(rng: Rng) -> Planted:
 def unrelated(rng: Rng) -> Planted:
     """Noise whose margins alone look like something: flat, skewed, or mostly at one value."""
     shape = whole(rng, 60, 800), whole(rng, 3, 40)
-    scores, flat = rng.normal(size=shape), rng.beta(*rng.uniform(0.8, 1.5, 2), shape)
+    scores, flat = rng.normal(size=shape), rng.beta(rng.uniform(0.8, 1.5), rng.uniform(0.8, 1.5), shape)
     is_set = rng.random(shape) < np.exp(rng.uniform(rng.uniform(-3.5, -1), 0, shape[1]))
     margins = [flat, flat, (flat * whole(rng, 20, 200)).round(), scores * is_set, np.abs(scores) * is_set]
     margins += [
