@@ -26,12 +26,12 @@ from ngsi.training import judge_examples
 from ngsi.training.boosting import boosted
 from ngsi.training.simulator.curves import gradient, nearly_exact, nearly_exact_groups, straight
 from ngsi.training.simulator.formulas import plainly_drawn
-from ngsi.training.simulator.groups import minorities, taxa
+from ngsi.training.simulator.groups import many_groups, minorities, taxa
 from ngsi.training.simulator.hard_cases import hard_case
 from ngsi.training.simulator.parts import parts
 from ngsi.training.simulator.series import single_or_switching
 from ngsi.training.simulator.tables import any_table, cross_section, undated_table, volatile_series
-from ngsi.training.simulator.textbook import faint_order, many_groups, near_detection, textbook, unrelated
+from ngsi.training.simulator.textbook import faint_order, near_detection, textbook, unrelated
 from ngsi.training.streams import Draws, Example, Streams
 
 ORDERED: Draws = {1: (undated_table, 4), 6: (volatile_series, 0.15), 42: (faint_order, 0.25)}

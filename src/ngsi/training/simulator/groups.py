@@ -59,6 +59,17 @@ def round_groups(rng: Rng, shape: Shape, count: int = 0) -> Planted:
     return Planted(centres[labels] + errors, CLUSTERS, count, labels)
 
 
+def many_groups(rng: Rng) -> Planted:
+    """Small ones: in a few columns that they fill, or far apart in many, with factors that they share."""
+    count = whole(rng, 7, 40)
+    if rng.random() < 0.6:
+        return round_groups(rng, (count * whole(rng, 7, 25), whole(rng, 5, 24)), count)
+    labels, columns = rng.permutation(np.arange(count * whole(rng, 5, 20)) % count), whole(rng, 8, 50)
+    shared = rng.normal(size=(len(labels), 2)) @ rng.normal(0, rng.choice([0, 0, 0.4]), (2, columns))
+    noise = log_uniform(rng, 0.06, 0.2) * np.sqrt(columns) * rng.normal(size=shared.shape)
+    return Planted(rng.normal(size=(count, columns))[labels] + shared + noise, CLUSTERS, count, labels)
+
+
 def shaped_groups(rng: Rng, shape: Shape) -> Planted:
     """Groups with shapes of their own in a few hidden dimensions, which the columns mix."""
     rows, columns = shape

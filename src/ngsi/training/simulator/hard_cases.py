@@ -83,14 +83,6 @@ def _few_rows(rng: Rng) -> Planted:
     return one_of(rng, kinds)(rng, (whole(rng, 25, 70), whole(rng, 4, 18)))
 
 
-def _many_groups(rng: Rng) -> Planted:
-    count, columns = int(rng.integers(9, 40)), whole(rng, 8, 50)
-    labels = rng.permutation(np.arange(count * whole(rng, 5, 20)) % count)
-    shared = rng.normal(size=(len(labels), 2)) @ rng.normal(0, rng.choice([0, 0, 0.4]), (2, columns))
-    noise = log_uniform(rng, 0.06, 0.2) * np.sqrt(columns) * rng.normal(size=shared.shape)
-    return Planted(rng.normal(size=(count, columns))[labels] + shared + noise, CLUSTERS, count, labels)
-
-
 def _coarsely_rounded(rng: Rng) -> Planted:
     """So many rows are equal that each point of the grid could pass for a cluster."""
     kind = one_of(rng, {continua.factors: 1, continua.measurements: 1, groups.shaped_groups: 2})
@@ -119,7 +111,7 @@ def hard_case(rng: Rng) -> Planted:
         _long_groups: 12,
         _cell_types: 6,
         _few_rows: 24,
-        _many_groups: 9,
+        groups.many_groups: 9,
         _coarsely_rounded: 10,
         _weak_items: 8,
     }

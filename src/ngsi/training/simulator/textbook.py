@@ -51,11 +51,6 @@ def unrelated(rng: Rng) -> Planted:
     return Planted(np.choose(kinds, margins), G)
 
 
-def many_groups(rng: Rng) -> Planted:
-    count = whole(rng, 7, 36)
-    return groups.round_groups(rng, (count * whole(rng, 7, 25), whole(rng, 5, 24)), count)
-
-
 def near_detection(rng: Rng) -> Planted:
     """A wide table in such strong noise that some directions of its structure hardly show."""
     truth = named_structure(rng) if rng.random() < 0.65 else parse(one_of(rng, {"MG+G": 2, "GG+G": 1}))
