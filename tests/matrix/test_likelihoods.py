@@ -70,6 +70,20 @@ def test_a_site_has_the_slope_and_on_average_the_curvature_of_the_density(case):
     assert abs(site.precision.mean() - curvature.mean()) < 5 * stats.sem(curvature)[0] + 1e-3
 
 
+@pytest.mark.parametrize("variance", [1e-3, 0.03, 0.1, 0.3, 1.0])
+def test_a_tilted_cell_has_the_integral_and_the_moments_of_a_fine_grid(case, variance):
+    likelihood, _, mean, values = case
+    mean, values, scores = mean[:200], values[:200], np.linspace(-8, 8, 161)[:, None, None]
+    steps = scores * np.sqrt(variance)
+    weights = np.exp(likelihood.log_density(values, mean + steps)) * stats.norm.pdf(scores) / 10
+    total, first, second = ((weights * steps**power).sum(axis=0) for power in range(3))
+    shift, left = first / total, second / total - (first / total) ** 2
+    log_density, (slope, precision) = likelihood.tilted(values, mean, np.full(mean.shape, variance))
+    assert_allclose(log_density, np.log(total), atol=2e-3)
+    assert_allclose((slope * variance - shift) / np.sqrt(left), 0, atol=5e-3)
+    assert_allclose(variance - precision * variance**2, left, rtol=5e-3)
+
+
 def test_moments_and_quantiles_match_the_draws(case):
     likelihood, _, latent, values = case
     mean, variance = likelihood.moments(np.array([[0.3]]), np.array([[0.36]]))

@@ -9,11 +9,12 @@ from typing import Self
 import numpy as np
 from scipy.special import betainc, digamma, gammaln, ndtr, ndtri
 
-from ngsi.matrix.algebra.arrays import Array, normalise
+from ngsi.matrix.algebra.arrays import Array, dot_rows, normalise
 from ngsi.matrix.observe.likelihood import NODES, WEIGHTS, Likelihood, Site
 
 LEAST_DISPERSION, MOST_DISPERSION = 1e-4, 50.0
 NEWTON_STEPS, LONGEST_STEP = 5, 2.0
+LAPLACE_STEPS, ROUGH = 2, 0.01
 TABULATED = 48
 CLEAR_SPREADS, CLEAR_TAILS = 3, 10
 """A bound that lies so many standard deviations, and lengths of the tail, above the mean cuts nothing off."""
@@ -32,10 +33,16 @@ class NegativeBinomial(Likelihood):
     name = "negative binomial"
 
     def log_density(self, values: Array, latent: Array) -> Array:
-        shape = 1 / self.noise
-        ways = _where_counted(lambda y, r: gammaln(y + r) - gammaln(r) - gammaln(y + 1), values, shape)
+        return self._log_ways(values) + self._log_kernel(values, latent)
+
+    def _log_ways(self, values: Array) -> Array:
+        return _where_counted(
+            lambda y, r: gammaln(y + r) - gammaln(r) - gammaln(y + 1), values, 1 / self.noise
+        )
+
+    def _log_kernel(self, values: Array, latent: Array) -> Array:
         odds = np.minimum(latent, 40) + np.log(self.noise)
-        return ways + values * odds - (values + shape) * np.log(1 + np.exp(odds))
+        return np.asarray(values * odds - (values + 1 / self.noise) * np.log(1 + np.exp(odds)))
 
     def site(self, values: Array, mean: Array, variance: Array) -> Site:
         """Fisher's site at the expected rate. It is exact for a Poisson."""
@@ -63,22 +70,43 @@ class NegativeBinomial(Likelihood):
         ), mean + variance / 2
 
     def tilted(self, values: Array, mean: Array, variance: Array) -> tuple[Array, Site]:
-        """By Gauss-Hermite quadrature about the mode, since one count can be far sharper than the prior."""
-        variance = np.maximum(variance, 1e-6)
+        """By Laplace's method with its next terms, or by quadrature in the cells where that is rough."""
+        variance, trials = np.maximum(variance, 1e-6), values + 1 / self.noise
+        inverse, moved, step = 1 / variance, np.zeros(1), np.zeros(1)
+        for _ in range(LAPLACE_STEPS):
+            moved = moved + step
+            odds = self.noise * _rate(mean + moved)
+            rest = 1 / (1 + odds)
+            pull = trials * odds * rest
+            bend, slope = pull * rest, values - pull - moved * inverse
+            step = (slope / (bend + inverse)).clip(-1, 1)
+        third, fourth = bend * (1 - 2 * rest), bend * (6 * rest * (1 - rest) - 1)
+        width = 1 / (bend + inverse - third * step)
+        shift, stretch = third * (square := width * width) / 2, fourth * square
+        skew = 2 * shift * third * width
+        logs = values * (mean + moved + np.log(self.noise)) + trials * np.log(rest)
+        logs += (
+            slope * step - moved * moved * inverse + np.log(width * inverse) + stretch / 4 + skew / 2.4
+        ) / 2
+        moved, left = moved + step + shift, width * (1 + stretch / 2 + skew)
+        # About how far a further step or term would move the mean, in standard deviations.
+        if (rough := (bend + np.abs(slope)) * np.sqrt(width) * (step * step + square) > ROUGH).any():
+            noise, *cells = (x[rough] for x in np.broadcast_arrays(self.noise, values, mean, variance))
+            logs[rough], moved[rough], left[rough] = NegativeBinomial(noise)._by_nodes(*cells)  # noqa: SLF001
+        return self._log_ways(values) + logs, Site(moved * inverse, (1 - left * inverse) * inverse)
+
+    def _by_nodes(self, values: Array, mean: Array, variance: Array) -> tuple[Array, Array, Array]:
+        """The kernel's log mean, and the tilted shift and variance, by Gauss-Hermite about the mode."""
         mode = self.first_guess(values, mean, variance)[0]
         for _ in range(NEWTON_STEPS):
             slope, precision = self.site(values, mode, np.zeros(1))
             width = 1 / (precision + 1 / variance)
             mode = mode + np.clip((slope - (mode - mean) / variance) * width, -LONGEST_STEP, LONGEST_STEP)
-        steps = mode - mean + _NODES[:, None, None] * np.sqrt(width)
-        logs = self.log_density(values, mean + steps) - 0.5 * steps**2 / variance
-        logs += (np.log(_WEIGHTS / _WEIGHTS.sum()) + _NODES**2 / 2)[:, None, None]
-        weights, log_total = normalise(logs.reshape(len(logs), -1).T)
-        weights = weights.T.reshape(logs.shape)
-        moved = (weights * steps).sum(axis=0)
-        left = (weights * (steps - moved) ** 2).sum(axis=0)
-        log_density = log_total.reshape(values.shape) + 0.5 * np.log(width / variance)
-        return log_density, Site(moved / variance, (1 - left / variance) / variance)
+        steps = mode - mean + _NODES[:, None] * np.sqrt(width)
+        logs = self._log_kernel(values, mean + steps) - 0.5 * steps**2 / variance
+        weights, log_total = normalise(logs.T + np.log(_WEIGHTS / _WEIGHTS.sum()) + _NODES**2 / 2)
+        moved = dot_rows(weights, steps.T)
+        return log_total + 0.5 * np.log(width / variance), moved, dot_rows(weights, (steps - moved).T ** 2)
 
     def pseudo_observation(self, values: Array, mean: Array) -> Array:
         return mean + np.log1p(self.noise * values) - np.log1p(self.noise * _rate(mean))

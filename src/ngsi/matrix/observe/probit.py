@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from ngsi.matrix.algebra.arrays import Array, dot_rows
+from ngsi.matrix.algebra.arrays import LOG_2PI, Array, dot_rows
 from ngsi.matrix.algebra.normal import blurred, log_between, log_cdf
 from ngsi.matrix.observe.likelihood import Likelihood, Site
 
@@ -64,6 +64,21 @@ class Probit(Likelihood):
     def site(self, values: Array, mean: Array, variance: Array) -> Site:
         return self._blurred(values, mean, variance)[1]
 
+    def tilted(self, values: Array, mean: Array, variance: Array) -> tuple[Array, Site]:
+        """From the moments of a truncated Gaussian."""
+        precision = 1 / (self.noise + variance)
+        shrinkage = np.sqrt(self.noise * precision)
+        if self.cuts.shape[1] == 1:
+            scale = self._signs(values) * shrinkage
+            log_density = log_cdf(score := (mean - self.cuts[:, 0]) * scale)
+            hazard = _density(score, log_density)
+            return log_density, Site(hazard * scale, (hazard * (hazard + score)).clip(0, 1) * precision)
+        low, high = (end * shrinkage for end in self._bounds(values, mean))
+        log_density = log_between(low, high)
+        at_low, at_high = _density(low, log_density), _density(high, log_density)
+        bend = (at_low - at_high) ** 2 + high * at_high - low * at_low
+        return log_density, Site((at_low - at_high) * np.sqrt(precision), bend.clip(0, 1) * precision)
+
     def _blurred(self, values: Array, mean: Array, variance: Array) -> tuple[Array, Site]:
         if self.cuts.shape[1] == 1:
             scale = self._signs(values)
@@ -96,3 +111,8 @@ class Probit(Likelihood):
     def at_scores(self, scores: Array, latent: Array) -> Array:
         noisy = latent + np.sqrt(self.noise) * scores
         return self.levels[np.arange(len(self.levels)), (noisy[..., None] > self.cuts).sum(axis=-1)]
+
+
+def _density(scores: Array, log_chance: Array) -> Array:
+    """The standard normal's, over a probability. The floor avoids subnormal numbers, which are slow."""
+    return np.exp(np.maximum(-0.5 * (scores * scores + LOG_2PI) - log_chance, -60))
