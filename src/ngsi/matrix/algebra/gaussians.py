@@ -38,18 +38,33 @@ class Gaussians:
         own = {name: part[:, None] for name, part in parts.items()}
         return cls(np.log(weights)[:, None], points[:, None], no_root, own)
 
-    def given(self, linear: Array, precision: Array) -> Gaussians:
-        """Times the evidence. Each weight then includes its component's evidence."""
+    def given(self, linear: Array, precision: Array, places: Array | slice = slice(None)) -> Gaussians:
+        """Times the evidence. Each weight then includes its component's evidence.
+
+        Rows that share their components may share precisions too: ``places`` then says which is each row's.
+        """
         pushed = times(precision, self.means)
-        log_weights = self.log_weights + dot_rows(self.means, linear) - 0.5 * dot_rows(self.means, pushed)
+        at_means = (
+            times(self.means[:, :, None], linear)[..., 0] - 0.5 * dot_rows(self.means, pushed)[:, places]
+        )
+        log_weights = self.log_weights + at_means
         if not (rank := self.roots.shape[3]):
             return replace(self, log_weights=log_weights)
-        inner = self.roots.mT @ precision @ self.roots + np.eye(rank)
+        inner = _product(_product(precision, self.roots).mT, self.roots) + np.eye(rank)
         halves, log_volume = inverse_roots(inner.reshape(-1, rank, rank))
-        roots = self.roots @ halves.reshape(inner.shape).mT
-        step = times(roots.mT, linear - pushed)
-        log_weights = log_weights + 0.5 * (dot_rows(step, step) - log_volume.reshape(inner.shape[:2]))
-        return replace(self, log_weights=log_weights, means=self.means + times(roots, step), roots=roots)
+        turned = _product(halves.reshape(inner.shape), self.roots.mT)[:, places]
+        step = times(turned, linear - pushed[:, places])
+        log_weights = log_weights + 0.5 * (
+            dot_rows(step, step) - log_volume.reshape(inner.shape[:2])[:, places]
+        )
+        means = times(turned.mT, step)
+        means += self.means
+        return replace(self, log_weights=log_weights, means=means, roots=turned.mT)
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether all rows have the same components, whatever their weights."""
+        return self.means.shape[1] == self.roots.shape[1] == self.noise_scales.shape[1] == 1
 
     def weighted(self, log_factors: Array) -> Gaussians:
         return replace(self, log_weights=self.log_weights + log_factors)
@@ -86,9 +101,9 @@ class Gaussians:
 
     def along(self, loadings: Array) -> tuple[Array, Array]:
         """Under each component, the mean and variance of ``loadings @ code``. Each row may have its own."""
-        spread = loadings @ self.roots
+        spread = _product(self.roots.mT, np.array(loadings.mT, copy=None, ndmin=4))
         mean = self.means @ loadings.T if loadings.ndim == 2 else times(loadings[None], self.means)
-        return mean, dot_rows(spread, spread)
+        return mean, np.einsum("cnkp,cnkp->cnp", spread, spread)
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Components and codes for ``count`` draws of the first row."""
@@ -113,4 +128,13 @@ def times(matrices: Array, vectors: Array) -> Array:
     """``matrix @ vector`` by component and row. A shared matrix makes it one long, quick product."""
     if matrices.shape[1] == 1:
         return np.asarray(vectors @ matrices[:, 0].mT)
-    return np.asarray((matrices @ vectors[..., None])[..., 0])
+    return np.asarray(np.einsum("cnjk,cnk->cnj", matrices, vectors))
+
+
+def _product(first: Array, second: Array) -> Array:
+    """The same for two matrices."""
+    if second.shape[1] > 1:
+        return np.asarray(first @ second)
+    components, rows, height, width = first.shape
+    found = first.reshape(components, rows * height, width) @ second[:, 0]
+    return np.asarray(found.reshape(len(found), rows, height, second.shape[3]))

@@ -16,11 +16,13 @@ from ngsi.matrix.algebra.gaussians import Gaussians
 from ngsi.matrix.algebra.stacks import masked_moments
 from ngsi.matrix.observe.observation import Observation
 
-PACES = (1.0, 0.7, 0.7, 0.8)
+PACES = (1.0, 1.0, 1.0, 0.8, 0.75, 0.75)
 """The share of each step that is taken. Each row stops by itself, so that none depends on its batch."""
-SETTLED, BEHIND = 1e-4, 9.0
-"""A squared step in standard deviations, and the nats behind a row's best component, at which sites stay."""
+SETTLED, BEHIND = 0.01, 9.0
+"""The squared move of the latent values, in their sites' standard deviations, and the nats behind a row's
+best component, at which sites stay. The next move would be about a tenth as long."""
 
+FEW_ROWS = 16
 UNLIKELY, EXCLUDED = 25.0, -1e9
 """A component this many nats behind a row's best, by rough sites, gets the second as its log weight."""
 
@@ -43,14 +45,20 @@ def propagate(
 ) -> Propagated:
     """Latent values are ``code @ loadings.T + levels``. NaN in ``values`` is unknown."""
     seen, plain = ~np.isnan(values), observation.by_column(lambda kind: kind.has_constant_sites) > 0
-    known = (seen & plain)[: 1 if seen[:, plain].all() else None]
+    known = seen & plain
+    known = known[: 1 if (known == known[0]).all() else None]
     errors, scales = np.where(known, values - levels, 0), prior.noise_scales[..., None]
-    weights = known / observation.noise
-    shifts, precisions = errors * weights / scales, weights / scales
-    linear, precision = shifts @ loadings, gram(weights, loadings) / scales[..., None]
-    volumes = known @ (np.log(observation.noise) + LOG_2PI) + known.sum(axis=1) * np.log(prior.noise_scales)
-    constant = -0.5 * (dot_rows(shifts, errors) + volumes)
-    posterior = prior.given(linear, precision).weighted(constant)
+    precisions = known / (observation.noise * scales)
+    shifts, (patterns, places) = (
+        errors * precisions,
+        _distinct(known) if prior.is_shared else (known, slice(None)),
+    )
+    precision = gram(patterns / observation.noise, loadings) / scales[..., None]
+    volumes = patterns @ (np.log(observation.noise) + LOG_2PI) + patterns.sum(axis=1) * np.log(
+        prior.noise_scales
+    )
+    constant = -0.5 * (dot_rows(shifts, errors) + volumes[:, places])
+    posterior = prior.given(shifts @ loadings, precision, places).weighted(constant)
     if len(typed := np.flatnonzero(seen.any(axis=0) & ~plain)):
         cells = _Typed(loadings[typed], levels[:, typed], observation.take(slice(0), typed), values[:, typed])
         posterior, own_shifts, own_precisions, own = cells.settled(posterior)
@@ -87,29 +95,27 @@ class _Typed:
             constants[pairs] = self._tilted(mean, variance, pairs[1])[0].sum(axis=1)
             return prior, shifts, precisions, constants
         logs, means, roots = (np.array(np.broadcast_to(x, shape + x.shape[2:])) for x in _moments(prior))
-        for done, pace in enumerate((*PACES, 0.0)):
-            shift, precision = shifts[pairs], precisions[pairs]
+        shift, precision = np.zeros((2, 1, len(self.loadings)))
+        for done, pace in enumerate(PACES):
             centre, spread = without(mean, variance, shift, precision)
             own, slope, curvature = self._tilted(centre, spread, pairs[1])
+            gain = pace / np.maximum(1 - curvature * spread, 1e-6)
+            shifts[pairs] = shift = (1 - pace) * shift + gain * (slope + curvature * centre)
+            precisions[pairs] = precision = (1 - pace) * precision + gain * curvature
             constants[pairs] = (own - log_of_sites(centre, spread, shift, precision)).sum(axis=1)
-            kept = np.maximum(1 - curvature * spread, 1e-6)
-            pull, tightening = (slope + curvature * centre) / kept - shift, curvature / kept - precision
-            going: Array | slice = slice(None)
-            if done:
-                change = variance * ((pull - tightening * mean) ** 2 + variance * tightening**2)
-                weights = logs + constants
-                going = (change.sum(axis=1) > SETTLED) & (weights > weights.max(axis=0) - BEHIND)[pairs]
-            pairs = pairs[0][going], pairs[1][going]
-            if not pace or not len(pairs[0]):
-                break
-            shifts[pairs] = shift = (shift + pace * pull)[going]
-            precisions[pairs] = precision = (precision + pace * tightening)[going]
-            log_weights, centres, spreads = (_of_pairs(x, pairs)[None] for x in _moments(prior))
-            found = Gaussians(log_weights, centres, spreads).given(
+            found = Gaussians(*(_of_pairs(x, pairs)[None] for x in _moments(prior))).given(
                 (shift @ self.loadings)[None], gram(precision, self.loadings)[None]
             )
             logs[pairs], means[pairs], roots[pairs] = (x[0] for x in _moments(found))
-            mean, variance = (x[0] for x in found.along(self.loadings))
+            after, left = (x[0] for x in found.along(self.loadings))
+            # The next step follows from how far this one moved the cavities.
+            moves = (precision * ((after - mean) ** 2 + (left - variance) ** 2 / (left + 1e-100))).sum(axis=1)
+            weights = logs + constants
+            going = (moves > SETTLED) & ((weights > weights.max(axis=0) - BEHIND)[pairs] | (not done))
+            if not going.any():
+                break
+            pairs = pairs[0][going], pairs[1][going]
+            mean, variance, shift, precision = (x[going] for x in (after, left, shift, precision))
         return replace(prior, log_weights=logs, means=means, roots=roots), shifts, precisions, constants
 
     def _tilted(self, mean: Array, variance: Array, rows: Array) -> Array:
@@ -119,10 +125,25 @@ class _Typed:
             log_density, site = likelihood.tilted(*cells)
             return np.broadcast_arrays(log_density, site.slope, np.maximum(site.precision, 0))
 
-        levels = np.broadcast_to(self.levels, self.values.shape)[rows]
-        parts = np.broadcast_arrays(np.nan_to_num(self.values)[rows], mean + levels, variance)
-        found, gaps = np.asarray(self.observation.each(of_group, *parts)), np.isnan(self.values)
-        return np.where(gaps[rows], 0, found) if gaps.any() else found
+        cells, levels = self.values.take(rows, axis=0), self.levels.take(rows, axis=0, mode="clip")
+        cells[gaps := np.isnan(cells)] = 0
+        found = np.asarray(
+            self.observation.each(of_group, *np.broadcast_arrays(cells, mean + levels, variance))
+        )
+        return np.where(gaps, 0, found) if gaps.any() else found
+
+
+def _distinct(known: Array) -> tuple[Array, Array | slice]:
+    """The patterns of gaps, and each row's. Rows that have the same one share most of their algebra."""
+    if len(known) < FEW_ROWS:
+        return known, slice(None)
+    packed = np.ascontiguousarray(np.packbits(known, axis=1))
+    words = np.pad(packed, ((0, 0), (0, -packed.shape[1] % 8)))
+    keys = words.view(np.uint64 if words.shape[1] == 8 else f"V{words.shape[1]}")[:, 0]
+    distinct, places = np.unique(keys, return_inverse=True)
+    rows = np.empty(len(distinct), int)
+    rows[places] = np.arange(len(known))
+    return known[rows], places
 
 
 def _moments(of: Gaussians) -> tuple[Array, Array, Array]:
@@ -133,7 +154,9 @@ def _of_pairs(values: Array, pairs: tuple[Array, ...]) -> Array:
     """A line for each component and row, or a single one if all share it."""
     if values.shape[:2] == (1, 1):
         return np.asarray(values[0])
-    return np.asarray(values[pairs[0] % values.shape[0], pairs[1] % values.shape[1]])
+    components, rows, *rest = values.shape
+    places = pairs[0] * (rows if components > 1 else 0) + pairs[1] * (rows > 1)
+    return values.reshape(components * rows, *rest).take(places, axis=0)
 
 
 def without(mean: Array, variance: Array, shifts: Array, precisions: Array) -> tuple[Array, Array]:

@@ -33,7 +33,8 @@ from ngsi.matrix.priors.base import QUADRATURE_NODES, Prior
 from ngsi.matrix.priors.gaussian import Gaussian
 from ngsi.saved import Saved
 
-BLOCK_CELLS = 1_000_000
+BLOCK_CELLS, BLOCK_ROWS = 1_000_000, 4500
+"""The first bounds the memory, and the second keeps narrow rows in the processor's cache."""
 STRAY = 1e-9
 """The share of rows that keep the Gaussian depth, so that an unheard-of total does not bend a row's code."""
 _NOTHING = Gaussians.points(np.zeros((1, 0)), np.ones(1))
@@ -140,13 +141,9 @@ class RowModel(Saved, saved_as="row model"):
             (loose, False, finest),
         )
         for own, shared, nodes in kinds:
-            rows, work = (
-                np.flatnonzero(own),
-                (components + nodes) * (len(self.loadings) + size * (1 if shared else size)),
-            )
-            for some in (
-                np.array_split(rows, -(-len(rows) // max(BLOCK_CELLS // work, 1))) if len(rows) else ()
-            ):
+            work = (components + nodes) * (len(self.loadings) + size * (1 if shared else size))
+            rows, height = np.flatnonzero(own), np.clip(BLOCK_CELLS // work, 1, BLOCK_ROWS)
+            for some in np.array_split(rows, -(-len(rows) // height)) if len(rows) else ():
                 yield some, self.condition(values[some], design[some], nodes)
 
     def draw(self, count: int, rng: np.random.Generator, design: Array | None = None) -> Array:
