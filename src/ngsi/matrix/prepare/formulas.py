@@ -85,13 +85,14 @@ def _among(
     if len(columns) < 2:
         return []
     covariance, found = _correlations(cells[:, columns]), []
-    pool, taken = list(range(len(columns))), {frozenset(formula.columns.tolist()) for formula in known}
+    pool, taken = np.arange(len(columns)), {frozenset(formula.columns.tolist()) for formula in known}
+    precision = np.linalg.inv(covariance)
     for target in reversed(range(len(columns))):
-        others = [at for at in pool if at != target]
-        for sources in _supports(covariance, target, others):
+        for sources in _supports(covariance, precision, pool, target):
             own = columns[[*sources, target]]
             if (formula := _verified(rows[:, own], decimals[own], logged, len(columns))) is not None:
-                pool.remove(target)
+                pool = pool[pool != target]
+                precision = np.linalg.inv(covariance[np.ix_(pool, pool)])
                 if frozenset(own.tolist()) not in taken:
                     found.append(replace(formula, columns=own[formula.columns]))
                 break
@@ -113,33 +114,35 @@ def _correlations(cells: Array) -> Array:
     return scatter(cells) + 1e-10 * np.eye(cells.shape[1])
 
 
-def _supports(covariance: Array, target: int, others: list[int]) -> Iterator[list[int]]:
-    """Sets of columns that may give the target, the smallest first, by backward elimination."""
-    own = [*others, target]
-    precision, left = np.linalg.inv(covariance[np.ix_(own, own)]), np.ones(len(others), bool)
-    if 1 / precision[-1, -1] > PROMISING:
-        return
+def _supports(covariance: Array, precision: Array, pool: Array, target: int) -> Iterator[list[int]]:
+    """Sets of columns that may give the target, the smallest first, by backward elimination from a pool."""
     steps = []
-    while left.any():
-        before, costs = precision[-1, -1], precision[-1, :-1] ** 2 / precision.diagonal()[:-1]
-        weakest, sources = np.where(left, costs, np.inf).argmin(), np.array(others)[left].tolist()
-        precision = precision - np.outer(precision[weakest], precision[weakest]) / precision[weakest, weakest]
-        left[weakest] = False
-        # Slips blur the step at which a formula loses a column, so this asks for less than the check does.
-        if before > 1 / PROMISING and before > 2 * precision[-1, -1] and len(sources) <= MOST_TERMS:
-            steps.append(sources)
+    while len(pool) > 1 and (before := precision[at := pool.searchsorted(target), at]) > 1 / PROMISING:
+        costs = precision[at] ** 2 / precision.diagonal()
+        costs[at] = np.inf
+        strongest = pool[np.argsort(-costs, kind="stable")]
+        # Many columns go at once if that loses no formula. Slips blur the step at which a formula loses a
+        # column, so this asks for less than the check does.
+        for count in (*(few for few in (6, 20, 60) if few < len(pool) - 1), len(pool) - 1):
+            kept = np.sort(strongest[:count])
+            precision = np.linalg.inv(covariance[kept][:, kept])
+            if before <= 2 * precision.diagonal()[kept.searchsorted(target)]:
+                break
+        else:
+            steps += [np.delete(pool, at).tolist()] * (count <= MOST_TERMS)
+        pool = kept
     yield from reversed(steps)
 
 
 def _verified(rows: Array, decimals: Array, logged: bool, width: int) -> Formula | None:
     """The formula of these columns, with its ``columns`` as an order of theirs, if they have one."""
-    whole = np.unique(rows[~np.isnan(rows).any(axis=1) & ((rows != 0).all(axis=1) | (not logged))], axis=0)
-    count, size = whole.shape
+    whole = rows[~np.isnan(rows).any(axis=1) & ((rows != 0).all(axis=1) | (not logged))]
+    if len(whole) < whole.shape[1] + 4 or not _may_be_tied(*_with_slack(whole, decimals, logged)):
+        return None
+    count, size = (whole := np.unique(whole, axis=0)).shape
     if count < size + 4:
         return None
-    cells = np.log(np.abs(whole)) if logged else whole
-    slack = np.nan_to_num(10.0**-decimals) / 2 + ARITHMETIC * np.abs(whole)
-    slack = -np.log1p(-np.minimum(slack / np.abs(whole), 0.9)) if logged else slack
+    cells, slack = _with_slack(whole, decimals, logged)
     usual, centred = np.ones(count, bool), (cells - np.median(cells, axis=0)) / np.ptp(cells, axis=0)
     for _ in range(3):
         if not np.isfinite(centred).all():
@@ -161,6 +164,23 @@ def _verified(rows: Array, decimals: Array, logged: bool, width: int) -> Formula
             )
             return _measured(formula, whole[held], rows, decimals)
     return None
+
+
+def _with_slack(whole: Array, decimals: Array, logged: bool) -> tuple[Array, Array]:
+    """The cells, and how far rounding may have moved each."""
+    slack = np.nan_to_num(10.0**-decimals) / 2 + ARITHMETIC * np.abs(whole)
+    if logged:
+        return np.log(np.abs(whole)), -np.log1p(-np.minimum(slack / np.abs(whole), 0.9))
+    return whole, slack
+
+
+def _may_be_tied(cells: Array, slack: Array) -> bool:
+    """A quick test. Of more runs of rows than there can be strays, one has none, and must lie on a plane."""
+    (count, size), height = cells.shape, cells.shape[1] + 4
+    runs = min(int(STRAYS * count) + 2, count // height)
+    scaled = np.nan_to_num(cells[: runs * height] / slack.max(axis=0)).reshape(runs, height, size)
+    thickness = np.linalg.svd(scaled - scaled.mean(axis=1, keepdims=True), compute_uv=False)[:, -1]
+    return bool(thickness.min() <= 2 * np.sqrt(size * height))
 
 
 def _rivals(terms: Array, unit: float) -> float:
