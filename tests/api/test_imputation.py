@@ -130,16 +130,21 @@ def test_a_curve_is_found_among_idle_columns_although_it_has_no_slope():
     assert errors[-1] < 0.4 * errors[:-2].min() and errors[-2] < 0.6 * errors[:-2].min()
 
 
+def votes(inputs, outputs, known, queries, left_out, rng):
+    task = extra_trees.Task(inputs.shape[1], np.arange(known), queries, left_out)
+    return next(extra_trees.votes(np.column_stack([inputs, outputs]), [task], rng))
+
+
 def test_trees_vote_as_well_as_scikit_learns_but_never_on_a_row_that_they_saw():
     rng = np.random.default_rng(0)
     inputs = rng.normal(size=(400, 4))
     truth = 2.0 * (inputs[:, 0] > 0.3) * (inputs[:, 1] < 0) + inputs[:, 2]
-    found = extra_trees.votes(inputs[:200], truth[:200], inputs[200:], np.full(200, -1), rng)
+    found = votes(inputs, truth, 200, np.arange(200, 400), np.full(200, -1), rng)
     peer = (
         ExtraTreesRegressor(len(found), random_state=0).fit(inputs[:200], truth[:200]).predict(inputs[200:])
     )
     assert np.std(found.mean(axis=0) - truth[200:]) < 1.15 * np.std(peer - truth[200:])
-    found = extra_trees.votes(inputs, truth, inputs[:50], np.arange(50), rng)
+    found = votes(inputs, truth, 400, np.arange(50), np.arange(50), rng)
     assert_array_equal(np.isnan(found).mean(axis=0), 0.5)
     assert not (found == np.float32(truth[:50])).any()
 
@@ -179,5 +184,20 @@ def test_a_never_negative_column_gets_no_negative_fill_unless_it_has_few_values(
 def test_a_tree_that_is_left_without_rows_abstains():
     inputs, left_out = np.arange(6.0)[:, None], np.array([0, 1, 2, 3, -1, -1])
     for seed in range(30):
-        found = extra_trees.votes(inputs[:4], inputs[:4, 0], inputs, left_out, np.random.default_rng(seed))
+        found = votes(inputs, inputs[:, 0], 4, np.arange(6), left_out, np.random.default_rng(seed))
         assert 1 <= np.nanmean(found[:, 5]) <= 3
+
+
+@pytest.mark.parametrize("batch_rows", [1, 100_000])
+def test_trees_of_several_columns_each_predict_their_own_without_reading_it(monkeypatch, batch_rows):
+    monkeypatch.setattr(extra_trees, "BATCH_ROWS", batch_rows)
+    rng = np.random.default_rng(0)
+    cells = rng.normal(size=(400, 3))
+    cells[:, 1] = np.sign(cells[:, 0] - 0.3)
+    tasks = [
+        extra_trees.Task(at, np.arange(100 + at, 400), np.arange(100 + at), np.full(100 + at, -1))
+        for at in (1, 2)
+    ]
+    step, noise = (found.mean(axis=0) for found in extra_trees.votes(cells, tasks, rng))
+    assert np.mean(np.sign(step) == cells[:101, 1]) > 0.95
+    assert abs(np.corrcoef(noise, cells[:102, 2])[0, 1]) < 0.3

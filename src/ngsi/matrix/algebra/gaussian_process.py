@@ -11,15 +11,16 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.linalg.blas import ssymm
-from scipy.linalg.lapack import spotrf, spotri, spotrs
+from scipy.linalg.blas import strsm
+from scipy.linalg.lapack import spotrf, spotrs
 
 from ngsi.matrix.algebra.arrays import Array, dot_rows, evenly
 from ngsi.matrix.algebra.lazy import row_blocks
 
 NOISES, USUAL_NOISE = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.002, 0.0004), 0.3
 DECAY, LINEAR_SHARE, LEAST_RELEVANCE = 0.7, 0.3, 0.3
-TUNING_ROWS = 400
+TUNING_ROWS = (100, 400)
+"""The first fit has half of the rows, within these limits."""
 
 
 class Points(NamedTuple):
@@ -52,8 +53,12 @@ class Points(NamedTuple):
         return np.asarray(np.sqrt(np.abs(squares, out=squares), out=squares))
 
     def kernel(self, other: Points) -> Array:
-        distances = self.distances(other)
-        return np.asarray((1 + distances) * np.exp(-distances) + self.straight @ other.straight.T)
+        found = self.distances(other)
+        decays = np.exp(-found)
+        found *= decays
+        found += decays
+        found += self.straight @ other.straight.T
+        return found
 
 
 @dataclass(frozen=True)
@@ -65,13 +70,16 @@ class Process:
     root: Array
     """The Cholesky factor of the kernel and the noise, in its lower triangle."""
     weights: Array
+    amplitude: float
+    """The likeliest factor on the kernel and the noise."""
     cost: float
-    """Twice the negative log evidence, at the likeliest amplitude."""
+    """Twice the negative log evidence, at that amplitude."""
 
     @classmethod
     def tuned(cls, points: Points, outputs: Array) -> Process:
         """A column's relevance is the size of the slope along it: in a ridge, then in a first fit."""
-        some, outputs = evenly(len(outputs), TUNING_ROWS), outputs.astype(np.float32)
+        some = evenly(len(outputs), int(np.clip(len(outputs) // 2, *TUNING_ROWS)))
+        outputs = outputs.astype(np.float32)
         inputs = points.curved[some].astype(float)
         ridge = 0.01 * len(some) * np.eye(inputs.shape[1])
         slopes = np.linalg.solve(inputs.T @ inputs + ridge, outputs[some] @ inputs)
@@ -91,8 +99,11 @@ class Process:
             noisy.flat[:: len(noisy) + 1] += NOISES[at]
             root, failed = spotrf(noisy.T, lower=True, clean=False, overwrite_a=True)
             weights = spotrs(root, outputs, lower=True)[0]
-            cost = len(outputs) * np.log(weights @ outputs + 1e-12) + 2 * np.log(root.diagonal()).sum()
-            return cls(points, scales, NOISES[at], root, weights, np.inf if failed else float(cost))
+            amplitude = float(weights @ outputs + 1e-12) / len(outputs)
+            cost = len(outputs) * np.log(amplitude) + 2 * np.log(root.diagonal()).sum()
+            return cls(
+                points, scales, NOISES[at], root, weights, amplitude, np.inf if failed else float(cost)
+            )
 
         at = NOISES.index(start)
         while at and with_noise(at).cost == np.inf:
@@ -111,15 +122,17 @@ class Process:
 
     def predict(self, queries: Points, left_out: Array) -> tuple[Array, Array]:
         """Means and variances. Each query is answered without its row of ``left_out``, unless that is -1."""
-        precision = spotri(self.root, lower=True)[0]
-        diagonal, (mean, variance) = precision.diagonal(), np.empty((2, len(left_out)))
-        errors = self.weights / diagonal  # of each training row, from the others
-        for block in row_blocks(left_out, len(errors)):
-            own, absent = queries.take(block).scaled(self.scales), left_out[block]
-            cross = own.kernel(self.points)
-            shares = ssymm(1.0, precision, cross.T, lower=True).T
-            lost = (absent >= 0) * shares[np.arange(len(absent)), absent]
-            mean[block] = cross @ self.weights - lost * errors[absent]
-            explained = dot_rows(shares, cross) - lost**2 / diagonal[absent]
-            variance[block] = 1 + dot_rows(own.straight, own.straight) - explained
-        return mean, (variance.clip(0) + self.noise) * np.mean(errors**2 * diagonal)
+        mean, variance = np.empty((2, len(left_out)))
+        for block in row_blocks(left_out, len(self.weights)):
+            own, tried = queries.take(block).scaled(self.scales), np.flatnonzero(left_out[block] >= 0)
+            cross, absent = own.kernel(self.points), left_out[block][tried]
+            units = absent[:, None] == np.arange(len(self.weights))
+            white, lone = np.split(
+                strsm(1.0, self.root, np.vstack([cross, units]).T, lower=True).T, [len(cross)]
+            )
+            mean[block] = cross @ self.weights
+            variance[block] = 1 + dot_rows(own.straight, own.straight) - dot_rows(white, white)
+            lost, precisions = dot_rows(white[tried], lone), dot_rows(lone, lone)
+            mean[block][tried] -= lost * self.weights[absent] / precisions
+            variance[block][tried] += lost**2 / precisions
+        return mean, (variance.clip(0) + self.noise) * self.amplitude

@@ -12,12 +12,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, dot_rows, evenly
-from ngsi.matrix.algebra.extra_trees import votes
+from ngsi.matrix.algebra.extra_trees import Task, votes
 from ngsi.matrix.algebra.gaussian_process import Points, Process
 from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.outcome import PredictiveMoments
 
-NEAR_COLUMNS, WIDE_COLUMNS, ROUNDS = 20, 60, 3
+NEAR_COLUMNS, WIDE_COLUMNS = 20, 60
 RIDGES = np.geomspace(1e-8, 30, 18)
 NEIGHBOURS, MOST_DONORS = 8, 2000
 CURVED_COLUMNS, KERNEL_ROWS, FOREST_ROWS = 80, 1500, 3000
@@ -37,14 +37,14 @@ class Rows:
         """The rows that are no copies."""
         return np.flatnonzero(self.originals == np.arange(len(self.originals)))
 
-    def columns(self, most: int) -> Iterator[tuple[int, Array, Array, Array]]:
+    def columns(self, most: int) -> Iterator[Task]:
         """Each that has gaps, with its rows to learn from, its gaps, and their originals among the former."""
         table = self.table
         for column in np.flatnonzero(self.gaps.any(axis=0)):
             known, missing = table[~self.gaps[table, column]], np.flatnonzero(self.gaps[:, column])
             known, places = known[evenly(len(known), most)], np.full(len(table), -1)
             places[known] = np.arange(len(known))
-            yield int(column), known, missing, places[self.originals[missing]]
+            yield Task(int(column), known, missing, places[self.originals[missing]])
 
 
 def all_predictors(
@@ -79,15 +79,14 @@ def _from_related_columns(rows: Rows, steps: Array, places: Array) -> Predictive
     strength = np.abs((table := scores[rows.table]).T @ table)
     np.fill_diagonal(strength, -1)
     related = np.argsort(-strength, axis=1)[:, places]
-    for _ in range(ROUNDS):
-        for column, known, missing, left_out in rows.columns(len(scores)):
-            inputs, outputs = scores[:, related[column]], scores[known, column]
-            guess, variance[column] = _ridge(
-                inputs[known], outputs, inputs[missing], left_out, steps[column] ** 2 / 12
-            )
-            # One wild extrapolation would spread to the columns that come after.
-            reach = np.ptp(outputs)
-            scores[missing, column] = guess.clip(outputs.min() - reach, outputs.max() + reach)
+    for column, known, missing, left_out in rows.columns(len(scores)):
+        inputs, outputs = scores[:, related[column]], scores[known, column]
+        guess, variance[column] = _ridge(
+            inputs[known], outputs, inputs[missing], left_out, steps[column] ** 2 / 12
+        )
+        # One wild extrapolation would spread to the columns that come after.
+        reach = np.ptp(outputs)
+        scores[missing, column] = guess.clip(outputs.min() - reach, outputs.max() + reach)
     return PredictiveMoments(scores[rows.gaps], variance[np.nonzero(rows.gaps)[1]])
 
 
@@ -154,9 +153,8 @@ def _from_smooth_surfaces(rows: Rows) -> PredictiveMoments:
 
 def _from_forests(rows: Rows) -> PredictiveMoments:
     """Randomised trees for each column, which follow thresholds, and never stray beyond its range."""
-    rng, (mean, variance) = np.random.default_rng(0), np.zeros((2, *rows.cells.shape))
-    for column, known, missing, left_out in rows.columns(FOREST_ROWS):
-        inputs = np.delete(rows.cells, column, axis=1)
-        found = votes(inputs[known], rows.cells[known, column], inputs[missing], left_out, rng)
+    tasks, (mean, variance) = list(rows.columns(FOREST_ROWS)), np.zeros((2, *rows.cells.shape))
+    answers = votes(rows.cells, tasks, np.random.default_rng(0))
+    for (column, _, missing, _), found in zip(tasks, answers, strict=True):
         mean[missing, column], variance[missing, column] = np.nanmean(found, 0), np.nanvar(found, 0) + 0.01
     return PredictiveMoments(mean[rows.gaps], variance[rows.gaps])
