@@ -7,7 +7,7 @@ from scipy.optimize import approx_fprime
 from ngsi.matrix.fit.engine import Engine
 from ngsi.matrix.judge.comparison import FoldScore, gain
 from ngsi.matrix.observe.cells import Cells
-from ngsi.matrix.priors.log_scales import ScaleLikelihood
+from ngsi.matrix.priors.log_scales import ScaleLikelihood, shared_factor_errors
 from ngsi.matrix.rules.registry import parse
 
 TRUTH = np.array([[-1.0, 0.0, -0.5], [1.0, -0.8, 0.5], [0.8, 0.8, 0.8]])
@@ -55,3 +55,22 @@ def test_only_magnitudes_that_go_together_are_dependent(shared, own, is_dependen
         for text in ("s(GG+G)G+G", "s(G)G+G")
     )
     assert gain(dependent, sparse).exceeds(3) == is_dependent
+
+
+@pytest.mark.parametrize("size", [2, 5, 20])
+def test_independent_log_scales_share_a_factor_only_by_chance(size):
+    errors = list(map(shared_factor_errors, np.random.default_rng(0).normal(size=(300, 200, size))))
+    assert abs(np.mean(errors)) < 0.5 and 0.75 < np.std(errors) < 1.25
+
+
+def test_heavy_tails_and_shared_scales_are_told_apart():
+    rng = np.random.default_rng(0)
+    shared, (own, gaussian) = rng.normal(size=(300, 1)) * [1, -1, 1, -1, 1], rng.normal(size=(2, 300, 5))
+
+    def found(log_scales):
+        cells = np.exp(log_scales) * gaussian @ rng.normal(size=(5, 40)) + rng.normal(0, 0.3, (300, 40))
+        return Engine(Cells.of(cells), 0).fit(parse("s(G)G+G")).diagnostics()
+
+    light, heavy, dependent = found(0.7 * own), found(1.4 * own), found(0.7 * (own + shared))
+    assert max(x["shared_scale_errors"] for x in (light, heavy)) < 3 < dependent["shared_scale_errors"]
+    assert [x["log_scale_deviation"] for x in (light, heavy)] == pytest.approx([0.7, 1.4], abs=0.25)

@@ -7,7 +7,7 @@ from sklearn.neighbors import NearestCentroid
 
 from ngsi.matrix.prepare.neighbours import Neighbours
 from ngsi.training.simulator import groups
-from ngsi.training.simulator.planted import standardised
+from ngsi.training.simulator.planted import standardised, telling_rank
 from ngsi.training.simulator.storage import stored
 from ngsi.training.simulator.tables import any_table, as_frame, undated_table
 
@@ -55,3 +55,10 @@ def test_blocks_jump_where_a_walk_drifts():
     )
     assert np.array_equal(jumps.blocks, np.arange(300) // 30)
     assert jumps.diagnostics()["abruptness"] > 0.85 and drifts.diagnostics()["abruptness"] < 0.6
+
+
+def test_a_source_counts_unless_it_is_both_hidden_and_slight():
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=(200, 3)) * [1, 0.3, 0.02] @ rng.normal(size=(3, 100))
+    noise = rng.normal(size=signal.shape)
+    assert [telling_rank(signal, level * noise, 3) for level in (0.01, 1, 10)] == [3, 2, 2]

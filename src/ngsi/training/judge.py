@@ -31,7 +31,7 @@ from ngsi.training.simulator.hard_cases import hard_case
 from ngsi.training.simulator.parts import parts
 from ngsi.training.simulator.series import single_or_switching
 from ngsi.training.simulator.tables import any_table, cross_section, undated_table, volatile_series
-from ngsi.training.simulator.textbook import faint_order, near_detection, textbook, unrelated
+from ngsi.training.simulator.textbook import faint_order, near_detection, sparse_codes, textbook, unrelated
 from ngsi.training.streams import Draws, Example, Streams
 
 ORDERED: Draws = {1: (undated_table, 4), 6: (volatile_series, 0.15), 42: (faint_order, 0.25)}
@@ -61,6 +61,7 @@ SEARCHED: Draws = {
     31: (near_detection, 0.4),
     43: (many_groups, 0.1),
     45: (unrelated, 0.25),
+    60: (sparse_codes, 0.35),
 }
 ONE_HIDDEN_IN = 6
 """Formulas that claim more than any fit can show are far rarer in life than among random ones."""

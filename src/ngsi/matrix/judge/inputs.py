@@ -235,7 +235,7 @@ class Case:
             }
         for name in {name for own, _ in trial.findings for name in own}:
             found[f"fit_{name}"] = float(np.median(trial.diagnostics[f"{name}_by_fold"]))
-        return found
+        return found | _numbers(trial.diagnostics.get("codes", {}), "codes_")
 
     def of_size(self, own: Family, finding: Finding) -> Inputs:
         """No rival family has a part in it, so a structure that is given gets its size as in a search.

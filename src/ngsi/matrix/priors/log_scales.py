@@ -36,6 +36,20 @@ def level_log_weights(grid: Array, centres: Array, spreads: Array) -> Array:
     return logs - normalise(logs)[1][..., None]
 
 
+def shared_factor_errors(log_scales: Array) -> float:
+    """Standard errors by which the columns share a factor, with slopes of either sign.
+
+    A cell's expected log-scale is its score under independent scales, so this is a score test, taken along
+    the likeliest slopes. It needs no fit of them, on which a held-out gain spends most of its power.
+    """
+    count, size = log_scales.shape
+    centred = log_scales - log_scales.mean(axis=0)
+    unit = centred / (np.linalg.norm(centred, axis=0) + 1e-12)
+    largest = 2 * np.sqrt(count) * (np.linalg.norm(unit, 2) - 1)
+    # By chance it is the top eigenvalue of a Wigner matrix with no diagonal, which has about these moments.
+    return float((largest - 2 * np.sqrt(size - 1) + 1.5 * size ** (-1 / 6)) / 0.7)
+
+
 @dataclass(frozen=True)
 class ScaleLikelihood:
     """Its parameters are an array of three rows: the centres, the slopes and the deviations."""

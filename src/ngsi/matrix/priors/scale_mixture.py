@@ -16,7 +16,7 @@ from ngsi.matrix.algebra.stacks import each
 from ngsi.matrix.grammar.structure import G, Path, Structure
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.priors.base import QUADRATURE_NODES, Nearby, Prior, strata, under
-from ngsi.matrix.priors.log_scales import Nodes, ScaleLikelihood, level_log_weights
+from ngsi.matrix.priors.log_scales import Nodes, ScaleLikelihood, level_log_weights, shared_factor_errors
 from ngsi.matrix.priors.sparse_inference import by_coordinate, coupling_cost, jointly, prior_weights
 
 LEVELS = 24
@@ -257,6 +257,15 @@ class ScaleMixture(Prior, saved_as="scale mixture"):
 
     def own_basis(self) -> Array:
         return np.linalg.inv(self.mixing)
+
+    def diagnostics(self) -> dict[str, float]:
+        """Those of independent scales, so that a dependent form and its rival show the same."""
+        if self.log_scales is None:
+            return {}
+        found = {"log_scale_deviation": float(np.sqrt(self._independent[1].mean()))}
+        if len(self.grid) > 1:
+            found["shared_scale_errors"] = shared_factor_errors(self.log_scales.values)
+        return found
 
     def components(self, values: Array, posterior: Posterior) -> dict[Path, Array]:
         if self.dependence is not None:

@@ -123,6 +123,10 @@ def ordered_axes(structure: Structure) -> set[str]:
     return {trait.axis for trait in traits(structure) if trait.rule.needs_order}
 
 
+def has_sparse_codes(structure: Structure) -> bool:
+    return has_factors(structure) and any(isinstance(side, Scaled) for side in structure.children)
+
+
 def size_axes(structure: Structure) -> dict[str, str]:
     """The sizes that a user may fix in this structure, outermost first, and the axis of each."""
     return {

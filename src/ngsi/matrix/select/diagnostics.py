@@ -12,9 +12,9 @@ from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.groups.separation import Separation
 from ngsi.matrix.models.factorisation import Factorisation
-from ngsi.matrix.outcome import Diagnostics, diagnostic
+from ngsi.matrix.outcome import Diagnostics, diagnostic, diagnostics
 from ngsi.matrix.rules.grouping import ROW_CLUSTERS, clusters_rows
-from ngsi.matrix.rules.registry import size_names
+from ngsi.matrix.rules.registry import has_sparse_codes, size_names
 from ngsi.matrix.select.tasks import sizes_of_fit
 
 
@@ -27,6 +27,8 @@ def examined(
     found: Diagnostics = {"sizes": {name: sizes[name] for name in size_names(structure) if name in sizes}}
     if not isinstance(model, Factorisation):
         return found, None
+    if has_sparse_codes(structure):
+        found["codes"] = diagnostics(**model.diagnostics())
     count, width = engine.block.shape
     before = np.arange(len(engine.spectrum.values))
     edges = noise_edge(np.maximum(count - 1 - before, 1), np.maximum(width - before, 1))

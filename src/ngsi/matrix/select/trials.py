@@ -20,7 +20,9 @@ from ngsi.matrix.judge.trial import Trial
 from ngsi.matrix.judge.verdict import CLUSTERINGS, PARTITIONS, Refit, Verdict
 from ngsi.matrix.outcome import Candidate, Diagnostics, diagnostic
 from ngsi.matrix.rules.grouping import PLAIN_CLUSTERINGS, ROW_CLUSTERS
+from ngsi.matrix.rules.moves import unrefined
 from ngsi.matrix.rules.names import family
+from ngsi.matrix.rules.registry import has_sparse_codes
 from ngsi.matrix.select import racing
 from ngsi.matrix.select.diagnostics import examined
 from ngsi.matrix.select.tasks import FoldResult, score_fold, score_with
@@ -86,15 +88,16 @@ class Trials:
 
     @np.errstate(all="ignore")
     def examine(self, trials: Iterable[Trial]) -> None:
-        """Those whose size is weighed are fitted to the whole block. The final fit goes on from there."""
+        """Where a size or scales are weighed, the whole block is fitted. The final fit goes on from it."""
         if self.finder is None or not (trials := list(trials)):
             return
         if "cloud" not in self.statistics:
             self.statistics |= self.finder.diagnostics()
-        folds = self.problem.folds
+        folds, leader = self.problem.folds, _unrefined(self.pick().structure)
         for trial in trials:
             engine, rows = self.engine, folds.rows[folds.training_rows(0)]
-            if self.ranking.is_finished(trial) and family(trial.structure) in (FACTORS, GROUPS):
+            is_sized = self.ranking.is_finished(trial) and family(trial.structure) in (FACTORS, GROUPS)
+            if is_sized or (has_sparse_codes(leader) and _unrefined(trial.structure) == leader):
                 engine = self.whole = self.whole or self.problem.whole_engine()
                 rows = folds.rows
             # The Judge can do without any diagnostic.
@@ -251,3 +254,7 @@ class Trials:
         lead = picked.gain_over(trial)
         found.lead, found.lead_stderr = lead.value, lead.stderr
         return found
+
+
+def _unrefined(structure: Structure) -> Structure:
+    return plain[1] if (plain := unrefined(structure)) else structure

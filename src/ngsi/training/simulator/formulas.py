@@ -17,13 +17,14 @@ from ngsi.matrix.rules.registry import (
     RULES,
     by_column,
     has_factors,
+    has_sparse_codes,
     nesting_forms,
     ordered_axes,
     parse,
     rule_at,
 )
 from ngsi.matrix.rules.simulation import Simulator
-from ngsi.training.simulator.planted import Planted, log_uniform, one_of, whole
+from ngsi.training.simulator.planted import Planted, log_uniform, one_of, telling_rank, whole
 
 MOST_CELLS, MOST_SMALL_CELLS = 60_000, 7000
 _COMMONEST = {"G": 1, "GG+G": 3, "MG+G": 3, "BG+G": 2}
@@ -160,7 +161,10 @@ def _with_answer(values: Array, truth: Structure, simulator: Simulator) -> Plant
     values = values - np.nanmean(values, axis=0)
     parts = simulator.planted(truth)
     sizes = {name: len(np.unique(own)) if own.ndim == 1 else own.shape[1] for name, own in parts.items()}
-    main = main_size(truth, sizes | {"rank": sizes.get("row_factors", 0) * has_factors(truth)})
+    rank = sizes.get("row_factors", 0) * has_factors(truth)
+    if has_sparse_codes(truth):
+        rank = telling_rank(parts["signal"], values - parts["signal"], rank)
+    main = main_size(truth, sizes | {"rank": rank})
     return Planted(values / (np.nanstd(values) + 1e-12), truth, main, parts.get(ROW_CLUSTERS))
 
 

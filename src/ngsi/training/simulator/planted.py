@@ -13,6 +13,9 @@ from ngsi.matrix.grammar.structure import Structure
 
 Option = TypeVar("Option")
 
+LEAST_VISIBLE, LEAST_SHARE = 2.0, 0.02
+"""In times the strength at which a direction leaves the noise's spectrum, and as a share of the signal."""
+
 
 @dataclass(frozen=True)
 class Planted:
@@ -42,6 +45,16 @@ def whole(rng: np.random.Generator, low: float, high: float) -> int:
 def one_of(rng: np.random.Generator, weights: Mapping[Option, float]) -> Option:
     chances = np.array(list(weights.values()), float)
     return list(weights)[rng.choice(len(chances), p=chances / chances.sum())]
+
+
+def telling_rank(signal: Array, noise: Array, planted: int) -> int:
+    """How many of the planted directions stand above the noise, or at least hold a share of the signal.
+
+    Heavy tails can make one source a thousand times as strong as another, which is then no part of an answer.
+    """
+    squares = np.linalg.svd(signal - signal.mean(axis=0), compute_uv=False)[:planted] ** 2
+    detectable = LEAST_VISIBLE * np.sqrt(signal.size) * np.nanvar(noise, axis=0).mean()
+    return int((squares > min(detectable, LEAST_SHARE * squares.sum())).sum())
 
 
 def standardised(values: Array) -> Array:

@@ -12,7 +12,7 @@ from ngsi.matrix.rules.registry import ordered_axes, parse
 from ngsi.training.simulator import continua, groups
 from ngsi.training.simulator.formulas import cleanly_drawn, named_structure
 from ngsi.training.simulator.margins import recorded
-from ngsi.training.simulator.planted import Planted, log_uniform, one_of, whole
+from ngsi.training.simulator.planted import Planted, log_uniform, one_of, telling_rank, whole
 
 Rng = np.random.Generator
 
@@ -49,6 +49,30 @@ def unrelated(rng: Rng) -> Planted:
     ]
     kinds = rng.integers(len(margins), size=shape[1] if rng.random() < 0.35 else 1)
     return Planted(np.choose(kinds, margins), G)
+
+
+def sparse_codes(rng: Rng) -> Planted:
+    """Half of them share a factor of their log-scales. Either kind has tails of many weights, so that heavy
+    ones alone do not pass for dependence."""
+    ranges = one_of(rng, {((100, 400), (60, 260)): 3, ((150, 1200), (10, 60)): 1})
+    rows, columns = (whole(rng, *own) for own in ranges)
+    size, is_dependent = int(rng.integers(3, min(columns // 3, 14) + 1)), rng.random() < 0.5
+    deviations = rng.lognormal(0, 0.2) * rng.lognormal(0, one_of(rng, {0.0: 3, 0.25: 1}), size)
+    log_scales = deviations * rng.normal(size=(rows, size))
+    if is_dependent:
+        slopes = rng.normal(size=size) if rng.random() < 0.8 else rng.uniform(0.5, 1.2, size)
+        log_scales += rng.uniform(0.7, 1.2) * np.outer(rng.normal(size=rows), slopes)
+    elif rng.random() < 0.15:
+        log_scales = np.where(rng.random((rows, size)) < rng.uniform(0.05, 0.3), 0.0, -3.0)
+    codes = np.exp(log_scales) * rng.normal(size=(rows, size))
+    patterns = rng.normal(size=(size, columns)) + one_of(rng, {0.0: 4, 0.7: 1}) * rng.normal(size=columns)
+    signal = codes @ patterns
+    # At 1, sources of equal strength would just leave the noise's spectrum.
+    faintness = log_uniform(rng, 0.02, 0.7) if rng.random() < 0.8 else log_uniform(rng, 0.002, 0.02)
+    noise = rng.normal(0, np.sqrt(faintness * np.sqrt(signal.size) / size * signal.var()), signal.shape)
+    truth, values = parse("s(GG+G)G+G" if is_dependent else "s(G)G+G"), (signal + noise) / signal.std()
+    rank = telling_rank(signal, noise, size)
+    return Planted(values.T, truth.T, rank) if rng.random() < 0.1 else Planted(values, truth, rank)
 
 
 def near_detection(rng: Rng) -> Planted:
