@@ -16,7 +16,9 @@ from ngsi.matrix.algebra.gaps import Gaps
 from ngsi.matrix.prepare.relations import Formula, rounded
 
 MOST_COLUMNS, MOST_TERMS, LARGEST_WEIGHT = 120, 40, 20
-FILLING_ROUNDS = 20
+FEW_COLUMNS, FILLING_ROUNDS = 6, 20
+MOST_ZEROS = 5
+"""In an average row. A zero has no logarithm, and many such gaps can be filled to suit any product."""
 PROMISING = 0.05
 """The share of a column's variance that the others may leave, for a formula to be sought."""
 STRAYS = 0.02
@@ -41,6 +43,9 @@ def find_formulas(rows: Array, decimals: Array) -> list[Formula]:
         for logged in (False, True):
             cells = np.where(rows == 0, np.nan, np.log(np.abs(rows))) if logged else rows
             usable = np.flatnonzero(np.fmax.reduce(cells) > np.fmin.reduce(cells))
+            zeros = (rows[:, usable] == 0).mean(axis=0) * logged
+            order = zeros.argsort(kind="stable")
+            usable = usable[np.sort(order[zeros[order].cumsum() <= MOST_ZEROS])]
             # The columns of a formula tend to be neighbours, so a wide table is taken in overlapping runs.
             width = max(min(MOST_COLUMNS, len(rows) // 2), 4)
             for start in range(0, max(len(usable) - width // 2, 1), width // 2):
@@ -115,22 +120,25 @@ def _correlations(cells: Array) -> Array:
 
 
 def _supports(covariance: Array, precision: Array, pool: Array, target: int) -> Iterator[list[int]]:
-    """Sets of columns that may give the target, the smallest first, by backward elimination from a pool."""
-    steps = []
+    """Sets of columns that may give the target, the smallest first, by backward elimination from a pool.
+
+    Many columns go at once, as long as that loses no formula.
+    """
+    steps, count = [], len(pool)
     while len(pool) > 1 and (before := precision[at := pool.searchsorted(target), at]) > 1 / PROMISING:
         costs = precision[at] ** 2 / precision.diagonal()
         costs[at] = np.inf
-        strongest = pool[np.argsort(-costs, kind="stable")]
-        # Many columns go at once if that loses no formula. Slips blur the step at which a formula loses a
-        # column, so this asks for less than the check does.
-        for count in (*(few for few in (6, 20, 60) if few < len(pool) - 1), len(pool) - 1):
-            kept = np.sort(strongest[:count])
-            precision = np.linalg.inv(covariance[kept][:, kept])
-            if before <= 2 * precision.diagonal()[kept.searchsorted(target)]:
-                break
+        count = max(min(count, len(pool) - FEW_COLUMNS), 1)
+        kept = np.sort(pool[costs.argsort(kind="stable")[count:]])
+        left = np.linalg.inv(covariance[kept][:, kept])
+        # Slips blur the step at which a formula loses a column, so this asks for less than the check does.
+        if before <= 2 * left.diagonal()[kept.searchsorted(target)]:
+            pool, precision, count = kept, left, 2 * count
+        elif count > 1:
+            count //= 3
         else:
-            steps += [np.delete(pool, at).tolist()] * (count <= MOST_TERMS)
-        pool = kept
+            steps += [np.delete(pool, at).tolist()] * (len(kept) <= MOST_TERMS)
+            pool, precision = kept, left
     yield from reversed(steps)
 
 
