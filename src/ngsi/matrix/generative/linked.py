@@ -6,7 +6,6 @@ levels of its own, and all else is as without a link. Its density is then correc
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -15,7 +14,7 @@ from ngsi.matrix.algebra.arrays import Array, dot_rows, variances_along
 from ngsi.matrix.algebra.evidence import Evidence
 from ngsi.matrix.generative.exact import Exact
 from ngsi.matrix.generative.posterior import Case, RowPosterior
-from ngsi.matrix.generative.propagation import Propagated, log_of_sites, without
+from ngsi.matrix.generative.propagation import Propagated, gram, log_of_sites, without
 from ngsi.matrix.observe.likelihood import Likelihood, Site
 from ngsi.matrix.observe.sites import LEAST_PRECISION, REACH
 
@@ -35,6 +34,7 @@ def condition_linked(exact: Exact, values: Array, nuisance: Array) -> RowPosteri
     # Newton's method is slow to find a depth from afar.
     depths = np.outer(np.log(link.depths(values, seen)), np.linalg.pinv(nuisance).sum(axis=1))
     mean[:, :size], mean[:, size : size + depths.shape[1]] = first, depths
+    crossed = (own[:, :, None] * further[:, None]).reshape(len(own), -1)
     for done, pace in enumerate(PACES, 1):
         moved = mean[:, :size] @ own.T
         linked = link(moved + observation.offsets, variances_along(covariance, own))
@@ -45,10 +45,9 @@ def condition_linked(exact: Exact, values: Array, nuisance: Array) -> RowPosteri
         )
         precisions = np.maximum(site.precision, LEAST_PRECISION) * seen
         pulls = site.slope * seen + precisions * (point - levels)
-        each = np.concatenate(
-            [linked.slope[..., None] * own, np.broadcast_to(further, (count, *further.shape))], axis=2
-        )
-        linear, precision = (pulls[:, None] @ each)[:, 0], (each.mT * precisions[:, None]) @ each
+        linear, sloped = np.hstack([(pulls * linked.slope) @ own, pulls @ further]), precisions * linked.slope
+        ties = (sloped @ crossed).reshape(count, size, further.shape[1])
+        precision = np.block([[gram(sloped * linked.slope, own), ties], [ties.mT, gram(precisions, further)]])
         listed = prior.gaussians(partial(_of_codes, linear, precision, roots))
         posterior = listed.beside(roots).given(linear[None], precision[None])
         if done < len(PACES):
@@ -60,10 +59,14 @@ def condition_linked(exact: Exact, values: Array, nuisance: Array) -> RowPosteri
             mean, covariance = mean + pace * step, covariance + pace * (spread[:, :size, :size] - covariance)
 
     found = Propagated(posterior, pulls[None], precisions[None])
-    logs = _left_by_sites(exact, cells, found, linked.slope)
-    found = replace(found, posterior=posterior.weighted(logs.sum(axis=1, where=seen)))
+    each = np.tile(exact.loadings, (count, 1, 1))
+    each[..., :size] *= linked.slope[..., None]
     case = Case(found, np.zeros(count), np.ones((count, 1)), levels)
-    return RowPosterior(values, each, size, observation, [case], exact)
+
+    def bends() -> Array:
+        return np.asarray(_left_by_sites(exact, cells, found, linked.slope).sum(axis=1, where=seen))
+
+    return RowPosterior(values, each, size, observation, [case], exact, bends)
 
 
 def _left_by_sites(exact: Exact, cells: Array, found: Propagated, slopes: Array) -> Array:

@@ -45,6 +45,8 @@ class RowPosterior:
     observation: Observation
     cases: Sequence[Case]
     exact: Exact | None = None
+    bends: Callable[[], Array] | None = None
+    """Gives what a link adds to each row's log density. That costs as much as all else, so it waits."""
 
     @cached_property
     def _log_weights(self) -> Array:
@@ -70,10 +72,11 @@ class RowPosterior:
     @cached_property
     def log_density(self) -> Array:
         """Of each row's known cells. A discrete or censored cell counts with its probability."""
+        found = self._normalised[1] + (self.bends() if self.bends else 0)
         if self.exact is None:
-            return self._normalised[1]
+            return found
         covariances = self.cases[0].found.posterior.moments()[1][:, : self.size, : self.size]
-        return self.exact.log_densities(self.values, self._normalised[1], covariances.trace(axis1=1, axis2=2))
+        return self.exact.log_densities(self.values, found, covariances.trace(axis1=1, axis2=2))
 
     def chances(self) -> Array:
         """Of each of the prior's ``gaussians``, (rows, components)."""
