@@ -140,8 +140,13 @@ class RowModel(Saved, saved_as="row model"):
             (~whole & ~loose, False, 0),
             (loose, False, finest),
         )
+        # Points and thin components have roots with few columns, unless each row gets others.
+        is_listed = not (self.prior.is_sampled or self.prior.is_matched or self.observation.link)
+        rank = size - self.loadings.shape[1] + listed.roots.shape[3] + 1 if is_listed else size
+        rank = min(rank, size) if len(listed.noise_scales) == 1 else size
         for own, shared, nodes in kinds:
-            work = (components + nodes) * (len(self.loadings) + size * (1 if shared else size))
+            work = (components + nodes) * (len(self.loadings) + size * (1 if shared else rank))
+            work += 0 if shared else size**2
             rows, height = np.flatnonzero(own), np.clip(BLOCK_CELLS // work, 1, BLOCK_ROWS)
             for some in np.array_split(rows, -(-len(rows) // height)) if len(rows) else ():
                 yield some, self.condition(values[some], design[some], nodes)
