@@ -176,16 +176,17 @@ def distribution_of(prepared: Prepared, row_model: RowModel) -> Distribution:
     )
 
 
+def warped(prepared: Prepared, summary: Summary, row_model: RowModel) -> Distribution:
+    """With the columns' warps."""
+    known = training_rows(prepared, _sampled_rows(prepared, summary))
+    return distribution_of(prepared, row_model).calibrated(known, np.random.default_rng([0, *b"warps"]))
+
+
 def calibrated(
-    prepared: Prepared, summary: Summary, row_model: RowModel, place: bool
+    prepared: Prepared, summary: Summary, row_model: RowModel, distribution: Distribution, place: bool
 ) -> tuple[Summary, Calibrated]:
-    """With the columns' warps, and read as the summary is. With ``place`` it gives the summary's rows."""
-    most = int(np.clip(SAMPLED_CELLS // len(prepared.columns), FEWEST_ROWS, MOST_ROWS))
-    rows = _with_every_group(summary, evenly(len(prepared.rows), max(most, 3 * summary.rows.codes.shape[1])))
-    known = training_rows(prepared, rows)
-    distribution = distribution_of(prepared, row_model).calibrated(
-        known, np.random.default_rng([0, *b"warps"])
-    )
+    """The row model's distribution, read as the summary is. With ``place`` it gives the summary's rows."""
+    rows = _sampled_rows(prepared, summary)
     if root_rule(summary.structure):
         # Its codes are shown as they are, and a few rows tell their signs.
         rows = rows[evenly(len(rows), FEWEST_ROWS)]
@@ -206,7 +207,10 @@ def _codes(distribution: Distribution, prepared: Prepared, rows: Array) -> dict[
     return {name: np.concatenate([own[name] for own in found]) for name in found[0]}
 
 
-def _with_every_group(summary: Summary, rows: Array) -> Array:
+def _sampled_rows(prepared: Prepared, summary: Summary) -> Array:
+    """With one of every group."""
+    most = int(np.clip(SAMPLED_CELLS // len(prepared.columns), FEWEST_ROWS, MOST_ROWS))
+    rows = evenly(len(prepared.rows), max(most, 3 * summary.rows.codes.shape[1]))
     surest = [part.argmax(axis=0) for part in summary.rows.parts.values()]
     return np.unique(np.concatenate([rows, *surest]))
 

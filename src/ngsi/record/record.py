@@ -120,15 +120,21 @@ class Record(Saved, saved_as="result"):
 
     @property
     def distribution(self) -> Distribution:
-        return self._calibrate().distribution
+        """It needs no rows placed, which would take another pass over them."""
+        return self.calibrated.distribution if self.calibrated else self._warped[1]
+
+    @cached_property
+    def _warped(self) -> tuple[RowModel, Distribution]:
+        with stage("Calibrating"), one_thread(), np.errstate(all="ignore"):
+            rows = self.row_model or modelling.refitted(self.prepared, self.fitted, self.options.seed)
+            return rows, modelling.warped(self.prepared, self.fitted, rows)
 
     def _calibrate(self) -> Calibrated:
         if self.calibrated is None:
-            prepared, rows = self.prepared, self.row_model
+            prepared, rows, warped = self.prepared, self.row_model, self._warped
             with stage("Calibrating"), one_thread(), np.errstate(all="ignore"):
-                refitted = rows or modelling.refitted(prepared, self.fitted, self.options.seed)
                 place = rows is not None and modelling.places_rows(prepared, self.fitted, rows)
-                self.fitted, self.calibrated = modelling.calibrated(prepared, self.fitted, refitted, place)
+                self.fitted, self.calibrated = modelling.calibrated(prepared, self.fitted, *warped, place)
         return self.calibrated
 
     def unedited(self) -> Self:
