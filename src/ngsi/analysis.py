@@ -241,6 +241,7 @@ def _repeated_search(
 
     seeds = range(options.seed, options.seed + options.repeats)
     settings |= {name: getattr(options, name) for name in ("depth", "guider", "beam", "order")}
+    settings["first_seed"] = options.seed
     found = searches(finder, seeds, options.n_jobs, progress, **settings)
     # A search that was cut short has no vote.
     runs = {seed: own for seed, own in zip(seeds, found, strict=False) if own.complete}

@@ -14,4 +14,7 @@ def size_scores(record: Record) -> list[SizeScore]:
     # After repeats, the candidates are those of the first seed that made the pick.
     seed = next((seed for seed, pick in record.picks if pick == record.structure), record.options.seed)
     partition = record.verdict.partition if record.verdict else None
-    return score_sizes(record.prepared, record.structure, record.sizes, seed, partition, record.options.sizes)
+    split = seed - record.options.seed
+    return score_sizes(
+        record.prepared, record.structure, record.sizes, seed, split, partition, record.options.sizes
+    )

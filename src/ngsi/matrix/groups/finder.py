@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from ngsi.matrix.algebra.arrays import Array, dense, evenly
+from ngsi.matrix.algebra.arrays import Array, evenly
 from ngsi.matrix.algebra.cloud import Cloud
 from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.algebra.mixture import ONE_SHAPE, fit_mixture
@@ -17,7 +17,7 @@ from ngsi.matrix.groups.agreement import agreements
 from ngsi.matrix.groups.path import Groups, ModelPath, one_hot, partition_key
 from ngsi.matrix.groups.points import Projection, eased_cells, eased_powers
 from ngsi.matrix.groups.separation import Separation
-from ngsi.matrix.observe.sample import sample
+from ngsi.matrix.observe.sample import order_by_value, sample
 from ngsi.matrix.outcome import Diagnostics, diagnostic, diagnostics
 from ngsi.matrix.prepare.prepared import Prepared
 
@@ -59,18 +59,9 @@ class GroupFinder:
         """Those to fit, chosen and ordered by their values."""
         values = self.prepared.values
         rows = evenly(values.shape[0], max(MOST_ROWS, 10 * MOST_CELLS // values.shape[1]))
-        weights = np.sin(np.arange(1, values.shape[1] + 1))
-
-        def blocks() -> Iterator[Array]:
-            return (dense(values[rows[block]]) for block in row_blocks(rows, len(weights)))
-
-        # Prepared columns may keep their units, which must not decide the order. A gap is like no value.
-        ends = np.vstack([(np.fmin.reduce(cells), np.fmax.reduce(cells)) for cells in blocks()])
-        low = np.fmin.reduce(ends)
-        width = np.fmax(np.fmax.reduce(ends) - low, 1e-9)
-        keys = [np.nan_to_num((cells - low) / width, nan=-np.pi / 10) @ weights for cells in blocks()]
-        order = np.argsort(np.concatenate(keys), kind="stable")
-        return rows[order[evenly(len(rows), min(MOST_ROWS, MOST_CELLS // len(self._columns)))]]
+        return order_by_value(values, rows)[
+            evenly(len(rows), min(MOST_ROWS, MOST_CELLS // len(self._columns)))
+        ]
 
     @cached_property
     def projection(self) -> Projection:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from ngsi.matrix.algebra.arrays import Array, Matrix
-from ngsi.matrix.algebra.lazy import DENSE, Dense
+from ngsi.matrix.algebra.arrays import Array, Matrix, dense
+from ngsi.matrix.algebra.lazy import DENSE, Dense, row_blocks
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.observe.observation import Observation
 
@@ -49,6 +51,21 @@ def runs_of(count: int, wanted: int, rng: np.random.Generator) -> Array:
     edges = np.linspace(0, count, wanted // RUN + 1).astype(int)
     starts = rng.integers(edges[:-1], edges[1:] - RUN + 1)
     return (starts[:, None] + np.arange(RUN)).ravel()
+
+
+def order_by_value(values: Matrix, rows: Array) -> Array:
+    """These rows, in an order that follows from their cells alone, however they were stored."""
+    weights = np.sin(np.arange(1, values.shape[1] + 1))
+
+    def blocks() -> Iterator[Array]:
+        return (dense(values[rows[block]]) for block in row_blocks(rows, len(weights)))
+
+    # Prepared columns may keep their units, which must not decide the order. A gap is like no value.
+    ends = np.vstack([(np.fmin.reduce(cells), np.fmax.reduce(cells)) for cells in blocks()])
+    low = np.fmin.reduce(ends)
+    width = np.fmax(np.fmax.reduce(ends) - low, 1e-9)
+    keys = [np.nan_to_num((cells - low) / width, nan=-np.pi / 10) @ weights for cells in blocks()]
+    return rows[np.argsort(np.concatenate(keys), kind="stable")]
 
 
 def sampled_cells(values: Matrix, steps: Array | None, observation: Observation | None, seed: int) -> Cells:

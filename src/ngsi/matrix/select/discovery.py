@@ -74,9 +74,11 @@ def open_trials(
     finder: GroupFinder | None = None,
     link: Link | None = None,
     row_chains: bool = True,
+    split: int = 0,
 ) -> Iterator[Trials]:
+    """The seed draws starts and samples. It deals no folds, or any close call would go by the seed."""
     block = sampled_cells(values, steps, observation, seed)
-    folds = Folds.of(block, seed, row_groups, row_chains)
+    folds = Folds.of(block, split, row_groups, row_chains)
     problem = Problem(replace(folds, block=block.placed(positions, link)), seed, dict(sizes or {}))
     with one_thread(), threads(local_cores(n_jobs)), closing(Workers(problem, n_jobs, deadline)) as workers:
         yield Trials(workers, progress, finder)

@@ -9,6 +9,7 @@ import numpy as np
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.observe.cells import Cells
+from ngsi.matrix.observe.sample import order_by_value
 
 ENOUGH_HELD_OUT, MOST_HELD_OUT = 100, 550
 """The rows and columns on which every structure is scored, and those on which a close call is."""
@@ -37,15 +38,15 @@ class Folds:
     """That in which the folds take the block's rows."""
 
     @classmethod
-    def of(cls, block: Cells, seed: int, row_groups: Array | None = None, chains: bool = True) -> Folds:
+    def of(cls, block: Cells, split: int, row_groups: Array | None = None, chains: bool = True) -> Folds:
         """Rows of one group, such as the tokens of one text, are held out together if groups are many.
 
         So that the way rows were stored tips no fit, they are dealt in the order of their values. They are
-        fitted in that order too, unless ``chains`` down the rows are tried.
+        fitted in that order too, unless ``chains`` down the rows are tried. Each ``split`` is another deal.
         """
         assert block.rows is not None
         rows, columns = block.shape
-        rng = np.random.default_rng([seed, 2])
+        rng = np.random.default_rng([split, 2])
         scored = rows >= min(policy.NARROW, columns), columns >= min(policy.NARROW, rows + 1)
         units = rows * scored[0] + columns * scored[1]
         parts = 4 if units > 100 else min(8, max(rows, columns))
@@ -53,7 +54,10 @@ class Folds:
             _deal(count, parts, rng) if used else np.full(count, -1)
             for count, used in zip(block.shape, scored, strict=True)
         )
-        by_value = _by_value(block)
+        by_value = order_by_value(
+            block.values if block.weights is None else np.where(block.weights, block.values, np.nan),
+            np.arange(rows),
+        )
         order = np.arange(rows) if chains else by_value
         row_folds = row_folds[np.argsort(by_value)]
         if row_groups is not None and scored[0]:
@@ -81,13 +85,6 @@ class Folds:
             self.block.take(new_rows, columns) if len(new_rows) else None,
             self.block.take(rows, new_columns) if len(new_columns) else None,
         )
-
-
-def _by_value(block: Cells) -> Array:
-    """An order of the rows that follows from their cells alone, in any units."""
-    spreads = np.sqrt(block.spreads / np.maximum(block.counts, 1))
-    weights = np.sin(np.arange(1, block.shape[1] + 1)) / np.where(spreads > 0, spreads, 1)
-    return np.argsort((block.centred() * weights).sum(axis=1), kind="stable")
 
 
 def _deal(count: int, parts: int, rng: np.random.Generator) -> Array:

@@ -1,4 +1,4 @@
-"""One search for each of several seeds."""
+"""One search for each of several seeds, each on folds of its own."""
 
 from __future__ import annotations
 
@@ -29,16 +29,22 @@ def searches(
     seeds: Sequence[int],
     n_jobs: int | None,
     progress: Callable[[str], None] | None,
+    *,
+    first_seed: int = 0,
     **options: Any,
 ) -> list[Findings]:
     """The findings in order, up to the first that is incomplete.
 
+    The ``first_seed`` gets the folds of a lone search.
     A short search has too few fits to share out, so whole searches go to this machine's processes.
     """
     sendable = uses_local_processes() and math.prod(finder.prepared.values.shape) <= SAMPLE_CELLS
     found: list[Findings] = []
     losses: list[str] = []
     started = time.perf_counter()
+
+    def settings(seed: int) -> dict[str, Any]:
+        return {"seed": seed, "split": seed - first_seed, **options}
 
     def goes_on() -> bool:
         return len(found) < len(seeds) and all(findings.complete for findings in found)
@@ -57,11 +63,11 @@ def searches(
     try:
         while goes_on() and not (found and spreading_pays()):
             with announced():
-                own = search(finder, seed=seeds[len(found)], n_jobs=n_jobs, progress=progress, **options)
+                own = search(finder, n_jobs=n_jobs, progress=progress, **settings(seeds[len(found)]))
             # Only the first run that made a pick can be the one that is fitted.
             found.append(replace(own, engine=None) if own.picked in [x.picked for x in found] else own)
         if goes_on():
-            calls = [delayed(_search_elsewhere)(finder, seed=seed, **options) for seed in seeds[len(found) :]]
+            calls = [delayed(_search_elsewhere)(finder, **settings(seed)) for seed in seeds[len(found) :]]
             with in_parallel(calls, n_jobs, lambda: losses.append(LOST_WORKER)) as answers:
                 while goes_on():
                     with announced():

@@ -53,6 +53,7 @@ def score_sizes(
     structure: Structure,
     sizes: Mapping[str, int],
     seed: int,
+    split: int,
     partition: int | None,
     given: Mapping[str, int] | None,
 ) -> list[SizeScore]:
@@ -77,7 +78,9 @@ def score_sizes(
             starts[fitted[ROW_CLUSTERS]] = first, partition
 
     chains, held = "row" in ordered_axes(structure), given if shaped else fitted
-    with open_trials(prepared.values, seed=seed, sizes=held, row_chains=chains, **prepared.setting) as trials:
+    with open_trials(
+        prepared.values, seed=seed, split=split, sizes=held, row_chains=chains, **prepared.setting
+    ) as trials:
         return _compared(trials, structure, tried, fitted, starts if shaped else None)
 
 
