@@ -19,7 +19,9 @@ def sphere(points: Array, size: int) -> Array:
 def fixed_point_rotation(white: Array, power: int, rng: np.random.Generator, steps: int = 30) -> Array:
     """The rotation of white points that makes their skewness (power 2) or kurtosis (power 3) extreme."""
     count, size = white.shape
-    rotation = np.linalg.qr(rng.standard_normal((size, size)))[0]
+    # Rounding decides the sign of a singular vector, so the start takes each axis as its skew points.
+    signs = np.where((white * white * white).sum(axis=0) < 0, -1, 1).astype(white.dtype)
+    rotation = signs[:, None] * np.linalg.qr(rng.standard_normal((size, size)))[0]
     for _ in range(steps):
         sources = white @ rotation
         squares = sources * sources
