@@ -116,21 +116,26 @@ def _correlations(cells: Array) -> Array:
 
 def _supports(covariance: Array, precision: Array, pool: Array, target: int) -> Iterator[list[int]]:
     """Sets of columns that may give the target, the smallest first, by backward elimination from a pool."""
-    steps = []
+    steps, leap_at = [], len(pool)
     while len(pool) > 1 and (before := precision[at := pool.searchsorted(target), at]) > 1 / PROMISING:
         costs = precision[at] ** 2 / precision.diagonal()
         costs[at] = np.inf
-        strongest = pool[np.argsort(-costs, kind="stable")]
-        # Many columns go at once if that loses no formula. Slips blur the step at which a formula loses a
-        # column, so this asks for less than the check does.
-        for count in (*(few for few in (6, 20, 60) if few < len(pool) - 1), len(pool) - 1):
-            kept = np.sort(strongest[:count])
-            precision = np.linalg.inv(covariance[kept][:, kept])
-            if before <= 2 * precision.diagonal()[kept.searchsorted(target)]:
+        # Many columns go at once if that loses no formula. A wide pool tries that again once halved.
+        counts = [few for few in (6, 20, 60) if few < len(pool) - 1 < leap_at]
+        for count in counts:
+            kept = np.sort(pool[np.argsort(-costs, kind="stable")[:count]])
+            leapt = np.linalg.inv(covariance[kept][:, kept])
+            if before <= 2 * leapt.diagonal()[kept.searchsorted(target)]:
+                pool, precision = kept, leapt
                 break
         else:
-            steps += [np.delete(pool, at).tolist()] * (count <= MOST_TERMS)
-        pool = kept
+            weakest, leap_at = costs.argmin(), max(len(pool) // 2, 20) if counts else leap_at
+            # Slips blur the step at which a formula loses a column, so this asks for less than the check.
+            if 2 * costs[weakest] > before and len(pool) - 1 <= MOST_TERMS:
+                steps.append(pool[pool != target].tolist())
+            kept = np.flatnonzero(pool != pool[weakest])
+            line = precision[weakest, kept] / np.sqrt(precision[weakest, weakest])
+            pool, precision = pool[kept], precision.take(kept, 0).take(kept, 1) - line[:, None] * line
     yield from reversed(steps)
 
 
