@@ -16,7 +16,7 @@ from ngsi.matrix.algebra.gaps import Gaps
 from ngsi.matrix.prepare.relations import Formula, rounded
 
 MOST_COLUMNS, MOST_TERMS, LARGEST_WEIGHT = 120, 40, 20
-FEW_COLUMNS, FILLING_ROUNDS = 6, 20
+FILLING_ROUNDS = 20
 MOST_ZEROS = 5
 """In an average row. A zero has no logarithm, and many such gaps can be filled to suit any product."""
 PROMISING = 0.05
@@ -120,25 +120,27 @@ def _correlations(cells: Array) -> Array:
 
 
 def _supports(covariance: Array, precision: Array, pool: Array, target: int) -> Iterator[list[int]]:
-    """Sets of columns that may give the target, the smallest first, by backward elimination from a pool.
-
-    Many columns go at once, as long as that loses no formula.
-    """
-    steps, count = [], len(pool)
+    """Sets of columns that may give the target, the smallest first, by backward elimination from a pool."""
+    steps, leap_at = [], len(pool)
     while len(pool) > 1 and (before := precision[at := pool.searchsorted(target), at]) > 1 / PROMISING:
         costs = precision[at] ** 2 / precision.diagonal()
         costs[at] = np.inf
-        count = max(min(count, len(pool) - FEW_COLUMNS), 1)
-        kept = np.sort(pool[costs.argsort(kind="stable")[count:]])
-        left = np.linalg.inv(covariance[kept][:, kept])
-        # Slips blur the step at which a formula loses a column, so this asks for less than the check does.
-        if before <= 2 * left.diagonal()[kept.searchsorted(target)]:
-            pool, precision, count = kept, left, 2 * count
-        elif count > 1:
-            count //= 3
+        # Many columns go at once if that loses no formula. A wide pool tries that again once halved.
+        counts = [few for few in (6, 20, 60) if few < len(pool) - 1 < leap_at]
+        for count in counts:
+            kept = np.sort(pool[np.argsort(-costs, kind="stable")[:count]])
+            leapt = np.linalg.inv(covariance[kept][:, kept])
+            if before <= 2 * leapt.diagonal()[kept.searchsorted(target)]:
+                pool, precision = kept, leapt
+                break
         else:
-            steps += [np.delete(pool, at).tolist()] * (len(kept) <= MOST_TERMS)
-            pool, precision = kept, left
+            weakest, leap_at = costs.argmin(), max(len(pool) // 2, 20) if counts else leap_at
+            # Slips blur the step at which a formula loses a column, so this asks for less than the check.
+            if 2 * costs[weakest] > before and len(pool) - 1 <= MOST_TERMS:
+                steps.append(pool[pool != target].tolist())
+            kept = np.flatnonzero(pool != pool[weakest])
+            line = precision[weakest, kept] / np.sqrt(precision[weakest, weakest])
+            pool, precision = pool[kept], precision.take(kept, 0).take(kept, 1) - line[:, None] * line
     yield from reversed(steps)
 
 
