@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy.linalg.lapack import dormqr, dstein, dsterf, dsytrd
 
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
+
+SMALL_GRAM = 50
+"""Up to this size, finding every eigenvector is as quick as finding some."""
 
 
 def noise_edge(rows: Array | int, columns: Array | int) -> Array:
@@ -15,17 +19,37 @@ def noise_edge(rows: Array | int, columns: Array | int) -> Array:
     return np.maximum(edge, policy.LEAST_FACTOR * np.maximum(rows, columns))
 
 
-def gram_spectrum(cells: Array) -> tuple[Array, Array]:
-    """The squared singular values, largest first, and the singular vectors of the shorter side."""
-    squares, vectors = np.linalg.eigh(cells.T @ cells if len(cells) > cells.shape[1] else cells @ cells.T)
-    return squares[::-1], vectors[:, ::-1]
+class Gram:
+    """An SVD by way of the Gram matrix: all the squared singular values, and only the vectors asked for."""
 
+    def __init__(self, cells: Array) -> None:
+        self.cells, self._is_tall = cells, len(cells) > cells.shape[1]
+        self._gram = gram = cells.T @ cells if self._is_tall else cells @ cells.T
+        self._vectors, failed = None, True
+        if len(gram) > SMALL_GRAM:
+            self._packed, *self._bands, self._factors, _ = dsytrd(gram.T, lower=1, lwork=32 * len(gram))
+            squares, failed = dsterf(*self._bands)
+        if failed:
+            squares, self._vectors = np.linalg.eigh(gram)
+        self.squares: Array = squares[::-1]
+        """The largest first."""
 
-def both_sides(cells: Array, vectors: Array, values: Array) -> tuple[Array, Array]:
-    """The left and right singular vectors, from some of ``gram_spectrum``'s and their singular values."""
-    if len(cells) > cells.shape[1]:
-        return cells @ vectors / values, vectors
-    return vectors, cells.T @ vectors / values
+    def sides(self, values: Array) -> tuple[Array, Array]:
+        """The left and right vectors of the leading singular ``values``, which may have been floored."""
+        count = len(values)
+        vectors = (self._largest(count) if self._vectors is None else self._vectors[:, -count:])[:, ::-1]
+        if self._is_tall:
+            return self.cells @ vectors / values, vectors
+        return vectors, self.cells.T @ vectors / values
+
+    def _largest(self, count: int) -> Array:
+        """By inverse iteration on the tridiagonal form, taken as one block."""
+        blocks = np.ones(size := len(self.squares), np.intc)
+        vectors, failed = dstein(*self._bands, self.squares[count - 1 :: -1], blocks, size * blocks)
+        if failed or not np.isfinite(vectors).all():
+            return np.linalg.eigh(self._gram)[1][:, -count:]
+        vectors[1:] = dormqr("L", "N", self._packed[1:, :-1], self._factors, vectors[1:], 64 * size)[0]
+        return vectors
 
 
 def is_near_detection(square: float, rows: int, columns: int, limit: float = policy.NEAR_DETECTION) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, square_root, variances_along
 from ngsi.matrix.algebra.evidence import Blur, Posterior
-from ngsi.matrix.algebra.spectrum import both_sides, gram_spectrum, noise_edge
+from ngsi.matrix.algebra.spectrum import Gram, noise_edge
 from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.models.independent import Independent
 from ngsi.matrix.observe.cells import Cells
@@ -95,9 +95,9 @@ def _residual_spectrum(margins: Independent, model: Factorisation | None) -> tup
     for limit in (CLIP, np.inf):
         white = (white / np.sqrt((white * white).mean(axis=0) + 1e-12)).clip(-limit, limit)
     white = (white - white.mean(axis=0)) * np.sqrt(free)
-    squares, vectors = gram_spectrum(white)
-    squares = np.maximum(squares[:MOST_FACTORS], 1e-9)
-    left = both_sides(white, vectors[:, :MOST_FACTORS], np.sqrt(squares))[0]
+    gram = Gram(white)
+    squares = np.maximum(gram.squares[:MOST_FACTORS], 1e-9)
+    left = gram.sides(np.sqrt(squares))[0]
     return squares / len(white), left * np.sqrt(len(white))
 
 

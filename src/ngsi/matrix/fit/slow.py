@@ -14,7 +14,7 @@ import numpy as np
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.evidence import Posterior
-from ngsi.matrix.algebra.spectrum import both_sides, gram_spectrum, noise_edge, visible_rank
+from ngsi.matrix.algebra.spectrum import Gram, noise_edge, visible_rank
 from ngsi.matrix.grammar.structure import G, Product, Structure
 from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.models.gaussian_emission import GaussianEmission
@@ -101,9 +101,9 @@ def _slow_directions(series: Array) -> tuple[int, Array]:
     waves = dct(series, axis=0, norm="ortho")[1:]
     found = []
     for band in (waves[: len(waves) // share] for share in BANDS):
-        squares, vectors = gram_spectrum(band)
+        squares = (gram := Gram(band)).squares
         # A drift of each series alone also passes the unit edge, but then in every direction alike.
         count = min(int((squares > noise_edge(*band.shape)).sum()), visible_rank(squares, *band.shape))
         kept = slice(min(max(count, 1), MOST_SIGNALS))
-        found.append((count, both_sides(band, vectors[:, kept], np.sqrt(squares[kept]))[1]))
+        found.append((count, gram.sides(np.sqrt(squares[kept]))[1]))
     return max(found, key=lambda pair: pair[0])

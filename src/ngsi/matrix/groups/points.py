@@ -8,7 +8,7 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.algebra.cloud import MOST_DIMENSIONS, Cloud
-from ngsi.matrix.algebra.spectrum import both_sides, gram_spectrum, noise_edge, visible_rank
+from ngsi.matrix.algebra.spectrum import Gram, noise_edge, visible_rank
 from ngsi.matrix.columns.types import unwarp
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.prepare.prepared import Prepared
@@ -102,9 +102,9 @@ class Projection:
 
 
 def _principal_axes(rows: Array) -> tuple[Array, Array]:
-    squares, vectors = gram_spectrum(rows.T)
-    squares = np.maximum(squares, 1e-12)
-    return squares, both_sides(rows.T, vectors[:, :MOST], np.sqrt(squares[:MOST]))[0]
+    gram = Gram(rows.T)
+    squares = np.maximum(gram.squares, 1e-12)
+    return squares, gram.sides(np.sqrt(squares[:MOST]))[0]
 
 
 def _rounding(cells: Array) -> Array:

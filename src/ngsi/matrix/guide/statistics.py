@@ -8,7 +8,7 @@ from scipy.spatial.distance import pdist
 
 from ngsi.matrix.algebra.arrays import Array, dot_rows, evenly
 from ngsi.matrix.algebra.sources import fixed_point_rotation
-from ngsi.matrix.algebra.spectrum import both_sides, gram_spectrum, visible_rank
+from ngsi.matrix.algebra.spectrum import Gram, visible_rank
 from ngsi.matrix.guide import outline
 
 STATISTICS_VERSION = 2
@@ -31,8 +31,8 @@ def statistics_of(component: Array, place: str) -> Array:
     part = cells[
         np.ix_(evenly(rows, 2 * MOST_POINTS), evenly(columns, 2 * MOST_POINTS if rows < 300 else 300))
     ]
-    squares, vectors = gram_spectrum(part)
-    squares = np.maximum(squares, TINY * squares[0] + 1e-100)
+    gram = Gram(part)
+    squares = np.maximum(gram.squares, TINY * gram.squares[0] + 1e-100)
     rank = visible_rank(squares, max(part.shape[0] - 1, 1), part.shape[1])
     # A factor holds no noise directions, and a narrow table may not either.
     kept = min(
@@ -41,7 +41,7 @@ def statistics_of(component: Array, place: str) -> Array:
     # A horseshoe's second component can be too weak to count, and still tell.
     shown = min(max(rank, 3), len(squares)) if place == "root" else 0
     leading = np.sqrt(squares[: max(kept, shown)])
-    lefts, rights = both_sides(part, vectors[:, : len(leading)], leading)
+    lefts, rights = gram.sides(leading)
     left, right, values = lefts[:, :kept], rights[:, :kept], leading[:kept]
     residual = part - (left * values) @ right.T
     noise = float((residual**2).mean()) + TINY if whole else 1 / (component.var(axis=0).mean() + TINY)

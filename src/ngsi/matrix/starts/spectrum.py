@@ -11,8 +11,7 @@ from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, dot_rows
 from ngsi.matrix.algebra.noise import NoisePrior
 from ngsi.matrix.algebra.spectrum import (
-    both_sides,
-    gram_spectrum,
+    Gram,
     is_near_detection,
     noise_edge,
     supported_rank,
@@ -109,8 +108,8 @@ def decompose(block: Cells, least: int = 0, most: int = ANY_RANK) -> Spectrum:
     for _ in range(MOST_ROUNDS):
         # A filled gap holds no noise.
         white = filled / np.sqrt(noise * shares)
-        squares, vectors = gram_spectrum(white)
-        squares = np.maximum(squares, 1e-14 * squares[0] + 1e-200)
+        gram = Gram(white)
+        squares = np.maximum(gram.squares, 1e-14 * gram.squares[0] + 1e-200)
         # Filling gaps from a component inflates it, so one kept by mistake would look real for good.
         tested = np.sort(np.r_[squares[:rank] * (1 - gappy) ** 2, squares[rank:]])[::-1]
         earlier, evident = rank, min(_evident_rank(tested, block, gappy), most)
@@ -120,7 +119,7 @@ def decompose(block: Cells, least: int = 0, most: int = ANY_RANK) -> Spectrum:
             certain = min(certain, int((tested > tested[rank] / 4).sum()))
         kept = len(squares) if len(squares) < policy.NARROW else min(max(evident + 3, least, 8), len(squares))
         values = np.sqrt(squares[:kept])
-        left, right = both_sides(white, vectors[:, :kept], values)
+        left, right = gram.sides(values)
         # Weak factors that are still in the noise hide each other. They are tried once the rest have settled.
         for rank in sorted({min(evident, max(certain, earlier)), evident}):
             residual = block.masked(white - (left[:, :rank] * values[:rank]) @ right[:, :rank].T)

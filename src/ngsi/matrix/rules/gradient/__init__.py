@@ -13,7 +13,7 @@ import pandas as pd
 
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, Shape, evenly
-from ngsi.matrix.algebra.spectrum import both_sides, gram_spectrum
+from ngsi.matrix.algebra.spectrum import Gram
 from ngsi.matrix.grammar.structure import Path, Structure
 from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.observe.cells import Cells
@@ -69,10 +69,10 @@ class GradientRule(RootRule):
 
     def restart(self, prior: Prior, codes: Array, signal: Array) -> tuple[Prior, Array] | None:
         """The scores of rare counts can join the wrong ends, where the fitted factors do not."""
-        squares, vectors = gram_spectrum(signal)
+        squares = (gram := Gram(signal)).squares
         if (rank := int((squares > 1e-8 * squares[0]).sum())) < 2:
             return None
-        left = both_sides(signal, vectors[:, :rank], np.sqrt(squares[:rank]))[0]
+        left = gram.sides(np.sqrt(squares[:rank]))[0]
         tracer = Tracer(Cells.of(left * squares[:rank] ** 0.25), codes.shape[1] - 1)
         sketch = tracer.sketch()
         if abs(np.corrcoef(sketch.codes.mean[:, 0], codes[:, 0])[0, 1]) > SAME_SKETCH:
