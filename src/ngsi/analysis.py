@@ -19,6 +19,7 @@ from ngsi.io.roles.remarks import precision_notes
 from ngsi.io.table import ColumnNames, Table, as_names
 from ngsi.limits import check_size
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.stacks import threads
 from ngsi.matrix.fit.whole import Fit
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.groups.finder import GroupFinder
@@ -77,7 +78,7 @@ def analyse(
     if structure is None and options.sizes is not None:
         raise InputError("Sizes can be fixed only together with a structure.")
     deadline = None if options.time_limit is None else started + options.time_limit
-    with stage("Preparing the data", progress):
+    with stage("Preparing the data", progress), threads(local_cores(options.n_jobs)):
         table, dropped = withheld(_own_table(data, drop, gaps, options))
         is_borrowed = borrowed and table.values.size > MOST_CELLS_COPIED
         if options.missing is not None:
@@ -254,15 +255,8 @@ def _repeated_search(
     note += "".join(f", {structure} with {count}" for structure, count in votes.most_common()) + "."
     if len(runs) < options.repeats:
         note += f" The other {options.repeats - len(runs)} searches were cut short."
-    own, notes = runs[seed], [*runs[seed].notes, note]
-    if own.engine is None and findings.complete and not verdict.sizes:
-        # A worker cannot send back the fits from which the final one starts.
-        own = searches(finder, [seed], options.n_jobs, None, **settings)[0]
-    return (
-        replace(runs[seed], engine=own.engine, verdict=verdict, notes=notes, complete=findings.complete),
-        seed,
-        picks,
-    )
+    notes = [*runs[seed].notes, note]
+    return replace(runs[seed], verdict=verdict, notes=notes, complete=findings.complete), seed, picks
 
 
 def _final_fit(finder: GroupFinder, findings: Findings, seed: int, options: Options) -> tuple[Fit, bool]:

@@ -1,6 +1,7 @@
 """The Judge decides from numbers alone, says how sure it is, and its verdict is saved."""
 
 import json
+import pickle
 from dataclasses import replace
 from pathlib import Path
 
@@ -191,16 +192,15 @@ def test_a_winner_that_was_searched_elsewhere_gets_the_same_final_fit(monkeypatc
     from ngsi import analysis
 
     values = ngsi.simulate("MG+G", shape=(120, 6), size=3, noise=0.05)
-    searches, engines = analysis.searches, []
+    here, searches, calls = ngsi.discover(values), analysis.searches, []
 
-    def elsewhere(finder, seeds, *given, **options):
-        found = searches(finder, seeds, *given, **options)
-        return [replace(own, engine=None) for own in found] if len(seeds) > 1 else found
-
-    def final_fit(finder, findings, *given, fit=analysis.final_fit):
-        engines.append(findings.engine)
-        return fit(finder, findings, *given)
+    def elsewhere(*given, **options):
+        calls.append(pickle.loads(pickle.dumps(searches(*given, **options))))
+        # It needs neither a second search nor a second fit.
+        monkeypatch.setattr(Engine, "_build", None)
+        return calls[-1]
 
     monkeypatch.setattr(analysis, "searches", elsewhere)
-    monkeypatch.setattr(analysis, "final_fit", final_fit)
-    assert ngsi.discover(values, repeats=2).sizes == {"row_clusters": 3} and engines[0].seed == 0
+    there = ngsi.discover(values, repeats=2)
+    assert there.sizes == {"row_clusters": 3} and len(calls) == 1 and calls[0][0].engine.seed == 0
+    np.testing.assert_array_equal(there.reconstruct(), here.reconstruct())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -72,15 +73,27 @@ class Engine:
         self._cold_starts: tuple[ColdStart, ...] = ()
         self._lock = threading.RLock()
 
+    def __reduce__(self) -> tuple[type[Engine], tuple[object, ...], Parts]:
+        """It travels with the fits that later ones grow from. Anything else is made again if need be."""
+        given = self.block, self.seed, self.sizes, self.most_rank, self._told, self._part
+        return Engine, given, {key: part for own in self._fits for key, part in self.parts_of(own).items()}
+
+    def __setstate__(self, parts: Parts) -> None:
+        self.adopt(parts)
+
+    def _unless(self, is_known: object) -> AbstractContextManager[object]:
+        """What is known is read without the lock, which another thread may hold for a whole fit."""
+        return nullcontext() if is_known else self._lock
+
     @property
     def spectrum(self) -> Spectrum:
-        with self._lock:
+        with self._unless(self._spectrum):
             self._spectrum = self._spectrum or self._first.spectrum(self)
             return self._spectrum
 
     @property
     def cold_starts(self) -> tuple[ColdStart, ...]:
-        with self._lock:
+        with self._unless(self._cold_starts):
             self._cold_starts = self._cold_starts or tuple(
                 kind(self.block, self.spectrum, [self.expander(0), self.expander(1)])
                 for kind in self._first.cold_starts
@@ -97,7 +110,7 @@ class Engine:
         return self._told(structure) if self._told else self._cold_start(structure).helps(structure)
 
     def fit(self, structure: Structure) -> BlockFit:
-        with self._lock:
+        with self._unless(structure in self._fits):
             if structure not in self._fits:
                 self._fits[structure] = self._build(structure)
             return self._fits[structure]

@@ -153,7 +153,7 @@ def explored(
         ahead = None if guider is None else workers.look_ahead()
         trials.whole = ahead.whole if ahead else None
         if ahead:
-            ahead.start(lambda: finder.projection)
+            ahead.start(finder.diagnostics)
 
         def grow(start: Trial | None = None) -> MatrixDomain:
             domain = MatrixDomain(trials, guider, depth, beam, ordered)

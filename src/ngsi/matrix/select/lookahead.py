@@ -1,4 +1,4 @@
-"""Spare cores fit what a guided search will need next: the final fit of its pick.
+"""Spare cores fit what a guided search will need at its end: its leaders, on the whole block.
 
 Such a search has too few fits at a time to pay for processes. On a large block NumPy runs outside Python's
 lock, so threads do. A fit is the same whoever makes it, so nothing here can change an answer.
@@ -25,7 +25,8 @@ class Lookahead:
     def __init__(self, problem: Problem, threads: int) -> None:
         self.whole = problem.whole_engine()
         self._pool = ThreadPoolExecutor(threads)
-        self._guess = self.start(lambda: self.whole.spectrum)
+        self._guesses: list[Future[None]] = []
+        self.start(lambda: self.whole.spectrum)
 
     def start(self, work: Callable[[], object]) -> Future[None]:
         """Do something whose result is cached. If it fails, it will do so again for whoever needs it."""
@@ -37,10 +38,11 @@ class Lookahead:
         return self._pool.submit(quietly)
 
     def expect(self, believed: Sequence[Structure], picked: Structure) -> None:
-        """Replace the earlier guess. While some moves are ``believed`` in, the pick will not stay."""
-        if likely := [structure for structure in believed or [picked] if has_factors(structure)]:
-            self._guess.cancel()
-            self._guess = self.start(partial(self.whole.fit, likely[0]))
+        """Replace the guesses that have not begun. Later fits grow from the pick's, so that goes first."""
+        for guess in self._guesses:
+            guess.cancel()
+        likely = filter(has_factors, (picked, *believed))
+        self._guesses = [self.start(partial(self.whole.fit, structure)) for structure in likely]
 
     def close(self, wait: bool) -> None:
         """A fit that has begun runs to its end either way."""

@@ -9,6 +9,7 @@ import os
 import threading
 import time
 import warnings
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing, contextmanager
@@ -55,11 +56,13 @@ def _local_answers(calls: Sequence[Any], count: int, on_loss: Callable[[], None]
         _pools[count] = ProcessPoolExecutor(
             count, timeout=IDLE_SECONDS, initializer=_end_with, initargs=(os.getpid(),)
         )
-    futures, done = [], 0
+    futures, done = deque[Any](), 0
     try:
-        futures = [_pools[count].submit(function, *given, **named) for function, given, named in calls]
-        for future in futures:
-            yield future.result()
+        futures += (_pools[count].submit(function, *given, **named) for function, given, named in calls)
+        while futures:
+            yield futures[0].result()
+            # A future would keep its answer alive.
+            futures.popleft()
             done += 1
     except BrokenProcessPool:
         end_processes()

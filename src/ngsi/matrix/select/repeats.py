@@ -19,11 +19,6 @@ from ngsi.matrix.select.processes import LOST_WORKER, end_processes, in_parallel
 from ngsi.progress import stage
 
 
-def _search_elsewhere(finder: GroupFinder, **options: Any) -> Findings:
-    """An engine cannot be sent back."""
-    return replace(search(finder, n_jobs=1, **options), engine=None)
-
-
 def searches(
     finder: GroupFinder,
     seeds: Sequence[int],
@@ -54,18 +49,20 @@ def searches(
             progress(name)
         return stage(name) if name else nullcontext()
 
+    def keep(own: Findings) -> None:
+        # Only the first run that made a pick can be the one that is fitted.
+        found.append(replace(own, engine=None) if own.picked in [x.picked for x in found] else own)
+
     try:
         while goes_on() and not (found and spreading_pays()):
             with announced():
-                own = search(finder, seed=seeds[len(found)], n_jobs=n_jobs, progress=progress, **options)
-            # Only the first run that made a pick can be the one that is fitted.
-            found.append(replace(own, engine=None) if own.picked in [x.picked for x in found] else own)
+                keep(search(finder, seed=seeds[len(found)], n_jobs=n_jobs, progress=progress, **options))
         if goes_on():
-            calls = [delayed(_search_elsewhere)(finder, seed=seed, **options) for seed in seeds[len(found) :]]
+            calls = [delayed(search)(finder, seed=seed, n_jobs=1, **options) for seed in seeds[len(found) :]]
             with in_parallel(calls, n_jobs, lambda: losses.append(LOST_WORKER)) as answers:
                 while goes_on():
                     with announced():
-                        found.append(next(answers))
+                        keep(next(answers))
     except KeyboardInterrupt:
         if not found:
             raise

@@ -47,7 +47,8 @@ def _run_there(
 
 def local_cores(n_jobs: int | None) -> int:
     """The cores of this machine that ``n_jobs`` allows."""
-    return int(min(effective_n_jobs(n_jobs), cpu_count()))
+    count = int(effective_n_jobs(n_jobs))
+    return count if count == 1 else min(count, int(cpu_count()))
 
 
 def _same(problem: Problem) -> Problem:
