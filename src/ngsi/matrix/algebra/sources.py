@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 import numpy as np
+from scipy.linalg.lapack import dgesdd
 
 from ngsi.matrix.algebra.arrays import Array
 
@@ -16,21 +19,31 @@ def sphere(points: Array, size: int) -> Array:
     return left[:, :size] * np.sqrt(len(points))
 
 
-def fixed_point_rotation(white: Array, power: int, rng: np.random.Generator, steps: int = 30) -> Array:
+def fixed_point_rotation(white: Array, power: int, rng: np.random.Generator | None, steps: int = 30) -> Array:
     """The rotation of white points that makes their skewness (power 2) or kurtosis (power 3) extreme."""
     count, size = white.shape
-    rotation = np.linalg.qr(rng.standard_normal((size, size)))[0]
+    rotation, means = _fixed_start(size) if rng is None else _random_start(size, rng), white.T / count
     for _ in range(steps):
         sources = white @ rotation
         squares = sources * sources
-        pull = (
-            white.T @ squares / count if power == 2 else white.T @ (squares * sources) / count - 3 * rotation
-        )
-        left, _, right = np.linalg.svd(pull)
+        pull = means @ squares if power == 2 else means @ (squares * sources) - 3 * rotation
+        # At this size, NumPy's wrapper would cost half as much again.
+        left, _, right, failed = dgesdd(pull)
+        if failed:
+            raise np.linalg.LinAlgError("SVD did not converge")
         previous, rotation = rotation, left @ right
-        if np.abs((previous * rotation).sum(axis=0)).min() > 0.999:
+        if min(map(abs, np.vecdot(previous.T, rotation.T).tolist())) > 0.999:
             break
     return rotation
+
+
+def _random_start(size: int, rng: np.random.Generator) -> Array:
+    return np.linalg.qr(rng.standard_normal((size, size)))[0]
+
+
+@cache
+def _fixed_start(size: int) -> Array:
+    return _random_start(size, np.random.default_rng(0))
 
 
 def sparse_unmixing(points: Array) -> tuple[Array, Array]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -68,6 +68,17 @@ def in_pieces(function: Callable[[slice], tuple[Array, ...]], count: int, cells:
 
     each(fill, range(0, count, step))
     return wholes
+
+
+def summed(function: Callable[[slice], tuple[Array, ...]], count: int, cells: int) -> list[Array]:
+    """Each of the function's arrays, added up over runs of rows that hold ``cells`` numbers each."""
+    step = max(PIECE_CELLS // cells, 16)
+
+    @np.errstate(all="ignore")
+    def run(start: int) -> tuple[Array, ...]:
+        return function(slice(start, start + step))
+
+    return [reduce(np.add, parts) for parts in zip(*each(run, range(0, count, step)), strict=True)]
 
 
 def each(function: Callable[[int], Answer], starts: range) -> list[Answer]:

@@ -153,7 +153,7 @@ def _tree(points: Array, noise: float) -> list[float]:
 
 def _sources(white: Array, power: int) -> list[float]:
     """How skewed, peaked and two-valued the independent components are."""
-    sources = np.sort(white @ fixed_point_rotation(white, power, np.random.default_rng(0), steps=12), axis=0)
+    sources = np.sort(white @ fixed_point_rotation(white, power, None, steps=12), axis=0)
     count = len(sources)
     below = np.arange(1, count)[:, None]
     split = (np.cumsum(sources, axis=0)[:-1] ** 2 / (below * (count - below))).max(axis=0)

@@ -14,6 +14,7 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, Sparse
 from ngsi.matrix.algebra.lazy import Dense, ends, part, short_blocks
+from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.matrix.columns.types import ColumnTypes
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.prepare.screening import column_blocks, sample_rows
@@ -184,7 +185,8 @@ def _share_if_units_differ(noise: _Noise, spread: Array) -> Array | None:
 def factor_fit(scores: Array) -> tuple[Spectrum, Array]:
     """A factor analysis of roughly standardised columns, and what it predicts of each cell, gaps included."""
     cells = Cells.of(scores)
-    spectrum = decompose(replace(cells, floor=np.full(cells.shape[1], LEAST_SHARE**2)), most=MOST_FACTORS)
+    with one_thread():
+        spectrum = decompose(replace(cells, floor=np.full(cells.shape[1], LEAST_SHARE**2)), most=MOST_FACTORS)
     left = spectrum.left[:, : spectrum.rank]
     return spectrum, left @ (left.T @ spectrum.filled) + cells.means
 

@@ -17,6 +17,7 @@ from ngsi.matrix.algebra.spectrum import (
     supported_rank,
     visible_rank,
 )
+from ngsi.matrix.algebra.stacks import in_pieces, summed
 from ngsi.matrix.observe.cells import Cells
 
 MOST_ROUNDS, ANY_RANK = 16, 10**6
@@ -98,7 +99,8 @@ def decompose(block: Cells, least: int = 0, most: int = ANY_RANK) -> Spectrum:
     noisy column would take a factor of its own, and then seem to have no noise.
     """
     rows, columns = block.shape
-    filled, shares = block.centred(), np.maximum(block.counts, 1) / rows
+    filled = centred = block.centred()
+    shares = np.maximum(block.counts, 1) / rows
     gappy, freedom = 1 - float(shares.mean()), np.maximum(block.counts - 1, 1)
     # Noise levels that are wrong by less than this leave no trace in the spectrum.
     slack = np.sqrt(columns / rows)
@@ -122,8 +124,8 @@ def decompose(block: Cells, least: int = 0, most: int = ANY_RANK) -> Spectrum:
         left, right = gram.sides(values)
         # Weak factors that are still in the noise hide each other. They are tried once the rest have settled.
         for rank in sorted({min(evident, max(certain, earlier)), evident}):
-            residual = block.masked(white - (left[:, :rank] * values[:rank]) @ right[:, :rank].T)
-            updated = _noise_step(dot_rows(residual.T, residual.T) * shares, right[:, :rank], noise, block)
+            errors = _squared_errors(block, white, left[:, :rank] * values[:rank], right[:, :rank])
+            updated = _noise_step(errors * shares, right[:, :rank], noise, block)
             ratios = np.log(updated / noise)
             changes = (ratios - np.median(ratios)) * (1 - dot_rows(right[:, :rank], right[:, :rank]))
             settled = np.abs(changes).max() < 0.05 + slack / 2 and (gappy < 0.01 or rank == earlier)
@@ -132,7 +134,7 @@ def decompose(block: Cells, least: int = 0, most: int = ANY_RANK) -> Spectrum:
         values, noise = values / np.exp(ratios.mean() / 2), updated
         if block.weights is not None:
             level = np.sqrt(noise * shares)
-            filled = _refill(block, filled / level, block.centred() / level, left[:, :rank]) * level
+            filled = _refill(block, filled / level, centred / level, left[:, :rank]) * level
         if settled:
             break
         tried.add(rank)
@@ -140,6 +142,19 @@ def decompose(block: Cells, least: int = 0, most: int = ANY_RANK) -> Spectrum:
     return Spectrum(
         np.ascontiguousarray(left), values * np.sqrt(1 - gappy), noise, rank, filled, 1 - gappy, means, block
     )
+
+
+def _squared_errors(block: Cells, white: Array, codes: Array, loadings: Array) -> Array:
+    """Each column's sum."""
+
+    def piece(rows: slice) -> tuple[Array]:
+        errors = codes[rows] @ loadings.T
+        errors -= white[rows]
+        if block.weights is not None:
+            errors *= block.weights[rows]
+        return (dot_rows(errors.T, errors.T),)
+
+    return summed(piece, *white.shape)[0]
 
 
 def _evident_rank(squares: Array, block: Cells, gappy: float) -> int:
@@ -173,21 +188,39 @@ def _noise_step(squares: Array, directions: Array, noise: Array, block: Cells) -
 def _refill(block: Cells, white: Array, observed: Array, left: Array) -> Array:
     """Cheap power steps between SVDs, since filling gaps converges slowly. They overwrite ``observed``."""
     assert block.weights is not None
-    gaps, misfit = np.flatnonzero(block.weights == 0), np.inf
-    filling, ones = white.take(gaps), np.ones((len(white), 1))
-    white = np.ascontiguousarray(observed)
+    (count, width), gaps, misfit = white.shape, np.flatnonzero(block.weights == 0), np.inf
+    filling, white = white.take(gaps), np.ascontiguousarray(observed)
     white.put(gaps, filling)
+
+    def with_means(left: Array) -> Array:
+        """Times the cells, these give the loadings and then the offsets."""
+        return np.column_stack([left - left.mean(axis=0), np.full(count, 1 / count)])
+
+    def along(rows: slice) -> tuple[Array]:
+        return (white[rows] @ sums[:-1].T,)
+
+    def across(rows: slice) -> tuple[Array]:
+        return (codes[rows].T @ white[rows],)
+
+    def fill(rows: slice) -> tuple[Array, Array]:
+        signal, first = shrunk[rows] @ sums, rows.start * width
+        own = gaps[slice(*gaps.searchsorted([first, first + signal.size]))] - first
+        white[rows].put(own, signal.take(own))
+        signal -= white[rows]
+        return np.asarray(np.vdot(signal, signal)), *across(rows)
+
+    codes = with_means(left)
+    (sums,) = summed(across, count, width)
     for step in range(60):
-        offsets = white.mean(axis=0)
-        across = white.T @ (left - left.mean(axis=0))
-        left = np.linalg.qr(white @ across - offsets @ across)[0]
-        loadings = (left - left.mean(axis=0)).T @ white
-        shrink = np.maximum(1 - len(white) / np.maximum(dot_rows(loadings, loadings), 1e-100), 0)
-        signal = np.hstack([left * shrink, ones]) @ np.vstack([loadings, offsets])
-        white.put(gaps, signal.take(gaps))
-        signal -= white
+        (scores,) = in_pieces(along, count, width)
+        codes = with_means(left := np.linalg.qr(scores - scores.mean(axis=0))[0])
+        (sums,) = summed(across, count, width)
+        shrink = np.maximum(1 - count / np.maximum(dot_rows(sums[:-1], sums[:-1]), 1e-100), 0)
+        shrunk = np.column_stack([left * shrink, np.ones(count)])
+        squares, sums = summed(fill, count, width)
         # At low noise, what is left of the filling error would pass for further factors.
-        before, misfit = misfit, float(np.vdot(signal, signal))
+        before, misfit = misfit, float(squares)
         if step >= 2 and misfit > 0.95 * before:
             break
-    return white - white.mean(axis=0)
+    white -= sums[-1]
+    return white
