@@ -22,7 +22,10 @@ def sphere(points: Array, size: int) -> Array:
 def fixed_point_rotation(white: Array, power: int, rng: np.random.Generator | None, steps: int = 30) -> Array:
     """The rotation of white points that makes their skewness (power 2) or kurtosis (power 3) extreme."""
     count, size = white.shape
-    rotation, means = _fixed_start(size) if rng is None else _random_start(size, rng), white.T / count
+    # Rounding decides the sign of a singular vector, so the start takes each axis as its skew points.
+    signs = np.where((white * white * white).sum(axis=0) < 0, -1, 1).astype(white.dtype)
+    rotation = signs[:, None] * (_fixed_start(size) if rng is None else _random_start(size, rng))
+    means = white.T / count
     for _ in range(steps):
         sources = white @ rotation
         squares = sources * sources

@@ -1,4 +1,4 @@
-"""One search for each of several seeds."""
+"""One search for each of several seeds, each on folds of its own."""
 
 from __future__ import annotations
 
@@ -24,16 +24,22 @@ def searches(
     seeds: Sequence[int],
     n_jobs: int | None,
     progress: Callable[[str], None] | None,
+    *,
+    first_seed: int = 0,
     **options: Any,
 ) -> list[Findings]:
     """The findings in order, up to the first that is incomplete.
 
+    The ``first_seed`` gets the folds of a lone search.
     A short search has too few fits to share out, so whole searches go to this machine's processes.
     """
     sendable = uses_local_processes() and math.prod(finder.prepared.values.shape) <= SAMPLE_CELLS
     found: list[Findings] = []
     losses: list[str] = []
     started = time.perf_counter()
+
+    def settings(seed: int) -> dict[str, Any]:
+        return {"seed": seed, "split": seed - first_seed, **options}
 
     def goes_on() -> bool:
         return len(found) < len(seeds) and all(findings.complete for findings in found)
@@ -56,9 +62,9 @@ def searches(
     try:
         while goes_on() and not (found and spreading_pays()):
             with announced():
-                keep(search(finder, seed=seeds[len(found)], n_jobs=n_jobs, progress=progress, **options))
+                keep(search(finder, n_jobs=n_jobs, progress=progress, **settings(seeds[len(found)])))
         if goes_on():
-            calls = [delayed(search)(finder, seed=seed, n_jobs=1, **options) for seed in seeds[len(found) :]]
+            calls = [delayed(search)(finder, n_jobs=1, **settings(seed)) for seed in seeds[len(found) :]]
             with in_parallel(calls, n_jobs, lambda: losses.append(LOST_WORKER)) as answers:
                 while goes_on():
                     with announced():
