@@ -10,7 +10,7 @@ from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.rules.registry import RULES
 from ngsi.matrix.rules.root import RootRule
 from ngsi.record.sample import mean_square, spaced
-from ngsi.report.shell import INK, PALETTE, embed, new_figure
+from ngsi.report.shell import INK, PALETTE, embed, new_plot
 from ngsi.report.view import Axis, Picture, View, leading_directions
 
 if TYPE_CHECKING:
@@ -53,8 +53,7 @@ class HeatMaps:
         return f"{self.rows.words} {self.columns.words} Red is above the column's mean and blue below.{gaps}"
 
     def draw(self, values: Array, title: str, caption: str, limit: float | None = None) -> Picture:
-        figure = new_figure(5.0, 3.9)
-        axes = figure.subplots()
+        figure, axes = new_plot(5.0, 3.9)
         paint(axes, values, limit or self.limit)
         axes.set_title(title)
         for ruler, axis, arrangement in (

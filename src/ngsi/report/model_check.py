@@ -11,7 +11,7 @@ from ngsi.record.checks import follows_the_data, is_unchecked, one_step_scores
 from ngsi.record.record import Record
 from ngsi.report.heatmaps import HeatMaps, colour_limit
 from ngsi.report.plots import compare_tails
-from ngsi.report.shell import ACCENT, embed, new_figure
+from ngsi.report.shell import ACCENT, embed, new_figure, new_plot
 from ngsi.report.view import Picture, View
 
 
@@ -55,8 +55,7 @@ def _of_one_step_errors(view: View, columns: Array, scores: Array) -> list[Pictu
 
 def _of_residuals(view: View, maps: HeatMaps, data: Picture) -> list[Picture]:
     block = maps.block
-    figure = new_figure(5.0, 3.9)
-    axes = figure.subplots()
+    figure, axes = new_plot(5.0, 3.9)
     compare_tails(axes, {"real": view.sample.residuals, "simulated": view.sample.simulated_residuals})
     axes.set(title="Sizes of the residuals", xlabel="residual, in standard deviations of the column's noise")
     return [

@@ -10,7 +10,7 @@ from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.series.positions import ticks_at
 from ngsi.record.sample import mean_square, spaced
 from ngsi.report.heatmaps import MOST_COLUMNS, MOST_ROWS, cluster_colour, colour_limit, mark_lines, paint
-from ngsi.report.shell import ACCENT, MUTED, embed, new_figure
+from ngsi.report.shell import ACCENT, MUTED, embed, new_figure, new_plot
 from ngsi.report.variance import component_shares
 from ngsi.report.view import MOST_UNITS, Axis, Picture, View, leading_directions
 
@@ -39,8 +39,7 @@ def scatter(view: View, axis: Axis, clusters: Array | None) -> Picture:
         # One factor is a line, so the second direction must come from the data.
         values = np.where(np.isnan(sample.pseudo_observations), sample.latent, sample.pseudo_observations)
         points = leading_directions((values if by_row else values.T)[kept], 2)
-    figure = new_figure()
-    axes = figure.subplots()
+    figure, axes = new_plot()
     colours = [ACCENT] if clusters is None else [cluster_colour(label) for label in clusters[lines[kept]]]
     size = 26 if len(kept) <= 200 else 9
     axes.scatter(points[:, 0], points[:, 1], c=colours, s=size, alpha=0.7, linewidths=0, rasterized=True)
@@ -67,8 +66,7 @@ def _name_extremes(axes: Axes, points: Array, axis: Axis, lines: Array) -> None:
 
 def cluster_sizes(axis: Axis, clusters: Array, total: int) -> Picture:
     sizes = np.bincount(clusters[axis.index[axis.index >= 0]], minlength=total)
-    figure = new_figure()
-    axes = figure.subplots()
+    figure, axes = new_plot()
     if total <= MOST_COLOURED_SIZES:
         axes.bar(range(total), sizes, color=[cluster_colour(cluster) for cluster in range(total)])
     else:
@@ -81,8 +79,7 @@ def cluster_sizes(axis: Axis, clusters: Array, total: int) -> Picture:
 def feature_map(axis: Axis, features: Array, shown: Array) -> Picture:
     lines = spaced(len(axis), MOST_COLUMNS)
     lines = lines[np.lexsort((features[np.ix_(lines, shown)] < 0.5).T[::-1])]
-    figure = new_figure()
-    axes = figure.subplots()
+    figure, axes = new_plot()
     axes.imshow(
         features[np.ix_(lines, shown)].T, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none"
     )
@@ -94,8 +91,7 @@ def feature_map(axis: Axis, features: Array, shown: Array) -> Picture:
 
 def feature_counts(axis: Axis, features: Array) -> Picture:
     counts = (features > 0.5).sum(axis=1)[axis.index[axis.index >= 0]]
-    figure = new_figure()
-    axes = figure.subplots()
+    figure, axes = new_plot()
     axes.bar(*np.unique(counts, return_counts=True), color=ACCENT)
     axes.locator_params(integer=True)
     axes.set(title=f"Features in each {axis.noun}", xlabel="features that are on", ylabel=f"{axis.noun}s")
@@ -107,8 +103,7 @@ def loadings(axis: Axis, values: Array, factors: Array, order: Array | None = No
     """``values`` has a row for each line of the axis, and a column for each of ``factors``."""
     lines = spaced(len(axis), MOST_COLUMNS)
     lines = lines if order is None else order[lines]
-    figure = new_figure()
-    axes = figure.subplots()
+    figure, axes = new_plot()
     paint(axes, values[lines].T, colour_limit(values[lines]))
     axes.set_yticks(range(len(factors)), [f"factor {factor}" for factor in factors])
     axes.tick_params(length=0)
@@ -188,8 +183,7 @@ def _traces(view: View, axis: Axis, lines: Array, signals: Array, title: str) ->
 def code_distribution(axis: Axis) -> Picture:
     codes = axis.side.codes[spaced(len(axis), 5_000)]
     codes = (codes - codes.mean(axis=0)) / np.maximum(codes.std(axis=0), 1e-12)
-    figure = new_figure()
-    axes = figure.subplots()
+    figure, axes = new_plot()
     normal = np.random.default_rng(0).standard_normal(codes.shape)
     compare_tails(axes, {"codes": codes, "normal": normal})
     axes.set(title="How sparse the codes are", xlabel="code, in standard deviations")
@@ -230,8 +224,7 @@ def magnitudes(view: View) -> Picture:
     row_order = (
         np.arange(len(rows)) if view.rows.ordered else np.argsort(-mean_square(np.sqrt(sizes), axis=1))
     )
-    figure = new_figure(5.0, 3.9)
-    axes = figure.subplots()
+    figure, axes = new_plot(5.0, 3.9)
     axes.imshow(sizes[row_order].round(1), cmap="Greys", vmin=0, vmax=3, aspect="auto", interpolation="none")
     mark_lines(axes.yaxis, view.rows, rows[row_order], view.rows.ordered)
     mark_lines(axes.xaxis, view.columns, columns, in_input_order=True)

@@ -1,7 +1,8 @@
 """What every HTML page shares: escaping templates, the style sheet and embedded figures.
 
 A page is a template in ``templates/`` that extends ``base.html.j2`` and fills the blocks ``title`` and
-``body``. Figures are made by ``new_figure`` and passed to ``embed``, both inside ``with drawing():``.
+``body``. Figures are made by ``new_plot`` or ``new_figure`` and passed to ``embed``, all inside
+``with drawing():``.
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ from ngsi.io.wording import counted
 from ngsi.report import text
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 INK, MUTED, ACCENT = "#1c2430", "#5d6879", "#1f63b5"
@@ -35,6 +37,8 @@ _STYLE = {
     "font.size": 9,
     "axes.titlesize": 10,
     "axes.titlelocation": "left",
+    # Nothing lies above a panel, so its ticks need not be measured again to place its title.
+    "axes.titley": 1.0,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#b9c1cc",
@@ -66,6 +70,13 @@ def new_figure(width: float = 5.0, height: float = 3.2) -> Figure:
     from matplotlib.figure import Figure
 
     return Figure(figsize=(width, height), layout="constrained")
+
+
+def new_plot(width: float = 5.0, height: float = 3.2) -> tuple[Figure, Axes]:
+    """A figure of one panel. One pass lays that out, in half the time."""
+    figure = new_figure(width, height)
+    figure.set_layout_engine("tight", pad=0.5)
+    return figure, figure.subplots()
 
 
 def embed(figure: Figure, description: str) -> Markup:

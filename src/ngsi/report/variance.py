@@ -9,7 +9,7 @@ from ngsi.record.factors import shown
 from ngsi.record.forecasting import one_step
 from ngsi.record.sample import mean_square
 from ngsi.report.heatmaps import MOST_NAMED, mark_lines
-from ngsi.report.shell import ACCENT, embed, new_figure
+from ngsi.report.shell import ACCENT, embed, new_plot
 from ngsi.report.view import Picture, View
 
 MOST_COMPONENTS = 20
@@ -91,8 +91,7 @@ def _ranked_columns(view: View) -> tuple[Array, Array]:
 
 def _by_column(view: View) -> Picture:
     shares, lines = _ranked_columns(view)
-    figure = new_figure(5.0, 2.8)
-    axes = figure.subplots()
+    figure, axes = new_plot(5.0, 2.8)
     if len(lines) <= MOST_NAMED:
         axes.bar(range(len(lines)), 100 * shares, color=ACCENT)
     else:
@@ -112,8 +111,7 @@ def _by_column(view: View) -> Picture:
 def _by_component(view: View, noun: str) -> Picture:
     shares = component_shares(view)
     strongest = np.argsort(-shares, kind="stable")[:MOST_COMPONENTS]
-    figure = new_figure(5.0, 2.8)
-    axes = figure.subplots()
+    figure, axes = new_plot(5.0, 2.8)
     axes.bar(range(len(strongest)), 100 * shares[strongest], color=ACCENT)
     axes.set_xticks(range(len(strongest)), [str(component) for component in strongest], fontsize=7.5)
     axes.tick_params(axis="x", length=0)
