@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import ngsi
 from ngsi.matrix.algebra.sources import fixed_point_rotation, sphere
 from ngsi.matrix.observe.sample import order_by_value
+from ngsi.matrix.prepare.steps import prepare
 from ngsi.matrix.select.folds import Folds
 
 TABLE = ngsi.simulate("GG+G", shape=(80, 6), size=2, noise=0.3, seed=3)
@@ -53,3 +54,9 @@ def test_independent_components_do_not_depend_on_the_signs_of_the_axes():
         for own in (white, white * [1, -1, -1, 1])
     )
     assert_allclose(first, second, atol=1e-9)
+
+
+@pytest.mark.parametrize("decimals", [1, 9])
+def test_a_few_columns_are_prepared_alike_whether_or_not_they_share_a_unit(decimals):
+    table = TABLE.round(decimals)
+    assert_allclose(prepare(table * [1, 2.54, 1000, 1, 0.001, 1]).values, prepare(table).values, atol=1e-6)

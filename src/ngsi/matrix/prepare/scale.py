@@ -2,7 +2,7 @@
 
 Z-scoring distorts loadings: the columns of a rank-one matrix all become +1 or -1, which is two clusters.
 A column's noise level carries its unit but not its loading, so that is what ``scale="auto"`` divides by,
-and only when the columns appear to be in different units.
+unless enough columns show that they share a unit.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngsi.matrix.algebra.arrays import Array, Sparse
+from ngsi.matrix.algebra.arrays import Array, Sparse, evenly
 from ngsi.matrix.algebra.lazy import Dense, ends, part, short_blocks
 from ngsi.matrix.columns.types import ColumnTypes
 from ngsi.matrix.observe.cells import Cells
@@ -23,6 +23,8 @@ from ngsi.matrix.starts.spectrum import Spectrum, decompose
 SCALES = ("auto", "columns", "global", "none")
 LEAST_SHARE = 1e-3
 """The least noise level, as a share of a column's standard deviation."""
+FEWEST_FOR_A_UNIT = 12
+"""Fewer columns can look alike in any units, and a guess would let the units decide what is found."""
 MOST_FACTORS, SCOUTED_COLUMNS = 60, 1000
 BY_NOISE = "The columns appear to be in different units, so each was rescaled by its own noise level."
 BY_SPREAD = "Each column was rescaled to a standard deviation of 1."
@@ -33,14 +35,16 @@ def choose_scale(matrix: Dense, median: Array, steps: Array, mode: str) -> tuple
     centre, spread = _moments(matrix, median)
     if mode == "columns":
         return centre, spread, [BY_SPREAD]
-    if mode == "auto" and not one_short_grid(matrix, steps):
-        share = _unit_shares(matrix, centre, spread)
-        if share is not None:
-            return (
-                centre,
-                spread * (share * _root_mean_square(1 / share)),
-                [BY_NOISE if np.ptp(share) else BY_SPREAD],
-            )
+    if mode == "auto" and len(spread) > 1:
+        is_narrow, on_a_grid = len(spread) < FEWEST_FOR_A_UNIT, one_short_grid(matrix, steps)
+        if is_narrow or not (on_a_grid or _scouts_share_a_unit(matrix, centre, spread)):
+            noise = _noise_of(matrix, centre, spread)
+            differ = not on_a_grid and _units_differ(noise, spread)
+            # Exact data has no noise level to go by.
+            if differ or (is_narrow and not noise.is_absent):
+                share = _shares(noise)
+                note = BY_NOISE if np.ptp(share) else BY_SPREAD
+                return centre, spread * (share * _root_mean_square(1 / share)), [note] * differ
     return centre, *_common_scale(spread, mode)
 
 
@@ -136,48 +140,62 @@ class _Noise(NamedTuple):
     freedom: Array
     rank: Array
 
+    @property
+    def is_absent(self) -> bool:
+        return bool(np.median(self.share) < 3 * LEAST_SHARE)
 
-def _unit_shares(matrix: Dense, centre: Array, spread: Array) -> Array | None:
-    """Each column's divisor, as a share of its standard deviation; None if one scale suits them all."""
-    if len(spread) > 2 * SCOUTED_COLUMNS:
-        # Columns taken evenly from the smallest to the largest are enough to show that all share a unit.
-        some = np.sort(np.argsort(spread)[np.linspace(0, len(spread) - 1, SCOUTED_COLUMNS).astype(int)])
-        if _unit_shares(part(matrix, columns=some), centre[some], spread[some]) is None:
-            return None
+    @property
+    def sampling_variance(self) -> float:
+        return float(1 / np.mean(self.error**-2))
+
+
+def _scouts_share_a_unit(matrix: Dense, centre: Array, spread: Array) -> bool:
+    """Of very many columns, some taken evenly from the smallest to the largest are enough to show it."""
+    if len(spread) <= 2 * SCOUTED_COLUMNS:
+        return False
+    some = np.sort(np.argsort(spread)[evenly(len(spread), SCOUTED_COLUMNS)])
+    return not _units_differ(_noise_of(part(matrix, columns=some), centre[some], spread[some]), spread[some])
+
+
+def _noise_of(matrix: Dense, centre: Array, spread: Array) -> _Noise:
     blocks = [
         _noise_levels((sample_rows(matrix, block) - centre[block]) / spread[block])
         for block in column_blocks(len(spread))
     ]
-    return _share_if_units_differ(_Noise(*map(np.concatenate, zip(*blocks, strict=True))), spread)
+    return _Noise(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
-def _share_if_units_differ(noise: _Noise, spread: Array) -> Array | None:
+def _units_differ(noise: _Noise, spread: Array) -> bool:
     share, error, freedom, rank = noise
     log_spread, log_share = np.log(spread), np.log(share)
-    if np.median(share) < 3 * LEAST_SHARE:
+    if noise.is_absent:
         # Without noise, the only sign of units is that the columns differ more than random loadings would.
         offset = log_spread - np.median(log_spread)
         alike = np.median(np.abs(offset)) < 0.3 + 0.7 / np.median(rank).clip(1)
-        plausible = alike and offset.min() > -9 and offset.max() < 3
-        return None if plausible else np.ones(len(spread))
+        return not (alike and offset.min() > -9 and offset.max() < 3)
 
     offset = log_spread + log_share - np.median(log_spread + log_share)
-    sampling = 1 / np.mean(error**-2)
-    excess = np.average(offset**2, weights=error**-2) - sampling * (1 + 4 * np.sqrt(2 / len(spread)))
+    by_chance = noise.sampling_variance * (1 + 4 * np.sqrt(2 / len(spread)))
+    excess = np.average(offset**2, weights=error**-2) - by_chance
     allowance = 0.12 + 2.5 / freedom
     stray = np.abs(offset) > 3 * allowance + 4 * error
     if excess < np.median(allowance) ** 2 and not stray.any():
-        return None
+        return False
     # A change of unit moves a column's signal with its noise. If dividing by the noise would make the
     # signals less alike, the columns share a unit and are merely noisy to different degrees.
     log_signal = log_spread + np.log(np.maximum(1 - share**2, 0.1)) / 2
     far = np.abs(log_spread - np.median(log_spread)).max() > np.log(30)
-    if np.var(log_signal - offset) > np.var(log_signal) and not far:
-        return None
+    return bool(far or np.var(log_signal - offset) <= np.var(log_signal))
+
+
+def _shares(noise: _Noise) -> Array:
+    """Each column's divisor, as a share of its standard deviation."""
+    if noise.is_absent:
+        return np.ones(len(noise.share))
     # Dividing by a poor estimate would make heavy tails, so lean on the standard deviation as far as need be.
-    middle = np.median(log_share)
-    real_variance = max(float(np.var(log_share)) - sampling, 1e-6)
-    shrinkage = np.sqrt(real_variance / (real_variance + error**2))
+    middle = np.median(log_share := np.log(noise.share))
+    real_variance = max(float(np.var(log_share)) - noise.sampling_variance, 1e-6)
+    shrinkage = np.sqrt(real_variance / (real_variance + noise.error**2))
     return np.asarray(np.exp(middle + np.maximum(shrinkage * (log_share - middle), -2.3)))
 
 
