@@ -108,3 +108,18 @@ def test_a_skipped_row_of_a_file_without_labels_keeps_its_line(customers, tmp_pa
     assert frame.groupby(labels).std().max(axis=None) < 1.5
     cells = pd.read_csv(tmp_path / "out" / "odd_cells.csv")
     assert cells["value"].tolist() == pytest.approx([frame.at[*at] for at in cells[["row", "column"]].values])
+
+
+@pytest.mark.parametrize(("apart", "is_plain"), [(12, True), (0, False)])
+def test_only_plain_clusters_of_a_long_table_are_refitted_to_few_rows(apart, is_plain, monkeypatch):
+    monkeypatch.setattr(stability, "MOST_ROWS", 120)
+    monkeypatch.setattr(stability, "FEW_ROWS", 40)
+    monkeypatch.setattr(stability, "MOST_RESAMPLES", 5)
+    counts, labels = [], stability.Refitter.labels
+    monkeypatch.setattr(
+        stability.Refitter, "labels", lambda *given: counts.append(len(given[1])) or labels(*given)
+    )
+    rng = np.random.default_rng(0)
+    rows = apart * np.eye(4)[rng.integers(2, size=150)] + rng.normal(size=(150, 4))
+    found = ngsi.fit(rows, "MG+G", sizes=2).profile()["stability"]
+    assert (max(counts) <= 40, found.min() == 1) == (is_plain, is_plain)

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import log_ndtr, ndtri
 
 from ngsi.errors import InputError, whole_number
-from ngsi.matrix.algebra.arrays import Array, dense
+from ngsi.matrix.algebra.arrays import Array, dense, evenly
 from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.matrix.prepare.amendments import dense_copy
 from ngsi.matrix.prepare.prepared import Prepared
@@ -26,6 +26,8 @@ from ngsi.record.usual import chained_axis, sampled_rows, usual_of
 from ngsi.record.window import some_rows
 
 MOST_CELLS, KEPT_CELLS = 2_000_000_000, 1000
+CALIBRATED_CELLS, CALIBRATED_ROWS = 100_000, 500
+"""Enough to choose among spreads that lie a fifth apart."""
 _NODES = ndtri((np.arange(20) + 0.5) / 20)
 
 
@@ -190,7 +192,8 @@ def _predicted(record: Record, scored: Scored) -> tuple[Array, Array]:
 
 @remembered
 def _calibration(record: Record) -> tuple[Array, Array]:
-    scored = _scored(record, _usual(record).scale, sampled_rows(record.prepared))
+    rows, most = sampled_rows(record.prepared), CALIBRATED_CELLS // len(record.prepared.columns)
+    scored = _scored(record, _usual(record).scale, rows[evenly(len(rows), max(most, CALIBRATED_ROWS))])
     predicted = _usual(record).reference.from_the_rest(scored.scores.middle, scored.design)
     return scored.scores.calibration(*predicted)
 

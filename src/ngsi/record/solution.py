@@ -122,11 +122,14 @@ class Solution:
     def _scales(self) -> dict[int, tuple[Array, Array]]:
         """By factor: its prepared columns, and the covariances of some, reversed where negative."""
         homes, found = np.abs(self._pattern).argmax(axis=1), {}
-        for factor in range(self._k):
-            if len(own := np.flatnonzero(homes == factor)) > 1:
-                some = own[evenly(len(own), MOST_ITEMS)]
-                cells = self._items(some) * np.where(self._pattern[some, factor] < 0, -1, 1)
-                found[factor] = own, pd.DataFrame(cells / np.nanmax(np.abs(cells))).cov().to_numpy()
+        scales = {at: own for at in range(self._k) if len(own := np.flatnonzero(homes == at)) > 1}
+        if not scales:
+            return {}
+        read = np.sort(np.concatenate([own[evenly(len(own), MOST_ITEMS)] for own in scales.values()]))
+        items = self._items(read) * np.where(self._pattern[read, homes[read]] < 0, -1, 1)
+        for factor, own in scales.items():
+            cells = items[:, homes[read] == factor]
+            found[factor] = own, pd.DataFrame(cells / np.nanmax(np.abs(cells))).cov().to_numpy()
         return found
 
     @cached_property

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice, takewhile
 
 import numpy as np
 
@@ -23,6 +24,8 @@ FEWEST_RESAMPLES, MOST_RESAMPLES, PRECISE = 5, 20, 0.02
 """Resampling ends once every cluster's mean has so small a standard error."""
 MOST_ROWS, MOST_CELLS = 2000, 5_000_000
 """The rows of one resample, and the cells of all of them once there are the fewest."""
+FEW_ROWS, PLAIN = 500, 0.97
+"""Clusters that always come back so well from so few rows would do no worse from more."""
 TYPED_COST = 50
 """How many Gaussian cells take as long to place as one of another type."""
 MOST_NAMED = 12
@@ -93,8 +96,18 @@ def _has_shapes(record: Record, memberships: Array) -> bool:
 def _mean_overlaps(record: Record, memberships: Array, structure: Structure) -> Array:
     if memberships.shape[1] == 1:
         return np.ones(1)
+    sizes = {name: size for name, size in record.sizes.items() if name in size_names(structure)}
+    refitter = Refitter(record.prepared, structure, sizes | {ROW_CLUSTERS: memberships.shape[1]})
+    # It reads a sample of the rows. If memory is too short for that, it is for the resamples too.
+    with suppress(InputError):
+        if _has_shapes(record, memberships):
+            refitter = refitter.with_shapes(memberships.argmax(axis=1))
+    if len(memberships) > MOST_ROWS:
+        quick = islice(_overlaps(record, memberships, refitter, FEW_ROWS), FEWEST_RESAMPLES)
+        if len(plain := list(takewhile(lambda own: own.min() >= PLAIN, quick))) == FEWEST_RESAMPLES:
+            return np.asarray(np.mean(plain, axis=0))
     found = np.ma.masked_invalid(np.empty((0, memberships.shape[1])))
-    for overlaps in _overlaps(record, memberships, structure):
+    for overlaps in _overlaps(record, memberships, refitter, MOST_ROWS):
         found = np.ma.vstack([found, np.ma.masked_invalid(overlaps)])
         if (
             len(found) >= FEWEST_RESAMPLES
@@ -104,17 +117,12 @@ def _mean_overlaps(record: Record, memberships: Array, structure: Structure) -> 
     return np.asarray(found.mean(axis=0).filled(np.nan))
 
 
-def _overlaps(record: Record, memberships: Array, structure: Structure) -> Iterator[Array]:
+def _overlaps(record: Record, memberships: Array, refitter: Refitter, most_rows: int) -> Iterator[Array]:
     """For each resample that can be fitted. A row that is drawn twice counts once, as in R's fpc."""
-    prepared, (count, k), labels = record.prepared, memberships.shape, memberships.argmax(axis=1)
+    (count, k), labels = memberships.shape, memberships.argmax(axis=1)
     rng, members = np.random.default_rng([record.options.seed, *b"stability"]), np.eye(k)
-    sizes = {name: size for name, size in record.sizes.items() if name in size_names(structure)}
-    refitter = Refitter(prepared, structure, sizes | {ROW_CLUSTERS: k})
-    # It reads a sample of the rows. If memory is too short for that, it is for the resamples too.
-    with suppress(InputError):
-        refitter = refitter.with_shapes(labels) if _has_shapes(record, memberships) else refitter
     for _ in steps(range(min(max(_affordable(record, TYPED_COST), FEWEST_RESAMPLES), MOST_RESAMPLES))):
-        rows = np.unique(rng.integers(count, size=min(count, MOST_ROWS)))
+        rows = np.unique(rng.integers(count, size=min(count, most_rows)))
         if len(rows) < max(k, MIN_ROWS):
             continue
         try:

@@ -81,7 +81,7 @@ def paint(axes: Axes, values: Array, limit: float) -> None:
 
     colours = colormaps["RdBu_r"].resampled(SHADES).with_extremes(bad=GAP_COLOUR)
     image = axes.imshow(values, cmap=colours, vmin=-limit, vmax=limit, aspect="auto", interpolation="none")
-    bar = axes.figure.colorbar(image, ax=axes, shrink=0.6, aspect=18, pad=0.05)
+    bar = axes.figure.colorbar(image, ax=axes, fraction=0.05, shrink=0.6, aspect=18, pad=0.05)
     bar.outline.set_visible(False)
     bar.ax.tick_params(length=0, labelsize=8)
     axes.spines[:].set_visible(False)

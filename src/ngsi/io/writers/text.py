@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from ngsi.errors import InputError
@@ -140,11 +141,9 @@ def _speller(column: Column, own_decimal: str, decimal: str) -> Callable[[NDArra
         return cell if reader.read(cell) is not None else with_formula_guard(cell)
 
     def spell_run(run: NDArray[Any]) -> list[str]:
-        cells: list[Any] = run.tolist()
         if kind == "f":
-            text = "\n".join(map(str, cells)) + "\n"
-            text = text.replace(".0\n", "\n") if all_whole else text
-            return text.replace("nan", "").replace(".", decimal).splitlines()
+            return _spelled_floats(run.astype(np.float64), decimal, all_whole)
+        cells: list[Any] = run.tolist()
         if kind in "biu":
             return list(map(str, cells))
         if column.is_spelled and not swaps_marks and not may_hold_formulas(cells):
@@ -152,6 +151,15 @@ def _speller(column: Column, own_decimal: str, decimal: str) -> Callable[[NDArra
         return list(map(spell, cells))
 
     return spell_run
+
+
+def _spelled_floats(run: NDArray[np.float64], decimal: str, bare_whole: bool) -> list[str]:
+    """Each distinct one is spelled once, since that is most of the work. By its bits, so -0.0 stays."""
+    places, distinct = pd.factorize(run.view(np.int64))
+    text = "\n".join(map(str, distinct.view(np.float64).tolist())) + "\n"
+    text = text.replace(".0\n", "\n") if bare_whole else text
+    spelled = text.replace("nan", "").replace(".", decimal).splitlines()
+    return spelled if len(distinct) == len(run) else np.array(spelled, object)[places].tolist()
 
 
 def _has_time(cell: Any) -> bool:
