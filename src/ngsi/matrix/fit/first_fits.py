@@ -13,7 +13,7 @@ from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.evidence import Posterior
 from ngsi.matrix.fit.growth import grow, improved, spectrum_of
 from ngsi.matrix.fit.slow import SlowSignals
-from ngsi.matrix.fit.two_way import TwoWay
+from ngsi.matrix.fit.two_way import TwoWay, held, uncertain
 from ngsi.matrix.grammar.structure import G, Structure
 from ngsi.matrix.models.base import BlockFit
 from ngsi.matrix.models.copula import Copula
@@ -83,8 +83,13 @@ class FromSpectrum:
 
     def product(self, fits: Fits, rule: FactorRule, structure: Structure) -> Factorisation:
         """Of two leaves."""
-        turned = by_column(structure)
-        first = rule.start(fits.expander(turned), fits.spectrum, turned)
+        spectrum, expander = fits.spectrum, fits.expander(turned := by_column(structure))
+        is_faint = spectrum.is_near_detection and not (turned or expander.size_of(rule))
+        if is_faint and isinstance(rule, GroupRule) and rule.find_buried:
+            prior, chances = rule.find_buried(spectrum.white, spectrum.left * spectrum.values)
+            right = first_loadings(rule, chances, spectrum.filled)[0]
+            return held(self._emission(fits), prior, right, uncertain(prior, chances))
+        first = rule.start(expander, spectrum, turned)
         return self._started(fits, rule, *first, turned).iterated(self.iterations)
 
     def carried(self, fits: Fits, earlier: Factorisation) -> Factorisation:

@@ -16,6 +16,7 @@ from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.evidence import Posterior
 from ngsi.matrix.grammar.structure import G, Product, Structure, head
+from ngsi.matrix.models.emission import Emission
 from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.models.gaussian_emission import GaussianEmission
 from ngsi.matrix.observe.cells import Cells
@@ -26,19 +27,36 @@ from ngsi.matrix.rules.expansion import Expander
 from ngsi.matrix.rules.registry import LOW_RANK, by_column, group_rule, group_rules, has_factors, ordered_axes
 from ngsi.matrix.starts.message_passing import hidden_evidence
 from ngsi.matrix.starts.spectrum import Spectrum
-from ngsi.matrix.starts.two_way import sample_both_ways, settle
+from ngsi.matrix.starts.two_way import Pair, sample_both_ways, settle
 
 Codes = tuple[Prior, Array]
 
 SPARE_GROUPS, MOST_VISIBLE = 6, 20
 """The sampler gets this many more groups than there are visible directions, if those are few enough."""
-FIRST_HEAT, LEAST_HEAT = 0.38, 1.2
-"""It cools from this share of the noise that would just hide the strongest direction, to the second."""
-FEW_STEPS, MANY_STEPS, PROMISING = 140, 450, 0.75
+FIRST_HEAT, SECOND_HEAT, LEAST_HEAT = 0.38, 1.25, 1.1
+"""A first run cools from this share of the noise that would just hide the strongest direction. A second
+starts at so many times the true noise, which keeps what the first has found. Both end at the last."""
+FEW_STEPS, MANY_STEPS, PROMISING = 120, 380, 0.75
 """A brief run must explain this share of the visible signal to earn a second, long if codes mix slowly."""
+DRAWS, LAST_DRAWS = 25, 50
 LINKED_ITERATIONS = 4
 TRACE = 1e-3
 """The share of a variance that stands for none."""
+
+
+def uncertain(prior: Prior, chances: Array) -> Posterior:
+    """Of codes with these chances. Features are taken as independent, and clusters exclude each other."""
+    known, together = Posterior.known(chances), chances.T @ chances / len(chances)
+    together = together if "memberships" in prior.parts(known) else np.diag(together.diagonal())
+    return replace(known, covariance=(np.diag(chances.mean(axis=0)) - together)[None])
+
+
+def held(emission: Emission, left: Prior, right: Prior, codes: Posterior) -> Factorisation:
+    """Only the columns are fitted. In directions this weak, EM would fit each row to its own noise."""
+    for _ in range(LINKED_ITERATIONS):
+        model = Factorisation.start(emission, left, right, codes, True)
+        emission, right = model.emission, model.right
+    return replace(model, movement=0.0)
 
 
 class TwoWay:
@@ -112,13 +130,19 @@ class TwoWay:
                 rule.unmix(points[:, :rank], rng) if rule.unmix else points[:, :0]
                 for rule, (_, points) in zip(rules, self._sides, strict=True)
             ]
-            found = self._sampled(rules, first, rank + SPARE_GROUPS, FEW_STEPS, rng)
+            hottest = max(FIRST_HEAT * self.spectrum.prominence, SECOND_HEAT)
+            heats = np.geomspace(hottest, LEAST_HEAT, FEW_STEPS)
+            found = self._sampled(rules, first, rank + SPARE_GROUPS, heats, rng)
             codes = [own for _, own in found]
             if self._share_explained(*codes) > PROMISING:
                 # Spare features split the effects of true ones, where spare clusters only stay empty.
                 spare, steps = (0, MANY_STEPS) if any(rule.unmix for rule in rules) else (2, FEW_STEPS)
-                found = self._sampled(rules, codes, max(own.shape[1] for own in codes) + spare, steps, rng)
-            self._linked[rules] = found
+                heats = np.geomspace(SECOND_HEAT, LEAST_HEAT, steps)
+                found = self._sampled(rules, codes, max(own.shape[1] for own in codes) + spare, heats, rng)
+            # The EM that pruned the groups has made each line too sure of them.
+            (left, rows), (right, columns) = found
+            rows, columns = self._averaged(rules, (rows, columns), np.zeros(0), LAST_DRAWS, rng)
+            self._linked[rules] = (left, rows), (right, columns)
         return self._linked[row_rule, column_rule]
 
     def _sampled(
@@ -126,19 +150,28 @@ class TwoWay:
         rules: tuple[GroupRule, GroupRule],
         first: Sequence[Array],
         size: int,
-        steps: int,
+        heats: Array,
         rng: np.random.Generator,
     ) -> tuple[Codes, Codes]:
         """The groups that pay, out of ``size`` on each side. Those beyond the ``first`` start at random."""
         (row_rule, column_rule), white = rules, self._sides[0][0]
-        assert row_rule.redraw and column_rule.redraw
-        heats = np.geomspace(max(FIRST_HEAT * self.spectrum.prominence, LEAST_HEAT), LEAST_HEAT, steps)
         rows, columns = (_padded(own, size, rng) for own in first)
-        redraws = row_rule.redraw, column_rule.redraw
-        rows, columns = sample_both_ways(white, (rows, columns), redraws, heats, rng)
+        rows, columns = self._averaged(rules, (rows, columns), heats, DRAWS, rng)
         kept = _pruned(row_rule, rows, white @ orth(columns))
         across = orth(kept[1] - kept[1].mean(axis=0), 1e-3)
         return kept, _pruned(column_rule, columns, white.T @ across)
+
+    def _averaged(
+        self,
+        rules: tuple[GroupRule, GroupRule],
+        codes: Pair,
+        heats: Array,
+        draws: int,
+        rng: np.random.Generator,
+    ) -> Pair:
+        assert rules[0].redraw and rules[1].redraw
+        redraws = rules[0].redraw, rules[1].redraw
+        return sample_both_ways(self._sides[0][0], codes, redraws, heats, draws, rng)
 
     def _share_explained(self, rows: Array, columns: Array) -> float:
         white, visible = self._sides[0][0], self.spectrum.values[: max(self.spectrum.rank, 1)]
@@ -152,11 +185,11 @@ class TwoWay:
         links_from = links if inside_out else links.T
         size = links_from.shape[1]
         noise = TRACE * np.mean(links**2) * np.eye(size)
-        if inside_out:
-            left, codes = Nested(left, links_from, np.zeros(size), noise), codes @ links
-        else:
+        if not inside_out:
             right = Nested(right, links_from, np.zeros(size), noise)
-        model = Factorisation.start(self.emission, left, right, Posterior.known(codes), True)
+            return held(self.emission, left, right, uncertain(left, codes))
+        left = Nested(left, links_from, np.zeros(size), noise)
+        model = Factorisation.start(self.emission, left, right, Posterior.known(codes @ links), True)
         return model.iterated(LINKED_ITERATIONS)
 
     def _added(self, rows: Codes, columns: Codes) -> Factorisation:

@@ -17,7 +17,6 @@ from ngsi.matrix.starts.annealing import redraw_clusters
 from ngsi.matrix.starts.clusters import find_clusters
 from ngsi.matrix.starts.message_passing import weak_clusters
 from ngsi.matrix.starts.residual import Residual
-from ngsi.matrix.starts.spectrum import Spectrum
 
 
 def _buried(cells: Array, points: Array) -> tuple[Prior, Array]:
@@ -54,11 +53,6 @@ class ClusterRule(GroupRule):
         if len(short) < policy.DETECTION_SIDE:
             return False
         return is_near_detection(np.linalg.eigvalsh(short @ short.T)[-1] / values.var(), *values.shape)
-
-    def start(self, growing: Growing, spectrum: Spectrum, by_column: bool) -> tuple[Prior, Array]:
-        if by_column or not (growing.plain_cells and spectrum.is_near_detection) or growing.size_of(self):
-            return super().start(growing, spectrum, by_column)
-        return _buried(spectrum.white, spectrum.left * spectrum.values)
 
     def fewer(self, prior: Prior, codes: Array, effects: Array) -> tuple[Prior, Array] | None:
         """Merge the pair that Ward's method would."""

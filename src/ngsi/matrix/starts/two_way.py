@@ -23,26 +23,30 @@ Pair = tuple[Array, Array]
 
 LEAST_LINK = 0.01
 """The variance of the links stays above this, or they would vanish before the codes had found a use."""
-AVERAGED = 40
 
 
 def sample_both_ways(
-    cells: Array, codes: Pair, redraws: tuple[Redraw, Redraw], heats: Array, rng: np.random.Generator
+    cells: Array,
+    codes: Pair,
+    redraws: tuple[Redraw, Redraw],
+    heats: Array,
+    draws: int,
+    rng: np.random.Generator,
 ) -> Pair:
-    """The mean of some draws from the posterior, once the noise's variance has gone through ``heats``."""
-    cells, size = cells.astype(np.float32), codes[0].shape[1]
+    """The mean of so many draws from the posterior, once the noise's variance has gone through ``heats``."""
+    cells = cells.astype(np.float32)
     rows, columns = (np.ascontiguousarray(own.T > 0.5, np.float32) for own in codes)
     means = np.zeros(rows.shape), np.zeros(columns.shape)
     turned, even = cells.T.copy(), np.full(len(cells), 1 / len(cells), np.float32)
     spread = LEAST_LINK
-    for step, noise in enumerate(heats.tolist() + [1.0] * AVERAGED):
+    for step, noise in enumerate(heats.tolist() + [1.0] * draws):
         shares = rows.dot(even)
         centred = (rows - shares[:, None]) / noise
         gram, sums = centred.dot(rows.T), centred.dot(cells)
         (first, left, _), (second, right, _) = ssyev(gram), ssyev(columns.dot(columns.T))
         precisions = np.abs(first[:, None] * second) + 1 / spread
         drawn = left.T.dot(sums.dot(columns.T)).dot(right)
-        drawn += rng.standard_normal((size, size), np.float32) * np.sqrt(precisions)
+        drawn += rng.standard_normal(drawn.shape, np.float32) * np.sqrt(precisions)
         links = left.dot(drawn / precisions).dot(right.T)
         spread = max(float(np.vdot(links, links)) / links.size, LEAST_LINK)
         columns = redraws[1](columns, links.T.dot(sums), links.T.dot(gram).dot(links), rng)
@@ -51,7 +55,7 @@ def sample_both_ways(
         coupling = weighted.dot(effects.T)
         rows = redraws[0](rows, weighted.dot(turned) + coupling.dot(shares)[:, None], coupling, rng)
         if step >= len(heats):
-            means = means[0] + rows / AVERAGED, means[1] + columns / AVERAGED
+            means = means[0] + rows / draws, means[1] + columns / draws
     return means[0].T, means[1].T
 
 
