@@ -112,3 +112,11 @@ def test_slow_signals_are_found_under_the_noise(turned):
 @pytest.mark.bench
 def test_noisy_drifts_of_each_column_share_no_signals():
     assert str(ngsi.discover(draw("random walk", 1, noise=10)).structure) == "CG+G"
+
+
+def test_faint_clusters_stay_uncertain_and_need_no_nested_prior():
+    values = planted("clustering", 10, (400, 200))[0]
+    engine, new = Engine(Cells.of(values[:150]), 0), Cells.of(values[150:])
+    plain, nested = (engine.fit(parse(formula)) for formula in ("MG+G", "M(GG+G)+G"))
+    assert plain.codes.mean.max(axis=1).mean() < 0.95
+    assert plain.score_rows(new).mean() > nested.score_rows(new).mean()

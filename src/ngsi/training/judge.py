@@ -31,7 +31,15 @@ from ngsi.training.simulator.hard_cases import hard_case
 from ngsi.training.simulator.parts import parts
 from ngsi.training.simulator.series import single_or_switching
 from ngsi.training.simulator.tables import any_table, cross_section, undated_table, volatile_series
-from ngsi.training.simulator.textbook import faint_order, near_detection, sparse_codes, textbook, unrelated
+from ngsi.training.simulator.textbook import (
+    faint_factors_or_groups,
+    faint_order,
+    groups_both_ways,
+    near_detection,
+    sparse_codes,
+    textbook,
+    unrelated,
+)
 from ngsi.training.streams import Draws, Example, Streams
 
 ORDERED: Draws = {1: (undated_table, 4), 6: (volatile_series, 0.15), 42: (faint_order, 0.25)}
@@ -62,6 +70,8 @@ SEARCHED: Draws = {
     43: (many_groups, 0.1),
     45: (unrelated, 0.25),
     60: (sparse_codes, 0.35),
+    61: (faint_factors_or_groups, 0.12),
+    62: (groups_both_ways, 0.08),
 }
 ONE_HIDDEN_IN = 6
 """Formulas that claim more than any fit can show are far rarer in life than among random ones."""

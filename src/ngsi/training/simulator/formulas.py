@@ -147,13 +147,20 @@ def plainly_drawn(rng: np.random.Generator) -> Planted:
 
 
 def cleanly_drawn(
-    truth: Structure, rng: np.random.Generator, shape: Shape, size: int, noise: float
+    truth: Structure,
+    rng: np.random.Generator,
+    shape: Shape,
+    size: int,
+    noise: float,
+    least_inner: float = 0.05,
 ) -> Planted:
     def size_at(path: Path) -> int:
         return 1 if path and isinstance(truth.at(path[:-1]), Scaled) else size
 
     persistence = float(rng.choice([rng.uniform(0.8, 0.97), 1.0], p=[0.8, 0.2]))
-    simulator = Simulator(rng, size_at, persistence, rng.uniform(0.15, 0.4), log_uniform(rng, 0.05, 1.0))
+    simulator = Simulator(
+        rng, size_at, persistence, rng.uniform(0.15, 0.4), log_uniform(rng, least_inner, 1.0)
+    )
     return _with_answer(simulator.draw(truth, shape, noise), truth, simulator)
 
 

@@ -81,12 +81,27 @@ def near_detection(rng: Rng) -> Planted:
     return _faintly_drawn(truth, rng)
 
 
+def faint_factors_or_groups(rng: Rng) -> Planted:
+    """Near detection, many soft clusters predict Gaussian factors about as well as the few that show."""
+    truth = parse(one_of(rng, {"GG+G": 3, "MG+G": 2}))
+    return _faintly_drawn(truth, rng, (0.3, 0.7))
+
+
+def groups_both_ways(rng: Rng) -> Planted:
+    """Beside their rivals with groups on one axis, in noise that hides the weaker directions."""
+    forms = {"B(GB'+G)+G": 4, "M(GM'+G)+G": 1, "(MG+G)(GM'+G)+G": 2, "(BG+G)G+G": 1, "(MG+G)G+G": 1}
+    return _faintly_drawn(parse(one_of(rng, forms)), rng, (0.06, 0.25), 0.002)
+
+
 def faint_order(rng: Rng) -> tuple[Planted, bool]:
     """And whether it is a series. Over very many columns, the slightest likeness of neighbours tells."""
     truth = parse(one_of(rng, {"CG+G": 2, "(CG+G)G+G": 1})) if rng.random() < 0.4 else named_structure(rng)
     return _faintly_drawn(truth, rng), "row" in ordered_axes(truth)
 
 
-def _faintly_drawn(truth: Structure, rng: Rng) -> Planted:
+def _faintly_drawn(
+    truth: Structure, rng: Rng, faintness: tuple[float, float] = (0.1, 0.7), least_inner: float = 0.05
+) -> Planted:
     shape, size = (whole(rng, 110, 320), whole(rng, 80, 260)), int(rng.integers(4, 15))
-    return cleanly_drawn(truth, rng, shape, size, np.sqrt(np.prod(shape)) / size * log_uniform(rng, 0.1, 0.7))
+    noise = np.sqrt(np.prod(shape)) / size * log_uniform(rng, *faintness)
+    return cleanly_drawn(truth, rng, shape, size, noise, least_inner)
