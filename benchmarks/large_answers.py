@@ -95,8 +95,11 @@ def applied(*paths):
 
 
 def apply(options):
-    """A model of 2,000 rows scores the others. pandas reads the same file, and writes the same output."""
-    row("Model", "Pick", "Format", "ngsi apply", "Against pandas", "Resident, at a tenth and at all the rows")
+    """A model of 2,000 rows scores the others. pandas reads the same file, and writes the same output.
+
+    A copy is quicker still: pandas writes back what it read, without the added columns.
+    """
+    row("Model", "Pick", "Format", "ngsi apply", "Over pandas", "Over a copy", "Resident: a tenth, all")
     rows, figures = round(options.share * 1_000_000), {}
     for label in ("factors", "clusters with shapes", "typed factors"):
         if not re.search(options.only, label):
@@ -113,12 +116,13 @@ def apply(options):
                     write(frame[:count], given)
                     seconds, peak = process.apply(applied, (model, given, scored))
                     peaks.append(peak / 1e6)
-                peer = timed(read, given)[1] + timed(write, read(scored), scored)[1]
+                own, reading = timed(read, given)
+                ratios = [seconds / (reading + timed(write, x, scored)[1]) for x in (read(scored), own)]
             held = "{:.0f} and {:.0f} MB".format(*peaks)
-            row(label, found.structure, name, f"{seconds:.1f} s", f"{seconds / peer:.1f}", held)
-            figures.setdefault(name, []).append((seconds, seconds / peer, peaks[1] / peaks[0]))
+            row(label, found.structure, name, f"{seconds:.1f} s", *map("{:.1f}".format, ratios), held)
+            figures.setdefault(name, []).append((seconds, *ratios, peaks[1] / peaks[0]))
     print_table(
-        ["Format", "Seconds", "Over pandas", "Memory, over a tenth's"],
+        ["Format", "Seconds", "Over pandas", "Over a copy", "Memory, over a tenth's"],
         ([name, *map(span, np.transpose(own))] for name, own in figures.items()),
     )
 
