@@ -94,8 +94,9 @@ class NumberReader:
             return None
         if any(word.lower() in text.lower() for word in self.named_missing if not word.isalpha()):
             return None
-        lines = text.replace("NA", "").replace(",", ".").splitlines()
-        return np.array([float(line or "nan") for line in lines])
+        plain = text.replace("NA", "").replace(",", ".")
+        lines = cells if plain == text else plain.splitlines()
+        return np.fromiter(map(float, [line or "nan" for line in lines] if "" in lines else lines), float)
 
     def read_limit(self, cell: str) -> float | None:
         """The 0.5 of "<0.5"."""

@@ -105,19 +105,22 @@ def _blocks(copy: Copy, extension: str) -> Iterator[str]:
             columns.append(spell(column.cells[start : start + step]))
             for at in range(*column.filled.searchsorted([start, start + step])):
                 columns[-1][column.filled[at] - start] = _spelled(column.fills[at], decimal, bare_whole=True)
-        rows = list(zip(*columns, strict=True))
         if blanks:
-            rows = [own for number, row in enumerate(rows, start) for own in [blank] * blanks[number] + [row]]
-        yield _lines(rows, delimiter)
+            rows = enumerate(zip(*columns, strict=True), start)
+            yield _lines([own for at, row in rows for own in [blank] * blanks[at] + [row]], delimiter)
+        else:
+            yield _joined(columns, delimiter) or _lines(zip(*columns, strict=True), delimiter)
     yield _lines([blank] * blanks[copy.n_rows], delimiter)
 
 
-def _lines(rows: Sequence[Sequence[str]], delimiter: str) -> str:
-    """Joining is several times as quick as the csv module, and the same unless a cell needs quotes."""
-    text = "\n".join(map(delimiter.join, rows)) + "\n"
-    is_plain = text.count("\n") == len(rows) and text.count(delimiter) == sum(map(len, rows)) - len(rows)
-    if is_plain and len(rows[0]) > 1 and '"' not in text and "\r" not in text:
-        return text
+def _joined(columns: list[list[str]], delimiter: str) -> str | None:
+    """Joining is several times as quick as the csv module, and the same. None if a cell needs quotes."""
+    text, count = "\n".join(map(delimiter.join, zip(*columns, strict=True))) + "\n", len(columns[0])
+    is_plain = text.count("\n") == count and text.count(delimiter) == count * (len(columns) - 1)
+    return text if is_plain and len(columns) > 1 and '"' not in text and "\r" not in text else None
+
+
+def _lines(rows: Iterable[Sequence[str]], delimiter: str) -> str:
     quoted = io.StringIO()
     csv.writer(quoted, delimiter=delimiter, lineterminator="\n").writerows(rows)
     return quoted.getvalue()
@@ -126,7 +129,7 @@ def _lines(rows: Sequence[Sequence[str]], delimiter: str) -> str:
 def _speller(column: Column, own_decimal: str, decimal: str) -> Callable[[NDArray[Any]], list[str]]:
     """How to write runs of a column's cells that were not filled."""
     is_data, kind = column.numbers is not None, column.cells.dtype.kind
-    all_whole = column.numbers is not None and not np.any(column.numbers % 1 > 0)
+    all_whole = column.numbers is not None and not np.any(np.floor(column.numbers) < column.numbers)
     has_times = kind == "O" and not is_data and any(map(_has_time, column.cells))
     reader, swapped_marks = NumberReader(own_decimal), str.maketrans(",", ".", ".")
     swaps_marks = is_data and own_decimal != decimal
