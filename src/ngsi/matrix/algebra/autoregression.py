@@ -10,7 +10,7 @@ from scipy.fft import dct
 from scipy.linalg import eigh
 from scipy.linalg.lapack import dpttrf, dpttrs, dtbtrs
 
-from ngsi.matrix.algebra.arrays import Array, scatter
+from ngsi.matrix.algebra.arrays import Array, dot_rows, scatter
 
 NO_ORDER = "neighbours are no more alike than any other pair"
 NO_FURTHER_ORDER = "its steps show no further order"
@@ -81,12 +81,13 @@ class _System:
     """The tridiagonal precision of the ``z`` of each series, given its observations, as ``L D L'``.
 
     Series with their own weights are laid end to end, with a link of 0 between them. So that this copies
-    nothing, every array is in Fortran order.
+    nothing, every array is in Fortran order. Several chains are tried at once on an axis before the series.
     """
 
     def __init__(self, chain: Autoregression, weights: Array, positions: Array) -> None:
-        carry = np.zeros((len(weights) + 1, np.size(chain.persistence)), order="F")
-        carry[1:-1] = chain.persistence ** np.abs(np.diff(positions))[:, None]
+        persistence = np.atleast_1d(chain.persistence)
+        carry = np.zeros((len(weights) + 1, *persistence.shape), order="F")
+        carry[1:-1] = np.power.outer(persistence.T, np.abs(np.diff(positions))).T
         self.carry, self.step = carry, (1 - carry**2) * chain.stationary_variance
         self.ahead = carry[1:] ** 2 / self.step[1:]
         self.precision = np.divide(weights, chain.noise, order="F")
@@ -119,9 +120,10 @@ class _System:
 
     def forecast(self, values: Array) -> Array:
         linear = dtbtrs(self._band, self._right_side(values), uplo="L", diag="U", overwrite_b=1)[0]
-        mean, gain = np.empty(values.shape, order="F"), self.carry[1:-1] * self._filtered_variance[:-1]
+        shape = *self.shape[:-1], values.shape[-1]
+        mean, gain = np.empty(shape, order="F"), self.carry[1:-1] * self._filtered_variance[:-1]
         mean[0] = 0
-        np.multiply(gain, linear.reshape(values.shape, order="F")[:-1], out=mean[1:])
+        np.multiply(gain, linear.reshape(shape, order="F")[:-1], out=mean[1:])
         return mean
 
     @cached_property
@@ -165,24 +167,21 @@ def _at(point: Array) -> Autoregression:
 _LOWEST, _HIGHEST = np.array([-1.5, -7.0]), np.array([9.0, 7.0])
 _WHITE = (-4.0, 0.0)
 _DIRECTIONS = np.array([(1, 0), (-1, 0), (0, 1.5), (0, -1.5), (1, 1.5), (-1, -1.5)])
-FEW_CELLS, FEWEST_FOR_A_SCALE = 600, 12
-"""Under the first, a call costs more than its arithmetic, so chains are tried side by side."""
+FEW_CELLS, MOST_CELLS = 4000, 30_000
+"""Under the first, a call costs as much as its arithmetic, so chains are tried before they are known to be
+needed. The second bounds the cells of all the chains that are tried side by side."""
+FEWEST_FOR_A_SCALE = 12
 
 
 def _profiles(points: Array, values: Array, weights: Array, positions: Array, offsets: bool) -> Array:
     """The log-likelihoods at the best scales, up to a constant: (points, series)."""
-    count, width = len(points), values.shape[1]
-    freedom = np.maximum((weights > 0).sum(axis=0) - offsets, 0)
-    if values.size > FEW_CELLS:
-        chains = list(map(_at, points))
-    else:
-        chains, values = [_at(points.repeat(width, axis=0).T)], np.tile(values, count)
-        weights = np.tile(weights, count) if weights.shape[1] > 1 else weights
-    sums = []
-    for chain in chains:
-        errors, log_jacobian = (chain.contrasts if offsets else chain.innovations)(values, weights, positions)
-        sums.append(np.broadcast_arrays((errors**2).sum(axis=0), log_jacobian))
-    squares, log_jacobians = np.swapaxes(sums, 0, 1).reshape(2, count, width)
+    freedom, step = np.maximum((weights > 0).sum(axis=0) - offsets, 0), max(MOST_CELLS // values.size, 1)
+    squares, log_jacobians = np.empty((2, len(points), values.shape[1]))
+    for own in (slice(start, start + step) for start in range(0, len(points), step)):
+        chains = _at(points[own].T[..., None])
+        filtered = chains.contrasts if offsets else chains.innovations
+        errors, log_jacobians[own] = filtered(values[:, None], weights[:, None], positions)
+        squares[own] = dot_rows(errors.T, errors.T).T
     if 2 * np.count_nonzero(freedom < FEWEST_FOR_A_SCALE) > len(freedom):
         # Very short series cannot each afford a scale.
         squares = squares.mean(axis=1, keepdims=True)
@@ -194,10 +193,11 @@ def fit_shared(
 ) -> tuple[Autoregression, float]:
     """One chain for all series, by pattern search, and its advantage in nats over white noise."""
     scores: dict[tuple[float, ...], float] = {}
+    values, weights = np.asfortranarray(values), np.asfortranarray(weights)
 
     def score(point: tuple[float, ...], among: list[tuple[float, ...]]) -> float:
         if point not in scores:
-            new = [point] if values.size > FEW_CELLS else among
+            new = [point] if values.size > FEW_CELLS else [own for own in among if own not in scores]
             found = _profiles(np.array(new), values, weights, positions, offsets).sum(axis=1)
             scores.update(zip(new, found.tolist(), strict=True))
         return scores[point]
