@@ -17,6 +17,8 @@ from ngsi.matrix.prepare.relations import Formula, rounded
 
 MOST_COLUMNS, MOST_TERMS, LARGEST_WEIGHT = 120, 40, 20
 FILLING_ROUNDS = 20
+MOST_ZEROS = 5
+"""In an average row. A zero has no logarithm, and many such gaps can be filled to suit any product."""
 PROMISING = 0.05
 """The share of a column's variance that the others may leave, for a formula to be sought."""
 STRAYS = 0.02
@@ -41,6 +43,9 @@ def find_formulas(rows: Array, decimals: Array) -> list[Formula]:
         for logged in (False, True):
             cells = np.where(rows == 0, np.nan, np.log(np.abs(rows))) if logged else rows
             usable = np.flatnonzero(np.fmax.reduce(cells) > np.fmin.reduce(cells))
+            zeros = (rows[:, usable] == 0).mean(axis=0) * logged
+            order = zeros.argsort(kind="stable")
+            usable = usable[np.sort(order[zeros[order].cumsum() <= MOST_ZEROS])]
             # The columns of a formula tend to be neighbours, so a wide table is taken in overlapping runs.
             width = max(min(MOST_COLUMNS, len(rows) // 2), 4)
             for start in range(0, max(len(usable) - width // 2, 1), width // 2):
