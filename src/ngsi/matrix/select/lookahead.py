@@ -9,13 +9,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
 from functools import partial
 
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES
-from ngsi.matrix.grammar.structure import Structure
-from ngsi.matrix.rules.registry import has_factors
+from ngsi.matrix.grammar.structure import G, Structure
+from ngsi.matrix.rules.registry import LOW_RANK, has_factors
 from ngsi.matrix.select.tasks import Problem
 
 FEWEST_CELLS = 150_000
@@ -35,13 +36,15 @@ class Lookahead:
             with np.errstate(all="ignore"), suppress(*NUMERICAL_FAILURES):
                 work()
 
-        return self._pool.submit(quietly)
+        # In the caller's context it shares the threads for pieces, which helps once the search waits for it.
+        return self._pool.submit(copy_context().run, quietly)
 
     def expect(self, believed: Sequence[Structure], picked: Structure) -> None:
         """Replace the guesses that have not begun. Later fits grow from the pick's, so that goes first."""
         for guess in self._guesses:
             guess.cancel()
-        likely = filter(has_factors, (picked, *believed))
+        # With nothing to go by, plain factors are the best bet: the Judge weighs them in most searches.
+        likely = filter(has_factors, (picked, *believed) if believed or picked != G else [LOW_RANK])
         self._guesses = [self.start(partial(self.whole.fit, structure)) for structure in likely]
 
     def close(self, wait: bool) -> None:
