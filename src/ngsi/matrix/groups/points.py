@@ -110,8 +110,8 @@ def _principal_axes(rows: Array) -> tuple[Array, Array]:
 def _rounding(cells: Array) -> Array:
     """The variance that spreads each column's tied values evenly up to their neighbours."""
     rounding = np.zeros(cells.shape[1])
-    for column, values in enumerate(cells.T):
-        levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-        if 1 < len(levels) < counts.sum():
+    for column in np.flatnonzero((np.diff(np.sort(cells.T)) == 0).any(axis=1)):
+        levels, counts = np.unique(cells[~np.isnan(cells[:, column]), column], return_counts=True)
+        if len(levels) > 1:
             rounding[column] = (counts - 1) @ np.gradient(levels) ** 2 / (12 * counts.sum())
     return rounding

@@ -57,8 +57,8 @@ def statistics_of(component: Array, place: str) -> Array:
         *(place == name for name in PLACES),
         *spectrum,
         *order,
-        *_tails(part),
-        *_tails(residual if whole and kept < len(squares) else part),
+        *(tails := _tails(part)),
+        *(_tails(residual) if whole and kept < len(squares) else tails),
         *_subspace(left, values, noise),
         *_subspace(right, values, noise),
     ]
@@ -90,7 +90,7 @@ def _order(cells: Array) -> list[float]:
 def _tails(cells: Array) -> list[float]:
     """How heavy the cells' tails are, and whether whole rows or columns share a scale."""
     squares = cells * cells + TINY
-    squares = squares / squares.mean()
+    squares = (squares / squares.mean()).astype(np.float32)
     within = squares / squares.mean(axis=0)
     logs = np.log(squares + 1e-3 * np.exp(np.log(squares).mean()))
     excess = np.sqrt(np.pi / 2) * np.sqrt(within).mean() - 1

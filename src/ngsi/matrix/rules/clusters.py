@@ -9,7 +9,7 @@ from scipy.spatial.distance import pdist
 
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.algebra.spectrum import is_near_detection
+from ngsi.matrix.algebra.spectrum import is_near_detection, noise_edge
 from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.one_hot import OneHot
 from ngsi.matrix.rules.base import Drawing, GroupRule, Growing, Trait, several
@@ -53,7 +53,11 @@ class ClusterRule(GroupRule):
         short = values if len(values) < values.shape[1] else values.T
         if len(short) < policy.DETECTION_SIDE:
             return False
-        return is_near_detection(np.linalg.eigvalsh(short @ short.T)[-1] / values.var(), *values.shape)
+        gram = short @ short.T / values.var()
+        # The largest eigenvalue is at least this, which spares most tables the decomposition.
+        if np.vdot(gram, gram) / gram.trace() > policy.NEAR_DETECTION * noise_edge(*values.shape):
+            return False
+        return is_near_detection(np.linalg.eigvalsh(gram)[-1], *values.shape)
 
     def start(self, growing: Growing, spectrum: Spectrum, by_column: bool) -> tuple[Prior, Array]:
         if by_column or not (growing.plain_cells and spectrum.is_near_detection) or growing.size_of(self):

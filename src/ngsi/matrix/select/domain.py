@@ -19,6 +19,7 @@ from ngsi.matrix.rules.moves import Move, is_redundant, moves, open_leaves, unre
 from ngsi.matrix.rules.registry import PRODUCTIONS, by_column, has_factors, ordered_axes, root_rule
 from ngsi.matrix.select.tasks import Problem
 from ngsi.matrix.select.trials import Trials
+from ngsi.matrix.select.workers import Task
 from ngsi.search import Domain, Option, Step
 
 
@@ -56,7 +57,7 @@ class MatrixDomain(Domain[Trial, Move]):
         self.trials, self.guider, self.depth, self.beam, self.ordered = trials, guider, depth, beam, ordered
         self._picked = trials.pick()
         self._believed: set[Structure] = set()
-        self._at_the_root: Advice = {}
+        self._advice: dict[Task, dict[Path, Advice]] = {}
 
     def moves(self, state: Trial) -> list[Move]:
         return [
@@ -72,9 +73,10 @@ class MatrixDomain(Domain[Trial, Move]):
         return move.result
 
     def guide(self, states: Sequence[Trial], options: Sequence[Sequence[Move]]) -> list[list[float]]:
-        growing = [(state.structure, 0) for state in states if state.structure.depth < self.depth]
-        known = dict(self.trials.workers.map(advice, growing, self.guider, self.ordered))
-        self._at_the_root |= known.get((G, 0), {}).get((), {})
+        known, growing = self._advice, [(x.structure, 0) for x in states if x.structure.depth < self.depth]
+        # A runner-up may wait for several levels.
+        fresh = [task for task in growing if task not in known]
+        known.update(self.trials.workers.map(advice, fresh, self.guider, self.ordered))
         return [
             [self._probability(state, move, known.get((state.structure, 0), {})) for move in own]
             for state, own in zip(states, options, strict=True)
@@ -82,7 +84,7 @@ class MatrixDomain(Domain[Trial, Move]):
 
     def standing_alone(self) -> list[Trial]:
         """Nothing grows from these, so they wait until the search has ended. Leading, they would end it."""
-        root, chances = self.trials.root, self._at_the_root
+        root, chances = self.trials.root, self._advice.get((G, 0), {}).get((), {})
         if self.trials.problem.folds.block.shape[1] == 1:
             return []
         return [
