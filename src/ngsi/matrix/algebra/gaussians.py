@@ -44,19 +44,16 @@ class Gaussians:
         Rows that share their components may share precisions too: ``places`` then says which is each row's.
         """
         pushed = times(precision, self.means)
-        at_means = (
-            times(self.means[:, :, None], linear)[..., 0] - 0.5 * dot_rows(self.means, pushed)[:, places]
-        )
-        log_weights = self.log_weights + at_means
+        log_weights = self.log_weights + times(self.means[:, :, None], linear)[..., 0]
+        log_weights = log_weights - 0.5 * dot_rows(self.means, pushed)[:, places]
         if not (rank := self.roots.shape[3]):
             return replace(self, log_weights=log_weights)
         inner = _product(_product(precision, self.roots).mT, self.roots) + np.eye(rank)
         halves, log_volume = inverse_roots(inner.reshape(-1, rank, rank))
         turned = _product(halves.reshape(inner.shape), self.roots.mT)[:, places]
         step = times(turned, linear - pushed[:, places])
-        log_weights = log_weights + 0.5 * (
-            dot_rows(step, step) - log_volume.reshape(inner.shape[:2])[:, places]
-        )
+        log_volume = log_volume.reshape(inner.shape[:2])[:, places]
+        log_weights = log_weights + 0.5 * (dot_rows(step, step) - log_volume)
         means = times(turned.mT, step)
         means += self.means
         return replace(self, log_weights=log_weights, means=means, roots=turned.mT)

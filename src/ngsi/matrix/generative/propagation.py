@@ -20,11 +20,11 @@ PACES = (1.0, 1.0, 1.0, 0.8, 0.75, 0.75)
 """The share of each step that is taken. Each row stops by itself, so that none depends on its batch."""
 SETTLED, BEHIND = 0.01, 9.0
 """The squared move of the latent values, in their sites' standard deviations, and the nats behind a row's
-best component, at which sites stay. The next move would be about a tenth as long."""
+best component, at which sites stay."""
 
-FEW_ROWS = 16
 UNLIKELY, EXCLUDED = 25.0, -1e9
 """A component this many nats behind a row's best, by rough sites, gets the second as its log weight."""
+FEW_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -48,15 +48,10 @@ def propagate(
     known = seen & plain
     known = known[: 1 if (known == known[0]).all() else None]
     errors, scales = np.where(known, values - levels, 0), prior.noise_scales[..., None]
-    precisions = known / (observation.noise * scales)
-    shifts, (patterns, places) = (
-        errors * precisions,
-        _distinct(known) if prior.is_shared else (known, slice(None)),
-    )
+    patterns, places = _distinct(known) if prior.is_shared else (known, slice(None))
+    shifts = errors * (precisions := known / (observation.noise * scales))
     precision = gram(patterns / observation.noise, loadings) / scales[..., None]
-    volumes = patterns @ (np.log(observation.noise) + LOG_2PI) + patterns.sum(axis=1) * np.log(
-        prior.noise_scales
-    )
+    volumes = patterns @ (np.log(observation.noise) + LOG_2PI) + patterns.sum(axis=1) * np.log(scales[..., 0])
     constant = -0.5 * (dot_rows(shifts, errors) + volumes[:, places])
     posterior = prior.given(shifts @ loadings, precision, places).weighted(constant)
     if len(typed := np.flatnonzero(seen.any(axis=0) & ~plain)):
@@ -89,7 +84,8 @@ class _Typed:
         """
         shape = len(prior.log_weights), len(self.values)
         (shifts, precisions), constants = np.zeros((2, *shape, len(self.loadings))), np.zeros(shape)
-        pairs = np.nonzero(np.broadcast_to(prior.log_weights > EXCLUDED / 2, shape))
+        excluded = prior.log_weights - prior.log_weights.max(axis=0) < EXCLUDED / 2
+        pairs = np.nonzero(np.broadcast_to(~excluded, shape))
         mean, variance = (_of_pairs(x, pairs) for x in prior.along(self.loadings))
         if not prior.roots.shape[3]:
             constants[pairs] = self._tilted(mean, variance, pairs[1])[0].sum(axis=1)
@@ -127,9 +123,8 @@ class _Typed:
 
         cells, levels = self.values.take(rows, axis=0), self.levels.take(rows, axis=0, mode="clip")
         cells[gaps := np.isnan(cells)] = 0
-        found = np.asarray(
-            self.observation.each(of_group, *np.broadcast_arrays(cells, mean + levels, variance))
-        )
+        parts = np.broadcast_arrays(cells, mean + levels, variance)
+        found = np.asarray(self.observation.each(of_group, *parts))
         return np.where(gaps, 0, found) if gaps.any() else found
 
 
