@@ -39,6 +39,7 @@ starts at so many times the true noise, which keeps what the first has found. Bo
 FEW_STEPS, MANY_STEPS, PROMISING = 120, 380, 0.75
 """A brief run must explain this share of the visible signal to earn a second, long if codes mix slowly."""
 DRAWS, LAST_DRAWS = 25, 50
+"""Those that are averaged before the groups are pruned, and after."""
 LINKED_ITERATIONS = 4
 TRACE = 1e-3
 """The share of a variance that stands for none."""
@@ -113,7 +114,7 @@ class TwoWay:
             pairs = zip(rules, self._sides, strict=True)
             return self._added(*(rule.find_buried(*side) for rule, side in pairs if rule.find_buried))
         model = self._through_links(*self._linked_groups(*rules), by_column(structure))
-        # EM can empty a group that seemed to pay.
+        # A group that seemed to pay can still end up empty.
         sides = (model.left, model.codes), (model.right, model.loadings)
         codes = [part for prior, posterior in sides for part in prior.parts(posterior).values()]
         if all(part.sum(axis=0).min() >= 1 for part in codes):

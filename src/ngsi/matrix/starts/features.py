@@ -28,6 +28,8 @@ FAR_BEHIND = 0.7
 """The nats a point by which features may trail Gaussian factors and still be worth improving."""
 REACH = 0.3
 """The nats a point that EM may add to what a proposal promises."""
+TWINS = 0.95
+"""Effects this alike, in direction and in length, are one."""
 
 
 @dataclass(frozen=True)
@@ -203,8 +205,21 @@ def _climb(points: Array, best: Features, residual: Residual, size: int | None) 
     return best
 
 
+def _without_twins(on: Array, effects: Array) -> Iterator[Array]:
+    """Two features with one effect count from 0 to 2: a true feature, and a third whose effect they amend."""
+    products = effects @ effects.T
+    likeness = np.triu(2 * products / (np.add.outer(*[products.diagonal()] * 2) + 1e-12), 1)
+    first, second = np.unravel_index(np.abs(likeness).argmax(), likeness.shape)
+    if len(effects) > 2 and abs(likeness[first, second]) > TWINS:
+        rest = np.delete(on, [first, second], axis=1)
+        both = on[:, first] + np.sign(likeness[first, second]) * on[:, second]
+        differences = both[:, None] + np.hstack([rest, -rest])
+        yield np.column_stack([rest, _threshold(differences[:, [differences.var(axis=0).argmin()]])])
+
+
 def _proposals(found: Features) -> Iterator[Array]:
     on, errors = (found.on > 0.5).astype(float), found.errors
+    yield from _without_twins(on, found.effects @ found.whitening)
     on = np.where(on.mean(axis=0) > 0.5, 1 - on, on)
     added = _threshold(errors @ _lead(errors))
     yield np.column_stack([on, added])
