@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ngsi
 from ngsi.matrix.algebra.sources import fixed_point_rotation, sphere
-from ngsi.matrix.observe.sample import order_by_value
+from ngsi.matrix.observe.sample import order_by_value, sample
 from ngsi.matrix.prepare.steps import prepare
 from ngsi.matrix.select.folds import Folds
 
@@ -60,3 +60,18 @@ def test_independent_components_do_not_depend_on_the_signs_of_the_axes():
 def test_a_few_columns_are_prepared_alike_whether_or_not_they_share_a_unit(decimals):
     table = TABLE.round(decimals)
     assert_allclose(prepare(table * [1, 2.54, 1000, 1, 0.001, 1]).values, prepare(table).values, atol=1e-6)
+
+
+def test_a_long_table_is_searched_on_the_same_rows_however_it_is_stored():
+    table = np.random.default_rng(0).normal(size=(5000, 3))
+    first, second, other = (
+        np.sort(own[sample(own, split, chains=False)[0], 0])
+        for own, split in ((table, 0), (table[::-1], 0), (table, 1))
+    )
+    assert_array_equal(first, second)
+    assert len(np.unique(first)) == 2000 and not np.array_equal(first, other)
+
+
+def test_counts_that_are_written_in_thousandths_are_counted_in_their_own_steps():
+    amounts = np.rint(np.exp(np.random.default_rng(0).normal(2, 0.8, (200, 7)))) + 1
+    assert_allclose(prepare(amounts * [1000, 1000, 1000, 1, 1, 1, 1]).values, prepare(amounts).values)

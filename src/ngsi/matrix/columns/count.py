@@ -84,7 +84,9 @@ def _like_counts(survey: Survey) -> Array:
     # A Poisson count with so many ones would have shown twos.
     flags = (own.distinct == 2) & (own.at_high**2 > 2 * MISSED_TWOS * own.at_low)
     whole = survey.telling & own.whole & (own.low >= 0) & ~flags
-    spread_out = whole & _spread_out(survey, 1)
+    # Many values that share a divisor are whole only in this unit, as thousands are.
+    is_scaled = (survey.steps > 1) & (own.distinct > SMALL)
+    spread_out = whole & ~is_scaled & _spread_out(survey, 1)
     if (
         spread_out.sum() >= max(FEWEST_ALIKE, MOST_COLUMNS * survey.telling.sum())
         and _thins_out(survey)[spread_out].mean() >= 0.25

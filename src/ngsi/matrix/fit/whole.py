@@ -79,12 +79,13 @@ def fit_whole(
     n_threads: int = 1,
     cold_start: bool | None = None,
     engine: Engine | None = None,
+    sampled: tuple[Array, Array] | None = None,
     start: Starts | None = None,
 ) -> Fit:
     """Fit a structure. A large matrix gets its sizes and a start from a sample, then passes over all of it.
 
-    ``cold_start`` settles whether it gets a cold start, and ``engine`` may hold earlier fits to the sample.
-    With a ``start``, the structure's clusters of rows get shapes.
+    ``cold_start`` settles whether it gets a cold start, and ``engine`` may hold earlier fits to the
+    ``sampled`` rows and columns. With a ``start``, the structure's clusters of rows get shapes.
     """
 
     def summarise(innovations: Array, inner: Structure) -> Summary:
@@ -94,7 +95,7 @@ def fit_whole(
         block = Cells.sampled(values, steps, rows, columns, observation).placed(positions, link)
         return Engine(block, seed, sizes, starts_cold=None if cold_start is None else lambda _: cold_start)
 
-    rows, columns = sample(values, seed, observation)
+    rows, columns = sampled or sample(values, seed, observation)
     tiles = Tiles(values, steps, observation, positions)
     try:
         with np.errstate(all="ignore"):

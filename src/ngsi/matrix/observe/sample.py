@@ -17,10 +17,17 @@ TYPED_CELLS = 500_000
 """A likelihood costs several times as much for each cell."""
 RUN = 25
 """A sample is made of runs of this many neighbours, so that chains survive it."""
+ORDERED_CELLS = 2_000_000
+"""The most for which it is worth two passes to order the rows by their values."""
 
 
-def sample(values: Matrix, seed: int, observation: Observation | None = None) -> tuple[Array, Array]:
-    """The rows and columns to search on: all of them, unless the matrix is large."""
+def sample(
+    values: Matrix, seed: int, observation: Observation | None = None, chains: bool = True
+) -> tuple[Array, Array]:
+    """The rows and columns to search on: all of them, unless the matrix is large.
+
+    Where no ``chains`` down the rows are tried, rows are taken by their values, so their order tips nothing.
+    """
     rows, columns = values.shape
     sparse = not isinstance(values, DENSE)
     cells = TYPED_CELLS if observation else SAMPLE_CELLS * (2 if sparse else 1)
@@ -29,6 +36,9 @@ def sample(values: Matrix, seed: int, observation: Observation | None = None) ->
     wanted_rows, wanted_columns = (long, short) if rows >= columns else (short, long)
     rng = np.random.default_rng([seed, 1])
     found = runs_of(rows, wanted_rows, rng), runs_of(columns, wanted_columns, rng)
+    if not chains and wanted_rows < rows and rows * columns <= ORDERED_CELLS:
+        places = (np.arange(wanted_rows) + rng.random()) * rows / wanted_rows
+        found = np.sort(order_by_value(values, np.arange(rows))[places.astype(int)]), found[1]
     if observation is not None and observation.exposed.all():
         # Rare counts say next to nothing.
         return found[0], np.sort(np.argsort(-observation.offsets, kind="stable")[:wanted_columns])
@@ -68,5 +78,7 @@ def order_by_value(values: Matrix, rows: Array) -> Array:
     return rows[np.argsort(np.concatenate(keys), kind="stable")]
 
 
-def sampled_cells(values: Matrix, steps: Array | None, observation: Observation | None, seed: int) -> Cells:
-    return Cells.sampled(values, steps, *sample(values, seed, observation), observation)
+def sampled_cells(
+    values: Matrix, steps: Array | None, observation: Observation | None, seed: int, chains: bool = True
+) -> Cells:
+    return Cells.sampled(values, steps, *sample(values, seed, observation, chains), observation)

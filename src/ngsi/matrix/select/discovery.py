@@ -53,6 +53,8 @@ class Findings:
     """Whether the pick was scored from a cold start, which its final fit must then get too."""
     engine: Engine | None = None
     """One that has begun the final fit, for the Judge or on a spare core."""
+    sampled: tuple[Array, Array] | None = None
+    """The rows and columns that were searched."""
 
     @property
     def picked(self) -> Structure:
@@ -76,8 +78,8 @@ def open_trials(
     row_chains: bool = True,
     split: int = 0,
 ) -> Iterator[Trials]:
-    """The seed draws starts and samples. It deals no folds, or any close call would go by the seed."""
-    block = sampled_cells(values, steps, observation, seed)
+    """The ``split`` decides the sample and the folds. If the seed did, any close call would go by it."""
+    block = sampled_cells(values, steps, observation, split, row_chains)
     folds = Folds.of(block, split, row_groups, row_chains)
     problem = Problem(replace(folds, block=block.placed(positions, link)), seed, dict(sizes or {}))
     with one_thread(), threads(local_cores(n_jobs)), closing(Workers(problem, n_jobs, deadline)) as workers:
@@ -242,7 +244,8 @@ def compare(
 def _findings(trials: Trials, verdict: Verdict, notes: list[str]) -> Findings:
     complete, cold_start = not trials.workers.stopped, trials.engine.starts_cold(verdict.pick)
     begun = (trials.whole or trials.problem.whole_engine()) if complete and not verdict.sizes else None
-    return Findings(trials.candidates(verdict), verdict, notes, complete, cold_start, begun)
+    sampled = trials.problem.folds.rows, trials.problem.folds.block.columns
+    return Findings(trials.candidates(verdict), verdict, notes, complete, cold_start, begun, sampled)
 
 
 def final_fit(
@@ -267,6 +270,7 @@ def final_fit(
         n_threads=n_threads,
         cold_start=findings.cold_start,
         engine=findings.engine,
+        sampled=findings.sampled,
         start=start,
     )
 
