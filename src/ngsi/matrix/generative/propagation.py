@@ -66,7 +66,7 @@ def propagate(
 
 def screened(prior: Gaussians, rough: Propagated, loadings: Array) -> Gaussians:
     """Without the components that the sites of one Gaussian rule out, so that those need no sites."""
-    found = prior.given(rough.shifts[0] @ loadings, gram(rough.precisions[0], loadings)).log_weights
+    found = prior.given(rough.shifts @ loadings, gram(rough.precisions[0], loadings)[None]).log_weights
     return prior.weighted(np.where(found < found.max(axis=0) - UNLIKELY, EXCLUDED, 0))
 
 
