@@ -21,16 +21,23 @@ from ngsi.matrix.judge.judge import Judge
 from ngsi.matrix.judge.trees import Trees, Weights
 from ngsi.matrix.rules.chain import ChainRule
 from ngsi.matrix.rules.names import family
-from ngsi.matrix.rules.registry import ordered_axes, parse
+from ngsi.matrix.rules.registry import has_sparse_codes, ordered_axes, parse
 from ngsi.training import judge_examples
 from ngsi.training.boosting import boosted
 from ngsi.training.simulator.curves import gradient, nearly_exact, nearly_exact_groups, straight
 from ngsi.training.simulator.formulas import plainly_drawn
 from ngsi.training.simulator.groups import many_groups, minorities, taxa
 from ngsi.training.simulator.hard_cases import hard_case
+from ngsi.training.simulator.lookalikes import hidden_groups, lumpy_continuum
 from ngsi.training.simulator.parts import parts
 from ngsi.training.simulator.series import single_or_switching
-from ngsi.training.simulator.tables import any_table, cross_section, undated_table, volatile_series
+from ngsi.training.simulator.tables import (
+    any_table,
+    cross_section,
+    short_trends,
+    undated_table,
+    volatile_series,
+)
 from ngsi.training.simulator.textbook import (
     faint_factors_or_groups,
     faint_order,
@@ -42,7 +49,12 @@ from ngsi.training.simulator.textbook import (
 )
 from ngsi.training.streams import Draws, Example, Streams
 
-ORDERED: Draws = {1: (undated_table, 4), 6: (volatile_series, 0.15), 42: (faint_order, 0.25)}
+ORDERED: Draws = {
+    1: (undated_table, 4),
+    6: (volatile_series, 0.15),
+    42: (faint_order, 0.25),
+    46: (short_trends, 0.15),
+}
 PARTITIONED: Draws = {
     2: (cross_section, 5 / 3),
     16: (hard_case, 0.3),
@@ -52,6 +64,8 @@ PARTITIONED: Draws = {
     28: (nearly_exact_groups, 0.07),
     32: (near_detection, 0.05),
     44: (many_groups, 0.1),
+    47: (lumpy_continuum, 0.15),
+    48: (hidden_groups, 0.15),
 }
 SEARCHED: Draws = {
     3: (any_table, 1),
@@ -69,6 +83,8 @@ SEARCHED: Draws = {
     31: (near_detection, 0.4),
     43: (many_groups, 0.1),
     45: (unrelated, 0.25),
+    49: (lumpy_continuum, 0.12),
+    50: (hidden_groups, 0.05),
     60: (sparse_codes, 0.35),
     61: (faint_factors_or_groups, 0.12),
     62: (groups_both_ways, 0.08),
@@ -189,6 +205,8 @@ def searches_of(examples: Iterable[Example], judge: Judge) -> list[Search]:
         if at % ONE_HIDDEN_IN == 0
         or not truth
         or family(parse(truth)) in (NOISE, FACTORS, GROUPS)
+        # Shared scales show in their own diagnostics, where they gain next to nothing.
+        or has_sparse_codes(parse(truth))
         or search.shows_the_truth
     ]
 

@@ -100,6 +100,9 @@ class Binary(Prior, saved_as="binary"):
     def parts(self, posterior: Posterior) -> dict[str, Array]:
         return {"features": posterior.mean}
 
+    def degeneracy(self) -> str:
+        return "one feature is two clusters" if len(self.rates) == 1 else ""
+
     def quadrature_nodes(self) -> tuple[Array, Array]:
         return (strata(len(self.rates)) < self.rates).astype(float), np.full(
             QUADRATURE_NODES, -np.log(QUADRATURE_NODES)

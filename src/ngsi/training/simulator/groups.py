@@ -127,7 +127,7 @@ def _within(rng: Rng, labels: Array, size: int) -> Array:
     return within * np.exp(rng.normal(0, rng.uniform(0.1, 0.5), (count, 1)))[labels]
 
 
-def _untidy(rng: Rng, shape: Shape, count: int, gap: float | None) -> tuple[Array, Array]:
+def untidy(rng: Rng, shape: Shape, count: int, gap: float | None) -> tuple[Array, Array]:
     rows, columns = shape
     labels, size = _labels(rng, rows, count), min(whole(rng, 2, 8), columns)
     centres = _centres(rng, count, size, 3.0)
@@ -142,7 +142,7 @@ def _untidy(rng: Rng, shape: Shape, count: int, gap: float | None) -> tuple[Arra
 
 
 def untidy_groups(rng: Rng, shape: Shape) -> Planted:
-    values, labels = _untidy(rng, shape, count := _count(rng, shape[0]), None)
+    values, labels = untidy(rng, shape, count := _count(rng, shape[0]), None)
     return Planted(values, CLUSTERS, count, labels)
 
 
@@ -187,5 +187,5 @@ def taxa(rng: Rng) -> Planted:
 
 def blurred_classes(rng: Rng, shape: Shape) -> Planted:
     """They form one cloud, so it has no groups. But a partition that is asked for had better follow them."""
-    values, labels = _untidy(rng, shape, min(_count(rng, shape[0]), 6), rng.uniform(1.4, 2.4))
+    values, labels = untidy(rng, shape, min(_count(rng, shape[0]), 6), rng.uniform(1.4, 2.4))
     return Planted(values, LOW_RANK, None, labels)

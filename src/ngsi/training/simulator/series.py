@@ -74,6 +74,16 @@ def series(rng: Rng, shape: Shape) -> Planted:
     return Planted(signal + levels * errors, None)
 
 
+def trends(rng: Rng, shape: Shape) -> Planted:
+    """Yearly totals that all rise or fall, so that they seem sorted by any one. Their steps are their own."""
+    rows, columns = shape
+    steps = rng.normal(size=shape) + rng.choice([0, 0.8]) * rng.normal(size=(rows, 1))
+    steps = standardised(_autoregression(steps, rng.uniform(0, 0.7)))
+    slopes = log_uniform(rng, 0.7, 4) * rng.uniform(0.6, 1.4, columns) * rng.choice([-1, 1, 1, 1], columns)
+    noise = rng.choice([0, 0.5]) * rng.normal(size=shape)
+    return Planted(standardised((steps + slopes).cumsum(axis=0) + noise), None)
+
+
 def spells(rng: Rng, shape: Shape) -> Planted:
     """Returns and vibrations. Their level tells nothing of the next row's, but calm and wild times recur."""
     rows, columns = shape

@@ -17,7 +17,7 @@ from ngsi.training.simulator.formulas import drawn, named_structure, planted_str
 from ngsi.training.simulator.hard_cases import hard_case
 from ngsi.training.simulator.margins import recorded
 from ngsi.training.simulator.planted import Planted, one_of, whole
-from ngsi.training.simulator.series import series, spells
+from ngsi.training.simulator.series import series, spells, trends
 from ngsi.training.simulator.storage import batched, by_size, stored, with_replicates
 
 Rng = np.random.Generator
@@ -97,6 +97,15 @@ def undated_table(rng: Rng) -> tuple[Planted, bool]:
 
 def volatile_series(rng: Rng) -> tuple[Planted, bool]:
     return spells(rng, (whole(rng, 120, 1500), whole(rng, 2, 30))), True
+
+
+def short_trends(rng: Rng) -> tuple[Planted, bool]:
+    """And their nearest rival, a table of sizes that is sorted by one of them."""
+    shape = whole(rng, 20, 100), whole(rng, 3, 12)
+    if rng.random() < 0.65:
+        return trends(rng, shape), True
+    values = by_size(rng, shape).values
+    return Planted(values[values[:, 0].argsort()], None), False
 
 
 def _in_storage(rng: Rng) -> Planted:
