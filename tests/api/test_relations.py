@@ -253,3 +253,11 @@ def test_draws_do_not_heap_up_where_a_tail_is_cut():
     frame = pd.DataFrame(np.exp(rng.uniform(-7, 2, (200, 1)) + rng.normal(0, 0.1, (200, 3))))
     drawn = ngsi.fit(frame, "GG+G", sizes=1).sample(1000)
     assert (drawn.nunique() > 995).all() and (drawn.max() < 1.5 * frame.max()).all()
+
+
+def test_a_part_that_its_total_leaves_nothing_of_is_exactly_zero():
+    frame = pd.DataFrame(np.random.default_rng(0).gamma(3, 4, (60, 6)).round(1), columns=list("abcdef"))
+    frame.loc[:9, "c"] = 0
+    frame["total"] = frame.sum(axis=1).round(1)
+    frame.loc[:19, "c"] = np.nan
+    assert ngsi.fit(frame, "G").impute()["c"][:10].tolist() == [0] * 10

@@ -87,6 +87,13 @@ def test_the_picks_answer_adds_up_to_the_headlines_factors(planted, monkeypatch)
     monkeypatch.setattr("ngsi.report.verdict.main_factors", lambda _: 1)
     text = str(planted("GG+G", answers=[("GG+G", {"rank": 3}, 0.6), ("GG+G", {"rank": 2}, 0.2)]))
     assert text.startswith("1 main factor (and 2 weak ones)") and text.count("(1 main, 2 weak)") == 1
+    assert "the factors number 2 in all, and not 3" in " ".join(text.split())
+
+
+@pytest.mark.parametrize(("chance", "is_a_guess"), [(0.06, True), (0.5, False)])
+def test_an_unlikely_number_is_called_a_guess(planted, chance, is_a_guess):
+    found = planted("MG+G", answers=[("MG+G", {}, chance)], kind=0.85)
+    assert ("So take the number as a guess." in verdict(found._record).reasons) == is_a_guess
 
 
 def test_the_rival_called_no_structure_does_not_negate_its_sentence(planted):

@@ -12,8 +12,9 @@ from ngsi.matrix.grammar.structure import G, Structure
 from ngsi.matrix.judge.ranking import CLEAR, CLEAR_AMONG_EQUALS
 from ngsi.matrix.judge.verdict import STRONG, Answer
 from ngsi.matrix.outcome import Candidate
-from ngsi.matrix.rules.grouping import leaves_rows_whole
+from ngsi.matrix.rules.grouping import clusters_rows
 from ngsi.matrix.rules.names import main_size_name, meaning, name
+from ngsi.matrix.rules.registry import LOW_RANK
 from ngsi.record.factors import main_factors
 from ngsi.record.forecasting import has_order
 from ngsi.record.level import is_single_series
@@ -120,19 +121,27 @@ def verdict(record: Record, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK S
     reasons = [f"{lead} that this is right is {percent(first.probability)}."]
     if (kind := record.verdict.family_probability) - first.probability >= WORTH_NAMING:
         reasons.append(f"For this kind of structure, whatever the number, it is {percent(kind)}.")
+        reasons += ["So take the number as a guess."] * (first.probability < kind / 3)
     if record.picks:
         votes = sum(structure == record.structure for _, structure in record.picks)
         reasons.append(f"It was picked with {votes} of {counted(len(record.picks), 'seed')}.")
     if others and others[0].probability >= WORTH_NAMING and record.verdict.level != STRONG:
         reasons.append(
-            f"The next likeliest, at {percent(others[0].probability)}, is that {said(record, others[0])}."
+            f"The next likeliest, at {percent(others[0].probability)}, is that {_instead(record, others[0])}."
         )
     if ahead := [other for other in record.ranked() if _is_ahead(other)]:
-        tiles = ", since enough small groups follow any shape" * (not leaves_rows_whole(ahead[0].structure))
+        tiles = ", since enough small groups follow any shape" * clusters_rows(ahead[0].structure)
         reasons.append(
             f"{ahead[0].structure} predicts held-out data better{tiles}, but is less likely to be real."
         )
     return Wording(record.verdict.level, reasons)
+
+
+def _instead(record: Record, other: Answer) -> str:
+    """Another rank would read like the headline, which leads with the main factors alone."""
+    if other.structure == record.structure == LOW_RANK and main_factors(record) < record.sizes["rank"]:
+        return f"the factors number {other.sizes['rank']} in all, and not {record.sizes['rank']}"
+    return said(record, other)
 
 
 def _unjudged(record: Record, plus_minus: str) -> Wording:

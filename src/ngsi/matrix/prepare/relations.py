@@ -16,6 +16,8 @@ from ngsi.matrix.algebra.lazy import row_blocks
 from ngsi.saved import Saved
 
 NEWTON_STEPS = 8
+CANCELLED = 1e-14
+"""A smaller share of its terms is all that arithmetic leaves of a sum that is 0."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,9 @@ class Formula(Saved, saved_as="formula"):
     def solved(self, cells: Array, at: Array | int) -> Array:
         """What the other cells of each row give its cell ``at``. NaN if they leave it open, as 0 / 0 does."""
         own = np.arange(len(self.columns)) == np.reshape(at, (-1, 1))
-        found = (self.constant - np.where(own, 0, self.terms(cells)).sum(axis=1)) / self.weights[at]
+        terms = np.where(own, 0, self.terms(cells))
+        left = self.constant - terms.sum(axis=1)
+        found = np.where(np.abs(left) < CANCELLED * np.abs(terms).sum(axis=1), 0, left) / self.weights[at] + 0
         if self.is_logarithm:
             found = np.where(self.logs[at], np.exp(found), found)
         elif self.logged:
