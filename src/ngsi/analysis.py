@@ -157,6 +157,7 @@ def analyse(
         dropped=dropped,
         keys=KeyNames.of(line) if line else None,
         verdict=findings.verdict,
+        statistics={"row_chains": findings.row_chains},
         fingerprint=fingerprint,
         row_model=whole.row_model() if whole.is_ready else None,
     )

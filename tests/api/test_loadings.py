@@ -100,3 +100,10 @@ def test_size_scores_peak_at_the_planted_size():
     assert scores.loc[4, "score"] == pytest.approx(found.candidates["score"][0], abs=0.05)
     assert scores.loc[4, "score"] > scores.loc[3, "score"] + 2 * scores.loc[3, "stderr"]
     assert scores.loc[4, "level"] and not scores.loc[:3, "level"].any()
+
+
+def test_sizes_are_scored_on_the_sample_of_a_search_that_tried_chains(tmp_path):
+    ngsi.discover(battery(2600)[:, ::2], order="rows", depth=1).save(tmp_path / "long.ngsi")
+    found = ngsi.load(tmp_path / "long.ngsi")
+    own = found.size_scores.set_index("value")["score"][found.sizes["rank"]]
+    assert own == pytest.approx(found.candidates["score"][0], abs=0.02)

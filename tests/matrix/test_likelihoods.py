@@ -129,3 +129,9 @@ def test_the_value_at_a_cells_own_normal_score_is_that_cell(name):
     values = likelihood.draw(latent, rng)
     scores = likelihood.quantiles(values, latent, rng.uniform(0.01, 0.99, values.shape))
     assert_allclose(likelihood.at_scores(scores, latent), values)
+
+
+def test_a_count_far_below_its_rate_stays_improbable():
+    means = np.array([[30.0], [45.0], [100.0]])
+    logs = NegativeBinomial(NOISE).tilted(np.full((3, 1), 20.0), means, np.full((3, 1), 0.01))[0]
+    assert (logs < -20).all()

@@ -64,7 +64,7 @@ class Record(Saved, saved_as="result"):
     """The values that ``table`` lacks. They are for the filled table alone, and are not saved."""
     verdict: Verdict | None = None
     statistics: Diagnostics = field(default_factory=dict)
-    """What was measured of the table on request, such as the eigenvalues that count its main factors."""
+    """How the search took the rows, and what was measured on request, such as the eigenvalues."""
     fingerprint: Fingerprint | None = None
     """Of the table's numbers, where they may be the caller's own memory."""
     row_model: RowModel | None = None

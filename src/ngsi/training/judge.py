@@ -24,7 +24,13 @@ from ngsi.matrix.rules.names import family
 from ngsi.matrix.rules.registry import has_sparse_codes, ordered_axes, parse
 from ngsi.training import judge_examples
 from ngsi.training.boosting import boosted
-from ngsi.training.simulator.curves import gradient, nearly_exact, nearly_exact_groups, straight
+from ngsi.training.simulator.curves import (
+    gradient,
+    nearly_exact,
+    nearly_exact_groups,
+    noisy_gradient,
+    straight,
+)
 from ngsi.training.simulator.formulas import plainly_drawn
 from ngsi.training.simulator.groups import many_groups, minorities, taxa
 from ngsi.training.simulator.hard_cases import hard_case
@@ -85,6 +91,7 @@ SEARCHED: Draws = {
     45: (unrelated, 0.25),
     49: (lumpy_continuum, 0.12),
     50: (hidden_groups, 0.05),
+    52: (noisy_gradient, 0.03),
     60: (sparse_codes, 0.35),
     61: (faint_factors_or_groups, 0.12),
     62: (groups_both_ways, 0.08),

@@ -118,10 +118,11 @@ class GroupFinder:
 
     def diagnostics(self) -> Diagnostics:
         return {
-            "cloud": self._of_the_cloud(),
+            "cloud": self._of_the_cloud,
             "variances": diagnostic(self.projection.variances[:MOST_VARIANCES]),
         }
 
+    @cached_property
     def _of_the_cloud(self) -> Diagnostics:
         types, variances = self.prepared.types, self.projection.variances
         return self.separation.of_the_cloud() | diagnostics(

@@ -22,10 +22,11 @@ NARROW = 0.25
 """The latent variance below which a capped moment needs only three nodes."""
 _FEW = np.sqrt(3) * np.array([-1, 0, 1]), np.array([1, 4, 1]) / 6
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
+LARGEST_LOG_RATE = 40
 
 
 def _rate(mean: Array, variance: Array | float = 0.0) -> Array:
-    return np.exp(np.minimum(mean + variance / 2, 40))
+    return np.exp(np.minimum(mean + variance / 2, LARGEST_LOG_RATE))
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,9 @@ class NegativeBinomial(Likelihood):
         width = 1 / (bend + inverse - third * step)
         shift, stretch = third * (square := width * width) / 2, fourth * square
         skew = 2 * shift * third * width
-        logs = values * (mean + moved + np.log(self.noise)) + trials * np.log(rest)
+        logs = values * (np.minimum(mean + moved, LARGEST_LOG_RATE) + np.log(self.noise)) + trials * np.log(
+            rest
+        )
         logs += (
             slope * step - moved * moved * inverse + np.log(width * inverse) + stretch / 4 + skew / 2.4
         ) / 2

@@ -55,6 +55,8 @@ class Findings:
     """One that has begun the final fit, for the Judge or on a spare core."""
     sampled: tuple[Array, Array] | None = None
     """The rows and columns that were searched."""
+    row_chains: bool = False
+    """Whether chains down the rows were open, on which the sample and the order of its rows depend."""
 
     @property
     def picked(self) -> Structure:
@@ -83,7 +85,9 @@ def open_trials(
     folds = Folds.of(block, split, row_groups, row_chains)
     problem = Problem(replace(folds, block=block.placed(positions, link)), seed, dict(sizes or {}))
     with one_thread(), threads(local_cores(n_jobs)), closing(Workers(problem, n_jobs, deadline)) as workers:
-        yield Trials(workers, progress, finder)
+        trials = Trials(workers, progress, finder)
+        trials.statistics["row_chains"] = row_chains
+        yield trials
 
 
 def search(
@@ -245,7 +249,8 @@ def _findings(trials: Trials, verdict: Verdict, notes: list[str]) -> Findings:
     complete, cold_start = not trials.workers.stopped, trials.engine.starts_cold(verdict.pick)
     begun = (trials.whole or trials.problem.whole_engine()) if complete and not verdict.sizes else None
     sampled = trials.problem.folds.rows, trials.problem.folds.block.columns
-    return Findings(trials.candidates(verdict), verdict, notes, complete, cold_start, begun, sampled)
+    candidates, row_chains = trials.candidates(verdict), trials.statistics["row_chains"]
+    return Findings(candidates, verdict, notes, complete, cold_start, begun, sampled, row_chains)
 
 
 def final_fit(

@@ -19,7 +19,7 @@ from ngsi.matrix.judge.trial import Trial
 from ngsi.matrix.judge.verdict import Refit
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.rules.grouping import ROW_CLUSTERS
-from ngsi.matrix.rules.registry import ordered_axes, size_axes, size_limits
+from ngsi.matrix.rules.registry import size_axes, size_limits
 from ngsi.matrix.select.discovery import open_trials
 from ngsi.matrix.select.trials import Trials
 from ngsi.progress import describe
@@ -54,6 +54,7 @@ def score_sizes(
     sizes: Mapping[str, int],
     seed: int,
     split: int,
+    chains: bool,
     partition: int | None,
     given: Mapping[str, int] | None,
 ) -> list[SizeScore]:
@@ -77,7 +78,7 @@ def score_sizes(
         if counts[partition : partition + 1] == [fitted[ROW_CLUSTERS]]:
             starts[fitted[ROW_CLUSTERS]] = first, partition
 
-    chains, held = "row" in ordered_axes(structure), given if shaped else fitted
+    held = given if shaped else fitted
     with open_trials(
         prepared.values, seed=seed, split=split, sizes=held, row_chains=chains, **prepared.setting
     ) as trials:

@@ -183,6 +183,17 @@ def gradient(rng: Rng) -> Planted:
     return Planted(_with_gaps(rng, values), GRADIENT)
 
 
+def noisy_gradient(rng: Rng) -> Planted:
+    """It winds at an uneven speed through much noise, so that its slow stretches look like clusters."""
+    while True:
+        rows, columns = _shape(rng, 10, 60)
+        waves = np.arange(1, whole(rng, 4, 9) + 1)
+        basis = np.cos(np.pi * _positions(rng, rows) * waves) / waves ** rng.uniform(0.5, 1.3)
+        signal = basis @ rng.normal(size=(len(waves), columns))
+        if is_curved(signal, level := rng.uniform(0.6, 1.3) * signal.std(axis=0).mean()):
+            return Planted(signal + level * rng.normal(size=signal.shape), GRADIENT)
+
+
 def line_or_sheet(rng: Rng, shape: Shape) -> Planted:
     """Bent more or less. Only a line that is clearly so is a curved gradient."""
     rows, columns = shape
