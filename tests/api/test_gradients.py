@@ -107,13 +107,6 @@ def test_its_diagnostics_tell_a_curve_from_what_resembles_one():
     assert diagnostics(clusters_on_a_path)["curve_dip"] < 0.1 < 0.3 < curve["curve_dip"]
 
 
-def test_a_quick_look_tells_a_curve_from_clusters_on_its_path():
-    def look(kind):
-        return RULE.is_plausible(Engine(block_of(drawn(kind, 300)[0]), 0).spectrum)
-
-    assert look(switches) and not look(lambda rng, places: switches(rng, np.round(2 * places) / 2))
-
-
 def test_positions_and_curves_are_in_the_inputs_terms_and_survive_saving(tmp_path):
     values, planted = ngsi.simulate("TG+G", shape=(100, 14), noise=0.05, return_components=True)
     truth, scales = planted["row_positions"][:, 0], np.arange(1, 15)

@@ -35,8 +35,6 @@ MOST_PIECES, FEWEST_IN_A_PIECE = 5, 15
 """In smaller pieces, a handful of odd rows could pass for usual."""
 SAME_SKETCH = 0.95
 """A sketch that correlates more with some positions would be refined to those."""
-SCREENED_ROWS, VALLEY = 300, 2.8
-"""Standard errors by which the density of so many rows falls. A thin stretch of a gradient comes near it."""
 
 
 class GradientRule(RootRule):
@@ -57,11 +55,6 @@ class GradientRule(RootRule):
 
     def draw_codes(self, drawing: Drawing, rows: int, size: int) -> Array:
         return codes_at(drawing.rng.random(rows), size - 1)
-
-    def is_plausible(self, spectrum: Spectrum) -> bool:
-        """Not where a sketch of the curve leads through a valley, as it does from one cluster to the next."""
-        lengths = np.sort(arc_lengths(_tracer(spectrum).sketch()))
-        return bool(spacing(lengths[evenly(len(lengths), SCREENED_ROWS)])["dip_errors"] < VALLEY)
 
     def start(self, growing: Growing, spectrum: Spectrum, by_column: bool) -> tuple[Prior, Array]:
         tracer = _tracer(spectrum)
