@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ngsi.matrix import policy
-from ngsi.matrix.algebra.arrays import Array, Shape, evenly
+from ngsi.matrix.algebra.arrays import Array, Shape
 from ngsi.matrix.algebra.spectrum import Gram
 from ngsi.matrix.grammar.structure import Path, Structure
 from ngsi.matrix.models.factorisation import Factorisation
@@ -20,10 +20,10 @@ from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.priors.base import Prior
 from ngsi.matrix.priors.curve import GRID, Curve, codes_at
 from ngsi.matrix.rules.base import Drawing, Growing, Trait
-from ngsi.matrix.rules.gradient.diagnostics import measured, spacing
+from ngsi.matrix.rules.gradient.diagnostics import measured
 from ngsi.matrix.rules.gradient.exhibit import plots, thirds
 from ngsi.matrix.rules.gradient.scales import normal_scores
-from ngsi.matrix.rules.gradient.tracing import Tracer, arc_lengths
+from ngsi.matrix.rules.gradient.tracing import Tracer
 from ngsi.matrix.rules.root import Exhibit, RootRule, Shown
 from ngsi.matrix.starts.spectrum import Spectrum, decompose
 
