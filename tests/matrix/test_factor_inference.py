@@ -80,3 +80,14 @@ def test_standard_errors_are_the_spread_over_samples(read):
         patterns.append(pattern @ turn_to(PATTERN, pattern))
         errors.append(table.stderr(estimate, patterns[-1], "varimax"))
     assert np.mean(np.std(patterns, axis=0, ddof=1) / np.mean(errors, axis=0)) == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize("rotation", ["oblimin", "varimax", None])
+@pytest.mark.parametrize("heywood", [False, True])
+def test_one_precision_for_all_rows_gives_the_errors_of_one_for_each(rotation, heywood):
+    table = Pearson(battery(np.random.default_rng(0), 300, PATTERN))
+    estimate = table.fitted(2)._replace(heywood=np.arange(6) < heywood)
+    pattern = rotated(estimate.loadings / np.sqrt(np.diag(estimate.covariance))[:, None], rotation)[0]
+    shared = table.stderr(estimate, pattern, rotation)
+    table.has_gaps = True
+    assert_allclose(shared, table.stderr(estimate, pattern, rotation), rtol=1e-5)

@@ -10,9 +10,9 @@ from abc import ABC, abstractmethod
 from typing import ClassVar
 
 import numpy as np
-from scipy.linalg import solve
+from scipy.linalg import null_space, solve
 
-from ngsi.matrix.algebra.arrays import Array, evenly
+from ngsi.matrix.algebra.arrays import Array, dot_rows, evenly
 from ngsi.matrix.explain.maximum import Estimate
 from ngsi.matrix.explain.rotation import rotated_changes
 
@@ -54,16 +54,12 @@ class Correlations(ABC):
     def stderr(self, estimate: Estimate, pattern: Array, rotation: str | None) -> Array:
         """Of a ``pattern`` that is the estimate's standardised loadings under this rotation."""
         loadings, (precisions, gradients) = estimate.loadings, self._gradients(estimate)
-        free = np.concatenate([np.ones(loadings.size, bool), ~estimate.heywood])
-        influence = np.zeros(gradients.shape)
-        influence[:, free] = solved(
-            _information(precisions, loadings)[np.ix_(free, free)], gradients[:, free]
-        )
-        changes = influence[:, : loadings.size].reshape(-1, *loadings.shape)
+        if len(precisions) == 1:
+            changes, noise_changes = _shared_influence(precisions[0], estimate, gradients)
+        else:
+            changes, noise_changes = _influence(precisions, estimate, gradients)
         variances = np.diag(estimate.covariance)[:, None]
-        stretch = ((changes * loadings).sum(axis=2) + influence[:, loadings.size :] / 2)[
-            ..., None
-        ] / variances
+        stretch = (dot_rows(changes, loadings) + noise_changes / 2)[..., None] / variances
         standardised = (changes - loadings * stretch) / np.sqrt(variances)
         found = rotated_changes(loadings / np.sqrt(variances), pattern, rotation, standardised)
         return np.sqrt((found**2).mean(axis=0) / self.count)
@@ -93,6 +89,35 @@ def solved(information: Array, gradients: Array) -> Array:
     scale = np.sqrt(np.diag(information)) + 1e-100
     scaled = information / np.outer(scale, scale) + 1e-9 * np.eye(len(scale))
     return solve(scaled, (gradients / scale).T, assume_a="pos").T / scale
+
+
+def _influence(precisions: Array, estimate: Estimate, gradients: Array) -> tuple[Array, Array]:
+    """Each row's, on the loadings and on the noise."""
+    loadings, found = estimate.loadings, np.zeros(gradients.shape)
+    free = np.concatenate([np.ones(loadings.size, bool), ~estimate.heywood])
+    found[:, free] = solved(_information(precisions, loadings)[np.ix_(free, free)], gradients[:, free])
+    return found[:, : loadings.size].reshape(-1, *loadings.shape), found[:, loadings.size :]
+
+
+def _shared_influence(precision: Array, estimate: Estimate, gradients: Array) -> tuple[Array, Array]:
+    """The same but for a rotation, where all rows have one precision ``P``. Only the noise takes a solve.
+
+    With the noise held, a gradient ``G`` moves the loadings ``L`` by ``(inv(P) - L V L' / 2) G V``, where
+    ``V = inv(L' P L)``. The noise is told by the directions that the loadings do not span (Lawley 1967).
+    """
+    loadings, free, covariance = estimate.loadings, ~estimate.heywood, np.linalg.inv(precision)
+    weighted, others = precision @ loadings, null_space(loadings.T)
+    right = np.linalg.pinv(loadings.T @ weighted)
+    left = covariance - loadings @ right @ loadings.T / 2
+    by_loading, by_noise = np.split(gradients, [loadings.size], axis=1)
+    coupling = ((left @ precision).T[:, :, None] * (weighted @ right)[:, None]).reshape(len(loadings), -1)
+    unspanned = others @ np.linalg.solve(others.T @ covariance @ others, others.T)
+    noise = np.zeros(by_noise.shape)
+    noise[:, free] = solved(
+        unspanned[np.ix_(free, free)] ** 2 / 2, (by_noise - by_loading @ coupling.T)[:, free]
+    )
+    changes = left @ by_loading.reshape(-1, *loadings.shape) @ right
+    return changes - (noise @ coupling).reshape(changes.shape), noise
 
 
 def _information(precisions: Array, loadings: Array) -> Array:

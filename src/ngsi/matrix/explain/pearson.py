@@ -28,8 +28,12 @@ class Pearson(Correlations):
 
     def __init__(self, cells: Array) -> None:
         super().__init__(cells)
-        self._centre, self._scale = np.nanmean(cells, axis=0), np.nanstd(cells, axis=0)
-        self._cells, gaps = (cells - self._centre) / self._scale, np.isnan(cells).sum(axis=1)
+        seen = ~np.isnan(cells)
+        self._centre, gaps = cells.mean(axis=0, where=seen), self.width - seen.sum(axis=1)
+        self._cells = cells - self._centre
+        covariance = scatter(np.where(seen, self._cells, 0) if self.has_gaps else cells)
+        self._scale = np.sqrt(np.diag(covariance) / seen.mean(axis=0))
+        self._cells /= self._scale
         self._blocks = [
             block
             for count in np.unique(gaps[gaps > 0])
@@ -37,7 +41,9 @@ class Pearson(Correlations):
             for block in np.array_split(rows, 1 + len(rows) * count**2 // BLOCK_CELLS)
         ]
         """Rows with equally many gaps."""
-        self._saturated = Moments(np.zeros(self.width), scatter(np.nan_to_num(self._cells)), np.inf)
+        self._saturated = Moments(
+            np.zeros(self.width), covariance / np.outer(self._scale, self._scale), np.inf
+        )
         self._saturated = self._settled(self._saturated, lambda covariance: covariance)
         self.matrix = self._saturated.covariance
 

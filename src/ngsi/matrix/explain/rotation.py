@@ -9,7 +9,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.arrays import Array, dot_rows
+from ngsi.matrix.algebra.lazy import row_blocks
 
 ROTATIONS = ("oblimin", "varimax")
 MOST_STEPS, TOLERANCE = 500, 1e-6
@@ -61,7 +62,9 @@ def rotated_changes(loadings: Array, pattern: Array, rotation: str | None, chang
         return (up - down).reshape(-1, size**2) / (2 * STEP)
 
     by_turn = slopes(0.0, np.eye(size**2).reshape(-1, size, size))
-    turns = -slopes(changes, 0.0) @ np.linalg.pinv(by_turn)
+    # Short blocks stay in the processor's cache.
+    by_change = np.vstack([slopes(changes[block], 0.0) for block in row_blocks(changes, 16 * loadings.size)])
+    turns = -by_change @ np.linalg.pinv(by_turn)
     return changes @ turn + loadings @ turns.reshape(-1, size, size)
 
 
@@ -70,11 +73,11 @@ def _conditions(loadings: Array, turn: Array, rotation: str | None) -> Array:
     pattern, precision = loadings @ turn, turn.mT @ turn
     if rotation is None:
         return np.triu(precision) + np.tril(pattern.mT @ pattern, -1)
-    pattern = pattern / (np.linalg.norm(loadings, axis=-1, keepdims=True) + 1e-12)
+    pattern = pattern / (np.sqrt(dot_rows(loadings, loadings))[..., None] + 1e-12)
     if rotation == "varimax":
         pull = pattern.mT @ (pattern**3 - pattern * (pattern**2).mean(axis=-2, keepdims=True))
         return np.triu(precision) + np.tril(pull - pull.mT, -1)
-    pull = pattern.mT @ (pattern * ((pattern**2).sum(axis=-1, keepdims=True) - pattern**2))
+    pull = pattern.mT @ (pattern * (pattern**2 @ (1 - np.eye(turn.shape[-1]))))
     return np.where(np.eye(turn.shape[-1]), np.linalg.pinv(precision), pull @ precision)
 
 
