@@ -9,7 +9,7 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.generative.posterior import observed
-from ngsi.matrix.generative.reference import Reference
+from ngsi.matrix.generative.reference import Groups, Reference
 from ngsi.matrix.generative.row_model import design_root
 from ngsi.matrix.generative.row_scale import RowScale
 from ngsi.matrix.observe.observation import Observation
@@ -153,8 +153,8 @@ class Usual(Saved, saved_as="usual"):
             reference = replace(reference, row_model=model)
         return cls(scale, reference)
 
-    def surprises(self, rows: Scored) -> Array:
-        return self.reference.surprises(rows.scores.middle, rows.design, rows.row_scales)
+    def surprises(self, rows: Scored, groups: Groups | None = None) -> Array:
+        return self.reference.surprises(rows.scores.middle, rows.design, rows.row_scales, groups)
 
 
 def beside(places: Array, shift: int, count: int) -> Array:

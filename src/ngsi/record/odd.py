@@ -12,6 +12,7 @@ from scipy.special import log_ndtr, ndtri
 from ngsi.errors import InputError, whole_number
 from ngsi.matrix.algebra.arrays import Array, dense, evenly
 from ngsi.matrix.algebra.lazy import row_blocks
+from ngsi.matrix.generative.reference import Groups
 from ngsi.matrix.prepare.amendments import dense_copy
 from ngsi.matrix.prepare.prepared import Prepared
 from ngsi.matrix.series.positions import units_at
@@ -122,14 +123,17 @@ def _surprises(record: Record, most_cells: int, most_rows: int | None) -> _Surpr
     of_rows, best = np.full(len(prepared.rows), np.nan), np.empty((3, 0))
     for rows in steps(_examined(record, most_rows)):
         scored = _scored(record, usual.scale, rows, "outliers")
-        of_rows[rows] = usual.surprises(scored)
+        groups: Groups | None = usual.reference.groups(scored.scores.middle, scored.design)
+        of_rows[rows] = usual.surprises(scored, groups)
         if not most_cells:
             continue
         if len(prepared.sentinels) or prepared.row_divisors is not None:
-            scored = _scored(record, usual.scale, rows, "all")
-        mean, std = _predicted(record, scored)
+            scored, groups = _scored(record, usual.scale, rows, "all"), None
+        mean, std = _predicted(record, scored, groups)
         inside = np.minimum(np.minimum(scored.scores.high - mean, mean - scored.scores.low) / std, 0)
         cells = np.flatnonzero(inside <= (best[2, -1] if best.shape[1] == most_cells else 0))
+        if len(near := inside.take(cells)) > most_cells:
+            cells = cells[near <= np.partition(near, most_cells)[most_cells]]
         best = np.hstack([best, [rows[cells // width], cells % width, inside.flat[cells]]])
         best = best[:, np.argsort(best[2], kind="stable")[:most_cells]]
     of_cells = np.maximum(-log_ndtr(best[2]) - np.log(2), 0)
@@ -183,10 +187,10 @@ def _neighbours(prepared: Prepared, rows: Array, shift: int) -> Array:
     return others
 
 
-def _predicted(record: Record, scored: Scored) -> tuple[Array, Array]:
+def _predicted(record: Record, scored: Scored, groups: Groups | None = None) -> tuple[Array, Array]:
     """The mean and standard deviation of each cell's score given the rest of its row."""
     stretch, widening = _calibration(record)
-    mean, std = _usual(record).reference.from_the_rest(scored.scores.middle, scored.design)
+    mean, std = _usual(record).reference.from_the_rest(scored.scores.middle, scored.design, groups)
     return mean * stretch, std * widening
 
 

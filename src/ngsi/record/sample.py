@@ -12,6 +12,7 @@ import numpy as np
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.rules.registry import has_factors, rule_at
+from ngsi.record.memory import remembered
 from ngsi.record.record import Record
 from ngsi.record.window import Window, with_whole_categories
 
@@ -40,6 +41,7 @@ class Block:
     """The data on that scale."""
 
 
+@remembered
 def sample_of(record: Record) -> Block:
     """The whole matrix if it is small."""
     rows, columns = record.prepared.values.shape

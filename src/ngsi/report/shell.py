@@ -75,7 +75,8 @@ def new_figure(width: float = 5.0, height: float = 3.2) -> Figure:
 def new_plot(width: float = 5.0, height: float = 3.2) -> tuple[Figure, Axes]:
     """A figure of one panel. One pass lays that out, in half the time."""
     figure = new_figure(width, height)
-    figure.set_layout_engine("tight", pad=0.5)
+    # Given any rectangle, even its default of the whole figure, the engine measures everything twice.
+    figure.set_layout_engine("tight", pad=0.5, rect=None)
     return figure, figure.subplots()
 
 

@@ -159,7 +159,7 @@ def _speller(column: Column, own_decimal: str, decimal: str) -> Callable[[NDArra
 def _spelled_floats(run: NDArray[np.float64], decimal: str, bare_whole: bool) -> list[str]:
     """Each distinct one is spelled once, since that is most of the work. By its bits, so -0.0 stays."""
     places, distinct = pd.factorize(run.view(np.int64))
-    text = "\n".join(map(str, distinct.view(np.float64).tolist())) + "\n"
+    text = "\n".join(map(repr, distinct.view(np.float64).tolist())) + "\n"
     text = text.replace(".0\n", "\n") if bare_whole else text
     spelled = text.replace("nan", "").replace(".", decimal).splitlines()
     return spelled if len(distinct) == len(run) else np.array(spelled, object)[places].tolist()

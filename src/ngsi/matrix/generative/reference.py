@@ -29,6 +29,9 @@ HEAD_START = 1.0
 """Of the sharp distance, in standard deviations, since the blurred one has the longer tail in usual rows."""
 MAD, UPPER = 1.4826, 1.5
 
+Groups = tuple[Array, Array]
+"""Each row's likeliest group, and its likeliest major one. A caller who has them saves finding them again."""
+
 
 @dataclass(frozen=True)
 class Reference(Saved, saved_as="reference"):
@@ -45,9 +48,11 @@ class Reference(Saved, saved_as="reference"):
     spreads: Array
     """Of the two distances' cube roots, and of the two combined."""
 
-    def surprises(self, scores: Array, design: Array, row_scales: Array) -> Array:
+    def surprises(
+        self, scores: Array, design: Array, row_scales: Array, groups: Groups | None = None
+    ) -> Array:
         """Of each row; NaN if it is empty. ``row_scales`` is what it was divided by."""
-        own, major = self.groups(scores, design)
+        own, major = groups or self.groups(scores, design)
         far = self.standardised(self.distances(scores, design, major, row_scales), scores)
         found = -log_ndtr(-far)
         if (minor := own != major).any():
@@ -57,8 +62,7 @@ class Reference(Saved, saved_as="reference"):
             found[minor] = np.minimum(found[minor], shared)
         return found
 
-    def groups(self, scores: Array, design: Array) -> tuple[Array, Array]:
-        """Each row's likeliest group, and its likeliest major one."""
+    def groups(self, scores: Array, design: Array) -> Groups:
         logs = np.zeros((len(self.major), len(scores)))
         if len(logs) > 1:
             whole, rest = (np.flatnonzero(_is_whole(scores, design) == own) for own in (True, False))
@@ -104,27 +108,33 @@ class Reference(Saved, saved_as="reference"):
             usual = found.standardised(distances, scores) < policy.OUTLYING
         return found
 
-    def from_the_rest(self, scores: Array, design: Array) -> tuple[Array, Array]:
+    def from_the_rest(
+        self, scores: Array, design: Array, groups: Groups | None = None
+    ) -> tuple[Array, Array]:
         """Each cell's mean and standard deviation given the rest of its row, less that row's odd cells."""
-        mean, std = np.empty((2, *scores.shape))
-        left_out, own = np.zeros(scores.shape, bool), np.arange(len(scores))
-        for turn in range(MOST_LEFT_OUT + 1):
-            rest = np.where(left_out[own], np.nan, scores[own])
-            groups, whole = self.groups(rest, design[own])[0], _is_whole(rest, design[own])
-            for group, rows in _members(groups, whole):
-                mean[own[rows]], std[own[rows]] = self._views[0].wholes[group].from_the_rest(rest[rows])
-            for rows, posterior, _ in self._views[0].conditioned(rest, design[own], groups, ~whole):
-                signal, variance = posterior.cases[0].found.cavities(posterior.loadings)
-                mean[own[rows]] = signal[0] + posterior.observation.offsets
-                std[own[rows]] = np.sqrt(variance[0] + posterior.observation.noise)
+        mean, std = self._from_all_others(scores, design, groups)
+        own, rest, errors = np.arange(len(scores)), scores, np.abs(scores - mean) / std
+        for turn in range(1, MOST_LEFT_OUT + 1):
+            if not (odd := (errors > ODD_CELL).any(axis=1)).any():
+                break
+            own, errors = own[odd], np.fmax(errors[odd], 0)
             # One odd cell makes the rest of its row look odd too, so only the worst goes. In the last round
             # all go, since one cell cannot have caused so many.
-            errors = np.fmax(np.abs(rest - mean[own]) / std[own], 0)
-            worst = (errors == errors.max(axis=1, keepdims=True)) | (turn == MOST_LEFT_OUT - 1)
-            odd = (errors > ODD_CELL) & worst
-            left_out[own] |= odd
-            if not len(own := own[odd.any(axis=1)]):
-                break
+            worst = (errors == errors.max(axis=1, keepdims=True)) | (turn == MOST_LEFT_OUT)
+            rest = np.where((errors > ODD_CELL) & worst, np.nan, rest[odd])
+            mean[own], std[own] = self._from_all_others(rest, design[own], None)
+            errors = np.abs(rest - mean[own]) / std[own]
+        return mean, std
+
+    def _from_all_others(self, scores: Array, design: Array, groups: Groups | None) -> tuple[Array, Array]:
+        mean, std = np.empty((2, *scores.shape))
+        own, whole = (groups or self.groups(scores, design))[0], _is_whole(scores, design)
+        for group, rows in _members(own, whole):
+            mean[rows], std[rows] = self._views[0].wholes[group].from_the_rest(scores[rows])
+        for rows, posterior, _ in self._views[0].conditioned(scores, design, own, ~whole):
+            signal, variance = posterior.cases[0].found.cavities(posterior.loadings)
+            mean[rows] = signal[0] + posterior.observation.offsets
+            std[rows] = np.sqrt(variance[0] + posterior.observation.noise)
         return mean, std
 
     @cached_property
