@@ -29,18 +29,12 @@ class Pearson(Correlations):
     def __init__(self, cells: Array) -> None:
         super().__init__(cells)
         seen = ~np.isnan(cells)
-        self._centre, gaps = cells.mean(axis=0, where=seen), self.width - seen.sum(axis=1)
+        self._centre = cells.mean(axis=0, where=seen)
         self._cells = cells - self._centre
         covariance = scatter(np.where(seen, self._cells, 0) if self.has_gaps else cells)
         self._scale = np.sqrt(np.diag(covariance) / seen.mean(axis=0))
         self._cells /= self._scale
-        self._blocks = [
-            block
-            for count in np.unique(gaps[gaps > 0])
-            for rows in [np.flatnonzero(gaps == count)]
-            for block in np.array_split(rows, 1 + len(rows) * count**2 // BLOCK_CELLS)
-        ]
-        """Rows with equally many gaps."""
+        self._blocks = _by_gaps(seen)
         self._saturated = Moments(
             np.zeros(self.width), covariance / np.outer(self._scale, self._scale), np.inf
         )
@@ -68,8 +62,15 @@ class Pearson(Correlations):
     def _gradients(self, estimate: Estimate) -> tuple[Array, Array]:
         cells, covariance = self._cells[self.some_rows] - self._saturated.mean, estimate.covariance
         seen = ~np.isnan(cells if self.has_gaps else cells[:1])
-        both = seen[:, :, None] & seen[:, None, :]
-        precisions = np.linalg.inv(np.where(both, covariance, np.eye(self.width))) * both
+        precision = np.linalg.inv(covariance)
+        precisions = np.tile(precision, (len(seen), 1, 1))
+        for rows, gaps in _by_gaps(seen):
+            # The precision of the cells that are seen is a Schur complement, so only the gaps take a solve.
+            for row, own, inverse in zip(
+                rows, gaps, np.linalg.inv(precision[gaps[..., None], gaps[:, None]]), strict=True
+            ):
+                precisions[row] -= precision[own].T @ (inverse @ precision[own])
+                precisions[row, own] = precisions[row, :, own] = 0
         slopes = (precisions @ np.nan_to_num(cells)[..., None])[..., 0]
         by_loading = (
             slopes[..., None] * (slopes @ estimate.loadings)[:, None] - precisions @ estimate.loadings
@@ -98,9 +99,8 @@ class Pearson(Correlations):
         if not self.has_gaps:
             misfit = self.count * np.vdot(precision, self._saturated.covariance)
             return self._saturated._replace(deviance=float(volume + misfit))
-        errors, spread = np.nan_to_num(self._cells - mean), np.zeros(self.width**2)
-        for rows in self._blocks:
-            gaps = np.nonzero(np.isnan(self._cells[rows]))[1].reshape(len(rows), -1)
+        errors, spread = np.where(np.isnan(self._cells), 0, self._cells - mean), np.zeros(self.width**2)
+        for rows, gaps in self._blocks:
             places = gaps[:, :, None] * self.width + gaps[:, None, :]
             covariances = np.linalg.inv(precision.take(places))
             pull = np.take_along_axis(errors[rows] @ precision, gaps, axis=1)
@@ -112,3 +112,14 @@ class Pearson(Correlations):
             scatter(errors) + spread.reshape(covariance.shape) / self.count,
             float(volume + dot_rows(errors @ precision, errors).sum()),
         )
+
+
+def _by_gaps(seen: Array) -> list[tuple[Array, Array]]:
+    """Blocks of rows with equally many gaps, and the columns of those."""
+    counts = (~seen).sum(axis=1)
+    return [
+        (block, np.nonzero(~seen[block])[1].reshape(-1, count))
+        for count in np.unique(counts[counts > 0])
+        for rows in [np.flatnonzero(counts == count)]
+        for block in np.array_split(rows, 1 + len(rows) * count**2 // BLOCK_CELLS)
+    ]
