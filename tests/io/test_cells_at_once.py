@@ -2,6 +2,7 @@
 
 import csv
 import io
+import sys
 
 import numpy as np
 import pandas as pd
@@ -57,3 +58,15 @@ def test_plain_text_gets_its_types_in_parquet(tmp_path):
     found = pd.read_parquet(path)
     assert list(map(str, found.dtypes)) == ["int64", "Int64", "float64", "int64"]
     assert found["long"][1] == 2**53 + 1 and found["gaps"].isna().tolist() == [False, True]
+
+
+@pytest.mark.parametrize("has_arrow", [True, False])
+def test_numbers_are_spelled_as_python_would_with_or_without_arrow(tmp_path, monkeypatch, has_arrow):
+    rng, powers = np.random.default_rng(0), 10.0 ** np.arange(-12, 24)
+    edges = [*powers, *np.nextafter(powers, 0), *np.nextafter(powers, np.inf), 0.0, -0.0, 5e-324, np.inf]
+    numbers = np.concatenate([edges, rng.normal(size=2000) * 10.0 ** rng.integers(-30, 30, 2000)])
+    frame = pd.DataFrame({"x": numbers, "y": np.nan})
+    if not has_arrow:
+        monkeypatch.setitem(sys.modules, "pyarrow", None)
+    write_frame(frame, tmp_path / "out.csv", header=False, index=False)
+    assert (tmp_path / "out.csv").read_text().splitlines() == [f"{x!r}," for x in numbers.tolist()]

@@ -159,10 +159,28 @@ def _speller(column: Column, own_decimal: str, decimal: str) -> Callable[[NDArra
 def _spelled_floats(run: NDArray[np.float64], decimal: str, bare_whole: bool) -> list[str]:
     """Each distinct one is spelled once, since that is most of the work. By its bits, so -0.0 stays."""
     places, distinct = pd.factorize(run.view(np.int64))
-    text = "\n".join(map(repr, distinct.view(np.float64).tolist())) + "\n"
-    text = text.replace(".0\n", "\n") if bare_whole else text
-    spelled = text.replace("nan", "").replace(".", decimal).splitlines()
-    return spelled if len(distinct) == len(run) else np.array(spelled, object)[places].tolist()
+    numbers = distinct.view(np.float64)
+    spelled = _shortest(numbers)
+    if bare_whole:
+        spelled[:] = [text.removesuffix(".0") for text in spelled]
+    if decimal != ".":
+        spelled[:] = [text.replace(".", decimal) for text in spelled]
+    spelled[np.isnan(numbers)] = ""
+    return list(spelled[places].tolist())
+
+
+def _shortest(numbers: NDArray[np.float64]) -> NDArray[np.object_]:
+    """The ``repr`` of each. Arrow, if it is installed, finds the same digits three times as quickly."""
+    try:
+        import pyarrow
+    except ImportError:
+        return np.array(list(map(repr, numbers.tolist())), object)
+    spelled = np.array(pyarrow.array(numbers).cast(pyarrow.string()), object)
+    # It has other habits for whole numbers, for exponents of one digit, and for when to use an exponent.
+    sizes = np.abs(np.nan_to_num(numbers))
+    unlike = (sizes == np.floor(sizes)) | (sizes >= 1e10) | ((sizes >= 1e-9) & (sizes < 1e-4))
+    spelled[unlike] = list(map(repr, numbers[unlike].tolist()))
+    return spelled
 
 
 def _has_time(cell: Any) -> bool:
