@@ -72,7 +72,7 @@ def _grown(cells: Array, tasks: Sequence[Task], rng: np.random.Generator) -> Arr
         # The nodes that go on are numbered afresh.
         numbers, kept = is_live.cumsum() - 1, is_live[nodes].nonzero()
         nodes, rows, outputs = numbers[nodes[kept]], rows[kept], outputs[kept]
-        targets, counts, means = (part[is_live.nonzero()] for part in (targets, counts, means))
+        targets, counts, means = targets[is_live], counts[is_live], means[is_live]
         drawn = rng.integers(SUBSETS, size=len(targets))
         inputs, columns = lines.take(rows + drawn[nodes], axis=0), subsets.take(drawn, axis=0)
         cuts = _random_cuts(inputs, nodes, len(targets), rng)

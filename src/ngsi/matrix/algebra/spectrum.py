@@ -27,7 +27,8 @@ class Gram:
         self._gram = gram = cells.T @ cells if self._is_tall else cells @ cells.T
         self._vectors, failed = None, True
         if len(gram) > SMALL_GRAM:
-            self._packed, *self._bands, self._factors, _ = dsytrd(gram.T, lower=1, lwork=32 * len(gram))
+            self._packed, main, side, self._factors, _ = dsytrd(gram.T, lower=1, lwork=32 * len(gram))
+            self._bands = main, side
             squares, failed = dsterf(*self._bands)
         if failed:
             squares, self._vectors = np.linalg.eigh(gram)

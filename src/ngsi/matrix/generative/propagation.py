@@ -99,7 +99,8 @@ class _Typed:
             shifts[pairs] = shift = (1 - pace) * shift + gain * (slope + curvature * centre)
             precisions[pairs] = precision = (1 - pace) * precision + gain * curvature
             constants[pairs] = (own - log_of_sites(centre, spread, shift, precision)).sum(axis=1)
-            found = Gaussians(*(_of_pairs(x, pairs)[None] for x in _moments(prior))).given(
+            before = [_of_pairs(x, pairs)[None] for x in _moments(prior)]
+            found = Gaussians(before[0], before[1], before[2]).given(
                 (shift @ self.loadings)[None], gram(precision, self.loadings)[None]
             )
             logs[pairs], means[pairs], roots[pairs] = (x[0] for x in _moments(found))
