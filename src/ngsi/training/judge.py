@@ -34,7 +34,7 @@ from ngsi.training.simulator.curves import (
 from ngsi.training.simulator.formulas import plainly_drawn
 from ngsi.training.simulator.groups import many_groups, minorities, taxa
 from ngsi.training.simulator.hard_cases import hard_case
-from ngsi.training.simulator.lookalikes import hidden_groups, lumpy_continuum
+from ngsi.training.simulator.lookalikes import hidden_groups, lumpy_continuum, parallel_groups
 from ngsi.training.simulator.parts import parts
 from ngsi.training.simulator.series import single_or_switching
 from ngsi.training.simulator.tables import (
@@ -72,6 +72,7 @@ PARTITIONED: Draws = {
     44: (many_groups, 0.1),
     47: (lumpy_continuum, 0.15),
     48: (hidden_groups, 0.15),
+    53: (parallel_groups, 0.12),
 }
 SEARCHED: Draws = {
     3: (any_table, 1),
@@ -92,6 +93,7 @@ SEARCHED: Draws = {
     49: (lumpy_continuum, 0.12),
     50: (hidden_groups, 0.05),
     52: (noisy_gradient, 0.03),
+    54: (parallel_groups, 0.1),
     60: (sparse_codes, 0.35),
     61: (faint_factors_or_groups, 0.12),
     62: (groups_both_ways, 0.08),

@@ -91,3 +91,24 @@ def _many_species(rng: Rng) -> Planted:
 
 def hidden_groups(rng: Rng) -> Planted:
     return one_of(rng, {_beside_far_rows: 3, _many_species: 1})(rng)
+
+
+def parallel_groups(rng: Rng) -> Planted:
+    """They lie side by side, across the one or two directions in which all their members vary most.
+
+    Now and then the space between them is filled, which leaves a flat slab.
+    """
+    rows, columns = whole(rng, 120, 800), whole(rng, 3, 16)
+    count, long = one_of(rng, {2: 4, 3: 4, 4: 1.5, 5: 0.5}), min(one_of(rng, {1: 3, 2: 1}), columns - 2)
+    labels = rng.choice(count, rows, p=rng.dirichlet(np.full(count, 12.0)))
+    gaps, is_filled = log_uniform(rng, 4, 9) * rng.uniform(0.9, 1.2, count), rng.random() < 0.2
+    hidden = (
+        rng.normal(size=(rows, columns)) if rng.random() < 0.7 else continua.variates(rng, (rows, columns))
+    )
+    hidden[:, :long] *= log_uniform(rng, 3, 16) * rng.uniform(0.5, 1, long)
+    hidden[:, -1] += rng.uniform(0, gaps[1:].sum(), rows) if is_filled else gaps.cumsum()[labels]
+    if not is_filled and columns > long + 1:
+        hidden[:, -2] += rng.choice([0, 0, 2.5]) * rng.normal(size=count)[labels]
+    values = hidden @ np.linalg.qr(rng.normal(size=(columns, columns)))[0]
+    planted = Planted(values, LOW_RANK) if is_filled else Planted(values, CLUSTERS, count, labels)
+    return recorded(rng, planted) if rng.random() < 0.25 else planted
