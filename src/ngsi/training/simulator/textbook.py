@@ -51,6 +51,14 @@ def unrelated(rng: Rng) -> Planted:
     return Planted(np.choose(kinds, margins), G)
 
 
+def scattered(rng: Rng) -> Planted:
+    """Wide noise in which nearly every cell is 0. Many clusters, each around one column, predict it well."""
+    shape = whole(rng, 200, 800), whole(rng, 20, 140)
+    values = continua.variates(rng, shape) if rng.random() < 0.4 else rng.normal(size=shape)
+    shares = log_uniform(rng, 0.012, 0.2) * rng.lognormal(0, rng.choice([0, 0, 0.5]), shape[1])
+    return Planted((np.abs(values) if rng.random() < 0.2 else values) * (rng.random(shape) < shares), G)
+
+
 def sparse_codes(rng: Rng) -> Planted:
     """Half of them share a factor of their log-scales. Either kind has tails of many weights, so that heavy
     ones alone do not pass for dependence."""
