@@ -45,10 +45,12 @@ def test_segments_of_a_cloud_are_called_unstable_and_a_saved_result_knows_it(tmp
     assert cluster_profile(loaded._record).lines[1][1].endswith("(unstable)")
 
 
-def test_a_search_makes_no_refits_until_they_are_asked_for(customers, monkeypatch):
+def test_a_search_makes_no_refits_until_they_are_asked_for(monkeypatch):
+    # The customers' groups lie on a square, and so are just as truly two binary features.
+    table = ngsi.simulate("MG+G", shape=(120, 6), size=4, noise=0.05)
     with monkeypatch.context() as patch:
         patch.delattr(stability, "Refitter")
-        found = ngsi.discover(customers, depth=1)
+        found = ngsi.discover(table, depth=1)
         assert found.to_dict()["sizes"] == {"row_clusters": 4}
     assert "4 clusters" in str(found) and "unstable" not in str(found)
     with pytest.warns(UserWarning, match="6 clusters of rows is weak"):
