@@ -22,7 +22,7 @@ from ngsi.training.matrix_examples import (
     planted_example,
     root_example,
 )
-from ngsi.training.simulator.curves import gradient, nearly_exact, noisy_gradient, straight
+from ngsi.training.simulator.curves import gradient, nearly_exact, noisy_gradient, seriated, straight
 from ngsi.training.simulator.formulas import plainly_drawn
 from ngsi.training.simulator.parts import parts
 from ngsi.training.simulator.tables import independent_rows
@@ -51,6 +51,7 @@ ROOTS: Draws = {
     40: (straight, 0.04),
     41: (parts, 0.07),
     51: (noisy_gradient, 0.03),
+    56: (seriated, 0.025),
 }
 JUDGED: Draws = {21: (independent_rows, 0.8), 22: (gradient, 0.07), 23: (straight, 0.06), 24: (parts, 0.07)}
 

@@ -183,6 +183,19 @@ def gradient(rng: Rng) -> Planted:
     return Planted(_with_gaps(rng, values), GRADIENT)
 
 
+def seriated(rng: Rng) -> Planted:
+    """With the columns listed by where they peak, as species and wavelengths are. They then form a chain."""
+    while True:
+        rows, columns = _shape(rng, 8, 90)
+        places = _positions(rng, rows)
+        signal = _unimodal(rng, places, columns)
+        signal = signal[:, places[signal.argmax(axis=0), 0].argsort()]
+        if is_curved(signal, level := log_uniform(rng, 0.1, 1) * signal.std(axis=0).mean()):
+            counts = _counted(rng, signal * log_uniform(rng, 5, 40))
+            values = counts if rng.random() < 0.25 else signal + level * rng.normal(size=signal.shape)
+            return Planted(values, GRADIENT)
+
+
 def noisy_gradient(rng: Rng) -> Planted:
     """It winds at an uneven speed through much noise, so that its slow stretches look like clusters."""
     while True:
