@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 from scipy.special import expit
@@ -20,6 +21,8 @@ from ngsi.training.simulator.planted import Planted, log_uniform, one_of, standa
 Rng = np.random.Generator
 Responses = Callable[[Rng, Array, int], Array]
 """From positions between 0 and 1, (rows, 1), to so many columns."""
+Given = ParamSpec("Given")
+Drawn = TypeVar("Drawn")
 
 GRADIENT = GradientRule().form
 MOST_CELLS = 16_000
@@ -120,6 +123,18 @@ def is_curved(signal: Array, noise: Array | float) -> bool:
     return bool(_bend(signal / noise) > LEAST_BEND and _squares(signal / noise)[1] > LEAST_VISIBLE * edge)
 
 
+def _until_curved(draw: Callable[Given, Drawn | None]) -> Callable[Given, Drawn]:
+    """Repeats a draw, which gives None if it turns out too straight or too faint."""
+
+    @wraps(draw)
+    def repeated(*given: Given.args, **named: Given.kwargs) -> Drawn:
+        while (drawn := draw(*given, **named)) is None:
+            pass
+        return drawn
+
+    return repeated
+
+
 def _with_gaps(rng: Rng, values: Array) -> Array:
     share = log_uniform(rng, 0.01, 0.15) * (rng.random() < 0.1)
     return np.where(rng.random(values.shape) < share, np.nan, values)
@@ -139,8 +154,8 @@ def _heights(rng: Rng, columns: int) -> Array:
     return np.asarray(np.exp(rng.normal(0, rng.uniform(0, 0.5), columns)) * ~idle)
 
 
+@_until_curved
 def _counts_along(rng: Rng, kind: Responses) -> Array | None:
-    """None if they turn out too faint."""
     rows, columns = _shape(rng, 10, 120)
     signal, heights = kind(rng, _positions(rng, rows), columns), _heights(rng, columns)
     if kind is _unimodal and rng.random() < 0.8:
@@ -159,6 +174,7 @@ def _counts_along(rng: Rng, kind: Responses) -> Array | None:
     return values if is_plain and np.mean(values.any(axis=1)) > 0.95 else None
 
 
+@_until_curved
 def _measurements_along(rng: Rng, kind: Responses, is_narrow: bool) -> Array | None:
     rows, columns = _shape(rng, *((2, 3) if is_narrow else (4, 90)))
     signal = kind(rng, _positions(rng, rows), columns) * _heights(rng, columns)
@@ -172,39 +188,40 @@ def _measurements_along(rng: Rng, kind: Responses, is_narrow: bool) -> Array | N
 
 def gradient(rng: Rng) -> Planted:
     kinds: dict[Responses, float] = {_unimodal: 30, _switches: 26, _arc: 29, _winding: 15}
-    kind, values = one_of(rng, kinds), None
+    kind = one_of(rng, kinds)
     is_counted = rng.random() < (0.65 if kind is _unimodal else 0.4 if kind is _switches else 0.12)
     is_narrow = kind is _arc and rng.random() < 0.5
-    while values is None:
-        values = _counts_along(rng, kind) if is_counted else _measurements_along(rng, kind, is_narrow)
+    values = _counts_along(rng, kind) if is_counted else _measurements_along(rng, kind, is_narrow)
     # Coarse margins would leave too little of a curve in a few columns.
     if not is_counted and values.shape[1] >= 15 and rng.random() < 0.35:
         return _recorded(rng, Planted(values, GRADIENT))
     return Planted(_with_gaps(rng, values), GRADIENT)
 
 
-def seriated(rng: Rng) -> Planted:
+@_until_curved
+def seriated(rng: Rng) -> Planted | None:
     """With the columns listed by where they peak, as species and wavelengths are. They then form a chain."""
-    while True:
-        rows, columns = _shape(rng, 8, 90)
-        places = _positions(rng, rows)
-        signal = _unimodal(rng, places, columns)
-        signal = signal[:, places[signal.argmax(axis=0), 0].argsort()]
-        if is_curved(signal, level := log_uniform(rng, 0.1, 1) * signal.std(axis=0).mean()):
-            counts = _counted(rng, signal * log_uniform(rng, 5, 40))
-            values = counts if rng.random() < 0.25 else signal + level * rng.normal(size=signal.shape)
-            return Planted(values, GRADIENT)
+    rows, columns = _shape(rng, 8, 90)
+    places = _positions(rng, rows)
+    signal = _unimodal(rng, places, columns)
+    signal = signal[:, places[signal.argmax(axis=0), 0].argsort()]
+    if not is_curved(signal, level := log_uniform(rng, 0.1, 1) * signal.std(axis=0).mean()):
+        return None
+    counts = _counted(rng, signal * log_uniform(rng, 5, 40))
+    values = counts if rng.random() < 0.25 else signal + level * rng.normal(size=signal.shape)
+    return Planted(values, GRADIENT)
 
 
-def noisy_gradient(rng: Rng) -> Planted:
+@_until_curved
+def noisy_gradient(rng: Rng) -> Planted | None:
     """It winds at an uneven speed through much noise, so that its slow stretches look like clusters."""
-    while True:
-        rows, columns = _shape(rng, 10, 60)
-        waves = np.arange(1, whole(rng, 4, 9) + 1)
-        basis = np.cos(np.pi * _positions(rng, rows) * waves) / waves ** rng.uniform(0.5, 1.3)
-        signal = basis @ rng.normal(size=(len(waves), columns))
-        if is_curved(signal, level := rng.uniform(0.6, 1.3) * signal.std(axis=0).mean()):
-            return Planted(signal + level * rng.normal(size=signal.shape), GRADIENT)
+    rows, columns = _shape(rng, 10, 60)
+    waves = np.arange(1, whole(rng, 4, 9) + 1)
+    basis = np.cos(np.pi * _positions(rng, rows) * waves) / waves ** rng.uniform(0.5, 1.3)
+    signal = basis @ rng.normal(size=(len(waves), columns))
+    if not is_curved(signal, level := rng.uniform(0.6, 1.3) * signal.std(axis=0).mean()):
+        return None
+    return Planted(signal + level * rng.normal(size=signal.shape), GRADIENT)
 
 
 def line_or_sheet(rng: Rng, shape: Shape) -> Planted:
