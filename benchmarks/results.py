@@ -37,6 +37,17 @@ BLOCK = re.compile(
 )
 QUOTE = re.compile(r'\[[^\]]*\](?P<target>\(docs/results\.md\S* "(?P<cell>[^"]+)"\))')
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+PARSER = (
+    "programs",
+    "search",
+    "training/parser*",
+    "training/devices.py",
+    "io/files/atomic.py",
+    "io/wording.py",
+    "errors.py",
+)
+SOURCES = dict.fromkeys(("parsing", "repairs"), PARSER)
+"""By page, all under src/ngsi that its commands can run. Any other page depends on the whole source."""
 
 
 class NotMeasured(Exception):
@@ -83,16 +94,17 @@ def cells(table: str) -> list[list[str]]:
     return [[cell.strip() for cell in line[1:-1].split("|")] for line in (header, *rows)]
 
 
-def is_current(root: Path, commit: str) -> bool:
-    """Whether the source is as it was at this commit. It is not if git knows no such commit."""
-    command = ["git", "diff", "--quiet", commit, "--", "src"]
+def is_current(root: Path, page: Path, commit: str) -> bool:
+    """Whether the page's source is as it was at this commit. It is not if git knows no such commit."""
+    paths = [f"src/ngsi/{path}" for path in SOURCES.get(page.stem, ())] or ["src"]
+    command = ["git", "diff", "--quiet", commit, "--", *paths]
     return subprocess.run(command, cwd=root, capture_output=True).returncode == 0
 
 
-def present_commit(root: Path) -> str:
+def present_commit(root: Path, page: Path) -> str:
     command = ["git", "rev-parse", "--short", "HEAD"]
     commit = subprocess.run(command, cwd=root, capture_output=True, text=True).stdout.strip()
-    return commit if is_current(root, "HEAD") else f"{commit}-edited"
+    return commit if is_current(root, page, "HEAD") else f"{commit}-edited"
 
 
 def measured(block: Block, root: Path, data: Path | None, jobs: int, processes: list) -> Block:
@@ -101,10 +113,10 @@ def measured(block: Block, root: Path, data: Path | None, jobs: int, processes: 
         raise NotMeasured("it measures time, so it needs --jobs 1")
     if data is None and any(word.startswith("DIR") for word in words):
         raise NotMeasured("it needs --data")
-    commit, out = present_commit(root), root / "out/results"
+    commit, out = present_commit(root, block.page), root / "out/results"
     out.mkdir(parents=True, exist_ok=True)
     # The searches of an edited source cannot be told from those of its next edit, so no later run gets them.
-    runs = out / f"{block.page.stem}-{commit}{'' if is_current(root, commit) else os.getpid()}.runs"
+    runs = out / f"{block.page.stem}-{commit}{os.getpid() if commit.endswith('-edited') else ''}.runs"
     places = {"DIR": data, "RUNS": runs}
     words = [re.sub("^(DIR|RUNS)", lambda found: str(places[found[0]]), word) for word in words]
     settings = {KEPT_IN: str(out / "peers"), **os.environ, **ONE_THREAD, "NGSI_QUIET": "1", "PYTHONUTF8": "1"}
@@ -143,7 +155,7 @@ def with_quotes_renewed(root: Path) -> str:
 
 def print_list(chosen: list[Block], root: Path) -> None:
     for block in chosen:
-        age = "current" if is_current(root, block.commit) else "older than the source"
+        age = "current" if is_current(root, block.page, block.commit) else "older than the source"
         print(
             f"{block.page.stem:9}{block.name:16}{block.minutes:>3} min {block.timed:6} {block.commit}, {age}"
         )
@@ -192,7 +204,8 @@ def main(arguments: list[str] | None = None, root: Path = ROOT) -> None:
         if unknown := [name for name, own in named.items() if not own]:
             parser.error(f"no block or page is named {', '.join(unknown)}; --list shows them")
         chosen = list(dict.fromkeys(block for own in named.values() for block in own))
-    chosen = [block for block in chosen if not (options.stale and is_current(root, block.commit))]
+    if options.stale:
+        chosen = [block for block in chosen if not is_current(root, block.page, block.commit)]
     if options.list:
         print_list(chosen, root)
     elif left := renew(chosen, root, options.data and options.data.resolve(), options.jobs):

@@ -22,6 +22,7 @@ if word != "silent":
 sys.exit(word == "fails")
 """
 QUOTE = '[{}](docs/results.md#top "Plain: Right")'
+PARSING = "docs/research/parsing.md"
 
 
 def block(name, argument, figure="old", commit="0000000", timed=""):
@@ -36,12 +37,13 @@ def page(*blocks):
 class Project:
     def __init__(self, root):
         self.root, self.page = root, root / "docs/results.md"
-        for path, text in {"fake.py": FAKE, "src/a.py": "", "docs/results.md": "", "README.md": ""}.items():
-            (root / path).parent.mkdir(exist_ok=True)
+        empty = ("src/a.py", "src/ngsi/training/parser_data.py", "docs/results.md", PARSING, "README.md")
+        for path, text in {"fake.py": FAKE, **dict.fromkeys(empty, "")}.items():
+            (root / path).parent.mkdir(parents=True, exist_ok=True)
             (root / path).write_text(text)
         for command in ("init", "add src", "-c user.name=a -c user.email=a@b commit --no-gpg-sign -m a"):
             subprocess.run(["git", *command.split()], cwd=root, check=True, capture_output=True)
-        self.commit = results.present_commit(root)
+        self.commit = results.present_commit(root, self.page)
 
     def run(self, *arguments):
         results.main(list(arguments), self.root)
@@ -89,6 +91,27 @@ def test_runs_are_shared_and_blocks_current_until_the_source_changes(project, ca
     assert block("b", "RUNS", "x", f"{project.commit}-edited", "timed ") in project.page.read_text()
     project.run("--list")
     assert capsys.readouterr().out.count("older than the source") == 2
+
+
+def test_a_page_on_programs_ages_only_with_the_source_that_it_runs(project, capsys):
+    (project.root / PARSING).write_text(page(block("a", "1", commit=project.commit)))
+    for edited, age in (("src/a.py", "current"), ("src/ngsi/training/parser_data.py", "older")):
+        (project.root / edited).write_text("edited = True")
+        project.run("--list")
+        assert f"{project.commit}, {age}" in capsys.readouterr().out
+
+
+def test_the_source_of_the_pages_on_programs_imports_no_other():
+    package = results.ROOT / "src/ngsi"
+    listed = {file for own in results.PARSER for file in package.glob(own)}
+    listed |= {file for folder in listed for file in folder.rglob("*.py")}
+    commands = ("parsing*.py", "repairs.py", "paper/figure6*.py")
+    files = [*listed, *(file for own in commands for file in (results.ROOT / "benchmarks").glob(own))]
+    text = "".join(results.read(file) for file in files if file.is_file())
+    imported = {
+        package.joinpath(*own.split(".")) for own in re.findall(r"(?:from|import) ngsi([\w.]*)", text)
+    }
+    assert imported and imported <= {file.with_suffix("") for file in listed}
 
 
 def test_an_unknown_name_is_refused(project, capsys):
