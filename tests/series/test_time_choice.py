@@ -173,3 +173,18 @@ def test_the_flag_may_be_repeated(shops, tmp_path, monkeypatch):
     written = pd.read_csv("ahead.csv", sep=";", decimal=",")
     assert written.iloc[0, :3].to_dict() == {"item": 7, "shop": "north", "date": "2024-01-13"}
     assert np.allclose(written.x, 10 * np.arange(6), atol=3)
+
+
+def test_a_column_that_numbers_the_weekdays_is_no_data():
+    assert timeline(measured({"date": DAYS, "day_of_week": (DAYS.day_of_week + 1) % 7 + 1})).spare == [1]
+    assert (
+        timeline(measured({"date": DAYS, "dow": np.random.default_rng(0).integers(7, size=60)})).spare == []
+    )
+
+
+def test_the_names_of_the_weekdays_are_not_modelled_unless_asked_for():
+    frame = measured({"date": DAYS, "weekday": DAYS.day_name()}).drop(columns="y")
+    assert list(ngsi.fit(frame, "G").types.index) == ["x"]
+    assert (
+        timeline(frame, categories=["weekday"]).spare == timeline(frame, covariates=["weekday"]).spare == []
+    )

@@ -17,7 +17,16 @@ from ngsi.io.wording import listed
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.model.time_evidence import agree, is_regular, neighbours_are_alike, turns
 from ngsi.model.time_keys import Key, as_dates, data_key, keys_of, named_key, unit_of, why_no_dates
-from ngsi.model.time_parts import WHOLE, clock_parts, date_parts, repeats_part, role_of, time_from
+from ngsi.model.time_parts import (
+    WHOLE,
+    clock_parts,
+    date_parts,
+    is_weekday,
+    names_weekday,
+    repeats_part,
+    role_of,
+    time_from,
+)
 from ngsi.model.timeline import Timeline, timeline_of
 from ngsi.options import Options
 
@@ -81,6 +90,10 @@ class _Chooser:
         """The reader takes some keys for data, such as a lone year or the numbers of shops."""
         self.named = [data_key(table, at) for at, name in self.data.items() if _names_time(name)]
         self.fields = {role: key for key in (*self.named, *self.keys) if (role := role_of(key.name))}
+        self.weekdays = [
+            *(key for key in self.keys if names_weekday(key.name) and str(key.name) not in taken),
+            *(data_key(table, at) for at, name in self.data.items() if names_weekday(name)),
+        ]
         self.dated = {key: time for key in (*self.keys, *self.named) if (time := as_dates(key))}
 
     def timeline(self) -> Timeline:
@@ -247,13 +260,16 @@ class _Chooser:
             yield _UNREAD.format(f"{day} with {month}", "there is no year. Add a column 'year'.")
 
     def _finished(self, line: Timeline) -> Timeline:
-        """Columns that repeat the year or the month of the dates are no data either."""
+        """Columns that repeat the year, the month or the weekday of the dates are no data either."""
         time = line.time
         assert time is not None
         spare = [
             key
             for role, key in self.fields.items()
             if key in self.named and key.positions[0] not in line.columns and repeats_part(time, role, key)
+        ]
+        spare += [
+            key for key in self.weekdays if key.positions[0] not in line.columns and is_weekday(time, key)
         ]
         notes = [f"Set aside {listed(key.name for key in spare)}, which the dates give."] * bool(spare)
         return replace(line, notes=[*line.notes, *notes], spare=[key.positions[0] for key in spare])

@@ -97,6 +97,18 @@ def repeats_part(time: Key, role: str, key: Key) -> bool:
     return part is not None and bool((part.astype(float) == _numbers(key))[time.cells.notna()].all())
 
 
+def names_weekday(name: Hashable) -> bool:
+    return re.fullmatch(r"(?i)week.?day|day.?of.?week|wday|dow", str(name)) is not None
+
+
+def is_weekday(time: Key, key: Key) -> bool:
+    """Whether it has one value for each day of the week, however those are numbered or spelled."""
+    if time.cells.dtype.kind != "M":
+        return False
+    pairs = pd.DataFrame({"day": time.cells.dt.day_of_week, "value": key.cells}).dropna().drop_duplicates()
+    return len(pairs) > 1 and pairs["day"].is_unique and pairs["value"].is_unique
+
+
 def _numbers(key: Key) -> pd.Series:
     if key.is_numeric:
         return key.cells.astype(float)
