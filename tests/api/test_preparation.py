@@ -33,6 +33,13 @@ def test_mixed_units_give_the_same_matrix_whatever_they_are():
     assert has_note(first, "different units")
 
 
+def test_a_few_columns_of_one_unit_get_a_note_if_their_weights_change():
+    from sklearn.datasets import load_iris
+
+    assert prepare(np.random.default_rng(0).normal(size=(300, 5))).notes == []
+    assert has_note(prepare(load_iris().data), "So few columns", 'scale="global"')
+
+
 def test_mixed_units_are_undone_without_flattening_the_loadings():
     data = low_rank((300, 60), size=1, noise=0.2)
     units = 10.0 ** np.random.default_rng(1).uniform(-3, 3, 60)

@@ -28,6 +28,12 @@ FEWEST_FOR_A_UNIT = 12
 """Fewer columns can look alike in any units, and a guess would let the units decide what is found."""
 MOST_FACTORS, SCOUTED_COLUMNS = 60, 1000
 BY_NOISE = "The columns appear to be in different units, so each was rescaled by its own noise level."
+TOO_FEW = (
+    "So few columns cannot show whether they share a unit, so each was rescaled by its own noise level. "
+    'If they do, and wider ones should count for more, pass scale="global" (--scale global).'
+)
+NOTICEABLE = 1.5
+"""Divisors within this ratio leave the columns with much the same weights as before."""
 BY_SPREAD = "Each column was rescaled to a standard deviation of 1."
 
 
@@ -44,8 +50,10 @@ def choose_scale(matrix: Dense, median: Array, steps: Array, mode: str) -> tuple
             # Exact data has no noise level to go by.
             if differ or (is_narrow and not noise.is_absent):
                 share = _shares(noise)
-                note = BY_NOISE if np.ptp(share) else BY_SPREAD
-                return centre, spread * (share * _root_mean_square(1 / share)), [note] * differ
+                divisors = spread * (share * _root_mean_square(1 / share))
+                if differ:
+                    return centre, divisors, [BY_NOISE if np.ptp(share) else BY_SPREAD]
+                return centre, divisors, [TOO_FEW] * bool(divisors.max() / NOTICEABLE > divisors.min())
     return centre, *_common_scale(spread, mode)
 
 
