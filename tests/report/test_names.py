@@ -37,11 +37,11 @@ def test_equivalent_forms_share_a_name(forms, expected):
         (
             "(CG+G)G+G",
             {"rank": 11},
-            "a linear dynamical system: 11 hidden signals drift smoothly down the rows",
+            "a linear dynamical system: 11 hidden signals drift down the rows",
         ),
-        ("(CG+G)G+G", {"rank": 1}, "1 hidden signal drifts smoothly"),
+        ("(CG+G)G+G", {"rank": 1}, "1 hidden signal drifts down the rows"),
         ("C(GG+G)+G", {"rank": 3}, "down the rows, beside each column's own drift"),
-        ("GC'+G", {}, "drift smoothly across the columns"),
+        ("GC'+G", {}, "drift across the columns"),
         ("MG+G", {}, "the rows fall into several clusters"),
         (
             "(MG+G)M'+G",

@@ -2,10 +2,15 @@
 
 import math
 
+import numpy as np
+import pandas as pd
+
 from ngsi.options import Options
 from ngsi.report import evidence
 from ngsi.report.page import python_call
+from ngsi.report.text import printable
 from ngsi.report.verdict import verdict
+from ngsi.report.view import View
 
 
 def test_the_verdict_claims_nothing_that_was_not_tested(planted):
@@ -66,3 +71,29 @@ def test_the_call_to_repeat_has_the_options_that_were_changed():
     assert python_call(Options(guider=None, log=True)) == "ngsi.discover(data, seed=0, guider=None, log=True)"
     given = Options(seed=2, structure="GM'+G", sizes={"column_clusters": 3})
     assert python_call(given) == """ngsi.fit(data, "GM'+G", seed=2, sizes={'column_clusters': 3})"""
+
+
+def test_a_chain_with_a_short_memory_is_called_jagged(planted):
+    result = planted("CG+G")
+    for kept, is_jagged in ((0.45, True), (0.97, False)):
+        result._record.summary.extras["row_persistence"] = np.array([kept])
+        summary = " ".join(str(result).split())
+        assert ("jagged: each step keeps only 45%" in summary) == is_jagged and "smooth" not in summary
+
+
+def test_answers_without_a_chance_are_not_listed(planted):
+    answers = [("MG+G", {"row_clusters": k}, p) for k, p in ((3, 0.9), (4, 0.005), (5, 0.002))]
+    listed = str(planted("MG+G", answers=answers)).partition("The likeliest answers")[2]
+    assert "4 clusters" in listed and "5 clusters" not in listed
+
+
+def test_shortened_names_keep_their_ends():
+    names = {printable(f"life_expectancy_{year}", 16) for year in (1970, 2018)}
+    assert names == {"life_expec…_1970", "life_expec…_2018"}
+
+
+def test_numbered_rows_are_shown_with_their_names(planted):
+    def named(data):
+        return pd.DataFrame(data).add_prefix("x").assign(kind="town", town=[f"Town {n}" for n in range(40)])
+
+    assert View(planted("MG+G", change=named)._record).rows.input_names(np.array([7])) == ["7 / Town 7"]

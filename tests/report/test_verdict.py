@@ -63,7 +63,7 @@ def test_a_better_score_that_was_not_picked_is_explained(planted, candidate):
     candidates = [candidate("G", lead=50), candidate("GG+G", "G"), candidate("MG+G", "G", lead=-4.0)]
     found = verdict(planted("GG+G", candidates=candidates, answers=[("GG+G", {}, 0.8)])._record)
     assert (
-        found.reasons[-1].startswith("MG+G predicts held-out data better")
+        found.reasons[-1].startswith("MG+G (clustering) predicts held-out data better")
         and "any shape" in found.reasons[-1]
     )
 

@@ -12,7 +12,7 @@ from ngsi.record.profile import typical_values
 from ngsi.record.record import Record
 from ngsi.record.stability import STABLE, own_stabilities
 from ngsi.report.text import printable
-from ngsi.report.view import spelled
+from ngsi.report.view import row_names, spelled
 
 MOST_CLUSTERS, MOST_MODELLED, MOST_ASIDE = 12, 20, 8
 MOST_ODD, EXAMINED_CELLS = 8, 2_000_000
@@ -37,6 +37,8 @@ def cluster_profile(record: Record) -> ShownTable | None:
     table, typical = record.table, typical[:MOST_CLUSTERS]
     words = [coded.position for coded in record.coding.words]
     aside = [at for at in typical if at in table.set_aside and at not in words and typical[at].notna().any()]
+    # A word that every row has tells no cluster from another.
+    aside = [at for at in aside if table.set_aside[at].astype(str).nunique() > 1]
     modelled = [*_most_telling(record, typical), *words[:MOST_MODELLED]]
     lines = [["rows", *(f"{np.sum(labels == cluster):,}" for cluster in typical.index)]]
     stabilities, remark = own_stabilities(record), ""
@@ -108,7 +110,7 @@ def _row_names(record: Record) -> pd.Index:
     """Where the labels only count the rows, or repeat, their unit and time say more."""
     labels, line = record.table.row_labels, record.timeline
     if line.time is None or (labels.is_unique and not isinstance(labels, pd.RangeIndex)):
-        return labels
+        return row_names(record)
     keys = [*(line.unit.sources if line.unit else ()), *line.time.sources]
     return pd.MultiIndex.from_arrays([key.cells if key.written is None else key.written for key in keys])
 

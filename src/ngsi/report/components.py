@@ -21,6 +21,7 @@ from ngsi.report.exhibits import ShownView, drawn
 from ngsi.report.factor_table import FactorTable, homes_of
 from ngsi.report.heatmaps import cluster_colour
 from ngsi.report.variance import component_shares
+from ngsi.report.verdict import percent, persistence
 from ngsi.report.view import Axis, Picture, View
 
 MOST_CLUSTERS, MOST_CARDS = 24, 8
@@ -143,11 +144,10 @@ def _trajectories(view: View, axis: Axis) -> Section | None:
     explanation = f"Neighbouring {axis.noun}s resemble each other, so their order carries information."
     if axis is view.columns or not view.record.timeline.is_given:
         explanation += " That may be time or position, but a table that was sorted by group looks the same."
-    persistence = view.summary.extras.get(f"{axis.noun}_persistence")
-    if persistence is not None and persistence.size:
+    if (kept := persistence(view.record, axis.noun)) is not None:
         explanation += (
-            f" From one {axis.noun} to the next, the median signal keeps {np.median(persistence):.1%} "
-            "of its value."
+            f" From one {axis.noun} to the next, the median drift keeps {percent(kept)} of its value. "
+            "Any noise comes on top of that."
         )
     return Section(f"Trajectories {direction}", explanation, plots.trajectories(view, axis))
 
@@ -199,7 +199,7 @@ def _main_factors(view: View) -> Section:
         card.lists = _ends(view.rows, scores[:, factor]) | card.lists
         cards.append(card)
     explanation = (
-        f"{counted(main, 'main factor')}, stronger than what shuffled columns give"
+        f"{counted(main, 'main factor')}, by parallel analysis or a later cliff in the eigenvalues"
         if main
         else "No factor is stronger than what shuffled columns give, so only the strongest is shown"
     )

@@ -92,7 +92,7 @@ def mark_lines(ruler: Ruler, axis: Axis, lines: Array, in_input_order: bool) -> 
     if len(lines) <= MOST_NAMED or in_input_order:
         every = len(lines) <= MOST_NAMED
         places = np.arange(0, len(lines), 1 if every else _round_step(len(lines)))
-        names = axis.names(lines[places], 16)
+        names = axis.names(lines[places], 20)
         crowded = ruler is ruler.axes.xaxis and len(names) * (max(map(len, names)) + 1) > 50
         ruler.set_ticks(places, names, rotation=90 if crowded else 0, fontsize=7.5 if len(names) > 12 else 9)
     else:

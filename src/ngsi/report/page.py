@@ -41,9 +41,7 @@ def report_html(record: Record, command: str | None = None) -> str:
         own_stabilities(record)
         maps = HeatMaps(view)
         units = (
-            "after the rescaling that the notes describe"
-            if view.has_one_unit
-            else "in standard deviations of each column"
+            "on one scale for all columns" if view.has_one_unit else "in standard deviations of each column"
         )
         data = maps.draw(maps.block.data, "Data", f"The table, {units}.")
         signal = maps.draw(

@@ -6,9 +6,14 @@ import math
 
 
 def printable(text: object, width: int | None = None) -> str:
-    """One line with no control characters, which could steer a terminal or break an SVG file."""
+    """One line with no control characters, which could steer a terminal or break an SVG file.
+
+    A long one loses its middle, since names such as ``income_1990`` often differ only at their end.
+    """
     line = "".join(char if char.isprintable() else " " for char in str(text))
-    return line if width is None or len(line) <= width else line[: width - 1] + "…"
+    if width is None or len(line) <= width:
+        return line
+    return f"{line[: width - width // 3 - 1]}…{line[len(line) - width // 3 :]}"
 
 
 def number(value: float, *, signed: bool = False) -> str:

@@ -26,8 +26,12 @@ FEWEST_LINES, PLAIN_CORRELATION = 30, 0.4
 """A table does not get to say that it has no structure if it has fewer rows, and fewer columns; or if a
 factor that gave every pair of columns this correlation would go unnoticed."""
 
+SHORT_MEMORY = 0.8
+"""A chain that keeps less of its value at each step has lost half of it in about three, and looks jagged."""
+
 WORTH_NAMING = 0.05
 """The probability from which a runner-up is named, and a family is told apart from its size."""
+WORTH_LISTING = 0.01
 
 
 class Wording(NamedTuple):
@@ -60,12 +64,25 @@ def _meaning(record: Record) -> str:
     if record.structure != G:
         sizes = record.sizes | ({"main_factors": main_factors(record)} if "rank" in record.sizes else {})
         words = meaning(record.structure, sizes)
-        return f"{words[0].upper()}{words[1:]}."
+        return f"{words[0].upper()}{words[1:]}.{_memory(record)}"
     if not record.complete:
         return "No structure yet: the search ended before it had confirmed any."
     if record.options.structure is None and _is_too_small(record):
         return "Nothing shows, but in so small a table, even a plain pattern could pass for chance."
     return f"No structure: {meaning(G)}."
+
+
+def persistence(record: Record, axis: str) -> float | None:
+    """The share of its value that the median chain along this axis keeps at each step."""
+    found = record.summary.extras.get(f"{axis}_persistence")
+    return None if found is None or not found.size else float(np.median(found))
+
+
+def _memory(record: Record) -> str:
+    kept = [own for axis in ("row", "column") if (own := persistence(record, axis)) is not None]
+    if not kept or max(kept) >= SHORT_MEMORY:
+        return ""
+    return f" The drift is jagged: each step keeps only {max(*kept, 0):.0%} of the last."
 
 
 def called(record: Record, structure: Structure) -> str:
@@ -99,16 +116,20 @@ def said(record: Record, answer: Answer) -> str:
 
 
 def answer_lines(record: Record) -> list[tuple[str, str]]:
-    """Each answer's probability and its words."""
+    """The probability and the words of the pick, its runner-up, and any other answer with a chance."""
     lines: list[tuple[str, str]] = []
     for answer in record.answers:
+        if len(lines) > 1 and answer.probability < WORTH_LISTING:
+            break
         words = said(record, answer)
         # The headline leads with the main factors, where an answer counts them all.
         if not lines and main_size_name(answer.structure) == "rank":
             rank, main = record.sizes.get("rank", 0), main_factors(record)
             words += f" ({main} main, {rank - main} weak)" * (0 < main < rank)
         words += ", seasons aside" * (bool(record.periods) and "seasons" not in words)
-        lines.append((percent(answer.probability), f"{words[0].upper()}{words[1:]}"))
+        words = f"{words[0].upper()}{words[1:]}"
+        if all(words != earlier for _, earlier in lines):
+            lines.append((percent(answer.probability), words))
     return lines
 
 
@@ -131,9 +152,8 @@ def verdict(record: Record, plus_minus: str = "\N{NO-BREAK SPACE}±\N{NO-BREAK S
         )
     if ahead := [other for other in record.ranked() if _is_ahead(other)]:
         tiles = ", since enough small groups follow any shape" * clusters_rows(ahead[0].structure)
-        reasons.append(
-            f"{ahead[0].structure} predicts held-out data better{tiles}, but is less likely to be real."
-        )
+        label = _label(record, ahead[0].structure)
+        reasons.append(f"{label} predicts held-out data better{tiles}, but is less likely to be real.")
     return Wording(record.verdict.level, reasons)
 
 
@@ -165,9 +185,13 @@ def _is_ahead(other: Candidate) -> bool:
     )
 
 
+def _label(record: Record, structure: Structure) -> str:
+    return f"{structure} ({called(record, structure)})"
+
+
 def _standing(record: Record, other: Candidate, plus_minus: str) -> str:
     """Where a structure stands against the pick."""
-    label = f"{other.structure} ({called(record, other.structure)})"
+    label = _label(record, other.structure)
     if abs(other.lead) < policy.SMALLEST_GAIN:
         return f"{label} does just as well"
     error = f"{plus_minus}{number(other.lead_stderr)}" if other.lead_stderr >= 0.0005 else ""

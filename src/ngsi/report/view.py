@@ -21,6 +21,7 @@ from ngsi.report.text import printable
 
 MOST_UNITS = 8
 """Of a panel, in one figure."""
+MOST_NAMED_ROWS = 100_000
 
 
 class Picture(NamedTuple):
@@ -66,7 +67,7 @@ class View:
         self.has_one_unit = has_one_unit(record)
         """Whether all cells and their signal share a unit. If not, each column is standardised."""
         self.rows = Axis(
-            "row", summary.rows, table.row_labels, prepared.rows, prepared.row_index, "row" in chains
+            "row", summary.rows, row_names(record), prepared.rows, prepared.row_index, "row" in chains
         )
         self.columns = Axis(
             "column",
@@ -119,6 +120,18 @@ class View:
             sums = (dense.T if axis is self.rows else dense) @ weights
         # As in the heat maps, a column's mean is no part of its signal.
         return np.asarray(sums if axis is self.rows else sums - sums.mean(axis=0))
+
+
+def row_names(record: Record) -> pd.Index:
+    """Labels that are bare numbers gain the first set-aside column of text that tells the rows apart."""
+    table, labels = record.table, record.modelled.row_labels
+    if labels.dtype.kind not in "iu" or len(labels) > MOST_NAMED_ROWS:
+        return labels
+    for position in sorted(table.set_aside.keys() - table.dropped_positions):
+        cells = table.set_aside[position]
+        if pd.api.types.is_string_dtype(cells) and cells.is_unique and not cells.hasnans:
+            return pd.MultiIndex.from_arrays([labels, cells])
+    return labels
 
 
 def leading_directions(values: Array, count: int) -> Array:

@@ -82,9 +82,9 @@ def assign_roles(
     if numeric_keys:
         is_series = all(at in data and names_period(every_name[at]) for at in keys)
         told = "each row's time" if is_series else "the rows apart, as in a panel"
+        why = "which" if numeric_keys == list(keys) else f"since {listed(labels[keys])}"
         roles.notes.append(
-            f"Set aside {listed(labels[numeric_keys])}, since {listed(labels[keys])} together tell {told}. "
-            f"If it is data, {remedy}."
+            f"Set aside {listed(labels[numeric_keys])}, {why} together tell {told}. If it is data, {remedy}."
         )
     if suspects:
         roles.notes.append(suspicion_note(labels[suspects]))

@@ -81,12 +81,12 @@ class ChainRule(CellRule):
         if trait.axis == "hidden":
             return "neighbouring hidden dimensions resemble each other"
         if not (factored or trait.nested):
-            return f"the values drift smoothly {direction}, so each {trait.axis} resembles the one before"
+            return f"the values drift {direction}, so each {trait.axis} resembles the one before"
         # Outside the product, as in C(GG+G)+G, the chain sums the noise of the steps too.
         own = (
             "" if trait.nested else f", beside each {'column' if trait.axis == 'row' else 'row'}'s own drift"
         )
-        return f"{several(rank, 'hidden signal')} drift{'s' * (rank == 1)} smoothly {direction}{own}"
+        return f"{several(rank, 'hidden signal')} drift{'s' * (rank == 1)} {direction}{own}"
 
 
 def _gaussian_within(values: Array, seen: Observations, form: Form) -> Gaussian:
