@@ -38,6 +38,8 @@ _CGROUP_FILES = {
     "": ("memory.max", "memory.current", ""),
     "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
 }
+_NEGLIGIBLE_BYTES = 4_000_000
+"""Any process has this much to spare, and asking would take a part of a small table's search."""
 
 
 def is_large(shape: tuple[int, ...]) -> bool:
@@ -113,8 +115,7 @@ def check_disk(needed: int, free: int, folder: str) -> None:
 
 def check_memory(needed: int, described: str) -> None:
     """Refuse work that needs more bytes than are free. `described` opens the message."""
-    free = available_memory()
-    if needed > free:
+    if needed > _NEGLIGIBLE_BYTES and needed > (free := available_memory()):
         raise InputError(
             f"{described} is too large: it needs about {_in_units(needed)} of memory, and "
             f"{_in_units(free)} is free. Use fewer rows or columns, or a larger machine"

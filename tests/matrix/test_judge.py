@@ -33,10 +33,10 @@ OVERLAPPING = ngsi.simulate("MG+G", shape=(90, 6), size=3, noise=1.2, seed=1)
 @pytest.fixture(scope="module")
 def searched():
     """The trials, and the table's statistics before and after the model path."""
-    with explored(GroupFinder(prepare(OVERLAPPING)), set()) as trials:
+    with explored(GroupFinder(prepare(OVERLAPPING)), set(), Judge()) as trials:
         trials.examine(finalists(trials.ranking))
         before = dict(trials.statistics)
-        trials.propose_partitions()
+        trials.with_partitions()
         return trials.all, before, trials.statistics
 
 

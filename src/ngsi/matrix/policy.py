@@ -88,6 +88,9 @@ LIKELY, POSSIBLE = 0.15, 0.02
 """Moves this probable are tried first; then, only if none of them helps, those that are merely possible.
 A rule that the guider does not know counts as likely."""
 
+BEYOND_THE_PATH = 0.9
+"""Groups of a narrow table's rows are fitted from this probability on, whatever the model path shows."""
+
 BEYOND_A_LOOK = 0.6
 """A rule that stands alone is fitted from this probability on, whatever a quick look at the rows shows."""
 

@@ -176,7 +176,7 @@ class Search:
 
     @classmethod
     def of(cls, example: Example, judge: Judge) -> Search:
-        measured = (False, True) if "partitions" in example["table"] else (False,)
+        measured = [False] * bool(example["before_the_path"]) + [True] * ("partitions" in example["table"])
         stages = [judge.case(judge_examples.ranking_of(example, with_path)) for with_path in measured]
         truth = example["structure"] and parse(example["structure"])
         leader = stages[0].ranking.pick().structure

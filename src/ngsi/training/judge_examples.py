@@ -50,21 +50,20 @@ def partition_example(draw: Callable[[np.random.Generator], Planted], rng: np.ra
 def search_example(
     judge: Judge, draw: Callable[[np.random.Generator], Planted], rng: np.random.Generator
 ) -> Example:
-    """The ``judge`` says only which chains are tried, and whether a partition calls for round clusters."""
+    """The ``judge`` says only which chains are tried, and which fits the model path calls for."""
     planted = draw(rng)
     prepared, order = as_searched(as_frame(rng, planted))
     finder, seed = GroupFinder(prepared), int(rng.integers(2**31))
-    with explored(finder, ORDERS["auto"] - judge.unordered(order), seed=seed, n_jobs=1) as trials:
+    with explored(finder, ORDERS["auto"] - judge.unordered(order), judge, seed=seed, n_jobs=1) as trials:
         trials.statistics |= order
         is_exhaustive = rng.random() < EXHAUSTIVE and prepared.values.shape[1] > 1
         for form in filter(root_rule, PRODUCTIONS):
             if is_exhaustive or form == planted.structure:
                 trials.tried(form)
         trials.examine(finalists(trials.ranking))
-        early = [str(structure) for structure in trials.all]
+        early = None if "partitions" in trials.statistics else [str(structure) for structure in trials.all]
         if trials.statistics["tests_groups"]:
-            trials.propose_partitions()
-            best = max(judge.path_qualities(trials.statistics), default=0)
+            best = judge.best_quality(trials.with_partitions())
             if best >= HOPEFUL and not any(structure in trials.all for structure in PLAIN_CLUSTERINGS):
                 trials.try_clusterings()
         final_sizes = {}

@@ -45,6 +45,9 @@ SURE, SURE_OF_GROUPS = 0.92, 0.96
 Round clusters need more, and for their number too, since only the path could give them shapes."""
 STAND_APART = 0.5
 """The adjusted Rand index that groups must be expected to reach."""
+SHOW_AT_ALL, PLAIN = 0.3, 0.7
+"""The best partition falls short of the first in about 1% of the narrow tables whose groups can be found.
+Gradients and blends reach the second hardly more often."""
 WORTH_A_FIT = 0.1
 """The probability of groups from which round clusters are scored, if the search passed them over."""
 PARTIAL_CREDIT = 0.2
@@ -144,6 +147,16 @@ class Judge:
             self._path = path, self.qualities(path, table_statistics) if path else []
         return self._path[1]
 
+    def best_quality(self, table_statistics: Diagnostics) -> float:
+        return max(self.path_qualities(table_statistics), default=0)
+
+    def rules_out_groups(self, table_statistics: Diagnostics) -> bool:
+        """Whether nothing on the model path calls for a fit of clusters or features."""
+        return self.best_quality(table_statistics) < SHOW_AT_ALL
+
+    def rules_out_a_continuum(self, table_statistics: Diagnostics) -> bool:
+        return self.best_quality(table_statistics) >= PLAIN
+
     def best_partitions(self, table_statistics: Diagnostics) -> dict[int, int]:
         """For each number of groups, which of those on the model path."""
         return best_by_count(table_statistics["partitions"], self.path_qualities(table_statistics))
@@ -204,8 +217,7 @@ class Judge:
             if asked
             else next(self._of_sizes(case)).tolist()
         )
-        best = max(self.path_qualities(table), default=0)
-        notes = (NO_GROUPS,) * (best < STAND_APART) + (TOO_MANY,) * (filled < asked)
+        notes = (NO_GROUPS,) * (self.best_quality(table) < STAND_APART) + (TOO_MANY,) * (filled < asked)
         for _, finding in sorted(zip(merits, own.findings, strict=True), key=lambda pair: -pair[0]):
             most = asked or (MOST_TILES if NO_GROUPS in notes else table["rows"])
             if asked <= (finding.size or 0) <= most and (verdict := forms.fitted(ranking, own, finding)):

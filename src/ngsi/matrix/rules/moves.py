@@ -90,6 +90,10 @@ def drifting_factors(structure: Structure) -> Structure | None:
     return LOW_RANK.replace((int(by_column(structure)),), head(structure))
 
 
+def without_refinement(structure: Structure) -> Structure:
+    return plain[1] if (plain := unrefined(structure)) else structure
+
+
 def row_source(structure: Structure) -> Structure:
     """The node that a row's variation comes from in the end: ``G``, a letter or an ``s(·)``."""
     while isinstance(structure, Product):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, evenly
 from ngsi.matrix.algebra.spectrum import noise_edge
 from ngsi.matrix.priors.base import Prior
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 MOST_PARTS = 16
 """Unless the user asks for more."""
+USUAL_PARTS = 5
+"""A fit's cost grows with the square of their number, and so does the probability that it must have."""
 CLEAR, ALIKE = 1.8, 0.5
 """A direction that is not so far above what noise reaches counts only if it has this share of the strength of
 one that is. Parts that are all faint are still alike, and rare counts give a few weak directions."""
@@ -33,7 +36,7 @@ MOST_STACKED, MOST_NAMED, MOST_LEADING, PUREST = 400, 30, 24, 5
 class PartsRule(RootRule):
     name, symbol, claims = "parts", "D", 2
     part, profiles_name, noun, least_size = "shares", "part_profiles", "part", 2
-    mixes_in_the_mean = True
+    mixes_in_the_mean, least_probability = True, 2.5 * policy.POSSIBLE
     common_names = (("parts", "parts", "DG+G"),)
 
     def size_name(self, axis: str) -> str:
@@ -42,8 +45,10 @@ class PartsRule(RootRule):
     def blank(self, size: int) -> Prior:
         return Dirichlet(np.full(size, CONCENTRATION))
 
-    def is_plausible(self, spectrum: Spectrum) -> bool:
-        return may_fill_a_simplex(*_leading_points(spectrum))
+    def is_plausible(self, spectrum: Spectrum, probability: float) -> bool:
+        points, weights = _leading_points(spectrum)
+        cost = ((points.shape[1] + 1) / USUAL_PARTS) ** 2
+        return probability >= cost * self.least_probability and may_fill_a_simplex(points, weights)
 
     def start(self, growing: Growing, spectrum: Spectrum, by_column: bool) -> tuple[Prior, Array]:
         size = growing.size_of(self)

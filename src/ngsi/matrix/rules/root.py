@@ -100,7 +100,7 @@ class RootRule(GroupRule):
         """Only ``start`` calls it, since nothing is nested. So a rule may override either."""
         raise NotImplementedError(f"The rule {self.name!r} must override start or find.")
 
-    def is_plausible(self, spectrum: Spectrum) -> bool:
+    def is_plausible(self, spectrum: Spectrum, probability: float) -> bool:
         """A quick look at what ``start`` would get. Where the guider is in doubt, only then is it fitted."""
         return True
 

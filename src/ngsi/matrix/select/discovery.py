@@ -109,7 +109,7 @@ def search(
     if chains and not isinstance(values, DENSE):
         chains = set()
         notes.append("Chains were not tried, because smoothing would make this sparse matrix dense.")
-    with explored(finder, chains, seed=seed, **options) as trials:
+    with explored(finder, chains, judge, seed=seed, **options) as trials:
         workers = trials.workers
         trials.statistics |= statistics
         try:
@@ -134,6 +134,7 @@ def search(
 def explored(
     finder: GroupFinder,
     chains: set[str],
+    judge: Judge,
     *,
     depth: int = 3,
     guider: str | os.PathLike[str] | MatrixGuider | None = "default",
@@ -164,13 +165,14 @@ def explored(
             ahead.start(finder.diagnostics)
 
         def grow(start: Trial | None = None) -> MatrixDomain:
-            domain = MatrixDomain(trials, guider, depth, beam, ordered)
+            domain = MatrixDomain(trials, guider, depth, beam, ordered, judge)
             ngsi.search.search(
                 domain,
                 [start or trials.pick()],
                 guider=None if guider is None else domain.guide,
                 should_stop=lambda: workers.out_of_time,
             )
+            trials.run([])
             return domain
 
         try:

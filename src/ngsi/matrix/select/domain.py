@@ -12,9 +12,11 @@ from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES
 from ngsi.matrix.fit.in_the_mean import first_spectrum
 from ngsi.matrix.grammar.structure import G, Leaf, Path, Structure, head
 from ngsi.matrix.guide.guider import Advice, MatrixGuider, advise
+from ngsi.matrix.judge.judge import Judge
 from ngsi.matrix.judge.ranking import ranked
 from ngsi.matrix.judge.trial import Trial
 from ngsi.matrix.models.factorisation import Factorisation
+from ngsi.matrix.rules.grouping import leaves_rows_whole
 from ngsi.matrix.rules.moves import Move, is_redundant, moves, open_leaves, unrefined
 from ngsi.matrix.rules.registry import PRODUCTIONS, by_column, has_factors, ordered_axes, root_rule
 from ngsi.matrix.select.tasks import Problem
@@ -52,10 +54,17 @@ def advice(
 
 class MatrixDomain(Domain[Trial, Move]):
     def __init__(
-        self, trials: Trials, guider: MatrixGuider | None, depth: int, beam: int | None, ordered: set[str]
+        self,
+        trials: Trials,
+        guider: MatrixGuider | None,
+        depth: int,
+        beam: int | None,
+        ordered: set[str],
+        judge: Judge | None = None,
     ) -> None:
+        """Where the guider is in doubt, a ``judge`` may spare a fit by what it sees on the model path."""
         self.trials, self.guider, self.depth, self.beam, self.ordered = trials, guider, depth, beam, ordered
-        self._picked = trials.pick()
+        self.judge, self._picked = judge, trials.pick()
         self._believed: set[Structure] = set()
         self._advice: dict[Task, dict[Path, Advice]] = {}
 
@@ -97,8 +106,9 @@ class MatrixDomain(Domain[Trial, Move]):
         if (rule := root_rule(form)) is None or not rule.least_probability <= chance < policy.BEYOND_A_LOOK:
             return chance >= PRODUCTIONS[form].least_probability
         with np.errstate(all="ignore"), suppress(*NUMERICAL_FAILURES):
-            return rule.is_plausible(first_spectrum(self.trials.engine, rule))
-        return True
+            if not rule.is_plausible(first_spectrum(self.trials.engine, rule), chance):
+                return False
+        return not (self.judge and self.judge.rules_out_a_continuum(self.trials.with_partitions()))
 
     def _probability(self, state: Trial, move: Move, known: dict[Path, Advice]) -> float:
         old, held_out = state.structure.at(move.path), self.trials.problem.folds.held_out
@@ -108,6 +118,8 @@ class MatrixDomain(Domain[Trial, Move]):
         if old == G:
             if is_redundant(move.result) or move.path not in known or self._lost_before(state, move):
                 return 0.0
+            if self._is_needless(state, move, known[move.path][move.node]):
+                return 0.0
             # A refinement keeps its parent's whole fit, so it costs next to nothing.
             is_cheap = _leads_on(move.node) and unrefined(move.result) is not None
             return max(known[move.path][move.node], policy.POSSIBLE * is_cheap)
@@ -116,6 +128,14 @@ class MatrixDomain(Domain[Trial, Move]):
         if not sheds or state.structure.depth < self._picked.structure.depth:
             return 0.0
         return policy.LIKELY * (not (all(held_out) and self._is_loose(state, move.path[0])))
+
+    def _is_needless(self, state: Trial, move: Move, chance: float) -> bool:
+        """Whether it would divide the rows of a narrow table, where the model path tells more for less."""
+        divides = leaves_rows_whole(state.structure) and not leaves_rows_whole(move.result)
+        is_narrow = not self.trials.problem.folds.held_out[1]
+        if not (self.judge and divides and is_narrow and policy.POSSIBLE <= chance < policy.BEYOND_THE_PATH):
+            return False
+        return self.judge.rules_out_groups(self.trials.with_partitions())
 
     def _is_loose(self, state: Trial, side: int) -> bool:
         model = self.trials.engine.fit(state.structure)
@@ -172,7 +192,7 @@ class MatrixDomain(Domain[Trial, Move]):
         if ahead := self.trials.workers.ahead:
             believed = [move.result for _, move in pairs if move.result in self._believed]
             ahead.expect(believed, self.trials.pick().structure)
-        self.trials.run(trials)
+        self.trials.run(trials, growing=True)
         return [trial if trial.usable else None for trial in trials]
 
     def improved(self, beam: Sequence[Trial], steps: Sequence[Step[Trial, Move]]) -> bool:

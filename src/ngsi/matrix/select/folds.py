@@ -49,7 +49,7 @@ class Folds:
         rng = np.random.default_rng([split, 2])
         scored = rows >= min(policy.NARROW, columns), columns >= min(policy.NARROW, rows + 1)
         units = rows * scored[0] + columns * scored[1]
-        parts = 4 if units > 100 else min(8, max(rows, columns))
+        parts = 4 if units > 100 else 5 if units > 24 else min(8, max(rows, columns))
         row_folds, column_folds = (
             _deal(count, parts, rng) if used else np.full(count, -1)
             for count, used in zip(block.shape, scored, strict=True)

@@ -25,8 +25,11 @@ def is_hopeless(ranking: Ranking, trial: Trial, others: Sequence[Trial]) -> bool
     return behind and simpler.structure.depth < trial.structure.depth
 
 
-def due(ranking: Ranking) -> list[Trial]:
-    """Those that lack folds of their own, or else those in a close call with the leader."""
+def due(ranking: Ranking, growing: bool = False) -> list[Trial]:
+    """Those that lack folds of their own, or else those in a close call with the leader.
+
+    While the search is ``growing``, a call between two expansions of one parent waits. Both at once may win.
+    """
     alive = [trial for trial in ranking.candidates.values() if not (trial.failure or trial.is_dropped)]
     if short := [trial for trial in alive if len(trial.scores) < ranking.table["folds"]]:
         return short
@@ -34,10 +37,16 @@ def due(ranking: Ranking) -> list[Trial]:
     for trial in alive:
         if len(trial.scores) < ranking.table["most_folds"] and _may_yet_be_sound(trial):
             found.append(trial)
+        elif growing and _are_siblings(trial, leader):
+            continue
         elif trial is not leader and not ranking.objection(trial) and _may_yet_win(ranking, trial, leader):
             scored = min(len(trial.scores), len(leader.scores))
             found += [own for own in (leader, trial) if len(own.scores) == scored]
     return list(dict.fromkeys(found))
+
+
+def _are_siblings(trial: Trial, other: Trial) -> bool:
+    return trial.parent is other.parent and trial.complexity == other.complexity and trial.level > 1
 
 
 def _may_yet_be_sound(trial: Trial) -> bool:

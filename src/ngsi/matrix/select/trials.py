@@ -20,7 +20,7 @@ from ngsi.matrix.judge.trial import Trial
 from ngsi.matrix.judge.verdict import CLUSTERINGS, PARTITIONS, Refit, Verdict
 from ngsi.matrix.outcome import Candidate, Diagnostics, diagnostic
 from ngsi.matrix.rules.grouping import PLAIN_CLUSTERINGS, ROW_CLUSTERS
-from ngsi.matrix.rules.moves import unrefined
+from ngsi.matrix.rules.moves import without_refinement
 from ngsi.matrix.rules.names import family
 from ngsi.matrix.rules.registry import has_sparse_codes
 from ngsi.matrix.select import racing
@@ -78,7 +78,7 @@ class Trials:
         self.examine(trials)
         while (verdict := judge(self.all.values(), self.ranking.table)).wants:
             if verdict.wants == PARTITIONS:
-                self.propose_partitions()
+                self.with_partitions()
             elif verdict.wants == CLUSTERINGS:
                 self.try_clusterings()
             else:
@@ -91,13 +91,12 @@ class Trials:
         """Where a size or scales are weighed, the whole block is fitted. The final fit goes on from it."""
         if self.finder is None or not (trials := list(trials)):
             return
-        if "cloud" not in self.statistics:
-            self.statistics |= self.finder.diagnostics()
-        folds, leader = self.problem.folds, _unrefined(self.pick().structure)
+        self.statistics |= self.finder.diagnostics()
+        folds, leader = self.problem.folds, without_refinement(self.pick().structure)
         for trial in trials:
             engine, rows = self.engine, folds.rows[folds.training_rows(0)]
             is_sized = self.ranking.is_finished(trial) and family(trial.structure) in (FACTORS, GROUPS)
-            if is_sized or (has_sparse_codes(leader) and _unrefined(trial.structure) == leader):
+            if is_sized or (has_sparse_codes(leader) and without_refinement(trial.structure) == leader):
                 engine = self.whole = self.whole or self.problem.whole_engine()
                 rows = folds.rows
             # The Judge can do without any diagnostic.
@@ -106,19 +105,23 @@ class Trials:
                 trial.diagnostics |= found
                 if labels is not None:
                     self.labels[trial.structure] = labels
+        if self.statistics.get("partitions"):
+            self._compare_with_partitions()
 
     @np.errstate(all="ignore")
-    def propose_partitions(self) -> None:
+    def with_partitions(self) -> Diagnostics:
+        """The table's statistics, once the model path has been measured."""
         assert self.finder is not None
-        self.statistics["partitions"] = []
-        with suppress(*NUMERICAL_FAILURES):
-            self.statistics["partitions"] = self.finder.partitions()
-            self._compare_with_partitions()
+        if "partitions" not in self.statistics:
+            self.statistics |= self.finder.diagnostics() | {"partitions": []}
+            with suppress(*NUMERICAL_FAILURES):
+                self.statistics["partitions"] = self.finder.partitions()
+                self._compare_with_partitions()
+        return self.statistics
 
     def try_clusterings(self) -> None:
         fresh = [self.tried(s) for s in PLAIN_CLUSTERINGS if s.depth <= max(self.statistics["depth"], 1)]
         self.examine(trial for trial in finalists(self.ranking) if trial in fresh)
-        self._compare_with_partitions()
 
     def _compare_with_partitions(self) -> None:
         assert self.finder is not None
@@ -154,13 +157,13 @@ class Trials:
             self.record(trial, score_with(engine, fold, known.structure, training))
         return trial
 
-    def run(self, trials: Sequence[Trial], drops: bool = True) -> None:
+    def run(self, trials: Sequence[Trial], drops: bool = True, growing: bool = False) -> None:
         """Score a fold at a time, until no more could tell. It ``drops`` those that fall far behind."""
         for trial in trials:
             self.all[trial.structure] = trial
         if trials:
             (self.progress or describe)("fitting " + ", ".join(str(trial.structure) for trial in trials))
-        while not self.workers.stopped and (due := racing.due(self.ranking)):
+        while not self.workers.stopped and (due := racing.due(self.ranking, growing)):
             self._score_next_fold(due)
             if drops:
                 running = [t for t in trials if t.usable and not t.is_dropped]
@@ -254,7 +257,3 @@ class Trials:
         lead = picked.gain_over(trial)
         found.lead, found.lead_stderr = lead.value, lead.stderr
         return found
-
-
-def _unrefined(structure: Structure) -> Structure:
-    return plain[1] if (plain := unrefined(structure)) else structure
