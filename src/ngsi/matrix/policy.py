@@ -88,6 +88,9 @@ LIKELY, POSSIBLE = 0.15, 0.02
 """Moves this probable are tried first; then, only if none of them helps, those that are merely possible.
 A rule that the guider does not know counts as likely."""
 
+TOO_SMALL_FOR_LONG_SHOTS = 100
+"""So few rows and columns cannot prove a second production that the guider finds unlikely."""
+
 BEYOND_THE_PATH = 0.9
 """Groups of a narrow table's rows are fitted from this probability on, whatever the model path shows."""
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from functools import cache
 
 _DEGREES = ["slightly", "mildly", "somewhat", "fairly", "moderately", "", "very", "strongly", "extremely"]
 _MIDDLES = ["neutral", "neither", "undecided"]
@@ -63,6 +64,14 @@ def is_closed_set(words: Collection[str]) -> bool:
 
 def in_scale_order(levels: list[str]) -> list[str] | None:
     """From the lowest, if all belong to one scale. Spaces and marks do not count, as in "stronglyagree"."""
+    for places in _places_on_scales():
+        if all(_letters(level) in places for level in levels):
+            return sorted(levels, key=lambda level: places[_letters(level)])
+    return None
+
+
+@cache
+def _places_on_scales() -> list[dict[str, int]]:
     scales = [scale.split(", ") for scale in _SCALES] + [
         [
             *(degree + low for degree in reversed(_DEGREES)),
@@ -73,11 +82,7 @@ def in_scale_order(levels: list[str]) -> list[str] | None:
         ]
         for low, high in _POLES
     ]
-    for scale in scales:
-        places = {_letters(word): place for place, word in enumerate(scale)}
-        if all(_letters(level) in places for level in levels):
-            return sorted(levels, key=lambda level: places[_letters(level)])
-    return None
+    return [{_letters(word): place for place, word in enumerate(scale)} for scale in scales]
 
 
 def _letters(text: str) -> str:

@@ -18,7 +18,7 @@ from ngsi.matrix.judge.trial import Trial
 from ngsi.matrix.models.factorisation import Factorisation
 from ngsi.matrix.rules.grouping import leaves_rows_whole
 from ngsi.matrix.rules.moves import Move, is_redundant, moves, open_leaves, unrefined
-from ngsi.matrix.rules.registry import PRODUCTIONS, by_column, has_factors, ordered_axes, root_rule
+from ngsi.matrix.rules.registry import LOW_RANK, PRODUCTIONS, by_column, has_factors, ordered_axes, root_rule
 from ngsi.matrix.select.tasks import Problem
 from ngsi.matrix.select.trials import Trials
 from ngsi.matrix.select.workers import Task
@@ -130,12 +130,15 @@ class MatrixDomain(Domain[Trial, Move]):
         return policy.LIKELY * (not (all(held_out) and self._is_loose(state, move.path[0])))
 
     def _is_needless(self, state: Trial, move: Move, chance: float) -> bool:
-        """Whether it would divide the rows of a narrow table, where the model path tells more for less."""
-        divides = leaves_rows_whole(state.structure) and not leaves_rows_whole(move.result)
-        is_narrow = not self.trials.problem.folds.held_out[1]
-        if not (self.judge and divides and is_narrow and policy.POSSIBLE <= chance < policy.BEYOND_THE_PATH):
+        """Whether it would divide rows among which the model path shows no groups.
+
+        In a wide table the path can miss faint ones, so there it spares only long shots inside the factors.
+        """
+        if not (self.judge and leaves_rows_whole(state.structure)) or leaves_rows_whole(move.result):
             return False
-        return self.judge.rules_out_groups(self.trials.with_partitions())
+        is_wide = self.trials.problem.folds.held_out[1]
+        sure = policy.LIKELY * (state.structure == LOW_RANK) if is_wide else policy.BEYOND_THE_PATH
+        return policy.POSSIBLE <= chance < sure and self.judge.rules_out_groups(self.trials.with_partitions())
 
     def _is_loose(self, state: Trial, side: int) -> bool:
         model = self.trials.engine.fit(state.structure)
@@ -176,7 +179,7 @@ class MatrixDomain(Domain[Trial, Move]):
                 o
                 for o in possible
                 if (o.probability or 0) >= PRODUCTIONS[head(o.move.node)].least_probability
-            ][:2]
+            ][: 2 * (sum(self.trials.problem.folds.block.shape) > policy.TOO_SMALL_FOR_LONG_SHOTS)]
         if self.beam is not None:
             return [likely, possible]
         # A runner-up waits until the pick's likely moves have failed, but not for its long shots.

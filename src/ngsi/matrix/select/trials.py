@@ -146,6 +146,8 @@ class Trials:
             assert self.finder is not None
             with np.errstate(all="ignore"):
                 start = self.finder.proposals[refit.partition].of_rows(problem.folds.rows)
+            # A score needs no group filled by force, and the check would cost more than the fit.
+            start = replace(start, must_fill=0)
         sizes = {**problem.sizes, "rank": refit.rank} if refit.rank else sizes
         held = None if sizes is None or sizes == problem.sizes else replace(problem, sizes=sizes)
         for index in range(max(self.folds, problem.folds.most)):
