@@ -246,8 +246,8 @@ def _repeated_search(
     settings["first_seed"] = options.seed
     found = searches(finder, seeds, options.n_jobs, progress, **settings)
     # A search that was cut short has no vote.
-    runs = {seed: own for seed, own in zip(seeds, found, strict=False) if own.complete}
-    findings = found[-1]
+    runs = {seed: own for seed, own in found.items() if own.complete}
+    *_, findings = found.values()
     if options.repeats == 1 or not runs:
         return findings, options.seed, []
     picks = [(seed, own.picked) for seed, own in runs.items()]

@@ -123,8 +123,9 @@ def test_codes_that_are_memberships_give_the_clusters_of_the_result_and_its_mode
 @pytest.mark.bench
 def test_a_worker_has_it_for_as_long_as_it_is_registered(ring, monkeypatch):
     def in_a_worker():
-        with in_parallel([delayed(ngsi.simulate)("RG+G", shape=(9, 4))], 1, pytest.fail) as answers:
-            return next(answers)
+        calls = [delayed(ngsi.simulate)("RG+G", shape=(9, 4))]
+        with in_parallel(calls, pytest.fail, 2, pytest.fail) as answers:
+            return next(answers)[1]
 
     # As with a notebook's classes, no worker can import these, so they travel whole.
     monkeypatch.delitem(sys.modules, __name__)

@@ -35,9 +35,8 @@ def searched():
     """The trials, and the table's statistics before and after the model path."""
     with explored(GroupFinder(prepare(OVERLAPPING)), set(), Judge()) as trials:
         trials.examine(finalists(trials.ranking))
-        before = dict(trials.statistics)
-        trials.with_partitions()
-        return trials.all, before, trials.statistics
+        after = trials.with_partitions()
+        return trials.all, {name: after[name] for name in after if name != "partitions"}, after
 
 
 @pytest.fixture(scope="module")

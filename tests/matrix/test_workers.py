@@ -139,22 +139,22 @@ def test_threads_and_pieces_leave_a_fit_as_it_is(monkeypatch):
     np.testing.assert_allclose(signal(1), whole, atol=1e-6)
 
 
+def repeated(count, n_jobs, progress=None):
+    return searches(GroupFinder(prepare(SMALL)), range(count), n_jobs, progress).values()
+
+
 @pytest.mark.bench
 def test_repeated_searches_spread_by_seed_and_an_interrupt_ends_them(monkeypatch):
-    alone = [outcome(found) for found in searches(GroupFinder(prepare(SMALL)), range(3), 1, None)]
+    alone = [outcome(found) for found in repeated(3, 1)]
     monkeypatch.setattr(workers, "WORTH_PROCESSES", 0)
-    assert [outcome(found) for found in searches(GroupFinder(prepare(SMALL)), range(3), 2, None)] == alone
+    assert [outcome(found) for found in repeated(3, 2)] == alone
 
     def interrupt(message):
         if message == "Search 3 of 4":
             assert fitting_processes()
             raise KeyboardInterrupt
 
-    assert [found.complete for found in searches(GroupFinder(prepare(SMALL)), range(4), 2, interrupt)] == [
-        True,
-        True,
-        False,
-    ]
+    assert [found.complete for found in repeated(4, 2, interrupt)] == [True, True, False]
     assert not fitting_processes()
 
 
@@ -163,10 +163,7 @@ def test_an_interrupt_between_searches_keeps_those_that_finished():
         if message == "Search 2 of 3":
             raise KeyboardInterrupt
 
-    assert [found.complete for found in searches(GroupFinder(prepare(SMALL)), range(3), 1, interrupt)] == [
-        True,
-        False,
-    ]
+    assert [found.complete for found in repeated(3, 1, interrupt)] == [True, False]
 
 
 @pytest.mark.bench

@@ -52,6 +52,7 @@ from ngsi.training.simulator.textbook import (
     scattered,
     sparse_codes,
     textbook,
+    tiny,
     unrelated,
 )
 from ngsi.training.streams import Draws, Example, Streams
@@ -99,6 +100,7 @@ SEARCHED: Draws = {
     60: (sparse_codes, 0.35),
     61: (faint_factors_or_groups, 0.12),
     62: (groups_both_ways, 0.08),
+    63: (tiny, 0.2),
 }
 ONE_HIDDEN_IN = 6
 """Formulas that claim more than any fit can show are far rarer in life than among random ones."""

@@ -26,7 +26,7 @@ from ngsi.training.simulator.curves import gradient, nearly_exact, noisy_gradien
 from ngsi.training.simulator.formulas import plainly_drawn
 from ngsi.training.simulator.parts import parts
 from ngsi.training.simulator.tables import independent_rows
-from ngsi.training.simulator.textbook import near_detection, textbook
+from ngsi.training.simulator.textbook import near_detection, sparse_codes, textbook
 from ngsi.training.streams import Draws, Example, Streams
 
 WIDTH = 192
@@ -40,8 +40,9 @@ PLANTED: Draws = {
     15: (parts, 0.04),
     27: (nearly_exact, 0.025),
     33: (plainly_drawn, 0.08),
-    34: (textbook, 0.06),
+    34: (textbook, 0.1),
     35: (near_detection, 0.03),
+    57: (sparse_codes, 0.03),
 }
 ROOTS: Draws = {
     36: (plainly_drawn, 0.25),

@@ -34,9 +34,11 @@ class Ranking:
         self.candidates, self.table, self.root = candidates, table, candidates[G]
 
     def objection(self, trial: Trial) -> str:
-        """Why it cannot be picked: it is degenerate in most folds."""
+        """Why it cannot be picked: it is degenerate in most folds, or in the fit that would be shown."""
         found = [why for why in degeneracies(trial) if why]
-        return found[0] if 2 * len(found) > len(trial.findings) else ""
+        return (
+            found[0] if 2 * len(found) > len(trial.findings) else str(trial.diagnostics.get("degeneracy", ""))
+        )
 
     def is_finished(self, trial: Trial) -> bool:
         return trial.usable and not trial.is_dropped and len(trial.scores) >= self.table["folds"]

@@ -83,6 +83,16 @@ def _regrouped_inward(structure: Structure) -> Structure | None:
     return None
 
 
+def regrouped_outward(structure: Structure) -> Structure | None:
+    """The reverse, which gives the groups inner noise."""
+    for upright, turned in ((structure, False), (structure.T, True)):
+        letter = row_source(upright)
+        if group_rule(letter) and upright == Product(letter, LOW_RANK):
+            outward = Product(Product(letter, G), G)
+            return outward.T if turned else outward
+    return None
+
+
 def drifting_factors(structure: Structure) -> Structure | None:
     """``(CG+G)G+G`` for ``CX+G``, if the structure has such a chain at its root."""
     if has_factors(structure) or not ((rule := rule_at(structure)) and rule.needs_order):

@@ -36,6 +36,8 @@ def examined(
     if parts := model.right.parts(model.loadings):
         found["column_groups"] = _described(engine.spectrum.points(True)[0], parts)
     parts = model.left.parts(model.codes)
+    if "features" in parts:
+        found["degeneracy"] = model.left.degeneracy()
     if not (clusters_rows(structure) and "memberships" in parts):
         return found | ({"row_groups": _described(finder.cloud(rows), parts)} if parts else {}), None
     own = parts["memberships"].argmax(axis=1)

@@ -30,7 +30,7 @@ from ngsi.matrix.observe.link import Link
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.observe.sample import sampled_cells
 from ngsi.matrix.outcome import Candidate, Diagnostics
-from ngsi.matrix.rules.moves import drifting_factors
+from ngsi.matrix.rules.moves import drifting_factors, regrouped_outward
 from ngsi.matrix.rules.registry import LOW_RANK, PRODUCTIONS, ordered_axes
 from ngsi.matrix.select.domain import MatrixDomain
 from ngsi.matrix.select.folds import Folds
@@ -208,6 +208,9 @@ def _leap(trials: Trials, depth: int) -> bool:
     is_narrow = not trials.problem.folds.held_out[1]
     if (drifting := drifting_factors(picked.structure)) and (picked.structure.depth > 1 or is_narrow):
         trials.tried(drifting)
+    # Groups whose effects are of low rank may be groups within factors, which grow from another root.
+    if outward := regrouped_outward(picked.structure):
+        trials.tried(outward)
     with np.errstate(all="ignore"), suppress(*NUMERICAL_FAILURES):
         for structure in [leap for start in engine.cold_starts for leap in start.beyond(picked.structure)]:
             if structure.depth <= depth and engine.starts_cold(structure):

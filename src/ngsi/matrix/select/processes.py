@@ -9,8 +9,8 @@ import os
 import threading
 import time
 import warnings
-from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing, contextmanager
 from itertools import chain
@@ -50,47 +50,69 @@ def _end_with(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _local_answers(calls: Sequence[Any], count: int, on_loss: Callable[[], None]) -> Generator[Any]:
+def _pool(count: int) -> Any:
     if count not in _pools:
         end_processes()
         _pools[count] = ProcessPoolExecutor(
             count, timeout=IDLE_SECONDS, initializer=_end_with, initargs=(os.getpid(),)
         )
-    futures, done = deque[Any](), 0
+    return _pools[count]
+
+
+def _local_answers(
+    calls: Sequence[Any], here: Callable[[int], Any], others: int, on_loss: Callable[[], None]
+) -> Generator[tuple[int, Any]]:
+    """This process takes its share, so that it does not stand idle while the ``others`` start."""
+    pool, feeders = _pool(others), ThreadPoolExecutor(others)
+
+    def send(function: Callable[..., Any], given: Any, named: Any) -> Any:
+        return pool.submit(function, *given, **named).result()
+
+    # A call waits in a feeder's queue, from which it can still be taken back, until a process is free.
+    pending = {at: feeders.submit(send, *call) for at, call in enumerate(calls)}
     try:
-        futures += (_pools[count].submit(function, *given, **named) for function, given, named in calls)
-        while futures:
-            yield futures[0].result()
-            # A future would keep its answer alive.
-            futures.popleft()
-            done += 1
-    except BrokenProcessPool:
-        end_processes()
-        on_loss()
-        yield from (function(*given, **named) for function, given, named in calls[done:])
+        while pending:
+            at = next((at for at in pending if pending[at].done()), None)
+            if at is None:
+                at = next((at for at in pending if at >= others and pending[at].cancel()), None)
+            if at is None:
+                wait(pending.values(), return_when=FIRST_COMPLETED)
+            elif (future := pending.pop(at)).cancelled():
+                yield at, here(at)
+            elif isinstance(future.exception(), BrokenProcessPool):
+                end_processes()
+                on_loss()
+                yield from ((own, here(own)) for own in (at, *pending))
+                return
+            else:
+                yield at, future.result()
     finally:
-        # Cancelling would race with the pool's own thread, so unwanted work ends with its processes.
-        if not all(future.done() for future in futures):
+        feeders.shutdown(wait=False, cancel_futures=True)
+        if not all(future.done() for future in pending.values()):
             end_processes()
 
 
 @contextmanager
 def in_parallel(
-    calls: Sequence[Any], n_jobs: int | None, on_loss: Callable[[], None]
-) -> Iterator[Iterator[Any]]:
-    """The answers in order. Calls that are still running when the block ends are cancelled."""
+    calls: Sequence[Any], here: Callable[[int], Any], n_jobs: int | None, on_loss: Callable[[], None]
+) -> Iterator[Iterator[tuple[int, Any]]]:
+    """Each call's index and answer, in any order. Those still running when the block ends are cancelled.
+
+    ``here`` gives the answer of an index in this process.
+    """
     calls = [(with_extensions(function), given, named) for function, given, named in calls]
+    count = effective_n_jobs(n_jobs)
     if uses_local_processes():
-        with closing(_local_answers(calls, effective_n_jobs(n_jobs), on_loss)) as answers:
+        with closing(_local_answers(calls, here, max(count - 1, 1), on_loss)) as answers:
             yield answers
         return
     if not get_active_backend()[0].supports_return_generator:
         # A few at a time, so that the caller can still stop early.
-        step = 4 * effective_n_jobs(n_jobs)
+        step = 4 * count
         batches = (Parallel(n_jobs=n_jobs)(calls[at : at + step]) for at in range(0, len(calls), step))
-        yield chain.from_iterable(batches)
+        yield enumerate(chain.from_iterable(batches))
         return
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=".*tasks.*(not used|cancelled)|Sending large graph")
         with closing(Parallel(n_jobs=n_jobs, return_as="generator", batch_size=1)(calls)) as answers:
-            yield answers
+            yield enumerate(answers)

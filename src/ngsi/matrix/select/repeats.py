@@ -27,14 +27,14 @@ def searches(
     *,
     first_seed: int = 0,
     **options: Any,
-) -> list[Findings]:
-    """The findings in order, up to the first that is incomplete.
+) -> dict[int, Findings]:
+    """The findings of each seed in order. If one is incomplete it comes last, and some seeds may have none.
 
     The ``first_seed`` gets the folds of a lone search.
     A short search has too few fits to share out, so whole searches go to this machine's processes.
     """
     sendable = uses_local_processes() and math.prod(finder.prepared.values.shape) <= SAMPLE_CELLS
-    found: list[Findings] = []
+    found: dict[int, Findings] = {}
     losses: list[str] = []
     started = time.perf_counter()
 
@@ -42,7 +42,7 @@ def searches(
         return {"seed": seed, "split": seed - first_seed, **options}
 
     def goes_on() -> bool:
-        return len(found) < len(seeds) and all(findings.complete for findings in found)
+        return len(found) < len(seeds) and all(findings.complete for findings in found.values())
 
     def spreading_pays() -> bool:
         left = len(seeds) - len(found)
@@ -55,24 +55,35 @@ def searches(
             progress(name)
         return stage(name) if name else nullcontext()
 
-    def keep(own: Findings) -> None:
+    def keep(seed: int, own: Findings) -> None:
+        found[seed] = own
         # Only the first run that made a pick can be the one that is fitted.
-        found.append(replace(own, engine=None) if own.picked in [x.picked for x in found] else own)
+        for later in sorted(x for x in found if found[x].picked == own.picked and found[x].complete)[1:]:
+            found[later] = replace(found[later], engine=None)
 
     try:
         while goes_on() and not (found and spreading_pays()):
             with announced():
-                keep(search(finder, n_jobs=n_jobs, progress=progress, **settings(seeds[len(found)])))
+                seed = seeds[len(found)]
+                keep(seed, search(finder, n_jobs=n_jobs, progress=progress, **settings(seed)))
         if goes_on():
-            calls = [delayed(search)(finder, n_jobs=1, **settings(seed)) for seed in seeds[len(found) :]]
-            with in_parallel(calls, n_jobs, lambda: losses.append(LOST_WORKER)) as answers:
+            rest = seeds[len(found) :]
+            calls = [delayed(search)(finder, n_jobs=1, **settings(seed)) for seed in rest]
+
+            def here(at: int) -> Findings:
+                return search(finder, n_jobs=1, **settings(rest[at]))
+
+            with in_parallel(calls, here, n_jobs, lambda: losses.append(LOST_WORKER)) as answers:
                 while goes_on():
                     with announced():
-                        keep(next(answers))
+                        at, own = next(answers)
+                        keep(rest[at], own)
     except KeyboardInterrupt:
         if not found:
             raise
-        found.append(replace(found[-1], complete=False))
-    if not found[-1].complete:
+        if goes_on():
+            found[min(set(seeds) - set(found))] = replace(found[seeds[0]], complete=False)
+    if not all(findings.complete for findings in found.values()):
         end_processes()
-    return [replace(findings, notes=[*findings.notes, *losses]) for findings in found]
+    order = sorted(found, key=lambda seed: (not found[seed].complete, seed))
+    return {seed: replace(found[seed], notes=[*found[seed].notes, *losses]) for seed in order}

@@ -19,7 +19,7 @@ from ngsi.matrix.judge.ranking import Ranking
 from ngsi.matrix.judge.trial import Trial
 from ngsi.matrix.judge.verdict import CLUSTERINGS, PARTITIONS, Refit, Verdict
 from ngsi.matrix.outcome import Candidate, Diagnostics, diagnostic
-from ngsi.matrix.rules.grouping import PLAIN_CLUSTERINGS, ROW_CLUSTERS
+from ngsi.matrix.rules.grouping import PLAIN_CLUSTERINGS, ROW_CLUSTERS, leaves_rows_whole
 from ngsi.matrix.rules.moves import without_refinement
 from ngsi.matrix.rules.names import family
 from ngsi.matrix.rules.registry import has_sparse_codes
@@ -88,7 +88,7 @@ class Trials:
 
     @np.errstate(all="ignore")
     def examine(self, trials: Iterable[Trial]) -> None:
-        """Where a size or scales are weighed, the whole block is fitted. The final fit goes on from it."""
+        """Where a size, groups or scales are weighed, the whole block is fitted, as the final fit needs."""
         if self.finder is None or not (trials := list(trials)):
             return
         self.statistics |= self.finder.diagnostics()
@@ -96,7 +96,8 @@ class Trials:
         for trial in trials:
             engine, rows = self.engine, folds.rows[folds.training_rows(0)]
             is_sized = self.ranking.is_finished(trial) and family(trial.structure) in (FACTORS, GROUPS)
-            if is_sized or (has_sparse_codes(leader) and without_refinement(trial.structure) == leader):
+            is_leading = without_refinement(trial.structure) == leader
+            if is_sized or (is_leading and (has_sparse_codes(leader) or not leaves_rows_whole(leader))):
                 engine = self.whole = self.whole or self.problem.whole_engine()
                 rows = folds.rows
             # The Judge can do without any diagnostic.

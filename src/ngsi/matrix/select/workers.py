@@ -31,7 +31,7 @@ WORTH_SENDING = 0.015
 
 def _run_there(
     function: Callable[..., Answer], problem: Problem, task: Task, known: Parts, *arguments: Any
-) -> tuple[Task, Answer, Parts, float]:
+) -> tuple[Answer, Parts, float]:
     """Fits travel with their tasks, so that no worker repeats what another has done."""
     started, (structure, index) = time.perf_counter(), task
     # A forked worker inherits a pool of threads that do not exist there.
@@ -42,7 +42,14 @@ def _run_there(
     made = {} if structure in known else engine.parts_of(structure)
     # Loky restarts a worker whose memory grows.
     engine.forget()
-    return task, answer, {key: made[key] for key in made if key not in known}, time.perf_counter() - started
+    return answer, {key: made[key] for key in made if key not in known}, time.perf_counter() - started
+
+
+def _run_here(
+    function: Callable[..., Answer], problem: Problem, task: Task, *arguments: Any
+) -> tuple[Answer, Parts, float]:
+    started = time.perf_counter()
+    return function(problem, *task, *arguments), {}, time.perf_counter() - started
 
 
 def local_cores(n_jobs: int | None) -> int:
@@ -90,9 +97,8 @@ class Workers:
             if batch := self._batch(tasks[done:], spare):
                 yield from self._spread(function, batch, arguments)
                 return
-            started = time.perf_counter()
-            answer = function(self.problem, *task, *arguments)
-            self._note(time.perf_counter() - started)
+            answer, _, seconds = _run_here(function, self.problem, task, *arguments)
+            self._note(seconds)
             yield task, answer
 
     def look_ahead(self) -> Lookahead | None:
@@ -130,11 +136,16 @@ class Workers:
         calls = [
             delayed(_run_there)(function, self._sent, task, self._known(*task), *arguments) for task in tasks
         ]
-        with in_parallel(calls, self.n_jobs, self._go_on_alone) as answers:
-            for done, (task, answer, made, seconds) in enumerate(answers, 1):
-                self.problem.engine(task[1])[0].adopt(made)
+
+        def here(at: int) -> tuple[Answer, Parts, float]:
+            with threads(1):
+                return _run_here(function, self.problem, tasks[at], *arguments)
+
+        with in_parallel(calls, here, self.n_jobs, self._go_on_alone) as answers:
+            for done, (at, (answer, made, seconds)) in enumerate(answers, 1):
+                self.problem.engine(tasks[at][1])[0].adopt(made)
                 self._note(seconds)
-                yield task, answer
+                yield tasks[at], answer
                 if done < len(tasks) and self.out_of_time:
                     return
 

@@ -21,6 +21,10 @@ def _noise(rng: Rng, shape: Shape) -> Planted:
     return Planted(rng.normal(size=shape), G)
 
 
+def _heavy_noise(rng: Rng, shape: Shape) -> Planted:
+    return Planted(rng.standard_t(rng.uniform(2.2, 3.5), shape), parse("s(G)"))
+
+
 def _of_a_formula(rng: Rng, shape: Shape) -> Planted:
     """The noise grows with the columns for each code, so that narrow and wide tables are as hard."""
     truth = parse(one_of(rng, {"GG+G": 5, "MG+G": 3, "BG+G": 5, "(CG+G)G+G": 3, "CG+G": 0.5}))
@@ -35,6 +39,13 @@ def textbook(rng: Rng) -> Planted:
     return one_of(rng, {_noise: 1, continua.factors: 1.5, groups.round_groups: 2, _of_a_formula: 5.5})(
         rng, shape
     )
+
+
+def tiny(rng: Rng) -> Planted:
+    """So few rows that chance alone seems to make groups."""
+    shape = whole(rng, 8, 40), whole(rng, 3, 40)
+    kind = one_of(rng, {_noise: 4, _heavy_noise: 1, continua.factors: 2.5, groups.round_groups: 2.5})
+    return kind(rng, shape)
 
 
 def unrelated(rng: Rng) -> Planted:
