@@ -20,18 +20,6 @@ from benchmarks import everyday, outliers
 from benchmarks.peers import kept
 from benchmarks.printing import DEVELOPED, print_table, row
 
-FACTOR_KINDS = (
-    "unequal_noise",
-    "battery",
-    "right_or_wrong",
-    "bunched_ratings",
-    "concentrations",
-    "mixed",
-    "count_factors",
-    "floored",
-    "multivariate_t",
-)
-
 
 def labelled_tables(folder):
     return {
@@ -57,10 +45,6 @@ def factors(options):
         right = homes.max(axis=1).sum() if homes.idxmax(axis=1).is_unique else 0
         rows.append([name + DEVELOPED, loadings.shape[1], f"{right} of {len(scales)}"])
         row(name, found.structure, found.sizes)
-    for kind in FACTOR_KINDS:
-        draws = [everyday.draw(getattr(everyday, kind), seed) for seed in seeds]
-        right = sum(ngsi.fit(own.frame, "GG+G").loadings().shape[1] == own.rank for own in draws)
-        row(kind, f"{right}/{len(draws)} with the planted number")
     print_table(["Table", "Main factors", "Columns on their own scale"], rows)
 
 

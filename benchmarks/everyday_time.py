@@ -166,35 +166,21 @@ def both_scores(found, frame, regimes):
 
 
 def lone_columns(seeds):
-    """How often noise or a walk is said to have what it has not, and a sound series fails the model check."""
-    for kind in ("noise", "walk"):
-        found = []
-        for seed in seeds if kind == "noise" else seeds[: len(seeds) // 3]:
-            rng = np.random.default_rng(seed)
-            rows = round(np.exp(rng.uniform(np.log(30), np.log(400))))
-            draws = (
-                rng.normal(size=rows),
-                rng.standard_t(4, rows),
-                rng.lognormal(size=rows),
-                rng.poisson(4, rows),
-            )
-            values = draws[seed % 4] if kind == "noise" else draws[seed % 2].cumsum()
-            dates = pd.date_range("1990", periods=rows, freq=rng.choice(["D", "MS", "QS"]))
-            result = ngsi.discover(pd.Series(values, dates if rng.random() < 0.7 else None), n_jobs=1)
-            words = str(result)
-            chain = kind == "noise" and str(result.structure) == "CG+G"
-            claims = "has a trend" in words, bool(result.periods), "regimes" in result.sizes, chain
-            found.append([*claims, np.nan if seed % 2 or kind == "noise" else "check: passed" not in words])
-        names = "trend", "season", "regimes", "chain"
-        counts = (f"{name} {count:.0f}" for name, count in zip(names, np.sum(found, axis=0), strict=False))
-        failed = np.transpose(found)[4]
-        row(
-            f"{len(found)} of {kind}",
-            *counts,
-            f"check fails {np.nansum(failed):.0f} of {np.isfinite(failed).sum()}",
+    """How often noise is not said to have a trend, a season, regimes or a chain."""
+    right = []
+    for seed in seeds:
+        rng = np.random.default_rng(seed)
+        rows = round(np.exp(rng.uniform(np.log(30), np.log(400))))
+        draws = rng.normal(size=rows), rng.standard_t(4, rows), rng.lognormal(size=rows), rng.poisson(4, rows)
+        dates = pd.date_range("1990", periods=rows, freq=rng.choice(["D", "MS", "QS"]))
+        found = ngsi.discover(pd.Series(draws[seed % 4], dates if rng.random() < 0.7 else None), n_jobs=1)
+        is_chain = str(found.structure) == "CG+G"
+        right.append(
+            not (is_chain or found.periods or "regimes" in found.sizes or "has a trend" in str(found))
         )
-        if kind == "noise":
-            yield "Neither: one column of noise", out_of(not any(own[:4]) for own in found), "", ""
+        if not right[-1]:
+            row("noise", seed, found.name, found.periods)
+    return "Neither: one column of noise", out_of(right), "", ""
 
 
 def occupancy(folder):
@@ -245,9 +231,7 @@ def main():
     parser.add_argument("--count", type=int, default=10, help="seeds for each kind")
     parser.add_argument("--only", nargs="*", metavar="KIND", default=[kind.__name__ for kind in EVERY_KIND])
     parser.add_argument("--data", type=Path)
-    parser.add_argument(
-        "--lone", type=int, default=0, metavar="N", help="N lone columns of noise, and some walks"
-    )
+    parser.add_argument("--lone", type=int, default=0, metavar="N", help="N lone columns of noise")
     parser.add_argument("--scale", action="store_true")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
@@ -257,7 +241,7 @@ def main():
     }
     rows = [suite(label, kinds, seeds) for label, kinds in chosen.items() if kinds]
     if options.lone:
-        rows += lone_columns(range(options.first_seed, options.first_seed + options.lone))
+        rows.append(lone_columns(range(options.first_seed, options.first_seed + options.lone)))
     if options.data:
         rows.append(occupancy(options.data))
     if rows:

@@ -44,8 +44,8 @@ def suite_rows(runner: Runner, models: list[str], depth: int) -> list[list[str]]
 
 
 def real_row(runner: Runner, source: str, depth: int) -> list[str]:
-    """The searches' commonest picks. Every method's are printed."""
-    found = {method: [run.structure for run in runner.runs(method, source, depth)] for method in METHODS}
+    """The searches' commonest picks."""
+    found = {method: [run.structure for run in runner.runs(method, source, depth)] for method in SEARCHES}
     row(f"{source} at depth {depth}", *map(tally, found.values()))
     return [f"{source}, depth {depth}", *(f"`{mode(found[method])}`" for method in SEARCHES)]
 

@@ -49,7 +49,7 @@ def test_table2_and_figure3_share_their_runs(capsys, tmp_path, monkeypatch):
 def test_table2_on_real_data(capsys, shared_data):
     table2.main(["--small", "--data", str(shared_data)])
     rows = printed_rows(capsys)
-    assert len(rows["motion capture at depth 1"]) == len(rows["image patches at depth 1"]) == 6
+    assert len(rows["motion capture at depth 1"]) == len(rows["image patches at depth 1"]) == 3
     assert len(rows["motion capture, depth 1"]) == len(rows["Data"]) == 3
 
 
