@@ -1,6 +1,6 @@
-"""The thresholds of preparing, fitting and measuring, each with its reason. Gains are in nats.
+"""Thresholds of preparing, fitting and measuring, each with its reason. Gains are in nats.
 
-Those that choose between candidates are the Judge's.
+Others stand in the modules that use them. Those that choose between candidates are the Judge's.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""What a rule of the grammar must say about itself. No code outside this package asks which it has."""
+"""What a rule of the grammar must say about itself. Other code asks it for these properties."""
 
 from __future__ import annotations
 
