@@ -96,8 +96,7 @@ def _fitted(engine: Engine, structure: Structure, start: Start) -> Shaped:
     )
     back = turn.T @ colour
     prior = replace(found, centres=found.centres @ back + mean, roots=back.T @ found.roots)
-    factors = replace(factors, left=prior, codes=prior.infer(factors.row_evidence()))
-    return Shaped(engine, factors.row_model(), factors)
+    return Shaped(engine, replace(factors, left=prior).row_model(), (factors, prior))
 
 
 def has_rank(structure: Structure) -> bool:
@@ -165,8 +164,19 @@ def _even_mixture(points: Array, noise: Array, start: Start) -> StudentMixture:
 
 
 class Shaped(BlockFit):
-    def __init__(self, engine: Engine, rows: RowModel, factors: Factorisation | None = None) -> None:
-        self.engine, self.rows, self.factors = engine, rows, factors
+    def __init__(
+        self, engine: Engine, rows: RowModel, beneath: tuple[Factorisation, Prior] | None = None
+    ) -> None:
+        """``beneath`` has the plain factors of a wide table, and the prior that their codes get."""
+        self.engine, self.rows, self._beneath = engine, rows, beneath
+
+    @cached_property
+    def factors(self) -> Factorisation | None:
+        """On request, since with gaps each row takes a solve for each component."""
+        if self._beneath is None:
+            return None
+        plain, prior = self._beneath
+        return replace(plain, left=prior, codes=prior.infer(plain.row_evidence()))
 
     def row_model(self) -> RowModel:
         return self.rows
