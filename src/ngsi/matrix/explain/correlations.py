@@ -13,6 +13,7 @@ import numpy as np
 from scipy.linalg import null_space, solve
 
 from ngsi.matrix.algebra.arrays import Array, dot_rows, evenly
+from ngsi.matrix.algebra.stacks import triangle
 from ngsi.matrix.explain.maximum import Estimate
 from ngsi.matrix.explain.rotation import rotated_changes
 
@@ -122,9 +123,11 @@ def _shared_influence(precision: Array, estimate: Estimate, gradients: Array) ->
 
 def _information(precisions: Array, loadings: Array) -> Array:
     """What a Gaussian row is expected to tell of the loadings and the noise."""
-    weighted, size = precisions @ loadings, loadings.size
-    own = np.einsum("mij,mab->iajb", precisions, loadings.T @ weighted, optimize=True)
-    own += np.einsum("mib,mja->iajb", weighted, weighted, optimize=True)
-    cross = np.einsum("mij,mja->iaj", precisions, weighted, optimize=True).reshape(size, -1)
-    noise = (precisions**2).sum(axis=0) / 2
+    (width, rank), size, (first, second, places) = loadings.shape, loadings.size, triangle(loadings.shape[1])
+    weighted = (precisions.reshape(-1, width) @ loadings).reshape(-1, width, rank)
+    flat, inner = weighted.reshape(-1, size), (loadings.T @ weighted)[:, first, second]
+    own = (inner.T @ precisions.reshape(len(inner), -1))[places].reshape(rank, rank, width, width)
+    own = own.transpose(2, 0, 3, 1) + (flat.T @ flat).reshape(width, rank, width, rank).swapaxes(1, 3)
+    cross = (weighted.transpose(1, 2, 0) @ precisions.swapaxes(0, 1)).T.reshape(size, -1)
+    noise = np.einsum("mij,mij->ij", precisions, precisions) / 2
     return np.block([[own.reshape(size, size), cross], [cross.T, noise]]) / len(precisions)

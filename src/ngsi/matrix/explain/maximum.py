@@ -31,6 +31,8 @@ class Estimate(NamedTuple):
     heywood: Array
     """The columns whose noise would be 0 or less, were it free."""
     converged: bool
+    deviance: float = np.nan
+    """Of the cells, where it was fitted to those."""
 
     @property
     def covariance(self) -> Array:

@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, dot_rows, scatter
+from ngsi.matrix.algebra.stacks import PIECE_CELLS, inverse_roots, masked_moments
 from ngsi.matrix.explain.correlations import Correlations
 from ngsi.matrix.explain.maximum import Estimate, likeliest, posterior_means
 
-MOST_ROUNDS, SETTLED = 200, 1e-3
-"""EM for the gaps stops when a round lowers chi-squared by less than this."""
-BLOCK_CELLS = 2_000_000
+MOST_ROUNDS, SETTLED, SETTLED_EACH = 200, 1e-3, 2e-5
+"""EM for the gaps stops when chi-squared has less than this left to fall, in all or for each covariance. The
+second leaves an estimate within a two-hundredth of its standard error."""
 
 
 class Moments(NamedTuple):
@@ -30,11 +31,12 @@ class Pearson(Correlations):
         super().__init__(cells)
         seen = ~np.isnan(cells)
         self._centre = cells.mean(axis=0, where=seen)
-        self._cells = cells - self._centre
+        self._cells = np.subtract(cells, self._centre, order="C")
         covariance = scatter(np.where(seen, self._cells, 0) if self.has_gaps else cells)
         self._scale = np.sqrt(np.diag(covariance) / seen.mean(axis=0))
         self._cells /= self._scale
-        self._blocks = _by_gaps(seen)
+        self._seen, self._blocks = seen, _by_gaps(seen)
+        np.putmask(self._cells, ~seen, 0)
         self._saturated = Moments(
             np.zeros(self.width), covariance / np.outer(self._scale, self._scale), np.inf
         )
@@ -52,45 +54,40 @@ class Pearson(Correlations):
             estimates.append(likeliest(covariance, size, start=estimates.pop() if estimates else None))
             return estimates[0].covariance
 
-        self._settled(self._saturated, fit)
-        return estimates[0]
+        deviance = self._settled(self._saturated, fit).deviance
+        return estimates[0]._replace(deviance=deviance)
 
     def scores(self, estimate: Estimate, cells: Array) -> Array:
         centred = (cells - self._centre) / self._scale - self._saturated.mean
         return posterior_means(centred, estimate.loadings, estimate.noise)
 
     def _gradients(self, estimate: Estimate) -> tuple[Array, Array]:
-        cells, covariance = self._cells[self.some_rows] - self._saturated.mean, estimate.covariance
-        seen = ~np.isnan(cells if self.has_gaps else cells[:1])
-        precision = np.linalg.inv(covariance)
-        precisions = np.tile(precision, (len(seen), 1, 1))
-        for rows, gaps in _by_gaps(seen):
-            # The precision of the cells that are seen is a Schur complement, so only the gaps take a solve.
-            for row, own, inverse in zip(
-                rows, gaps, np.linalg.inv(precision[gaps[..., None], gaps[:, None]]), strict=True
-            ):
-                precisions[row] -= precision[own].T @ (inverse @ precision[own])
-                precisions[row, own] = precisions[row, :, own] = 0
-        slopes = (precisions @ np.nan_to_num(cells)[..., None])[..., 0]
-        by_loading = (
-            slopes[..., None] * (slopes @ estimate.loadings)[:, None] - precisions @ estimate.loadings
-        )
+        cells, loadings = self._cells[self.some_rows] - self._saturated.mean, estimate.loadings
+        weights = self._seen[self.some_rows if self.has_gaps else slice(1)] / estimate.noise
+        # The precision of the cells that are seen, by Woodbury's identity.
+        roots = inverse_roots(masked_moments(weights, loadings) + np.eye(loadings.shape[1]))[0]
+        shared = roots @ loadings.T * weights[:, None]
+        precisions = -shared.mT @ shared
+        np.einsum("mii->mi", precisions)[...] += weights
+        slopes = weights * cells - dot_rows(shared.mT, dot_rows(shared, cells[:, None])[:, None])
+        by_loading = slopes[..., None] * (slopes @ loadings)[:, None] - shared.mT @ roots
         by_noise = (slopes**2 - np.diagonal(precisions, axis1=1, axis2=2)) / 2
         return precisions, np.hstack([by_loading.reshape(len(cells), -1), by_noise])
 
     def _statistics(self, estimate: Estimate) -> tuple[float, float]:
-        fitted = self._settled(self._saturated, lambda _: estimate.covariance).deviance
-        independent = float((~np.isnan(self._cells)).sum())
+        fitted, independent = estimate.deviance, float(self._seen.sum())
         return max(fitted - self._saturated.deviance, 0.0), independent - self._saturated.deviance
 
     def _settled(self, moments: Moments, fit: Callable[[Array], Array]) -> Moments:
         """EM over the gaps, for the model that ``fit`` makes of a complete table's covariance."""
-        before = np.inf
+        before, last, settled = np.inf, np.inf, max(SETTLED, SETTLED_EACH * self.width**2 / 2)
         for _ in range(MOST_ROUNDS if self.has_gaps else 1):
             moments = self._expected(moments.mean, fit(moments.covariance))
-            if before - moments.deviance < SETTLED:
+            fall = before - moments.deviance
+            # Where the falls shrink quickly, those to come are a geometric series (Aitken).
+            if (fall**2 / (last - fall) if 0 < 2 * fall < last < np.inf else fall) < settled:
                 break
-            before = moments.deviance
+            before, last = moments.deviance, fall
         return moments
 
     def _expected(self, mean: Array, covariance: Array) -> Moments:
@@ -99,18 +96,21 @@ class Pearson(Correlations):
         if not self.has_gaps:
             misfit = self.count * np.vdot(precision, self._saturated.covariance)
             return self._saturated._replace(deviance=float(volume + misfit))
-        errors, spread = np.where(np.isnan(self._cells), 0, self._cells - mean), np.zeros(self.width**2)
+        errors, spread = self._cells - mean, np.zeros(self.width**2)
+        errors *= self._seen
+        pulls = errors @ precision
         for rows, gaps in self._blocks:
-            places = gaps[:, :, None] * self.width + gaps[:, None, :]
-            covariances = np.linalg.inv(precision.take(places))
-            pull = np.take_along_axis(errors[rows] @ precision, gaps, axis=1)
-            errors[rows[:, None], gaps] = -(covariances @ pull[..., None])[..., 0]
+            places, cells = gaps[:, :, None] * self.width + gaps[:, None], rows[:, None] * self.width + gaps
+            roots, volumes = inverse_roots(precision.take(places))
+            covariances = roots.mT.copy() @ roots
+            errors.put(cells, -dot_rows(covariances, pulls.take(cells)[:, None]))
             spread += np.bincount(places.ravel(), covariances.ravel(), len(spread))
-            volume -= np.linalg.slogdet(covariances)[1].sum()
+            volume += volumes.sum()
+        step, squares = errors.mean(axis=0), errors.T @ errors
         return Moments(
-            mean + errors.mean(axis=0),
-            scatter(errors) + spread.reshape(covariance.shape) / self.count,
-            float(volume + dot_rows(errors @ precision, errors).sum()),
+            mean + step,
+            (squares + spread.reshape(squares.shape)) / self.count - np.outer(step, step),
+            float(volume + np.vdot(precision, squares)),
         )
 
 
@@ -121,5 +121,5 @@ def _by_gaps(seen: Array) -> list[tuple[Array, Array]]:
         (block, np.nonzero(~seen[block])[1].reshape(-1, count))
         for count in np.unique(counts[counts > 0])
         for rows in [np.flatnonzero(counts == count)]
-        for block in np.array_split(rows, 1 + len(rows) * count**2 // BLOCK_CELLS)
+        for block in np.array_split(rows, 1 + len(rows) * count**2 // PIECE_CELLS)
     ]

@@ -13,7 +13,8 @@ from ngsi.matrix.algebra.arrays import Array, dot_rows
 from ngsi.matrix.algebra.lazy import row_blocks
 
 ROTATIONS = ("oblimin", "varimax")
-MOST_STEPS, TOLERANCE = 500, 1e-6
+MOST_STEPS, TOLERANCE, ROUGH = 500, 1e-6, 1e-3
+"""The last is enough for a varimax that only starts another rotation."""
 RANDOM_STARTS, MOST_RESTARTED = 4, 10
 STEP = 1e-6
 SUFFICIENT = 1e-4
@@ -26,7 +27,7 @@ def rotated(loadings: Array, rotation: str | None) -> tuple[Array, Array]:
     lengths = np.linalg.norm(loadings, axis=1, keepdims=True) + 1e-12
     pattern, correlations = loadings / lengths, np.eye(size)
     if rotation is not None and size > 1:
-        pattern = _varimax(pattern)
+        pattern = _varimax(pattern, TOLERANCE / 100 if rotation == "varimax" else ROUGH)
     if rotation == "oblimin" and size > 1:
         rng = np.random.default_rng(0)
         turns = [
@@ -81,7 +82,7 @@ def _conditions(loadings: Array, turn: Array, rotation: str | None) -> Array:
     return np.where(np.eye(turn.shape[-1]), np.linalg.pinv(precision), pull @ precision)
 
 
-def _varimax(loadings: Array) -> Array:
+def _varimax(loadings: Array, tolerance: float) -> Array:
     turn = np.eye(loadings.shape[1])
     for _ in range(MOST_STEPS):
         turned = loadings @ turn
@@ -89,7 +90,7 @@ def _varimax(loadings: Array) -> Array:
         # Held back by the turn so far, since between two like factors a full step swings to and fro.
         left, _, right = np.linalg.svd(pull + turn * np.linalg.norm(pull, 2))
         turn, before = left @ right, turn
-        if np.abs(turn - before).max() < TOLERANCE / 100:
+        if np.abs(turn - before).max() < tolerance:
             break
     return loadings @ turn
 
