@@ -13,6 +13,7 @@ from scipy.special import log_ndtr
 
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, evenly
+from ngsi.matrix.algebra.spectrum import Gram
 from ngsi.matrix.fit.engine import Engine
 from ngsi.matrix.fit.shaped import Start, fit_shaped
 from ngsi.matrix.generative.reference import Reference
@@ -102,9 +103,16 @@ def _central(scores: Array, rounding: Array, rank: int) -> Array:
     cells = np.nan_to_num(scores - np.nanmedian(np.where(np.isnan(scores).all(axis=0), 0, scores), axis=0))
     cells /= np.sqrt(np.abs(cells).mean(axis=0) ** 2 + rounding) + 1e-12
     size = min(min(rank, MOST_FACTORS) + SPARE_DIMENSIONS, len(cells) // 4)
-    left = np.linalg.svd(cells - cells.mean(axis=0), full_matrices=False)[0][:, :size]
+    squares = (gram := Gram(cells - cells.mean(axis=0))).squares[:size]
+    left = gram.sides(np.sqrt(np.maximum(squares[squares >= 1e-12 * squares[0]], 1e-100)))[0]
     left = left - np.median(left, axis=0)
-    along = np.column_stack([left, left @ left[evenly(len(left), DIRECTIONS)].T])
-    along = np.abs(along - np.median(along, axis=0))
-    outlying = (along / (np.median(along, axis=0) + 0.1 * along.mean(axis=0) + 1e-12)).max(axis=1)
+    along = np.vstack([left.T, left[evenly(len(left), DIRECTIONS)] @ left.T])
+    along = np.abs(along - _medians(along))
+    outlying = (along / (_medians(along) + 0.1 * along.mean(axis=1, keepdims=True) + 1e-12)).max(axis=0)
     return outlying <= np.quantile(outlying, CENTRAL)
+
+
+def _medians(lines: Array) -> Array:
+    """NumPy sorts several times as quickly as it finds a median."""
+    count = lines.shape[1]
+    return np.asarray(np.sort(lines)[:, (count - 1) // 2 : count // 2 + 1].mean(axis=1, keepdims=True))

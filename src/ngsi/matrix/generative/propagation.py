@@ -10,6 +10,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from ngsi.matrix.algebra.arrays import LOG_2PI, Array, dot_rows
 from ngsi.matrix.algebra.gaussians import Gaussians
@@ -48,7 +49,7 @@ def propagate(
     known = seen & plain
     known = known[: 1 if (known == known[0]).all() else None]
     errors, scales = np.where(known, values - levels, 0), prior.noise_scales[..., None]
-    patterns, places = _distinct(known) if prior.is_shared else (known, slice(None))
+    patterns, places = distinct_patterns(known) if prior.is_shared else (known, slice(None))
     shifts = errors * (precisions := known / (observation.noise * scales))
     precision = gram(patterns / observation.noise, loadings) / scales[..., None]
     volumes = patterns @ (np.log(observation.noise) + LOG_2PI) + patterns.sum(axis=1) * np.log(scales[..., 0])
@@ -129,14 +130,18 @@ class _Typed:
         return np.where(gaps, 0, found) if gaps.any() else found
 
 
-def _distinct(known: Array) -> tuple[Array, Array | slice]:
+def distinct_patterns(known: Array) -> tuple[Array, Array | slice]:
     """The patterns of gaps, and each row's. Rows that have the same one share most of their algebra."""
     if len(known) < FEW_ROWS:
         return known, slice(None)
     packed = np.ascontiguousarray(np.packbits(known, axis=1))
     words = np.pad(packed, ((0, 0), (0, -packed.shape[1] % 8)))
-    keys = words.view(np.uint64 if words.shape[1] == 8 else f"V{words.shape[1]}")[:, 0]
-    distinct, places = np.unique(keys, return_inverse=True)
+    if words.shape[1] == 8:
+        places, distinct = pd.factorize(words.view(np.uint64)[:, 0])
+    else:
+        distinct, places = np.unique(words.view(f"V{words.shape[1]}")[:, 0], return_inverse=True)
+    if len(distinct) == len(known):
+        return known, slice(None)
     rows = np.empty(len(distinct), int)
     rows[places] = np.arange(len(known))
     return known[rows], places

@@ -7,9 +7,9 @@ variances, which shows one that keeps the ties but lies far along them.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +17,10 @@ from scipy.special import log_ndtr, ndtr
 
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.generative.posterior import RowPosterior
-from ngsi.matrix.generative.row_model import RowModel
-from ngsi.matrix.generative.whole_rows import WholeRows
+from ngsi.matrix.algebra.stacks import PIECE_CELLS
+from ngsi.matrix.generative.gaussian_rows import GaussianRows, likelihood_bounds
+from ngsi.matrix.generative.propagation import distinct_patterns
+from ngsi.matrix.generative.row_model import BLOCK_CELLS, RowModel
 from ngsi.matrix.priors.student_mixture import StudentMixture
 from ngsi.saved import Saved
 
@@ -65,24 +66,24 @@ class Reference(Saved, saved_as="reference"):
     def groups(self, scores: Array, design: Array) -> Groups:
         logs = np.zeros((len(self.major), len(scores)))
         if len(logs) > 1:
-            whole, rest = (np.flatnonzero(_is_whole(scores, design) == own) for own in (True, False))
-            cells, view = scores.take(whole, axis=0), self._views[0]
-            logs[:, whole] = view.log_weights[:, None] + [own.log_likelihoods(cells) for own in view.wholes]
-            for rows, posterior in self.row_model.blocks(scores[rest], design[rest]):
-                logs[:, rest[rows]] = posterior.cases[0].found.posterior.log_weights
+            gaussians, weights = self._views[0].gaussians, np.log(self._prior.weights)[:, None]
+            bounds = partial(likelihood_bounds, std=gaussians[0].std, axes=self._axes, gaussians=gaussians)
+            blocks = np.array_split(scores, 1 + len(scores) * self._axes.shape[1] ** 2 // BLOCK_CELLS)
+            least, logs = np.concatenate([bounds(block) for block in blocks], axis=2) + weights
+            rivals = (logs >= least[self.major].max(axis=0)) | np.isnan(design).any(axis=1)
+            logs[~rivals] = -np.inf
+            # Only where the bounds leave a doubt does a row take a solve for each group.
+            rivals &= (rivals.sum(axis=0) > 1) & ~_is_whole(scores, design)
+            for group, rows, own in self._blocks(self._views[0], scores, design, enumerate(rivals)):
+                logs[group, rows] = weights[group] - np.add(*own.distances(scores[rows])) / 2
         return logs.argmax(axis=0), np.flatnonzero(self.major)[logs[self.major].argmax(axis=0)]
 
     def distances(self, scores: Array, design: Array, groups: Array, row_scales: Array) -> Array:
         """Squared and per known cell, sharp and blurred, (2, rows). A sparse group lies further from all."""
-        found, whole = np.empty((2, len(scores))), _is_whole(scores, design)
+        found = np.empty((2, len(scores)))
         for at, view in enumerate(self._views):
-            for group, rows in _members(groups, whole):
-                found[at, rows] = view.wholes[group].distances(scores.take(rows, axis=0))
-            for rows, posterior, centre in view.conditioned(scores, design, groups, ~whole):
-                fit = posterior.cases[0].found.posterior.means[0] @ posterior.loadings.T
-                apart = np.where(np.isnan(posterior.values), 0, posterior.values - centre)
-                errors = apart + (centre - posterior.observation.offsets) - fit
-                found[at, rows] = errors * apart @ (1 / posterior.observation.noise)
+            for _, rows, own in self._blocks(view, scores, design, _members(groups)):
+                found[at, rows] = own.distances(scores.take(rows, axis=0))[0]
         sparsity = np.array([view.sparsity[groups] for view in self._views])
         return np.asarray(np.maximum(found, 0) * row_scales**2 / (~np.isnan(scores)).sum(axis=1) + sparsity)
 
@@ -128,46 +129,63 @@ class Reference(Saved, saved_as="reference"):
 
     def _from_all_others(self, scores: Array, design: Array, groups: Groups | None) -> tuple[Array, Array]:
         mean, std = np.empty((2, *scores.shape))
-        own, whole = (groups or self.groups(scores, design))[0], _is_whole(scores, design)
-        for group, rows in _members(own, whole):
-            mean[rows], std[rows] = self._views[0].wholes[group].from_the_rest(scores[rows])
-        for rows, posterior, _ in self._views[0].conditioned(scores, design, own, ~whole):
-            signal, variance = posterior.cases[0].found.cavities(posterior.loadings)
-            mean[rows] = signal[0] + posterior.observation.offsets
-            std[rows] = np.sqrt(variance[0] + posterior.observation.noise)
+        members = _members((groups or self.groups(scores, design))[0])
+        for _, rows, own in self._blocks(self._views[0], scores, design, members):
+            mean[rows], std[rows] = own.from_the_rest(scores.take(rows, axis=0))
         return mean, std
+
+    def _blocks(
+        self, view: _View, scores: Array, design: Array, members: Iterable[tuple[int, Array]]
+    ) -> Iterator[tuple[int, Array, GaussianRows]]:
+        """Each group's rows, a few at a time, with its Gaussian as their unknown covariates widen it.
+
+        Complete rows go apart, since they share their algebra.
+        """
+        lacks = np.column_stack([np.isnan(scores).any(axis=1), np.isnan(design)])
+        patterns, places = distinct_patterns(lacks)
+        effects, root = self.row_model.observation.effects, self.row_model.design_root
+        kinds = np.arange(len(patterns))[places]
+        for group, is_member in members:
+            for kind in np.flatnonzero(np.bincount(kinds[is_member])):
+                own, rows = view.gaussians[group], np.flatnonzero(is_member & (kinds == kind))
+                if (unknown := patterns[kind, 1:]).any():
+                    further = (effects[unknown] / own.std).T @ root[unknown]
+                    own = own._replace(loadings=np.hstack([own.loadings, further]))
+                work = len(own.std) + patterns[kind, 0] * own.loadings.shape[1] ** 2
+                for some in np.array_split(rows, min(1 + len(rows) * work // PIECE_CELLS, len(rows))):
+                    yield group, some, own
+
+    @property
+    def _prior(self) -> StudentMixture:
+        assert isinstance(self.row_model.prior, StudentMixture)
+        return self.row_model.prior
+
+    @cached_property
+    def _axes(self) -> Array:
+        """Along which the groups differ, for unit noise."""
+        return np.linalg.qr(self.row_model.loadings / np.sqrt(self.row_model.observation.noise)[:, None])[0]
 
     @cached_property
     def _views(self) -> list[_View]:
         """Sharp and blurred."""
-        prior, observation, found = self.row_model.prior, self.row_model.observation, []
-        assert isinstance(prior, StudentMixture)
+        prior, loadings, observation = self._prior, self.row_model.loadings, self.row_model.observation
+        centres, found = prior.centres @ loadings.T + observation.offsets, []
         for blur in (0, self.blur):
-            whole = replace(self.row_model, observation=observation.with_noise(observation.noise + blur))
-            models = [replace(whole, prior=prior.only(group)) for group in range(len(self.major))]
-            wholes = [WholeRows.of(own) for own in models]
-            heights = np.log(prior.weights) + [own.peak for own in wholes]
+            std = np.sqrt(observation.noise + blur)
+            own = loadings / std[:, None] @ prior.roots
+            volumes = np.linalg.slogdet(own.mT @ own + np.eye(own.shape[2]))[1]
+            heights = np.log(prior.weights) - volumes / 2
             sparsity = 2 * (heights[self.major].max() - heights) * self.major / len(self.blur)
-            found.append(_View(models, wholes, np.log(prior.weights), sparsity))
+            found.append(_View([GaussianRows(x, std, own[at]) for at, x in enumerate(centres)], sparsity))
         return found
 
 
 class _View(NamedTuple):
     """Each field has an entry for each group."""
 
-    models: list[RowModel]
-    wholes: list[WholeRows]
-    log_weights: Array
+    gaussians: list[GaussianRows]
     sparsity: Array
     """Per cell, twice the log of how sparse it is."""
-
-    def conditioned(
-        self, scores: Array, design: Array, groups: Array, among: Array
-    ) -> Iterator[tuple[Array, RowPosterior, Array]]:
-        """Blocks of rows, each with its posterior under its own group's model, and that group's centre."""
-        for group, own in _members(groups, among):
-            for rows, posterior in self.models[group].blocks(scores[own], design[own]):
-                yield own[rows], posterior, self.wholes[group].centre
 
 
 def _combined(distances: Array, scores: Array, centres: Array, spreads: Array) -> Array:
@@ -182,5 +200,5 @@ def _is_whole(scores: Array, design: Array) -> Array:
     return np.asarray(~np.isnan(scores).any(axis=1) & ~np.isnan(design).any(axis=1))
 
 
-def _members(groups: Array, among: Array) -> Iterator[tuple[int, Array]]:
-    return ((group, np.flatnonzero(among & (groups == group))) for group in np.unique(groups[among]))
+def _members(groups: Array) -> Iterator[tuple[int, Array]]:
+    return ((int(group), groups == group) for group in np.flatnonzero(np.bincount(groups)))

@@ -39,10 +39,6 @@ class StudentMixture(Prior, saved_as="student mixture"):
     def without_rare(self, share: float) -> StudentMixture:
         return replace(self, weights=without_rare(self.weights, share))
 
-    def only(self, component: int) -> StudentMixture:
-        own = [component]
-        return StudentMixture(np.ones(1), self.centres[own], self.roots[own], self.degrees, np.ones((1, 1)))
-
     def ungrouped(self) -> tuple[Prior, Array]:
         return replace(self, joins=np.eye(len(self.joins))), self.joins
 
