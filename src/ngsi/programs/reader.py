@@ -4,10 +4,10 @@ from collections import Counter
 
 import lark
 
+from ngsi.collector import collector_paused
 from ngsi.errors import InputError
 from ngsi.programs.automaton import Automaton
 from ngsi.programs.chart import Chart, Items
-from ngsi.programs.collector import collector_paused
 from ngsi.programs.conflicts import Referee
 from ngsi.programs.decomposer import Decomposer
 from ngsi.programs.errors import END_OF_INPUT, ParseError, error_at

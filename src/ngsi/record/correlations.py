@@ -27,8 +27,9 @@ def correlations(record: Record) -> Correlations | str:
         return obstacle
     count, width = prepared.values.shape
     cells = cells_of(prepared, some_rows(count, MOST_CELLS // width))
-    seen, (floor, ceiling) = ~np.isnan(cells) * 1.0, prepared.cuts.T
-    if (seen.T @ seen).min() < FEWEST_TOGETHER:
+    seen, (floor, ceiling) = ~np.isnan(cells), prepared.cuts.T
+    gappy = seen[~seen.all(axis=1)].astype(np.float32)
+    if (gappy.T @ gappy).min() + len(seen) - len(gappy) < FEWEST_TOGETHER:
         return f"some pairs of columns are observed together in under {FEWEST_TOGETHER} rows"
     if not (np.nanmax(cells, axis=0) > np.nanmin(cells, axis=0)).all():
         return "some columns hardly ever vary"

@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING
 import jinja2
 from markupsafe import Markup
 
+from ngsi.collector import collector_paused
 from ngsi.io.wording import counted
 from ngsi.report import text
 
@@ -60,7 +61,7 @@ def drawing() -> Iterator[None]:
     """Draw in the reports' style, whatever the user's Matplotlib settings are."""
     import matplotlib.style
 
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings(), collector_paused():
         warnings.filterwarnings("ignore", message="Glyph .* missing from")
         yield
 

@@ -20,9 +20,9 @@ def eigenvalues(scores: Array, rng: np.random.Generator) -> Diagnostics:
     for limit in (CLIP, np.inf):
         cells = (cells - cells.sum(axis=0) / np.maximum(seen.sum(axis=0), 1)) * seen
         cells = (cells / (np.sqrt((cells**2).mean(axis=0)) + 1e-12)).clip(-limit, limit)
-    real, cells = _eigenvalues(cells), cells.T.copy()
+    real = _eigenvalues(cells)
     times = int(np.clip(WORK / (cells.size * min(cells.shape)), FEWEST_SHUFFLES, SHUFFLES))
-    shuffled = np.array([_eigenvalues(rng.permuted(cells, axis=1).T) for _ in range(times)])
+    shuffled = np.array([_eigenvalues(rng.permuted(cells, axis=0)) for _ in range(times)])
     return {
         "eigenvalues": diagnostic(real),
         "shuffled_eigenvalues": diagnostic(shuffled.mean(axis=0)),

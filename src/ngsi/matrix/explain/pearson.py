@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ngsi.matrix.algebra.arrays import Array, dot_rows, scatter
+from ngsi.matrix.algebra.arrays import Array, dot_rows
 from ngsi.matrix.algebra.stacks import PIECE_CELLS, inverse_roots, masked_moments
 from ngsi.matrix.explain.correlations import Correlations
 from ngsi.matrix.explain.maximum import Estimate, likeliest, posterior_means
@@ -29,14 +29,14 @@ class Pearson(Correlations):
 
     def __init__(self, cells: Array) -> None:
         super().__init__(cells)
-        seen = ~np.isnan(cells)
-        self._centre = cells.mean(axis=0, where=seen)
-        self._cells = np.subtract(cells, self._centre, order="C")
-        covariance = scatter(np.where(seen, self._cells, 0) if self.has_gaps else cells)
-        self._scale = np.sqrt(np.diag(covariance) / seen.mean(axis=0))
+        self._seen = seen = ~np.isnan(cells)
+        self._cells, self._blocks, counts = np.where(seen, cells, 0.0), _by_gaps(seen), seen.sum(axis=0)
+        self._centre = self._cells.sum(axis=0) / counts
+        self._cells -= self._centre
+        self._cells *= seen
+        covariance = self._cells.T @ self._cells / self.count
+        self._scale = np.sqrt(np.diag(covariance) * self.count / counts)
         self._cells /= self._scale
-        self._seen, self._blocks = seen, _by_gaps(seen)
-        np.putmask(self._cells, ~seen, 0)
         self._saturated = Moments(
             np.zeros(self.width), covariance / np.outer(self._scale, self._scale), np.inf
         )

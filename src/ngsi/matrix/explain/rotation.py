@@ -14,9 +14,9 @@ from ngsi.matrix.algebra.lazy import row_blocks
 
 ROTATIONS = ("oblimin", "varimax")
 MOST_STEPS, TOLERANCE, ROUGH = 500, 1e-6, 1e-3
-"""The last is enough for a varimax that only starts another rotation."""
+"""The last is enough for a rotation that only starts another."""
 RANDOM_STARTS, MOST_RESTARTED = 4, 10
-STEP = 1e-6
+STEP = 1e-8
 SUFFICIENT = 1e-4
 """The share of the fall that its slope promises, which a step must reach (Armijo)."""
 
@@ -34,9 +34,9 @@ def rotated(loadings: Array, rotation: str | None) -> tuple[Array, Array]:
             np.linalg.qr(rng.normal(size=(size, size)))[0]
             for _ in range(RANDOM_STARTS * (size <= MOST_RESTARTED))
         ]
-        _, pattern, correlations = min(
-            (_oblimin(pattern, turn) for turn in (np.eye(size), *turns)), key=lambda found: found[0]
-        )
+        rough = (_oblimin(pattern, turn, ROUGH) for turn in (np.eye(size), *turns))
+        _, pattern, turn = _oblimin(pattern, min(rough, key=lambda found: found[0])[2], TOLERANCE)
+        correlations = turn.T @ turn
     pattern = pattern * lengths
     order = np.argsort(-variance_shares(pattern, correlations), kind="stable")
     signs = np.where((pattern**3).sum(axis=0) < 0, -1.0, 1.0)
@@ -56,11 +56,8 @@ def rotated_changes(loadings: Array, pattern: Array, rotation: str | None, chang
     turn, size = np.linalg.lstsq(loadings, pattern, rcond=None)[0], pattern.shape[1]
 
     def slopes(of_loadings: Array | float, of_turn: Array | float) -> Array:
-        up, down = (
-            _conditions(loadings + step * of_loadings, turn + step * of_turn, rotation)
-            for step in (STEP, -STEP)
-        )
-        return (up - down).reshape(-1, size**2) / (2 * STEP)
+        moved = _conditions(loadings + STEP * of_loadings, turn + STEP * of_turn, rotation)
+        return (moved - _conditions(loadings, turn, rotation)).reshape(-1, size**2) / STEP
 
     by_turn = slopes(0.0, np.eye(size**2).reshape(-1, size, size))
     # Short blocks stay in the processor's cache.
@@ -95,7 +92,9 @@ def _varimax(loadings: Array, tolerance: float) -> Array:
     return loadings @ turn
 
 
-def _oblimin(loadings: Array, turn: Array) -> tuple[float, Array, Array]:
+def _oblimin(loadings: Array, turn: Array, tolerance: float) -> tuple[float, Array, Array]:
+    """The criterion, the pattern and the turn, at the nearest optimum."""
+
     def measured(turn: Array) -> tuple[float, Array, Array]:
         try:
             inverse = np.linalg.inv(turn)
@@ -110,7 +109,7 @@ def _oblimin(loadings: Array, turn: Array) -> tuple[float, Array, Array]:
     others = 1 - np.eye(len(turn))
     (cost, pattern, gradient), step = measured(turn), 1.0
     for _ in range(MOST_STEPS):
-        if (slope := float(np.vdot(gradient, gradient))) < TOLERANCE**2:
+        if (slope := float(np.vdot(gradient, gradient))) < tolerance**2:
             break
         for _ in range(30):
             moved = turn - step * gradient
@@ -126,4 +125,4 @@ def _oblimin(loadings: Array, turn: Array) -> tuple[float, Array, Array]:
         bend = float(np.vdot(moved - turn, change))
         step = bend / float(np.vdot(change, change)) if bend > 0 else 2 * step
         turn, (cost, pattern, gradient) = moved, trial
-    return cost, pattern, turn.T @ turn
+    return cost, pattern, turn

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from ngsi.programs.collector import collector_paused
+from ngsi.collector import collector_paused
 from ngsi.programs.errors import ParseError
 from ngsi.programs.habits import Habits
 from ngsi.programs.repair.domain import Deadline, RepairSearch
