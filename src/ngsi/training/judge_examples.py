@@ -26,8 +26,8 @@ from ngsi.training.streams import Example
 
 EXHAUSTIVE = 0.15
 """The share of tables on which every rule that stands alone is tried, as it is without a guider."""
-HOPEFUL = 0.45
-"""About the quality of a partition from which the whole Judge asks for round clusters."""
+HOPEFUL = 0.2, 0.5
+"""Somewhere between these qualities of the best partition, the whole Judge asks for round clusters."""
 
 
 def order_example(
@@ -64,7 +64,7 @@ def search_example(
         early = None if "partitions" in trials.statistics else [str(structure) for structure in trials.all]
         if trials.statistics["tests_groups"]:
             best = judge.best_quality(trials.with_partitions())
-            if best >= HOPEFUL and not any(structure in trials.all for structure in PLAIN_CLUSTERINGS):
+            if best >= rng.uniform(*HOPEFUL) and not any(own in trials.all for own in PLAIN_CLUSTERINGS):
                 trials.try_clusterings()
         final_sizes = {}
         for trial in finalists(trials.ranking):
