@@ -1,6 +1,6 @@
-"""The thresholds of preparing, fitting and measuring, each with its reason. Gains are in nats.
+"""Thresholds of preparing, fitting and measuring, each with its reason. Gains are in nats.
 
-Those that choose between candidates are the Judge's.
+Others stand in the modules that use them. Those that choose between candidates are the Judge's.
 """
 
 from __future__ import annotations
@@ -87,6 +87,12 @@ HEDGE = 1e-3
 LIKELY, POSSIBLE = 0.15, 0.02
 """Moves this probable are tried first; then, only if none of them helps, those that are merely possible.
 A rule that the guider does not know counts as likely."""
+
+TOO_SMALL_FOR_LONG_SHOTS = 100
+"""So few rows and columns cannot prove a second production that the guider finds unlikely."""
+
+BEYOND_THE_PATH = 0.9
+"""Groups of a narrow table's rows are fitted from this probability on, whatever the model path shows."""
 
 BEYOND_A_LOOK = 0.6
 """A rule that stands alone is fitted from this probability on, whatever a quick look at the rows shows."""

@@ -13,9 +13,10 @@ from ngsi.matrix.algebra.arrays import Array, dot_rows
 from ngsi.matrix.algebra.lazy import row_blocks
 
 ROTATIONS = ("oblimin", "varimax")
-MOST_STEPS, TOLERANCE = 500, 1e-6
+MOST_STEPS, TOLERANCE, ROUGH = 500, 1e-6, 1e-3
+"""The last is enough for a rotation that only starts another."""
 RANDOM_STARTS, MOST_RESTARTED = 4, 10
-STEP = 1e-6
+STEP = 1e-8
 SUFFICIENT = 1e-4
 """The share of the fall that its slope promises, which a step must reach (Armijo)."""
 
@@ -26,16 +27,16 @@ def rotated(loadings: Array, rotation: str | None) -> tuple[Array, Array]:
     lengths = np.linalg.norm(loadings, axis=1, keepdims=True) + 1e-12
     pattern, correlations = loadings / lengths, np.eye(size)
     if rotation is not None and size > 1:
-        pattern = _varimax(pattern)
+        pattern = _varimax(pattern, TOLERANCE / 100 if rotation == "varimax" else ROUGH)
     if rotation == "oblimin" and size > 1:
         rng = np.random.default_rng(0)
         turns = [
             np.linalg.qr(rng.normal(size=(size, size)))[0]
             for _ in range(RANDOM_STARTS * (size <= MOST_RESTARTED))
         ]
-        _, pattern, correlations = min(
-            (_oblimin(pattern, turn) for turn in (np.eye(size), *turns)), key=lambda found: found[0]
-        )
+        rough = (_oblimin(pattern, turn, ROUGH) for turn in (np.eye(size), *turns))
+        _, pattern, turn = _oblimin(pattern, min(rough, key=lambda found: found[0])[2], TOLERANCE)
+        correlations = turn.T @ turn
     pattern = pattern * lengths
     order = np.argsort(-variance_shares(pattern, correlations), kind="stable")
     signs = np.where((pattern**3).sum(axis=0) < 0, -1.0, 1.0)
@@ -55,11 +56,8 @@ def rotated_changes(loadings: Array, pattern: Array, rotation: str | None, chang
     turn, size = np.linalg.lstsq(loadings, pattern, rcond=None)[0], pattern.shape[1]
 
     def slopes(of_loadings: Array | float, of_turn: Array | float) -> Array:
-        up, down = (
-            _conditions(loadings + step * of_loadings, turn + step * of_turn, rotation)
-            for step in (STEP, -STEP)
-        )
-        return (up - down).reshape(-1, size**2) / (2 * STEP)
+        moved = _conditions(loadings + STEP * of_loadings, turn + STEP * of_turn, rotation)
+        return (moved - _conditions(loadings, turn, rotation)).reshape(-1, size**2) / STEP
 
     by_turn = slopes(0.0, np.eye(size**2).reshape(-1, size, size))
     # Short blocks stay in the processor's cache.
@@ -81,7 +79,7 @@ def _conditions(loadings: Array, turn: Array, rotation: str | None) -> Array:
     return np.where(np.eye(turn.shape[-1]), np.linalg.pinv(precision), pull @ precision)
 
 
-def _varimax(loadings: Array) -> Array:
+def _varimax(loadings: Array, tolerance: float) -> Array:
     turn = np.eye(loadings.shape[1])
     for _ in range(MOST_STEPS):
         turned = loadings @ turn
@@ -89,12 +87,14 @@ def _varimax(loadings: Array) -> Array:
         # Held back by the turn so far, since between two like factors a full step swings to and fro.
         left, _, right = np.linalg.svd(pull + turn * np.linalg.norm(pull, 2))
         turn, before = left @ right, turn
-        if np.abs(turn - before).max() < TOLERANCE / 100:
+        if np.abs(turn - before).max() < tolerance:
             break
     return loadings @ turn
 
 
-def _oblimin(loadings: Array, turn: Array) -> tuple[float, Array, Array]:
+def _oblimin(loadings: Array, turn: Array, tolerance: float) -> tuple[float, Array, Array]:
+    """The criterion, the pattern and the turn, at the nearest optimum."""
+
     def measured(turn: Array) -> tuple[float, Array, Array]:
         try:
             inverse = np.linalg.inv(turn)
@@ -109,7 +109,7 @@ def _oblimin(loadings: Array, turn: Array) -> tuple[float, Array, Array]:
     others = 1 - np.eye(len(turn))
     (cost, pattern, gradient), step = measured(turn), 1.0
     for _ in range(MOST_STEPS):
-        if (slope := float(np.vdot(gradient, gradient))) < TOLERANCE**2:
+        if (slope := float(np.vdot(gradient, gradient))) < tolerance**2:
             break
         for _ in range(30):
             moved = turn - step * gradient
@@ -125,4 +125,4 @@ def _oblimin(loadings: Array, turn: Array) -> tuple[float, Array, Array]:
         bend = float(np.vdot(moved - turn, change))
         step = bend / float(np.vdot(change, change)) if bend > 0 else 2 * step
         turn, (cost, pattern, gradient) = moved, trial
-    return cost, pattern, turn.T @ turn
+    return cost, pattern, turn

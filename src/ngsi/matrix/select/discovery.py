@@ -30,7 +30,7 @@ from ngsi.matrix.observe.link import Link
 from ngsi.matrix.observe.observation import Observation
 from ngsi.matrix.observe.sample import sampled_cells
 from ngsi.matrix.outcome import Candidate, Diagnostics
-from ngsi.matrix.rules.moves import drifting_factors
+from ngsi.matrix.rules.moves import drifting_factors, regrouped_outward
 from ngsi.matrix.rules.registry import LOW_RANK, PRODUCTIONS, ordered_axes
 from ngsi.matrix.select.domain import MatrixDomain
 from ngsi.matrix.select.folds import Folds
@@ -109,7 +109,7 @@ def search(
     if chains and not isinstance(values, DENSE):
         chains = set()
         notes.append("Chains were not tried, because smoothing would make this sparse matrix dense.")
-    with explored(finder, chains, seed=seed, **options) as trials:
+    with explored(finder, chains, judge, seed=seed, **options) as trials:
         workers = trials.workers
         trials.statistics |= statistics
         try:
@@ -134,6 +134,7 @@ def search(
 def explored(
     finder: GroupFinder,
     chains: set[str],
+    judge: Judge,
     *,
     depth: int = 3,
     guider: str | os.PathLike[str] | MatrixGuider | None = "default",
@@ -164,13 +165,14 @@ def explored(
             ahead.start(finder.diagnostics)
 
         def grow(start: Trial | None = None) -> MatrixDomain:
-            domain = MatrixDomain(trials, guider, depth, beam, ordered)
+            domain = MatrixDomain(trials, guider, depth, beam, ordered, judge)
             ngsi.search.search(
                 domain,
                 [start or trials.pick()],
                 guider=None if guider is None else domain.guide,
                 should_stop=lambda: workers.out_of_time,
             )
+            trials.run([])
             return domain
 
         try:
@@ -206,6 +208,9 @@ def _leap(trials: Trials, depth: int) -> bool:
     is_narrow = not trials.problem.folds.held_out[1]
     if (drifting := drifting_factors(picked.structure)) and (picked.structure.depth > 1 or is_narrow):
         trials.tried(drifting)
+    # Groups whose effects are of low rank may be groups within factors, which grow from another root.
+    if outward := regrouped_outward(picked.structure):
+        trials.tried(outward)
     with np.errstate(all="ignore"), suppress(*NUMERICAL_FAILURES):
         for structure in [leap for start in engine.cold_starts for leap in start.beyond(picked.structure)]:
             if structure.depth <= depth and engine.starts_cold(structure):
