@@ -168,3 +168,10 @@ def test_an_odd_word_is_given_as_a_word():
     assert cells[cells["column"] == "colour"].iloc[:, :4].to_numpy().tolist() == [
         [0, "colour", "Blue", "Red"]
     ]
+
+
+def test_a_cell_that_tips_its_row_into_another_cluster_is_blamed_itself():
+    table = ngsi.simulate("MG+G", shape=(150, 8), size=3, noise=0.2)
+    table[40, 2] += 4
+    cells = ngsi.fit(table, "MG+G", sizes=3).odd_cells(3)
+    assert cells.loc[cells["row"] == 40, "column"].tolist() == [2]

@@ -26,6 +26,8 @@ from ngsi.saved import Saved
 
 ODD_CELL, MOST_LEFT_OUT = 3.5, 4
 """The normal score past which a cell is left out of its row's predictions, and the rounds of that."""
+FEW_COLUMNS = 50
+"""Among more, one cell seldom decides a row's group, and too many rows have an odd one to try each group."""
 HEAD_START = 1.0
 """Of the sharp distance, in standard deviations, since the blurred one has the longer tail in usual rows."""
 MAD, UPPER = 1.4826, 1.5
@@ -119,6 +121,8 @@ class Reference(Saved, saved_as="reference"):
             if not (odd := (errors > ODD_CELL).any(axis=1)).any():
                 break
             own, errors = own[odd], np.fmax(errors[odd], 0)
+            if turn == 1 and len(self.major) > 1 and scores.shape[1] <= FEW_COLUMNS:
+                errors = self._errors_in_the_right_group(scores[own], design[own])
             # One odd cell makes the rest of its row look odd too, so only the worst goes. In the last round
             # all go, since one cell cannot have caused so many.
             worst = (errors == errors.max(axis=1, keepdims=True)) | (turn == MOST_LEFT_OUT)
@@ -126,6 +130,21 @@ class Reference(Saved, saved_as="reference"):
             mean[own], std[own] = self._from_all_others(rest, design[own], None)
             errors = np.abs(rest - mean[own]) / std[own]
         return mean, std
+
+    def _errors_in_the_right_group(self, scores: Array, design: Array) -> Array:
+        """One odd cell can tip its row into another group, where its sound cells look odd instead.
+
+        So the row goes to the group that predicts it best once its worst cell there is forgiven.
+        """
+        costs, errors = [], []
+        for group, weight in enumerate(self._prior.weights):
+            members = np.full(len(scores), group)
+            mean, std = self._from_all_others(scores, design, (members, members))
+            errors.append(own := np.fmax(np.abs(scores - mean) / std, 0))
+            forgiven = np.maximum(own.max(axis=1) ** 2 - ODD_CELL**2, 0)
+            cells = np.where(np.isnan(scores), 0, own**2 + 2 * np.log(std))
+            costs.append(cells.sum(axis=1) - forgiven - 2 * np.log(weight))
+        return np.asarray(np.array(errors)[np.argmin(costs, axis=0), np.arange(len(scores))])
 
     def _from_all_others(self, scores: Array, design: Array, groups: Groups | None) -> tuple[Array, Array]:
         mean, std = np.empty((2, *scores.shape))
