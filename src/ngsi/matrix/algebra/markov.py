@@ -1,8 +1,8 @@
 """The forward and backward recursions of a hidden Markov chain.
 
 With ``S[t] = transitions ** gap[t] @ diag(likelihood[t])``, the forward message is a product of the ``S`` so
-far, and the backward one of those to come. Products of neighbouring pairs, taken over and over, give both
-in about ``log2(rows)`` array operations.
+far, and the backward one of those to come. Each is the solution of one banded triangular system. A sequence
+whose products would underflow is first shortened, by taking the products of neighbouring pairs.
 """
 
 from __future__ import annotations
@@ -10,13 +10,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg.lapack import dtbtrs
 
-from ngsi.matrix.algebra.arrays import Array, normalise
+from ngsi.matrix.algebra.arrays import Array, dot_rows, normalise
 
 NEAR = 4
 """Rows further apart than this many steps may hide several switches, and say little of one."""
 FORGOTTEN = 2**20
 """After so many steps any chain is back at its stationary distribution."""
+LONGEST_BAND, HUGE, TINY = 512, 1e280, 1e-200
+"""Messages are not rescaled along a band, so they start huge, and must not end tiny."""
 
 
 @dataclass(frozen=True)
@@ -58,21 +61,23 @@ def forward_backward(log_likelihoods: Array, transitions: Array, gaps: Array) ->
     count, size = len(log_likelihoods), len(transitions)
     likelihoods, log_total = normalise(log_likelihoods.reshape(count, -1))
     likelihoods = likelihoods.reshape(count, -1, size)
-    lengths, which = np.unique(gaps, return_inverse=True)
-    powers = [np.linalg.matrix_power(transitions, int(length)) for length in lengths]
-    start = np.broadcast_to(stationary(transitions), transitions.shape)
-    links = np.array([start, *powers])[np.r_[0, which + 1]]
+    links = np.empty((count, size, size))
+    links[0], links[1:] = stationary(transitions), transitions
+    if len(far := (gaps > 1).nonzero()[0]):
+        lengths, which = np.unique(gaps[far], return_inverse=True)
+        links[far + 1] = np.array([np.linalg.matrix_power(transitions, n) for n in lengths.tolist()])[which]
     steps = links * likelihoods
     before, after = _messages(steps)
-    bridged, joint = _unit((before[:, None, :] @ links)[:, 0] * after), before[:, :, None] * steps
-    pairs = joint * after[:, None, :]
-    pairs /= np.einsum("nij->n", pairs)[:, None, None]
-    near = gaps <= NEAR
-    moves = np.tensordot(near, pairs[1:], 1)
-    # Regimes last, so the further steps of a short gap are taken for stays.
-    moves += np.diag(np.tensordot(near * (gaps - 1), pairs[1:], 1).sum(axis=1))
-    log_evidence = log_total + np.log(np.einsum("nij->n", joint))
-    return Passage(np.einsum("nij->nj", pairs), bridged, log_evidence, moves, pairs)
+    bridged = _unit(np.einsum("ni,nij->nj", before, links) * after)
+    reached = np.einsum("ni,nij->nj", before, steps)
+    after /= dot_rows(reached, after)[:, None]
+    pairs = np.einsum("ni,nj->nij", before, after) * steps
+    smoothed, near = reached * after, gaps <= NEAR
+    moves = (near @ pairs[1:].reshape(-1, size * size)).reshape(size, size)
+    if len(far):
+        # Regimes last, so the further steps of a short gap are taken for stays.
+        moves += np.diag(near * (gaps - 1) @ smoothed[:-1])
+    return Passage(smoothed, bridged, log_total + np.log(reached @ np.ones(size)), moves, pairs)
 
 
 def smoothed_chances(chances: Array, transitions: Array, positions: Array) -> Array:
@@ -94,8 +99,10 @@ def draw_path(transitions: Array, count: int, rng: np.random.Generator) -> Array
 def _messages(steps: Array) -> tuple[Array, Array]:
     """For each matrix, a row vector times all those before it, and all those after it times a column."""
     count, size, _ = steps.shape
-    if count == 1:
-        return np.full((1, size), 1 / size), np.full((1, size), 1 / size)
+    if count <= LONGEST_BAND:
+        before, after = _along_a_band(steps)
+        if count == 1 or min(before[-1].max(), after[0].max()) > TINY:
+            return _unit(before), _unit(after)
     if count % 2:
         steps = np.concatenate([steps, np.eye(size)[None]])
     first, second = steps[0::2], steps[1::2]
@@ -106,6 +113,20 @@ def _messages(steps: Array) -> tuple[Array, Array]:
     before[1::2] = _unit(np.einsum("ni,nij->nj", outer_before, first))
     after[0::2] = _unit(np.einsum("nij,nj->ni", second, outer_after))
     return before[:count], after[:count]
+
+
+def _along_a_band(steps: Array) -> tuple[Array, Array]:
+    """The same up to each one's scale, from ``x[t + 1] - x[t] @ steps[t] = 0`` and its transpose."""
+    count, size, _ = steps.shape
+    band, ends = np.zeros((count + 1, 2 * size * size)), np.zeros((2, (count + 1) * size))
+    # LAPACK holds each column from its diagonal down, which shears the blocks.
+    np.negative(steps, out=band[:-1, size:].reshape(count, size, -1)[..., :size])
+    ends[0, :size] = ends[1, -size:] = HUGE
+    before, after = (
+        dtbtrs(band.reshape(-1, 2 * size).T, end, uplo="L", trans=way, diag="U")[0].reshape(-1, size)
+        for end, way in zip(ends, "NT", strict=True)
+    )
+    return before[:-1], after[1:]
 
 
 def _unit(weights: Array) -> Array:

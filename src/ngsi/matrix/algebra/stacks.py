@@ -143,9 +143,9 @@ def inverse_roots(precisions: Array) -> tuple[Array, Array]:
     def piece(rows: slice) -> tuple[Array, Array]:
         stack = precisions[rows]
         if stack.shape[1] <= SMALL and len(stack) > 16 * stack.shape[1]:
-            roots, log_determinants = _bordered(stack)
+            roots, log_determinants = bordered(stack.transpose(1, 2, 0).copy())
             if np.isfinite(log_determinants).all():
-                return roots, log_determinants
+                return roots.transpose(2, 0, 1).copy(), log_determinants
         roots = _cholesky(stack)
         log_determinants = 2 * np.log(np.einsum("...kk->...k", roots)).sum(axis=1)
         _invert_lower(roots)
@@ -156,16 +156,18 @@ def inverse_roots(precisions: Array) -> tuple[Array, Array]:
 
 
 @np.errstate(all="ignore")
-def _bordered(stack: Array) -> tuple[Array, Array]:
-    """The same, a row at a time for all matrices at once. LAPACK's cost for each call would be most of it."""
-    turned = stack.transpose(1, 2, 0).copy()
-    roots = np.zeros_like(turned)
+def bordered(turned: Array) -> tuple[Array, Array]:
+    """The same with the matrices along the last axis, a row at a time for all of them at once.
+
+    LAPACK's cost for each call would be most of it.
+    """
+    roots = np.zeros(turned.shape)
     for row, line in enumerate(turned):
         known = roots[:row, :row]
         reached = np.einsum("ikn,kn->in", known, line[:row])
         roots[row, row] = 1 / np.sqrt(line[row] - np.einsum("in,in->n", reached, reached))
         np.einsum("in,ikn->kn", reached * -roots[row, row], known, out=roots[row, :row])
-    return roots.transpose(2, 0, 1).copy(), -2 * np.log(np.einsum("kkn->kn", roots)).sum(axis=0)
+    return roots, -2 * np.log(np.einsum("kkn->kn", roots)).sum(axis=0)
 
 
 def _cholesky(stack: Array) -> Array:

@@ -46,6 +46,20 @@ def fit_model(
     return Engine(block, seed, sizes, most_rank).fit(structure)
 
 
+def _fit_inside(
+    engines: list[Engine],
+    seed: int,
+    sizes: Mapping[str, int],
+    most_rank: int,
+    structure: Structure,
+    block: Cells,
+) -> BlockFit:
+    """Cells that a rule derives, such as a chain's innovations, have one engine for all their structures."""
+    if (engine := next((own for own in engines if own.block is block), None)) is None:
+        engines.append(engine := Engine(block, seed, sizes, most_rank))
+    return engine.fit(structure)
+
+
 class Engine:
     """A fit depends only on what the engine is given and on the structure. The cache only saves time."""
 
@@ -68,6 +82,7 @@ class Engine:
         self._first = FromSpectrum() if self._plain_cells else FromGrowth()
         self._fits: dict[Structure, BlockFit] = {}
         self._expansions: dict[Expansion, Prior] = {}
+        self._inner: list[Engine] = []
         # Before Python 3.12, a cached_property would make all engines wait for each other.
         self._spectrum: Spectrum | None = None
         self._cold_starts: tuple[ColdStart, ...] = ()
@@ -140,7 +155,7 @@ class Engine:
                     self._fits[structure] = model.slim()
 
     def forget(self) -> None:
-        self._fits, self._expansions = {}, {}
+        self._fits, self._expansions, self._inner = {}, {}, []
 
     def adopt(self, parts: Parts) -> None:
         """Take over the ``parts_of`` an engine with the same block, seed and sizes."""
@@ -159,7 +174,7 @@ class Engine:
     def _build(self, structure: Structure) -> BlockFit:
         rule = rule_at(structure)
         if isinstance(rule, CellRule):
-            inner = partial(fit_model, seed=self.seed, sizes=self.sizes, most_rank=self.most_rank)
+            inner = partial(_fit_inside, self._inner, self.seed, self.sizes, self.most_rank)
             return self._first.of_cells(self, partial(rule.fit, node=structure, fit=inner))
         if not isinstance(rule, FactorRule):
             return Independent(self.block)

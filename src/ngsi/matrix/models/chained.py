@@ -24,7 +24,7 @@ from ngsi.matrix.algebra.autoregression import (
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import G, Path, Product, Structure
 from ngsi.matrix.models.base import BlockFit
-from ngsi.matrix.observe.cells import Cells
+from ngsi.matrix.observe.cells import Cells, Derived
 from ngsi.matrix.priors.base import least_of, under
 from ngsi.matrix.priors.chain import Drift
 from ngsi.matrix.starts.spectrum import decompose
@@ -55,12 +55,19 @@ class _Chained(BlockFit):
         self, block: Cells, fit: Callable[[Structure, Cells], BlockFit], steps: Structure, factored: bool
     ) -> None:
         self.block, self.fit, self.fit_innovations, self.factored = block, fit, partial(fit, steps), factored
-        values, weights, positions = self._series(block, block.centred())
+        self.chain, self.advantage = self._once("chain", self._fit_chain)
+
+    def _once(self, name: str, make: Callable[[], Derived]) -> Derived:
+        """All chains along one axis of a block filter it alike, whatever they make of the innovations."""
+        return self.block.once((self.axis, name), make)
+
+    def _fit_chain(self) -> tuple[Autoregression, float]:
+        values, weights, positions = self._series(self.block, self.block.centred())
 
         def centred(index: tuple[slice, Array]) -> tuple[Array, Array]:
             return values[index], weights[index if weights.shape[1] > 1 else index[0]]
 
-        self.chain, self.advantage = shared_chain(centred, values.shape, positions, self.axis == "row")
+        return shared_chain(centred, values.shape, positions, self.axis == "row")
 
     def _turn(self, cells: Array) -> Array:
         """Lay the chain down the rows, or back."""
@@ -76,15 +83,12 @@ class _Chained(BlockFit):
     def _interpolated(self, positions: Array | None, count: int) -> tuple[Array, Array]:
         return self._predicted(partial(Autoregression.interpolate, wanted=positions, count=count))
 
-    @cached_property
-    def _common(self) -> tuple[Array, Array, Autoregression, Autoregression] | None:
+    def _fit_common(self) -> tuple[Array, Array, Autoregression, Autoregression] | None:
         """The signals that many series share, their directions, a chain for each, and one for the rest.
 
         When the steps have factors, these signals stand far higher above the noise than the rest, and need
         less smoothing. One filter for all would suit neither.
         """
-        if not self.factored:
-            return None
         block = self.block
         rows, columns = block.shape
         if self.axis == "row":
@@ -110,8 +114,8 @@ class _Chained(BlockFit):
         """Apply ``Autoregression.bridge`` or ``interpolate`` to the training block."""
         values, weights, positions = self._series(self.block, self.block.centred())
         mean, variance = predict(self.chain, values, weights, positions)
-        if self._common is not None:
-            signals, directions, chains, rest = self._common
+        if self.factored and (common := self._once("common", self._fit_common)):
+            signals, directions, chains, rest = common
             mean += predict(rest, (values - signals @ directions.T) * weights, weights, positions)[0]
             mean += predict(chains, signals, np.ones((len(signals), 1)), positions)[0] @ directions.T
             # Estimated directions leak one series' noise into the others, so the two are averaged.
@@ -126,12 +130,15 @@ class _Chained(BlockFit):
 
     @cached_property
     def series_model(self) -> BlockFit:
-        return self.fit_innovations(self._one_step(self.block)[0])
+        return self.fit_innovations(self._once("steps", lambda: self._one_step(self.block)[0]))
 
     @cached_property
     def section_model(self) -> BlockFit:
-        mean, spread = self._predicted(Autoregression.bridge)
-        return self.fit_innovations(self._innovations(self.block, (self.block.centred() - mean) / spread))
+        def errors() -> Cells:
+            mean, spread = self._predicted(Autoregression.bridge)
+            return self._innovations(self.block, (self.block.centred() - mean) / spread)
+
+        return self.fit_innovations(self._once("factored errors" if self.factored else "errors", errors))
 
     def row_levels(self) -> Array:
         mean, spread = self._predicted(Autoregression.bridge)

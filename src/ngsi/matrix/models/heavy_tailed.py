@@ -91,7 +91,10 @@ class HeavyTailed(BlockFit):
         sample = self.sample
         floor = np.full(sample.shape[1], NOISE_FLOOR)
         values = sample.masked(unshrink(self.expected, np.array(self.spread)))
-        return Cells(values, sample.weights, sample.rows, sample.columns, floor)
+        # As one object, they share their fits among the structures of the scales.
+        return self.block.once(
+            "log scales", lambda: Cells(values, sample.weights, sample.rows, sample.columns, floor)
+        )
 
     @cached_property
     def dependence(self) -> BlockFit | None:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from ngsi.matrix.algebra.arrays import Array, Matrix, dense
 from ngsi.matrix.algebra.lazy import DENSE
 from ngsi.matrix.observe.link import Link
 from ngsi.matrix.observe.observation import Observation
+
+Derived = TypeVar("Derived")
 
 NOISE_FLOOR = 1e-7
 """The least noise variance in prepared units. It keeps the scores of noise-free data finite."""
@@ -78,6 +81,15 @@ class Cells:
     def placed(self, positions: Array | None, link: Link | None = None) -> Cells:
         """With its rows' places in time, from those of the whole matrix, and with that one's link."""
         return replace(self, rows=self.rows if positions is None else positions[self.rows], link=link)
+
+    def once(self, key: Hashable, make: Callable[[], Derived]) -> Derived:
+        """What follows from these cells alone, and is wanted by the fits of several structures."""
+        kept: dict[Hashable, Derived] = vars(self).setdefault("_derived", {})
+        return kept[key] if key in kept else kept.setdefault(key, make())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What was derived is quicker made again than sent."""
+        return {own.name: getattr(self, own.name) for own in fields(self)}
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -12,9 +12,10 @@ from functools import cache, cached_property
 import numpy as np
 from scipy.special import digamma, gammaln, polygamma
 
-from ngsi.matrix.algebra.arrays import LOG_2PI, Array, dot_rows, outer_rows
+from ngsi.matrix.algebra.arrays import LOG_2PI, Array, dot_rows
 from ngsi.matrix.algebra.evidence import Evidence, Posterior
 from ngsi.matrix.algebra.gaussians import Gaussians
+from ngsi.matrix.algebra.stacks import bordered
 from ngsi.matrix.priors.base import QUADRATURE_NODES, Nearby, Prior
 
 LEAST, MOST = 0.04, 10.0
@@ -108,14 +109,15 @@ class Shares:
             self.concentrations / total,
             np.vstack([np.eye(size - 1), -np.ones(size - 1)]),
         )
-        self._squares, self._table = outer_rows(self.basis).reshape(size, -1), _table_at(concentrations)
+        self._table = _table_at(concentrations)
         about, self._at_centre = evidence.shifted(concentrations / total)
         self._linear, self._precision = (
             np.zeros((size - 1, count + 1)),
-            np.zeros(((size - 1) ** 2, count + 1)),
+            np.zeros((size - 1, size - 1, count + 1)),
         )
         self._linear[:, :-1] = (about.linear @ self.basis).T
-        self._precision[:, :-1] = about.through(self.basis.T).stacked().reshape(-1, (size - 1) ** 2).T
+        turned = np.atleast_3d(about.through(self.basis.T).precision.T)
+        np.multiply(turned, 1 if evidence.scale is None else evidence.scale, out=self._precision[..., :-1])
         # These give the prior's own mean and covariance.
         first = (total + 1) / self.centre ** np.arange(2)[:, None, None]
         self.sites = np.repeat(first, count + 1, axis=2) if sites is None else sites
@@ -128,20 +130,21 @@ class Shares:
     def mean(self) -> Array:
         return self._mean[:, :-1].T
 
-    def _of_sites(self) -> tuple[Array, Array]:
+    def _with_sites(self, precision: Array) -> tuple[Array, Array]:
+        """The sites' linear term, and this precision plus theirs. The last share moves with every other."""
         shifts, precisions = self.sites
-        return self.basis.T @ (shifts - precisions * self.centre), self._squares.T @ precisions
+        precision = precision + precisions[-1]
+        np.einsum("kkn->kn", precision)[...] += precisions[:-1]
+        return self.basis.T @ (shifts - precisions * self.centre), precision
 
     def _refresh(self) -> None:
-        (linear, precision), free = self._of_sites(), self.basis.shape[1]
-        self._pull, self._covariance = (
-            linear + self._linear,
-            (precision + self._precision).reshape(free, free, -1),
-        )
-        self._pivots = _invert(self._covariance)
-        self._free = np.einsum("jkn,kn->jn", self._covariance, self._pull)
-        self._mean = self.centre + self.basis @ self._free
-        self._sharpness = 1 / np.maximum(self._squares @ self._covariance.reshape(free * free, -1), 1e-300)
+        linear, precision = self._with_sites(self._precision)
+        roots, self._log_determinant = bordered(precision)
+        self._roots, self._white = roots, np.einsum("ikn,kn->in", roots, linear + self._linear)
+        self._mean = self.centre + self.basis @ np.einsum("ikn,in->kn", roots, self._white)
+        variances, last = np.empty(self._mean.shape), roots.sum(axis=1)
+        variances[:-1], variances[-1] = np.einsum("ikn,ikn->kn", roots, roots), dot_rows(last.T, last.T)
+        self._sharpness = 1 / np.maximum(variances, 1e-300)
         # A cavity is what all else says of a share. Its spread is the unit of the tilted distribution.
         self._unit = 1 / np.sqrt(np.maximum(self._sharpness - self.sites[1], 1e-9 * self._sharpness))
         self._score = (self._mean * self._sharpness - self.sites[0]) * self._unit
@@ -170,7 +173,7 @@ class Shares:
         cavity = self._score * unit
         of_sites = (cavity - self.centre) * (shifts - precisions * (cavity + self.centre) / 2)
         of_sites += ((shifts - precisions * cavity) ** 2 / self._sharpness - np.log(self._sharpness)) / 2
-        found = (self._pull * self._free + LOG_2PI - np.log(self._pivots)).sum(axis=0) / 2
+        found = ((self._white**2 + LOG_2PI).sum(axis=0) - self._log_determinant) / 2
         found += (tilted - of_sites).sum(axis=0) + gammaln(own.sum()) - gammaln(own).sum()
         # The true value for the last row is 0. The error fades as the evidence comes to outweigh the prior.
         left = (1 / self._sharpness).sum(axis=0) * (own.sum() + 1) / (1 - (self.centre**2).sum())
@@ -185,28 +188,21 @@ class Shares:
         return np.asarray(logs - digamma(own) + digamma(own.sum()))
 
     def posterior(self) -> Posterior:
-        covariance = self.evidence.pooled(self._covariance[..., :-1].T)
+        roots = self._roots[..., :-1]
+        if self.evidence.per_row:
+            covariance = (roots := roots.transpose(2, 1, 0).copy()) @ roots.mT
+        else:
+            covariance = (roots * self.evidence.shares() @ roots.mT).sum(axis=0, keepdims=True)
         return Posterior(self.mean, self.basis @ covariance @ self.basis.T, self.log_evidence)
 
     def sites_alone(self) -> Gaussians:
         """For each row, the Gaussian that gives this posterior and this evidence in the prior's place."""
-        (linear, precision), free = (part.T[:-1] for part in self._of_sites()), self.basis.shape[1]
-        root = np.linalg.inv(np.linalg.cholesky(precision.reshape(-1, free, free))).mT
+        linear, precision = self._with_sites(np.zeros(self._precision.shape))
+        linear, root = linear.T[:-1], bordered(precision)[0].T[:-1]
         means = (self.centre + self.basis @ root @ (root.mT @ linear[..., None]))[..., 0]
         found = Gaussians(np.zeros((1, 1)), means[None], (self.basis @ root)[None])
         own = found.given(self.evidence.linear[None], self.evidence.stacked()[None]).log_weights
         return found.weighted(self.log_evidence - own)
-
-
-def _invert(stack: Array) -> Array:
-    """In place, by Gauss-Jordan, for positive definite matrices (size, size, count). Returns the pivots."""
-    pivots = np.empty(stack.shape[1:])
-    for at in range(len(stack)):
-        pivots[at], column = stack[at, at], stack[:, at].copy()
-        stack[:, at], stack[at, at], column[at] = 0, 1, 0
-        stack[at] /= pivots[at]
-        stack -= column[:, None] * stack[at]
-    return pivots
 
 
 def _peak(concentration: Array, score: Array) -> tuple[Array, Array]:
