@@ -25,7 +25,7 @@ def dot_rows(first: Array, second: Array) -> Array:
 
 
 def outer_rows(rows: Array) -> Array:
-    return rows[:, :, None] * rows[:, None, :]
+    return np.einsum("nj,nk->njk", rows, rows)
 
 
 def normalise(log_weights: Array) -> tuple[Array, Array]:

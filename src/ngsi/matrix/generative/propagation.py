@@ -21,6 +21,8 @@ PACES = (1.0, 1.0, 1.0, 0.8, 0.75, 0.75)
 SETTLED, BEHIND = 0.01, 9.0
 """The squared move of the latent values, in their sites' standard deviations, and the nats behind a row's
 best component, at which sites stay."""
+FIRST_ERROR = 0.25
+"""The further nats allowed for each cell after the first step, whose sites knew nothing of each other."""
 
 UNLIKELY, EXCLUDED = 25.0, -1e9
 """A component this many nats behind a row's best, by rough sites, gets the second as its log weight."""
@@ -108,7 +110,8 @@ class _Typed:
             # The next step follows from how far this one moved the cavities.
             moves = (precision * ((after - mean) ** 2 + (left - variance) ** 2 / (left + 1e-100))).sum(axis=1)
             weights = logs + constants
-            going = (moves > SETTLED) & ((weights > weights.max(axis=0) - BEHIND)[pairs] | (not done))
+            behind = BEHIND + (0 if done else FIRST_ERROR * len(self.loadings))
+            going = (moves > SETTLED) & (weights > weights.max(axis=0) - behind)[pairs]
             if not going.any():
                 break
             pairs = pairs[0][going], pairs[1][going]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ngsi.matrix.algebra.arrays import Array, normalise, outer_rows
+from ngsi.matrix.algebra.arrays import Array, normalise
 from ngsi.matrix.algebra.evidence import Evidence, Posterior
 from ngsi.matrix.algebra.gaussians import Gaussians
 from ngsi.matrix.priors.base import Nearby, Prior, without_rare
@@ -58,7 +58,8 @@ class OneHot(Prior, saved_as="one hot"):
 def categorical(evidence: Evidence, chances: Array, log_evidence: Array) -> Posterior:
     """The moments of one-hot codes that have these chances."""
     if evidence.per_row:
-        covariance = chances[:, :, None] * np.eye(evidence.size) - outer_rows(chances)
+        covariance = np.einsum("nj,nk->njk", -chances, chances)
+        np.einsum("nkk->nk", covariance)[...] += chances
     else:
         shared = chances * evidence.shares()[:, None]
         covariance = (np.diag(shared.sum(axis=0)) - shared.T @ chances)[None]
