@@ -1,16 +1,26 @@
 """The recursions against enumeration, dense algebra and plain loops."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal, multivariate_t
 
-from ngsi.matrix.algebra.autoregression import Autoregression, fit_each, fit_evenly_spaced, stationary_run
+from ngsi.matrix.algebra.autoregression import (
+    Autoregression,
+    fit_each,
+    fit_evenly_spaced,
+    fit_shared,
+    stationary_run,
+)
 from ngsi.matrix.algebra.evidence import Evidence
 from ngsi.matrix.algebra.markov import forward_backward, gaps_between, stationary
+from ngsi.matrix.fit.engine import Engine
+from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.priors.markov import Markov, _deviances
+from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.series import smoothers
 from ngsi.matrix.series.positions import positions_of
 
@@ -148,3 +158,42 @@ def test_whittle_chains_leave_errors_as_small_as_those_of_the_exact_likelihood()
 
     exact = log_likelihoods(fit_each(values, ones, positions)[0])
     assert (log_likelihoods(fit_evenly_spaced(values)) > exact - 3).all()
+
+
+@pytest.mark.parametrize("offsets", [False, True])
+@pytest.mark.parametrize("weighted_series", [1, 3])
+def test_a_chains_advantage_is_that_of_its_one_step_errors(offsets, weighted_series):
+    rng = np.random.default_rng(0)
+    values, positions = rng.normal(size=(60, 3)).cumsum(axis=0) + 5, rng.integers(1, 4, 60).cumsum()
+    weights = rng.choice([0, 0.5, 1, 2], (60, weighted_series))
+
+    def log_likelihood(chain):
+        errors, log_jacobian = (chain.contrasts if offsets else chain.innovations)(values, weights, positions)
+        freedom = (weights > 0).sum(axis=0) - offsets
+        return (log_jacobian - 0.5 * freedom * np.log((errors**2).sum(axis=0))).sum()
+
+    chain, advantage = fit_shared(values, weights, positions, offsets)
+    assert np.isclose(advantage, log_likelihood(chain) - log_likelihood(Autoregression(0.0, 1.0)))
+
+
+def test_the_level_of_a_constant_series_is_no_sign_of_order():
+    values, weights, positions = (
+        np.random.default_rng(0).normal(size=(50, 3)),
+        np.ones((50, 1)),
+        np.arange(50),
+    )
+    advantages = [
+        fit_shared(np.column_stack([values, np.full(50, level)]), weights, positions, True)[1]
+        for level in (0, 0.3)
+    ]
+    assert np.isclose(*advantages)
+
+
+def test_chains_that_share_a_block_score_as_they_do_alone():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(50, 2)).cumsum(axis=0) @ rng.normal(size=(2, 8)) + rng.normal(size=(50, 8))
+    training, columns = Cells.of(values).take(np.arange(0, 50, 2), np.arange(8)), np.arange(8)
+    held_out, shared = Cells.of(values).take(np.arange(1, 50, 2), columns), Engine(training, 0)
+    for structure in map(parse, ("CG+G", "GC'+G", "C(GG+G)+G", "C(MG+G)+G")):
+        alone = Engine(replace(training), 0).fit(structure)
+        assert np.array_equal(shared.fit(structure).score_rows(held_out), alone.score_rows(held_out))

@@ -141,6 +141,30 @@ class _System:
     def log_jacobian(self) -> Array:
         return np.asarray(np.log(self._error_scale + (self.precision == 0)).sum(axis=0))
 
+    def likelihood(self, values: Array, offsets: bool) -> tuple[Array, Array]:
+        """The sum of squares and the log Jacobian of the ``innovations``, or of the ``contrasts``.
+
+        Sums need no errors one by one: ``y' inv(covariance) y = y' precision (y - E[z | y])``.
+        """
+
+        def whitened(cells: Array | float) -> Array:
+            weighted = np.multiply(cells, self.precision, order="F")
+            right = weighted.reshape(len(self.pivots), -1, order="F")
+            mean = dpttrs(self.pivots, self.lower, right, overwrite_b=True)[0].reshape(
+                weighted.shape, order="F"
+            )
+            return np.asarray(np.multiply(np.subtract(cells, mean, out=mean), self.precision, out=mean))
+
+        seen = self.precision > 0
+        volumes = self.pivots.reshape(self.shape, order="F") * self.step[:-1] / (self.precision + ~seen)
+        squares, log_volume = dot_rows(whitened(values).T, values.T).T, np.log(volumes).sum(axis=0)
+        if offsets:
+            level = whitened(1.0)
+            known = np.maximum(level.sum(axis=0), 1e-200)
+            squares -= dot_rows(level.T, values.T).T ** 2 / known
+            log_volume += np.log(known / np.maximum(seen.sum(axis=0), 1e-200))
+        return np.maximum(squares, 0), -0.5 * log_volume
+
     def bridge(self, values: Array) -> tuple[Array, Array]:
         """The posterior given every row, less each row's own observation."""
         flat, right = _flat(self.diagonal), self._right_side(values)
@@ -177,11 +201,12 @@ def _profiles(points: Array, values: Array, weights: Array, positions: Array, of
     """The log-likelihoods at the best scales, up to a constant: (points, series)."""
     freedom, step = np.maximum((weights > 0).sum(axis=0) - offsets, 0), max(MOST_CELLS // values.size, 1)
     squares, log_jacobians = np.empty((2, len(points), values.shape[1]))
+    if offsets:
+        # A constant series then leaves no rounding error, which would pass for order.
+        values = values - values[(weights > 0).argmax(axis=0), np.arange(values.shape[1])]
     for own in (slice(start, start + step) for start in range(0, len(points), step)):
-        chains = _at(points[own].T[..., None])
-        filtered = chains.contrasts if offsets else chains.innovations
-        errors, log_jacobians[own] = filtered(values[:, None], weights[:, None], positions)
-        squares[own] = dot_rows(errors.T, errors.T).T
+        system = _System(_at(points[own].T[..., None]), weights[:, None], positions)
+        squares[own], log_jacobians[own] = system.likelihood(values[:, None], offsets)
     if 2 * np.count_nonzero(freedom < FEWEST_FOR_A_SCALE) > len(freedom):
         # Very short series cannot each afford a scale.
         squares = squares.mean(axis=1, keepdims=True)

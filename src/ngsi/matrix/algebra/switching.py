@@ -47,28 +47,34 @@ class Switching(Saved, saved_as="switching"):
         order = np.argsort(positions)
         return np.asarray(self.passage(cells[order], positions[order]).smoothed[np.argsort(order)])
 
-    def errors(self, cells: Array, positions: Array) -> tuple[Array, Array, Array]:
-        """Each pair's ``e``; and for each cell what it keeps of the last, and its spread over one step's."""
-        carry = self.persistence ** np.append(np.inf, gaps_between(positions))[:, None]
-        spread = np.sqrt((1 - carry**2) / (1 - self.persistence**2))
+    def errors(self, cells: Array, positions: Array) -> tuple[Array, Array]:
+        """Each pair's ``e``, and each cell's spread over one step's."""
+        carry, spread = self._carried(positions)
         rests = cells[:, None] - self.centres
-        errors = rests[:, None] - (np.roll(rests, 1, axis=0) * carry[:, None])[:, :, None]
-        return errors / spread[:, None, None], carry, spread
+        kept = np.roll(rests, 1, axis=0) * (carry / spread)[:, None]
+        return (rests / spread[:, None])[:, None] - kept[:, :, None], spread
 
-    def passage_of(self, errors: tuple[Array, Array, Array], positions: Array) -> tuple[Passage, Array]:
+    def _carried(self, positions: Array) -> tuple[Array, Array]:
+        """For each cell what it keeps of the last, and its spread over one step's."""
+        carry = self.persistence ** np.append(np.inf, gaps_between(positions))[:, None]
+        return carry, np.sqrt((1 - carry**2) / (1 - self.persistence**2))
+
+    def passage_of(self, errors: tuple[Array, Array], positions: Array) -> tuple[Passage, Array]:
         root = np.linalg.cholesky(self.scatter)
         white = errors[0].reshape(-1, len(root)) @ np.linalg.inv(root).T
         squares = dot_rows(white, white).reshape(errors[0].shape[:3])
-        volumes = np.log(errors[2]).sum(axis=1) + np.log(root.diagonal()).sum()
+        volumes = np.log(errors[1]).sum(axis=1) + np.log(root.diagonal()).sum()
         logs = -0.5 * student_deviances(squares, len(root), self.degrees) - volumes[:, None, None]
         return forward_backward(logs, self.transitions, gaps_between(positions)), squares
 
-    def improved(self, cells: Array, positions: Array, pairs: Array, weights: Array) -> Switching:
-        """The M-step, by least squares in each column. ``weights`` are the pairs' chances times the t's."""
-        errors, carry, spread = self.errors(cells, positions)
-        before, after, inverse = weights.sum(axis=2), weights.sum(axis=1), 1 / spread**2
+    def improved(
+        self, cells: Array, positions: Array, pairs: Array, weights: Array
+    ) -> tuple[Switching, tuple[Array, Array]]:
+        """The M-step by least squares, and its errors. ``weights`` are the pairs' chances times the t's."""
+        carry, spread = self._carried(positions)
+        before, after, inverse = np.einsum("tjk->tj", weights), np.einsum("tjk->tk", weights), 1 / spread**2
         changes = (cells - carry * np.roll(cells, 1, axis=0)) * inverse
-        across = np.einsum("tjk,tc->cjk", weights, carry * inverse)
+        across = np.tensordot(carry * inverse, weights, (0, 0))
         own = inverse.T @ after + (carry**2 * inverse).T @ before + 1e-9
         gram = own[:, :, None] * np.eye(own.shape[1]) - across - across.swapaxes(1, 2)
         centres = np.linalg.solve(gram, (changes.T @ after - (carry * changes).T @ before)[..., None])[
@@ -79,13 +85,14 @@ class Switching(Saved, saved_as="switching"):
         products = np.einsum("tjc,tjc->c", earlier, weights[1:] @ rests[1:])
         persistence = products / (np.einsum("tj,tjc->c", before[1:], earlier**2) + 1e-12)
         found = replace(self, centres=centres, persistence=persistence.clip(0, MOST_PERSISTENCE))
-        errors = found.errors(cells, positions)[0].reshape(-1, cells.shape[1])
+        errors = found.errors(cells, positions)
+        flat = errors[0].reshape(-1, cells.shape[1])
         # Weights with a mean of 1 lead to the same fit in far fewer steps (Kent, Tyler and Vardi 1994).
-        scatter = (errors.T * weights.ravel()) @ errors / weights.sum()
+        scatter = (flat.T * weights.ravel()) @ flat / weights.sum()
         scatter += np.diag(
             scatter.diagonal() * len(scatter) / len(cells) / 4 + 1e-6 * cells.var(axis=0) + 1e-12
         )
-        return replace(found, scatter=scatter, transitions=transitions_from(pairs[1:].sum(axis=0)))
+        return replace(found, scatter=scatter, transitions=transitions_from(pairs[1:].sum(axis=0))), errors
 
 
 @dataclass(frozen=True)
@@ -110,8 +117,7 @@ def fit_switching(cells: Array, positions: Array, memberships: Array, steps: int
     model = Switching(np.zeros((size, width)), np.full(width, 0.7), np.eye(width), np.inf, np.eye(size))
     fit = -np.inf
     for _ in range(steps):
-        model = model.improved(cells, positions, pairs, weights)
-        errors, earlier = model.errors(cells, positions), fit
+        (model, errors), earlier = model.improved(cells, positions, pairs, weights), fit
         found, squares = model.passage_of(errors, positions)
         pairs, fit = found.pairs, float(found.log_evidence.sum())
         if abs(fit - earlier) < SETTLED:
