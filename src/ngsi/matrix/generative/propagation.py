@@ -56,7 +56,7 @@ def propagate(
     constant = -0.5 * (dot_rows(shifts, errors) + volumes[:, places])
     posterior = prior.given(shifts @ loadings, precision, places).weighted(constant)
     if len(typed := np.flatnonzero(seen.any(axis=0) & ~plain)):
-        cells = _Typed(loadings[typed], levels[:, typed], observation.take(slice(0), typed), values[:, typed])
+        cells = _Typed(loadings[typed], levels.T[typed], observation.take(slice(0), typed), values.T[typed])
         posterior, own_shifts, own_precisions, own = cells.settled(posterior)
         shape = (*own.shape, len(loadings))
         shifts, precisions = (np.array(np.broadcast_to(x, shape)) for x in (shifts, precisions))
@@ -73,6 +73,8 @@ def screened(prior: Gaussians, rough: Propagated, loadings: Array) -> Gaussians:
 
 @dataclass(frozen=True)
 class _Typed:
+    """Its arrays have a line for each column, since NumPy is slow along a short last axis."""
+
     loadings: Array
     levels: Array
     observation: Observation
@@ -83,50 +85,61 @@ class _Typed:
 
         A pair of a component and a row keeps the sites that it has once they settle, or it proves unlikely.
         """
-        shape = len(prior.log_weights), len(self.values)
-        (shifts, precisions), constants = np.zeros((2, *shape, len(self.loadings))), np.zeros(shape)
+        shape, width = (len(prior.log_weights), self.values.shape[1]), len(self.loadings)
+        (shifts, precisions), constants = np.zeros((2, *shape, width)), np.zeros(shape)
         excluded = prior.log_weights - prior.log_weights.max(axis=0) < EXCLUDED / 2
         pairs = np.nonzero(np.broadcast_to(~excluded, shape))
-        mean, variance = (_of_pairs(x, pairs) for x in prior.along(self.loadings))
+        before = [_of_pairs(x, pairs) for x in _moments(prior)]
+        mean, variance = self._along(*before[1:])
         if not prior.roots.shape[3]:
-            constants[pairs] = self._tilted(mean, variance, pairs[1])[0].sum(axis=1)
+            constants[pairs] = self._tilted(mean, variance, pairs[1])[0].sum(axis=0)
             return prior, shifts, precisions, constants
         logs, means, roots = (np.array(np.broadcast_to(x, shape + x.shape[2:])) for x in _moments(prior))
-        shift, precision = np.zeros((2, 1, len(self.loadings)))
+        shift, precision = np.zeros((2, width, 1))
         for done, pace in enumerate(PACES):
-            centre, spread = without(mean, variance, shift, precision)
+            centre, spread = without(mean, variance, shift, precision) if done else (mean, variance)
             own, slope, curvature = self._tilted(centre, spread, pairs[1])
             gain = pace / np.maximum(1 - curvature * spread, 1e-6)
-            shifts[pairs] = shift = (1 - pace) * shift + gain * (slope + curvature * centre)
-            precisions[pairs] = precision = (1 - pace) * precision + gain * curvature
-            constants[pairs] = (own - log_of_sites(centre, spread, shift, precision)).sum(axis=1)
-            before = [_of_pairs(x, pairs)[None] for x in _moments(prior)]
-            found = Gaussians(before[0], before[1], before[2]).given(
-                (shift @ self.loadings)[None], gram(precision, self.loadings)[None]
+            kept = (1 - pace) * shift, (1 - pace) * precision
+            shift, precision = kept[0] + gain * (slope + curvature * centre), kept[1] + gain * curvature
+            shifts[pairs], precisions[pairs] = shift.T, precision.T
+            constants[pairs] = (own - log_of_sites(centre, spread, shift, precision)).sum(axis=0)
+            found = Gaussians(before[0][None], before[1][None], before[2][None]).given(
+                (shift.T @ self.loadings)[None], gram(precision.T, self.loadings)[None]
             )
             logs[pairs], means[pairs], roots[pairs] = (x[0] for x in _moments(found))
-            after, left = (x[0] for x in found.along(self.loadings))
+            after, left = self._along(found.means[0], found.roots[0])
             # The next step follows from how far this one moved the cavities.
-            moves = (precision * ((after - mean) ** 2 + (left - variance) ** 2 / (left + 1e-100))).sum(axis=1)
+            moves = (precision * ((after - mean) ** 2 + (left - variance) ** 2 / (left + 1e-100))).sum(axis=0)
             weights = logs + constants
             going = (moves > SETTLED) & ((weights > weights.max(axis=0) - BEHIND)[pairs] | (not done))
             if not going.any():
                 break
-            pairs = pairs[0][going], pairs[1][going]
-            mean, variance, shift, precision = (x[going] for x in (after, left, shift, precision))
+            mean, variance = after, left
+            if not going.all():
+                pairs = pairs[0][going], pairs[1][going]
+                before = [_of_pairs(x, pairs) for x in _moments(prior)]
+                mean, variance, shift, precision = (
+                    x.compress(going, axis=1) for x in (after, left, shift, precision)
+                )
         return replace(prior, log_weights=logs, means=means, roots=roots), shifts, precisions, constants
 
+    def _along(self, means: Array, roots: Array) -> tuple[Array, Array]:
+        """The mean and variance of each column's signal."""
+        spread = self.loadings @ roots.T.copy()
+        return self.loadings @ means.T, np.einsum("kpn,kpn->pn", spread, spread)
+
     def _tilted(self, mean: Array, variance: Array, rows: Array) -> Array:
-        """Log densities, slopes and curvatures, with a line for each of these rows."""
-
-        def of_group(likelihood, *cells):  # type: ignore[no-untyped-def]
-            log_density, site = likelihood.tilted(*cells)
-            return np.broadcast_arrays(log_density, site.slope, np.maximum(site.precision, 0))
-
-        cells, levels = self.values.take(rows, axis=0), self.levels.take(rows, axis=0, mode="clip")
-        cells[gaps := np.isnan(cells)] = 0
-        parts = np.broadcast_arrays(cells, mean + levels, variance)
-        found = np.asarray(self.observation.each(of_group, *parts))
+        """Log densities, slopes and curvatures in each of these rows."""
+        cells, levels = self.values.take(rows, axis=1), self.levels.take(rows, axis=1, mode="clip")
+        np.putmask(cells, gaps := np.isnan(cells), 0)
+        parts, found = np.broadcast_arrays(cells, mean + levels, variance), np.empty((3, *cells.shape))
+        for own, likelihood in self.observation.groups:
+            log_density, site = likelihood.tilted(*(x[own].T for x in parts))
+            for whole, part in zip(
+                found.mT, (log_density, site.slope, np.maximum(site.precision, 0)), strict=True
+            ):
+                whole[:, own] = part
         return np.where(gaps, 0, found) if gaps.any() else found
 
 
