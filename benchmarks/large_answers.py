@@ -48,6 +48,8 @@ def shaped_clusters(seed, shape):
 TABLES = {
     "factors": lambda seed, shape: draw("low rank", seed, shape=shape),
     "clusters": lambda seed, shape: draw("clustering", seed, shape=shape),
+    "factors with gaps": lambda seed, shape: with_gaps(draw("low rank", seed, shape=shape)),
+    "clusters with gaps": lambda seed, shape: with_gaps(draw("clustering", seed, shape=shape)),
     "clusters with shapes": shaped_clusters,
     "typed factors": typed_factors,
     "typed clusters": typed_clusters,
@@ -64,6 +66,8 @@ def answers(options):
     for label, shape in (
         ("factors", (30_000, 100)),
         ("clusters", (30_000, 100)),
+        ("factors with gaps", (30_000, 100)),
+        ("clusters with gaps", (30_000, 100)),
         ("typed factors", (90_000, 300)),
         ("typed clusters", (90_000, 300)),
     ):
