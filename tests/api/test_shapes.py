@@ -53,7 +53,8 @@ def test_the_groups_depend_neither_on_the_seed_nor_on_the_order():
 
 @pytest.mark.bench
 def test_clusters_whose_centres_have_low_rank_are_not_called_factors():
-    assert str(ngsi.discover(Case("low-rank centres", (200, 200), 12).draw(1)).structure) == "M(GG+G)+G"
+    found = ngsi.discover(Case("low-rank centres", (200, 200), 12).draw(1))
+    assert str(found.structure) == "M(GG+G)+G" and found.sizes == {"row_clusters": 12}
 
 
 @pytest.mark.parametrize("levels", [2, 5])

@@ -10,7 +10,8 @@ from ngsi.matrix.judge.findings import SAME_GROUPS, Family, Finding, agreement, 
 from ngsi.matrix.judge.ranking import Ranking
 from ngsi.matrix.judge.trial import Trial
 from ngsi.matrix.judge.verdict import REFIT, Verdict
-from ngsi.matrix.rules.grouping import CLUSTERS, clusters_rows
+from ngsi.matrix.rules.grouping import CLUSTERS, ROW_CLUSTERS, clusters_rows
+from ngsi.matrix.rules.moves import regrouped_inward
 from ngsi.matrix.rules.registry import has_factors
 
 
@@ -23,6 +24,26 @@ def takes_shapes(structure: Structure) -> bool:
 
 def fitted(ranking: Ranking, own: Family, finding: Finding) -> Verdict | None:
     """The verdict for a finding, as yet without probabilities. None if no fit of it succeeds."""
+    verdict = _with_its_size(ranking, own, finding)
+    if verdict is None or verdict.wants or not clusters_rows(verdict.pick):
+        return verdict
+    return _without_inner_noise(ranking, own, verdict, finding.size or 0) or verdict
+
+
+def _without_inner_noise(ranking: Ranking, own: Family, verdict: Verdict, count: int) -> Verdict | None:
+    """Groups with centres of low rank, if they predict better once they are held to the finding's count.
+
+    Their own count is too low, since their start pays for a centre in every column.
+    """
+    exact = next((form for form in own.forms if form.structure == regrouped_inward(verdict.pick)), None)
+    nested = (searched := ranking.candidates[verdict.pick]).refits.get(verdict.refit, searched)
+    if exact is None or (as_fitted(exact).size or count) >= count or ranking.beats(nested, exact):
+        return None
+    held = _once_scored(ranking, Verdict(exact.structure, sizes={ROW_CLUSTERS: count}))
+    return held if held and (held.wants or exact.refits[held.refit].gain_over(nested).value > 0) else None
+
+
+def _with_its_size(ranking: Ranking, own: Family, finding: Finding) -> Verdict | None:
     trial = finding.trial
     if trial and finding.size != as_fitted(trial).size:
         return _once_scored(ranking, Verdict(trial.structure, sizes=finding.sizes))

@@ -21,7 +21,8 @@ class Refit(NamedTuple):
 
     partition: int | None = None
     """The one on the model path from which groups of any shape start. None leaves clusters round."""
-    rank: int | None = None
+    sizes: tuple[tuple[str, int], ...] = ()
+    """Those that it is held to, by name."""
 
 
 @dataclass(frozen=True)
@@ -54,4 +55,4 @@ class Verdict(Saved, saved_as="verdict"):
 
     @property
     def refit(self) -> Refit:
-        return Refit(self.partition, self.sizes.get("rank"))
+        return Refit(self.partition, tuple(self.sizes.items()))

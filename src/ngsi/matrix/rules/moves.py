@@ -57,7 +57,7 @@ def moves(structure: Structure) -> list[Move]:
 def _replacements(structure: Structure, path: Path, node: Structure) -> Iterator[Structure]:
     if node == G:
         yield from nesting_forms() if path else PRODUCTIONS
-    elif not path and (moved := _regrouped_inward(node)):
+    elif not path and (moved := regrouped_inward(node)):
         yield moved
     elif own := group_rule(node):
         yield head(node)
@@ -74,7 +74,7 @@ def _replacements(structure: Structure, path: Path, node: Structure) -> Iterator
             yield node.children[side]
 
 
-def _regrouped_inward(structure: Structure) -> Structure | None:
+def regrouped_inward(structure: Structure) -> Structure | None:
     """``M(GG+G)+G`` for ``(MG+G)G+G``: groups without inner noise, whose centres keep their low rank."""
     for upright, turned in ((structure, False), (structure.T, True)):
         letter = row_source(upright)
@@ -143,5 +143,5 @@ def complexity(structure: Structure) -> tuple[int, int, bool]:
     the inner noise is real, so the first stands for both. So does ``M(GG+G)+G`` for ``(MG+G)G+G``.
     """
     inside_out = by_column(structure) and all(map(group_rule, map(row_source, structure.children)))
-    inside_out = inside_out or _regrouped_inward(structure) is not None
+    inside_out = inside_out or regrouped_inward(structure) is not None
     return structure.depth, sum(trait.rule.claims for trait in traits(structure)), inside_out

@@ -149,7 +149,7 @@ class Trials:
                 start = self.finder.proposals[refit.partition].of_rows(problem.folds.rows)
             # A score needs no group filled by force, and the check would cost more than the fit.
             start = replace(start, must_fill=0)
-        sizes = {**problem.sizes, "rank": refit.rank} if refit.rank else sizes
+        sizes = {**problem.sizes, **dict(refit.sizes)} if refit.sizes else sizes
         held = None if sizes is None or sizes == problem.sizes else replace(problem, sizes=sizes)
         for index in range(max(self.folds, problem.folds.most)):
             if index >= self.folds and not (is_open and trial.usable and is_open(trial)):
