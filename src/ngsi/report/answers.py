@@ -29,7 +29,7 @@ class ShownTable(NamedTuple):
     labels: int = 1
 
 
-def cluster_profile(record: Record) -> ShownTable | None:
+def cluster_profile(record: Record, noun: str = "cluster") -> ShownTable | None:
     labels, memberships = record.own_labels("rows"), record.summary.rows.memberships
     if labels is None or memberships is None:
         return None
@@ -51,12 +51,12 @@ def cluster_profile(record: Record) -> ShownTable | None:
             cells = [cell and f"{cell} ({share:.0%})" for cell, share in zip(cells, shares[at], strict=False)]
         lines.append([printable(spelled(table.all_columns[at]), 40) + " (set aside)" * (at in aside), *cells])
     caption = (
-        "What is typical of each cluster, in the table's own units: the mean, or the median if "
+        f"What is typical of each {noun}, in the table's own units: the mean, or the median if "
         "it is skewed or was set aside, or the commonest word if a fifth of the rows have it." + remark
     )
     if len(modelled) < table.shape[1] + len(words) or len(typical) < memberships.shape[1]:
         caption += " This is part of it, and profile() gives the whole."
-    return ShownTable(caption, ["", *(f"cluster {cluster}" for cluster in typical.index)], lines)
+    return ShownTable(caption, ["", *(f"{noun} {cluster}" for cluster in typical.index)], lines)
 
 
 def _stability(value: float) -> str:
@@ -82,7 +82,7 @@ def _most_telling(record: Record, typical: pd.DataFrame) -> list[int]:
 def oddities(record: Record) -> list[ShownTable]:
     count, width = record.prepared.values.shape
     most_rows = None if count * width <= EXAMINED_CELLS else max(EXAMINED_CELLS // width, 1)
-    rows, cells = odd.odd_rows_and_cells(record, MOST_ODD, most_rows, _row_names(record))
+    rows, cells = odd.odd_rows_and_cells(record, MOST_ODD, most_rows, row_names(record))
     rows = rows.dropna()
 
     def caption(noun: str, examined: int, largest: float) -> str:
@@ -106,15 +106,6 @@ def oddities(record: Record) -> list[ShownTable]:
     ]
 
 
-def _row_names(record: Record) -> pd.Index:
-    """Where the labels only count the rows, or repeat, their unit and time say more."""
-    labels, line = record.table.row_labels, record.timeline
-    if line.time is None or (labels.is_unique and not isinstance(labels, pd.RangeIndex)):
-        return row_names(record)
-    keys = [*(line.unit.sources if line.unit else ()), *line.time.sources]
-    return pd.MultiIndex.from_arrays([key.cells if key.written is None else key.written for key in keys])
-
-
 def _surprise(value: float) -> str:
     return f"{value:.1f}" if value < 1000 else "over 1,000"
 
@@ -124,4 +115,4 @@ def _cell(value: Any) -> str:
         return ""
     if isinstance(value, float):
         return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:z.4g}"
-    return printable(spelled(value), 30)
+    return printable(spelled(value), 45)

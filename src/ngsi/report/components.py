@@ -98,8 +98,9 @@ def _clusters(view: View, axis: Axis) -> Section | None:
         f"{counted(total, noun)}{caveat}. Members are listed surest first. The bars show the "
         f"{other.noun}s in which a {noun} differs most from the average."
     )
-    pictures = [plots.scatter(view, axis, labels), plots.cluster_sizes(axis, labels, total)]
-    table = cluster_profile(view.record) if axis is view.rows else None
+    pictures = [plots.scatter(view, axis, labels)] if len(other) > 1 else []
+    pictures.append(plots.cluster_sizes(axis, labels, total, noun))
+    table = cluster_profile(view.record, noun) if axis is view.rows else None
     return Section(
         f"{noun.title()}s of {axis.noun}s", explanation, pictures, cards, total - len(cards), table
     )

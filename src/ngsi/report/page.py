@@ -7,6 +7,8 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from ngsi import __version__
 from ngsi.io.files.atomic import PathLike, atomic_path
 from ngsi.matrix.algebra.stacks import one_thread
@@ -44,16 +46,17 @@ def report_html(record: Record, command: str | None = None) -> str:
             "on one scale for all columns" if view.has_one_unit else "in standard deviations of each column"
         )
         data = maps.draw(maps.block.data, "Data", f"The table, {units}.")
-        signal = maps.draw(
-            maps.block.signal, "Signal", "What the fit expects of each cell, with the noise removed."
-        )
+        heat_maps = [data]
+        if view.has_signal or np.ptp(maps.block.signal, axis=0).any():
+            caption = "What the fit expects of each cell, with the noise removed."
+            heat_maps.append(maps.draw(maps.block.signal, "Signal", caption))
         tree = evidence.search_tree(record.candidates)
         return shell.render(
             "report.html.j2",
             **_overview(record),
             view=view,
             arrangement=maps.arrangement,
-            heat_maps=[data, signal] if len(view.columns) > 1 else [],
+            heat_maps=heat_maps if len(view.columns) > 1 else [],
             sections=[*time.sections(record), *components.sections(view)],
             explained=variance.explained(view),
             baseline=variance.explained_without_structure(view),

@@ -64,7 +64,7 @@ def _name_extremes(axes: Axes, points: Array, axis: Axis, lines: Array) -> None:
         axes.annotate(name, points[point], (shift, 3), textcoords="offset points", ha=side, fontsize=8)
 
 
-def cluster_sizes(axis: Axis, clusters: Array, total: int) -> Picture:
+def cluster_sizes(axis: Axis, clusters: Array, total: int, noun: str) -> Picture:
     sizes = np.bincount(clusters[axis.index[axis.index >= 0]], minlength=total)
     figure, axes = new_plot()
     if total <= MOST_COLOURED_SIZES:
@@ -72,7 +72,7 @@ def cluster_sizes(axis: Axis, clusters: Array, total: int) -> Picture:
     else:
         axes.stairs(sizes, np.arange(total + 1) - 0.5, fill=True, color=ACCENT)
     axes.locator_params(integer=True)
-    axes.set(title="Cluster sizes", xlabel="cluster", ylabel=f"{axis.noun}s")
+    axes.set(title=f"{noun.title()} sizes", xlabel=noun, ylabel=f"{axis.noun}s")
     return Picture(embed(figure, "Bar chart of cluster sizes"), "The colours are those of the cards below.")
 
 

@@ -13,7 +13,7 @@ from ngsi.matrix.judge.ranking import CLEAR, CLEAR_AMONG_EQUALS
 from ngsi.matrix.judge.verdict import STRONG, Answer
 from ngsi.matrix.outcome import Candidate
 from ngsi.matrix.rules.grouping import clusters_rows
-from ngsi.matrix.rules.names import main_size_name, meaning, name
+from ngsi.matrix.rules.names import family, main_size_name, meaning, name
 from ngsi.matrix.rules.registry import LOW_RANK
 from ngsi.record.factors import main_factors
 from ngsi.record.forecasting import has_order
@@ -46,7 +46,8 @@ def finding(record: Record) -> str:
     if is_single_series(record):
         return single_series.finding(record)
     if not record.periods:
-        return _meaning(record)
+        has_only_tails = record.structure != G and not family(record.structure)
+        return _meaning(record) + " Beyond that, the cells look independent." * has_only_tails
     seasons = f"repeat every {' and every '.join(map(str, record.periods))} steps."
     if record.structure == G and record.complete:
         return f"The rows {seasons} Beyond that, {meaning(G)}."

@@ -123,8 +123,12 @@ class View:
 
 
 def row_names(record: Record) -> pd.Index:
-    """Labels that are bare numbers gain the first set-aside column of text that tells the rows apart."""
-    table, labels = record.table, record.modelled.row_labels
+    """Where the labels only count the rows, or repeat, their unit and time say more, or a column of names."""
+    table, labels, line = record.table, record.table.row_labels, record.timeline
+    only_count = labels.dtype.kind in "iu" and bool((np.diff(labels) == 1).all())
+    if line.time is not None and (only_count or not labels.is_unique):
+        keys = [*(line.unit.sources if line.unit else ()), *line.time.sources]
+        return pd.MultiIndex.from_arrays([key.cells if key.written is None else key.written for key in keys])
     if labels.dtype.kind not in "iu" or len(labels) > MOST_NAMED_ROWS:
         return labels
     for position in sorted(table.set_aside.keys() - table.dropped_positions):
