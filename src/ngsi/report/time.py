@@ -85,7 +85,9 @@ class _Series:
             found.append(f"They repeat every {' and every '.join(map(str, record.periods))} steps.")
         if line.unit is not None and self.unit < len(line.units[1]):
             name = printable(spelled(line.units[1][self.unit]), 40)
-            found.append(f"Figures of one series show unit {name}, one of {len(line.units[1]):,}.")
+            found.append(
+                f"Figures of one series show '{name}', one of {counted(len(line.units[1]), 'unit')}."
+            )
         if self.is_cut:
             found.append("The figures begin after the last jump in time.")
         if self.transitions is not None:
