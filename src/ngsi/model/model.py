@@ -253,6 +253,7 @@ class Model(Saved, saved_as="model"):
                     parts[-1] = np.where(own, read.numbers(block), parts[-1])
         return np.concatenate(parts)
 
+    @stage("Reconstructing")
     def _decoded(self, codes: Array) -> Array:
         """The rows that shown codes stand for, at average covariates and depth."""
         if not self._reading.names:

@@ -30,7 +30,7 @@ from ngsi.model.coding import Coded, Coding, column_of, gaps_of
 from ngsi.model.distribution import Known
 from ngsi.model.relations import Relations
 from ngsi.model.timing import Timing
-from ngsi.progress import steps
+from ngsi.progress import stage, steps
 from ngsi.saved import Saved
 
 
@@ -90,6 +90,7 @@ class Schema(Saved, saved_as="schema"):
             )
         return [known[str(name)] for name in names]
 
+    @stage("Reading the rows")
     def read(self, rows: Any, *, expected: list[int] | None = None) -> NewRows:
         """A warning names the ``expected`` columns that are absent: by default, all that the model uses."""
         # A vector is one row, unless the model has but one column.

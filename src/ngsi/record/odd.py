@@ -64,6 +64,7 @@ def _ranked_rows(record: Record, found: _Surprises, labels: pd.Index) -> pd.Seri
     return surprise.sort_values(ascending=False, kind="stable")
 
 
+@stage("Describing the odd cells")
 def _ranked_cells(record: Record, found: _Surprises, n: int, labels: pd.Index) -> pd.DataFrame:
     prepared, table, coding = record.prepared, record.table, record.coding
     _, rows, columns, surprise = found

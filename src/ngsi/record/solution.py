@@ -119,6 +119,7 @@ class Solution:
         )
 
     @cached_property
+    @stage("Factors")
     def _scales(self) -> dict[int, tuple[Array, Array]]:
         """By factor: its prepared columns, and the covariances of some, reversed where negative."""
         homes, found = np.abs(self._pattern).argmax(axis=1), {}

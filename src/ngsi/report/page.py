@@ -78,6 +78,7 @@ def report_html(record: Record, command: str | None = None) -> str:
         )
 
 
+@stage("Summing up")
 def notebook_html(record: Record) -> str:
     """The finding, the ranking and the notes, as a fragment whose styles touch nothing else."""
     return shell.render("notebook.html.j2", **_overview(record))
