@@ -36,10 +36,11 @@ from ngsi.training.simulator.groups import many_groups, minorities, taxa
 from ngsi.training.simulator.hard_cases import hard_case
 from ngsi.training.simulator.lookalikes import hidden_groups, lumpy_continuum, parallel_groups
 from ngsi.training.simulator.parts import parts
-from ngsi.training.simulator.series import single_or_switching
+from ngsi.training.simulator.series import sensors, single_or_switching
 from ngsi.training.simulator.tables import (
     any_table,
     cross_section,
+    recurring_states,
     short_trends,
     undated_table,
     volatile_series,
@@ -59,9 +60,10 @@ from ngsi.training.streams import Draws, Example, Streams
 
 ORDERED: Draws = {
     1: (undated_table, 4),
-    6: (volatile_series, 0.15),
+    6: (volatile_series, 0.2),
     42: (faint_order, 0.25),
     46: (short_trends, 0.15),
+    58: (recurring_states, 0.2),
 }
 PARTITIONED: Draws = {
     2: (cross_section, 5 / 3),
@@ -101,6 +103,7 @@ SEARCHED: Draws = {
     61: (faint_factors_or_groups, 0.12),
     62: (groups_both_ways, 0.08),
     63: (tiny, 0.2),
+    64: (sensors, 0.07),
 }
 ONE_HIDDEN_IN = 6
 """Formulas that claim more than any fit can show are far rarer in life than among random ones."""

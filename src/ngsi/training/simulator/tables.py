@@ -17,7 +17,7 @@ from ngsi.training.simulator.formulas import drawn, named_structure, planted_str
 from ngsi.training.simulator.hard_cases import hard_case
 from ngsi.training.simulator.margins import recorded
 from ngsi.training.simulator.planted import Planted, one_of, whole
-from ngsi.training.simulator.series import series, spells, trends
+from ngsi.training.simulator.series import sensors, series, spells, trends
 from ngsi.training.simulator.storage import batched, by_size, stored, with_replicates
 
 Rng = np.random.Generator
@@ -96,7 +96,12 @@ def undated_table(rng: Rng) -> tuple[Planted, bool]:
 
 
 def volatile_series(rng: Rng) -> tuple[Planted, bool]:
-    return spells(rng, (whole(rng, 120, 1500), whole(rng, 2, 30))), True
+    return spells(rng, (whole(rng, 120, 1500), whole(rng, 2, 120))), True
+
+
+def recurring_states(rng: Rng) -> tuple[Planted, bool]:
+    """They jump as stored batches do, but come back again and again."""
+    return replace(sensors(rng), has_dates=False), True
 
 
 def short_trends(rng: Rng) -> tuple[Planted, bool]:
