@@ -31,6 +31,8 @@ LEAST_BETWEEN, MOST_BEYOND = 0.06, 0.4
 Faint parts come near both."""
 WEAK = 0.3
 """A coordinate's variance over the average one."""
+NO_SIMPLEX = 0.03
+"""Nats a coordinate over a Gaussian, under which fewer corners are no clearer than more."""
 
 
 def may_fill_a_simplex(points: Array, weights: Array) -> bool:
@@ -58,7 +60,7 @@ def find_clear_corners(points: Array, weights: Array) -> tuple[Dirichlet, Array]
         if variances[free] > WEAK * variances[: free + 1].mean():
             break
         fewer = find_corners(points[:, :free], weights)
-        if fewer[0].found["gain_over_gaussian"] < found[0].found["gain_over_gaussian"]:
+        if fewer[0].found["gain_over_gaussian"] < max(found[0].found["gain_over_gaussian"], NO_SIMPLEX):
             break
         found = fewer
     return found
