@@ -16,6 +16,7 @@ from ngsi.report.view import Axis, Picture, View, leading_directions
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.axis import Axis as Ruler
+    from matplotlib.figure import Figure
 
 MOST_ROWS, MOST_COLUMNS = 200, 240
 LONGEST_WHOLE_CHAIN = 2_000
@@ -46,6 +47,7 @@ class HeatMaps:
         self.columns = _arranged(view.columns, columns, signal.T, view.has_signal)
         self.block = view.block(self.rows.lines, self.columns.lines)
         self.limit = colour_limit(self.block.data)
+        self._plots: dict[float, tuple[Figure, Axes]] = {}
 
     @property
     def arrangement(self) -> str:
@@ -53,9 +55,17 @@ class HeatMaps:
         return f"{self.rows.words} {self.columns.words} Red is above the column's mean and blue below.{gaps}"
 
     def draw(self, values: Array, title: str, caption: str, limit: float | None = None) -> Picture:
-        figure, axes = new_plot(5.0, 3.9)
-        paint(axes, values, limit or self.limit)
+        """Maps on one colour scale share a figure, since laying that out takes longer than drawing it."""
+        if (limit := limit or self.limit) not in self._plots:
+            self._plots[limit] = self._plot(values, limit)
+        figure, axes = self._plots[limit]
+        axes.images[0].set_data(values)
         axes.set_title(title)
+        return Picture(embed(figure, f"Heat map: {title}"), caption)
+
+    def _plot(self, values: Array, limit: float) -> tuple[Figure, Axes]:
+        figure, axes = new_plot(5.0, 3.9)
+        paint(axes, values, limit)
         for ruler, axis, arrangement in (
             (axes.yaxis, self.view.rows, self.rows),
             (axes.xaxis, self.view.columns, self.columns),
@@ -67,7 +77,7 @@ class HeatMaps:
             starts = np.flatnonzero(np.diff(self.view.units[self.rows.lines]))
             for start in starts if len(starts) < MOST_DIVIDED else ():
                 axes.axhline(start + 0.5, color=INK, linewidth=0.5)
-        return Picture(embed(figure, f"Heat map: {title}"), caption)
+        return figure, axes
 
 
 def colour_limit(values: Array) -> float:
