@@ -10,10 +10,9 @@ from abc import ABC, abstractmethod
 from typing import ClassVar
 
 import numpy as np
-from scipy.linalg import null_space, solve
+from scipy.linalg import cho_factor, cho_solve, null_space
 
 from ngsi.matrix.algebra.arrays import Array, dot_rows, evenly
-from ngsi.matrix.algebra.stacks import triangle
 from ngsi.matrix.explain.maximum import Estimate
 from ngsi.matrix.explain.rotation import rotated_changes
 
@@ -45,8 +44,8 @@ class Correlations(ABC):
         """The regression scores of any rows."""
 
     @abstractmethod
-    def _gradients(self, estimate: Estimate) -> tuple[Array, Array]:
-        """The precisions of ``some_rows``, or one for all; and their gradients, by loading and then noise."""
+    def _changes(self, estimate: Estimate) -> tuple[Array, Array]:
+        """The influence of each of ``some_rows`` on the loadings, and on the noise."""
 
     @abstractmethod
     def _statistics(self, estimate: Estimate) -> tuple[float, float]:
@@ -54,11 +53,7 @@ class Correlations(ABC):
 
     def stderr(self, estimate: Estimate, pattern: Array, rotation: str | None) -> Array:
         """Of a ``pattern`` that is the estimate's standardised loadings under this rotation."""
-        loadings, (precisions, gradients) = estimate.loadings, self._gradients(estimate)
-        if len(precisions) == 1:
-            changes, noise_changes = _shared_influence(precisions[0], estimate, gradients)
-        else:
-            changes, noise_changes = _influence(precisions, estimate, gradients)
+        loadings, (changes, noise_changes) = estimate.loadings, self._changes(estimate)
         variances = np.diag(estimate.covariance)[:, None]
         stretch = (dot_rows(changes, loadings) + noise_changes / 2)[..., None] / variances
         standardised = (changes - loadings * stretch) / np.sqrt(variances)
@@ -89,19 +84,11 @@ def solved(information: Array, gradients: Array) -> Array:
     """For each row of gradients. No data tell rotations apart, so only a trace of a ridge holds those."""
     scale = np.sqrt(np.diag(information)) + 1e-100
     scaled = information / np.outer(scale, scale) + 1e-9 * np.eye(len(scale))
-    return solve(scaled, (gradients / scale).T, assume_a="pos").T / scale
+    return np.asarray(cho_solve(cho_factor(scaled), (gradients / scale).T).T / scale)
 
 
-def _influence(precisions: Array, estimate: Estimate, gradients: Array) -> tuple[Array, Array]:
-    """Each row's, on the loadings and on the noise."""
-    loadings, found = estimate.loadings, np.zeros(gradients.shape)
-    free = np.concatenate([np.ones(loadings.size, bool), ~estimate.heywood])
-    found[:, free] = solved(_information(precisions, loadings)[np.ix_(free, free)], gradients[:, free])
-    return found[:, : loadings.size].reshape(-1, *loadings.shape), found[:, loadings.size :]
-
-
-def _shared_influence(precision: Array, estimate: Estimate, gradients: Array) -> tuple[Array, Array]:
-    """The same but for a rotation, where all rows have one precision ``P``. Only the noise takes a solve.
+def shared_influence(precision: Array, estimate: Estimate, gradients: Array) -> tuple[Array, Array]:
+    """Up to a rotation, where all rows have one precision ``P``. Only the noise takes a solve.
 
     With the noise held, a gradient ``G`` moves the loadings ``L`` by ``(inv(P) - L V L' / 2) G V``, where
     ``V = inv(L' P L)``. The noise is told by the directions that the loadings do not span (Lawley 1967).
@@ -119,15 +106,3 @@ def _shared_influence(precision: Array, estimate: Estimate, gradients: Array) ->
     )
     changes = left @ by_loading.reshape(-1, *loadings.shape) @ right
     return changes - (noise @ coupling).reshape(changes.shape), noise
-
-
-def _information(precisions: Array, loadings: Array) -> Array:
-    """What a Gaussian row is expected to tell of the loadings and the noise."""
-    (width, rank), size, (first, second, places) = loadings.shape, loadings.size, triangle(loadings.shape[1])
-    weighted = (precisions.reshape(-1, width) @ loadings).reshape(-1, width, rank)
-    flat, inner = weighted.reshape(-1, size), (loadings.T @ weighted)[:, first, second]
-    own = (inner.T @ precisions.reshape(len(inner), -1))[places].reshape(rank, rank, width, width)
-    own = own.transpose(2, 0, 3, 1) + (flat.T @ flat).reshape(width, rank, width, rank).swapaxes(1, 3)
-    cross = (weighted.transpose(1, 2, 0) @ precisions.swapaxes(0, 1)).T.reshape(size, -1)
-    noise = np.einsum("mij,mij->ij", precisions, precisions) / 2
-    return np.block([[own.reshape(size, size), cross], [cross.T, noise]]) / len(precisions)

@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import dger
 
 from ngsi.matrix.algebra.arrays import Array, square_root
 from ngsi.matrix.algebra.evidence import Posterior
@@ -101,7 +102,8 @@ def _best_noise(covariance: Array, loadings: Array, noise: Array, floor: Array) 
         expected = 1 / precision[column, column]
         change = max(weights @ covariance @ weights - expected, floor[column] - noise[column])
         noise[column] += change
-        precision -= np.outer(weights, weights * change / (expected * (expected + change)))
+        step = -change / (expected * (expected + change))
+        precision = dger(step, weights, weights, a=precision.T, overwrite_a=True).T
     return noise
 
 

@@ -15,7 +15,7 @@ from scipy import sparse
 from scipy.special import ndtr
 
 from ngsi.matrix.algebra.arrays import Array, Sparse, dot_rows
-from ngsi.matrix.explain.correlations import Correlations, degrees_of_freedom, solved
+from ngsi.matrix.explain.correlations import Correlations, degrees_of_freedom, shared_influence, solved
 from ngsi.matrix.explain.maximum import Estimate, likeliest, posterior_means
 from ngsi.matrix.explain.polychoric import cuts_of, polychoric
 
@@ -80,12 +80,14 @@ class Ordered(Correlations):
         found[:, plain] = np.nan_to_num(products / (~np.isnan(products)).mean(axis=0))
         return found
 
-    def _gradients(self, estimate: Estimate) -> tuple[Array, Array]:
+    def _changes(self, estimate: Estimate) -> tuple[Array, Array]:
         precision = np.linalg.inv(estimate.covariance + self._ridge * np.eye(self.width))
         pulls = self._influence @ self._slopes(precision @ estimate.loadings)
         by_loading = precision @ pulls.reshape(len(pulls), self.width, -1)
         by_noise = self._influence @ (precision[self._pairs[0]] * precision[self._pairs[1]])
-        return precision[None], np.hstack([by_loading.reshape(len(pulls), -1), by_noise])
+        return shared_influence(
+            precision, estimate, np.hstack([by_loading.reshape(len(pulls), -1), by_noise])
+        )
 
     def _statistics(self, estimate: Estimate) -> tuple[float, float]:
         """What a change of the loadings would remove of the residuals is no misfit, so it is taken out."""

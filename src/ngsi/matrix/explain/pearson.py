@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array, dot_rows
-from ngsi.matrix.algebra.stacks import PIECE_CELLS, inverse_roots, masked_moments
-from ngsi.matrix.explain.correlations import Correlations
+from ngsi.matrix.algebra.lazy import row_blocks
+from ngsi.matrix.algebra.stacks import PIECE_CELLS, inverse_roots, masked_moments, triangle
+from ngsi.matrix.explain.correlations import Correlations, shared_influence, solved
 from ngsi.matrix.explain.maximum import Estimate, likeliest, posterior_means
 
 MOST_ROUNDS, SETTLED, SETTLED_EACH = 200, 1e-3, 2e-5
@@ -61,18 +62,22 @@ class Pearson(Correlations):
         centred = (cells - self._centre) / self._scale - self._saturated.mean
         return posterior_means(centred, estimate.loadings, estimate.noise)
 
-    def _gradients(self, estimate: Estimate) -> tuple[Array, Array]:
+    def _changes(self, estimate: Estimate) -> tuple[Array, Array]:
         cells, loadings = self._cells[self.some_rows] - self._saturated.mean, estimate.loadings
         weights = self._seen[self.some_rows if self.has_gaps else slice(1)] / estimate.noise
-        # The precision of the cells that are seen, by Woodbury's identity.
+        # By Woodbury's identity, the cells that are seen have the precision diag(weights) - shared' shared.
         roots = inverse_roots(masked_moments(weights, loadings) + np.eye(loadings.shape[1]))[0]
         shared = roots @ loadings.T * weights[:, None]
-        precisions = -shared.mT @ shared
-        np.einsum("mii->mi", precisions)[...] += weights
+        weighted, diagonals = shared.mT @ roots, weights - dot_rows(shared.mT, shared.mT)
         slopes = weights * cells - dot_rows(shared.mT, dot_rows(shared, cells[:, None])[:, None])
-        by_loading = slopes[..., None] * (slopes @ loadings)[:, None] - shared.mT @ roots
-        by_noise = (slopes**2 - np.diagonal(precisions, axis1=1, axis2=2)) / 2
-        return precisions, np.hstack([by_loading.reshape(len(cells), -1), by_noise])
+        by_loading = slopes[..., None] * (slopes @ loadings)[:, None] - weighted
+        found = np.hstack([by_loading.reshape(len(cells), -1), (slopes**2 - diagonals) / 2])
+        if not self.has_gaps:
+            return shared_influence(np.linalg.inv(estimate.covariance), estimate, found)
+        free = np.concatenate([np.ones(loadings.size, bool), ~estimate.heywood])
+        information = _information(weights, shared, weighted, loadings)[np.ix_(free, free)]
+        found[:, free], found[:, ~free] = solved(information, found[:, free]), 0
+        return found[:, : loadings.size].reshape(-1, *loadings.shape), found[:, loadings.size :]
 
     def _statistics(self, estimate: Estimate) -> tuple[float, float]:
         fitted, independent = estimate.deviance, float(self._seen.sum())
@@ -96,30 +101,53 @@ class Pearson(Correlations):
         if not self.has_gaps:
             misfit = self.count * np.vdot(precision, self._saturated.covariance)
             return self._saturated._replace(deviance=float(volume + misfit))
-        errors, spread = self._cells - mean, np.zeros(self.width**2)
-        errors *= self._seen
-        pulls = errors @ precision
+        step, (squares, spread) = np.zeros(self.width), np.zeros((2, *covariance.shape))
         for rows, gaps in self._blocks:
-            places, cells = gaps[:, :, None] * self.width + gaps[:, None], rows[:, None] * self.width + gaps
-            roots, volumes = inverse_roots(precision.take(places))
-            covariances = roots.mT.copy() @ roots
-            errors.put(cells, -dot_rows(covariances, pulls.take(cells)[:, None]))
-            spread += np.bincount(places.ravel(), covariances.ravel(), len(spread))
-            volume += volumes.sum()
-        step, squares = errors.mean(axis=0), errors.T @ errors
-        return Moments(
-            mean + step,
-            (squares + spread.reshape(squares.shape)) / self.count - np.outer(step, step),
-            float(volume + np.vdot(precision, squares)),
-        )
+            errors = self._cells.take(rows, axis=0) - mean
+            if gaps.size:
+                places = gaps[:, :, None] * self.width + gaps[:, None]
+                errors.put(cells := gaps + np.arange(len(rows))[:, None] * self.width, 0)
+                roots, volumes = inverse_roots(precision.take(places))
+                covariances = roots.mT.copy() @ roots
+                errors.put(cells, -dot_rows(covariances, (errors @ precision).take(cells)[:, None]))
+                spread += np.bincount(places.ravel(), covariances.ravel(), spread.size).reshape(spread.shape)
+                volume += volumes.sum()
+            step += errors.sum(axis=0) / self.count
+            squares += errors.T @ errors
+        covariance = (squares + spread) / self.count - np.outer(step, step)
+        return Moments(mean + step, covariance, float(volume + np.vdot(precision, squares)))
+
+
+def _information(weights: Array, shared: Array, weighted: Array, loadings: Array) -> Array:
+    """What a Gaussian row is expected to tell of the loadings and the noise.
+
+    ``weighted`` is each row's precision times the loadings.
+    """
+    (count, width, rank), (first, second, places) = weighted.shape, triangle(loadings.shape[1])
+    flat, inner = weighted.reshape(count, -1), (loadings.T @ weighted)[:, first, second]
+    own, cross, noise = (
+        np.zeros((len(first), width**2)),
+        np.zeros((width, rank, width)),
+        np.zeros((width, width)),
+    )
+    for rows in row_blocks(weights, width**2):
+        precisions = -shared[rows].mT @ shared[rows]
+        np.einsum("mii->mi", precisions)[...] += weights[rows]
+        own += inner[rows].T @ precisions.reshape(len(precisions), -1)
+        cross += weighted[rows].transpose(1, 2, 0) @ precisions.swapaxes(0, 1)
+        noise += np.einsum("mij,mij->ij", precisions, precisions) / 2
+    own = own[places].reshape(rank, rank, width, width).transpose(2, 0, 3, 1)
+    own = own + (flat.T @ flat).reshape(width, rank, width, rank).swapaxes(1, 3)
+    cross = cross.T.reshape(loadings.size, width)
+    return np.block([[own.reshape(len(cross), -1), cross], [cross.T, noise]]) / count
 
 
 def _by_gaps(seen: Array) -> list[tuple[Array, Array]]:
     """Blocks of rows with equally many gaps, and the columns of those."""
     counts = (~seen).sum(axis=1)
     return [
-        (block, np.nonzero(~seen[block])[1].reshape(-1, count))
-        for count in np.unique(counts[counts > 0])
+        (block, np.nonzero(~seen[block])[1].reshape(len(block), count))
+        for count in np.unique(counts)
         for rows in [np.flatnonzero(counts == count)]
-        for block in np.array_split(rows, 1 + len(rows) * count**2 // PIECE_CELLS)
+        for block in np.array_split(rows, 1 + len(rows) * (count**2 + seen.shape[1]) // PIECE_CELLS)
     ]
