@@ -7,7 +7,7 @@ from scipy.optimize import minimize_scalar
 from scipy.stats import multivariate_normal
 
 from benchmarks.factor_tables import battery, ratings, turn_to, with_gaps
-from ngsi.matrix.explain.factors import principal_axes
+from ngsi.matrix.explain.factors import eigenvalues, principal_axes
 from ngsi.matrix.explain.ordered import Ordered
 from ngsi.matrix.explain.pearson import Pearson
 from ngsi.matrix.explain.polychoric import cuts_of, polychoric
@@ -91,3 +91,11 @@ def test_one_precision_for_all_rows_gives_the_errors_of_one_for_each(rotation, h
     shared = table.stderr(estimate, pattern, rotation)
     table.has_gaps = True
     assert_allclose(shared, table.stderr(estimate, pattern, rotation), rtol=1e-5)
+
+
+def test_rotated_shuffles_of_a_long_table_give_the_eigenvalues_of_independent_columns():
+    rng = np.random.default_rng(0)
+    found = eigenvalues(rng.normal(size=(4000, 1)) + rng.normal(size=(4000, 6)), rng)
+    noise = [np.linalg.eigvalsh(np.corrcoef(rng.normal(size=(6, 4000))))[::-1] for _ in range(40)]
+    np.testing.assert_allclose(found["shuffled_eigenvalues"], np.mean(noise, axis=0), atol=0.01)
+    np.testing.assert_allclose(found["shuffled_eigenvalue_stds"], np.std(noise, axis=0), rtol=0.5)

@@ -104,9 +104,8 @@ def _examined(record: Record, most_rows: int | None) -> list[Array]:
     """Blocks of prepared rows."""
     prepared = record.prepared
     count, width = prepared.values.shape
-    lines = np.union1d(
-        some_rows(count, most_rows or count), prepared.row_index[prepared.outliers[:, 0]][:most_rows]
-    )
+    outlying = prepared.row_index[prepared.outliers[:, 0]][:most_rows]
+    lines = np.union1d(some_rows(count, most_rows), outlying) if most_rows else np.arange(count)
     if len(lines) * width > MOST_CELLS:
         raise InputError(
             f"Too many cells to examine one by one: {count:,} x {width:,}. Pass fewer rows or columns."

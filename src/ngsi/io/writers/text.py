@@ -170,7 +170,7 @@ def _spelled_floats(run: NDArray[np.float64], decimal: str, bare_whole: bool) ->
 
 
 def _shortest(numbers: NDArray[np.float64]) -> NDArray[np.object_]:
-    """The ``repr`` of each. Arrow, if it is installed, finds the same digits three times as quickly."""
+    """The ``repr`` of each. Arrow, if it is installed, finds the same digits four times as quickly."""
     try:
         import pyarrow
     except ImportError:

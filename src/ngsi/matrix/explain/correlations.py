@@ -16,8 +16,8 @@ from ngsi.matrix.algebra.arrays import Array, dot_rows, evenly
 from ngsi.matrix.explain.maximum import Estimate
 from ngsi.matrix.explain.rotation import rotated_changes
 
-INFLUENCE_CELLS = 20_000_000
-"""Rows times the square of the columns. Further rows would hardly change a mean square."""
+INFLUENCE_ROWS, INFLUENCE_CELLS = 10_000, 20_000_000
+"""The second is rows times the square of the columns. Further rows would hardly change a mean square."""
 
 
 class Correlations(ABC):
@@ -29,7 +29,7 @@ class Correlations(ABC):
     def __init__(self, cells: Array) -> None:
         self.count, self.width = cells.shape
         self.has_gaps = bool(np.isnan(cells).any())
-        self.some_rows = evenly(self.count, INFLUENCE_CELLS // self.width**2)
+        self.some_rows = evenly(self.count, min(INFLUENCE_ROWS, INFLUENCE_CELLS // self.width**2))
 
     @property
     @abstractmethod

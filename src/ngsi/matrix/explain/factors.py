@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from itertools import islice
+
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.linalg import null_space
 
 from ngsi.matrix.algebra.arrays import Array, scatter, square_root
 from ngsi.matrix.outcome import Diagnostics, diagnostic
 
-SHUFFLES, FEWEST_SHUFFLES, WORK = 40, 4, 5e8
+SHUFFLES, FEWEST_SHUFFLES, WORK, ROWS_FOR_A_ROTATION = 40, 4, 5e8, 1000
 CLIP = 4.0
 """Two far cells in one row would pass for a factor."""
 
@@ -22,12 +26,22 @@ def eigenvalues(scores: Array, rng: np.random.Generator) -> Diagnostics:
         cells = (cells / (np.sqrt((cells**2).mean(axis=0)) + 1e-12)).clip(-limit, limit)
     real = _eigenvalues(cells)
     times = int(np.clip(WORK / (cells.size * min(cells.shape)), FEWEST_SHUFFLES, SHUFFLES))
-    shuffled = np.array([_eigenvalues(rng.permuted(cells, axis=0)) for _ in range(times)])
+    shuffled = np.array([_eigenvalues(own) for own in islice(_shuffles(cells, rng), times)])
     return {
         "eigenvalues": diagnostic(real),
         "shuffled_eigenvalues": diagnostic(shuffled.mean(axis=0)),
         "shuffled_eigenvalue_stds": diagnostic(shuffled.std(axis=0)),
     }
+
+
+def _shuffles(cells: Array, rng: np.random.Generator) -> Iterator[Array]:
+    """Long columns, once shuffled, give further shuffles by a random rotation each, which is far quicker."""
+    count, width = cells.shape
+    while True:
+        yield (shuffled := rng.permuted(cells, axis=0))
+        rotations = sliding_window_view(np.tile(shuffled.T, 2), count, axis=1)
+        for _ in range(count // ROWS_FOR_A_ROTATION):
+            yield rotations[np.arange(width), rng.integers(count, size=width)].T
 
 
 def _eigenvalues(cells: Array) -> Array:
