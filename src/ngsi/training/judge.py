@@ -102,7 +102,7 @@ SEARCHED: Draws = {
     60: (sparse_codes, 0.35),
     61: (faint_factors_or_groups, 0.12),
     62: (groups_both_ways, 0.08),
-    63: (tiny, 0.2),
+    63: (tiny, 0.25),
     64: (sensors, 0.07),
 }
 ONE_HIDDEN_IN = 6

@@ -43,9 +43,9 @@ def textbook(rng: Rng) -> Planted:
 
 def tiny(rng: Rng) -> Planted:
     """So few rows that chance alone seems to make groups."""
-    shape = whole(rng, 8, 40), whole(rng, 3, 40)
-    kind = one_of(rng, {_noise: 4, _heavy_noise: 1, continua.factors: 2.5, groups.round_groups: 2.5})
-    return kind(rng, shape)
+    shape = whole(rng, 4, 40), whole(rng, *one_of(rng, {(3, 40): 2, (40, 300): 1}))
+    kinds = {_noise: 4, _heavy_noise: 1, continua.factors: 2.5, groups.round_groups: 2.5 * (shape[0] >= 8)}
+    return one_of(rng, kinds)(rng, shape)
 
 
 def unrelated(rng: Rng) -> Planted:
