@@ -68,8 +68,14 @@ def test_features_cannot_be_picked_if_their_final_fit_has_only_one():
     values = ngsi.simulate("MG+G", shape=(120, 30), size=2, noise=0.1)
     finder = GroupFinder(prepare(values))
     with open_trials(finder.prepared.values, None, finder=finder) as trials:
-        features = trials.tried(parse("BG+G"))
+        trials.run([features := Trial(parse("BG+G"), trials.root, 1)], drops=False)
+        # As if each fold had found a second feature.
         features.findings = [(found, "") for found, _ in features.findings]
         assert not trials.ranking.objection(features)
         trials.examine([features])
         assert trials.ranking.objection(features) == "one feature is two clusters"
+
+
+def test_a_rule_that_the_guider_does_not_know_is_never_spared(monkeypatch):
+    monkeypatch.setattr(Leaning, "classes", [own for own in Leaning.classes if own != "MG+G"])
+    assert parse("MG+G") in tried("GG+G", {})

@@ -22,6 +22,7 @@ from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.prepare.steps import prepare
 from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.select import discovery, workers
+from ngsi.matrix.select.processes import end_processes, in_parallel
 from ngsi.matrix.select.repeats import searches
 
 VALUES = Case("co-clustering", (60, 50), 3, 0.3).draw(0)
@@ -137,6 +138,19 @@ def test_threads_and_pieces_leave_a_fit_as_it_is(monkeypatch):
     monkeypatch.setattr(stacks, "PIECE_CELLS", 300)
     np.testing.assert_array_equal(signal(1), signal(3))
     np.testing.assert_allclose(signal(1), whole, atol=1e-6)
+
+
+@pytest.mark.bench
+def test_answers_that_arrive_during_a_task_here_come_before_its_own(tmp_path):
+    def here(at):
+        while not (tmp_path / "2").exists():
+            time.sleep(0.01)
+        time.sleep(0.2)
+
+    calls = [joblib.delayed(os.mkdir)(tmp_path / str(at)) for at in range(3)]
+    with in_parallel(calls, here, 2, pytest.fail) as answers:
+        assert [at for at, _ in answers] == [0, 2, 1]
+    end_processes()
 
 
 def repeated(count, n_jobs, progress=None):

@@ -153,6 +153,8 @@ class Engine:
             for structure, model in self._fits.items():
                 if isinstance(model, Factorisation):
                     self._fits[structure] = model.slim()
+            for inner in self._inner:
+                inner.slim()
 
     def forget(self) -> None:
         self._fits, self._expansions, self._inner = {}, {}, []

@@ -151,8 +151,8 @@ class Judge:
         return max(self.path_qualities(table_statistics), default=0)
 
     def rules_out_groups(self, table_statistics: Diagnostics) -> bool:
-        """Whether nothing on the model path calls for a fit of clusters or features."""
-        return self.best_quality(table_statistics) < SHOW_AT_ALL
+        """Whether nothing on the model path calls for a fit of groups. One that failed tells nothing."""
+        return bool(table_statistics["partitions"]) and self.best_quality(table_statistics) < SHOW_AT_ALL
 
     def rules_out_a_continuum(self, table_statistics: Diagnostics) -> bool:
         return self.best_quality(table_statistics) >= PLAIN

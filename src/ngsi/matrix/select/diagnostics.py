@@ -19,7 +19,7 @@ from ngsi.matrix.select.tasks import sizes_of_fit
 
 
 def examined(
-    engine: Engine, rows: Array, structure: Structure, finder: GroupFinder
+    engine: Engine, rows: Array, structure: Structure, finder: GroupFinder, is_final: bool
 ) -> tuple[Diagnostics, Array | None]:
     """Of a structure's fit to these prepared rows. Also its clusters of the finder's rows, if it has any."""
     model = engine.fit(structure)
@@ -36,7 +36,7 @@ def examined(
     if parts := model.right.parts(model.loadings):
         found["column_groups"] = _described(engine.spectrum.points(True)[0], parts)
     parts = model.left.parts(model.codes)
-    if "features" in parts:
+    if is_final and "features" in parts:
         found["degeneracy"] = model.left.degeneracy()
     if not (clusters_rows(structure) and "memberships" in parts):
         return found | ({"row_groups": _described(finder.cloud(rows), parts)} if parts else {}), None

@@ -172,7 +172,8 @@ def explored(
                 guider=None if guider is None else domain.guide,
                 should_stop=lambda: workers.out_of_time,
             )
-            trials.run([])
+            if trials.settle():
+                grow()
             return domain
 
         try:

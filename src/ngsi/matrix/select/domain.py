@@ -108,7 +108,12 @@ class MatrixDomain(Domain[Trial, Move]):
         with np.errstate(all="ignore"), suppress(*NUMERICAL_FAILURES):
             if not rule.is_plausible(first_spectrum(self.trials.engine, rule), chance):
                 return False
-        return not (self.judge and self.judge.rules_out_a_continuum(self.trials.with_partitions()))
+        judge = self._judge_of(form)
+        return not (judge and judge.rules_out_a_continuum(self.trials.with_partitions()))
+
+    def _judge_of(self, form: Structure) -> Judge | None:
+        """None for a rule that the guider does not know. What the path shows of its tables is unknown too."""
+        return self.judge if self.guider and str(form) in self.guider.classes else None
 
     def _probability(self, state: Trial, move: Move, known: dict[Path, Advice]) -> float:
         old, held_out = state.structure.at(move.path), self.trials.problem.folds.held_out
@@ -134,11 +139,12 @@ class MatrixDomain(Domain[Trial, Move]):
 
         In a wide table the path can miss faint ones, so there it spares only long shots inside the factors.
         """
-        if not (self.judge and leaves_rows_whole(state.structure)) or leaves_rows_whole(move.result):
+        judge = self._judge_of(move.node)
+        if not (judge and leaves_rows_whole(state.structure)) or leaves_rows_whole(move.result):
             return False
         is_wide = self.trials.problem.folds.held_out[1]
         sure = policy.LIKELY * (state.structure == LOW_RANK) if is_wide else policy.BEYOND_THE_PATH
-        return policy.POSSIBLE <= chance < sure and self.judge.rules_out_groups(self.trials.with_partitions())
+        return policy.POSSIBLE <= chance < sure and judge.rules_out_groups(self.trials.with_partitions())
 
     def _is_loose(self, state: Trial, side: int) -> bool:
         model = self.trials.engine.fit(state.structure)

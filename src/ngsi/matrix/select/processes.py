@@ -10,9 +10,10 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing, contextmanager
+from copy import deepcopy
 from itertools import chain
 from typing import Any
 
@@ -69,7 +70,10 @@ def _local_answers(
         return pool.submit(function, *given, **named).result()
 
     # A call waits in a feeder's queue, from which it can still be taken back, until a process is free.
-    pending = {at: feeders.submit(send, *call) for at, call in enumerate(calls)}
+    # It is sent from another thread, so it must not share objects whose caches the work here fills.
+    arguments = deepcopy([call[1:] for call in calls])
+    pending = {at: feeders.submit(send, calls[at][0], *own) for at, own in enumerate(arguments)}
+    is_broken = False
     try:
         while pending:
             at = next((at for at in pending if pending[at].done()), None)
@@ -77,15 +81,18 @@ def _local_answers(
                 at = next((at for at in pending if at >= others and pending[at].cancel()), None)
             if at is None:
                 wait(pending.values(), return_when=FIRST_COMPLETED)
-            elif (future := pending.pop(at)).cancelled():
-                yield at, here(at)
-            elif isinstance(future.exception(), BrokenProcessPool):
+                continue
+            future = pending.pop(at)
+            if not (future.cancelled() or isinstance(future.exception(), BrokenProcessPool)):
+                yield at, future.result()
+                continue
+            if not (future.cancelled() or is_broken):
+                is_broken = True
                 end_processes()
                 on_loss()
-                yield from ((own, here(own)) for own in (at, *pending))
-                return
-            else:
-                yield at, future.result()
+            # It queues behind those that arrive meanwhile, which count even if this one ends the search.
+            answer, pending[at] = here(at), Future()
+            pending[at].set_result(answer)
     finally:
         feeders.shutdown(wait=False, cancel_futures=True)
         if not all(future.done() for future in pending.values()):

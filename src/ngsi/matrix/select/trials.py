@@ -13,7 +13,7 @@ from ngsi.matrix.fit.engine import Engine
 from ngsi.matrix.grammar.structure import G, Structure, head
 from ngsi.matrix.groups.finder import GroupFinder
 from ngsi.matrix.judge.comparison import FoldScore, placed
-from ngsi.matrix.judge.findings import FACTORS, GROUPS, finalists
+from ngsi.matrix.judge.findings import FACTORS, finalists
 from ngsi.matrix.judge.judge import Judge
 from ngsi.matrix.judge.ranking import Ranking
 from ngsi.matrix.judge.trial import Trial
@@ -95,14 +95,14 @@ class Trials:
         folds, leader = self.problem.folds, without_refinement(self.pick().structure)
         for trial in trials:
             engine, rows = self.engine, folds.rows[folds.training_rows(0)]
-            is_sized = self.ranking.is_finished(trial) and family(trial.structure) in (FACTORS, GROUPS)
-            is_leading = without_refinement(trial.structure) == leader
-            if is_sized or (is_leading and (has_sparse_codes(leader) or not leaves_rows_whole(leader))):
+            is_sized = family(trial.structure) == FACTORS or not leaves_rows_whole(trial.structure)
+            is_scaled = has_sparse_codes(leader) and without_refinement(trial.structure) == leader
+            if is_scaled or (is_sized and self.ranking.is_finished(trial)):
                 engine = self.whole = self.whole or self.problem.whole_engine()
                 rows = folds.rows
             # The Judge can do without any diagnostic.
             with suppress(*NUMERICAL_FAILURES):
-                found, labels = examined(engine, rows, trial.structure, self.finder)
+                found, labels = examined(engine, rows, trial.structure, self.finder, engine is self.whole)
                 trial.diagnostics |= found
                 if labels is not None:
                     self.labels[trial.structure] = labels
@@ -173,6 +173,12 @@ class Trials:
                 others = [t for t in (*self.finished(), *running) if not self.ranking.objection(t)]
                 for trial in [t for t in running if racing.is_hopeless(self.ranking, t, others)]:
                     trial.is_dropped = len(trial.scores) < self.problem.folds.most
+
+    def settle(self) -> bool:
+        """Decide the close calls that waited while the search grew, and say whether the leader changed."""
+        leader = self.pick()
+        self.run([])
+        return self.pick() is not leader
 
     def _score_next_fold(self, trials: Sequence[Trial]) -> None:
         tasks = [(trial.structure, len(trial.scores)) for trial in trials]
