@@ -16,7 +16,7 @@ import numpy as np
 from scipy.special import log_ndtr, ndtr
 
 from ngsi.matrix import policy
-from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.arrays import Array, dot_rows
 from ngsi.matrix.algebra.stacks import PIECE_CELLS
 from ngsi.matrix.generative.gaussian_rows import GaussianRows, likelihood_bounds
 from ngsi.matrix.generative.propagation import distinct_patterns
@@ -160,8 +160,8 @@ class Reference(Saved, saved_as="reference"):
 
         Complete rows go apart, since they share their algebra.
         """
-        lacks = np.column_stack([np.isnan(scores).any(axis=1), np.isnan(design)])
-        patterns, places = distinct_patterns(lacks)
+        lacks = np.isnan(np.column_stack([dot_rows(scores, scores), design]))
+        patterns, places = distinct_patterns(lacks) if lacks.any() else (lacks[:1], np.zeros(len(lacks), int))
         effects, root = self.row_model.observation.effects, self.row_model.design_root
         kinds = np.arange(len(patterns))[places]
         for group, is_member in members:
