@@ -88,3 +88,30 @@ def test_the_parts_of_a_date_make_a_panel_only_with_a_unit(shops):
 def test_a_survey_number_is_no_measurement(name):
     frame = measured(60).assign(**{name: np.random.default_rng(0).integers(1, 10**5, 60)})
     assert list(as_table(frame).column_labels) == [*"abc"]
+
+
+@pytest.mark.parametrize("name", ["Sample Number", "plant_no", "rep", "index"])
+def test_a_counter_that_restarts_is_set_aside_only_under_a_name_that_says_so(name):
+    counter = np.delete(np.concatenate([np.arange(1, size) for size in (31, 21, 13)]), [7, 40])
+    frame = measured(60).assign(**{name: counter, "age": counter})
+    assert list(as_table(frame).column_labels) == [*"abc", "age"]
+    assert name in as_table(frame.sample(frac=1, random_state=0)).column_labels
+
+
+def test_the_design_of_a_survey_is_set_aside_unless_kept(tmp_path):
+    rng = np.random.default_rng(0)
+    weights, codes = rng.lognormal(size=200), rng.integers(30, size=200)
+    frame = measured(200).assign(pspwght=weights, dweight=weights**2, stratum=codes, weight=70 + weights)
+    table = as_table(frame)
+    assert list(table.column_labels) == [*"abc", "weight"]
+    assert "weights or design: 'pspwght', 'dweight', 'stratum'" in " ".join(table.notes)
+    frame.to_csv(tmp_path / "survey.csv", index=False)
+    assert list(ngsi.read_matrix(tmp_path / "survey.csv", keep="stratum")) == [*"abc", "stratum", "weight"]
+    for design in ({"weight": (weights / weights.mean()).round(3)}, {"psu": codes, "strata": codes // 3}):
+        assert list(as_table(measured(200).assign(**design)).column_labels) == [*"abc"]
+
+
+def test_masses_and_salinity_are_no_design():
+    rng = np.random.default_rng(0)
+    cells = {name: rng.lognormal(size=200) for name in ("sample_weight", "dweight", "psu", "prob")}
+    assert as_table(measured(200).assign(**cells, stratum=rng.integers(4, size=200))).shape[1] == 8

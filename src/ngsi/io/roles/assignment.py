@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ngsi.errors import InputError
 from ngsi.io.roles.identifiers import Role, find_identifiers
 from ngsi.io.roles.panel import find_panel_keys, names_period
+from ngsi.io.roles.survey_design import find_design_columns
 from ngsi.io.wording import counted, listed
 
 _USUAL_IDS = 2
@@ -60,9 +61,11 @@ def assign_roles(
     identifiers = sorted(at for at in verdicts if verdicts[at] is Role.IDENTIFIER and at not in kept)
     data = {at: numeric[at] for at in candidates if at not in identifiers}
     labelling = [at for at in range(len(labels)) if at not in data and at not in dropped]
+    design = [at for at in find_design_columns(every_name, data) if at not in kept] if named else []
+    data = {at: column for at, column in data.items() if at not in design}
     keys = find_panel_keys(every_name, data, labelling, cells_of)
     numeric_keys = [at for at in keys if at in data and at not in kept]
-    suspects = [at for at in verdicts if verdicts[at] is Role.SUSPECT and at not in (*kept, *keys)]
+    suspects = [at for at in verdicts if verdicts[at] is Role.SUSPECT and at not in (*kept, *keys, *design)]
 
     roles = Roles([at for at in data if at not in numeric_keys], identifiers, keys if numeric_keys else [])
     remedy = "name it with --keep" if from_file else "pass the numbers as an array"
@@ -78,6 +81,11 @@ def assign_roles(
         roles.notes.append(
             f"Set aside as an apparent ID or index column: {listed(labels[identifiers])}. "
             f"If it is data, {remedy}."
+        )
+    if design:
+        roles.notes.append(
+            f"Set aside as a survey's weights or design: {listed(labels[design])}. The fit weighs all rows "
+            f"alike. If it is data, {remedy}."
         )
     if numeric_keys:
         is_series = all(at in data and names_period(every_name[at]) for at in keys)

@@ -23,6 +23,11 @@ _UNIT_NAME = re.compile(
 )
 # Names that measurements have too, such as NO or a price index. The numbers must be in order or look issued.
 _SERIAL_NAME = re.compile(r"(?i:n[or]\.?|index|key|code|obs)")
+# Names that do, like the two kinds above, when the column counts the rows of each block afresh.
+_ITEM_NAME = re.compile(
+    r"(?i:rep|replicate|(rep|replicate|specimen|individual|animal|plant|obs|observation|serial|seq|line)"
+    r"[\W_]?(n[or]\.?|num|number|#))"
+)
 # Names that do when the column holds whole numbers in order.
 _COUNTER_NAME = re.compile(r"(?i:|x(\.\d+)?|\.\.\.1|n|num(ber)?|trial|frame|step|epoch|year|month|week|day)")
 # Names that do when the column comes first and is in order.
@@ -30,7 +35,9 @@ _CLOCK_NAME = re.compile(
     r"(?i:(t|ts|time|timestamp|unix|date|seconds|secs?|wavelength|wavenumber)([\W_].*)?)"
 )
 _TELLING_NAME = re.compile(
-    "|".join(names.pattern for names in (_IDENTIFIER_NAME, _UNIT_NAME, _SERIAL_NAME, _COUNTER_NAME))
+    "|".join(
+        names.pattern for names in (_IDENTIFIER_NAME, _UNIT_NAME, _SERIAL_NAME, _ITEM_NAME, _COUNTER_NAME)
+    )
 )
 # Below these lengths, measurements fall into the same pattern by chance.
 _ROWS_FOR_COUNTER = 6
@@ -76,6 +83,9 @@ def judge_column(name: Hashable, column: NDArray[np.float64], *, leading: bool) 
         counts_rows
         or ((distinct or unit_by_unit) and is_named(_UNIT_NAME))
         or (distinct and is_named(_SERIAL_NAME) and (in_order or _look_issued(cells)))
+        or (
+            n_distinct > 2 and any(map(is_named, (_UNIT_NAME, _SERIAL_NAME, _ITEM_NAME))) and _recounts(cells)
+        )
         or (distinct and in_order and is_named(_COUNTER_NAME))
         or (leading and in_order and is_named(_CLOCK_NAME))
     ):
@@ -83,6 +93,12 @@ def judge_column(name: Hashable, column: NDArray[np.float64], *, leading: bool) 
     sorted_whole = distinct and in_order and len(cells) >= _ROWS_FOR_SORTED
     shuffled = distinct and len(cells) >= _ROWS_FOR_DISTINCT and _look_issued(cells)
     return Role.SUSPECT if leading and (even or sorted_whole or shuffled) else Role.DATA
+
+
+def _recounts(cells: NDArray[np.float64]) -> bool:
+    """Whether it goes up by one and starts again, but for a few rows that were taken out."""
+    by_one, afresh = np.diff(cells) == 1, (np.diff(cells) < 0) & (cells[1:] == cells.min())
+    return bool(len(cells) >= _ROWS_FOR_SORTED and by_one.mean() > 0.5 and (by_one | afresh).mean() >= 0.9)
 
 
 def _look_issued(cells: NDArray[np.float64]) -> bool:
