@@ -188,3 +188,39 @@ def test_the_names_of_the_weekdays_are_not_modelled_unless_asked_for():
     assert (
         timeline(frame, categories=["weekday"]).spare == timeline(frame, covariates=["weekday"]).spare == []
     )
+
+
+@pytest.mark.parametrize("start", ["2023-05-01", "2024-02-01", "2023-11-20"])
+def test_a_month_and_a_day_that_run_forward_need_no_year(start):
+    days = pd.date_range(start, periods=121).delete([5, 6, 40])
+    frame = measured({"Month": days.month, "Day": days.day})
+    line = timeline(frame[:-1])
+    assert line.clock.ticks.tolist() == (days - days[0]).days[:-1].tolist() and line.clock.step == "1 day"
+    assert timeline(frame[:-1], time="Day").columns == line.columns == [0, 1]
+    arrays = {}
+    timing = decoded(encoded(Timing.of(line), arrays), arrays)
+    assert [timing.ticks(as_table(frame.iloc[[row]]))[0] for row in (0, -1)] == [0, 120]
+
+
+def test_days_without_a_year_may_have_hours_or_units_but_not_come_round_again():
+    hours = pd.date_range("2023-05-30", periods=200, freq="h")
+    assert (
+        timeline(measured({"month": hours.month, "day": hours.day, "hour": hours.hour})).clock.step
+        == "1 hour"
+    )
+    twice = measured({"month": np.tile(DAYS.month, 2), "day": np.tile(DAYS.day, 2)})
+    assert timeline(twice).time is None
+    assert timeline(twice.assign(site=np.repeat(["p", "q"], 60))).unit.name == "site"
+
+
+@pytest.mark.parametrize("step", ["B", "W", "MS"])
+def test_a_year_with_the_rows_of_a_calendar_is_no_data(step):
+    frame = measured({"Year": pd.date_range("2001-03-01", "2004-06-01", freq=step).year})
+    assert timeline(frame).spare == [0] and "Set aside 'Year'" in timeline(frame).notes[0]
+    assert timeline(frame, types={"Year": "ordinal"}).spare == []
+    assert timeline(frame.sample(frac=1, random_state=0)).spare == []
+
+
+def test_a_model_year_stays_with_a_note():
+    line = timeline(measured({"year": np.repeat(range(1970, 1975), [29, 27, 28, 40, 26])}))
+    assert line.spare == [] and "sorted by 'year', which was modelled" in line.notes[0]

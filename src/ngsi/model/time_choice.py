@@ -21,6 +21,7 @@ from ngsi.model.time_parts import (
     WHOLE,
     clock_parts,
     date_parts,
+    fills_its_years,
     is_weekday,
     names_weekday,
     repeats_part,
@@ -63,6 +64,15 @@ _IRREGULAR = (
 _MODELLED = (
     "{} and {} together tell the rows apart, but were modelled as measurements. If they are the time and the "
     "subject, name them with time= and unit= (--time, --unit)."
+)
+_YEARLESS = "There is no year, so the time counts the days since 1 January."
+_YEAR_OF_SERIES = (
+    "Set aside {}, which dates the rows: each year has as many as a calendar gives. If it is data, give it a "
+    'type in types= (--types). If the rows are one series, order="rows" (--order rows) says so.'
+)
+_YEAR_AS_DATA = (
+    "The rows are sorted by {}, which was modelled as a fact about each, like a model year. If it only dates "
+    "them, name it in drop= or covariates= (--drop, --covariates)."
 )
 _UNREAD = "{} looks like the time, but the rows were taken in their given order, since {}"
 
@@ -117,13 +127,38 @@ class _Chooser:
         if not doubts and (schedule := self._schedule()):
             return self._line(schedule)
         line = timeline_of(self.table, None, self.unit)
-        return replace(line, notes=[*doubts[:1], *line.notes], doubt="".join(doubts[:1]))
+        return self._with_lone_year(
+            replace(line, notes=[*doubts[:1], *line.notes], doubt="".join(doubts[:1]))
+        )
+
+    def _with_lone_year(self, line: Timeline) -> Timeline:
+        """Repeated years in order are all that is left of a series' dates, or else a fact about each row."""
+        year = self.fields.get("year")
+        if year is None or year not in self.named or year.cells.dtype.kind != "i" or self.table.shape[1] < 2:
+            return line
+        is_sorted = year.cells.is_monotonic_increasing or year.cells.is_monotonic_decreasing
+        if not is_sorted or not 1 < year.cells.nunique() <= len(year.cells) / 2:
+            return line
+        if fills_its_years(year.cells):
+            return replace(line, notes=[*line.notes, _YEAR_OF_SERIES.format(year)], spare=[*year.positions])
+        return replace(line, notes=[*line.notes, _YEAR_AS_DATA.format(year)])
+
+    def _date_parts(self) -> dict[str, Key]:
+        """A month and a day need no year if they run forward, in each unit, and do not come round again."""
+        if "year" in self.fields or not {"month", "day"} <= self.fields.keys():
+            return date_parts(self.fields)
+        parts = {role: self.fields[role] for role in ("month", "day")}
+        if not _is_read(days := time_from(parts)) or (days.cells.max() - days.cells.min()).days >= 366:
+            return {}
+        line = self._line(self._with_clock(parts, days))
+        steps = line.slots.groupby("unit")["tick"].diff().dropna()
+        return parts if len(steps) >= _FEWEST_TIMES and (steps > 0).all() else {}
 
     def _candidates(self) -> Iterator[list[Key]]:
         """Dates, then parts of dates, and then numbers. Within each kind, none comes before another."""
         clocks = {key: time for key, time in self.dated.items() if time.cells.dtype.kind == "m"}
         yield [self._with_clock({WHOLE: key}, time) for key, time in self.dated.items() if key not in clocks]
-        if (parts := date_parts(self.fields)) and _is_read(time := time_from(parts)):
+        if (parts := self._date_parts()) and _is_read(time := time_from(parts)):
             yield [self._with_clock(parts, time)]
         elif len(clocks) == len(self.dated):
             yield list(clocks.values())
@@ -147,7 +182,7 @@ class _Chooser:
 
     def _asked_time(self, key: Key) -> Key:
         """One part of a date stands for all, if it cannot order the rows alone."""
-        parts = date_parts(self.fields)
+        parts = self._date_parts()
         is_part = key.reference in [part.reference for part in parts.values()]
         if is_part and not self._are_apart(key, parts) and _is_read(time := time_from(parts)):
             return self._with_clock(parts, time)
@@ -157,7 +192,7 @@ class _Chooser:
         """Days that repeat may have their hours in another column. Beside others, an hour was measured."""
         clock, days = clock_parts(self.fields), time.cells
         are_days = days.dtype.kind == "M" and days.equals(days.dt.normalize())
-        are_days |= time.is_numeric and role_of(time.name) == "day"
+        are_days |= "day" in parts or (time.is_numeric and role_of(time.name) == "day")
         if not (clock and are_days) or self._are_apart(time, clock):
             return time
         # The fewest parts that will do, since a column "min" may well be a minimum.
@@ -272,6 +307,7 @@ class _Chooser:
             key for key in self.weekdays if key.positions[0] not in line.columns and is_weekday(time, key)
         ]
         notes = [f"Set aside {listed(key.name for key in spare)}, which the dates give."] * bool(spare)
+        notes += [_YEARLESS] * ("month" in time.parts and "year" not in time.parts)
         return replace(line, notes=[*line.notes, *notes], spare=[key.positions[0] for key in spare])
 
 

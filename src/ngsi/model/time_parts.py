@@ -30,6 +30,7 @@ _NAMES = {
 }
 _PERIODS = {"month": "M", "quarter": "Q", "week": "W"}
 _SECONDS = {"hour": 3600, "minute": 60, "second": 1}
+_ROWS_IN_A_YEAR = ((4, 4), (12, 12), (52, 53), (240, 262), (365, 366))
 
 
 def role_of(name: Hashable) -> str | None:
@@ -71,7 +72,7 @@ def time_from(parts: dict[str, Key], spelling: str = "") -> Key:
         days = pd.to_timedelta(whole.cells.astype(float), "D") if whole.is_numeric else whole.cells
         spelling, notes = whole.spelling, whole.notes
     else:
-        days = _days(parts, spelling)
+        days = _days(parts, spelling) if "year" in parts else _days_without_year(parts, spelling)
         spelling, notes = str(days.name or ""), ()
     if "clock" in parts:
         days = days + _lengths(parts["clock"])
@@ -127,6 +128,34 @@ def _days(parts: dict[str, Key], spelling: str) -> pd.Series:
         return pd.to_datetime(cells, format="%Y%j", errors="coerce")
     role = next(role for role in _PERIODS if role in parts)
     return periods_of(numbers["year"], numbers[role], _PERIODS[role], spelling)
+
+
+def _days_without_year(parts: dict[str, Key], spelling: str) -> pd.Series:
+    """Since the 1 January before the first row.
+
+    The spelling has the year's length and the last day that was fitted, near which other rows are put.
+    """
+    month, day = _numbers(parts["month"]), _numbers(parts["day"])
+    length = int(spelling.split()[0]) if spelling else 365 + int(((month == 2) & (day == 29)).any())
+    dates = pd.to_datetime(
+        {"year": 2000 if length == 366 else 2001, "month": month, "day": day}, errors="coerce"
+    )
+    days = dates.dropna().dt.day_of_year - 1.0
+    if len(days):
+        passed = days + length * (days.diff() < -length / 2).cumsum()
+        days = passed if passed.is_monotonic_increasing else days
+        last = int(spelling.split()[1]) if spelling else int(days.max())
+        days, spelling = days + length * round((last - days.max()) / length), f"{length} {last}"
+    return pd.to_timedelta(days.reindex(dates.index), "D").rename(spelling)
+
+
+def fills_its_years(years: pd.Series) -> bool:
+    """Whether years in order have a row for each quarter, month, week, working day or day."""
+    sizes = years.groupby(years).size()
+    return bool((np.diff(sizes.index) == 1).all()) and any(
+        sizes.max() <= most and (sizes.iloc[1:-1] >= fewest).all() and (sizes >= fewest).sum() > 1
+        for fewest, most in _ROWS_IN_A_YEAR
+    )
 
 
 def _lengths(clock: Key) -> pd.Series:
