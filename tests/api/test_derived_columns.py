@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -109,3 +110,10 @@ def test_a_total_that_skips_gaps_does_not_fill_them_with_zero():
     x = clusters() + 50
     x[:10, 3] = np.nan
     assert_allclose(ngsi.fit(np.c_[x, np.nansum(x, axis=1)], "MG+G").impute()[:10, 3], 50, atol=5)
+
+
+def test_a_column_beside_its_logarithm_is_named():
+    frame = pd.DataFrame(np.random.default_rng(0).lognormal(size=(60, 3)), columns=list("abc"))
+    frame["size"] = np.log10(frame["b"]).round(3)
+    assert "'b' twice, also as the logarithm 'size'" in " ".join(ngsi.fit(frame, "G").notes)
+    assert "twice" not in " ".join(ngsi.fit(frame, "G", drop="b").notes)

@@ -52,10 +52,10 @@ def find_formulas(rows: Array, decimals: Array) -> list[Formula]:
                 found += _among(rows, decimals, cells, usable[start : start + width], logged, found)
                 if len(usable) <= start + width:
                     break
-        return found + _logarithms(rows, decimals)
+        return found + find_logarithms(rows, decimals)
 
 
-def _logarithms(rows: Array, decimals: Array) -> list[Formula]:
+def find_logarithms(rows: Array, decimals: Array) -> list[Formula]:
     """The columns that are the logarithm of another, to a usual base."""
     logs, steps = np.log(np.where(rows > 0, rows, np.nan)), np.nan_to_num(10.0**-decimals)
     slack = steps / 2 + ARITHMETIC * np.abs(rows)
