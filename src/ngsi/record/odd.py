@@ -64,6 +64,7 @@ def _ranked_rows(record: Record, found: _Surprises, labels: pd.Index) -> pd.Seri
     return surprise.sort_values(ascending=False, kind="stable")
 
 
+@stage("Describing the odd cells")
 def _ranked_cells(record: Record, found: _Surprises, n: int, labels: pd.Index) -> pd.DataFrame:
     prepared, table, coding = record.prepared, record.table, record.coding
     _, rows, columns, surprise = found
@@ -103,9 +104,8 @@ def _examined(record: Record, most_rows: int | None) -> list[Array]:
     """Blocks of prepared rows."""
     prepared = record.prepared
     count, width = prepared.values.shape
-    lines = np.union1d(
-        some_rows(count, most_rows or count), prepared.row_index[prepared.outliers[:, 0]][:most_rows]
-    )
+    outlying = prepared.row_index[prepared.outliers[:, 0]][:most_rows]
+    lines = np.union1d(some_rows(count, most_rows), outlying) if most_rows else np.arange(count)
     if len(lines) * width > MOST_CELLS:
         raise InputError(
             f"Too many cells to examine one by one: {count:,} x {width:,}. Pass fewer rows or columns."
