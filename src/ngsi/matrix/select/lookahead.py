@@ -16,6 +16,7 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import NUMERICAL_FAILURES
 from ngsi.matrix.grammar.structure import G, Structure
+from ngsi.matrix.rules.grouping import leaves_rows_whole
 from ngsi.matrix.rules.registry import LOW_RANK, has_factors
 from ngsi.matrix.select.tasks import Problem
 
@@ -40,12 +41,14 @@ class Lookahead:
         return self._pool.submit(copy_context().run, quietly)
 
     def expect(self, believed: Sequence[Structure], picked: Structure) -> None:
-        """Replace the guesses that have not begun. Later fits grow from the pick's, so that goes first."""
+        """Replace the guesses that have not begun. Groups of rows go first: the Judge weighs them all."""
         for guess in self._guesses:
             guess.cancel()
         # With nothing to go by, plain factors are the best bet: the Judge weighs them in most searches.
-        likely = filter(has_factors, (picked, *believed) if believed or picked != G else [LOW_RANK])
-        self._guesses = [self.start(partial(self.whole.fit, structure)) for structure in likely]
+        likely = [*sorted(believed, key=leaves_rows_whole), picked] if believed or picked != G else [LOW_RANK]
+        self._guesses = [
+            self.start(partial(self.whole.fit, structure)) for structure in likely if has_factors(structure)
+        ]
 
     def close(self, wait: bool) -> None:
         """A fit that has begun runs to its end either way."""
