@@ -137,13 +137,15 @@ class MatrixDomain(Domain[Trial, Move]):
     def _is_needless(self, state: Trial, move: Move, chance: float) -> bool:
         """Whether it would divide rows among which the model path shows no groups.
 
-        In a wide table the path can miss faint ones, so there it spares only long shots inside the factors.
+        In a wide table the path can miss faint ones, so there it spares only long shots inside factors that
+        cannot drift. The Judge will want the path for those anyway.
         """
         judge = self._judge_of(move.node)
         if not (judge and leaves_rows_whole(state.structure)) or leaves_rows_whole(move.result):
             return False
         is_wide = self.trials.problem.folds.held_out[1]
-        sure = policy.LIKELY * (state.structure == LOW_RANK) if is_wide else policy.BEYOND_THE_PATH
+        is_static = state.structure == LOW_RANK and "row" not in self.ordered
+        sure = policy.LIKELY * is_static if is_wide else policy.BEYOND_THE_PATH
         return policy.POSSIBLE <= chance < sure and judge.rules_out_groups(self.trials.with_partitions())
 
     def _is_loose(self, state: Trial, side: int) -> bool:
