@@ -138,8 +138,8 @@ def _information(weights: Array, shared: Array, weighted: Array, loadings: Array
         noise += np.einsum("mij,mij->ij", precisions, precisions) / 2
     own = own[places].reshape(rank, rank, width, width).transpose(2, 0, 3, 1)
     own = own + (flat.T @ flat).reshape(width, rank, width, rank).swapaxes(1, 3)
-    cross = cross.T.reshape(loadings.size, width)
-    return np.block([[own.reshape(len(cross), -1), cross], [cross.T, noise]]) / count
+    mixed = cross.T.reshape(loadings.size, width)
+    return np.block([[own.reshape(len(mixed), -1), mixed], [mixed.T, noise]]) / count
 
 
 def _by_gaps(seen: Array) -> list[tuple[Array, Array]]:
