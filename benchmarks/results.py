@@ -44,6 +44,7 @@ PARSER = (
     "training/devices.py",
     "io/files/atomic.py",
     "io/wording.py",
+    "collector.py",
     "errors.py",
 )
 SOURCES = dict.fromkeys(("parsing", "repairs"), PARSER)

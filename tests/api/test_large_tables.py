@@ -226,6 +226,7 @@ def test_what_needs_the_whole_table_is_refused_when_memory_is_short(monkeypatch,
     np.save(tmp_path / "a.npy", values)
     found = ngsi.fit(values, "MG+G")
     monkeypatch.setattr(limits, "available_memory", lambda: values.nbytes // 2)
+    monkeypatch.setattr(limits, "_NEGLIGIBLE_BYTES", 0)
     for ask in (found.impute, found.reconstruct, lambda: load_table(tmp_path / "a.npy", keep_original=True)):
         with pytest.raises(ngsi.InputError, match="too large: it needs about"):
             ask()
