@@ -41,6 +41,7 @@ from ngsi.training.simulator.tables import (
     any_table,
     cross_section,
     recurring_states,
+    shifting_states,
     short_trends,
     undated_table,
     volatile_series,
@@ -64,6 +65,7 @@ ORDERED: Draws = {
     42: (faint_order, 0.25),
     46: (short_trends, 0.15),
     58: (recurring_states, 0.2),
+    59: (shifting_states, 0.15),
 }
 PARTITIONED: Draws = {
     2: (cross_section, 5 / 3),
@@ -99,7 +101,7 @@ SEARCHED: Draws = {
     52: (noisy_gradient, 0.03),
     54: (parallel_groups, 0.1),
     55: (scattered, 0.05),
-    60: (sparse_codes, 0.35),
+    60: (sparse_codes, 0.6),
     61: (faint_factors_or_groups, 0.12),
     62: (groups_both_ways, 0.08),
     63: (tiny, 0.25),

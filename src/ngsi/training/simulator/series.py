@@ -139,19 +139,20 @@ def _level_and_season(rng: Rng, rows: int) -> Array:
     return level + log_uniform(rng, 0.02, 1.2) * _shocks(rng, (rows, 1))
 
 
-def _states(rng: Rng, rows: int, count: int) -> Array:
-    """Each comes at least twice."""
+def _states(rng: Rng, rows: int, count: int, tilt: float = 0.0) -> Array:
+    """Each comes at least twice. With a ``tilt``, the first lasts longer early on, and the others later."""
     order, visits = [int(rng.integers(count))], whole(rng, 2.5 * count, rows / 12)
     while len(order) < visits or np.bincount(order, minlength=count).min() < 2:
         order.append(int(order[-1] + rng.integers(1, count)) % count)
     stays = (0.3 + rng.exponential(size=len(order))) * rng.uniform(0.5, 1.5, count)[order]
+    stays *= np.exp(tilt * np.tanh(np.linspace(-4, 4, len(order))) * np.where(order, 1, -1))
     return np.array(order)[np.searchsorted(stays.cumsum() / stays.sum(), (np.arange(rows) + 0.5) / rows)]
 
 
-def sensors(rng: Rng) -> Planted:
+def sensors(rng: Rng, widest: int = 120, tilt: float = 0.0) -> Planted:
     """Many channels of a system that switches between a few states. They overlap, and the noise is shared."""
-    shape, count = (whole(rng, 200, 900), whole(rng, 3, 120)), one_of(rng, {2: 3, 3: 4, 4: 2, 5: 1})
-    states, rank = _states(rng, shape[0], count), one_of(rng, {0: 3, 1: 2, 2: 1})
+    shape, count = (whole(rng, 200, 900), whole(rng, 3, widest)), one_of(rng, {2: 3, 3: 4, 4: 2, 5: 1})
+    states, rank = _states(rng, shape[0], count, tilt), one_of(rng, {0: 3, 1: 2, 2: 1})
     noise = rng.normal(size=shape) + rng.normal(size=(shape[0], rank)) @ rng.normal(size=(rank, shape[1]))
     centres = rng.normal(size=(count, shape[1]))
     centres *= log_uniform(rng, 2.4, 6) * max(shape[1] / 40, 1) ** 0.25 / pdist(centres).min()

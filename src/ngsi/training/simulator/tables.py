@@ -104,6 +104,11 @@ def recurring_states(rng: Rng) -> tuple[Planted, bool]:
     return replace(sensors(rng), has_dates=False), True
 
 
+def shifting_states(rng: Rng) -> tuple[Planted, bool]:
+    """One prevails early and another late, so that at first sight they are two stored blocks."""
+    return replace(sensors(rng, 20, rng.uniform(0.4, 1.2)), has_dates=False), True
+
+
 def short_trends(rng: Rng) -> tuple[Planted, bool]:
     """And their nearest rival, a table of sizes that is sorted by one of them."""
     shape = whole(rng, 20, 100), whole(rng, 3, 12)
