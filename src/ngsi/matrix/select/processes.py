@@ -12,7 +12,7 @@ import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from copy import deepcopy
 from itertools import chain
 from typing import Any
@@ -28,6 +28,7 @@ LOST_WORKER = "A worker process was killed, perhaps for lack of memory. The sear
 IDLE_SECONDS = 300
 
 _pools: dict[int, Any] = {}
+_first_calls: dict[int, list[Future[None]]] = {}
 
 
 def uses_local_processes() -> bool:
@@ -36,6 +37,7 @@ def uses_local_processes() -> bool:
 
 def end_processes() -> None:
     """The pool is kept for the next search, but a stopped one must not leave work running."""
+    _first_calls.clear()
     while _pools:
         _pools.popitem()[1].shutdown(wait=True, kill_workers=True)
 
@@ -58,6 +60,16 @@ def _pool(count: int) -> Any:
             count, timeout=IDLE_SECONDS, initializer=_end_with, initargs=(os.getpid(),)
         )
     return _pools[count]
+
+
+def have_started(n_jobs: int | None, load: Callable[[], None]) -> bool:
+    """Whether the other processes have imported what ``load`` needs. The first call sets them going."""
+    pool = _pool(others := max(effective_n_jobs(n_jobs) - 1, 1))
+    # One that has lost a process says so when it is given work.
+    with suppress(BrokenProcessPool):
+        if others not in _first_calls:
+            _first_calls[others] = [pool.submit(load) for _ in range(others)]
+    return all(call.done() for call in _first_calls.get(others, ()))
 
 
 def _local_answers(

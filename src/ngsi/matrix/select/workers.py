@@ -15,7 +15,7 @@ from ngsi.matrix.fit.engine import Parts
 from ngsi.matrix.grammar.structure import Structure
 from ngsi.matrix.rules.moves import complexity
 from ngsi.matrix.select.lookahead import FEWEST_CELLS, Lookahead
-from ngsi.matrix.select.processes import end_processes, in_parallel, uses_local_processes
+from ngsi.matrix.select.processes import end_processes, have_started, in_parallel, uses_local_processes
 from ngsi.matrix.select.tasks import Problem
 
 Answer = TypeVar("Answer")
@@ -115,12 +115,20 @@ class Workers:
         each = self._spent / max(self._done, 1)
         return self._spent + each * (waiting + self.tasks_ahead) > WORTH_PROCESSES and each >= WORTH_SENDING
 
+    def _are_worth_waiting_for(self, waiting: int) -> bool:
+        """A short round would end before the processes had started, so it runs here while they do."""
+        self._sent = self._sent or self._send()
+        is_long = waiting * self._spent / max(self._done, 1) > WORTH_PROCESSES
+        return is_long or have_started(self.n_jobs, Problem.forget)
+
     def _batch(self, tasks: Sequence[Task], spare: Sequence[Task]) -> list[Task]:
         """What to send to the workers; nothing if the next task is better run here."""
         if self.ahead or (self._client is None and not self._pays(len(tasks) + len(spare))):
             return []
         # With one thread in a cluster, joblib would run the task here, on an unresolved future.
         if (count := effective_n_jobs(self.n_jobs)) == 1:
+            return []
+        if uses_local_processes() and not self._are_worth_waiting_for(len(tasks)):
             return []
         # A short round runs its next fold too. At worst that wastes what would have been idle time.
         extra = max(count - len(tasks), len(tasks) * (2 * len(tasks) <= 3 * count))
