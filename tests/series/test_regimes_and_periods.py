@@ -50,9 +50,7 @@ def test_the_regimes_of_a_chains_steps_are_reported(make, kind):
 @pytest.mark.bench
 def test_undated_regimes_are_not_taken_for_stored_blocks(make):
     """Each half is mostly one regime, which is all that a few cuts can see."""
-    # Visits of even lengths would make a true season, which is taken out before the search.
-    stays = {0: [22, 9, 41, 12, 27, 8, 31], 1: [36, 11, 19, 8, 43, 10, 23]}
-    path = np.concatenate([np.repeat((own + np.arange(7)) % 2, stays[own]) for own in (0, 1)])
+    path = np.concatenate([np.tile(np.repeat([own, 1 - own], [30, 10]), 4)[:-10] for own in (0, 1)])
     found = ngsi.discover(make.named(1.5 * path[:, None] + make.rng.normal(size=(300, 4))), depth=1)
     assert found.sizes == {"regimes": 2}
 
