@@ -18,21 +18,20 @@ from ngsi.io.wording import counted, listed, quoted
 from ngsi.io.words.numbered import in_numbered_order
 from ngsi.io.words.scales import in_scale_order, true_answers
 from ngsi.io.words.spelling import levels_of, places_in, spelled, spellings_of
-from ngsi.matrix.algebra.arrays import Array, dense, evenly
+from ngsi.matrix.algebra.arrays import Array, dense
 from ngsi.matrix.columns.base import TYPES
 from ngsi.matrix.columns.binary import BINARY
 from ngsi.matrix.columns.category import CATEGORY
 from ngsi.matrix.columns.continuous import CONTINUOUS
 from ngsi.matrix.columns.ordinal import ORDINAL
 from ngsi.matrix.prepare.encoding import Encoding
-from ngsi.matrix.prepare.formulas import MOST_COLUMNS, find_logarithms
 from ngsi.matrix.prepare.shared_steps import MIN_COLUMNS
+from ngsi.model.logarithms import logarithm_notes
 from ngsi.options import Options
 from ngsi.saved import Saved
 
 MOST_LEVELS, MOST_ASKED_LEVELS = 30, 200
 FEWEST_ON_A_SCALE = 3
-ROWS_FOR_LOGARITHMS = 200
 
 
 @dataclass
@@ -260,23 +259,7 @@ def _notes(table: Table, coding: Coding, fit: list[int]) -> list[str]:
             f"{names(fit)} could be modelled too: pass categories=True (--categories all), or name "
             "the columns."
         )
-    return notes + _logarithm_notes(table)
-
-
-def _logarithm_notes(table: Table) -> list[str]:
-    """Only linear copies are left out of the fit, so the user must choose between a column and its log."""
-    if not 1 < table.shape[1] <= MOST_COLUMNS or not table.shape[0]:
-        return []
-    rows = dense(table.values[evenly(table.shape[0], ROWS_FOR_LOGARITHMS)]).astype(float)
-    with np.errstate(all="ignore"):
-        pairs = sorted(own.columns.tolist() for own in find_logarithms(rows, np.full(rows.shape[1], np.nan)))
-    if not pairs:
-        return []
-    sources, logs = (listed(table.column_labels[list(side)]) for side in zip(*pairs, strict=True))
-    return [
-        f"Modelled {sources} twice, also as the logarithm {logs}. Such a pair can pass for a factor, so "
-        "leave one of each out with drop= (--drop)."
-    ]
+    return notes + logarithm_notes(table)
 
 
 def _unused_words(table: Table, coding: Coding) -> list[str]:

@@ -183,11 +183,12 @@ class MatrixDomain(Domain[Trial, Move]):
             return [first + safe, mirrored + possible, options[len(likely) + len(possible) :][:2]]
         likely += [option for option in possible if _leads_on(option.move.node)]
         if self.guider.reads_fits:
+            is_small = sum(self.trials.problem.folds.block.shape) <= policy.TOO_SMALL_FOR_LONG_SHOTS
             possible = [
                 o
                 for o in possible
                 if (o.probability or 0) >= PRODUCTIONS[head(o.move.node)].least_probability
-            ][: 2 * (sum(self.trials.problem.folds.block.shape) > policy.TOO_SMALL_FOR_LONG_SHOTS)]
+            ][: 0 if is_small else 2]
         if self.beam is not None:
             return [likely, possible]
         # A runner-up waits until the pick's likely moves have failed, but not for its long shots.

@@ -53,6 +53,11 @@ def _end_with(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+def _others(n_jobs: int | None) -> int:
+    """How many processes work beside this one."""
+    return max(int(effective_n_jobs(n_jobs)) - 1, 1)
+
+
 def _pool(count: int) -> Any:
     if count not in _pools:
         end_processes()
@@ -64,7 +69,7 @@ def _pool(count: int) -> Any:
 
 def have_started(n_jobs: int | None, load: Callable[[], None]) -> bool:
     """Whether the other processes have imported what ``load`` needs. The first call sets them going."""
-    pool = _pool(others := max(effective_n_jobs(n_jobs) - 1, 1))
+    pool = _pool(others := _others(n_jobs))
     # One that has lost a process says so when it is given work.
     with suppress(BrokenProcessPool):
         if others not in _first_calls:
@@ -120,14 +125,13 @@ def in_parallel(
     ``here`` gives the answer of an index in this process.
     """
     calls = [(with_extensions(function), given, named) for function, given, named in calls]
-    count = effective_n_jobs(n_jobs)
     if uses_local_processes():
-        with closing(_local_answers(calls, here, max(count - 1, 1), on_loss)) as answers:
+        with closing(_local_answers(calls, here, _others(n_jobs), on_loss)) as answers:
             yield answers
         return
     if not get_active_backend()[0].supports_return_generator:
         # A few at a time, so that the caller can still stop early.
-        step = 4 * count
+        step = 4 * effective_n_jobs(n_jobs)
         batches = (Parallel(n_jobs=n_jobs)(calls[at : at + step]) for at in range(0, len(calls), step))
         yield enumerate(chain.from_iterable(batches))
         return
