@@ -55,6 +55,15 @@ def test_undated_regimes_are_not_taken_for_stored_blocks(make):
     assert found.sizes == {"regimes": 2}
 
 
+def test_regular_visits_are_no_season_but_a_square_wave_over_a_drift_is_one(make):
+    path = np.concatenate([np.tile(np.repeat([own, 1 - own], [30, 10]), 4)[:-10] for own in (0, 1)])
+    visits = ngsi.fit(make.named(1.5 * path[:, None] + make.rng.normal(size=(300, 4))), "HG+G")
+    assert any("recurring states account for that" in note for note in visits.notes)
+    assert adjusted_rand_score(path, visits.row_clusters) > 0.9
+    wave = ngsi.fit(make.named(make.drifting(300) + 3.0 * (np.arange(300) % 20 < 8)[:, None]), "CG+G")
+    assert any("seasonal shape was fitted apart" in note for note in wave.notes)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_walks_have_no_regimes(make, seed):
     walks = np.random.default_rng(seed).normal(size=(200, 5)).cumsum(axis=0)
