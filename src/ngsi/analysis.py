@@ -36,7 +36,8 @@ from ngsi.matrix.select.discovery import Findings, compare, final_fit
 from ngsi.matrix.select.processes import end_processes
 from ngsi.matrix.select.repeats import searches
 from ngsi.matrix.select.workers import local_cores
-from ngsi.model.coding import Coding, column_of, plan
+from ngsi.model.coding import Coding, column_of
+from ngsi.model.coding_plan import plan
 from ngsi.model.time_choice import read_timeline
 from ngsi.model.timeline import Timeline
 from ngsi.model.timing import KeyNames

@@ -21,7 +21,8 @@ from ngsi.matrix.augmentation.scales import as_regressors, scales_of, standard
 from ngsi.matrix.prepare import amendments
 from ngsi.matrix.series.positions import ticks_at, units_at
 from ngsi.matrix.series.season import waves
-from ngsi.model.coding import MOST_LEVELS, column_of
+from ngsi.model.coding import column_of
+from ngsi.model.coding_plan import MOST_LEVELS
 from ngsi.model.distribution import Known
 from ngsi.model.filling import Fills
 from ngsi.model.time_keys import keys_of

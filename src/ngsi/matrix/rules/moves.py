@@ -76,21 +76,20 @@ def _replacements(structure: Structure, path: Path, node: Structure) -> Iterator
 
 def regrouped_inward(structure: Structure) -> Structure | None:
     """``M(GG+G)+G`` for ``(MG+G)G+G``: groups without inner noise, whose centres keep their low rank."""
-    for upright, turned in ((structure, False), (structure.T, True)):
-        letter = row_source(upright)
-        if group_rule(letter) and upright == Product(Product(letter, G), G):
-            return Product(letter, LOW_RANK).T if turned else Product(letter, LOW_RANK)
-    return None
+    return next((inward for outward, inward in _regroupings(structure) if structure == outward), None)
 
 
 def regrouped_outward(structure: Structure) -> Structure | None:
     """The reverse, which gives the groups inner noise."""
-    for upright, turned in ((structure, False), (structure.T, True)):
-        letter = row_source(upright)
-        if group_rule(letter) and upright == Product(letter, LOW_RANK):
-            outward = Product(Product(letter, G), G)
-            return outward.T if turned else outward
-    return None
+    return next((outward for outward, inward in _regroupings(structure) if structure == inward), None)
+
+
+def _regroupings(structure: Structure) -> Iterator[tuple[Structure, Structure]]:
+    """Both forms, for the groups of its rows and for those of its columns."""
+    if group_rule(letter := row_source(structure)):
+        yield Product(Product(letter, G), G), Product(letter, LOW_RANK)
+    if group_rule(letter := row_source(structure.T)):
+        yield Product(Product(letter, G), G).T, Product(letter, LOW_RANK).T
 
 
 def drifting_factors(structure: Structure) -> Structure | None:
