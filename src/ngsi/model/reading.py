@@ -32,6 +32,9 @@ class Reading(Saved, saved_as="reading"):
         for name, shown in side.parts.items():
             if name in found:
                 maps[name] = np.vstack([_pairing(found[name], shown[rows]), np.zeros(shown.shape[1])])
+        if "memberships" in maps and np.ptp(shares := side.parts["memberships"][rows], axis=0).max() < 1e-9:
+            # Clusters that tell no rows apart have no partners, and a refit would divide the rows by chance.
+            maps["memberships"][:-1], maps["memberships"][-1] = 0, shares[0]
         source = next((name for name in maps if name == code_part(side.kind)), "codes")
         if root_rule(summary.structure):
             agreements = (found["codes"] * side.codes[rows]).sum(axis=0)
