@@ -46,6 +46,18 @@ def test_a_doubtful_gradient_is_not_fitted_to_plain_groups(formula, is_fitted):
     assert (parse("TG+G") in tried(formula, {"TG+G": 0.3})) == is_fitted
 
 
+@pytest.mark.parametrize(("side", "is_refitted"), [(100, False), (2000, True)])
+def test_factors_that_a_chain_has_beaten_are_not_refitted_to_a_sample(side, is_refitted, monkeypatch):
+    monkeypatch.setattr("ngsi.matrix.observe.sample.SAMPLE_SIDE", side)
+    finder = GroupFinder(prepare(np.random.default_rng(0).normal(size=(200, 30)).cumsum(axis=0)))
+    with explored(finder, {"row"}, Judge(), guider=Leaning()) as trials:
+        factors, chain = (Trial(parse(formula), trials.root, 1) for formula in ("GG+G", "CG+G"))
+        trials.run([factors, chain], drops=False)
+        trials.examine([factors])
+        assert trials.pick() is chain and factors.diagnostics["sizes"]["rank"] > 1
+        assert (trials.whole is not None) == is_refitted
+
+
 def test_a_close_call_between_siblings_waits_while_the_search_grows(monkeypatch):
     monkeypatch.setattr(racing, "_may_yet_win", lambda _, trial, __: trial.level == 2)
     values = ngsi.simulate("(MG+G)(GM'+G)+G", shape=(200, 200), size=4, noise=0.1)

@@ -11,7 +11,7 @@ from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.lazy import Dense, ends
 from ngsi.matrix.columns.types import ColumnTypes, unwarp
-from ngsi.matrix.prepare.screening import sample_rows
+from ngsi.matrix.prepare.screening import column_blocks, sample_rows
 
 MARGIN = 0.5
 """As a share of the column's range, at either end."""
@@ -38,7 +38,10 @@ def _rounded_inward(seen: Array, sample: Array, logged: Array) -> Array:
 def reach_of(work: Dense, types: ColumnTypes, log_shift: float | None, limit: Array) -> Array:
     """In the input's units, from the cells after any warp and each column's least detection limit."""
     own, sample = types.warped, sample_rows(work)
-    seen = _rounded_inward(np.array(ends(work)), sample, (types.power == 0) | (log_shift is not None))
+    seen, in_logs = np.array(ends(work)), (types.power == 0) | (log_shift is not None)
+    # Of a wide matrix, the sample is every row.
+    for block in column_blocks(work.shape[1]):
+        seen[:, block] = _rounded_inward(seen[:, block], sample[:, block], in_logs[block])
     seen[:, own] = unwarp(seen[:, own], types.power[own])
     if log_shift is not None:
         seen = log_shift * np.expm1(seen) if log_shift else np.exp(seen)

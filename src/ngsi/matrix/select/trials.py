@@ -22,7 +22,7 @@ from ngsi.matrix.outcome import Candidate, Diagnostics, diagnostic
 from ngsi.matrix.rules.grouping import PLAIN_CLUSTERINGS, ROW_CLUSTERS, leaves_rows_whole
 from ngsi.matrix.rules.moves import without_refinement
 from ngsi.matrix.rules.names import family
-from ngsi.matrix.rules.registry import has_sparse_codes
+from ngsi.matrix.rules.registry import has_factors, has_sparse_codes
 from ngsi.matrix.select import racing
 from ngsi.matrix.select.diagnostics import examined
 from ngsi.matrix.select.tasks import FoldResult, score_fold, score_with
@@ -97,7 +97,7 @@ class Trials:
             engine, rows = self.engine, folds.rows[folds.training_rows(0)]
             is_sized = family(trial.structure) == FACTORS or not leaves_rows_whole(trial.structure)
             is_scaled = has_sparse_codes(leader) and without_refinement(trial.structure) == leader
-            if is_scaled or (is_sized and self.ranking.is_finished(trial)):
+            if is_scaled or (is_sized and self._is_worth_a_whole_fit(trial)):
                 engine = self.whole = self.whole or self.problem.whole_engine()
                 rows = folds.rows
             # The Judge can do without any diagnostic.
@@ -108,6 +108,17 @@ class Trials:
                     self.labels[trial.structure] = labels
         if self.statistics.get("partitions"):
             self._compare_with_partitions()
+
+    def _is_worth_a_whole_fit(self, trial: Trial) -> bool:
+        """A chain in every column passes for a hundred factors, whose fit to a large block takes long."""
+        leader, is_sample = self.pick(), self.problem.folds.block.shape[0] < self.statistics["rows"]
+        if (
+            is_sample
+            and not has_factors(leader.structure)
+            and racing.is_hopeless(self.ranking, trial, [leader])
+        ):
+            return False
+        return self.ranking.is_finished(trial)
 
     @np.errstate(all="ignore")
     def with_partitions(self) -> Diagnostics:
