@@ -12,6 +12,7 @@ import pandas as pd
 
 import ngsi
 from benchmarks.printing import print_table, row, span
+from benchmarks.reading import peak_bytes
 from benchmarks.speed import timed
 from benchmarks.suite import Draws, draw, unit, with_gaps
 from ngsi.cli import main
@@ -92,10 +93,10 @@ FORMATS = {
 
 
 def applied(*paths):
-    """The CPU seconds of the command, and the most memory that Linux has seen this process hold."""
+    """The CPU seconds of the command, and the most memory that this process has held."""
     model, given, scored = map(str, paths)
     seconds = timed(main, ["apply", "--quiet", model, given, "-o", scored], standalone_mode=False)[1]
-    return seconds, int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
+    return seconds, peak_bytes()
 
 
 def apply(options):

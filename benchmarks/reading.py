@@ -1,8 +1,7 @@
 """Time and peak memory of reading a large CSV, beside pandas.read_csv: python -m benchmarks.reading"""
 
 import argparse
-import resource
-import sys
+import re
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -36,7 +35,8 @@ def write_csv(path: Path, n_rows: int, n_columns: int, kind: str) -> None:
 
 
 def peak_bytes() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    """The most that Linux has seen this process hold. ``getrusage`` would start from its parent's peak."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
 
 
 def read(reader: str, path: Path, kind: str) -> np.ndarray:
