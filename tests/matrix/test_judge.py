@@ -203,3 +203,13 @@ def test_a_winner_that_was_searched_elsewhere_gets_the_same_final_fit(monkeypatc
     there = ngsi.discover(values, repeats=2)
     assert there.sizes == {"row_clusters": 3} and len(calls) == 1 and calls[0][0].engine.seed == 0
     np.testing.assert_array_equal(there.reconstruct(), here.reconstruct())
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_exhaustive_search_adds_no_claim_that_gains_nothing(seed):
+    values = ngsi.simulate("M(GM'+G)+G", shape=(120, 100), size=8, noise=0.5, seed=seed)
+    found = ngsi.discover(values, guider=None, n_jobs=1)
+    planted = family(parse("M(GM'+G)+G"))
+    assert family(found.structure) == planted
+    assert any(family(parse(own)) > planted for own in found.candidates["structure"])
+    assert not any(family(parse(own)) > planted for own in found.answers["structure"])

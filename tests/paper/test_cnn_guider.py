@@ -81,6 +81,13 @@ def test_it_guides_a_search():
     assert found.candidates["probability"].notna().any()
 
 
+def test_co_clusters_are_found_although_it_takes_them_for_features():
+    values = ngsi.simulate("M(GM'+G)+G", shape=(200, 200), size=10, noise=1, seed=1)
+    found = ngsi.discover(values, guider="cnn", n_jobs=1)
+    assert found.candidates.set_index("structure").loc["BG+G", "probability"] > 0.5
+    assert set(found.sizes) == {"row_clusters", "column_clusters"}
+
+
 def test_the_paper_recipe_has_the_released_architecture():
     with torch.device("meta"):
         network = RuleNetwork(

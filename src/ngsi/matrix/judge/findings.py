@@ -12,7 +12,7 @@ from ngsi.matrix.judge.ranking import Ranking, ranked
 from ngsi.matrix.judge.trial import Trial
 from ngsi.matrix.outcome import Diagnostics
 from ngsi.matrix.rules.grouping import CLUSTERED_FACTORS, CLUSTERS
-from ngsi.matrix.rules.names import family, main_size, main_size_name
+from ngsi.matrix.rules.names import Claims, family, main_size, main_size_name
 from ngsi.matrix.rules.registry import LOW_RANK
 
 MOST_COUNTS = 4
@@ -50,12 +50,12 @@ class Family:
         return (self.forms or self.findings)[0].structure
 
 
-def contenders(ranking: Ranking) -> dict[object, list[Trial]]:
+def contenders(ranking: Ranking) -> dict[Claims, list[Trial]]:
     """The forms of each family that could be picked.
 
     Factors stay even where their start saw none, since weak ones are for the Judge to weigh.
     """
-    found: dict[object, list[Trial]] = defaultdict(list)
+    found: dict[Claims, list[Trial]] = defaultdict(list)
     for trial in ranking.candidates.values():
         if trial.usable and (trial.structure == LOW_RANK or not ranking.objection(trial)):
             found[family(trial.structure)].append(trial)
@@ -63,7 +63,20 @@ def contenders(ranking: Ranking) -> dict[object, list[Trial]]:
         finished = list(filter(ranking.is_finished, trials))
         first = ranking.pick(finished) if finished else ranked(trials)[0]
         found[claims] = [first, *(trial for trial in finished if trial is not first and claims == GROUPS)]
-    return dict(found)
+    return _earned(found, ranking) if ranking.table.get("expands_blindly") else dict(found)
+
+
+def _earned(found: dict[Claims, list[Trial]], ranking: Ranking) -> dict[Claims, list[Trial]]:
+    """Without the families that add a claim to another, and do not clearly beat it.
+
+    The Judge has learnt from searches in which a further claim is on offer only where a guider saw a sign of
+    it in the fit. Where all are on offer, one would win by chance.
+    """
+    return {
+        claims: forms
+        for claims, forms in found.items()
+        if all(ranking.beats(forms[0], found[fewer][0]) for fewer in found if NOISE < fewer < claims)
+    }
 
 
 def finalists(ranking: Ranking) -> list[Trial]:

@@ -5,13 +5,14 @@ from __future__ import annotations
 from ngsi.matrix.grammar.structure import G, Product, Structure
 from ngsi.matrix.rules.base import Part
 from ngsi.matrix.rules.clusters import ClusterRule
+from ngsi.matrix.rules.features import FeatureRule
 from ngsi.matrix.rules.moves import row_source
 from ngsi.matrix.rules.regimes import RegimeRule
 from ngsi.matrix.rules.registry import group_rule, ordered_axes
 
 CLUSTERING = ClusterRule()
 CLUSTERS, CLUSTERED_FACTORS = PLAIN_CLUSTERINGS = CLUSTERING.form, Product(CLUSTERING.form, G)
-REGIMES = RegimeRule().form
+FEATURES, REGIMES = FeatureRule().form, RegimeRule().form
 ROW_CLUSTERS, COLUMN_CLUSTERS = map(CLUSTERING.size_name, ("row", "column"))
 
 

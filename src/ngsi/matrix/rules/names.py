@@ -8,6 +8,8 @@ from ngsi.matrix.grammar.structure import G, Structure
 from ngsi.matrix.rules.base import Trait
 from ngsi.matrix.rules.registry import LOW_RANK, RULES, has_factors, ordered_axes, size_axes, traits
 
+Claims = frozenset[tuple[str, str, bool, bool]]
+
 _IN_FULL = {
     "BCTF": "Bayesian clustered tensor factorisation (BCTF)",
     "dependent GSM": "a dependent Gaussian scale mixture (GSM)",
@@ -67,7 +69,7 @@ def _phrase(trait: Trait) -> str:
     return trait.rule.phrase(trait) + " in magnitude" * (trait.in_scale and not _is_low_rank(trait))
 
 
-def family(structure: Structure) -> frozenset[tuple[str, str, bool, bool]]:
+def family(structure: Structure) -> Claims:
     """What the structure claims of a table. Forms with the same claims are one finding.
 
     Plain factors are a claim only where there is no other, and heavy tails alone relate no cells.

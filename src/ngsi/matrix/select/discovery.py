@@ -154,6 +154,7 @@ def explored(
     options |= {"finder": finder, "row_chains": "row" in chains}
     with open_trials(prepared.values, **prepared.setting, **options) as trials:
         trials.statistics |= {"depth": int(depth), "tests_groups": prepared.values.shape[1] > 1}
+        trials.statistics["expands_blindly"] = guider is None or not guider.reads_fits
         # Exhaustive search means every successor, even a chain across hidden dimensions.
         ordered = chains | ({"hidden"} if guider is None and chains else set())
         workers = trials.workers

@@ -16,7 +16,7 @@ from ngsi.matrix.judge.judge import Judge
 from ngsi.matrix.judge.ranking import ranked
 from ngsi.matrix.judge.trial import Trial
 from ngsi.matrix.models.factorisation import Factorisation
-from ngsi.matrix.rules.grouping import leaves_rows_whole
+from ngsi.matrix.rules.grouping import CLUSTERS, FEATURES, leaves_rows_whole
 from ngsi.matrix.rules.moves import Move, is_redundant, moves, open_leaves, unrefined
 from ngsi.matrix.rules.registry import LOW_RANK, PRODUCTIONS, by_column, has_factors, ordered_axes, root_rule
 from ngsi.matrix.select.tasks import Problem
@@ -46,10 +46,16 @@ def advice(
             found[path] = {form: max(found[path][form], 0.5 * shuffled[form]) for form in shuffled}
     except NUMERICAL_FAILURES:
         return {}
-    if structure != G and not guider.reads_fits:
-        # Other guiders have never seen a fitted factor, so nothing they say of one rules a move out.
-        return {path: {form: max(own[form], policy.POSSIBLE) for form in own} for path, own in found.items()}
-    return found
+    return found if guider.reads_fits else {path: _doubted(own, path) for path, own in found.items()}
+
+
+def _doubted(own: Advice, path: Path) -> Advice:
+    """The advice of a guider that has seen only whole matrices, and was never corrected by a fit."""
+    if path:
+        return {form: max(chance, policy.POSSIBLE) for form, chance in own.items()}
+    # Features can spell any clusters, and fit them almost as well, so no score would call for the clusters.
+    pairs = (CLUSTERS, FEATURES), (CLUSTERS.T, FEATURES.T)
+    return own | {plain: max(own[plain], own[spelt]) for plain, spelt in pairs}
 
 
 class MatrixDomain(Domain[Trial, Move]):
