@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import ngsi
+from ngsi.matrix.fit.trimmed import fit_reference
 from ngsi.record.forecasting import has_order
 from ngsi.report.answers import oddities
 
@@ -136,3 +137,12 @@ def test_a_slow_level_shows_although_next_neighbours_are_unalike(make):
     assert has_order(replace(record, options=searched))
     shuffled = ngsi.fit(make.rng.permutation(values), "G")._record
     assert not has_order(replace(shuffled, options=searched))
+
+
+def test_holidays_that_have_a_regime_of_their_own_are_still_odd_cells(make):
+    labels = (np.arange(365) % 45 == 20).astype(int)
+    scores = (make.rng.normal(size=365) - 8 * labels)[:, None]
+    reference = fit_reference(scores, np.zeros(1), labels, np.bincount(labels), 1)
+    mean, std = reference.from_the_rest(scores, np.zeros((365, 0)))
+    assert list(reference.major) == [True, False]
+    assert np.array_equal(np.abs(scores - mean)[:, 0] > 5 * std[:, 0], labels == 1)

@@ -148,7 +148,9 @@ class Reference(Saved, saved_as="reference"):
 
     def _from_all_others(self, scores: Array, design: Array, groups: Groups | None) -> tuple[Array, Array]:
         mean, std = np.empty((2, *scores.shape))
-        members = _members((groups or self.groups(scores, design))[0])
+        likeliest, major = groups or self.groups(scores, design)
+        # A lone cell has no rest to put it in a clump, where it would pass for usual.
+        members = _members(major if scores.shape[1] == 1 else likeliest)
         for _, rows, own in self._blocks(self._views[0], scores, design, members):
             mean[rows], std[rows] = own.from_the_rest(scores.take(rows, axis=0))
         return mean, std
