@@ -161,3 +161,19 @@ def test_a_file_with_an_outage(make, tmp_path):
     filled = found.impute()
     assert filled.shape == (110, 5) and filled.notna().all(axis=None) and "neighbours in time" in notes(found)
     assert np.allclose(filled.iloc[out], frame.iloc[out], atol=1.5)
+
+
+@pytest.mark.parametrize("drifts", [True, False])
+def test_a_trait_that_is_fixed_within_units_adds_neither_signals_nor_drift(make, drifts):
+    rng, units, years = make.rng, 40, 15
+    values = rng.normal(size=(units, years, 2)) @ rng.normal(size=(2, 8))
+    values += 0.4 * rng.normal(size=values.shape)
+    if drifts:
+        values = values.cumsum(axis=1) + 3 * rng.normal(size=(units, 1, 8))
+    frame = make.named(values.reshape(-1, 8)).assign(
+        firm=np.repeat([f"firm {unit}" for unit in range(units)], years),
+        year=np.tile(2000 + np.arange(years), units),
+        trait=np.repeat(rng.normal(size=units), years),
+    )
+    found = ngsi.discover(frame, n_jobs=1)
+    assert (str(found.structure), found.sizes) == ("C(GG+G)+G" if drifts else "GG+G", {"rank": 2})

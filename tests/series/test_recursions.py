@@ -17,12 +17,12 @@ from ngsi.matrix.algebra.autoregression import (
 )
 from ngsi.matrix.algebra.evidence import Evidence
 from ngsi.matrix.algebra.markov import forward_backward, gaps_between, stationary
+from ngsi.matrix.algebra.positions import positions_of
 from ngsi.matrix.fit.engine import Engine
 from ngsi.matrix.observe.cells import Cells
 from ngsi.matrix.priors.markov import Markov, _deviances
 from ngsi.matrix.rules.registry import parse
 from ngsi.matrix.series import smoothers
-from ngsi.matrix.series.positions import positions_of
 
 TRANSITIONS = np.array([[0.8, 0.15, 0.05], [0.1, 0.7, 0.2], [0.3, 0.1, 0.6]])
 

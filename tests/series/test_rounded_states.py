@@ -6,10 +6,10 @@ from safetensors.numpy import load_file
 from scipy.signal import lfilter
 
 import ngsi
+from ngsi.matrix.algebra.positions import positions_of
 from ngsi.matrix.series import blend
 from ngsi.matrix.series.autoregressive import Autoregressive
 from ngsi.matrix.series.forecast import History, fit_outlook
-from ngsi.matrix.series.positions import positions_of
 
 
 def walks(rows, columns):

@@ -12,10 +12,10 @@ from ngsi.errors import InputError
 from ngsi.io.wording import listed, quoted
 from ngsi.limits import check_forecast_size
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.positions import units_at
 from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.matrix.series.forecast import History, Outlook, fit_outlook
 from ngsi.matrix.series.periods import Periods
-from ngsi.matrix.series.positions import units_at
 from ngsi.matrix.series.predictive import PredictiveMargins
 from ngsi.model.forecast import Forecast
 from ngsi.model.future import Question, covariate_names, planned, read_future

@@ -20,7 +20,7 @@ from ngsi.io.times.dates import OFFSET, date_readings, time_readings, times_of_d
 from ngsi.io.times.readings import best_readings
 from ngsi.io.times.strays import stray_times
 from ngsi.io.wording import counted, listed, quoted
-from ngsi.matrix.series.positions import MOST_TICKS
+from ngsi.matrix.algebra.positions import MOST_TICKS
 
 Reference = str | int
 """A column's name, or the number of a level of the row labels that has none."""

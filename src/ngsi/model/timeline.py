@@ -13,7 +13,7 @@ from ngsi.io.times.clock import Clock, clock_of
 from ngsi.io.times.strays import stray_times
 from ngsi.io.wording import counted, listed, quoted
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.series.positions import MOST_TICKS, positions_of, units_at
+from ngsi.matrix.algebra.positions import MOST_TICKS, positions_of, units_at
 from ngsi.model.time_keys import Key
 
 

@@ -13,7 +13,7 @@ from ngsi.io.table import Table
 from ngsi.io.times.clock import Clock
 from ngsi.io.wording import listed
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.series.positions import positions_of
+from ngsi.matrix.algebra.positions import positions_of
 from ngsi.model.time_keys import Key, Reference, as_dates, key_at, keys_of, unit_of
 from ngsi.model.time_parts import WHOLE, time_from
 from ngsi.model.timeline import Timeline, timeline_of

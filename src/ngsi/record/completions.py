@@ -15,11 +15,11 @@ import pandas as pd
 from scipy.cluster.hierarchy import leaves_list, linkage
 
 from ngsi.matrix.algebra.arrays import Array, evenly
+from ngsi.matrix.algebra.positions import ticks_at, units_at
 from ngsi.matrix.algebra.stacks import one_thread
 from ngsi.matrix.augmentation.sampler import Components, GibbsSampler, RowTies
 from ngsi.matrix.augmentation.scales import as_regressors, scales_of, standard
 from ngsi.matrix.prepare import amendments
-from ngsi.matrix.series.positions import ticks_at, units_at
 from ngsi.matrix.series.season import waves
 from ngsi.model.coding import column_of
 from ngsi.model.coding_plan import MOST_LEVELS

@@ -11,6 +11,7 @@ import pandas as pd
 from ngsi.limits import LARGE_CELLS, is_large
 from ngsi.matrix.algebra.arrays import Array, evenly
 from ngsi.matrix.algebra.lazy import DENSE
+from ngsi.matrix.algebra.positions import units_at
 from ngsi.matrix.judge.series import shows_order
 from ngsi.matrix.prepare.steps import EMPTY_ROWS_STAY
 from ngsi.matrix.rules.registry import ordered_axes
@@ -18,7 +19,6 @@ from ngsi.matrix.series.forecast import History, OneStep, Outlook, fit_outlook
 from ngsi.matrix.series.magnitudes import magnitudes
 from ngsi.matrix.series.outages import Occasions, across_outages
 from ngsi.matrix.series.periods import Periods, find_periods
-from ngsi.matrix.series.positions import units_at
 from ngsi.matrix.series.predictive import PredictiveMargins
 from ngsi.matrix.series.scales import Scale
 from ngsi.model.coding import column_of

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from ngsi.matrix.algebra.arrays import Array, dense
+from ngsi.matrix.algebra.positions import units_at
 from ngsi.matrix.grammar.structure import G, Structure
 from ngsi.matrix.judge.series import Course, course, shows_order
 from ngsi.matrix.rules.names import name
 from ngsi.matrix.rules.registry import ordered_axes
-from ngsi.matrix.series.positions import units_at
 from ngsi.matrix.series.season import fit_season
 from ngsi.matrix.series.trend import trend
 from ngsi.record.forecasting import has_order

@@ -12,10 +12,10 @@ from scipy.special import log_ndtr, ndtri
 from ngsi.errors import InputError, whole_number
 from ngsi.matrix.algebra.arrays import Array, dense, evenly
 from ngsi.matrix.algebra.lazy import row_blocks
+from ngsi.matrix.algebra.positions import units_at
 from ngsi.matrix.generative.reference import Groups
 from ngsi.matrix.prepare.amendments import dense_copy
 from ngsi.matrix.prepare.prepared import Prepared
-from ngsi.matrix.series.positions import units_at
 from ngsi.matrix.series.season import season_drift
 from ngsi.model.coding import column_of
 from ngsi.model.odd import NEIGHBOURS, NormalScale, Scored, Usual, beside

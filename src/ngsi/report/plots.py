@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
-from ngsi.matrix.series.positions import ticks_at
+from ngsi.matrix.algebra.positions import ticks_at
 from ngsi.record.sample import mean_square, spaced
 from ngsi.report.heatmaps import MOST_COLUMNS, MOST_ROWS, cluster_colour, colour_limit, mark_lines, paint
 from ngsi.report.shell import ACCENT, MUTED, embed, new_figure, new_plot

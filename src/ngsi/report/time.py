@@ -11,8 +11,8 @@ from ngsi.io.wording import counted
 from ngsi.limits import stays_in_memory
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.lazy import DENSE
+from ngsi.matrix.algebra.positions import ticks_at, units_at
 from ngsi.matrix.series.magnitudes import magnitudes
-from ngsi.matrix.series.positions import ticks_at, units_at
 from ngsi.matrix.series.season import Season
 from ngsi.model.future import Question
 from ngsi.record.forecasting import forecast_of, has_order

@@ -10,11 +10,11 @@ import pandas as pd
 from markupsafe import Markup
 
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.positions import units_at
 from ngsi.matrix.grammar.structure import Product
 from ngsi.matrix.outcome import Side
 from ngsi.matrix.rules.base import GroupRule
 from ngsi.matrix.rules.registry import group_rule, has_factors, ordered_axes
-from ngsi.matrix.series.positions import units_at
 from ngsi.record.record import Record
 from ngsi.record.sample import Block, block_of, has_one_unit, sample_of
 from ngsi.report.text import printable

@@ -21,6 +21,7 @@ from ngsi.matrix.algebra.autoregression import (
     fit_shared,
     lag_correlations,
 )
+from ngsi.matrix.algebra.positions import fixed_traits
 from ngsi.matrix.generative.row_model import RowModel
 from ngsi.matrix.grammar.structure import G, Path, Product, Structure
 from ngsi.matrix.models.base import BlockFit
@@ -44,7 +45,11 @@ def shared_chain(
     """One chain for series that run down the rows. ``centred`` gives the values and weights of a part."""
     # Two parameters need only so many series, and so much of each.
     stretch, some = slice(LONGEST_STRETCH), evenly(shape[1], max(FEWEST_SERIES, 6000 // shape[0]))
-    return fit_shared(*centred((stretch, some)), positions[stretch], offsets)
+    values, weights = centred((stretch, some))
+    # A chain that hardly moves would predict such a column perfectly, whatever it did to the others.
+    if (fixed := fixed_traits(values, weights, positions[stretch])).any() and not fixed.all():
+        values, weights = centred((stretch, some[~fixed]))
+    return fit_shared(values, weights, positions[stretch], offsets)
 
 
 class _Chained(BlockFit):

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.positions import ticks_at
 from ngsi.matrix.columns.types import ColumnTypes
-from ngsi.matrix.series.positions import ticks_at
 from ngsi.matrix.series.scales import Scale, possible_powers
 
 FEWEST_STEPS, MOST_STEPS, LONGEST_PERIOD = 12, 5000, 60

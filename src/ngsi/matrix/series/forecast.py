@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
+from ngsi.matrix.algebra.positions import STRIDE, ticks_at, units_at
 from ngsi.matrix.series import blend
 from ngsi.matrix.series.blend import ErrorScale, RollingOrigins, Tried
 from ngsi.matrix.series.forecaster import Forecaster
 from ngsi.matrix.series.periods import Periods
-from ngsi.matrix.series.positions import STRIDE, ticks_at, units_at
 from ngsi.matrix.series.predictive import Predictive
 from ngsi.matrix.series.scales import Scale, possible_powers
 from ngsi.matrix.series.season import Season, distinct, fit_effects, harmonics

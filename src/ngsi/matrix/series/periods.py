@@ -20,7 +20,7 @@ from scipy.special import gammaincc
 from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, evenly, scatter
 from ngsi.matrix.algebra.autoregression import bridged, fit_each, fit_evenly_spaced, slow_basis
-from ngsi.matrix.series.positions import ticks_at
+from ngsi.matrix.algebra.positions import ticks_at
 from ngsi.matrix.series.season import distinct, harmonics
 from ngsi.saved import Saved
 

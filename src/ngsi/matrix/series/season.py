@@ -12,7 +12,7 @@ from ngsi.matrix import policy
 from ngsi.matrix.algebra.arrays import Array, evenly
 from ngsi.matrix.algebra.autoregression import bridged, fit_shared
 from ngsi.matrix.algebra.lazy import Dense
-from ngsi.matrix.series.positions import positions_of, ticks_at, units_at
+from ngsi.matrix.algebra.positions import positions_of, ticks_at, units_at
 from ngsi.saved import Saved
 
 MOST_ROWS, FEWEST_CYCLES = 20_000, 6

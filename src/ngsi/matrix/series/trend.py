@@ -6,7 +6,7 @@ import numpy as np
 
 from ngsi.matrix.algebra.arrays import Array
 from ngsi.matrix.algebra.autoregression import Autoregression
-from ngsi.matrix.series.positions import ticks_at
+from ngsi.matrix.algebra.positions import ticks_at
 
 _WALK, _NOISES = np.array(1 - 1e-6), np.exp(np.arange(-5.0, 12))
 

@@ -159,6 +159,10 @@ def _squared_errors(block: Cells, white: Array, codes: Array, loadings: Array) -
 
 def _evident_rank(squares: Array, block: Cells, gappy: float) -> int:
     rows, columns = block.shape
+    # A column far quieter than its floor, as the steps of a panel's fixed trait are, leaves a direction
+    # without noise. Measured against that one, all the others would be factors.
+    noisy = int((block.spreads > 0.5 * block.floor * (block.counts - 1)).sum())
+    columns = noisy if noisy > 1 else columns
     rank = min(
         visible_rank(squares, rows - 1, columns, 0.7 * block.counts.sum() if gappy > 0.01 else np.inf),
         supported_rank(squares, max(rows - 1, 1), columns) + (2 if gappy < 0.05 else 0),

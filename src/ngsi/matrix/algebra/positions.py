@@ -34,3 +34,11 @@ def ticks_at(positions: Array) -> Array:
 
 def units_at(positions: Array) -> Array:
     return (positions // STRIDE).astype(int)
+
+
+def fixed_traits(values: Array, weights: Array, positions: Array) -> Array:
+    """The columns of a panel that never change within a unit, such as a firm's region."""
+    if (within := np.diff(units_at(positions)) == 0).all():
+        return np.zeros(values.shape[1], bool)
+    pairs = within[:, None] & (weights[1:] > 0) & (weights[:-1] > 0)
+    return np.asarray(pairs.any(axis=0) & (np.isclose(values[1:], values[:-1]) | ~pairs).all(axis=0))
