@@ -177,3 +177,10 @@ def test_a_trait_that_is_fixed_within_units_adds_neither_signals_nor_drift(make,
     )
     found = ngsi.discover(frame, n_jobs=1)
     assert (str(found.structure), found.sizes) == ("C(GG+G)+G" if drifts else "GG+G", {"rank": 2})
+
+
+def test_a_trait_that_never_changed_has_no_interval_to_speak_of(make):
+    regions = np.arange(24) % 7 + 1
+    frame = make.panel(units=24, years=12).assign(region=np.repeat(regions, 12))
+    _, lower, upper = ngsi.fit(frame, "CG+G").forecast(1, level=90)
+    np.testing.assert_allclose(lower["region"], upper["region"])

@@ -29,7 +29,8 @@ class Levels:
 
     def beyond(self, values: Array, centres: Array, side: int) -> Array:
         """The nearest to each value, of those at or above its centre. Below it, for a ``side`` of -1."""
-        wanted, least = np.rint(side * self._places(values)), np.ceil(side * self._places(centres))
+        # A centre that misses a level only by rounding error must not widen the interval by a whole one.
+        wanted, least = np.rint(side * self._places(values)), np.ceil(side * self._places(centres).round(9))
         return self._at(side * np.maximum(wanted, least) + 0.0)
 
     def _places(self, values: Array) -> Array:

@@ -70,7 +70,10 @@ class _Series:
         self.table = values[:, prepared.columns] / self.sizes
         spreads = pd.DataFrame(self.table).agg(lambda x: x.diff().var() / (x.var() + 1e-300))
         # From the smoothest column to the roughest, so that the figures show the range of behaviour.
-        ranked = prepared.columns[np.argsort(spreads.to_numpy(), kind="stable")]
+        order = np.argsort(spreads.to_numpy(), kind="stable")
+        # A unit's fixed traits would be the smoothest of all, and show nothing.
+        moves = pd.DataFrame(self.table).nunique().to_numpy()[order] > 1
+        ranked = prepared.columns[order[moves] if moves.any() else order]
         self.columns = np.sort(ranked[np.unique(np.linspace(0, 0.75 * len(ranked), PANELS).astype(int))])
         self.values = values[:, self.columns]
         self.transitions = record.summary.transitions("row")
@@ -202,7 +205,9 @@ class _Series:
             axes.locator_params(axis="y", nbins=3 if len(columns) > 1 else 6)
             axes.ticklabel_format(axis="y", useOffset=False)
         panels[0].set_title(title)
-        if self._times(self.ticks[:1]).dtype.kind == "M":
+        kind = self._times(self.ticks[:1]).dtype.kind
+        panels[-1].locator_params(axis="x", integer=kind in "iu")
+        if kind == "M":
             locator = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
             # A margin or a tick past the year 9999 is more than matplotlib can label.
             panels[-1].set_xmargin(0)
